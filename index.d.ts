@@ -1,0 +1,466 @@
+/**
+ * Keeps coding agents' conversations resumable.
+ *
+ * Unless a function says otherwise, a wrong argument is a `TypeError` that names it, and any other failure is an
+ * `Error` with a stable `code` and the `path` concerned. docs/api.md lists the codes.
+ */
+
+// Repair
+
+/** Takes a call's diagnostics before it settles. They never hold conversation text. A method that throws is ignored. */
+export interface ScrubLogger {
+  info(message: string, data?: Record<string, unknown>): void;
+  warn(message: string, data?: Record<string, unknown>): void;
+}
+
+/** What the API accepts. In a full repair, a current saved error that names a lower limit takes precedence. */
+export interface Limits {
+  /** Base64 characters in one image. Default 5,242,880. The only limit that a plain scrub applies. */
+  maxImageBase64?: number;
+  /** Pixels on an image's longer side. Default 8,000. */
+  maxImageSide?: number;
+  /** The same, once a request holds more than 20 images. Default 3,000. */
+  maxSideOver20Images?: number;
+  /** Images and documents in a request. Default 600. */
+  maxImages?: number;
+  /** Bytes of messages in a request. No default. */
+  maxRequestBytes?: number;
+}
+
+/** docs/rules.md says what each one finds and does. */
+export type RuleName =
+  | "torn-line"
+  | "joined-lines"
+  | "nul-bytes"
+  | "final-newline"
+  | "missing-parent"
+  | "parent-cycle"
+  | "orphan-result"
+  | "duplicate-result"
+  | "duplicate-tool-id"
+  | "illegal-tool-id"
+  | "unanswered-call"
+  | "server-tool-pair"
+  | "tool-name"
+  | "tool-input"
+  | "error-result"
+  | "tool-reference"
+  | "image-data"
+  | "invalid-pdf"
+  | "image-count"
+  | "image-size"
+  | "request-size"
+  | "base64"
+  | "image-type"
+  | "error-marker"
+  | "synthetic-reply"
+  | "thinking-signature"
+  | "thinking-refused"
+  | "cache-control"
+  | "missing-content"
+  | "empty-text"
+  | "blank-message"
+  | "lone-surrogate"
+  | "thinking-stale";
+
+/** One repair. */
+export interface Finding {
+  rule: RuleName;
+  /** Counted from 1, in the file as it was. */
+  line: number;
+  /** Of the record, where it has one. */
+  uuid?: string;
+  /** For people; the wording may change. */
+  detail: string;
+}
+
+export interface CallOptions {
+  /** How long I/O may go without any progress. Default 10,000. */
+  timeoutMs?: number;
+  /** Rejects the call with its reason, unless the file is already being replaced. */
+  signal?: AbortSignal;
+  log?: ScrubLogger;
+}
+
+export interface ScrubTranscriptOptions extends CallOptions {
+  /** The folder that holds `projects/`: `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
+  configDir: string;
+  sessionId: string;
+  limits?: Limits;
+  /** `false` writes no undo journal. */
+  undo?: boolean;
+  /** Runs every rule of {@link repairTranscript}, on the subagents' transcripts too. */
+  thorough?: boolean;
+}
+
+export interface ScrubTranscriptResult {
+  /** `null` if the session has no transcript. */
+  filePath: string | null;
+  /** Images that were given their true media type. */
+  corrected: number;
+  /** Images that were replaced with a note. */
+  stubbed: number;
+  /** Blank text blocks that lost their `cache_control`. */
+  cacheStripped: number;
+  /** Something was rewritten, so a resume is worth trying again. */
+  changed: boolean;
+  /** Only with `thorough`. A finding in a subagent's transcript names that file. */
+  findings?: (Finding & { filePath?: string })[];
+}
+
+/**
+ * Corrects mislabelled images, replaces unreadable and oversized ones, and takes `cache_control` off blank text.
+ * Trouble with the file does not reject: it is logged, and the file stays as it was.
+ */
+export declare function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult>;
+
+/** The newest transcript of a session in any project; `null` if there is none or it cannot be looked for. */
+export declare function locateTranscriptPath(
+  configDir: string,
+  sessionId: string,
+  timeoutMs?: number,
+): Promise<string | null>;
+
+/** `image/png`, `image/jpeg`, `image/gif` or `image/webp`, going by the first bytes; otherwise `null`. */
+export declare function sniffImageMediaType(base64: string): string | null;
+
+export interface RepairOptions extends CallOptions {
+  /** Finds the same, and writes nothing. */
+  dryRun?: boolean;
+  /** Goes ahead although the session's client is running, or an image is too large to downscale. */
+  force?: boolean;
+  skip?: readonly RuleName[];
+  limits?: Limits;
+  /** `false` writes no undo journal. */
+  undo?: boolean;
+}
+
+export interface RepairResult {
+  filePath: string;
+  changed: boolean;
+  /** In the order of their lines. */
+  findings: Finding[];
+}
+
+/** Cures every known fault in the live conversation of a Claude Code transcript. A healthy one is not written. */
+export declare function repairTranscript(filePath: string, options?: RepairOptions): Promise<RepairResult>;
+
+export interface UndoResult {
+  filePath: string;
+  /** Earlier repairs that can still be undone. */
+  remaining: number;
+}
+
+/** Takes back a file's last repair or scrub, byte for byte, and keeps what has been appended since. */
+export declare function undoRepair(filePath: string, options?: CallOptions): Promise<UndoResult>;
+
+export interface HealingOptions {
+  skip?: readonly RuleName[];
+  limits?: Limits;
+  log?: ScrubLogger;
+}
+
+/** An Agent SDK `SessionStore` whose `load()` returns repaired entries. What is stored is never changed. */
+export declare function healingSessionStore<Store extends { load(key: SessionKey): Promise<readonly object[] | null> }>(
+  store: Store,
+  options?: HealingOptions,
+): Store;
+
+// Import
+
+export type ForeignFormat = "claude" | "codex" | "cursor";
+
+export interface TextPart {
+  type: "text";
+  text: string;
+}
+
+export interface ImagePart {
+  type: "image";
+  mediaType: string;
+  data: string;
+}
+
+export interface ThinkingPart {
+  type: "thinking";
+  text: string;
+}
+
+export interface ToolCallPart {
+  type: "tool_call";
+  id: string;
+  name: string;
+  args: Record<string, unknown>;
+}
+
+export interface ToolResultPart {
+  type: "tool_result";
+  toolCallId: string;
+  content: string | (TextPart | ImagePart)[];
+  isError?: boolean;
+}
+
+/** Whether a person typed a message, the harness injected it, or it sums up compacted turns. */
+export type Provenance =
+  | { source: "human"; kind: "prompt"; visibility: "transcript" }
+  | { source: "runtime"; kind: "automation"; visibility: "hidden" }
+  | { source: "runtime"; kind: "compaction_summary"; visibility: "summary" };
+
+/** The part of GG Coder's `Message` that an import produces. */
+export type ImportedMessage =
+  | { role: "user"; content: string | (TextPart | ImagePart)[]; provenance: Provenance }
+  | { role: "assistant"; content: (TextPart | ThinkingPart | ImagePart | ToolCallPart)[]; provenance?: undefined }
+  | { role: "tool"; content: ToolResultPart[]; provenance?: undefined };
+
+/** What could not be read or paired. */
+export interface ForeignImportDropped {
+  /** Results without a call, and calls without a result. */
+  toolResults: number;
+  /** Messages with nothing in them. */
+  messages: number;
+  /** Lines that are damaged, or no record. */
+  records: number;
+}
+
+/** Conversation that was understood and left out. A count of zero is absent. */
+export interface ForeignImportOmitted {
+  images?: number;
+  documents?: number;
+  /** Records of rewound or rolled-back turns. */
+  abandoned?: number;
+  /** Records that a summary has replaced. */
+  compacted?: number;
+  /** 1 if the history starts in a Codex file that is out of reach. */
+  inherited?: number;
+  /** Blocks that a message cannot hold, such as encrypted reasoning. */
+  unmapped?: number;
+}
+
+export interface ForeignImportResult {
+  format: ForeignFormat;
+  /** The user comes first, nothing is empty, the next message answers every call, and no call id repeats. */
+  messages: ImportedMessage[];
+  cwd?: string;
+  /** The first text that a person typed in the whole session. */
+  preview?: string;
+  /** Milliseconds since the epoch. */
+  startedAt?: number;
+  dropped: ForeignImportDropped;
+  omitted?: ForeignImportOmitted;
+}
+
+/** The counts in words, or `nothing`. */
+export declare function describeDropped(dropped: ForeignImportDropped): string;
+
+/** Goes by the shape of the first 60 records, and reads no further. */
+export declare function detectForeignFormat(text: string): ForeignFormat | undefined;
+
+/** The conversation that the agent would resume. For a file, {@link readForeignTranscript} is faster and does not block. */
+export declare function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
+export declare function parseClaudeTranscript(text: string): ForeignImportResult;
+export declare function parseCodexTranscript(text: string): ForeignImportResult;
+export declare function parseCursorTranscript(text: string): ForeignImportResult;
+
+export interface ReadForeignTranscriptOptions {
+  /** Detected unless given. */
+  format?: ForeignFormat;
+  /** `"full"` keeps the turns that were compacted. Default `"live"`. */
+  history?: "live" | "full";
+  /** `"keep"` carries pictures instead of placeholders. Default `"omit"`. */
+  images?: "omit" | "keep";
+  signal?: AbortSignal;
+}
+
+/** Reads a transcript of any size off the main thread, with `.jsonl.zst` and history inherited from other files. */
+export declare function readForeignTranscript(
+  filePath: string,
+  options?: ReadForeignTranscriptOptions,
+): Promise<ForeignImportResult>;
+
+export type ImportedEntry = { id: string; parentId: string | null; timestamp: string } & (
+  { type: "message"; message: ImportedMessage } | { type: "custom"; kind: "app_transcript_marker"; data: unknown }
+);
+
+/** The methods of GG Coder's `SessionManager` that an import calls. */
+export interface SessionWriter {
+  create(
+    cwd: string,
+    provider: string,
+    model: string,
+    options: { preview?: string },
+  ): Promise<{ id: string; path: string }>;
+  appendEntry(sessionPath: string, entry: ImportedEntry): Promise<unknown>;
+  updateLeaf(sessionPath: string, leafId: string): Promise<unknown>;
+}
+
+export interface ImportForeignSessionOptions extends ReadForeignTranscriptOptions {
+  filePath: string;
+  sessionManager: SessionWriter;
+  /** Passed through. */
+  provider: string;
+  model: string;
+  /** Instead of the transcript's own, which comes before the process's. */
+  cwd?: string;
+}
+
+export interface ImportedSession {
+  sessionId: string;
+  sessionPath: string;
+  cwd: string;
+  messageCount: number;
+  format: ForeignFormat;
+  dropped: ForeignImportDropped;
+  omitted?: ForeignImportOmitted;
+  preview?: string;
+}
+
+/**
+ * Reads a transcript and writes it as a new session through `sessionManager`. Bad input is refused before the
+ * session is created. Once it is, `signal` has no more effect, so that no session is left half written.
+ */
+export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
+
+/** For hosts that report an import as a value instead of throwing. */
+export type ImportForeignTranscriptResult =
+  | {
+      ok: true;
+      sessionId: string;
+      sessionPath: string;
+      cwd: string;
+      format: ForeignFormat;
+      messageCount: number;
+      /** From {@link describeDropped}. */
+      dropped: string;
+      preview?: string;
+    }
+  | { ok: false; error: string };
+
+export interface ListSessionsOptions {
+  /** Only sessions that ran in this folder. */
+  cwd?: string;
+  /** Only this agent's sessions. */
+  format?: ForeignFormat;
+  limit?: number;
+  /** Default `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
+  claudeDir?: string;
+  /** Default `CODEX_HOME`, or `~/.codex`. */
+  codexDir?: string;
+  /** Default `~/.cursor`. */
+  cursorDir?: string;
+}
+
+export interface SessionSummary {
+  format: ForeignFormat;
+  id: string;
+  filePath: string;
+  cwd?: string;
+  preview?: string;
+  /** Milliseconds since the epoch. */
+  modifiedAt: number;
+  bytes: number;
+}
+
+/** Newest first, without subagents' threads, superseded Codex files, and files that hold no conversation. */
+export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
+
+// Images. Whatever they are given as a block or a payload, these answer and do not throw.
+
+export interface ImageBlock {
+  /** Base64. */
+  readonly data: string;
+  /** As declared, or `"unknown"`. */
+  readonly mediaType: string;
+  /** `null`, like the size, where the header cannot be read. */
+  readonly tokens: number | null;
+  readonly width: number | null;
+  readonly height: number | null;
+}
+
+/** `"high"` is for Claude 4.7 and later. */
+export type ImageTier = "standard" | "high";
+
+export interface ImageCostOptions {
+  /** Costs images as {@link estimateImageTokens} does, instead of as `width * height / 750`. */
+  tier?: ImageTier;
+}
+
+export interface ImageDedupResult {
+  /** For each block, the text to send instead, or `null` to send it as it is. */
+  readonly replacements: readonly (string | null)[];
+  readonly tokensSaved: number;
+  readonly collapsed: number;
+}
+
+/** A shorter payload is never replaced. */
+export declare const MIN_DEDUP_IMAGE_CHARS = 1000;
+
+/** Whether it is an `image` block with base64 data, or an `image_url` block with a base64 `data:` URL. */
+export declare function isImageBlock(block: unknown): boolean;
+
+/** From the header of a base64 PNG, JPEG, GIF or WebP. */
+export declare function imageSize(data: string): { width: number; height: number } | null;
+
+export declare function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null;
+
+/** The text that stands for a repeat of a request's `ordinal`th distinct image. */
+export declare function imageBackReference(image: ImageBlock, ordinal: number): string;
+
+/** Replaces each touchable repeat of an earlier image. A prefix of a request gets what it would get in the whole. */
+export declare function dedupImages(
+  blocks: readonly { readonly block: unknown; readonly touchable: boolean }[],
+  options?: ImageCostOptions,
+): ImageDedupResult;
+
+/** What the Messages API charges, after its own downscaling. A wrong size or tier is a `TypeError`. */
+export declare function estimateImageTokens(size: { width: number; height: number }, tier: ImageTier): number;
+
+// Artifacts
+
+export type SessionKey = { projectKey: string; sessionId: string; subpath?: string };
+
+export interface CarriedArtifact {
+  /** Below `projects/`, with `/` on every platform. */
+  path: string;
+  /** Absolute, in the working copy. */
+  source: string;
+  projectKey: string;
+  /** Absent for a file that lies directly in a project's folder. */
+  sessionId?: string;
+}
+
+export interface ArtifactCarryReport {
+  copied: CarriedArtifact[];
+  identical: CarriedArtifact[];
+  /** The store has something else there, the way there holds a link, or the copy failed. */
+  conflicts: Array<CarriedArtifact & { reason: string }>;
+  /** Links, special files, and transcripts or metadata that nothing reconciles. */
+  skipped: Array<CarriedArtifact & { reason: string }>;
+}
+
+/** Copies the side files below `<root>/projects` that `<storeHome>/projects` lacks. It never overwrites or follows a link. */
+export declare function carryBackSessionArtifacts(root: string, storeHome: string): ArtifactCarryReport;
+
+/** The fields of a subagent's metadata that Claude Code's live mirror sends to a store. */
+export declare function mirroredMetadataFields(metadata: Record<string, unknown>): Record<string, unknown>;
+
+/** A session store, and a way to wait for the appends made to it. */
+export interface MetadataStore {
+  readonly store: {
+    append(key: SessionKey, entries: { type: string; [field: string]: unknown }[]): Promise<unknown>;
+    load(key: SessionKey): Promise<{ type: string; [field: string]: unknown }[] | null>;
+  };
+  settle(key: SessionKey): Promise<unknown>;
+}
+
+export interface MetadataRepairReport {
+  repaired: CarriedArtifact[];
+  identical: CarriedArtifact[];
+  skipped: Array<CarriedArtifact & { reason: string }>;
+}
+
+/** Gives the store each `.meta.json` below `<root>/projects` whose transcript has no metadata there. */
+export declare function repairTranscriptMetadata(
+  root: string,
+  shared: MetadataStore,
+  eligible?: (key: SessionKey) => boolean,
+): Promise<MetadataRepairReport>;

@@ -1,0 +1,56 @@
+// Checks of callers' arguments. Each returns the value, or throws a TypeError that names it.
+import type { CallOptions } from "../index.js";
+
+export function invalid(name: string, expected: string): TypeError {
+  return Object.assign(new TypeError(`${name} must be ${expected}`), { code: "ERR_INVALID_ARG_VALUE" });
+}
+
+export function string(value: unknown, name: string): string {
+  if (typeof value !== "string") throw invalid(name, "a string");
+  return value;
+}
+
+export function path(value: unknown, name: string): string {
+  if (typeof value !== "string" || value === "" || value.includes("\0")) throw invalid(name, "a path");
+  return value;
+}
+
+export function object<T>(value: T, name: string): T & object {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) throw invalid(name, "an object");
+  return value;
+}
+
+export function withMethods<T>(value: T, name: string, methods: (keyof NonNullable<T> & string)[]): NonNullable<T> {
+  if (!value || methods.some((method) => typeof value[method] !== "function")) {
+    throw invalid(name, `an object with ${methods.map((method) => `${method}()`).join(" and ")}`);
+  }
+  return value;
+}
+
+export function integer(value: unknown, name: string, least: number): number {
+  if (!Number.isInteger(value) || (value as number) < least) throw invalid(name, `a whole number from ${least} up`);
+  return Math.min(value as number, Number.MAX_SAFE_INTEGER);
+}
+
+/** A count that may be absent or `Infinity`, both of which give `undefined`. */
+export function bound(value: unknown, name: string): number | undefined {
+  return value === undefined || value === Infinity ? undefined : integer(value, name, 0);
+}
+
+export function flag(value: unknown, name: string): boolean | undefined {
+  if (value !== undefined && typeof value !== "boolean") throw invalid(name, "true or false");
+  return value;
+}
+
+export function oneOf<const T extends string>(value: unknown, name: string, choices: readonly T[]): T | undefined {
+  if (value === undefined || choices.includes(value as T)) return value as T | undefined;
+  throw invalid(name, `one of ${choices.map((choice) => `"${choice}"`).join(", ")}`);
+}
+
+export function callOptions({ timeoutMs, signal, log }: CallOptions): CallOptions {
+  if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs > 0))
+    throw invalid("timeoutMs", "a positive number");
+  if (signal != null && typeof signal.throwIfAborted !== "function") throw invalid("signal", "an AbortSignal");
+  if (log != null) withMethods(log, "log", ["info", "warn"]);
+  return { timeoutMs, signal, log };
+}

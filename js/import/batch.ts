@@ -1,0 +1,40 @@
+// Unpacks the messages that src/node/batch.rs packs.
+import type { ForeignImportResult, ImportedMessage } from "../../index.js";
+import type { Call } from "../call.js";
+import type { Batch, Operations } from "../native.js";
+import type { Steps } from "../steps.js";
+
+/** A message, a result or a part. Its text is a number until it is unpacked. */
+interface Packed {
+  content?: number | string | Packed[];
+  text?: number | string;
+  data?: number | string;
+}
+
+function unpack([json, ascii, wide]: Batch): ImportedMessage[] {
+  let asciiAt = 0;
+  let wideAt = 0;
+  const take = (length: number): string =>
+    length >= 0 ? ascii.slice(asciiAt, (asciiAt += length)) : wide.slice(wideAt, (wideAt -= length));
+  const fill = (packed: Packed): void => {
+    if (typeof packed.content === "number") packed.content = take(packed.content);
+    else if (typeof packed.content === "object") packed.content.forEach(fill);
+    else if (typeof packed.text === "number") packed.text = take(packed.text);
+    else if (typeof packed.data === "number") packed.data = take(packed.data);
+  };
+  const messages = JSON.parse(json);
+  messages.forEach(fill);
+  return messages;
+}
+
+export function* withMessages(
+  call: Call<"import">,
+  { format, ...rest }: Operations["import"][1],
+): Steps<ForeignImportResult> {
+  const messages: ImportedMessage[] = [];
+  for (let batch = call.nextBatch(); batch; batch = call.nextBatch()) {
+    for (const message of unpack(batch)) messages.push(message);
+    yield;
+  }
+  return { format, messages, ...rest };
+}

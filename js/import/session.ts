@@ -1,0 +1,75 @@
+// Writes an import through the host's own SessionManager.
+import { basename } from "node:path";
+import type { ForeignImportDropped, ImportedSession, ImportForeignSessionOptions } from "../../index.js";
+import * as check from "../arguments.js";
+import { codedError } from "../call.js";
+import { readForeignTranscript } from "./read.js";
+
+export function describeDropped(dropped: ForeignImportDropped): string {
+  const { toolResults, messages, records } = check.object(dropped, "dropped");
+  const counts: [number, string][] = [
+    [toolResults, "unmappable tool result(s)"],
+    [messages, "empty message record(s)"],
+    [records, "unreadable line(s)"],
+  ];
+  return counts.flatMap(([count, what]) => (count > 0 ? `${count} ${what}` : [])).join(", ") || "nothing";
+}
+
+const stamp = (): { id: string; timestamp: string } => ({
+  id: crypto.randomUUID(),
+  timestamp: new Date().toISOString(),
+});
+
+export async function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession> {
+  const { filePath, provider, model } = check.object(opts, "options");
+  const manager = check.withMethods(opts.sessionManager, "sessionManager", ["create", "appendEntry", "updateLeaf"]);
+  check.string(provider, "provider");
+  check.string(model, "model");
+  if (opts.cwd !== undefined) check.string(opts.cwd, "cwd");
+
+  const transcript = await readForeignTranscript(filePath, opts);
+  const { format, messages, dropped } = transcript;
+  if (messages.length === 0) {
+    const message = `No conversation found in ${basename(filePath)} (dropped: ${describeDropped(dropped)})`;
+    throw codedError(message, "ERR_NO_CONVERSATION", filePath);
+  }
+  const cwd = opts.cwd ?? transcript.cwd ?? process.cwd();
+  const preview = transcript.preview === undefined ? {} : { preview: transcript.preview };
+  const omitted = transcript.omitted ? { omitted: transcript.omitted } : {};
+  const messageCount = messages.length;
+
+  const session = await manager.create(cwd, provider, model, { ...preview });
+  let leafId = "";
+  for (const message of messages) {
+    const entry = { type: "message", ...stamp(), parentId: leafId || null, message } as const;
+    await manager.appendEntry(session.path, entry);
+    leafId = entry.id;
+  }
+  const summary = {
+    source: format,
+    sourcePath: filePath,
+    messageCount,
+    dropped: describeDropped(dropped),
+    droppedCounts: dropped,
+    ...omitted,
+  };
+  const data = { version: 1, kind: "import", afterMessageCount: messageCount, data: summary };
+  await manager.appendEntry(session.path, {
+    type: "custom",
+    kind: "app_transcript_marker",
+    ...stamp(),
+    parentId: null,
+    data,
+  });
+  await manager.updateLeaf(session.path, leafId);
+  return {
+    sessionId: session.id,
+    sessionPath: session.path,
+    cwd,
+    messageCount,
+    format,
+    dropped,
+    ...omitted,
+    ...preview,
+  };
+}

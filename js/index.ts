@@ -1,0 +1,25 @@
+export { carryBackSessionArtifacts } from "./carry.js";
+export {
+  dedupImages,
+  describeImage,
+  estimateImageTokens,
+  imageBackReference,
+  imageSize,
+  isImageBlock,
+  MIN_DEDUP_IMAGE_CHARS,
+  sniffImageMediaType,
+} from "./images.js";
+export { listSessions } from "./import/list.js";
+export {
+  detectForeignFormat,
+  parseClaudeTranscript,
+  parseCodexTranscript,
+  parseCursorTranscript,
+  parseForeignTranscript,
+} from "./import/parse.js";
+export { readForeignTranscript } from "./import/read.js";
+export { describeDropped, importForeignSession } from "./import/session.js";
+export { mirroredMetadataFields, repairTranscriptMetadata } from "./metadata.js";
+export { repairTranscript, undoRepair } from "./repair/repair.js";
+export { locateTranscriptPath, scrubPoisonedTranscript } from "./repair/scrub.js";
+export { healingSessionStore } from "./repair/store.js";

@@ -1,0 +1,44 @@
+import type { ForeignImportResult, HealingOptions } from "../index.js";
+import { parseOffThread } from "./import/parse.js";
+import * as api from "./index.js";
+
+export { carryOffThread as carryBackSessionArtifacts } from "./carry.js";
+export {
+  importForeignSession,
+  listSessions,
+  locateTranscriptPath,
+  MIN_DEDUP_IMAGE_CHARS,
+  readForeignTranscript,
+  repairTranscript,
+  repairTranscriptMetadata,
+  scrubPoisonedTranscript,
+  undoRepair,
+} from "./index.js";
+
+export const parseForeignTranscript = parseOffThread;
+export const parseClaudeTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "claude");
+export const parseCodexTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "codex");
+export const parseCursorTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "cursor");
+
+/** For what takes less time than a trip to another thread would. */
+function promised<Args extends unknown[], Result>(run: (...args: Args) => Result): (...args: Args) => Promise<Result> {
+  return async (...args) => run(...args);
+}
+
+export const dedupImages = promised(api.dedupImages);
+export const describeDropped = promised(api.describeDropped);
+export const describeImage = promised(api.describeImage);
+export const detectForeignFormat = promised(api.detectForeignFormat);
+export const estimateImageTokens = promised(api.estimateImageTokens);
+export const imageBackReference = promised(api.imageBackReference);
+export const imageSize = promised(api.imageSize);
+export const isImageBlock = promised(api.isImageBlock);
+export const mirroredMetadataFields = promised(api.mirroredMetadataFields);
+export const sniffImageMediaType = promised(api.sniffImageMediaType);
+
+export async function healingSessionStore<Store extends Parameters<typeof api.healingSessionStore>[0]>(
+  store: Store,
+  options?: HealingOptions,
+): Promise<Store> {
+  return api.healingSessionStore(store, options);
+}

@@ -1,0 +1,25 @@
+import type { Limits, RuleName } from "../../index.js";
+import * as check from "../arguments.js";
+
+const LIMITS = ["maxImageBase64", "maxImageSide", "maxSideOver20Images", "maxImages", "maxRequestBytes"] as const;
+
+export function limitsOf(limits: Limits = {}): Limits {
+  const given = Object.entries(check.object(limits, "limits")).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(
+    given.map(([name, value]) => {
+      check.oneOf(name, `limits.${name}: the name`, LIMITS);
+      const limit = check.integer(
+        value === Infinity ? Number.MAX_SAFE_INTEGER : value,
+        `limits.${name}`,
+        name === "maxImages" ? 0 : 1,
+      );
+      return [name, limit];
+    }),
+  );
+}
+
+/** The addon, which owns the rules, checks the names. */
+export function skipOf(skip: readonly RuleName[] = []): string[] {
+  if (!Array.isArray(skip)) throw check.invalid("skip", "an array of rule names");
+  return Array.from(skip, (name) => check.string(name, "each name in skip"));
+}

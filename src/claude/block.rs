@@ -1,0 +1,87 @@
+//! One content block of the Messages API, borrowed.
+
+use crate::jsonl::{Kind, Value};
+
+/// Who runs a tool. A server tool's result stands in the same reply as its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Client,
+    Server,
+}
+
+pub enum Block<'a> {
+    Text {
+        text: Value<'a>,
+        cache_control: Value<'a>,
+    },
+    Media {
+        is_image: bool,
+        /// False for a `url`, `file` or plain-text source.
+        is_inline: bool,
+        source_type: Value<'a>,
+        media_type: Value<'a>,
+        data: Value<'a>,
+    },
+    /// Redacted thinking has no text, and its data for a signature.
+    Thinking {
+        text: Value<'a>,
+        signature: Value<'a>,
+        is_redacted: bool,
+    },
+    Call {
+        side: Side,
+        id: Value<'a>,
+        name: Value<'a>,
+        input: Value<'a>,
+    },
+    Result {
+        side: Side,
+        call_id: Value<'a>,
+        content: Value<'a>,
+        is_error: bool,
+    },
+    ToolReference {
+        name: Value<'a>,
+    },
+    /// Not an object with a type.
+    Malformed,
+    Unknown,
+}
+
+impl<'a> Block<'a> {
+    pub fn new(value: Value<'a>) -> Self {
+        let Some(type_) = value.get("type").bytes() else { return Self::Malformed };
+        let call = |side| {
+            let [id, name, input] = value.pick(["id", "name", "input"]);
+            Self::Call { side, id, name, input }
+        };
+        let result = |side| {
+            let [call_id, content, is_error] = value.pick(["tool_use_id", "content", "is_error"]);
+            Self::Result { side, call_id, content, is_error: is_error.is_true() }
+        };
+        match &*type_ {
+            b"text" => {
+                let [text, cache_control] = value.pick(["text", "cache_control"]);
+                Self::Text { text, cache_control }
+            }
+            b"image" | b"document" => {
+                let [source_type, media_type, data] = value.get("source").pick(["type", "media_type", "data"]);
+                let is_inline = source_type.kind() != Kind::String || source_type.is("base64");
+                Self::Media { is_image: &*type_ == b"image", is_inline, source_type, media_type, data }
+            }
+            b"thinking" => {
+                let [text, signature] = value.pick(["thinking", "signature"]);
+                Self::Thinking { text, signature, is_redacted: false }
+            }
+            b"redacted_thinking" => {
+                Self::Thinking { text: Value::default(), signature: value.get("data"), is_redacted: true }
+            }
+            b"tool_use" => call(Side::Client),
+            b"tool_result" => result(Side::Client),
+            b"server_tool_use" | b"mcp_tool_use" => call(Side::Server),
+            other if other.ends_with(b"_tool_result") => result(Side::Server),
+            b"tool_reference" => Self::ToolReference { name: value.get("tool_name") },
+            _ => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! A whole transcript without its text: memory follows the number of records, not the size of the file.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::record::Flags;
+use super::slot::slots;
+use super::{Depth, Fill, Id, Parent, Record, RecordKind, Shape, Side, Slot, is_claude_record};
+use crate::jsonl::{self, Fault, Kind, Line, Parser, Salvage, Span, Value};
+
+/// The JSON type of a record's content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Blocks,
+    /// A string, which has one text slot.
+    Text,
+    Unusable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Where the record lies in the file. Its spans count from here.
+    pub offset: u64,
+    pub len: u32,
+    pub line: u32,
+    /// The record is alone on its line, and a newline follows.
+    pub owns_newline: bool,
+    pub kind: RecordKind,
+    pub flags: Flags,
+    pub has_lone_surrogate: bool,
+    pub uuid: Option<Id>,
+    pub parent: Parent,
+    pub reply_id: Option<Id>,
+    pub turn: Option<u32>,
+    pub form: Form,
+    pub content: Span,
+    pub slots: Vec<Slot>,
+    pub preserved: Option<Box<Preserved>>,
+}
+
+/// Records from before a boundary that are still sent, right after `anchor`.
+#[derive(Clone, Debug)]
+pub struct Preserved {
+    pub anchor: Option<Id>,
+    /// Newer clients list them all; older ones give only `ends`.
+    pub listed: Vec<Id>,
+    pub ends: Option<(Id, Id)>,
+}
+
+/// A line that is not one JSON object.
+#[derive(Clone, Debug)]
+pub struct Damage {
+    pub line: u32,
+    /// With the newline, if there is one.
+    pub range: Range<u64>,
+    pub has_newline: bool,
+    pub fault: Fault,
+    /// The intact records in it, relative to `range`.
+    pub records: Vec<Span>,
+    /// The parent that a torn record names, where that much of it is left.
+    pub torn_parent: Option<Id>,
+}
+
+#[derive(Default)]
+pub struct Outline {
+    /// In file order. Bookkeeping is left out.
+    pub entries: Vec<Entry>,
+    pub damage: Vec<Damage>,
+    /// The number and the offset of a last line that has no newline.
+    pub open_tail: Option<(u32, u64)>,
+    pub has_claude_records: bool,
+    pub has_other_records: bool,
+}
+
+impl Outline {
+    /// Adds the records of `line`, and shows each to `observe`.
+    pub fn add_line(&mut self, parser: &mut Parser, line: Line, depth: Depth, mut observe: impl FnMut(&Record)) {
+        if !line.has_newline && !line.bytes.trim_ascii().is_empty() {
+            self.open_tail = Some((line.number, line.offset));
+        }
+        if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
+            return self.add_record(value, line, depth, &mut observe);
+        }
+        let Some(Salvage { records, fault }) = jsonl::salvage(parser, line.bytes) else { return };
+        for span in &records {
+            let bytes = jsonl::slice(line.bytes, span);
+            let part = Line { bytes, offset: line.offset + u64::from(span.start), has_newline: false, ..line };
+            self.add_record(parser.parse(bytes).unwrap_or_default(), part, depth, &mut observe);
+        }
+        self.damage.push(Damage {
+            line: line.number,
+            range: line.offset..line.offset + line.bytes.len() as u64 + u64::from(line.has_newline),
+            has_newline: line.has_newline,
+            fault,
+            torn_parent: torn_parent(parser, line.bytes, &records),
+            records,
+        });
+    }
+
+    fn add_record(&mut self, value: Value, line: Line, depth: Depth, observe: &mut impl FnMut(&Record)) {
+        let record = Record::new(value);
+        observe(&record);
+        self.has_claude_records = self.has_claude_records || is_claude_record(value);
+        if record.kind == RecordKind::Bookkeeping {
+            self.has_other_records |= !value.get("sessionId").is_present();
+        } else {
+            self.entries.push(Entry::new(&record, line, depth));
+        }
+    }
+
+    /// Forgets the last line, which starts at `offset`.
+    pub fn truncate(&mut self, offset: u64) {
+        self.entries.retain(|entry| entry.offset < offset);
+        self.damage.retain(|damage| damage.range.start < offset);
+        self.open_tail = None;
+    }
+
+    /// Adds the outline of the next part of the file, which has `lines_before` lines before it.
+    pub fn append(&mut self, lines_before: u32, mut part: Self) {
+        let renumber = |line: &mut u32| *line = line.saturating_add(lines_before);
+        part.entries.iter_mut().for_each(|entry| renumber(&mut entry.line));
+        part.damage.iter_mut().for_each(|damage| renumber(&mut damage.line));
+        part.open_tail.iter_mut().for_each(|(line, _)| renumber(line));
+        if self.entries.is_empty() {
+            self.entries = part.entries;
+        } else {
+            self.entries.append(&mut part.entries);
+        }
+        self.damage.append(&mut part.damage);
+        self.open_tail = part.open_tail.or(self.open_tail);
+        self.has_claude_records |= part.has_claude_records;
+        self.has_other_records |= part.has_other_records;
+    }
+}
+
+/// Clients write `parentUuid` first, so it mostly survives a tear.
+fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Option<Id> {
+    const KEY: &[u8] = b"\"parentUuid\":";
+    let torn = &line[..records.first().map_or(line.len(), |record| record.start as usize)];
+    Id::of(parser.parse_start(&torn[memmem::find(torn, KEY)? + KEY.len()..])?)
+}
+
+impl Entry {
+    pub fn new(record: &Record, line: Line, depth: Depth) -> Self {
+        let content = record.content;
+        let (form, slots) = match content.kind() {
+            Kind::Array => (Form::Blocks, slots(content, depth)),
+            Kind::String => {
+                let shape = Shape::Text { fill: Fill::of(content), is_cached: false };
+                (Form::Text, vec![Slot { span: content.span(), is_nested: false, shape }])
+            }
+            _ => (Form::Unusable, Vec::new()),
+        };
+        Self {
+            offset: line.offset,
+            len: line.bytes.len() as u32,
+            line: line.number,
+            owns_newline: line.has_newline,
+            kind: record.kind,
+            flags: record.flags,
+            has_lone_surrogate: record.sent().into_iter().any(Value::has_lone_surrogate),
+            uuid: Id::of(record.uuid),
+            parent: record.parent,
+            reply_id: Id::of(record.reply_id),
+            turn: record.turn,
+            form,
+            content: content.span(),
+            slots,
+            preserved: (record.kind == RecordKind::Boundary).then(|| Box::new(Preserved::new(record.value))),
+        }
+    }
+
+    /// Where a span of this record lies in the file.
+    pub fn locate(&self, span: &Span) -> Range<u64> {
+        self.offset + u64::from(span.start)..self.offset + u64::from(span.end)
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.locate(&(0..self.len))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = Id> {
+        self.slots.iter().filter_map(|slot| match slot.shape {
+            Shape::Call { side: Side::Client, id, .. } => Some(id),
+            _ => None,
+        })
+    }
+
+    /// The calls that this record answers.
+    pub fn answers(&self) -> impl Iterator<Item = Id> {
+        self.slots.iter().filter_map(|slot| match slot.shape {
+            Shape::Result { side: Side::Client, id, .. } => Some(id),
+            _ => None,
+        })
+    }
+
+    pub fn is_result(&self) -> bool {
+        self.kind == RecordKind::User && self.answers().next().is_some()
+    }
+
+    /// A `user` record that opens a turn.
+    pub fn is_prompt(&self) -> bool {
+        self.kind == RecordKind::User && !self.flags.is_meta && !self.is_result()
+    }
+
+    /// The model wrote it, so the API accepted everything before it.
+    pub fn is_real_reply(&self) -> bool {
+        self.kind == RecordKind::Assistant && !self.flags.is_synthetic
+    }
+}
+
+impl Preserved {
+    fn new(boundary: Value) -> Self {
+        let [messages, segment] = boundary.get("compactMetadata").pick(["preservedMessages", "preservedSegment"]);
+        Self {
+            anchor: Id::of(messages.get("anchorUuid").or(segment.get("anchorUuid"))),
+            listed: messages.get("uuids").items().filter_map(Id::of).collect(),
+            ends: Id::of(segment.get("headUuid")).zip(Id::of(segment.get("tailUuid"))),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! One line of a transcript, borrowed.
+
+use std::num::NonZeroU64;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::jsonl::{Kind, Value};
+
+/// A uuid, message id or tool id, hashed so that a million records fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(NonZeroU64);
+
+impl Id {
+    pub fn new(text: &[u8]) -> Self {
+        Self(NonZeroU64::new(xxh3_64(text)).unwrap_or(NonZeroU64::MIN))
+    }
+
+    pub fn of(value: Value) -> Option<Self> {
+        value.bytes().map(|text| Self::new(&text))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parent {
+    Unstated,
+    Null,
+    Named(Id),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordKind {
+    User,
+    Assistant,
+    /// A prompt typed during a tool call. It has no `user` record.
+    Queued,
+    /// An API error, saved in the guise of a reply. It is never sent.
+    SavedError,
+    /// Where the history was compacted.
+    Boundary,
+    /// In the chain, but not conversation: attachments, progress, system notes.
+    Aside,
+    /// `last-prompt`, which names the record that a resume starts from.
+    Bookmark,
+    /// A title, attached to a record in the same way.
+    Title,
+    Bookkeeping,
+}
+
+impl RecordKind {
+    pub fn is_conversation(self) -> bool {
+        matches!(self, Self::User | Self::Assistant | Self::Queued)
+    }
+
+    pub fn is_in_chain(self) -> bool {
+        !matches!(self, Self::Bookmark | Self::Title | Self::Bookkeeping)
+    }
+
+    /// The member in which such a record names the one before it.
+    pub fn link_key(self) -> &'static str {
+        match self {
+            Self::Boundary => "logicalParentUuid",
+            Self::Bookmark | Self::Title => "leafUuid",
+            _ => "parentUuid",
+        }
+    }
+}
+
+pub struct Record<'a> {
+    pub value: Value<'a>,
+    pub kind: RecordKind,
+    pub uuid: Value<'a>,
+    pub parent: Parent,
+    /// The `message`, or a queued prompt's `attachment`.
+    pub body: Value<'a>,
+    /// What the client replays: a string or blocks.
+    pub content: Value<'a>,
+    /// Shared by the records of one reply, which has one for each block.
+    pub reply_id: Value<'a>,
+    pub timestamp: Value<'a>,
+    /// Where newer clients number the prompts of a branch.
+    pub turn: Option<u32>,
+    pub flags: Flags,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent flags of the format")]
+pub struct Flags {
+    pub is_sidechain: bool,
+    /// Sent as the user's, but written by the client.
+    pub is_meta: bool,
+    pub is_summary: bool,
+    /// A reply that the client made up.
+    pub is_synthetic: bool,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(value: Value<'a>) -> Self {
+        let [mut type_, mut uuid, mut parent, mut message, mut attachment, mut timestamp] = [Value::default(); 6];
+        let (mut flags, mut is_error, mut turn) = (Flags::default(), false, None);
+        for (key, member) in value.members() {
+            match &*key.bytes().unwrap_or_default() {
+                b"type" => type_ = member,
+                b"uuid" => uuid = member,
+                b"parentUuid" => parent = member,
+                b"message" => message = member,
+                b"attachment" => attachment = member,
+                b"timestamp" => timestamp = member,
+                b"isSidechain" => flags.is_sidechain = member.is_true(),
+                b"isMeta" => flags.is_meta = member.is_true(),
+                b"isCompactSummary" => flags.is_summary = member.is_true(),
+                b"isApiErrorMessage" => is_error = member.is_true(),
+                b"turnPosition" => turn = member.get("turnIndex").number(),
+                _ => {}
+            }
+        }
+        let kind = match &*type_.bytes().unwrap_or_default() {
+            b"user" => RecordKind::User,
+            b"assistant" if is_error => RecordKind::SavedError,
+            b"assistant" => RecordKind::Assistant,
+            b"attachment" if attachment.get("type").is("queued_command") => RecordKind::Queued,
+            b"system" if value.get("subtype").is("compact_boundary") => RecordKind::Boundary,
+            b"last-prompt" => RecordKind::Bookmark,
+            b"summary" => RecordKind::Title,
+            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::Aside,
+            _ => RecordKind::Bookkeeping,
+        };
+        if kind.link_key() != "parentUuid" {
+            parent = value.get(kind.link_key());
+        }
+        let parent = match Id::of(parent) {
+            Some(id) => Parent::Named(id),
+            None if parent.kind() == Kind::Null => Parent::Null,
+            None => Parent::Unstated,
+        };
+        let (body, [content, reply_id, model]) = match kind {
+            RecordKind::User | RecordKind::Assistant | RecordKind::SavedError => {
+                (message, message.pick(["content", "id", "model"]))
+            }
+            RecordKind::Queued => (attachment, [attachment.get("prompt"), Value::default(), Value::default()]),
+            _ => Default::default(),
+        };
+        flags.is_synthetic = model.is("<synthetic>");
+        Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
+    }
+
+    /// Everything whose text can reach the API. Asides are rendered into reminders.
+    pub fn sent(&self) -> [Value<'a>; 3] {
+        match self.kind {
+            RecordKind::Queued | RecordKind::Aside => self.value.pick(["attachment", "rendered", "content"]),
+            _ => [self.content, Value::default(), Value::default()],
+        }
+    }
+}
+
+/// Whether `value` has a shape that only Claude Code writes.
+pub fn is_claude_record(value: Value) -> bool {
+    let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
+    match &*type_.bytes().unwrap_or_default() {
+        b"user" | b"assistant" if message.kind() == Kind::Object => true,
+        b"last-prompt" | b"queue-operation" | b"file-history-snapshot" | b"api-request-route" => true,
+        b"summary" => value.get("leafUuid").is_present(),
+        _ => uuid.is_present() && parent.is_present(),
+    }
+}

@@ -1,0 +1,120 @@
+//! Every way a call can fail, each with the stable code that JavaScript sees.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    // The caller's fault.
+    #[error("skip: there is no rule named {0:?}")]
+    UnknownRule(String),
+    #[error("the call was aborted")]
+    Aborted,
+
+    // The file's fault.
+    #[error("Unrecognized transcript format: {0}")]
+    UnknownFormat(&'static str),
+    #[error("the line at byte {offset} is over the limit of 256 MiB; move that line out of the file")]
+    LineTooLong { offset: u64 },
+    #[error(
+        "line {line} holds a {width}x{height} image, over the 200 megapixels that can be downscaled; \
+         force the repair to replace it with a note"
+    )]
+    ImageTooLarge { line: u32, width: u32, height: u32 },
+    #[error("it expands far more than a real rollout does; decompress it with zstd and import the result")]
+    CompressionBomb,
+    #[error("it is not a regular file; pass the transcript's .jsonl file")]
+    NotAFile,
+
+    // Someone else got there first.
+    #[error(
+        "Claude Code (pid {pid}) has this session open and would not see a repair; exit it first, or force the repair"
+    )]
+    SessionLive { pid: u32 },
+    #[error("another program replaced or truncated the file meanwhile; try again")]
+    FileChanged,
+    #[error("there is no repair to undo")]
+    NothingToUndo,
+    #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
+    UndoConflict(PathBuf),
+    #[error("the undo journal {} is damaged or comes from a newer threadmend", .0.display())]
+    BadJournal(PathBuf),
+
+    // The machine's fault.
+    #[error("timed out after {0} ms without progress; check the disk, and that no other repair of this file is stuck")]
+    Timeout(u64),
+    #[error("{source}{}", other.as_ref().map(|path| format!(", at {}", path.display())).unwrap_or_default())]
+    Io {
+        source: io::Error,
+        /// Set when the trouble is with another file than the one that the call names.
+        other: Option<PathBuf>,
+    },
+
+    // Ours.
+    #[error("internal error ({0}); please report this")]
+    Internal(String),
+}
+
+impl Error {
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
+            Self::Aborted => "ABORT_ERR",
+            Self::UnknownFormat(_) => "ERR_UNKNOWN_FORMAT",
+            Self::LineTooLong { .. } => "ERR_LINE_TOO_LONG",
+            Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
+            Self::CompressionBomb => "ERR_COMPRESSION_BOMB",
+            Self::NotAFile => "ERR_NOT_A_FILE",
+            Self::SessionLive { .. } => "ERR_SESSION_LIVE",
+            Self::FileChanged => "ERR_FILE_CHANGED",
+            Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
+            Self::UndoConflict(_) => "ERR_UNDO_CONFLICT",
+            Self::BadJournal(_) => "ERR_BAD_JOURNAL",
+            Self::Timeout(_) => "ERR_TIMEOUT",
+            Self::Io { source, .. } => errno_name(source),
+            Self::Internal(_) => "ERR_INTERNAL",
+        }
+    }
+
+    /// For `map_err`: an I/O error that concerns `path` rather than the transcript.
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Io { source, other: Some(path.to_owned()) }
+    }
+}
+
+impl From<io::Error> for Error {
+    /// Our own errors travel through `Read` implementations wrapped in `io::Error`.
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|source| Self::Io { source, other: None })
+    }
+}
+
+/// The name that Node gives the same failure.
+fn errno_name(error: &io::Error) -> &'static str {
+    #[cfg(unix)]
+    match error.raw_os_error() {
+        Some(libc::EPERM) => return "EPERM",
+        Some(libc::EMFILE) => return "EMFILE",
+        Some(libc::ELOOP) => return "ELOOP",
+        _ => {}
+    }
+    match error.kind() {
+        ErrorKind::NotFound => "ENOENT",
+        ErrorKind::PermissionDenied => "EACCES",
+        ErrorKind::AlreadyExists => "EEXIST",
+        ErrorKind::IsADirectory => "EISDIR",
+        ErrorKind::NotADirectory => "ENOTDIR",
+        ErrorKind::StorageFull => "ENOSPC",
+        ErrorKind::QuotaExceeded => "EDQUOT",
+        ErrorKind::FileTooLarge => "EFBIG",
+        ErrorKind::ReadOnlyFilesystem => "EROFS",
+        ErrorKind::ResourceBusy => "EBUSY",
+        ErrorKind::InvalidFilename => "ENAMETOOLONG",
+        ErrorKind::InvalidInput => "EINVAL",
+        _ => "EIO",
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds exact repeats among payloads that are costly to read.
+
+use foldhash::HashMap;
+
+/// Payloads by index, wherever they are held: in the JavaScript heap, or in a file.
+pub trait Payloads {
+    type Error;
+    fn length(&self, index: usize) -> Result<usize, Self::Error>;
+    /// Reads the whole payload. It only narrows the search: `are_equal` decides.
+    fn digest(&self, index: usize) -> Result<u64, Self::Error>;
+    fn are_equal(&self, first: usize, second: usize) -> Result<bool, Self::Error>;
+}
+
+/// For each of `count` payloads, the index of its first copy, which is its own if it repeats none.
+///
+/// Distinct images nearly always differ in length, so the first of each length is compared directly and never
+/// hashed. The others of that length are looked up by digest, which keeps near-identical screenshots linear.
+pub fn first_copies<P: Payloads>(payloads: &P, count: usize) -> Result<Vec<usize>, P::Error> {
+    let mut by_length = HashMap::default();
+    let mut by_digest: HashMap<u64, Vec<usize>> = HashMap::default();
+    let first_copy = |index| {
+        let first = *by_length.entry(payloads.length(index)?).or_insert(index);
+        if first == index || payloads.are_equal(first, index)? {
+            return Ok(first);
+        }
+        let candidates = by_digest.entry(payloads.digest(index)?).or_default();
+        for &candidate in &*candidates {
+            if payloads.are_equal(candidate, index)? {
+                return Ok(candidate);
+            }
+        }
+        candidates.push(index);
+        Ok(index)
+    };
+    (0..count).map(first_copy).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Colliding(&'static [&'static str]);
+
+    impl Payloads for Colliding {
+        type Error = ();
+        fn length(&self, index: usize) -> Result<usize, ()> {
+            Ok(self.0[index].len())
+        }
+        fn digest(&self, _: usize) -> Result<u64, ()> {
+            Ok(0)
+        }
+        fn are_equal(&self, first: usize, second: usize) -> Result<bool, ()> {
+            Ok(self.0[first] == self.0[second])
+        }
+    }
+
+    #[test]
+    fn stays_exact_when_every_digest_collides() {
+        let payloads = Colliding(&["aa", "ab", "ac", "b", "ac", "aa", "ab"]);
+        assert_eq!(first_copies(&payloads, 7), Ok(vec![0, 1, 2, 3, 2, 0, 1]));
+    }
+}

@@ -1,0 +1,40 @@
+//! What the API would make of a payload, learnt from its two ends.
+
+use memchr::memmem;
+
+use super::header::{self, Format, Size};
+use super::payload::Payload;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Picture {
+    pub format: Format,
+    /// Absent when the header is broken.
+    pub size: Option<Size>,
+    /// It goes on to its format's closing marker.
+    pub is_whole: bool,
+}
+
+impl Picture {
+    pub fn inspect(payload: &Payload) -> Option<Self> {
+        let format = Format::sniff(payload)?;
+        let is_whole = match format {
+            Format::Png => has_closing_marker(payload, b"IEND", 0),
+            // Only a marker after the frame header is the picture's own rather than its thumbnail's.
+            Format::Jpeg => header::jpeg_frame(payload).is_ok_and(|at| has_closing_marker(payload, b"\xff\xd9", at)),
+            Format::Gif => payload.tail(16).iter().rfind(|&&byte| byte != 0) == Some(&b';'),
+            Format::Webp => payload.bytes(4).is_some_and(|size| u32::from_le_bytes(size) as usize + 8 <= payload.len()),
+        };
+        Some(Self { format, size: header::size(payload).ok(), is_whole })
+    }
+}
+
+pub fn pdf_is_whole(payload: &Payload) -> bool {
+    let has_header = (0..1024).map_while(|offset| payload.bytes(offset)).any(|bytes| bytes == *b"%PDF-");
+    has_header && has_closing_marker(payload, b"%%EOF", 0)
+}
+
+/// Data may follow the marker, such as a motion photo's video; only then is more than the end decoded.
+fn has_closing_marker(payload: &Payload, marker: &[u8], after: usize) -> bool {
+    let rest = payload.len() - after;
+    [rest.min(64), rest].into_iter().any(|count| memmem::rfind(&payload.tail(count), marker).is_some())
+}

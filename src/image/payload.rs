@@ -1,0 +1,117 @@
+//! Random access to the bytes behind base64 text.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+const LENIENT: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Invariant: the text is of the standard alphabet alone, without padding, so byte `3n` is at character `4n`.
+pub struct Payload<'a>(Cow<'a, [u8]>);
+
+#[inline]
+fn is_digit(byte: u8) -> bool {
+    // No short-circuits, so that a loop over this is vectorised.
+    ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+')
+}
+
+impl<'a> Payload<'a> {
+    /// Reads `text` as Node does: the URL-safe alphabet too, and nothing else.
+    pub fn lenient(text: &'a [u8]) -> Self {
+        let unpadded = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
+        if unpadded.chunks(4096).all(|chunk| chunk.iter().fold(true, |all, &byte| all & is_digit(byte))) {
+            return Self(Cow::Borrowed(unpadded));
+        }
+        let standard = text.iter().map(|&byte| match byte {
+            b'-' => b'+',
+            b'_' => b'/',
+            other => other,
+        });
+        Self(standard.filter(|&byte| is_digit(byte)).collect())
+    }
+
+    /// Like `lenient`, and looks past a `data:` URL's prefix.
+    pub fn unwrapped(text: &'a [u8]) -> Self {
+        let comma = text.trim_ascii_start().starts_with(b"data:").then(|| memchr::memchr(b',', text)).flatten();
+        Self::lenient(&text[comma.map_or(0, |comma| comma + 1)..])
+    }
+
+    /// Whether `text`, which this was made from, is strict base64.
+    pub fn is_exactly(&self, text: &[u8]) -> bool {
+        matches!(self.0, Cow::Borrowed(digits) if digits.as_ptr() == text.as_ptr()) && text.len() == self.text_len()
+    }
+
+    /// How many bytes it decodes to.
+    pub fn len(&self) -> usize {
+        self.0.len() * 3 / 4
+    }
+
+    /// The length of `to_text`.
+    pub fn text_len(&self) -> usize {
+        self.len().div_ceil(3) * 4
+    }
+
+    pub fn to_text(&self) -> String {
+        LENIENT.encode(self.decode())
+    }
+
+    pub fn decode(&self) -> Vec<u8> {
+        self.tail(self.len())
+    }
+
+    /// The last `count` bytes, or up to two more.
+    pub fn tail(&self, count: usize) -> Vec<u8> {
+        LENIENT.decode(self.digits(self.len().saturating_sub(count), self.len())).unwrap_or_default()
+    }
+
+    /// The `N` bytes at `offset`.
+    pub fn bytes<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        let mut decoded = [0; 24];
+        (offset + N <= self.len()).then_some(())?;
+        LENIENT.decode_slice(self.digits(offset, offset + N), &mut decoded).ok()?;
+        decoded[offset % 3..].first_chunk().copied()
+    }
+
+    /// The whole groups of digits that hold bytes `start..end`. A last digit on its own holds no byte.
+    fn digits(&self, start: usize, end: usize) -> &[u8] {
+        &self.0[start / 3 * 4..(end.div_ceil(3) * 4).min((self.len() * 4).div_ceil(3))]
+    }
+}
+
+pub fn encode(bytes: &[u8]) -> String {
+    LENIENT.encode(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_any_window_of_any_length() {
+        for len in 0..20u8 {
+            let bytes: Vec<u8> = (0..len).map(|n| n.wrapping_mul(251)).collect();
+            let text = encode(&bytes);
+            let payload = Payload::unwrapped(text.as_bytes());
+            assert!(payload.is_exactly(text.as_bytes()));
+            assert_eq!(payload.decode(), bytes);
+            for offset in 0..20 {
+                assert_eq!(payload.bytes::<4>(offset), bytes.get(offset..).and_then(<[u8]>::first_chunk).copied());
+            }
+        }
+    }
+
+    #[test]
+    fn mends_what_the_api_refuses() {
+        for text in ["data:image/png;base64,+/+/QQ==", "+/+/\r\nQQ==", "-_-_QQ==", "+/+/QQ", "+/+/QQ="] {
+            let payload = Payload::unwrapped(text.as_bytes());
+            assert!(!payload.is_exactly(text.as_bytes()), "{text}");
+            assert_eq!(payload.to_text(), "+/+/QQ==");
+        }
+    }
+}

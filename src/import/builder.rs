@@ -1,0 +1,198 @@
+//! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call
+//! answered by the next message, and no call id twice. What cannot be fitted in is counted; nothing is invented.
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+
+use super::item::{Item, Loss, Origin, Part, push_part};
+use super::{Dropped, Omitted};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Message {
+    User(Origin, Vec<Part>),
+    Assistant(Vec<Part>),
+    Tool(Vec<ToolResult>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub parts: Vec<Part>,
+    pub is_error: bool,
+}
+
+/// A user's message, or a reply with the results of its calls, wherever those stood.
+enum Turn {
+    User(Origin, Vec<Part>),
+    /// Each result with the index of its call among the parts.
+    Reply {
+        parts: Vec<Part>,
+        results: Vec<(usize, ToolResult)>,
+    },
+}
+
+/// The calls with one id in the last reply that used it.
+struct Calls {
+    turn: usize,
+    unanswered: VecDeque<usize>,
+    /// Among the turn's results.
+    last_result: Option<usize>,
+}
+
+pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> Vec<Message> {
+    let mut turns = Vec::new();
+    let mut calls = HashMap::default();
+    for item in items {
+        match item {
+            Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
+            Item::Assistant(_) if turns.is_empty() => omitted.unmapped += 1,
+            Item::Assistant(part) => add_part(&mut turns, &mut calls, part),
+            Item::Result { call_id, parts, is_error, continues } => {
+                let is_paired = add_result(&mut turns, &mut calls, ToolResult { call_id, parts, is_error }, continues);
+                dropped.tool_results += usize::from(!is_paired);
+            }
+            Item::Lost(Loss::Image) => omitted.images += 1,
+            Item::Lost(Loss::Document) => omitted.documents += 1,
+            Item::Lost(Loss::Unmapped) => omitted.unmapped += 1,
+            Item::Lost(Loss::EmptyMessage) => dropped.messages += 1,
+        }
+    }
+
+    let mut messages = Vec::with_capacity(turns.len() * 2);
+    let mut ids = UniqueIds { original: &calls, used: HashSet::default(), suffix: 1 };
+    for turn in turns {
+        match turn {
+            Turn::User(origin, parts) => messages.push(Message::User(origin, parts)),
+            Turn::Reply { parts, results } => {
+                dropped.tool_results += add_reply(&mut messages, &mut ids, parts, results)
+            }
+        }
+    }
+    messages
+}
+
+fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Part) {
+    if !matches!(turns.last(), Some(Turn::Reply { results, .. }) if results.is_empty()) {
+        turns.push(Turn::Reply { parts: Vec::new(), results: Vec::new() });
+    }
+    let turn = turns.len() - 1;
+    let Turn::Reply { parts, .. } = &mut turns[turn] else { return };
+    if let Part::Call { id, name, .. } = &part
+        && !id.is_empty()
+        && !name.is_empty()
+    {
+        let fresh = || Calls { turn, unanswered: VecDeque::new(), last_result: None };
+        let same_id = calls.entry(id.clone()).or_insert_with(fresh);
+        if same_id.turn != turn {
+            *same_id = fresh();
+        }
+        same_id.unanswered.push_back(parts.len());
+    }
+    parts.push(part);
+}
+
+/// Returns whether it found its call.
+fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: ToolResult, continues: bool) -> bool {
+    let Some(same_id) = calls.get_mut(&result.call_id) else { return false };
+    let Turn::Reply { results, .. } = &mut turns[same_id.turn] else { return false };
+    match (same_id.unanswered.pop_front(), same_id.last_result) {
+        (Some(call), _) => {
+            same_id.last_result = Some(results.len());
+            results.push((call, result));
+        }
+        (None, Some(earlier)) if continues => {
+            let (_, earlier) = &mut results[earlier];
+            earlier.is_error |= result.is_error;
+            result.parts.into_iter().for_each(|part| push_part(&mut earlier.parts, part));
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// Returns how many calls had no result.
+fn add_reply(
+    messages: &mut Vec<Message>,
+    ids: &mut UniqueIds,
+    mut parts: Vec<Part>,
+    mut results: Vec<(usize, ToolResult)>,
+) -> usize {
+    let mut is_kept: Vec<_> = parts.iter().map(|part| !matches!(part, Part::Call { .. })).collect();
+    for (call, result) in &mut results {
+        is_kept[*call] = true;
+        if let Part::Call { id, .. } = &mut parts[*call] {
+            ids.make_unique(id);
+            result.call_id.clone_from(id);
+        }
+    }
+    let mut verdicts = is_kept.iter();
+    parts.retain(|_| verdicts.next() == Some(&true));
+    let unanswered = is_kept.len() - parts.len();
+    messages.extend((!parts.is_empty()).then_some(Message::Assistant(parts)));
+    messages
+        .extend((!results.is_empty()).then(|| Message::Tool(results.into_iter().map(|(_, result)| result).collect())));
+    unanswered
+}
+
+struct UniqueIds<'a> {
+    original: &'a HashMap<String, Calls>,
+    used: HashSet<&'a str>,
+    /// Only ever grows, so no two new ids are the same.
+    suffix: usize,
+}
+
+impl UniqueIds<'_> {
+    fn make_unique(&mut self, id: &mut String) {
+        if self.original.get_key_value(id).is_some_and(|(original, _)| self.used.insert(original)) {
+            return;
+        }
+        *id = loop {
+            self.suffix += 1;
+            let candidate = format!("{id}_{}", self.suffix);
+            if !self.original.contains_key(&candidate) {
+                break candidate;
+            }
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::invariants;
+
+    fn item() -> impl Strategy<Value = Item> {
+        let id = || prop::sample::select(vec!["", "a", "b", "a_2", "a_3"]).prop_map(str::to_owned);
+        let text = || Part::Text("text".to_owned());
+        prop_oneof![
+            Just(Item::User(Origin::Human, vec![text()])),
+            Just(Item::Assistant(text())),
+            id().prop_map(|id| Item::Assistant(Part::Call { id, name: "tool".to_owned(), args: "{}".to_owned() })),
+            id().prop_map(move |call_id| Item::Result {
+                call_id,
+                parts: vec![text()],
+                is_error: false,
+                continues: false
+            }),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(invariants::seeded(2000))]
+
+        #[test]
+        fn any_items_make_a_resumable_thread_and_each_is_carried_or_counted(items in prop::collection::vec(item(), 0..24)) {
+            let (count, mut dropped, mut omitted) = (items.len(), Dropped::default(), Omitted::default());
+            let messages = build(items, &mut dropped, &mut omitted);
+            invariants::assert_resumable(&messages);
+            let size = |message: &Message| match message {
+                Message::User(_, parts) | Message::Assistant(parts) => parts.len(),
+                Message::Tool(results) => results.len(),
+            };
+            prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results + omitted.unmapped, count);
+        }
+    }
+}

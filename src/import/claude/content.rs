@@ -1,0 +1,85 @@
+//! A Claude Code record's blocks as items.
+
+use super::prompt;
+use crate::claude::{Block, Flags, Record, RecordKind, Side};
+use crate::import::Options;
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::jsonl::{Kind, Value};
+
+pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
+    let mut flags = record.flags;
+    if record.kind == RecordKind::Queued {
+        // The queue carries the harness's notifications too.
+        let [mode, is_meta] = record.body.pick(["commandMode", "isMeta"]);
+        flags.is_meta |= is_meta.is_true() || !(mode.is_nullish() || mode.is("prompt"));
+    }
+    of_message(record.kind, flags, record.content, options)
+}
+
+pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Options) -> Vec<Item> {
+    let origin = match kind {
+        RecordKind::Assistant => None,
+        _ if flags.is_summary => Some(Origin::Summary),
+        _ if flags.is_meta => Some(Origin::Automation),
+        _ => Some(Origin::Human),
+    };
+    let mut items = Items::new(options);
+    let add_text = |items: &mut Items, text: Value| match (text.text(), origin) {
+        (Some(text), Some(origin)) => prompt::add(items, origin, text),
+        (Some(text), None) => items.assistant(Part::Text(text)),
+        (None, _) => {}
+    };
+    add_text(&mut items, content);
+    for block in content.items() {
+        match (Block::new(block), origin) {
+            (Block::Text { text, .. }, _) => add_text(&mut items, text),
+            (Block::Media { is_image: true, data, .. }, _) => {
+                let image = items.image(data);
+                match origin {
+                    Some(origin) => items.user(origin, image),
+                    None => items.assistant(image),
+                }
+            }
+            (Block::Media { .. }, _) => items.lose(Loss::Document),
+            (Block::Thinking { text, .. }, None) => match text.text().filter(|text| !crate::jsonl::is_blank(text)) {
+                Some(text) => items.assistant(Part::Thinking(text)),
+                None => items.lose(Loss::Unmapped),
+            },
+            (Block::Call { side: Side::Client, id, name, input }, None) => {
+                items.push(Item::call(id, name.text().unwrap_or_default(), input));
+            }
+            (Block::Result { side: Side::Client, call_id, content, is_error }, _) => {
+                let parts = result_parts(&mut items, content);
+                items.push(Item::Result {
+                    call_id: call_id.text().unwrap_or_default(),
+                    parts,
+                    is_error,
+                    continues: false,
+                });
+            }
+            _ => items.lose(Loss::Unmapped),
+        }
+    }
+    items.finish_message()
+}
+
+/// Cursor's flat exports hold results of the same shape.
+pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
+    let mut parts = Vec::new();
+    match content.kind() {
+        Kind::Missing | Kind::Null | Kind::Array => {}
+        _ => parts.push(Part::Text(content.text().unwrap_or_else(|| content.to_json()))),
+    }
+    for block in content.items() {
+        match Block::new(block) {
+            Block::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
+            Block::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
+            Block::Media { .. } => items.lose(Loss::Document),
+            Block::Malformed if !block.is_nullish() => {
+                push_part(&mut parts, Part::Text(block.text().unwrap_or_else(|| block.to_json())))
+            }
+            _ => items.lose(Loss::Unmapped),
+        }
+    }
+    parts
+}

@@ -1,0 +1,141 @@
+//! Claude Code: one pass outlines the file, and a second reads back only the content of the live thread.
+
+mod content;
+mod prompt;
+
+use std::path::Path;
+
+use super::format::{Draft, Format, Found, Head};
+use super::item::{Item, typed_text};
+use super::{Input, Options, time};
+use crate::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
+use crate::error::{Error, Result};
+use crate::jsonl::{self, Fault, Kind, Parser, Source};
+use crate::parallel::Crew;
+use crate::watch::Watch;
+pub use content::result_parts;
+use prompt::Preview;
+
+const RECORDS_PER_THREAD: usize = 128;
+
+pub static FORMAT: Format =
+    Format { name: "claude", recognises: claude::is_claude_record, read, head, find, is_filed_under: |_, _| false };
+
+#[derive(Default)]
+struct Survey {
+    outline: Outline,
+    started_at: Option<i64>,
+    untyped_records: usize,
+}
+
+fn read(input: &Input, options: &Options) -> Result<Draft> {
+    if input.is_compressed {
+        return Err(Error::UnknownFormat("Claude Code does not compress transcripts; decompress it with zstd first"));
+    }
+    let source = input.source();
+    let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| {
+        survey.outline.add_line(parser, line, Depth::Labels, |record| match record.kind {
+            RecordKind::User | RecordKind::Assistant | RecordKind::SavedError if !record.flags.is_sidechain => {
+                time::keep_earliest(&mut survey.started_at, time::of(record.timestamp));
+            }
+            RecordKind::Bookkeeping => {
+                survey.untyped_records += usize::from(record.value.get("type").kind() != Kind::String)
+            }
+            _ => {}
+        });
+    })?;
+    let (mut draft, mut outline) = (Draft::default(), Outline::default());
+    for (lines_before, part) in parts {
+        outline.append(lines_before, part.outline);
+        time::keep_earliest(&mut draft.started_at, part.started_at);
+        draft.dropped.records += part.untyped_records;
+    }
+    draft.dropped.records +=
+        outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
+
+    let carried = input.watch.compute(|| choose(&outline, options, &mut draft));
+    let convert_all = |entries: Vec<&Entry>| {
+        let (mut items, mut json, mut parser) = (Vec::with_capacity(entries.len()), Vec::new(), Parser::default());
+        for entry in entries {
+            items.append(&mut convert(source, entry, options, &mut json, &mut parser)?);
+        }
+        Ok::<_, Error>(items)
+    };
+    for items in Crew::for_parts(carried.len() / RECORDS_PER_THREAD).map_split(carried, convert_all) {
+        draft.items.append(&mut items?);
+    }
+    Ok(draft)
+}
+
+/// The records to carry, in order. The others are counted.
+fn choose<'a>(outline: &'a Outline, options: &Options, draft: &mut Draft) -> Vec<&'a Entry> {
+    let thread = Thread::new(outline);
+    let is_said =
+        |entry: &&Entry| entry.kind.is_conversation() && !entry.flags.is_sidechain && !entry.flags.is_synthetic;
+    let said =
+        |records: &[usize]| records.iter().map(|&record| &outline.entries[record]).filter(is_said).collect::<Vec<_>>();
+    let (live, everything) = (said(&thread.live), said(thread.all()).len());
+    if live.len() == everything && !options.keep_compacted {
+        return live;
+    }
+    let whole = said(&thread.whole(outline));
+    let on_branch = whole.len().max(live.len());
+    let carried = if options.keep_compacted { whole } else { live };
+    draft.omitted.compacted = on_branch - carried.len();
+    draft.omitted.abandoned = everything - on_branch;
+    carried
+}
+
+fn convert(
+    source: Source,
+    entry: &Entry,
+    options: &Options,
+    json: &mut Vec<u8>,
+    parser: &mut Parser,
+) -> Result<Vec<Item>> {
+    // Only a queued prompt has more to it than the outline's flags and its content.
+    let span = if entry.kind == RecordKind::Queued { 0..entry.len } else { entry.content.clone() };
+    let mut start = span.start;
+    json.clear();
+    for slot in &entry.slots {
+        if let Shape::Media(media) = &slot.shape
+            && media.len > 0
+            && !(media.is_image && options.keep_images)
+        {
+            // A payload that will not be carried is not read again: only its quotes are.
+            source.append_to(json, entry.locate(&(start..media.data.start + 1)))?;
+            start = media.data.end - 1;
+        }
+    }
+    source.append_to(json, entry.locate(&(start..span.end)))?;
+    let value =
+        if span.is_empty() { Some(jsonl::Value::default()) } else { parser.parse(json) }.ok_or(Error::FileChanged)?;
+    Ok(if entry.kind == RecordKind::Queued {
+        content::of_record(&Record::new(value), options)
+    } else {
+        content::of_message(entry.kind, entry.flags, value, options)
+    })
+}
+
+fn head(input: &Input, _: &[Found]) -> Result<Head> {
+    let (mut head, mut preview, options) = (Head::default(), Preview::default(), Options::default());
+    input.records(|value| {
+        let record = Record::new(value);
+        if !record.flags.is_sidechain {
+            head.cwd = head.cwd.take().or_else(|| value.get("cwd").filled_text());
+            head.is_session |= record.kind.is_conversation();
+            if head.preview.is_none() {
+                head.preview = preview.next(&record, || typed_text(&content::of_record(&record, &options)));
+            }
+        }
+        head.is_incomplete()
+    })?;
+    head.preview = head.preview.or_else(|| preview.finish());
+    Ok(head)
+}
+
+fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
+    let found =
+        |session: claude::Transcript| Found { id: session.session_id, path: session.file_path, is_superseded: false };
+    Ok(claude::sessions(home, watch)?.into_iter().map(found).collect())
+}

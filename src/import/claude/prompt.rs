@@ -1,0 +1,106 @@
+//! Tells what a person typed from what Claude Code sends in their name.
+
+use crate::claude::{Record, RecordKind};
+use crate::import::item::{Items, Origin, Part};
+use crate::import::markup;
+
+/// Context for the model, or output for the person, that the conversation does not depend on.
+const CONTEXT_TAGS: [&str; 5] =
+    ["system-reminder", "local-command-caveat", "local-command-stdout", "local-command-stderr", "ide_opened_file"];
+const INJECTED_TAGS: [&str; 8] = [
+    "bash-input",
+    "bash-stdout",
+    "bash-stderr",
+    "ide_selection",
+    "task-notification",
+    "teammate-message",
+    "user-memory-input",
+    "user-prompt-submit-hook",
+];
+
+/// Adds a text block of a record of the given origin.
+pub fn add(items: &mut Items, origin: Origin, text: String) {
+    if origin == Origin::Summary {
+        return items.user(origin, Part::Text(text));
+    }
+    if let Some(command) = slash_command(&text) {
+        return items.user(origin, Part::Text(command));
+    }
+    let mut rest = text.as_str();
+    while let Some(element) = markup::leading(rest) {
+        if INJECTED_TAGS.contains(&element.name) {
+            // Words after a notification are part of it; words after a selection are the prompt.
+            let injected =
+                if element.name == "task-notification" { rest } else { &rest[..rest.len() - element.rest.len()] };
+            items.user(Origin::Automation, Part::Text(injected.to_owned()));
+            rest = &rest[injected.len()..];
+        } else if CONTEXT_TAGS.contains(&element.name) {
+            items.has_context = true;
+            rest = element.rest;
+        } else {
+            break;
+        }
+    }
+    let is_context =
+        rest.starts_with("[Image: source: ") || rest.starts_with("Caveat: The messages below were generated");
+    if origin == Origin::Automation && is_context {
+        items.has_context = true;
+    } else if matches!(rest.trim(), "[Request interrupted by user]" | "[Request interrupted by user for tool use]") {
+        items.user(Origin::Automation, Part::Text(text));
+    } else {
+        items.user(origin, Part::Text(if rest.len() == text.len() { text } else { rest.to_owned() }));
+    }
+}
+
+/// `/name args`, if `text` is nothing but the tags that a slash command is saved as.
+fn slash_command(text: &str) -> Option<String> {
+    let (mut name, mut args, mut rest) = (None, "", text);
+    while let Some(element) = markup::leading(rest).filter(|element| element.name.starts_with("command-")) {
+        match element.name {
+            "command-name" => name = Some(element.inner.trim().trim_start_matches('/')),
+            "command-args" => args = element.inner.trim(),
+            _ => {}
+        }
+        rest = element.rest;
+    }
+    Some(format!("/{} {args}", name?)).filter(|_| rest.trim().is_empty())
+}
+
+/// Finds the first prompt, passing over local commands such as `/clear`. Only what follows a command shows its
+/// kind: one for the model is expanded or answered, a local one has output or is followed by the next prompt.
+#[derive(Default)]
+pub struct Preview {
+    command: Option<String>,
+    follows_caveat: bool,
+    /// Local commands are saved with their name first.
+    looks_local: bool,
+}
+
+impl Preview {
+    pub fn next(&mut self, record: &Record, typed: impl FnOnce() -> Option<String>) -> Option<String> {
+        let first_text = record.content.or(record.value.get("content"));
+        let text = first_text.items().next().map_or(first_text, |block| block.get("text")).text().unwrap_or_default();
+        let tag = markup::leading(&text).map_or("", |element| element.name);
+        if tag.starts_with("local-command-") || text.starts_with("Caveat: The messages below") {
+            self.follows_caveat = record.flags.is_meta;
+            self.command = None;
+            return None;
+        }
+        match record.kind {
+            RecordKind::Assistant if !record.flags.is_synthetic => self.command.take(),
+            RecordKind::User if record.flags.is_meta => self.command.take(),
+            RecordKind::User if slash_command(&text).is_some() => {
+                self.looks_local = tag == "command-name";
+                self.command = typed().filter(|_| !std::mem::take(&mut self.follows_caveat));
+                None
+            }
+            RecordKind::User | RecordKind::Queued => typed().map(|prompt| self.finish().unwrap_or(prompt)),
+            _ => None,
+        }
+    }
+
+    /// The command that nothing has followed yet.
+    pub fn finish(&mut self) -> Option<String> {
+        self.command.take().filter(|_| !self.looks_local)
+    }
+}

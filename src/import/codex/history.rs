@@ -1,0 +1,102 @@
+//! A thread's history under Codex's replay rules: items are appended, compaction replaces them, rollback pops turns.
+
+use foldhash::HashSet;
+
+use super::response;
+use crate::import::Options;
+use crate::import::format::Draft;
+use crate::import::item::{Item, Origin, Part};
+use crate::jsonl::{self, Value};
+
+pub struct History<'a> {
+    options: &'a Options,
+    /// The items of each record that has any.
+    records: Vec<Vec<Item>>,
+    failed_calls: HashSet<String>,
+    abandoned: usize,
+    compacted: usize,
+}
+
+fn is_prompt(record: &[Item]) -> bool {
+    record.iter().any(|item| matches!(item, Item::User(Origin::Human, _)))
+}
+
+fn is_summary(record: &[Item]) -> bool {
+    record.iter().any(|item| matches!(item, Item::User(Origin::Summary, _)))
+}
+
+impl<'a> History<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, records: Vec::new(), failed_calls: HashSet::default(), abandoned: 0, compacted: 0 }
+    }
+
+    pub fn add(&mut self, item: Value) {
+        let follows_result = matches!(self.records.last().and_then(|record| record.last()), Some(Item::Result { .. }));
+        self.add_items(response::items(item, follows_result, self.options));
+    }
+
+    pub fn add_items(&mut self, items: Vec<Item>) {
+        self.records.extend((!items.is_empty()).then_some(items));
+    }
+
+    pub fn apply_event(&mut self, event: Value) {
+        let [type_, turns, item] = event.pick(["type", "num_turns", "item"]);
+        if type_.is("thread_rolled_back") {
+            let prompts = (0..self.records.len()).rev().filter(|&index| is_prompt(&self.records[index]));
+            let first_undone = prompts.take(turns.number().unwrap_or(0)).last().unwrap_or(self.records.len());
+            self.abandoned += self.records.drain(first_undone..).count();
+        } else if type_.is("item_completed") && item.get("status").is("failed") {
+            self.failed_calls.extend(item.get("id").text());
+        }
+    }
+
+    pub fn compact(&mut self, compacted: Value) {
+        let [message, replacement] = compacted.pick(["message", "replacement_history"]);
+        let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
+        // A summary made by the server is encrypted. Without the history, little but the prompts would be left.
+        let is_encrypted = replacement.items().any(response::is_encrypted_summary);
+        if is_encrypted || (message.is_none() && replacement.items().next().is_none()) {
+            return;
+        }
+        let mut fresh = Self::new(self.options);
+        replacement.items().for_each(|item| fresh.add(item));
+        if let Some(message) = message {
+            // Codex writes the summary as a reply first, and then drops that reply.
+            self.records
+                .pop_if(|last| matches!(&last[..], [Item::Assistant(Part::Text(text))] if is_echo(text, &message)));
+            let is_message = |record: &&mut Vec<Item>| matches!(&record[..], [Item::User(_, parts)] if *parts == [Part::Text(message.clone())]);
+            let summary = vec![Item::User(Origin::Summary, vec![Part::Text(message.clone())])];
+            let is_needed = replacement.is_nullish()
+                || (self.options.keep_compacted && !fresh.records.iter().any(|record| is_summary(record)));
+            match fresh.records.iter_mut().find(is_message) {
+                Some(record) => *record = summary,
+                None if is_needed => fresh.records.push(summary),
+                None => {}
+            }
+        }
+        if self.options.keep_compacted {
+            self.records.extend(fresh.records.into_iter().rfind(|record| is_summary(record)));
+            return;
+        }
+        let before = self.records.len();
+        self.records.retain(|record| replacement.is_nullish() && is_prompt(record));
+        self.records.append(&mut fresh.records);
+        self.compacted += before.saturating_sub(self.records.iter().filter(|record| !is_summary(record)).count());
+    }
+
+    pub fn finish(self) -> Draft {
+        let mut draft = Draft { items: self.records.into_iter().flatten().collect(), ..Draft::default() };
+        for item in &mut draft.items {
+            if let Item::Result { call_id, is_error, .. } = item {
+                *is_error |= self.failed_calls.contains(call_id);
+            }
+        }
+        (draft.omitted.abandoned, draft.omitted.compacted) = (self.abandoned, self.compacted);
+        draft
+    }
+}
+
+/// Whether `summary` is a preamble and then, on a line of its own, `reply`.
+fn is_echo(reply: &str, summary: &str) -> bool {
+    summary.strip_suffix(reply).is_some_and(|preamble| preamble.ends_with('\n'))
+}

@@ -1,0 +1,88 @@
+//! Tells what a person typed from what Codex sends in their name. One message can hold both, so each part is judged.
+
+use super::response;
+use crate::import::item::{Items, Origin, Part};
+use crate::import::markup;
+use crate::jsonl::Value;
+
+const CONTEXT_TAGS: [&str; 3] = ["environment_context", "user_instructions", "recommended_plugins"];
+const CONTEXT_OPENINGS: [&str; 3] = [
+    "Warning: apply_patch was requested via",
+    "Warning: The maximum number of unified exec processes",
+    "Warning: Your account was flagged",
+];
+const INJECTED_TAGS: [&str; 8] = [
+    "agent_message_board_notification",
+    "codex_internal_context",
+    "hook_prompt",
+    "skill",
+    "subagent_notification",
+    "turn_aborted",
+    "user_action",
+    "user_shell_command",
+];
+const SUMMARY_OPENING: &str = "Another language model started to solve this problem";
+
+/// Editors put what is attached or open before this heading, and what was typed after it.
+const REQUEST_HEADING: &str = "## My request for Codex:";
+const ATTACHMENT_OPENINGS: [&str; 2] = ["# Files mentioned by the user:", "# Context from my IDE setup:"];
+
+pub fn add(items: &mut Items, message: Value, follows_result: bool) {
+    let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
+    let is_image = |part: Value| part.get("type").is("input_image");
+    // Older clients hand `view_image`'s picture over as a message of its own.
+    let is_tool_image = follows_result && content.items().all(is_image);
+    let has_image = content.items().any(is_image);
+    let mut labels = metadata.get("content_item_kinds").items();
+    if let Some(text) = content.text() {
+        add_text(items, text, None);
+    }
+    for value in content.items() {
+        let label = labels.next().and_then(Value::text);
+        match response::part(items, value) {
+            Some(part) if !value.get("text").is_present() => {
+                items.user(if is_tool_image { Origin::Automation } else { Origin::Human }, part)
+            }
+            Some(Part::Text(text)) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
+            _ => {}
+        }
+    }
+}
+
+fn is_image_tag(text: &str) -> bool {
+    text == "</image>" || text == "<image>" || (text.starts_with("<image name=") && text.ends_with('>'))
+}
+
+fn add_text(items: &mut Items, text: String, label: Option<&str>) {
+    let origin = match label {
+        Some(label) if label.starts_with("user.") => Some(Origin::Human),
+        Some("compaction.summary") => Some(Origin::Summary),
+        Some(label) if label.starts_with("agents_md.") || label.starts_with("environments.") => None,
+        Some("unknown") | None => origin_by_shape(&text),
+        Some(_) => origin_by_shape(&text).map(|_| Origin::Automation),
+    };
+    let has_attachments = ATTACHMENT_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening));
+    match (origin, text.split_once(REQUEST_HEADING).filter(|_| has_attachments)) {
+        (Some(Origin::Human), Some((attachments, typed))) => {
+            items.user(Origin::Automation, Part::Text(attachments.to_owned()));
+            items.user(Origin::Human, Part::Text(typed.to_owned()));
+        }
+        (Some(origin), _) => items.user(origin, Part::Text(text)),
+        (None, _) => items.has_context = true,
+    }
+}
+
+/// Nothing for harness context.
+fn origin_by_shape(text: &str) -> Option<Origin> {
+    let (text, tag) = (text.trim(), markup::whole(text).unwrap_or_default());
+    let is_agents_md = text.starts_with("# AGENTS.md instructions") && text.ends_with("</INSTRUCTIONS>");
+    if is_agents_md || CONTEXT_TAGS.contains(&tag) || CONTEXT_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+        None
+    } else if INJECTED_TAGS.contains(&tag) || tag.starts_with("external_") {
+        Some(Origin::Automation)
+    } else if text.starts_with(SUMMARY_OPENING) {
+        Some(Origin::Summary)
+    } else {
+        Some(Origin::Human)
+    }
+}

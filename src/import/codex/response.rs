@@ -1,0 +1,135 @@
+//! An item of the Responses API as items of ours.
+
+use super::prompt;
+use crate::import::Options;
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::jsonl::{Kind, Parser, Value};
+
+pub fn is_encrypted_summary(item: Value) -> bool {
+    ["compaction", "context_compaction", "compaction_summary"].iter().any(|name| item.get("type").is(name))
+}
+
+pub fn items(item: Value, follows_result: bool, options: &Options) -> Vec<Item> {
+    let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
+    let mut items = Items::new(options);
+    match &*type_.bytes().unwrap_or_default() {
+        b"message" if role.is("user") => {
+            prompt::add(&mut items, item, follows_result);
+            return items.finish_message();
+        }
+        b"message" if role.is("assistant") => {
+            parts(&mut items, content).into_iter().for_each(|part| items.assistant(part));
+            return items.finish_message();
+        }
+        b"agent_message" => {
+            parts(&mut items, content).into_iter().for_each(|part| items.user(Origin::Automation, part))
+        }
+        b"reasoning" => {
+            let mut texts = Vec::new();
+            for part in item.get("summary").items().chain(content.items()) {
+                push_part(&mut texts, Part::Text(part.get("text").text().unwrap_or_default()));
+            }
+            match texts.pop() {
+                Some(Part::Text(text)) => items.assistant(Part::Thinking(text)),
+                _ => items.lose(Loss::Unmapped),
+            }
+        }
+        b"function_call" => items.push(Item::call(call_id, tool_name(item), item.get("arguments"))),
+        b"custom_tool_call" => items.push(Item::call(call_id, tool_name(item), item.get("input"))),
+        b"local_shell_call" => {
+            items.push(Item::call(call_id.or(item.get("id")), "local_shell".to_owned(), item.get("action")))
+        }
+        b"tool_search_call" if call_id.is_nullish() => {
+            items.push(Item::told_call("tool_search", item.get("arguments")))
+        }
+        b"tool_search_call" => items.push(Item::call(call_id, "tool_search".to_owned(), item.get("arguments"))),
+        b"web_search_call" => items.push(Item::told_call("web_search", item.get("action"))),
+        b"function_call_output" | b"custom_tool_call_output" => {
+            let (parts, is_error) = output(&mut items, item.get("output"));
+            items.push(Item::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: true });
+        }
+        b"tool_search_output" if !call_id.is_nullish() => {
+            let parts = vec![Part::Text(item.get("tools").to_json())];
+            items.push(Item::Result {
+                call_id: call_id.text().unwrap_or_default(),
+                parts,
+                is_error: false,
+                continues: true,
+            });
+        }
+        b"image_generation_call" => {
+            items.push(Item::told_call("image_generation", item.get("revised_prompt")));
+            let image = items.image(item.get("result"));
+            items.assistant(image);
+        }
+        // Developer messages, and the harness's own state.
+        b"message"
+        | b"additional_tools"
+        | b"configuration_update"
+        | b"compaction_trigger"
+        | b"ghost_snapshot"
+        | b"other" => {}
+        _ => items.lose(Loss::Unmapped),
+    }
+    items.all
+}
+
+/// Providers allow no dot in a name, so a namespace is joined as MCP tools' names are.
+fn tool_name(call: Value) -> String {
+    let [namespace, name] = call.pick(["namespace", "name"]).map(|name| name.text().unwrap_or_default());
+    if namespace.is_empty() { name } else { format!("{}__{name}", namespace.trim_end_matches('_')) }
+}
+
+/// One element of a message's content or of an output.
+pub fn part(items: &mut Items, part: Value) -> Option<Part> {
+    let [type_, text, url] = part.pick(["type", "text", "image_url"]);
+    match &*type_.bytes().unwrap_or_default() {
+        b"input_text" | b"output_text" | b"text" => return text.text().map(Part::Text),
+        b"input_image" | b"image" => return Some(items.image(url)),
+        b"input_file" => items.lose(Loss::Document),
+        _ => items.lose(Loss::Unmapped),
+    }
+    None
+}
+
+fn parts(items: &mut Items, content: Value) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for part in content.text().map(Part::Text).into_iter().chain(content.items().filter_map(|value| part(items, value)))
+    {
+        push_part(&mut parts, part);
+    }
+    parts
+}
+
+/// A call's output, and whether it shows that the call failed: outputs carry no flag for that.
+fn output(items: &mut Items, output: Value) -> (Vec<Part>, bool) {
+    let parts = match output.kind() {
+        Kind::Missing | Kind::Null | Kind::Array => parts(items, output),
+        _ => {
+            let text = output.text().unwrap_or_else(|| output.to_json());
+            if let Some((inner, exit_code)) = unwrap_shell_output(&text) {
+                return (vec![Part::Text(inner)], exit_code != 0);
+            }
+            vec![Part::Text(text)]
+        }
+    };
+    let has_failed = matches!(parts.first(), Some(Part::Text(text)) if reports_failure(text));
+    (parts, has_failed)
+}
+
+fn unwrap_shell_output(text: &str) -> Option<(String, i64)> {
+    let mut parser = Parser::default();
+    let [output, metadata] = parser.parse(text.as_bytes())?.pick(["output", "metadata"]);
+    output.text().zip(metadata.get("exit_code").number())
+}
+
+/// Only the header counts: a command's own output may quote anything.
+fn reports_failure(text: &str) -> bool {
+    let header = text.lines().take(8).position(|line| line == "Output:").unwrap_or(0);
+    let exit_code = |line: &str| {
+        line.strip_prefix("Process exited with code ").or_else(|| line.strip_prefix("Exit code: "))?.parse::<i64>().ok()
+    };
+    text.lines().next() == Some("Script failed")
+        || text.starts_with("apply_patch verification failed")
+        || text.lines().take(header).filter_map(exit_code).any(|code| code != 0)
+}

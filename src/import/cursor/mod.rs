@@ -1,0 +1,155 @@
+//! Cursor: its agent transcripts, and the flat export shape.
+
+mod prompt;
+
+use std::path::Path;
+
+use super::claude::result_parts;
+use super::format::{Draft, Format, Found, Head};
+use super::item::{Item, Items, Loss, Origin, Part, typed_text};
+use super::{Input, Options, time};
+use crate::claude::Block;
+use crate::error::Result;
+use crate::jsonl::{self, Kind, Value};
+use crate::os;
+use crate::watch::Watch;
+
+const TRANSCRIPTS: &str = "agent-transcripts";
+
+pub static FORMAT: Format = Format { name: "cursor", recognises, read, head, find, is_filed_under };
+
+fn recognises(record: Value) -> bool {
+    let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
+    let is_turn =
+        (role.is("user") || role.is("assistant")) && message.get("content").is_present() && !type_.is_present();
+    source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
+}
+
+fn read(input: &Input, options: &Options) -> Result<Draft> {
+    let mut draft = Draft::default();
+    let unreadable = input.records(|record| {
+        let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
+        match items(record, options, &mut time) {
+            Some(mut items) => draft.items.append(&mut items),
+            None => draft.dropped.records += 1,
+        }
+        time::keep_earliest(&mut draft.started_at, time);
+        true
+    })?;
+    draft.dropped.records += unreadable;
+    Ok(draft)
+}
+
+/// Nothing for a record of no known shape. `time` is filled from a prompt's text where the record has none.
+fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec<Item>> {
+    let mut items = Items::new(options);
+    let results = record.first_of(["toolResults", "tool_results"]);
+    let role = record.first_of(["role", "type"]).text();
+    let is_user = match role.as_deref() {
+        Some("user" | "human") => true,
+        Some("assistant" | "ai") => false,
+        _ if results.is_present() => false,
+        Some("turn_ended" | "system") => return Some(Vec::new()),
+        _ => return None,
+    };
+    let body = record.pick(["text", "content", "message"]).into_iter().find(|body| !body.is_nullish() && !body.is(""));
+    let body = body.map_or_else(Value::default, |body| {
+        if body.kind() == Kind::Object { body.first_of(["content", "text"]) } else { body }
+    });
+    let mut add_text = |items: &mut Items, text: Value| match text.text() {
+        Some(text) if is_user => prompt::add(items, &text, time),
+        Some(text) => add_reply(items, &text),
+        None => {}
+    };
+    add_text(&mut items, body);
+    for value in body.items() {
+        match Block::new(value) {
+            Block::Text { text, .. } => add_text(&mut items, text),
+            Block::Malformed if value.kind() == Kind::String => add_text(&mut items, value),
+            Block::Media { is_image: true, data, .. } if is_user => {
+                let image = items.image(data);
+                items.user(Origin::Human, image);
+            }
+            Block::Thinking { text, .. } if text.is_present() => {
+                items.assistant(Part::Thinking(text.text().unwrap_or_default()))
+            }
+            Block::Call { id, name, input, .. } => items.push(call(id, name, input)),
+            Block::Result { call_id, content, is_error, .. } => add_result(&mut items, call_id, content, is_error),
+            _ => items.lose(Loss::Unmapped),
+        }
+    }
+    for flat in record.first_of(["toolCalls", "tool_calls"]).items() {
+        items.push(call(
+            flat.first_of(["id", "callId"]),
+            flat.first_of(["name", "tool"]),
+            flat.first_of(["args", "arguments", "input"]),
+        ));
+    }
+    for flat in results.items() {
+        let (call_id, content) =
+            (flat.first_of(["callId", "toolCallId", "id"]), flat.first_of(["result", "output", "content"]));
+        add_result(&mut items, call_id, content, flat.get("isError").is_true());
+    }
+    Some(items.finish_message())
+}
+
+/// `[REDACTED]` stands where Cursor has withheld the model's reasoning.
+fn add_reply(items: &mut Items, text: &str) {
+    let text = jsonl::trim(text);
+    let shown =
+        text.strip_suffix("[REDACTED]").filter(|shown| shown.is_empty() || shown.ends_with(char::is_whitespace));
+    items.has_context |= shown.is_some();
+    items.assistant(Part::Text(jsonl::trim(shown.unwrap_or(text)).to_owned()));
+}
+
+/// Real transcripts keep neither a call's id nor its result.
+fn call(id: Value, name: Value, input: Value) -> Item {
+    let name = name.text().unwrap_or_default();
+    if id.is_nullish() { Item::told_call(&name, input) } else { Item::call(id, name, input) }
+}
+
+fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
+    let parts = result_parts(items, content);
+    items.push(Item::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false });
+}
+
+fn head(input: &Input, _: &[Found]) -> Result<Head> {
+    let (mut head, options) = (Head::default(), Options::default());
+    input.records(|record| {
+        let items = items(record, &options, &mut None).unwrap_or_default();
+        head.is_session |= !items.is_empty();
+        head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
+        head.preview = head.preview.take().or_else(|| typed_text(&items));
+        // Real transcripts have no working directory to wait for.
+        head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
+    })?;
+    Ok(head)
+}
+
+/// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and before that `<id>.jsonl`. Subagents lie deeper.
+fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
+    let mut found = Vec::new();
+    for project in os::children(&home.join("projects")) {
+        watch.step()?;
+        for entry in os::children(&project.path().join(TRANSCRIPTS)) {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let (id, path) = match name.strip_suffix(".jsonl") {
+                Some(id) => (id.to_owned(), entry.path()),
+                None => (name.clone(), entry.path().join(format!("{name}.jsonl"))),
+            };
+            let is_superseded = path == entry.path() && path.with_extension("").join(&name).exists();
+            found.push(Found { id, path, is_superseded });
+        }
+    }
+    Ok(found)
+}
+
+/// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.
+fn is_filed_under(session: &Path, cwd: &Path) -> bool {
+    let words = |path: &Path| {
+        let text = path.to_string_lossy().to_lowercase();
+        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    };
+    let project = session.ancestors().find(|folder| folder.ends_with(TRANSCRIPTS)).and_then(Path::parent);
+    project.and_then(Path::file_name).is_some_and(|slug| words(Path::new(slug)) == words(cwd))
+}

@@ -1,0 +1,171 @@
+//! The pieces that every reader reduces its records to.
+
+use super::Options;
+use crate::image::{Format, Payload};
+use crate::jsonl::{self, Kind, Parser, Value};
+
+const IMAGE_PLACEHOLDER: &str = "[image omitted on import]";
+
+/// Hosts serialise arguments recursively, and would overflow their stack on much more than this.
+const DEEPEST_ARGUMENTS: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    Text(String),
+    Thinking(String),
+    Image {
+        media_type: &'static str,
+        data: String,
+    },
+    /// `args` is the JSON of an object.
+    Call {
+        id: String,
+        name: String,
+        args: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Human,
+    /// Injected by the agent's harness, and needed to follow the conversation.
+    Automation,
+    Summary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Image,
+    Document,
+    Unmapped,
+    EmptyMessage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Item {
+    User(Origin, Vec<Part>),
+    Assistant(Part),
+    /// `continues`: a further output of a call that may have one already.
+    Result {
+        call_id: String,
+        parts: Vec<Part>,
+        is_error: bool,
+        continues: bool,
+    },
+    /// An item too, so that it is not counted when its turn is rolled back.
+    Lost(Loss),
+}
+
+impl Item {
+    pub fn call(id: Value, name: String, args: Value) -> Self {
+        Self::Assistant(Part::Call { id: id.text().unwrap_or_default(), name, args: arguments(args) })
+    }
+
+    /// A call that has no result to pair it with is told instead.
+    pub fn told_call(name: &str, input: Value) -> Self {
+        let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
+        let input = input.text().unwrap_or_else(|| input.to_json());
+        Self::Assistant(Part::Text(format!("[tool call: {name}] {input}").trim_end().to_owned()))
+    }
+}
+
+fn arguments(args: Value) -> String {
+    let as_object = |value: Value| {
+        (value.kind() == Kind::Object && !value.is_deeper_than(DEEPEST_ARGUMENTS)).then(|| value.to_json())
+    };
+    let raw = |text: &str| format!(r#"{{"raw":{}}}"#, jsonl::quote(text));
+    match args.text() {
+        Some(text) => Parser::default().parse(text.as_bytes()).and_then(as_object).unwrap_or_else(|| raw(&text)),
+        None if args.kind() == Kind::Object => as_object(args).unwrap_or_else(|| raw(&args.to_json())),
+        None => "{}".to_owned(),
+    }
+}
+
+/// Adds a block to a prompt or a result: text is trimmed, and joined to the text before it by a blank line.
+pub fn push_part(parts: &mut Vec<Part>, part: Part) {
+    match (parts.last_mut(), part) {
+        (_, Part::Text(text)) if jsonl::is_blank(&text) => {}
+        (Some(Part::Text(before)), Part::Text(text)) => {
+            before.truncate(before.trim_end().len());
+            before.push_str(if before.is_empty() { "" } else { "\n\n" });
+            before.push_str(jsonl::trim(&text));
+        }
+        (_, Part::Text(text)) if jsonl::trim(&text).len() < text.len() => {
+            parts.push(Part::Text(jsonl::trim(&text).to_owned()))
+        }
+        (_, part) => parts.push(part),
+    }
+}
+
+/// The items of one record.
+pub struct Items<'a> {
+    pub all: Vec<Item>,
+    options: &'a Options,
+    /// The record holds harness context, so it is not empty even if nothing of it is carried.
+    pub has_context: bool,
+}
+
+impl<'a> Items<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { all: Vec::new(), options, has_context: false }
+    }
+
+    pub fn push(&mut self, item: Item) {
+        self.all.push(item);
+    }
+
+    pub fn lose(&mut self, loss: Loss) {
+        self.push(Item::Lost(loss));
+    }
+
+    /// Blocks of one origin make one message.
+    pub fn user(&mut self, origin: Origin, part: Part) {
+        match self.all.iter_mut().rfind(|item| !matches!(item, Item::Lost(_))) {
+            Some(Item::User(open, parts)) if *open == origin => push_part(parts, part),
+            _ => {
+                let mut parts = Vec::new();
+                push_part(&mut parts, part);
+                self.all.extend((!parts.is_empty()).then_some(Item::User(origin, parts)));
+            }
+        }
+    }
+
+    pub fn assistant(&mut self, part: Part) {
+        if !matches!(&part, Part::Text(text) | Part::Thinking(text) if jsonl::is_blank(text)) {
+            self.push(Item::Assistant(part));
+        }
+    }
+
+    /// The picture, if pictures are kept and a provider would take this one; otherwise a placeholder, and a loss.
+    pub fn image(&mut self, data: Value) -> Part {
+        let keep = |text: std::borrow::Cow<[u8]>| {
+            let payload = Payload::unwrapped(&text);
+            let media_type = Format::sniff(&payload)?.media_type();
+            let data =
+                if payload.is_exactly(&text) { String::from_utf8(text.to_vec()).ok()? } else { payload.to_text() };
+            Some(Part::Image { media_type, data })
+        };
+        self.options.keep_images.then(|| keep(data.bytes()?)).flatten().unwrap_or_else(|| {
+            self.lose(Loss::Image);
+            Part::Text(IMAGE_PLACEHOLDER.to_owned())
+        })
+    }
+
+    /// The items of a record that is a message, which is counted if it came to nothing.
+    pub fn finish_message(mut self) -> Vec<Item> {
+        if self.all.is_empty() && !self.has_context {
+            self.lose(Loss::EmptyMessage);
+        }
+        self.all
+    }
+}
+
+/// What a person typed in these items, without the placeholders of pictures.
+pub fn typed_text(items: &[Item]) -> Option<String> {
+    let parts =
+        items.iter().filter_map(|item| if let Item::User(Origin::Human, parts) = item { Some(parts) } else { None });
+    let texts = parts.flatten().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
+    let pieces =
+        texts.flat_map(|text| text.split(IMAGE_PLACEHOLDER)).map(jsonl::trim).filter(|piece| !piece.is_empty());
+    Some(pieces.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,32 @@
+//! The XML-like tags that harnesses wrap around what they add to a prompt. Nothing inside them is escaped.
+
+/// An element that a text starts with.
+pub struct Element<'a> {
+    pub name: &'a str,
+    pub inner: &'a str,
+    pub rest: &'a str,
+}
+
+fn opening(text: &str) -> Option<(&str, &str)> {
+    let tag = text.trim_start().strip_prefix('<')?;
+    let (name, after) = tag.split_at(tag.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')?);
+    (!name.is_empty() && after.starts_with(['>', ' '])).then_some((name, after.split_once('>')?.1))
+}
+
+/// The element that `text` starts with, up to the first closing tag.
+pub fn leading(text: &str) -> Option<Element<'_>> {
+    let (name, body) = opening(text)?;
+    let (inner, rest) = body.split_once(&format!("</{name}>"))?;
+    Some(Element { name, inner, rest })
+}
+
+/// The name of the element that is all of `text`. A prompt that merely starts with such a tag is not one.
+pub fn whole(text: &str) -> Option<&str> {
+    let (name, body) = opening(text)?;
+    body.trim_end().strip_suffix('>')?.strip_suffix(name)?.ends_with("</").then_some(name)
+}
+
+/// The contents of the first `name` element anywhere in `text`.
+pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    Some(text.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0.trim())
+}

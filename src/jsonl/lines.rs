@@ -1,0 +1,131 @@
+//! Splits a stream into lines inside one reused buffer.
+
+use std::io::Read;
+
+use crate::error::{Error, Result};
+
+pub const MAX_LINE: usize = 256 << 20;
+
+/// Each read stays in the processor's cache while it is searched.
+const LARGEST_READ: usize = 256 << 10;
+/// Reads start small and double, so that a caller that wants the first lines reads little more.
+const FIRST_READ: usize = 8 << 10;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    /// Without the newline, and without the byte-order mark that may open a line of a concatenated file too.
+    pub bytes: &'a [u8],
+    /// Where `bytes` starts in the stream.
+    pub offset: u64,
+    /// Counted from 1, from where the reader started.
+    pub number: u32,
+    pub has_newline: bool,
+}
+
+pub struct Lines<R> {
+    reader: R,
+    /// `buffer[start..end]` has been read and not yet returned. It grows only when one line fills it.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// Where `buffer[start]` lies in the stream.
+    offset: u64,
+    count: u32,
+    read_size: usize,
+    max_line: usize,
+}
+
+impl<R: Read> Lines<R> {
+    /// `reader` starts at `offset` of the stream, at the start of a line.
+    pub fn new(reader: R, offset: u64) -> Self {
+        Self {
+            reader,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset,
+            count: 0,
+            read_size: FIRST_READ,
+            max_line: MAX_LINE,
+        }
+    }
+
+    /// How many lines have been returned.
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub fn next_line(&mut self) -> Result<Option<Line<'_>>> {
+        let mut searched = 0;
+        let (length, has_newline) = loop {
+            let newline = memchr::memchr(b'\n', &self.buffer[self.start + searched..self.end]);
+            searched = newline.map_or(self.end - self.start, |index| searched + index);
+            if searched > self.max_line {
+                return Err(Error::LineTooLong { offset: self.offset });
+            }
+            if newline.is_some() || self.fill()? == 0 {
+                break (searched, newline.is_some());
+            }
+        };
+        if length == 0 && !has_newline {
+            return Ok(None);
+        }
+        let whole = &self.buffer[self.start..][..length];
+        let bytes = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole);
+        let offset = self.offset + (length - bytes.len()) as u64;
+        let taken = length + usize::from(has_newline);
+        self.start += taken;
+        self.offset += taken as u64;
+        self.count = self.count.saturating_add(1);
+        Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
+    }
+
+    fn fill(&mut self) -> Result<usize> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            self.end -= std::mem::take(&mut self.start);
+        }
+        let room = self.end..self.end + self.read_size;
+        if self.buffer.len() < room.end {
+            self.buffer.resize(room.end, 0);
+        }
+        let read = self.reader.read(&mut self.buffer[room])?;
+        self.end += read;
+        if read == self.read_size {
+            self.read_size = LARGEST_READ.min(read * 2);
+        }
+        Ok(read)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_all(text: &str, read_size: usize, max_line: usize) -> Result<Vec<(String, u64, bool)>> {
+        let mut lines = Lines { read_size, max_line, ..Lines::new(text.as_bytes(), 0) };
+        let mut all = Vec::new();
+        while let Some(line) = lines.next_line()? {
+            all.push((String::from_utf8_lossy(line.bytes).into_owned(), line.offset, line.has_newline));
+        }
+        Ok(all)
+    }
+
+    #[test]
+    fn gives_the_same_lines_through_any_buffer() {
+        let expected = [("a\r", 3, true), ("", 6, true), ("long line", 7, true), ("end", 17, false)];
+        for read_size in 1..24 {
+            let lines = read_all("\u{feff}a\r\n\nlong line\nend", read_size, 9).unwrap();
+            assert_eq!(lines, expected.map(|(text, offset, newline)| (text.to_owned(), offset, newline)));
+        }
+    }
+
+    #[test]
+    fn refuses_a_line_past_the_limit() {
+        for text in ["ok\n12345\n", "ok\n12345"] {
+            assert!(matches!(read_all(text, 2, 4), Err(Error::LineTooLong { offset: 3 })));
+        }
+    }
+}

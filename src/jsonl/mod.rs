@@ -1,0 +1,30 @@
+//! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges on disk.
+
+mod lines;
+mod lock;
+mod parse;
+mod rewrite;
+mod salvage;
+mod scan;
+mod source;
+mod splice;
+mod string;
+mod value;
+
+pub use lines::{Line, Lines, MAX_LINE};
+pub use lock::Lock;
+pub use parse::Parser;
+pub use rewrite::{Fingerprint, Original, Rewrite};
+pub use salvage::{Fault, Salvage, salvage};
+pub use scan::scan;
+pub use source::Source;
+pub use splice::{Splice, Splices};
+pub use string::{is_blank, quote, trim};
+pub use value::{Kind, Value};
+
+/// A byte range within one line.
+pub type Span = std::ops::Range<u32>;
+
+pub fn slice<'a>(bytes: &'a [u8], span: &Span) -> &'a [u8] {
+    &bytes[span.start as usize..span.end as usize]
+}

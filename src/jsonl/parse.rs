@@ -1,0 +1,126 @@
+//! Validates JSON as `JSON.parse` does and indexes it in one pass, without recursion and without decoding anything.
+
+use super::string;
+use super::value::{Token, Value};
+
+const NO_PARENT: u32 = u32::MAX;
+
+/// Holds the index of the last document, and reuses its memory for the next.
+#[derive(Default)]
+pub struct Parser {
+    tokens: Vec<Token>,
+}
+
+impl Parser {
+    /// The value that `json` consists of, apart from whitespace.
+    pub fn parse<'a>(&'a mut self, json: &'a [u8]) -> Option<Value<'a>> {
+        self.parse_start(json).filter(|value| skip_space(json, value.span().end as usize) == json.len())
+    }
+
+    /// The value that `json` starts with.
+    pub fn parse_start<'a>(&'a mut self, json: &'a [u8]) -> Option<Value<'a>> {
+        self.tokens.clear();
+        u32::try_from(json.len()).ok()?;
+        self.index(json)?;
+        Some(Value::new(json, &self.tokens))
+    }
+
+    fn index(&mut self, json: &[u8]) -> Option<()> {
+        // The innermost open container. While one is open, its `size` holds the index of the one around it.
+        let mut open = NO_PARENT;
+        let mut in_object = false;
+        let mut at = 0;
+        loop {
+            let mut first = peek(json, &mut at)?;
+            if in_object {
+                (first == b'"').then_some(())?;
+                at = self.push_string(json, at)?;
+                (peek(json, &mut at)? == b':').then_some(())?;
+                at += 1;
+                first = peek(json, &mut at)?;
+            }
+            match first {
+                b'"' => at = self.push_string(json, at)?,
+                b'{' | b'[' => {
+                    self.tokens.push(Token { start: at as u32, end: 0, size: open, flags: 0 });
+                    (open, in_object) = (self.tokens.len() as u32 - 1, first == b'{');
+                    at += 1;
+                    if !matches!(peek(json, &mut at)?, b'}' | b']') {
+                        continue;
+                    }
+                }
+                _ => at = self.push_leaf(at, at + scalar_length(&json[at..])?, 0),
+            }
+            // A value has ended: close containers until one of them goes on.
+            loop {
+                if open == NO_PARENT {
+                    return Some(());
+                }
+                let next = peek(json, &mut at)?;
+                at += 1;
+                if next == b',' {
+                    break;
+                }
+                (next == if in_object { b'}' } else { b']' }).then_some(())?;
+                let size = self.tokens.len() as u32 - open;
+                let closed = &mut self.tokens[open as usize];
+                closed.end = at as u32;
+                open = std::mem::replace(&mut closed.size, size);
+                in_object = self.tokens.get(open as usize).is_some_and(|outer| json[outer.start as usize] == b'{');
+            }
+        }
+    }
+
+    #[inline]
+    fn push_string(&mut self, json: &[u8], quote: usize) -> Option<usize> {
+        let (end, flags) = string::skip(json, quote + 1)?;
+        Some(self.push_leaf(quote, end, flags))
+    }
+
+    #[inline]
+    fn push_leaf(&mut self, start: usize, end: usize, flags: u8) -> usize {
+        self.tokens.push(Token { start: start as u32, end: end as u32, size: 1, flags });
+        end
+    }
+}
+
+/// Moves `at` past whitespace and returns the byte there.
+#[inline]
+fn peek(json: &[u8], at: &mut usize) -> Option<u8> {
+    let byte = *json.get(*at)?;
+    if byte > b' ' {
+        return Some(byte);
+    }
+    *at = skip_space(json, *at);
+    json.get(*at).copied()
+}
+
+pub fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+}
+
+fn skip_space(json: &[u8], at: usize) -> usize {
+    at + json[at..].iter().take_while(|&&byte| is_space(byte)).count()
+}
+
+/// The length of the number or literal that `json` starts with.
+fn scalar_length(json: &[u8]) -> Option<usize> {
+    match json {
+        [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => return Some(4),
+        [b'f', b'a', b'l', b's', b'e', ..] => return Some(5),
+        _ => {}
+    }
+    let past_digits = |from: usize| {
+        let count = json[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then_some(from + count)
+    };
+    let mut at = usize::from(json.first() == Some(&b'-'));
+    at = if json.get(at) == Some(&b'0') { at + 1 } else { past_digits(at)? };
+    if json.get(at) == Some(&b'.') {
+        at = past_digits(at + 1)?;
+    }
+    if matches!(json.get(at), Some(b'e' | b'E')) {
+        at = past_digits(at + 1 + usize::from(matches!(json.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(at)
+}

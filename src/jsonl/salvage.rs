@@ -1,0 +1,110 @@
+//! Finds the intact records in a line that is not one JSON object: what a crash leaves behind.
+
+use super::parse::is_space;
+use super::{Kind, Parser, Span, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Part of the line is no record, and cannot be read.
+    Torn,
+    /// Whole records with no newline between them.
+    Joined,
+    /// Zeros where a file system had not yet written the data.
+    Nul,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Salvage {
+    pub records: Vec<Span>,
+    pub fault: Fault,
+}
+
+/// Returns nothing for a blank line.
+pub fn salvage(parser: &mut Parser, line: &[u8]) -> Option<Salvage> {
+    let mut records = Vec::new();
+    let mut is_torn = false;
+    let mut start = 0;
+    for run in line.split(|&byte| byte == 0) {
+        if !run.is_empty() {
+            is_torn |= !salvage_run(parser, &line[..start + run.len()], start, &mut records);
+        }
+        start += run.len() + 1;
+    }
+    let fault = match (is_torn, line.contains(&0)) {
+        (true, _) => Fault::Torn,
+        (false, true) => Fault::Nul,
+        (false, false) if records.is_empty() => return None,
+        (false, false) => Fault::Joined,
+    };
+    Some(Salvage { records, fault })
+}
+
+/// Takes records off both ends of `line[start..]`. Returns whether they were all of it.
+fn salvage_run(parser: &mut Parser, line: &[u8], mut start: usize, records: &mut Vec<Span>) -> bool {
+    while let Some(record) = parser.parse_start(&line[start..]).filter(|&value| is_record(value)) {
+        let span = record.span();
+        records.push(start as u32 + span.start..start as u32 + span.end);
+        start += span.end as usize;
+    }
+    let from_the_front = records.len();
+    let mut rest = &line[start..];
+    while let Some(span) = last_object(rest).filter(|span| parser.parse(&rest[span.clone()]).is_some_and(is_record)) {
+        records.push((start + span.start) as u32..(start + span.end) as u32);
+        rest = &rest[..span.start];
+    }
+    records[from_the_front..].reverse();
+    rest.iter().all(|&byte| is_space(byte))
+}
+
+/// Tells a whole record from an object nested in a torn one, by members that only records have.
+fn is_record(value: Value) -> bool {
+    let [parent, session, payload, role, message] =
+        value.pick(["parentUuid", "sessionId", "payload", "role", "message"]);
+    let is_typed = value.get("type").kind() == Kind::String;
+    (is_typed && (parent.is_present() || session.is_present() || payload.is_present()))
+        || (role.is_present() && message.is_present())
+}
+
+/// Matches braces backwards, which stays linear however the torn text before the object looks.
+fn last_object(text: &[u8]) -> Option<std::ops::Range<usize>> {
+    let last = text.iter().rposition(|&byte| !is_space(byte)).filter(|&last| text[last] == b'}')?;
+    let (mut depth, mut in_string) = (0u32, false);
+    for at in (0..=last).rev() {
+        match text[at] {
+            b'"' => in_string ^= text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0,
+            b'}' if !in_string => depth += 1,
+            b'{' if !in_string && depth == 1 => return Some(at..last + 1),
+            b'{' if !in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RECORD: &str = r#"{"parentUuid":null,"type":"user","text":"a \" } { \\"}"#;
+
+    fn found(line: &str) -> Option<(usize, Fault)> {
+        let Salvage { records, fault } = salvage(&mut Parser::default(), line.as_bytes())?;
+        assert!(records.iter().all(|span| crate::jsonl::slice(line.as_bytes(), span) == RECORD.as_bytes()));
+        Some((records.len(), fault))
+    }
+
+    #[test]
+    fn finds_the_record_after_a_tear_at_any_byte() {
+        for cut in 1..RECORD.len() {
+            assert_eq!(found(&format!("{}{RECORD}\r", &RECORD[..cut])), Some((1, Fault::Torn)), "cut at {cut}");
+        }
+    }
+
+    #[test]
+    fn tells_the_faults_apart() {
+        assert_eq!(found(" \r"), None);
+        assert_eq!(found(&format!("{RECORD} {RECORD}")), Some((2, Fault::Joined)));
+        assert_eq!(found(&format!("\0\0{RECORD}\0")), Some((1, Fault::Nul)));
+        assert_eq!(found(r#"{"parentUuid":null,"content":[{"type":"text"}"#), Some((0, Fault::Torn)));
+    }
+}

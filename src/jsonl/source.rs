@@ -1,0 +1,106 @@
+//! The bytes of a transcript, in a file or in memory, readable from several threads at once.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use super::Lines;
+use crate::error::{Error, Result};
+use crate::os;
+use crate::watch::Watch;
+
+#[derive(Clone, Copy)]
+enum Store<'a> {
+    File(&'a File),
+    Memory(&'a [u8]),
+}
+
+/// Every read counts as progress, and fails once the call has been given up.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    store: Store<'a>,
+    /// What lies past this was appended later, and is not ours to read.
+    pub len: u64,
+    pub watch: &'a Watch,
+}
+
+impl<'a> Source<'a> {
+    pub fn file(file: &'a File, len: u64, watch: &'a Watch) -> Self {
+        Self { store: Store::File(file), len, watch }
+    }
+
+    pub fn memory(bytes: &'a [u8], watch: &'a Watch) -> Self {
+        Self { store: Store::Memory(bytes), len: bytes.len() as u64, watch }
+    }
+
+    pub fn prefix(self, len: u64) -> Self {
+        Self { len, ..self }
+    }
+
+    pub fn reader(self, range: Range<u64>) -> impl Read + use<'a> {
+        Reader { source: self, range }
+    }
+
+    pub fn lines(self, range: Range<u64>) -> Lines<impl Read + use<'a>> {
+        Lines::new(self.reader(range.clone()), range.start)
+    }
+
+    pub fn read(self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes, range)?;
+        Ok(bytes)
+    }
+
+    pub fn append_to(self, bytes: &mut Vec<u8>, range: Range<u64>) -> Result<()> {
+        let start = bytes.len();
+        bytes.resize(start + (range.end - range.start) as usize, 0);
+        Ok(self.reader(range).read_exact(&mut bytes[start..])?)
+    }
+
+    /// Hands `range` to `take` in pieces, so that its size does not matter.
+    pub fn stream(self, range: Range<u64>, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut buffer = vec![0; (range.end - range.start).min(256 << 10) as usize];
+        let mut reader = self.reader(range);
+        loop {
+            match reader.read(&mut buffer)? {
+                0 => return Ok(()),
+                read => take(&buffer[..read])?,
+            }
+        }
+    }
+
+    /// Whether it starts with UTF-16's byte-order mark, which explains why none of its lines can be read.
+    pub fn is_utf16(self) -> Result<bool> {
+        Ok(matches!(*self.read(0..self.len.min(2))?, [0xff, 0xfe] | [0xfe, 0xff]))
+    }
+
+    /// Whether a line starts at `offset`.
+    pub fn is_line_start(self, offset: u64) -> Result<bool> {
+        Ok(offset == 0 || (offset <= self.len && self.read(offset - 1..offset)? == b"\n"))
+    }
+}
+
+struct Reader<'a> {
+    source: Source<'a>,
+    range: Range<u64>,
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let buffer = &mut buffer[..wanted];
+        let read = match self.source.store {
+            Store::File(file) => os::read_at(file, buffer, self.range.start)?,
+            Store::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
+        };
+        self.source.watch.step().map_err(io::Error::other)?;
+        if read == 0 {
+            return Err(io::Error::other(Error::FileChanged));
+        }
+        self.range.start += read as u64;
+        Ok(read)
+    }
+}

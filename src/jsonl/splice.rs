@@ -1,0 +1,117 @@
+//! Edits to JSON as replacements of byte ranges, so that every other byte stays as it is.
+
+use super::{Span, Value, string};
+
+#[derive(Debug)]
+pub struct Splice {
+    pub span: Span,
+    pub with: String,
+}
+
+/// Edits to one document.
+#[derive(Default)]
+pub struct Splices(Vec<Splice>);
+
+impl Splices {
+    pub fn replace(&mut self, span: Span, with: impl Into<String>) {
+        self.0.push(Splice { span, with: with.into() });
+    }
+
+    pub fn insert(&mut self, at: u32, text: impl Into<String>) {
+        self.replace(at..at, text);
+    }
+
+    /// Sets a member of `object` to `json`, adding it if need be.
+    pub fn set(&mut self, object: Value, key: &str, json: &str) {
+        let value = object.get(key);
+        if value.is_present() {
+            self.replace(value.span(), json);
+        } else {
+            let comma = if object.members().next().is_some() { "," } else { "" };
+            self.insert(object.span().start + 1, format!("{}:{json}{comma}", string::quote(key)));
+        }
+    }
+
+    pub fn remove_members(&mut self, object: Value, keys: &[&str]) {
+        let is_doomed = |key: Value| keys.iter().any(|doomed| key.is(doomed));
+        self.remove(object.members().map(|(key, value)| (key.span().start..value.span().end, is_doomed(key))));
+    }
+
+    pub fn remove_items(&mut self, array: Value, is_doomed: impl Fn(Value) -> bool) {
+        self.remove(array.items().map(|item| (item.span(), is_doomed(item))));
+    }
+
+    /// Removes each run of doomed elements with the comma after it, or, at the end, the comma before it.
+    fn remove(&mut self, elements: impl Iterator<Item = (Span, bool)>) {
+        let mut run: Option<Span> = None;
+        let mut kept_end = None;
+        for (span, is_doomed) in elements {
+            if is_doomed {
+                run = Some(run.map_or(span.start, |run| run.start)..span.end);
+                continue;
+            }
+            if let Some(run) = run.take() {
+                self.replace(run.start..span.start, "");
+            }
+            kept_end = Some(span.end);
+        }
+        if let Some(run) = run {
+            self.replace(kept_end.unwrap_or(run.start)..run.end, "");
+        }
+    }
+
+    pub fn replace_lone_surrogates(&mut self, value: Value) {
+        let start = value.span().start;
+        for escape in string::lone_surrogates(value.raw()) {
+            self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
+        }
+    }
+
+    /// The edits in order, without those that lie inside a range that another replaces.
+    pub fn finish(mut self) -> Vec<Splice> {
+        self.0.sort_by_key(|Splice { span, .. }| (span.start, !span.is_empty(), std::cmp::Reverse(span.end)));
+        let mut reached = 0;
+        self.0.retain(|Splice { span, .. }| {
+            let is_outside = span.start >= reached;
+            reached = reached.max(span.end);
+            is_outside
+        });
+        self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::jsonl::Parser;
+
+    fn edited(json: &str, edit: impl Fn(&mut Splices, Value)) -> String {
+        let mut splices = Splices::default();
+        edit(&mut splices, Parser::default().parse(json.as_bytes()).unwrap());
+        let mut result = json.to_owned();
+        for Splice { span, with } in splices.finish().iter().rev() {
+            result.replace_range(span.start as usize..span.end as usize, with);
+        }
+        result
+    }
+
+    #[test]
+    fn removes_any_subset_of_an_array() {
+        for doomed in 0..16u32 {
+            let is_doomed = |item: Value| doomed >> item.number::<u32>().unwrap() & 1 == 1;
+            let json = edited("[ 0, 1 ,2,3 ]", |splices, array| splices.remove_items(array, is_doomed));
+            let kept: Vec<u32> = (0..4).filter(|item| doomed >> item & 1 == 0).collect();
+            assert_eq!(serde_json::from_str::<Vec<u32>>(&json).unwrap(), kept);
+        }
+    }
+
+    #[test]
+    fn an_outer_edit_supersedes_those_inside_it() {
+        let json = edited(r#"{"a":"\ud83d","b":"\\ud83d \udc00","a":1}"#, |splices, object| {
+            splices.replace_lone_surrogates(object);
+            splices.remove_members(object, &["a"]);
+            splices.set(object, "c", "2");
+        });
+        assert_eq!(json, r#"{"c":2,"b":"\\ud83d \ufffd"}"#);
+    }
+}

@@ -1,0 +1,182 @@
+//! A JSON value as a range of its line. Lookups never fail: what is not there is a value of `Kind::Missing`.
+
+use std::borrow::Cow;
+
+use super::{Span, slice, string};
+
+#[derive(Clone, Copy)]
+pub struct Token {
+    pub start: u32,
+    pub end: u32,
+    /// The number of tokens in this value, itself included. An object's keys are tokens too.
+    pub size: u32,
+    /// A string's `ESCAPED` and `LONE_SURROGATE`.
+    pub flags: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Missing,
+    Null,
+    Boolean,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Value<'a> {
+    /// The whole document, which spans are relative to.
+    json: &'a [u8],
+    /// This value's token, then those of its descendants in document order. Empty when it is missing.
+    tokens: &'a [Token],
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn new(json: &'a [u8], tokens: &'a [Token]) -> Self {
+        Self { json, tokens }
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        match self.tokens.first().map(|token| self.json[token.start as usize]) {
+            None => Kind::Missing,
+            Some(b'"') => Kind::String,
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'n') => Kind::Null,
+            Some(b't' | b'f') => Kind::Boolean,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    pub fn is_present(self) -> bool {
+        !self.tokens.is_empty()
+    }
+
+    pub fn is_nullish(self) -> bool {
+        matches!(self.kind(), Kind::Missing | Kind::Null)
+    }
+
+    /// JavaScript's `??`.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_nullish() { other } else { self }
+    }
+
+    #[inline]
+    pub fn span(self) -> Span {
+        self.tokens.first().map_or(0..0, |token| token.start..token.end)
+    }
+
+    #[inline]
+    pub fn raw(self) -> &'a [u8] {
+        slice(self.json, &self.span())
+    }
+
+    #[inline]
+    fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
+        let mut rest = if self.kind() == kind { &self.tokens[1..] } else { &[] };
+        std::iter::from_fn(move || {
+            let (tokens, after) = rest.split_at(rest.first()?.size as usize);
+            rest = after;
+            Some(Self { json: self.json, tokens })
+        })
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.children(Kind::Array)
+    }
+
+    /// An object's keys and values.
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    /// Several members in one pass. Of a repeated key the last counts, as in JavaScript.
+    #[inline]
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
+        let mut values = [Self::default(); N];
+        for (key, value) in self.members() {
+            let key = key.bytes().unwrap_or_default();
+            if let Some(index) = keys.iter().position(|wanted| wanted.as_bytes() == &*key) {
+                values[index] = value;
+            }
+        }
+        values
+    }
+
+    #[inline]
+    pub fn get(self, key: &str) -> Self {
+        self.pick([key])[0]
+    }
+
+    /// The first of the members `keys` that is neither missing nor null.
+    pub fn first_of<const N: usize>(self, keys: [&str; N]) -> Self {
+        self.pick(keys).into_iter().fold(Self::default(), Self::or)
+    }
+
+    /// The value within this one that starts at `offset`.
+    pub fn at(self, offset: u32) -> Self {
+        let found = self.tokens.binary_search_by_key(&offset, |token| token.start);
+        let tokens = found.map_or(&[][..], |index| &self.tokens[index..][..self.tokens[index].size as usize]);
+        Self { json: self.json, tokens }
+    }
+
+    /// A string's contents, borrowed unless they hold escapes. They may not be UTF-8.
+    #[inline]
+    pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
+        let [b'"', contents @ .., _] = self.raw() else { return None };
+        Some(if self.tokens[0].flags == 0 { Cow::Borrowed(contents) } else { Cow::Owned(string::unescape(contents)) })
+    }
+
+    /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.
+    pub fn text(self) -> Option<String> {
+        let decoded = String::from_utf8(self.bytes()?.into_owned());
+        Some(decoded.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    }
+
+    /// A string's contents, unless they are empty.
+    pub fn filled_text(self) -> Option<String> {
+        self.text().filter(|text| !text.is_empty())
+    }
+
+    pub fn is(self, text: &str) -> bool {
+        self.bytes().is_some_and(|bytes| *bytes == *text.as_bytes())
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == b"true"
+    }
+
+    pub fn number<N: std::str::FromStr>(self) -> Option<N> {
+        str::from_utf8(self.raw()).ok()?.parse().ok()
+    }
+
+    pub fn has_lone_surrogate(self) -> bool {
+        self.tokens.iter().any(|token| token.flags & string::LONE_SURROGATE != 0)
+    }
+
+    /// Whether containers are nested more than `limit` deep.
+    pub fn is_deeper_than(self, limit: usize) -> bool {
+        let mut open_ends = Vec::new();
+        self.tokens.len() > limit
+            && self.tokens.iter().any(|token| {
+                while open_ends.pop_if(|end| *end <= token.start).is_some() {}
+                open_ends.push(token.end);
+                open_ends.len() > limit
+            })
+    }
+
+    /// The value's JSON, with U+FFFD for lone surrogates and invalid UTF-8, and on one line.
+    pub fn to_json(self) -> String {
+        let mut json = self.raw().to_vec();
+        if self.has_lone_surrogate() {
+            string::lone_surrogates(self.raw()).for_each(|escape| json[escape].copy_from_slice(br"\ufffd"));
+        }
+        json.retain(|&byte| byte != b'\n' && byte != b'\r');
+        String::from_utf8_lossy(&json).into_owned()
+    }
+}

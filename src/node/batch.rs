@@ -1,0 +1,123 @@
+//! Packs imported messages so that JavaScript can take them over in short steps. js/import/batch.ts unpacks them.
+//!
+//! Parsing text out of JSON would copy every character again, on the main thread. So the JSON holds only the
+//! messages' shape, with a number for each text: the next `n` characters of `ascii`, or the next `-n` of `wide`.
+//! Slicing those two strings copies nothing.
+
+use std::fmt::Write;
+
+use crate::import::{Message, Origin, Part, ToolResult};
+use crate::jsonl::quote;
+use crate::parallel::Crew;
+
+/// A batch is closed at this size, which takes the main thread a millisecond or two.
+const BATCH_BYTES: usize = 2 << 20;
+/// The JSON costs JavaScript about this much more, byte for byte, than the text.
+const JSON_WEIGHT: usize = 8;
+const MESSAGES_PER_THREAD: usize = 1024;
+
+#[derive(Default)]
+pub struct Batch {
+    pub json: String,
+    pub ascii: Vec<u8>,
+    pub wide: Vec<u16>,
+}
+
+pub fn pack(messages: Vec<Message>) -> Vec<Batch> {
+    let crew = Crew::for_parts(messages.len() / MESSAGES_PER_THREAD);
+    crew.map_split(messages, pack_part).into_iter().flatten().collect()
+}
+
+/// Each message is freed as it is packed.
+fn pack_part(messages: Vec<Message>) -> Vec<Batch> {
+    let mut batches = Vec::new();
+    let mut messages = messages.into_iter().peekable();
+    while messages.peek().is_some() {
+        let mut batch = Batch::default();
+        let is_open =
+            |batch: &Batch| batch.json.len() * JSON_WEIGHT + batch.ascii.len() + batch.wide.len() * 2 < BATCH_BYTES;
+        while let Some(message) = messages.next_if(|_| is_open(&batch)) {
+            batch.json.push(if batch.json.is_empty() { '[' } else { ',' });
+            batch.message(&message);
+        }
+        batch.json.push(']');
+        batches.push(batch);
+    }
+    batches
+}
+
+impl Batch {
+    fn raw(&mut self, json: &str) -> &mut Self {
+        self.json.push_str(json);
+        self
+    }
+
+    fn text(&mut self, text: &str) -> &mut Self {
+        if text.is_ascii() {
+            self.ascii.extend_from_slice(text.as_bytes());
+            let _ = write!(self.json, "{}", text.len());
+        } else {
+            let start = self.wide.len();
+            self.wide.resize(start + text.len(), 0);
+            let units = encoding_rs::mem::convert_str_to_utf16(text, &mut self.wide[start..]);
+            self.wide.truncate(start + units);
+            let _ = write!(self.json, "-{units}");
+        }
+        self
+    }
+
+    fn list<T>(&mut self, items: &[T], write: fn(&mut Self, &T)) -> &mut Self {
+        self.raw("[");
+        for (index, item) in items.iter().enumerate() {
+            write(self.raw(if index == 0 { "" } else { "," }), item);
+        }
+        self.raw("]")
+    }
+
+    fn message(&mut self, message: &Message) {
+        match message {
+            Message::User(origin, parts) => self.raw(r#"{"role":"user","content":"#).content(parts).raw(match origin {
+                Origin::Human => r#","provenance":{"source":"human","kind":"prompt","visibility":"transcript"}"#,
+                Origin::Automation => r#","provenance":{"source":"runtime","kind":"automation","visibility":"hidden"}"#,
+                Origin::Summary => {
+                    r#","provenance":{"source":"runtime","kind":"compaction_summary","visibility":"summary"}"#
+                }
+            }),
+            Message::Assistant(parts) => self.raw(r#"{"role":"assistant","content":"#).list(parts, Self::part),
+            Message::Tool(results) => self.raw(r#"{"role":"tool","content":"#).list(results, Self::result),
+        }
+        .raw("}");
+    }
+
+    /// A string, unless it holds a picture.
+    fn content(&mut self, parts: &[Part]) -> &mut Self {
+        match parts {
+            [] => self.text(""),
+            [Part::Text(text)] => self.text(text),
+            _ => self.list(parts, Self::part),
+        }
+    }
+
+    fn result(&mut self, result: &ToolResult) {
+        self.raw(r#"{"type":"tool_result","toolCallId":"#).raw(&quote(&result.call_id)).raw(r#","content":"#);
+        self.content(&result.parts).raw(if result.is_error { r#","isError":true}"# } else { "}" });
+    }
+
+    fn part(&mut self, part: &Part) {
+        match part {
+            Part::Text(text) => self.raw(r#"{"type":"text","text":"#).text(text),
+            Part::Thinking(text) => self.raw(r#"{"type":"thinking","text":"#).text(text),
+            Part::Image { media_type, data } => {
+                self.raw(r#"{"type":"image","mediaType":"#).raw(&quote(media_type)).raw(r#","data":"#).text(data)
+            }
+            Part::Call { id, name, args } => self
+                .raw(r#"{"type":"tool_call","id":"#)
+                .raw(&quote(id))
+                .raw(r#","name":"#)
+                .raw(&quote(name))
+                .raw(r#","args":"#)
+                .raw(args),
+        }
+        .raw("}");
+    }
+}

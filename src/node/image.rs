@@ -1,0 +1,67 @@
+//! The image functions. They run on the request path, where bringing a payload across costs far more than the work,
+//! so they take a prefix, or leave the string in the JavaScript heap, and answer with numbers.
+
+use napi::{Env, JsString};
+use napi_derive::napi;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::image::{self, Format, Payload, Payloads, Size, Tier, Unsized};
+
+/// A side past this is no size. Both sides then pack into one double.
+const LONGEST_SIDE: u32 = 100_000;
+
+/// Base64 is ASCII, so Latin-1, which V8 copies as it is, loses nothing.
+fn with_bytes<T>(text: JsString, take: impl FnOnce(&[u8]) -> T) -> napi::Result<T> {
+    Ok(take(&text.into_latin1()?.as_slice()[..text.latin1_len()?]))
+}
+
+/// The format's place in `Format::ALL`, or -1.
+#[napi(catch_unwind)]
+pub fn sniff_format(prefix: JsString) -> napi::Result<i32> {
+    with_bytes(prefix, |text| Format::sniff(&Payload::lenient(text)).map_or(-1, |format| format as i32))
+}
+
+/// `width * 2^20 + height`; 0 where there is no size; -1 where the header goes on past `prefix`.
+#[napi(catch_unwind)]
+pub fn packed_size(prefix: JsString) -> napi::Result<f64> {
+    with_bytes(prefix, |text| match image::size(&Payload::lenient(text)) {
+        Ok(size) if size.longest_side() <= LONGEST_SIDE => {
+            f64::from(size.width) * f64::from(1 << 20) + f64::from(size.height)
+        }
+        Err(Unsized::CutShort) => -1.0,
+        _ => 0.0,
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn image_tokens(width: u32, height: u32, is_high_tier: bool) -> u32 {
+    image::tokens(Size { width, height }, if is_high_tier { Tier::HIGH } else { Tier::STANDARD })
+}
+
+/// For each payload, the index of its first copy.
+#[napi(catch_unwind)]
+pub fn first_copies(env: &Env, payloads: Vec<JsString>) -> napi::Result<Vec<u32>> {
+    let firsts = image::first_copies(&InHeap { env, payloads: &payloads }, payloads.len())?;
+    Ok(firsts.into_iter().map(|index| index as u32).collect())
+}
+
+struct InHeap<'a> {
+    env: &'a Env,
+    payloads: &'a [JsString<'a>],
+}
+
+impl Payloads for InHeap<'_> {
+    type Error = napi::Error;
+
+    fn length(&self, index: usize) -> napi::Result<usize> {
+        self.payloads[index].utf16_len()
+    }
+
+    fn digest(&self, index: usize) -> napi::Result<u64> {
+        with_bytes(self.payloads[index], xxh3_64)
+    }
+
+    fn are_equal(&self, first: usize, second: usize) -> napi::Result<bool> {
+        self.env.strict_equals(self.payloads[first], self.payloads[second])
+    }
+}

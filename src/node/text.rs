@@ -1,0 +1,25 @@
+//! Brings a JavaScript string across. V8 hands over UTF-16 far faster than it encodes UTF-8, so that is done here.
+
+#[derive(Default)]
+pub struct Text {
+    utf8: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl Text {
+    /// `slice` must not end between the halves of a pair. A lone surrogate becomes U+FFFD.
+    pub fn push(&mut self, slice: &[u16], total: usize) {
+        if self.utf8.is_empty() {
+            self.utf8.reserve(total + total / 16);
+        }
+        if self.scratch.len() < slice.len() * 3 {
+            self.scratch.resize(slice.len() * 3, 0);
+        }
+        let len = encoding_rs::mem::convert_utf16_to_utf8(slice, &mut self.scratch);
+        self.utf8.extend_from_slice(&self.scratch[..len]);
+    }
+
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(self).utf8
+    }
+}

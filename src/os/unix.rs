@@ -1,0 +1,124 @@
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use cap_std::fs::Dir;
+use rustix::fs::{RenameFlags, renameat_with};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+/// Opening does not wait for a pipe's writer.
+pub fn reading() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).custom_flags(libc::O_NONBLOCK);
+    options
+}
+
+/// What is created is the owner's alone, and a link in its place is refused.
+pub fn private() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options
+}
+
+pub fn create_private_dirs(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn create_private_dir_in(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    use cap_std::fs::DirBuilderExt;
+    parent.create_dir_with(name, cap_std::fs::DirBuilder::new().mode(0o700))
+}
+
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+pub fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
+    let own = to.metadata()?;
+    if (own.uid(), own.gid()) == (from.uid(), from.gid()) {
+        return Ok(());
+    }
+    fchown(to, Some(from.uid()), Some(from.gid()))
+}
+
+/// Gives what root creates on a user's behalf to that user. Anyone else's files are theirs already.
+pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))
+}
+
+/// Copies who may read, write and run a file, but not the set-id bits.
+pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
+    to.set_permissions(PermissionsExt::from_mode(from.mode() & 0o777))
+}
+
+pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to)
+}
+
+/// Renames within `folder`, and fails rather than replace anything.
+pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
+    match renameat_with(folder, from, folder, to, RenameFlags::NOREPLACE) {
+        // NFS has no exclusive rename, but its links are exclusive.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
+            folder.hard_link(from, folder, to)?;
+            folder.remove_file(from)
+        }
+        result => Ok(result?),
+    }
+}
+
+/// Asks the kernel to start writing `file` out, so that a later sync has less to wait for.
+pub fn start_writeback(file: &File) {
+    // Of dirty pages, this advice starts the write and drops none.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}
+
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Whether the process runs. `started` is its start time as Linux counts it, which tells a reused pid apart.
+pub fn is_running(pid: u32, started: Option<&str>) -> bool {
+    let Some(id) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return false };
+    if test_kill_process(id) == Err(Errno::SRCH) {
+        return false;
+    }
+    let Ok(stat) = std::fs::read_to_string(format!("/proc/{pid}/stat")) else { return true };
+    // proc_pid_stat(5): after the command's name come the state (field 3) and the start time (field 22).
+    let mut fields = stat.rsplit(')').next().unwrap_or_default().split_ascii_whitespace();
+    fields.next() != Some("Z") && started.is_none_or(|started| fields.nth(18) == Some(started))
+}
+
+/// Whether any process has `file`, which we opened read-only, open for writing. `None` if there is no telling.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "no crate wraps leases")]
+pub fn has_writers(file: &File) -> Option<bool> {
+    use std::os::fd::AsRawFd;
+    const F_SETSIG: libc::c_int = 10;
+
+    // SAFETY: the descriptor is open while `file` is borrowed, and each command takes an integer, not a pointer.
+    let control = |command, argument: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, argument) } == 0;
+    // Breaking a lease raises SIGIO, which would kill the host; SIGURG is ignored by default.
+    if !control(F_SETSIG, libc::SIGURG) {
+        return None;
+    }
+    if control(libc::F_SETLEASE, libc::F_RDLCK) {
+        control(libc::F_SETLEASE, libc::F_UNLCK);
+        return Some(false);
+    }
+    (io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock).then_some(true)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn has_writers(_file: &File) -> Option<bool> {
+    None
+}

@@ -1,0 +1,98 @@
+#![expect(clippy::unnecessary_wraps, reason = "the signatures are those of the Unix functions")]
+
+use std::ffi::OsStr;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::path::Path;
+use std::time::Duration;
+
+use cap_std::fs::Dir;
+use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, WAIT_TIMEOUT};
+use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
+use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
+
+/// Folders open too, so that they are refused by name rather than as "access denied".
+pub fn reading() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+    options
+}
+
+/// New files inherit their folder's access list, which under a user's profile is private.
+pub fn private() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).append(true);
+    options
+}
+
+pub fn create_private_dirs(path: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(path)
+}
+
+pub fn create_private_dir_in(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    parent.create_dir(name)
+}
+
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.seek_read(buffer, offset)
+}
+
+pub fn copy_owner(_from: &Metadata, _to: &File) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn hand_over(_owner: &Metadata, _path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn copy_access(_from: &Metadata, _to: &File) -> io::Result<()> {
+    Ok(())
+}
+
+fn is_code(error: &io::Error, code: u32) -> bool {
+    error.raw_os_error() == Some(code.cast_signed())
+}
+
+/// A client, an indexer or a virus scanner that has the target open blocks a rename, mostly for a moment.
+pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    let is_held = |error: &io::Error| is_code(error, ERROR_ACCESS_DENIED) || is_code(error, ERROR_SHARING_VIOLATION);
+    for attempt in 0..10 {
+        match std::fs::rename(from, to) {
+            Err(error) if is_held(&error) => std::thread::sleep(Duration::from_millis(2 << attempt)),
+            result => return result,
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::ResourceBusy, "it is read-only, or another program holds it open"))
+}
+
+/// Renames within `folder`, and fails rather than replace anything.
+pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
+    folder.hard_link(from, folder, to)?;
+    folder.remove_file(from)
+}
+
+pub fn start_writeback(_file: &File) {}
+
+/// NTFS journals a rename itself, and a folder cannot be flushed.
+pub fn sync_folder(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+#[expect(unsafe_code, reason = "the standard library cannot open another process")]
+pub fn is_running(pid: u32, _started: Option<&str>) -> bool {
+    // SAFETY: the call takes only integers.
+    let raw = unsafe { OpenProcess(PROCESS_SYNCHRONIZE, 0, pid) };
+    if raw.is_null() {
+        return is_code(&io::Error::last_os_error(), ERROR_ACCESS_DENIED);
+    }
+    // SAFETY: the handle is valid and nothing else owns it.
+    let process = unsafe { OwnedHandle::from_raw_handle(raw) };
+    // SAFETY: `process` keeps the handle open.
+    unsafe { WaitForSingleObject(process.as_raw_handle(), 0) == WAIT_TIMEOUT }
+}
+
+pub fn has_writers(_file: &File) -> Option<bool> {
+    None
+}

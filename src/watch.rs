@@ -1,0 +1,100 @@
+//! The link between a piece of blocking work and whoever waits for it: progress one way, giving up the other.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, PoisonError};
+
+use crate::error::{Error, Result};
+
+const RUNNING: u8 = 0;
+const GIVEN_UP: u8 = 1;
+const COMMITTED: u8 = 2;
+
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// Leaves `RUNNING` once, so giving up and committing exclude each other.
+    state: AtomicU8,
+    steps: AtomicU64,
+    /// How many threads are in work that has no I/O and so cannot hang.
+    computing: AtomicU32,
+    /// Temporary files, and the folders made for them. They are listed here so that the waiter can remove them when the work is stuck.
+    litter: Mutex<Vec<PathBuf>>,
+}
+
+/// The waiter's side.
+impl Watch {
+    /// Whether anything happened since `seen`, which is brought up to date.
+    pub fn has_progressed(&self, seen: &mut u64) -> bool {
+        let steps = self.steps.load(SeqCst);
+        std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
+    }
+
+    /// Returns false when it is too late: the work has begun to replace a file and must be waited for.
+    pub fn give_up(&self) -> bool {
+        self.state.compare_exchange(RUNNING, GIVEN_UP, SeqCst, SeqCst) != Err(COMMITTED)
+    }
+
+    pub fn remove_litter(&self) {
+        // The lock is held throughout, so the work cannot release its file to another repair in between.
+        for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir(&path));
+        }
+    }
+}
+
+/// The work's side.
+impl Watch {
+    /// Fails if the waiter has given up.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.state.load(SeqCst) == GIVEN_UP { Err(Error::Aborted) } else { Ok(()) }
+    }
+
+    pub(crate) fn step(&self) -> Result<()> {
+        self.steps.fetch_add(1, SeqCst);
+        self.check()
+    }
+
+    /// Runs `work` with the time-out suspended.
+    pub(crate) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.computing.fetch_add(1, SeqCst);
+        let result = work();
+        self.steps.fetch_add(1, SeqCst);
+        self.computing.fetch_sub(1, SeqCst);
+        result
+    }
+
+    /// Passes the point of no return, unless the waiter has given up.
+    pub(crate) fn commit(&self) -> Result<()> {
+        let _ = self.state.compare_exchange(RUNNING, COMMITTED, SeqCst, SeqCst);
+        self.check()
+    }
+
+    pub(crate) fn add_litter(&self, path: PathBuf) {
+        self.litter.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+    }
+
+    /// The temporary files have become the result.
+    pub(crate) fn keep_litter(&self) {
+        self.litter.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_was_given_up_cannot_commit() {
+        let watch = Watch::default();
+        assert!(watch.give_up());
+        assert!(matches!(watch.commit(), Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn work_that_has_committed_cannot_be_given_up() {
+        let watch = Watch::default();
+        watch.commit().unwrap();
+        assert!(!watch.give_up());
+        assert!(watch.step().is_ok());
+    }
+}
