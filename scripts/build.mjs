@@ -1,6 +1,6 @@
 // Builds the addon for this machine and compiles js/. It installs what it needs, so it works in a fresh clone.
 import { execFileSync, execSync } from "node:child_process";
-import { copyFileSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -42,6 +42,7 @@ try {
   copyFileSync(library, addon);
   rmSync(join(root, "dist"), { recursive: true, force: true });
   execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], options);
+  chmodSync(join(root, "dist/cli/main.js"), 0o755);
 } catch (error) {
   const isRustMissing = error instanceof Error && "code" in error && error.code === "ENOENT" && "spawnargs" in error;
   console.error(isRustMissing ? "Building threadmend needs Rust 1.94 or later: https://rustup.rs" : String(error));

@@ -1,5 +1,6 @@
 import type { Limits, RuleName } from "../../index.js";
 import * as check from "../arguments.js";
+import { Call } from "../call.js";
 
 const LIMITS = ["maxImageBase64", "maxImageSide", "maxSideOver20Images", "maxImages", "maxRequestBytes"] as const;
 
@@ -22,4 +23,9 @@ export function limitsOf(limits: Limits = {}): Limits {
 export function skipOf(skip: readonly RuleName[] = []): string[] {
   if (!Array.isArray(skip)) throw check.invalid("skip", "an array of rule names");
   return Array.from(skip, (name) => check.string(name, "each name in skip"));
+}
+
+/** For callers that must not wait for a repair to learn of a wrong name. It heals an empty transcript. */
+export function checkRuleNames(skip?: readonly RuleName[]): void {
+  if (skip) new Call("heal", { options: { mode: "store", limits: {}, skip: skipOf(skip) } }).runSync();
 }

@@ -4,7 +4,7 @@ import * as check from "../arguments.js";
 import { Call, type CodedError, tell } from "../call.js";
 import type { NativeRepairOptions } from "../native.js";
 import { gradually, type Steps } from "../steps.js";
-import { limitsOf, skipOf } from "./options.js";
+import { checkRuleNames, limitsOf, skipOf } from "./options.js";
 
 type Entries = readonly object[];
 
@@ -34,8 +34,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     skip: skipOf(options.skip),
     stubHugeImages: true,
   };
-  // Healing nothing checks the rules' names now instead of at the first resume.
-  new Call("heal", { options: repair }).runSync();
+  checkRuleNames(options.skip);
 
   async function load(...args: Parameters<Store["load"]>): Promise<Entries | null> {
     const entries = await store.load(...(args as [SessionKey]));

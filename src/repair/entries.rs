@@ -41,3 +41,18 @@ pub fn heal(text: &[u8], options: &Options, watch: &Watch) -> Result<Healed> {
     }
     Ok(Healed { lines, findings: plan.findings()? })
 }
+
+/// The whole text as a rewrite would leave it.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn repair_in_memory(text: &[u8], options: &Options, watch: &Watch) -> Result<(Vec<u8>, super::Report)> {
+    let source = Source::memory(text, watch);
+    let plan = Plan::make(source, survey(source, options)?, options)?;
+    let (mut repaired, mut copied) = (Vec::new(), 0);
+    plan.edits.render(source, &plan.outline.entries, |range, with| {
+        source.append_to(&mut repaired, std::mem::replace(&mut copied, range.end)..range.start)?;
+        repaired.extend(with.bytes());
+        Ok(())
+    })?;
+    source.append_to(&mut repaired, copied..source.len)?;
+    Ok((repaired, super::Report { changed: plan.has_findings(), counts: plan.counts, findings: plan.findings()? }))
+}

@@ -17,6 +17,8 @@ mod undo;
 use serde::{Deserialize, Serialize};
 
 pub use entries::heal;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use entries::repair_in_memory;
 pub use file::repair;
 pub use limits::Limits;
 pub use undo::undo;

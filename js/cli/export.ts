@@ -1,0 +1,29 @@
+import { setImmediate } from "node:timers/promises";
+import type { ForeignImportResult } from "../../index.js";
+import { codedError } from "../call.js";
+import { readForeignTranscript } from "../index.js";
+import { toMarkdown } from "./markdown.js";
+import type { Options } from "./options.js";
+import { allAgentsSessions, findTarget } from "./target.js";
+import { safeJson } from "./terminal.js";
+
+/** A message to a line, since the whole could be longer than a string may be. */
+function* toJson({ messages, ...rest }: ForeignImportResult): Generator<string> {
+  yield `${safeJson(rest).slice(0, -1)},"messages":[\n`;
+  for (const [index, message] of messages.entries()) yield safeJson(message) + (index + 1 < messages.length ? ",\n" : "\n");
+  yield "]}\n";
+}
+
+export async function exportSession(options: Options): Promise<number> {
+  const { history, images, signal } = options;
+  const { filePath } = await findTarget(options, allAgentsSessions);
+  const transcript = await readForeignTranscript(filePath, { history, images, signal });
+  if (transcript.messages.length === 0) throw codedError(`No conversation found in ${filePath}`, "ERR_NO_CONVERSATION");
+  for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {
+    const failure = await new Promise((written) => process.stdout.write(piece, written));
+    // Writes to a terminal or a file finish at once, and Ctrl-C is only seen when the event loop turns.
+    await setImmediate();
+    if (failure || signal.aborted) break;
+  }
+  return 0;
+}

@@ -1,0 +1,45 @@
+import { listSessions } from "../index.js";
+import type { Options } from "./options.js";
+import { columns, oneLine, paint, print, printJson, truncate } from "./terminal.js";
+
+const SHORTEST_ID = 8;
+const LONGEST_PROMPT = 200;
+const AGE_UNITS = [["y", 31_536_000], ["d", 86_400], ["h", 3600], ["m", 60]] as const;
+const SIZE_UNITS = [["GB", 1e9], ["MB", 1e6], ["kB", 1e3]] as const;
+
+function age(modifiedAt: number): string {
+  const seconds = (Date.now() - modifiedAt) / 1000;
+  const unit = AGE_UNITS.find(([, length]) => seconds >= length);
+  return unit ? `${Math.floor(seconds / unit[1])}${unit[0]}` : "now";
+}
+
+function size(bytes: number): string {
+  const [name, length] = SIZE_UNITS.find(([, unit]) => bytes >= unit) ?? ["B", 1];
+  return `${(bytes / length).toFixed(length > 1 && bytes < 10 * length ? 1 : 0)} ${name}`;
+}
+
+/** The length at which the ids all differ. Codex's start with a time, so they need more than most. */
+function distinctLength(ids: string[]): number {
+  const distinct = new Set(ids).size;
+  let length = SHORTEST_ID;
+  while (new Set(ids.map((id) => id.slice(0, length))).size < distinct) length++;
+  return length;
+}
+
+export async function list({ configDir, cwd, limit, json }: Options): Promise<number> {
+  const sessions = await listSessions({ claudeDir: configDir, cwd, limit });
+  if (json) {
+    printJson(sessions);
+  } else if (sessions.length === 0) {
+    print("No sessions found.");
+  } else {
+    const idWidth = distinctLength(sessions.map(({ id }) => id));
+    const row = (id: string, agent: string, since: string, bytes: string, prompt: string): string => {
+      const text = [id.slice(0, idWidth).padEnd(idWidth), agent.padEnd(6), since.padStart(4), bytes.padStart(6), prompt].join("  ");
+      return truncate(oneLine(text.slice(0, 4 * LONGEST_PROMPT)).trimEnd(), Math.min(columns(), LONGEST_PROMPT));
+    };
+    print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "FIRST PROMPT")));
+    for (const { id, format, modifiedAt, bytes, preview } of sessions) print(row(id, format, age(modifiedAt), size(bytes), preview ?? ""));
+  }
+  return 0;
+}

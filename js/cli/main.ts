@@ -1,0 +1,52 @@
+#!/usr/bin/env node
+// The `threadmend` command. It exits with 0 for clean or repaired, 1 when `check` finds something, 2 for an error.
+import { helpFor } from "./help.js";
+import { parseCommandLine } from "./options.js";
+import { printError, printJson } from "./terminal.js";
+
+const INTERRUPTED = 130;
+const argv = process.argv.slice(2);
+const interruption = new AbortController();
+
+async function main(): Promise<number> {
+  const { command, options } = parseCommandLine(argv, interruption.signal);
+  if (options.version) {
+    const { version } = require("../../package.json") as { version: string };
+    if (options.json) printJson({ version });
+    else console.log(version);
+    return 0;
+  }
+  if (options.help || !command) {
+    console.log(helpFor(command));
+    return 0;
+  }
+  // Loaded only now, so that --help works, and a missing addon is reported like any other error.
+  const { COMMANDS } = require("./commands.js") as typeof import("./commands.js");
+  return COMMANDS[command](options);
+}
+
+process.on("SIGINT", () => {
+  if (interruption.signal.aborted) process.exit(INTERRUPTED);
+  interruption.abort();
+});
+
+for (const stream of [process.stdout, process.stderr]) {
+  // A reader that has gone is no reason to leave a repair half reported, or to change the exit status.
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code === "EPIPE") return;
+    if (stream === process.stdout) printError(error);
+    process.exit(2);
+  });
+}
+
+main().then(
+  (status) => {
+    process.exitCode = interruption.signal.aborted ? INTERRUPTED : status;
+  },
+  (error: NodeJS.ErrnoException) => {
+    process.exitCode = interruption.signal.aborted ? INTERRUPTED : 2;
+    if (interruption.signal.aborted) return;
+    if (argv.includes("--json")) printJson({ error: { code: error.code, message: error.message } });
+    printError(error);
+  },
+);

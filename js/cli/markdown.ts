@@ -1,0 +1,84 @@
+// A conversation as Markdown in which nothing that was said can become a heading, a link or HTML.
+import type { ForeignImportResult, ImportedMessage, ToolResultPart } from "../../index.js";
+import { describeDropped } from "../index.js";
+import { oneLine, printable } from "./terminal.js";
+
+type Part = Exclude<ImportedMessage["content"], string>[number];
+
+const AGENTS = { claude: "Claude Code", codex: "Codex", cursor: "Cursor" };
+const SPEAKERS = { prompt: "User", automation: "Added by the agent's harness", compaction_summary: "Summary of earlier turns" };
+const FENCED = /^(`{3,})([\w+#.-]*)[ \t]*\n([^]*?)\n\1[ \t]*$/my;
+
+function fenced(text: string, language = ""): string {
+  let longest = 2;
+  for (const [run] of text.matchAll(/`{3,}/g)) longest = Math.max(longest, run.length);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${printable(text).replace(/\n$/, "")}\n${fence}`;
+}
+
+function escapeLine(line: string): string {
+  return line
+    .replace(/[\\`*[\]<|~$]|&(?=#?\w+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])/gu, "\\$&")
+    .replace(/^(\s*)([#>+=-])/, "$1\\$2")
+    .replace(/^(\s*\d+)([.)])/, "$1\\$2")
+    .replace(/^[ \t]+/, (indent) => indent.replaceAll("\t", "    ").replaceAll(" ", "\u00a0"));
+}
+
+/** Code that the speaker fenced stays fenced; everything else is escaped, and keeps its line breaks. */
+function prose(original: string): string {
+  const text = printable(original);
+  const lines: string[] = [];
+  // A fence with no end is searched to the end of the text, which must not happen over and over.
+  let unclosed = 0;
+  for (let start = 0; start < text.length; ) {
+    FENCED.lastIndex = start;
+    const isFence = unclosed < 8 && text.startsWith("```", start);
+    const code = isFence ? FENCED.exec(text) : null;
+    const end = code ? FENCED.lastIndex : (text.indexOf("\n", start) + 1 || text.length + 1) - 1;
+    const line = text.slice(start, end).trimEnd();
+    unclosed += Number(isFence && !code);
+    lines.push(code ? fenced(code[3] ?? "", code[2]) : escapeLine(line) + (line && text[end + 1]?.trim() ? "  " : ""));
+    start = end + 1;
+  }
+  return lines.join("\n");
+}
+
+const inline = (text: string): string => escapeLine(oneLine(text));
+
+function result({ content, isError }: ToolResultPart): string {
+  const parts = typeof content === "string" ? [fenced(content)] : content.map((one) => (one.type === "text" ? fenced(one.text) : part(one)));
+  return [isError ? "**Result (failed)**" : "**Result**", ...parts].join("\n\n");
+}
+
+function part(one: Part): string {
+  switch (one.type) {
+    case "text":
+      return prose(one.text);
+    case "thinking":
+      return `> *Thinking*\n>\n> ${prose(one.text).replaceAll("\n", "\n> ")}`;
+    case "image":
+      return `![image](data:${one.mediaType};base64,${one.data})`;
+    case "tool_call":
+      return `**Tool call:** ${inline(one.name)}\n\n${fenced(JSON.stringify(one.args, null, 2), "json")}`;
+    case "tool_result":
+      return result(one);
+  }
+}
+
+export function* toMarkdown({ format, messages, cwd, startedAt, dropped, omitted }: ForeignImportResult): Generator<string> {
+  const facts = {
+    Folder: cwd,
+    Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
+    Dropped: Object.values(dropped).some(Boolean) ? describeDropped(dropped) : undefined,
+    "Left out": omitted && Object.entries(omitted).map(([kind, count]) => `${kind} (${count})`).join(", "),
+  };
+  yield `# ${AGENTS[format]} session\n\n`;
+  for (const [name, value] of Object.entries(facts)) if (value) yield `- ${name}: ${inline(value)}\n`;
+  let previous = "";
+  for (const { provenance, content } of messages) {
+    const speaker = provenance ? SPEAKERS[provenance.kind] : "Assistant";
+    if (provenance || speaker !== previous) yield `\n## ${speaker}\n`;
+    previous = speaker;
+    for (const piece of typeof content === "string" ? [prose(content)] : content.map(part)) yield `\n${piece}\n`;
+  }
+}

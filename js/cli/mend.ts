@@ -1,0 +1,105 @@
+// `check`, `repair` and `undo`.
+import type { RepairResult, UndoResult } from "../../index.js";
+import { type CodedError, codedError } from "../call.js";
+import { repairTranscript, undoRepair } from "../index.js";
+import { checkRuleNames } from "../repair/options.js";
+import type { Options } from "./options.js";
+import { printNextSteps, printSession, printSummary, type SessionReport } from "./report.js";
+import { claudeSessions, findTarget, subagentsOf, type Target } from "./target.js";
+import { counted, drawProgress, oneLine, print, printError, printJson } from "./terminal.js";
+
+/** The addon bounds its own threads; this only keeps it supplied. */
+const SESSIONS_AT_ONCE = 8;
+
+const log = { info() {}, warn: (message: string): void => printError({ message }) };
+
+async function mendFile(filePath: string, options: Options): Promise<RepairResult> {
+  const { dryRun, force, skip, limits, signal } = options;
+  try {
+    return await repairTranscript(filePath, { dryRun, force, skip, limits, signal, log });
+  } catch (error) {
+    if ((error as CodedError).code !== "ERR_SESSION_LIVE") throw error;
+    // That a healthy session is open is nothing to complain about.
+    const checked = await mendFile(filePath, { ...options, dryRun: true });
+    if (checked.findings.length > 0) throw error;
+    return checked;
+  }
+}
+
+async function mendSession(target: Target, options: Options): Promise<SessionReport> {
+  const report: SessionReport = { sessionId: target.sessionId, files: [] };
+  for (const filePath of [target.filePath, ...(await subagentsOf(target, options).catch(() => []))]) {
+    try {
+      report.files.push(await mendFile(filePath, options));
+    } catch (error) {
+      if (options.signal.aborted) break;
+      const { code, message } = error as CodedError;
+      report.files.push({ filePath, changed: false, findings: [], error: { code, message: message.replace("force the repair", "use --force") } });
+    }
+  }
+  return report;
+}
+
+async function mendAll(targets: Target[], options: Options): Promise<SessionReport[]> {
+  const reports: SessionReport[] = [];
+  const queue = targets.entries();
+  let done = 0;
+  const work = async (): Promise<void> => {
+    for (const [index, target] of queue) {
+      if (options.signal.aborted) return;
+      if (options.all) drawProgress(done, targets.length);
+      reports[index] = await mendSession(target, options);
+      done++;
+    }
+  };
+  await Promise.all(Array.from({ length: SESSIONS_AT_ONCE }, work));
+  if (options.all) drawProgress(1, 1);
+  return reports.filter(({ files }) => files.length > 0);
+}
+
+async function mend(options: Options): Promise<{ hasErrors: boolean; hasFindings: boolean }> {
+  // A wrong rule name is one error, not one for each file.
+  checkRuleNames(options.skip);
+  const targets = options.all ? await claudeSessions(options) : [await findTarget(options, claudeSessions)];
+  const sessions = await mendAll(targets, options);
+  const files = sessions.flatMap((session) => session.files);
+  if (options.json) printJson({ sessions });
+  else for (const session of sessions) printSession(session, options);
+  for (const { error } of files) if (error) printError(error);
+  if (!options.json) {
+    if (options.all) printSummary(sessions, options);
+    await printNextSteps(sessions, options);
+  }
+  return { hasErrors: files.some(({ error }) => error), hasFindings: files.some(({ findings }) => findings.length > 0) };
+}
+
+export async function check(options: Options): Promise<number> {
+  const { hasErrors, hasFindings } = await mend({ ...options, dryRun: true });
+  return hasErrors ? 2 : Number(hasFindings);
+}
+
+export async function repair(options: Options): Promise<number> {
+  return (await mend(options)).hasErrors ? 2 : 0;
+}
+
+export async function undo(options: Options): Promise<number> {
+  const target = await findTarget(options, claudeSessions);
+  const undone: UndoResult[] = [];
+  const errors: CodedError[] = [];
+  for (const filePath of [target.filePath, ...(await subagentsOf(target, options))]) {
+    try {
+      undone.push(await undoRepair(filePath, { signal: options.signal, log }));
+    } catch (error) {
+      if (options.signal.aborted) break;
+      if ((error as CodedError).code !== "ERR_NOTHING_TO_UNDO") errors.push(error as CodedError);
+    }
+  }
+  if (undone.length === 0) throw errors[0] ?? codedError(`${target.filePath}: there is no repair to undo`, "ERR_NOTHING_TO_UNDO");
+  if (options.json) printJson({ sessionId: target.sessionId, undone, errors: errors.map(({ code, message }) => ({ code, message })) });
+  for (const { filePath, remaining } of options.json ? [] : undone) {
+    print(`Undid the last repair of ${oneLine(filePath)}`);
+    if (remaining > 0) print(`  ${counted(remaining, "earlier repair")} can still be undone.`);
+  }
+  errors.forEach(printError);
+  return errors.length > 0 ? 2 : 0;
+}

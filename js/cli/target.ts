@@ -1,0 +1,52 @@
+// Which session the person means.
+import { existsSync, statSync } from "node:fs";
+import { basename, resolve } from "node:path";
+import { Call, codedError } from "../call.js";
+import { homeOf } from "../import/list.js";
+import { listSessions } from "../index.js";
+import type { Options } from "./options.js";
+
+export interface Target {
+  sessionId: string;
+  filePath: string;
+}
+
+/** Unlike `listSessions`, this opens nothing, so it also has the files that are too broken to be listed. */
+export function claudeSessions({ configDir, signal }: Options): Promise<Target[]> {
+  return new Call("sessions", { configDir: homeOf("claude", configDir) }).run({ signal });
+}
+
+export async function allAgentsSessions({ configDir }: Options): Promise<Target[]> {
+  return (await listSessions({ claudeDir: configDir })).map(({ id, filePath }) => ({ sessionId: id, filePath }));
+}
+
+export function subagentsOf({ filePath }: Target, { signal }: Options): Promise<string[]> {
+  return new Call("subagents", { path: filePath }).run({ signal });
+}
+
+const notFound = (message: string): Error => codedError(`${message}; threadmend list shows those there are`, "ERR_NO_SESSION");
+
+export async function findTarget(options: Options, candidates: (options: Options) => Promise<Target[]>): Promise<Target> {
+  const { session, configDir } = options;
+  const home = homeOf("claude", configDir);
+  if (session === undefined) {
+    const [newest] = await listSessions({ format: "claude", claudeDir: configDir, cwd: process.cwd(), limit: 1 });
+    if (!newest) throw notFound(`${home} has no Claude Code session that ran in ${process.cwd()}`);
+    return { sessionId: newest.id, filePath: newest.filePath };
+  }
+  const asPath = { sessionId: basename(session, ".jsonl"), filePath: resolve(session) };
+  if (/[\\/.]/.test(session) || (existsSync(session) && statSync(session).isFile())) return asPath;
+
+  const matches = (await candidates(options)).filter(({ sessionId }) => sessionId.startsWith(session));
+  const exact = matches.filter(({ sessionId }) => sessionId === session);
+  const ids = [...new Set(matches.map(({ sessionId }) => sessionId))];
+  if (exact.length === 0 && ids.length > 1) {
+    const some = ids.slice(0, 3).join(", ") + (ids.length > 3 ? ", ..." : "");
+    throw codedError(`"${session}" starts ${ids.length} session ids (${some}); give more of it`, "ERR_AMBIGUOUS_SESSION");
+  }
+  // One id can be in several projects.
+  const modified = ({ filePath }: Target): number => statSync(filePath, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const [newest] = (exact.length > 0 ? exact : matches).sort((first, second) => modified(second) - modified(first));
+  if (!newest) throw notFound(`no session's id starts with "${session}"`);
+  return newest;
+}

@@ -1,0 +1,47 @@
+use std::collections::BTreeSet;
+
+use crate::import::{self, Input, Message, Options, Part};
+use crate::jsonl::is_blank;
+use crate::watch::Watch;
+
+/// Whichever format the text is taken for, the result is a thread that providers accept.
+pub fn assert_imports(text: &[u8]) {
+    let watch = Watch::default();
+    for format in ["claude", "codex", "cursor"] {
+        for keep in [false, true] {
+            let options = Options { format: Some(format.to_owned()), keep_compacted: keep, keep_images: keep };
+            assert_resumable(&import::import(&Input::text(text, &watch), &options).unwrap().messages);
+        }
+    }
+}
+
+pub(crate) fn assert_resumable(messages: &[Message]) {
+    assert!(matches!(messages.first(), None | Some(Message::User(..))), "the user comes first");
+    let (mut ids, mut asked) = (BTreeSet::new(), Vec::new());
+    for message in messages {
+        let mut answered: Vec<_> = match message {
+            Message::Tool(results) => results.iter().map(|result| &result.call_id).collect(),
+            _ => Vec::new(),
+        };
+        answered.sort();
+        asked.sort();
+        assert_eq!(std::mem::take(&mut asked), answered, "every call is answered next");
+        let (Message::User(_, parts) | Message::Assistant(parts)) = message else {
+            assert!(!answered.is_empty(), "no message is empty");
+            continue;
+        };
+        assert!(!parts.is_empty(), "no message is empty");
+        for part in parts {
+            match part {
+                Part::Text(text) | Part::Thinking(text) => assert!(!is_blank(text), "no text is blank"),
+                Part::Call { id, name, args } => {
+                    assert!(!id.is_empty() && !name.is_empty() && ids.insert(id), "calls have names and unique ids");
+                    assert!(args.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(args).is_ok());
+                    asked.push(id);
+                }
+                Part::Image { .. } => {}
+            }
+        }
+    }
+    assert!(asked.is_empty(), "the last call is answered");
+}

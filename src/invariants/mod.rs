@@ -1,0 +1,86 @@
+//! What must hold for any input at all. The property tests here and the targets in fuzz/ assert the same things.
+
+#![expect(clippy::missing_panics_doc, reason = "panicking is how these report")]
+
+mod generate;
+mod import;
+mod json;
+mod repair;
+
+pub use generate::transcript;
+pub use import::assert_imports;
+#[cfg(test)]
+pub(crate) use import::assert_resumable;
+pub use json::assert_walks_like_serde;
+pub use repair::{assert_repair_settles, assert_scrub_misses_nothing, assert_undo_is_exact};
+
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+
+    fn json_like() -> impl Strategy<Value = String> {
+        let in_string = vec!["a", "é", "\\n", "\\\\", "\\\"", "\\ud83d", "\\ude00", "\\u0041", "0123456789abcdef0123456789abc"];
+        let string = vec(select(in_string), 0..12).prop_map(|pieces| format!("\"{}\"", pieces.concat()));
+        let leaf = prop_oneof![string.clone(), select(vec!["0", "-1.5e+3", "true", "null"]).prop_map(str::to_owned)];
+        let valid = leaf.prop_recursive(4, 24, 4, move |value| {
+            let member = (string.clone(), value.clone()).prop_map(|(key, value)| format!("{key} :{value}"));
+            prop_oneof![
+                vec(value, 0..4).prop_map(|items| format!("[{}]", items.join(", "))),
+                vec(member, 0..4).prop_map(|members| format!("{{{}}}", members.join(","))),
+            ]
+        });
+        let typo = select(vec!["", "", "", ",", "\"", "\\", "]", "}", ":", "\t", "0", "."]);
+        (valid, any::<prop::sample::Index>(), typo).prop_map(|(mut json, at, typo)| {
+            json.insert_str(json.floor_char_boundary(at.index(json.len())), typo);
+            json
+        })
+    }
+
+    fn any_transcript() -> impl Strategy<Value = Vec<u8>> {
+        vec(any::<u8>(), 0..160).prop_map(|script| transcript(&script))
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1500))]
+
+        #[test]
+        fn the_walker_agrees_with_serde(json in json_like()) {
+            assert_walks_like_serde(json.as_bytes());
+        }
+
+        #[test]
+        fn a_repair_is_a_fixed_point(text in any_transcript()) {
+            assert_repair_settles(&text);
+        }
+
+        #[test]
+        fn the_fast_path_finds_what_a_full_parse_does(text in any_transcript()) {
+            assert_scrub_misses_nothing(&text);
+        }
+
+        #[test]
+        fn an_import_is_resumable(text in any_transcript()) {
+            assert_imports(&text);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(30))]
+
+        #[test]
+        fn an_undo_is_exact(text in any_transcript()) {
+            let folder = tempfile::tempdir().unwrap();
+            assert_undo_is_exact(&text, &folder.path().join("session.jsonl"));
+        }
+    }
+}

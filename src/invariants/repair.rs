@@ -1,0 +1,76 @@
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value as Tree;
+
+use crate::error::Error;
+use crate::image::{Format, Payload};
+use crate::repair::{self, Counts, Mode, Options, Report, repair_in_memory};
+use crate::watch::Watch;
+
+fn options(mode: Mode) -> Options {
+    Options { mode, stub_huge_images: true, ..Options::default() }
+}
+
+/// Nothing for text that is no transcript.
+fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
+    match repair_in_memory(text, &options(mode), &Watch::default()) {
+        Err(Error::UnknownFormat(_)) => None,
+        result => Some(result.unwrap()),
+    }
+}
+
+/// A repair changes the text exactly when it reports something, and a second one finds nothing.
+pub fn assert_repair_settles(text: &[u8]) {
+    for mode in [Mode::Scrub, Mode::Full] {
+        let Some((once, report)) = repaired(text, mode) else { continue };
+        assert_eq!(once == text, report.findings.is_empty());
+        let (_, again) = repaired(&once, mode).expect("a transcript stays one");
+        let [before, after] = [text, &once].map(String::from_utf8_lossy);
+        assert!(again.findings.is_empty(), "{before}\n{:#?}\n{after}\n{:#?}", report.findings, again.findings);
+    }
+}
+
+/// On disk, with the journal. `path` is overwritten.
+pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
+    let Some((expected, _)) = repaired(text, Mode::Full).filter(|(_, report)| report.changed) else { return };
+    fs::write(path, text).unwrap();
+    repair::repair(path, &options(Mode::Full), &Watch::default()).unwrap();
+    assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
+    assert_eq!(repair::undo(path, &Watch::default()).unwrap().remaining, 0);
+    assert!(fs::read(path).unwrap() == text, "the undo is not exact");
+}
+
+/// The scrub, which passes over most lines, counts what a plain parse of each line counts.
+pub fn assert_scrub_misses_nothing(text: &[u8]) {
+    for line in text.split(|&byte| byte == b'\n') {
+        if let Ok(record) = serde_json::from_slice::<Tree>(line) {
+            assert_eq!(repaired(line, Mode::Scrub).unwrap().1.counts, count_plainly(&record));
+        }
+    }
+}
+
+fn count_plainly(record: &Tree) -> Counts {
+    let content = match record["type"].as_str() {
+        Some("user") => &record["message"]["content"],
+        Some("assistant") if record["isApiErrorMessage"] != true => &record["message"]["content"],
+        Some("attachment") if record["attachment"]["type"] == "queued_command" => &record["attachment"]["prompt"],
+        _ => &Tree::Null,
+    };
+    let blocks = || content.as_array().into_iter().flatten();
+    let nested = blocks().filter(|block| block["type"] == "tool_result").filter_map(|result| result["content"].as_array());
+    let mut counts = Counts::default();
+    for block in blocks().chain(nested.flatten()) {
+        let source = &block["source"];
+        if block["type"] == "image" && source["type"].as_str().is_none_or(|kind| kind == "base64") {
+            let data = source["data"].as_str().unwrap_or_default().as_bytes();
+            match Format::sniff(&Payload::lenient(&data[..data.len().min(32)])) {
+                Some(format) => counts.corrected += u32::from(source["media_type"] != format.media_type()),
+                None => counts.stubbed += 1,
+            }
+        } else if block["type"] == "text" && block["text"].as_str().is_some_and(crate::jsonl::is_blank) {
+            counts.cache_stripped += u32::from(block.get("cache_control").is_some());
+        }
+    }
+    counts
+}
