@@ -32,7 +32,7 @@ export interface MetadataFile {
 export interface Operations {
   locate: [{ configDir: string; sessionId: string }, string | null];
   sessions: [{ configDir: string }, { sessionId: string; filePath: string }[]];
-  subagents: [{ path: string }, string[]];
+  subagents: [{ sessions: string[] }, string[][]];
   repair: [
     { path: string; options: NativeRepairOptions },
     { changed: boolean; counts: Counts; findings: Api.Finding[] },

@@ -4,4 +4,10 @@ import { check, repair, undo } from "./mend.js";
 import type { Command, Options } from "./options.js";
 
 /** Each resolves with the exit status. */
-export const COMMANDS: Record<Command, (options: Options) => Promise<number>> = { check, repair, undo, list, export: exportSession };
+export const COMMANDS: Record<Command, (options: Options) => Promise<number>> = {
+  check,
+  repair,
+  undo,
+  list,
+  export: exportSession,
+};

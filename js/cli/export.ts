@@ -10,7 +10,8 @@ import { safeJson } from "./terminal.js";
 /** A message to a line, since the whole could be longer than a string may be. */
 function* toJson({ messages, ...rest }: ForeignImportResult): Generator<string> {
   yield `${safeJson(rest).slice(0, -1)},"messages":[\n`;
-  for (const [index, message] of messages.entries()) yield safeJson(message) + (index + 1 < messages.length ? ",\n" : "\n");
+  for (const [index, message] of messages.entries())
+    yield safeJson(message) + (index + 1 < messages.length ? ",\n" : "\n");
   yield "]}\n";
 }
 

@@ -4,8 +4,17 @@ import { columns, oneLine, paint, print, printJson, truncate } from "./terminal.
 
 const SHORTEST_ID = 8;
 const LONGEST_PROMPT = 200;
-const AGE_UNITS = [["y", 31_536_000], ["d", 86_400], ["h", 3600], ["m", 60]] as const;
-const SIZE_UNITS = [["GB", 1e9], ["MB", 1e6], ["kB", 1e3]] as const;
+const AGE_UNITS = [
+  ["y", 31_536_000],
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+] as const;
+const SIZE_UNITS = [
+  ["GB", 1e9],
+  ["MB", 1e6],
+  ["kB", 1e3],
+] as const;
 
 function age(modifiedAt: number): string {
   const seconds = (Date.now() - modifiedAt) / 1000;
@@ -35,11 +44,18 @@ export async function list({ configDir, cwd, limit, json }: Options): Promise<nu
   } else {
     const idWidth = distinctLength(sessions.map(({ id }) => id));
     const row = (id: string, agent: string, since: string, bytes: string, prompt: string): string => {
-      const text = [id.slice(0, idWidth).padEnd(idWidth), agent.padEnd(6), since.padStart(4), bytes.padStart(6), prompt].join("  ");
+      const text = [
+        id.slice(0, idWidth).padEnd(idWidth),
+        agent.padEnd(6),
+        since.padStart(4),
+        bytes.padStart(6),
+        prompt,
+      ].join("  ");
       return truncate(oneLine(text.slice(0, 4 * LONGEST_PROMPT)).trimEnd(), Math.min(columns(), LONGEST_PROMPT));
     };
     print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "FIRST PROMPT")));
-    for (const { id, format, modifiedAt, bytes, preview } of sessions) print(row(id, format, age(modifiedAt), size(bytes), preview ?? ""));
+    for (const { id, format, modifiedAt, bytes, preview } of sessions)
+      print(row(id, format, age(modifiedAt), size(bytes), preview ?? ""));
   }
   return 0;
 }

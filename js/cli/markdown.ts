@@ -6,7 +6,11 @@ import { oneLine, printable } from "./terminal.js";
 type Part = Exclude<ImportedMessage["content"], string>[number];
 
 const AGENTS = { claude: "Claude Code", codex: "Codex", cursor: "Cursor" };
-const SPEAKERS = { prompt: "User", automation: "Added by the agent's harness", compaction_summary: "Summary of earlier turns" };
+const SPEAKERS = {
+  prompt: "User",
+  automation: "Added by the agent's harness",
+  compaction_summary: "Summary of earlier turns",
+};
 const FENCED = /^(`{3,})([\w+#.-]*)[ \t]*\n([^]*?)\n\1[ \t]*$/my;
 
 function fenced(text: string, language = ""): string {
@@ -30,7 +34,7 @@ function prose(original: string): string {
   const lines: string[] = [];
   // A fence with no end is searched to the end of the text, which must not happen over and over.
   let unclosed = 0;
-  for (let start = 0; start < text.length; ) {
+  for (let start = 0; start < text.length;) {
     FENCED.lastIndex = start;
     const isFence = unclosed < 8 && text.startsWith("```", start);
     const code = isFence ? FENCED.exec(text) : null;
@@ -46,7 +50,10 @@ function prose(original: string): string {
 const inline = (text: string): string => escapeLine(oneLine(text));
 
 function result({ content, isError }: ToolResultPart): string {
-  const parts = typeof content === "string" ? [fenced(content)] : content.map((one) => (one.type === "text" ? fenced(one.text) : part(one)));
+  const parts =
+    typeof content === "string"
+      ? [fenced(content)]
+      : content.map((one) => (one.type === "text" ? fenced(one.text) : part(one)));
   return [isError ? "**Result (failed)**" : "**Result**", ...parts].join("\n\n");
 }
 
@@ -65,12 +72,23 @@ function part(one: Part): string {
   }
 }
 
-export function* toMarkdown({ format, messages, cwd, startedAt, dropped, omitted }: ForeignImportResult): Generator<string> {
+export function* toMarkdown({
+  format,
+  messages,
+  cwd,
+  startedAt,
+  dropped,
+  omitted,
+}: ForeignImportResult): Generator<string> {
   const facts = {
     Folder: cwd,
     Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
     Dropped: Object.values(dropped).some(Boolean) ? describeDropped(dropped) : undefined,
-    "Left out": omitted && Object.entries(omitted).map(([kind, count]) => `${kind} (${count})`).join(", "),
+    "Left out":
+      omitted &&
+      Object.entries(omitted)
+        .map(([kind, count]) => `${kind} (${count})`)
+        .join(", "),
   };
   yield `# ${AGENTS[format]} session\n\n`;
   for (const [name, value] of Object.entries(facts)) if (value) yield `- ${name}: ${inline(value)}\n`;

@@ -5,7 +5,7 @@ import { repairTranscript, undoRepair } from "../index.js";
 import { checkRuleNames } from "../repair/options.js";
 import type { Options } from "./options.js";
 import { printNextSteps, printSession, printSummary, type SessionReport } from "./report.js";
-import { claudeSessions, findTarget, subagentsOf, type Target } from "./target.js";
+import { claudeSessions, findTarget, type Session, withSubagents } from "./target.js";
 import { counted, drawProgress, oneLine, print, printError, printJson } from "./terminal.js";
 
 /** The addon bounds its own threads; this only keeps it supplied. */
@@ -26,21 +26,26 @@ async function mendFile(filePath: string, options: Options): Promise<RepairResul
   }
 }
 
-async function mendSession(target: Target, options: Options): Promise<SessionReport> {
-  const report: SessionReport = { sessionId: target.sessionId, files: [] };
-  for (const filePath of [target.filePath, ...(await subagentsOf(target, options).catch(() => []))]) {
+async function mendSession({ sessionId, filePaths }: Session, options: Options): Promise<SessionReport> {
+  const report: SessionReport = { sessionId, files: [] };
+  for (const filePath of filePaths) {
     try {
       report.files.push(await mendFile(filePath, options));
     } catch (error) {
       if (options.signal.aborted) break;
       const { code, message } = error as CodedError;
-      report.files.push({ filePath, changed: false, findings: [], error: { code, message: message.replace("force the repair", "use --force") } });
+      report.files.push({
+        filePath,
+        changed: false,
+        findings: [],
+        error: { code, message: message.replace("force the repair", "use --force") },
+      });
     }
   }
   return report;
 }
 
-async function mendAll(targets: Target[], options: Options): Promise<SessionReport[]> {
+async function mendAll(targets: Session[], options: Options): Promise<SessionReport[]> {
   const reports: SessionReport[] = [];
   const queue = targets.entries();
   let done = 0;
@@ -61,7 +66,7 @@ async function mend(options: Options): Promise<{ hasErrors: boolean; hasFindings
   // A wrong rule name is one error, not one for each file.
   checkRuleNames(options.skip);
   const targets = options.all ? await claudeSessions(options) : [await findTarget(options, claudeSessions)];
-  const sessions = await mendAll(targets, options);
+  const sessions = await mendAll(await withSubagents(targets, options), options);
   const files = sessions.flatMap((session) => session.files);
   if (options.json) printJson({ sessions });
   else for (const session of sessions) printSession(session, options);
@@ -70,7 +75,10 @@ async function mend(options: Options): Promise<{ hasErrors: boolean; hasFindings
     if (options.all) printSummary(sessions, options);
     await printNextSteps(sessions, options);
   }
-  return { hasErrors: files.some(({ error }) => error), hasFindings: files.some(({ findings }) => findings.length > 0) };
+  return {
+    hasErrors: files.some(({ error }) => error),
+    hasFindings: files.some(({ findings }) => findings.length > 0),
+  };
 }
 
 export async function check(options: Options): Promise<number> {
@@ -86,7 +94,7 @@ export async function undo(options: Options): Promise<number> {
   const target = await findTarget(options, claudeSessions);
   const undone: UndoResult[] = [];
   const errors: CodedError[] = [];
-  for (const filePath of [target.filePath, ...(await subagentsOf(target, options))]) {
+  for (const filePath of (await withSubagents([target], options)).flatMap(({ filePaths }) => filePaths)) {
     try {
       undone.push(await undoRepair(filePath, { signal: options.signal, log }));
     } catch (error) {
@@ -94,8 +102,10 @@ export async function undo(options: Options): Promise<number> {
       if ((error as CodedError).code !== "ERR_NOTHING_TO_UNDO") errors.push(error as CodedError);
     }
   }
-  if (undone.length === 0) throw errors[0] ?? codedError(`${target.filePath}: there is no repair to undo`, "ERR_NOTHING_TO_UNDO");
-  if (options.json) printJson({ sessionId: target.sessionId, undone, errors: errors.map(({ code, message }) => ({ code, message })) });
+  if (undone.length === 0)
+    throw errors[0] ?? codedError(`${target.filePath}: there is no repair to undo`, "ERR_NOTHING_TO_UNDO");
+  if (options.json)
+    printJson({ sessionId: target.sessionId, undone, errors: errors.map(({ code, message }) => ({ code, message })) });
   for (const { filePath, remaining } of options.json ? [] : undone) {
     print(`Undid the last repair of ${oneLine(filePath)}`);
     if (remaining > 0) print(`  ${counted(remaining, "earlier repair")} can still be undone.`);

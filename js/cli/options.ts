@@ -1,6 +1,6 @@
 // The command line's grammar.
 import { parseArgs } from "node:util";
-import type { Limits, RuleName } from "../../index.js";
+import type { Limits, ReadForeignTranscriptOptions, RuleName } from "../../index.js";
 
 const LIMIT_FLAGS = {
   "max-image-base64": "maxImageBase64",
@@ -42,9 +42,28 @@ const FLAGS_BY_COMMAND = {
 } satisfies Record<string, string[]>;
 
 export type Command = keyof typeof FLAGS_BY_COMMAND;
-export type Options = ReturnType<typeof parseCommandLine>["options"];
 
-export function usageError(message: string): Error {
+export interface Options extends Pick<ReadForeignTranscriptOptions, "history" | "images"> {
+  /** A path, an id or the start of one, as typed. */
+  session?: string;
+  /** Ctrl-C. */
+  signal: AbortSignal;
+  json: boolean;
+  help: boolean;
+  version?: boolean;
+  configDir?: string;
+  all?: boolean;
+  dryRun?: boolean;
+  force?: boolean;
+  skip?: RuleName[];
+  limits: Limits;
+  cwd?: string;
+  limit?: number;
+}
+
+type Words = ReturnType<typeof parseArgs<{ options: typeof FLAGS; allowPositionals: true }>>;
+
+function usageError(message: string): Error {
   return Object.assign(new Error(`${message}; see threadmend --help`), { code: "ERR_USAGE" });
 }
 
@@ -58,7 +77,7 @@ function choice<const T extends string>(text: string | undefined, flag: string, 
   return text as T | undefined;
 }
 
-function split(args: string[]) {
+function split(args: string[]): Words {
   try {
     return parseArgs({ args, options: FLAGS, allowPositionals: true });
   } catch (error) {
@@ -66,7 +85,7 @@ function split(args: string[]) {
   }
 }
 
-export function parseCommandLine(args: string[], signal: AbortSignal) {
+export function parseCommandLine(args: string[], signal: AbortSignal): { command?: Command; options: Options } {
   const { values, positionals } = split(args);
   const isHelp = positionals[0] === "help";
   const [name, session, ...extra] = positionals.slice(isHelp ? 1 : 0);
@@ -76,14 +95,18 @@ export function parseCommandLine(args: string[], signal: AbortSignal) {
   const stray = Object.keys(values).find((flag) => !allowed.includes(flag));
   if (stray) throw usageError(command ? `${command} has no option --${stray}` : `--${stray} needs a command`);
   if (extra.length > 0) throw usageError(`${command} takes one session`);
-  if (session !== undefined && (values.all || command === "list")) throw usageError(`${values.all ? "--all" : "list"} takes no session`);
+  if (session !== undefined && (values.all || command === "list"))
+    throw usageError(`${values.all ? "--all" : "list"} takes no session`);
   if (session === "") throw usageError("the session is empty");
 
-  const limits = Object.entries(LIMIT_FLAGS).map(([flag, limit]) => [limit, count(values[flag as keyof typeof LIMIT_FLAGS], flag)]);
-  const options = {
+  const limits = Object.entries(LIMIT_FLAGS).map(([flag, limit]) => [
+    limit,
+    count(values[flag as keyof typeof LIMIT_FLAGS], flag),
+  ]);
+  const options: Options = {
     session,
     signal,
-    json: values.json || values.format === "json",
+    json: choice(values.format, "format", ["markdown", "json"]) === "json" || Boolean(values.json),
     help: values.help || isHelp,
     version: values.version,
     configDir: values["config-dir"],
@@ -94,7 +117,6 @@ export function parseCommandLine(args: string[], signal: AbortSignal) {
     limits: Object.fromEntries(limits) as Limits,
     cwd: values.cwd,
     limit: count(values.limit, "limit"),
-    format: choice(values.format, "format", ["markdown", "json"]),
     history: choice(values.history, "history", ["live", "full"]),
     images: choice(values.images, "images", ["omit", "keep"]),
   };

@@ -46,7 +46,9 @@ export function printSession(session: SessionReport, { all, dryRun }: Options): 
     if (!all && !hasFailed(session)) print(`${paint("green", "Nothing to repair")} in session ${id}.`);
     return;
   }
-  const verdict = dryRun ? paint("red", `Found ${counted(count, "problem")}`) : paint("green", `Repaired ${counted(count, "problem")}`);
+  const verdict = dryRun
+    ? paint("red", `Found ${counted(count, "problem")}`)
+    : paint("green", `Repaired ${counted(count, "problem")}`);
   print(`${verdict} in session ${paint("bold", id)}`);
   if (dryRun) print("Nothing was changed. A repair would have done this:");
   for (const { filePath, findings } of session.files.filter((file) => file.findings.length > 0)) {
@@ -61,7 +63,12 @@ export function printSummary(sessions: SessionReport[], { dryRun, configDir }: O
   const failed = sessions.filter(hasFailed).length;
   const outcome = affected === 0 ? "nothing to repair" : `${affected} ${dryRun ? "to repair" : "repaired"}`;
   const where = oneLine(homeOf("claude", configDir));
-  print(wrap(`Checked ${counted(sessions.length, "session")} in ${where}: ${outcome}${failed > 0 ? `, ${failed} with errors` : ""}.`, ""));
+  print(
+    wrap(
+      `Checked ${counted(sessions.length, "session")} in ${where}: ${outcome}${failed > 0 ? `, ${failed} with errors` : ""}.`,
+      "",
+    ),
+  );
 }
 
 function quoted(word: string): string {
@@ -72,7 +79,9 @@ function quoted(word: string): string {
 /** How the person would type another of our commands. */
 function ownCommand(words: string[], { configDir }: Options): string {
   const config = configDir === undefined ? [] : ["--config-dir", resolve(configDir)];
-  return [...(process.env.npm_command === "exec" ? ["npx"] : []), "threadmend", ...words, ...config].map(quoted).join(" ");
+  return [...(process.env.npm_command === "exec" ? ["npx"] : []), "threadmend", ...words, ...config]
+    .map(quoted)
+    .join(" ");
 }
 
 async function resumeCommand(sessionId: string, filePath: string, { configDir }: Options): Promise<string> {

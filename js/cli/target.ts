@@ -20,13 +20,27 @@ export async function allAgentsSessions({ configDir }: Options): Promise<Target[
   return (await listSessions({ claudeDir: configDir })).map(({ id, filePath }) => ({ sessionId: id, filePath }));
 }
 
-export function subagentsOf({ filePath }: Target, { signal }: Options): Promise<string[]> {
-  return new Call("subagents", { path: filePath }).run({ signal });
+export interface Session {
+  sessionId: string;
+  /** The session's own transcript, then its subagents'. */
+  filePaths: string[];
 }
 
-const notFound = (message: string): Error => codedError(`${message}; threadmend list shows those there are`, "ERR_NO_SESSION");
+export async function withSubagents(targets: Target[], { signal }: Options): Promise<Session[]> {
+  const subagents = await new Call("subagents", { sessions: targets.map(({ filePath }) => filePath) }).run({ signal });
+  return targets.map(({ sessionId, filePath }, index) => ({
+    sessionId,
+    filePaths: [filePath, ...(subagents[index] ?? [])],
+  }));
+}
 
-export async function findTarget(options: Options, candidates: (options: Options) => Promise<Target[]>): Promise<Target> {
+const notFound = (message: string): Error =>
+  codedError(`${message}; threadmend list shows those there are`, "ERR_NO_SESSION");
+
+export async function findTarget(
+  options: Options,
+  candidates: (options: Options) => Promise<Target[]>,
+): Promise<Target> {
   const { session, configDir } = options;
   const home = homeOf("claude", configDir);
   if (session === undefined) {
@@ -42,7 +56,10 @@ export async function findTarget(options: Options, candidates: (options: Options
   const ids = [...new Set(matches.map(({ sessionId }) => sessionId))];
   if (exact.length === 0 && ids.length > 1) {
     const some = ids.slice(0, 3).join(", ") + (ids.length > 3 ? ", ..." : "");
-    throw codedError(`"${session}" starts ${ids.length} session ids (${some}); give more of it`, "ERR_AMBIGUOUS_SESSION");
+    throw codedError(
+      `"${session}" starts ${ids.length} session ids (${some}); give more of it`,
+      "ERR_AMBIGUOUS_SESSION",
+    );
   }
   // One id can be in several projects.
   const modified = ({ filePath }: Target): number => statSync(filePath, { throwIfNoEntry: false })?.mtimeMs ?? 0;

@@ -2,12 +2,15 @@
 
 /** Control characters, and those that reorder or break a line. */
 const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
-const WIDE = /\p{Emoji_Presentation}|\ufe0f|[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff00-\uff60\u{20000}-\u{3fffd}]/u;
+const WIDE =
+  /\p{Emoji_Presentation}|\ufe0f|[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff00-\uff60\u{20000}-\u{3fffd}]/u;
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 };
 
 /** Keeps newlines and tabs. */
 export function printable(text: string): string {
-  return text.replaceAll("\r\n", "\n").replace(UNSAFE, (character) => ("\n\t".includes(character) ? character : "\ufffd"));
+  return text
+    .replaceAll("\r\n", "\n")
+    .replace(UNSAFE, (character) => ("\n\t".includes(character) ? character : "\ufffd"));
 }
 
 export const oneLine = (text: string): string => printable(text.replace(/[\n\r\t]+\s*/g, " "));
@@ -49,7 +52,9 @@ export function print(text: string): void {
 
 export function safeJson(value: unknown, indent?: number): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value, null, indent).replace(UNSAFE, (character) => (character === "\n" ? character : escape(character)));
+  return JSON.stringify(value, null, indent).replace(UNSAFE, (character) =>
+    character === "\n" ? character : escape(character),
+  );
 }
 
 export const printJson = (value: unknown): void => print(safeJson(value, 2));

@@ -51,8 +51,8 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   if (thorough) result.findings = [];
   if (filePath === null) return result;
 
-  const subagents = thorough ? await orWarn(new Call("subagents", { path: filePath }), callOptions) : null;
-  for (const path of [filePath, ...(subagents ?? [])]) {
+  const subagents = thorough ? await orWarn(new Call("subagents", { sessions: [filePath] }), callOptions) : null;
+  for (const path of [filePath, ...(subagents?.[0] ?? [])]) {
     const report = await orWarn(new Call("repair", { path, options }), callOptions);
     if (!report?.changed) continue;
     result.changed = true;

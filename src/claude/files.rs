@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -66,20 +67,32 @@ pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<Transcript>> {
     Ok(found)
 }
 
-/// The transcripts of a session's subagents.
-pub fn subagents_of(session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
-    let Some(session_id) = transcript_name(session).filter(|_| !is_subagent(session)) else { return Ok(Vec::new()) };
-    let mut found = os::descendants(&session.with_extension("").join("subagents"));
-    found.retain(|path| is_subagent(path));
-    // Clients before 2.1 put them beside the session, where only their records say whose they are.
-    for sibling in os::children(session.parent().unwrap_or(session)) {
-        watch.step()?;
-        let path = sibling.path();
-        if is_subagent(&path) && first_session_id(&path, watch).as_deref() == Some(session_id) {
-            found.push(path);
+/// The transcripts of each session's subagents.
+pub fn subagents_of(sessions: &[PathBuf], watch: &Watch) -> Result<Vec<Vec<PathBuf>>> {
+    let mut beside_by_project = HashMap::default();
+    let of_one = |session: &PathBuf| {
+        let (Some(id), Some(project)) = (transcript_name(session).filter(|_| !is_subagent(session)), session.parent())
+        else {
+            return Ok(Vec::new());
+        };
+        let mut found = os::descendants(&session.with_extension("").join("subagents"));
+        found.retain(|path| is_subagent(path));
+        let beside = beside_by_project.entry(project.to_owned()).or_insert_with(|| subagents_in(project, watch));
+        found.extend(beside.get(id).into_iter().flatten().cloned());
+        watch.step().map(|()| found)
+    };
+    sessions.iter().map(of_one).collect()
+}
+
+/// By session id. Clients before 2.1 put subagents beside the sessions, where only their records say whose they are.
+fn subagents_in(project: &Path, watch: &Watch) -> HashMap<String, Vec<PathBuf>> {
+    let mut by_session: HashMap<_, Vec<_>> = HashMap::default();
+    for path in os::children(project).into_iter().map(|entry| entry.path()).filter(|path| is_subagent(path)) {
+        if let Some(id) = first_session_id(&path, watch) {
+            by_session.entry(id).or_default().push(path);
         }
     }
-    Ok(found)
+    by_session
 }
 
 fn first_session_id(path: &Path, watch: &Watch) -> Option<String> {
@@ -110,12 +123,7 @@ impl Place {
             let names: Vec<_> = relative.iter().map(OsStr::to_str).collect::<Option<_>>()?;
             let ([project, session] | [project, session, "subagents", _, ..]) = names[..] else { return None };
             let is_encoded_path = project.starts_with('-') || project.get(1..3) == Some("--");
-            let is_ours = is_encoded_path
-                || is_uuid(session.trim_end_matches(".jsonl"))
-                || [".claude.json", "history.jsonl", "threadmend/undo"]
-                    .iter()
-                    .any(|sign| config_dir.join(sign).exists())
-                    && !config_dir.join(".claude").exists();
+            let is_ours = is_encoded_path || is_uuid(session.trim_end_matches(".jsonl")) || is_config_dir(config_dir);
             is_ours.then(|| Self { config_dir: config_dir.to_owned(), relative: relative.to_owned() })
         })
     }
@@ -128,6 +136,12 @@ impl Place {
         }
         Some(name.trim_end_matches(".jsonl").to_owned())
     }
+}
+
+fn is_config_dir(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    // A home folder has a `.claude.json` too, beside the real config folder.
+    (has(".claude.json") || has("history.jsonl") || has("threadmend/undo")) && !has(".claude")
 }
 
 pub fn is_uuid(text: &str) -> bool {

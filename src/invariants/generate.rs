@@ -59,7 +59,10 @@ impl Script<'_> {
             _ if is_reply => self.choose(&REPLY_BLOCKS).replace("$ID", self.choose(&IDS)),
             2.. if may_nest => {
                 let (id, is_error) = (self.choose(&IDS), self.below(4) == 3);
-                format!(r#"{{"type":"tool_result","tool_use_id":"{id}","is_error":{is_error},"content":{}}}"#, self.content(false, false))
+                format!(
+                    r#"{{"type":"tool_result","tool_use_id":"{id}","is_error":{is_error},"content":{}}}"#,
+                    self.content(false, false)
+                )
             }
             _ => self.choose(&MEDIA).replace("$PNG", PNG),
         }
@@ -69,7 +72,9 @@ impl Script<'_> {
         match self.below(12) {
             11 => self.choose(&["\"\"", "\" \"", "null", "[]", "7"]).to_owned(),
             10 => "\"words\"".to_owned(),
-            count => format!("[{}]", (0..=count / 7).map(|_| self.block(is_reply, may_nest)).collect::<Vec<_>>().join(", ")),
+            count => {
+                format!("[{}]", (0..=count / 7).map(|_| self.block(is_reply, may_nest)).collect::<Vec<_>>().join(", "))
+            }
         }
     }
 
@@ -89,8 +94,15 @@ impl Script<'_> {
         let link = format!(r#""parentUuid":{},"uuid":"{uuid}""#, self.earlier(index));
         match self.below(20) {
             0..8 => format!(r#"{{{link},"type":"user","message":{{"content":{}}}}}"#, self.content(false, true)),
-            8..15 => format!(r#"{{{link},"type":"assistant","message":{{"id":"m{}","content":{}}}}}"#, index / 3, self.content(true, false)),
-            15 => format!(r#"{{{link},"type":"attachment","attachment":{{"type":"queued_command","prompt":{}}}}}"#, self.content(false, false)),
+            8..15 => format!(
+                r#"{{{link},"type":"assistant","message":{{"id":"m{}","content":{}}}}}"#,
+                index / 3,
+                self.content(true, false)
+            ),
+            15 => format!(
+                r#"{{{link},"type":"attachment","attachment":{{"type":"queued_command","prompt":{}}}}}"#,
+                self.content(false, false)
+            ),
             16 | 17 => format!(
                 r#"{{{link},"type":"assistant","isApiErrorMessage":true,"{}":"{}","message":{{"model":"<synthetic>","content":"{}"}}}}"#,
                 self.choose(&["error", "errorDetails"]),

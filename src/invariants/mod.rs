@@ -29,7 +29,8 @@ mod tests {
     use super::*;
 
     fn json_like() -> impl Strategy<Value = String> {
-        let in_string = vec!["a", "é", "\\n", "\\\\", "\\\"", "\\ud83d", "\\ude00", "\\u0041", "0123456789abcdef0123456789abc"];
+        let in_string =
+            vec!["a", "é", "\\n", "\\\\", "\\\"", "\\ud83d", "\\ude00", "\\u0041", "0123456789abcdef0123456789abc"];
         let string = vec(select(in_string), 0..12).prop_map(|pieces| format!("\"{}\"", pieces.concat()));
         let leaf = prop_oneof![string.clone(), select(vec!["0", "-1.5e+3", "true", "null"]).prop_map(str::to_owned)];
         let valid = leaf.prop_recursive(4, 24, 4, move |value| {

@@ -58,7 +58,8 @@ fn count_plainly(record: &Tree) -> Counts {
         _ => &Tree::Null,
     };
     let blocks = || content.as_array().into_iter().flatten();
-    let nested = blocks().filter(|block| block["type"] == "tool_result").filter_map(|result| result["content"].as_array());
+    let nested =
+        blocks().filter(|block| block["type"] == "tool_result").filter_map(|result| result["content"].as_array());
     let mut counts = Counts::default();
     for block in blocks().chain(nested.flatten()) {
         let source = &block["source"];

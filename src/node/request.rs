@@ -22,7 +22,7 @@ pub enum Request {
         config_dir: PathBuf,
     },
     Subagents {
-        path: PathBuf,
+        sessions: Vec<PathBuf>,
     },
     Repair {
         path: PathBuf,
@@ -72,7 +72,7 @@ impl Request {
         match self {
             Self::Locate { config_dir, session_id } => answer(claude::locate(&config_dir, &session_id, watch)?),
             Self::Sessions { config_dir } => answer(claude::sessions(&config_dir, watch)?),
-            Self::Subagents { path } => answer(claude::subagents_of(&path, watch)?),
+            Self::Subagents { sessions } => answer(claude::subagents_of(&sessions, watch)?),
             Self::Repair { path, options } => answer(repair::repair(&path, &options, watch)?),
             Self::Heal { options } => answer(repair::heal(&text, &options, watch)?),
             Self::Undo { path } => answer(repair::undo(&path, watch)?),
