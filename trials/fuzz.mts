@@ -15,7 +15,7 @@ const { values, positionals } = parseArgs({
 /** Runs of whole lines, short enough for the fuzzer to mutate well. */
 function* seeds(): Generator<string> {
   for (const path of readdirSync(FIXTURES, { recursive: true, encoding: "utf8" }).filter((name) =>
-    name.endsWith(".jsonl"),
+    /^(claude|codex).*\.jsonl$/.test(name),
   )) {
     let seed = "";
     for (const line of readFileSync(join(FIXTURES, path), "utf8").split(/(?<=\n)/)) {

@@ -53,8 +53,8 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
                 (Found::Refused(reason), _) => Some(Err(Outcome::Skipped(reason.clone()))),
                 _ => None,
             };
-            let begun: Vec<_> = batch.iter().filter_map(|entry| Some((entry.0, begin(entry)?))).collect();
-            for (name, staged) in begun {
+            let pending: Vec<_> = batch.iter().filter_map(|entry| Some((entry.0, begin(entry)?))).collect();
+            for (name, staged) in pending {
                 watch.step()?;
                 report.add(
                     folder.artifact(name),

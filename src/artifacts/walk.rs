@@ -31,8 +31,8 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    pub fn because(self, reason: impl ToString) -> Self {
-        Self { reason: Some(reason.to_string()), ..self }
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
     }
 }
 

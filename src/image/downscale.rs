@@ -46,8 +46,8 @@ pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
         let encoded = if format == Format::Png { png(pixels) } else { jpeg(pixels) }?;
         let length = encoded.len().div_ceil(3) * 4;
         if length <= bounds.max_base64 {
-            let size = Size { width: pixels.width(), height: pixels.height() };
-            return Some(Rescaled { base64: payload::encode(&encoded), format, size });
+            let (width, height) = pixels.dimensions();
+            return Some(Rescaled { base64: payload::encode(&encoded), format, size: Size { width, height } });
         }
         if std::mem::replace(&mut format, Format::Jpeg) == Format::Jpeg {
             // Bytes follow the area; a twentieth less saves another round.

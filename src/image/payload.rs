@@ -16,8 +16,8 @@ const LENIENT: GeneralPurpose = GeneralPurpose::new(
 pub struct Payload<'a>(Cow<'a, [u8]>);
 
 #[inline]
+#[expect(clippy::needless_bitwise_bool, reason = "without short-circuits, a loop over this is vectorised")]
 fn is_digit(byte: u8) -> bool {
-    // No short-circuits, so that a loop over this is vectorised.
     ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+')
 }
 

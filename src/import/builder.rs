@@ -65,7 +65,7 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
         match turn {
             Turn::User(origin, parts) => messages.push(Message::User(origin, parts)),
             Turn::Reply { parts, results } => {
-                dropped.tool_results += add_reply(&mut messages, &mut ids, parts, results)
+                dropped.tool_results += add_reply(&mut messages, &mut ids, parts, results);
             }
         }
     }

@@ -91,7 +91,7 @@ pub fn push_part(parts: &mut Vec<Part>, part: Part) {
             before.push_str(jsonl::trim(&text));
         }
         (_, Part::Text(text)) if jsonl::trim(&text).len() < text.len() => {
-            parts.push(Part::Text(jsonl::trim(&text).to_owned()))
+            parts.push(Part::Text(jsonl::trim(&text).to_owned()));
         }
         (_, part) => parts.push(part),
     }

@@ -2,7 +2,8 @@
 //!
 //! Requests and replies are small and cross as JSON. Text and images, which are not, have paths of their own.
 
-#![expect(clippy::needless_pass_by_value, reason = "napi passes arguments by value")]
+#![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
+#![cfg_attr(test, allow(dead_code, reason = "napi registers nothing in a test build"))]
 
 mod batch;
 mod call;

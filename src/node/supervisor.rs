@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn a_panic_is_an_error() {
         let result = block_on(
-            Arc::new(Control::default()).supervise(Duration::from_secs(60), |_| -> Result<()> { panic!("bug") }),
+            Arc::new(Control::default()).supervise(Duration::from_mins(1), |_| -> Result<()> { panic!("bug") }),
         );
         assert!(matches!(result, Err(Error::Internal(message)) if message == "bug"));
     }

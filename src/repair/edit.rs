@@ -1,5 +1,6 @@
 //! The edits that rules decide on, and how they become replacements of byte ranges in the file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -72,8 +73,12 @@ pub fn text_block(text: &str) -> String {
     format!(r#"{{"type":"text","text":{}}}"#, jsonl::quote(text))
 }
 
-pub fn payload_of<T>(block: Value, take: impl FnOnce(&Payload) -> T) -> T {
-    take(&Payload::unwrapped(&block.get("source").get("data").bytes().unwrap_or_default()))
+fn data_of(block: Value<'_>) -> Cow<'_, [u8]> {
+    block.get("source").get("data").bytes().unwrap_or_default()
+}
+
+pub fn payload_bytes(block: Value) -> Vec<u8> {
+    Payload::unwrapped(&data_of(block)).decode()
 }
 
 impl Edits {
@@ -205,10 +210,10 @@ fn edit_block(splices: &mut Splices, block: Value, changes: &[Change]) -> Result
         done.push(key);
         let mut set_data = |base64: &str| splices.set(block.get("source"), key, &format!("\"{base64}\""));
         match change {
-            Change::Recode => set_data(&payload_of(block, |payload| payload.to_text())),
+            Change::Recode => set_data(&Payload::unwrapped(&data_of(block)).to_text()),
             Change::Downscale { base64: Some(base64), .. } => set_data(base64),
             Change::Downscale { bounds, .. } => {
-                let bytes = payload_of(block, |payload| payload.decode());
+                let bytes = payload_bytes(block);
                 set_data(&image::downscale(&bytes, *bounds).ok_or(Error::FileChanged)?.base64);
             }
             Change::Set(Field::Block(_), json) => splices.set(block, key, json),

@@ -18,7 +18,7 @@ const EXTENSION: &str = "undo";
 /// The folder beside a file that is in no config folder.
 const BESIDE: &str = ".threadmend-undo";
 /// How often calls that rewrite nothing look for journals whose transcript is gone.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+const SWEEP_INTERVAL: Duration = Duration::from_mins(10);
 
 /// The journals of one transcript. Below `root`, folders mirror the paths of transcripts below `transcripts`.
 pub struct Journals {

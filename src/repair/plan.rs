@@ -193,7 +193,7 @@ impl Plan<'_> {
 
     /// The bytes of an image or document as they are in the file.
     pub fn decode(&self, at: At) -> Result<Vec<u8>> {
-        self.read_block(at, |block| super::edit::payload_of(block, |payload| payload.decode()))
+        self.read_block(at, super::edit::payload_bytes)
     }
 }
 

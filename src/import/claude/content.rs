@@ -76,7 +76,7 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
             Block::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
             Block::Media { .. } => items.lose(Loss::Document),
             Block::Malformed if !block.is_nullish() => {
-                push_part(&mut parts, Part::Text(block.text().unwrap_or_else(|| block.to_json())))
+                push_part(&mut parts, Part::Text(block.text().unwrap_or_else(|| block.to_json())));
             }
             _ => items.lose(Loss::Unmapped),
         }

@@ -39,7 +39,7 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
                 time::keep_earliest(&mut survey.started_at, time::of(record.timestamp));
             }
             RecordKind::Bookkeeping => {
-                survey.untyped_records += usize::from(record.value.get("type").kind() != Kind::String)
+                survey.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
             }
             _ => {}
         });

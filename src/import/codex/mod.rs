@@ -93,7 +93,7 @@ fn head(input: &Input, neighbours: &[Found]) -> Result<Head> {
     lineage.records(|record| {
         match Entry::new(record) {
             Entry::Meta(context) | Entry::TurnContext(context) => {
-                head.cwd = head.cwd.take().or_else(|| context.get("cwd").filled_text())
+                head.cwd = head.cwd.take().or_else(|| context.get("cwd").filled_text());
             }
             Entry::Response(item) if item.get("role").is("user") => {
                 head.is_session = !lineage.own.is_subagent;

@@ -41,7 +41,7 @@ pub fn add(items: &mut Items, message: Value, follows_result: bool) {
         let label = labels.next().and_then(Value::text);
         match response::part(items, value) {
             Some(part) if !value.get("text").is_present() => {
-                items.user(if is_tool_image { Origin::Automation } else { Origin::Human }, part)
+                items.user(if is_tool_image { Origin::Automation } else { Origin::Human }, part);
             }
             Some(Part::Text(text)) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
             _ => {}

@@ -18,11 +18,15 @@ pub fn items(item: Value, follows_result: bool, options: &Options) -> Vec<Item> 
             return items.finish_message();
         }
         b"message" if role.is("assistant") => {
-            parts(&mut items, content).into_iter().for_each(|part| items.assistant(part));
+            for part in parts(&mut items, content) {
+                items.assistant(part);
+            }
             return items.finish_message();
         }
         b"agent_message" => {
-            parts(&mut items, content).into_iter().for_each(|part| items.user(Origin::Automation, part))
+            for part in parts(&mut items, content) {
+                items.user(Origin::Automation, part);
+            }
         }
         b"reasoning" => {
             let mut texts = Vec::new();
@@ -37,10 +41,10 @@ pub fn items(item: Value, follows_result: bool, options: &Options) -> Vec<Item> 
         b"function_call" => items.push(Item::call(call_id, tool_name(item), item.get("arguments"))),
         b"custom_tool_call" => items.push(Item::call(call_id, tool_name(item), item.get("input"))),
         b"local_shell_call" => {
-            items.push(Item::call(call_id.or(item.get("id")), "local_shell".to_owned(), item.get("action")))
+            items.push(Item::call(call_id.or(item.get("id")), "local_shell".to_owned(), item.get("action")));
         }
         b"tool_search_call" if call_id.is_nullish() => {
-            items.push(Item::told_call("tool_search", item.get("arguments")))
+            items.push(Item::told_call("tool_search", item.get("arguments")));
         }
         b"tool_search_call" => items.push(Item::call(call_id, "tool_search".to_owned(), item.get("arguments"))),
         b"web_search_call" => items.push(Item::told_call("web_search", item.get("action"))),

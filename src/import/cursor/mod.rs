@@ -71,7 +71,7 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
                 items.user(Origin::Human, image);
             }
             Block::Thinking { text, .. } if text.is_present() => {
-                items.assistant(Part::Thinking(text.text().unwrap_or_default()))
+                items.assistant(Part::Thinking(text.text().unwrap_or_default()));
             }
             Block::Call { id, name, input, .. } => items.push(call(id, name, input)),
             Block::Result { call_id, content, is_error, .. } => add_result(&mut items, call_id, content, is_error),

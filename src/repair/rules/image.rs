@@ -96,7 +96,7 @@ pub fn size(plan: &mut Plan) -> Result<()> {
         let rescaled = if plan.options.mode == Mode::Scrub { None } else { rescale(plan, at, limits.side(images))? };
         match rescaled.zip(image.size) {
             Some((to, from)) if to.pixels() == from.pixels() => {
-                plan.report(at.record, format!("compressed a picture: {excess}"))
+                plan.report(at.record, format!("compressed a picture: {excess}"));
             }
             Some((to, from)) => {
                 let sizes = format!("from {}x{} to {}x{}", from.width, from.height, to.width, to.height);

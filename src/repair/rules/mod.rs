@@ -1,5 +1,7 @@
 //! The rules, in the order in which they run. A rule looks at the plan, reports what it finds, and mends it there.
 
+#![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
+
 mod chain;
 mod document;
 mod file;

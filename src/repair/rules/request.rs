@@ -51,7 +51,7 @@ pub fn request_bytes(plan: &Plan, records: &[usize]) -> u64 {
                     bytes = bytes + NOTE_BYTES - u64::from(slot.span.end - slot.span.start);
                 }
                 Shape::Media(media) => {
-                    bytes = bytes + media.len as u64 + 2 - u64::from(media.data.end - media.data.start)
+                    bytes = bytes + media.len as u64 + 2 - u64::from(media.data.end - media.data.start);
                 }
                 _ => {}
             }

@@ -1,0 +1,32 @@
+// Prints the tables of docs/performance.md: npm run bench -- [suite ...]
+import { mkdtempSync, rmSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import { carry, list } from "./folders.mjs";
+import { images } from "./images.mjs";
+import { row } from "./measure.mjs";
+import { check, read, rewrite, scale, scrub, startUp } from "./transcripts.mjs";
+
+const SUITES: Record<string, (folder: string) => Promise<void>> = {
+  scrub,
+  rewrite,
+  check,
+  read,
+  list,
+  images,
+  carry,
+  startUp,
+  scale,
+};
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES);
+if (names.some((name) => !SUITES[name])) throw new Error(`the suites are ${Object.keys(SUITES).join(", ")}`);
+
+const folder = mkdtempSync(join(tmpdir(), "threadmend-bench-"));
+process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+process.on("SIGINT", () => process.exit(130));
+
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
+row("Job", "threadmend", "Baseline", "Ratio");
+row("---", "---:", "---:", "---:");
+for (const name of names) await SUITES[name]?.(folder);

@@ -1,0 +1,173 @@
+// Disks that are full, read-only, failing or stuck, and files that change under a scan.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { carryBackSessionArtifacts, repairTranscript, scrubPoisonedTranscript, undoRepair } from "threadmend";
+import { inChild } from "../bench/child.mjs";
+import {
+  assertUntouched,
+  type Context,
+  descriptors,
+  filesBelow,
+  idle,
+  poisoned,
+  type Session,
+  sessionIn,
+  tampering,
+  threads,
+} from "./support.mjs";
+
+/** Both the repair and the scrub report `code`, and neither touches anything. */
+export async function assertRefused(it: Session, code: string, timeoutMs?: number): Promise<void> {
+  const warnings: unknown[] = [];
+  const log = { info() {}, warn: (_: string, data?: Record<string, unknown>) => warnings.push(data?.code) };
+  await assert.rejects(repairTranscript(it.file, { timeoutMs }), { code });
+  assert.equal((await scrubPoisonedTranscript({ ...it, log, timeoutMs })).changed, false);
+  assert.deepEqual(warnings, [code]);
+}
+
+export async function onSmallDisk(folder: string): Promise<void> {
+  const [content, disk] = [poisoned(folder, 2), join(folder, "disk")];
+  fs.mkdirSync(disk);
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=3500k", "tmpfs", disk]);
+  const remount = (options: string): unknown => execFileSync("mount", ["-o", `remount,${options}`, disk]);
+  const it = sessionIn(disk, content);
+  await assertRefused(it, "ENOSPC");
+  assertUntouched(it, content);
+
+  const { configDir: root } = sessionIn(join(folder, "root"), "");
+  fs.writeFileSync(join(root, "projects/-srv-demo/a-large"), content);
+  fs.writeFileSync(join(root, "projects/-srv-demo/b-small"), "small");
+  const { conflicts, copied } = carryBackSessionArtifacts(root, disk);
+  assert.match(conflicts[0]?.reason ?? "", /No space/);
+  assert.equal(copied.length, 1);
+  fs.rmSync(join(disk, "projects/-srv-demo/b-small"));
+  assertUntouched(it, content);
+
+  remount("size=9m,ro");
+  await assertRefused(it, "EROFS");
+  remount("rw");
+  await repairTranscript(it.file);
+  remount("size=3500k");
+  await assert.rejects(undoRepair(it.file), { code: "ENOSPC" });
+  remount("size=9m");
+  await undoRepair(it.file);
+  assertUntouched(it, content);
+}
+
+export async function withoutPermission(it: Session): Promise<void> {
+  if (process.getuid?.() === 0) {
+    execFileSync("chown", ["-R", "65534:65534", it.configDir]);
+    process.setgid?.(65534);
+    process.setuid?.(65534);
+  }
+  for (const [path, mode] of [
+    [dirname(it.file), 0o500],
+    [it.file, 0o000],
+  ] as const) {
+    fs.chmodSync(path, mode);
+    await assertRefused(it, "EACCES");
+    fs.chmodSync(path, 0o700);
+  }
+}
+
+export async function disk({ folder }: Context): Promise<string> {
+  await inChild(import.meta.url, onSmallDisk, [folder], ["unshare", process.getuid?.() === 0 ? "-m" : "-rm"]);
+  const content = poisoned(folder, 0.5);
+  const it = sessionIn(join(folder, "config"), content);
+  const temporary = join(dirname(it.file), ".session.jsonl.tmp-threadmend");
+  for (const [call, path] of [
+    ["pread64", it.file],
+    ["fsync", temporary],
+    ["rename,renameat,renameat2", temporary],
+  ] as const) {
+    await inChild(import.meta.url, assertRefused, [it, "EIO"], tampering(call, "error=EIO", path));
+    assertUntouched(it, content);
+  }
+  await inChild(import.meta.url, withoutPermission, [it]);
+  assertUntouched(it, content);
+  return "full, read-only, forbidden, and failing at read, fsync and rename: refused with the cause, nothing changed";
+}
+
+const UPSETS = {
+  truncated: { code: "ERR_FILE_CHANGED", left: "", upset: (file: string): void => fs.truncateSync(file) },
+  deleted: { code: "ENOENT", left: null, upset: (file: string): void => fs.rmSync(file) },
+  // The repair starts over, and finds the new file healthy.
+  replaced: {
+    code: undefined,
+    left: "\n",
+    upset(file: string): void {
+      fs.writeFileSync(`${file}.new`, "\n");
+      fs.renameSync(`${file}.new`, file);
+    },
+  },
+};
+
+export async function upsetMidScan(file: string, name: keyof typeof UPSETS): Promise<void> {
+  const outcome = repairTranscript(file).catch((error) => error);
+  await sleep(500);
+  UPSETS[name].upset(file);
+  const { code, changed } = await outcome;
+  assert.deepEqual([code, Boolean(changed)], [UPSETS[name].code, false]);
+}
+
+export async function changing({ folder }: Context): Promise<string> {
+  const content = poisoned(folder, 0.5);
+  for (const name of ["truncated", "deleted", "replaced"] as const) {
+    const { configDir, file } = sessionIn(join(folder, name), content);
+    await inChild(import.meta.url, upsetMidScan, [file, name], tampering("pread64", "delay_enter=1500ms:when=3", file));
+    const left = filesBelow(configDir).map((path) => fs.readFileSync(join(configDir, path), "utf8"));
+    assert.deepEqual(left, UPSETS[name].left === null ? [] : [UPSETS[name].left]);
+  }
+  return "truncated, deleted and replaced in mid-scan: the other program's change stands";
+}
+
+const STUCK_MS = 4000;
+
+export async function whileStuck(stuck: Session, healthy: Session): Promise<void> {
+  await scrubPoisonedTranscript(healthy);
+  await idle();
+  const before = [descriptors(), threads()];
+  let settled = 0;
+  const calls = Array.from({ length: 6 }, () =>
+    assert.rejects(
+      repairTranscript(stuck.file, { timeoutMs: 2000 }).finally(() => settled++),
+      { code: "ERR_TIMEOUT" },
+    ),
+  );
+  await sleep(100);
+  await repairTranscript(healthy.file);
+  assert.equal(settled, 0, "a stuck file held up another");
+  await Promise.all(calls);
+  // The stuck calls come back to life in this time, and must do nothing more.
+  await sleep(STUCK_MS);
+  await idle();
+  assert.deepEqual([descriptors(), threads()], before);
+}
+
+export async function hang({ folder }: Context): Promise<string> {
+  const content = poisoned(folder, 0.5);
+  const [stuck, healthy] = [sessionIn(join(folder, "stuck"), content), sessionIn(join(folder, "healthy"), "")];
+  const delay = `delay_enter=${STUCK_MS}ms`;
+  await inChild(import.meta.url, whileStuck, [stuck, healthy], tampering("pread64", delay, stuck.file));
+  assertUntouched(stuck, content);
+  await inChild(
+    import.meta.url,
+    whileSyncIsStuck,
+    [stuck],
+    tampering("fsync", delay, join(dirname(stuck.file), ".session.jsonl.tmp-threadmend")),
+  );
+  assertUntouched(stuck, content);
+  return "a stuck read and a stuck fsync time out, hold up no other file, leak nothing and never rename";
+}
+
+export async function whileSyncIsStuck(it: Session): Promise<void> {
+  await assert.rejects(repairTranscript(it.file, { timeoutMs: 1000 }), { code: "ERR_TIMEOUT" });
+  assert.deepEqual(
+    filesBelow(it.configDir).filter((path) => !path.endsWith(".lock")),
+    ["projects/-srv-demo/session.jsonl"],
+  );
+  await sleep(STUCK_MS);
+}

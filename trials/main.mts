@@ -1,0 +1,36 @@
+// The trials of docs/safety.md, for Linux: npm run trials -- [--quick] [--seed N] [trial ...]
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { seeded } from "../bench/corpus.mjs";
+import { caps } from "./caps.mjs";
+import { changing, disk, hang } from "./disk.mjs";
+import { interrupt } from "./interrupt.mjs";
+import { kill } from "./kill.mjs";
+import { load } from "./load.mjs";
+import { appends, links } from "./race.mjs";
+import type { Trial } from "./support.mjs";
+
+const TRIALS: Record<string, Trial> = { kill, disk, changing, hang, interrupt, appends, links, load, caps };
+
+const { values, positionals } = parseArgs({
+  options: { quick: { type: "boolean" }, seed: { type: "string", default: "1" } },
+  allowPositionals: true,
+});
+const scaled = (count: number): number => Math.ceil(values.quick ? count / 10 : count);
+
+for (const name of positionals.length > 0 ? positionals : Object.keys(TRIALS)) {
+  const trial = TRIALS[name];
+  if (!trial) throw new Error(`the trials are ${Object.keys(TRIALS).join(", ")}`);
+  const folder = mkdtempSync(join(tmpdir(), "threadmend-trial-"));
+  // One trial runs as another user.
+  chmodSync(folder, 0o755);
+  try {
+    console.log(`ok   ${name}: ${await trial({ folder, random: seeded(Number(values.seed)), scaled })}`);
+  } catch (error) {
+    console.log(`FAIL ${name}:`, error);
+    process.exitCode = 1;
+  }
+  rmSync(folder, { recursive: true, force: true });
+}
