@@ -8,12 +8,31 @@ type Metadata = Record<string, unknown>;
 
 const TYPE = "agent_metadata";
 const MIRRORED_IF_DEFINED = [
-  ...["agentType", "isFork", "isBuiltIn", "spawnDepth", "planModeRequired"],
-  ...["isObserver", "observerStopped", "observerTaskId", "armingPermissionMode"],
+  "agentType",
+  "isFork",
+  "isBuiltIn",
+  "spawnDepth",
+  "planModeRequired",
+  "isObserver",
+  "observerStopped",
+  "observerTaskId",
+  "armingPermissionMode",
 ];
 const MIRRORED_IF_TRUTHY = [
-  ...["worktreePath", "worktreeBranch", "cwd", "spawnMode", "description", "name", "toolUseId"],
-  ...["parentAgentId", "taskKind", "teamName", "color", "customAgentType", "model", "permissionMode"],
+  "worktreePath",
+  "worktreeBranch",
+  "cwd",
+  "spawnMode",
+  "description",
+  "name",
+  "toolUseId",
+  "parentAgentId",
+  "taskKind",
+  "teamName",
+  "color",
+  "customAgentType",
+  "model",
+  "permissionMode",
 ];
 
 export function mirroredMetadataFields(metadata: Metadata): Metadata {

@@ -34,7 +34,8 @@ async function poisonedSession(client, poison) {
   await converse(client, it, ["--session-id", SESSION_ID, "@question"], { replies });
   const file = await locateTranscriptPath(it.configDir, SESSION_ID);
   const records = recordsOf(read(file));
-  poison(Object.fromEntries(blocksIn(records.map(({ message }) => message)).map((block) => [block.type, block])));
+  const replayed = records.filter(({ uuid }) => uuid).map(({ message }) => message);
+  poison(Object.fromEntries(blocksIn(replayed).map((block) => [block.type, block])));
   writeFileSync(file, toLines(records));
   return { ...it, file, resume: (api?) => converse(client, it, ["--resume", SESSION_ID, "next"], api) };
 }
@@ -65,8 +66,7 @@ describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client
   ])("of %s", async (_, poison, widths) => {
     const it = await poisonedSession(client, poison);
     const [first] = await it.resume({ maxImages: 2 });
-    // The newer client mends ids on its way to the API.
-    if (client === OLD || !JSON.stringify(read(it.file)).includes("functions.")) expect(first.refused).toBeDefined();
+    expect(first.refused).toBeDefined();
     await repairTranscript(it.file);
     const requests = await it.resume({ maxImages: 2 });
     expectWhole(requests[0]);

@@ -20,7 +20,11 @@ const hasFailed = ({ files }: SessionReport): boolean => files.some(({ error }) 
 
 function groupBy(findings: Finding[], key: "rule" | "detail"): [string, Finding[]][] {
   const groups = new Map<string, Finding[]>();
-  for (const finding of findings) groups.get(finding[key])?.push(finding) ?? groups.set(finding[key], [finding]);
+  for (const finding of findings) {
+    const group = groups.get(finding[key]) ?? [];
+    group.push(finding);
+    groups.set(finding[key], group);
+  }
   return [...groups];
 }
 
