@@ -5,7 +5,10 @@
 //! Slicing those two strings copies nothing.
 
 use std::fmt::Write;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
 
+use crate::error::{Error, Result};
 use crate::import::{Message, Origin, Part, ToolResult};
 use crate::jsonl::quote;
 use crate::parallel::Crew;
@@ -14,41 +17,73 @@ use crate::parallel::Crew;
 const BATCH_BYTES: usize = 2 << 20;
 /// The JSON costs JavaScript about this much more, byte for byte, than the text.
 const JSON_WEIGHT: usize = 8;
-const MESSAGES_PER_THREAD: usize = 1024;
+const MESSAGES_PER_THREAD: usize = 256;
+/// How long the main thread waits for a batch before it looks after the event loop again.
+const PATIENCE: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
 pub struct Batch {
+    /// All ASCII, which JavaScript takes over and parses fastest.
     pub json: String,
     pub ascii: Vec<u8>,
     pub wide: Vec<u16>,
 }
 
-pub fn pack(messages: Vec<Message>) -> Vec<Batch> {
-    let crew = Crew::for_parts(messages.len() / MESSAGES_PER_THREAD);
-    crew.map_split(messages, pack_part).into_iter().flatten().collect()
-}
+/// `None` marks the end, so that a packer that has died is not taken for one that is done.
+pub struct Batches(Receiver<Option<Batch>>);
 
-/// Each message is freed as it is packed.
-fn pack_part(messages: Vec<Message>) -> Vec<Batch> {
-    let mut batches = Vec::new();
-    let mut messages = messages.into_iter().peekable();
-    while messages.peek().is_some() {
-        let mut batch = Batch::default();
-        let is_open =
-            |batch: &Batch| batch.json.len() * JSON_WEIGHT + batch.ascii.len() + batch.wide.len() * 2 < BATCH_BYTES;
-        while let Some(message) = messages.next_if(|_| is_open(&batch)) {
-            batch.json.push(if batch.json.is_empty() { '[' } else { ',' });
-            batch.message(&message);
+impl Batches {
+    /// With an idle core, later batches are packed while JavaScript takes the earlier ones.
+    pub fn pack(messages: Vec<Message>) -> Result<Self> {
+        let crew = Crew::for_parts((messages.len() / MESSAGES_PER_THREAD).min(2));
+        let has_helper = crew.size() > 1;
+        let (sender, receiver) = mpsc::channel();
+        let pack_all = move || {
+            let (_reserved, mut messages) = (crew, messages.into_iter());
+            while messages.len() > 0 && sender.send(Some(Batch::take(&mut messages))).is_ok() {}
+            let _ = sender.send(None);
+        };
+        if has_helper {
+            std::thread::Builder::new().spawn(pack_all)?;
+        } else {
+            pack_all();
         }
-        batch.json.push(']');
-        batches.push(batch);
+        Ok(Self(receiver))
     }
-    batches
+
+    /// An empty batch if the next one is not ready.
+    pub fn next(&self) -> Result<Option<Batch>> {
+        self.0.recv_timeout(PATIENCE).or_else(|error| match error {
+            RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut std::iter::empty()))),
+            RecvTimeoutError::Disconnected => Err(Error::Internal("the messages broke off".to_owned())),
+        })
+    }
 }
 
 impl Batch {
+    /// Each message is freed as it is packed.
+    fn take(messages: &mut impl Iterator<Item = Message>) -> Self {
+        let mut batch = Self { json: "[".to_owned(), ascii: Vec::new(), wide: Vec::new() };
+        for (index, message) in messages.enumerate() {
+            batch.raw(if index == 0 { "" } else { "," }).message(&message);
+            if batch.json.len() * JSON_WEIGHT + batch.ascii.len() + batch.wide.len() * 2 >= BATCH_BYTES {
+                break;
+            }
+        }
+        batch.raw("]");
+        batch
+    }
+
     fn raw(&mut self, json: &str) -> &mut Self {
-        self.json.push_str(json);
+        if json.is_ascii() {
+            self.json.push_str(json);
+        } else {
+            for unit in json.encode_utf16() {
+                match u8::try_from(unit) {
+                    Ok(byte) if byte.is_ascii() => self.json.push(byte.into()),
+                    _ => _ = write!(self.json, "\\u{unit:04x}"),
+                }
+            }
+        }
         self
     }
 

@@ -1,6 +1,5 @@
 //! One call from JavaScript: its text going in, its reply and its messages coming out, and the means to abort it.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use napi::{Env, JsString};
 use napi_derive::napi;
 use serde_json::json;
 
-use super::batch::Batch;
+use super::batch::Batches;
 use super::request::{Answer, Request};
 use super::supervisor::Control;
 use super::text::Text;
@@ -30,14 +29,15 @@ fn start_runtime() {
     }
 }
 
-type Batches = Arc<Mutex<VecDeque<Batch>>>;
+/// Filled when an import has been answered.
+type Outbox = Arc<Mutex<Option<Batches>>>;
 
 #[napi]
 #[derive(Default)]
 pub struct Call {
     control: Arc<Control>,
     text: Text,
-    batches: Batches,
+    batches: Outbox,
 }
 
 #[napi]
@@ -87,11 +87,10 @@ impl Call {
     /// The next part of an import's messages: its JSON, its ASCII text and its other text.
     #[napi(catch_unwind)]
     pub fn next_batch<'env>(&self, env: &'env Env) -> napi::Result<Option<Vec<JsString<'env>>>> {
-        let Some(batch) = self.batches.lock().unwrap_or_else(PoisonError::into_inner).pop_front() else {
-            return Ok(None);
-        };
+        let next = self.batches.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map_or(Ok(None), Batches::next);
+        let Some(batch) = next.map_err(|error| napi::Error::from_reason(error.to_string()))? else { return Ok(None) };
         Ok(Some(vec![
-            env.create_string(&batch.json)?,
+            env.create_string_latin1(&batch.json)?,
             env.create_string_latin1(&batch.ascii)?,
             env.create_string_utf16(&batch.wide)?,
         ]))
@@ -105,11 +104,11 @@ impl Drop for Call {
     }
 }
 
-fn reply(result: Result<Answer>, control: &Control, batches: &Batches) -> String {
+fn reply(result: Result<Answer>, control: &Control, batches: &Outbox) -> String {
     let log = json!(control.log.take());
     match result {
         Ok(answer) => {
-            *batches.lock().unwrap_or_else(PoisonError::into_inner) = answer.batches.into();
+            *batches.lock().unwrap_or_else(PoisonError::into_inner) = answer.batches;
             format!(r#"{{"log":{log},"value":{}}}"#, answer.json)
         }
         Err(error) => {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::batch::{self, Batch};
+use super::batch::Batches;
 use crate::error::{Error, Result};
 use crate::import::{self, Input, Undetected};
 use crate::watch::Watch;
@@ -54,12 +54,12 @@ pub enum Request {
 
 pub struct Answer {
     pub json: Box<RawValue>,
-    pub batches: Vec<Batch>,
+    pub batches: Option<Batches>,
 }
 
 fn answer(value: impl Serialize) -> Result<Answer> {
     let json = to_raw_value(&value).map_err(std::io::Error::other)?;
-    Ok(Answer { json, batches: Vec::new() })
+    Ok(Answer { json, batches: None })
 }
 
 impl Request {
@@ -86,7 +86,7 @@ impl Request {
                 let mut imported = import::import(&input, &options)?;
                 drop(input);
                 drop(text);
-                let batches = watch.compute(|| batch::pack(std::mem::take(&mut imported.messages)));
+                let batches = Some(watch.compute(|| Batches::pack(std::mem::take(&mut imported.messages)))?);
                 Ok(Answer { batches, ..answer(imported)? })
             }
             Self::List { query } => answer(import::list(&query, watch)?),
