@@ -1,12 +1,17 @@
 //! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call
-//! answered by the next message, and no call id twice. What cannot be fitted in is counted; nothing is invented.
+//! answered by the next message, and no call id twice. What cannot be fitted in is counted. The only words
+//! added are notes in brackets, where a provider would refuse a gap.
 
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
-use super::item::{Item, Loss, Origin, Part, push_part};
+use super::item::{IMAGE_PLACEHOLDER, Item, Loss, Origin, Part, push_part};
 use super::{Dropped, Omitted};
+use crate::jsonl::is_blank;
+
+const UNREADABLE_START: &str = "[the start of this conversation could not be read]";
+const NO_OUTPUT: &str = "[no output]";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message {
@@ -46,8 +51,14 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
     for item in items {
         match item {
             Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
-            Item::Assistant(_) if turns.is_empty() => omitted.unmapped += 1,
-            Item::Assistant(part) => add_part(&mut turns, &mut calls, part),
+            Item::Assistant(_) if turns.is_empty() && dropped.records == 0 => omitted.unmapped += 1,
+            Item::Assistant(part) => {
+                // One damaged line must not cost all the work that its prompt led to.
+                if turns.is_empty() {
+                    turns.push(Turn::User(Origin::Automation, vec![Part::Text(UNREADABLE_START.to_owned())]));
+                }
+                add_part(&mut turns, &mut calls, part);
+            }
             Item::Result { call_id, parts, is_error, continues } => {
                 let is_paired = add_result(&mut turns, &mut calls, ToolResult { call_id, parts, is_error }, continues);
                 dropped.tool_results += usize::from(!is_paired);
@@ -64,7 +75,10 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
     for turn in turns {
         match turn {
             Turn::User(origin, parts) => messages.push(Message::User(origin, parts)),
-            Turn::Reply { parts, results } => {
+            Turn::Reply { parts, mut results } => {
+                for (_, result) in results.iter_mut().filter(|(_, result)| result.is_error) {
+                    omitted.images += make_textual(&mut result.parts);
+                }
                 dropped.tool_results += add_reply(&mut messages, &mut ids, parts, results);
             }
         }
@@ -109,6 +123,23 @@ fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: To
         _ => return false,
     }
     true
+}
+
+/// A failed call's result must hold text, and nothing else. Returns how many pictures that cost.
+fn make_textual(parts: &mut Vec<Part>) -> usize {
+    let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
+    if images > 0 {
+        for part in std::mem::take(parts) {
+            push_part(
+                parts,
+                if let Part::Image { .. } = part { Part::Text(IMAGE_PLACEHOLDER.to_owned()) } else { part },
+            );
+        }
+    }
+    if parts.iter().all(|part| matches!(part, Part::Text(text) if is_blank(text))) {
+        *parts = vec![Part::Text(NO_OUTPUT.to_owned())];
+    }
+    images
 }
 
 /// Returns how many calls had no result.

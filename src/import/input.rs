@@ -53,10 +53,15 @@ impl<'a> Input<'a> {
 
     /// Shows `visit` each record until it returns false. Returns how many lines could not be read.
     pub(super) fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-        self.records_with_lines(|record, _| visit(record))
+        self.records_with_lines(usize::MAX, |record, _| visit(record))
     }
 
-    pub(super) fn records_with_lines(&self, mut visit: impl FnMut(Value, Line) -> bool) -> Result<usize> {
+    /// It also stops after `most_unreadable` lines that cannot be read.
+    pub(super) fn records_with_lines(
+        &self,
+        most_unreadable: usize,
+        mut visit: impl FnMut(Value, Line) -> bool,
+    ) -> Result<usize> {
         let source = self.source();
         let stored = source.reader(0..source.len);
         let reader: Box<dyn Read> = if self.is_compressed {
@@ -66,7 +71,14 @@ impl<'a> Input<'a> {
             Box::new(stored)
         };
         let (mut lines, mut parser, mut unreadable) = (Lines::new(reader, 0), Parser::default(), 0);
-        while let Some(line) = lines.next_line()? {
+        while unreadable < most_unreadable {
+            let has_begun = lines.count() > 0;
+            let line = match lines.next_line() {
+                // What a damaged zstd stream has given so far is sound.
+                Err(Error::UnknownFormat(_)) if has_begun => return Ok(unreadable + 1),
+                line => line?,
+            };
+            let Some(line) = line else { break };
             if let Some(record) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
                 if !visit(record, line) {
                     break;

@@ -1,10 +1,11 @@
 //! The pieces that every reader reduces its records to.
 
 use super::Options;
-use crate::image::{Format, Payload};
+use crate::image::{Payload, Picture};
 use crate::jsonl::{self, Kind, Parser, Value};
 
-const IMAGE_PLACEHOLDER: &str = "[image omitted on import]";
+pub const IMAGE_PLACEHOLDER: &str = "[image omitted on import]";
+const DOCUMENT_PLACEHOLDER: &str = "[document omitted on import]";
 
 /// Hosts serialise arguments recursively, and would overflow their stack on much more than this.
 const DEEPEST_ARGUMENTS: usize = 256;
@@ -114,13 +115,14 @@ impl<'a> Items<'a> {
         self.all.push(item);
     }
 
+    /// A loss goes before the last item, which stays open for more parts.
     pub fn lose(&mut self, loss: Loss) {
-        self.push(Item::Lost(loss));
+        self.all.insert(self.all.len().saturating_sub(1), Item::Lost(loss));
     }
 
     /// Blocks of one origin make one message.
     pub fn user(&mut self, origin: Origin, part: Part) {
-        match self.all.iter_mut().rfind(|item| !matches!(item, Item::Lost(_))) {
+        match self.all.last_mut() {
             Some(Item::User(open, parts)) if *open == origin => push_part(parts, part),
             _ => {
                 let mut parts = Vec::new();
@@ -140,7 +142,8 @@ impl<'a> Items<'a> {
     pub fn image(&mut self, data: Value) -> Part {
         let keep = |text: std::borrow::Cow<[u8]>| {
             let payload = Payload::unwrapped(&text);
-            let media_type = Format::sniff(&payload)?.media_type();
+            let picture = Picture::inspect(&payload).filter(|picture| picture.is_whole && picture.size.is_some())?;
+            let media_type = picture.format.media_type();
             let data =
                 if payload.is_exactly(&text) { String::from_utf8(text.to_vec()).ok()? } else { payload.to_text() };
             Some(Part::Image { media_type, data })
@@ -149,6 +152,13 @@ impl<'a> Items<'a> {
             self.lose(Loss::Image);
             Part::Text(IMAGE_PLACEHOLDER.to_owned())
         })
+    }
+
+    /// A prompt that was only a document still opens its turn.
+    pub fn mark_lone_document(&mut self) {
+        if !self.all.is_empty() && self.all.iter().all(|item| *item == Item::Lost(Loss::Document)) {
+            self.user(Origin::Human, Part::Text(DOCUMENT_PLACEHOLDER.to_owned()));
+        }
     }
 
     /// The items of a record that is a message, which is counted if it came to nothing.
@@ -160,12 +170,14 @@ impl<'a> Items<'a> {
     }
 }
 
-/// What a person typed in these items, without the placeholders of pictures.
+/// What a person typed in these items, without placeholders.
 pub fn typed_text(items: &[Item]) -> Option<String> {
     let parts =
         items.iter().filter_map(|item| if let Item::User(Origin::Human, parts) = item { Some(parts) } else { None });
     let texts = parts.flatten().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
-    let pieces =
-        texts.flat_map(|text| text.split(IMAGE_PLACEHOLDER)).map(jsonl::trim).filter(|piece| !piece.is_empty());
+    let pieces = texts
+        .flat_map(|text| text.split(IMAGE_PLACEHOLDER))
+        .map(jsonl::trim)
+        .filter(|&piece| !["", DOCUMENT_PLACEHOLDER].contains(&piece));
     Some(pieces.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
 }

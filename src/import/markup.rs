@@ -23,7 +23,12 @@ pub fn leading(text: &str) -> Option<Element<'_>> {
 /// The name of the element that is all of `text`. A prompt that merely starts with such a tag is not one.
 pub fn whole(text: &str) -> Option<&str> {
     let (name, body) = opening(text)?;
-    body.trim_end().strip_suffix('>')?.strip_suffix(name)?.ends_with("</").then_some(name)
+    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    let inner = body.trim_end().strip_suffix(&close)?;
+    // Two elements with words between them are not one.
+    let is_one =
+        inner.split_once(&close).is_none_or(|(before, after)| before.contains(&open) || !after.contains(&open));
+    is_one.then_some(name)
 }
 
 /// The contents of the first `name` element anywhere in `text`.

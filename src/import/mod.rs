@@ -25,6 +25,8 @@ static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::FORMAT, &claude::FORMAT
 
 /// Detection gives up after this many records.
 const RECORDS_TO_DETECT: usize = 60;
+/// And after this many lines that are none.
+const UNREADABLE_TO_DETECT: usize = 1000;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -136,7 +138,7 @@ pub fn detect(input: &Input) -> Result<Result<&'static str, Undetected>> {
 
 fn find_format(input: &Input) -> Result<Result<&'static Format, Undetected>> {
     let (mut found, mut seen) = (None, 0);
-    let unreadable = input.records(|record| {
+    let unreadable = input.records_with_lines(UNREADABLE_TO_DETECT, |record, _| {
         found = FORMATS.into_iter().find(|format| (format.recognises)(record));
         seen += 1;
         found.is_none() && seen < RECORDS_TO_DETECT
@@ -145,7 +147,7 @@ fn find_format(input: &Input) -> Result<Result<&'static Format, Undetected>> {
         Some(format) => Ok(format),
         None if seen + unreadable == 0 => Err(Undetected::Empty),
         None if input.source().is_utf16()? => Err(Undetected::Utf16),
-        None if seen < RECORDS_TO_DETECT => Err(Undetected::TooFewRecords),
+        None if seen < RECORDS_TO_DETECT && unreadable < UNREADABLE_TO_DETECT => Err(Undetected::TooFewRecords),
         None => Err(Undetected::Unknown),
     })
 }

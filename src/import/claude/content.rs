@@ -60,6 +60,9 @@ pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Opti
             _ => items.lose(Loss::Unmapped),
         }
     }
+    if origin == Some(Origin::Human) {
+        items.mark_lone_document();
+    }
     items.finish_message()
 }
 

@@ -3,6 +3,7 @@
 use crate::claude::{Record, RecordKind};
 use crate::import::item::{Items, Origin, Part};
 use crate::import::markup;
+use crate::jsonl::Value;
 
 /// Context for the model, or output for the person, that the conversation does not depend on.
 const CONTEXT_TAGS: [&str; 5] =
@@ -78,23 +79,28 @@ pub struct Preview {
 
 impl Preview {
     pub fn next(&mut self, record: &Record, typed: impl FnOnce() -> Option<String>) -> Option<String> {
-        let first_text = record.content.or(record.value.get("content"));
-        let text = first_text.items().next().map_or(first_text, |block| block.get("text")).text().unwrap_or_default();
-        let tag = markup::leading(&text).map_or("", |element| element.name);
-        if tag.starts_with("local-command-") || text.starts_with("Caveat: The messages below") {
+        let content = record.content.or(record.value.get("content"));
+        let texts: Vec<_> =
+            content.items().map(|block| block.get("text")).chain([content]).filter_map(Value::text).collect();
+        let is_local = |text: &String| {
+            tag_of(text).starts_with("local-command-") || text.starts_with("Caveat: The messages below")
+        };
+        if texts.iter().any(is_local) {
             self.follows_caveat = record.flags.is_meta;
             self.command = None;
-            return None;
         }
         match record.kind {
             RecordKind::Assistant if !record.flags.is_synthetic => self.command.take(),
             RecordKind::User if record.flags.is_meta => self.command.take(),
-            RecordKind::User if slash_command(&text).is_some() => {
-                self.looks_local = tag == "command-name";
-                self.command = typed().filter(|_| !std::mem::take(&mut self.follows_caveat));
+            RecordKind::User | RecordKind::Queued => {
+                let follows_caveat = std::mem::take(&mut self.follows_caveat);
+                let Some(command) = texts.iter().find(|text| slash_command(text).is_some()) else {
+                    return typed().map(|prompt| self.finish().unwrap_or(prompt));
+                };
+                self.looks_local = tag_of(command) == "command-name";
+                self.command = typed().filter(|_| !follows_caveat);
                 None
             }
-            RecordKind::User | RecordKind::Queued => typed().map(|prompt| self.finish().unwrap_or(prompt)),
             _ => None,
         }
     }
@@ -103,4 +109,8 @@ impl Preview {
     pub fn finish(&mut self) -> Option<String> {
         self.command.take().filter(|_| !self.looks_local)
     }
+}
+
+fn tag_of(text: &str) -> &str {
+    markup::leading(text).map_or("", |element| element.name)
 }

@@ -1,5 +1,6 @@
 //! Rollout files, `rollout-<time>-<thread id>[_<rollout id>].jsonl[.zst]`, and how one inherits from another.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -34,8 +35,10 @@ impl<'a> Name<'a> {
 pub fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
     let mut paths = os::descendants(&home.join(FOLDERS[0]));
     watch.step()?;
-    // Names sort by time. Within one second, `_<rollout id>` sorts after the thread's first file.
-    paths.sort_by(|first, second| second.file_name().cmp(&first.file_name()));
+    // Rollout ids sort by time. The time in a name is local, and goes back when the clocks do.
+    paths.sort_by_cached_key(|path| {
+        Reverse(Name::of(path).map(|name| (name.rollout != name.thread, name.rollout.to_owned(), path.clone())))
+    });
     let mut threads = HashSet::default();
     let found = |path: PathBuf| {
         let id = Name::of(&path)?.thread.to_owned();
@@ -94,22 +97,25 @@ pub struct Lineage<'a> {
 impl<'a> Lineage<'a> {
     pub fn of(input: &'a Input, listed: &[Found]) -> Result<Self> {
         let mut own = Header::of(input)?;
-        let (mut ancestors, mut next) = (Vec::new(), own.base.take());
+        let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.take(), false);
         let mut seen: HashSet<_> =
             input.path.as_deref().and_then(Name::of).map(|name| name.rollout.to_owned()).into_iter().collect();
         let searched = std::cell::LazyCell::new(|| input.path.as_deref().map(neighbours).unwrap_or_default());
         while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
             let is_base = |path: &&PathBuf| Name::of(path).is_some_and(|name| name.rollout == base.rollout);
             let path = listed.iter().map(|found| &found.path).find(is_base).or_else(|| searched.iter().find(is_base));
-            let header = path.and_then(|path| Header::of(&Input::open(path, input.watch).ok()?).ok());
-            let Some((path, header)) = path.zip(header) else {
+            let ancestor = path.and_then(|path| Input::open(path, input.watch).ok());
+            let header = ancestor.as_ref().and_then(|ancestor| Header::of(ancestor).ok());
+            let (Some(path), Some(ancestor), Some(header)) = (path, ancestor, header) else {
                 next = Some(base);
                 break;
             };
+            // It may lack its final newline, and no more.
+            is_cut |= !ancestor.is_compressed && base.end_offset > Some(ancestor.source().len + 1);
             ancestors.push((path.clone(), base));
             next = header.base;
         }
-        Ok(Self { input, own, ancestors, is_incomplete: next.is_some() })
+        Ok(Self { input, own, ancestors, is_incomplete: is_cut || next.is_some() })
     }
 
     /// Like `Input::records`, from the oldest ancestor on.
@@ -120,7 +126,7 @@ impl<'a> Lineage<'a> {
             // Converting a file's line endings moves its offsets, and leaves its ordinals.
             let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed || ancestor.source().is_line_start(offset)?);
             let has_exact_offset = base.end_offset.map_or(Ok(false), is_exact)?;
-            unreadable += ancestor.records_with_lines(|record, line| {
+            unreadable += ancestor.records_with_lines(usize::MAX, |record, line| {
                 let is_inherited = match record.get("ordinal").number::<u64>().zip(base.end_ordinal) {
                     Some((ordinal, end)) if !has_exact_offset => ordinal < end,
                     _ => base.end_offset.is_none_or(|end| line.offset < end),

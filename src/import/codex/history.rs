@@ -13,6 +13,8 @@ pub struct History<'a> {
     /// The items of each record that has any.
     records: Vec<Vec<Item>>,
     failed_calls: HashSet<String>,
+    /// `view_image` has been called, and nobody has spoken since.
+    awaits_image: bool,
     abandoned: usize,
     compacted: usize,
 }
@@ -27,12 +29,26 @@ fn is_summary(record: &[Item]) -> bool {
 
 impl<'a> History<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, records: Vec::new(), failed_calls: HashSet::default(), abandoned: 0, compacted: 0 }
+        Self {
+            options,
+            records: Vec::new(),
+            failed_calls: HashSet::default(),
+            awaits_image: false,
+            abandoned: 0,
+            compacted: 0,
+        }
     }
 
     pub fn add(&mut self, item: Value) {
-        let follows_result = matches!(self.records.last().and_then(|record| record.last()), Some(Item::Result { .. }));
-        self.add_items(response::items(item, follows_result, self.options));
+        let items = response::items(item, self.awaits_image, self.options);
+        for item in &items {
+            match item {
+                Item::Assistant(Part::Call { name, .. }) => self.awaits_image |= name == "view_image",
+                Item::Assistant(_) | Item::User(Origin::Human, _) => self.awaits_image = false,
+                _ => {}
+            }
+        }
+        self.add_items(items);
     }
 
     pub fn add_items(&mut self, items: Vec<Item>) {

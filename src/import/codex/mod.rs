@@ -90,8 +90,14 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
 fn head(input: &Input, neighbours: &[Found]) -> Result<Head> {
     let lineage = Lineage::of(input, neighbours)?;
     let (mut head, options) = (Head { cwd: lineage.own.cwd.clone(), ..Head::default() }, Options::default());
+    // A listing hides it, whatever it holds.
+    if lineage.own.is_subagent && !neighbours.is_empty() {
+        return Ok(head);
+    }
     lineage.records(|record| {
         match Entry::new(record) {
+            // The working directory is stated before the first reply, or never.
+            Entry::Response(item) if head.preview.is_some() && item.get("role").is("assistant") => return false,
             Entry::Meta(context) | Entry::TurnContext(context) => {
                 head.cwd = head.cwd.take().or_else(|| context.get("cwd").filled_text());
             }

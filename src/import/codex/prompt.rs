@@ -27,11 +27,11 @@ const SUMMARY_OPENING: &str = "Another language model started to solve this prob
 const REQUEST_HEADING: &str = "## My request for Codex:";
 const ATTACHMENT_OPENINGS: [&str; 2] = ["# Files mentioned by the user:", "# Context from my IDE setup:"];
 
-pub fn add(items: &mut Items, message: Value, follows_result: bool) {
+pub fn add(items: &mut Items, message: Value, awaits_image: bool) {
     let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
     let is_image = |part: Value| part.get("type").is("input_image");
     // Older clients hand `view_image`'s picture over as a message of its own.
-    let is_tool_image = follows_result && content.items().all(is_image);
+    let is_tool_image = awaits_image && content.items().all(is_image);
     let has_image = content.items().any(is_image);
     let mut labels = metadata.get("content_item_kinds").items();
     if let Some(text) = content.text() {
@@ -63,7 +63,7 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
     };
     let has_attachments = ATTACHMENT_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening));
     match (origin, text.split_once(REQUEST_HEADING).filter(|_| has_attachments)) {
-        (Some(Origin::Human), Some((attachments, typed))) => {
+        (Some(Origin::Human), Some((attachments, typed))) if !typed.trim().is_empty() => {
             items.user(Origin::Automation, Part::Text(attachments.to_owned()));
             items.user(Origin::Human, Part::Text(typed.to_owned()));
         }

@@ -9,12 +9,12 @@ pub fn is_encrypted_summary(item: Value) -> bool {
     ["compaction", "context_compaction", "compaction_summary"].iter().any(|name| item.get("type").is(name))
 }
 
-pub fn items(item: Value, follows_result: bool, options: &Options) -> Vec<Item> {
+pub fn items(item: Value, awaits_image: bool, options: &Options) -> Vec<Item> {
     let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
     let mut items = Items::new(options);
     match &*type_.bytes().unwrap_or_default() {
         b"message" if role.is("user") => {
-            prompt::add(&mut items, item, follows_result);
+            prompt::add(&mut items, item, awaits_image);
             return items.finish_message();
         }
         b"message" if role.is("assistant") => {
@@ -66,13 +66,9 @@ pub fn items(item: Value, follows_result: bool, options: &Options) -> Vec<Item> 
             let image = items.image(item.get("result"));
             items.assistant(image);
         }
-        // Developer messages, and the harness's own state.
-        b"message"
-        | b"additional_tools"
-        | b"configuration_update"
-        | b"compaction_trigger"
-        | b"ghost_snapshot"
-        | b"other" => {}
+        // The harness's instructions, and its own state.
+        b"message" if role.is("developer") || role.is("system") => {}
+        b"additional_tools" | b"configuration_update" | b"compaction_trigger" | b"ghost_snapshot" | b"other" => {}
         _ => items.lose(Loss::Unmapped),
     }
     items.all

@@ -1,6 +1,6 @@
 //! Takes what a person typed out of the context that Cursor wraps around it.
 
-use crate::import::item::{Items, Origin, Part};
+use crate::import::item::{Items, Loss, Origin, Part};
 use crate::import::{markup, time};
 use crate::jsonl::Value;
 
@@ -32,39 +32,68 @@ const WRAPPERS: [&str; 21] = [
 const INJECTED_OPENINGS: [&str; 2] =
     ["The above subagent result is already visible", "Briefly inform the user about the task result"];
 
+/// What a run of wrappers held, and the text after it.
+#[derive(Default)]
+struct Wrapped<'a> {
+    rest: &'a str,
+    time: Option<i64>,
+    images: usize,
+    documents: usize,
+    notifications: Vec<&'a str>,
+}
+
 /// Text that is not known to be Cursor's may be the person's, so then the whole of it is kept.
 pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
-    let mut images = 0;
-    let rest = skip_wrappers(text, time, &mut images);
-    let query = rest.strip_prefix("<user_query>").and_then(|query| query.rsplit_once("</user_query>"));
-    if query.is_none() && !rest.is_empty() {
+    let before = unwrap(text);
+    *time = time.or(before.time);
+    let query = before.rest.strip_prefix("<user_query>").and_then(split_query);
+    if query.is_none() && !before.rest.is_empty() {
         return items.user(Origin::Human, Part::Text(text.to_owned()));
     }
     let (query, after) = query.unwrap_or_default();
-    items.has_context |= rest.is_empty() && !text.trim().is_empty();
-    for _ in 0..images {
+    *time = time.or(after.time);
+    items.has_context |= before.rest.is_empty() && !text.trim().is_empty();
+    for notification in before.notifications {
+        items.user(Origin::Automation, Part::Text(notification.to_owned()));
+    }
+    for _ in 0..before.documents {
+        items.lose(Loss::Document);
+    }
+    for _ in 0..before.images {
         let placeholder = items.image(Value::default());
         items.user(Origin::Human, placeholder);
     }
     let is_injected = INJECTED_OPENINGS.iter().any(|opening| query.starts_with(opening));
-    for typed in [query, skip_wrappers(after, time, &mut 0)] {
+    for typed in [query, after.rest] {
         items.user(if is_injected { Origin::Automation } else { Origin::Human }, Part::Text(typed.to_owned()));
     }
 }
 
-fn skip_wrappers<'a>(mut text: &'a str, time: &mut Option<i64>, images: &mut usize) -> &'a str {
+/// Either the query or a wrapper after it may quote the closing tag.
+fn split_query(text: &str) -> Option<(&str, Wrapped<'_>)> {
+    const CLOSE: &str = "</user_query>";
+    let (first, last) = text.split_once(CLOSE).zip(text.rsplit_once(CLOSE))?;
+    let (query, after) = if unwrap(first.1).rest.is_empty() { first } else { last };
+    Some((query, unwrap(after)))
+}
+
+fn unwrap(text: &str) -> Wrapped<'_> {
+    let mut wrapped = Wrapped { rest: text, ..Wrapped::default() };
     loop {
-        text = text.trim_start();
+        let text = wrapped.rest.trim_start();
         if let Some(rest) = text.strip_prefix("[Image]") {
-            *images += 1;
-            text = rest;
+            wrapped.images += 1;
+            wrapped.rest = rest;
         } else if let Some(element) = markup::leading(text).filter(|element| WRAPPERS.contains(&element.name)) {
-            if element.name == "timestamp" {
-                *time = time.or_else(|| time::of_prose(element.inner.trim()));
+            match element.name {
+                "timestamp" => wrapped.time = wrapped.time.or_else(|| time::of_prose(element.inner.trim())),
+                "uploaded_documents" => wrapped.documents += 1,
+                "task_notification" => wrapped.notifications.push(&text[..text.len() - element.rest.len()]),
+                _ => {}
             }
-            text = element.rest;
+            wrapped.rest = element.rest;
         } else {
-            return text;
+            return Wrapped { rest: text, ..wrapped };
         }
     }
 }
