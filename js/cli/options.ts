@@ -68,7 +68,9 @@ function usageError(message: string): Error {
 }
 
 function count(text: string | undefined, flag: string): number | undefined {
-  if (text !== undefined && !/^[1-9]\d*$/.test(text)) throw usageError(`--${flag} takes a whole number from 1 up`);
+  const least = flag === "max-images" ? 0 : 1;
+  if (text !== undefined && !(/^\d+$/.test(text) && Number(text) >= least))
+    throw usageError(`--${flag} takes a whole number from ${least} up`);
   return text === undefined ? undefined : Number(text);
 }
 

@@ -4,6 +4,7 @@ import type { Finding, RepairResult } from "../../index.js";
 import { homeOf } from "../import/list.js";
 import { listSessions } from "../index.js";
 import type { Options } from "./options.js";
+import { claudeSessions } from "./target.js";
 import { counted, oneLine, paint, print, wrap } from "./terminal.js";
 
 export interface SessionReport {
@@ -89,6 +90,7 @@ function ownCommand(words: string[], { configDir }: Options): string {
 }
 
 async function resumeCommand(sessionId: string, filePath: string, { configDir }: Options): Promise<string> {
+  if (sessionId.startsWith("agent-")) return "claude --resume <id>   (of the session that this subagent worked for)";
   const resume = `claude --resume ${quoted(sessionId)}`;
   const projects = dirname(dirname(filePath));
   const home = dirname(projects);
@@ -106,7 +108,10 @@ export async function printNextSteps(sessions: SessionReport[], options: Options
   const filePath = session?.files[0]?.filePath;
   if (!session || !filePath) return;
   const isByPath = options.session !== undefined && resolve(options.session) === filePath;
-  const name = isByPath ? filePath : session.sessionId;
+  const namesakes = isByPath
+    ? []
+    : (await claudeSessions(options)).filter(({ sessionId }) => sessionId === session.sessionId);
+  const name = namesakes.length === 1 ? session.sessionId : filePath;
   if (options.dryRun) {
     const limits = Object.entries(options.limits).filter(([, value]) => value !== undefined);
     const same = limits.length > 0 || options.skip ? "   (with the same options)" : "";

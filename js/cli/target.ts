@@ -12,8 +12,11 @@ export interface Target {
 }
 
 /** Unlike `listSessions`, this opens nothing, so it also has the files that are too broken to be listed. */
-export function claudeSessions({ configDir, signal }: Options): Promise<Target[]> {
-  return new Call("sessions", { configDir: homeOf("claude", configDir) }).run({ signal });
+export async function claudeSessions({ configDir, signal }: Options): Promise<Target[]> {
+  const home = homeOf("claude", configDir);
+  if (!existsSync(home))
+    throw codedError(`${home} does not exist; name Claude Code's folder with --config-dir`, "ENOENT");
+  return new Call("sessions", { configDir: home }).run({ signal });
 }
 
 export async function allAgentsSessions({ configDir }: Options): Promise<Target[]> {

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{Entry, Id, Outline, Parent, RecordKind};
+use super::{Damage, Entry, Id, Outline, Parent, RecordKind};
 
 /// A record's place in the order in which uuids first appear. A repeated record is one node.
 pub type Node = usize;
@@ -26,6 +26,8 @@ pub struct Graph {
     pub entries: Vec<usize>,
     pub parents: Vec<Option<Node>>,
     pub links: Vec<Link>,
+    /// Where each node whose parent is not an earlier one belongs, should that link turn out to close a cycle.
+    pub fallbacks: HashMap<Node, Option<Node>>,
     by_uuid: HashMap<Id, Node>,
     /// Each bookmark: how many nodes were written before it, and the leaf that it names.
     bookmarks: Vec<(usize, Parent)>,
@@ -40,6 +42,7 @@ impl Graph {
             entries: Vec::with_capacity(all.len()),
             parents: Vec::with_capacity(all.len()),
             links: Vec::with_capacity(all.len()),
+            fallbacks: HashMap::new(),
             by_uuid: HashMap::with_capacity(all.len()),
             bookmarks: Vec::new(),
         };
@@ -93,6 +96,9 @@ impl Graph {
                 }
                 None => self.bridge(outline, node, &mut clues),
             };
+            if parent >= Some(node) {
+                self.fallbacks.insert(node, self.bridge(outline, node, &mut clues).0);
+            }
             self.parents.push(parent);
             self.links.push(link);
             clues.note(node, entry);
@@ -125,8 +131,13 @@ impl Graph {
             .filter(|damage| damage.fault != crate::jsonl::Fault::Joined)
             .peekable();
         let link = if tears.peek().is_some() { Link::BridgedOverTear } else { Link::Bridged };
-        if let Some(parent) = tears.find_map(|damage| self.find(damage.torn_parent?).filter(is_earlier)) {
-            return (Some(parent), link);
+        let inherited = |damage: &Damage| match damage.torn_parent {
+            // It was a compaction or a fresh start, so nothing before it is live.
+            Parent::Null => Some(None),
+            named => self.resolve(named).filter(is_earlier).map(Some),
+        };
+        if let Some(parent) = tears.find_map(inherited) {
+            return (parent, link);
         }
         if let Some(rewound) = clues.same_turn(entry) {
             return (self.parents[rewound], link);

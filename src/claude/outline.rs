@@ -59,7 +59,7 @@ pub struct Damage {
     /// The intact records in it, relative to `range`.
     pub records: Vec<Span>,
     /// The parent that a torn record names, where that much of it is left.
-    pub torn_parent: Option<Id>,
+    pub torn_parent: Parent,
 }
 
 #[derive(Default)]
@@ -135,10 +135,10 @@ impl Outline {
 }
 
 /// Clients write `parentUuid` first, so it mostly survives a tear.
-fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Option<Id> {
+fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
     const KEY: &[u8] = b"\"parentUuid\":";
     let torn = &line[..records.first().map_or(line.len(), |record| record.start as usize)];
-    Id::of(parser.parse_start(&torn[memmem::find(torn, KEY)? + KEY.len()..])?)
+    Parent::of(memmem::find(torn, KEY).and_then(|at| parser.parse_start(&torn[at + KEY.len()..])).unwrap_or_default())
 }
 
 impl Entry {

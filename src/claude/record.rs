@@ -12,7 +12,9 @@ pub struct Id(NonZeroU64);
 
 impl Id {
     pub fn new(text: &[u8]) -> Self {
-        Self(NonZeroU64::new(xxh3_64(text)).unwrap_or(NonZeroU64::MIN))
+        // Clients read invalid UTF-8 as U+FFFD, which is also how a relink writes it.
+        let hash = if text.is_ascii() { xxh3_64(text) } else { xxh3_64(String::from_utf8_lossy(text).as_bytes()) };
+        Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
     }
 
     pub fn of(value: Value) -> Option<Self> {
@@ -25,6 +27,16 @@ pub enum Parent {
     Unstated,
     Null,
     Named(Id),
+}
+
+impl Parent {
+    pub fn of(link: Value) -> Self {
+        match Id::of(link) {
+            Some(id) => Self::Named(id),
+            None if link.kind() == Kind::Null => Self::Null,
+            None => Self::Unstated,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,11 +139,7 @@ impl<'a> Record<'a> {
         if kind.link_key() != "parentUuid" {
             parent = value.get(kind.link_key());
         }
-        let parent = match Id::of(parent) {
-            Some(id) => Parent::Named(id),
-            None if parent.kind() == Kind::Null => Parent::Null,
-            None => Parent::Unstated,
-        };
+        let parent = Parent::of(parent);
         let (body, [content, reply_id, model]) = match kind {
             RecordKind::User | RecordKind::Assistant | RecordKind::SavedError => {
                 (message, message.pick(["content", "id", "model"]))

@@ -141,6 +141,7 @@ fn walk(graph: &mut Graph, leaf: Node) -> Vec<Node> {
             path.truncate(settled);
             // Nothing before the oldest record seen has been walked, so this makes progress.
             next = oldest.checked_sub(1);
+            next = graph.fallbacks.get(&path[cut]).map_or(next, |&fallback| fallback.min(next));
             (graph.parents[path[cut]], graph.links[path[cut]]) = (next, Link::Cut);
         } else {
             path.push(node);

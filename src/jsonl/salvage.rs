@@ -58,10 +58,9 @@ fn salvage_run(parser: &mut Parser, line: &[u8], mut start: usize, records: &mut
 
 /// Tells a whole record from an object nested in a torn one, by members that only records have.
 fn is_record(value: Value) -> bool {
-    let [parent, session, payload, role, message] =
-        value.pick(["parentUuid", "sessionId", "payload", "role", "message"]);
-    let is_typed = value.get("type").kind() == Kind::String;
-    (is_typed && (parent.is_present() || session.is_present() || payload.is_present()))
+    let [type_, role, message] = value.pick(["type", "role", "message"]);
+    let telling = value.pick(["parentUuid", "sessionId", "leafUuid", "snapshot", "payload"]);
+    (type_.kind() == Kind::String && telling.into_iter().any(Value::is_present))
         || (role.is_present() && message.is_present())
 }
 

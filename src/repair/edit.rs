@@ -47,7 +47,8 @@ pub struct RecordEdit {
     pub alters_request: bool,
     /// Something that this record's own thinking was signed over is gone.
     pub follows_loss: bool,
-    pub changes_media: bool,
+    pub changes_image: bool,
+    pub changes_document: bool,
     pub link: Option<NewParent>,
     /// A saved error loses what makes it a marker.
     pub is_disarmed: bool,
@@ -90,8 +91,8 @@ impl Edits {
         self.records.get(&record).is_some_and(|edit| edit.is_removed)
     }
 
-    pub fn has_changed_media(&self, record: usize) -> bool {
-        self.records.get(&record).is_some_and(|edit| edit.changes_media)
+    pub fn has_changed_document(&self, record: usize) -> bool {
+        self.records.get(&record).is_some_and(|edit| edit.changes_document)
     }
 
     /// Whether the block at `offset` of a record is removed or replaced as a whole.

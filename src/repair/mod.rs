@@ -26,7 +26,7 @@ pub use undo::undo;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
-    /// Three rules that need no context, on every record, and no image is decoded.
+    /// The rules that need no context, on every record, and no image is decoded.
     Scrub,
     /// Every rule, on the live thread.
     #[default]

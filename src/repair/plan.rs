@@ -213,9 +213,10 @@ impl Plan<'_> {
     /// The caller brings the block's shape up to date.
     pub fn change(&mut self, at: At, change: Change) {
         let Slot { span, shape, .. } = &self.outline.entries[at.record].slots[at.slot];
-        let (start, is_media) = (span.start, matches!(shape, Shape::Media(_)));
+        let (start, is_image) = (span.start, if let Shape::Media(media) = shape { Some(media.is_image) } else { None });
         let edit = self.edits.record(at.record);
-        edit.changes_media |= is_media;
+        edit.changes_image |= is_image == Some(true);
+        edit.changes_document |= is_image == Some(false);
         // A signature does not cover `cache_control`.
         edit.alters_request |= !matches!(change, Change::Unset(_));
         edit.blocks.entry(start).or_default().push(change);

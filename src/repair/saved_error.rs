@@ -47,7 +47,12 @@ impl SavedError {
         Self { record: index, is_current, is_marker, cause, text }
     }
 
-    /// The words of the error that could be a tool's name or id.
+    /// What stands between quotes, among other pieces.
+    pub fn quoted(&self) -> impl Iterator<Item = &str> {
+        self.text.split(['\'', '"', '`'])
+    }
+
+    /// The words of the error that could be a tool's id.
     pub fn words(&self) -> impl Iterator<Item = &str> {
         self.text.split(|character: char| !character.is_ascii_alphanumeric() && !matches!(character, '_' | '-'))
     }
@@ -64,7 +69,7 @@ impl Cause {
             "without a corresponding",
         ]) {
             Self::UnansweredCall
-        } else if has(&["`thinking`", "`redacted_thinking`", "thinking block", ".thinking."]) {
+        } else if has(&["thinking block", ".thinking."]) || (has(&["thinking`"]) && has(&["block"])) {
             Self::Thinking
         } else if has(&["server_tool_use", "_tool_result", "advisor tool result", "encrypted_content"]) {
             Self::ServerTool
@@ -155,7 +160,8 @@ mod tests {
     }
 
     #[test]
-    fn an_outage_blames_nothing() {
+    fn an_outage_or_a_setting_blames_nothing() {
         assert_eq!(Cause::of("api error: 529 overloaded, still thinking"), Cause::Unknown);
+        assert_eq!(Cause::of("this strategy requires `thinking` to be enabled"), Cause::Unknown);
     }
 }

@@ -16,21 +16,19 @@ pub fn invalid_pdf(plan: &mut Plan) -> Result<()> {
     let complaints: Vec<_> = complaints.map(|error| (error.record, error.cause)).collect();
     let Some(&(first, cause)) = complaints.first() else { return Ok(()) };
     let before = plan.order[..plan.thread.place(first).unwrap_or(0)].to_vec();
-    if !before.iter().any(|&record| plan.edits.has_changed_media(record)) {
-        let culprits = culprits(plan, &before, cause)?;
-        if culprits.is_empty() {
-            return Ok(());
-        }
-        for at in culprits {
-            plan.stub(
-                at,
-                match cause {
-                    Cause::LockedPdf => "it is password protected",
-                    Cause::LongPdf => "it is longer than the API takes",
-                    _ => "the API could not read it",
-                },
-            );
-        }
+    // A broken PDF explains an error about validity, and no other.
+    let was_mended = before.iter().any(|&record| plan.edits.has_changed_document(record));
+    let culprits = if was_mended && cause == Cause::InvalidPdf { Vec::new() } else { culprits(plan, &before, cause)? };
+    if culprits.is_empty() && !was_mended {
+        return Ok(());
+    }
+    let reason = match cause {
+        Cause::LockedPdf => "it is password protected",
+        Cause::LongPdf => "it is longer than the API takes",
+        _ => "the API could not read it",
+    };
+    for at in culprits {
+        plan.stub(at, reason);
     }
     // Left in place, these errors would blame the next PDF at the next repair.
     for (record, _) in complaints {

@@ -26,16 +26,16 @@ pub fn duplicate_result(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-/// The ids that current errors of this cause mention.
-pub fn blamed_ids(plan: &Plan, cause: Cause) -> HashSet<Id> {
-    let errors = plan.errors.iter().filter(|error| error.is_current && error.cause == cause);
+/// The calls that current errors say are unanswered.
+pub fn blamed_ids(plan: &Plan) -> HashSet<Id> {
+    let errors = plan.errors.iter().filter(|error| error.is_current && error.cause == Cause::UnansweredCall);
     errors.flat_map(|error| error.words().map(|word| Id::new(word.as_bytes()))).collect()
 }
 
 /// Clients answer such calls themselves, so this steps in only where that has failed. The call stays where it can:
 /// taking it out of a reply would invalidate the thinking beside it.
 pub fn unanswered_call(plan: &mut Plan) -> Result<()> {
-    let blamed = blamed_ids(plan, Cause::UnansweredCall);
+    let blamed = blamed_ids(plan);
     if blamed.is_empty() {
         return Ok(());
     }

@@ -15,15 +15,22 @@ const NOTE_BYTES: u64 = 128;
 pub fn image_count(plan: &mut Plan) -> Result<()> {
     let limit = plan.limits.max_images;
     let mut media = plan.media_of(&plan.order);
-    // The API counts documents against the same limit.
+    // The API counts documents against the same limit, but they go only if the pictures are not enough.
     let excess = (media.len() as u64).saturating_sub(limit);
-    media.retain(|(_, media)| media.is_image);
+    if media.iter().filter(|(_, media)| media.is_image).count() as u64 >= excess {
+        media.retain(|(_, media)| media.is_image);
+    }
     shed(plan, &media, excess, |_| 1, &format!("a request may hold only {limit} images"))
 }
 
 pub fn request_size(plan: &mut Plan) -> Result<()> {
     let limit = plan.limits.max_request_bytes;
     if limit == u64::MAX {
+        return Ok(());
+    }
+    // Where the text alone is too much, giving up pictures would cure nothing.
+    let payloads: u64 = plan.media_of(&plan.order).iter().map(|(_, media)| media.len as u64 + NOTE_BYTES).sum();
+    if request_bytes(plan, &plan.order).saturating_sub(payloads + NOTE_BYTES * plan.order.len() as u64) > limit {
         return Ok(());
     }
     let reason = format!("a request may hold only {limit} bytes");

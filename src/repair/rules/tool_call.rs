@@ -1,12 +1,13 @@
 //! Calls and results that are malformed in themselves.
 
-use super::pairing::blamed_ids;
-use crate::claude::{Shape, Side};
+use foldhash::HashSet;
+
+use crate::claude::{Id, Shape, Side};
 use crate::error::Result;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::repair::edit::Field;
 use crate::repair::plan::{At, Plan};
-use crate::repair::saved_error::Cause;
+use crate::repair::saved_error::{Cause, SavedError};
 
 pub fn name(plan: &mut Plan) -> Result<()> {
     let limit = plan.limits.max_tool_name;
@@ -76,7 +77,8 @@ pub fn error_result(plan: &mut Plan) -> Result<()> {
 }
 
 pub fn stale_reference(plan: &mut Plan) -> Result<()> {
-    let blamed = blamed_ids(plan, Cause::ToolReference);
+    let errors = plan.errors.iter().filter(|error| error.is_current && error.cause == Cause::ToolReference);
+    let blamed: HashSet<_> = errors.flat_map(SavedError::quoted).map(|name| Id::new(name.as_bytes())).collect();
     if blamed.is_empty() {
         return Ok(());
     }
