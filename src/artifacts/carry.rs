@@ -1,5 +1,6 @@
 //! Decides for each side file whether the store lacks it, has it, or has another.
 
+use std::convert::identity;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -12,10 +13,13 @@ use super::store::{Staged, Store, clear_leftovers};
 use super::walk::{Artifact, Folder, Found, open_regular, walk};
 use crate::error::Result;
 use crate::jsonl::Source;
+use crate::parallel::Crew;
 use crate::watch::Watch;
 
 /// Copies are flushed this many at a time, so that they share the wait for the disk.
 const BATCH: usize = 64;
+/// Fewer files than this do not pay for starting a thread.
+const FILES_PER_THREAD: usize = 16;
 
 #[derive(Debug, Default, Serialize)]
 pub struct CarryReport {
@@ -44,30 +48,41 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
         {
             clear_leftovers(target);
         }
-        for batch in run.chunks(BATCH) {
-            let begin = |(name, found): &(&OsStr, Found)| match (found, &target) {
-                (Found::SideFile, Some(Ok(target))) => Some(stage(folder, target, name, watch)),
-                (Found::SideFile, Some(Err(error))) => {
-                    Some(Err(Outcome::Conflict(format!("the store's folder cannot be used: {error}"))))
-                }
-                (Found::Refused(reason), _) => Some(Err(Outcome::Skipped(reason.clone()))),
-                _ => None,
-            };
-            let pending: Vec<_> = batch.iter().filter_map(|entry| Some((entry.0, begin(entry)?))).collect();
-            for (name, staged) in pending {
-                watch.step()?;
-                report.add(
-                    folder.artifact(name),
-                    staged.map_or_else(
-                        |outcome| outcome,
-                        |(staged, target)| publish(staged, folder, target, name, watch),
-                    ),
-                );
-            }
+        let crew = Crew::for_parts(run.len() / FILES_PER_THREAD);
+        let carry_part = |part: Vec<_>| -> Vec<_> {
+            part.chunks(BATCH / crew.size()).flat_map(|batch| carry(folder, target.as_ref(), batch, watch)).collect()
+        };
+        for (artifact, outcome) in crew.map_split(run, carry_part).into_iter().flatten() {
+            report.add(artifact, outcome);
         }
-        Ok(())
+        watch.step()
     })?;
     Ok(report)
+}
+
+/// Stages every copy of `batch` before it publishes any. `target` is there if the batch has a side file.
+fn carry(
+    folder: &Folder,
+    target: Option<&io::Result<&Dir>>,
+    batch: &[(&OsStr, Found)],
+    watch: &Watch,
+) -> Vec<(Artifact, Outcome)> {
+    let begin = |(name, found): &(&OsStr, Found)| match (found, target) {
+        (Found::SideFile, Some(Ok(target))) => Some(stage(folder, target, name, watch)),
+        (Found::SideFile, Some(Err(error))) => {
+            Some(Err(Outcome::Conflict(format!("the store's folder cannot be used: {error}"))))
+        }
+        (Found::Refused(reason), _) => Some(Err(Outcome::Skipped(reason.clone()))),
+        _ => None,
+    };
+    let is_wanted = || watch.step().is_ok();
+    let pending: Vec<_> =
+        batch.iter().take_while(|_| is_wanted()).filter_map(|entry| Some((entry.0, begin(entry)?))).collect();
+    let finish = |(name, staged): (_, Result<_, _>)| {
+        let outcome = staged.map_or_else(identity, |(staged, target)| publish(staged, folder, target, name, watch));
+        (folder.artifact(name), outcome)
+    };
+    pending.into_iter().take_while(|_| is_wanted()).map(finish).collect()
 }
 
 impl CarryReport {
