@@ -91,7 +91,7 @@ impl<'a> Staged<'a> {
             staged.file.sync_data()?;
             watch.step().map_err(io::Error::other)?;
         }
-        os::start_writeback(&staged.file);
+        os::start_writeback(&staged.file, 0);
         Ok(staged)
     }
 

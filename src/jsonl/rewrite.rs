@@ -18,6 +18,8 @@ const QUIET: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Flushing in steps keeps a huge file's fsync from looking like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
+/// The disk is set to work on each such part while the next is copied.
+const BYTES_PER_WRITEBACK: u64 = 4 << 20;
 
 /// A file as it was when opened.
 pub struct Original {
@@ -106,6 +108,7 @@ pub struct Rewrite<'a> {
     /// What has been taken from the original, whether copied or skipped.
     taken: Running,
     written: Running,
+    sent_to_disk: u64,
     synced: u64,
     owes_newline: bool,
 }
@@ -124,6 +127,7 @@ impl<'a> Rewrite<'a> {
             output,
             taken: Running::default(),
             written: Running::default(),
+            sent_to_disk: 0,
             synced: 0,
             owes_newline: false,
         })
@@ -154,6 +158,9 @@ impl<'a> Rewrite<'a> {
         }
         self.written.add(bytes);
         self.output.write_all(bytes)?;
+        if self.written.len - self.sent_to_disk >= BYTES_PER_WRITEBACK {
+            os::start_writeback(self.output.get_ref(), std::mem::replace(&mut self.sent_to_disk, self.written.len));
+        }
         if self.written.len - self.synced >= BYTES_PER_SYNC { self.sync() } else { Ok(()) }
     }
 

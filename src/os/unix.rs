@@ -73,13 +73,13 @@ pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
     }
 }
 
-/// Asks the kernel to start writing `file` out, so that a later sync has less to wait for.
-pub fn start_writeback(file: &File) {
+/// Asks the kernel to start writing `file` out from `offset` on, so that a later sync has less to wait for.
+pub fn start_writeback(file: &File, offset: u64) {
     // Of dirty pages, this advice starts the write and drops none.
     #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    let _ = rustix::fs::fadvise(file, offset, None, rustix::fs::Advice::DontNeed);
     #[cfg(not(target_os = "linux"))]
-    let _ = file;
+    let _ = (file, offset);
 }
 
 pub fn sync_folder(path: &Path) -> io::Result<()> {

@@ -73,7 +73,7 @@ pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
     folder.remove_file(from)
 }
 
-pub fn start_writeback(_file: &File) {}
+pub fn start_writeback(_file: &File, _offset: u64) {}
 
 /// NTFS journals a rename itself, and a folder cannot be flushed.
 pub fn sync_folder(_path: &Path) -> io::Result<()> {
