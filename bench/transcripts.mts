@@ -144,7 +144,7 @@ export async function startUp(folder: string): Promise<void> {
   const loads = Array.from({ length: 21 }, () => Number(execFileSync(process.execPath, ["-e", script])));
   row("Loading the package", `${figure(median(loads))} ms`, "", "");
   const args = [
-    "dist/cli/main.js",
+    "dist/cli.js",
     "check",
     "--all",
     "--config-dir",

@@ -1,13 +1,12 @@
-// Builds the addon for this machine and compiles js/. It installs what it needs, so it works in a fresh clone.
+// Builds the addon for this machine and bundles js/. It installs what it needs, so it works in a fresh clone.
 import { execFileSync, execSync } from "node:child_process";
 import { chmodSync, copyFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const tsc = join(root, "node_modules/typescript/bin/tsc");
 // Standard output stays free for the caller: `npm pack --json` runs this.
-/** @type {import("node:child_process").ExecSyncOptions & import("node:child_process").ExecFileSyncOptions} */
+/** @type {import("node:child_process").ExecSyncOptions} */
 const options = { cwd: root, stdio: ["ignore", 2, 2] };
 
 /** @returns {string} The path of the library that cargo built. */
@@ -33,16 +32,28 @@ function platformName() {
   return `${process.platform}-${process.arch}${abi}`;
 }
 
+/** Each file that Node requires costs about half a millisecond, which is most of the time that loading takes. */
+async function bundle() {
+  const { build } = await import("rolldown");
+  await build({
+    cwd: root,
+    input: { index: "js/index.ts", promises: "js/promises.ts", cli: "js/cli/main.ts" },
+    external: /^threadmend/,
+    platform: "node",
+    transform: { target: "node20" },
+    output: { dir: join(root, "dist"), cleanDir: true, format: "cjs", strict: true, chunkFileNames: "[name].chunk.js" },
+  });
+  chmodSync(join(root, "dist/cli.js"), 0o755);
+}
+
 try {
-  if (!existsSync(tsc)) execSync("npm ci --ignore-scripts --include=dev", options);
+  if (!existsSync(join(root, "node_modules/rolldown"))) execSync("npm ci --ignore-scripts --include=dev", options);
   const addon = join(root, `threadmend.${platformName()}.node`);
   const library = buildAddon();
   // Writing over a loaded library would crash the process that has it.
   rmSync(addon, { force: true });
   copyFileSync(library, addon);
-  rmSync(join(root, "dist"), { recursive: true, force: true });
-  execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], options);
-  chmodSync(join(root, "dist/cli/main.js"), 0o755);
+  await bundle();
 } catch (error) {
   const isRustMissing = error instanceof Error && "code" in error && error.code === "ENOENT" && "spawnargs" in error;
   console.error(isRustMissing ? "Building threadmend needs Rust 1.94 or later: https://rustup.rs" : String(error));

@@ -10,4 +10,4 @@ const args = ["repair", "--all", "--config-dir", configDir];
 console.log(`\n$ npx threadmend ${args.join(" ")}\n`);
 // The advice that it prints then starts with npx too.
 const env = { ...process.env, npm_command: "exec" };
-process.exitCode = spawnSync(process.execPath, ["dist/cli/main.js", ...args], { stdio: "inherit", env }).status ?? 1;
+process.exitCode = spawnSync(process.execPath, ["dist/cli.js", ...args], { stdio: "inherit", env }).status ?? 1;

@@ -11,7 +11,7 @@ const interruption = new AbortController();
 async function main(): Promise<number> {
   const { command, options } = parseCommandLine(argv, interruption.signal);
   if (options.version) {
-    const { version } = require("../../package.json") as { version: string };
+    const { version } = require("threadmend/package.json") as { version: string };
     if (options.json) printJson({ version });
     else console.log(version);
     return 0;
@@ -21,7 +21,7 @@ async function main(): Promise<number> {
     return 0;
   }
   // Loaded only now, so that --help works, and a missing addon is reported like any other error.
-  const { COMMANDS } = require("./commands.js") as typeof import("./commands.js");
+  const { COMMANDS } = await import("./commands.js");
   return COMMANDS[command](options);
 }
 
