@@ -15,6 +15,8 @@ export interface SessionReport {
 
 const LINES_SHOWN = 12;
 const DETAILS_SHOWN = 5;
+const SAVED_ERROR_HINT =
+  "If the API refuses it, run this again straight after the error: some faults show only in what Claude Code saves of it.";
 
 const findingsOf = ({ files }: SessionReport): Finding[] => files.flatMap(({ findings }) => findings);
 const hasFailed = ({ files }: SessionReport): boolean => files.some(({ error }) => error);
@@ -48,14 +50,16 @@ function printFindings(findings: Finding[]): void {
 export function printSession(session: SessionReport, { all, dryRun }: Options): void {
   const [id, count] = [oneLine(session.sessionId), findingsOf(session).length];
   if (count === 0) {
-    if (!all && !hasFailed(session)) print(`${paint("green", "Nothing to repair")} in session ${id}.`);
+    if (all || hasFailed(session)) return;
+    print(wrap(`${paint("green", "Nothing to repair")} in session ${id}.`));
+    print(wrap(SAVED_ERROR_HINT));
     return;
   }
   const verdict = dryRun
     ? paint("red", `Found ${counted(count, "problem")}`)
     : paint("green", `Repaired ${counted(count, "problem")}`);
-  print(`${verdict} in session ${paint("bold", id)}`);
-  if (dryRun) print("Nothing was changed. A repair would have done this:");
+  print(wrap(`${verdict} in session ${paint("bold", id)}`));
+  if (dryRun) print(wrap("Nothing was changed. A repair would have done this:"));
   for (const { filePath, findings } of session.files.filter((file) => file.findings.length > 0)) {
     print(paint("dim", oneLine(filePath)));
     printFindings(findings);
@@ -71,7 +75,6 @@ export function printSummary(sessions: SessionReport[], { dryRun, configDir }: O
   print(
     wrap(
       `Checked ${counted(sessions.length, "session")} in ${where}: ${outcome}${failed > 0 ? `, ${failed} with errors` : ""}.`,
-      "",
     ),
   );
 }

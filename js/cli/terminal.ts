@@ -1,4 +1,5 @@
 // Everything that reaches the terminal passes through here, so that no text of a transcript can drive it.
+import { stripVTControlCharacters } from "node:util";
 
 /** Control characters, and those that reorder or break a line. */
 const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
@@ -34,11 +35,11 @@ export function truncate(text: string, width: number): string {
 }
 
 /** Breaks our own sentences between words. */
-export function wrap(text: string, indent: string): string {
+export function wrap(text: string, indent = "", width = columns()): string {
   const lines = [""];
   for (const word of text.split(" ")) {
     const line = lines.pop() ?? "";
-    if (line && indent.length + line.length + word.length >= columns()) lines.push(line, word);
+    if (line && stripVTControlCharacters(indent + line + word).length >= width) lines.push(line, word);
     else lines.push(line ? `${line} ${word}` : word);
   }
   return lines.map((line) => indent + line).join("\n");
