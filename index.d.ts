@@ -40,6 +40,7 @@ export type RuleName =
   | "duplicate-tool-id"
   | "illegal-tool-id"
   | "unanswered-call"
+  | "result-order"
   | "server-tool-pair"
   | "tool-name"
   | "tool-input"

@@ -24,7 +24,7 @@ const picturesIn = ({ messages }) =>
     .map(({ source }) => source);
 const shot = (width) => image("image/png", png(width, 8).toString("base64"));
 
-/** `poison` edits the blocks that the client wrote. */
+/** `poison` edits the blocks or the messages that the client wrote. */
 async function poisonedSession(client, poison) {
   const it = { configDir: scratch(), cwd: folderWith({ "a.txt": "contents" }), sessionId: SESSION_ID };
   const replies = [
@@ -35,7 +35,7 @@ async function poisonedSession(client, poison) {
   const file = await locateTranscriptPath(it.configDir, SESSION_ID);
   const records = recordsOf(read(file));
   const replayed = records.filter(({ uuid }) => uuid).map(({ message }) => message);
-  poison(Object.fromEntries(blocksIn(replayed).map((block) => [block.type, block])));
+  poison(Object.fromEntries(blocksIn(replayed).map((block) => [block.type, block])), replayed);
   writeFileSync(file, toLines(records));
   return { ...it, file, resume: (api?) => converse(client, it, ["--resume", SESSION_ID, "next"], api) };
 }
@@ -55,6 +55,15 @@ test(`${OLD.version} fails again and again, and resumes after the scrub`, async 
   const [request] = await it.resume();
   expectWhole(request);
   expect(picturesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
+});
+
+test(`${OLD.version} is refused a result that follows text, and resumes after a repair`, async () => {
+  const it = await poisonedSession(OLD, ({ tool_result: result }, messages) =>
+    messages.find((message) => message?.content[0] === result).content.unshift(text("before")),
+  );
+  expect((await it.resume())[0].refused).toContain("without `tool_result` blocks");
+  expect((await repairTranscript(it.file)).findings).toMatchObject([{ rule: "result-order" }]);
+  expectWhole((await it.resume())[0]);
 });
 
 describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client) => {

@@ -24,11 +24,17 @@ function faultOf(block) {
     return "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'";
 }
 
+function lateResult(message) {
+  const blocks = inside(message);
+  const late = blocks.find(({ type }, index) => type === "tool_result" && index > 0 && blocks[index - 1].type !== type);
+  return late && `\`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${late.tool_use_id}`;
+}
+
 function refusal(messages, maxImages) {
   const images = blocksIn(messages).filter(({ type }) => type === "image").length;
   return images > maxImages
     ? `too many images and documents: ${images} + 0 > ${maxImages}`
-    : blocksIn(messages).map(faultOf).find(Boolean);
+    : [...blocksIn(messages).map(faultOf), ...messages.map(lateResult)].find(Boolean);
 }
 
 function stream(response, message, blocks, stopReason) {

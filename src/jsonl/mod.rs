@@ -18,7 +18,7 @@ pub use rewrite::{Fingerprint, Original, Rewrite};
 pub use salvage::{Fault, Salvage, salvage};
 pub use scan::scan;
 pub use source::Source;
-pub use splice::{Splice, Splices};
+pub use splice::{Splice, Splices, apply};
 pub use string::{is_blank, quote, trim};
 pub use value::{Kind, Value};
 

@@ -8,6 +8,18 @@ pub struct Splice {
     pub with: String,
 }
 
+/// `json` after `splices`, which are in order.
+pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
+    let (mut edited, mut copied) = (Vec::with_capacity(json.len()), 0);
+    for Splice { span, with } in splices {
+        edited.extend(&json[copied..span.start as usize]);
+        edited.extend(with.as_bytes());
+        copied = span.end as usize;
+    }
+    edited.extend(&json[copied..]);
+    edited
+}
+
 /// Edits to one document.
 #[derive(Default)]
 pub struct Splices(Vec<Splice>);
@@ -88,11 +100,7 @@ mod tests {
     fn edited(json: &str, edit: impl Fn(&mut Splices, Value)) -> String {
         let mut splices = Splices::default();
         edit(&mut splices, Parser::default().parse(json.as_bytes()).unwrap());
-        let mut result = json.to_owned();
-        for Splice { span, with } in splices.finish().iter().rev() {
-            result.replace_range(span.start as usize..span.end as usize, with);
-        }
-        result
+        String::from_utf8(apply(json.as_bytes(), &splices.finish())).unwrap()
     }
 
     #[test]

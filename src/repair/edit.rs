@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::claude::{Entry, Id, Record, RecordKind};
+use crate::claude::{Block, Entry, Id, Record, RecordKind, Side};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Payload};
 use crate::jsonl::{self, Kind, Parser, Source, Splice, Splices, Value};
@@ -53,6 +53,8 @@ pub struct RecordEdit {
     /// A saved error loses what makes it a marker.
     pub is_disarmed: bool,
     pub mends_surrogates: bool,
+    /// Its tool results move to the front of its content.
+    pub hoists_results: bool,
     /// JSON in place of the whole content.
     pub content: Option<String>,
     /// Blocks to put before the others, as JSON.
@@ -157,7 +159,13 @@ impl RecordEdit {
             Some(content) => self.set_content(&mut splices, &record, content),
             None => source.watch.compute(|| self.edit_content(&mut splices, record.content))?,
         }
-        Ok(splices.finish())
+        let splices = splices.finish();
+        if !self.hoists_results {
+            return Ok(splices);
+        }
+        // Blocks move as the other edits leave them.
+        let with = with_results_first(&jsonl::apply(&json, &splices)).ok_or(Error::FileChanged)?;
+        Ok(vec![Splice { span: 0..entry.len, with }])
     }
 
     fn set_content(&self, splices: &mut Splices, record: &Record, content: &str) {
@@ -188,6 +196,18 @@ impl RecordEdit {
         content.items().for_each(|block| splices.remove_items(block.get("content"), is_doomed));
         self.blocks.iter().try_for_each(|(&start, changes)| edit_block(splices, content.at(start), changes))
     }
+}
+
+fn with_results_first(record: &[u8]) -> Option<String> {
+    let mut parser = Parser::default();
+    let content = Record::new(parser.parse(record)?).content;
+    let (results, others): (Vec<_>, _) =
+        content.items().partition(|&block| matches!(Block::new(block), Block::Result { side: Side::Client, .. }));
+    let mut splices = Splices::default();
+    for (place, block) in content.items().zip(results.into_iter().chain(others)) {
+        splices.replace(place.span(), String::from_utf8_lossy(block.raw()));
+    }
+    Some(String::from_utf8_lossy(&jsonl::apply(record, &splices.finish())).into_owned())
 }
 
 fn edit_block(splices: &mut Splices, block: Value, changes: &[Change]) -> Result<()> {

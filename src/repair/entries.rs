@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::survey::survey;
 use super::{Finding, Options};
 use crate::error::Result;
-use crate::jsonl::{Source, Splice};
+use crate::jsonl::{self, Source};
 use crate::watch::Watch;
 
 #[derive(Debug, Serialize)]
@@ -30,13 +30,7 @@ pub fn heal(text: &[u8], options: &Options, watch: &Watch) -> Result<Healed> {
             lines.push((entry.line, None));
             continue;
         }
-        let (mut json, mut copied) = (Vec::new(), 0);
-        for Splice { span, with } in edit.splices(source, &plan.outline.entries, entry)? {
-            source.append_to(&mut json, entry.locate(&(copied..span.start)))?;
-            json.extend(with.into_bytes());
-            copied = span.end;
-        }
-        source.append_to(&mut json, entry.locate(&(copied..entry.len)))?;
+        let json = jsonl::apply(&source.read(entry.range())?, &edit.splices(source, &plan.outline.entries, entry)?);
         lines.push((entry.line, Some(String::from_utf8_lossy(&json).into_owned())));
     }
     Ok(Healed { lines, findings: plan.findings()? })

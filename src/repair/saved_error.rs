@@ -67,6 +67,7 @@ impl Cause {
             "tool_use` ids were found without",
             "tool_use ids were found without",
             "without a corresponding",
+            "tool use concurrency",
         ]) {
             Self::UnansweredCall
         } else if has(&["thinking block", ".thinking."]) || (has(&["thinking`"]) && has(&["block"])) {

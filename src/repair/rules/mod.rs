@@ -46,6 +46,7 @@ static RULES: &[Rule] = &[
     rule("duplicate-tool-id", pairing::duplicate_id),
     rule("illegal-tool-id", pairing::illegal_id),
     rule("unanswered-call", pairing::unanswered_call),
+    rule("result-order", pairing::result_order),
     rule("server-tool-pair", server_tool::broken_pair),
     rule("tool-name", tool_call::name),
     rule("tool-input", tool_call::input),

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::claude::{Id, Shape, Side, Slot};
+use crate::claude::{Id, RecordKind, Shape, Side, Slot};
 use crate::error::Result;
 use crate::jsonl::quote;
 use crate::repair::edit::Field;
@@ -55,6 +55,27 @@ pub fn unanswered_call(plan: &mut Plan) -> Result<()> {
         let shape = Shape::Result { side: Side::Client, id, is_error: true, is_empty: false };
         plan.outline.entries[prompt].slots.push(Slot::added(shape));
         plan.report(at.record, "answered a tool call that had no result with an error");
+    }
+    Ok(())
+}
+
+/// The API looks for results only at the start of a message. Old clients send a record's blocks as they stand.
+pub fn result_order(plan: &mut Plan) -> Result<()> {
+    let Some(error) = plan.errors.iter().rfind(|error| error.is_current && error.cause == Cause::UnansweredCall) else {
+        return Ok(());
+    };
+    let has_late_result = |&record: &usize| {
+        let entry = plan.entry(record);
+        let own = |slot: &&Slot| !slot.is_nested && !slot.is_added() && !matches!(slot.shape, Shape::Removed);
+        let is_result = |slot: &Slot| matches!(slot.shape, Shape::Result { side: Side::Client, .. });
+        entry.kind == RecordKind::User
+            && entry.slots.iter().filter(own).skip_while(|slot| is_result(slot)).any(is_result)
+            && !plan.edits.records.get(&record).is_some_and(|edit| edit.hoists_results)
+    };
+    for record in plan.before(error).iter().copied().filter(has_late_result).collect::<Vec<_>>() {
+        let edit = plan.edits.record(record);
+        (edit.hoists_results, edit.alters_request) = (true, true);
+        plan.report(record, "moved a tool result to the start of its message");
     }
     Ok(())
 }
