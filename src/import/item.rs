@@ -65,7 +65,7 @@ impl Item {
     /// A call that has no result to pair it with is told instead.
     pub fn told_call(name: &str, input: Value) -> Self {
         let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
-        let input = input.text().unwrap_or_else(|| input.to_json());
+        let input = input.to_words();
         Self::Assistant(Part::Text(format!("[tool call: {name}] {input}").trim_end().to_owned()))
     }
 }
@@ -77,7 +77,7 @@ fn arguments(args: Value) -> String {
     let raw = |text: &str| format!(r#"{{"raw":{}}}"#, jsonl::quote(text));
     match args.text() {
         Some(text) => Parser::default().parse(text.as_bytes()).and_then(as_object).unwrap_or_else(|| raw(&text)),
-        None if args.kind() == Kind::Object => as_object(args).unwrap_or_else(|| raw(&args.to_json())),
+        None if args.kind() == Kind::Object => as_object(args).unwrap_or_else(|| raw(&args.to_compact_json())),
         None => "{}".to_owned(),
     }
 }

@@ -12,6 +12,7 @@ pub fn assert_walks_like_serde(json: &[u8]) {
     // Once its lone surrogates are mended, only depth and huge numbers keep serde_json from parsing it.
     if let Ok(expected) = serde_json::from_str::<Tree>(&value.to_json()) {
         assert_eq!(tree(value), expected);
+        assert_eq!(serde_json::from_str::<Tree>(&value.to_compact_json()).ok(), Some(expected));
     }
     if serde_json::from_slice::<Tree>(json).is_ok() {
         assert!(!value.has_lone_surrogate());

@@ -179,4 +179,25 @@ impl<'a> Value<'a> {
         json.retain(|&byte| byte != b'\n' && byte != b'\r');
         String::from_utf8_lossy(&json).into_owned()
     }
+
+    /// The value's JSON, the same however it was spaced or escaped.
+    pub fn to_compact_json(self) -> String {
+        let (raw, mut at, mut json) = (self.raw(), 0, String::new());
+        while let Some(&byte) = raw.get(at) {
+            at += 1;
+            if byte == b'"' {
+                let end = string::skip(raw, at).map_or(raw.len(), |(end, _)| end);
+                json += &string::quote(&String::from_utf8_lossy(&string::unescape(&raw[at..end - 1])));
+                at = end;
+            } else if !byte.is_ascii_whitespace() {
+                json.push(byte.into());
+            }
+        }
+        json
+    }
+
+    /// For a reader: a string's text, or any other value's JSON.
+    pub fn to_words(self) -> String {
+        self.text().unwrap_or_else(|| self.to_compact_json())
+    }
 }

@@ -71,7 +71,7 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     let mut parts = Vec::new();
     match content.kind() {
         Kind::Missing | Kind::Null | Kind::Array => {}
-        _ => parts.push(Part::Text(content.text().unwrap_or_else(|| content.to_json()))),
+        _ => parts.push(Part::Text(content.to_words())),
     }
     for block in content.items() {
         match Block::new(block) {
@@ -79,7 +79,7 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
             Block::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
             Block::Media { .. } => items.lose(Loss::Document),
             Block::Malformed if !block.is_nullish() => {
-                push_part(&mut parts, Part::Text(block.text().unwrap_or_else(|| block.to_json())));
+                push_part(&mut parts, Part::Text(block.to_words()));
             }
             _ => items.lose(Loss::Unmapped),
         }

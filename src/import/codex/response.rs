@@ -53,7 +53,7 @@ pub fn items(item: Value, awaits_image: bool, options: &Options) -> Vec<Item> {
             items.push(Item::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: true });
         }
         b"tool_search_output" if !call_id.is_nullish() => {
-            let parts = vec![Part::Text(item.get("tools").to_json())];
+            let parts = vec![Part::Text(item.get("tools").to_compact_json())];
             items.push(Item::Result {
                 call_id: call_id.text().unwrap_or_default(),
                 parts,
@@ -106,7 +106,7 @@ fn output(items: &mut Items, output: Value) -> (Vec<Part>, bool) {
     let parts = match output.kind() {
         Kind::Missing | Kind::Null | Kind::Array => parts(items, output),
         _ => {
-            let text = output.text().unwrap_or_else(|| output.to_json());
+            let text = output.to_words();
             if let Some((inner, exit_code)) = unwrap_shell_output(&text) {
                 return (vec![Part::Text(inner)], exit_code != 0);
             }

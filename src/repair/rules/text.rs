@@ -28,7 +28,8 @@ pub fn cache_control(plan: &mut Plan) -> Result<()> {
 fn words_in(value: Value) -> Option<String> {
     let is_void = value.is_nullish()
         || (value.kind() != Kind::Number && value.items().next().is_none() && value.members().next().is_none());
-    let words = value.text().or_else(|| value.get("text").text()).or_else(|| (!is_void).then(|| value.to_json()));
+    let words =
+        value.text().or_else(|| value.get("text").text()).or_else(|| (!is_void).then(|| value.to_compact_json()));
     words.filter(|words| !jsonl::is_blank(words))
 }
 
