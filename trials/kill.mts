@@ -60,9 +60,9 @@ async function killRewrites({ folder, random }: Context, job: "repair" | "undo",
 
 async function killCarries({ folder, random }: Context, kills: number): Promise<string> {
   const [root, store] = [join(folder, "root"), join(folder, "root-store")];
-  for (let index = 0; index < 40; index++) {
+  for (let index = 0; index < 120; index++) {
     fs.mkdirSync(join(root, `projects/key/${index % 3}`), { recursive: true });
-    fs.writeFileSync(join(root, `projects/key/${index % 3}/${index}.txt`), Buffer.alloc(200_000, `${index} `));
+    fs.writeFileSync(join(root, `projects/key/${index % 3}/${index}.txt`), Buffer.alloc(70_000, `${index} `));
   }
   const duration = await time(() => JOBS.carry(root));
   for (let landed = 0; landed < kills;) {
