@@ -11,6 +11,8 @@ import { compare, figure, longestStall, median, row, time } from "./measure.mjs"
 
 const KINDS = ["text", "images"] as const;
 const SESSION_ID = "11111111-1111-4111-8111-111111111111";
+/** 1 GB of screenshots is more than a request may hold, and it is a healthy session that is timed. */
+const ANY_IMAGE_COUNT = { limits: { maxImages: 1_000_000 } };
 
 interface Session {
   configDir: string;
@@ -31,7 +33,8 @@ function sessionIn(folder: string, corpus: Corpus): Session {
 const JOBS = {
   scrub: async (it: Session): Promise<void> =>
     assert.deepEqual(Object.values(await api.scrubPoisonedTranscript(it)), [it.file, 0, 0, 0, false]),
-  check: async ({ file }: Session): Promise<void> => assert.deepEqual((await api.repairTranscript(file)).findings, []),
+  check: async ({ file }: Session): Promise<void> =>
+    assert.deepEqual((await api.repairTranscript(file, ANY_IMAGE_COUNT)).findings, []),
   read: async ({ file }: Session): Promise<void> =>
     assert.ok((await api.readForeignTranscript(file)).messages.length > 100),
 };
