@@ -142,8 +142,11 @@ export async function scale(folder: string): Promise<void> {
 }
 
 export async function startUp(folder: string): Promise<void> {
-  const script =
-    'const start = performance.now(); require("threadmend"); process.stdout.write(String(performance.now() - start))';
+  // The clock stops before `process.stdout` is touched: Node takes longer to create that than to load the package.
+  const script = `const start = performance.now();
+    require("threadmend");
+    const took = performance.now() - start;
+    process.stdout.write(String(took));`;
   const loads = Array.from({ length: 21 }, () => Number(execFileSync(process.execPath, ["-e", script])));
   row("Loading the package", `${figure(median(loads))} ms`, "", "");
   const args = [
