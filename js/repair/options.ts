@@ -1,4 +1,4 @@
-import type { Limits, RuleName } from "../../index.js";
+import type { Limits, RepairOptions, RuleName } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 
@@ -17,6 +17,12 @@ export function limitsOf(limits: Limits = {}): Limits {
       return [name, limit];
     }),
   );
+}
+
+/** To ignore an option that holds `repairTranscript` back would be to write against the caller's wish. */
+export function refuseRestraints(options: object, ...names: ("dryRun" | "skip")[]): void {
+  for (const name of names)
+    if ((options as RepairOptions)[name]) throw check.invalid(name, "left out: only repairTranscript has it");
 }
 
 /** The addon, which owns the rules, checks the names. */

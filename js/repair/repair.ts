@@ -1,7 +1,7 @@
 import type { CallOptions, RepairOptions, RepairResult, UndoResult } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
-import { limitsOf, skipOf } from "./options.js";
+import { limitsOf, refuseRestraints, skipOf } from "./options.js";
 
 export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
   const force = check.flag(check.object(options, "options").force, "force");
@@ -22,6 +22,7 @@ export async function repairTranscript(filePath: string, options: RepairOptions 
 }
 
 export async function undoRepair(filePath: string, options: CallOptions = {}): Promise<UndoResult> {
+  refuseRestraints(check.object(options, "options"), "dryRun");
   const call = new Call("undo", { path: check.path(filePath, "filePath") });
-  return { filePath, ...(await call.run(check.callOptions(check.object(options, "options")))) };
+  return { filePath, ...(await call.run(check.callOptions(options))) };
 }

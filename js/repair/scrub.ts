@@ -3,7 +3,7 @@ import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult } from 
 import * as check from "../arguments.js";
 import { Call, type CodedError, tell } from "../call.js";
 import type { NativeRepairOptions, Operations } from "../native.js";
-import { limitsOf } from "./options.js";
+import { limitsOf, refuseRestraints } from "./options.js";
 
 async function orWarn<Op extends keyof Operations>(
   call: Call<Op>,
@@ -34,6 +34,7 @@ export async function locateTranscriptPath(
 
 export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult> {
   const { configDir, sessionId } = check.object(opts, "options");
+  refuseRestraints(opts, "dryRun", "skip");
   const callOptions = check.callOptions(opts);
   const thorough = check.flag(opts.thorough, "thorough");
   const options: NativeRepairOptions = {

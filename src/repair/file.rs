@@ -39,8 +39,9 @@ pub fn repair(path: &Path, options: &Options, watch: &Watch) -> Result<Report> {
         };
         // Another repair may have run between the scan and the lock. None can from now on.
         if original.is_current(&held.target)? && !tail_has_moved(&plan, &original)? {
-            rewrite(&plan, &original, &held, (!options.without_journal).then_some(&journals))?;
+            // First, while the journals of a file that has moved can still be matched to it.
             journals.sweep(watch);
+            rewrite(&plan, &original, &held, (!options.without_journal).then_some(&journals))?;
             let counts = report.counts;
             tracing::info!(
                 filePath = %path.display(),

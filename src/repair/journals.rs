@@ -15,6 +15,7 @@ use crate::os;
 use crate::watch::Watch;
 
 const EXTENSION: &str = "undo";
+const UNFINISHED: &str = "unfinished";
 /// The folder beside a file that is in no config folder.
 const BESIDE: &str = ".threadmend-undo";
 /// How often calls that rewrite nothing look for journals whose transcript is gone.
@@ -48,23 +49,14 @@ impl Journals {
         Ok(Self { target, place, transcripts, root, folder })
     }
 
-    /// Oldest first.
-    fn numbered(&self) -> Vec<(u64, PathBuf)> {
-        let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok();
-        let paths = os::children(&self.folder).into_iter().map(|entry| entry.path());
-        let mut journals: Vec<_> = paths.filter_map(|path| Some((number(&path)?, path))).collect();
-        journals.sort();
-        journals
-    }
-
     fn unfinished(&self) -> PathBuf {
-        self.folder.join("unfinished")
+        self.folder.join(UNFINISHED)
     }
 
     /// Starts the journal of a rewrite. It goes with the lock, unless that rewrite is committed.
     pub fn begin<'a>(&self, lock: &'a Lock, owner: &Metadata) -> Result<Writer<'a>> {
         let unfinished = self.unfinished();
-        let created: Vec<_> = self.folder.ancestors().take_while(|folder| !folder.exists()).collect();
+        let created = missing(&self.folder);
         let create = || {
             os::create_private_dirs(&self.folder)?;
             let _ = fs::remove_file(&unfinished);
@@ -72,7 +64,7 @@ impl Journals {
         };
         // A sweep may remove an empty folder above ours at the wrong moment.
         let file = create().or_else(|_| create()).map_err(Error::at(&self.folder))?;
-        let number = self.numbered().last().map_or(1, |(number, _)| number + 1);
+        let number = numbered(&self.folder).last().map_or(1, |(number, _)| number + 1);
         let finished = self.folder.join(format!("{number:06}.{EXTENSION}"));
         for path in [&*unfinished, &finished].into_iter().chain(created.iter().copied()) {
             lock.watch.add_litter(path.to_owned());
@@ -87,7 +79,7 @@ impl Journals {
     /// The journal of the last repair that `transcript` still shows. Those of rewrites that were killed before
     /// their rename, or that have been undone, are removed on the way.
     pub fn last(&self, transcript: Source) -> Result<Option<Journal>> {
-        for (_, path) in self.numbered().into_iter().rev() {
+        for (_, path) in numbered(&self.folder).into_iter().rev() {
             let journal = Journal::open(path, transcript.watch)?;
             let (is_before, is_after) =
                 (journal.before.is_start_of(transcript)?, journal.after.is_start_of(transcript)?);
@@ -104,7 +96,7 @@ impl Journals {
     }
 
     pub fn count(&self) -> usize {
-        self.numbered().len()
+        numbered(&self.folder).len()
     }
 
     pub fn remove(&self, journal: Journal) -> Result<()> {
@@ -143,17 +135,65 @@ impl Journals {
     }
 
     /// Removes the journals of transcripts that are gone: they hold parts of a conversation that someone deleted.
+    /// Those of a transcript that has only moved follow it.
     pub fn sweep(&self, watch: &Watch) {
+        let mut files = os::descendants(&self.root);
+        files.retain(|path| path.extension().is_some_and(|ending| ending == EXTENSION) || path.ends_with(UNFINISHED));
+        let by_transcript = files.chunk_by(|first, second| first.parent() == second.parent());
         // With the whole folder gone or unmounted, there is no telling what has been deleted.
-        for journal in os::descendants(&self.root).into_iter().take_while(|_| self.transcripts.is_dir()) {
-            let Some(folder) = journal.parent().filter(|_| watch.step().is_ok()) else { return };
-            let transcript = self.transcripts.join(folder.strip_prefix(&self.root).unwrap_or(folder));
-            let is_ours =
-                journal.extension().is_some_and(|ending| ending == EXTENSION) || journal.ends_with("unfinished");
-            if is_ours && transcript.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                let _ = fs::remove_file(&journal);
-                self.remove_empty(folder);
+        for journals in by_transcript.take_while(|_| self.transcripts.is_dir()) {
+            let Some(folder) = journals[0].parent().filter(|_| watch.step().is_ok()) else { return };
+            let relative = folder.strip_prefix(&self.root).unwrap_or(folder);
+            if self
+                .transcripts
+                .join(relative)
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            {
+                // After an error they stay for the next sweep.
+                if let Ok(false) = self.follow_move(relative, watch) {
+                    let _ = journals.iter().try_for_each(fs::remove_file);
+                    self.remove_empty(folder);
+                }
             }
         }
     }
+
+    /// People who rename a repository rename its project folder too. Returns whether the transcript that was at
+    /// `relative` is now in another project, and has its journals again.
+    fn follow_move(&self, relative: &Path, watch: &Watch) -> Result<bool> {
+        let from = self.root.join(relative);
+        let Some((_, newest)) = numbered(&from).pop().filter(|_| self.place.is_some()) else { return Ok(false) };
+        let in_project: PathBuf = relative.iter().skip(1).collect();
+        for project in os::children(&self.transcripts) {
+            let to = self.root.join(project.file_name()).join(&in_project);
+            if let Ok(namesake) = Original::open(&project.path().join(&in_project))
+                && !to.exists()
+                && Journal::open(newest.clone(), watch)?.after.is_start_of(namesake.source(watch))?
+            {
+                let parent = to.parent().unwrap_or(&self.root);
+                let created = missing(parent);
+                os::create_private_dirs(parent)?;
+                created.into_iter().try_for_each(|folder| os::hand_over(&namesake.metadata, folder))?;
+                fs::rename(&from, &to)?;
+                self.remove_empty(from.parent().unwrap_or(&self.root));
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The journals in `folder`, oldest first.
+fn numbered(folder: &Path) -> Vec<(u64, PathBuf)> {
+    let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok();
+    let paths = os::children(folder).into_iter().map(|entry| entry.path());
+    let mut journals: Vec<_> = paths.filter_map(|path| Some((number(&path)?, path))).collect();
+    journals.sort();
+    journals
+}
+
+/// The folders that creating `folder` would add.
+fn missing(folder: &Path) -> Vec<&Path> {
+    folder.ancestors().take_while(|folder| !folder.exists()).collect()
 }

@@ -24,6 +24,10 @@ pub fn undo(path: &Path, watch: &Watch) -> Result<Undone> {
     let journals = Journals::of(path, None)?;
     journals.tidy(watch)?;
     if journals.count() == 0 {
+        // They may lie under the name that the file had before a move.
+        journals.sweep(watch);
+    }
+    if journals.count() == 0 {
         return Err(Error::NothingToUndo);
     }
     let lock = Lock::acquire(&journals.target, watch)?;
