@@ -17,6 +17,8 @@ pub enum Error {
     // The file's fault.
     #[error("Unrecognized transcript format: {0}")]
     UnknownFormat(&'static str),
+    #[error("line {line} starts a record that is spread over several lines; put it on one, as `jq -c .` does")]
+    IndentedRecord { line: u32 },
     #[error("the line at byte {offset} is over the limit of 256 MiB; move that line out of the file")]
     LineTooLong { offset: u64 },
     #[error(
@@ -64,7 +66,7 @@ impl Error {
         match self {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
             Self::Aborted => "ABORT_ERR",
-            Self::UnknownFormat(_) => "ERR_UNKNOWN_FORMAT",
+            Self::UnknownFormat(_) | Self::IndentedRecord { .. } => "ERR_UNKNOWN_FORMAT",
             Self::LineTooLong { .. } => "ERR_LINE_TOO_LONG",
             Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
             Self::CompressionBomb => "ERR_COMPRESSION_BOMB",

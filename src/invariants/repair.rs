@@ -15,7 +15,7 @@ fn options(mode: Mode) -> Options {
 /// Nothing for text that is no transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     match repair_in_memory(text, &options(mode), &Watch::default()) {
-        Err(Error::UnknownFormat(_)) => None,
+        Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. }) => None,
         result => Some(result.unwrap()),
     }
 }

@@ -6,7 +6,7 @@ use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
 use super::{Limits, Mode, Options, rules};
-use crate::claude::{Depth, Entry, Outline, Record};
+use crate::claude::{Damage, Depth, Entry, Outline, Record};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Line, Parser, Source};
 
@@ -20,16 +20,34 @@ pub fn survey(source: Source, options: &Options) -> Result<Outline> {
     for (lines_before, part) in parts {
         outline.append(lines_before, part);
     }
-    // To the rules, every line of some other file would look torn.
-    let is_foreign = !outline.has_claude_records && (outline.has_other_records || !outline.damage.is_empty());
-    if is_foreign && options.mode == Mode::Full {
+    if options.mode == Mode::Full {
+        refuse_what_only_looks_torn(source, &outline)?;
+    }
+    Ok(outline)
+}
+
+/// The rules would remove every line of some other file, or of a record that someone has pretty-printed.
+fn refuse_what_only_looks_torn(source: Source, outline: &Outline) -> Result<()> {
+    for Damage { line, range, .. } in &outline.damage {
+        let could_be_a_lone_brace = range.end - range.start <= "{\r\n".len() as u64;
+        if could_be_a_lone_brace && is_indented_object(&source.read(range.start..source.len.min(range.end + 32))?) {
+            return Err(Error::IndentedRecord { line: *line });
+        }
+    }
+    if !outline.has_claude_records && (outline.has_other_records || !outline.damage.is_empty()) {
         return Err(Error::UnknownFormat(if source.is_utf16()? {
             "the file is UTF-16; save it as UTF-8"
         } else {
             "no line is a Claude Code record, and only Claude Code's transcripts can be repaired"
         }));
     }
-    Ok(outline)
+    Ok(())
+}
+
+/// No crash leaves a brace, a line break and then an indented key.
+fn is_indented_object(text: &[u8]) -> bool {
+    let next_line = text.strip_prefix(b"{\n").or_else(|| text.strip_prefix(b"{\r\n")).unwrap_or_default();
+    matches!(next_line.first(), Some(b' ' | b'\t')) && next_line.trim_ascii_start().starts_with(b"\"")
 }
 
 /// Keeping only the poisoned records makes a scrub's memory independent of the file's size.
