@@ -40,7 +40,7 @@ const OVERVIEW: Page = {
   commands: [
     ["check", "say what is wrong with a session, and change nothing"],
     ["repair", "cure it, keeping what is replaced for an undo"],
-    ["undo", "take the last repair back"],
+    ["undo", "take back the last repair of each of its files"],
     ["list", "show the sessions of Claude Code, Codex and Cursor"],
     ["export", "print a session as Markdown or JSON messages"],
   ],

@@ -1,5 +1,6 @@
 import { listSessions } from "../index.js";
 import type { Options } from "./options.js";
+import { existingClaudeHome } from "./target.js";
 import { columns, oneLine, paint, print, printJson, truncate } from "./terminal.js";
 
 const SHORTEST_ID = 8;
@@ -35,7 +36,10 @@ function distinctLength(ids: string[]): number {
   return length;
 }
 
-export async function list({ configDir, cwd, limit, json }: Options): Promise<number> {
+export async function list(options: Options): Promise<number> {
+  const { configDir, cwd, limit, json } = options;
+  // Not everyone has Claude Code, but a folder that was named must be there.
+  if (configDir !== undefined) existingClaudeHome(options);
   const sessions = await listSessions({ claudeDir: configDir, cwd, limit });
   if (json) {
     printJson(sessions);

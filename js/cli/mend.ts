@@ -5,7 +5,7 @@ import { repairTranscript, undoRepair } from "../index.js";
 import { checkRuleNames } from "../repair/options.js";
 import type { Options } from "./options.js";
 import { printNextSteps, printSession, printSummary, type SessionReport } from "./report.js";
-import { claudeSessions, findTarget, type Session, withSubagents } from "./target.js";
+import { claudeSessions, findClaudeTarget, type Session, withSubagents } from "./target.js";
 import { counted, drawProgress, oneLine, print, printError, printJson } from "./terminal.js";
 
 /** The addon bounds its own threads; this only keeps it supplied. */
@@ -65,7 +65,7 @@ async function mendAll(targets: Session[], options: Options): Promise<SessionRep
 async function mend(options: Options): Promise<{ hasErrors: boolean; hasFindings: boolean }> {
   // A wrong rule name is one error, not one for each file.
   checkRuleNames(options.skip);
-  const targets = options.all ? await claudeSessions(options) : [await findTarget(options, claudeSessions)];
+  const targets = options.all ? await claudeSessions(options) : [await findClaudeTarget(options)];
   const sessions = await mendAll(await withSubagents(targets, options), options);
   const files = sessions.flatMap((session) => session.files);
   if (options.json) printJson({ sessions });
@@ -91,7 +91,7 @@ export async function repair(options: Options): Promise<number> {
 }
 
 export async function undo(options: Options): Promise<number> {
-  const target = await findTarget(options, claudeSessions);
+  const target = await findClaudeTarget(options);
   const undone: UndoResult[] = [];
   const errors: CodedError[] = [];
   for (const filePath of (await withSubagents([target], options)).flatMap(({ filePaths }) => filePaths)) {

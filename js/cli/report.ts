@@ -94,16 +94,15 @@ function ownCommand(words: string[], { configDir }: Options): string {
 
 async function resumeCommand(sessionId: string, filePath: string, { configDir }: Options): Promise<string> {
   if (sessionId.startsWith("agent-")) return "claude --resume <id>   (of the session that this subagent worked for)";
-  const resume = `claude --resume ${quoted(sessionId)}`;
   const projects = dirname(dirname(filePath));
   const home = dirname(projects);
   const rows = basename(projects) === "projects" ? await listSessions({ format: "claude", claudeDir: home }) : [];
   const row = rows.find((candidate) => candidate.filePath === filePath);
-  if (!row) return `${resume}   (once this file is in its place in Claude Code's projects folder)`;
+  if (!row) return "claude --resume <id>   (once this file is back in Claude Code's projects folder, as <id>.jsonl)";
   // Claude Code finds a session only from the folder that it ran in.
   const move = row.cwd && row.cwd !== process.cwd() ? `cd ${quoted(row.cwd)} && ` : "";
   const isElsewhere = (configDir !== undefined || home !== homeOf("claude")) && process.platform !== "win32";
-  return `${move}${isElsewhere ? `CLAUDE_CONFIG_DIR=${quoted(home)} ` : ""}${resume}`;
+  return `${move}${isElsewhere ? `CLAUDE_CONFIG_DIR=${quoted(home)} ` : ""}claude --resume ${quoted(sessionId)}`;
 }
 
 export async function printNextSteps(sessions: SessionReport[], options: Options): Promise<void> {

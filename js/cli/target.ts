@@ -1,7 +1,7 @@
 // Which session the person means.
-import { existsSync, statSync } from "node:fs";
-import { basename, resolve } from "node:path";
-import { Call, codedError } from "../call.js";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import { Call, type CodedError, codedError } from "../call.js";
 import { homeOf } from "../import/list.js";
 import { listSessions } from "../index.js";
 import type { Options } from "./options.js";
@@ -11,12 +11,16 @@ export interface Target {
   filePath: string;
 }
 
-/** Unlike `listSessions`, this opens nothing, so it also has the files that are too broken to be listed. */
-export async function claudeSessions({ configDir, signal }: Options): Promise<Target[]> {
+export function existingClaudeHome({ configDir }: Options): string {
   const home = homeOf("claude", configDir);
   if (!existsSync(home))
     throw codedError(`${home} does not exist; name Claude Code's folder with --config-dir`, "ENOENT");
-  return new Call("sessions", { configDir: home }).run({ signal });
+  return home;
+}
+
+/** Unlike `listSessions`, this opens nothing, so it also has the files that are too broken to be listed. */
+export async function claudeSessions(options: Options): Promise<Target[]> {
+  return new Call("sessions", { configDir: existingClaudeHome(options) }).run({ signal: options.signal });
 }
 
 export async function allAgentsSessions({ configDir }: Options): Promise<Target[]> {
@@ -69,4 +73,40 @@ export async function findTarget(
   const [newest] = (exact.length > 0 ? exact : matches).sort((first, second) => modified(second) - modified(first));
   if (!newest) throw notFound(`no session's id starts with "${session}"`);
   return newest;
+}
+
+function realPath(path: string): string | undefined {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Where links lead from the config folder to a file, its journals and its client are known by that name. */
+async function nameInConfigDir(filePath: string, options: Options): Promise<string> {
+  const [real, projects] = [realPath(filePath), join(homeOf("claude", options.configDir), "projects")];
+  if (!real || filePath.startsWith(projects + sep) || !existsSync(projects)) return filePath;
+  const sessions = (await claudeSessions(options)).map((session) => session.filePath);
+  for (const project of new Set(sessions.map((session) => dirname(session)))) {
+    const realProject = realPath(project);
+    if (realProject && real.startsWith(realProject + sep)) return project + real.slice(realProject.length);
+  }
+  return sessions.find((session) => realPath(session) === real) ?? filePath;
+}
+
+/** The session to check, repair or undo. */
+export async function findClaudeTarget(options: Options): Promise<Target> {
+  const { filePath: found } = await findTarget(options, claudeSessions).catch(async (error: CodedError) => {
+    const { session, configDir } = options;
+    if (session === undefined || !["ERR_NO_SESSION", "ENOENT"].includes(error.code)) throw error;
+    const other = (await listSessions({ claudeDir: configDir })).find(({ id }) => id.startsWith(session));
+    if (!other) throw error;
+    throw codedError(
+      `${other.id} is a ${other.format} session, and only Claude Code's can be repaired`,
+      "ERR_UNKNOWN_FORMAT",
+    );
+  });
+  const filePath = await nameInConfigDir(found, options);
+  return { sessionId: basename(filePath, ".jsonl"), filePath };
 }
