@@ -12,6 +12,9 @@ import { inChild, peakMemory } from "../bench/child.mjs";
 import { figure } from "../bench/measure.mjs";
 import { type Context, descriptors, poisoned, type Session, sessionIn, threads } from "./support.mjs";
 
+/** glibc gives each thread an arena that keeps some freed memory, and those filling up would look like a leak. */
+const ONE_ARENA = ["env", "MALLOC_ARENA_MAX=1"];
+
 const memory = (): number => process.memoryUsage.rss() / 2 ** 20;
 
 export async function scrubAtOnce(sessions: Session[]): Promise<string> {
@@ -43,7 +46,7 @@ export async function callOften(it: Session, calls: number): Promise<string> {
   };
   const [warm, open] = [await run(1000), descriptors()];
   const grown = (await run(calls)) - warm;
-  assert.ok(grown < 12 && descriptors() === open, `${grown} MB, ${descriptors() - open} descriptors`);
+  assert.ok(grown < 8 && descriptors() === open, `${grown} MB, ${descriptors() - open} descriptors`);
   return `${calls} calls after 1000 to warm up: ${grown.toFixed(1)} MB more`;
 }
 
@@ -58,10 +61,12 @@ export async function load({ folder, scaled }: Context): Promise<string> {
   const content = poisoned(folder, 2);
   const sessions = Array.from({ length: 200 }, (_, index) => sessionIn(join(folder, "many"), content, `s${index}`));
   const atOnce = await inChild(import.meta.url, scrubAtOnce, [sessions]);
-  const often = await inChild(import.meta.url, callOften, [
-    sessionIn(join(folder, "one"), poisoned(folder, 0.1)),
-    scaled(10_000),
-  ]);
+  const often = await inChild(
+    import.meta.url,
+    callOften,
+    [sessionIn(join(folder, "one"), poisoned(folder, 0.1)), scaled(10_000)],
+    ONE_ARENA,
+  );
 
   const large = join(folder, "root/projects/key/large");
   fs.mkdirSync(join(large, ".."), { recursive: true });
