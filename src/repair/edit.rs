@@ -57,8 +57,8 @@ pub struct RecordEdit {
     pub hoists_results: bool,
     /// JSON in place of the whole content.
     pub content: Option<String>,
-    /// Blocks to put before the others, as JSON.
-    pub prepended: Vec<String>,
+    /// Results to put before the other blocks: by slot, the JSON id of the interrupted call that each answers.
+    pub answers: BTreeMap<usize, String>,
     /// By the offset of the block in the record.
     pub blocks: BTreeMap<u32, Vec<Change>>,
 }
@@ -127,6 +127,15 @@ impl Edits {
 }
 
 impl RecordEdit {
+    /// `offset` is where the block in `slot` starts. An answer has no bytes to edit, so it is renamed or withdrawn.
+    pub fn change_block(&mut self, slot: usize, offset: u32, change: Change) {
+        match (self.answers.get_mut(&slot), change) {
+            (None, change) => self.blocks.entry(offset).or_default().push(change),
+            (Some(id), Change::Set(Field::Block("tool_use_id"), json)) => *id = json,
+            (Some(_), _) => drop(self.answers.remove(&slot)),
+        }
+    }
+
     pub fn splices(&self, source: Source, entries: &[Entry], entry: &Entry) -> Result<Vec<Splice>> {
         let (json, mut parser) = (source.read(entry.range())?, Parser::default());
         let record = Record::new(parser.parse(&json).ok_or(Error::FileChanged)?);
@@ -169,7 +178,7 @@ impl RecordEdit {
     }
 
     fn set_content(&self, splices: &mut Splices, record: &Record, content: &str) {
-        let content = format!("[{}{}", self.prepended_json(), &content[1..]);
+        let content = format!("[{}{}", self.answers_json(), &content[1..]);
         if record.body.kind() == Kind::Object {
             splices.set(record.body, if record.kind == RecordKind::Queued { "prompt" } else { "content" }, &content);
         } else {
@@ -178,17 +187,19 @@ impl RecordEdit {
         }
     }
 
-    fn prepended_json(&self) -> String {
-        self.prepended.iter().flat_map(|block| [block, ","]).collect()
+    fn answers_json(&self) -> String {
+        const HEAD: &str = r#"{"type":"tool_result","tool_use_id":"#;
+        const TAIL: &str = r#","is_error":true,"content":"[the call was interrupted: no result was recorded]"},"#;
+        self.answers.values().flat_map(|id| [HEAD, id, TAIL]).collect()
     }
 
     fn edit_content(&self, splices: &mut Splices, content: Value) -> Result<()> {
         let Range { start, end } = content.span();
-        if !self.prepended.is_empty() && content.kind() == Kind::String {
-            splices.insert(start, format!(r#"[{}{{"type":"text","text":"#, self.prepended_json()));
+        if !self.answers.is_empty() && content.kind() == Kind::String {
+            splices.insert(start, format!(r#"[{}{{"type":"text","text":"#, self.answers_json()));
             splices.insert(end, "}]");
-        } else if !self.prepended.is_empty() {
-            splices.insert(start + 1, self.prepended_json());
+        } else if !self.answers.is_empty() {
+            splices.insert(start + 1, self.answers_json());
         }
         let last_change = |block: Value| self.blocks.get(&block.span().start).and_then(|changes| changes.last());
         let is_doomed = |block: Value| matches!(last_change(block), Some(Change::Remove));

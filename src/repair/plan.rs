@@ -219,7 +219,7 @@ impl Plan<'_> {
         edit.changes_document |= is_image == Some(false);
         // A signature does not cover `cache_control`.
         edit.alters_request |= !matches!(change, Change::Unset(_));
-        edit.blocks.entry(start).or_default().push(change);
+        edit.change_block(at.slot, start, change);
     }
 
     pub fn set(&mut self, at: At, field: Field, json: impl Into<String>) {

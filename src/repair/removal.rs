@@ -21,7 +21,7 @@ impl Plan<'_> {
         let has_sibling = after.iter().take_while(within).any(|slot| is_sibling(&slot))
             || before.iter().rev().take_while(within).any(|slot| is_sibling(&slot));
         let is_lone_result = entry.is_result() && !entry.slots.last().is_some_and(Slot::is_added);
-        if has_sibling {
+        if has_sibling || entry.slots[at.slot].is_added() {
             self.change(at, Change::Remove);
             self.forget_nested(at);
             *self.shape_mut(at) = Shape::Removed;

@@ -47,11 +47,10 @@ pub fn unanswered_call(plan: &mut Plan) -> Result<()> {
             continue;
         };
         let id_json = plan.read_block(at, |call| call.get("id").to_json())?;
+        let slot = plan.entry(prompt).slots.len();
         let edit = plan.edits.record(prompt);
         edit.alters_request = true;
-        edit.prepended.push(format!(
-            r#"{{"type":"tool_result","tool_use_id":{id_json},"is_error":true,"content":"[the call was interrupted: no result was recorded]"}}"#
-        ));
+        edit.answers.insert(slot, id_json);
         let shape = Shape::Result { side: Side::Client, id, is_error: true, is_empty: false };
         plan.outline.entries[prompt].slots.push(Slot::added(shape));
         plan.report(at.record, "answered a tool call that had no result with an error");
