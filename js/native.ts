@@ -10,6 +10,8 @@ export interface NativeRepairOptions {
   allowLive?: boolean;
   stubHugeImages?: boolean;
   withoutJournal?: boolean;
+  /** When the repair began. Files that share it are undone together. */
+  run?: number;
   configDir?: string;
 }
 
@@ -39,6 +41,7 @@ export interface Operations {
   ];
   heal: [{ options: NativeRepairOptions }, { lines: [number, string | null][]; findings: Api.Finding[] }];
   undo: [{ path: string }, { remaining: number }];
+  lastRun: [{ path: string }, number];
   detect: [{ path?: undefined }, Api.ForeignFormat | "undecided" | "unknown"];
   import: [{ path?: string; options: NativeImportOptions }, Omit<Api.ForeignImportResult, "messages">];
   list: [{ query: { homes: Record<string, string>; cwd?: string; limit?: number } }, Api.SessionSummary[]];

@@ -40,7 +40,7 @@ const OVERVIEW: Page = {
   commands: [
     ["check", "say what is wrong with a session, and change nothing"],
     ["repair", "cure it, keeping what is replaced for an undo"],
-    ["undo", "take back the last repair of each of its files"],
+    ["undo", "take back its last repair"],
     ["list", "show the sessions of Claude Code, Codex and Cursor"],
     ["export", "print a session as Markdown or JSON messages"],
   ],
@@ -70,7 +70,7 @@ const PAGES: Record<Command, Page> = {
   },
   undo: {
     usage: "undo [session]",
-    about: "Takes back the last repair of a session and of each of its subagents, and keeps the turns added since.",
+    about: "Takes back the last repair of a session and its subagents, and keeps the turns added since.",
     options: [],
     examples: ["undo", "undo 3f2a"],
   },

@@ -1,26 +1,24 @@
-// `check`, `repair` and `undo`.
-import type { RepairResult, UndoResult } from "../../index.js";
-import { type CodedError, codedError } from "../call.js";
-import { repairTranscript, undoRepair } from "../index.js";
+// `check` and `repair`.
+import type { RepairResult } from "../../index.js";
+import type { CodedError } from "../call.js";
 import { checkRuleNames } from "../repair/options.js";
+import { repairInRun } from "../repair/repair.js";
 import type { Options } from "./options.js";
 import { printNextSteps, printSession, printSummary, type SessionReport } from "./report.js";
 import { claudeSessions, findClaudeTarget, type Session, withSubagents } from "./target.js";
-import { counted, drawProgress, oneLine, print, printError, printJson } from "./terminal.js";
+import { drawProgress, log, printError, printJson } from "./terminal.js";
 
 /** The addon bounds its own threads; this only keeps it supplied. */
 const SESSIONS_AT_ONCE = 8;
 
-const log = { info() {}, warn: (message: string): void => printError({ message }) };
-
-async function mendFile(filePath: string, options: Options): Promise<RepairResult> {
+async function mendFile(run: number, filePath: string, options: Options): Promise<RepairResult> {
   const { dryRun, force, skip, limits, signal } = options;
   try {
-    return await repairTranscript(filePath, { dryRun, force, skip, limits, signal, log });
+    return await repairInRun(run, filePath, { dryRun, force, skip, limits, signal, log });
   } catch (error) {
     if ((error as CodedError).code !== "ERR_SESSION_LIVE") throw error;
     // That a healthy session is open is nothing to complain about.
-    const checked = await mendFile(filePath, { ...options, dryRun: true });
+    const checked = await mendFile(run, filePath, { ...options, dryRun: true });
     if (checked.findings.length > 0) throw error;
     return checked;
   }
@@ -28,9 +26,10 @@ async function mendFile(filePath: string, options: Options): Promise<RepairResul
 
 async function mendSession({ sessionId, filePaths }: Session, options: Options): Promise<SessionReport> {
   const report: SessionReport = { sessionId, files: [] };
+  const run = Date.now();
   for (const filePath of filePaths) {
     try {
-      report.files.push(await mendFile(filePath, options));
+      report.files.push(await mendFile(run, filePath, options));
     } catch (error) {
       if (options.signal.aborted) break;
       const { code, message } = error as CodedError;
@@ -88,28 +87,4 @@ export async function check(options: Options): Promise<number> {
 
 export async function repair(options: Options): Promise<number> {
   return (await mend(options)).hasErrors ? 2 : 0;
-}
-
-export async function undo(options: Options): Promise<number> {
-  const target = await findClaudeTarget(options);
-  const undone: UndoResult[] = [];
-  const errors: CodedError[] = [];
-  for (const filePath of (await withSubagents([target], options)).flatMap(({ filePaths }) => filePaths)) {
-    try {
-      undone.push(await undoRepair(filePath, { signal: options.signal, log }));
-    } catch (error) {
-      if (options.signal.aborted) break;
-      if ((error as CodedError).code !== "ERR_NOTHING_TO_UNDO") errors.push(error as CodedError);
-    }
-  }
-  if (undone.length === 0)
-    throw errors[0] ?? codedError(`${target.filePath}: there is no repair to undo`, "ERR_NOTHING_TO_UNDO");
-  if (options.json)
-    printJson({ sessionId: target.sessionId, undone, errors: errors.map(({ code, message }) => ({ code, message })) });
-  for (const { filePath, remaining } of options.json ? [] : undone) {
-    print(`Undid the last repair of ${oneLine(filePath)}`);
-    if (remaining > 0) print(`  ${counted(remaining, "earlier repair")} can still be undone.`);
-  }
-  errors.forEach(printError);
-  return errors.length > 0 ? 2 : 0;
 }

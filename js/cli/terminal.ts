@@ -64,6 +64,9 @@ export function printError(error: { message: string }): void {
   process.stderr.write(`threadmend: ${oneLine(error.message)}\n`);
 }
 
+/** The library's warnings are for the person too. */
+export const log = { info() {}, warn: (message: string): void => printError({ message }) };
+
 /** Drawn on standard error, and only for a person. */
 export function drawProgress(done: number, total: number): void {
   if (!process.stderr.isTTY || process.env.TERM === "dumb") return;

@@ -4,6 +4,10 @@ import { Call } from "../call.js";
 import { limitsOf, refuseRestraints, skipOf } from "./options.js";
 
 export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
+  return repairInRun(Date.now(), filePath, options);
+}
+
+export async function repairInRun(run: number, filePath: string, options: RepairOptions): Promise<RepairResult> {
   const force = check.flag(check.object(options, "options").force, "force");
   const call = new Call("repair", {
     path: check.path(filePath, "filePath"),
@@ -15,6 +19,7 @@ export async function repairTranscript(filePath: string, options: RepairOptions 
       withoutJournal: check.flag(options.undo, "undo") === false,
       allowLive: force,
       stubHugeImages: force,
+      run,
     },
   });
   const { changed, findings } = await call.run(check.callOptions(options));

@@ -44,6 +44,7 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
     allowLive: true,
     // The plain scrub does as much to a picture that is too large.
     stubHugeImages: true,
+    run: Date.now(),
     configDir,
   };
 

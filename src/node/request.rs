@@ -34,6 +34,9 @@ pub enum Request {
     Undo {
         path: PathBuf,
     },
+    LastRun {
+        path: PathBuf,
+    },
     Detect,
     /// Of the call's text where there is no path.
     Import {
@@ -76,6 +79,7 @@ impl Request {
             Self::Repair { path, options } => answer(repair::repair(&path, &options, watch)?),
             Self::Heal { options } => answer(repair::heal(&text, &options, watch)?),
             Self::Undo { path } => answer(repair::undo(&path, watch)?),
+            Self::LastRun { path } => answer(repair::last_run(&path, watch)?),
             Self::Detect => answer(match import::detect(&Input::text(&text, watch))? {
                 Ok(format) => format,
                 Err(Undetected::Empty | Undetected::TooFewRecords) => "undecided",

@@ -41,7 +41,7 @@ pub fn repair(path: &Path, options: &Options, watch: &Watch) -> Result<Report> {
         if original.is_current(&held.target)? && !tail_has_moved(&plan, &original)? {
             // First, while the journals of a file that has moved can still be matched to it.
             journals.sweep(watch);
-            rewrite(&plan, &original, &held, (!options.without_journal).then_some(&journals))?;
+            rewrite(&plan, &original, &held, &journals, options)?;
             let counts = report.counts;
             tracing::info!(
                 filePath = %path.display(),
@@ -84,9 +84,10 @@ fn tail_has_moved(plan: &Plan, original: &Original) -> Result<bool> {
         && original.has_grown()?)
 }
 
-fn rewrite(plan: &Plan, original: &Original, lock: &Lock, journals: Option<&Journals>) -> Result<()> {
+fn rewrite(plan: &Plan, original: &Original, lock: &Lock, journals: &Journals, options: &Options) -> Result<()> {
     let mut rewrite = Rewrite::begin(lock, original)?;
-    let mut journal = journals.map(|journals| journals.begin(lock, &original.metadata)).transpose()?;
+    let mut journal =
+        (!options.without_journal).then(|| journals.begin(lock, &original.metadata, options.run)).transpose()?;
     plan.edits.render(plan.source, &plan.outline.entries, |range, with| {
         if range.is_empty() && with.is_empty() {
             return Ok(());

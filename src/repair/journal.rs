@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::error::{Error, Result};
@@ -13,11 +14,17 @@ use crate::os;
 use crate::watch::Watch;
 
 const MAGIC: &[u8] = b"threadmend undo 1\n";
+/// The magic, then the run.
+const HEADER: u64 = MAGIC.len() as u64 + 8;
 /// An edit's offset in the old file, its old length and its new length.
 const EDIT_HEAD: u64 = 24;
 /// The fingerprints of the old and the new file, then the checksum.
 const TRAILER: u64 = 2 * 24 + CHECKSUM;
 const CHECKSUM: u64 = 16;
+
+/// When a repair began, in milliseconds since 1970. The files of a session that are repaired together share it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Run(u64);
 
 pub struct Writer<'a> {
     output: BufWriter<File>,
@@ -36,11 +43,13 @@ impl<'a> Writer<'a> {
         unfinished: PathBuf,
         finished: PathBuf,
         unsynced: Vec<PathBuf>,
+        run: Run,
         watch: &'a Watch,
     ) -> Result<Self> {
         let output = BufWriter::new(file);
         let mut writer = Self { output, checksum: Xxh3Default::new(), unfinished, finished, unsynced, watch };
         writer.write(MAGIC)?;
+        writer.write(&run.0.to_le_bytes())?;
         Ok(writer)
     }
 
@@ -71,6 +80,7 @@ impl<'a> Writer<'a> {
 /// A journal whose checksum holds.
 pub struct Journal {
     pub path: PathBuf,
+    pub run: Run,
     pub before: Fingerprint,
     pub after: Fingerprint,
     file: Original,
@@ -80,7 +90,7 @@ impl Journal {
     pub fn open(path: PathBuf, watch: &Watch) -> Result<Self> {
         let file = Original::open(&path)?;
         let source = file.source(watch);
-        if source.len < MAGIC.len() as u64 + TRAILER || source.read(0..MAGIC.len() as u64)? != MAGIC {
+        if source.len < HEADER + TRAILER || source.read(0..MAGIC.len() as u64)? != MAGIC {
             return Err(Error::BadJournal(path));
         }
         let trailer = source.read(source.len - TRAILER..source.len)?;
@@ -91,7 +101,8 @@ impl Journal {
         if !(Fingerprint { len: source.len - CHECKSUM, hash: number(&trailer[48..]) }).is_start_of(source)? {
             return Err(Error::BadJournal(path));
         }
-        Ok(Self { path, before: fingerprint(0), after: fingerprint(24), file })
+        let run = Run(number(&source.read(MAGIC.len() as u64..HEADER)?) as u64);
+        Ok(Self { path, run, before: fingerprint(0), after: fingerprint(24), file })
     }
 
     /// Hands over each edit in turn: where its new bytes lie in the repaired file, and where its old ones lie in
@@ -102,7 +113,7 @@ impl Journal {
         mut restore: impl FnMut(Range<u64>, Source, Range<u64>) -> Result<()>,
     ) -> Result<()> {
         let source = self.file.source(watch);
-        let (mut at, mut old_end, mut new_end) = (MAGIC.len() as u64, 0, 0);
+        let (mut at, mut old_end, mut new_end) = (HEADER, 0, 0);
         while at < source.len - TRAILER {
             let head = source.read(at..at + EDIT_HEAD)?;
             let [offset, old_len, new_len] = [0, 8, 16].map(|start| number(&head[start..start + 8]) as u64);

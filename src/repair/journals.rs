@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::journal::{Journal, Writer};
+use super::journal::{Journal, Run, Writer};
 use crate::claude::Place;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Source};
@@ -54,7 +54,7 @@ impl Journals {
     }
 
     /// Starts the journal of a rewrite. It goes with the lock, unless that rewrite is committed.
-    pub fn begin<'a>(&self, lock: &'a Lock, owner: &Metadata) -> Result<Writer<'a>> {
+    pub fn begin<'a>(&self, lock: &'a Lock, owner: &Metadata, run: Run) -> Result<Writer<'a>> {
         let unfinished = self.unfinished();
         let created = missing(&self.folder);
         let create = || {
@@ -73,7 +73,7 @@ impl Journals {
             os::hand_over(owner, path).map_err(Error::at(path))?;
         }
         let unsynced = self.folder.ancestors().take(created.len() + 1).map(Path::to_owned).collect();
-        Writer::new(file, unfinished, finished, unsynced, lock.watch)
+        Writer::new(file, unfinished, finished, unsynced, run, lock.watch)
     }
 
     /// The journal of the last repair that `transcript` still shows. Those of rewrites that were killed before
@@ -93,6 +93,11 @@ impl Journals {
             self.remove(journal)?;
         }
         Ok(None)
+    }
+
+    /// Whether or not the transcript still shows it.
+    pub fn newest(&self, watch: &Watch) -> Result<Option<Journal>> {
+        numbered(&self.folder).pop().map(|(_, path)| Journal::open(path, watch)).transpose()
     }
 
     pub fn count(&self) -> usize {

@@ -21,7 +21,7 @@ pub use entries::heal;
 pub use entries::repair_in_memory;
 pub use file::repair;
 pub use limits::Limits;
-pub use undo::undo;
+pub use undo::{last_run, undo};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +48,7 @@ pub struct Options {
     /// Replaces an image that is too large to decode, instead of refusing the repair.
     pub stub_huge_images: bool,
     pub without_journal: bool,
+    pub run: journal::Run,
     /// Where the caller knows it.
     pub config_dir: Option<std::path::PathBuf>,
 }

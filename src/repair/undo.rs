@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::journal::Run;
 use super::journals::Journals;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Rewrite};
@@ -15,11 +16,7 @@ pub struct Undone {
     pub remaining: usize,
 }
 
-/// Restores what the last repair replaced, and keeps what has been appended since.
-///
-/// # Errors
-/// Whatever the error, the file is as it was.
-pub fn undo(path: &Path, watch: &Watch) -> Result<Undone> {
+fn journals_of(path: &Path, watch: &Watch) -> Result<Journals> {
     Original::open(path)?;
     let journals = Journals::of(path, None)?;
     journals.tidy(watch)?;
@@ -27,9 +24,20 @@ pub fn undo(path: &Path, watch: &Watch) -> Result<Undone> {
         // They may lie under the name that the file had before a move.
         journals.sweep(watch);
     }
-    if journals.count() == 0 {
-        return Err(Error::NothingToUndo);
-    }
+    if journals.count() == 0 { Err(Error::NothingToUndo) } else { Ok(journals) }
+}
+
+/// The run that an undo of this file would take back.
+pub fn last_run(path: &Path, watch: &Watch) -> Result<Run> {
+    Ok(journals_of(path, watch)?.newest(watch)?.ok_or(Error::NothingToUndo)?.run)
+}
+
+/// Restores what the last repair replaced, and keeps what has been appended since.
+///
+/// # Errors
+/// Whatever the error, the file is as it was.
+pub fn undo(path: &Path, watch: &Watch) -> Result<Undone> {
+    let journals = journals_of(path, watch)?;
     let lock = Lock::acquire(&journals.target, watch)?;
     let repaired = Original::open(&lock.target)?;
     let journal = journals.last(repaired.source(watch))?.ok_or(Error::NothingToUndo)?;
