@@ -12,6 +12,8 @@ pub struct History<'a> {
     options: &'a Options,
     /// The items of each record that has any.
     records: Vec<Vec<Item>>,
+    /// So many of the first records are prompts that a compaction has kept. The next need not look at them again.
+    kept_prompts: usize,
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
     awaits_image: bool,
@@ -32,6 +34,7 @@ impl<'a> History<'a> {
         Self {
             options,
             records: Vec::new(),
+            kept_prompts: 0,
             failed_calls: HashSet::default(),
             awaits_image: false,
             abandoned: 0,
@@ -61,6 +64,7 @@ impl<'a> History<'a> {
             let prompts = (0..self.records.len()).rev().filter(|&index| is_prompt(&self.records[index]));
             let first_undone = prompts.take(turns.number().unwrap_or(0)).last().unwrap_or(self.records.len());
             self.abandoned += self.records.drain(first_undone..).count();
+            self.kept_prompts = self.kept_prompts.min(first_undone);
         } else if type_.is("item_completed") && item.get("status").is("failed") {
             self.failed_calls.extend(item.get("id").text());
         }
@@ -94,10 +98,14 @@ impl<'a> History<'a> {
             self.records.extend(fresh.records.into_iter().rfind(|record| is_summary(record)));
             return;
         }
-        let before = self.records.len();
-        self.records.retain(|record| replacement.is_nullish() && is_prompt(record));
+        let start = if replacement.is_nullish() { self.kept_prompts } else { 0 };
+        let replaced = self.records.split_off(start);
+        let before = replaced.len();
+        self.records.extend(replaced.into_iter().filter(|record| replacement.is_nullish() && is_prompt(record)));
+        self.kept_prompts = self.records.len();
         self.records.append(&mut fresh.records);
-        self.compacted += before.saturating_sub(self.records.iter().filter(|record| !is_summary(record)).count());
+        let after = self.records[start..].iter().filter(|record| !is_summary(record)).count();
+        self.compacted += before.saturating_sub(after);
     }
 
     pub fn finish(self) -> Draft {
