@@ -15,8 +15,8 @@
 
 #![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "much is used only by the boundary"))]
 
+mod agents;
 mod artifacts;
-mod claude;
 mod error;
 mod image;
 mod import;

@@ -19,6 +19,15 @@ pub struct Watch {
     computing: AtomicU32,
     /// Temporary files, and the folders made for them. They are listed here so that the waiter can remove them when the work is stuck.
     litter: Mutex<Vec<PathBuf>>,
+    /// Kept here so that the waiter can report them even if the work never ends.
+    warnings: Mutex<Vec<Warning>>,
+}
+
+/// Trouble that the work went on from. It never holds text of a conversation.
+#[derive(Debug)]
+pub struct Warning {
+    pub code: &'static str,
+    pub message: String,
 }
 
 /// The waiter's side.
@@ -32,6 +41,10 @@ impl Watch {
     /// Returns false when it is too late: the work has begun to replace a file and must be waited for.
     pub fn give_up(&self) -> bool {
         self.state.compare_exchange(RUNNING, GIVEN_UP, SeqCst, SeqCst) != Err(COMMITTED)
+    }
+
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn remove_litter(&self) {
@@ -67,6 +80,10 @@ impl Watch {
     pub(crate) fn commit(&self) -> Result<()> {
         let _ = self.state.compare_exchange(RUNNING, COMMITTED, SeqCst, SeqCst);
         self.check()
+    }
+
+    pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(Warning { code, message: message.into() });
     }
 
     pub(crate) fn add_litter(&self, path: PathBuf) {

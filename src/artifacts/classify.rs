@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::claude::is_uuid;
+use crate::agents::claude::is_uuid;
 
 pub const METADATA_SUFFIX: &str = ".meta.json";
 pub const TRANSCRIPT_SUFFIX: &str = ".jsonl";

@@ -44,7 +44,7 @@ impl<'a> Input<'a> {
     }
 
     /// The bytes as stored.
-    pub(super) fn source(&self) -> Source<'_> {
+    pub fn source(&self) -> Source<'_> {
         match &self.store {
             Store::File { file, len } => Source::file(file, *len, self.watch),
             Store::Text(text) => Source::memory(text, self.watch),
@@ -52,12 +52,12 @@ impl<'a> Input<'a> {
     }
 
     /// Shows `visit` each record until it returns false. Returns how many lines could not be read.
-    pub(super) fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+    pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         self.records_with_lines(usize::MAX, |record, _| visit(record))
     }
 
     /// It also stops after `most_unreadable` lines that cannot be read.
-    pub(super) fn records_with_lines(
+    pub fn records_with_lines(
         &self,
         most_unreadable: usize,
         mut visit: impl FnMut(Value, Line) -> bool,

@@ -1,15 +1,12 @@
 //! Reads another agent's session: a reader for each format -> items -> one thread builder -> messages.
 
 mod builder;
-mod claude;
-mod codex;
-mod cursor;
-mod format;
+pub mod format;
 mod input;
-mod item;
+pub mod item;
 mod list;
-mod markup;
-mod time;
+pub mod markup;
+pub mod time;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,10 +15,11 @@ pub use input::Input;
 pub use item::{Origin, Part};
 pub use list::{Query, list};
 
+use crate::agents::{claude, codex, cursor};
 use crate::error::{Error, Result};
 use format::Format;
 
-static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::FORMAT, &claude::FORMAT];
+static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::FORMAT, &claude::read::FORMAT];
 
 /// Detection gives up after this many records.
 const RECORDS_TO_DETECT: usize = 60;

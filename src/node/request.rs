@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::batch::Batches;
+use crate::agents::claude;
 use crate::error::{Error, Result};
 use crate::import::{self, Input, Undetected};
 use crate::watch::Watch;
-use crate::{artifacts, claude, repair};
+use crate::{artifacts, repair};
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]

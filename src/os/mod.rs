@@ -1,8 +1,8 @@
 //! What differs between operating systems. With `node`, the only place that may hold `unsafe`.
 
-use std::fs::{File, Metadata};
+use std::fs::{DirEntry, File, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
@@ -31,18 +31,38 @@ pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     Ok(handle(file.try_clone()?)? == handle(reading().open(path)?)?)
 }
 
-/// The entries of a folder in name order; none if it cannot be listed.
-pub fn children(folder: &Path) -> Vec<std::fs::DirEntry> {
-    let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
-    entries.sort_by_cached_key(std::fs::DirEntry::file_name);
-    entries
+/// Turns "there is no such file" into `None`. Every other error stays one: it says nothing about what is there.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Whether there is something at `path`, be it a link that leads nowhere.
+pub fn exists(path: &Path) -> Result<bool> {
+    Ok(if_present(path.symlink_metadata()).map_err(Error::at(path))?.is_some())
+}
+
+/// The entries of a folder in name order; none if there is no such folder.
+pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
+    let list = || if_present(folder.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>();
+    let mut entries = list().map_err(Error::at(folder))?;
+    entries.sort_by_cached_key(DirEntry::file_name);
+    Ok(entries)
 }
 
 /// Everything below `folder` that is not a folder. Links to folders are not followed, so the walk ends.
-pub fn descendants(folder: &Path) -> Vec<std::path::PathBuf> {
-    let expand = |entry: std::fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => descendants(&entry.path()),
-        _ => vec![entry.path()],
-    };
-    children(folder).into_iter().flat_map(expand).collect()
+pub fn descendants(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in children(folder)? {
+        let path = entry.path();
+        match if_present(entry.file_type()).map_err(Error::at(&path))? {
+            Some(kind) if kind.is_dir() => found.append(&mut descendants(&path)?),
+            Some(_) => found.push(path),
+            None => {}
+        }
+    }
+    Ok(found)
 }

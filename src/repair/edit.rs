@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::claude::{Block, Entry, Id, Record, RecordKind, Side};
+use crate::agents::claude::{Block, Entry, Id, Record, RecordKind, Side};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Payload};
 use crate::jsonl::{self, Kind, Parser, Source, Splice, Splices, Value};

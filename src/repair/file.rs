@@ -6,7 +6,7 @@ use super::journals::Journals;
 use super::plan::Plan;
 use super::survey::survey;
 use super::{Mode, Options, Report};
-use crate::claude::{self, Place};
+use crate::agents::claude::{self, Place};
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Rewrite};
 use crate::watch::Watch;

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::journal::{Journal, Run, Writer};
-use crate::claude::Place;
+use crate::agents::claude::Place;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Source};
 use crate::os;
@@ -142,7 +142,7 @@ impl Journals {
     /// Removes the journals of transcripts that are gone: they hold parts of a conversation that someone deleted.
     /// Those of a transcript that has only moved follow it.
     pub fn sweep(&self, watch: &Watch) {
-        let mut files = os::descendants(&self.root);
+        let mut files = os::descendants(&self.root).unwrap_or_default();
         files.retain(|path| path.extension().is_some_and(|ending| ending == EXTENSION) || path.ends_with(UNFINISHED));
         let by_transcript = files.chunk_by(|first, second| first.parent() == second.parent());
         // With the whole folder gone or unmounted, there is no telling what has been deleted.
@@ -170,7 +170,7 @@ impl Journals {
         let from = self.root.join(relative);
         let Some((_, newest)) = numbered(&from).pop().filter(|_| self.place.is_some()) else { return Ok(false) };
         let in_project: PathBuf = relative.iter().skip(1).collect();
-        for project in os::children(&self.transcripts) {
+        for project in os::children(&self.transcripts)? {
             let to = self.root.join(project.file_name()).join(&in_project);
             if let Ok(namesake) = Original::open(&project.path().join(&in_project))
                 && !to.exists()
@@ -192,7 +192,7 @@ impl Journals {
 /// The journals in `folder`, oldest first.
 fn numbered(folder: &Path) -> Vec<(u64, PathBuf)> {
     let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok();
-    let paths = os::children(folder).into_iter().map(|entry| entry.path());
+    let paths = os::children(folder).into_iter().flatten().map(|entry| entry.path());
     let mut journals: Vec<_> = paths.filter_map(|path| Some((number(&path)?, path))).collect();
     journals.sort();
     journals

@@ -11,7 +11,7 @@ use super::edit::{Change, Edits, Field, text_block};
 use super::rules::{self, Rule};
 use super::saved_error::{Cause, SavedError};
 use super::{Counts, Finding, Limits, Mode, Options};
-use crate::claude::{Entry, Fill, Form, Media, Outline, Record, RecordKind, Shape, Slot, Thread};
+use crate::agents::claude::{Entry, Fill, Form, Media, Outline, Record, RecordKind, Shape, Slot, Thread};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Span, Value};
 

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::Mode;
 use super::edit::{Change, NewParent, text_block};
 use super::plan::{At, Plan};
-use crate::claude::{Fill, Form, Id, Link, Parent, RecordKind, Shape, Slot};
+use crate::agents::claude::{Fill, Form, Id, Link, Parent, RecordKind, Shape, Slot};
 use crate::error::Result;
 
 impl Plan<'_> {

@@ -1,7 +1,7 @@
 //! Reads the API errors that clients save, in the API's wording and in their own.
 
 use super::limits::Limit;
-use crate::claude::Record;
+use crate::agents::claude::Record;
 use crate::jsonl::{Kind, Value};
 
 /// The request limit assumed when an error names none.

@@ -6,7 +6,7 @@ use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
 use super::{Limits, Mode, Options, rules};
-use crate::claude::{Damage, Depth, Entry, Outline, Record};
+use crate::agents::claude::{Damage, Depth, Entry, Outline, Record};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Line, Parser, Source};
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::plan::{At, Plan};
-use crate::claude::{Id, RecordKind, Shape, Side};
+use crate::agents::claude::{Id, RecordKind, Shape, Side};
 
 impl Plan<'_> {
     /// Runs of records that are sent as one message, the assistant's or the user's.

@@ -1,6 +1,6 @@
 //! Breaks in the `parentUuid` chain, behind which a client silently loses the history.
 
-use crate::claude::{Link, RecordKind};
+use crate::agents::claude::{Link, RecordKind};
 use crate::error::Result;
 use crate::repair::plan::Plan;
 

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::claude::Shape;
+use crate::agents::claude::Shape;
 use crate::error::Result;
 use crate::repair::plan::{At, Plan};
 use crate::repair::saved_error::Cause;

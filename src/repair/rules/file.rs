@@ -1,6 +1,6 @@
 //! What crashes do to the file itself. Clients skip a line that they cannot parse, and with it all before it.
 
-use crate::claude::Damage;
+use crate::agents::claude::Damage;
 use crate::error::Result;
 use crate::jsonl::Fault;
 use crate::repair::plan::Plan;

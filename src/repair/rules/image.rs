@@ -1,6 +1,6 @@
 //! One picture at a time: its bytes, its size, its encoding and its label.
 
-use crate::claude::{Media, Shape};
+use crate::agents::claude::{Media, Shape};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Format, MAX_PIXELS, Size};
 use crate::jsonl::quote;

@@ -1,7 +1,7 @@
 //! Records that the client wrote about a failure, and that do harm of their own.
 
 use super::{image, request};
-use crate::claude::{Media, RecordKind};
+use crate::agents::claude::{Media, RecordKind};
 use crate::error::Result;
 use crate::image::Size;
 use crate::repair::limits::Limit;

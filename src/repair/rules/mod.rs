@@ -16,7 +16,7 @@ mod tool_call;
 
 use super::plan::Plan;
 use super::{Limits, Mode, Options};
-use crate::claude::Shape;
+use crate::agents::claude::Shape;
 use crate::error::{Error, Result};
 
 pub struct Rule {

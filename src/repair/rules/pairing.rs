@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::claude::{Id, RecordKind, Shape, Side, Slot};
+use crate::agents::claude::{Id, RecordKind, Shape, Side, Slot};
 use crate::error::Result;
 use crate::jsonl::quote;
 use crate::repair::edit::Field;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::claude::{Media, Shape};
+use crate::agents::claude::{Media, Shape};
 use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
 use crate::repair::plan::{At, Plan};

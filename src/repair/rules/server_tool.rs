@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::pairing::blamed_ids;
-use crate::claude::{Shape, Side};
+use crate::agents::claude::{Shape, Side};
 use crate::error::Result;
 use crate::repair::plan::Plan;
 use crate::repair::saved_error::{Cause, SavedError};

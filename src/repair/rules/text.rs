@@ -1,6 +1,6 @@
 //! Text that is missing, empty, blank or not Unicode.
 
-use crate::claude::{Fill, Form, RecordKind, Shape};
+use crate::agents::claude::{Fill, Form, RecordKind, Shape};
 use crate::error::Result;
 use crate::jsonl::{self, Kind, Value};
 use crate::repair::edit::Change;

@@ -1,7 +1,7 @@
 //! Thinking that the API will not take back. A signature covers all that was sent before it and cannot be made
 //! here, so such thinking can only go.
 
-use crate::claude::Shape;
+use crate::agents::claude::Shape;
 use crate::error::Result;
 use crate::repair::plan::{At, Plan};
 use crate::repair::saved_error::Cause;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::claude::{Id, Shape, Side};
+use crate::agents::claude::{Id, Shape, Side};
 use crate::error::Result;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::repair::edit::Field;

@@ -9,7 +9,7 @@ use crate::os;
 /// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
 pub fn running_client(config_dir: &Path, session_id: &str) -> Option<u32> {
     let mut parser = Parser::default();
-    os::children(&config_dir.join("sessions")).into_iter().find_map(|entry| {
+    os::children(&config_dir.join("sessions")).ok()?.into_iter().find_map(|entry| {
         let path = Some(entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == "json"))?;
         let mut json = Vec::new();
         os::open_regular(&path).ok()?.0.take(1 << 20).read_to_end(&mut json).ok()?;

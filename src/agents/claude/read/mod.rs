@@ -5,11 +5,11 @@ mod prompt;
 
 use std::path::Path;
 
-use super::format::{Draft, Format, Found, Head};
-use super::item::{Item, typed_text};
-use super::{Input, Options, time};
-use crate::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
+use crate::agents::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
 use crate::error::{Error, Result};
+use crate::import::format::{Draft, Format, Found, Head};
+use crate::import::item::{Item, typed_text};
+use crate::import::{Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Parser, Source};
 use crate::parallel::Crew;
 use crate::watch::Watch;

@@ -5,10 +5,10 @@ mod history;
 mod prompt;
 mod response;
 
-use super::format::{Draft, Format, Found, Head};
-use super::item::{Item, Loss, typed_text};
-use super::{Input, Options, markup, time};
 use crate::error::Result;
+use crate::import::format::{Draft, Format, Found, Head};
+use crate::import::item::{Item, Loss, typed_text};
+use crate::import::{Input, Options, markup, time};
 use crate::jsonl::{Kind, Value};
 use files::Lineage;
 use history::History;

@@ -1,7 +1,7 @@
 //! A Claude Code record's blocks as items.
 
 use super::prompt;
-use crate::claude::{Block, Flags, Record, RecordKind, Side};
+use crate::agents::claude::{Block, Flags, Record, RecordKind, Side};
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};

@@ -4,12 +4,12 @@ mod prompt;
 
 use std::path::Path;
 
-use super::claude::result_parts;
-use super::format::{Draft, Format, Found, Head};
-use super::item::{Item, Items, Loss, Origin, Part, typed_text};
-use super::{Input, Options, time};
-use crate::claude::Block;
+use crate::agents::claude::Block;
+use crate::agents::claude::read::result_parts;
 use crate::error::Result;
+use crate::import::format::{Draft, Format, Found, Head};
+use crate::import::item::{Item, Items, Loss, Origin, Part, typed_text};
+use crate::import::{Input, Options, time};
 use crate::jsonl::{self, Kind, Value};
 use crate::os;
 use crate::watch::Watch;
@@ -129,9 +129,9 @@ fn head(input: &Input, _: &[Found]) -> Result<Head> {
 /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and before that `<id>.jsonl`. Subagents lie deeper.
 fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
     let mut found = Vec::new();
-    for project in os::children(&home.join("projects")) {
+    for project in os::children(&home.join("projects"))? {
         watch.step()?;
-        for entry in os::children(&project.path().join(TRANSCRIPTS)) {
+        for entry in os::children(&project.path().join(TRANSCRIPTS))? {
             let name = entry.file_name().to_string_lossy().into_owned();
             let (id, path) = match name.strip_suffix(".jsonl") {
                 Some(id) => (id.to_owned(), entry.path()),

@@ -1,6 +1,6 @@
 //! Tells what a person typed from what Claude Code sends in their name.
 
-use crate::claude::{Record, RecordKind};
+use crate::agents::claude::{Record, RecordKind};
 use crate::import::item::{Items, Origin, Part};
 use crate::import::markup;
 use crate::jsonl::Value;

@@ -5,6 +5,7 @@ mod files;
 mod graph;
 mod outline;
 mod process;
+pub mod read;
 mod record;
 mod regroup;
 mod slot;

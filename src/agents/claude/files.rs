@@ -57,9 +57,10 @@ fn is_subagent(path: &Path) -> bool {
 /// The main transcript of every session, none of them opened.
 pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<Transcript>> {
     let mut found = Vec::new();
-    for project in os::children(&config_dir.join("projects")) {
+    for project in os::children(&config_dir.join("projects"))? {
         watch.step()?;
-        let paths = os::children(&project.path()).into_iter().map(|file| file.path()).filter(|path| !is_subagent(path));
+        let paths =
+            os::children(&project.path())?.into_iter().map(|file| file.path()).filter(|path| !is_subagent(path));
         found.extend(paths.filter_map(|file_path| {
             Some(Transcript { session_id: transcript_name(&file_path)?.to_owned(), file_path })
         }));
@@ -75,7 +76,7 @@ pub fn subagents_of(sessions: &[PathBuf], watch: &Watch) -> Result<Vec<Vec<PathB
         else {
             return Ok(Vec::new());
         };
-        let mut found = os::descendants(&session.with_extension("").join("subagents"));
+        let mut found = os::descendants(&session.with_extension("").join("subagents"))?;
         found.retain(|path| is_subagent(path));
         let beside = beside_by_project.entry(project.to_owned()).or_insert_with(|| subagents_in(project, watch));
         found.extend(beside.get(id).into_iter().flatten().cloned());
@@ -87,7 +88,7 @@ pub fn subagents_of(sessions: &[PathBuf], watch: &Watch) -> Result<Vec<Vec<PathB
 /// By session id. Clients before 2.1 put subagents beside the sessions, where only their records say whose they are.
 fn subagents_in(project: &Path, watch: &Watch) -> HashMap<String, Vec<PathBuf>> {
     let mut by_session: HashMap<_, Vec<_>> = HashMap::default();
-    for path in os::children(project).into_iter().map(|entry| entry.path()).filter(|path| is_subagent(path)) {
+    for path in os::children(project).into_iter().flatten().map(|entry| entry.path()).filter(|path| is_subagent(path)) {
         if let Some(id) = first_session_id(&path, watch) {
             by_session.entry(id).or_default().push(path);
         }

@@ -33,7 +33,7 @@ impl<'a> Name<'a> {
 
 /// Archived sessions are left out, as they are from Codex's own picker.
 pub fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
-    let mut paths = os::descendants(&home.join(FOLDERS[0]));
+    let mut paths = os::descendants(&home.join(FOLDERS[0]))?;
     watch.step()?;
     // Rollout ids sort by time. The time in a name is local, and goes back when the clocks do.
     paths.sort_by_cached_key(|path| {
@@ -146,9 +146,9 @@ impl<'a> Lineage<'a> {
 fn neighbours(rollout: &Path) -> Vec<PathBuf> {
     let rollout = std::path::absolute(rollout).unwrap_or_default();
     let mut paths: Vec<_> =
-        os::children(rollout.parent().unwrap_or(&rollout)).iter().map(std::fs::DirEntry::path).collect();
+        os::children(rollout.parent().unwrap_or(&rollout)).iter().flatten().map(std::fs::DirEntry::path).collect();
     if let Some(folder) = rollout.ancestors().find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name))) {
-        paths.extend(FOLDERS.iter().flat_map(|name| os::descendants(&folder.with_file_name(name))));
+        paths.extend(FOLDERS.iter().flat_map(|name| os::descendants(&folder.with_file_name(name))).flatten());
     }
     paths
 }
