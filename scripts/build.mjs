@@ -1,6 +1,6 @@
 // Builds the addon for this machine and bundles js/. It installs what it needs, so it works in a fresh clone.
 import { execFileSync, execSync } from "node:child_process";
-import { chmodSync, copyFileSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -9,27 +9,13 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 /** @type {import("node:child_process").ExecSyncOptions} */
 const options = { cwd: root, stdio: ["ignore", 2, 2] };
 
-/** @returns {string} The path of the library that cargo built. */
+/** Also writes js/binding.d.ts, the addon's types, which tsc holds js/ to. */
 function buildAddon() {
   const profile = process.env.THREADMEND_PROFILE ?? "release";
-  const args = ["build", "--locked", "--profile", profile, "--message-format", "json-render-diagnostics"];
-  const output = execFileSync("cargo", args, { cwd: root, stdio: ["ignore", "pipe", 2], maxBuffer: Infinity });
-  /** @type {{ target?: { name: string }, filenames?: string[] }[]} */
-  const messages = String(output)
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
-  const files = messages.flatMap(({ target, filenames }) => (target?.name === "threadmend" && filenames) || []);
-  const library = files.find((file) => /\.(so|dylib|dll)$/.test(file));
-  if (!library) throw new Error("cargo built no library");
-  return library;
-}
-
-/** @returns {string} The same name as js/platform.ts looks for. */
-function platformName() {
-  const host = String(execFileSync("rustc", ["-vV"])).match(/^host: (.*)$/m)?.[1] ?? "";
-  const abi = host.match(/-(gnu|musl|msvc)$/)?.[0] ?? "";
-  return `${process.platform}-${process.arch}${abi}`;
+  const napi = join(root, "node_modules/@napi-rs/cli/dist/cli.js");
+  const output = ["--platform", "--no-js", "--no-const-enum", "--dts", "js/binding.d.ts"];
+  execFileSync("cargo", ["--version"], { stdio: "ignore" });
+  execFileSync(process.execPath, [napi, "build", ...output, "--profile", profile, "--", "--locked"], options);
 }
 
 /** Each file that Node requires costs about half a millisecond, which is most of the time that loading takes. */
@@ -47,12 +33,8 @@ async function bundle() {
 }
 
 try {
-  if (!existsSync(join(root, "node_modules/rolldown"))) execSync("npm ci --ignore-scripts --include=dev", options);
-  const addon = join(root, `threadmend.${platformName()}.node`);
-  const library = buildAddon();
-  // Writing over a loaded library would crash the process that has it.
-  rmSync(addon, { force: true });
-  copyFileSync(library, addon);
+  if (!existsSync(join(root, "node_modules/@napi-rs/cli"))) execSync("npm ci --ignore-scripts --include=dev", options);
+  buildAddon();
   await bundle();
 } catch (error) {
   const isRustMissing = error instanceof Error && "code" in error && error.code === "ENOENT" && "spawnargs" in error;
