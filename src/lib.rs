@@ -17,6 +17,7 @@
 
 mod agents;
 mod artifacts;
+mod conversation;
 mod error;
 mod image;
 mod import;

@@ -147,6 +147,18 @@ impl<'a> Value<'a> {
         self.bytes().is_some_and(|bytes| *bytes == *text.as_bytes())
     }
 
+    /// Whether it is a string of one or more ASCII letters, digits, `_` and `-`, as APIs want ids and names.
+    pub fn is_plain_word(self) -> bool {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+        self.bytes().is_some_and(|word| !word.is_empty() && word.iter().all(is_plain))
+    }
+
+    /// How many characters a string has, as far as 16 bits count; 0 for any other value.
+    pub fn char_count(self) -> u16 {
+        let count = |text: Cow<[u8]>| text.iter().filter(|&&byte| byte & 0xc0 != 0x80).take(u16::MAX.into()).count();
+        self.bytes().map_or(0, count) as u16
+    }
+
     pub fn is_true(self) -> bool {
         self.raw() == b"true"
     }

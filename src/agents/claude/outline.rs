@@ -5,8 +5,8 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::record::Flags;
-use super::slot::slots;
-use super::{Depth, Fill, Id, Parent, Record, RecordKind, Shape, Side, Slot, is_claude_record};
+use super::{Depth, Id, Parent, Record, RecordKind, Shape, Side, Slot, is_claude_record};
+use crate::agents::messages::{media_slot, slots};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Salvage, Span, Value};
 
 /// The JSON type of a record's content.
@@ -145,11 +145,12 @@ impl Entry {
     pub fn new(record: &Record, line: Line, depth: Depth) -> Self {
         let content = record.content;
         let (form, slots) = match content.kind() {
-            Kind::Array => (Form::Blocks, slots(content, depth)),
-            Kind::String => {
-                let shape = Shape::Text { fill: Fill::of(content), is_cached: false };
-                (Form::Text, vec![Slot { span: content.span(), is_nested: false, shape }])
+            Kind::Object if record.kind == RecordKind::Mention => {
+                let [data, media_type] = content.get("file").pick(["base64", "type"]);
+                (Form::Blocks, vec![media_slot(content, content.get("type").is("image"), data, media_type, depth)])
             }
+            Kind::Array => (Form::Blocks, slots(content, depth)),
+            Kind::String => (Form::Text, slots(content, depth)),
             _ => (Form::Unusable, Vec::new()),
         };
         Self {

@@ -1,26 +1,7 @@
 //! One line of a transcript, borrowed.
 
-use std::num::NonZeroU64;
-
-use xxhash_rust::xxh3::xxh3_64;
-
+use crate::conversation::Id;
 use crate::jsonl::{Kind, Value};
-
-/// A uuid, message id or tool id, hashed so that a million records fit in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Id(NonZeroU64);
-
-impl Id {
-    pub fn new(text: &[u8]) -> Self {
-        // Clients read invalid UTF-8 as U+FFFD, which is also how a relink writes it.
-        let hash = if text.is_ascii() { xxh3_64(text) } else { xxh3_64(String::from_utf8_lossy(text).as_bytes()) };
-        Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
-    }
-
-    pub fn of(value: Value) -> Option<Self> {
-        value.bytes().map(|text| Self::new(&text))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parent {
@@ -45,6 +26,8 @@ pub enum RecordKind {
     Assistant,
     /// A prompt typed during a tool call. It has no `user` record.
     Queued,
+    /// A picture or PDF named with `@`. It lies in this attachment alone.
+    Mention,
     /// An API error, saved in the guise of a reply. It is never sent.
     SavedError,
     /// Where the history was compacted.
@@ -103,6 +86,8 @@ pub struct Flags {
     pub is_summary: bool,
     /// A reply that the client made up.
     pub is_synthetic: bool,
+    /// A reply of a model that is not Claude, so the client talks to another provider's endpoint.
+    pub is_foreign: bool,
 }
 
 impl<'a> Record<'a> {
@@ -130,6 +115,7 @@ impl<'a> Record<'a> {
             b"assistant" if is_error => RecordKind::SavedError,
             b"assistant" => RecordKind::Assistant,
             b"attachment" if attachment.get("type").is("queued_command") => RecordKind::Queued,
+            b"attachment" if is_mention(attachment) => RecordKind::Mention,
             b"system" if value.get("subtype").is("compact_boundary") => RecordKind::Boundary,
             b"last-prompt" => RecordKind::Bookmark,
             b"summary" => RecordKind::Title,
@@ -145,19 +131,35 @@ impl<'a> Record<'a> {
                 (message, message.pick(["content", "id", "model"]))
             }
             RecordKind::Queued => (attachment, [attachment.get("prompt"), Value::default(), Value::default()]),
+            RecordKind::Mention => (attachment, [attachment.get("content"), Value::default(), Value::default()]),
             _ => Default::default(),
         };
         flags.is_synthetic = model.is("<synthetic>");
+        flags.is_foreign = !flags.is_synthetic && model.bytes().is_some_and(|model| !is_claude_model(&model));
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
     }
 
     /// Everything whose text can reach the API. Asides are rendered into reminders.
     pub fn sent(&self) -> [Value<'a>; 3] {
         match self.kind {
-            RecordKind::Queued | RecordKind::Aside => self.value.pick(["attachment", "rendered", "content"]),
+            RecordKind::Queued | RecordKind::Mention | RecordKind::Aside => {
+                self.value.pick(["attachment", "rendered", "content"])
+            }
             _ => [self.content, Value::default(), Value::default()],
         }
     }
+}
+
+/// Newer clients leave a PDF's `base64` empty, and send none.
+fn is_mention(attachment: Value) -> bool {
+    let [type_, content] = attachment.pick(["type", "content"]);
+    let [media, file] = content.pick(["type", "file"]);
+    type_.is("file") && (media.is("image") || (media.is("pdf") && file.get("base64").raw().len() > 2))
+}
+
+fn is_claude_model(model: &[u8]) -> bool {
+    let has = |name: &str| model.windows(name.len()).any(|window| window.eq_ignore_ascii_case(name.as_bytes()));
+    model.is_empty() || ["claude", "opus", "sonnet", "haiku"].into_iter().any(has)
 }
 
 /// Whether `value` has a shape that only Claude Code writes.

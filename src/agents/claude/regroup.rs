@@ -36,7 +36,7 @@ fn continues(first: &Entry, entry: &Entry) -> bool {
         && match entry.kind {
             RecordKind::Assistant => entry.reply_id.is_some() && entry.reply_id == first.reply_id,
             RecordKind::User => !entry.is_prompt(),
-            kind => matches!(kind, RecordKind::Aside | RecordKind::Queued),
+            kind => matches!(kind, RecordKind::Aside | RecordKind::Mention | RecordKind::Queued),
         }
 }
 

@@ -121,7 +121,7 @@ fn start_of_reply(graph: &Graph, outline: &Outline, from: Node) -> Node {
         let entry = graph.entry(outline, node);
         if entry.calls().next().is_some() && *reply_id.get_or_insert(entry.reply_id) == entry.reply_id {
             start = node;
-        } else if entry.kind != RecordKind::Aside && !entry.is_result() {
+        } else if !matches!(entry.kind, RecordKind::Aside | RecordKind::Mention) && !entry.is_result() {
             break;
         }
     }

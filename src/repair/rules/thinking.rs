@@ -21,7 +21,9 @@ fn thinking_in(plan: &Plan, records: &[usize]) -> Vec<At> {
 /// Empty thinking with a signature is normal.
 pub fn unsigned(plan: &mut Plan) -> Result<()> {
     let mut blocks = thinking_in(plan, &plan.order);
-    blocks.retain(|&at| matches!(plan.shape(at), Shape::Thinking { is_sound: false }));
+    blocks.retain(|&at| {
+        matches!(plan.shape(at), Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
+    });
     remove(plan, blocks, "removed thinking whose signature is missing or cannot hold");
     Ok(())
 }

@@ -32,11 +32,11 @@ pub fn name(plan: &mut Plan) -> Result<()> {
 }
 
 pub fn input(plan: &mut Plan) -> Result<()> {
-    for at in plan.find_where(|shape| matches!(shape, Shape::Call { has_object_input: false, .. })) {
+    for at in plan.find_where(|shape| matches!(shape, Shape::Call { has_legal_input: false, .. })) {
         let object = plan.read_block(at, |call| as_object(call.get("input")))?;
         plan.set(at, Field::Block("input"), object);
-        if let Shape::Call { has_object_input, .. } = plan.shape_mut(at) {
-            *has_object_input = true;
+        if let Shape::Call { has_legal_input, .. } = plan.shape_mut(at) {
+            *has_legal_input = true;
         }
         plan.report(at.record, "made a tool call's input an object");
     }

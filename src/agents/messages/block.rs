@@ -1,13 +1,7 @@
 //! One content block of the Messages API, borrowed.
 
+use crate::conversation::Side;
 use crate::jsonl::{Kind, Value};
-
-/// Who runs a tool. A server tool's result stands in the same reply as its call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Client,
-    Server,
-}
 
 pub enum Block<'a> {
     Text {

@@ -1,0 +1,84 @@
+//! Outlines a message's content.
+
+use super::Block;
+use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot};
+use crate::image::Format;
+use crate::jsonl::{Kind, Value};
+
+/// The slots of `content`, each result followed by those of its own content. A string has one text slot.
+pub fn slots(content: Value, depth: Depth) -> Vec<Slot> {
+    if content.kind() == Kind::String {
+        let shape = Shape::Text { fill: Fill::of(content), is_cached: false };
+        return vec![Slot { span: content.span(), is_nested: false, shape }];
+    }
+    let mut slots = Vec::with_capacity(usize::from(content.kind() == Kind::Array));
+    for value in content.items() {
+        let block = Block::new(value);
+        slots.push(Slot { span: value.span(), is_nested: false, shape: shape(&block, depth) });
+        let inner = match block {
+            Block::Result { side: Side::Client, content, .. } => content,
+            Block::Result { side: Side::Server, content, .. } => content.get("tool_references"),
+            _ => continue,
+        };
+        slots.extend(inner.items().map(|value| {
+            let shape = match shape(&Block::new(value), depth) {
+                // These belong to a message. Inside a result they must not be paired or counted as its own.
+                Shape::Call { .. } | Shape::Result { .. } | Shape::Thinking { .. } => Shape::Unknown,
+                shape => shape,
+            };
+            Slot { span: value.span(), is_nested: true, shape }
+        }));
+    }
+    slots
+}
+
+/// The slot of a picture or PDF that is kept in some other form than a block, and becomes one when it is sent.
+pub fn media_slot(holder: Value, is_image: bool, data: Value, media_type: Value, depth: Depth) -> Slot {
+    let media = media(is_image, true, data, media_type, depth);
+    Slot { span: holder.span(), is_nested: false, shape: Shape::Media(Box::new(media)) }
+}
+
+fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth: Depth) -> Media {
+    let base64 = is_inline.then(|| data.bytes().unwrap_or_default());
+    let declared = Format::ALL.into_iter().find(|format| media_type.is(format.media_type()));
+    Media::new(is_image, data.span(), base64.as_deref(), declared, depth)
+}
+
+fn shape(block: &Block, depth: Depth) -> Shape {
+    match *block {
+        Block::Text { text, cache_control } => {
+            Shape::Text { fill: Fill::of(text), is_cached: cache_control.is_present() }
+        }
+        Block::Media { is_image, is_inline, source_type, media_type, data } => {
+            let mut media = media(is_image, is_inline, data, media_type, depth);
+            if is_inline && depth == Depth::Payloads {
+                media.is_strict &= source_type.is("base64") && (is_image || media_type.is("application/pdf"));
+            }
+            Shape::Media(Box::new(media))
+        }
+        Block::Thinking { text, signature, is_redacted } => Shape::Thinking {
+            is_signed: Fill::of(signature) == Fill::Filled,
+            is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
+        },
+        Block::Call { side, id, name, input } => {
+            let name_len = name.char_count();
+            Shape::Call {
+                side,
+                id: Id::of_call(id),
+                has_legal_id: id.is_plain_word(),
+                name_len,
+                has_legal_name: name_len > 0,
+                has_legal_input: input.kind() == Kind::Object,
+            }
+        }
+        Block::Result { side, call_id, content, is_error } => {
+            let is_empty = content.is_nullish()
+                || content.raw() == b"\"\""
+                || (content.kind() == Kind::Array && content.items().next().is_none());
+            Shape::Result { side, id: Id::of_call(call_id), is_error, is_empty }
+        }
+        Block::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
+        Block::Malformed => Shape::Malformed,
+        Block::Unknown => Shape::Unknown,
+    }
+}

@@ -1,0 +1,209 @@
+//! What is remembered of a content block once its line has left the read buffer: where it lies, and its shape.
+
+use std::num::NonZeroU64;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::image::{Format, Payload, Picture, Size, pdf_is_whole};
+use crate::jsonl::{self, Span, Value};
+
+/// A record's, reply's or tool call's id, hashed so that a million records fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(NonZeroU64);
+
+impl Id {
+    pub fn new(text: &[u8]) -> Self {
+        // Clients read invalid UTF-8 as U+FFFD, which is also how a relink writes it.
+        let hash = if text.is_ascii() { xxh3_64(text) } else { xxh3_64(String::from_utf8_lossy(text).as_bytes()) };
+        Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
+    }
+
+    pub fn of(value: Value) -> Option<Self> {
+        value.bytes().map(|text| Self::new(&text))
+    }
+
+    /// A missing id pairs like an empty one.
+    pub fn of_call(value: Value) -> Self {
+        Self::new(&value.bytes().unwrap_or_default())
+    }
+}
+
+/// Who runs a tool. A server tool's result stands in the same reply as its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Client,
+    Server,
+}
+
+/// How closely pictures and documents are looked at. What is not looked at is taken to be sound.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// The first bytes, which name the format.
+    Labels,
+    /// The encoding, the header and the end.
+    Payloads,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    /// Relative to the record.
+    pub span: Span,
+    /// It stands inside the nearest result before it.
+    pub is_nested: bool,
+    pub shape: Shape,
+}
+
+/// Whether an id, a name or an input is legal depends on the API, so whoever outlines a block says so.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Text {
+        fill: Fill,
+        is_cached: bool,
+    },
+    Media(Box<Media>),
+    Thinking {
+        /// It has a signature, which ties it to all that was sent before it.
+        is_signed: bool,
+        /// Its text is missing or not Unicode, so no signature can hold.
+        is_garbled: bool,
+    },
+    Call {
+        side: Side,
+        id: Id,
+        has_legal_id: bool,
+        /// In characters; 0 without a name.
+        name_len: u16,
+        has_legal_name: bool,
+        has_legal_input: bool,
+    },
+    Result {
+        side: Side,
+        id: Id,
+        is_error: bool,
+        is_empty: bool,
+    },
+    ToolReference {
+        name: Option<Id>,
+    },
+    /// Not an object with a type.
+    Malformed,
+    Unknown,
+    /// A repair has taken it out.
+    Removed,
+}
+
+impl Shape {
+    pub fn media(&self) -> Option<&Media> {
+        if let Self::Media(media) = self { Some(media) } else { None }
+    }
+
+    /// A picture whose bytes are in the record.
+    pub fn inline_image(&self) -> Option<&Media> {
+        self.media().filter(|media| media.is_image && media.is_inline)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// Missing, or not a string.
+    Absent,
+    Empty,
+    Blank,
+    Filled,
+}
+
+impl Fill {
+    pub fn of(text: Value) -> Self {
+        match text.raw() {
+            b"\"\"" => Self::Empty,
+            [b'"', first, ..] if first.is_ascii_graphic() && *first != b'\\' => Self::Filled,
+            // Text that opens with indentation or a line break nearly always shows a word soon after.
+            [b'"', rest @ .., _] if shows_a_word_early(rest) => Self::Filled,
+            _ => {
+                text.text().map_or(Self::Absent, |text| if jsonl::is_blank(&text) { Self::Blank } else { Self::Filled })
+            }
+        }
+    }
+}
+
+fn shows_a_word_early(mut escaped: &[u8]) -> bool {
+    while let [b' ', rest @ ..] | [b'\\', b'n' | b't' | b'r', rest @ ..] = escaped {
+        escaped = rest;
+    }
+    escaped.first().is_some_and(|&byte| byte.is_ascii_graphic() && byte != b'\\')
+}
+
+/// A picture or a document.
+#[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Media {
+    pub is_image: bool,
+    /// False where the block only names a URL or an uploaded file.
+    pub is_inline: bool,
+    /// The JSON string that holds the payload, with its quotes, relative to the record.
+    pub data: Span,
+    /// Of the base64 text, which is what the API measures.
+    pub len: usize,
+    pub declared: Option<Format>,
+    pub format: Option<Format>,
+    pub size: Option<Size>,
+    /// Plain base64, and labelled as that.
+    pub is_strict: bool,
+    /// Its header and its end are in place.
+    pub is_whole: bool,
+}
+
+impl Media {
+    /// `base64` is what the string at `data` holds of the payload; nothing if the payload is elsewhere.
+    pub fn new(is_image: bool, data: Span, base64: Option<&[u8]>, declared: Option<Format>, depth: Depth) -> Self {
+        let mut media = Self {
+            is_image,
+            is_inline: base64.is_some(),
+            data,
+            len: base64.map_or(0, <[u8]>::len),
+            declared,
+            format: None,
+            size: None,
+            is_strict: true,
+            is_whole: true,
+        };
+        match (base64, depth) {
+            (None, _) => {}
+            (Some(text), Depth::Labels) => media.format = Format::sniff(&Payload::lenient(&text[..text.len().min(32)])),
+            (Some(text), Depth::Payloads) => media.inspect(text),
+        }
+        media
+    }
+
+    fn inspect(&mut self, text: &[u8]) {
+        let payload = Payload::unwrapped(text);
+        self.is_strict = payload.is_exactly(text);
+        self.len = payload.text_len();
+        if self.is_image {
+            let picture = Picture::inspect(&payload);
+            self.format = picture.map(|picture| picture.format);
+            self.size = picture.and_then(|picture| picture.size);
+            self.is_whole = picture.is_some_and(|picture| picture.is_whole) && self.size.is_some();
+        } else {
+            self.is_whole = pdf_is_whole(&payload);
+        }
+    }
+
+    pub fn is_broken(&self) -> bool {
+        !self.is_whole || (self.is_image && self.is_inline && self.format.is_none())
+    }
+
+    pub fn is_mislabelled(&self) -> bool {
+        self.is_image && self.format.is_some() && self.format != self.declared
+    }
+}
+
+impl Slot {
+    pub fn added(shape: Shape) -> Self {
+        Self { span: 0..0, is_nested: false, shape }
+    }
+
+    pub fn is_added(&self) -> bool {
+        self.span.is_empty()
+    }
+}
