@@ -24,7 +24,7 @@ enum Store<'a> {
 pub struct Input<'a> {
     store: Store<'a>,
     pub path: Option<PathBuf>,
-    pub is_compressed: bool,
+    is_compressed: bool,
     pub watch: &'a Watch,
 }
 
@@ -41,6 +41,11 @@ impl<'a> Input<'a> {
     #[must_use]
     pub fn text(text: &'a [u8], watch: &'a Watch) -> Self {
         Self { store: Store::Text(text), path: None, is_compressed: false, watch }
+    }
+
+    #[must_use]
+    pub fn is_compressed(&self) -> bool {
+        self.is_compressed
     }
 
     /// The bytes as stored.

@@ -19,7 +19,7 @@ use crate::agents::{claude, codex, cursor};
 use crate::error::{Error, Result};
 use format::Format;
 
-static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::FORMAT, &claude::read::FORMAT];
+static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::read::FORMAT, &claude::read::FORMAT];
 
 /// Detection gives up after this many records.
 const RECORDS_TO_DETECT: usize = 60;

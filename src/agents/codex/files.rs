@@ -3,17 +3,17 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::Entry;
+use super::record::RolloutLine;
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::import::format::Found;
 use crate::jsonl::Value;
 use crate::os;
 use crate::watch::Watch;
 
-const FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
+pub const SESSIONS: &str = "sessions";
+const ARCHIVED: &str = "archived_sessions";
 const UUID_LEN: usize = 36;
 
 struct Name<'a> {
@@ -31,42 +31,63 @@ impl<'a> Name<'a> {
     }
 }
 
-/// Archived sessions are left out, as they are from Codex's own picker.
-pub fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
-    let mut paths = os::descendants(&home.join(FOLDERS[0]))?;
+/// The thread that a rollout belongs to, going by its name.
+pub fn thread_id(rollout: &Path) -> Option<&str> {
+    Name::of(rollout).map(|name| name.thread)
+}
+
+/// The Codex home that a rollout lies in, going by its absolute path.
+pub fn home_of(rollout: &Path) -> Option<&Path> {
+    rollout.ancestors().find(|folder| folder.ends_with(SESSIONS) || folder.ends_with(ARCHIVED))?.parent()
+}
+
+pub struct Rollout {
+    pub thread_id: String,
+    pub path: PathBuf,
+    /// The thread goes on in another file.
+    pub is_superseded: bool,
+}
+
+/// The rollouts of a home, none of them opened. Archived ones are left out, as they are from Codex's own picker.
+pub fn rollouts(home: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
+    let paths = os::descendants(&home.join(SESSIONS))?;
     watch.step()?;
+    Ok(rollouts_among(paths))
+}
+
+pub fn rollouts_among(mut paths: Vec<PathBuf>) -> Vec<Rollout> {
     // Rollout ids sort by time. The time in a name is local, and goes back when the clocks do.
     paths.sort_by_cached_key(|path| {
-        Reverse(Name::of(path).map(|name| (name.rollout != name.thread, name.rollout.to_owned(), path.clone())))
+        let rank = |name: Name| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
+        Reverse(Name::of(path).map(rank))
     });
     let mut threads = HashSet::default();
-    let found = |path: PathBuf| {
-        let id = Name::of(&path)?.thread.to_owned();
-        Some(Found { is_superseded: !threads.insert(id.clone()), id, path })
+    let rollout = |path: PathBuf| {
+        let thread_id = thread_id(&path)?.to_owned();
+        Some(Rollout { is_superseded: !threads.insert(thread_id.clone()), thread_id, path })
     };
-    Ok(paths.into_iter().filter_map(found).collect())
+    paths.into_iter().filter_map(rollout).collect()
+}
+
+/// Of a plain and a compressed copy, Codex reads the plain one.
+fn is_plain(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension != "zst")
 }
 
 /// What a rollout's first `session_meta` says. A later one is a parent's, copied.
 #[derive(Default)]
 pub struct Header {
     pub cwd: Option<String>,
-    pub is_subagent: bool,
-    base: Option<Base>,
-}
-
-/// The start of another rollout, which this one continues.
-struct Base {
-    rollout: String,
-    end_offset: Option<u64>,
-    end_ordinal: Option<u64>,
+    /// A subagent's thread, or one that Codex runs for itself.
+    pub is_internal: bool,
+    pub base: Option<Base>,
 }
 
 impl Header {
-    fn of(input: &Input) -> Result<Self> {
+    pub fn of(input: &Input) -> Result<Self> {
         let mut header = Self::default();
-        input.records(|record| match Entry::new(record) {
-            Entry::Meta(meta) => {
+        input.records(|record| match RolloutLine::new(record) {
+            RolloutLine::Meta(meta) => {
                 let [cwd, source, base] = meta.pick(["cwd", "source", "history_base"]);
                 let [rollout, offset, ordinal] = base.pick(["thread_id", "end_byte_offset", "end_ordinal_exclusive"]);
                 let base = rollout.text().map(|rollout| Base {
@@ -74,14 +95,93 @@ impl Header {
                     end_offset: offset.number(),
                     end_ordinal: ordinal.number(),
                 });
-                header = Self { cwd: cwd.filled_text(), is_subagent: source.get("subagent").is_present(), base };
+                let is_internal = source.first_of(["subagent", "internal"]).is_present();
+                header = Self { cwd: cwd.filled_text(), is_internal, base };
                 false
             }
-            Entry::Response(_) => false,
+            RolloutLine::Response(_) => false,
             _ => true,
         })?;
         Ok(header)
     }
+}
+
+/// The start of another rollout, which this one continues.
+#[derive(Clone)]
+pub struct Base {
+    pub rollout: String,
+    pub end_offset: Option<u64>,
+    end_ordinal: Option<u64>,
+}
+
+impl Base {
+    /// Tells by a record of `ancestor` and its offset whether it is inherited.
+    pub fn covers(&self, ancestor: &Input) -> Result<impl Fn(Option<u64>, u64) -> bool + use<>> {
+        // Converting a file's line endings moves its offsets, and leaves its ordinals.
+        let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed() || ancestor.source().is_line_start(offset)?);
+        let has_exact_offset = self.end_offset.map_or(Ok(false), is_exact)?;
+        let (end_offset, end_ordinal) = (self.end_offset, self.end_ordinal);
+        Ok(move |ordinal: Option<u64>, offset| match ordinal.zip(end_ordinal) {
+            Some((ordinal, end)) if !has_exact_offset => ordinal < end,
+            _ => end_offset.is_none_or(|end| offset < end),
+        })
+    }
+}
+
+/// Finds rollouts by their id. Each place is listed once, and only when those before it lack the rollout.
+pub struct Finder {
+    /// Last first, each with whether its subfolders count.
+    places: Vec<(PathBuf, bool)>,
+    known: HashMap<String, PathBuf>,
+    /// Why a place could not be listed.
+    failure: Option<Error>,
+}
+
+impl Finder {
+    pub fn in_home(home: &Path) -> Self {
+        let places = vec![(home.join(ARCHIVED), true), (home.join(SESSIONS), true)];
+        Self { places, known: HashMap::default(), failure: None }
+    }
+
+    /// Looks beside `rollout`, which may be a copy, and then in its Codex home.
+    fn around(rollout: &Path) -> Result<Self> {
+        let rollout = std::path::absolute(rollout)?;
+        let nowhere = || Self { places: Vec::new(), known: HashMap::default(), failure: None };
+        let mut finder = home_of(&rollout).map_or_else(nowhere, Self::in_home);
+        finder.places.extend(rollout.parent().map(|folder| (folder.to_owned(), false)));
+        Ok(finder)
+    }
+
+    /// Fails if the rollout was not found and a folder could not be listed.
+    pub fn find(&mut self, rollout: &str) -> Result<Option<PathBuf>> {
+        while !self.known.contains_key(rollout) {
+            let Some((folder, is_deep)) = self.places.pop() else { return self.failure.take().map_or(Ok(None), Err) };
+            if let Err(error) = self.list(&folder, is_deep) {
+                self.failure = Some(error);
+            }
+        }
+        Ok(self.known.get(rollout).cloned())
+    }
+
+    fn list(&mut self, folder: &Path, is_deep: bool) -> Result<()> {
+        // In name order, a plain file comes before its compressed copy.
+        for entry in os::children(folder)? {
+            let path = entry.path();
+            if let Some(name) = Name::of(&path) {
+                self.known.entry(name.rollout.to_owned()).or_insert(path);
+            } else if is_deep && os::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+                self.places.push((path, true));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A rollout that holds the start of another's history.
+pub struct Ancestor {
+    pub path: PathBuf,
+    /// How much of it is inherited.
+    pub base: Base,
 }
 
 /// A rollout and the ones that its history starts in.
@@ -89,31 +189,31 @@ pub struct Lineage<'a> {
     input: &'a Input<'a>,
     pub own: Header,
     /// Newest first.
-    ancestors: Vec<(PathBuf, Base)>,
-    /// Some inherited history is out of reach.
+    pub ancestors: Vec<Ancestor>,
+    /// Some inherited history is missing or cut short.
     pub is_incomplete: bool,
 }
 
 impl<'a> Lineage<'a> {
-    pub fn of(input: &'a Input, listed: &[Found]) -> Result<Self> {
-        let mut own = Header::of(input)?;
-        let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.take(), false);
-        let mut seen: HashSet<_> =
-            input.path.as_deref().and_then(Name::of).map(|name| name.rollout.to_owned()).into_iter().collect();
-        let searched = std::cell::LazyCell::new(|| input.path.as_deref().map(neighbours).unwrap_or_default());
-        while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
-            let is_base = |path: &&PathBuf| Name::of(path).is_some_and(|name| name.rollout == base.rollout);
-            let path = listed.iter().map(|found| &found.path).find(is_base).or_else(|| searched.iter().find(is_base));
-            let ancestor = path.and_then(|path| Input::open(path, input.watch).ok());
-            let header = ancestor.as_ref().and_then(|ancestor| Header::of(ancestor).ok());
-            let (Some(path), Some(ancestor), Some(header)) = (path, ancestor, header) else {
-                next = Some(base);
-                break;
-            };
-            // It may lack its final newline, and no more.
-            is_cut |= !ancestor.is_compressed && base.end_offset > Some(ancestor.source().len + 1);
-            ancestors.push((path.clone(), base));
-            next = header.base;
+    /// An ancestor that is there and cannot be read is an error.
+    pub fn of(input: &'a Input) -> Result<Self> {
+        let own = Header::of(input)?;
+        let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.clone(), false);
+        if let Some(path) = input.path.as_deref().filter(|_| next.is_some()) {
+            let mut finder = Finder::around(path)?;
+            let mut seen: HashSet<_> = Name::of(path).map(|name| name.rollout.to_owned()).into_iter().collect();
+            while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
+                let path = finder.find(&base.rollout)?;
+                let opened = path.as_deref().map(|path| open_ancestor(path, input.watch)).transpose()?.flatten();
+                let (Some(path), Some((ancestor, header))) = (path, opened) else {
+                    is_cut = true;
+                    break;
+                };
+                // It may lack its final newline, and no more.
+                is_cut |= !ancestor.is_compressed() && base.end_offset > Some(ancestor.source().len + 1);
+                ancestors.push(Ancestor { path, base });
+                next = header.base;
+            }
         }
         Ok(Self { input, own, ancestors, is_incomplete: is_cut || next.is_some() })
     }
@@ -121,16 +221,11 @@ impl<'a> Lineage<'a> {
     /// Like `Input::records`, from the oldest ancestor on.
     pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let (mut unreadable, mut goes_on) = (0, true);
-        for (path, base) in self.ancestors.iter().rev() {
+        for Ancestor { path, base } in self.ancestors.iter().rev() {
             let ancestor = Input::open(path, self.input.watch)?;
-            // Converting a file's line endings moves its offsets, and leaves its ordinals.
-            let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed || ancestor.source().is_line_start(offset)?);
-            let has_exact_offset = base.end_offset.map_or(Ok(false), is_exact)?;
+            let covers = base.covers(&ancestor)?;
             unreadable += ancestor.records_with_lines(usize::MAX, |record, line| {
-                let is_inherited = match record.get("ordinal").number::<u64>().zip(base.end_ordinal) {
-                    Some((ordinal, end)) if !has_exact_offset => ordinal < end,
-                    _ => base.end_offset.is_none_or(|end| line.offset < end),
-                };
+                let is_inherited = covers(record.get("ordinal").number(), line.offset);
                 goes_on = !is_inherited || visit(record);
                 is_inherited && goes_on
             })?;
@@ -142,13 +237,12 @@ impl<'a> Lineage<'a> {
     }
 }
 
-/// The files of the Codex home that `rollout` is in; or, for a copy, those beside it.
-fn neighbours(rollout: &Path) -> Vec<PathBuf> {
-    let rollout = std::path::absolute(rollout).unwrap_or_default();
-    let mut paths: Vec<_> =
-        os::children(rollout.parent().unwrap_or(&rollout)).iter().flatten().map(std::fs::DirEntry::path).collect();
-    if let Some(folder) = rollout.ancestors().find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name))) {
-        paths.extend(FOLDERS.iter().flat_map(|name| os::descendants(&folder.with_file_name(name))).flatten());
+/// Nothing if it is gone, or compressed and damaged from its start.
+pub fn open_ancestor<'a>(path: &Path, watch: &'a Watch) -> Result<Option<(Input<'a>, Header)>> {
+    match Input::open(path, watch).and_then(|input| Ok((Header::of(&input)?, input))) {
+        Ok((header, input)) => Ok(Some((input, header))),
+        Err(Error::UnknownFormat(_)) => Ok(None),
+        Err(Error::Io { source, .. }) => os::if_present(Err(source)).map_err(Error::at(path)),
+        Err(error) => Err(error),
     }
-    paths
 }

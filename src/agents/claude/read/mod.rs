@@ -29,7 +29,7 @@ struct Survey {
 }
 
 fn read(input: &Input, options: &Options) -> Result<Draft> {
-    if input.is_compressed {
+    if input.is_compressed() {
         return Err(Error::UnknownFormat("Claude Code does not compress transcripts; decompress it with zstd first"));
     }
     let source = input.source();
