@@ -15,7 +15,10 @@ export const parse = (text: string): unknown[] =>
   text
     .split("\n")
     .filter(Boolean)
-    .map((line) => JSON.parse(line).message.content);
+    .map((line) => {
+      const { message, payload } = JSON.parse(line);
+      return message?.content ?? payload;
+    });
 
 export const read = async (path: string): Promise<unknown[]> => parse(await readFile(path, "utf8"));
 

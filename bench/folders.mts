@@ -35,14 +35,14 @@ export async function carry(folder: string): Promise<void> {
     execFileSync("sync");
   };
   await compare(
-    "Carry back 5,000 files of 1 to 31 KB",
+    "Carry back 5,000 files of 1 to 31 KB, against `fs.cpSync`",
     () => assert.equal(carryBackSessionArtifacts(root, store).copied.length, 5000),
-    theirs,
+    () => fs.cpSync(root, store, { recursive: true }),
     empty,
   );
   execFileSync("sync");
   await compare(
-    "The same again",
+    "The same again, against comparing in JavaScript",
     () => assert.equal(carryBackSessionArtifacts(root, store).identical.length, 5000),
     () => assert.equal(theirs(), 5000),
   );

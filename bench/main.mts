@@ -1,13 +1,18 @@
-// Prints the tables of docs/performance.md: npm run bench -- [suite ...]
+// Prints the tables of docs/performance.md: npm run bench -- [--sessions folder] [suite ...]
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { carry, list } from "./folders.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
+import { sessions } from "./sessions.mjs";
 import { check, read, rewrite, scale, scrub, startUp } from "./transcripts.mjs";
 
+const { values, positionals } = parseArgs({ options: { sessions: { type: "string" } }, allowPositionals: true });
+
 const SUITES: Record<string, (folder: string) => Promise<void>> = {
+  sessions: (folder) => sessions(folder, values.sessions),
   scrub,
   rewrite,
   check,
@@ -19,7 +24,7 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   scale,
 };
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES);
+const names = positionals.length > 0 ? positionals : Object.keys(SUITES);
 if (names.some((name) => !SUITES[name])) throw new Error(`the suites are ${Object.keys(SUITES).join(", ")}`);
 
 const folder = mkdtempSync(join(tmpdir(), "threadmend-bench-"));

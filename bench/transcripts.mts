@@ -6,7 +6,7 @@ import { join } from "node:path";
 import * as api from "threadmend";
 import * as baseline from "./baseline.mjs";
 import { inChild, peakMemory } from "./child.mjs";
-import { type Corpus, writeTranscript } from "./corpus.mjs";
+import { type TranscriptCorpus, writeTranscript } from "./corpus.mjs";
 import { compare, figure, longestStall, median, row, time } from "./measure.mjs";
 
 const KINDS = ["text", "images"] as const;
@@ -20,7 +20,7 @@ interface Session {
   file: string;
 }
 
-function sessionIn(folder: string, corpus: Corpus): Session {
+function sessionIn(folder: string, corpus: TranscriptCorpus): Session {
   const configDir = join(folder, Object.values(corpus).join("-"));
   const file = join(configDir, "projects/-srv-demo", `${SESSION_ID}.jsonl`);
   if (!fs.existsSync(file)) {
