@@ -17,7 +17,12 @@ for (const [index, folder] of folders.entries()) {
 }
 
 const isolated = [process.getuid?.() === 0 ? "-n" : "-rn", "sh", "-c", 'ip link set lo up && exec env -i "$@"', "sh"];
-const environment = ["PATH=/usr/bin:/bin", "NO_COLOR=1", `THREADMEND_CLIENTS=${folders.join(":")}`];
+const environment = [
+  "PATH=/usr/bin:/bin",
+  "NO_COLOR=1",
+  `THREADMEND_CLIENTS=${folders.join(":")}`,
+  `THREADMEND_TRANSCRIPTS=${process.env.THREADMEND_TRANSCRIPTS ?? ""}`,
+];
 const vitest = [
   process.execPath,
   "node_modules/vitest/vitest.mjs",

@@ -8,6 +8,7 @@
 mod batch;
 mod call;
 mod image;
+mod inspect;
 mod log;
 mod request;
 mod supervisor;

@@ -1,7 +1,8 @@
-//! The records as a tree: each with one parent, a missing one supplied from what the file still shows.
+//! The records as a tree. Where a parent is missing, the likeliest one is worked out from the rest of the file.
 
 use foldhash::{HashMap, HashMapExt};
 
+use super::outline::Preserved;
 use super::{Damage, Entry, Id, Outline, Parent, RecordKind};
 
 /// A record's place in the order in which uuids first appear. A repeated record is one node.
@@ -17,43 +18,67 @@ pub enum Link {
     BridgedOverTear,
     /// The stated parent leads round in a circle.
     Cut,
-    /// The history before it was compacted, and only the summary says so.
+    /// It is a summary whose boundary is lost.
     Summarised,
+    /// The stated parent leaves turns stranded.
+    Rescued,
+}
+
+/// A `last-prompt` record that names a leaf.
+pub struct Bookmark {
+    pub nodes_before: usize,
+    /// `None` after a rewind to the start.
+    pub leaf: Option<Node>,
+    pub is_explicit: bool,
 }
 
 pub struct Graph {
     /// The index in the outline of each node's last copy, which is the one that clients keep.
     pub entries: Vec<usize>,
+    /// The line of each node's first copy.
+    pub first_lines: Vec<u32>,
     pub parents: Vec<Option<Node>>,
     pub links: Vec<Link>,
-    /// Where each node whose parent is not an earlier one belongs, should that link turn out to close a cycle.
+    /// For each node that was written before its parent: another parent, in case the link turns out to close a cycle.
     pub fallbacks: HashMap<Node, Option<Node>>,
+    pub last_boundary: Option<Node>,
+    /// A subagent's own file is all sidechain.
+    pub is_subagent: bool,
     by_uuid: HashMap<Id, Node>,
     /// Each bookmark: how many nodes were written before it, and the leaf that it names.
     bookmarks: Vec<(usize, Parent)>,
+    /// The indexes in `bookmarks` of those that a rewind set.
+    rewinds: Vec<usize>,
 }
 
 impl Graph {
     pub fn new(outline: &Outline) -> Self {
         let all = &outline.entries;
-        // A subagent's own file is all sidechain.
         let is_subagent = !all.iter().any(|entry| entry.kind.is_conversation() && !entry.flags.is_sidechain);
         let mut graph = Self {
             entries: Vec::with_capacity(all.len()),
+            first_lines: Vec::with_capacity(all.len()),
             parents: Vec::with_capacity(all.len()),
             links: Vec::with_capacity(all.len()),
             fallbacks: HashMap::new(),
+            last_boundary: None,
+            is_subagent,
             by_uuid: HashMap::with_capacity(all.len()),
             bookmarks: Vec::new(),
+            rewinds: Vec::new(),
         };
         for (index, entry) in all.iter().enumerate() {
             let next = graph.entries.len();
-            if entry.kind == RecordKind::Bookmark {
+            if entry.kind == RecordKind::Bookmark && names_leaf(entry) {
+                graph.rewinds.extend(entry.flags.is_explicit.then_some(graph.bookmarks.len()));
                 graph.bookmarks.push((next, entry.parent));
             } else if entry.kind.is_in_chain() && (is_subagent || !entry.flags.is_sidechain) {
                 match entry.uuid.map(|uuid| *graph.by_uuid.entry(uuid).or_insert(next)) {
                     Some(node) if node < next => graph.entries[node] = index,
-                    _ => graph.entries.push(index),
+                    _ => {
+                        graph.entries.push(index);
+                        graph.first_lines.push(entry.line);
+                    }
                 }
             }
         }
@@ -77,21 +102,43 @@ impl Graph {
         if let Parent::Named(uuid) = parent { self.find(uuid) } else { None }
     }
 
-    /// The leaf that the final bookmark names, and how many nodes were written before that bookmark.
-    pub fn bookmark(&self) -> Option<(Node, usize)> {
-        let &(written, leaf) = self.bookmarks.last()?;
-        Some((self.resolve(leaf)?, written))
+    /// `node` and the nodes above it. This never ends if they form a cycle.
+    pub fn ancestry(&self, node: Node) -> impl Iterator<Item = Node> {
+        std::iter::successors(Some(node), |&node| self.parents[node])
+    }
+
+    /// The final bookmark, unless the record that it names is missing.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let &(nodes_before, named) = self.bookmarks.last()?;
+        let leaf = if named == Parent::Null { None } else { Some(self.resolve(named)?) };
+        Some(Bookmark { nodes_before, leaf, is_explicit: self.rewinds.last() == Some(&(self.bookmarks.len() - 1)) })
+    }
+
+    /// Whether a rewind left its bookmark after `earlier` was written and before `later` was.
+    pub fn was_rewound_between(&self, earlier: Node, later: Node) -> bool {
+        let rewinds_before = |node| self.rewinds.partition_point(|&rewind| self.bookmarks[rewind].0 <= node);
+        rewinds_before(earlier) < rewinds_before(later)
+    }
+
+    /// The place in `path` from which on records are sent.
+    pub fn last_compaction(&self, outline: &Outline, path: &[Node]) -> usize {
+        let compacts = |&node: &Node| {
+            self.entry(outline, node).kind == RecordKind::Boundary || self.links[node] == Link::Summarised
+        };
+        path.iter().rposition(compacts).unwrap_or(0)
     }
 
     fn link(&mut self, outline: &Outline) {
         let mut clues = Clues::default();
-        // A record written after a compaction may hang on the last preserved one; it follows the summary.
+        // After a compaction, a record may hang on the last preserved one. It is moved to the summary, which is what
+        // the preserved records follow. A result stays with its call.
         let mut anchors_by_tail = HashMap::new();
         for node in 0..self.len() {
             let entry = self.entry(outline, node);
             let (parent, link) = match self.resolve(entry.parent) {
                 Some(parent) => {
-                    let anchor = anchors_by_tail.get(&parent).copied().filter(|&anchor| anchor < node);
+                    let anchor =
+                        anchors_by_tail.get(&parent).copied().filter(|&anchor| anchor < node && !entry.is_result());
                     (anchor.or(Some(parent)), Link::Stated)
                 }
                 None => self.bridge(outline, node, &mut clues),
@@ -102,13 +149,17 @@ impl Graph {
             self.parents.push(parent);
             self.links.push(link);
             clues.note(node, entry);
-            if let Some((anchor, preserved)) = self.preserved(outline, node) {
-                anchors_by_tail.extend(preserved.last().map(|&tail| (tail, anchor)));
+            if let Some(preserved) = &entry.preserved {
+                self.last_boundary = Some(node);
+                let tails = preserved.listed.iter().rev().chain(preserved.ends.as_ref().map(|(_, tail)| tail));
+                let tail = tails.filter_map(|&uuid| self.find(uuid)).find(|&tail| tail < node);
+                anchors_by_tail.extend(tail.map(|tail| (tail, self.anchor(outline, node, preserved))));
             }
         }
     }
 
-    /// The record before it in the file, unless something shows that one to be rewound or compacted.
+    /// A parent for a node that lacks one. It is the record before it in the file, unless there is a sign that that
+    /// record was rewound or compacted.
     fn bridge(&self, outline: &Outline, node: Node, clues: &mut Clues) -> (Option<Node>, Link) {
         let entry = self.entry(outline, node);
         let Some(previous) = node.checked_sub(1) else { return (None, Link::Stated) };
@@ -124,13 +175,14 @@ impl Graph {
         }
 
         let is_earlier = |&parent: &Node| parent < node && Some(parent) >= clues.boundary;
-        let after_previous = outline.damage.partition_point(|damage| damage.line <= self.entry(outline, previous).line);
+        let after_previous = outline.damage.partition_point(|damage| damage.line <= self.first_lines[previous]);
         let mut tears = outline.damage[after_previous..]
             .iter()
-            .take_while(|damage| damage.line <= entry.line)
+            .take_while(|damage| damage.line <= self.first_lines[node])
             .filter(|damage| damage.fault != crate::jsonl::Fault::Joined)
             .peekable();
         let link = if tears.peek().is_some() { Link::BridgedOverTear } else { Link::Bridged };
+        // The torn line was its parent, so it takes the parent that the torn line names.
         let inherited = |damage: &Damage| match damage.torn_parent {
             // It was a compaction or a fresh start, so nothing before it is live.
             Parent::Null => Some(None),
@@ -142,36 +194,54 @@ impl Graph {
         if let Some(rewound) = clues.same_turn(entry) {
             return (self.parents[rewound], link);
         }
+        // A bookmark right before it that names a record above the last prompt shows a rewind.
         let bookmark = self.bookmarks[..self.bookmarks.partition_point(|&(written, _)| written <= node)].last();
         let rewound_to = bookmark.filter(|(written, _)| *written == node).and_then(|&(_, leaf)| self.resolve(leaf));
         (rewound_to.filter(is_earlier).filter(|&leaf| Some(leaf) < clues.prompt).or(Some(previous)), link)
     }
 
-    /// If `node` is a boundary that preserves records: the node that they follow, and they themselves.
+    /// If `node` is a boundary: the node that its preserved records follow, and those records. This can cost a walk
+    /// over the whole file, so it is asked only of the last boundary.
     pub fn preserved(&self, outline: &Outline, node: Node) -> Option<(Node, Vec<Node>)> {
         let preserved = self.entry(outline, node).preserved.as_ref()?;
         let mut nodes: Vec<_> = preserved.listed.iter().filter_map(|&uuid| self.find(uuid)).collect();
         if let Some((head, tail)) = preserved.ends.filter(|_| nodes.is_empty()) {
             let (head, tail) = (self.find(head)?, self.find(tail).filter(|&tail| tail < node)?);
-            let up = |&child: &Node| self.parents[child].filter(|parent| (head..child).contains(parent));
+            let parent = |child: Node| self.resolve(self.entry(outline, child).parent).or(self.parents[child]);
+            let up = |&child: &Node| parent(child).filter(|parent| (head..child).contains(parent));
             nodes = std::iter::successors(Some(tail), up).collect();
             nodes.reverse();
         }
         nodes.retain(|&kept| kept < node && self.entry(outline, kept).kind != RecordKind::Boundary);
-        let summary = (node + 1 < self.len() && self.entry(outline, node + 1).flags.is_summary).then_some(node + 1);
-        let anchor = preserved.anchor.and_then(|uuid| self.find(uuid)).filter(|&anchor| anchor >= node);
-        Some((anchor.or(summary).unwrap_or(node), nodes))
+        Some((self.anchor(outline, node, preserved), nodes))
+    }
+
+    /// The node that a boundary's preserved records follow.
+    fn anchor(&self, outline: &Outline, boundary: Node, preserved: &Preserved) -> Node {
+        let summary =
+            Some(boundary + 1).filter(|&next| next < self.len() && self.entry(outline, next).flags.is_summary);
+        let stated = preserved.anchor.and_then(|uuid| self.find(uuid)).filter(|&anchor| anchor >= boundary);
+        stated.or(summary).unwrap_or(boundary)
     }
 }
 
-/// What the nodes so far say about where an orphan belongs.
+/// Clients pass over a bookmark with no `leafUuid`, and over a null one that no rewind set.
+fn names_leaf(bookmark: &Entry) -> bool {
+    match bookmark.parent {
+        Parent::Named(_) => true,
+        Parent::Null => bookmark.flags.is_explicit,
+        Parent::Unstated => false,
+    }
+}
+
+/// What the nodes so far say about where a record with no parent belongs. The first three are the latest of their kind.
 #[derive(Default)]
 struct Clues {
     boundary: Option<Node>,
     prompt: Option<Node>,
     reply: Option<Node>,
     prompts_by_turn: HashMap<u32, Node>,
-    /// Filled only when needed, up to `calls_until`.
+    /// The calls of the nodes before `calls_until`. Most files never need them, so they are added on demand.
     calls: HashMap<Id, Node>,
     calls_until: Node,
 }

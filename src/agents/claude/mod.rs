@@ -2,19 +2,23 @@
 
 mod files;
 mod graph;
+mod leaf;
+mod note;
 mod outline;
 mod process;
 pub mod read;
 mod record;
 mod regroup;
 pub mod request;
+pub mod stranded;
 mod thread;
 
 pub use files::{Place, Transcript, is_uuid, locate, sessions, subagents_of};
 pub use graph::Link;
+pub use note::Note;
 pub use outline::{Damage, Entry, Form, Outline};
 pub use process::running_client;
-pub use record::{Flags, Parent, Record, RecordKind, is_claude_record};
+pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
 pub use crate::agents::messages::Block;

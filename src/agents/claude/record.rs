@@ -1,5 +1,6 @@
 //! One line of a transcript, borrowed.
 
+use super::Note;
 use crate::conversation::Id;
 use crate::jsonl::{Kind, Value};
 
@@ -32,7 +33,7 @@ pub enum RecordKind {
     SavedError,
     /// Where the history was compacted.
     Boundary,
-    /// In the chain, but not conversation: attachments, progress, system notes.
+    /// In the chain, but not conversation: attachments, progress, system notes, virtual records.
     Aside,
     /// `last-prompt`, which names the record that a resume starts from.
     Bookmark,
@@ -88,12 +89,39 @@ pub struct Flags {
     pub is_synthetic: bool,
     /// A reply of a model that is not Claude, so the client talks to another provider's endpoint.
     pub is_foreign: bool,
+    /// A bookmark that a rewind set, rather than the end of a turn.
+    pub is_explicit: bool,
+    /// For an `Aside`.
+    pub note: Note,
+    pub release: Release,
+}
+
+/// The client that wrote a record, as far as its behaviour differs. A record that names none counts as current.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Release {
+    /// It sends replies that are only whitespace.
+    Before2_1,
+    /// It neither writes nor follows a bookmark's `leafUuid`.
+    BeforeBookmarks,
+    #[default]
+    Current,
+}
+
+impl Release {
+    fn of(version: Value) -> Self {
+        match &*version.bytes().unwrap_or_default() {
+            [b'0' | b'1', b'.', ..] | [b'2', b'.', b'0', b'.', ..] => Self::Before2_1,
+            // Comparing the length first orders digits as numbers.
+            [b'2', b'.', b'1', b'.', patch @ ..] if (patch.len(), patch) < (3, b"120") => Self::BeforeBookmarks,
+            _ => Self::Current,
+        }
+    }
 }
 
 impl<'a> Record<'a> {
     pub fn new(value: Value<'a>) -> Self {
         let [mut type_, mut uuid, mut parent, mut message, mut attachment, mut timestamp] = [Value::default(); 6];
-        let (mut flags, mut is_error, mut turn) = (Flags::default(), false, None);
+        let (mut flags, mut is_error, mut is_virtual, mut turn) = (Flags::default(), false, false, None);
         for (key, member) in value.members() {
             match &*key.bytes().unwrap_or_default() {
                 b"type" => type_ = member,
@@ -106,11 +134,16 @@ impl<'a> Record<'a> {
                 b"isMeta" => flags.is_meta = member.is_true(),
                 b"isCompactSummary" => flags.is_summary = member.is_true(),
                 b"isApiErrorMessage" => is_error = member.is_true(),
+                b"isVirtual" => is_virtual = member.is_true(),
+                b"explicit" => flags.is_explicit = member.is_true(),
+                b"version" => flags.release = Release::of(member),
                 b"turnPosition" => turn = member.get("turnIndex").number(),
                 _ => {}
             }
         }
-        let kind = match &*type_.bytes().unwrap_or_default() {
+        let type_ = type_.bytes().unwrap_or_default();
+        let kind = match &*type_ {
+            b"user" | b"assistant" if is_virtual => RecordKind::Aside,
             b"user" => RecordKind::User,
             b"assistant" if is_error => RecordKind::SavedError,
             b"assistant" => RecordKind::Assistant,
@@ -122,6 +155,9 @@ impl<'a> Record<'a> {
             _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::Aside,
             _ => RecordKind::Bookkeeping,
         };
+        if kind == RecordKind::Aside {
+            flags.note = Note::of(value, &type_, attachment);
+        }
         if kind.link_key() != "parentUuid" {
             parent = value.get(kind.link_key());
         }

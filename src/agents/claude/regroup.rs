@@ -1,37 +1,42 @@
 //! Puts parallel tool calls back together.
 //!
-//! Each result hangs on its own call, so a walk up the tree misses the calls and results beside it; and with a slow
-//! stream, results stand between the blocks of one reply. Clients send the reply whole, and then its results.
+//! Each result hangs on its own call, so the path from the leaf misses the calls and results beside it. With a slow
+//! stream, results also stand between the blocks of one reply. Clients send the whole reply, and then its results.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::graph::{Graph, Node};
 use super::{Entry, Id, Outline, RecordKind};
 
-/// `path` with what belongs beside it, in the order sent.
-pub fn regroup(graph: &Graph, outline: &Outline, path: &[Node]) -> Vec<Node> {
-    // A group is a reply and what follows it up to the next reply or prompt. It goes by its first node's place in
-    // `path`.
-    let mut groups: Vec<Option<u32>> = vec![None; graph.len()];
+/// A reply with all that follows it up to the next reply or prompt, named by the reply's place in the path.
+/// Any other record is a round by itself.
+type Round = u32;
+
+/// `path` and the records beside it for which `is_loaded` holds. In each round the reply comes first, then its
+/// results, then the rest.
+pub fn regroup(graph: &Graph, outline: &Outline, path: &[Node], is_loaded: impl Fn(Node) -> bool) -> Vec<Node> {
+    let mut rounds: Vec<Option<Round>> = vec![None; graph.len()];
     let mut start = 0;
     for (place, &node) in path.iter().enumerate() {
         if !continues(graph.entry(outline, path[start]), graph.entry(outline, node)) {
             start = place;
         }
-        groups[node] = Some(start as u32);
+        rounds[node] = Some(start as Round);
     }
     let mut nodes = path.to_vec();
-    if path.len() < graph.len() {
-        nodes.extend(beside(graph, outline, path, &mut groups));
+    let off_path: Vec<_> = (0..graph.len()).filter(|&node| rounds[node].is_none() && is_loaded(node)).collect();
+    if !off_path.is_empty() {
+        nodes.extend(beside(graph, outline, path, &off_path, &mut rounds));
     }
     nodes.sort_by_key(|&node| {
         let entry = graph.entry(outline, node);
-        (groups[node], entry.kind != RecordKind::Assistant, !entry.is_result(), node)
+        (rounds[node], entry.kind != RecordKind::Assistant, !entry.is_result(), node)
     });
     nodes
 }
 
-fn continues(first: &Entry, entry: &Entry) -> bool {
+/// Whether `entry` can be part of the round that `first` opens.
+pub fn continues(first: &Entry, entry: &Entry) -> bool {
     first.kind == RecordKind::Assistant
         && match entry.kind {
             RecordKind::Assistant => entry.reply_id.is_some() && entry.reply_id == first.reply_id,
@@ -40,42 +45,72 @@ fn continues(first: &Entry, entry: &Entry) -> bool {
         }
 }
 
-/// The nodes off `path` that belong to one of its groups, which they are entered in.
-fn beside(graph: &Graph, outline: &Outline, path: &[Node], groups: &mut [Option<u32>]) -> Vec<Node> {
-    // How many results each group's calls still wait for.
-    let mut waiting: HashMap<(Option<u32>, Id), i32> = HashMap::new();
+/// What lies below a record that is off the path. Where there are several things, the last listed here counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Below {
+    OnlyNotes,
+    AbandonedTurn,
+    /// A block or a result of the same round.
+    Round,
+}
+
+/// The nodes of `off_path` that belong to a round of `path`. Fills in their `rounds`.
+fn beside(
+    graph: &Graph,
+    outline: &Outline,
+    path: &[Node],
+    off_path: &[Node],
+    rounds: &mut [Option<Round>],
+) -> Vec<Node> {
+    let mut calls: HashSet<(Option<Round>, Id)> = HashSet::new();
+    // The blocks of a reply can also be siblings, each hanging on the prompt.
     let mut replies_by_parent = HashMap::new();
-    let mut is_on_path = vec![false; graph.len()];
-    let tally = |waiting: &mut HashMap<_, i32>, entry: &Entry, group| {
-        entry.calls().for_each(|id| *waiting.entry((group, id)).or_default() += 1);
-        entry.answers().for_each(|id| *waiting.entry((group, id)).or_default() -= 1);
-    };
     for &node in path {
         let entry = graph.entry(outline, node);
-        tally(&mut waiting, entry, groups[node]);
-        is_on_path[node] = true;
+        calls.extend(entry.calls().map(|id| (rounds[node], id)));
         if let Some(reply_id) = entry.reply_id {
-            replies_by_parent.insert((graph.parents[node], reply_id), groups[node]);
+            replies_by_parent.insert((graph.parents[node], reply_id), rounds[node]);
         }
     }
 
-    let mut found = Vec::new();
-    for node in (0..graph.len()).filter(|&node| !is_on_path[node]) {
+    // Downwards: all that hangs on a round and could be part of it. `None` is for the other nodes.
+    let mut below: Vec<Option<Below>> = vec![None; graph.len()];
+    for &node in off_path {
         let (entry, parent) = (graph.entry(outline, node), graph.parents[node]);
         let sibling = entry.reply_id.and_then(|reply_id| *replies_by_parent.get(&(parent, reply_id))?);
-        let Some(group) = sibling.or_else(|| groups[parent?]) else { continue };
-        let belongs = match entry.kind {
-            _ if !continues(graph.entry(outline, path[group as usize]), entry) => false,
-            RecordKind::Assistant => true,
-            _ if entry.is_result() => entry.answers().any(|id| waiting.get(&(Some(group), id)) > Some(&0)),
-            // What accompanies a recovered result, such as the PDF that it read. On the path it could be rewound.
-            _ => parent.is_some_and(|parent| !is_on_path[parent]),
-        };
-        if belongs {
-            tally(&mut waiting, entry, Some(group));
-            groups[node] = Some(group);
-            found.push(node);
+        let Some(round) = sibling.or_else(|| rounds[parent?]) else { continue };
+        let is_stray_result = entry.is_result() && !entry.answers().any(|id| calls.contains(&(Some(round), id)));
+        if is_stray_result || !continues(graph.entry(outline, path[round as usize]), entry) {
+            raise(&mut below, parent, Below::AbandonedTurn);
+            continue;
+        }
+        calls.extend(entry.calls().map(|id| (Some(round), id)));
+        rounds[node] = Some(round);
+        let is_note = entry.kind != RecordKind::Assistant && !entry.is_result();
+        below[node] = Some(if is_note { Below::OnlyNotes } else { Below::Round });
+    }
+
+    // Upwards: a note stays if it leads on to the round, or if it accompanies a recovered result, as the PDF that
+    // was read does.
+    for &node in off_path.iter().rev() {
+        if let Some(found) = below[node] {
+            raise(&mut below, graph.parents[node], found);
         }
     }
-    found
+    let mut recovered = Vec::new();
+    for &node in off_path {
+        let follows_recovered = graph.parents[node].is_some_and(|parent| below[parent].is_some());
+        match below[node] {
+            Some(Below::Round) => recovered.push(node),
+            Some(Below::OnlyNotes) if follows_recovered => recovered.push(node),
+            _ => below[node] = None,
+        }
+    }
+    recovered
+}
+
+fn raise(below: &mut [Option<Below>], node: Option<Node>, found: Below) {
+    if let Some(known) = node.and_then(|node| below[node].as_mut()) {
+        *known = found.max(*known);
+    }
 }

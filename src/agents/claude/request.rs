@@ -1,31 +1,114 @@
 //! Groups the live records into the messages of the request that a client would send.
 
-use super::{Outline, RecordKind, Thread};
+use super::regroup::continues;
+use super::{Entry, Fill, Form, Note, Outline, RecordKind, Release, Shape, Thread};
 
 /// Which releases' way of building a request is meant, where they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
+    /// As 2.1.112.
     Old,
+    /// As 2.1.358.
     New,
 }
 
+/// Neighbouring messages have different roles, since the API joins those that do not.
 pub struct Message {
     pub is_assistant: bool,
-    /// Indexes into the outline, in the order sent.
+    /// Indexes into the outline, in the order sent. A user message can also hold mentions, and asides that are sent as
+    /// text; an aside has no slots.
     pub records: Vec<usize>,
 }
 
-/// `with_blank_replies` keeps the replies that are only whitespace, which clients before 2.1 send.
-pub fn messages(outline: &Outline, thread: &Thread, _client: Client, _with_blank_replies: bool) -> Vec<Message> {
-    let mut messages: Vec<Message> = Vec::new();
-    for &record in &thread.live {
-        let kind = outline.entries[record].kind;
-        let is_assistant = kind == RecordKind::Assistant;
-        match messages.last_mut() {
-            _ if !kind.is_conversation() && kind != RecordKind::Mention => {}
-            Some(last) if last.is_assistant == is_assistant => last.records.push(record),
-            _ => messages.push(Message { is_assistant, records: vec![record] }),
+/// What a record is in a request. In a user message they stand in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Reply,
+    Result,
+    Attachment,
+    UserText,
+}
+
+impl Part {
+    fn of(entry: &Entry) -> Option<Self> {
+        match (entry.kind, entry.flags.note) {
+            (RecordKind::Assistant, _) => Some(Self::Reply),
+            (RecordKind::User, _) if entry.is_result() => Some(Self::Result),
+            (RecordKind::User, _) | (RecordKind::Aside, Note::Command) => Some(Self::UserText),
+            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::Aside, Note::Reminder) => {
+                Some(Self::Attachment)
+            }
+            _ => None,
         }
     }
+}
+
+/// Unanswered calls, orphan results and malformed content are kept, although a client may mend them in memory.
+/// `with_blank_replies` also keeps the replies that hold only whitespace or thinking, which clients before 2.1 send.
+pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_replies: bool) -> Vec<Message> {
+    let entry = |record: usize| &outline.entries[record];
+    let (mut messages, mut parts) = (Vec::new(), Vec::new());
+    let mut rest = &thread.live[..];
+    while let [first, later @ ..] = rest {
+        let round;
+        (round, rest) =
+            rest.split_at(1 + later.iter().take_while(|&&next| continues(entry(*first), entry(next))).count());
+        parts.clear();
+        parts.extend(round.iter().filter_map(|&record| Some((record, Part::of(entry(record))?))));
+        if !with_blank_replies && parts.iter().all(|&(record, part)| part != Part::Reply || is_blank(entry(record))) {
+            parts.retain(|&(_, part)| part != Part::Reply);
+        }
+        sort_as_loaded(&mut parts, thread, client);
+        add_round(&mut messages, &parts, client);
+    }
+    for message in messages.iter_mut().filter(|message| !message.is_assistant) {
+        message.records.sort_by_key(|&record| Part::of(entry(record)));
+    }
     messages
+}
+
+/// Esc leaves such a record behind when it stops a reply that has only just begun.
+fn is_blank(entry: &Entry) -> bool {
+    let says_nothing =
+        |shape: &Shape| matches!(shape, Shape::Thinking { .. } | Shape::Text { fill: Fill::Blank | Fill::Empty, .. });
+    entry.flags.release != Release::Before2_1
+        && entry.form == Form::Blocks
+        && !entry.slots.is_empty()
+        && entry.slots.iter().all(|slot| says_nothing(&slot.shape))
+}
+
+/// A new client loads a round in the order written. An old one follows the path, and puts what it finds beside the
+/// path right after the reply's last block on it.
+fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) {
+    parts.sort_by_key(|&(record, _)| thread.node(record));
+    if client == Client::Old {
+        let last_block = parts.iter().rposition(|&(record, part)| part == Part::Reply && thread.is_on_path(record));
+        let end = last_block.and_then(|place| thread.node(parts[place].0));
+        parts.sort_by_key(|&(record, part)| {
+            let is_beside = !thread.is_on_path(record);
+            let is_later = is_beside || thread.node(record) > end;
+            (is_later, !is_beside, is_beside.then_some(part))
+        });
+    }
+}
+
+/// A reply's blocks are joined across a user message that holds a result. Any other user message parts them, except
+/// that a new client moves attachments out of a reply that has no user text inside it.
+fn add_round(messages: &mut Vec<Message>, parts: &[(usize, Part)], client: Client) {
+    let end_of_reply = parts.iter().rposition(|&(_, part)| part == Part::Reply).unwrap_or(0);
+    let stays_whole = client == Client::New && parts[..end_of_reply].iter().all(|&(_, part)| part != Part::UserText);
+    // The message that the reply's last block went into, and whether a result has come since it was opened.
+    let (mut reply, mut has_result): (Option<usize>, _) = (None, false);
+    for &(record, part) in parts {
+        let is_assistant = part == Part::Reply;
+        let rejoined = reply.filter(|_| is_assistant && (has_result || stays_whole));
+        let last = messages.len().checked_sub(1).filter(|&last| messages[last].is_assistant == is_assistant);
+        let place = rejoined.or(last).unwrap_or(messages.len());
+        match messages.get_mut(place) {
+            Some(message) => message.records.push(record),
+            None => messages.push(Message { is_assistant, records: vec![record] }),
+        }
+        reply = if is_assistant { Some(place) } else { reply };
+        has_result |= part == Part::Result && reply.is_some();
+    }
 }

@@ -1,16 +1,49 @@
-//! Which records are the conversation that a client would resume, and in what order it would send them.
+//! Which records are the conversation that a client would resume.
+//!
+//! Records form a tree through `parentUuid`. The thread is the path from the root to one leaf, and the tree forks in
+//! five ways. Below, time runs to the right and downwards, and records in brackets are not live.
+//!
+//! ```text
+//! A rewind abandons a branch that begins with a typed prompt.
+//!     prompt ── reply ─┬─ [prompt] ── [reply]
+//!                      └─ prompt ── reply
+//!
+//! Parallel calls each have their own result. All of them are live (regroup.rs).
+//!     call 1 ─┬─ call 2 ── result 2
+//!             └─ result 1 ── reply
+//!
+//! A note is a dead end when the conversation goes on from its parent.
+//!     call ─┬─ [progress]
+//!           └─ result ── reply
+//!
+//! A late note strands a branch that begins with a reply. Clients lose it, and we link it back (stranded.rs).
+//!     prompt ─┬─ reply                       prompt ─┬─ reply ── prompt
+//!             └─ note ── prompt      =>              └─ [note]
+//!
+//! A compaction starts a new root. The records that it preserves are sent after its summary.
+//!     [prompt] ── [reply] ── prompt* ── reply*
+//!     boundary ── summary ── (prompt* ── reply*) ── prompt
+//! ```
+//!
+//! Broken links are mended here as a repair would mend them (graph.rs), so the thread can hold more than a client
+//! finds in the file as it is.
 
 use super::graph::{Graph, Link, Node};
+use super::leaf::leaf;
 use super::regroup::regroup;
+use super::request::Client;
+use super::stranded::{self, Relink};
 use super::{Outline, RecordKind};
 
 /// Records are named by their index in the outline.
 pub struct Thread {
-    /// From the last compaction on, with the records that it preserved.
+    /// From the last compaction on, with the records that it preserved. Each reply is whole, and its results follow.
     pub live: Vec<usize>,
-    graph: Graph,
+    pub(super) graph: Graph,
     /// From the root to the leaf, across compactions.
-    path: Vec<Node>,
+    pub(super) path: Vec<Node>,
+    /// The links that were changed to bring stranded turns back.
+    pub(super) rescues: Vec<Relink>,
     /// By outline index: a live record's node, and its place in `live`.
     nodes: Vec<Option<(u32, u32)>>,
     /// By node.
@@ -21,40 +54,57 @@ pub struct Thread {
 enum Standing {
     OffPath,
     OnPath,
-    /// A boundary names it.
+    /// The last boundary names it.
     Preserved,
 }
 
 impl Thread {
     pub fn new(outline: &Outline) -> Self {
+        Self::resumed_by(outline, Client::New)
+    }
+
+    /// The two clients' threads differ only where a bookmark, which an old one ignores, names another branch.
+    pub fn resumed_by(outline: &Outline, client: Client) -> Self {
         let mut graph = Graph::new(outline);
-        let path = leaf(&graph, outline).map_or_else(Vec::new, |leaf| walk(&mut graph, leaf));
-        let compacts = |&node: &Node| {
-            graph.entry(outline, node).kind == RecordKind::Boundary || graph.links[node] == Link::Summarised
-        };
-        let mut sent = path[path.iter().rposition(compacts).unwrap_or(0)..].to_vec();
+        let mut path = leaf(&graph, outline, client).map_or_else(Vec::new, |leaf| walk(&mut graph, leaf));
+        let mut last_kept = reenter_compaction(&mut graph, outline, &mut path);
+        let start = graph.last_compaction(outline, &path);
+        let rescues = stranded::rescue(&mut graph, outline, &path[start..]);
+        if let Some(&leaf) = path.last().filter(|_| !rescues.is_empty()) {
+            path = walk(&mut graph, leaf);
+            last_kept = reenter_compaction(&mut graph, outline, &mut path).or(last_kept);
+        }
+
+        let mut sent = path[graph.last_compaction(outline, &path)..].to_vec();
         let mut standing = vec![Standing::OffPath; graph.len()];
         for &node in &sent {
             standing[node] = Standing::OnPath;
         }
+        let mut first_loaded = 0;
         if let Some((anchor, mut kept)) = sent.first().and_then(|&first| graph.preserved(outline, first)) {
+            first_loaded = sent[0];
             kept.retain(|&node| std::mem::replace(&mut standing[node], Standing::Preserved) == Standing::OffPath);
+            if let Some(last) = kept.iter().position(|&node| Some(node) == last_kept) {
+                kept.truncate(last + 1);
+            }
             let after = sent.iter().position(|&node| node == anchor).unwrap_or(0) + 1;
             standing[sent[after - 1]] = Standing::Preserved;
             sent.splice(after..after, kept);
         }
+
+        let is_loaded = |node| node >= first_loaded || standing[node] == Standing::Preserved;
+        let mut live = regroup(&graph, outline, &sent, is_loaded);
         let mut nodes = vec![None; outline.entries.len()];
-        let mut live = regroup(&graph, outline, &sent);
         for (place, record) in live.iter_mut().enumerate() {
             let node = std::mem::replace(record, graph.entries[*record]);
             nodes[*record] = Some((node as u32, place as u32));
         }
-        Self { live, graph, path, nodes, standing }
+        Self { live, graph, path, rescues, nodes, standing }
     }
 
     /// The live branch from its very start, compacted turns included.
     pub fn whole(&self, outline: &Outline) -> Vec<usize> {
-        regroup(&self.graph, outline, &self.path).into_iter().map(|node| self.graph.entries[node]).collect()
+        regroup(&self.graph, outline, &self.path, |_| true).into_iter().map(|node| self.graph.entries[node]).collect()
     }
 
     /// Every record of the chain, on whichever branch, without repeats.
@@ -76,61 +126,49 @@ impl Thread {
         self.nodes[record].map(|(_, place)| place as usize)
     }
 
+    /// A live record's node. Nodes are numbered in the order in which they were first written.
+    pub(super) fn node(&self, record: usize) -> Option<Node> {
+        self.nodes[record].map(|(node, _)| node as Node)
+    }
+
     /// A live record's parent, and how it was arrived at.
     pub fn parent(&self, record: usize) -> Option<(Option<usize>, Link)> {
-        let node = self.nodes[record]?.0 as usize;
+        let node = self.node(record)?;
         Some((self.graph.parents[node].map(|parent| self.graph.entries[parent]), self.graph.links[node]))
     }
 
     /// Whether the walk from the leaf passes through it, rather than finding it beside a parallel call.
     pub fn is_on_path(&self, record: usize) -> bool {
-        self.nodes[record].is_some_and(|(node, _)| self.standing[node as usize] != Standing::OffPath)
+        self.node(record).is_some_and(|node| self.standing[node] != Standing::OffPath)
     }
 
     pub fn is_preserved(&self, record: usize) -> bool {
-        self.nodes[record].is_some_and(|(node, _)| self.standing[node as usize] == Standing::Preserved)
+        self.node(record).is_some_and(|node| self.standing[node] == Standing::Preserved)
     }
 }
 
-/// The bookmarked record or else the one written last, carried on to the last of its descendants.
-fn leaf(graph: &Graph, outline: &Outline) -> Option<Node> {
-    let is_turn = |&node: &Node| {
-        let kind = graph.entry(outline, node).kind;
-        kind.is_conversation() || kind == RecordKind::SavedError
-    };
-    let (named, ancestor, candidates) = if let Some((named, written)) = graph.bookmark() {
-        (named, start_of_reply(graph, outline, named), written.max(named + 1)..graph.len())
-    } else {
-        // A child can be written before its parent.
-        let last = (0..graph.len()).rfind(is_turn)?;
-        (last, last, 0..last)
-    };
-    let mut seen = vec![false; graph.len()];
-    let mut climb = |from: Option<Node>| {
-        let mut line = std::iter::successors(from, |&node| graph.parents[node]);
-        line.find(|&node| node == ancestor || std::mem::replace(&mut seen[node], true)) == Some(ancestor)
-    };
-    climb(graph.parents[ancestor]);
-    candidates.rev().filter(is_turn).find(|&candidate| climb(Some(candidate))).or(Some(named))
-}
-
-/// The conversation goes on from whichever parallel call was answered last, not always the bookmarked one.
-fn start_of_reply(graph: &Graph, outline: &Outline, from: Node) -> Node {
-    let (mut start, mut reply_id) = (from, None);
-    for node in std::iter::successors(Some(from), |&node| graph.parents[node].filter(|&parent| parent < node)) {
-        let entry = graph.entry(outline, node);
-        if entry.calls().next().is_some() && *reply_id.get_or_insert(entry.reply_id) == entry.reply_id {
-            start = node;
-        } else if !matches!(entry.kind, RecordKind::Aside | RecordKind::Mention) && !entry.is_result() {
-            break;
+/// Clients move the records that the last compaction preserved to after its summary, so a path that goes on from one
+/// of them passes through the summary too. Reroutes such a `path`, and returns the preserved record in question.
+fn reenter_compaction(graph: &mut Graph, outline: &Outline, path: &mut Vec<Node>) -> Option<Node> {
+    let boundary = graph.last_boundary.filter(|boundary| !path.contains(boundary))?;
+    let (anchor, kept) = graph.preserved(outline, boundary)?;
+    let place = path.iter().rposition(|&node| node < boundary)?;
+    let last_kept = Some(path[place]).filter(|node| kept.contains(node) && !path.contains(&anchor))?;
+    let leaf = match path.get(place + 1) {
+        Some(&child) => {
+            graph.parents[child] = Some(anchor);
+            path[path.len() - 1]
         }
-    }
-    start
+        None => anchor,
+    };
+    *path = walk(graph, leaf);
+    Some(last_kept)
 }
 
 /// The nodes from a root down to `leaf`. A cycle is cut above the oldest record in it.
 fn walk(graph: &mut Graph, leaf: Node) -> Vec<Node> {
     let mut seen = vec![false; graph.len()];
+    // `path[..settled]` ends in an earlier cut, and is not searched again.
     let (mut path, mut oldest, mut settled) = (Vec::new(), leaf, 0);
     let mut next = Some(leaf);
     while let Some(node) = next {

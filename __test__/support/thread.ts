@@ -1,0 +1,57 @@
+// The live thread as the addon sees it, and the shapes in which turns are stranded.
+import { readdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { ROOT } from "./files";
+import { call, chain, reply, result, toLines, user } from "./transcript";
+
+const binary = readdirSync(ROOT).find((name) => name.startsWith(`threadmend.${process.platform}-${process.arch}`));
+const addon = createRequire(import.meta.url)(join(ROOT, binary));
+
+/** Each message as line numbers, and each relink as `[line, the new parent's line, messages that return]`. */
+export const inspect = (records, client = "new") => addon.inspectThread(toLines(records), client === "old");
+
+/** A copy of `records` in which no turn is stranded for either client. */
+export function relinked(records) {
+  const copy = records.map((record) => ({ ...record }));
+  for (let round = 0; round < 10; round++) {
+    const relinks = ["new", "old"].map((client) => inspect(copy, client).relinks).find(({ length }) => length > 0);
+    if (!relinks) return copy;
+    for (const [line, parent] of relinks) copy[line - 1].parentUuid = copy[parent - 1].uuid;
+  }
+  throw new Error("the relinks do not settle");
+}
+
+/** Hangs a record, or a reply's first, on the one on `line`. */
+export const on = (line, ...records) =>
+  records.flat().map((record, index) => (index > 0 ? record : { ...record, parentUuid: line && `u${line}` }));
+
+export const progress = (hookEvent = "PostToolUse") => ({
+  type: "progress",
+  data: { type: "hook_progress", hookEvent },
+});
+export const notice = (subtype = "turn_duration") => ({ type: "system", subtype });
+export const answer = (id) => user([result(id)]);
+export const compaction = (line, compactMetadata = {}, summary = "summary") => [
+  { ...notice("compact_boundary"), parentUuid: null, logicalParentUuid: `u${line}`, compactMetadata },
+  user(summary, { isCompactSummary: true }),
+];
+
+const START = [user("go"), ...reply(call("a")), answer("a"), ...reply("@lost")];
+const NEXT = [user("next"), ...reply("done")];
+
+/** Clients resume each without `@lost`. */
+export const STRANDED = {
+  "a prompt hangs on a late retry notice": chain(START, on(1, notice("api_error")), notice(), NEXT),
+  "a prompt hangs on a progress record": chain(START, on(2, progress()), NEXT),
+  "a prompt hangs on a repeated result": chain(START, on(2, answer("a")), NEXT),
+  "a repeated result is the last record": chain(START, NEXT, on(2, answer("a"))),
+  "a late notice is the last record": chain(START, NEXT, on(3, notice())),
+  "a progress record is written after its child": chain(START, on(6, notice()), on(4, progress()), on(5, NEXT)),
+  "a result is written after a compaction": chain(
+    START.slice(0, 2),
+    compaction(2, {}, "@lost"),
+    on(2, answer("a")),
+    NEXT,
+  ),
+};

@@ -1,0 +1,96 @@
+//! The records in the chain that are not conversation, and what a client does with each.
+
+use crate::jsonl::Value;
+
+/// What an `Aside` is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Note {
+    /// Clients do not load a record of this type.
+    #[default]
+    Unknown,
+    /// An attachment that is sent as user text.
+    Reminder,
+    /// A local slash command or its output, which is sent as user text too.
+    Command,
+    /// Loaded but never sent: the other attachments, and virtual records.
+    Unsent,
+    /// A system record for the screen, such as a retry or a turn's duration.
+    Notice,
+    /// Clients drop it on loading, and hang its children on its parent.
+    Progress {
+        /// It comes from a hook that runs before a prompt, so it is never late.
+        opens_turn: bool,
+    },
+}
+
+/// The attachments that 2.1.112 turns into text. Later kinds do not matter here: the clients that know them move
+/// attachments out of a reply before they send it.
+const REMINDERS: [&str; 38] = [
+    "agent_listing_delta",
+    "agent_mention",
+    "async_hook_response",
+    "auto_mode",
+    "auto_mode_exit",
+    "budget_usd",
+    "compact_file_reference",
+    "critical_system_reminder",
+    "date_change",
+    "deferred_tools_delta",
+    "diagnostics",
+    "directory",
+    "edited_text_file",
+    "file",
+    "hook_additional_context",
+    "hook_blocking_error",
+    "hook_stopped_continuation",
+    "invoked_skills",
+    "mcp_instructions_delta",
+    "mcp_resource",
+    "nested_memory",
+    "opened_file_in_ide",
+    "output_style",
+    "output_token_usage",
+    "pdf_reference",
+    "plan_file_reference",
+    "plan_mode",
+    "plan_mode_exit",
+    "plan_mode_reentry",
+    "relevant_memories",
+    "selected_lines_in_ide",
+    "skill_listing",
+    "task_reminder",
+    "task_status",
+    "todo_reminder",
+    "token_usage",
+    "ultrathink_effort",
+    "verify_plan_reminder",
+];
+
+impl Note {
+    pub(super) fn of(record: Value, type_: &[u8], attachment: Value) -> Self {
+        match type_ {
+            b"attachment" if is_reminder(attachment) => Self::Reminder,
+            b"attachment" | b"user" | b"assistant" => Self::Unsent,
+            b"system" if record.get("subtype").is("local_command") => Self::Command,
+            b"system" => Self::Notice,
+            b"progress" => Self::Progress { opens_turn: runs_before_prompt(record.get("data")) },
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn is_progress(self) -> bool {
+        matches!(self, Self::Progress { .. })
+    }
+}
+
+fn is_reminder(attachment: Value) -> bool {
+    match &*attachment.get("type").bytes().unwrap_or_default() {
+        b"hook_success" => runs_before_prompt(attachment) && !attachment.get("content").is(""),
+        type_ => REMINDERS.iter().any(|known| known.as_bytes() == type_),
+    }
+}
+
+fn runs_before_prompt(hook: Value) -> bool {
+    let event = hook.get("hookEvent");
+    event.is("SessionStart") || event.is("UserPromptSubmit")
+}

@@ -1,0 +1,199 @@
+//! Finds turns that a client silently loses because a record was written late.
+//!
+//! A retry notice, a hook's progress or a repeated result can be written after the turn has moved on. It hangs on an
+//! old parent, the next prompt hangs on it, and the turns between are left on a side branch. A rewind leaves a side
+//! branch too, so two signs must agree: the branch begins with a reply, which no rewind abandons, and the prompt hangs
+//! on a record of a kind that comes late.
+
+use super::graph::{Graph, Link, Node};
+use super::{Entry, Note, Outline, RecordKind, Thread};
+
+/// Setting the parent of `record` to `parent` brings `messages` messages back. Records are indexes into the outline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relink {
+    pub record: usize,
+    pub parent: usize,
+    pub messages: usize,
+}
+
+/// Turns that come back can have stranded turns of their own, so look again after applying these.
+pub fn find(outline: &Outline, thread: &Thread) -> Vec<Relink> {
+    if !thread.rescues.is_empty() {
+        return thread.rescues.clone();
+    }
+    let graph = &thread.graph;
+    behind_late_progress(graph, outline, &thread.path[graph.last_compaction(outline, &thread.path)..])
+}
+
+/// Clients step over a progress record only if they have read it before its child. Otherwise the child's parent is
+/// missing to them, and so is all the history above it.
+fn behind_late_progress(graph: &Graph, outline: &Outline, path: &[Node]) -> Vec<Relink> {
+    let mut relinks = Vec::new();
+    // The places of the last record that is not progress, and of the last break.
+    let (mut above, mut last_break, mut is_broken) = (None, 0, false);
+    for (place, &node) in path.iter().enumerate() {
+        let entry = graph.entry(outline, node);
+        is_broken |= graph.links[node] == Link::Stated
+            && graph.parents[node].is_some_and(|parent| {
+                graph.entry(outline, parent).flags.note.is_progress() && graph.first_lines[parent] > entry.line
+            });
+        if entry.flags.note.is_progress() {
+            continue;
+        }
+        if let Some(above) = above.filter(|_| is_broken) {
+            let lost = path[last_break..=above].iter().map(|&lost| graph.entry(outline, lost));
+            relinks.extend(relink(graph, outline, node, path[above], count_messages(lost)));
+            last_break = place;
+        }
+        (above, is_broken) = (Some(place), false);
+    }
+    relinks
+}
+
+/// What a side branch begins with, leaving notes, results and made-up replies aside.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    NothingYet,
+    Typed,
+    Reply,
+    Compaction,
+}
+
+/// Where a node's line of parents meets the path.
+#[derive(Clone, Copy)]
+struct Origin {
+    /// A place in the path.
+    fork: u32,
+    /// The place of the prompt or reply that the fork belongs to.
+    turn: u32,
+    opening: Opening,
+}
+
+/// Links stranded branches back into `graph`, and returns those links. `path` starts at the last compaction.
+pub(super) fn rescue(graph: &mut Graph, outline: &Outline, path: &[Node]) -> Vec<Relink> {
+    if graph.is_subagent || path.len() == graph.len() {
+        return Vec::new();
+    }
+    let mut origins: Vec<Option<Origin>> = vec![None; graph.len()];
+    let mut turn = 0;
+    for (place, &node) in path.iter().enumerate() {
+        if opens_turn(graph.entry(outline, path[turn]), graph.entry(outline, node)) {
+            turn = place;
+        }
+        origins[node] = Some(Origin { fork: place as u32, turn: turn as u32, opening: Opening::NothingYet });
+    }
+    let tips = trace_branches(graph, outline, path, &mut origins);
+
+    let mut relinks = Vec::new();
+    for (turn, tip) in tips.into_iter().enumerate().filter_map(|(turn, tip)| Some((turn, tip?))) {
+        let Some(origin) = origins[tip] else { continue };
+        let in_turn = path[turn..].iter().take_while(|&&node| origins[node].is_some_and(|of| of.turn == origin.turn));
+        let Some(node) = misplaced(graph, outline, path, turn..turn + in_turn.count(), tip, origin) else { continue };
+        let branch =
+            graph.ancestry(tip).take_while(|&node| origins[node].is_some_and(|of| of.opening != Opening::NothingYet));
+        let lost = branch.map(|node| graph.entry(outline, node)).take_while(|entry| entry.kind != RecordKind::Boundary);
+        if let Some(relink) = relink(graph, outline, node, tip, count_messages(lost)) {
+            (graph.parents[node], graph.links[node]) = (Some(tip), Link::Rescued);
+            relinks.push(relink);
+        }
+    }
+    relinks
+}
+
+/// Whether `entry` ends the prompt or the reply that `first` began.
+fn opens_turn(first: &Entry, entry: &Entry) -> bool {
+    match entry.kind {
+        RecordKind::Assistant => entry.reply_id.is_none() || entry.reply_id != first.reply_id,
+        RecordKind::User => !entry.is_result(),
+        kind => kind == RecordKind::SavedError,
+    }
+}
+
+/// Fills in the origins of the nodes off the path. Returns, at the place of each turn, the end of the newest side
+/// branch that hangs on it and does not begin with something typed.
+fn trace_branches(
+    graph: &Graph,
+    outline: &Outline,
+    path: &[Node],
+    origins: &mut [Option<Origin>],
+) -> Vec<Option<Node>> {
+    let mut tips = vec![None; path.len()];
+    for node in 0..graph.len() {
+        let parent = graph.parents[node].filter(|&parent| parent < node && origins[node].is_none());
+        let Some(mut origin) = parent.and_then(|parent| origins[parent]) else { continue };
+        let (entry, first) = (graph.entry(outline, node), graph.entry(outline, path[origin.turn as usize]));
+        if origin.opening == Opening::NothingYet {
+            origin.opening = match entry.kind {
+                _ if entry.is_prompt() || entry.flags.note == Note::Command => Opening::Typed,
+                _ if entry.is_real_reply() && opens_turn(first, entry) => Opening::Reply,
+                RecordKind::Queued => Opening::Typed,
+                RecordKind::Boundary => Opening::Compaction,
+                _ => Opening::NothingYet,
+            };
+        }
+        origins[node] = Some(origin);
+        let tip = &mut tips[origin.turn as usize];
+        // A note extends the branch only at its end. Anywhere else it is another late one.
+        let extends = match entry.kind {
+            RecordKind::Aside => parent == *tip && !matches!(entry.flags.note, Note::Unknown | Note::Progress { .. }),
+            _ => true,
+        };
+        if extends && matches!(origin.opening, Opening::Reply | Opening::Compaction) {
+            *tip = Some(node);
+        }
+    }
+    tips
+}
+
+/// The node of `path` that belongs after `tip`, if the branch that ends there was stranded rather than abandoned.
+/// The branch hangs on `path[turn]`.
+fn misplaced(
+    graph: &Graph,
+    outline: &Outline,
+    path: &[Node],
+    turn: std::ops::Range<usize>,
+    tip: Node,
+    origin: Origin,
+) -> Option<Node> {
+    let entry = |place: usize| graph.entry(outline, path[place]);
+    let prompt = path.get(turn.end).copied();
+    // A reply here is a retry of the one on the branch. A prompt older than the tip is another client's, in parallel.
+    let goes_on_otherwise = prompt.is_some_and(|prompt| entry(turn.end).kind != RecordKind::User || prompt < tip);
+    let has_newer_block = turn.clone().any(|place| entry(place).kind == RecordKind::Assistant && path[place] > tip);
+    if goes_on_otherwise || has_newer_block || graph.was_rewound_between(tip, prompt.unwrap_or(graph.len())) {
+        return None;
+    }
+
+    let last_said = turn.clone().rfind(|&place| entry(place).kind.is_conversation()).unwrap_or(turn.start);
+    let has_late_result = entry(last_said).is_result() && path[last_said] > tip;
+    let can_be_late = |place| matches!(entry(place).flags.note, Note::Notice | Note::Progress { opens_turn: false });
+    // A rewind can undo a compaction, so only a late result shows that one was not meant to be undone.
+    let has_late_note = origin.opening == Opening::Reply && (last_said + 1..turn.end).any(can_be_late);
+    if !has_late_result && !has_late_note {
+        return None;
+    }
+
+    // The attachments and commands that were written just before the prompt move with it.
+    let is_below_fork = |&place: &usize| place > origin.fork as usize;
+    let leads_in = |&place: &usize| place > last_said && path[place] > tip && !can_be_late(place);
+    let opening = turn.clone().rev().take_while(is_below_fork).take_while(leads_in).last();
+    let place = opening.or(prompt.map(|_| turn.end)).or(Some(turn.end - 1).filter(is_below_fork))?;
+    Some(path[place])
+}
+
+/// Nothing if no message would come back, or if the link cannot be written down.
+fn relink(graph: &Graph, outline: &Outline, node: Node, parent: Node, messages: usize) -> Option<Relink> {
+    let can_be_named = [node, parent].iter().all(|&node| graph.entry(outline, node).uuid.is_some());
+    (messages > 0 && can_be_named).then(|| Relink {
+        record: graph.entries[node],
+        parent: graph.entries[parent],
+        messages,
+    })
+}
+
+/// Neighbouring records of one role make one message.
+fn count_messages<'a>(entries: impl Iterator<Item = &'a Entry>) -> usize {
+    let roles = entries.filter(|entry| entry.kind.is_conversation()).map(|entry| entry.kind == RecordKind::Assistant);
+    let mut previous = None;
+    roles.filter(|&role| previous.replace(role) != Some(role)).count()
+}
