@@ -25,6 +25,8 @@ export interface Limits {
   maxImages?: number;
   /** Bytes of messages in a request. No default. */
   maxRequestBytes?: number;
+  /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
+  maxTokens?: number;
 }
 
 /** docs/rules.md says what each one finds and does. */
@@ -73,6 +75,16 @@ export interface Finding {
   uuid?: string;
   /** For people; the wording may change. */
   detail: string;
+  /** Set when it is in another file than the session's own: a subagent's, or one that a Codex fork inherits from. */
+  filePath?: string;
+}
+
+/** A current refusal of the conversation that no repair answers. */
+export interface Unresolved {
+  /** Where it is saved, counted from 1. Absent for an error that was passed in. */
+  line?: number;
+  /** The error's own words. */
+  message: string;
 }
 
 export interface CallOptions {
@@ -92,6 +104,8 @@ export interface ScrubTranscriptOptions extends CallOptions {
   undo?: boolean;
   /** Runs every rule of {@link repairTranscript}, on the subagents' transcripts too. */
   thorough?: boolean;
+  /** Only with `thorough`: as for {@link repairTranscript}. */
+  error?: string | Error;
 }
 
 export interface ScrubTranscriptResult {
@@ -106,7 +120,9 @@ export interface ScrubTranscriptResult {
   /** Something was rewritten, so a resume is worth trying again. */
   changed: boolean;
   /** Only with `thorough`. A finding in a subagent's transcript names that file. */
-  findings?: (Finding & { filePath?: string })[];
+  findings?: Finding[];
+  /** Only with `thorough`. */
+  unresolved?: Unresolved;
 }
 
 /**
@@ -128,12 +144,14 @@ export declare function sniffImageMediaType(base64: string): string | null;
 export interface RepairOptions extends CallOptions {
   /** Finds the same, and writes nothing. */
   dryRun?: boolean;
-  /** Goes ahead although the session's client is running, or an image is too large to downscale. */
+  /** Goes ahead although Claude Code has the session open, or an image is too large to downscale. */
   force?: boolean;
   skip?: readonly RuleName[];
   limits?: Limits;
   /** `false` writes no undo journal. */
   undo?: boolean;
+  /** The API's refusal as the host caught it. It counts as a current saved error. */
+  error?: string | Error;
 }
 
 export interface RepairResult {
@@ -141,9 +159,10 @@ export interface RepairResult {
   changed: boolean;
   /** In the order of their lines. */
   findings: Finding[];
+  unresolved?: Unresolved;
 }
 
-/** Cures every known fault in the live conversation of a Claude Code transcript. A healthy one is not written. */
+/** Cures every known fault in what a Claude Code transcript or a Codex rollout would send. A healthy one is not written. */
 export declare function repairTranscript(filePath: string, options?: RepairOptions): Promise<RepairResult>;
 
 export interface UndoResult {
@@ -159,6 +178,8 @@ export interface HealingOptions {
   skip?: readonly RuleName[];
   limits?: Limits;
   log?: ScrubLogger;
+  /** How long healing may go without any progress. Default 10,000. */
+  timeoutMs?: number;
 }
 
 /** An Agent SDK `SessionStore` whose `load()` returns repaired entries. What is stored is never changed. */
@@ -166,6 +187,70 @@ export declare function healingSessionStore<Store extends { load(key: SessionKey
   store: Store,
   options?: HealingOptions,
 ): Store;
+
+// Sessions
+
+/** A transcript's path, a session's id or the start of one, a folder's newest session, or one that was found before. */
+export type SessionQuery = string | { cwd: string } | { filePath: string };
+
+export interface FindSessionOptions extends AgentFolders, CallOptions {
+  /** Only this agent's sessions. */
+  format?: ForeignFormat;
+}
+
+export interface FoundSession {
+  format: ForeignFormat;
+  id: string;
+  /** As its agent knows it, where links give it several paths. */
+  filePath: string;
+  cwd?: string;
+}
+
+/** Where an id is in several projects, the newest. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
+export declare function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
+
+export interface RepairSessionOptions extends RepairOptions, FindSessionOptions {}
+
+export interface FileRepair extends RepairResult {
+  /** This file is as it was. */
+  error?: { code: string; message: string };
+}
+
+/** `changed` and `findings` cover all the files; `unresolved` is that of the session's own. */
+export interface SessionRepair extends RepairResult {
+  format: "claude" | "codex";
+  id: string;
+  /** The session's own transcript, then its subagents' and those that it inherits from. */
+  files: FileRepair[];
+}
+
+/** Repairs all the files of a session as one repair. It rejects only if its own transcript cannot be repaired. */
+export declare function repairSession(session: SessionQuery, options?: RepairSessionOptions): Promise<SessionRepair>;
+
+export interface UndoSessionOptions extends FindSessionOptions {
+  /** Goes ahead although Claude Code has the session open. */
+  force?: boolean;
+}
+
+export interface SessionUndo {
+  format: "claude" | "codex";
+  id: string;
+  filePath: string;
+  undone: UndoResult[];
+  /** For each file that could not be written after another had been. Undoing again takes those back. */
+  errors: { code: string; message: string }[];
+  /** Repairs of any of its files that can still be undone. */
+  remaining: number;
+}
+
+/** Takes back a session's last repair or scrub in every file that it rewrote, once all its journals have been checked. */
+export declare function undoSession(session: SessionQuery, options?: UndoSessionOptions): Promise<SessionUndo>;
+
+/** Deletes a session's undo journals, which hold parts of its conversation. The session itself may be gone already. */
+export declare function discardUndo(
+  session: SessionQuery,
+  options?: FindSessionOptions,
+): Promise<{ discarded: number }>;
 
 // Import
 
@@ -336,12 +421,20 @@ export type ImportForeignTranscriptResult =
     }
   | { ok: false; error: string };
 
-export interface ListSessionsOptions {
+export interface ListSessionsOptions extends AgentFolders, CallOptions {
   /** Only sessions that ran in this folder. */
   cwd?: string;
   /** Only this agent's sessions. */
   format?: ForeignFormat;
   limit?: number;
+  /**
+   * Every file that can be repaired, Claude Code's and Codex's, without opening any. That includes those too broken
+   * to be listed, and Codex's subagents. Rows have no `cwd` or `preview`.
+   */
+  unopened?: boolean;
+}
+
+export interface AgentFolders {
   /** Default `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
   claudeDir?: string;
   /** Default `CODEX_HOME`, or `~/.codex`. */

@@ -10,14 +10,18 @@ type Promised<F extends (...args: never[]) => unknown> = (...args: Parameters<F>
 
 export declare const MIN_DEDUP_IMAGE_CHARS = 1000;
 
+export declare const discardUndo: typeof api.discardUndo;
+export declare const findSession: typeof api.findSession;
 export declare const importForeignSession: typeof api.importForeignSession;
 export declare const listSessions: typeof api.listSessions;
 export declare const locateTranscriptPath: typeof api.locateTranscriptPath;
 export declare const readForeignTranscript: typeof api.readForeignTranscript;
+export declare const repairSession: typeof api.repairSession;
 export declare const repairTranscript: typeof api.repairTranscript;
 export declare const repairTranscriptMetadata: typeof api.repairTranscriptMetadata;
 export declare const scrubPoisonedTranscript: typeof api.scrubPoisonedTranscript;
 export declare const undoRepair: typeof api.undoRepair;
+export declare const undoSession: typeof api.undoSession;
 
 export declare const carryBackSessionArtifacts: Promised<typeof api.carryBackSessionArtifacts>;
 export declare const dedupImages: Promised<typeof api.dedupImages>;

@@ -13,10 +13,10 @@ const require = createRequire(import.meta.url);
 
 const RELEASED =
   `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts dedupImages describeDropped describeImage detectForeignFormat
-  estimateImageTokens healingSessionStore imageBackReference imageSize importForeignSession isImageBlock listSessions
+  discardUndo estimateImageTokens findSession healingSessionStore imageBackReference imageSize importForeignSession isImageBlock listSessions
   locateTranscriptPath mirroredMetadataFields parseClaudeTranscript parseCodexTranscript parseCursorTranscript
-  parseForeignTranscript readForeignTranscript repairTranscript repairTranscriptMetadata scrubPoisonedTranscript
-  sniffImageMediaType undoRepair`.split(/\s+/);
+  parseForeignTranscript readForeignTranscript repairSession repairTranscript repairTranscriptMetadata scrubPoisonedTranscript
+  sniffImageMediaType undoRepair undoSession`.split(/\s+/);
 
 test.each(["threadmend", "threadmend/promises"])("%s exports the released names to require and import", (entry) => {
   expect(Object.keys(require(entry)).sort()).toEqual(RELEASED);

@@ -1,27 +1,19 @@
-// One call into the addon: text in, then an answer or a coded error out, with the log delivered first.
+// One call into the addon: text in, then an answer or a coded error out, with its warnings delivered first.
+// The timers are Node's own, so that a host's fake ones do not stop them.
+import { clearInterval, setInterval } from "node:timers";
 import type { CallOptions, ScrubLogger } from "../index.js";
-import { type Batch, native, type Operations } from "./native.js";
+import { codedError } from "./errors.js";
+import { native, type Native } from "./native.js";
 import type { Steps } from "./steps.js";
+
+export { type CodedError, codedError } from "./errors.js";
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const LONGEST_TIMEOUT_MS = 2 ** 32 - 1;
+/** How often progress is looked for, at least. */
+const LOOK_INTERVAL_MS = 250;
 /** A slice of this many characters stays in the processor's cache on its way across. */
 const SLICE = 2 ** 15;
-
-interface Reply<T> {
-  log: { level: keyof ScrubLogger; message: string; data: Record<string, unknown> }[];
-  value: T;
-  error?: { code: string; message: string };
-}
-
-export interface CodedError extends Error {
-  code: string;
-  path?: string;
-}
-
-export function codedError(message: string, code: string, path?: string): CodedError {
-  return Object.assign(new Error(message), { code }, path === undefined ? {} : { path });
-}
 
 /** A logger's own failure must not become the call's. */
 export function tell(
@@ -35,19 +27,21 @@ export function tell(
   } catch {}
 }
 
-/** A call that is collected is aborted, so each is held here until it settles. */
-const running = new Set<object>();
+/** `path` is the file that the trouble is with. */
+export function toError({ code, message }: Native.Trouble, path?: string): Error {
+  if (code === "ERR_INVALID_ARG_VALUE") return Object.assign(new TypeError(message), { code });
+  if (path === undefined) return codedError(message, code);
+  // Callers match on how an unknown format's message begins.
+  return codedError(code === "ERR_UNKNOWN_FORMAT" ? `${message} (${path})` : `${path}: ${message}`, code, path);
+}
 
-export class Call<Op extends keyof Operations> {
-  readonly #native = new native.Call();
-  readonly #request: string;
+export class Call {
+  readonly #job = new native.Job();
   readonly #path: string | undefined;
 
-  constructor(op: Op, args: Operations[Op][0]) {
-    this.#request = JSON.stringify({ op, ...args }, (_, value) =>
-      typeof value === "string" ? value.toWellFormed() : value,
-    );
-    this.#path = "path" in args ? args.path : undefined;
+  /** Errors name `path`. */
+  constructor(path?: string) {
+    this.#path = path;
   }
 
   /** Hands over text for the operation to work on. */
@@ -55,46 +49,58 @@ export class Call<Op extends keyof Operations> {
     for (let start = 0, end: number; start < text.length; start = end) {
       end = start + SLICE;
       if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
-      this.#native.write(text.slice(start, end), text.length);
+      this.runSync((job) => job.write(text.slice(start, end), text.length));
       yield;
     }
   }
 
-  runSync(): Operations[Op][1] {
-    return this.#open(this.#native.runSync(this.#request));
+  /** Hands over each value as a line of JSON. */
+  *writeLines(values: readonly unknown[], serialise: (value: unknown, index: number) => string): Steps<void> {
+    let lines = "";
+    for (const [index, value] of values.entries()) {
+      const json = serialise(value, index);
+      // Small lines cross together. A large one is not joined to anything, which would copy it.
+      if (json.length < SLICE) lines += `${json}\n`;
+      if (lines.length < SLICE && json.length < SLICE) continue;
+      yield* this.write(lines);
+      lines = json.length < SLICE ? "" : "\n";
+      if (lines) yield* this.write(json);
+    }
+    yield* this.write(lines);
   }
 
-  async run({ timeoutMs = DEFAULT_TIMEOUT_MS, signal, log }: CallOptions = {}): Promise<Operations[Op][1]> {
-    signal?.throwIfAborted();
-    const abort = (): void => this.#native.abort();
-    running.add(this);
-    signal?.addEventListener("abort", abort);
+  runSync<T>(operation: (job: Native.Job) => T): T {
     try {
-      return this.#open(await this.#native.run(this.#request, Math.min(Math.ceil(timeoutMs), LONGEST_TIMEOUT_MS)), log);
+      return operation(this.#job);
     } catch (error) {
-      signal?.throwIfAborted();
-      throw error;
-    } finally {
-      running.delete(this);
-      signal?.removeEventListener("abort", abort);
+      throw this.#failure() ?? error;
     }
   }
 
-  nextBatch(): Batch | null {
-    return this.#native.nextBatch();
+  async run<T>(operation: (job: Native.Job) => Promise<T>, options: CallOptions = {}): Promise<T> {
+    const { timeoutMs = DEFAULT_TIMEOUT_MS, signal, log } = options;
+    signal?.throwIfAborted();
+    const job = this.#job;
+    const timeout = Math.min(Math.ceil(timeoutMs), LONGEST_TIMEOUT_MS);
+    const interval = Math.min(Math.ceil(timeout / 4), LOOK_INTERVAL_MS);
+    const abort = (): void => job.abort();
+    // The timer also keeps the job from being collected, which would stop it.
+    const timer = setInterval(() => job.look(interval, timeout), interval);
+    signal?.addEventListener("abort", abort);
+    try {
+      return await operation(job);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw this.#failure() ?? error;
+    } finally {
+      clearInterval(timer);
+      signal?.removeEventListener("abort", abort);
+      if (log) for (const { code, message } of job.takeWarnings()) tell(log, "warn", message, { code });
+    }
   }
 
-  #open(json: string, log?: ScrubLogger): Operations[Op][1] {
-    const reply = JSON.parse(json) as Reply<Operations[Op][1]>;
-    for (const { level, message, data } of reply.log) tell(log, level, message, data);
-    if (!reply.error) return reply.value;
-    const { code, message } = reply.error;
-    if (code === "ERR_INVALID_ARG_VALUE") throw Object.assign(new TypeError(message), { code });
-    throw codedError(this.#path === undefined ? message : this.#locate(message, code), code, this.#path);
-  }
-
-  /** Callers match on how an unknown format's message begins. */
-  #locate(message: string, code: string): string {
-    return code === "ERR_UNKNOWN_FORMAT" ? `${message} (${this.#path})` : `${this.#path}: ${message}`;
+  #failure(): Error | null {
+    const trouble = this.#job.takeFailure();
+    return trouble && toError(trouble, this.#path);
   }
 }

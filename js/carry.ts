@@ -2,18 +2,16 @@ import { resolve } from "node:path";
 import type { ArtifactCarryReport } from "../index.js";
 import * as check from "./arguments.js";
 import { Call } from "./call.js";
+import { native } from "./native.js";
 
-function carryCall(root: string, storeHome: string): Call<"carryBack"> {
-  return new Call("carryBack", {
-    root: resolve(check.path(root, "root")),
-    storeHome: resolve(check.path(storeHome, "storeHome")),
-  });
+function folders(root: string, storeHome: string): [root: string, storeHome: string] {
+  return [resolve(check.path(root, "root")), resolve(check.path(storeHome, "storeHome"))];
 }
 
 export function carryBackSessionArtifacts(root: string, storeHome: string): ArtifactCarryReport {
-  return carryCall(root, storeHome).runSync();
+  return new Call().runSync((job) => native.carryBackSync(job, ...folders(root, storeHome)));
 }
 
 export async function carryOffThread(root: string, storeHome: string): Promise<ArtifactCarryReport> {
-  return carryCall(root, storeHome).run();
+  return new Call().run((job) => native.carryBack(job, ...folders(root, storeHome)));
 }

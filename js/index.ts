@@ -20,6 +20,8 @@ export {
 export { readForeignTranscript } from "./import/read.js";
 export { describeDropped, importForeignSession } from "./import/session.js";
 export { mirroredMetadataFields, repairTranscriptMetadata } from "./metadata.js";
-export { repairTranscript, undoRepair } from "./repair/repair.js";
 export { locateTranscriptPath, scrubPoisonedTranscript } from "./repair/scrub.js";
 export { healingSessionStore } from "./repair/store.js";
+export { findSession } from "./sessions/find.js";
+export { repairSession, repairTranscript } from "./sessions/repair.js";
+export { discardUndo, undoRepair, undoSession } from "./sessions/undo.js";

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import type { MetadataRepairReport, MetadataStore, SessionKey } from "../index.js";
 import * as check from "./arguments.js";
 import { Call } from "./call.js";
+import { native } from "./native.js";
 
 type Metadata = Record<string, unknown>;
 
@@ -89,9 +90,8 @@ export async function repairTranscriptMetadata(
   if (typeof eligible !== "function") throw check.invalid("eligible", "a function");
 
   const report: MetadataRepairReport = { repaired: [], identical: [], skipped: [] };
-  for (const { artifact, key, text } of await new Call("metadataFiles", {
-    root: resolve(check.path(root, "root")),
-  }).run()) {
+  const folder = resolve(check.path(root, "root"));
+  for (const { artifact, key, text } of await new Call().run((job) => native.metadataFiles(job, folder))) {
     try {
       if (!eligible(key)) throw new Error("its transcript is not eligible");
       if (text === undefined) throw new Error(artifact.reason);

@@ -4,15 +4,19 @@ import * as api from "./index.js";
 
 export { carryOffThread as carryBackSessionArtifacts } from "./carry.js";
 export {
+  discardUndo,
+  findSession,
   importForeignSession,
   listSessions,
   locateTranscriptPath,
   MIN_DEDUP_IMAGE_CHARS,
   readForeignTranscript,
+  repairSession,
   repairTranscript,
   repairTranscriptMetadata,
   scrubPoisonedTranscript,
   undoRepair,
+  undoSession,
 } from "./index.js";
 
 export const parseForeignTranscript = parseOffThread;

@@ -1,4 +1,7 @@
 // Main-thread work in small steps, so that one piece of code serves a synchronous function and its asynchronous twin.
+// The clock and the timer are Node's own, so that a host's fake ones do not stop the work.
+import { performance } from "node:perf_hooks";
+import { setImmediate } from "node:timers";
 
 /** How long the main thread works before it lets the event loop turn. */
 const STINT_MS = 4;
@@ -18,7 +21,7 @@ export async function gradually<T>(steps: Steps<T>, signal?: AbortSignal): Promi
     const step = steps.next();
     if (step.done) return step.value;
     if (performance.now() < stintEnd) continue;
-    await new Promise(setImmediate);
+    await new Promise((resume) => setImmediate(resume));
     stintEnd = performance.now() + STINT_MS;
   }
 }

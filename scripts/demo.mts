@@ -9,5 +9,5 @@ cpSync("examples/bricked", configDir, { recursive: true });
 const args = ["repair", "--all", "--config-dir", configDir];
 console.log(`\n$ npx threadmend ${args.join(" ")}\n`);
 // The advice that it prints then starts with npx too.
-const env = { ...process.env, npm_command: "exec" };
+const env = { ...process.env, npm_command: "exec", CODEX_HOME: undefined };
 process.exitCode = spawnSync(process.execPath, ["dist/cli.js", ...args], { stdio: "inherit", env }).status ?? 1;

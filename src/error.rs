@@ -23,7 +23,7 @@ pub enum Error {
     LineTooLong { offset: u64 },
     #[error(
         "line {line} holds a {width}x{height} image, over the 200 megapixels that can be downscaled; \
-         force the repair to replace it with a note"
+         --force (`force: true`) replaces it with a note"
     )]
     ImageTooLarge { line: u32, width: u32, height: u32 },
     #[error("it expands far more than a real rollout does; decompress it with zstd and import the result")]
@@ -33,10 +33,16 @@ pub enum Error {
 
     // Someone else got there first.
     #[error(
-        "Claude Code (pid {pid}) has this session open and would not see a repair; exit it first, or force the repair"
+        "Claude Code (pid {pid}) has this session open and would not see the change; exit it first, or override \
+         this with --force (`force: true`)"
     )]
     SessionLive { pid: u32 },
-    #[error("another program replaced or truncated the file meanwhile; try again")]
+    #[error(
+        "a Claude Code in another container or on another machine may have this session open, by {}; if it has \
+         exited, go ahead with --force (`force: true`)", .0.display()
+    )]
+    SessionMayBeLive(PathBuf),
+    #[error("another program changed the file meanwhile; try again")]
     FileChanged,
     #[error("there is no repair to undo")]
     NothingToUndo,
@@ -48,12 +54,18 @@ pub enum Error {
     // The machine's fault.
     #[error("timed out after {0} ms without progress; check the disk, and that no other repair of this file is stuck")]
     Timeout(u64),
+    #[error("there is not enough memory for it")]
+    OutOfMemory,
     #[error("{source}{}", other.as_ref().map(|path| format!(", at {}", path.display())).unwrap_or_default())]
     Io {
         source: io::Error,
         /// Set when the trouble is with another file than the one that the call names.
         other: Option<PathBuf>,
     },
+
+    /// The trouble is with another of the session's files than the one that the call names.
+    #[error("{error}, in {}", path.display())]
+    About { path: PathBuf, error: Box<Error> },
 
     // Ours.
     #[error("internal error ({0}); please report this")]
@@ -71,20 +83,35 @@ impl Error {
             Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
             Self::CompressionBomb => "ERR_COMPRESSION_BOMB",
             Self::NotAFile => "ERR_NOT_A_FILE",
-            Self::SessionLive { .. } => "ERR_SESSION_LIVE",
+            Self::SessionLive { .. } | Self::SessionMayBeLive(_) => "ERR_SESSION_LIVE",
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
             Self::UndoConflict(_) => "ERR_UNDO_CONFLICT",
             Self::BadJournal(_) => "ERR_BAD_JOURNAL",
             Self::Timeout(_) => "ERR_TIMEOUT",
+            Self::OutOfMemory => "ENOMEM",
+            Self::About { error, .. } => error.code(),
             Self::Io { source, .. } => errno_name(source),
             Self::Internal(_) => "ERR_INTERNAL",
         }
     }
 
+    /// The journal that is damaged, or that its transcript no longer matches.
+    pub(crate) fn journal(&self) -> Option<&Path> {
+        if let Self::BadJournal(path) | Self::UndoConflict(path) = self { Some(path) } else { None }
+    }
+
     /// For `map_err`: an I/O error that concerns `path` rather than the transcript.
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { source, other: Some(path.to_owned()) }
+    }
+
+    /// For `map_err`: any error that concerns `path` rather than the transcript.
+    pub(crate) fn about(path: &Path) -> impl Fn(Self) -> Self {
+        move |error| match error {
+            Self::Aborted | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
+            _ => Self::About { path: path.to_owned(), error: Box::new(error) },
+        }
     }
 }
 
@@ -101,6 +128,7 @@ fn errno_name(error: &io::Error) -> &'static str {
     match error.raw_os_error() {
         Some(libc::EPERM) => return "EPERM",
         Some(libc::EMFILE) => return "EMFILE",
+        Some(libc::ENFILE) => return "ENFILE",
         Some(libc::ELOOP) => return "ELOOP",
         _ => {}
     }
@@ -117,6 +145,9 @@ fn errno_name(error: &io::Error) -> &'static str {
         ErrorKind::ResourceBusy => "EBUSY",
         ErrorKind::InvalidFilename => "ENAMETOOLONG",
         ErrorKind::InvalidInput => "EINVAL",
+        ErrorKind::OutOfMemory => "ENOMEM",
+        ErrorKind::WouldBlock => "EAGAIN",
+        ErrorKind::Unsupported => "ENOTSUP",
         _ => "EIO",
     }
 }

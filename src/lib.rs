@@ -24,9 +24,13 @@ mod import;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
 mod jsonl;
+mod memory;
 #[cfg(feature = "node")]
 mod node;
 mod os;
 mod parallel;
+mod recent;
 mod repair;
+mod sessions;
+mod undo;
 mod watch;

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, ScopedJoinHandle};
 
 /// Past this many threads a scan is bound by memory, not by the processor.
@@ -46,6 +46,20 @@ impl Crew {
             };
             parts.iter().zip(helpers).filter_map(finish).collect()
         })
+    }
+
+    /// Starts `work` on a helper and returns. With no helper to be had, it does the work first.
+    pub fn hand_off(self, work: impl FnOnce() + Send + 'static) {
+        let has_helper = self.helpers > 0;
+        let waiting = Arc::new(Mutex::new(Some((self, work))));
+        let run = move || {
+            if let Some((_reserved, work)) = waiting.lock().ok().and_then(|mut waiting| waiting.take()) {
+                work();
+            }
+        };
+        if !has_helper || thread::Builder::new().spawn(run.clone()).is_err() {
+            run();
+        }
     }
 
     /// Runs `work` on `size()` consecutive parts of `items`.

@@ -5,16 +5,22 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result};
+use crate::memory;
 
-const RUNNING: u8 = 0;
+/// What work keeps grows with what it reads, so memory is checked after each such amount.
+const BYTES_PER_MEMORY_CHECK: u64 = 4 << 20;
+
+/// The waiter has asked the work to stop.
 const GIVEN_UP: u8 = 1;
+/// The work is replacing a file, and stops only after that.
 const COMMITTED: u8 = 2;
 
 #[derive(Debug, Default)]
 pub struct Watch {
-    /// Leaves `RUNNING` once, so giving up and committing exclude each other.
+    /// `GIVEN_UP` and `COMMITTED` in one word, so that whichever comes first excludes the other.
     state: AtomicU8,
     steps: AtomicU64,
+    bytes_read: AtomicU64,
     /// How many threads are in work that has no I/O and so cannot hang.
     computing: AtomicU32,
     /// Temporary files, and the folders made for them. They are listed here so that the waiter can remove them when the work is stuck.
@@ -38,9 +44,13 @@ impl Watch {
         std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
     }
 
-    /// Returns false when it is too late: the work has begun to replace a file and must be waited for.
-    pub fn give_up(&self) -> bool {
-        self.state.compare_exchange(RUNNING, GIVEN_UP, SeqCst, SeqCst) != Err(COMMITTED)
+    pub fn give_up(&self) {
+        self.state.fetch_or(GIVEN_UP, SeqCst);
+    }
+
+    /// Whether the work has been given up and will replace no file from now on.
+    pub fn is_stopped(&self) -> bool {
+        self.state.load(SeqCst) == GIVEN_UP
     }
 
     pub fn take_warnings(&self) -> Vec<Warning> {
@@ -49,7 +59,8 @@ impl Watch {
 
     pub fn remove_litter(&self) {
         // The lock is held throughout, so the work cannot release its file to another repair in between.
-        for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
+            // What stays is cleared by the next call, and a folder stays if another file has come into it.
             let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir(&path));
         }
     }
@@ -59,7 +70,7 @@ impl Watch {
 impl Watch {
     /// Fails if the waiter has given up.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.state.load(SeqCst) == GIVEN_UP { Err(Error::Aborted) } else { Ok(()) }
+        if self.is_stopped() { Err(Error::Aborted) } else { Ok(()) }
     }
 
     pub(crate) fn step(&self) -> Result<()> {
@@ -67,19 +78,38 @@ impl Watch {
         self.check()
     }
 
+    /// A step that has read `bytes`.
+    pub(crate) fn step_over(&self, bytes: usize) -> Result<()> {
+        let before = self.bytes_read.fetch_add(bytes as u64, SeqCst);
+        if before / BYTES_PER_MEMORY_CHECK != (before + bytes as u64) / BYTES_PER_MEMORY_CHECK {
+            memory::require_headroom();
+        }
+        self.step()
+    }
+
     /// Runs `work` with the time-out suspended.
     pub(crate) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Computing<'a>(&'a Watch);
+        impl Drop for Computing<'_> {
+            fn drop(&mut self) {
+                self.0.steps.fetch_add(1, SeqCst);
+                self.0.computing.fetch_sub(1, SeqCst);
+            }
+        }
         self.computing.fetch_add(1, SeqCst);
-        let result = work();
-        self.steps.fetch_add(1, SeqCst);
-        self.computing.fetch_sub(1, SeqCst);
-        result
+        let _until_done = Computing(self);
+        work()
     }
 
     /// Passes the point of no return, unless the waiter has given up.
     pub(crate) fn commit(&self) -> Result<()> {
-        let _ = self.state.compare_exchange(RUNNING, COMMITTED, SeqCst, SeqCst);
+        let _ = self.state.compare_exchange(0, COMMITTED, SeqCst, SeqCst);
         self.check()
+    }
+
+    /// Between the files of a session: the work can be stopped again, at once if it was given up meanwhile.
+    pub(crate) fn end_commit(&self) {
+        self.state.fetch_and(!COMMITTED, SeqCst);
     }
 
     pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
@@ -103,7 +133,7 @@ mod tests {
     #[test]
     fn work_that_was_given_up_cannot_commit() {
         let watch = Watch::default();
-        assert!(watch.give_up());
+        watch.give_up();
         assert!(matches!(watch.commit(), Err(Error::Aborted)));
     }
 
@@ -111,7 +141,9 @@ mod tests {
     fn work_that_has_committed_cannot_be_given_up() {
         let watch = Watch::default();
         watch.commit().unwrap();
-        assert!(!watch.give_up());
+        watch.give_up();
         assert!(watch.step().is_ok());
+        watch.end_commit();
+        assert!(matches!(watch.commit(), Err(Error::Aborted)));
     }
 }

@@ -1,11 +1,12 @@
 import { exportSession } from "./export.js";
+import type { CommandName } from "./flags.js";
 import { list } from "./list.js";
 import { check, repair } from "./mend.js";
-import type { Command, Options } from "./options.js";
+import type { Options } from "./options.js";
 import { undo } from "./undo.js";
 
 /** Each resolves with the exit status. */
-export const COMMANDS: Record<Command, (options: Options) => Promise<number>> = {
+export const RUNNERS: Record<CommandName, (options: Options) => Promise<number>> = {
   check,
   repair,
   undo,

@@ -1,10 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import type { ForeignImportResult } from "../../index.js";
-import { codedError } from "../call.js";
-import { readForeignTranscript } from "../index.js";
+import { findSession, readForeignTranscript } from "../index.js";
 import { toMarkdown } from "./markdown.js";
 import type { Options } from "./options.js";
-import { allAgentsSessions, findTarget } from "./target.js";
+import { queryOf, whereToLook } from "./target.js";
 import { safeJson } from "./terminal.js";
 
 /** A message to a line, since the whole could be longer than a string may be. */
@@ -17,9 +16,10 @@ function* toJson({ messages, ...rest }: ForeignImportResult): Generator<string> 
 
 export async function exportSession(options: Options): Promise<number> {
   const { history, images, signal } = options;
-  const { filePath } = await findTarget(options, allAgentsSessions);
+  const { filePath } = await findSession(queryOf(options), whereToLook(options));
   const transcript = await readForeignTranscript(filePath, { history, images, signal });
-  if (transcript.messages.length === 0) throw codedError(`No conversation found in ${filePath}`, "ERR_NO_CONVERSATION");
+  if (transcript.messages.length === 0)
+    throw Object.assign(new Error(`No conversation found in ${filePath}`), { code: "ERR_NO_CONVERSATION" });
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {
     const failure = await new Promise((written) => process.stdout.write(piece, written));
     // Writes to a terminal or a file finish at once, and Ctrl-C is only seen when the event loop turns.

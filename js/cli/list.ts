@@ -1,6 +1,6 @@
 import { listSessions } from "../index.js";
 import type { Options } from "./options.js";
-import { existingClaudeHome } from "./target.js";
+import { whereToLook } from "./target.js";
 import { columns, oneLine, paint, print, printJson, truncate } from "./terminal.js";
 
 const SHORTEST_ID = 8;
@@ -37,10 +37,8 @@ function distinctLength(ids: string[]): number {
 }
 
 export async function list(options: Options): Promise<number> {
-  const { configDir, cwd, limit, json } = options;
-  // Not everyone has Claude Code, but a folder that was named must be there.
-  if (configDir !== undefined) existingClaudeHome(options);
-  const sessions = await listSessions({ claudeDir: configDir, cwd, limit });
+  const { cwd, limit, json } = options;
+  const sessions = await listSessions({ ...whereToLook(options), cwd, limit });
   if (json) {
     printJson(sessions);
   } else if (sessions.length === 0) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// The `threadmend` command. It exits with 0 for clean or repaired, 1 when `check` finds something, 2 for an error.
+// The `threadmend` command. It exits with 0 for clean or repaired, 1 for a finding or no cure, 2 for an error.
 import { helpFor } from "./help.js";
 import { parseCommandLine } from "./options.js";
 import { printError, printJson } from "./terminal.js";
@@ -21,8 +21,8 @@ async function main(): Promise<number> {
     return 0;
   }
   // Loaded only now, so that --help works, and a missing addon is reported like any other error.
-  const { COMMANDS } = await import("./commands.js");
-  return COMMANDS[command](options);
+  const { RUNNERS } = await import("./commands.js");
+  return RUNNERS[command](options);
 }
 
 process.on("SIGINT", () => {
@@ -47,6 +47,6 @@ main().then(
     process.exitCode = interruption.signal.aborted ? INTERRUPTED : 2;
     if (interruption.signal.aborted) return;
     if (argv.includes("--json")) printJson({ error: { code: error.code, message: error.message } });
-    printError(error);
+    printError(error.code === "ERR_NO_SESSION" ? { message: `${error.message}; see threadmend list` } : error);
   },
 );

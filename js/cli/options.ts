@@ -1,126 +1,96 @@
-// The command line's grammar.
+// Reads the command line, as flags.ts declares it.
 import { parseArgs } from "node:util";
-import type { Limits, ReadForeignTranscriptOptions, RuleName } from "../../index.js";
+import type { Limits, RuleName } from "../../index.js";
+import { ALL_FLAGS, type CommandName, COMMANDS, type Flag, type FLAGS, meaningOf } from "./flags.js";
 
-const LIMIT_FLAGS = {
-  "max-image-base64": "maxImageBase64",
-  "max-image-side": "maxImageSide",
-  "max-side-over-20-images": "maxSideOver20Images",
-  "max-images": "maxImages",
-  "max-request-bytes": "maxRequestBytes",
-} as const satisfies Record<string, keyof Limits>;
+type CamelCase<Name> = Name extends `${infer Head}-${infer Rest}`
+  ? `${Head}${Capitalize<CamelCase<Rest>>}`
+  : Name & string;
 
-const FLAGS = {
-  json: { type: "boolean" },
-  help: { type: "boolean", short: "h" },
-  version: { type: "boolean", short: "v" },
-  "config-dir": { type: "string" },
-  all: { type: "boolean" },
-  "dry-run": { type: "boolean" },
-  force: { type: "boolean" },
-  skip: { type: "string", multiple: true },
-  "max-image-base64": { type: "string" },
-  "max-image-side": { type: "string" },
-  "max-side-over-20-images": { type: "string" },
-  "max-images": { type: "string" },
-  "max-request-bytes": { type: "string" },
-  cwd: { type: "string" },
-  limit: { type: "string" },
-  format: { type: "string" },
-  history: { type: "string" },
-  images: { type: "string" },
-} as const;
+type ValueOf<Declared> = Declared extends { least: number }
+  ? number
+  : Declared extends { isList: true }
+    ? RuleName[]
+    : Declared extends { value: readonly (infer Choice)[] }
+      ? Choice
+      : Declared extends { value: string }
+        ? string
+        : boolean;
 
-const EVERYWHERE = ["json", "help", "version", "config-dir"];
-const CHECKING = ["all", "skip", ...Object.keys(LIMIT_FLAGS)];
-const FLAGS_BY_COMMAND = {
-  check: CHECKING,
-  repair: [...CHECKING, "dry-run", "force"],
-  undo: [],
-  list: ["cwd", "limit"],
-  export: ["format", "history", "images"],
-} satisfies Record<string, string[]>;
+type Values = { -readonly [Name in keyof typeof FLAGS as CamelCase<Name>]?: ValueOf<(typeof FLAGS)[Name]> };
 
-export type Command = keyof typeof FLAGS_BY_COMMAND;
-
-export interface Options extends Pick<ReadForeignTranscriptOptions, "history" | "images"> {
+export interface Options extends Values {
   /** A path, an id or the start of one, as typed. */
   session?: string;
   /** Ctrl-C. */
   signal: AbortSignal;
-  json: boolean;
-  help: boolean;
-  version?: boolean;
-  configDir?: string;
-  all?: boolean;
-  dryRun?: boolean;
-  force?: boolean;
-  skip?: RuleName[];
+  /** The library's name for `--config-dir`. */
+  claudeDir?: string;
   limits: Limits;
-  cwd?: string;
-  limit?: number;
 }
 
-type Words = ReturnType<typeof parseArgs<{ options: typeof FLAGS; allowPositionals: true }>>;
+const camelCase = (name: string): string => name.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
 
-function usageError(message: string): Error {
+export function usageError(message: string): Error {
   return Object.assign(new Error(`${message}; see threadmend --help`), { code: "ERR_USAGE" });
 }
 
-function count(text: string | undefined, flag: string): number | undefined {
-  const least = flag === "max-images" ? 0 : 1;
-  if (text !== undefined && !(/^\d+$/.test(text) && Number(text) >= least))
-    throw usageError(`--${flag} takes a whole number from ${least} up`);
-  return text === undefined ? undefined : Number(text);
+function valueOf(name: string, { value, least, isList }: Flag, given: unknown): unknown {
+  const text = String(given);
+  if (isList) return text.split(",");
+  if (least !== undefined && !(/^\d+$/.test(text) && Number(text) >= least))
+    throw usageError(`--${name} takes a whole number from ${least} up`);
+  if (typeof value === "object" && !value.includes(text)) throw usageError(`--${name} takes ${value.join(" or ")}`);
+  return least === undefined ? given : Number(text);
 }
 
-function choice<const T extends string>(text: string | undefined, flag: string, choices: T[]): T | undefined {
-  if (text !== undefined && !choices.includes(text as T)) throw usageError(`--${flag} takes ${choices.join(" or ")}`);
-  return text as T | undefined;
-}
-
-function split(args: string[]): Words {
+function split(args: string[]): { values: Record<string, unknown>; positionals: string[] } {
+  const options = ALL_FLAGS.map(([name, { value, short, isList }]) => [
+    name,
+    { type: value ? "string" : "boolean", multiple: isList === true, ...(short && { short }) },
+  ]);
   try {
-    return parseArgs({ args, options: FLAGS, allowPositionals: true });
+    return parseArgs({ args, options: Object.fromEntries(options), allowPositionals: true });
   } catch (error) {
+    // Node goes on to explain `--`, which has no use here.
     throw usageError((error as Error).message.split(/\.\s/)[0] ?? "");
   }
 }
 
-export function parseCommandLine(args: string[], signal: AbortSignal): { command?: Command; options: Options } {
-  const { values, positionals } = split(args);
+export function parseCommandLine(args: string[], signal: AbortSignal): { command?: CommandName; options: Options } {
+  const { values: given, positionals } = split(args);
   const isHelp = positionals[0] === "help";
   const [name, session, ...extra] = positionals.slice(isHelp ? 1 : 0);
-  if (name !== undefined && !Object.hasOwn(FLAGS_BY_COMMAND, name)) throw usageError(`there is no command "${name}"`);
-  const command = name as Command | undefined;
-  const allowed = [...EVERYWHERE, ...(command ? FLAGS_BY_COMMAND[command] : [])];
-  const stray = Object.keys(values).find((flag) => !allowed.includes(flag));
-  if (stray) throw usageError(command ? `${command} has no option --${stray}` : `--${stray} needs a command`);
-  if (extra.length > 0) throw usageError(`${command} takes one session`);
-  if (session !== undefined && (values.all || command === "list"))
-    throw usageError(`${values.all ? "--all" : "list"} takes no session`);
-  if (session === "") throw usageError("the session is empty");
+  if (name !== undefined && !Object.hasOwn(COMMANDS, name)) throw usageError(`there is no command "${name}"`);
+  const command = name as CommandName | undefined;
 
-  const limits = Object.entries(LIMIT_FLAGS).map(([flag, limit]) => [
-    limit,
-    count(values[flag as keyof typeof LIMIT_FLAGS], flag),
-  ]);
-  const options: Options = {
-    session,
-    signal,
-    json: choice(values.format, "format", ["markdown", "json"]) === "json" || Boolean(values.json),
-    help: values.help || isHelp,
-    version: values.version,
-    configDir: values["config-dir"],
-    all: values.all,
-    dryRun: values["dry-run"],
-    force: values.force,
-    skip: values.skip?.flatMap((names) => names.split(",")) as RuleName[] | undefined,
-    limits: Object.fromEntries(limits) as Limits,
-    cwd: values.cwd,
-    limit: count(values.limit, "limit"),
-    history: choice(values.history, "history", ["live", "full"]),
-    images: choice(values.images, "images", ["omit", "keep"]),
-  };
-  return { command, options };
+  const [entries, limits]: [[string, unknown][], Record<string, unknown>] = [[], {}];
+  for (const [flagName, flag] of ALL_FLAGS.filter(([candidate]) => candidate in given)) {
+    if (meaningOf(flag, command) === undefined)
+      throw usageError(command ? `${command} has no option --${flagName}` : `--${flagName} needs a command`);
+    const value = valueOf(flagName, flag, given[flagName]);
+    entries.push([camelCase(flagName), value]);
+    if (flag.limit) limits[flag.limit] = value;
+  }
+  const values = Object.fromEntries(entries) as Values;
+  if (extra.length > 0) throw usageError(`${command} takes one session`);
+  if (session !== undefined && (values.all || (command && !COMMANDS[command].hasSession)))
+    throw usageError(`${values.all ? "--all" : command} takes no session`);
+  if (session === "") throw usageError("the session is empty");
+  if (values.all && values.error !== undefined) throw usageError("--error is about one session, not --all");
+
+  const [json, help] = [values.json || values.format === "json", values.help || isHelp];
+  return { command, options: { ...values, session, signal, json, help, claudeDir: values.configDir, limits } };
+}
+
+/** The words that repeat this command's choice of rules, limits and error. */
+export function ruleFlags({ limits, skip, error }: Options): string[] {
+  const ofLimits = ALL_FLAGS.flatMap(([name, { limit }]) =>
+    limit && limits[limit] !== undefined ? [`--${name}`, String(limits[limit])] : [],
+  );
+  return [
+    ...ofLimits,
+    ...(skip ? ["--skip", skip.join(",")] : []),
+    ...(error === undefined ? [] : [`--error=${error}`]),
+  ];
 }

@@ -1,7 +1,7 @@
 // Unpacks the messages that src/node/batch.rs packs.
 import type { ForeignImportResult, ImportedMessage } from "../../index.js";
 import type { Call } from "../call.js";
-import type { Batch, Operations } from "../native.js";
+import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
 
 /** A message, a result or a part. Its text is a number until it is unpacked. */
@@ -11,7 +11,7 @@ interface Packed {
   data?: number | string;
 }
 
-function unpack([json, ascii, wide]: Batch): ImportedMessage[] {
+function unpack([json, ascii, wide]: [string, string, string]): ImportedMessage[] {
   let asciiAt = 0;
   let wideAt = 0;
   const take = (length: number): string =>
@@ -27,14 +27,10 @@ function unpack([json, ascii, wide]: Batch): ImportedMessage[] {
   return messages;
 }
 
-export function* withMessages(
-  call: Call<"import">,
-  { format, ...rest }: Operations["import"][1],
-): Steps<ForeignImportResult> {
+export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult> {
+  const { format, ...rest } = imported.takeSummary();
   const messages: ImportedMessage[] = [];
-  for (let batch = call.nextBatch(); batch; batch = call.nextBatch()) {
+  for (let batch; (batch = call.runSync((job) => imported.nextBatch(job))); yield)
     for (const message of unpack(batch)) messages.push(message);
-    yield;
-  }
   return { format, messages, ...rest };
 }

@@ -1,17 +1,17 @@
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
-import type { ForeignFormat, ListSessionsOptions, SessionSummary } from "../../index.js";
+import { resolve } from "node:path";
+import type { ListSessionsOptions, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
+import { homeOf, repairableHomes } from "../homes.js";
+import { native } from "../native.js";
 import { FORMATS } from "./parse.js";
 
-const HOME_VARIABLES: Partial<Record<ForeignFormat, string>> = { claude: "CLAUDE_CONFIG_DIR", codex: "CODEX_HOME" };
-
-/** Where an agent keeps its sessions. */
-export function homeOf(format: ForeignFormat, given?: string): string {
-  if (given !== undefined) return resolve(check.path(given, `${format}Dir`));
-  const variable = HOME_VARIABLES[format];
-  return resolve((variable && process.env[variable]) || join(homedir(), `.${format}`));
+async function listUnopened(options: ListSessionsOptions, limit?: number): Promise<SessionSummary[]> {
+  if (options.cwd !== undefined) throw check.invalid("cwd", "left out with unopened: only a file's contents name it");
+  const formats = (["claude", "codex"] as const).filter((format) => (options.format ?? format) === format);
+  const files = await new Call().run((job) => native.sessionFiles(job, repairableHomes(options), formats), options);
+  const rows = files.map(({ session, modifiedAt, bytes }) => ({ ...session, modifiedAt, bytes }));
+  return rows.sort((first, second) => second.modifiedAt - first.modifiedAt).slice(0, limit);
 }
 
 export async function listSessions(options: ListSessionsOptions = {}): Promise<SessionSummary[]> {
@@ -23,5 +23,7 @@ export async function listSessions(options: ListSessionsOptions = {}): Promise<S
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     limit: check.bound(options.limit, "limit"),
   };
-  return new Call("list", { query }).run();
+  check.callOptions(options);
+  if (check.flag(options.unopened, "unopened")) return listUnopened(options, query.limit);
+  return new Call().run((job) => native.listSessions(job, query), options);
 }

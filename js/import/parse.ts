@@ -2,6 +2,7 @@
 import type { ForeignFormat, ForeignImportResult } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
+import { native, type Native } from "../native.js";
 import { atOnce, gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
 
@@ -12,29 +13,33 @@ export function detectForeignFormat(text: string): ForeignFormat | undefined {
   // The first line nearly always tells, so only a growing run of whole lines is handed over.
   for (let length = 0; ; length *= 4) {
     length = text.indexOf("\n", length) + 1 || text.length;
-    const call = new Call("detect", {});
+    const call = new Call();
     atOnce(call.write(text.slice(0, length)));
-    const verdict = call.runSync();
-    if (verdict !== "undecided") return verdict === "unknown" ? undefined : verdict;
-    if (length === text.length) return undefined;
+    const { format, isUndecided } = call.runSync(native.detectTextSync);
+    if (!isUndecided || length === text.length) return format;
   }
 }
 
-function importCall(text: string, format: ForeignFormat | undefined): Call<"import"> {
+function optionsFor(text: string, format: ForeignFormat | undefined): Native.ImportOptions {
   check.string(text, "text");
-  return new Call("import", { options: { format: check.oneOf(format, "format", FORMATS) } });
+  return { format: check.oneOf(format, "format", FORMATS), keepsCompacted: false, keepsImages: false };
 }
 
 export function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult {
-  const call = importCall(text, format);
+  const [options, call] = [optionsFor(text, format), new Call()];
   atOnce(call.write(text));
-  return atOnce(withMessages(call, call.runSync()));
+  return atOnce(
+    withMessages(
+      call,
+      call.runSync((job) => native.importTextSync(job, options)),
+    ),
+  );
 }
 
 export async function parseOffThread(text: string, format?: ForeignFormat): Promise<ForeignImportResult> {
-  const call = importCall(text, format);
+  const [options, call] = [optionsFor(text, format), new Call()];
   await gradually(call.write(text));
-  return gradually(withMessages(call, await call.run()));
+  return gradually(withMessages(call, await call.run((job) => native.importText(job, options))));
 }
 
 export const parseClaudeTranscript = (text: string): ForeignImportResult => parseForeignTranscript(text, "claude");

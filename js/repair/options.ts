@@ -1,10 +1,18 @@
 import type { Limits, RepairOptions, RuleName } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
+import { native, type Native } from "../native.js";
 
-const LIMITS = ["maxImageBase64", "maxImageSide", "maxSideOver20Images", "maxImages", "maxRequestBytes"] as const;
+const LIMITS = [
+  "maxImageBase64",
+  "maxImageSide",
+  "maxSideOver20Images",
+  "maxImages",
+  "maxRequestBytes",
+  "maxTokens",
+] as const satisfies (keyof Limits & keyof Native.Limits)[];
 
-export function limitsOf(limits: Limits = {}): Limits {
+function limitsOf(limits: Limits = {}): Native.Limits {
   const given = Object.entries(check.object(limits, "limits")).filter(([, value]) => value !== undefined);
   return Object.fromEntries(
     given.map(([name, value]) => {
@@ -22,16 +30,28 @@ export function limitsOf(limits: Limits = {}): Limits {
 /** To ignore an option that holds `repairTranscript` back would be to write against the caller's wish. */
 export function refuseRestraints(options: object, ...names: ("dryRun" | "skip")[]): void {
   for (const name of names)
-    if ((options as RepairOptions)[name]) throw check.invalid(name, "left out: only repairTranscript has it");
+    if ((options as RepairOptions)[name]) throw check.invalid(name, "left out: only a repair has it");
 }
 
 /** The addon, which owns the rules, checks the names. */
-export function skipOf(skip: readonly RuleName[] = []): string[] {
+function skipOf(skip: readonly RuleName[] = []): string[] {
   if (!Array.isArray(skip)) throw check.invalid("skip", "an array of rule names");
-  return Array.from(skip, (name) => check.string(name, "each name in skip"));
+  const names = Array.from(skip, (name) => check.string(name, "each name in skip"));
+  if (names.length > 0) new Call().runSync((job) => native.checkRuleNames(job, names));
+  return names;
 }
 
-/** For callers that must not wait for a repair to learn of a wrong name. It heals an empty transcript. */
-export function checkRuleNames(skip?: readonly RuleName[]): void {
-  if (skip) new Call("heal", { options: { mode: "store", limits: {}, skip: skipOf(skip) } }).runSync();
+/** An SDK's error has the status and the API's words in its message, or the status beside it. */
+function errorText(error: RepairOptions["error"]): string | undefined {
+  if (error === undefined || typeof error === "string") return error;
+  const { message, status } = (error ?? {}) as { message?: unknown; status?: unknown };
+  if (typeof message !== "string") throw check.invalid("error", "a string or an Error");
+  return typeof status === "number" && !message.startsWith(String(status)) ? `${status} ${message}` : message;
+}
+
+export function ruleOptions(
+  { limits, skip, error }: Pick<RepairOptions, "limits" | "skip" | "error">,
+  stubsHugeImages: boolean,
+): Native.RuleOptions {
+  return { limits: limitsOf(limits), skip: skipOf(skip), error: errorText(error), stubsHugeImages };
 }

@@ -1,27 +1,24 @@
 // The scrub's contract: it runs before every resume, so trouble with a file is logged and never rejects.
+import { resolve } from "node:path";
 import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, type CodedError, tell } from "../call.js";
-import type { NativeRepairOptions, Operations } from "../native.js";
-import { limitsOf, refuseRestraints } from "./options.js";
+import { Call, tell, toError } from "../call.js";
+import type { CodedError } from "../errors.js";
+import { native } from "../native.js";
+import { logChanges, merged, repairOptions, repairSessionAt } from "../sessions/repair.js";
+import { refuseRestraints } from "./options.js";
 
-async function orWarn<Op extends keyof Operations>(
-  call: Call<Op>,
-  options: CallOptions,
-): Promise<Operations[Op][1] | null> {
-  try {
-    return await call.run(options);
-  } catch (error) {
-    options.signal?.throwIfAborted();
-    const { code, message, path } = error as CodedError;
-    tell(options.log, "warn", `transcript left as it was (${code}): ${message}`, { code, filePath: path });
-    return null;
-  }
+function warn(error: unknown, { signal, log }: CallOptions): null {
+  signal?.throwIfAborted();
+  const { code, message, path } = error as CodedError;
+  tell(log, "warn", `transcript left as it was (${code}): ${message}`, { code, filePath: path });
+  return null;
 }
 
 function locate(configDir: string, sessionId: string, options: CallOptions): Promise<string | null> {
-  const args = { configDir: check.string(configDir, "configDir"), sessionId: check.string(sessionId, "sessionId") };
-  return orWarn(new Call("locate", args), options);
+  const [folder, id] = [check.string(configDir, "configDir"), check.string(sessionId, "sessionId")];
+  const located = new Call().run((job) => native.locateTranscript(job, folder, id), options);
+  return located.catch((error) => warn(error, options));
 }
 
 export async function locateTranscriptPath(
@@ -33,36 +30,36 @@ export async function locateTranscriptPath(
 }
 
 export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult> {
-  const { configDir, sessionId } = check.object(opts, "options");
+  const { configDir, sessionId, limits, undo, error } = check.object(opts, "options");
   refuseRestraints(opts, "dryRun", "skip");
-  const callOptions = check.callOptions(opts);
   const thorough = check.flag(opts.thorough, "thorough");
-  const options: NativeRepairOptions = {
-    mode: thorough ? "full" : "scrub",
-    limits: limitsOf(opts.limits),
-    withoutJournal: check.flag(opts.undo, "undo") === false,
-    allowLive: true,
-    // The plain scrub does as much to a picture that is too large.
-    stubHugeImages: true,
-    run: Date.now(),
-    configDir,
-  };
+  // Its caller owns the client, and the plain scrub replaces a picture that is too large as `force` does.
+  const options = { ...check.callOptions(opts), limits, undo, error, force: true };
+  const settings = repairOptions(options);
 
-  const filePath = await locate(configDir, sessionId, callOptions);
+  const filePath = await locate(configDir, sessionId, options);
   const result: ScrubTranscriptResult = { filePath, corrected: 0, stubbed: 0, cacheStripped: 0, changed: false };
   if (thorough) result.findings = [];
   if (filePath === null) return result;
 
-  const subagents = thorough ? await orWarn(new Call("subagents", { sessions: [filePath] }), callOptions) : null;
-  for (const path of [filePath, ...(subagents?.[0] ?? [])]) {
-    const report = await orWarn(new Call("repair", { path, options }), callOptions);
-    if (!report?.changed) continue;
-    result.changed = true;
-    result.corrected += report.counts.corrected;
-    result.stubbed += report.counts.stubbed;
-    result.cacheStripped += report.counts.cacheStripped;
-    for (const finding of report.findings)
-      result.findings?.push(path === filePath ? finding : { ...finding, filePath: path });
+  const claudeDir = resolve(configDir);
+  const scrub = async () => {
+    if (thorough) return (await repairSessionAt(filePath, { ...options, claudeDir })).files;
+    const homes = { ...settings.homes, claude: claudeDir };
+    const report = await new Call(filePath).run(
+      (job) => native.scrubFile(job, filePath, { ...settings, homes }),
+      options,
+    );
+    logChanges([report], options);
+    return [report];
+  };
+  const reports = (await scrub().catch((failure) => warn(failure, options))) ?? [];
+  for (const { error: trouble, filePath: path, counts } of reports) {
+    if (trouble) warn(toError(trouble, path), options);
+    result.corrected += counts.corrected;
+    result.stubbed += counts.stubbed;
+    result.cacheStripped += counts.cacheStripped;
   }
-  return result;
+  const { changed, findings, unresolved } = merged(filePath, reports);
+  return { ...result, changed, ...(thorough && { findings, ...(unresolved && { unresolved }) }) };
 }

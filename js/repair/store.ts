@@ -1,25 +1,48 @@
 // Repairs sessions that live in an Agent SDK SessionStore, on their way out of it.
 import type { HealingOptions, SessionKey } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, type CodedError, tell } from "../call.js";
-import type { NativeRepairOptions } from "../native.js";
-import { gradually, type Steps } from "../steps.js";
-import { checkRuleNames, limitsOf, skipOf } from "./options.js";
+import { Call, tell } from "../call.js";
+import type { CodedError } from "../errors.js";
+import { native } from "../native.js";
+import { gradually } from "../steps.js";
+import { findingsOf, withRepairs } from "./healed.js";
+import { ruleOptions } from "./options.js";
 
 type Entries = readonly object[];
+type Method = (...args: unknown[]) => unknown;
 
-function* writeLines(call: Call<"heal">, entries: Entries): Steps<void> {
-  for (const entry of entries) yield* call.write(`${JSON.stringify(entry)}\n`);
-}
+/** `store` with another `load`. What is set on the result stays on it, so it can be wrapped and spied on in turn. */
+function withLoad<Store extends object>(store: Store, load: unknown): Store {
+  const own = Object.create(Object.getPrototypeOf(store)) as object;
+  Object.defineProperty(own, "load", { value: load, writable: true, configurable: true, enumerable: true });
+  const bound = new WeakMap<Method, Method>();
 
-/** Entries that need no repair are the store's own objects; the others are new ones. */
-function* replaceLines(entries: Entries, lines: [number, string | null][]): Steps<Entries> {
-  const healed: (object | undefined)[] = [...entries];
-  for (const [line, json] of lines) {
-    healed[line - 1] = json === null ? undefined : JSON.parse(json);
-    yield;
+  function get(key: PropertyKey): unknown {
+    if (Object.hasOwn(own, key)) return Reflect.get(own, key);
+    const value: unknown = Reflect.get(store, key);
+    if (typeof value !== "function" || key === "constructor") return value;
+    // Methods may use private fields, which a proxy lacks.
+    if (!bound.has(value as Method)) bound.set(value as Method, value.bind(store));
+    return bound.get(value as Method);
   }
-  return healed.filter((entry) => entry !== undefined);
+
+  function set(key: PropertyKey, value: unknown): boolean {
+    // The store's own methods must go on seeing its data.
+    if (typeof value !== "function" && !Object.hasOwn(own, key)) return Reflect.set(store, key, value);
+    return Reflect.defineProperty(own, key, { value, writable: true, configurable: true, enumerable: true });
+  }
+
+  return new Proxy(own, {
+    get: (_, key) => get(key),
+    set: (_, key, value) => set(key, value),
+    has: (_, key) => key in own || key in store,
+    ownKeys: () => [...new Set([...Reflect.ownKeys(store), ...Reflect.ownKeys(own)])],
+    getOwnPropertyDescriptor(_, key) {
+      if (Object.hasOwn(own, key)) return Reflect.getOwnPropertyDescriptor(own, key);
+      const theirs = Reflect.getOwnPropertyDescriptor(store, key);
+      return theirs && { value: get(key), enumerable: theirs.enumerable, writable: true, configurable: true };
+    },
+  }) as Store;
 }
 
 export function healingSessionStore<Store extends { load(key: SessionKey): Promise<Entries | null> }>(
@@ -27,48 +50,25 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
   options: HealingOptions = {},
 ): Store {
   check.withMethods(store, "store", ["load"]);
-  const { log } = check.callOptions(check.object(options, "options"));
-  const repair: NativeRepairOptions = {
-    mode: "store",
-    limits: limitsOf(options.limits),
-    skip: skipOf(options.skip),
-    stubHugeImages: true,
-  };
-  checkRuleNames(options.skip);
+  const { log, timeoutMs } = check.callOptions(check.object(options, "options"));
+  const rules = ruleOptions({ limits: options.limits, skip: options.skip }, true);
 
-  async function load(...args: Parameters<Store["load"]>): Promise<Entries | null> {
+  return withLoad(store, async (...args: Parameters<Store["load"]>): Promise<Entries | null> => {
     const entries = await store.load(...(args as [SessionKey]));
     if (!Array.isArray(entries)) return entries;
-    const loaded = [...entries];
+    const loaded: Entries = [...entries];
     try {
-      const call = new Call("heal", { options: repair });
-      await gradually(writeLines(call, loaded));
-      const { lines, findings } = await call.run({ log });
-      if (lines.length === 0) return entries;
+      const call = new Call();
+      await gradually(call.writeLines(loaded, (entry) => JSON.stringify(entry) ?? "null"));
+      const healed = await call.run((job) => native.healEntries(job, rules), { log, timeoutMs });
+      const findings = await gradually(findingsOf(healed));
+      if (findings.length === 0) return entries;
       tell(log, "info", "healed a stored session", { key: args[0], findings });
-      return await gradually(replaceLines(loaded, lines));
+      return await gradually(withRepairs(loaded, healed));
     } catch (error) {
       const { code, message } = error as CodedError;
       tell(log, "warn", `stored session loaded as it is: ${message}`, { code, key: args[0] });
       return entries;
     }
-  }
-
-  function get(key: PropertyKey): unknown {
-    if (key === "load") return load;
-    const value: unknown = Reflect.get(store, key);
-    // Methods may use private fields, which a proxy lacks.
-    return typeof value === "function" && key !== "constructor" ? value.bind(store) : value;
-  }
-
-  // The target is a stand-in because a proxy may not replace a member of a frozen object.
-  return new Proxy(Object.create(store), {
-    get: (_, key) => get(key),
-    set: (_, key, value) => Reflect.set(store, key, value),
-    ownKeys: () => Reflect.ownKeys(store),
-    getOwnPropertyDescriptor(_, key) {
-      const own = Reflect.getOwnPropertyDescriptor(store, key);
-      return own && { value: get(key), enumerable: own.enumerable, writable: true, configurable: true };
-    },
   });
 }

@@ -23,10 +23,10 @@ const FILES_PER_THREAD: usize = 16;
 
 #[derive(Debug, Default, Serialize)]
 pub struct CarryReport {
-    copied: Vec<Artifact>,
-    identical: Vec<Artifact>,
-    conflicts: Vec<Artifact>,
-    skipped: Vec<Artifact>,
+    pub copied: Vec<Artifact>,
+    pub identical: Vec<Artifact>,
+    pub conflicts: Vec<Artifact>,
+    pub skipped: Vec<Artifact>,
 }
 
 enum Outcome {

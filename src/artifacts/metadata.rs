@@ -17,10 +17,10 @@ const LARGEST: u64 = 16 << 20;
 #[derive(Debug, Serialize)]
 pub struct MetadataFile {
     /// It has a reason exactly when there is no text.
-    artifact: Artifact,
-    key: SessionKey,
+    pub artifact: Artifact,
+    pub key: SessionKey,
     #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    pub text: Option<String>,
 }
 
 /// # Errors

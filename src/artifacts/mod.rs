@@ -10,3 +10,4 @@ mod walk;
 
 pub use carry::carry_back;
 pub use metadata::metadata_files;
+pub use walk::Artifact;

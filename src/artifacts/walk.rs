@@ -21,13 +21,13 @@ const DEEPEST: usize = 100;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Artifact {
-    path: String,
-    source: String,
-    project_key: String,
+    pub path: String,
+    pub source: String,
+    pub project_key: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    session_id: Option<String>,
+    pub session_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl Artifact {

@@ -1,6 +1,7 @@
 //! Re-encodes a picture so that the API takes it, giving up as little as will do.
 
 use std::io::Cursor;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{PixelType, Resizer};
@@ -9,6 +10,10 @@ use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage, RgbaImage};
 
 use super::{Format, Size, payload};
+use crate::memory;
+
+/// Several pictures that need no more than this fit in the memory that is always kept spare.
+const SMALL_BYTES: usize = 4 << 20;
 
 /// Decoding takes four bytes a pixel.
 pub const MAX_PIXELS: u64 = 200_000_000;
@@ -29,6 +34,7 @@ pub struct Rescaled {
 }
 
 pub fn decodes(bytes: &[u8]) -> bool {
+    let _turn = take_turn(bytes);
     decode(bytes).is_some()
 }
 
@@ -37,6 +43,7 @@ pub fn decodes(bytes: &[u8]) -> bool {
 /// Resolution is what keeps text legible, so it goes last: lossless at full size is tried first, then JPEG at
 /// full size, and only then fewer pixels.
 pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
+    let _turn = take_turn(bytes);
     let (original, was_jpeg) = decode(bytes)?;
     let mut side = original.width().max(original.height()).min(bounds.max_side);
     let mut format = if was_jpeg { Format::Jpeg } else { Format::Png };
@@ -56,6 +63,22 @@ pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
         }
     }
     None
+}
+
+/// Makes sure of the memory for a picture. Large ones go one at a time, or each would count on the same memory.
+fn take_turn(bytes: &[u8]) -> Option<MutexGuard<'static, ()>> {
+    static LARGE: Mutex<()> = Mutex::new(());
+    let measure = || {
+        let decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok()?.into_decoder().ok()?;
+        let (width, height) = decoder.dimensions();
+        let pixels = Some(Size { width, height }.pixels()).filter(|&pixels| pixels <= MAX_PIXELS)?;
+        // Decoded and turned; then as RGBA, with the resizer's two working copies and its result.
+        Some((decoder.total_bytes() * 2 + pixels * 16) as usize)
+    };
+    let needed = std::panic::catch_unwind(measure).ok()??;
+    let turn = (needed > SMALL_BYTES).then(|| LARGE.lock().unwrap_or_else(PoisonError::into_inner));
+    memory::require(needed);
+    turn
 }
 
 /// The first frame with its EXIF orientation applied, and whether it was a JPEG.

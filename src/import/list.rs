@@ -26,15 +26,15 @@ pub struct Query {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
-    format: &'static str,
-    id: String,
-    file_path: PathBuf,
+    pub format: &'static str,
+    pub id: String,
+    pub file_path: PathBuf,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cwd: Option<String>,
+    pub cwd: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    preview: Option<String>,
-    modified_at: u64,
-    bytes: u64,
+    pub preview: Option<String>,
+    pub modified_at: u64,
+    pub bytes: u64,
 }
 
 struct Candidate<'a> {

@@ -149,3 +149,8 @@ fn find_format(input: &Input) -> Result<Result<&'static Format, Undetected>> {
         None => Err(Undetected::Unknown),
     })
 }
+
+/// The folder that the session ran in, if its format is known and it says.
+pub fn cwd(input: &Input) -> Result<Option<String>> {
+    find_format(input)?.map_or(Ok(None), |format| Ok((format.head)(input, &[])?.cwd))
+}

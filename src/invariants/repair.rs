@@ -5,7 +5,8 @@ use serde_json::Value as Tree;
 
 use crate::error::Error;
 use crate::image::{Format, Payload};
-use crate::repair::{self, Counts, Mode, Options, Report, repair_in_memory};
+use crate::repair::{Counts, Mode, Options, Report, repair_in_memory};
+use crate::sessions::{self, Homes, Settings};
 use crate::watch::Watch;
 
 fn options(mode: Mode) -> Options {
@@ -33,11 +34,16 @@ pub fn assert_repair_settles(text: &[u8]) {
 
 /// On disk, with the journal. `path` is overwritten.
 pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
-    let Some((expected, _)) = repaired(text, Mode::Full).filter(|(_, report)| report.changed) else { return };
+    let Some((expected, _)) = repaired(text, Mode::Full).filter(|(_, report)| !report.findings.is_empty()) else {
+        return;
+    };
     fs::write(path, text).unwrap();
-    repair::repair(path, &options(Mode::Full), &Watch::default()).unwrap();
+    let homes = Homes { claude: path.with_file_name("claude"), codex: path.with_file_name("codex") };
+    let settings =
+        Settings { rules: options(Mode::Full), homes, is_dry_run: false, is_forced: false, keeps_journal: true };
+    sessions::repair_file(path, &settings, &Watch::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
-    assert_eq!(repair::undo(path, &Watch::default()).unwrap().remaining, 0);
+    assert_eq!(sessions::undo_file(path, &settings.homes, &Watch::default()).unwrap().remaining, 0);
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 

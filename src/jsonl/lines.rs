@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use crate::error::{Error, Result};
+use crate::memory;
 
 pub const MAX_LINE: usize = 256 << 20;
 
@@ -10,6 +11,12 @@ pub const MAX_LINE: usize = 256 << 20;
 const LARGEST_READ: usize = 256 << 10;
 /// Reads start small and double, so that a caller that wants the first lines reads little more.
 const FIRST_READ: usize = 8 << 10;
+
+/// About the most that a reader keeps for one line besides its text, with a vector's doubling and the graph over them.
+const KEPT_PER_LINE: usize = 320;
+const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
+/// A reader may hold a line's text decoded, trimmed and joined at once.
+const COPIES_OF_A_LINE: usize = 3;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -35,6 +42,8 @@ pub struct Lines<R> {
     count: u32,
     read_size: usize,
     max_line: usize,
+    /// The caller keeps something of most lines, so there must be memory for that.
+    pub(super) is_kept: bool,
 }
 
 impl<R: Read> Lines<R> {
@@ -49,6 +58,7 @@ impl<R: Read> Lines<R> {
             count: 0,
             read_size: FIRST_READ,
             max_line: MAX_LINE,
+            is_kept: true,
         }
     }
 
@@ -79,6 +89,10 @@ impl<R: Read> Lines<R> {
         self.start += taken;
         self.offset += taken as u64;
         self.count = self.count.saturating_add(1);
+        if self.is_kept {
+            let is_due = self.count.is_multiple_of(LINES_PER_MEMORY_CHECK);
+            memory::require(length * COPIES_OF_A_LINE + if is_due { self.count as usize * KEPT_PER_LINE } else { 0 });
+        }
         Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
     }
 
@@ -89,6 +103,8 @@ impl<R: Read> Lines<R> {
         }
         let room = self.end..self.end + self.read_size;
         if self.buffer.len() < room.end {
+            let more = room.end - self.buffer.len();
+            memory::reserve(&mut self.buffer, more);
             self.buffer.resize(room.end, 0);
         }
         let read = self.reader.read(&mut self.buffer[room])?;

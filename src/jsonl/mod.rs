@@ -1,7 +1,9 @@
 //! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges on disk.
 
+mod fingerprint;
 mod lines;
 mod lock;
+mod original;
 mod parse;
 mod rewrite;
 mod salvage;
@@ -11,12 +13,14 @@ mod splice;
 mod string;
 mod value;
 
+pub use fingerprint::Fingerprint;
 pub use lines::{Line, Lines, MAX_LINE};
 pub use lock::Lock;
+pub use original::Original;
 pub use parse::Parser;
-pub use rewrite::{Fingerprint, Original, Rewrite};
+pub use rewrite::Rewrite;
 pub use salvage::{Fault, Salvage, salvage};
-pub use scan::scan;
+pub use scan::{scan, sift};
 pub use source::Source;
 pub use splice::{Splice, Splices, apply};
 pub use string::{is_blank, quote, trim};

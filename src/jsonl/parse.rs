@@ -1,9 +1,15 @@
 //! Validates JSON as `JSON.parse` does and indexes it in one pass, without recursion and without decoding anything.
+//!
+//! It is written here because real lines hold lone surrogates, invalid UTF-8 and deep nesting, which `serde_json` and
+//! `simd-json` refuse, and because a splice needs each value's byte range.
 
 use super::string;
 use super::value::{Token, Value};
+use crate::memory;
 
 const NO_PARENT: u32 = u32::MAX;
+/// For each token so far: the index once it has doubled, and what a reader makes of each value in it.
+const KEPT_PER_TOKEN: usize = 192;
 
 /// Holds the index of the last document, and reuses its memory for the next.
 #[derive(Default)]
@@ -42,7 +48,7 @@ impl Parser {
             match first {
                 b'"' => at = self.push_string(json, at)?,
                 b'{' | b'[' => {
-                    self.tokens.push(Token { start: at as u32, end: 0, size: open, flags: 0 });
+                    self.push(Token { start: at as u32, end: 0, size: open, flags: 0 });
                     (open, in_object) = (self.tokens.len() as u32 - 1, first == b'{');
                     at += 1;
                     if !matches!(peek(json, &mut at)?, b'}' | b']') {
@@ -72,6 +78,21 @@ impl Parser {
     }
 
     #[inline]
+    fn push(&mut self, token: Token) {
+        if self.tokens.len() == self.tokens.capacity() {
+            self.grow();
+        }
+        self.tokens.push(token);
+    }
+
+    /// A line of small values has an index eight times its size.
+    #[cold]
+    fn grow(&mut self) {
+        memory::require(self.tokens.len() * KEPT_PER_TOKEN);
+        self.tokens.reserve(self.tokens.len().max(64));
+    }
+
+    #[inline]
     fn push_string(&mut self, json: &[u8], quote: usize) -> Option<usize> {
         let (end, flags) = string::skip(json, quote + 1)?;
         Some(self.push_leaf(quote, end, flags))
@@ -79,7 +100,7 @@ impl Parser {
 
     #[inline]
     fn push_leaf(&mut self, start: usize, end: usize, flags: u8) -> usize {
-        self.tokens.push(Token { start: start as u32, end: end as u32, size: 1, flags });
+        self.push(Token { start: start as u32, end: end as u32, size: 1, flags });
         end
     }
 }

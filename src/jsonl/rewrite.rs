@@ -1,109 +1,27 @@
 //! Replaces a file atomically and durably, while clients that know nothing of us append to it.
 
-use std::fs::{File, Metadata};
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use xxhash_rust::xxh3::Xxh3Default;
-
-use super::{Lock, Source};
+use super::fingerprint::Running;
+use super::original::QUIET;
+use super::{Fingerprint, Lock, Original, Source};
 use crate::error::{Error, Result};
-use crate::os;
-use crate::watch::Watch;
+use crate::{memory, os};
 
-/// How long a file must stand still before an unfinished last line counts as torn rather than in flight.
-const QUIET: Duration = Duration::from_millis(25);
 /// How long to wait for a writer that keeps the replaced file open. Clients hold it for a single write.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Flushing in steps keeps a huge file's fsync from looking like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
 /// The disk is set to work on each such part while the next is copied.
 const BYTES_PER_WRITEBACK: u64 = 4 << 20;
-
-/// A file as it was when opened.
-pub struct Original {
-    file: File,
-    pub metadata: Metadata,
-}
-
-impl Original {
-    pub fn open(path: &Path) -> Result<Self> {
-        let (file, metadata) = os::open_regular(path)?;
-        Ok(Self { file, metadata })
-    }
-
-    pub fn source<'a>(&'a self, watch: &'a Watch) -> Source<'a> {
-        Source::file(&self.file, self.metadata.len(), watch)
-    }
-
-    fn current_len(&self) -> Result<u64> {
-        Ok(self.file.metadata()?.len())
-    }
-
-    pub fn has_grown(&self) -> Result<bool> {
-        Ok(self.current_len()? > self.metadata.len())
-    }
-
-    /// Whether the file has grown, or does so within a moment.
-    pub fn is_growing(&self, watch: &Watch) -> Result<bool> {
-        let is_recent = self.metadata.modified()?.elapsed().ok().is_none_or(|age| age < PATIENCE);
-        if is_recent && !self.has_grown()? {
-            watch.compute(|| std::thread::sleep(QUIET));
-        }
-        self.has_grown()
-    }
-
-    /// Whether `path` is still this file, with nothing done to it but appends.
-    pub fn is_current(&self, path: &Path) -> Result<bool> {
-        let (then, now) = (&self.metadata, self.file.metadata()?);
-        Ok(os::is_at(&self.file, path)? && now.len() >= then.len())
-    }
-}
-
-/// Identifies the first `len` bytes of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fingerprint {
-    pub len: u64,
-    /// XXH3-128 with the default secret.
-    pub hash: u128,
-}
-
-impl Fingerprint {
-    pub fn is_start_of(self, source: Source) -> Result<bool> {
-        if self.len > source.len {
-            return Ok(false);
-        }
-        let mut running = Running::default();
-        source.stream(0..self.len, |bytes| {
-            running.add(bytes);
-            Ok(())
-        })?;
-        Ok(running.fingerprint() == self)
-    }
-}
-
-#[derive(Default)]
-struct Running {
-    len: u64,
-    hasher: Xxh3Default,
-}
-
-impl Running {
-    fn add(&mut self, bytes: &[u8]) {
-        self.len += bytes.len() as u64;
-        self.hasher.update(bytes);
-    }
-
-    fn fingerprint(&self) -> Fingerprint {
-        Fingerprint { len: self.len, hash: self.hasher.digest128() }
-    }
-}
+/// With pauses that double from 2 ms, a file that is held open gets about two seconds.
+const RENAME_ATTEMPTS: u32 = 10;
 
 /// The new file, written front to back beside the original. Unless committed, it goes when the lock does.
 pub struct Rewrite<'a> {
     lock: &'a Lock<'a>,
-    original: &'a Original,
     output: BufWriter<File>,
     /// What has been taken from the original, whether copied or skipped.
     taken: Running,
@@ -114,17 +32,14 @@ pub struct Rewrite<'a> {
 }
 
 impl<'a> Rewrite<'a> {
-    pub fn begin(lock: &'a Lock<'a>, original: &'a Original) -> Result<Self> {
+    pub fn begin(lock: &'a Lock<'a>, original: &Original) -> Result<Self> {
         let path = lock.temporary();
         let file = os::private().create_new(true).open(&path).map_err(Error::at(&path))?;
         lock.watch.add_litter(path);
-        os::copy_owner(&original.metadata, &file)?;
-        file.set_permissions(original.metadata.permissions())?;
-        let output = BufWriter::with_capacity(64 << 10, file);
+        os::copy_owner_and_mode(&original.metadata, &file)?;
         Ok(Self {
             lock,
-            original,
-            output,
+            output: BufWriter::with_capacity(64 << 10, file),
             taken: Running::default(),
             written: Running::default(),
             sent_to_disk: 0,
@@ -133,20 +48,16 @@ impl<'a> Rewrite<'a> {
         })
     }
 
-    fn source(&self) -> Source<'a> {
-        self.original.source(self.lock.watch)
-    }
-
-    pub fn copy_until(&mut self, end: u64) -> Result<()> {
-        self.source().stream(self.taken.len..end, |bytes| {
+    pub fn copy_until(&mut self, original: Source, end: u64) -> Result<()> {
+        original.stream(self.taken.len..end, |bytes| {
             self.taken.add(bytes);
             self.write(bytes)
         })
     }
 
     /// Leaves the original out up to `end`, and hands those bytes to `keep`.
-    pub fn skip_until(&mut self, end: u64, mut keep: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.source().stream(self.taken.len..end, |bytes| {
+    pub fn skip_until(&mut self, original: Source, end: u64, mut keep: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        original.stream(self.taken.len..end, |bytes| {
             self.taken.add(bytes);
             keep(bytes)
         })
@@ -177,53 +88,89 @@ impl<'a> Rewrite<'a> {
         Ok(())
     }
 
-    pub fn sync(&mut self) -> Result<()> {
+    fn sync(&mut self) -> Result<()> {
         self.output.flush()?;
-        self.output.get_ref().sync_all()?;
+        os::sync_file(self.output.get_ref())?;
         self.synced = self.written.len;
         self.lock.watch.step()
     }
 
-    /// Copies the rest of the original, however it has grown, and renames the result over it.
-    pub fn commit(mut self) -> Result<()> {
-        let (watch, target) = (self.lock.watch, &self.lock.target);
-        self.catch_up()?;
+    /// Copies the rest of the original, however it has grown, and renames the result over it. `last_look` comes
+    /// after all that is slow, and can still call the rewrite off.
+    pub fn commit(mut self, original: Original, last_look: impl FnOnce(&Original) -> Result<()>) -> Result<()> {
+        let watch = self.lock.watch;
+        self.catch_up(&original)?;
         // Pickers order sessions by this time, and a repair is not activity; a later time still shows as a change.
-        let modified = self.original.file.metadata()?.modified()? + Duration::from_millis(1);
-        let _ = self.output.get_ref().set_modified(modified);
+        // A file system that cannot set it only costs the session its place in that order.
+        let _ = self.output.get_ref().set_modified(original.file.metadata()?.modified()? + Duration::from_millis(1));
         self.sync()?;
-        self.catch_up()?;
-        if !self.original.is_current(target)? {
+        self.verify(&original)?;
+        last_look(&original)?;
+        self.catch_up(&original)?;
+        if !os::is_at(&original.file, &self.lock.target)? {
             return Err(Error::FileChanged);
         }
         watch.commit()?;
-        os::replace(&self.lock.temporary(), target)?;
+        let replaced = self.rename(original)?;
         watch.keep_litter();
 
         // The file has been replaced, so nothing from here on may be reported as if it had not.
-        if let Err(error) = self.finish() {
-            tracing::warn!(
-                code = error.code(),
-                "the file was rewritten, but its last lines may not be on disk: {error}"
-            );
+        if let Err(error) = memory::guard(|| self.finish(replaced.as_ref())) {
+            watch.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
         }
         Ok(())
     }
 
-    /// Copies what has been appended, up to the end of a line unless the file stands still inside one.
-    fn catch_up(&mut self) -> Result<()> {
-        let mut still_since = Instant::now();
-        loop {
-            let len = self.original.current_len()?;
-            if len < self.taken.len {
+    /// A program that writes the file in place keeps its inode, and perhaps its length. Only the bytes tell.
+    fn verify(&self, original: &Original) -> Result<()> {
+        let before = original.file.metadata()?;
+        let is_same = self.taken.fingerprint().is_start_of(original.current(self.lock.watch)?)?;
+        let after = original.file.metadata()?;
+        // An append in flight changes the time a moment before the length.
+        let was_overwritten = after.modified()? != before.modified()? && {
+            std::thread::sleep(QUIET);
+            original.file.metadata()?.len() <= before.len()
+        };
+        if is_same && !was_overwritten { Ok(()) } else { Err(Error::FileChanged) }
+    }
+
+    /// Returns the replaced file, unless it had to be closed.
+    ///
+    /// SMB, and Windows volumes without POSIX semantics, rename over no file that is open, even by us. Nor can a
+    /// client then have it open, so there is nothing to carry over. An indexer or a virus scanner lets go soon.
+    fn rename(&self, original: Original) -> Result<Option<Original>> {
+        let (temporary, target) = (self.lock.temporary(), &self.lock.target);
+        let mut original = Some(original);
+        for attempt in 0.. {
+            match fs::rename(&temporary, target) {
+                Err(error) if os::is_held_open(&error) && attempt < RENAME_ATTEMPTS => original = None,
+                result => {
+                    result?;
+                    break;
+                }
+            }
+            std::thread::sleep(Duration::from_millis(2 << attempt));
+            if target.metadata()?.len() != self.taken.len {
                 return Err(Error::FileChanged);
             }
-            if len > self.taken.len {
-                self.copy_until(len)?;
+        }
+        Ok(original)
+    }
+
+    /// Copies what has been appended, up to the end of a line unless the file stands still inside one.
+    fn catch_up(&mut self, original: &Original) -> Result<()> {
+        let mut still_since = Instant::now();
+        loop {
+            let source = original.current(self.lock.watch)?;
+            if source.len < self.taken.len {
+                return Err(Error::FileChanged);
+            }
+            if source.len > self.taken.len {
+                self.copy_until(source, source.len)?;
                 still_since = Instant::now();
             }
-            let is_whole = Source::file(&self.original.file, len, self.lock.watch).is_line_start(len)?;
-            if is_whole || len == self.original.metadata.len() || still_since.elapsed() >= QUIET {
+            let is_whole = source.is_line_start(source.len)?;
+            if is_whole || source.len == original.metadata.len() || still_since.elapsed() >= QUIET {
                 return Ok(self.output.flush()?);
             }
             std::thread::sleep(Duration::from_micros(200));
@@ -231,28 +178,12 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Makes the rename durable, and carries over what clients that opened the old file before it still write there.
-    fn finish(&mut self) -> Result<()> {
-        let renamed = Instant::now();
-        let mut pending = Vec::new();
-        self.carry_over(&mut pending)?;
+    fn finish(&mut self, replaced: Option<&Original>) -> Result<()> {
+        let (renamed, mut pending) = (Instant::now(), Vec::new());
+        replaced.map_or(Ok(()), |replaced| self.carry_over(replaced, &mut pending))?;
         let folder_synced = os::sync_folder(self.lock.target.parent().unwrap_or(&self.lock.target));
-        loop {
-            let writers = os::has_writers(&self.original.file);
-            let wait = match writers {
-                // An `open` that has found the old file may not count as its writer yet.
-                Some(false) => QUIET / 2,
-                None => QUIET * 2,
-                Some(true) => PATIENCE,
-            };
-            let is_over = renamed.elapsed() >= wait;
-            self.carry_over(&mut pending)?;
-            if is_over {
-                if writers == Some(true) {
-                    tracing::warn!("a program keeps the replaced file open: what it writes there from now on is lost");
-                }
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(1));
+        if let Some(replaced) = replaced {
+            self.outwait_writers(replaced, renamed, &mut pending)?;
         }
         self.write(&pending)?;
         if self.written.len > self.synced {
@@ -261,11 +192,33 @@ impl<'a> Rewrite<'a> {
         Ok(folder_synced?)
     }
 
+    fn outwait_writers(&mut self, replaced: &Original, renamed: Instant, pending: &mut Vec<u8>) -> Result<()> {
+        loop {
+            let writers = replaced.has_writers();
+            let wait = match writers {
+                // An `open` that has found the old file may not count as its writer yet.
+                Some(false) => QUIET / 2,
+                None => QUIET * 2,
+                Some(true) => PATIENCE,
+            };
+            let is_over = renamed.elapsed() >= wait;
+            self.carry_over(replaced, pending)?;
+            if is_over && writers == Some(true) {
+                let message = "a program keeps the replaced file open: what it writes there from now on is lost";
+                self.lock.watch.warn("ERR_SESSION_LIVE", message);
+            }
+            if is_over {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Appends whole lines in a single write, so that they cannot interleave with a client's.
-    fn carry_over(&mut self, pending: &mut Vec<u8>) -> Result<()> {
-        let late = self.source().read(self.taken.len..self.original.current_len()?.max(self.taken.len))?;
-        self.taken.add(&late);
-        pending.extend(late);
+    fn carry_over(&mut self, replaced: &Original, pending: &mut Vec<u8>) -> Result<()> {
+        let (source, known) = (replaced.current(self.lock.watch)?, pending.len());
+        source.append_to(pending, self.taken.len..source.len.max(self.taken.len))?;
+        self.taken.add(&pending[known..]);
         let whole = memchr::memrchr(b'\n', pending).map_or(0, |newline| newline + 1);
         self.write(pending.drain(..whole).as_slice())?;
         Ok(self.output.flush()?)

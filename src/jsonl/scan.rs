@@ -15,10 +15,27 @@ pub fn scan<S: Default + Send>(
     source: Source,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
 ) -> Result<Vec<(u32, S)>> {
+    fold_parts(source, true, visit)
+}
+
+/// Like `scan`, for a visitor that keeps next to nothing.
+pub fn sift<S: Default + Send>(
+    source: Source,
+    visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
+) -> Result<Vec<(u32, S)>> {
+    fold_parts(source, false, visit)
+}
+
+fn fold_parts<S: Default + Send>(
+    source: Source,
+    is_kept: bool,
+    visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
+) -> Result<Vec<(u32, S)>> {
     let crew = Crew::for_parts((source.len / BYTES_PER_THREAD) as usize);
     let parts = split(source, crew.size() as u64)?;
     let fold = |part: Range<u64>| -> Result<_> {
         let (mut state, mut parser, mut lines) = (S::default(), Parser::default(), source.lines(part));
+        lines.is_kept = is_kept;
         while let Some(line) = lines.next_line()? {
             visit(&mut state, &mut parser, line);
         }

@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use super::Lines;
 use crate::error::{Error, Result};
-use crate::os;
 use crate::watch::Watch;
+use crate::{memory, os};
 
 #[derive(Clone, Copy)]
-enum Store<'a> {
+enum Medium<'a> {
     File(&'a File),
     Memory(&'a [u8]),
 }
@@ -18,7 +18,7 @@ enum Store<'a> {
 /// Every read counts as progress, and fails once the call has been given up.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    store: Store<'a>,
+    medium: Medium<'a>,
     /// What lies past this was appended later, and is not ours to read.
     pub len: u64,
     pub watch: &'a Watch,
@@ -26,11 +26,11 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn file(file: &'a File, len: u64, watch: &'a Watch) -> Self {
-        Self { store: Store::File(file), len, watch }
+        Self { medium: Medium::File(file), len, watch }
     }
 
     pub fn memory(bytes: &'a [u8], watch: &'a Watch) -> Self {
-        Self { store: Store::Memory(bytes), len: bytes.len() as u64, watch }
+        Self { medium: Medium::Memory(bytes), len: bytes.len() as u64, watch }
     }
 
     pub fn prefix(self, len: u64) -> Self {
@@ -53,6 +53,7 @@ impl<'a> Source<'a> {
 
     pub fn append_to(self, bytes: &mut Vec<u8>, range: Range<u64>) -> Result<()> {
         let start = bytes.len();
+        memory::reserve(bytes, (range.end - range.start) as usize);
         bytes.resize(start + (range.end - range.start) as usize, 0);
         Ok(self.reader(range).read_exact(&mut bytes[start..])?)
     }
@@ -74,6 +75,19 @@ impl<'a> Source<'a> {
         Ok(matches!(*self.read(0..self.len.min(2))?, [0xff, 0xfe] | [0xfe, 0xff]))
     }
 
+    /// Where the last line starts, which is `len` if the source ends with a newline.
+    pub fn last_line_start(self) -> Result<u64> {
+        let mut end = self.len;
+        while end > 0 {
+            let start = end.saturating_sub(64 << 10);
+            if let Some(newline) = memchr::memrchr(b'\n', &self.read(start..end)?) {
+                return Ok(start + newline as u64 + 1);
+            }
+            end = start;
+        }
+        Ok(0)
+    }
+
     /// Whether a line starts at `offset`.
     pub fn is_line_start(self, offset: u64) -> Result<bool> {
         Ok(offset == 0 || (offset <= self.len && self.read(offset - 1..offset)? == b"\n"))
@@ -92,11 +106,11 @@ impl Read for Reader<'_> {
             return Ok(0);
         }
         let buffer = &mut buffer[..wanted];
-        let read = match self.source.store {
-            Store::File(file) => os::read_at(file, buffer, self.range.start)?,
-            Store::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
+        let read = match self.source.medium {
+            Medium::File(file) => os::read_at(file, buffer, self.range.start)?,
+            Medium::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
         };
-        self.source.watch.step().map_err(io::Error::other)?;
+        self.source.watch.step_over(read).map_err(io::Error::other)?;
         if read == 0 {
             return Err(io::Error::other(Error::FileChanged));
         }

@@ -103,6 +103,7 @@ fn unicode_escape(bytes: &[u8]) -> Option<(Option<char>, usize)> {
 
 /// Decodes the contents of a valid string. A lone surrogate becomes U+FFFD.
 pub fn unescape(mut rest: &[u8]) -> Vec<u8> {
+    crate::memory::require(rest.len());
     let mut text = Vec::with_capacity(rest.len());
     loop {
         // Runs between escapes are short: copying a whole vector and cutting it back beats a call to memcpy.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::import::{Message, Origin, Part, ToolResult};
 use crate::jsonl::quote;
+use crate::memory;
 use crate::parallel::Crew;
 
 /// A batch is closed at this size, which takes the main thread a millisecond or two.
@@ -29,30 +30,28 @@ pub struct Batch {
 }
 
 /// `None` marks the end, so that a packer that has died is not taken for one that is done.
-pub struct Batches(Receiver<Option<Batch>>);
+pub struct Batches(Receiver<Result<Option<Batch>>>);
 
 impl Batches {
     /// With an idle core, later batches are packed while JavaScript takes the earlier ones.
-    pub fn pack(messages: Vec<Message>) -> Result<Self> {
+    pub fn pack(messages: Vec<Message>) -> Self {
         let crew = Crew::for_parts((messages.len() / MESSAGES_PER_THREAD).min(2));
-        let has_helper = crew.size() > 1;
         let (sender, receiver) = mpsc::channel();
-        let pack_all = move || {
-            let (_reserved, mut messages) = (crew, messages.into_iter());
-            while messages.len() > 0 && sender.send(Some(Batch::take(&mut messages))).is_ok() {}
-            let _ = sender.send(None);
-        };
-        if has_helper {
-            std::thread::Builder::new().spawn(pack_all)?;
-        } else {
-            pack_all();
-        }
-        Ok(Self(receiver))
+        crew.hand_off(move || {
+            let mut messages = messages.into_iter();
+            let pack_all = || {
+                while messages.len() > 0 && sender.send(Ok(Some(Batch::take(&mut messages)))).is_ok() {}
+                Ok(None)
+            };
+            // Nobody may be waiting any more.
+            let _ = sender.send(memory::guard(pack_all));
+        });
+        Self(receiver)
     }
 
     /// An empty batch if the next one is not ready.
     pub fn next(&self) -> Result<Option<Batch>> {
-        self.0.recv_timeout(PATIENCE).or_else(|error| match error {
+        self.0.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
             RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut std::iter::empty()))),
             RecvTimeoutError::Disconnected => Err(Error::Internal("the messages broke off".to_owned())),
         })
@@ -60,12 +59,17 @@ impl Batches {
 }
 
 impl Batch {
+    /// About what it comes to in JavaScript's memory.
+    pub fn weight(&self) -> usize {
+        self.json.len() * JSON_WEIGHT + self.ascii.len() + self.wide.len() * 2
+    }
+
     /// Each message is freed as it is packed.
     fn take(messages: &mut impl Iterator<Item = Message>) -> Self {
         let mut batch = Self { json: "[".to_owned(), ascii: Vec::new(), wide: Vec::new() };
         for (index, message) in messages.enumerate() {
             batch.raw(if index == 0 { "" } else { "," }).message(&message);
-            if batch.json.len() * JSON_WEIGHT + batch.ascii.len() + batch.wide.len() * 2 >= BATCH_BYTES {
+            if batch.weight() >= BATCH_BYTES {
                 break;
             }
         }
@@ -88,6 +92,7 @@ impl Batch {
     }
 
     fn text(&mut self, text: &str) -> &mut Self {
+        memory::require(text.len() * 3);
         if text.is_ascii() {
             self.ascii.extend_from_slice(text.as_bytes());
             let _ = write!(self.json, "{}", text.len());

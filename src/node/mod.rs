@@ -1,15 +1,31 @@
-//! The boundary to JavaScript, and the only place that names napi or tokio. js/native.ts declares the other side.
+//! The boundary to JavaScript, and the only place that names napi. It converts, and decides nothing.
 //!
-//! Requests and replies are small and cross as JSON. Text and images, which are not, have paths of their own.
+//! Each operation is one function with typed options. Their types are generated into js/binding.d.ts, which tsc
+//! holds js/ to. A flag is never optional here, so that a misspelt one is an error and not a default.
 
 #![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
 #![cfg_attr(test, allow(dead_code, reason = "napi registers nothing in a test build"))]
 
+mod artifacts;
 mod batch;
-mod call;
+mod heal;
 mod image;
+mod import;
 mod inspect;
-mod log;
-mod request;
-mod supervisor;
+mod job;
+mod pool;
+mod repair;
+mod sessions;
 mod text;
+
+use std::path::Path;
+
+fn path_text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// A count as JavaScript holds it.
+#[expect(clippy::cast_precision_loss, reason = "no count or size comes near 2^53")]
+fn number(count: u64) -> f64 {
+    count as f64
+}

@@ -1,5 +1,7 @@
 //! Brings a JavaScript string across. V8 hands over UTF-16 far faster than it encodes UTF-8, so that is done here.
 
+use crate::memory;
+
 #[derive(Default)]
 pub struct Text {
     utf8: Vec<u8>,
@@ -10,12 +12,13 @@ impl Text {
     /// `slice` must not end between the halves of a pair. A lone surrogate becomes U+FFFD.
     pub fn push(&mut self, slice: &[u16], total: usize) {
         if self.utf8.is_empty() {
-            self.utf8.reserve(total + total / 16);
+            memory::reserve(&mut self.utf8, total + total / 16);
         }
         if self.scratch.len() < slice.len() * 3 {
             self.scratch.resize(slice.len() * 3, 0);
         }
         let len = encoding_rs::mem::convert_utf16_to_utf8(slice, &mut self.scratch);
+        memory::reserve(&mut self.utf8, len);
         self.utf8.extend_from_slice(&self.scratch[..len]);
     }
 

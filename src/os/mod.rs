@@ -25,12 +25,6 @@ pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {
     }
 }
 
-/// Whether `path` still names the open `file`.
-pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    let handle = same_file::Handle::from_file;
-    Ok(handle(file.try_clone()?)? == handle(reading().open(path)?)?)
-}
-
 /// Turns "there is no such file" into `None`. Every other error stays one: it says nothing about what is there.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
@@ -43,6 +37,29 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Whether there is something at `path`, be it a link that leads nowhere.
 pub fn exists(path: &Path) -> Result<bool> {
     Ok(if_present(path.symlink_metadata()).map_err(Error::at(path))?.is_some())
+}
+
+pub fn remove_if_present(path: &Path) -> Result<()> {
+    if_present(std::fs::remove_file(path)).map(drop).map_err(Error::at(path))
+}
+
+/// Creates `folder` and those above it, private to `owner`. Returns the new ones, outermost first.
+pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut missing = Vec::new();
+    for ancestor in folder.ancestors() {
+        if exists(ancestor)? {
+            break;
+        }
+        missing.insert(0, ancestor.to_owned());
+    }
+    create_private_dirs(folder).map_err(Error::at(folder))?;
+    missing.iter().try_for_each(|new| hand_over(owner, new).map_err(Error::at(new)))?;
+    Ok(missing)
+}
+
+/// A word for a temporary name, unlike any that another call or process has.
+pub fn unique_word() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }
 
 /// The entries of a folder in name order; none if there is no such folder.

@@ -36,12 +36,49 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize>
     file.read_at(buffer, offset)
 }
 
-pub fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
-    let own = to.metadata()?;
-    if (own.uid(), own.gid()) == (from.uid(), from.gid()) {
-        return Ok(());
+/// Whether `path` still names the open `file`.
+pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let (open, named) = (file.metadata()?, path.metadata()?);
+    Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
+}
+
+pub fn open_lock(path: &Path) -> io::Result<File> {
+    private().create(true).open(path)
+}
+
+fn is_errno(error: &io::Error, codes: &[libc::c_int]) -> bool {
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
+
+/// Whether the file system lacks the operation altogether.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    is_errno(error, &[libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL, libc::ENOLCK])
+}
+
+/// Whether a rename failed because its target is open, as it does on SMB.
+pub fn is_held_open(error: &io::Error) -> bool {
+    is_errno(error, &[libc::EBUSY, libc::ETXTBSY, libc::EACCES])
+}
+
+/// Whether an owner or a mode was set. FAT and SMB have neither, and only a group's members may give it a file.
+fn was_set(result: io::Result<()>) -> io::Result<bool> {
+    match result {
+        Err(error) if is_unsupported(&error) || is_errno(&error, &[libc::EPERM]) => Ok(false),
+        result => result.map(|()| true),
     }
-    fchown(to, Some(from.uid()), Some(from.gid()))
+}
+
+/// Fails if the owner cannot be kept, since that would take the file away from them.
+pub fn copy_owner_and_mode(from: &Metadata, to: &File) -> io::Result<()> {
+    let (own, mut mode) = (to.metadata()?, from.mode());
+    if own.uid() != from.uid() {
+        fchown(to, Some(from.uid()), None)?;
+    }
+    if own.gid() != from.gid() && !was_set(fchown(to, None, Some(from.gid())))? {
+        // The file is now another group's, which must gain no more than anyone had.
+        mode &= !0o070 | (mode << 3);
+    }
+    was_set(to.set_permissions(PermissionsExt::from_mode(mode))).map(drop)
 }
 
 /// Gives what root creates on a user's behalf to that user. Anyone else's files are theirs already.
@@ -49,16 +86,12 @@ pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Ok(());
     }
-    std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))
+    was_set(std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))).map(drop)
 }
 
 /// Copies who may read, write and run a file, but not the set-id bits.
 pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
     to.set_permissions(PermissionsExt::from_mode(from.mode() & 0o777))
-}
-
-pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::rename(from, to)
 }
 
 /// Renames within `folder`, and fails rather than replace anything.
@@ -82,8 +115,29 @@ pub fn start_writeback(file: &File, offset: u64) {
     let _ = (file, offset);
 }
 
+/// On macOS, Rust asks for `F_FULLFSYNC`, which SMB refuses although it takes a plain `fsync`. Where that is refused
+/// too, the file system has no flush to wait for.
+pub fn sync_file(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if is_unsupported(&error) => match rustix::fs::fsync(file).map_err(io::Error::from) {
+            Err(error) if is_unsupported(&error) => Ok(()),
+            result => result,
+        },
+        result => result,
+    }
+}
+
 pub fn sync_folder(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    sync_file(&File::open(path)?)
+}
+
+/// Whether pids that were counted in `domain` are this process's pids too. On Linux, Claude Code writes
+/// `linux:<machine id>:<pid namespace>`.
+pub fn shares_pids_with(domain: &str) -> io::Result<bool> {
+    let Some(theirs) = domain.strip_prefix("linux:") else { return Ok(!cfg!(target_os = "linux")) };
+    let Some(namespace) = super::if_present(std::fs::read_link("/proc/self/ns/pid"))? else { return Ok(false) };
+    let machine = super::if_present(std::fs::read_to_string("/etc/machine-id"))?.unwrap_or_default();
+    Ok(theirs.ends_with(&*namespace.to_string_lossy()) && theirs.starts_with(machine.trim()))
 }
 
 /// Whether the process runs. `started` is its start time as Linux counts it, which tells a reused pid apart.

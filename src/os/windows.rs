@@ -9,7 +9,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use cap_std::fs::Dir;
-use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, WAIT_TIMEOUT};
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION, WAIT_TIMEOUT,
+};
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
 use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
 
@@ -39,8 +41,35 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize>
     file.seek_read(buffer, offset)
 }
 
-pub fn copy_owner(_from: &Metadata, _to: &File) -> io::Result<()> {
-    Ok(())
+/// Whether `path` still names the open `file`.
+pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let handle = same_file::Handle::from_file;
+    Ok(handle(file.try_clone()?)? == handle(reading().open(path)?)?)
+}
+
+/// A lock file that its last holder is deleting refuses to open for a moment.
+pub fn open_lock(path: &Path) -> io::Result<File> {
+    for attempt in 0..8 {
+        match private().create(true).open(path) {
+            Err(error) if is_held_open(&error) => std::thread::sleep(Duration::from_millis(1 << attempt)),
+            result => return result,
+        }
+    }
+    private().create(true).open(path)
+}
+
+/// Whether the file system lacks the operation altogether.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    is_code(error, ERROR_NOT_SUPPORTED) || is_code(error, ERROR_INVALID_FUNCTION)
+}
+
+/// Whether a rename or an open failed because some program has the file open.
+pub fn is_held_open(error: &io::Error) -> bool {
+    is_code(error, ERROR_ACCESS_DENIED) || is_code(error, ERROR_SHARING_VIOLATION)
+}
+
+pub fn copy_owner_and_mode(from: &Metadata, to: &File) -> io::Result<()> {
+    to.set_permissions(from.permissions())
 }
 
 pub fn hand_over(_owner: &Metadata, _path: &Path) -> io::Result<()> {
@@ -55,18 +84,6 @@ fn is_code(error: &io::Error, code: u32) -> bool {
     error.raw_os_error() == Some(code.cast_signed())
 }
 
-/// A client, an indexer or a virus scanner that has the target open blocks a rename, mostly for a moment.
-pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
-    let is_held = |error: &io::Error| is_code(error, ERROR_ACCESS_DENIED) || is_code(error, ERROR_SHARING_VIOLATION);
-    for attempt in 0..10 {
-        match std::fs::rename(from, to) {
-            Err(error) if is_held(&error) => std::thread::sleep(Duration::from_millis(2 << attempt)),
-            result => return result,
-        }
-    }
-    Err(io::Error::new(io::ErrorKind::ResourceBusy, "it is read-only, or another program holds it open"))
-}
-
 /// Renames within `folder`, and fails rather than replace anything.
 pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
     folder.hard_link(from, folder, to)?;
@@ -74,6 +91,18 @@ pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
 }
 
 pub fn start_writeback(_file: &File, _offset: u64) {}
+
+pub fn sync_file(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if is_unsupported(&error) => Ok(()),
+        result => result,
+    }
+}
+
+/// Whether pids that were counted in `domain` are this process's pids too. Those of WSL and of containers are not.
+pub fn shares_pids_with(domain: &str) -> io::Result<bool> {
+    Ok(!domain.starts_with("linux:"))
+}
 
 /// NTFS journals a rename itself, and a folder cannot be flushed.
 pub fn sync_folder(_path: &Path) -> io::Result<()> {

@@ -48,5 +48,5 @@ pub fn repair_in_memory(text: &[u8], options: &Options, watch: &Watch) -> Result
         Ok(())
     })?;
     source.append_to(&mut repaired, copied..source.len)?;
-    Ok((repaired, super::Report { changed: plan.has_findings(), counts: plan.counts, findings: plan.findings()? }))
+    Ok((repaired, super::Report { counts: plan.counts, findings: plan.findings()? }))
 }

@@ -2,9 +2,6 @@
 
 mod edit;
 mod entries;
-mod file;
-mod journal;
-mod journals;
 mod limits;
 mod plan;
 mod removal;
@@ -12,16 +9,13 @@ mod rules;
 mod saved_error;
 mod survey;
 mod turns;
-mod undo;
 
 use serde::{Deserialize, Serialize};
 
 pub use entries::heal;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use entries::repair_in_memory;
-pub use file::repair;
 pub use limits::Limits;
-pub use undo::{last_run, undo};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,20 +31,13 @@ pub enum Mode {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[expect(clippy::struct_excessive_bools, reason = "independent options")]
 pub struct Options {
     pub mode: Mode,
     pub limits: Limits,
     /// The names of rules not to run.
     pub skip: Vec<String>,
-    pub dry_run: bool,
-    pub allow_live: bool,
     /// Replaces an image that is too large to decode, instead of refusing the repair.
     pub stub_huge_images: bool,
-    pub without_journal: bool,
-    pub run: journal::Run,
-    /// Where the caller knows it.
-    pub config_dir: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -75,8 +62,36 @@ pub struct Counts {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
-    pub changed: bool,
     pub counts: Counts,
     /// A scrub has none: it only counts.
     pub findings: Vec<Finding>,
+}
+
+#[derive(Default)]
+pub struct FileEdits {
+    pub replacements: Vec<(std::ops::Range<u64>, Vec<u8>)>,
+    pub side_files: Vec<crate::undo::SideFile>,
+}
+
+pub struct Planned {
+    pub report: Report,
+    pub edits: FileEdits,
+}
+
+pub fn plan(source: crate::jsonl::Source, options: &Options) -> crate::error::Result<Planned> {
+    let plan = plan::Plan::make(source, survey::survey(source, options)?, options)?;
+    let mut edits = FileEdits::default();
+    plan.edits.render(source, &plan.outline.entries, |range, with| {
+        edits.replacements.extend((!range.is_empty() || !with.is_empty()).then(|| (range, with.into())));
+        Ok(())
+    })?;
+    Ok(Planned { report: Report { counts: plan.counts, findings: plan.findings()? }, edits })
+}
+
+pub fn report_if_healthy(source: crate::jsonl::Source, options: &Options) -> crate::error::Result<Option<Report>> {
+    Ok(Some(plan(source, options)?.report).filter(|report| report.findings.is_empty()))
+}
+
+pub fn check_rule_names(names: &[String]) -> crate::error::Result<()> {
+    rules::select(&Options { skip: names.to_vec(), ..Options::default() }).map(drop)
 }

@@ -110,10 +110,6 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    pub fn has_findings(&self) -> bool {
-        !self.findings.is_empty()
-    }
-
     /// By line.
     pub fn findings(&self) -> Result<Vec<Finding>> {
         let mut uuids = BTreeMap::new();

@@ -5,6 +5,7 @@ mod graph;
 mod leaf;
 mod note;
 mod outline;
+mod places;
 mod process;
 pub mod read;
 mod record;
@@ -13,11 +14,11 @@ pub mod request;
 pub mod stranded;
 mod thread;
 
-pub use files::{Place, Transcript, is_uuid, locate, sessions, subagents_of};
+pub use files::{Transcript, is_uuid, locate, sessions, subagents_of};
 pub use graph::Link;
 pub use note::Note;
 pub use outline::{Damage, Entry, Form, Outline};
-pub use process::running_client;
+pub use places::Places;
 pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 

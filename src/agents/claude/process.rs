@@ -3,19 +3,37 @@
 use std::io::Read;
 use std::path::Path;
 
+use crate::error::{Error, Result};
 use crate::jsonl::Parser;
 use crate::os;
 
 /// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
-pub fn running_client(config_dir: &Path, session_id: &str) -> Option<u32> {
+///
+/// # Errors
+/// If one is running, if its pid means nothing here, or if the announcements cannot be read.
+pub fn refuse_if_running(config_dir: &Path, session_id: &str) -> Result<()> {
     let mut parser = Parser::default();
-    os::children(&config_dir.join("sessions")).ok()?.into_iter().find_map(|entry| {
-        let path = Some(entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == "json"))?;
+    for path in os::children(&config_dir.join("sessions"))?.iter().map(std::fs::DirEntry::path) {
+        if path.extension().is_none_or(|ending| ending != "json") {
+            continue;
+        }
         let mut json = Vec::new();
-        os::open_regular(&path).ok()?.0.take(1 << 20).read_to_end(&mut json).ok()?;
-        let [pid, session, started] = parser.parse(&json)?.pick(["pid", "sessionId", "procStart"]);
-        let pid = pid.number().filter(|_| session.is(session_id))?;
+        match os::open_regular(&path).and_then(|(file, _)| Ok(file.take(1 << 20).read_to_end(&mut json)?)) {
+            Err(error) if matches!(error.code(), "ENOENT" | "EISDIR" | "ERR_NOT_A_FILE") => continue,
+            // Another user's client, such as root's in a container, writes a file that only it can read.
+            Err(error) if error.code() == "EACCES" => return Err(Error::SessionMayBeLive(path)),
+            result => result.map_err(Error::about(&path))?,
+        };
+        let announcement = parser.parse(&json).unwrap_or_default();
+        let [pid, session, started, domain] = announcement.pick(["pid", "sessionId", "procStart", "pidDomain"]);
+        let Some(pid) = pid.number().filter(|_| session.is(session_id)) else { continue };
+        if !domain.filled_text().map_or(Ok(true), |domain| os::shares_pids_with(&domain))? {
+            return Err(Error::SessionMayBeLive(path));
+        }
         let started = started.text().filter(|ticks| ticks.parse::<u64>().is_ok());
-        os::is_running(pid, started.as_deref()).then_some(pid)
-    })
+        if os::is_running(pid, started.as_deref()) {
+            return Err(Error::SessionLive { pid });
+        }
+    }
+    Ok(())
 }

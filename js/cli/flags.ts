@@ -1,0 +1,99 @@
+// Every command and flag, declared once. The parser, the help and the advice are all made from these.
+import type { Limits } from "../../index.js";
+
+export interface Command {
+  /** Whether it takes a session. */
+  hasSession: boolean;
+  summary: string;
+  about: string;
+  examples: string[];
+}
+
+export const COMMANDS = {
+  check: {
+    hasSession: true,
+    summary: "say what is wrong with a session, and change nothing",
+    about: "Says what a repair would do to a session and the files that go with it. Exits with 1 if that is anything.",
+    examples: ["check", "check --all --json"],
+  },
+  repair: {
+    hasSession: true,
+    summary: "cure it, keeping what is replaced for an undo",
+    about: "Repairs a session and the files that go with it. Exit the agent first: it keeps the history in memory.",
+    examples: ["repair", "repair 3f2a --dry-run", "repair --all --max-images 100"],
+  },
+  undo: {
+    hasSession: true,
+    summary: "take back its last repair",
+    about: "Takes back a session's last repair, in every file that it changed, and keeps the turns added since.",
+    examples: ["undo", "undo 3f2a"],
+  },
+  list: {
+    hasSession: false,
+    summary: "show every agent's sessions",
+    about: "Shows every agent's sessions, newest first.",
+    examples: ["list --limit 10", "list --cwd ."],
+  },
+  export: {
+    hasSession: true,
+    summary: "print a session as Markdown or JSON messages",
+    about: "Prints the conversation that the session's agent would resume.",
+    examples: ["export > session.md", "export 3f2a --json --history full"],
+  },
+} satisfies Record<string, Command>;
+
+export type CommandName = keyof typeof COMMANDS;
+
+export interface Flag {
+  /** The commands that take it, each with what it means there; or what it means for all. */
+  help: string | Partial<Record<CommandName, string>>;
+  short?: string;
+  /** What follows it: a word for the help, or the choices. A flag without this is a switch. */
+  value?: string | readonly string[];
+  /** Makes the value a whole number of at least this. */
+  least?: number;
+  /** It may be given several times, and with several values between commas. */
+  isList?: true;
+  /** The library's limit that it sets. */
+  limit?: keyof Limits;
+}
+
+const forRules = (meaning: string): Flag["help"] => ({ check: meaning, repair: meaning });
+
+const limit = (name: keyof Limits, meaning: string, least = 1) =>
+  ({ value: "n", least, limit: name, help: forRules(meaning) }) satisfies Flag;
+
+export const FLAGS = {
+  "dry-run": { help: { repair: "only say what would be done" } },
+  force: {
+    help: {
+      repair: "even if Claude Code has it open, or an image is too large to downscale",
+      undo: "even if Claude Code has it open",
+    },
+  },
+  all: { help: forRules("every Claude Code and Codex session") },
+  error: { value: "text", help: forRules("what the API said, where the agent has not saved that") },
+  skip: { value: "rule,...", isList: true, help: forRules("leave these rules out") },
+  "max-tokens": limit("maxTokens", "shorten it to fit a context window of n tokens"),
+  "max-image-base64": limit("maxImageBase64", "characters in one image (5242880)"),
+  "max-image-side": limit("maxImageSide", "pixels on an image's longer side (8000)"),
+  "max-side-over-20-images": limit("maxSideOver20Images", "the same, past 20 images (3000)"),
+  "max-images": limit("maxImages", "images in a request (600)", 0),
+  "max-request-bytes": limit("maxRequestBytes", "bytes in a request (no limit)"),
+  cwd: { value: "dir", help: { list: "only those that ran in this folder" } },
+  limit: { value: "n", least: 1, help: { list: "only the newest n" } },
+  format: { value: ["markdown", "json"], help: { export: "Markdown unless given; --json is the same" } },
+  history: { value: ["live", "full"], help: { export: "full keeps the turns that were compacted" } },
+  images: { value: ["omit", "keep"], help: { export: "keep carries pictures as base64" } },
+  json: { help: "print JSON" },
+  "config-dir": { value: "dir", help: "Claude Code's folder, instead of CLAUDE_CONFIG_DIR or ~/.claude" },
+  "codex-dir": { value: "dir", help: "Codex's folder, instead of CODEX_HOME or ~/.codex" },
+  help: { short: "h", help: "this, or a command's own help" },
+  version: { short: "v", help: "print the version" },
+} as const satisfies Record<string, Flag>;
+
+export const ALL_FLAGS: [name: string, flag: Flag][] = Object.entries(FLAGS);
+
+/** What a flag means for a command; nothing if the command does not take it. */
+export const meaningOf = ({ help }: Flag, command: CommandName | undefined): string | undefined =>
+  typeof help === "string" ? help : command && help[command];

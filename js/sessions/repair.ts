@@ -1,0 +1,62 @@
+import type { FileRepair, RepairOptions, RepairResult, RepairSessionOptions } from "../../index.js";
+import type { SessionQuery, SessionRepair } from "../../index.js";
+import * as check from "../arguments.js";
+import { Call, tell, toError } from "../call.js";
+import type { CodedError } from "../errors.js";
+import { repairableHomes } from "../homes.js";
+import { native, type Native } from "../native.js";
+import { ruleOptions } from "../repair/options.js";
+import { repairablePath } from "./find.js";
+
+export function repairOptions(options: RepairSessionOptions): Native.RepairOptions {
+  const force = check.flag(check.object(options, "options").force, "force") === true;
+  check.callOptions(options);
+  return {
+    rules: ruleOptions(options, force),
+    homes: repairableHomes(options),
+    dryRun: check.flag(options.dryRun, "dryRun") === true,
+    force,
+    keepsJournal: check.flag(options.undo, "undo") !== false,
+  };
+}
+
+export function logChanges(reports: Native.FileReport[], { log }: RepairOptions): void {
+  for (const { filePath, changed, counts } of reports)
+    if (changed) tell(log, "info", "repaired the transcript", { filePath, ...counts });
+}
+
+/** The reports of a transcript and of the files that go with it, as one. */
+export function merged(filePath: string, reports: Native.FileReport[]): RepairResult {
+  const findings = reports.flatMap((report, index) =>
+    index === 0 ? report.findings : report.findings.map((finding) => ({ ...finding, filePath: report.filePath })),
+  );
+  const unresolved = reports[0]?.unresolved;
+  return { filePath, changed: reports.some(({ changed }) => changed), findings, ...(unresolved && { unresolved }) };
+}
+
+function fileRepair({ filePath, changed, findings, unresolved, error }: Native.FileReport): FileRepair {
+  const failure = error && (toError(error, filePath) as CodedError);
+  const trouble = failure && { error: { code: failure.code, message: failure.message } };
+  return { filePath, changed, findings, ...(unresolved && { unresolved }), ...trouble };
+}
+
+export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
+  const [settings, path] = [repairOptions(options), check.path(filePath, "filePath")];
+  const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
+  logChanges(reports, options);
+  return merged(filePath, reports);
+}
+
+export async function repairSessionAt(path: string, options: RepairSessionOptions): Promise<Native.SessionReport> {
+  const settings = repairOptions(options);
+  const report = await new Call(path).run((job) => native.repairSession(job, path, settings), options);
+  logChanges(report.files, options);
+  return report;
+}
+
+export async function repairSession(query: SessionQuery, options: RepairSessionOptions = {}): Promise<SessionRepair> {
+  // Wrong options are refused before the session is looked for.
+  repairOptions(options);
+  const { session, files } = await repairSessionAt(await repairablePath(query, options), options);
+  return { ...session, ...merged(session.filePath, files), files: files.map(fileRepair) };
+}

@@ -1,0 +1,80 @@
+//! Keeps the host alive under a cap on memory.
+//!
+//! A failed allocation aborts a Rust process, and so the Node process around it. So before work takes an amount that
+//! its input decides, it asks here whether that much can be had with some to spare. If not, it unwinds to `guard`,
+//! which reports `ENOMEM`. Unwinding, rather than a `Result`, lets the JSON walker ask too: there, a failure that
+//! came back as "no value" would be taken for a torn line.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use crate::error::{Error, Result};
+
+/// What must be left for the host, and for the small allocations that are made without asking.
+const HEADROOM: usize = 48 << 20;
+/// Less than this is covered by the headroom.
+const WORTH_ASKING: usize = 2 << 20;
+
+struct Exhausted;
+
+/// Call before allocating `bytes`.
+#[inline]
+pub fn require(bytes: usize) {
+    if bytes >= WORTH_ASKING {
+        probe(bytes);
+    }
+}
+
+/// Call every few megabytes, in work that grows by many small allocations.
+pub fn require_headroom() {
+    probe(0);
+}
+
+/// The pages are never touched, so this costs two system calls whatever the size.
+#[cold]
+fn probe(bytes: usize) {
+    let mut trial = Vec::<u8>::new();
+    if trial.try_reserve_exact(bytes.saturating_add(HEADROOM)).is_err() {
+        resume_unwind(Box::new(Exhausted));
+    }
+    std::hint::black_box(&mut trial);
+}
+
+/// `Vec::reserve`, asking first.
+#[inline]
+pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
+    if items.capacity() - items.len() < more {
+        require((items.len() + more).max(items.capacity() * 2) * size_of::<T>());
+        items.reserve(more);
+    }
+}
+
+/// Runs `work`. A lack of memory, or a panic, becomes an error.
+pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        if panic.is::<Exhausted>() {
+            return Err(Error::OutOfMemory);
+        }
+        let message =
+            panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        Err(Error::Internal(message.unwrap_or("panic").to_owned()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_than_any_machine_has_is_an_error() {
+        let result = guard(|| {
+            require(1 << 60);
+            Ok(())
+        });
+        assert!(matches!(result, Err(Error::OutOfMemory)));
+    }
+
+    #[test]
+    fn a_panic_is_an_error() {
+        assert!(matches!(guard(|| -> Result<()> { panic!("bug") }), Err(Error::Internal(message)) if message == "bug"));
+    }
+}

@@ -1,0 +1,91 @@
+//! Carrying side files back to a store.
+
+use napi::Env;
+use napi::bindgen_prelude::PromiseRaw;
+use napi_derive::napi;
+
+use super::job::Job;
+use crate::artifacts;
+use crate::error::Result;
+use crate::watch::Watch;
+
+#[napi(object, object_from_js = false)]
+pub struct Artifact {
+    pub path: String,
+    pub source: String,
+    pub project_key: String,
+    pub session_id: Option<String>,
+    pub reason: Option<String>,
+}
+
+impl From<artifacts::Artifact> for Artifact {
+    fn from(artifacts::Artifact { path, source, project_key, session_id, reason }: artifacts::Artifact) -> Self {
+        Self { path, source, project_key, session_id, reason }
+    }
+}
+
+#[napi(object, object_from_js = false)]
+pub struct CarryReport {
+    pub copied: Vec<Artifact>,
+    pub identical: Vec<Artifact>,
+    #[napi(ts_type = "Array<Artifact & { reason: string }>")]
+    pub conflicts: Vec<Artifact>,
+    #[napi(ts_type = "Array<Artifact & { reason: string }>")]
+    pub skipped: Vec<Artifact>,
+}
+
+fn carry(root: &str, store_home: &str, watch: &Watch) -> Result<CarryReport> {
+    let report = artifacts::carry_back(root.as_ref(), store_home.as_ref(), watch)?;
+    let [copied, identical, conflicts, skipped] = [report.copied, report.identical, report.conflicts, report.skipped]
+        .map(|list| list.into_iter().map(Artifact::from).collect());
+    Ok(CarryReport { copied, identical, conflicts, skipped })
+}
+
+#[napi(catch_unwind)]
+pub fn carry_back_sync(job: &Job, root: String, store_home: String) -> napi::Result<CarryReport> {
+    job.run_here(|watch| carry(&root, &store_home, watch))
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<CarryReport>")]
+pub fn carry_back<'env>(
+    env: &'env Env,
+    job: &Job,
+    root: String,
+    store_home: String,
+) -> napi::Result<PromiseRaw<'env, CarryReport>> {
+    job.run(env, move |watch| carry(&root, &store_home, watch))
+}
+
+#[napi(object, object_from_js = false)]
+pub struct SessionKey {
+    pub project_key: String,
+    pub session_id: String,
+    pub subpath: Option<String>,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct MetadataFile {
+    /// It has a reason exactly when there is no text.
+    pub artifact: Artifact,
+    pub key: SessionKey,
+    pub text: Option<String>,
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<MetadataFile[]>")]
+pub fn metadata_files<'env>(
+    env: &'env Env,
+    job: &Job,
+    root: String,
+) -> napi::Result<PromiseRaw<'env, Vec<MetadataFile>>> {
+    job.run(env, move |watch| {
+        let files = artifacts::metadata_files(root.as_ref(), watch)?.into_iter().map(|file| {
+            let key = SessionKey {
+                project_key: file.key.project_key,
+                session_id: file.key.session_id,
+                subpath: file.key.subpath,
+            };
+            MetadataFile { artifact: file.artifact.into(), key, text: file.text }
+        });
+        Ok(files.collect())
+    })
+}

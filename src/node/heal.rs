@@ -1,0 +1,64 @@
+//! Repairs what a host holds in memory, which it has written to the job one JSON line for each entry.
+
+use napi::Env;
+use napi::bindgen_prelude::PromiseRaw;
+use napi_derive::napi;
+
+use super::job::Job;
+use super::repair::{Finding, RuleOptions};
+use crate::repair::{self, Mode};
+
+/// So many values, or so much JSON, take JavaScript's thread about a millisecond.
+const BATCH_COUNT: usize = 256;
+const BATCH_BYTES: usize = 1 << 20;
+
+#[napi(object, object_from_js = false)]
+pub struct HealedLine {
+    /// Counted from 1.
+    pub line: u32,
+    /// Absent where the entry is removed.
+    pub json: Option<String>,
+}
+
+/// Hands its lists over in batches, since there can be one item for each of a store's entries.
+#[napi]
+pub struct Healed {
+    lines: std::vec::IntoIter<(u32, Option<String>)>,
+    findings: std::vec::IntoIter<repair::Finding>,
+}
+
+#[napi]
+impl Healed {
+    /// Empty once there are no more.
+    #[napi(catch_unwind)]
+    pub fn next_lines(&mut self) -> Vec<HealedLine> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some((line, json)) =
+            (batch.len() < BATCH_COUNT && bytes < BATCH_BYTES).then(|| self.lines.next()).flatten()
+        {
+            bytes += json.as_ref().map_or(0, String::len);
+            batch.push(HealedLine { line, json });
+        }
+        batch
+    }
+
+    /// Empty once there are no more.
+    #[napi(catch_unwind)]
+    pub fn next_findings(&mut self) -> Vec<Finding> {
+        self.findings.by_ref().take(BATCH_COUNT).map(Finding::from).collect()
+    }
+}
+
+/// For the entries of a session store.
+#[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
+pub fn heal_entries<'env>(
+    env: &'env Env,
+    job: &mut Job,
+    options: RuleOptions,
+) -> napi::Result<PromiseRaw<'env, Healed>> {
+    let text = job.take_text();
+    job.run(env, move |watch| {
+        let healed = repair::heal(&text, &options.with_mode(Mode::Store), watch)?;
+        Ok(Healed { lines: healed.lines.into_iter(), findings: healed.findings.into_iter() })
+    })
+}

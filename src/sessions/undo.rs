@@ -1,0 +1,122 @@
+//! Takes back a session's last repair, in each file that it rewrote and in no other.
+
+use std::path::{Path, PathBuf};
+
+use super::member::Member;
+use super::{Homes, Session, identify};
+use crate::agents::claude;
+use crate::error::{Error, Result};
+use crate::jsonl::{Lock, Original};
+use crate::os;
+use crate::undo::{self, Journals, Run, Shelf};
+use crate::watch::Watch;
+
+#[derive(Default)]
+pub struct Undone {
+    /// Each file of the repair, with how many of its earlier repairs can still be undone, or why it stays repaired.
+    pub files: Vec<(PathBuf, Result<usize>)>,
+    /// How many earlier repairs of any of the files can still be undone.
+    pub remaining: usize,
+}
+
+/// As released, this does not look for a running Claude Code.
+pub fn undo_file(path: &Path, homes: &Homes, watch: &Watch) -> Result<Undone> {
+    Original::open(path)?;
+    undo(&[Member::of(path, homes)?], true, watch)
+}
+
+pub fn undo_session(path: &Path, homes: &Homes, is_forced: bool, watch: &Watch) -> Result<(Session, Undone)> {
+    Original::open(path)?;
+    let session = identify(path, homes, watch)?;
+    let mut members = vec![Member::of(&session.path, homes)?];
+    for path in claude::subagents_of(&session.path, watch)? {
+        members.push(Member::of(&path, homes).map_err(Error::about(&path))?);
+    }
+    Ok((session, undo(&members, is_forced, watch)?))
+}
+
+/// # Errors
+/// Whatever the error, no file has changed.
+fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
+    let (run, in_run) = last_run(members, watch)?;
+    let _claims = in_run.iter().map(|member| member.claim(is_forced, watch)).collect::<Result<Vec<_>>>()?;
+    let mut undone = Undone::default();
+    for member in in_run {
+        let result = match restore(member, run, watch) {
+            Err(error) if undone.files.is_empty() => return Err(error),
+            result => result.map(|()| remaining_runs(member, watch).len()),
+        };
+        undone.files.push((member.path.clone(), result));
+    }
+    let mut runs: Vec<_> = members.iter().flat_map(|member| remaining_runs(member, watch)).collect();
+    runs.sort();
+    runs.dedup_by(|first, second| first.is_some() && first == second);
+    undone.remaining = runs.len();
+    Ok(undone)
+}
+
+/// By now a file has been replaced, so an error must not become the undo's.
+fn remaining_runs(member: &Member, watch: &Watch) -> Vec<Option<Run>> {
+    member.journals.runs(watch).unwrap_or_else(|error| {
+        watch.warn(error.code(), format!("the earlier repairs could not be counted: {error}"));
+        Vec::new()
+    })
+}
+
+/// The last repair and its files, once all its journals have been checked.
+fn last_run<'a, 'b>(members: &'a [Member<'b>], watch: &Watch) -> Result<(Run, Vec<&'a Member<'b>>)> {
+    let mut lasts = Vec::new();
+    for (index, member) in members.iter().enumerate() {
+        let look = || {
+            member.journals.tidy(watch)?;
+            member.journals.last(Original::open(&member.journals.target)?.source(watch))
+        };
+        let in_file = |error| if index == 0 { error } else { Error::about(&member.path)(error) };
+        match look() {
+            Ok(last) => lasts.extend(last.map(|last| (last.journal.header.run, member, None))),
+            // Such a journal stops the undo only if it is the last repair's, or could be.
+            Err(error) => match error.journal().map(|path| Journals::run_of(path, watch)).transpose()?.flatten() {
+                Some(run) => lasts.push((run, member, Some(in_file(error)))),
+                None => return Err(in_file(error)),
+            },
+        }
+    }
+    let Some(last) = lasts.iter().map(|(run, ..)| *run).max() else { return Err(Error::NothingToUndo) };
+    let in_run = lasts.into_iter().filter(|(run, ..)| *run == last);
+    Ok((last, in_run.map(|(_, member, error)| error.map_or(Ok(member), Err)).collect::<Result<_>>()?))
+}
+
+fn restore(member: &Member, run: Run, watch: &Watch) -> Result<()> {
+    let journals = &member.journals;
+    let lock = Lock::acquire(&journals.target, watch)?;
+    journals.settle(&lock)?;
+    let repaired = Original::open(&lock.target)?;
+    journals.remove_spent(&lock, repaired.source(watch))?;
+    let last = journals.last(repaired.source(watch))?.ok_or(Error::NothingToUndo)?;
+    if last.journal.header.run != run {
+        return Err(Error::FileChanged);
+    }
+    undo::restore(journals, last, (&lock, repaired), false, |_| Ok(()))
+}
+
+/// Removes the journals of the session whose transcript is, or was, at `path`. Returns how many there were.
+pub fn discard(path: &Path, homes: &Homes, watch: &Watch) -> Result<usize> {
+    let real = os::if_present(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
+    let session = Member::at(path, &real, homes)?;
+    let mut count = session.journals.discard(watch)?;
+    for subagent in claude::subagents_of(&session.known_path(), watch)? {
+        count += Member::of(&subagent, homes)?.journals.discard(watch)?;
+    }
+    // Those of subagents that have been deleted already lie below the session's name.
+    let folder = session.known_path().with_extension("");
+    Ok(count + Member::at(&folder, &folder, homes)?.journals.discard_below()?)
+}
+
+/// The same for a session that has been deleted, wherever it was.
+pub fn discard_by_id(id: &str, homes: &Homes, watch: &Watch) -> Result<usize> {
+    let mut count = 0;
+    for transcript in Shelf::transcripts_in_projects(&homes.claude, &format!("{id}.jsonl"))? {
+        count += discard(&transcript, homes, watch)?;
+    }
+    Ok(count)
+}
