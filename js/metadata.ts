@@ -93,8 +93,8 @@ export async function repairTranscriptMetadata(
   const folder = resolve(check.path(root, "root"));
   for (const { artifact, key, text } of await new Call().run((job) => native.metadataFiles(job, folder))) {
     try {
-      if (!eligible(key)) throw new Error("its transcript is not eligible");
-      if (text === undefined) throw new Error(artifact.reason);
+      if (key && !eligible(key)) throw new Error("its transcript is not eligible");
+      if (!key || text === undefined) throw new Error(artifact.reason);
       report[await reconcile(shared, key, parse(text))].push(artifact);
     } catch (error) {
       report.skipped.push({

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { seeded } from "../bench/corpus.mjs";
 import { caps } from "./caps.mjs";
+import { carry } from "./carry.mjs";
 import { changing, disk, hang } from "./disk.mjs";
 import { interrupt } from "./interrupt.mjs";
 import { kill } from "./kill.mjs";
@@ -12,7 +13,7 @@ import { load } from "./load.mjs";
 import { appends, links } from "./race.mjs";
 import type { Trial } from "./support.mjs";
 
-const TRIALS: Record<string, Trial> = { kill, disk, changing, hang, interrupt, appends, links, load, caps };
+const TRIALS: Record<string, Trial> = { kill, disk, changing, hang, interrupt, appends, links, carry, load, caps };
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: "boolean" }, seed: { type: "string", default: "1" } },

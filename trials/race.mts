@@ -77,7 +77,8 @@ export async function appends({ folder, scaled }: Context): Promise<string> {
 export function swap(folders: string[], outside: string): Promise<number> {
   return untilStopped(() => {
     for (const folder of folders) {
-      const aside = `${folder}.tmp-aside`;
+      // Outside `projects/`, or it would be carried too.
+      const aside = join(folder, "../../../aside");
       fs.renameSync(folder, aside);
       try {
         fs.symlinkSync(outside, folder);

@@ -1,27 +1,31 @@
-//! Decides for each side file whether the store lacks it, has it, or has another.
+//! Decides for each side file whether the store lacks it, has it, or has another, and copies those that it lacks.
 
-use std::convert::identity;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use cap_std::fs::Dir;
 use foldhash::HashSet;
-use serde::Serialize;
 
-use super::store::{Staged, Store, clear_leftovers};
-use super::walk::{Artifact, Folder, Found, open_regular, walk};
-use crate::error::Result;
+use super::staged::{Staged, clear_leftovers};
+use super::tree::{Tree, open_regular};
+use super::walk::{Artifact, Listed, Role, walk};
+use crate::error::{Error, Result};
 use crate::jsonl::Source;
 use crate::parallel::Crew;
 use crate::watch::Watch;
+use crate::{memory, os};
 
-/// Copies are flushed this many at a time, so that they share the wait for the disk.
-const BATCH: usize = 64;
+/// A thread holds up to this many copies open, to flush them together.
+const LARGEST_BATCH: u64 = 256;
+/// A batch takes about one in this many of the process's descriptors at most. The host needs the others.
+const DESCRIPTOR_SHARE: u64 = 32;
 /// Fewer files than this do not pay for starting a thread.
-const FILES_PER_THREAD: usize = 16;
+const FILES_PER_THREAD: usize = 32;
+/// About the memory that a file's outcome and its row of the report take.
+const BYTES_PER_FILE: usize = 1024;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct CarryReport {
     pub copied: Vec<Artifact>,
     pub identical: Vec<Artifact>,
@@ -32,91 +36,138 @@ pub struct CarryReport {
 enum Outcome {
     Copied,
     Identical,
-    Conflict(String),
-    Skipped(String),
+    Conflict(&'static str),
+    /// What went wrong, and its cause.
+    Failed(&'static str, io::Error),
+}
+
+const COPY_FAILED: &str = "the copy failed";
+
+impl Outcome {
+    /// A batch can use up the last descriptors, and another run can take a name while its copy waits in one.
+    fn deserves_a_retry(&self) -> bool {
+        matches!(self, Self::Failed(_, error)
+            if os::is_out_of_descriptors(error) || error.kind() == ErrorKind::AlreadyExists)
+    }
 }
 
 /// # Errors
 /// Only when the call is given up: one file's trouble goes into the report.
 pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<CarryReport> {
-    let (mut report, mut store, mut cleared) = (CarryReport::default(), Store::new(store_home), HashSet::default());
-    walk(root, watch, |folder, run| {
-        let has_side_files = run.iter().any(|(_, found)| matches!(found, Found::SideFile));
-        let target = has_side_files.then(|| store.folder(folder.names));
-        if let Some(Ok(target)) = target
-            && cleared.insert(folder.names.to_vec())
-        {
-            clear_leftovers(target);
+    let (mut report, listed) = (CarryReport::default(), walk(root, watch)?);
+    memory::require(listed.len() * BYTES_PER_FILE);
+    let mut side_files = Vec::new();
+    for file in &listed {
+        match &file.role {
+            Role::SideFile => side_files.push(file),
+            Role::Refused(reason) => report.skipped.push(file.artifact().because(*reason)),
+            Role::Unreadable(reason) => report.skipped.push(file.artifact().because(reason)),
+            Role::Metadata(_) => {}
         }
-        let crew = Crew::for_parts(run.len() / FILES_PER_THREAD);
-        let carry_part = |part: Vec<_>| -> Vec<_> {
-            part.chunks(BATCH / crew.size()).flat_map(|batch| carry(folder, target.as_ref(), batch, watch)).collect()
-        };
-        for (artifact, outcome) in crew.map_split(run, carry_part).into_iter().flatten() {
-            report.add(artifact, outcome);
+    }
+
+    let batch_size = (os::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
+    let parts = Crew::for_parts(side_files.len() / FILES_PER_THREAD).map_split(side_files, |part| {
+        let mut carrier = Carrier::new(root, store_home, watch);
+        part.chunks(batch_size).map(|batch| carrier.carry(batch)).collect::<Result<Vec<_>>>()
+    });
+
+    let mut carrier = Carrier::new(root, store_home, watch);
+    for part in parts {
+        for (file, outcome) in part?.into_iter().flatten() {
+            if outcome.deserves_a_retry() {
+                report.extend(carrier.carry(&[file])?);
+            } else {
+                report.extend([(file, outcome)]);
+            }
         }
-        watch.step()
-    })?;
+    }
     Ok(report)
 }
 
-/// Stages every copy of `batch` before it publishes any. `target` is there if the batch has a side file.
-fn carry(
-    folder: &Folder,
-    target: Option<&io::Result<&Dir>>,
-    batch: &[(&OsStr, Found)],
-    watch: &Watch,
-) -> Vec<(Artifact, Outcome)> {
-    let begin = |(name, found): &(&OsStr, Found)| match (found, target) {
-        (Found::SideFile, Some(Ok(target))) => Some(stage(folder, target, name, watch)),
-        (Found::SideFile, Some(Err(error))) => {
-            Some(Err(Outcome::Conflict(format!("the store's folder cannot be used: {error}"))))
-        }
-        (Found::Refused(reason), _) => Some(Err(Outcome::Skipped(reason.clone()))),
-        _ => None,
-    };
-    let is_wanted = || watch.step().is_ok();
-    let pending: Vec<_> =
-        batch.iter().take_while(|_| is_wanted()).filter_map(|entry| Some((entry.0, begin(entry)?))).collect();
-    let finish = |(name, staged): (_, Result<_, _>)| {
-        let outcome = staged.map_or_else(identity, |(staged, target)| publish(staged, folder, target, name, watch));
-        (folder.artifact(name), outcome)
-    };
-    pending.into_iter().take_while(|_| is_wanted()).map(finish).collect()
-}
-
 impl CarryReport {
-    fn add(&mut self, artifact: Artifact, outcome: Outcome) {
-        match outcome {
-            Outcome::Copied => self.copied.push(artifact),
-            Outcome::Identical => self.identical.push(artifact),
-            Outcome::Conflict(reason) => self.conflicts.push(artifact.because(reason)),
-            Outcome::Skipped(reason) => self.skipped.push(artifact.because(reason)),
+    fn extend<'a>(&mut self, outcomes: impl IntoIterator<Item = (&'a Listed, Outcome)>) {
+        for (file, outcome) in outcomes {
+            let artifact = file.artifact();
+            match outcome {
+                Outcome::Copied => self.copied.push(artifact),
+                Outcome::Identical => self.identical.push(artifact),
+                Outcome::Conflict(reason) => self.conflicts.push(artifact.because(reason)),
+                Outcome::Failed(what, cause) => self.conflicts.push(artifact.because(format!("{what}: {cause}"))),
+            }
         }
     }
 }
 
-fn failed(error: &io::Error) -> Outcome {
-    Outcome::Conflict(format!("the copy failed: {error}"))
+/// One thread's place in the two trees.
+struct Carrier<'a> {
+    working_copy: Tree<'a>,
+    store: Tree<'a>,
+    /// The store's folders that have been cleared of leftovers.
+    cleared: HashSet<&'a [OsString]>,
+    watch: &'a Watch,
 }
 
-/// A copy ready to be published, or why there is none.
-fn stage<'a>(folder: &Folder, target: &'a Dir, name: &OsStr, watch: &Watch) -> Result<(Staged<'a>, &'a Dir), Outcome> {
-    let (source, metadata) = open_regular(folder.dir, name).map_err(|error| failed(&error))?;
-    if let Some(outcome) = compare(Source::file(&source, metadata.len(), watch), target, name) {
-        return Err(outcome);
-    }
-    Ok((Staged::copy(&source, &metadata, target, watch).map_err(|error| failed(&error))?, target))
-}
-
-fn publish(staged: Staged, folder: &Folder, target: &Dir, name: &OsStr, watch: &Watch) -> Outcome {
-    match staged.publish(name) {
-        Ok(()) => Outcome::Copied,
-        // Another run got there first.
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            stage(folder, target, name, watch).err().unwrap_or_else(|| failed(&error))
+impl<'a> Carrier<'a> {
+    fn new(root: &'a Path, store_home: &'a Path, watch: &'a Watch) -> Self {
+        Self {
+            working_copy: Tree::reading(root),
+            store: Tree::creating(store_home),
+            cleared: HashSet::default(),
+            watch,
         }
-        Err(error) => failed(&error),
+    }
+
+    /// Stages every copy, flushes them together, and then names them.
+    fn carry(&mut self, batch: &[&'a Listed]) -> Result<Vec<(&'a Listed, Outcome)>> {
+        let (mut outcomes, mut copies, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, &file) in batch.iter().enumerate() {
+            self.watch.step()?;
+            let outcome = self.stage(file).map_or_else(std::convert::identity, |copy| {
+                copies.push(copy);
+                places.push(place);
+                Outcome::Copied
+            });
+            outcomes.push((file, outcome));
+        }
+        for (place, synced) in places.into_iter().zip(Staged::sync_all(copies, self.watch)) {
+            self.watch.step()?;
+            if let Err(error) = synced.and_then(|copy| copy.name(&batch[place].name)) {
+                outcomes[place].1 = Outcome::Failed(COPY_FAILED, error);
+            }
+        }
+        self.watch.check()?;
+        Ok(outcomes)
+    }
+
+    /// A copy under a temporary name, or why there is none.
+    fn stage(&mut self, Listed { folder, name, .. }: &'a Listed) -> Result<Staged, Outcome> {
+        let failed = |what| move |error| Outcome::Failed(what, error);
+        let target = self.store.folder(&folder.names).map_err(failed("the store's folder cannot be used"))?;
+        self.clear_once(&folder.names, &target).map_err(failed(COPY_FAILED))?;
+        let opened = self.working_copy.folder(&folder.names).and_then(|dir| open_regular(&dir, name));
+        let (source, metadata) = opened.map_err(failed(COPY_FAILED))?;
+        match compare(Source::file(&source, metadata.len(), self.watch), &target, name) {
+            Some(outcome) => Err(outcome),
+            None => Staged::copy(&source, &metadata, target, self.watch).map_err(failed(COPY_FAILED)),
+        }
+    }
+
+    /// Fails only for want of a descriptor, so that it is tried again. Leftovers that stay do no harm.
+    fn clear_once(&mut self, names: &'a [OsString], target: &Dir) -> io::Result<()> {
+        if self.cleared.contains(names) {
+            return Ok(());
+        }
+        match clear_leftovers(target) {
+            Ok(()) => {}
+            Err(error) if os::is_out_of_descriptors(&error) => return Err(error),
+            Err(error) => {
+                let error = Error::from(error);
+                self.watch.warn(error.code(), format!("an earlier run's temporary files stay in the store: {error}"));
+            }
+        }
+        self.cleared.insert(names);
+        Ok(())
     }
 }
 
@@ -125,17 +176,15 @@ fn compare(ours: Source, target: &Dir, name: &OsStr) -> Option<Outcome> {
     let (file, metadata) = match open_regular(target, name) {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
         Err(_) if target.symlink_metadata(name).is_ok_and(|metadata| !metadata.is_file()) => {
-            return Some(Outcome::Conflict("the store has a link, a folder or a special file of this name".to_owned()));
+            return Some(Outcome::Conflict("the store has a link, a folder or a special file of this name"));
         }
-        Err(error) => return Some(Outcome::Conflict(format!("the store's file cannot be read: {error}"))),
+        Err(error) => return Some(Outcome::Failed("the store's file cannot be read", error)),
         Ok(opened) => opened,
     };
     Some(match have_same_bytes(ours, Source::file(&file, metadata.len(), ours.watch)) {
         Ok(true) => Outcome::Identical,
-        Ok(false) => {
-            Outcome::Conflict("the store has a different file of this name, which is never overwritten".to_owned())
-        }
-        Err(error) => Outcome::Conflict(format!("the files cannot be compared: {error}")),
+        Ok(false) => Outcome::Conflict("the store has a different file of this name, which is never overwritten"),
+        Err(error) => Outcome::Failed("the files cannot be compared", io::Error::other(error)),
     })
 }
 

@@ -1,19 +1,15 @@
 //! Whose job each file below `projects/` is. A path is given as its names from there down.
 
-use serde::Serialize;
-
 use crate::agents::claude::is_uuid;
 
 pub const METADATA_SUFFIX: &str = ".meta.json";
 pub const TRANSCRIPT_SUFFIX: &str = ".jsonl";
 
 /// Where a transcript is kept in a session store.
-#[derive(Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionKey {
     pub project_key: String,
     pub session_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub subpath: Option<String>,
 }
 

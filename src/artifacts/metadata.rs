@@ -1,12 +1,10 @@
 //! Reads the `.meta.json` beside each reconciled transcript, for the caller to hold against its store.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
-use serde::Serialize;
-
 use super::classify::SessionKey;
-use super::walk::{Artifact, Folder, Found, open_regular, walk};
+use super::tree::{Tree, open_regular};
+use super::walk::{Artifact, Listed, Role, walk};
 use crate::error::Result;
 use crate::jsonl::Source;
 use crate::watch::Watch;
@@ -14,37 +12,40 @@ use crate::watch::Watch;
 /// Real ones have a few hundred bytes.
 const LARGEST: u64 = 16 << 20;
 
-#[derive(Debug, Serialize)]
+/// A metadata file, or a folder that cannot be read and so may hide some.
+#[derive(Debug)]
 pub struct MetadataFile {
     /// It has a reason exactly when there is no text.
     pub artifact: Artifact,
-    pub key: SessionKey,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A folder has none.
+    pub key: Option<SessionKey>,
     pub text: Option<String>,
 }
 
 /// # Errors
 /// Only when the call is given up.
 pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
-    let mut files = Vec::new();
-    walk(root, watch, |folder, run| {
-        for (name, found) in run {
-            let Found::Metadata(key) = found else { continue };
-            let artifact = folder.artifact(name);
-            files.push(match read(folder, name, watch) {
-                Ok(text) => MetadataFile { artifact, key, text: Some(text) },
-                Err(error) => {
-                    MetadataFile { artifact: artifact.because(format!("it cannot be read: {error}")), key, text: None }
-                }
-            });
-        }
-        Ok(())
-    })?;
+    let (mut files, mut tree) = (Vec::new(), Tree::reading(root));
+    for file in walk(root, watch)? {
+        watch.step()?;
+        let (key, text) = match &file.role {
+            Role::Metadata(key) => {
+                let text = read(&mut tree, &file, watch).map_err(|error| format!("it cannot be read: {error}"));
+                (Some(key.clone()), text)
+            }
+            Role::Unreadable(reason) => (None, Err(reason.clone())),
+            Role::SideFile | Role::Refused(_) => continue,
+        };
+        files.push(match text {
+            Ok(text) => MetadataFile { artifact: file.artifact(), key, text: Some(text) },
+            Err(reason) => MetadataFile { artifact: file.artifact().because(reason), key, text: None },
+        });
+    }
     Ok(files)
 }
 
-fn read(folder: &Folder, name: &OsStr, watch: &Watch) -> Result<String> {
-    let (file, metadata) = open_regular(folder.dir, name)?;
+fn read(tree: &mut Tree, Listed { folder, name, .. }: &Listed, watch: &Watch) -> Result<String> {
+    let (file, metadata) = open_regular(&*tree.folder(&folder.names)?, name)?;
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());
     }

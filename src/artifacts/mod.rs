@@ -1,11 +1,12 @@
 //! Carries a session's side files from a working copy back to a shared store.
 //!
-//! Both trees are walked through directory handles that refuse links, so a link swapped in meanwhile leads nowhere.
+//! Both trees are reached through directory handles that refuse links, so a link swapped in meanwhile leads nowhere.
 
 mod carry;
 mod classify;
 mod metadata;
-mod store;
+mod staged;
+mod tree;
 mod walk;
 
 pub use carry::carry_back;

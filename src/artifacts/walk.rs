@@ -1,32 +1,28 @@
-//! Walks a working copy's `projects/` depth first, in name order.
+//! Lists a working copy's `projects/` depth first, in name order.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{File, Metadata};
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, FileType, OpenOptions};
-use serde::Serialize;
+use cap_std::fs::{DirEntry, FileType};
 
 use super::classify::{self, METADATA_SUFFIX, SessionKey, TRANSCRIPT_SUFFIX};
-use crate::error::Result;
+use super::tree::{PROJECTS, Tree};
+use crate::error::{Error, Result};
 use crate::watch::Watch;
+use crate::{memory, os};
 
-pub const PROJECTS: &str = "projects";
-/// Each level holds a descriptor on either side.
+/// Bounds the walk's recursion.
 const DEEPEST: usize = 100;
 
 /// A file as reports name it.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Artifact {
     pub path: String,
     pub source: String,
     pub project_key: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
@@ -36,136 +32,132 @@ impl Artifact {
     }
 }
 
-/// A folder being walked.
-pub struct Folder<'a> {
-    pub dir: &'a Dir,
+pub struct Folder {
     /// From `projects/` down, exactly and as text.
-    pub names: &'a [OsString],
-    texts: &'a [String],
-    path: &'a Path,
-    /// In name order.
-    entries: &'a [(OsString, FileType)],
+    pub names: Vec<OsString>,
+    texts: Vec<String>,
+    path: PathBuf,
 }
 
-/// What the walk found at a name, other than a folder that it could enter.
-pub enum Found {
+/// A name that the walk met, other than a folder that it entered or a file that is none of our business.
+pub struct Listed {
+    pub folder: Arc<Folder>,
+    pub name: OsString,
+    pub role: Role,
+}
+
+pub enum Role {
     SideFile,
     Metadata(SessionKey),
-    Refused(String),
+    /// Never carried, for this reason.
+    Refused(&'static str),
+    /// What it is or holds could not be found out, for this reason.
+    Unreadable(String),
 }
 
-impl Folder<'_> {
-    pub fn artifact(&self, name: &OsStr) -> Artifact {
-        let text = name.to_string_lossy();
+impl Listed {
+    pub fn artifact(&self) -> Artifact {
+        let (Folder { texts, path, .. }, text) = (&*self.folder, self.name.to_string_lossy());
         Artifact {
-            path: self.texts.iter().flat_map(|folder| [folder, "/"]).chain([&*text]).collect(),
-            source: self.path.join(name).to_string_lossy().into_owned(),
-            project_key: self.texts.first().map_or(&*text, String::as_str).to_owned(),
-            session_id: self.texts.get(1).cloned(),
+            path: texts.iter().flat_map(|folder| [folder, "/"]).chain([&*text]).collect(),
+            source: path.join(&self.name).to_string_lossy().into_owned(),
+            project_key: texts.first().map_or(&*text, String::as_str).to_owned(),
+            session_id: texts.get(1).cloned(),
             reason: None,
         }
     }
+}
 
-    /// Nothing for a file that is neither carried nor reported.
-    fn classify(&self, name: &str) -> Option<Found> {
-        if self.texts.is_empty() {
-            None
-        } else if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
-            let refusal = || Found::Refused("a transcript that the store does not reconcile".to_owned());
-            classify::reconciled_key(self.texts, stem).is_none().then(refusal)
-        } else if let Some(stem) = name.strip_suffix(METADATA_SUFFIX) {
-            let transcript = OsString::from(format!("{stem}{TRANSCRIPT_SUFFIX}"));
-            let beside = self.entries.binary_search_by(|(name, _)| name.cmp(&transcript));
-            let key = classify::reconciled_key(self.texts, stem).filter(|key| key.subpath.is_some());
-            Some(match key.filter(|_| beside.is_ok_and(|index| self.entries[index].1.is_file())) {
-                Some(key) => Found::Metadata(key),
-                None => Found::Refused("metadata that is beside no reconciled transcript".to_owned()),
-            })
-        } else {
-            Some(Found::SideFile)
-        }
+/// A folder's names in order, each with its type.
+type Children = Vec<(OsString, io::Result<FileType>)>;
+
+/// # Errors
+/// Only when the call is given up. A `projects/` that cannot be listed is nothing to carry, with a warning.
+pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Listed>> {
+    let mut walk = Walk { tree: Tree::reading(root), listed: Vec::new(), watch };
+    let projects = Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) };
+    match os::if_present(walk.children(&projects)).map_err(Error::at(&projects.path)) {
+        Ok(children) => walk.descend(&Arc::new(projects), &children.unwrap_or_default())?,
+        Err(error) => watch.warn(error.code(), format!("nothing was carried back: {error}")),
     }
+    Ok(walk.listed)
 }
 
-/// Opens a regular file of `dir`. Whatever else has taken the name is refused, without following or waiting for it.
-pub fn open_regular(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
-    let file = dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?.into_std();
-    let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
+struct Walk<'a> {
+    tree: Tree<'a>,
+    listed: Vec<Listed>,
+    watch: &'a Watch,
 }
 
-/// Shows `visit` each run of a folder's entries that no subfolder interrupts.
-pub fn walk(
-    root: &Path,
-    watch: &Watch,
-    mut visit: impl FnMut(&Folder, Vec<(&OsStr, Found)>) -> Result<()>,
-) -> Result<()> {
-    let open = || {
-        let dir = Dir::open_ambient_dir(root, cap_std::ambient_authority())?.open_dir_nofollow(PROJECTS)?;
-        Ok::<_, io::Error>((list(&dir)?, dir))
-    };
-    let Ok((entries, dir)) = open() else { return Ok(()) };
-    descend(
-        &Folder { dir: &dir, names: &[], texts: &[], path: &root.join(PROJECTS), entries: &entries },
-        watch,
-        &mut visit,
-    )
-}
-
-fn list(dir: &Dir) -> io::Result<Vec<(OsString, FileType)>> {
-    let mut entries = Vec::new();
-    for entry in dir.entries()? {
-        let entry = entry?;
-        // Some file systems do not give the type with the name.
-        let kind = entry.file_type().ok().filter(|kind| kind.is_file() || kind.is_dir());
-        if let Some(kind) = kind.or_else(|| Some(entry.metadata().ok()?.file_type())) {
-            entries.push((entry.file_name(), kind));
+impl Walk<'_> {
+    fn children(&mut self, folder: &Folder) -> io::Result<Children> {
+        let mut children = Vec::new();
+        for entry in self.tree.folder(&folder.names)?.entries()? {
+            let entry = entry?;
+            memory::reserve(&mut children, 1);
+            children.extend(os::if_present(type_of(&entry)).transpose().map(|kind| (entry.file_name(), kind)));
         }
+        children.sort_by(|(first, _), (second, _)| first.cmp(second));
+        Ok(children)
     }
-    entries.sort_by(|(first, _), (second, _)| first.cmp(second));
-    Ok(entries)
-}
 
-fn descend(
-    folder: &Folder,
-    watch: &Watch,
-    visit: &mut impl FnMut(&Folder, Vec<(&OsStr, Found)>) -> Result<()>,
-) -> Result<()> {
-    watch.step()?;
-    let mut run = Vec::new();
-    for (name, kind) in folder.entries {
-        let text = name.to_string_lossy();
-        let found = if classify::is_stores_own(&text) {
-            None
-        } else if kind.is_file() {
-            folder.classify(&text)
-        } else if !kind.is_dir() {
-            Some(Found::Refused("a link or a special file, which is never followed".to_owned()))
-        } else if folder.names.len() >= DEEPEST {
-            Some(Found::Refused(format!("a folder more than {DEEPEST} levels deep")))
-        } else {
-            match folder.dir.open_dir_nofollow(name).and_then(|dir| Ok((list(&dir)?, dir))) {
-                Err(error) => Some(Found::Refused(format!("the folder cannot be read: {error}"))),
-                Ok((entries, dir)) => {
-                    visit(folder, std::mem::take(&mut run))?;
-                    let names = [folder.names, std::slice::from_ref(name)].concat();
-                    let texts = [folder.texts, &[text.into_owned()]].concat();
-                    descend(
-                        &Folder {
-                            dir: &dir,
-                            names: &names,
-                            texts: &texts,
-                            path: &folder.path.join(name),
-                            entries: &entries,
-                        },
-                        watch,
-                        visit,
-                    )?;
-                    None
-                }
-            }
+    fn descend(&mut self, folder: &Arc<Folder>, children: &Children) -> Result<()> {
+        self.watch.step()?;
+        for (name, kind) in children {
+            let role = match kind {
+                Ok(kind) if kind.is_file() => role_of_file(&folder.texts, &name.to_string_lossy(), children),
+                Ok(kind) if kind.is_dir() => self.enter(folder, name)?,
+                Ok(_) => Some(Role::Refused("a link or a special file, which is never followed")),
+                Err(error) => Some(Role::Unreadable(format!("it cannot be examined: {error}"))),
+            };
+            memory::reserve(&mut self.listed, 1);
+            self.listed.extend(role.map(|role| Listed { folder: Arc::clone(folder), name: name.clone(), role }));
+        }
+        Ok(())
+    }
+
+    /// Returns a role only for a folder that it could not enter.
+    fn enter(&mut self, parent: &Folder, name: &OsString) -> Result<Option<Role>> {
+        if parent.names.len() >= DEEPEST {
+            return Ok(Some(Role::Unreadable(format!("a folder more than {DEEPEST} levels deep"))));
+        }
+        let folder = Folder {
+            names: [&parent.names[..], std::slice::from_ref(name)].concat(),
+            texts: [&parent.texts[..], &[name.to_string_lossy().into_owned()]].concat(),
+            path: parent.path.join(name),
         };
-        run.extend(found.map(|found| (name.as_os_str(), found)));
+        match self.children(&folder) {
+            Ok(children) => self.descend(&Arc::new(folder), &children).map(|()| None),
+            Err(error) => Ok(Some(Role::Unreadable(format!("the folder cannot be read: {error}")))),
+        }
     }
-    visit(folder, run)
+}
+
+fn type_of(entry: &DirEntry) -> io::Result<FileType> {
+    match entry.file_type() {
+        Ok(kind) if kind.is_file() || kind.is_dir() => Ok(kind),
+        // Some file systems do not give the type with the name.
+        _ => Ok(entry.metadata()?.file_type()),
+    }
+}
+
+/// Nothing for a regular file that is neither carried nor reported.
+fn role_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<Role> {
+    if classify::is_stores_own(name) {
+        None
+    } else if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
+        let is_reconciled = classify::reconciled_key(folders, stem).is_some();
+        (!is_reconciled).then_some(Role::Refused("a transcript that the store does not reconcile"))
+    } else if folders.is_empty() {
+        None
+    } else if let Some(stem) = name.strip_suffix(METADATA_SUFFIX) {
+        let transcript = OsString::from(format!("{stem}{TRANSCRIPT_SUFFIX}"));
+        let is_beside_it = siblings
+            .binary_search_by(|(name, _)| name.cmp(&transcript))
+            .is_ok_and(|index| siblings[index].1.as_ref().is_ok_and(FileType::is_file));
+        let key = classify::reconciled_key(folders, stem).filter(|key| is_beside_it && key.subpath.is_some());
+        Some(key.map_or(Role::Refused("metadata that is beside no reconciled transcript"), Role::Metadata))
+    } else {
+        Some(Role::SideFile)
+    }
 }

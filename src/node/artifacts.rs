@@ -67,7 +67,8 @@ pub struct SessionKey {
 pub struct MetadataFile {
     /// It has a reason exactly when there is no text.
     pub artifact: Artifact,
-    pub key: SessionKey,
+    /// A folder that cannot be read has none.
+    pub key: Option<SessionKey>,
     pub text: Option<String>,
 }
 
@@ -79,11 +80,11 @@ pub fn metadata_files<'env>(
 ) -> napi::Result<PromiseRaw<'env, Vec<MetadataFile>>> {
     job.run(env, move |watch| {
         let files = artifacts::metadata_files(root.as_ref(), watch)?.into_iter().map(|file| {
-            let key = SessionKey {
-                project_key: file.key.project_key,
-                session_id: file.key.session_id,
-                subpath: file.key.subpath,
-            };
+            let key = file.key.map(|key| SessionKey {
+                project_key: key.project_key,
+                session_id: key.session_id,
+                subpath: key.subpath,
+            });
             MetadataFile { artifact: file.artifact.into(), key, text: file.text }
         });
         Ok(files.collect())

@@ -9,8 +9,10 @@ use crate::error::{Error, Result};
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+mod publish;
 
 pub use platform::*;
+pub use publish::*;
 
 /// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.
 pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {

@@ -1,11 +1,8 @@
-use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use cap_std::fs::Dir;
-use rustix::fs::{RenameFlags, renameat_with};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -25,11 +22,6 @@ pub fn private() -> OpenOptions {
 
 pub fn create_private_dirs(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-pub fn create_private_dir_in(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    use cap_std::fs::DirBuilderExt;
-    parent.create_dir_with(name, cap_std::fs::DirBuilder::new().mode(0o700))
 }
 
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -87,23 +79,6 @@ pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     was_set(std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))).map(drop)
-}
-
-/// Copies who may read, write and run a file, but not the set-id bits.
-pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
-    to.set_permissions(PermissionsExt::from_mode(from.mode() & 0o777))
-}
-
-/// Renames within `folder`, and fails rather than replace anything.
-pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
-    match renameat_with(folder, from, folder, to, RenameFlags::NOREPLACE) {
-        // NFS has no exclusive rename, but its links are exclusive.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
-            folder.hard_link(from, folder, to)?;
-            folder.remove_file(from)
-        }
-        result => Ok(result?),
-    }
 }
 
 /// Asks the kernel to start writing `file` out from `offset` on, so that a later sync has less to wait for.

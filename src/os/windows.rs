@@ -1,6 +1,5 @@
 #![expect(clippy::unnecessary_wraps, reason = "the signatures are those of the Unix functions")]
 
-use std::ffi::OsStr;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
@@ -8,7 +7,6 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::path::Path;
 use std::time::Duration;
 
-use cap_std::fs::Dir;
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION, WAIT_TIMEOUT,
 };
@@ -31,10 +29,6 @@ pub fn private() -> OpenOptions {
 
 pub fn create_private_dirs(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
-}
-
-pub fn create_private_dir_in(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    parent.create_dir(name)
 }
 
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -76,18 +70,8 @@ pub fn hand_over(_owner: &Metadata, _path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub fn copy_access(_from: &Metadata, _to: &File) -> io::Result<()> {
-    Ok(())
-}
-
 fn is_code(error: &io::Error, code: u32) -> bool {
     error.raw_os_error() == Some(code.cast_signed())
-}
-
-/// Renames within `folder`, and fails rather than replace anything.
-pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
-    folder.hard_link(from, folder, to)?;
-    folder.remove_file(from)
 }
 
 pub fn start_writeback(_file: &File, _offset: u64) {}

@@ -1,0 +1,106 @@
+//! Copies that appear in the store whole or not at all, and never replace anything.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Metadata, TryLockError};
+use std::io::{self, Read};
+use std::rc::Rc;
+use std::time::Duration;
+
+use cap_std::fs::Dir;
+
+use super::tree::open_regular;
+use crate::os;
+use crate::watch::Watch;
+
+/// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
+const TEMPORARY: &str = ".tmp-threadmend-";
+/// Progress is reported after each such part of a copy.
+const COPY_STEP: u64 = 32 << 20;
+/// On a disk without locks, only its age shows that a copy has been abandoned.
+const ABANDONED_AFTER: Duration = Duration::from_hours(24);
+
+/// A copy under a temporary name, locked to show that its run is alive. Dropping it removes it.
+pub struct Staged {
+    dir: Rc<Dir>,
+    name: OsString,
+    file: File,
+    is_named: bool,
+}
+
+/// A copy whose data is on disk. Only this can be given its name: were a power cut to leave the name without the
+/// data, no later run could mend it.
+pub struct Synced(Staged);
+
+impl Staged {
+    pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Dir>, watch: &Watch) -> io::Result<Self> {
+        let staged = Self::create(dir)?;
+        os::copy_access(metadata, &staged.file)?;
+        while io::copy(&mut source.take(COPY_STEP), &mut &staged.file)? == COPY_STEP {
+            os::sync_file(&staged.file)?;
+            watch.step().map_err(io::Error::other)?;
+        }
+        Ok(staged)
+    }
+
+    fn create(mut dir: Rc<Dir>) -> io::Result<Self> {
+        loop {
+            let name = OsString::from(format!("{TEMPORARY}{}", os::unique_word()));
+            let staged = Self { file: os::create_private_file_in(&dir, &name)?, dir, name, is_named: false };
+            // Where locks do not work, `clear_leftovers` goes by age.
+            let _ = staged.file.lock();
+            // Another run may have taken it for a leftover before it was locked.
+            if os::if_present(staged.dir.symlink_metadata(&staged.name))?.is_some() {
+                return Ok(staged);
+            }
+            dir = Rc::clone(&staged.dir);
+        }
+    }
+
+    /// The copies share the wait for the disk.
+    pub fn sync_all(copies: Vec<Self>, watch: &Watch) -> impl Iterator<Item = io::Result<Synced>> {
+        let files: Vec<_> = copies.iter().map(|copy| &copy.file).collect();
+        let results = os::sync_files(&files, || watch.step().map_err(io::Error::other));
+        results.into_iter().zip(copies).map(|(result, copy)| result.map(|()| Synced(copy)))
+    }
+}
+
+impl Synced {
+    /// Fails with `AlreadyExists` if `name` has been taken meanwhile.
+    pub fn name(mut self, name: &OsStr) -> io::Result<()> {
+        os::rename_new(&self.0.dir, &self.0.name, name)?;
+        self.0.is_named = true;
+        Ok(())
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if !self.is_named {
+            // If this fails, the next run clears it as a leftover.
+            let _ = self.dir.remove_file(&self.name);
+        }
+    }
+}
+
+/// Removes the copies that killed runs left unfinished. It goes on past one that it cannot remove.
+pub fn clear_leftovers(dir: &Dir) -> io::Result<()> {
+    let mut result = Ok(());
+    for entry in dir.entries()? {
+        let name = entry?.file_name();
+        if name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()) {
+            result = result.and(os::if_present(remove_if_abandoned(dir, &name)).map(drop));
+        }
+    }
+    result
+}
+
+fn remove_if_abandoned(dir: &Dir, name: &OsStr) -> io::Result<()> {
+    let (file, metadata) = open_regular(dir, name)?;
+    // NFS gives a file that is open for reading only a shared lock.
+    let is_abandoned = match file.try_lock_shared() {
+        Ok(()) => true,
+        Err(TryLockError::WouldBlock) => false,
+        Err(TryLockError::Error(_)) => metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER),
+    };
+    if is_abandoned { dir.remove_file(name) } else { Ok(()) }
+}
