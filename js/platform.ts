@@ -1,27 +1,44 @@
 // Finds the addon for this machine: one built in place, or the package that npm picked by os, cpu and libc.
+import { resolve } from "node:path";
 
 const ABIS: Partial<Record<NodeJS.Platform, string[]>> = {
   // Asking Node for its libc takes longer than loading the whole package; the wrong binary merely fails to load.
   linux: ["-gnu", "-musl"],
   win32: ["-msvc", "-gnu"],
 };
+const MACHINE = `${process.platform}-${process.arch}`;
 
-export function loadAddon(): unknown {
-  const machine = `${process.platform}-${process.arch}`;
-  const names = (ABIS[process.platform] ?? [""]).map((abi) => machine + abi);
-  const failures: Error[] = [];
-  for (const id of names.flatMap((name) => [`../threadmend.${name}.node`, `threadmend-${name}`])) {
+function noBinary(advice: string, cause?: Error): Error {
+  // After its first line, a message of `require` lists the callers.
+  const what = cause
+    ? `could not load its addon for ${MACHINE} (${cause.message.split("\n")[0]})`
+    : `has no addon for ${MACHINE}`;
+  return Object.assign(new Error(`threadmend ${what}. ${advice}.`, { cause }), { code: "ERR_NO_BINARY" });
+}
+
+function loadInstalled(): unknown {
+  const platforms = (ABIS[process.platform] ?? [""]).map((abi) => MACHINE + abi);
+  let cause: Error | undefined;
+  for (const id of platforms.flatMap((name) => [`../threadmend.${name}.node`, `@threadmend/binding-${name}`])) {
     try {
       return require(id);
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "MODULE_NOT_FOUND") failures.push(error as Error);
+      if ((error as NodeJS.ErrnoException).code !== "MODULE_NOT_FOUND") cause ??= error as Error;
     }
   }
-  const isPrebuilt = /^(linux|darwin|win32)-(x64|arm64)$/.test(machine);
-  const advice = isPrebuilt
-    ? "Install it again on this machine without --omit=optional, and keep it external in a bundler"
-    : "There is no prebuilt one; install it from its git repository, with Rust 1.94 or later at hand";
-  const [cause] = failures;
-  const what = cause ? `could not load its addon for ${machine} (${cause.message})` : `has no addon for ${machine}`;
-  throw Object.assign(new Error(`threadmend ${what}. ${advice}.`, { cause }), { code: "ERR_NO_BINARY" });
+  throw noBinary(
+    "Install it again on this machine without --omit=optional, and keep it external in a bundler. " +
+      "Where there is no prebuilt addon, install it from its git repository, with Rust 1.94 or later at hand",
+    cause,
+  );
+}
+
+export function loadAddon(): unknown {
+  const chosen = process.env.NAPI_RS_NATIVE_LIBRARY_PATH;
+  if (!chosen) return loadInstalled();
+  try {
+    return require(resolve(chosen));
+  } catch (error) {
+    throw noBinary("Correct or unset NAPI_RS_NATIVE_LIBRARY_PATH", error as Error);
+  }
 }

@@ -1,4 +1,5 @@
 // Builds the addon for this machine and bundles js/. It installs what it needs, so it works in a fresh clone.
+//   npm run build -- [--js-only]
 import { execFileSync, execSync } from "node:child_process";
 import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
@@ -24,7 +25,7 @@ async function bundle() {
   await build({
     cwd: root,
     input: { index: "js/index.ts", promises: "js/promises.ts", cli: "js/cli/main.ts" },
-    external: /^threadmend/,
+    external: /^@?threadmend/,
     platform: "node",
     transform: { target: "node20" },
     output: { dir: join(root, "dist"), cleanDir: true, format: "cjs", strict: true, chunkFileNames: "[name].chunk.js" },
@@ -33,8 +34,10 @@ async function bundle() {
 }
 
 try {
-  if (!existsSync(join(root, "node_modules/@napi-rs/cli"))) execSync("npm ci --ignore-scripts --include=dev", options);
-  buildAddon();
+  // Under `npm install --global .`, this npm would inherit `--global`.
+  const install = "npm ci --ignore-scripts --include=dev --global=false --prefix .";
+  if (!existsSync(join(root, "node_modules/@napi-rs/cli"))) execSync(install, options);
+  if (!process.argv.includes("--js-only")) buildAddon();
   await bundle();
 } catch (error) {
   const isRustMissing = error instanceof Error && "code" in error && error.code === "ENOENT" && "spawnargs" in error;

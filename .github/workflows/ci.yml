@@ -9,6 +9,14 @@ on:
 permissions:
   contents: read
 
+env:
+  # The rust-version of Cargo.toml. rustup reads this, so every job uses it.
+  RUSTUP_TOOLCHAIN: 1.94.0
+
+defaults:
+  run:
+    shell: bash
+
 jobs:
   check:
     runs-on: ubuntu-24.04
@@ -17,36 +25,43 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 20
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt --no-self-update
       # Namespaces and mounts need root.
-      - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" sh -c 'git config --global safe.directory "*" && .ci/run'
+      - run: >-
+          sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" "RUSTUP_TOOLCHAIN=$RUSTUP_TOOLCHAIN"
+          sh -c 'git config --global safe.directory "*" && .ci/run'
+
+  targets:
+    runs-on: ubuntu-24.04
+    outputs:
+      list: ${{ steps.read.outputs.list }}
+    steps:
+      - uses: actions/checkout@v5
+      - id: read
+        run: echo "list=$(jq -c .napi.targets package.json)" >> "$GITHUB_OUTPUT"
 
   platform:
+    needs: targets
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { platform: linux-x64-gnu, runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
-          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
-          - { platform: darwin-x64, runner: macos-15-intel, target: x86_64-apple-darwin }
-          - { platform: darwin-arm64, runner: macos-15, target: aarch64-apple-darwin }
-          - { platform: win32-x64-msvc, runner: windows-2025, target: x86_64-pc-windows-msvc }
-          - { platform: win32-arm64-msvc, runner: windows-11-arm, target: aarch64-pc-windows-msvc }
-    runs-on: ${{ matrix.runner }}
-    defaults:
-      run:
-        shell: bash
+        target: ${{ fromJSON(needs.targets.outputs.list) }}
+    # Each binary is tested on its own system and processor.
+    runs-on: >-
+      ${{ contains(matrix.target, 'apple') && (startsWith(matrix.target, 'aarch64') && 'macos-15' || 'macos-15-intel')
+      || contains(matrix.target, 'windows') && (startsWith(matrix.target, 'aarch64') && 'windows-11-arm' || 'windows-2025')
+      || startsWith(matrix.target, 'aarch64') && 'ubuntu-24.04-arm' || 'ubuntu-24.04' }}
     env:
-      PLATFORM: ${{ matrix.platform }}
+      TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
           node-version: 24
+      # This action also installs rustup, where a runner lacks it.
       - uses: dtolnay/rust-toolchain@master
         with:
-          toolchain: 1.94.0
+          toolchain: ${{ env.RUSTUP_TOOLCHAIN }}
           targets: ${{ matrix.target }}
           components: clippy
       - if: runner.os == 'Linux'
@@ -55,23 +70,29 @@ jobs:
           "$RUNNER_TEMP/zig/bin/pip" install ziglang==0.17.1 cargo-zigbuild==0.24.1
           echo "$RUNNER_TEMP/zig/bin" >> "$GITHUB_PATH"
       - run: npm ci --ignore-scripts
-      - run: cargo clippy --locked --all-targets -- -D warnings
-      - run: npm run pack:platforms -- "$PLATFORM"
+      # A musl job's own toolchain is glibc's, so it would only repeat the glibc job.
+      - if: ${{ !endsWith(matrix.target, 'musl') }}
+        run: cargo clippy --locked --all-targets -- -D warnings && cargo test --locked --lib
+      - run: npm run pack:platforms -- "$TARGET"
       - name: Put the packed binary under test
-        run: rm threadmend.*.node && cp "release/threadmend-$PLATFORM"/*.node .
-      - if: ${{ !endsWith(matrix.platform, 'musl') }}
+        run: cp release/*/*.node .
+      - if: ${{ !endsWith(matrix.target, 'musl') }}
         run: npx vitest run --project api
-      - if: ${{ endsWith(matrix.platform, 'musl') }}
+      - if: ${{ endsWith(matrix.target, 'musl') }}
         run: docker run --rm -v "$PWD:/src" -w /src node:22-alpine sh -c 'npm ci --ignore-scripts && npx vitest run --project api'
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.platform }}
-          path: release/threadmend-${{ matrix.platform }}-*.tgz
-      - if: matrix.platform == 'linux-x64-gnu'
+          name: ${{ matrix.target }}
+          path: release/threadmend-binding-*.tgz
+          if-no-files-found: error
+          overwrite: true
+      - if: strategy.job-index == 0
         uses: actions/upload-artifact@v4
         with:
           name: root
           path: release/threadmend-[0-9]*.tgz
+          if-no-files-found: error
+          overwrite: true
 
   publish:
     if: startsWith(github.ref, 'refs/tags/v')
@@ -95,6 +116,12 @@ jobs:
           test -f "$root"
           registry=$(npm config get registry)
           npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          for tarball in ./threadmend-[a-z]*.tgz "$root"; do
-            npm publish "$tarball" --provenance --access public
+          for tarball in ./threadmend-binding-*.tgz "$root"; do
+            package=$(tar -xOf "$tarball" package/package.json | jq -r '.name + "@" + .version')
+            # An earlier run may have stopped halfway, and npm refuses a version that it has.
+            if [ -n "$(npm view "$package" version 2>/dev/null)" ]; then
+              echo "$package is already published"
+            else
+              npm publish "$tarball" --provenance --access public
+            fi
           done

@@ -1,12 +1,14 @@
 // The package as it is installed outside the checkout.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { NapiCli } from "@napi-rs/cli";
 import { expect, test } from "vitest";
-import { folderWith, ROOT, scratch } from "../support/files";
+import { folderWith, read, ROOT, scratch } from "../support/files";
 
 // npm and cargo keep their settings under the home folder, which each test replaces. The product is not run with it.
+// With the checkout's target folder, an install from git compiles only this crate.
 const toolEnv = { ...process.env, CARGO_TARGET_DIR: join(ROOT, "target") };
 const tool = (command, args, cwd) =>
   String(execFileSync(command, args, { cwd, env: toolEnv, stdio: ["ignore", "pipe", "inherit"] })).trim();
@@ -18,9 +20,11 @@ function install(spec) {
   return project;
 }
 
-function expectItWorks(project) {
-  expect(String(execFileSync(process.execPath, ["smoke.cjs"], { cwd: project }))).toMatch(/^ok /);
-  expect(String(execFileSync(join(project, "node_modules/.bin/threadmend"), ["--help"]))).toMatch(/^Usage: /);
+function expectItWorks(project, env = process.env) {
+  expect(String(execFileSync(process.execPath, ["smoke.cjs"], { cwd: project, env }))).toMatch(/^ok /);
+  expect(
+    String(execFileSync(join(project, "node_modules/.bin/threadmend"), ["--help"], { cwd: project, env })),
+  ).toMatch(/^Usage: /);
 }
 
 function tarball() {
@@ -28,18 +32,30 @@ function tarball() {
   return join(folder, tool("npm", ["pack", "--silent", "--pack-destination", folder], ROOT));
 }
 
+const binaryIn = (folder) => readdirSync(folder).find((name) => name.endsWith(".node"));
+
 test("from npm pack's tarball", () => expectItWorks(install(tarball())));
 
-test("with the binary in its platform package", () => {
+test("with the binary in its platform package", async () => {
   const project = install(tarball());
-  const binary = readdirSync(join(project, "node_modules/threadmend")).find((name) => name.endsWith(".node"));
-  const platform = binary.split(".")[1];
-  cpSync(join(ROOT, "npm", platform), join(project, `node_modules/threadmend-${platform}`), { recursive: true });
-  renameSync(
-    join(project, "node_modules/threadmend", binary),
-    join(project, `node_modules/threadmend-${platform}`, binary),
-  );
+  const installed = join(project, "node_modules/threadmend");
+  const binary = binaryIn(installed);
+  await new NapiCli().createNpmDirs({ cwd: installed });
+  const generated = join(installed, "npm", binary.split(".")[1]);
+  renameSync(join(installed, binary), join(generated, binary));
+  const { name } = JSON.parse(read(generated, "package.json"));
+  cpSync(generated, join(project, "node_modules", name), { recursive: true });
   expectItWorks(project);
+});
+
+test("with the binary where NAPI_RS_NATIVE_LIBRARY_PATH says", () => {
+  const project = install(tarball());
+  const installed = join(project, "node_modules/threadmend");
+  const naming = (path) => ({ ...process.env, NAPI_RS_NATIVE_LIBRARY_PATH: path });
+  const { stderr } = spawnSync(process.execPath, ["smoke.cjs"], { cwd: project, env: naming("moved.node") });
+  expect(String(stderr)).toMatch(/unset NAPI_RS_NATIVE_LIBRARY_PATH.*ERR_NO_BINARY/s);
+  renameSync(join(installed, binaryIn(installed)), join(project, "moved.node"));
+  expectItWorks(project, naming("moved.node"));
 });
 
 test("from a git URL", () => expectItWorks(install(`git+${pathToFileURL(ROOT)}`)));
