@@ -6,6 +6,7 @@ import { parseArgs } from "node:util";
 import { carry, list } from "./folders.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
+import { store } from "./in-memory.mjs";
 import { sessions } from "./sessions.mjs";
 import { check, read, rewrite, scale, scrub, startUp } from "./transcripts.mjs";
 
@@ -17,6 +18,7 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   rewrite,
   check,
   read,
+  store,
   list,
   images,
   carry,

@@ -1,0 +1,38 @@
+// Repairs of a conversation that a host holds in memory.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { join } from "node:path";
+import { healingSessionStore } from "threadmend";
+import { writeTranscript } from "./corpus.mjs";
+import { compare, longestStall } from "./measure.mjs";
+
+const STORE_ENTRIES = 40_000;
+
+interface StoredEntry {
+  message?: { role: "user" | "assistant"; content: unknown };
+}
+
+function storedEntries(folder: string, megabytes: number): StoredEntry[] {
+  const file = join(folder, "entries.jsonl");
+  writeTranscript(file, { kind: "text", megabytes });
+  return fs
+    .readFileSync(file, "utf8")
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+}
+
+export async function store(folder: string): Promise<void> {
+  const all = storedEntries(folder, 125);
+  // It ends on a prompt, so that no call is left without its result.
+  const end = all.findIndex(({ message }, index) => index >= STORE_ENTRIES && typeof message?.content === "string");
+  assert.ok(end > 0, "the corpus is too short");
+  const entries = all.slice(0, end + 1);
+  const log = { info() {}, warn: (message: string): void => console.error(message) };
+  const healing = healingSessionStore({ load: async (_key: object) => entries }, { log });
+  const load = async (): Promise<void> =>
+    assert.ok((await healing.load({ projectKey: "k", sessionId: "s" })) === entries);
+  const name = "`healingSessionStore`, 40,000 entries";
+  await compare(`${name}, against \`JSON.stringify\``, load, () => JSON.stringify(entries));
+  await longestStall(name, load);
+}
