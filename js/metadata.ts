@@ -1,5 +1,6 @@
 // Holds the working copy's subagent metadata against a host's store.
 import { resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { MetadataRepairReport, MetadataStore, SessionKey } from "../index.js";
 import * as check from "./arguments.js";
 import { Call } from "./call.js";
@@ -60,17 +61,21 @@ function parse(text: string): Metadata {
   return metadata as Metadata;
 }
 
+/** Made anew, because a store's objects may have other prototypes than ours. Under Jest, all of Node's have. */
+function comparable(metadata: Metadata): unknown {
+  return JSON.parse(JSON.stringify(mirroredMetadataFields(metadata)));
+}
+
 /** Throws the reason for skipping it. */
 async function reconcile(
   shared: MetadataStore,
   key: SessionKey,
   metadata: Metadata,
 ): Promise<"repaired" | "identical"> {
-  const { isDeepStrictEqual } = await import("node:util");
   const isStored = async (): Promise<boolean> => {
     await shared.settle(key);
     const stored = (await shared.store.load(key))?.findLast((entry) => entry?.type === TYPE);
-    if (stored && !isDeepStrictEqual(mirroredMetadataFields(stored), mirroredMetadataFields(metadata))) {
+    if (stored && !isDeepStrictEqual(comparable(stored), comparable(metadata))) {
       throw new Error("the store holds different metadata, which is never overwritten");
     }
     return stored !== undefined;
@@ -97,10 +102,9 @@ export async function repairTranscriptMetadata(
       if (!key || text === undefined) throw new Error(artifact.reason);
       report[await reconcile(shared, key, parse(text))].push(artifact);
     } catch (error) {
-      report.skipped.push({
-        ...artifact,
-        reason: `not appended: ${error instanceof Error ? error.message : String(error)}`,
-      });
+      // `instanceof Error` is false of an error from another realm.
+      const cause = (error as Partial<Error> | null)?.message ?? String(error);
+      report.skipped.push({ ...artifact, reason: `not appended: ${cause}` });
     }
   }
   return report;
