@@ -190,16 +190,18 @@ export declare function healingSessionStore<Store extends { load(key: SessionKey
 
 // Sessions
 
-/** A transcript's path, a session's id or the start of one, a folder's newest session, or one that was found before. */
-export type SessionQuery = string | { cwd: string } | { filePath: string };
+/** A transcript's path, a session's id or the start of one, a folder's newest session, or one that was found before. A database needs `id`. */
+export type SessionQuery = string | { cwd: string } | { filePath: string; id?: string };
 
 export interface FindSessionOptions extends AgentFolders, CallOptions {
   /** Only this agent's sessions. */
   format?: ForeignFormat;
+  /** See {@link AnyAgent}. */
+  formats?: undefined;
 }
 
-export interface FoundSession {
-  format: ForeignFormat;
+export interface FoundSession<Format extends AgentFormat = ForeignFormat> {
+  format: Format;
   id: string;
   /** As its agent knows it, where links give it several paths. */
   filePath: string;
@@ -208,6 +210,7 @@ export interface FoundSession {
 
 /** Where an id is in several projects, the newest. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
 export declare function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
+export declare function findSession(session: SessionQuery, options: AnyAgent<FindSessionOptions>): Promise<FoundSession<AgentFormat>>;
 
 export interface RepairSessionOptions extends RepairOptions, FindSessionOptions {}
 
@@ -254,7 +257,21 @@ export declare function discardUndo(
 
 // Import
 
+/** The agents that a call sees unless it asks for others. */
 export type ForeignFormat = "claude" | "codex" | "cursor";
+
+export type AgentFormat = ForeignFormat | "pi" | "gemini" | "copilot" | "opencode";
+
+/**
+ * `Options` that can ask for any agent. A function that takes these has a wider result for them. Its narrow signature
+ * stands both first, where a call finds it, and last, where `ReturnType` and `Parameters` do.
+ */
+export type AnyAgent<Options> = Omit<Options, "format" | "formats"> & {
+  /** Only this agent, whatever `formats` says. */
+  format?: AgentFormat;
+  /** The agents whose sessions are recognised or listed. Default: those of {@link ForeignFormat}. */
+  formats?: "all" | readonly AgentFormat[];
+};
 
 export interface TextPart {
   type: "text";
@@ -312,19 +329,21 @@ export interface ForeignImportDropped {
 export interface ForeignImportOmitted {
   images?: number;
   documents?: number;
-  /** Records of rewound or rolled-back turns. */
+  /** Records of rewound, rolled-back or failed turns. */
   abandoned?: number;
-  /** Records that a summary has replaced. */
+  /** Records that a summary has replaced, or that the agent has pruned. */
   compacted?: number;
   /** 1 if the history starts in a Codex file that is out of reach. */
   inherited?: number;
   /** Blocks that a message cannot hold, such as encrypted reasoning. */
   unmapped?: number;
+  /** Parts that were cut to fit `maxTokens`, or the limits of a conversion's target. */
+  shortened?: number;
 }
 
-export interface ForeignImportResult {
-  format: ForeignFormat;
-  /** The user comes first, nothing is empty, the next message answers every call, and no call id repeats. */
+export interface ForeignImportResult<Format extends AgentFormat = ForeignFormat> {
+  format: Format;
+  /** The user comes first, nothing is empty, the next message answers every call, no call id repeats, and ids and names suit every provider. */
   messages: ImportedMessage[];
   cwd?: string;
   /** The first text that a person typed in the whole session. */
@@ -338,10 +357,15 @@ export interface ForeignImportResult {
 /** The counts in words, or `nothing`. */
 export declare function describeDropped(dropped: ForeignImportDropped): string;
 
+/** The counts in words, or `nothing`. */
+export declare function describeOmitted(omitted: ForeignImportOmitted | undefined): string;
+
 /** Goes by the shape of the first 60 records, and reads no further. */
 export declare function detectForeignFormat(text: string): ForeignFormat | undefined;
 
 /** The conversation that the agent would resume. For a file, {@link readForeignTranscript} is faster and does not block. */
+export declare function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
+export declare function parseForeignTranscript(text: string, format?: AgentFormat): ForeignImportResult<AgentFormat>;
 export declare function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
 export declare function parseClaudeTranscript(text: string): ForeignImportResult;
 export declare function parseCodexTranscript(text: string): ForeignImportResult;
@@ -350,18 +374,25 @@ export declare function parseCursorTranscript(text: string): ForeignImportResult
 export interface ReadForeignTranscriptOptions {
   /** Detected unless given. */
   format?: ForeignFormat;
-  /** `"full"` keeps the turns that were compacted. Default `"live"`. */
-  history?: "live" | "full";
+  /** See {@link AnyAgent}. */
+  formats?: undefined;
+  /** Which session, where the file is opencode's database. Other files ignore it. */
+  sessionId?: string;
+  /** `"full"` keeps the turns that were compacted, and `"all"` the abandoned ones too. Default `"live"`. */
+  history?: "live" | "full" | "all";
+  /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
+  maxTokens?: number;
+  /** Told of a side file that could not be read. */
+  log?: ScrubLogger;
   /** `"keep"` carries pictures instead of placeholders. Default `"omit"`. */
   images?: "omit" | "keep";
   signal?: AbortSignal;
 }
 
 /** Reads a transcript of any size off the main thread, with `.jsonl.zst` and history inherited from other files. */
-export declare function readForeignTranscript(
-  filePath: string,
-  options?: ReadForeignTranscriptOptions,
-): Promise<ForeignImportResult>;
+export declare function readForeignTranscript(filePath: string, options?: ReadForeignTranscriptOptions): Promise<ForeignImportResult>;
+export declare function readForeignTranscript(filePath: string, options: AnyAgent<ReadForeignTranscriptOptions>): Promise<ForeignImportResult<AgentFormat>>;
+export declare function readForeignTranscript(filePath: string, options?: ReadForeignTranscriptOptions): Promise<ForeignImportResult>;
 
 export type ImportedEntry = { id: string; parentId: string | null; timestamp: string } & (
   { type: "message"; message: ImportedMessage } | { type: "custom"; kind: "app_transcript_marker"; data: unknown }
@@ -389,12 +420,12 @@ export interface ImportForeignSessionOptions extends ReadForeignTranscriptOption
   cwd?: string;
 }
 
-export interface ImportedSession {
+export interface ImportedSession<Format extends AgentFormat = ForeignFormat> {
   sessionId: string;
   sessionPath: string;
   cwd: string;
   messageCount: number;
-  format: ForeignFormat;
+  format: Format;
   dropped: ForeignImportDropped;
   omitted?: ForeignImportOmitted;
   preview?: string;
@@ -404,6 +435,8 @@ export interface ImportedSession {
  * Reads a transcript and writes it as a new session through `sessionManager`. Bad input is refused before the
  * session is created. Once it is, `signal` has no more effect, so that no session is left half written.
  */
+export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
+export declare function importForeignSession(opts: AnyAgent<ImportForeignSessionOptions>): Promise<ImportedSession<AgentFormat>>;
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 
 /** For hosts that report an import as a value instead of throwing. */
@@ -426,7 +459,11 @@ export interface ListSessionsOptions extends AgentFolders, CallOptions {
   cwd?: string;
   /** Only this agent's sessions. */
   format?: ForeignFormat;
+  /** See {@link AnyAgent}. */
+  formats?: undefined;
   limit?: number;
+  /** Gives each row its `messageCount`, at the cost of reading the session whole. */
+  countMessages?: boolean;
   /**
    * Every file that can be repaired, Claude Code's and Codex's, without opening any. That includes those too broken
    * to be listed, and Codex's subagents. Rows have no `cwd` or `preview`.
@@ -441,21 +478,62 @@ export interface AgentFolders {
   codexDir?: string;
   /** Default `~/.cursor`. */
   cursorDir?: string;
+  /** Default `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
+  piDir?: string;
+  /** Default `.gemini` in `GEMINI_CLI_HOME`, or in `~`. */
+  geminiDir?: string;
+  /** Default `COPILOT_HOME`, or `~/.copilot`. */
+  copilotDir?: string;
+  /** The folder, or one database. Default `OPENCODE_DB`, or `opencode` in `XDG_DATA_HOME` or `~/.local/share`. */
+  opencodeDir?: string;
 }
 
-export interface SessionSummary {
-  format: ForeignFormat;
+export interface SessionSummary<Format extends AgentFormat = ForeignFormat> {
+  format: Format;
   id: string;
   filePath: string;
   cwd?: string;
   preview?: string;
+  /** The name that a person or the agent gave it. */
+  title?: string;
+  /** Only with `countMessages`: how many messages an import gives. */
+  messageCount?: number;
   /** Milliseconds since the epoch. */
   modifiedAt: number;
+  /** Of the file, which for opencode holds every session. */
   bytes: number;
 }
 
-/** Newest first, without subagents' threads, superseded Codex files, and files that hold no conversation. */
+/**
+ * Newest first, without subagents' threads, superseded copies, and files that hold no conversation. What cannot be
+ * read is passed over with a warning: to `log`, or else to the process.
+ */
 export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
+export declare function listSessions(options: AnyAgent<ListSessionsOptions>): Promise<SessionSummary<AgentFormat>[]>;
+export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
+
+export interface ConvertSessionOptions extends Pick<AgentFolders, "claudeDir" | "codexDir">, CallOptions {
+  to: "claude" | "codex";
+  /** Which session, where the source is opencode's database. */
+  sessionId?: string;
+  /** The folder to go on in, instead of the session's own. It must exist. */
+  cwd?: string;
+  /** The context window to fit the conversation to. Default 200,000 for Claude Code and 272,000 for Codex. */
+  maxTokens?: number;
+}
+
+export interface ConvertedSession {
+  /** Of the new session. */
+  sessionId: string;
+  filePath: string;
+  /** Where to resume it. */
+  cwd: string;
+  dropped: ForeignImportDropped;
+  omitted?: ForeignImportOmitted;
+}
+
+/** Writes any agent's session as a new one of Claude Code or Codex. The source is only read, and nothing is overwritten. */
+export declare function convertSession(filePath: string, options: ConvertSessionOptions): Promise<ConvertedSession>;
 
 // Images. Whatever they are given as a block or a payload, these answer and do not throw.
 

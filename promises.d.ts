@@ -10,6 +10,7 @@ type Promised<F extends (...args: never[]) => unknown> = (...args: Parameters<F>
 
 export declare const MIN_DEDUP_IMAGE_CHARS = 1000;
 
+export declare const convertSession: typeof api.convertSession;
 export declare const discardUndo: typeof api.discardUndo;
 export declare const findSession: typeof api.findSession;
 export declare const importForeignSession: typeof api.importForeignSession;
@@ -27,6 +28,7 @@ export declare const carryBackSessionArtifacts: Promised<typeof api.carryBackSes
 export declare const dedupImages: Promised<typeof api.dedupImages>;
 export declare const describeDropped: Promised<typeof api.describeDropped>;
 export declare const describeImage: Promised<typeof api.describeImage>;
+export declare const describeOmitted: Promised<typeof api.describeOmitted>;
 export declare const detectForeignFormat: Promised<typeof api.detectForeignFormat>;
 export declare const estimateImageTokens: Promised<typeof api.estimateImageTokens>;
 export declare const imageBackReference: Promised<typeof api.imageBackReference>;
@@ -36,8 +38,11 @@ export declare const mirroredMetadataFields: Promised<typeof api.mirroredMetadat
 export declare const parseClaudeTranscript: Promised<typeof api.parseClaudeTranscript>;
 export declare const parseCodexTranscript: Promised<typeof api.parseCodexTranscript>;
 export declare const parseCursorTranscript: Promised<typeof api.parseCursorTranscript>;
-export declare const parseForeignTranscript: Promised<typeof api.parseForeignTranscript>;
 export declare const sniffImageMediaType: Promised<typeof api.sniffImageMediaType>;
+
+export declare function parseForeignTranscript(text: string, format?: api.ForeignFormat): Promise<api.ForeignImportResult>;
+export declare function parseForeignTranscript(text: string, format?: api.AgentFormat): Promise<api.ForeignImportResult<api.AgentFormat>>;
+export declare function parseForeignTranscript(text: string, format?: api.ForeignFormat): Promise<api.ForeignImportResult>;
 
 export declare function healingSessionStore<Store extends Parameters<typeof api.healingSessionStore>[0]>(
   store: Store,

@@ -12,7 +12,7 @@ import { HEALTHY, POISONED } from "./support/transcript";
 const require = createRequire(import.meta.url);
 
 const RELEASED =
-  `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts dedupImages describeDropped describeImage detectForeignFormat
+  `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts convertSession dedupImages describeDropped describeImage describeOmitted detectForeignFormat
   discardUndo estimateImageTokens findSession healingSessionStore imageBackReference imageSize importForeignSession isImageBlock listSessions
   locateTranscriptPath mirroredMetadataFields parseClaudeTranscript parseCodexTranscript parseCursorTranscript
   parseForeignTranscript readForeignTranscript repairSession repairTranscript repairTranscriptMetadata scrubPoisonedTranscript

@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { database } from "./database.mjs";
 import { carry, list } from "./folders.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
@@ -20,6 +21,7 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   read,
   store,
   list,
+  database,
   images,
   carry,
   startUp,

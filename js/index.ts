@@ -9,6 +9,8 @@ export {
   MIN_DEDUP_IMAGE_CHARS,
   sniffImageMediaType,
 } from "./images.js";
+export { convertSession } from "./import/convert.js";
+export { describeDropped, describeOmitted } from "./import/describe.js";
 export { listSessions } from "./import/list.js";
 export {
   detectForeignFormat,
@@ -18,7 +20,7 @@ export {
   parseForeignTranscript,
 } from "./import/parse.js";
 export { readForeignTranscript } from "./import/read.js";
-export { describeDropped, importForeignSession } from "./import/session.js";
+export { importForeignSession } from "./import/session.js";
 export { mirroredMetadataFields, repairTranscriptMetadata } from "./metadata.js";
 export { locateTranscriptPath, scrubPoisonedTranscript } from "./repair/scrub.js";
 export { healingSessionStore } from "./repair/store.js";

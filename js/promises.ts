@@ -4,6 +4,7 @@ import * as api from "./index.js";
 
 export { carryOffThread as carryBackSessionArtifacts } from "./carry.js";
 export {
+  convertSession,
   discardUndo,
   findSession,
   importForeignSession,
@@ -32,6 +33,7 @@ function promised<Args extends unknown[], Result>(run: (...args: Args) => Result
 export const dedupImages = promised(api.dedupImages);
 export const describeDropped = promised(api.describeDropped);
 export const describeImage = promised(api.describeImage);
+export const describeOmitted = promised(api.describeOmitted);
 export const detectForeignFormat = promised(api.detectForeignFormat);
 export const estimateImageTokens = promised(api.estimateImageTokens);
 export const imageBackReference = promised(api.imageBackReference);

@@ -11,6 +11,19 @@ pub enum Error {
     // The caller's fault.
     #[error("skip: there is no rule named {0:?}")]
     UnknownRule(String),
+    #[error(
+        "Unrecognized transcript format: it is a session of {agent}, which is read only on request; pass \
+         `formats: \"all\"` or name the format \"{format}\""
+    )]
+    FormatNotAskedFor { agent: &'static str, format: &'static str },
+    #[error("it is a database of many sessions; name one with --session-id (`sessionId`)")]
+    SessionIdRequired,
+    #[error("the database has no session with the id {0:?}")]
+    NotInDatabase(String),
+    #[error(
+        "the session's working folder {} is not a folder here; name the one to go on in with --cwd (`cwd`)", .0.display()
+    )]
+    NoWorkingFolder(PathBuf),
     #[error("the call was aborted")]
     Aborted,
 
@@ -28,6 +41,12 @@ pub enum Error {
     ImageTooLarge { line: u32, width: u32, height: u32 },
     #[error("it expands far more than a real rollout does; decompress it with zstd and import the result")]
     CompressionBomb,
+    #[error("the database is damaged ({0}); SQLite's `.recover` can save what is left of it to a new file")]
+    DatabaseDamaged(String),
+    #[error("it holds no conversation")]
+    NoConversation,
+    #[error("line {line} of {} is not valid; Codex reads its model provider there", path.display())]
+    BadConfig { path: PathBuf, line: usize },
     #[error("it is not a regular file; pass the transcript's .jsonl file")]
     NotAFile,
 
@@ -44,6 +63,8 @@ pub enum Error {
     SessionMayBeLive(PathBuf),
     #[error("another program changed the file meanwhile; try again")]
     FileChanged,
+    #[error("another program keeps the database locked; try again when it has finished")]
+    DatabaseLocked,
     #[error("there is no repair to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
@@ -77,8 +98,17 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
+            Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
+            Self::NotInDatabase(_) => "ERR_NO_SESSION",
+            Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
+            Self::DatabaseLocked => "ERR_DATABASE_LOCKED",
+            Self::NoWorkingFolder(_) => "ERR_NO_CWD",
+            Self::NoConversation => "ERR_NO_CONVERSATION",
+            Self::BadConfig { .. } => "ERR_BAD_CONFIG",
             Self::Aborted => "ABORT_ERR",
-            Self::UnknownFormat(_) | Self::IndentedRecord { .. } => "ERR_UNKNOWN_FORMAT",
+            Self::UnknownFormat(_) | Self::FormatNotAskedFor { .. } | Self::IndentedRecord { .. } => {
+                "ERR_UNKNOWN_FORMAT"
+            }
             Self::LineTooLong { .. } => "ERR_LINE_TOO_LONG",
             Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
             Self::CompressionBomb => "ERR_COMPRESSION_BOMB",

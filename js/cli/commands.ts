@@ -1,3 +1,4 @@
+import { convert } from "./convert.js";
 import { exportSession } from "./export.js";
 import type { CommandName } from "./flags.js";
 import { list } from "./list.js";
@@ -12,4 +13,5 @@ export const RUNNERS: Record<CommandName, (options: Options) => Promise<number>>
   undo,
   list,
   export: exportSession,
+  convert,
 };

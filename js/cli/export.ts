@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
-import type { ForeignImportResult } from "../../index.js";
-import { findSession, readForeignTranscript } from "../index.js";
+import type { AgentFormat, ForeignImportResult } from "../../index.js";
+import { readForeignTranscript } from "../index.js";
 import { toMarkdown } from "./markdown.js";
 import type { Options } from "./options.js";
-import { queryOf, whereToLook } from "./target.js";
-import { safeJson } from "./terminal.js";
+import { anyAgentsSession } from "./target.js";
+import { log, safeJson } from "./terminal.js";
 
 /** A message to a line, since the whole could be longer than a string may be. */
-function* toJson({ messages, ...rest }: ForeignImportResult): Generator<string> {
+function* toJson({ messages, ...rest }: ForeignImportResult<AgentFormat>): Generator<string> {
   yield `${safeJson(rest).slice(0, -1)},"messages":[\n`;
   for (const [index, message] of messages.entries())
     yield safeJson(message) + (index + 1 < messages.length ? ",\n" : "\n");
@@ -15,9 +15,9 @@ function* toJson({ messages, ...rest }: ForeignImportResult): Generator<string> 
 }
 
 export async function exportSession(options: Options): Promise<number> {
-  const { history, images, signal } = options;
-  const { filePath } = await findSession(queryOf(options), whereToLook(options));
-  const transcript = await readForeignTranscript(filePath, { history, images, signal });
+  const { history, images, maxTokens, signal } = options;
+  const { filePath, id } = await anyAgentsSession(options);
+  const transcript = await readForeignTranscript(filePath, { formats: "all", sessionId: id, history, images, maxTokens, signal, log });
   if (transcript.messages.length === 0)
     throw Object.assign(new Error(`No conversation found in ${filePath}`), { code: "ERR_NO_CONVERSATION" });
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {

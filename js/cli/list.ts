@@ -38,26 +38,29 @@ function distinctLength(ids: string[]): number {
 
 export async function list(options: Options): Promise<number> {
   const { cwd, limit, json } = options;
-  const sessions = await listSessions({ ...whereToLook(options), cwd, limit });
+  const sessions = await listSessions({ ...whereToLook(options), formats: "all", cwd, limit });
   if (json) {
     printJson(sessions);
   } else if (sessions.length === 0) {
     print("No sessions found.");
   } else {
     const idWidth = distinctLength(sessions.map(({ id }) => id));
+    const agentWidth = sessions.reduce((width, { format }) => Math.max(width, format.length), 6);
     const row = (id: string, agent: string, since: string, bytes: string, prompt: string): string => {
       const text = [
         id.slice(0, idWidth).padEnd(idWidth),
-        agent.padEnd(6),
+        agent.padEnd(agentWidth),
         since.padStart(4),
         bytes.padStart(6),
         prompt,
       ].join("  ");
       return truncate(oneLine(text.slice(0, 4 * LONGEST_PROMPT)).trimEnd(), Math.min(columns(), LONGEST_PROMPT));
     };
-    print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "FIRST PROMPT")));
-    for (const { id, format, modifiedAt, bytes, preview } of sessions)
-      print(row(id, format, age(modifiedAt), size(bytes), preview ?? ""));
+    print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "TITLE OR FIRST PROMPT")));
+    for (const { id, format, modifiedAt, bytes, preview, title } of sessions) {
+      // A database's size says nothing of one session in it.
+      print(row(id, format, age(modifiedAt), format === "opencode" ? "-" : size(bytes), title ?? preview ?? ""));
+    }
   }
   return 0;
 }

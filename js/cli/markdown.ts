@@ -1,11 +1,11 @@
 // A conversation as Markdown in which nothing that was said can become a heading, a link or HTML.
-import type { ForeignImportResult, ImportedMessage, ToolResultPart } from "../../index.js";
-import { describeDropped } from "../index.js";
+import type { AgentFormat, ForeignImportResult, ImportedMessage, ToolResultPart } from "../../index.js";
+import { describeDropped, describeOmitted } from "../index.js";
+import { AGENT_NAMES } from "./agents.js";
 import { oneLine, printable } from "./terminal.js";
 
 type Part = Exclude<ImportedMessage["content"], string>[number];
 
-const AGENTS = { claude: "Claude Code", codex: "Codex", cursor: "Cursor" };
 const SPEAKERS = {
   prompt: "User",
   automation: "Added by the agent's harness",
@@ -79,18 +79,14 @@ export function* toMarkdown({
   startedAt,
   dropped,
   omitted,
-}: ForeignImportResult): Generator<string> {
+}: ForeignImportResult<AgentFormat>): Generator<string> {
   const facts = {
     Folder: cwd,
     Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
     Dropped: Object.values(dropped).some(Boolean) ? describeDropped(dropped) : undefined,
-    "Left out":
-      omitted &&
-      Object.entries(omitted)
-        .map(([kind, count]) => `${kind} (${count})`)
-        .join(", "),
+    "Left out": omitted && describeOmitted(omitted),
   };
-  yield `# ${AGENTS[format]} session\n\n`;
+  yield `# ${AGENT_NAMES[format]} session\n\n`;
   for (const [name, value] of Object.entries(facts)) if (value) yield `- ${name}: ${inline(value)}\n`;
   let previous = "";
   for (const { provenance, content } of messages) {

@@ -1,8 +1,9 @@
 // Which session the person means.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { FindSessionOptions, SessionQuery } from "../../index.js";
-import type { Options } from "./options.js";
+import type { AgentFormat, FindSessionOptions, FoundSession, SessionQuery } from "../../index.js";
+import { findSession } from "../index.js";
+import { type Options, usageError } from "./options.js";
 import { log } from "./terminal.js";
 
 export const queryOf = ({ session }: Options): SessionQuery => session ?? { cwd: process.cwd() };
@@ -14,4 +15,11 @@ export function whereToLook({ claudeDir, codexDir, signal }: Options): FindSessi
       throw Object.assign(new Error(`${resolve(folder)} does not exist`), { code: "ENOENT" });
   }
   return { claudeDir, codexDir, signal, log };
+}
+
+export function anyAgentsSession(options: Options): Promise<FoundSession<AgentFormat>> {
+  const { session, sessionId: id } = options;
+  if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
+  const query = id !== undefined && session !== undefined ? { filePath: session, id } : queryOf(options);
+  return findSession(query, { ...whereToLook(options), formats: "all" });
 }

@@ -1,5 +1,5 @@
 // Unpacks the messages that src/node/batch.rs packs.
-import type { ForeignImportResult, ImportedMessage } from "../../index.js";
+import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../index.js";
 import type { Call } from "../call.js";
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
@@ -27,7 +27,7 @@ function unpack([json, ascii, wide]: [string, string, string]): ImportedMessage[
   return messages;
 }
 
-export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult> {
+export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult<AgentFormat>> {
   const { format, ...rest } = imported.takeSummary();
   const messages: ImportedMessage[] = [];
   for (let batch; (batch = call.runSync((job) => imported.nextBatch(job))); yield)

@@ -1,29 +1,39 @@
 import { resolve } from "node:path";
-import type { ListSessionsOptions, SessionSummary } from "../../index.js";
+import type { AgentFormat, AnyAgent, ListSessionsOptions, ScrubLogger, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
-import { homeOf, repairableHomes } from "../homes.js";
+import { formatsOf } from "../formats.js";
+import { placesOf, repairableHomes } from "../homes.js";
 import { native } from "../native.js";
-import { FORMATS } from "./parse.js";
 
-async function listUnopened(options: ListSessionsOptions, limit?: number): Promise<SessionSummary[]> {
+type Options = AnyAgent<ListSessionsOptions>;
+
+/** Without a log, a folder that cannot be read must still not look like an empty one. */
+const PROCESS_WARNINGS: ScrubLogger = {
+  info() {},
+  warn: (message, data) => process.emitWarning(`threadmend: ${message}`, { code: String(data?.code) }),
+};
+
+async function listUnopened(options: Options, limit?: number): Promise<SessionSummary[]> {
   if (options.cwd !== undefined) throw check.invalid("cwd", "left out with unopened: only a file's contents name it");
-  const formats = (["claude", "codex"] as const).filter((format) => (options.format ?? format) === format);
+  const formats = formatsOf(options).filter((format) => format === "claude" || format === "codex");
   const files = await new Call().run((job) => native.sessionFiles(job, repairableHomes(options), formats), options);
   const rows = files.map(({ session, modifiedAt, bytes }) => ({ ...session, modifiedAt, bytes }));
   return rows.sort((first, second) => second.modifiedAt - first.modifiedAt).slice(0, limit);
 }
 
-export async function listSessions(options: ListSessionsOptions = {}): Promise<SessionSummary[]> {
-  const only = check.oneOf(check.object(options, "options").format, "format", FORMATS);
+export function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
+export function listSessions(options: Options): Promise<SessionSummary<AgentFormat>[]>;
+export async function listSessions(options: Options = {}): Promise<SessionSummary<AgentFormat>[]> {
   const query = {
-    homes: Object.fromEntries(
-      (only ? [only] : FORMATS).map((format) => [format, homeOf(format, options[`${format}Dir`])]),
+    homes: formatsOf(check.object(options, "options")).flatMap((format) =>
+      placesOf(format, options[`${format}Dir`]).map((path) => ({ format, path })),
     ),
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     limit: check.bound(options.limit, "limit"),
+    countsMessages: check.flag(options.countMessages, "countMessages") ?? false,
   };
-  check.callOptions(options);
-  if (check.flag(options.unopened, "unopened")) return listUnopened(options, query.limit);
-  return new Call().run((job) => native.listSessions(job, query), options);
+  const logged = { ...options, log: check.callOptions(options).log ?? PROCESS_WARNINGS };
+  if (check.flag(options.unopened, "unopened")) return listUnopened(logged, query.limit);
+  return new Call().run((job) => native.listSessions(job, query), logged);
 }

@@ -1,12 +1,11 @@
 // Transcripts that are already in a string.
-import type { ForeignFormat, ForeignImportResult } from "../../index.js";
+import type { AgentFormat, ForeignFormat, ForeignImportResult } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
+import { DEFAULT_FORMATS, FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { atOnce, gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
-
-export const FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
 
 export function detectForeignFormat(text: string): ForeignFormat | undefined {
   check.string(text, "text");
@@ -16,16 +15,18 @@ export function detectForeignFormat(text: string): ForeignFormat | undefined {
     const call = new Call();
     atOnce(call.write(text.slice(0, length)));
     const { format, isUndecided } = call.runSync(native.detectTextSync);
-    if (!isUndecided || length === text.length) return format;
+    if (!isUndecided || length === text.length) return DEFAULT_FORMATS.find((one) => one === format);
   }
 }
 
-function optionsFor(text: string, format: ForeignFormat | undefined): Native.ImportOptions {
+function optionsFor(text: string, format: AgentFormat | undefined): Native.ImportOptions {
   check.string(text, "text");
-  return { format: check.oneOf(format, "format", FORMATS), keepsCompacted: false, keepsImages: false };
+  return { format: check.oneOf(format, "format", FORMATS), formats: [...DEFAULT_FORMATS], history: "live", keepsImages: false };
 }
 
-export function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult {
+export function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
+export function parseForeignTranscript(text: string, format?: AgentFormat): ForeignImportResult<AgentFormat>;
+export function parseForeignTranscript(text: string, format?: AgentFormat): ForeignImportResult<AgentFormat> {
   const [options, call] = [optionsFor(text, format), new Call()];
   atOnce(call.write(text));
   return atOnce(
@@ -36,7 +37,9 @@ export function parseForeignTranscript(text: string, format?: ForeignFormat): Fo
   );
 }
 
-export async function parseOffThread(text: string, format?: ForeignFormat): Promise<ForeignImportResult> {
+export function parseOffThread(text: string, format?: ForeignFormat): Promise<ForeignImportResult>;
+export function parseOffThread(text: string, format?: AgentFormat): Promise<ForeignImportResult<AgentFormat>>;
+export async function parseOffThread(text: string, format?: AgentFormat): Promise<ForeignImportResult<AgentFormat>> {
   const [options, call] = [optionsFor(text, format), new Call()];
   await gradually(call.write(text));
   return gradually(withMessages(call, await call.run((job) => native.importText(job, options))));

@@ -1,26 +1,21 @@
 // Writes an import through the host's own SessionManager.
 import { basename } from "node:path";
-import type { ForeignImportDropped, ImportedSession, ImportForeignSessionOptions } from "../../index.js";
+import type { AgentFormat, AnyAgent, ImportedSession, ImportForeignSessionOptions } from "../../index.js";
 import * as check from "../arguments.js";
 import { codedError } from "../call.js";
+import { describeDropped } from "./describe.js";
 import { readForeignTranscript } from "./read.js";
 
-export function describeDropped(dropped: ForeignImportDropped): string {
-  const { toolResults, messages, records } = check.object(dropped, "dropped");
-  const counts: [number, string][] = [
-    [toolResults, "unmappable tool result(s)"],
-    [messages, "empty message record(s)"],
-    [records, "unreadable line(s)"],
-  ];
-  return counts.flatMap(([count, what]) => (count > 0 ? `${count} ${what}` : [])).join(", ") || "nothing";
-}
+type Options = AnyAgent<ImportForeignSessionOptions>;
 
 const stamp = (): { id: string; timestamp: string } => ({
   id: crypto.randomUUID(),
   timestamp: new Date().toISOString(),
 });
 
-export async function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession> {
+export function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
+export function importForeignSession(opts: Options): Promise<ImportedSession<AgentFormat>>;
+export async function importForeignSession(opts: Options): Promise<ImportedSession<AgentFormat>> {
   const { filePath, provider, model } = check.object(opts, "options");
   const manager = check.withMethods(opts.sessionManager, "sessionManager", ["create", "appendEntry", "updateLeaf"]);
   check.string(provider, "provider");

@@ -1,16 +1,19 @@
 // Which session a path, an id or a folder means.
 import { stat } from "node:fs/promises";
-import { resolve } from "node:path";
-import type { FindSessionOptions, FoundSession, SessionQuery, SessionSummary } from "../../index.js";
+import { basename, resolve } from "node:path";
+import type { AgentFormat, AnyAgent, FindSessionOptions, FoundSession, SessionQuery, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell } from "../call.js";
-import { codedError } from "../errors.js";
+import { type CodedError, codedError } from "../errors.js";
+import { DEFAULT_FORMATS, formatsOf } from "../formats.js";
 import { repairableHomes } from "../homes.js";
 import { listSessions } from "../import/list.js";
+import { sessionIdOf } from "../import/read.js";
 import { native } from "../native.js";
 
-type Located = Pick<FoundSession, "format" | "id" | "filePath">;
-type Lister = (options: FindSessionOptions & { cwd?: string; limit?: number }) => Promise<SessionSummary[]>;
+type Options = AnyAgent<FindSessionOptions>;
+type Located = Pick<FoundSession<AgentFormat>, "format" | "id" | "filePath">;
+type Lister = (options: Options & { cwd?: string; limit?: number }) => Promise<SessionSummary<AgentFormat>[]>;
 
 export const REPAIRABLE = ["claude", "codex"] as const;
 
@@ -26,7 +29,7 @@ export async function isPath(session: string): Promise<boolean> {
 }
 
 /** Lists with `list`, and throws the first warning if that finds nothing: the session may be where it could not look. */
-async function listOrExplain(list: Lister, options: Parameters<Lister>[0]): Promise<SessionSummary[]> {
+async function listOrExplain(list: Lister, options: Parameters<Lister>[0]): Promise<SessionSummary<AgentFormat>[]> {
   const troubles: Error[] = [];
   const warn = (message: string, data: Record<string, unknown> = {}): void => {
     troubles.push(codedError(message, String(data.code)));
@@ -37,15 +40,19 @@ async function listOrExplain(list: Lister, options: Parameters<Lister>[0]): Prom
   return sessions;
 }
 
-async function withId(start: string, options: FindSessionOptions): Promise<Located> {
-  const starting =
-    (more: { unopened?: true }): Lister =>
-    async (given) =>
-      (await listSessions({ ...given, ...more })).filter(({ id }) => id.startsWith(start));
-  // A file that is too broken to be listed is the one most in need of being found.
-  const unopened = await listOrExplain(starting({ unopened: true }), options);
+async function withId(start: string, options: Options): Promise<Located> {
   const isExact = ({ id }: Located): boolean => id === start;
-  const matches = unopened.some(isExact) ? unopened : [...unopened, ...(await starting({})(options))];
+  const isMatch = ({ id }: Located): boolean => id.startsWith(start);
+  const list: Lister = async (given) => {
+    // A file that is too broken to be listed is the one most in need of being found.
+    const unopened = await listSessions({ ...given, unopened: true }).catch((error: CodedError) => {
+      // The other listing passes over the folder that cannot be read, and warns of it.
+      if (given.signal?.aborted || !/^E[A-Z]+$/.test(error.code)) throw error;
+      return [];
+    });
+    return [...unopened, ...(unopened.some(isExact) ? [] : await listSessions(given))].filter(isMatch);
+  };
+  const matches = await listOrExplain(list, options);
   const ids = [...new Set(matches.map(({ id }) => id))];
   // One id can be in several projects, and the newest comes first.
   const found = matches.find(isExact) ?? (ids.length === 1 ? matches[0] : undefined);
@@ -55,7 +62,7 @@ async function withId(start: string, options: FindSessionOptions): Promise<Locat
   throw codedError(`"${start}" starts ${ids.length} session ids (${some}); give more of it`, "ERR_AMBIGUOUS_SESSION");
 }
 
-async function newestIn(cwd: string, lists: Lister[], options: FindSessionOptions): Promise<Located> {
+async function newestIn(cwd: string, lists: Lister[], options: Options): Promise<Located> {
   const list: Lister = async (given) => (await Promise.all(lists.map((one) => one(given)))).flat();
   const sessions = await listOrExplain(list, { ...options, cwd, limit: 1 });
   const [newest] = sessions.sort((first, second) => second.modifiedAt - first.modifiedAt);
@@ -64,7 +71,7 @@ async function newestIn(cwd: string, lists: Lister[], options: FindSessionOption
 }
 
 /** The path that a query gives, or the session that it finds. A folder's newest is looked for with `lists`. */
-async function locate(session: SessionQuery, lists: Lister[], options: FindSessionOptions): Promise<Located | string> {
+async function locate(session: SessionQuery, lists: Lister[], options: Options): Promise<Located | string> {
   check.callOptions(check.object(options, "options"));
   if (typeof session === "object" && session !== null) {
     if ("filePath" in session) return resolve(check.path(session.filePath, "session.filePath"));
@@ -90,14 +97,25 @@ export async function repairablePath(session: SessionQuery, options: FindSession
   throw codedError(message, "ERR_UNKNOWN_FORMAT", found.filePath);
 }
 
-export async function findSession(session: SessionQuery, options: FindSessionOptions = {}): Promise<FoundSession> {
+export function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
+export function findSession(session: SessionQuery, options: Options): Promise<FoundSession<AgentFormat>>;
+export async function findSession(session: SessionQuery, options: Options = {}): Promise<FoundSession<AgentFormat>> {
   const found = await locate(session, [listSessions], options);
-  const path = typeof found === "string" ? found : found.filePath;
-  const { detection, cwd } = await new Call(path).run((job) => native.describeFile(job, path), options);
+  const source =
+    typeof found === "string"
+      ? { path: found, sessionId: sessionIdOf({ sessionId: typeof session === "object" && "id" in session ? session.id : undefined }) }
+      : { path: found.filePath, sessionId: found.id };
+  const { path } = source;
+  const { detection, id, cwd } = await new Call(path).run((job) => native.describeFile(job, source), options);
   const folder = cwd === undefined ? {} : { cwd };
   if (typeof found !== "string") return { format: found.format, id: found.id, filePath: path, ...folder };
-  if (!detection.format && !detection.isUndecided)
-    throw codedError(`Unrecognized transcript format (${path})`, "ERR_UNKNOWN_FORMAT", path);
+  const { format, isUndecided } = detection;
+  if (!format && !isUndecided) throw codedError(`Unrecognized transcript format (${path})`, "ERR_UNKNOWN_FORMAT", path);
+  if (format && !DEFAULT_FORMATS.some((one) => one === format)) {
+    if (formatsOf(options).includes(format)) return { format, id: id ?? basename(path, ".jsonl"), filePath: path, ...folder };
+    const message = `Unrecognized transcript format: it is a ${format} session, which is found only with \`formats\` (${path})`;
+    throw codedError(message, "ERR_UNKNOWN_FORMAT", path);
+  }
   const known = await new Call(path).run((job) => native.identifySession(job, path, repairableHomes(options)), options);
-  return { ...known, format: detection.format ?? known.format, ...folder };
+  return { ...known, format: format ?? known.format, ...folder };
 }

@@ -1,16 +1,18 @@
 //! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call
-//! answered by the next message, and no call id twice. What cannot be fitted in is counted. The only words
+//! answered by the next message, no call id twice, and ids and names that all take. What cannot be fitted in is counted. The only words
 //! added are notes in brackets, where a provider would refuse a gap.
 
 use std::collections::VecDeque;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::item::{IMAGE_PLACEHOLDER, Item, Loss, Origin, Part, push_part};
+use super::names::{CallIds, mend_name};
 use super::{Dropped, Omitted};
 use crate::jsonl::is_blank;
 
 const UNREADABLE_START: &str = "[the start of this conversation could not be read]";
+const MISSING_START: &str = "[the start of this conversation is missing]";
 const NO_OUTPUT: &str = "[no output]";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -18,6 +20,17 @@ pub enum Message {
     User(Origin, Vec<Part>),
     Assistant(Vec<Part>),
     Tool(Vec<ToolResult>),
+}
+
+impl Message {
+    /// Its own parts, or those of its results.
+    pub fn parts_mut(&mut self) -> impl Iterator<Item = &mut Part> {
+        let (own, results): (&mut [Part], &mut [ToolResult]) = match self {
+            Self::User(_, parts) | Self::Assistant(parts) => (parts, &mut []),
+            Self::Tool(results) => (&mut [], results),
+        };
+        own.iter_mut().chain(results.iter_mut().flat_map(|result| &mut result.parts))
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -51,37 +64,44 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
     for item in items {
         match item {
             Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
-            Item::Assistant(_) if turns.is_empty() && dropped.records == 0 => omitted.unmapped += 1,
-            Item::Assistant(part) => {
-                // One damaged line must not cost all the work that its prompt led to.
-                if turns.is_empty() {
-                    turns.push(Turn::User(Origin::Automation, vec![Part::Text(UNREADABLE_START.to_owned())]));
-                }
-                add_part(&mut turns, &mut calls, part);
-            }
+            Item::Attachment(part) => match turns.last_mut() {
+                Some(Turn::User(_, parts)) => push_part(parts, part),
+                _ => turns.push(Turn::User(Origin::Automation, vec![part])),
+            },
+            Item::Assistant(part) => add_part(&mut turns, &mut calls, part),
             Item::Result { call_id, parts, is_error, continues } => {
                 let is_paired = add_result(&mut turns, &mut calls, ToolResult { call_id, parts, is_error }, continues);
                 dropped.tool_results += usize::from(!is_paired);
             }
             Item::Lost(Loss::Image) => omitted.images += 1,
             Item::Lost(Loss::Document) => omitted.documents += 1,
+            Item::Lost(Loss::Cleared) => omitted.compacted += 1,
             Item::Lost(Loss::Unmapped) => omitted.unmapped += 1,
             Item::Lost(Loss::EmptyMessage) => dropped.messages += 1,
         }
     }
 
     let mut messages = Vec::with_capacity(turns.len() * 2);
-    let mut ids = UniqueIds { original: &calls, used: HashSet::default(), suffix: 1 };
+    let mut ids = CallIds::new(calls.keys().map(String::as_str));
     for turn in turns {
         match turn {
             Turn::User(origin, parts) => messages.push(Message::User(origin, parts)),
             Turn::Reply { parts, mut results } => {
-                for (_, result) in results.iter_mut().filter(|(_, result)| result.is_error) {
-                    omitted.images += make_textual(&mut result.parts);
+                for (_, result) in &mut results {
+                    if result.is_error {
+                        omitted.images += make_textual(&mut result.parts);
+                    } else if result.parts.len() > 1 {
+                        // A result may be an empty string, but none of its blocks may.
+                        result.parts.retain(|part| !matches!(part, Part::Text(text) if is_blank(text)));
+                    }
                 }
                 dropped.tool_results += add_reply(&mut messages, &mut ids, parts, results);
             }
         }
+    }
+    if let Some(Message::Assistant(_)) = messages.first() {
+        let note = if dropped.records > 0 { UNREADABLE_START } else { MISSING_START };
+        messages.insert(0, Message::User(Origin::Automation, vec![Part::Text(note.to_owned())]));
     }
     messages
 }
@@ -145,15 +165,16 @@ fn make_textual(parts: &mut Vec<Part>) -> usize {
 /// Returns how many calls had no result.
 fn add_reply(
     messages: &mut Vec<Message>,
-    ids: &mut UniqueIds,
+    ids: &mut CallIds,
     mut parts: Vec<Part>,
     mut results: Vec<(usize, ToolResult)>,
 ) -> usize {
     let mut is_kept: Vec<_> = parts.iter().map(|part| !matches!(part, Part::Call { .. })).collect();
     for (call, result) in &mut results {
         is_kept[*call] = true;
-        if let Part::Call { id, .. } = &mut parts[*call] {
-            ids.make_unique(id);
+        if let Part::Call { id, name, .. } = &mut parts[*call] {
+            ids.mend(id);
+            mend_name(name);
             result.call_id.clone_from(id);
         }
     }
@@ -166,28 +187,6 @@ fn add_reply(
     unanswered
 }
 
-struct UniqueIds<'a> {
-    original: &'a HashMap<String, Calls>,
-    used: HashSet<&'a str>,
-    /// Only ever grows, so no two new ids are the same.
-    suffix: usize,
-}
-
-impl UniqueIds<'_> {
-    fn make_unique(&mut self, id: &mut String) {
-        if self.original.get_key_value(id).is_some_and(|(original, _)| self.used.insert(original)) {
-            return;
-        }
-        *id = loop {
-            self.suffix += 1;
-            let candidate = format!("{id}_{}", self.suffix);
-            if !self.original.contains_key(&candidate) {
-                break candidate;
-            }
-        };
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -195,13 +194,18 @@ mod tests {
     use super::*;
     use crate::invariants;
 
+    const LONG: &str = "01234567890123456789012345678901234567890123456789012345678901234567890";
+
     fn item() -> impl Strategy<Value = Item> {
-        let id = || prop::sample::select(vec!["", "a", "b", "a_2", "a_3"]).prop_map(str::to_owned);
+        let id = || {
+            prop::sample::select(vec!["", "a", "b", "a_2", "a_3", "a.2", "é", LONG, &LONG[..40]])
+                .prop_map(str::to_owned)
+        };
         let text = || Part::Text("text".to_owned());
         prop_oneof![
             Just(Item::User(Origin::Human, vec![text()])),
             Just(Item::Assistant(text())),
-            id().prop_map(|id| Item::Assistant(Part::Call { id, name: "tool".to_owned(), args: "{}".to_owned() })),
+            (id(), id()).prop_map(|(id, name)| Item::Assistant(Part::Call { id, name, args: "{}".to_owned() })),
             id().prop_map(move |call_id| Item::Result {
                 call_id,
                 parts: vec![text()],
@@ -220,10 +224,11 @@ mod tests {
             let messages = build(items, &mut dropped, &mut omitted);
             invariants::assert_resumable(&messages);
             let size = |message: &Message| match message {
+                Message::User(Origin::Automation, _) => 0,
                 Message::User(_, parts) | Message::Assistant(parts) => parts.len(),
                 Message::Tool(results) => results.len(),
             };
-            prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results + omitted.unmapped, count);
+            prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results, count);
         }
     }
 }

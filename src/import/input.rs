@@ -1,30 +1,43 @@
-//! A transcript to import: a file, a compressed file, or text.
+//! A session to import: a file, a compressed file, text, or a row in a database.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
+use crate::jsonl::{self, Fault, Kind, Line, Lines, MAX_LINE, Parser, Source, Value};
 use crate::os;
 use crate::watch::Watch;
 
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Rollouts shrink about tenfold.
 const MOST_EXPANSION: u64 = 200;
 const FREE_EXPANSION: u64 = 256 << 20;
 
-enum Store<'a> {
-    File { file: File, len: u64 },
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
+/// How much of each end of a file `records_at_ends` searches. Claude Code's own picker reads as much.
+const END_BYTES: u64 = 64 << 10;
+
+enum Medium<'a> {
+    File {
+        file: File,
+        len: u64,
+        is_compressed: bool,
+    },
     Text(&'a [u8]),
+    /// Its reader opens it by its path.
+    Database,
 }
 
 pub struct Input<'a> {
-    store: Store<'a>,
+    medium: Medium<'a>,
     pub path: Option<PathBuf>,
-    is_compressed: bool,
+    /// Which session, where the file holds many.
+    pub session_id: Option<String>,
     pub watch: &'a Watch,
 }
 
@@ -32,28 +45,82 @@ impl<'a> Input<'a> {
     /// # Errors
     /// When it is no readable, regular file.
     pub fn open(path: &Path, watch: &'a Watch) -> Result<Self> {
-        let (file, metadata) = os::open_regular(path)?;
-        let len = metadata.len();
-        let is_compressed = Source::file(&file, len, watch).read(0..len.min(4))? == ZSTD_MAGIC;
-        Ok(Self { store: Store::File { file, len }, path: Some(path.to_owned()), is_compressed, watch })
+        let medium = if is_database_in_use(path)? { Medium::Database } else { Medium::of_file(path, watch)? };
+        Ok(Self { medium, path: Some(path.to_owned()), session_id: None, watch })
+    }
+
+    #[must_use]
+    pub fn with_session(self, session_id: Option<String>) -> Self {
+        Self { session_id, ..self }
     }
 
     #[must_use]
     pub fn text(text: &'a [u8], watch: &'a Watch) -> Self {
-        Self { store: Store::Text(text), path: None, is_compressed: false, watch }
+        Self { medium: Medium::Text(text), path: None, session_id: None, watch }
     }
 
     #[must_use]
     pub fn is_compressed(&self) -> bool {
-        self.is_compressed
+        matches!(self.medium, Medium::File { is_compressed: true, .. })
+    }
+
+    #[must_use]
+    pub fn is_database(&self) -> bool {
+        matches!(self.medium, Medium::Database)
     }
 
     /// The bytes as stored.
     pub fn source(&self) -> Source<'_> {
-        match &self.store {
-            Store::File { file, len } => Source::file(file, *len, self.watch),
-            Store::Text(text) => Source::memory(text, self.watch),
+        match &self.medium {
+            Medium::File { file, len, .. } => Source::file(file, *len, self.watch),
+            Medium::Text(text) => Source::memory(text, self.watch),
+            Medium::Database => Source::memory(&[], self.watch),
         }
+    }
+
+    /// Shows `visit` the input, if all of it is one JSON object that is spread over several lines.
+    pub fn document<T>(&self, visit: impl FnOnce(Value) -> T) -> Result<Option<T>> {
+        let source = self.source();
+        let start = source.read(0..source.len.min(256))?;
+        let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
+        let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        if first_line.trim_ascii_end() != b"{" {
+            return Ok(None);
+        }
+        if source.len > MAX_LINE as u64 {
+            return Err(Error::UnknownFormat("it is indented JSON, and over the limit of 256 MiB for that"));
+        }
+        let json = source.read(0..source.len)?;
+        Ok(Parser::default().parse(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&json)).map(visit))
+    }
+
+    /// Like `records`, for formats that may also be one indented document.
+    pub fn document_or_records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+        self.document(&mut visit)?.map_or_else(|| self.records(visit), |_| Ok(0))
+    }
+
+    /// Shows `visit`, in order, the records near either end of the file that hold one of `words`.
+    pub fn records_at_ends(&self, words: &[&str], mut visit: impl FnMut(Value)) -> Result<()> {
+        let (source, mut parser) = (self.source(), Parser::default());
+        let ends = match source.len.checked_sub(2 * END_BYTES) {
+            Some(middle) => [0..END_BYTES, END_BYTES + middle..source.len],
+            None => [0..source.len, 0..0],
+        };
+        for end in ends {
+            let text = source.read(end)?;
+            let mut hits: Vec<_> = words.iter().flat_map(|word| memmem::find_iter(&text, word)).collect();
+            hits.sort_unstable();
+            let mut line_end = 0;
+            for hit in hits {
+                if hit >= line_end {
+                    let line_start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
+                    line_end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |newline| hit + newline);
+                    let line = &text[line_start..line_end];
+                    parser.parse(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).map(&mut visit);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Shows `visit` each record until it returns false. Returns how many lines could not be read.
@@ -69,7 +136,7 @@ impl<'a> Input<'a> {
     ) -> Result<usize> {
         let source = self.source();
         let stored = source.reader(0..source.len);
-        let reader: Box<dyn Read> = if self.is_compressed {
+        let reader: Box<dyn Read> = if self.is_compressed() {
             let allowance = FREE_EXPANSION + source.len * MOST_EXPANSION;
             Box::new(Decompressed { input: Some(BufReader::new(stored)), frame: None, allowance, watch: self.watch })
         } else {
@@ -88,7 +155,7 @@ impl<'a> Input<'a> {
                 if !visit(record, line) {
                     break;
                 }
-            } else if let Some(salvage) = jsonl::salvage(&mut parser, line.bytes) {
+            } else if let Some(salvage) = jsonl::salvage_also(&mut parser, line.bytes, is_logged_record) {
                 unreadable += usize::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
                 let mut records = salvage.records.iter().map(|span| jsonl::slice(line.bytes, span));
                 if !records.all(|record| visit(parser.parse(record).unwrap_or_default(), line)) {
@@ -98,6 +165,29 @@ impl<'a> Input<'a> {
         }
         Ok(unreadable)
     }
+}
+
+impl Medium<'_> {
+    fn of_file(path: &Path, watch: &Watch) -> Result<Self> {
+        let (file, metadata) = os::open_regular(path)?;
+        let len = metadata.len();
+        let magic = Source::file(&file, len, watch).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
+        let is_compressed = magic.starts_with(ZSTD_MAGIC);
+        Ok(if magic == SQLITE_MAGIC { Self::Database } else { Self::File { file, len, is_compressed } })
+    }
+}
+
+/// Told without opening it: closing any descriptor of a file drops every lock that the process holds on it, and the
+/// host or another of our calls may be in the middle of a transaction.
+fn is_database_in_use(path: &Path) -> Result<bool> {
+    let has_log = || os::exists(&path.with_extension("db-wal"));
+    Ok(path.extension().is_some_and(|extension| extension == "db") && has_log()? && path.metadata()?.is_file())
+}
+
+/// Tells a whole record of pi, Gemini CLI or Copilot CLI from an object nested in a torn one.
+fn is_logged_record(value: Value) -> bool {
+    value.pick(["type", "id", "timestamp"]).into_iter().all(Value::is_present)
+        || value.first_of(["$set", "$patch", "$rewindTo"]).is_present()
 }
 
 /// Every frame of a zstd stream. Exactly one of `input` and `frame` holds the reader.
@@ -115,7 +205,7 @@ impl<R: BufRead> Read for Decompressed<'_, R> {
         loop {
             if let Some(frame) = &mut self.frame {
                 let read = frame.read(buffer).map_err(|_| damaged())?;
-                self.watch.step().map_err(io::Error::other)?;
+                self.watch.step_over(read).map_err(io::Error::other)?;
                 self.allowance =
                     self.allowance.checked_sub(read as u64).ok_or_else(|| io::Error::other(Error::CompressionBomb))?;
                 if read > 0 {

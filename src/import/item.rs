@@ -26,6 +26,15 @@ pub enum Part {
     },
 }
 
+impl Part {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        let (Self::Text(text) | Self::Thinking(text) | Self::Image { data: text, .. } | Self::Call { args: text, .. }) =
+            self;
+        text.len()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Human,
@@ -38,6 +47,8 @@ pub enum Origin {
 pub enum Loss {
     Image,
     Document,
+    /// Old content that the agent has cleared or replaced, to save room.
+    Cleared,
     Unmapped,
     EmptyMessage,
 }
@@ -45,6 +56,8 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
     User(Origin, Vec<Part>),
+    /// More of the user's message before it, saved apart from that.
+    Attachment(Part),
     Assistant(Part),
     /// `continues`: a further output of a call that may have one already.
     Result {
@@ -60,6 +73,10 @@ pub enum Item {
 impl Item {
     pub fn call(id: Value, name: String, args: Value) -> Self {
         Self::Assistant(Part::Call { id: id.text().unwrap_or_default(), name, args: arguments(args) })
+    }
+
+    pub fn result(call_id: Value, parts: Vec<Part>, is_error: bool) -> Self {
+        Self::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false }
     }
 
     /// A call that has no result to pair it with is told instead.
@@ -130,6 +147,34 @@ impl<'a> Items<'a> {
                 self.all.extend((!parts.is_empty()).then_some(Item::User(origin, parts)));
             }
         }
+    }
+
+    /// `text`, if it is a string.
+    pub fn user_text(&mut self, origin: Origin, text: Value) {
+        self.user(origin, Part::Text(text.text().unwrap_or_default()));
+    }
+
+    /// A command that the person ran in the agent's shell, which the model is told of.
+    pub fn shell_command(&mut self, command: Value, output: Value) {
+        let [command, output] = [command, output].map(|text| text.text().unwrap_or_default());
+        self.user(Origin::Automation, Part::Text(format!("[shell command: {command}]\n{output}")));
+    }
+
+    /// Thinking that has no text is encrypted, and counted.
+    pub fn thinking(&mut self, text: Value) {
+        match text.text().filter(|text| !jsonl::is_blank(text)) {
+            Some(text) => self.assistant(Part::Thinking(text)),
+            None => self.lose(Loss::Unmapped),
+        }
+    }
+
+    /// A file of the given media type: a picture as `image` gives it, and for anything else a loss.
+    pub fn file(&mut self, media_type: Value, data: Value) -> Option<Part> {
+        if media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/")) {
+            return Some(self.image(data));
+        }
+        self.lose(Loss::Document);
+        None
     }
 
     pub fn assistant(&mut self, part: Part) {

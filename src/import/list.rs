@@ -1,112 +1,135 @@
 //! The sessions of all agents, newest first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashSet;
 
-use super::format::{Format, Found};
-use super::{FORMATS, Input};
+use super::reader::{Catalog, Listed, Reader};
+use super::{Input, Options, import, lenient, reader_named};
 use crate::error::Result;
 use crate::parallel::Crew;
 use crate::watch::Watch;
 
 const FILES_PER_THREAD: usize = 32;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Query {
-    /// Each agent's home folder, by the name of its format.
-    pub homes: BTreeMap<String, PathBuf>,
+    /// The folders to look in, each with the name of its agent's format.
+    pub homes: Vec<(String, PathBuf)>,
     pub cwd: Option<PathBuf>,
     pub limit: Option<usize>,
+    /// Reads each listed session whole.
+    pub count_messages: bool,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Row {
     pub format: &'static str,
     pub id: String,
     pub file_path: PathBuf,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
+    pub title: Option<String>,
+    pub message_count: Option<usize>,
     pub modified_at: u64,
     pub bytes: u64,
 }
 
 struct Candidate<'a> {
-    format: &'static Format,
-    found: &'a Found,
-    neighbours: &'a [Found],
-    modified: SystemTime,
+    reader: &'static Reader,
+    catalog: &'a Catalog<'a>,
+    session: &'a Listed,
+    /// Since the epoch.
+    modified: Duration,
     bytes: u64,
 }
 
-/// Files are opened newest first, and only until `limit` rows are found. One that cannot be read is passed over.
+/// Sessions are opened newest first, and only until `limit` rows are found. What cannot be read is warned of.
 ///
 /// # Errors
 /// Only when the call is given up.
 pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
-    let mut files = Vec::new();
-    for format in FORMATS {
-        if let Some(home) = query.homes.get(format.name) {
-            files.push((format, (format.find)(home, watch)?));
-        }
-    }
-    let mut candidates = Vec::new();
-    for (format, neighbours) in &files {
-        for found in neighbours.iter().filter(|found| !found.is_superseded && found.path.to_str().is_some()) {
-            watch.step()?;
-            if let Ok(metadata) = found.path.metadata() {
-                candidates.push(Candidate {
-                    format,
-                    found,
-                    neighbours,
-                    modified: metadata.modified()?,
-                    bytes: metadata.len(),
-                });
-            }
-        }
-    }
-    candidates.sort_by_key(|candidate| Reverse(candidate.modified));
+    let catalog =
+        |(format, home): &(String, PathBuf)| reader_named(format).map(|reader| (reader, (reader.catalog)(home, watch)));
+    let catalogs: Vec<_> = query.homes.iter().filter_map(catalog).collect();
+    let candidates = newest_first(&catalogs, watch)?;
 
-    let resolved = query.cwd.as_ref().and_then(|cwd| cwd.canonicalize().ok());
+    let resolved =
+        query.cwd.as_ref().and_then(|cwd| lenient::attempt(cwd, watch, dunce::canonicalize(cwd).map_err(Into::into)));
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
     let (mut rows, mut rest) = (Vec::new(), &candidates[..]);
     let limit = query.limit.unwrap_or(usize::MAX);
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
         let read = |batch: Vec<&Candidate>| {
-            batch.into_iter().filter_map(|candidate| row(candidate, &cwds, watch)).collect::<Vec<_>>()
+            let rows = batch.into_iter().filter_map(|candidate| row(candidate, &cwds, watch));
+            rows.map(|row| if query.count_messages { counted(row, watch) } else { row }).collect::<Vec<_>>()
         };
-        rows.extend(
-            Crew::for_parts(batch.len() / FILES_PER_THREAD)
-                .map_split(batch.iter().collect(), read)
-                .into_iter()
-                .flatten(),
-        );
+        let crew = Crew::for_parts(batch.len() / FILES_PER_THREAD);
+        rows.extend(crew.map_split(batch.iter().collect(), read).into_iter().flatten());
         watch.step()?;
         rest = later;
     }
     Ok(rows)
 }
 
+fn newest_first<'a>(catalogs: &'a [(&'static Reader, Catalog)], watch: &Watch) -> Result<Vec<Candidate<'a>>> {
+    // An agent's settings can name one folder twice.
+    let (mut candidates, mut seen) = (Vec::new(), HashSet::default());
+    for (reader, catalog) in catalogs {
+        for session in catalog.sessions.iter().filter(|session| seen.insert((reader.name, &session.path, &session.id)))
+        {
+            watch.step()?;
+            let describe = || {
+                // JavaScript could not pass such a path back.
+                session.path.to_str().ok_or_else(|| std::io::Error::other("its path is not valid Unicode"))?;
+                let metadata = session.path.metadata()?;
+                let written = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+                let modified = session.modified_at.map_or(written, Duration::from_millis);
+                Ok(metadata.is_file().then_some(Candidate {
+                    reader,
+                    catalog,
+                    session,
+                    modified,
+                    bytes: metadata.len(),
+                }))
+            };
+            candidates.extend(lenient::attempt(&session.path, watch, describe()).flatten());
+        }
+    }
+    candidates.sort_by_key(|candidate| Reverse(candidate.modified));
+    watch.step().map(|()| candidates)
+}
+
 fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
-    let Candidate { format, found, neighbours, modified, bytes } = *candidate;
-    let head = (format.head)(&Input::open(&found.path, watch).ok()?, neighbours).ok()?;
+    let Candidate { reader, catalog, session, modified, bytes } = *candidate;
+    let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
     let is_in = |&cwd: &&Path| {
-        head.cwd.as_ref().map_or_else(|| (format.is_filed_under)(&found.path, cwd), |own| Path::new(own) == cwd)
+        head.cwd.as_ref().map_or_else(|| (catalog.is_filed_under)(&session.path, cwd), |own| Path::new(own) == cwd)
     };
     (head.is_session && (cwds.is_empty() || cwds.iter().any(is_in))).then(|| Row {
-        format: format.name,
-        id: found.id.clone(),
-        file_path: found.path.clone(),
+        format: reader.name,
+        id: head.id.unwrap_or_else(|| session.id.clone()),
+        file_path: session.path.clone(),
         cwd: head.cwd,
         preview: head.preview,
-        modified_at: modified.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64),
+        title: head.title,
+        message_count: None,
+        modified_at: modified.as_millis() as u64,
         bytes,
     })
+}
+
+/// The count is that of an import, which also sees a title in the middle of a file.
+fn counted(row: Row, watch: &Watch) -> Row {
+    let options = Options { format: Some(row.format.to_owned()), ..Options::default() };
+    let read = || import(&Input::open(&row.file_path, watch)?.with_session(Some(row.id.clone())), &options);
+    match lenient::attempt(&row.file_path, watch, read()) {
+        Some(imported) => {
+            Row { message_count: Some(imported.messages.len()), title: imported.title.or(row.title), ..row }
+        }
+        None => row,
+    }
 }

@@ -1,60 +1,80 @@
 //! Reads another agent's session: a reader for each format -> items -> one thread builder -> messages.
 
 mod builder;
-pub mod format;
+pub mod convert;
+pub mod detect;
 mod input;
 pub mod item;
+pub mod ledger;
+pub mod lenient;
 mod list;
 pub mod markup;
+pub mod names;
+pub mod reader;
 pub mod time;
 
-use serde::{Deserialize, Serialize};
-
 pub use builder::{Message, ToolResult};
+pub use detect::Undetected;
 pub use input::Input;
 pub use item::{Origin, Part};
 pub use list::{Query, list};
 
-use crate::agents::{claude, codex, cursor};
+use crate::agents::{claude, codex, copilot, cursor, gemini, opencode, pi};
 use crate::error::{Error, Result};
-use format::Format;
+use item::{Item, Loss};
+use reader::Reader;
 
-static FORMATS: [&Format; 3] = [&cursor::FORMAT, &codex::read::FORMAT, &claude::read::FORMAT];
+/// In the order in which they are shown a sample: the looser a reader's test, the later it comes.
+pub static READERS: [&Reader; 7] = [
+    &pi::READER,
+    &gemini::READER,
+    &copilot::READER,
+    &opencode::READER,
+    &cursor::READER,
+    &codex::read::READER,
+    &claude::read::READER,
+];
 
-/// Detection gives up after this many records.
-const RECORDS_TO_DETECT: usize = 60;
-/// And after this many lines that are none.
-const UNREADABLE_TO_DETECT: usize = 1000;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum History {
+    /// What the agent would send.
+    #[default]
+    Live,
+    /// With the turns that were compacted.
+    Full,
+    /// And with those that were abandoned.
+    All,
+}
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Detected when absent.
     pub format: Option<String>,
-    pub keep_compacted: bool,
+    /// The formats that a detected one must be among. Any will do when absent.
+    pub formats: Option<Vec<String>>,
+    pub history: History,
     pub keep_images: bool,
+    /// Counts thinking as unmapped, for a provider that refuses what it has not signed.
+    pub drop_thinking: bool,
+    /// Also looks for the title where the agent keeps it in another file.
+    pub find_title: bool,
+    pub max_tokens: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Imported {
     pub format: &'static str,
-    #[serde(skip)]
     pub messages: Vec<Message>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub started_at: Option<i64>,
     pub dropped: Dropped,
-    #[serde(skip_serializing_if = "is_default")]
     pub omitted: Omitted,
 }
 
 /// What could not be read or paired.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct Dropped {
     pub tool_results: usize,
     pub messages: usize,
@@ -62,67 +82,56 @@ pub struct Dropped {
 }
 
 /// Conversation that was understood and is not carried.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Omitted {
-    #[serde(skip_serializing_if = "is_default")]
     pub images: usize,
-    #[serde(skip_serializing_if = "is_default")]
     pub documents: usize,
-    #[serde(skip_serializing_if = "is_default")]
     pub abandoned: usize,
-    #[serde(skip_serializing_if = "is_default")]
     pub compacted: usize,
-    #[serde(skip_serializing_if = "is_default")]
     pub inherited: usize,
-    #[serde(skip_serializing_if = "is_default")]
     pub unmapped: usize,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+    pub shortened: usize,
 }
 
 /// The conversation that the agent would resume.
 ///
 /// # Errors
-/// When the format is unknown, the input cannot be read, or it is past one of our own limits.
+/// When the format is unknown or was not asked for, the input cannot be read, or it is past one of our own limits.
 pub fn import(input: &Input, options: &Options) -> Result<Imported> {
-    let named = FORMATS.into_iter().find(|format| Some(format.name) == options.format.as_deref());
-    let format = match named {
-        Some(format) => format,
-        None => find_format(input)?.map_err(|cause| Error::UnknownFormat(cause.describe()))?,
-    };
-    let head = (format.head)(input, &[])?;
-    let mut draft = (format.read)(input, options)?;
+    let reader = choose_reader(input, options)?;
+    let mut draft = (reader.read)(input, options)?;
+    if options.drop_thinking {
+        let thinking = draft.items.iter_mut().filter(|item| matches!(item, Item::Assistant(Part::Thinking(_))));
+        thinking.for_each(|item| *item = Item::Lost(Loss::Unmapped));
+    }
     let messages = input.watch.compute(|| builder::build(draft.items, &mut draft.dropped, &mut draft.omitted));
-    let (dropped, omitted) = (draft.dropped, draft.omitted);
     Ok(Imported {
-        format: format.name,
+        format: reader.name,
         messages,
-        cwd: head.cwd,
-        preview: head.preview,
+        cwd: draft.head.cwd,
+        preview: draft.head.preview,
+        title: draft.head.title,
         started_at: draft.started_at,
-        dropped,
-        omitted,
+        dropped: draft.dropped,
+        omitted: draft.omitted,
     })
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Undetected {
-    Empty,
-    Utf16,
-    /// The input ended first, so more of the text could still tell.
-    TooFewRecords,
-    Unknown,
+fn reader_named(name: &str) -> Option<&'static Reader> {
+    READERS.into_iter().find(|reader| reader.name == name)
 }
 
-impl Undetected {
-    fn describe(&self) -> &'static str {
-        match self {
-            Self::Empty => "the transcript is empty",
-            Self::Utf16 => "the file is UTF-16; save it as UTF-8",
-            Self::TooFewRecords | Self::Unknown => "expected JSON Lines as Claude Code, Codex or Cursor writes them",
+fn choose_reader(input: &Input, options: &Options) -> Result<&'static Reader> {
+    let is_wanted =
+        |reader: &Reader| options.formats.as_ref().is_none_or(|all| all.iter().any(|one| one == reader.name));
+    match (options.format.as_deref().and_then(reader_named), detect::reader_of(input)?) {
+        (Some(named), _) if input.is_database() && !(named.recognises)(reader::Sample::Database) => {
+            Err(Error::UnknownFormat("it is a SQLite database, which that format's agent does not write"))
         }
+        (None, Err(cause)) | (_, Err(cause @ Undetected::Qwen)) => Err(cause.into()),
+        (Some(named), _) => Ok(named),
+        (None, Ok(detected)) if is_wanted(detected) => Ok(detected),
+        (None, Ok(detected)) => Err(Error::FormatNotAskedFor { agent: detected.agent, format: detected.name }),
     }
 }
 
@@ -131,26 +140,13 @@ impl Undetected {
 /// # Errors
 /// When the input cannot be read.
 pub fn detect(input: &Input) -> Result<Result<&'static str, Undetected>> {
-    Ok(find_format(input)?.map(|format| format.name))
+    Ok(detect::reader_of(input)?.map(|reader| reader.name))
 }
 
-fn find_format(input: &Input) -> Result<Result<&'static Format, Undetected>> {
-    let (mut found, mut seen) = (None, 0);
-    let unreadable = input.records_with_lines(UNREADABLE_TO_DETECT, |record, _| {
-        found = FORMATS.into_iter().find(|format| (format.recognises)(record));
-        seen += 1;
-        found.is_none() && seen < RECORDS_TO_DETECT
-    })?;
-    Ok(match found {
-        Some(format) => Ok(format),
-        None if seen + unreadable == 0 => Err(Undetected::Empty),
-        None if input.source().is_utf16()? => Err(Undetected::Utf16),
-        None if seen < RECORDS_TO_DETECT && unreadable < UNREADABLE_TO_DETECT => Err(Undetected::TooFewRecords),
-        None => Err(Undetected::Unknown),
-    })
-}
-
-/// The folder that the session ran in, if its format is known and it says.
-pub fn cwd(input: &Input) -> Result<Option<String>> {
-    find_format(input)?.map_or(Ok(None), |format| Ok((format.head)(input, &[])?.cwd))
+/// What a picker would show of the session, if its format is known.
+///
+/// # Errors
+/// When the input cannot be read.
+pub fn head(input: &Input) -> Result<reader::Head> {
+    detect::reader_of(input)?.map_or_else(|_| Ok(reader::Head::default()), |reader| (reader.head)(input))
 }

@@ -1,16 +1,23 @@
 use std::collections::BTreeSet;
 
-use crate::import::{self, Input, Message, Options, Part};
+use crate::import::names::{is_valid_id, is_valid_name};
+use crate::import::{self, History, Input, Message, Options, Part};
 use crate::jsonl::is_blank;
 use crate::watch::Watch;
 
 /// Whichever format the text is taken for, the result is a thread that providers accept.
 pub fn assert_imports(text: &[u8]) {
     let watch = Watch::default();
-    for format in ["claude", "codex", "cursor"] {
-        for keep in [false, true] {
-            let options = Options { format: Some(format.to_owned()), keep_compacted: keep, keep_images: keep };
-            assert_resumable(&import::import(&Input::text(text, &watch), &options).unwrap().messages);
+    for reader in import::READERS {
+        for history in [History::Live, History::Full, History::All] {
+            let (format, keep_images) = (Some(reader.name.to_owned()), history == History::Full);
+            match import::import(
+                &Input::text(text, &watch),
+                &Options { format, history, keep_images, ..Options::default() },
+            ) {
+                Ok(imported) => assert_resumable(&imported.messages),
+                Err(error) => assert_eq!(error.code(), "ERR_UNKNOWN_FORMAT", "only a lookalike is refused"),
+            }
         }
     }
 }
@@ -35,7 +42,10 @@ pub(crate) fn assert_resumable(messages: &[Message]) {
             match part {
                 Part::Text(text) | Part::Thinking(text) => assert!(!is_blank(text), "no text is blank"),
                 Part::Call { id, name, args } => {
-                    assert!(!id.is_empty() && !name.is_empty() && ids.insert(id), "calls have names and unique ids");
+                    assert!(
+                        is_valid_id(id) && is_valid_name(name) && ids.insert(id),
+                        "calls have valid names and unique ids"
+                    );
                     assert!(args.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(args).is_ok());
                     asked.push(id);
                 }

@@ -5,6 +5,7 @@
 mod generate;
 mod import;
 mod json;
+mod other_agents;
 mod repair;
 
 pub use generate::transcript;
@@ -12,6 +13,7 @@ pub use import::assert_imports;
 #[cfg(test)]
 pub(crate) use import::assert_resumable;
 pub use json::assert_walks_like_serde;
+pub use other_agents::other_agents_session;
 pub use repair::{assert_repair_settles, assert_scrub_misses_nothing, assert_undo_is_exact};
 
 #[cfg(test)]
@@ -72,6 +74,11 @@ mod tests {
         #[test]
         fn an_import_is_resumable(text in any_transcript()) {
             assert_imports(&text);
+        }
+
+        #[test]
+        fn an_import_from_another_agent_is_resumable(script in vec(any::<u8>(), 0..60)) {
+            assert_imports(&other_agents_session(&script));
         }
     }
 

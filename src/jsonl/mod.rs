@@ -19,7 +19,7 @@ pub use lock::Lock;
 pub use original::Original;
 pub use parse::Parser;
 pub use rewrite::Rewrite;
-pub use salvage::{Fault, Salvage, salvage};
+pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
 pub use source::Source;
 pub use splice::{Splice, Splices, apply};

@@ -21,12 +21,18 @@ pub struct Salvage {
 
 /// Returns nothing for a blank line.
 pub fn salvage(parser: &mut Parser, line: &[u8]) -> Option<Salvage> {
+    salvage_also(parser, line, |_| false)
+}
+
+/// Like `salvage`, and also takes an object that `is_other_record` for a record.
+pub fn salvage_also(parser: &mut Parser, line: &[u8], is_other_record: fn(Value) -> bool) -> Option<Salvage> {
+    let is_record = |value: Value| is_record(value) || is_other_record(value);
     let mut records = Vec::new();
     let mut is_torn = false;
     let mut start = 0;
     for run in line.split(|&byte| byte == 0) {
         if !run.is_empty() {
-            is_torn |= !salvage_run(parser, &line[..start + run.len()], start, &mut records);
+            is_torn |= !salvage_run(parser, &line[..start + run.len()], start, &mut records, is_record);
         }
         start += run.len() + 1;
     }
@@ -40,7 +46,13 @@ pub fn salvage(parser: &mut Parser, line: &[u8]) -> Option<Salvage> {
 }
 
 /// Takes records off both ends of `line[start..]`. Returns whether they were all of it.
-fn salvage_run(parser: &mut Parser, line: &[u8], mut start: usize, records: &mut Vec<Span>) -> bool {
+fn salvage_run(
+    parser: &mut Parser,
+    line: &[u8],
+    mut start: usize,
+    records: &mut Vec<Span>,
+    is_record: impl Fn(Value) -> bool + Copy,
+) -> bool {
     while let Some(record) = parser.parse_start(&line[start..]).filter(|&value| is_record(value)) {
         let span = record.span();
         records.push(start as u32 + span.start..start as u32 + span.end);

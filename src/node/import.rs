@@ -1,6 +1,4 @@
-//! Detecting, importing and listing other agents' sessions.
-
-use std::collections::HashMap;
+//! Detecting, importing, listing and converting agents' sessions.
 
 use napi::bindgen_prelude::PromiseRaw;
 use napi::{Env, JsString};
@@ -10,13 +8,14 @@ use super::batch::Batches;
 use super::job::Job;
 use super::{number, path_text};
 use crate::error::Result;
+use crate::import::convert::{self, Conversion};
 use crate::import::{self, Input, Undetected};
 use crate::memory;
 use crate::watch::Watch;
 
 #[napi(object, object_from_js = false)]
 pub struct Detection {
-    #[napi(ts_type = "import('../index.js').ForeignFormat")]
+    #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: Option<&'static str>,
     /// The text ended first, so more of it could still tell.
     pub is_undecided: bool,
@@ -37,24 +36,54 @@ pub fn detect_text_sync(job: &mut Job) -> napi::Result<Detection> {
 #[napi(object, object_from_js = false)]
 pub struct Description {
     pub detection: Detection,
+    /// Where the file states it.
+    pub id: Option<String>,
     pub cwd: Option<String>,
+}
+
+#[napi(object, object_to_js = false)]
+pub struct SessionSource {
+    pub path: String,
+    /// Which session, where the file holds many.
+    pub session_id: Option<String>,
+}
+
+impl SessionSource {
+    fn open(self, watch: &Watch) -> Result<Input<'_>> {
+        Ok(Input::open(self.path.as_ref(), watch)?.with_session(self.session_id))
+    }
 }
 
 /// A file's format, and the folder that its session ran in.
 #[napi(catch_unwind, ts_return_type = "Promise<Description>")]
-pub fn describe_file<'env>(env: &'env Env, job: &Job, path: String) -> napi::Result<PromiseRaw<'env, Description>> {
+pub fn describe_file<'env>(
+    env: &'env Env,
+    job: &Job,
+    source: SessionSource,
+) -> napi::Result<PromiseRaw<'env, Description>> {
     job.run(env, move |watch| {
-        let input = Input::open(path.as_ref(), watch)?;
-        Ok(Description { detection: detection(&input)?, cwd: import::cwd(&input)? })
+        let input = source.open(watch)?;
+        let head = import::head(&input)?;
+        Ok(Description { detection: detection(&input)?, id: head.id, cwd: head.cwd })
     })
+}
+
+#[napi(string_enum = "lowercase")]
+pub enum History {
+    Live,
+    Full,
+    All,
 }
 
 #[napi(object, object_to_js = false)]
 pub struct ImportOptions {
     /// Detected when absent.
     pub format: Option<String>,
-    pub keeps_compacted: bool,
+    /// Those that a detected format must be among.
+    pub formats: Vec<String>,
+    pub history: History,
     pub keeps_images: bool,
+    pub max_tokens: Option<i64>,
 }
 
 #[napi(object, object_from_js = false)]
@@ -73,12 +102,35 @@ pub struct Omitted {
     pub compacted: Option<u32>,
     pub inherited: Option<u32>,
     pub unmapped: Option<u32>,
+    pub shortened: Option<u32>,
+}
+
+impl From<&import::Dropped> for Dropped {
+    fn from(dropped: &import::Dropped) -> Self {
+        let import::Dropped { tool_results, messages, records } = *dropped;
+        Self { tool_results: tool_results as u32, messages: messages as u32, records: records as u32 }
+    }
+}
+
+impl Omitted {
+    fn if_any(omitted: &import::Omitted) -> Option<Self> {
+        let some = |count: usize| Some(count as u32).filter(|&count| count > 0);
+        (*omitted != import::Omitted::default()).then(|| Self {
+            images: some(omitted.images),
+            documents: some(omitted.documents),
+            abandoned: some(omitted.abandoned),
+            compacted: some(omitted.compacted),
+            inherited: some(omitted.inherited),
+            unmapped: some(omitted.unmapped),
+            shortened: some(omitted.shortened),
+        })
+    }
 }
 
 /// An import without its messages.
 #[napi(object, object_from_js = false)]
 pub struct ImportSummary {
-    #[napi(ts_type = "import('../index.js').ForeignFormat")]
+    #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: &'static str,
     pub cwd: Option<String>,
     pub preview: Option<String>,
@@ -98,25 +150,13 @@ impl Import {
     #[napi(catch_unwind)]
     pub fn take_summary(&mut self) -> ImportSummary {
         let import::Imported { format, cwd, preview, started_at, dropped, omitted, .. } = &mut self.imported;
-        let some = |count: usize| Some(count as u32).filter(|&count| count > 0);
         ImportSummary {
             format,
             cwd: cwd.take(),
             preview: preview.take(),
             started_at: *started_at,
-            dropped: Dropped {
-                tool_results: dropped.tool_results as u32,
-                messages: dropped.messages as u32,
-                records: dropped.records as u32,
-            },
-            omitted: (*omitted != import::Omitted::default()).then(|| Omitted {
-                images: some(omitted.images),
-                documents: some(omitted.documents),
-                abandoned: some(omitted.abandoned),
-                compacted: some(omitted.compacted),
-                inherited: some(omitted.inherited),
-                unmapped: some(omitted.unmapped),
-            }),
+            dropped: Dropped::from(&*dropped),
+            omitted: Omitted::if_any(omitted),
         }
     }
 
@@ -139,8 +179,20 @@ impl Import {
 }
 
 fn read(input: &Input, options: ImportOptions) -> Result<import::Imported> {
-    let ImportOptions { format, keeps_compacted, keeps_images } = options;
-    import::import(input, &import::Options { format, keep_compacted: keeps_compacted, keep_images: keeps_images })
+    let history = match options.history {
+        History::Live => import::History::Live,
+        History::Full => import::History::Full,
+        History::All => import::History::All,
+    };
+    let options = import::Options {
+        format: options.format,
+        formats: Some(options.formats),
+        history,
+        keep_images: options.keeps_images,
+        max_tokens: options.max_tokens.map(i64::unsigned_abs),
+        ..import::Options::default()
+    };
+    import::import(input, &options)
 }
 
 fn pack(mut imported: import::Imported, watch: &Watch) -> Import {
@@ -158,10 +210,10 @@ fn import_of_text(text: Vec<u8>, options: ImportOptions, watch: &Watch) -> Resul
 pub fn import_file<'env>(
     env: &'env Env,
     job: &Job,
-    path: String,
+    source: SessionSource,
     options: ImportOptions,
 ) -> napi::Result<PromiseRaw<'env, Import>> {
-    job.run(env, move |watch| Ok(pack(read(&Input::open(path.as_ref(), watch)?, options)?, watch)))
+    job.run(env, move |watch| Ok(pack(read(&source.open(watch)?, options)?, watch)))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -181,21 +233,29 @@ pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<I
 }
 
 #[napi(object, object_to_js = false)]
+pub struct AgentHome {
+    pub format: String,
+    pub path: String,
+}
+
+#[napi(object, object_to_js = false)]
 pub struct ListOptions {
-    /// Each agent's folder, by the name of its format.
-    pub homes: HashMap<String, String>,
+    pub homes: Vec<AgentHome>,
     pub cwd: Option<String>,
     pub limit: Option<i64>,
+    pub counts_messages: bool,
 }
 
 #[napi(object, object_from_js = false)]
 pub struct ListedSession {
-    #[napi(ts_type = "import('../index.js').ForeignFormat")]
+    #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: &'static str,
     pub id: String,
     pub file_path: String,
     pub cwd: Option<String>,
     pub preview: Option<String>,
+    pub title: Option<String>,
+    pub message_count: Option<u32>,
     pub modified_at: f64,
     pub bytes: f64,
 }
@@ -207,9 +267,10 @@ pub fn list_sessions<'env>(
     options: ListOptions,
 ) -> napi::Result<PromiseRaw<'env, Vec<ListedSession>>> {
     let query = import::Query {
-        homes: options.homes.into_iter().map(|(format, home)| (format, home.into())).collect(),
+        homes: options.homes.into_iter().map(|home| (home.format, home.path.into())).collect(),
         cwd: options.cwd.map(Into::into),
         limit: options.limit.map(|limit| limit.unsigned_abs() as usize),
+        count_messages: options.counts_messages,
     };
     job.run(env, move |watch| {
         let rows = import::list(&query, watch)?.into_iter().map(|row| ListedSession {
@@ -218,9 +279,55 @@ pub fn list_sessions<'env>(
             file_path: path_text(&row.file_path),
             cwd: row.cwd,
             preview: row.preview,
+            title: row.title,
+            message_count: row.message_count.map(|count| count as u32),
             modified_at: number(row.modified_at),
             bytes: number(row.bytes),
         });
         Ok(rows.collect())
+    })
+}
+
+#[napi(object, object_to_js = false)]
+pub struct ConvertOptions {
+    #[napi(ts_type = "'claude' | 'codex'")]
+    pub to: String,
+    /// The target's folder.
+    pub home: String,
+    pub cwd: Option<String>,
+    pub max_tokens: Option<i64>,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct ConvertedSession {
+    pub session_id: String,
+    pub file_path: String,
+    pub cwd: String,
+    pub dropped: Dropped,
+    pub omitted: Option<Omitted>,
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<ConvertedSession>")]
+pub fn convert_session<'env>(
+    env: &'env Env,
+    job: &Job,
+    source: SessionSource,
+    options: ConvertOptions,
+) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
+    let conversion = Conversion {
+        to: options.to,
+        home: options.home.into(),
+        cwd: options.cwd.map(Into::into),
+        max_tokens: options.max_tokens.map(i64::unsigned_abs),
+    };
+    job.run(env, move |watch| {
+        let converted = convert::convert(&source.open(watch)?, &conversion)?;
+        Ok(ConvertedSession {
+            session_id: converted.session_id,
+            file_path: path_text(&converted.file_path),
+            cwd: converted.cwd,
+            dropped: Dropped::from(&converted.dropped),
+            omitted: Omitted::if_any(&converted.omitted),
+        })
     })
 }

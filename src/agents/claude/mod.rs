@@ -13,6 +13,7 @@ mod regroup;
 pub mod request;
 pub mod stranded;
 mod thread;
+pub mod write;
 
 pub use files::{Transcript, is_uuid, locate, sessions, subagents_of};
 pub use graph::Link;

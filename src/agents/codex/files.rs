@@ -13,6 +13,8 @@ use crate::os;
 use crate::watch::Watch;
 
 pub const SESSIONS: &str = "sessions";
+/// In a home: the names that threads have been given.
+pub const TITLES: &str = "session_index.jsonl";
 const ARCHIVED: &str = "archived_sessions";
 const UUID_LEN: usize = 36;
 
@@ -107,7 +109,7 @@ impl Header {
 }
 
 /// The start of another rollout, which this one continues.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Base {
     pub rollout: String,
     pub end_offset: Option<u64>,
@@ -115,15 +117,18 @@ pub struct Base {
 }
 
 impl Base {
-    /// Tells by a record of `ancestor` and its offset whether it is inherited.
-    pub fn covers(&self, ancestor: &Input) -> Result<impl Fn(Option<u64>, u64) -> bool + use<>> {
+    /// Like `Input::records`, for the inherited part of the rollout at `path`.
+    pub fn records(&self, path: &Path, watch: &Watch, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+        let ancestor = Input::open(path, watch)?;
         // Converting a file's line endings moves its offsets, and leaves its ordinals.
         let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed() || ancestor.source().is_line_start(offset)?);
         let has_exact_offset = self.end_offset.map_or(Ok(false), is_exact)?;
-        let (end_offset, end_ordinal) = (self.end_offset, self.end_ordinal);
-        Ok(move |ordinal: Option<u64>, offset| match ordinal.zip(end_ordinal) {
-            Some((ordinal, end)) if !has_exact_offset => ordinal < end,
-            _ => end_offset.is_none_or(|end| offset < end),
+        ancestor.records_with_lines(usize::MAX, |record, line| {
+            let is_inherited = match record.get("ordinal").number::<u64>().zip(self.end_ordinal) {
+                Some((ordinal, end)) if !has_exact_offset => ordinal < end,
+                _ => self.end_offset.is_none_or(|end| line.offset < end),
+            };
+            is_inherited && visit(record)
         })
     }
 }
@@ -222,12 +227,9 @@ impl<'a> Lineage<'a> {
     pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let (mut unreadable, mut goes_on) = (0, true);
         for Ancestor { path, base } in self.ancestors.iter().rev() {
-            let ancestor = Input::open(path, self.input.watch)?;
-            let covers = base.covers(&ancestor)?;
-            unreadable += ancestor.records_with_lines(usize::MAX, |record, line| {
-                let is_inherited = covers(record.get("ordinal").number(), line.offset);
-                goes_on = !is_inherited || visit(record);
-                is_inherited && goes_on
+            unreadable += base.records(path, self.input.watch, |record| {
+                goes_on = visit(record);
+                goes_on
             })?;
             if !goes_on {
                 return Ok(unreadable);
@@ -243,6 +245,6 @@ pub fn open_ancestor<'a>(path: &Path, watch: &'a Watch) -> Result<Option<(Input<
         Ok((header, input)) => Ok(Some((input, header))),
         Err(Error::UnknownFormat(_)) => Ok(None),
         Err(Error::Io { source, .. }) => os::if_present(Err(source)).map_err(Error::at(path)),
-        Err(error) => Err(error),
+        Err(error) => Err(Error::about(path)(error)),
     }
 }

@@ -3,3 +3,4 @@
 pub mod files;
 pub mod read;
 pub mod record;
+pub mod write;

@@ -7,18 +7,19 @@ use std::path::Path;
 use crate::agents::claude::Block;
 use crate::agents::claude::read::result_parts;
 use crate::error::Result;
-use crate::import::format::{Draft, Format, Found, Head};
-use crate::import::item::{Item, Items, Loss, Origin, Part, typed_text};
-use crate::import::{Input, Options, time};
+use crate::import::item::{Item, Items, Loss, Origin, Part};
+use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{self, Kind, Value};
 use crate::os;
 use crate::watch::Watch;
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 
-pub static FORMAT: Format = Format { name: "cursor", recognises, read, head, find, is_filed_under };
+pub static READER: Reader = Reader { name: "cursor", agent: "Cursor", recognises, read, head, catalog };
 
-fn recognises(record: Value) -> bool {
+fn recognises(sample: Sample) -> bool {
+    let Sample::Record(record) = sample else { return false };
     let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
     let is_turn =
         (role.is("user") || role.is("assistant")) && message.get("content").is_present() && !type_.is_present();
@@ -26,7 +27,7 @@ fn recognises(record: Value) -> bool {
 }
 
 fn read(input: &Input, options: &Options) -> Result<Draft> {
-    let mut draft = Draft::default();
+    let mut draft = Draft { head: head(input)?, ..Draft::default() };
     let unreadable = input.records(|record| {
         let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
         match items(record, options, &mut time) {
@@ -110,16 +111,14 @@ fn call(id: Value, name: Value, input: Value) -> Item {
 
 fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
     let parts = result_parts(items, content);
-    items.push(Item::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false });
+    items.push(Item::result(call_id, parts, is_error));
 }
 
-fn head(input: &Input, _: &[Found]) -> Result<Head> {
+fn head(input: &Input) -> Result<Head> {
     let (mut head, options) = (Head::default(), Options::default());
     input.records(|record| {
-        let items = items(record, &options, &mut None).unwrap_or_default();
-        head.is_session |= !items.is_empty();
+        head.observe(&items(record, &options, &mut None).unwrap_or_default());
         head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
-        head.preview = head.preview.take().or_else(|| typed_text(&items));
         // Real transcripts have no working directory to wait for.
         head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
     })?;
@@ -127,21 +126,23 @@ fn head(input: &Input, _: &[Found]) -> Result<Head> {
 }
 
 /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and before that `<id>.jsonl`. Subagents lie deeper.
-fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
-    let mut found = Vec::new();
-    for project in os::children(&home.join("projects"))? {
-        watch.step()?;
-        for entry in os::children(&project.path().join(TRANSCRIPTS))? {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let (id, path) = match name.strip_suffix(".jsonl") {
-                Some(id) => (id.to_owned(), entry.path()),
-                None => (name.clone(), entry.path().join(format!("{name}.jsonl"))),
+fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    let mut sessions = Vec::new();
+    for project in lenient::children(&home.join("projects"), watch) {
+        for entry in lenient::children(&project.path().join(TRANSCRIPTS), watch) {
+            let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+            let Some(id) = name.strip_suffix(".jsonl") else {
+                sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
+                continue;
             };
-            let is_superseded = path == entry.path() && path.with_extension("").join(&name).exists();
-            found.push(Found { id, path, is_superseded });
+            let newer = path.with_extension("").join(&name);
+            // If that cannot be told, the newer file's own entry reports why.
+            if !matches!(os::exists(&newer), Ok(true)) {
+                sessions.push(Listed::file(id, path));
+            }
         }
     }
-    Ok(found)
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, head) }
 }
 
 /// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.

@@ -18,6 +18,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
 
 pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Options) -> Vec<Item> {
     let origin = match kind {
+        RecordKind::Mention => return of_mention(content, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),
         _ if flags.is_meta => Some(Origin::Automation),
@@ -41,21 +42,13 @@ pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Opti
                 }
             }
             (Block::Media { .. }, _) => items.lose(Loss::Document),
-            (Block::Thinking { text, .. }, None) => match text.text().filter(|text| !crate::jsonl::is_blank(text)) {
-                Some(text) => items.assistant(Part::Thinking(text)),
-                None => items.lose(Loss::Unmapped),
-            },
+            (Block::Thinking { text, .. }, None) => items.thinking(text),
             (Block::Call { side: Side::Client, id, name, input }, None) => {
                 items.push(Item::call(id, name.text().unwrap_or_default(), input));
             }
             (Block::Result { side: Side::Client, call_id, content, is_error }, _) => {
                 let parts = result_parts(&mut items, content);
-                items.push(Item::Result {
-                    call_id: call_id.text().unwrap_or_default(),
-                    parts,
-                    is_error,
-                    continues: false,
-                });
+                items.push(Item::result(call_id, parts, is_error));
             }
             _ => items.lose(Loss::Unmapped),
         }
@@ -64,6 +57,18 @@ pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Opti
         items.mark_lone_document();
     }
     items.finish_message()
+}
+
+/// A picture or a PDF that the prompt before it names with `@`.
+fn of_mention(content: Value, options: &Options) -> Vec<Item> {
+    let mut items = Items::new(options);
+    if content.get("type").is("image") {
+        let image = items.image(content.get("file").get("base64"));
+        items.push(Item::Attachment(image));
+    } else {
+        items.lose(Loss::Document);
+    }
+    items.all
 }
 
 /// Cursor's flat exports hold results of the same shape.

@@ -1,31 +1,33 @@
 //! Claude Code: one pass outlines the file, and a second reads back only the content of the live thread.
 
 mod content;
+mod head;
 mod prompt;
-
-use std::path::Path;
 
 use crate::agents::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
 use crate::error::{Error, Result};
-use crate::import::format::{Draft, Format, Found, Head};
-use crate::import::item::{Item, typed_text};
-use crate::import::{Input, Options, time};
+use crate::import::item::Item;
+use crate::import::reader::{Draft, Reader, Sample};
+use crate::import::{History, Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Parser, Source};
 use crate::parallel::Crew;
-use crate::watch::Watch;
 pub use content::result_parts;
-use prompt::Preview;
+use head::{Labels, catalog, head};
 
 const RECORDS_PER_THREAD: usize = 128;
 
-pub static FORMAT: Format =
-    Format { name: "claude", recognises: claude::is_claude_record, read, head, find, is_filed_under: |_, _| false };
+pub static READER: Reader = Reader { name: "claude", agent: "Claude Code", recognises, read, head, catalog };
+
+fn recognises(sample: Sample) -> bool {
+    matches!(sample, Sample::Record(record) if claude::is_claude_record(record))
+}
 
 #[derive(Default)]
 struct Survey {
     outline: Outline,
     started_at: Option<i64>,
     untyped_records: usize,
+    labels: Labels,
 }
 
 fn read(input: &Input, options: &Options) -> Result<Draft> {
@@ -39,17 +41,21 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
                 time::keep_earliest(&mut survey.started_at, time::of(record.timestamp));
             }
             RecordKind::Bookkeeping => {
+                survey.labels.observe(record.value);
                 survey.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
             }
             _ => {}
         });
     })?;
-    let (mut draft, mut outline) = (Draft::default(), Outline::default());
+    let mut draft = Draft { head: head::opening(input)?, ..Draft::default() };
+    let (mut outline, mut labels) = (Outline::default(), Labels::default());
     for (lines_before, part) in parts {
         outline.append(lines_before, part.outline);
         time::keep_earliest(&mut draft.started_at, part.started_at);
         draft.dropped.records += part.untyped_records;
+        labels = part.labels.over(labels);
     }
+    labels.apply(&mut draft.head);
     draft.dropped.records +=
         outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
@@ -70,17 +76,22 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
 /// The records to carry, in order. The others are counted.
 fn choose<'a>(outline: &'a Outline, options: &Options, draft: &mut Draft) -> Vec<&'a Entry> {
     let thread = Thread::new(outline);
-    let is_said =
-        |entry: &&Entry| entry.kind.is_conversation() && !entry.flags.is_sidechain && !entry.flags.is_synthetic;
+    let is_said = |entry: &&Entry| {
+        let is_sent = entry.kind.is_conversation() || entry.kind == RecordKind::Mention;
+        is_sent && !entry.flags.is_sidechain && !entry.flags.is_synthetic
+    };
     let said =
         |records: &[usize]| records.iter().map(|&record| &outline.entries[record]).filter(is_said).collect::<Vec<_>>();
+    if options.history == History::All {
+        return said(thread.all());
+    }
     let (live, everything) = (said(&thread.live), said(thread.all()).len());
-    if live.len() == everything && !options.keep_compacted {
+    if live.len() == everything && options.history == History::Live {
         return live;
     }
     let whole = said(&thread.whole(outline));
     let on_branch = whole.len().max(live.len());
-    let carried = if options.keep_compacted { whole } else { live };
+    let carried = if options.history == History::Full { whole } else { live };
     draft.omitted.compacted = on_branch - carried.len();
     draft.omitted.abandoned = everything - on_branch;
     carried
@@ -115,27 +126,4 @@ fn convert(
     } else {
         content::of_message(entry.kind, entry.flags, value, options)
     })
-}
-
-fn head(input: &Input, _: &[Found]) -> Result<Head> {
-    let (mut head, mut preview, options) = (Head::default(), Preview::default(), Options::default());
-    input.records(|value| {
-        let record = Record::new(value);
-        if !record.flags.is_sidechain {
-            head.cwd = head.cwd.take().or_else(|| value.get("cwd").filled_text());
-            head.is_session |= record.kind.is_conversation();
-            if head.preview.is_none() {
-                head.preview = preview.next(&record, || typed_text(&content::of_record(&record, &options)));
-            }
-        }
-        head.is_incomplete()
-    })?;
-    head.preview = head.preview.or_else(|| preview.finish());
-    Ok(head)
-}
-
-fn find(home: &Path, watch: &Watch) -> Result<Vec<Found>> {
-    let found =
-        |session: claude::Transcript| Found { id: session.session_id, path: session.file_path, is_superseded: false };
-    Ok(claude::sessions(home, watch)?.into_iter().map(found).collect())
 }

@@ -23,9 +23,8 @@ const INJECTED_TAGS: [&str; 8] = [
 ];
 const SUMMARY_OPENING: &str = "Another language model started to solve this problem";
 
-/// Editors put what is attached or open before this heading, and what was typed after it.
-const REQUEST_HEADING: &str = "## My request for Codex:";
-const ATTACHMENT_OPENINGS: [&str; 2] = ["# Files mentioned by the user:", "# Context from my IDE setup:"];
+/// The app and editors put what is attached or open before one of these headings, and what was typed after it.
+const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
 
 pub fn add(items: &mut Items, message: Value, awaits_image: bool) {
     let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
@@ -61,8 +60,7 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
         Some("unknown") | None => origin_by_shape(&text),
         Some(_) => origin_by_shape(&text).map(|_| Origin::Automation),
     };
-    let has_attachments = ATTACHMENT_OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening));
-    match (origin, text.split_once(REQUEST_HEADING).filter(|_| has_attachments)) {
+    match (origin, split_request(&text)) {
         (Some(Origin::Human), Some((attachments, typed))) if !typed.trim().is_empty() => {
             items.user(Origin::Automation, Part::Text(attachments.to_owned()));
             items.user(Origin::Human, Part::Text(typed.to_owned()));
@@ -70,6 +68,16 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
         (Some(origin), _) => items.user(origin, Part::Text(text)),
         (None, _) => items.has_context = true,
     }
+}
+
+/// What is attached, and what was typed. The attachments open with a heading such as `# Diff comments:`, or with an
+/// element such as `<in-app-browser-context>`. Their names keep changing, so only that form is looked for.
+fn split_request(text: &str) -> Option<(&str, &str)> {
+    let first_line = text.trim_start().lines().next()?.trim_end();
+    let is_section = first_line.starts_with("# ") && first_line.ends_with(':');
+    (is_section || markup::leading(text).is_some()).then_some(())?;
+    let splits = REQUEST_HEADINGS.iter().filter_map(|heading| text.split_once(&format!("\n{heading}")));
+    splits.min_by_key(|(attachments, _)| attachments.len())
 }
 
 /// Nothing for harness context.

@@ -3,17 +3,19 @@
 use foldhash::HashSet;
 
 use super::response;
-use crate::import::Options;
-use crate::import::format::Draft;
 use crate::import::item::{Item, Origin, Part};
+use crate::import::reader::Draft;
+use crate::import::{History, Options};
 use crate::jsonl::{self, Value};
 
-pub struct History<'a> {
+pub struct Replay<'a> {
     options: &'a Options,
     /// The items of each record that has any.
     records: Vec<Vec<Item>>,
     /// So many of the first records are prompts that a compaction has kept. The next need not look at them again.
     kept_prompts: usize,
+    /// So many of the first records are known to be no prompts. A rollback need not look at them again.
+    promptless: usize,
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
     awaits_image: bool,
@@ -29,12 +31,13 @@ fn is_summary(record: &[Item]) -> bool {
     record.iter().any(|item| matches!(item, Item::User(Origin::Summary, _)))
 }
 
-impl<'a> History<'a> {
+impl<'a> Replay<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
             records: Vec::new(),
             kept_prompts: 0,
+            promptless: 0,
             failed_calls: HashSet::default(),
             awaits_image: false,
             abandoned: 0,
@@ -60,13 +63,21 @@ impl<'a> History<'a> {
 
     pub fn apply_event(&mut self, event: Value) {
         let [type_, turns, item] = event.pick(["type", "num_turns", "item"]);
-        if type_.is("thread_rolled_back") {
-            let prompts = (0..self.records.len()).rev().filter(|&index| is_prompt(&self.records[index]));
-            let first_undone = prompts.take(turns.number().unwrap_or(0)).last().unwrap_or(self.records.len());
-            self.abandoned += self.records.drain(first_undone..).count();
-            self.kept_prompts = self.kept_prompts.min(first_undone);
+        if type_.is("thread_rolled_back") && self.options.history != History::All {
+            self.roll_back(turns.number().unwrap_or(0));
         } else if type_.is("item_completed") && item.get("status").is("failed") {
             self.failed_calls.extend(item.get("id").text());
+        }
+    }
+
+    fn roll_back(&mut self, turns: usize) {
+        let prompts = (self.promptless..self.records.len()).rev().filter(|&index| is_prompt(&self.records[index]));
+        let undone: Vec<_> = prompts.take(turns).collect();
+        let first_undone = undone.last().copied().unwrap_or(self.records.len());
+        self.abandoned += self.records.drain(first_undone..).count();
+        self.kept_prompts = self.kept_prompts.min(first_undone);
+        if undone.len() < turns {
+            self.promptless = first_undone;
         }
     }
 
@@ -87,19 +98,20 @@ impl<'a> History<'a> {
             let is_message = |record: &&mut Vec<Item>| matches!(&record[..], [Item::User(_, parts)] if *parts == [Part::Text(message.clone())]);
             let summary = vec![Item::User(Origin::Summary, vec![Part::Text(message.clone())])];
             let is_needed = replacement.is_nullish()
-                || (self.options.keep_compacted && !fresh.records.iter().any(|record| is_summary(record)));
+                || (self.options.history != History::Live && !fresh.records.iter().any(|record| is_summary(record)));
             match fresh.records.iter_mut().find(is_message) {
                 Some(record) => *record = summary,
                 None if is_needed => fresh.records.push(summary),
                 None => {}
             }
         }
-        if self.options.keep_compacted {
+        if self.options.history != History::Live {
             self.records.extend(fresh.records.into_iter().rfind(|record| is_summary(record)));
             return;
         }
         let start = if replacement.is_nullish() { self.kept_prompts } else { 0 };
         let replaced = self.records.split_off(start);
+        self.promptless = self.promptless.min(start);
         let before = replaced.len();
         self.records.extend(replaced.into_iter().filter(|record| replacement.is_nullish() && is_prompt(record)));
         self.kept_prompts = self.records.len();

@@ -1,0 +1,38 @@
+// The real client resumes a session that another agent began, and sends all of it.
+import { dirname, join } from "node:path";
+import { convertSession } from "threadmend";
+import { describe, expect, test } from "vitest";
+import { CLIENTS, converse } from "../lab/client";
+import { blocksIn } from "../lab/mock";
+import { put, sample, scratch } from "../support/files";
+
+const SAMPLES = [
+  "codex/code-mode@0.177.3",
+  "pi/image@1.10.0",
+  "gemini/tools@0.72.0",
+  "copilot/compact-auto@1.0.102",
+  "opencode/mixed@1.19.5/injected",
+];
+
+describe.each(CLIENTS)("$version", (client) => {
+  async function resume(name, cwd) {
+    const [{ file, options, expected }, configDir] = [sample(name), scratch()];
+    const { sessionId } = await convertSession(file, {
+      to: "claude",
+      sessionId: options.sessionId,
+      cwd,
+      claudeDir: configDir,
+    });
+    const [request] = await converse(client, { configDir, cwd }, ["--resume", sessionId, "next"]);
+    expect(request.refused).toBeUndefined();
+    const sent = JSON.stringify(request.messages);
+    for (const words of [...expected.prompts, ...expected.replies, ...(expected.present ?? [])])
+      expect(sent).toContain(JSON.stringify(words).slice(1, -1));
+    expect(blocksIn(request.messages).filter(({ type }) => type === "tool_result")).toHaveLength(expected.toolCalls);
+  }
+
+  test.each(SAMPLES)("resumes %s", (name) => resume(name, scratch()));
+
+  test("finds it from a folder whose name it shortens", () =>
+    resume(SAMPLES[1], dirname(put(join(scratch(), "é🙂".repeat(20), "long".repeat(40), "a"), ""))));
+});

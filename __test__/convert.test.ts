@@ -1,0 +1,188 @@
+import fs from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { getSessionInfo } from "@anthropic-ai/claude-agent-sdk";
+import { convertSession, imageSize, listSessions, readForeignTranscript, repairTranscript } from "threadmend";
+import { describe, expect, test } from "vitest";
+import { png } from "../bench/corpus.mjs";
+import { threadmend } from "./support/cli";
+import { filesIn, folderWith, isUnix, put, read, sample, samplesOf, scratch, session } from "./support/files";
+import {
+  blocksOf,
+  call,
+  HEALTHY,
+  image,
+  PNG,
+  recordsOf,
+  reply,
+  result,
+  text,
+  thinking,
+  toLines,
+  transcript,
+  user,
+} from "./support/transcript";
+
+const TARGETS = ["claude", "codex"] as const;
+const SAMPLES = ["claude", "codex", "pi", "gemini", "copilot", "opencode"].flatMap(samplesOf);
+
+async function convert(file, to, options?) {
+  const home = options?.[`${to}Dir`] ?? scratch();
+  return { home, ...(await convertSession(file, { to, cwd: scratch(), [`${to}Dir`]: home, ...options })) };
+}
+
+/** Every text, call, result and picture in order, whatever message it is in. */
+const substance = ({ messages }) =>
+  messages
+    .flatMap(({ content }) => (typeof content === "string" ? [text(content)] : content))
+    .filter(({ type }) => type !== "thinking")
+    .map(({ text: words, data, id, name, args, content }) => words?.trim() ?? data ?? content ?? [id, name, args]);
+
+describe.each(TARGETS)("to %s", (to) => {
+  test.each(SAMPLES)("%s keeps its substance, and needs no repair", async (name) => {
+    const { file, options } = sample(name);
+    const { filePath } = await convert(file, to, { sessionId: options.sessionId });
+    const [before, after] = await Promise.all(
+      [file, filePath].map((one) => readForeignTranscript(one, { ...options, images: "keep" })),
+    );
+    expect([after.format, substance(after)]).toEqual([to, substance(before)]);
+    expect((await repairTranscript(filePath, { dryRun: true })).findings).toEqual([]);
+  });
+
+  test("is listed under its title and its real folder, and each conversion is a new session", async () => {
+    const [{ file }, cwd] = [sample("pi/chat@1.10.0"), scratch()];
+    const link = join(scratch(), "link");
+    fs.symlinkSync(cwd, link, "junction");
+    const first = await convert(file, to, { cwd: link });
+    const second = await convert(file, to, { cwd, [`${to}Dir`]: first.home });
+    const rows = await listSessions({ format: to, [`${to}Dir`]: first.home, cwd });
+    expect(rows.map(({ id, title }) => [id, title]).sort()).toEqual(
+      [first, second].map(({ sessionId }) => [sessionId, "Greeting test"]).sort(),
+    );
+    expect(first.omitted).toEqual({ unmapped: 1 });
+    if (isUnix) expect(fs.statSync(first.filePath).mode & 0o777).toBe(0o600);
+  });
+
+  test("writes nothing when it fails", async () => {
+    const home = scratch();
+    const failure = (content, options) =>
+      convert(session(content).file, to, { [`${to}Dir`]: home, ...options }).catch((error) => error);
+    expect(await failure(HEALTHY, { cwd: undefined })).toMatchObject({
+      code: "ERR_NO_CWD",
+      message: expect.stringMatching(/srv.demo.*--cwd/),
+    });
+    expect(await failure(toLines([{ type: "last-prompt" }]), {})).toMatchObject({ code: "ERR_NO_CONVERSATION" });
+    expect(await failure(HEALTHY, { signal: AbortSignal.abort("stop") })).toBe("stop");
+    expect(await failure(HEALTHY, { maxTokens: 0 })).toBeInstanceOf(TypeError);
+    expect(await failure(HEALTHY, { to: "cursor" })).toBeInstanceOf(TypeError);
+    expect(fs.readdirSync(home)).toEqual([]);
+  });
+
+  test("downscales a picture that the API would refuse", async () => {
+    const { file } = session(transcript(user([text("look"), image("image/png", png(9000, 9).toString("base64"))])));
+    const { filePath, omitted } = await convert(file, to);
+    const { messages } = await readForeignTranscript(filePath, { images: "keep" });
+    expect([imageSize(messages[0].content[1].data), omitted]).toEqual([{ width: 8000, height: 8 }, undefined]);
+  });
+});
+
+describe("for Claude Code", () => {
+  test("the newest 100 pictures are kept, at the size for a crowd", async () => {
+    const pictures = [...Array(101).fill(PNG), png(2500, 10).toString("base64")].map((data) =>
+      image("image/png", data),
+    );
+    const { filePath, omitted } = await convert(session(transcript(user(pictures))).file, "claude");
+    const blocks = blocksOf(read(filePath));
+    expect([omitted, blocks[1].type, blocks[2].type]).toEqual([{ images: 2 }, "text", "image"]);
+    expect(imageSize(blocks.at(-1).source.data).width).toBe(2000);
+  });
+
+  test("a copy has no thinking, model or usage, and each reply has its own id", async () => {
+    const { file } = session(transcript(user("q"), reply(thinking(), "a"), user("more"), reply("b")));
+    const replies = recordsOf(read((await convert(file, "claude")).filePath)).filter(
+      ({ type }) => type === "assistant",
+    );
+    const [first, second] = replies.map(({ message }) => message);
+    expect(first).toStrictEqual({ id: expect.any(String), type: "message", role: "assistant", content: [text("a")] });
+    expect(second.id).not.toBe(first.id);
+  });
+
+  test.each(["naïve 🙂 folder", "long".repeat(50)])("the SDK finds a session of the folder %s", async (name) => {
+    const cwd = dirname(put(join(scratch(), name, "a"), ""));
+    const { home, sessionId, filePath } = await convert(session(HEALTHY).file, "claude", { cwd });
+    process.env.CLAUDE_CONFIG_DIR = home;
+    expect(await getSessionInfo(sessionId, { dir: cwd })).toMatchObject({ customTitle: "hello" });
+    const hash = Math.abs([...cwd].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) | 0, 0)).toString(36);
+    if (cwd.length > 200) expect(basename(dirname(filePath)).slice(200)).toBe(`-${hash}`);
+  });
+});
+
+describe("for Codex", () => {
+  const withConfig = (config) =>
+    convert(session(HEALTHY).file, "codex", { codexDir: folderWith({ "config.toml": config }) });
+
+  test.each([
+    ["", "openai"],
+    ["\ufeff# mine\r\nmodel_provider = 'azure' # here\r\n", "azure"],
+    ['[profiles.other]\nmodel_provider = "unused"', "openai"],
+    ['model_provider = "a"\nprofile = "work"\n[profiles.work]\nmodel_provider = "b"', "b"],
+  ])("the provider in %j is %s", async (config, provider) => {
+    expect(recordsOf(read((await withConfig(config)).filePath))[0].payload.model_provider).toBe(provider);
+  });
+
+  test("a broken config.toml is named by its line, and not quoted", async () => {
+    const { code, message } = await withConfig('a = 1\ntoken = "SECRET').catch((error) => error);
+    expect([code, /line 2 of .*config\.toml/.test(message), message.includes("SECRET")]).toEqual([
+      "ERR_BAD_CONFIG",
+      true,
+      false,
+    ]);
+  });
+
+  test("a title is added to the index on a line of its own", async () => {
+    const codexDir = folderWith({ "session_index.jsonl": '{"id":"a","thread_name":"theirs"}' });
+    await convert(session(HEALTHY).file, "codex", { codexDir });
+    expect(recordsOf(read(codexDir, "session_index.jsonl")).map((entry) => entry.thread_name)).toEqual([
+      "theirs",
+      "hello",
+    ]);
+  });
+
+  test("arguments and outputs are cut to what the API takes", async () => {
+    const [input, output] = [{ text: '"'.repeat(2 ** 20) }, "é".repeat(6e6)];
+    const { file } = session(transcript(user("q"), reply(call("c", { input })), user([result("c", output)])));
+    const { filePath, omitted } = await convert(file, "codex", { maxTokens: Infinity });
+    const [made, answer] = recordsOf(read(filePath)).filter(({ payload }) => payload.type?.startsWith("function_call"));
+    expect([made.payload.arguments.length <= 2 ** 20, answer.payload.output.length <= 10 * 2 ** 20]).toEqual([
+      true,
+      true,
+    ]);
+    expect([JSON.parse(made.payload.arguments).raw, omitted]).toEqual([
+      expect.stringMatching(/cut short/),
+      { shortened: 2 },
+    ]);
+  });
+});
+
+describe("the command", () => {
+  test("finds a session in a database, says what was left out, and ends with how to resume", () => {
+    const [{ file, options }, codexHome, cwd] = [sample("opencode/basics@2.2.5/undo"), scratch(), scratch()];
+    process.env.OPENCODE_DB = file;
+    const { status, stdout } = threadmend(["convert", options.sessionId.slice(0, 14), "--to", "codex", "--cwd", cwd], {
+      codexHome,
+    });
+    const [, id] = /codex resume (\S+)\n$/.exec(stdout);
+    expect([status, filesIn(codexHome).filter((path) => path.includes(id)).length]).toEqual([0, 1]);
+    expect(stdout).toContain("3 record(s) of abandoned turns");
+  });
+
+  test("needs a target, and a folder that is here", () => {
+    const { file } = session(HEALTHY);
+    expect(threadmend(["convert", file])).toMatchObject({ status: 2, stderr: expect.stringContaining("--to") });
+    expect(threadmend(["convert", file, "--to", "claude"])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining("--cwd"),
+    });
+    const { stdout } = threadmend(["convert", file, "--to", "claude", "--cwd", ".", "--json"]);
+    expect(fs.existsSync(JSON.parse(stdout).filePath)).toBe(true);
+  });
+});

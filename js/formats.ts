@@ -1,0 +1,18 @@
+// The agents whose sessions can be read, and which of them a call asks for.
+import type { AgentFormat, AnyAgent, ForeignFormat } from "../index.js";
+import * as check from "./arguments.js";
+
+/** A call that names no format sees only these. */
+export const DEFAULT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
+export const FORMATS = [...DEFAULT_FORMATS, "pi", "gemini", "copilot", "opencode"] as const satisfies AgentFormat[];
+
+const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);
+
+/** `format` comes before `formats`. */
+export function formatsOf({ format, formats = DEFAULT_FORMATS }: AnyAgent<object>): AgentFormat[] {
+  const listed = formats === "all" ? FORMATS : formats;
+  if (!Array.isArray(listed) || ![...listed].every(isFormat))
+    throw check.invalid("formats", `"all", or a list of ${FORMATS.map((one) => `"${one}"`).join(", ")}`);
+  const only = check.oneOf(format, "format", FORMATS);
+  return only ? [only] : [...new Set(listed)];
+}

@@ -1,0 +1,29 @@
+// What an import did not carry, in words.
+import type { ForeignImportDropped, ForeignImportOmitted } from "../../index.js";
+import * as check from "../arguments.js";
+
+const DROPPED: Record<keyof ForeignImportDropped, string> = {
+  toolResults: "unmappable tool result(s)",
+  messages: "empty message record(s)",
+  records: "unreadable line(s)",
+};
+
+const OMITTED: Record<keyof ForeignImportOmitted, string> = {
+  abandoned: "record(s) of abandoned turns",
+  compacted: "record(s) of compacted turns",
+  inherited: "missing file(s) of earlier history",
+  shortened: "part(s) shortened to fit",
+  images: "image(s)",
+  documents: "document(s)",
+  unmapped: "block(s) of reasoning or other content that cannot be carried",
+};
+
+function describe<Kind extends string>(counts: Partial<Record<Kind, number>>, words: Record<Kind, string>): string {
+  const kinds = (Object.keys(words) as Kind[]).filter((kind) => (counts[kind] ?? 0) > 0);
+  return kinds.map((kind) => `${counts[kind]} ${words[kind]}`).join(", ") || "nothing";
+}
+
+export const describeDropped = (dropped: ForeignImportDropped): string => describe(check.object(dropped, "dropped"), DROPPED);
+
+export const describeOmitted = (omitted: ForeignImportOmitted | undefined): string =>
+  describe(omitted === undefined ? {} : check.object(omitted, "omitted"), OMITTED);

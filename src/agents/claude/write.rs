@@ -1,0 +1,112 @@
+//! Writes a session that Claude Code resumes: one record for each message, each the child of the one before.
+//!
+//! Replies name no model and no usage. The client would resume on that model, and take that usage for the present size.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::import::convert::writer::{NewSession, PictureLimits, Target, Writer, array};
+use crate::import::{Message, Origin, Part, ToolResult};
+use crate::jsonl::quote;
+use crate::watch::Watch;
+
+const LONGEST_PROJECT_NAME: usize = 200;
+
+pub static TARGET: Target = Target {
+    name: "claude",
+    window: 200_000,
+    // Bedrock's request size is the lowest.
+    pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
+    new_id: Uuid::new_v4,
+    open,
+};
+
+struct ConfigFolder(PathBuf);
+
+#[expect(clippy::unnecessary_wraps, reason = "other agents' can fail")]
+fn open(home: &Path, _: &Watch) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(ConfigFolder(home.to_owned())))
+}
+
+impl Writer for ConfigFolder {
+    fn path(&self, session: &NewSession) -> PathBuf {
+        self.0.join("projects").join(project_name(&session.cwd)).join(format!("{}.jsonl", session.id))
+    }
+
+    fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
+        let (id, cwd, timestamp) = (&session.id, quote(&session.cwd), session.timestamp());
+        let mut parent = "null".to_owned();
+        for (index, message) in session.messages.iter().enumerate() {
+            let uuid = Uuid::new_v4();
+            let (role, flag, content) = match message {
+                Message::User(Origin::Human, parts) => ("user", "", content(parts)),
+                // A summary anywhere else would cut off what comes before it.
+                Message::User(Origin::Summary, parts) if index == 0 => {
+                    ("user", r#""isCompactSummary":true,"#, content(parts))
+                }
+                Message::User(_, parts) => ("user", r#""isMeta":true,"#, content(parts)),
+                Message::Assistant(parts) => ("assistant", "", array(parts.iter().filter_map(block))),
+                Message::Tool(results) => ("user", "", array(results.iter().map(result))),
+            };
+            // Replies that share an id, or have none, are merged into one.
+            let reply_id = if role == "assistant" {
+                format!(r#""id":"msg_{}","type":"message","#, uuid.simple())
+            } else {
+                String::new()
+            };
+            write!(out, r#"{{"parentUuid":{parent},"isSidechain":false,"type":"{role}",{flag}"#)?;
+            write!(out, r#""message":{{{reply_id}"role":"{role}","content":{content}}},"#)?;
+            writeln!(out, r#""uuid":"{uuid}","timestamp":"{timestamp}","cwd":{cwd},"sessionId":"{id}"}}"#)?;
+            parent = format!("\"{uuid}\"");
+        }
+        writeln!(out, r#"{{"type":"custom-title","customTitle":{},"sessionId":"{id}"}}"#, quote(&session.title))
+    }
+}
+
+fn content(parts: &[Part]) -> String {
+    match parts {
+        [] => quote(""),
+        [Part::Text(text)] => quote(text),
+        _ => array(parts.iter().filter_map(block)),
+    }
+}
+
+fn block(part: &Part) -> Option<String> {
+    Some(match part {
+        Part::Text(text) => format!(r#"{{"type":"text","text":{}}}"#, quote(text)),
+        Part::Image { media_type, data } => {
+            format!(r#"{{"type":"image","source":{{"type":"base64","media_type":"{media_type}","data":"{data}"}}}}"#)
+        }
+        Part::Call { id, name, args } => {
+            format!(r#"{{"type":"tool_use","id":{},"name":{},"input":{args}}}"#, quote(id), quote(name))
+        }
+        Part::Thinking(_) => return None,
+    })
+}
+
+fn result(ToolResult { call_id, parts, is_error }: &ToolResult) -> String {
+    format!(
+        r#"{{"type":"tool_result","tool_use_id":{},"content":{},"is_error":{is_error}}}"#,
+        quote(call_id),
+        content(parts)
+    )
+}
+
+/// The folder that the client files a working directory's sessions in. It works on JavaScript's UTF-16 strings.
+fn project_name(cwd: &str) -> String {
+    #[cfg(target_os = "macos")]
+    let cwd = &unicode_normalization::UnicodeNormalization::nfc(cwd).collect::<String>();
+    let letter = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let name: String = cwd.encode_utf16().map(letter).collect();
+    if name.len() <= LONGEST_PROJECT_NAME {
+        return name;
+    }
+    let hash =
+        cwd.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into())).unsigned_abs();
+    let quotients = std::iter::successors(Some(hash), |rest| Some(rest / 36).filter(|&rest| rest > 0));
+    let digits: Vec<_> = quotients.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{}-{}", &name[..LONGEST_PROJECT_NAME], digits.into_iter().rev().collect::<String>())
+}

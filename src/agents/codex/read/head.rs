@@ -1,0 +1,136 @@
+//! What a picker shows of a Codex thread.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashMap;
+
+use super::response;
+use crate::agents::codex::files::{self, Base, Finder, Header, Lineage};
+use crate::agents::codex::record::RolloutLine;
+use crate::error::Result;
+use crate::import::item::typed_text;
+use crate::import::reader::{Catalog, Head, Listed};
+use crate::import::{Input, Options, lenient, markup};
+use crate::jsonl::Value;
+use crate::watch::Watch;
+
+/// Takes note of a record. Returns whether later ones can still tell more.
+fn observe(head: &mut Head, record: Value) -> bool {
+    match RolloutLine::new(record) {
+        // The working directory is stated before the first reply, or never.
+        RolloutLine::Response(item) if head.preview.is_some() && item.get("role").is("assistant") => return false,
+        RolloutLine::Meta(context) | RolloutLine::TurnContext(context) => {
+            head.cwd = head.cwd.take().or_else(|| context.get("cwd").filled_text());
+        }
+        RolloutLine::Response(item) if item.get("role").is("user") => {
+            head.is_session = true;
+            head.cwd = head.cwd.take().or_else(|| cwd_in_context(item));
+            let typed = || typed_text(&response::items(item, false, &Options::default()));
+            head.preview = head.preview.take().or_else(typed);
+        }
+        _ => {}
+    }
+    head.is_incomplete()
+}
+
+/// The oldest rollouts have the working directory only in what they tell the model.
+fn cwd_in_context(message: Value) -> Option<String> {
+    message.get("content").items().filter_map(|part| part.get("text").text()).find_map(|text| {
+        markup::inner(&text, "cwd").filter(|_| markup::whole(&text) == Some("environment_context")).map(str::to_owned)
+    })
+}
+
+pub fn of_lineage(lineage: &Lineage) -> Result<Head> {
+    let mut head = Head { cwd: lineage.own.cwd.clone(), ..Head::default() };
+    lineage.records(|record| observe(&mut head, record))?;
+    Ok(head)
+}
+
+pub fn head(input: &Input) -> Result<Head> {
+    of_lineage(&Lineage::of(input)?)
+}
+
+/// The names that threads have been given, by thread id.
+fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
+    let (path, mut titles) = (home.join(files::TITLES), HashMap::default());
+    let add = |record: Value| {
+        titles.extend(record.get("id").text().zip(record.get("thread_name").text()));
+        true
+    };
+    lenient::attempt(&path, watch, Input::open(&path, watch).and_then(|index| index.records(add)));
+    titles
+}
+
+/// Some clients name a thread in its own rollout, and not in the index.
+fn title(input: &Input, indexed: Option<&String>) -> Result<Option<String>> {
+    let mut title = indexed.cloned();
+    if title.is_none() {
+        input.records_at_ends(&["\"thread_name_updated\""], |record| {
+            title = record.get("payload").get("thread_name").text().or(title.take());
+        })?;
+    }
+    Ok(title.filter(|title| !title.is_empty()))
+}
+
+pub fn title_of(input: &Input) -> Result<Option<String>> {
+    let path = input.path.as_deref().map(std::path::absolute).transpose()?.unwrap_or_default();
+    let titles = files::home_of(&path).map(|home| titles_in(home, input.watch)).unwrap_or_default();
+    title(input, files::thread_id(&path).and_then(|id| titles.get(id)))
+}
+
+pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    let rollouts = files::rollouts_among(lenient::descendants(&home.join(files::SESSIONS), watch));
+    let sessions =
+        rollouts.into_iter().filter(|one| !one.is_superseded).map(|one| Listed::file(one.thread_id, one.path));
+    let titles = titles_in(home, watch);
+    let inheritance = Mutex::new(Inheritance { finder: Finder::in_home(home), previews: HashMap::default(), watch });
+    Catalog::new(sessions.collect(), move |session| {
+        let input = Input::open(&session.path, watch)?;
+        let header = Header::of(&input)?;
+        if header.is_internal {
+            return Ok(Head::default());
+        }
+        let inherit = |base| inheritance.lock().unwrap_or_else(PoisonError::into_inner).preview(base);
+        let preview = header.base.and_then(|base| lenient::attempt(&session.path, watch, inherit(base))?);
+        let title = title(&input, titles.get(&session.id))?;
+        let mut head = Head { id: None, cwd: header.cwd, is_session: preview.is_some(), preview, title };
+        input.records(|record| observe(&mut head, record))?;
+        Ok(head)
+    })
+}
+
+/// The first prompts that forks inherit. Each is looked for once, so that a chain of forks is listed in linear time.
+struct Inheritance<'a> {
+    finder: Finder,
+    previews: HashMap<Base, Option<String>>,
+    watch: &'a Watch,
+}
+
+impl Inheritance<'_> {
+    /// The first prompt of the history that ends at `base`.
+    fn preview(&mut self, base: Base) -> Result<Option<String>> {
+        let (mut unknown, mut next, mut preview) = (Vec::<(Base, PathBuf)>::new(), Some(base), None);
+        while let Some(base) = next.take() {
+            if let Some(known) = self.previews.get(&base) {
+                preview.clone_from(known);
+                break;
+            }
+            // Marked at once, which also ends a cycle.
+            self.previews.insert(base.clone(), None);
+            let Some(path) = self.finder.find(&base.rollout)? else { break };
+            let Some((_, header)) = files::open_ancestor(&path, self.watch)? else { break };
+            next = header.base;
+            unknown.push((base, path));
+        }
+        for (base, path) in unknown.into_iter().rev() {
+            if preview.is_none() {
+                let mut head = Head::default();
+                base.records(&path, self.watch, |record| observe(&mut head, record))?;
+                preview = head.preview;
+            }
+            self.previews.insert(base, preview.clone());
+        }
+        Ok(preview)
+    }
+}

@@ -1,0 +1,233 @@
+//! Writes a rollout that Codex resumes. Its items are what is sent, and its events what is displayed.
+//!
+//! It has no ordinals, which every version takes, and no item ids, which the API would try to look up.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::files::{SESSIONS, TITLES};
+use crate::error::{Error, Result};
+use crate::import::convert::writer::{NewSession, PictureLimits, Target, Writer, array};
+use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
+use crate::jsonl::{Source, quote};
+use crate::os;
+use crate::watch::Watch;
+
+/// The API counts characters, of which a text has no more than it has bytes.
+const LONGEST_ARGUMENTS: usize = 1 << 20;
+const LONGEST_TEXT: usize = 10 << 20;
+/// The event that displays a result has only its start, or the file would hold everything twice.
+const LONGEST_DISPLAYED: usize = 4 << 10;
+
+pub static TARGET: Target = Target {
+    name: "codex",
+    window: 272_000,
+    // The request size is the WebSocket's.
+    pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
+    new_id: Uuid::now_v7,
+    open,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    model_provider: Option<String>,
+    profile: Option<String>,
+    profiles: BTreeMap<String, Profile>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    model_provider: Option<String>,
+}
+
+struct Home {
+    path: PathBuf,
+    /// Codex neither lists nor opens a thread of another provider than the configured one.
+    provider: String,
+}
+
+fn open(home: &Path, watch: &Watch) -> Result<Box<dyn Writer>> {
+    let path = home.join("config.toml");
+    let text = match lenient::read_side_file(&path, watch) {
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
+        Err(Error::Io { source, .. }) => return Err(Error::at(&path)(source)),
+        text => text?,
+    };
+    // The error's own text quotes the line, which may hold a key.
+    let line_of = |error: toml::de::Error| {
+        text[..error.span().map_or(0, |span| text.floor_char_boundary(span.start))].split('\n').count()
+    };
+    let mut config: Config = toml::from_str(&text).map_err(|error| Error::BadConfig { path, line: line_of(error) })?;
+    let of_profile = config.profile.and_then(|name| config.profiles.remove(&name)?.model_provider);
+    let provider = of_profile.or(config.model_provider).unwrap_or_else(|| "openai".to_owned());
+    Ok(Box::new(Home { path: home.to_owned(), provider }))
+}
+
+impl Writer for Home {
+    fn shorten(&self, messages: &mut [Message], omitted: &mut Omitted) {
+        for part in messages.iter_mut().flat_map(Message::parts_mut) {
+            match part {
+                Part::Text(text) if text.len() > LONGEST_TEXT => *text = cut(text, LONGEST_TEXT),
+                // Quoting JSON at most doubles it.
+                Part::Call { args, .. } if args.len() > LONGEST_ARGUMENTS => {
+                    *args = format!(r#"{{"raw":{}}}"#, quote(&cut(args, LONGEST_ARGUMENTS / 2 - 16)));
+                }
+                _ => continue,
+            }
+            omitted.shortened += 1;
+        }
+    }
+
+    fn path(&self, session: &NewSession) -> PathBuf {
+        let [year, month, day, time] =
+            ["%Y", "%m", "%d", "%Y-%m-%dT%H-%M-%S"].map(|form| session.created.strftime(form).to_string());
+        self.path.join(SESSIONS).join(year).join(month).join(day).join(format!("rollout-{time}-{}.jsonl", session.id))
+    }
+
+    fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
+        let mut rollout = Recorder { out, timestamp: session.timestamp() };
+        let (id, cwd, provider) = (&session.id, quote(&session.cwd), quote(&self.provider));
+        let (timestamp, version) = (session.timestamp(), env!("CARGO_PKG_VERSION"));
+        let origin = format!(r#""originator":"threadmend","cli_version":"{version}","source":"cli""#);
+        rollout.record(
+            "session_meta",
+            &format!(r#""id":"{id}","timestamp":"{timestamp}","cwd":{cwd},{origin},"model_provider":{provider}"#),
+        )?;
+
+        // A thread that displays no prompt is not listed.
+        let has_prompt = session.messages.iter().any(|message| matches!(message, Message::User(Origin::Human, _)));
+        let mut calls = HashMap::default();
+        for (index, message) in session.messages.iter().enumerate() {
+            match message {
+                Message::User(origin, parts) => {
+                    rollout.prompt(parts, *origin == Origin::Human || (index == 0 && !has_prompt))?;
+                }
+                Message::Assistant(parts) => {
+                    for part in parts {
+                        match part {
+                            Part::Text(text) => rollout.reply(text)?,
+                            Part::Call { id, name, args } => {
+                                calls.insert(id, (name, args));
+                                rollout.call(id, name, args)?;
+                            }
+                            Part::Thinking(_) | Part::Image { .. } => {}
+                        }
+                    }
+                }
+                Message::Tool(results) => {
+                    for result in results {
+                        rollout.output(result)?;
+                        if let Some((name, args)) = calls.remove(&result.call_id) {
+                            rollout.display_call(session.source_format, name, args, result)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Codex keeps threads' names in one file, to which it only appends.
+    fn register(&self, session: &NewSession) -> Result<()> {
+        let path = self.path.join(TITLES);
+        let append = || {
+            let mut file = os::private().read(true).append(true).create(true).open(&path)?;
+            let len = file.metadata()?.len();
+            let is_open_line =
+                !Source::file(&file, len, &Watch::default()).is_line_start(len).map_err(io::Error::other)?;
+            let (id, title, time) = (&session.id, quote(&session.title), session.timestamp());
+            let line = format!(r#"{{"id":"{id}","thread_name":{title},"updated_at":"{time}"}}"#);
+            // One write, so that it cannot be mixed with one of Codex's.
+            file.write_all(format!("{}{line}\n", if is_open_line { "\n" } else { "" }).as_bytes())
+        };
+        append().map_err(Error::at(&path))
+    }
+}
+
+/// The start of `text` and a note, in `longest` bytes.
+fn cut(text: &str, longest: usize) -> String {
+    let note = format!("\n[cut short on import: it was {} bytes]", text.len());
+    format!("{}{note}", &text[..text.floor_char_boundary(longest - note.len())])
+}
+
+struct Recorder<'a> {
+    out: &'a mut dyn Write,
+    timestamp: String,
+}
+
+impl Recorder<'_> {
+    /// `payload` is an object's members.
+    fn record(&mut self, type_: &str, payload: &str) -> io::Result<()> {
+        writeln!(self.out, r#"{{"timestamp":"{}","type":"{type_}","payload":{{{payload}}}}}"#, self.timestamp)
+    }
+
+    fn prompt(&mut self, parts: &[Part], is_displayed: bool) -> io::Result<()> {
+        self.record("response_item", &format!(r#""type":"message","role":"user","content":{}"#, inputs(parts)))?;
+        if is_displayed {
+            self.record("event_msg", &format!(r#""type":"user_message","message":{}"#, quote(&words(parts))))?;
+        }
+        Ok(())
+    }
+
+    fn reply(&mut self, text: &str) -> io::Result<()> {
+        let text = quote(text);
+        self.record(
+            "response_item",
+            &format!(r#""type":"message","role":"assistant","content":[{{"type":"output_text","text":{text}}}]"#),
+        )?;
+        self.record("event_msg", &format!(r#""type":"agent_message","message":{text}"#))
+    }
+
+    fn call(&mut self, id: &str, name: &str, args: &str) -> io::Result<()> {
+        let [id, name, args] = [id, name, args].map(quote);
+        self.record(
+            "response_item",
+            &format!(r#""type":"function_call","name":{name},"arguments":{args},"call_id":{id}"#),
+        )
+    }
+
+    fn output(&mut self, result: &ToolResult) -> io::Result<()> {
+        let output = match &result.parts[..] {
+            [] | [Part::Text(_)] => quote(&words(&result.parts)),
+            parts => inputs(parts),
+        };
+        self.record(
+            "response_item",
+            &format!(r#""type":"function_call_output","call_id":{},"output":{output}"#, quote(&result.call_id)),
+        )
+    }
+
+    /// Codex displays a tool that it does not know only as an MCP server's.
+    fn display_call(&mut self, server: &str, name: &str, args: &str, result: &ToolResult) -> io::Result<()> {
+        let mut text = words(&result.parts);
+        text.truncate(text.floor_char_boundary(LONGEST_DISPLAYED));
+        let args = if args.len() <= LONGEST_DISPLAYED { args } else { "null" };
+        let ([id, name, text], is_error) = ([&result.call_id, name, &text].map(quote), result.is_error);
+        let call = format!(r#""call_id":{id},"invocation":{{"server":"{server}","tool":{name},"arguments":{args}}}"#);
+        let outcome = format!(r#"{{"Ok":{{"content":[{{"type":"text","text":{text}}}],"isError":{is_error}}}}}"#);
+        self.record(
+            "event_msg",
+            &format!(r#""type":"mcp_tool_call_end",{call},"duration":{{"secs":0,"nanos":0}},"result":{outcome}"#),
+        )
+    }
+}
+
+fn inputs(parts: &[Part]) -> String {
+    array(parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(format!(r#"{{"type":"input_text","text":{}}}"#, quote(text))),
+        Part::Image { media_type, data } => {
+            Some(format!(r#"{{"type":"input_image","image_url":"data:{media_type};base64,{data}"}}"#))
+        }
+        Part::Thinking(_) | Part::Call { .. } => None,
+    }))
+}
+
+fn words(parts: &[Part]) -> String {
+    parts.iter().map(|part| if let Part::Text(text) = part { text } else { "[image]" }).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,106 @@
+//! Copilot's events as items.
+
+use foldhash::HashMap;
+
+use crate::import::Options;
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::jsonl::{Parser, Value};
+
+/// Holds what earlier events leave for later ones.
+pub struct Events<'a> {
+    options: &'a Options,
+    /// The JSON of each picture's data, by its asset id. Only when pictures are kept.
+    assets: HashMap<String, Vec<u8>>,
+    /// The JSON of each `!` command that has no output yet, by its call id.
+    commands: HashMap<String, Vec<u8>>,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, assets: HashMap::default(), commands: HashMap::default() }
+    }
+
+    pub fn items(&mut self, type_: Value, data: Value) -> Vec<Item> {
+        let mut items = Items::new(self.options);
+        match &*type_.bytes().unwrap_or_default() {
+            b"user.message" => {
+                self.add_prompt(&mut items, data);
+                return items.finish_message();
+            }
+            b"assistant.message" => add_reply(&mut items, data),
+            b"tool.execution_complete" => self.add_result(&mut items, data),
+            b"tool.user_requested" => {
+                let [id, arguments] = data.pick(["toolCallId", "arguments"]);
+                self.commands.extend(id.text().map(|id| (id, arguments.get("command").raw().to_vec())));
+            }
+            b"session.binary_asset" if self.options.keep_images => {
+                self.assets.extend(data.get("assetId").text().map(|id| (id, data.get("data").raw().to_vec())));
+            }
+            b"system.notification" | b"skill.invoked" => items.user_text(Origin::Automation, data.get("content")),
+            b"session.compaction_complete" if data.get("success").is_true() => {
+                items.user_text(Origin::Summary, data.get("summaryContent"));
+            }
+            _ => {}
+        }
+        items.all
+    }
+
+    fn add_prompt(&self, items: &mut Items, data: Value) {
+        let [content, attachments, source, is_continuation] =
+            data.pick(["content", "attachments", "source", "isAutopilotContinuation"]);
+        let is_injected = is_continuation.is_true() || source.filled_text().is_some_and(|source| source != "user");
+        let origin = if is_injected { Origin::Automation } else { Origin::Human };
+        items.user_text(origin, content);
+        for attachment in attachments.items() {
+            // A text file is only named: its contents are not stored.
+            if attachment.first_of(["assetId", "data"]).is_present()
+                && let Some(picture) = self.file(items, attachment)
+            {
+                items.user(origin, picture);
+            }
+        }
+        items.mark_lone_document();
+    }
+
+    fn add_result(&mut self, items: &mut Items, data: Value) {
+        let [id, success, result, error, shell] =
+            data.pick(["toolCallId", "success", "result", "error", "shellExecution"]);
+        let output = result.get("content").or(error.get("message")).or(error);
+        let command = id.text().and_then(|id| self.commands.remove(&id));
+        if command.is_some() || data.get("isUserRequested").is_true() {
+            return items
+                .shell_command(Parser::default().parse(&command.unwrap_or_default()).unwrap_or_default(), output);
+        }
+        let mut parts: Vec<_> = output.text().map(Part::Text).into_iter().collect();
+        for file in result.get("binaryResultsForLlm").items() {
+            if let Some(picture) = self.file(items, file) {
+                push_part(&mut parts, picture);
+            }
+        }
+        let has_failed = shell.get("exitCode").number::<i64>().is_some_and(|code| code != 0);
+        items.push(Item::result(id, parts, has_failed || success.raw() == b"false"));
+    }
+
+    fn file(&self, items: &mut Items, file: Value) -> Option<Part> {
+        let [media_type, data, asset_id] = file.pick(["mimeType", "data", "assetId"]);
+        let (asset, mut parser) = (asset_id.text().and_then(|id| self.assets.get(&id)), Parser::default());
+        items.file(media_type, data.or(asset.and_then(|json| parser.parse(json)).unwrap_or_default()))
+    }
+}
+
+fn add_reply(items: &mut Items, data: Value) {
+    let [content, reasoning, requests] = data.pick(["content", "reasoningText", "toolRequests"]);
+    if reasoning.filled_text().is_some() {
+        items.thinking(reasoning);
+    } else if data.first_of(["reasoningOpaque", "encryptedContent"]).filled_text().is_some() {
+        items.lose(Loss::Unmapped);
+    }
+    items.assistant(Part::Text(content.text().unwrap_or_default()));
+    for request in requests.items() {
+        let [id, name, arguments] = request.pick(["toolCallId", "name", "arguments"]);
+        items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
+    }
+    if items.all.is_empty() {
+        items.lose(Loss::EmptyMessage);
+    }
+}

@@ -1,0 +1,37 @@
+//! `workspace.yaml`, beside a session's events: the only place that has its title.
+
+use foldhash::HashMap;
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::TScalarStyle;
+
+use crate::import::reader::Head;
+use crate::import::{Input, lenient};
+
+pub fn complete(head: &mut Head, input: &Input) {
+    let Some(events) = input.path.as_deref().filter(|path| path.ends_with(super::EVENTS)) else { return };
+    let yaml = lenient::side_file(&events.with_file_name("workspace.yaml"), input.watch).unwrap_or_default();
+    let mut fields = top_level_texts(&yaml);
+    head.id = events.parent().and_then(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
+    head.title = fields.remove("name").or(fields.remove("summary"));
+    head.cwd = head.cwd.take().or(fields.remove("cwd"));
+}
+
+/// As far as the YAML is sound. It is walked and not loaded, since aliases let a small file load to any size.
+fn top_level_texts(yaml: &str) -> HashMap<String, String> {
+    let (mut parser, mut fields) = (Parser::new_from_str(yaml), HashMap::default());
+    let (mut depth, mut key) = (0, None);
+    while let Ok((event, _)) = parser.next_token() {
+        match event {
+            Event::StreamEnd => break,
+            Event::MappingStart(..) | Event::SequenceStart(..) => (depth, key) = (depth + 1, None),
+            Event::MappingEnd | Event::SequenceEnd => depth -= 1,
+            Event::Scalar(text, style, ..) if depth == 1 => match key.take() {
+                None => key = Some(text),
+                Some(_) if text.is_empty() || (style == TScalarStyle::Plain && matches!(&*text, "~" | "null")) => {}
+                Some(key) => _ = fields.insert(key, text.trim_end().to_owned()),
+            },
+            _ => key = None,
+        }
+    }
+    fields
+}

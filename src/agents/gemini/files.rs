@@ -1,0 +1,69 @@
+//! `tmp/<project>/chats/session-<time>-<start of id>.json[l]`, and the working directory that a project stands for.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::import::lenient;
+use crate::import::reader::{Catalog, Listed};
+use crate::jsonl::{self, Parser};
+use crate::watch::Watch;
+
+/// Subagents lie deeper. A chat can be there several times under one name: resuming a `.json` makes a `.jsonl`, and
+/// a project's folder was copied when it got its present name. The copy that was written last is the session.
+pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    let mut copies = BTreeMap::<_, Vec<_>>::new();
+    for project in lenient::children(&home.join("tmp"), watch) {
+        for chat in lenient::children(&project.path().join("chats"), watch) {
+            let name = chat.file_name().to_string_lossy().into_owned();
+            let stem = name.strip_suffix(".jsonl").or(name.strip_suffix(".json"));
+            if let Some(stem) = stem.filter(|stem| stem.starts_with("session-")) {
+                copies.entry(stem.to_owned()).or_default().push(chat.path());
+            }
+        }
+    }
+    let rank = |path: &std::path::PathBuf| {
+        let written =
+            lenient::attempt(path, watch, path.metadata().and_then(|file| file.modified()).map_err(Into::into));
+        let is_hashed = project_of(path).and_then(Path::file_name).is_some_and(|name| name.len() == 64);
+        (path.extension().is_some_and(|extension| extension == "jsonl"), !is_hashed, written)
+    };
+    let listed = |(stem, mut paths): (String, Vec<_>)| {
+        paths.sort_by_cached_key(rank);
+        paths.pop().map(|path| Listed::file(stem, path))
+    };
+    let sessions = copies.into_iter().filter_map(listed).collect();
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, super::head) }
+}
+
+fn project_of(chat: &Path) -> Option<&Path> {
+    chat.ancestors().take(3).find(|folder| folder.ends_with("chats"))?.parent()
+}
+
+/// The name that a project's folder had at first.
+fn hashed(cwd: &str) -> String {
+    Sha256::digest(cwd).iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+fn is_filed_under(chat: &Path, cwd: &Path) -> bool {
+    project_of(chat).zip(cwd.to_str()).is_some_and(|(project, cwd)| project.ends_with(hashed(cwd)))
+}
+
+/// A chat has no field for it. The project's own marker has, and so has the home's list of projects.
+pub fn cwd_of(chat: &Path, watch: &Watch) -> Option<String> {
+    let chat = lenient::attempt(chat, watch, std::path::absolute(chat).map_err(Into::into))?;
+    let project = project_of(&chat)?;
+    if let Some(root) = lenient::side_file(&project.join(".project_root"), watch).filter(|root| !jsonl::is_blank(root))
+    {
+        return Some(jsonl::trim(&root).to_owned());
+    }
+    let (name, list) = (project.file_name()?.to_str()?, project.parent()?.with_file_name("projects.json"));
+    let (list, mut parser) = (lenient::side_file(&list, watch)?, Parser::default());
+    let mut projects = parser.parse(list.as_bytes())?.get("projects").members();
+    projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || hashed(cwd) == name))
+}

@@ -1,0 +1,253 @@
+//! A Gemini CLI message as items.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::conversation::Id;
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::import::{Options, markup};
+use crate::jsonl::{self, Kind, Parser, Value};
+
+const CONTEXT_OPENINGS: [&str; 2] =
+    ["Here is the user's editor context", "Here is a summary of changes in the user's editor"];
+const SHELL_OPENING: &str = "I ran the following shell command:\n";
+/// The parts from this one on are the files that the prompt names with `@`.
+const REFERENCED_FILES: &str = "--- Content from referenced files ---";
+const HARNESS_REPLIES: [&str; 3] = [
+    "Got it. Thanks for the additional context!",
+    "Got it. Thanks for the context!",
+    "[The previous response was interrupted before it completed.]",
+];
+
+/// A result is saved with its call, and again in the user's messages. This has how many parts the first copy had.
+pub type Answered = HashMap<Id, usize>;
+
+/// A message's JSON, with what later records have changed in it.
+pub struct Saved {
+    json: Vec<u8>,
+    content: Option<Vec<u8>>,
+    /// By call id.
+    results: HashMap<Id, Vec<u8>>,
+    pub is_summary: bool,
+}
+
+/// Content is a string, a part, or a list of either.
+fn parts_of(content: Value<'_>) -> impl Iterator<Item = Value<'_>> + Clone {
+    let is_one = matches!(content.kind(), Kind::String | Kind::Object);
+    content.items().chain(is_one.then_some(content)).collect::<Vec<_>>().into_iter()
+}
+
+fn text_of(part: Value) -> Option<String> {
+    part.get("text").or(part).text()
+}
+
+/// The model writes the summary, and may think aloud before it. A person may ask about the tag.
+fn is_summary(text: &str) -> bool {
+    let text = jsonl::trim(text).trim_end_matches("```").trim_end();
+    text.contains("<state_snapshot>") && text.ends_with("</state_snapshot>")
+}
+
+/// The first workspace folder that `<session_context>` names.
+pub fn told_cwd(message: Value) -> Option<String> {
+    let text = parts_of(message.get("content")).find_map(text_of)?;
+    let (_, folders) = text.strip_prefix("<session_context>")?.split_once("**Workspace Directories:**\n")?;
+    Some(folders.lines().next()?.trim().strip_prefix("- ")?.to_owned())
+}
+
+impl Saved {
+    pub fn of(message: Value) -> Self {
+        let [type_, content] = message.pick(["type", "content"]);
+        let is_summary =
+            type_.is("user") && parts_of(content).next().and_then(text_of).is_some_and(|text| is_summary(&text));
+        crate::memory::require(message.raw().len());
+        Self { json: message.raw().to_vec(), content: None, results: HashMap::default(), is_summary }
+    }
+
+    pub fn update(&mut self, update: Value) {
+        let [content, calls] = update.pick(["content", "toolCalls"]);
+        if content.is_present() {
+            self.content = Some(content.raw().to_vec());
+        }
+        for [id, result] in calls.items().map(|call| call.pick(["id", "result"])) {
+            self.results.extend(Id::of(id).filter(|_| result.is_present()).map(|id| (id, result.raw().to_vec())));
+        }
+    }
+
+    /// The same for a message and for its copy in the other of the client's two forms.
+    pub fn gist(&self) -> u64 {
+        let (mut hasher, mut parser) = (Xxh3::new(), Parser::default());
+        let message = parser.parse(&self.json).unwrap_or_default();
+        let [type_, content, calls] = message.pick(["type", "content", "toolCalls"]);
+        type_.raw().hash(&mut hasher);
+        let said = parts_of(content).filter(|part| !part.get("thought").is_true()).filter_map(text_of);
+        said.collect::<String>().trim().hash(&mut hasher);
+        let in_content = parts_of(content).map(|part| part.first_of(["functionCall", "functionResponse"]));
+        in_content.chain(calls.items()).find_map(|call| call.get("id").text()).hash(&mut hasher);
+        hasher.digest()
+    }
+
+    pub fn items(&self, answered: &mut Answered, options: &Options) -> Vec<Item> {
+        let (mut parser, mut content_parser) = (Parser::default(), Parser::default());
+        let message = parser.parse(&self.json).unwrap_or_default();
+        let content =
+            self.content.as_ref().and_then(|json| content_parser.parse(json)).unwrap_or(message.get("content"));
+        let mut items = Items::new(options);
+        match &*message.get("type").bytes().unwrap_or_default() {
+            b"user" => add_user_message(&mut items, content, message.get("displayContent"), answered),
+            b"gemini" => self.add_reply(&mut items, message, content, answered),
+            _ => return Vec::new(),
+        }
+        items.finish_message()
+    }
+
+    fn add_reply(&self, items: &mut Items, message: Value, content: Value, answered: &mut Answered) {
+        let [thoughts, calls] = message.pick(["thoughts", "toolCalls"]);
+        // Every resume rewrites the thoughts and the calls into the content, and leaves them where they were too.
+        let is_whole =
+            parts_of(content).any(|part| part.get("functionCall").is_present() || part.get("thought").is_true());
+        for thought in thoughts.items().filter(|_| !is_whole) {
+            let [subject, description] =
+                thought.pick(["subject", "description"]).map(|text| text.text().unwrap_or_default());
+            items.assistant(Part::Thinking(if subject.is_empty() {
+                description
+            } else {
+                format!("**{subject}** {description}")
+            }));
+        }
+        let mut asked = foldhash::HashSet::default();
+        let mut add_call = |items: &mut Items, call: Value| {
+            let [id, name, args] = call.pick(["id", "name", "args"]);
+            if let Some(id) = Id::of(id) {
+                answered.remove(&id);
+                asked.insert(id);
+            }
+            items.push(Item::call(id, name.text().unwrap_or_default(), args));
+        };
+        for part in parts_of(content) {
+            match text_of(part) {
+                _ if part.get("functionCall").is_present() => add_call(items, part.get("functionCall")),
+                Some(text) if part.get("thought").is_true() => items.assistant(Part::Thinking(text)),
+                Some(text) if text.is_empty() || HARNESS_REPLIES.contains(&text.as_str()) => items.has_context = true,
+                _ => plain_part(items, part).into_iter().for_each(|part| items.assistant(part)),
+            }
+        }
+        calls.items().filter(|_| !is_whole).for_each(|call| add_call(items, call));
+        let mut parser = Parser::default();
+        for [id, status, result] in calls.items().map(|call| call.pick(["id", "status", "result"])) {
+            let Some(key) = Id::of(id).filter(|key| asked.remove(key)) else { continue };
+            let result = self.results.get(&key).and_then(|json| parser.parse(json)).unwrap_or(result);
+            let parts: Vec<_> = parts_of(result).collect();
+            if !parts.is_empty() {
+                answered.insert(key, parts.len());
+                add_result(items, id, &parts, status.is("error"));
+            }
+        }
+    }
+}
+
+/// Text or a picture.
+fn plain_part(items: &mut Items, part: Value) -> Option<Part> {
+    let file = part.first_of(["inlineData", "fileData"]);
+    if file.is_present() {
+        return items.file(file.get("mimeType"), file.get("data"));
+    }
+    let text = text_of(part);
+    if text.is_none() {
+        items.lose(Loss::Unmapped);
+    }
+    text.map(Part::Text)
+}
+
+/// `saved` is a `functionResponse` and the parts that go with it, such as a picture.
+fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: bool) {
+    let mut parts = Vec::new();
+    for &part in saved {
+        let [name, response, nested] = part.get("functionResponse").pick(["name", "response", "parts"]);
+        if response.is_present() {
+            let [output, error] = response.pick(["output", "error"]);
+            let text = error.or(output).or(response).to_words();
+            is_error |= !error.is_nullish() || (name.is("run_shell_command") && has_failed(&text));
+            parts.push(Part::Text(text));
+        }
+        for part in nested.items().chain((!response.is_present()).then_some(part)) {
+            if let Some(part) = plain_part(items, part) {
+                push_part(&mut parts, part);
+            }
+        }
+    }
+    items.push(Item::result(call_id, parts, is_error));
+}
+
+/// The exit code stands among the few lines that follow a command's own output.
+fn has_failed(output: &str) -> bool {
+    let mut codes = output.lines().rev().take(6).filter_map(|line| line.strip_prefix("Exit Code: "));
+    codes.next().and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
+}
+
+fn add_user_message(items: &mut Items, content: Value, display: Value, answered: &mut Answered) {
+    let is_response = |part: &Value| part.get("functionResponse").is_present();
+    let parts: Vec<_> = parts_of(content).collect();
+    let mut said = Vec::new();
+    for group in parts.chunk_by(|_, next| !is_response(next)) {
+        let id = group[0].get("functionResponse").get("id");
+        if !is_response(&group[0]) {
+            said.extend(group);
+        } else if let Some(&seen) = Id::of(id).and_then(|id| answered.get(&id)) {
+            items.has_context = true;
+            said.extend(group.iter().skip(seen));
+        } else {
+            answered.extend(Id::of(id).map(|id| (id, group.len())));
+            add_result(items, id, group, false);
+        }
+    }
+    let typed: String = parts_of(display).filter_map(text_of).collect();
+    add_prompt(items, &said, &typed, parts.iter().any(is_response));
+}
+
+/// `typed` is what the person saw, where that is not what was sent: a custom command, for one.
+fn add_prompt(items: &mut Items, parts: &[Value], typed: &str, mut is_injected: bool) {
+    let is_expanded =
+        !jsonl::is_blank(typed) && parts.iter().copied().filter_map(text_of).all(|text| text.trim() != typed.trim());
+    if is_expanded {
+        items.user(Origin::Human, Part::Text(typed.to_owned()));
+    }
+    let mut is_in_files = false;
+    for &part in parts {
+        let Some(part) = plain_part(items, part) else { continue };
+        let text = text_of_part(&part);
+        is_in_files |= text.trim() == REFERENCED_FILES;
+        is_injected |= is_in_files || is_expanded;
+        let origin = match if is_in_files { Some(Origin::Automation) } else { origin_by_shape(text) } {
+            Some(Origin::Human) if is_injected => Some(Origin::Automation),
+            origin => origin,
+        };
+        match origin {
+            Some(origin) => items.user(origin, part),
+            None => items.has_context = true,
+        }
+    }
+    items.mark_lone_document();
+}
+
+fn text_of_part(part: &Part) -> &str {
+    if let Part::Text(text) = part { text } else { "" }
+}
+
+/// Nothing for harness context.
+fn origin_by_shape(text: &str) -> Option<Origin> {
+    let (tag, opens_with) = (markup::whole(text), |opening: &&str| text.starts_with(opening));
+    if tag == Some("session_context") || CONTEXT_OPENINGS.iter().any(opens_with) {
+        None
+    } else if is_summary(text) {
+        Some(Origin::Summary)
+    } else if tag == Some("hook_context")
+        || matches!(text, "Please continue." | "System: Please continue.")
+        || opens_with(&SHELL_OPENING)
+    {
+        Some(Origin::Automation)
+    } else {
+        Some(Origin::Human)
+    }
+}

@@ -1,0 +1,93 @@
+//! Gemini CLI: one indented document, or a log of changes to a list of messages.
+
+mod files;
+mod log;
+mod message;
+
+use crate::error::{Error, Result};
+use crate::import::detect::QWEN_IS_NOT_READ;
+use crate::import::reader::{Draft, Head, Reader, Sample};
+use crate::import::{Input, Options, time};
+use crate::jsonl::Value;
+use files::catalog;
+use log::Log;
+use message::{Answered, Saved};
+
+pub static READER: Reader = Reader { name: "gemini", agent: "Gemini CLI", recognises, read, head, catalog };
+
+fn recognises(sample: Sample) -> bool {
+    let (Sample::Record(record) | Sample::Document(record)) = sample else { return false };
+    is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
+}
+
+fn is_header(record: Value) -> bool {
+    record.pick(["sessionId", "projectHash"]).into_iter().all(Value::is_present)
+}
+
+/// The record that holds the session's own fields, and perhaps a whole list of messages.
+fn fields_of(record: Value<'_>) -> Value<'_> {
+    if is_header(record) { record } else { record.get("$set") }
+}
+
+/// What a picker shows, gathered from the records in file order.
+#[derive(Default)]
+struct Survey {
+    head: Head,
+    started_at: Option<i64>,
+    /// The working directory that the model was told.
+    told_cwd: Option<String>,
+    is_subagent: bool,
+    /// Early Qwen Code wrote the same files, with its own name on the replies.
+    is_qwen: bool,
+}
+
+impl Survey {
+    fn observe(&mut self, record: Value) {
+        let [id, start, kind, summary, messages] =
+            fields_of(record).pick(["sessionId", "startTime", "kind", "summary", "messages"]);
+        self.head.id = self.head.id.take().or(id.filled_text());
+        self.head.title = summary.filled_text().or(self.head.title.take());
+        self.started_at = self.started_at.or(time::of(start));
+        self.is_subagent |= kind.is("subagent");
+        for message in messages.items().chain([record]) {
+            self.is_qwen |= message.get("type").is("qwen");
+            if self.head.preview.is_none() {
+                self.told_cwd = self.told_cwd.take().or_else(|| message::told_cwd(message));
+                self.head.observe(&Saved::of(message).items(&mut Answered::default(), &Options::default()));
+            }
+        }
+    }
+
+    fn finish(mut self, input: &Input) -> Result<Head> {
+        if self.is_qwen {
+            return Err(Error::UnknownFormat(QWEN_IS_NOT_READ));
+        }
+        self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.watch)).or(self.told_cwd);
+        self.head.is_session &= !self.is_subagent;
+        Ok(self.head)
+    }
+}
+
+fn read(input: &Input, options: &Options) -> Result<Draft> {
+    let (mut draft, mut survey, mut log) = (Draft::default(), Survey::default(), Log::default());
+    let unreadable = input.document_or_records(|record| {
+        survey.observe(record);
+        draft.dropped.records += usize::from(!log.apply(record));
+        true
+    })?;
+    draft.dropped.records += unreadable;
+    draft.started_at = survey.started_at;
+    draft.head = survey.finish(input)?;
+    input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut draft));
+    Ok(draft)
+}
+
+fn head(input: &Input) -> Result<Head> {
+    let mut survey = Survey::default();
+    input.document_or_records(|record| {
+        survey.observe(record);
+        survey.head.preview.is_none()
+    })?;
+    input.records_at_ends(&["\"summary\""], |record| survey.observe(record))?;
+    survey.finish(input)
+}

@@ -1,0 +1,279 @@
+//! opencode's SQLite file, read while opencode writes to it. Only the tables of sessions are queried, each through
+//! an index, so the cost follows the session. The others hold gigabytes of events, and credentials.
+
+use std::fmt::Write;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use rusqlite::config::DbConfig;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+
+use super::replay::{Content, Replay};
+use super::{v1, v2};
+use crate::error::{Error, Result};
+use crate::import::reader::Head;
+use crate::jsonl::{self, Kind, Parser, Value};
+use crate::os;
+use crate::watch::Watch;
+
+/// Writers do not block readers. Only recovery, the last checkpoint and an exclusive lock do.
+const PATIENCE: Duration = Duration::from_secs(2);
+const NOT_OPENCODES: &str = "it is a SQLite database without the tables of opencode 1.x or 2.x";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Generation {
+    One,
+    Two,
+}
+
+impl Generation {
+    /// 2.x copies the sessions of 1.x under the same ids, and leaves the old rows stale.
+    const NEWEST_FIRST: [Self; 2] = [Self::Two, Self::One];
+
+    /// The table of sessions comes first.
+    fn tables(self) -> &'static [&'static str] {
+        match self {
+            Self::One => &["session", "message", "part"],
+            Self::Two => &["session_v2", "session_message"],
+        }
+    }
+}
+
+pub struct Session {
+    generation: Generation,
+    pub id: String,
+    pub directory: Option<String>,
+    pub title: Option<String>,
+    pub created_at: Option<i64>,
+    /// JSON, or nothing.
+    pub revert: Vec<u8>,
+}
+
+/// All queries see one moment, whatever opencode commits meanwhile.
+pub struct Database {
+    connection: Connection,
+    generations: Vec<Generation>,
+    has_session_parts: bool,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        // SQLite's own errors do not say why a file cannot be opened.
+        let explain = |error| os::open_regular(&path).err().unwrap_or(error);
+        let (connection, tables) = match connect(&path, OpenFlags::empty()) {
+            // A reader needs files beside the database, which a read-only folder refuses. With no log, nobody is
+            // writing and the database is all there is.
+            Err(error) if is_refusal(&error) && !os::exists(&log_of(&path))? => {
+                connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
+                    .map_err(|error| explain(error.into()))?
+            }
+            Err(error) if is_refusal(&error) => return Err(explain(error.into())),
+            connected => connected?,
+        };
+        let is_there = |generation: &Generation| generation.tables().iter().all(|&table| tables.contains(table));
+        let generations: Vec<_> = Generation::NEWEST_FIRST.into_iter().filter(is_there).collect();
+        if generations.is_empty() {
+            return Err(Error::UnknownFormat(NOT_OPENCODES));
+        }
+        Ok(Self { connection, generations, has_session_parts: tables.contains("session_part") })
+    }
+
+    /// Each id with the time of the last change, without subagents and archived sessions.
+    pub fn top_level_sessions(&self, watch: &Watch) -> Result<Vec<(String, u64)>> {
+        let mut sessions = HashMap::default();
+        for generation in &self.generations {
+            // Columns were added over time, so none is asked for by name.
+            self.each(&format!("SELECT * FROM {}", generation.tables()[0]), [], watch, |row| {
+                let is_shown = text(row, "parent_id").is_none() && number(row, "time_archived").is_none();
+                let modified_at = number(row, "time_updated").unwrap_or(0).max(0).unsigned_abs();
+                sessions.entry(text(row, "id").unwrap_or_default()).or_insert(is_shown.then_some(modified_at));
+                Ok(true)
+            })?;
+        }
+        let mut shown: Vec<_> = sessions.into_iter().filter_map(|(id, modified_at)| Some((id, modified_at?))).collect();
+        shown.sort_unstable();
+        Ok(shown)
+    }
+
+    pub fn session(&self, id: &str) -> Result<Session> {
+        for &generation in &self.generations {
+            let mut query =
+                self.connection.prepare(&format!("SELECT * FROM {} WHERE id = ?", generation.tables()[0]))?;
+            if let Some(row) = query.query([id])?.next()? {
+                return Ok(Session {
+                    generation,
+                    id: id.to_owned(),
+                    directory: text(row, "directory").filter(|directory| !directory.is_empty()),
+                    title: text(row, "title"),
+                    created_at: number(row, "time_created"),
+                    revert: bytes(row, "revert").unwrap_or_default().to_vec(),
+                });
+            }
+        }
+        Err(Error::NotInDatabase(id.to_owned()))
+    }
+
+    /// Gives `replay` the session's messages in order, for as long as `goes_on`.
+    pub fn replay(
+        &self,
+        session: &Session,
+        replay: &mut Replay,
+        watch: &Watch,
+        goes_on: impl Fn(&Head) -> bool,
+    ) -> Result<()> {
+        let sql = match session.generation {
+            Generation::One => "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id",
+            Generation::Two => "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq",
+        };
+        let mut parser = Parser::default();
+        self.each(sql, [&session.id], watch, |row| {
+            let id = text(row, "id").unwrap_or_default();
+            match (data(&mut parser, row, watch)?, session.generation) {
+                (None, _) => {
+                    replay.begin_message(id);
+                    replay.draft.dropped.records += 1;
+                }
+                (Some(info), Generation::One) => self.add_v1(replay, &id, info, watch)?,
+                (Some(message), Generation::Two) => {
+                    let type_ = text(row, "type").unwrap_or_default();
+                    let parts = if type_ == "assistant" { self.v2_parts(replay, &id, watch)? } else { None };
+                    v2::add(replay, id, &type_, message, parts);
+                }
+            }
+            Ok(goes_on(&replay.draft.head))
+        })
+    }
+
+    fn add_v1(&self, replay: &mut Replay, id: &str, info: Value, watch: &Watch) -> Result<()> {
+        let (mut message, mut parser, mut unreadable) =
+            (v1::Message::new(replay, id.to_owned(), info), Parser::default(), 0);
+        self.each("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", [id], watch, |row| {
+            match data(&mut parser, row, watch)? {
+                Some(part) => message.add(&text(row, "id").unwrap_or_default(), part),
+                None => unreadable += 1,
+            }
+            Ok(true)
+        })?;
+        message.finish();
+        replay.draft.dropped.records += unreadable;
+        Ok(())
+    }
+
+    /// Nothing if the reply's content is in its own row.
+    fn v2_parts<'a>(&self, replay: &mut Replay<'a>, id: &str, watch: &Watch) -> Result<Option<Content<'a>>> {
+        let (mut content, mut parser, mut id_parser) = (None, Parser::default(), Parser::default());
+        if self.has_session_parts {
+            self.each("SELECT * FROM session_part WHERE message_id = ? ORDER BY ordinal", [id], watch, |row| {
+                let content = content.get_or_insert_with(|| Content::new(replay.options));
+                let Some(part) = data(&mut parser, row, watch)? else {
+                    replay.draft.dropped.records += 1;
+                    return Ok(true);
+                };
+                let call_id = jsonl::quote(&text(row, "call_id").unwrap_or_default());
+                let call_id = part.get("id").or(id_parser.parse(call_id.as_bytes()).unwrap_or_default());
+                v2::add_part(content, &text(row, "type").unwrap_or_default(), call_id, part);
+                Ok(true)
+            })?;
+        }
+        Ok(content)
+    }
+
+    /// Shows `visit` each row until it returns false.
+    fn each(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        watch: &Watch,
+        mut visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        let mut query = self.connection.prepare_cached(sql)?;
+        let mut rows = query.query(values)?;
+        while let Some(row) = rows.next()? {
+            watch.step()?;
+            if !visit(row)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A connection inside a read transaction, and the database's tables. Views are left out: one could read any table.
+fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<(Connection, HashSet<String>)> {
+    let connection =
+        Connection::open_with_flags(name, flags | OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    connection.execute_batch("BEGIN")?;
+    let mut query = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0")?;
+    let tables = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    drop(query);
+    Ok((connection, tables))
+}
+
+fn is_refusal(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
+}
+
+fn log_of(database: &Path) -> std::path::PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
+
+fn immutable_uri(path: &Path) -> String {
+    let escaped = path.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut uri, byte| {
+        let _ = write!(uri, "%{byte:02x}");
+        uri
+    });
+    format!("file:{escaped}?immutable=1")
+}
+
+fn bytes<'a>(row: &'a Row, column: &str) -> Option<&'a [u8]> {
+    match row.get_ref(column) {
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => Some(bytes),
+        _ => None,
+    }
+}
+
+fn text(row: &Row, column: &str) -> Option<String> {
+    bytes(row, column).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+}
+
+fn number(row: &Row, column: &str) -> Option<i64> {
+    row.get(column).ok()
+}
+
+/// Nothing if the row's JSON is damaged.
+fn data<'a>(parser: &'a mut Parser, row: &'a Row, watch: &Watch) -> Result<Option<Value<'a>>> {
+    let json = bytes(row, "data").unwrap_or_default();
+    watch.step_over(json.len())?;
+    Ok(parser.parse(json).filter(|data| data.kind() == Kind::Object))
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let failure = |kind| io::Error::new(kind, format!("SQLite: {error}")).into();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed) => {
+                Self::DatabaseLocked
+            }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::TooBig) => {
+                Self::DatabaseDamaged(error.to_string())
+            }
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+                let advice = "its -wal and -shm files cannot be opened or made; copy it with its -wal file to a folder of your own";
+                io::Error::new(ErrorKind::PermissionDenied, advice).into()
+            }
+            Some(ErrorCode::OutOfMemory) => failure(ErrorKind::OutOfMemory),
+            // A query names a column that is not there.
+            Some(ErrorCode::Unknown) | None => Self::UnknownFormat(NOT_OPENCODES),
+            Some(_) => failure(ErrorKind::Other),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! opencode: a session in the database of 1.x or 2.x, or as `opencode export` prints it.
+
+mod database;
+mod replay;
+#[cfg(test)]
+mod tests;
+mod v1;
+mod v2;
+
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashMap;
+
+use crate::error::{Error, Result};
+use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::{Input, Options, lenient, time};
+use crate::jsonl::{Kind, Parser, Value};
+use crate::watch::Watch;
+use database::{Database, Session};
+use replay::Replay;
+
+pub static READER: Reader = Reader { name: "opencode", agent: "opencode", recognises, read, head, catalog };
+
+fn recognises(sample: Sample) -> bool {
+    match sample {
+        Sample::Database => true,
+        Sample::Record(export) | Sample::Document(export) => is_export(export),
+    }
+}
+
+fn is_export(value: Value) -> bool {
+    let [info, messages] = value.pick(["info", "messages"]);
+    messages.kind() == Kind::Array && info.get("id").bytes().is_some_and(|id| id.starts_with(b"ses"))
+}
+
+/// Until a title has been generated, the session's time stands for one.
+fn real_title(title: Option<String>) -> Option<String> {
+    title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
+}
+
+fn read(input: &Input, options: &Options) -> Result<Draft> {
+    read_while(input, options, |_| true)
+}
+
+fn head(input: &Input) -> Result<Head> {
+    Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
+}
+
+fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Draft> {
+    if let Some(path) = input.path.as_deref().filter(|_| input.is_database()) {
+        let database = Database::open(path)?;
+        let session = database.session(input.session_id.as_deref().ok_or(Error::SessionIdRequired)?)?;
+        return read_session(&database, &session, options, input.watch, goes_on);
+    }
+    let (mut export, mut others) = (None, 0);
+    let unreadable = input.document_or_records(|record| {
+        if export.is_none() && is_export(record) {
+            export = Some(read_export(record, options));
+        } else {
+            others += 1;
+        }
+        true
+    })?;
+    let mut draft = export.unwrap_or_default();
+    draft.dropped.records += unreadable + others;
+    Ok(draft)
+}
+
+/// `goes_on` is asked after each message.
+fn read_session(
+    database: &Database,
+    session: &Session,
+    options: &Options,
+    watch: &Watch,
+    goes_on: fn(&Head) -> bool,
+) -> Result<Draft> {
+    let mut replay = Replay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
+    replay.draft.head.id = Some(session.id.clone());
+    database.replay(session, &mut replay, watch, goes_on)?;
+    Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
+}
+
+fn read_export(export: Value, options: &Options) -> Draft {
+    let [info, messages] = export.pick(["info", "messages"]);
+    let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
+    let id_of = |value: Value| value.get("id").text().unwrap_or_default();
+    let mut replay = Replay::new(revert, options);
+    replay.draft.head.id = info.get("id").text();
+    for message in messages.items() {
+        let [info, parts, type_] = message.pick(["info", "parts", "type"]);
+        if info.is_present() {
+            let mut message = v1::Message::new(&mut replay, id_of(info), info);
+            parts.items().for_each(|part| message.add(&id_of(part), part));
+            message.finish();
+        } else {
+            v2::add(&mut replay, id_of(message), &type_.text().unwrap_or_default(), message, None);
+        }
+    }
+    let cwd = directory.or(location.get("directory")).filled_text();
+    replay.finish(cwd, real_title(title.text()), time::of(times.get("created")))
+}
+
+/// `home` is the data folder, in which each release channel has a database, or one database.
+fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    let is_file = lenient::attempt(home, watch, home.metadata().map_err(Into::into)).map(|home| home.is_file());
+    let paths = match is_file {
+        Some(true) => vec![home.to_owned()],
+        Some(false) => {
+            let files = lenient::ending_in(".db", home, watch).into_iter();
+            files
+                .filter(|(name, _)| name == "opencode" || name.starts_with("opencode-"))
+                .map(|(_, path)| path)
+                .collect()
+        }
+        None => Vec::new(),
+    };
+    let (mut listed, mut databases) = (Vec::new(), HashMap::default());
+    for path in paths {
+        let open = || {
+            let database = Database::open(&path)?;
+            Ok((database.top_level_sessions(watch)?, database))
+        };
+        if let Some((sessions, database)) = lenient::attempt(&path, watch, open()) {
+            listed.extend(sessions.into_iter().map(|(id, at)| Listed {
+                id,
+                path: path.clone(),
+                modified_at: Some(at),
+            }));
+            databases.insert(path, Mutex::new(database));
+        }
+    }
+    Catalog::new(listed, move |listed| {
+        let database = databases[&listed.path].lock().unwrap_or_else(PoisonError::into_inner);
+        let session = database.session(&listed.id)?;
+        Ok(read_session(&database, &session, &Options::default(), watch, |head| head.preview.is_none())?.head)
+    })
+}

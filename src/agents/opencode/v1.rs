@@ -1,0 +1,118 @@
+//! A message of opencode 1.x, whose parts are saved apart from it.
+
+use super::replay::{Content, Replay, add_synthetic};
+use crate::import::History;
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::jsonl::Value;
+
+/// What opencode sends in place of an output that it has pruned.
+const CLEARED: &str = "[Old tool result content cleared]";
+
+enum Role {
+    User,
+    Reply,
+    /// A reply that was stopped is still sent, if it had said or done something.
+    StoppedReply,
+    FailedReply,
+    /// The answer to the message with this id, which asks for a compaction.
+    Summary(String),
+}
+
+pub struct Message<'r, 'a> {
+    replay: &'r mut Replay<'a>,
+    id: String,
+    role: Role,
+    content: Content<'a>,
+}
+
+impl<'r, 'a> Message<'r, 'a> {
+    pub fn new(replay: &'r mut Replay<'a>, id: String, info: Value) -> Self {
+        let [role, error, summary, finish, parent] = info.pick(["role", "error", "summary", "finish", "parentID"]);
+        let role = match (summary.is_true(), error.is_nullish()) {
+            _ if role.is("user") => Role::User,
+            (true, true) if !finish.is_nullish() => Role::Summary(parent.text().unwrap_or_default()),
+            (false, true) => Role::Reply,
+            (false, false) if error.get("name").is("MessageAbortedError") => Role::StoppedReply,
+            _ => Role::FailedReply,
+        };
+        replay.begin_message(id.clone());
+        Self { content: Content::new(replay.options), replay, id, role }
+    }
+
+    pub fn add(&mut self, id: &str, part: Value) {
+        if self.replay.is_first_reverted(id) {
+            self.flush();
+            self.replay.abandon_the_rest();
+        }
+        let [type_, text] = part.pick(["type", "text"]);
+        let items = &mut self.content.items;
+        match (&*type_.bytes().unwrap_or_default(), &self.role) {
+            (b"text", _) if part.get("ignored").is_true() => {}
+            (b"text", Role::User) if part.get("synthetic").is_true() => add_synthetic(items, text),
+            (b"text", Role::User) => items.user_text(Origin::Human, text),
+            (b"text", Role::Summary(_)) => items.user_text(Origin::Summary, text),
+            (b"compaction", Role::User) => {
+                let first_kept = part.get("tail_start_id").text().unwrap_or_else(|| self.id.clone());
+                self.replay.compactions.insert(self.id.clone(), first_kept);
+            }
+            (b"file", Role::User) => file(items, part).into_iter().for_each(|file| items.user(Origin::Human, file)),
+            (b"subtask", Role::User) => items.user_text(Origin::Automation, part.get("prompt")),
+            (b"step-start", _) => self.content.end_step(),
+            (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, Role::Summary(_)) => {}
+            (_, Role::User) => items.lose(Loss::Unmapped),
+            (b"text", _) => items.assistant(Part::Text(text.text().unwrap_or_default())),
+            (b"reasoning", _) => items.thinking(text),
+            (b"file", _) => file(items, part).into_iter().for_each(|file| items.assistant(file)),
+            (b"tool", _) => {
+                let ([id, name, state], history) =
+                    (part.pick(["callID", "tool", "state"]), self.replay.options.history);
+                self.content.add_tool(id, name, state, |items| output(items, state, history));
+            }
+            _ => items.lose(Loss::Unmapped),
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.content.items.mark_lone_document();
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        let items = self.content.take();
+        let is_said = |item: &Item| matches!(item, Item::Assistant(Part::Text(_) | Part::Call { .. }));
+        match &self.role {
+            Role::FailedReply => self.replay.add_failed(items),
+            Role::StoppedReply if !items.iter().any(is_said) => self.replay.add_failed(items),
+            Role::Summary(request) => {
+                let first_kept = self.replay.compactions.get(request).cloned();
+                self.replay.compact(first_kept.as_deref(), items);
+            }
+            _ => self.replay.add(items),
+        }
+    }
+}
+
+/// A text file or a folder is only named here: synthetic parts hold what it contains.
+fn file(items: &mut Items, part: Value) -> Option<Part> {
+    let [media_type, url] = part.pick(["mime", "url"]);
+    if media_type.is("text/plain") || media_type.is("application/x-directory") {
+        None
+    } else {
+        items.file(media_type, url)
+    }
+}
+
+fn output(items: &mut Items, state: Value, history: History) -> Vec<Part> {
+    let [output, error, attachments, times] = state.pick(["output", "error", "attachments", "time"]);
+    if history == History::Live && !times.get("compacted").is_nullish() {
+        items.lose(Loss::Cleared);
+        return vec![Part::Text(CLEARED.to_owned())];
+    }
+    let mut parts: Vec<_> = error.or(output).text().map(Part::Text).into_iter().collect();
+    for attachment in attachments.items() {
+        if let Some(picture) = file(items, attachment) {
+            push_part(&mut parts, picture);
+        }
+    }
+    parts
+}

@@ -1,0 +1,127 @@
+//! A pi entry as items.
+
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
+use crate::import::{Options, markup};
+use crate::jsonl::Value;
+
+/// Whose content it is. An edit gives new content, and leaves this as it was.
+pub enum Role {
+    User,
+    /// An extension's message.
+    Injected,
+    Assistant,
+    Result {
+        call_id: String,
+        is_error: bool,
+    },
+}
+
+impl Role {
+    pub fn of(entry: Value) -> Option<Self> {
+        let [type_, message] = entry.pick(["type", "message"]);
+        let [role, call_id, is_error] = message.pick(["role", "toolCallId", "isError"]);
+        match &*if type_.is("message") { role } else { type_ }.bytes()? {
+            b"user" => Some(Self::User),
+            b"custom" if !type_.is("message") => None,
+            b"custom" | b"hookMessage" | b"custom_message" => Some(Self::Injected),
+            b"assistant" => Some(Self::Assistant),
+            b"toolResult" => {
+                Some(Self::Result { call_id: call_id.text().unwrap_or_default(), is_error: is_error.is_true() })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn items(&self, content: Value, options: &Options) -> Vec<Item> {
+        let mut items = Items::new(options);
+        let mut result = Vec::new();
+        let mut add = |items: &mut Items, part| match (self, part) {
+            (Self::User, Part::Text(text)) => add_prompt(items, &text),
+            (Self::User, part) => items.user(Origin::Human, part),
+            (Self::Injected, part) => items.user(Origin::Automation, part),
+            (Self::Assistant, part) => items.assistant(part),
+            (Self::Result { .. }, part) => push_part(&mut result, part),
+        };
+        if let Some(text) = content.text() {
+            add(&mut items, Part::Text(text));
+        }
+        for block in content.items() {
+            match (&*block.get("type").bytes().unwrap_or_default(), self) {
+                (b"text", _) => add(&mut items, Part::Text(block.get("text").text().unwrap_or_default())),
+                (b"image", _) => {
+                    let image = items.image(block.get("data"));
+                    add(&mut items, image);
+                }
+                (b"thinking", Self::Assistant) if !block.get("redacted").is_true() => {
+                    items.thinking(block.get("thinking"));
+                }
+                (b"toolCall", Self::Assistant) => {
+                    let [id, name, arguments] = block.pick(["id", "name", "arguments"]);
+                    items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
+                }
+                _ => items.lose(Loss::Unmapped),
+            }
+        }
+        if let Self::Result { call_id, is_error } = self {
+            items.push(Item::Result { call_id: call_id.clone(), parts: result, is_error: *is_error, continues: false });
+        }
+        items.finish_message()
+    }
+}
+
+/// pi never sends a reply that failed or was stopped, whatever it had said by then.
+pub fn is_failed_reply(entry: Value) -> bool {
+    let reason = entry.get("message").get("stopReason");
+    reason.is("error") || reason.is("aborted")
+}
+
+pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
+    let [type_, message] = entry.pick(["type", "message"]);
+    let body = message.or(entry);
+    if let Some(role) = Role::of(entry) {
+        let mut items = role.items(body.get("content"), options);
+        items.pop_if(|last| *last == Item::Lost(Loss::EmptyMessage) && is_failed_reply(entry));
+        return items;
+    }
+    let mut items = Items::new(options);
+    match &*body.get("role").or(type_).bytes().unwrap_or_default() {
+        b"compaction" | b"compactionSummary" => items.user_text(Origin::Summary, body.get("summary")),
+        b"branch_summary" | b"branchSummary" => items.user_text(Origin::Automation, body.get("summary")),
+        b"bashExecution" if body.get("excludeFromContext").is_true() => {}
+        b"bashExecution" => items.shell_command(body.get("command"), body.get("output")),
+        b"system" => {}
+        _ if type_.is("message") => items.lose(Loss::Unmapped),
+        _ => {}
+    }
+    items.all
+}
+
+/// pi puts the files that were named, or a skill's text, in front of what was typed.
+fn add_prompt(items: &mut Items, text: &str) {
+    let mut typed = text;
+    while let Some((file, is_empty)) = leading_file(typed) {
+        // A picture's element is empty: the picture is a block of its own.
+        if !is_empty {
+            items.user(Origin::Automation, Part::Text(file.to_owned()));
+        }
+        typed = &typed[file.len()..];
+    }
+    let skill = typed.strip_prefix("<skill name=\"").and_then(|rest| rest.split_once("\" location=\""));
+    match skill.zip(typed.split_once("\n</skill>")) {
+        Some(((name, _), (_, arguments))) => {
+            items.user(Origin::Automation, Part::Text(typed[..typed.len() - arguments.len()].to_owned()));
+            items.user(Origin::Human, Part::Text(format!("/skill:{name} {}", arguments.trim_start())));
+        }
+        None => items.user(Origin::Human, Part::Text(typed.to_owned())),
+    }
+}
+
+/// The `<file name="…">` element that `text` starts with, and whether there is nothing in it.
+fn leading_file(text: &str) -> Option<(&str, bool)> {
+    const CLOSE: &str = "\n</file>";
+    let element = markup::leading(text).filter(|_| text.trim_start().starts_with("<file name=\""))?;
+    // A text file stands on lines of its own, and may mention the closing tag.
+    let end =
+        if element.inner.starts_with('\n') { text.find(CLOSE)? + CLOSE.len() } else { text.len() - element.rest.len() };
+    Some((&text[..end], element.inner.is_empty()))
+}

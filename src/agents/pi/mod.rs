@@ -1,0 +1,83 @@
+//! pi: a tree of entries, resumed from the one that was written last.
+
+mod message;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::{Input, Options, lenient, time};
+use crate::jsonl::{Kind, Parser, Value};
+use crate::watch::Watch;
+use tree::Tree;
+
+pub static READER: Reader = Reader { name: "pi", agent: "pi", recognises, read, head, catalog };
+
+/// Other agents write linked `message` entries too, so only pi's header and its own members tell.
+fn recognises(sample: Sample) -> bool {
+    let Sample::Record(record) = sample else { return false };
+    let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
+    let is_own_message = message.get("role").is("toolResult") || message.get("stopReason").is_present();
+    (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)
+}
+
+/// Takes note of the header, and of a name.
+fn observe(head: &mut Head, record: Value) {
+    let [type_, id, cwd, name] = record.pick(["type", "id", "cwd", "name"]);
+    if type_.is("session") && head.id.is_none() {
+        (head.id, head.cwd) = (id.filled_text(), cwd.filled_text());
+    } else if type_.is("session_info") {
+        head.title = name.filled_text();
+    }
+}
+
+fn read(input: &Input, options: &Options) -> Result<Draft> {
+    let (mut draft, mut tree) = (Draft::default(), Tree::new(options));
+    let unreadable = input.records(|record| {
+        observe(&mut draft.head, record);
+        time::keep_earliest(&mut draft.started_at, time::of(record.get("timestamp")));
+        if record.get("type").kind() == Kind::String {
+            let items = message::of_entry(record, options);
+            draft.head.observe(&items);
+            tree.add(record, items);
+        } else {
+            draft.dropped.records += 1;
+        }
+        true
+    })?;
+    draft.dropped.records += unreadable;
+    tree.into_ledger().settle(options.history, &mut draft);
+    Ok(draft)
+}
+
+fn head(input: &Input) -> Result<Head> {
+    let (mut head, options) = (Head::default(), Options::default());
+    input.records(|record| {
+        observe(&mut head, record);
+        head.observe(&message::of_entry(record, &options));
+        head.preview.is_none()
+    })?;
+    input.records_at_ends(&["\"session_info\""], |record| observe(&mut head, record))?;
+    Ok(head)
+}
+
+/// `sessions/<project>/<time>_<id>.jsonl`. They lie directly in a folder that was set for them, and in the home
+/// after 0.30.0. Extensions keep their subagents deeper.
+fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    let projects = lenient::children(&home.join("sessions"), watch).into_iter().map(|project| project.path());
+    let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, watch));
+    let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, watch));
+    let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
+    Catalog::of_files(files.map(listed).collect(), watch, head)
+}
+
+/// The `sessionDir` setting. A relative one is another folder for each project, so it cannot be listed.
+fn configured_folder(home: &Path, watch: &Watch) -> Option<PathBuf> {
+    let settings = lenient::side_file(&home.join("settings.json"), watch)?;
+    let folder = PathBuf::from(Parser::default().parse(settings.as_bytes())?.get("sessionDir").text()?);
+    match folder.strip_prefix("~") {
+        Ok(below_home) => Some(std::env::home_dir()?.join(below_home)),
+        Err(_) => folder.is_absolute().then_some(folder),
+    }
+}

@@ -1,0 +1,108 @@
+//! Which of pi's entries are sent: the path to the last one, after its last compaction, as edited.
+
+use foldhash::HashMap;
+
+use super::message::{self, Role};
+use crate::conversation::Id;
+use crate::import::item::{Item, Loss};
+use crate::import::ledger::{Fate, Ledger};
+use crate::import::{History, Options};
+use crate::jsonl::Value;
+
+/// An entry. Others are named by their index in the file, in which the header is 0.
+struct Node {
+    /// Always an earlier entry, so there is no cycle.
+    parent: Option<usize>,
+    role: Option<Role>,
+    items: Vec<Item>,
+    effect: Effect,
+}
+
+enum Effect {
+    None,
+    /// It is not sent.
+    Failure,
+    Compaction {
+        first_kept: Option<usize>,
+    },
+    /// Without new content, the target is removed.
+    Edit {
+        target: usize,
+        content: Option<Vec<Item>>,
+    },
+}
+
+pub struct Tree<'a> {
+    options: &'a Options,
+    nodes: Vec<Node>,
+    by_id: HashMap<Id, usize>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, nodes: Vec::new(), by_id: HashMap::default() }
+    }
+
+    fn find(&self, id: Value) -> Option<usize> {
+        self.by_id.get(&Id::of(id)?).copied()
+    }
+
+    pub fn add(&mut self, entry: Value, items: Vec<Item>) {
+        let [id, parent_id] = entry.pick(["id", "parentId"]);
+        // Before 0.31 there are no links. File order also bridges an entry that was lost.
+        let is_root = parent_id.is_present() && parent_id.is_nullish();
+        let parent = self.find(parent_id).or(self.nodes.len().checked_sub(1).filter(|_| !is_root));
+        let effect = self.effect_of(entry);
+        self.by_id.extend(Id::of(id).map(|id| (id, self.nodes.len())));
+        self.nodes.push(Node { parent, role: Role::of(entry), items, effect });
+    }
+
+    fn effect_of(&self, entry: Value) -> Effect {
+        let [type_, kept_id, kept_index, target, replacement] =
+            entry.pick(["type", "firstKeptEntryId", "firstKeptEntryIndex", "targetId", "replacement"]);
+        if type_.is("compaction") {
+            Effect::Compaction { first_kept: self.find(kept_id).or(kept_index.number()) }
+        } else if let Some(target) = self.find(target).filter(|_| type_.is("context_edit")) {
+            let role = self.nodes[target].role.as_ref().filter(|_| !replacement.is_nullish());
+            let content = role.map(|role| role.items(replacement.get("content").or(replacement), self.options));
+            Effect::Edit { target, content }
+        } else if message::is_failed_reply(entry) {
+            Effect::Failure
+        } else {
+            Effect::None
+        }
+    }
+
+    pub fn into_ledger(mut self) -> Ledger {
+        let mut is_on_path = vec![false; self.nodes.len()];
+        // The path is walked from its end, so the first edit of an entry that is met is the one that counts.
+        let mut edits = HashMap::default();
+        let mut next = self.nodes.len().checked_sub(1);
+        while let Some(index) = next {
+            is_on_path[index] = true;
+            if let Effect::Edit { target, content } = &mut self.nodes[index].effect {
+                edits.entry(*target).or_insert(content.take());
+            }
+            next = self.nodes[index].parent;
+        }
+        let (mut ledger, mut places) = (Ledger::default(), Vec::with_capacity(self.nodes.len()));
+        for (index, Node { items, effect, .. }) in self.nodes.into_iter().enumerate() {
+            places.push(ledger.end());
+            match (effect, edits.remove(&index)) {
+                _ if !is_on_path[index] => ledger.add(Fate::Abandoned, items),
+                (Effect::Failure, _) => ledger.add(Fate::Abandoned, items),
+                (Effect::Compaction { first_kept }, _) => {
+                    let first_kept = first_kept.filter(|&first| first < index && is_on_path[first]);
+                    ledger.compact(places[first_kept.unwrap_or(index)], items);
+                }
+                (_, Some(Some(mut content))) if self.options.history == History::Live => {
+                    content.push(Item::Lost(Loss::Cleared));
+                    ledger.add(Fate::Live, content);
+                }
+                (_, Some(None)) => ledger.add(Fate::Compacted, items),
+                _ => ledger.add(Fate::Live, items),
+            }
+        }
+        ledger
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes a conversation as a new session of another agent, or of the same one.
+
+mod new_file;
+mod pictures;
+pub mod writer;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Dropped, Input, Omitted, Options, import, reader_named};
+use crate::agents::{claude, codex};
+use crate::error::{Error, Result};
+use crate::jsonl;
+use writer::{NewSession, Target};
+
+static TARGETS: [&Target; 2] = [&claude::write::TARGET, &codex::write::TARGET];
+
+/// In characters, for a title that is made from the first prompt.
+const LONGEST_TITLE: usize = 100;
+
+#[derive(Debug)]
+pub struct Conversion {
+    /// The name of the target's format.
+    pub to: String,
+    /// The target's home folder.
+    pub home: PathBuf,
+    /// Instead of the session's own, which comes before the process's.
+    pub cwd: Option<PathBuf>,
+    /// Instead of the target's window.
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Converted {
+    pub session_id: String,
+    pub file_path: PathBuf,
+    pub cwd: String,
+    pub dropped: Dropped,
+    pub omitted: Omitted,
+}
+
+/// The source is only read. The new file appears whole or not at all, and replaces none.
+///
+/// # Errors
+/// As `import`; when nothing was said or the working directory is not there; when the file cannot be written.
+pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
+    let target = TARGETS.into_iter().find(|target| target.name == conversion.to);
+    let target = target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", conversion.to)))?;
+    let writer = (target.open)(&conversion.home, input.watch)?;
+    let max_tokens = conversion.max_tokens.or(Some(target.window));
+    let options =
+        Options { keep_images: true, drop_thinking: true, find_title: true, max_tokens, ..Options::default() };
+    let mut imported = import(input, &options)?;
+    if imported.messages.is_empty() {
+        return Err(Error::NoConversation);
+    }
+    let cwd = working_folder(conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)))?;
+    let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
+    writer.shorten(messages, omitted);
+    input.watch.compute(|| pictures::admit(messages, target.pictures, omitted, input.watch))?;
+
+    let largest =
+        messages.iter_mut().map(|message| message.parts_mut().map(|part| part.size()).sum()).max().unwrap_or(0usize);
+    let source = reader_named(imported.format).map_or(imported.format, |reader| reader.agent);
+    let title = imported.title.or(imported.preview.as_deref().map(title_from));
+    let session = NewSession {
+        id: (target.new_id)().to_string(),
+        created: Timestamp::now(),
+        cwd,
+        title: title.unwrap_or_else(|| format!("Session from {source}")),
+        source_format: imported.format,
+        messages: imported.messages,
+    };
+    // A record is put together in memory, and quoting can make a text six times as long.
+    crate::memory::require(largest * 8);
+    let file_path = writer.path(&session);
+    new_file::write(&file_path, input.watch, |out| writer.write(&session, out))?;
+    if let Err(error) = writer.register(&session) {
+        input.watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
+    }
+    Ok(Converted {
+        session_id: session.id,
+        file_path,
+        cwd: session.cwd,
+        dropped: imported.dropped,
+        omitted: imported.omitted,
+    })
+}
+
+/// The real path, which is what a client that is started there looks its sessions up by.
+fn working_folder(named: Option<&Path>) -> Result<String> {
+    let folder = named.unwrap_or(Path::new("."));
+    let real = crate::os::if_present(dunce::canonicalize(folder)).map_err(Error::at(folder))?;
+    let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
+    real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
+}
+
+fn title_from(prompt: &str) -> String {
+    let line = jsonl::trim(prompt).lines().next().unwrap_or_default();
+    match line.char_indices().nth(LONGEST_TITLE) {
+        Some((end, _)) => format!("{}…", line[..end].trim_end()),
+        None => line.to_owned(),
+    }
+}

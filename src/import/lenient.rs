@@ -1,0 +1,66 @@
+//! Looks at what the work can go on without: one of many folders, or a side file with a title in it.
+//! What is not there is no trouble. Every other failure is reported as a warning.
+
+use std::fs::DirEntry;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::jsonl::Source;
+use crate::os;
+use crate::watch::Watch;
+
+/// Settings and indexes of projects are far smaller.
+const LARGEST_SIDE_FILE: u64 = 16 << 20;
+
+/// The outcome of work on `path`, unless it failed.
+pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
+    let error = match outcome {
+        Ok(value) => return Some(value),
+        Err(Error::Aborted) => return None,
+        Err(Error::Io { source, other }) => {
+            let source = os::if_present::<()>(Err(source)).err()?;
+            Error::Io { source, other: other.filter(|other| other != path) }
+        }
+        Err(error) => error,
+    };
+    watch.warn(error.code(), format!("passed over {}: {error}", path.display()));
+    None
+}
+
+pub fn children(folder: &Path, watch: &Watch) -> Vec<DirEntry> {
+    attempt(folder, watch, watch.step().and_then(|()| os::children(folder))).unwrap_or_default()
+}
+
+/// The entries of `folder` whose name ends in `suffix`, each with the rest of its name.
+pub fn ending_in(suffix: &str, folder: &Path, watch: &Watch) -> Vec<(String, PathBuf)> {
+    let named = |entry: DirEntry| Some((entry.file_name().to_str()?.strip_suffix(suffix)?.to_owned(), entry.path()));
+    children(folder, watch).into_iter().filter_map(named).collect()
+}
+
+/// Everything below `folder` that is not a folder. Links to folders are not followed, so the walk ends.
+pub fn descendants(folder: &Path, watch: &Watch) -> Vec<PathBuf> {
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in children(&folder, watch) {
+            let path = entry.path();
+            if let Some(kind) = attempt(&path, watch, entry.file_type().map_err(Error::from)) {
+                if kind.is_dir() { &mut folders } else { &mut files }.push(path);
+            }
+        }
+    }
+    files
+}
+
+pub fn side_file(path: &Path, watch: &Watch) -> Option<String> {
+    attempt(path, watch, read_side_file(path, watch))
+}
+
+/// A small text file, without its byte-order mark.
+pub fn read_side_file(path: &Path, watch: &Watch) -> Result<String> {
+    let (file, metadata) = os::open_regular(path)?;
+    if metadata.len() > LARGEST_SIDE_FILE {
+        return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
+    }
+    let bytes = Source::file(&file, metadata.len(), watch).read(0..metadata.len())?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,72 @@
+//! Call ids and tool names that Anthropic, OpenAI and Gemini all accept. One that they do is left as it is.
+
+use foldhash::HashSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The limit of OpenAI's Chat Completions, which is the lowest.
+pub const LONGEST_ID: usize = 40;
+pub const LONGEST_NAME: usize = 64;
+
+fn is_allowed(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
+}
+
+pub fn is_valid_id(id: &str) -> bool {
+    (1..=LONGEST_ID).contains(&id.len()) && id.chars().all(is_allowed)
+}
+
+/// Gemini wants a letter or an underscore first.
+pub fn is_valid_name(name: &str) -> bool {
+    name.len() <= LONGEST_NAME && name.starts_with(opens_name) && name.chars().all(is_allowed)
+}
+
+fn opens_name(character: char) -> bool {
+    character.is_ascii_alphabetic() || character == '_'
+}
+
+/// `text` in the allowed characters. Where that loses what tells it from others, a hash of it is added.
+fn respell(text: &str, longest: usize) -> String {
+    let mut word: String = text.chars().take(longest).map(|one| if is_allowed(one) { one } else { '_' }).collect();
+    if !text.is_ascii() || text.len() > longest {
+        let hash = format!("_{:08x}", xxh3_64(text.as_bytes()) as u32);
+        word.truncate(longest - hash.len());
+        word += &hash;
+    }
+    word
+}
+
+pub fn mend_name(name: &mut String) {
+    if !is_valid_name(name) {
+        *name = respell(&format!("{}{name}", if name.starts_with(opens_name) { "" } else { "_" }), LONGEST_NAME);
+    }
+}
+
+/// Gives each call of a thread an id that is valid and its own.
+pub struct CallIds<'a> {
+    original: HashSet<&'a str>,
+    /// The original ids that no call has been given yet.
+    unused: HashSet<&'a str>,
+    made: HashSet<String>,
+    /// Only ever grows, so that the search for a free id stays short however often one repeats.
+    suffix: usize,
+}
+
+impl<'a> CallIds<'a> {
+    pub fn new(original: impl Iterator<Item = &'a str>) -> Self {
+        let original: HashSet<_> = original.filter(|id| is_valid_id(id)).collect();
+        Self { unused: original.clone(), original, made: HashSet::default(), suffix: 1 }
+    }
+
+    pub fn mend(&mut self, id: &mut String) {
+        if self.unused.remove(id.as_str()) {
+            return;
+        }
+        let stem = respell(id, LONGEST_ID);
+        id.clone_from(&stem);
+        while self.original.contains(id.as_str()) || !self.made.insert(id.clone()) {
+            self.suffix += 1;
+            let suffix = format!("_{}", self.suffix);
+            *id = format!("{}{suffix}", &stem[..stem.len().min(LONGEST_ID - suffix.len())]);
+        }
+    }
+}

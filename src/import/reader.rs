@@ -1,0 +1,106 @@
+//! What an agent's reader provides.
+
+use std::path::{Path, PathBuf};
+
+use super::item::Item;
+use super::{Dropped, Input, Omitted, Options};
+use crate::error::Result;
+use crate::jsonl::Value;
+use crate::watch::Watch;
+
+pub struct Reader {
+    /// The format's name in the API.
+    pub name: &'static str,
+    /// The agent's name for people.
+    pub agent: &'static str,
+    /// Whether the sample can only be this agent's.
+    pub recognises: fn(Sample) -> bool,
+    pub read: fn(&Input, &Options) -> Result<Draft>,
+    /// Reads no further than it must.
+    pub head: fn(&Input) -> Result<Head>,
+    /// The sessions in the agent's home folder. What cannot be listed is warned of, and passed over.
+    pub catalog: for<'a> fn(&Path, &'a Watch) -> Catalog<'a>,
+}
+
+/// What detection shows a reader.
+#[derive(Clone, Copy)]
+pub enum Sample<'a> {
+    /// One line of JSON Lines.
+    Record(Value<'a>),
+    /// A whole file of indented JSON.
+    Document(Value<'a>),
+    Database,
+}
+
+/// A conversation as its reader found it, before it is made resumable.
+#[derive(Default)]
+pub struct Draft {
+    pub items: Vec<Item>,
+    pub head: Head,
+    pub started_at: Option<i64>,
+    pub dropped: Dropped,
+    pub omitted: Omitted,
+}
+
+/// What a picker shows of a session.
+#[derive(Default)]
+pub struct Head {
+    /// Where the file's name does not give it.
+    pub id: Option<String>,
+    pub cwd: Option<String>,
+    /// The first text that a person typed.
+    pub preview: Option<String>,
+    pub title: Option<String>,
+    /// It holds a conversation, and not a subagent's.
+    pub is_session: bool,
+}
+
+impl Head {
+    pub fn is_incomplete(&self) -> bool {
+        self.cwd.is_none() || self.preview.is_none()
+    }
+
+    /// Takes note of a record's items.
+    pub fn observe(&mut self, items: &[Item]) {
+        self.is_session |= !items.is_empty();
+        if self.preview.is_none() {
+            self.preview = super::item::typed_text(items);
+        }
+    }
+}
+
+/// A session that has been found and not yet read.
+pub struct Listed {
+    pub id: String,
+    pub path: PathBuf,
+    /// For a session that shares its file with others: when it last changed, in milliseconds since the epoch.
+    pub modified_at: Option<u64>,
+}
+
+impl Listed {
+    pub fn file(id: impl Into<String>, path: PathBuf) -> Self {
+        Self { id: id.into(), path, modified_at: None }
+    }
+}
+
+type HeadReader<'a> = dyn Fn(&Listed) -> Result<Head> + Sync + 'a;
+
+/// The sessions in one home folder.
+pub struct Catalog<'a> {
+    pub sessions: Vec<Listed>,
+    /// Like the reader's own, and it holds what the sessions share, such as an index of titles.
+    pub head: Box<HeadReader<'a>>,
+    /// Whether a session that records no working directory belongs to this one.
+    pub is_filed_under: fn(session: &Path, cwd: &Path) -> bool,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(sessions: Vec<Listed>, head: impl Fn(&Listed) -> Result<Head> + Sync + 'a) -> Self {
+        Self { sessions, head: Box::new(head), is_filed_under: |_, _| false }
+    }
+
+    /// For sessions that are one file each, and need nothing else.
+    pub fn of_files(sessions: Vec<Listed>, watch: &'a Watch, head: fn(&Input) -> Result<Head>) -> Self {
+        Self::new(sessions, move |session| head(&Input::open(&session.path, watch)?))
+    }
+}
