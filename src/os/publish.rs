@@ -115,7 +115,11 @@ pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec
 /// file's data at once.
 #[cfg(target_vendor = "apple")]
 pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec<io::Result<()>> {
-    let handed: Vec<_> = files.iter().map(|file| progress().and_then(|()| Ok(rustix::fs::fsync(file)?))).collect();
+    let hand_to_drive = |file: &File| match rustix::fs::fsync(file).map_err(io::Error::from) {
+        Err(error) if super::is_unsupported(&error) => Ok(()),
+        result => result,
+    };
+    let handed: Vec<_> = files.iter().map(|file| progress().and_then(|()| hand_to_drive(file))).collect();
     let is_flushed = are_on_one_device(files) && super::sync_file(files[0]).is_ok();
     let finish = |file: &File| if is_flushed { Ok(()) } else { progress().and_then(|()| super::sync_file(file)) };
     handed.into_iter().zip(files).map(|(handed, file)| handed.and_then(|()| finish(file))).collect()
