@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { convert } from "./convert.mjs";
 import { database } from "./database.mjs";
 import { carry, list } from "./folders.mjs";
 import { images } from "./images.mjs";
@@ -22,6 +23,7 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   store,
   list,
   database,
+  convert,
   images,
   carry,
   startUp,

@@ -70,6 +70,11 @@ mod tests {
         fn the_fast_path_finds_what_a_full_parse_does(text in any_transcript()) {
             assert_scrub_misses_nothing(&text);
         }
+    }
+
+    proptest! {
+        // Each case is imported in every format and with every history.
+        #![proptest_config(seeded(300))]
 
         #[test]
         fn an_import_is_resumable(text in any_transcript()) {

@@ -61,7 +61,11 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        let path = std::path::absolute(path)?;
+        // The log lies beside the file itself, not beside a link to it.
+        let path = dunce::canonicalize(path)?;
+        if !path.metadata()?.is_file() {
+            return Err(Error::NotAFile);
+        }
         // SQLite's own errors do not say why a file cannot be opened.
         let explain = |error| os::open_regular(&path).err().unwrap_or(error);
         let (connection, tables) = match connect(&path, OpenFlags::empty()) {
