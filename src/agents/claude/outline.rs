@@ -43,7 +43,7 @@ pub struct Entry {
 #[derive(Clone, Debug)]
 pub struct Preserved {
     pub anchor: Option<Id>,
-    /// Newer clients list them all; older ones give only `ends`.
+    /// Newer clients list them all. Older ones name only the first and the last, in `ends`.
     pub listed: Vec<Id>,
     pub ends: Option<(Id, Id)>,
 }
@@ -58,7 +58,7 @@ pub struct Damage {
     pub fault: Fault,
     /// The intact records in it, relative to `range`.
     pub records: Vec<Span>,
-    /// The parent that a torn record names, where that much of it is left.
+    /// The parent that a torn record names, if the tear has spared its `parentUuid`.
     pub torn_parent: Parent,
 }
 

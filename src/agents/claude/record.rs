@@ -29,7 +29,7 @@ pub enum RecordKind {
     Queued,
     /// A picture or PDF named with `@`. It lies in this attachment alone.
     Mention,
-    /// An API error, saved in the guise of a reply. It is never sent.
+    /// An API error, saved as an `assistant` record. It is never sent.
     SavedError,
     /// Where the history was compacted.
     Boundary,
@@ -37,7 +37,7 @@ pub enum RecordKind {
     Aside,
     /// `last-prompt`, which names the record that a resume starts from.
     Bookmark,
-    /// A title, attached to a record in the same way.
+    /// `summary`, which gives the session a title and names the record that was last at the time.
     Title,
     Bookkeeping,
 }
@@ -73,7 +73,7 @@ pub struct Record<'a> {
     /// Shared by the records of one reply, which has one for each block.
     pub reply_id: Value<'a>,
     pub timestamp: Value<'a>,
-    /// Where newer clients number the prompts of a branch.
+    /// A prompt's number on its branch, which newer clients write.
     pub turn: Option<u32>,
     pub flags: Flags,
 }
@@ -91,7 +91,7 @@ pub struct Flags {
     pub is_foreign: bool,
     /// A bookmark that a rewind set, rather than the end of a turn.
     pub is_explicit: bool,
-    /// For an `Aside`.
+    /// Which kind of `Aside` it is.
     pub note: Note,
     pub release: Release,
 }
