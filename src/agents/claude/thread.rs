@@ -28,12 +28,12 @@
 //! Broken links are mended here as a repair would mend them (graph.rs), so the thread can hold more than a client
 //! finds in the file as it is.
 
+use super::Outline;
 use super::graph::{Graph, Link, Node};
 use super::leaf::leaf;
 use super::regroup::regroup;
 use super::request::Client;
 use super::stranded::{self, Relink};
-use super::{Outline, RecordKind};
 
 /// Records are named by their index in the outline.
 pub struct Thread {
