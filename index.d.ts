@@ -29,7 +29,7 @@ export interface Limits {
   maxTokens?: number;
 }
 
-/** docs/rules.md says what each one finds and does. */
+/** docs/rules.md says what each one finds and does. Later releases may add names. */
 export type RuleName =
   | "torn-line"
   | "joined-lines"
@@ -64,7 +64,19 @@ export type RuleName =
   | "empty-text"
   | "blank-message"
   | "lone-surrogate"
-  | "thinking-stale";
+  | "thinking-stale"
+  | "stranded-turns"
+  | "unknown-block"
+  | "too-long"
+  | "session-header"
+  | "invalid-utf8"
+  | "last-ordinal"
+  | "compaction-refused"
+  | "thinking-parted"
+  | "unencrypted-part"
+  | "search-action"
+  | "item-id"
+  | "tool-output";
 
 /** One repair. */
 export interface Finding {
@@ -144,7 +156,7 @@ export declare function sniffImageMediaType(base64: string): string | null;
 export interface RepairOptions extends CallOptions {
   /** Finds the same, and writes nothing. */
   dryRun?: boolean;
-  /** Goes ahead although Claude Code has the session open, or an image is too large to downscale. */
+  /** Goes ahead although Claude Code has the session open, or an image is too large to downscale. Not for a running Codex. */
   force?: boolean;
   skip?: readonly RuleName[];
   limits?: Limits;
@@ -188,6 +200,41 @@ export declare function healingSessionStore<Store extends { load(key: SessionKey
   options?: HealingOptions,
 ): Store;
 
+/** A message of a request to the Messages API. `@anthropic-ai/sdk`'s `MessageParam` is one. */
+export interface RequestMessage {
+  role: string;
+  content: string | readonly object[];
+}
+
+export interface RepairMessagesOptions extends CallOptions {
+  /** The API's refusal of this request. Some faults show only in that. */
+  error?: string | Error;
+  skip?: readonly RuleName[];
+  limits?: Limits;
+}
+
+export interface MessageFinding {
+  rule: RuleName;
+  /** In the messages that were passed in. */
+  index: number;
+  /** For people; the wording may change. */
+  detail: string;
+}
+
+export interface MessagesRepair<Message> {
+  /** Those that needed no repair are the caller's own objects. */
+  messages: Message[];
+  changed: boolean;
+  findings: MessageFinding[];
+  unresolved?: Unresolved;
+}
+
+/** Runs the rules on a request's messages, off the main thread. What is passed in is never changed. */
+export declare function repairMessages<Message extends RequestMessage>(
+  messages: readonly Message[],
+  options?: RepairMessagesOptions,
+): Promise<MessagesRepair<Message>>;
+
 // Sessions
 
 /** A transcript's path, a session's id or the start of one, a folder's newest session, or one that was found before. A database needs `id`. */
@@ -210,7 +257,10 @@ export interface FoundSession<Format extends AgentFormat = ForeignFormat> {
 
 /** Where an id is in several projects, the newest. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
 export declare function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
-export declare function findSession(session: SessionQuery, options: AnyAgent<FindSessionOptions>): Promise<FoundSession<AgentFormat>>;
+export declare function findSession(
+  session: SessionQuery,
+  options: AnyAgent<FindSessionOptions>,
+): Promise<FoundSession<AgentFormat>>;
 
 export interface RepairSessionOptions extends RepairOptions, FindSessionOptions {}
 
@@ -390,9 +440,18 @@ export interface ReadForeignTranscriptOptions {
 }
 
 /** Reads a transcript of any size off the main thread, with `.jsonl.zst` and history inherited from other files. */
-export declare function readForeignTranscript(filePath: string, options?: ReadForeignTranscriptOptions): Promise<ForeignImportResult>;
-export declare function readForeignTranscript(filePath: string, options: AnyAgent<ReadForeignTranscriptOptions>): Promise<ForeignImportResult<AgentFormat>>;
-export declare function readForeignTranscript(filePath: string, options?: ReadForeignTranscriptOptions): Promise<ForeignImportResult>;
+export declare function readForeignTranscript(
+  filePath: string,
+  options?: ReadForeignTranscriptOptions,
+): Promise<ForeignImportResult>;
+export declare function readForeignTranscript(
+  filePath: string,
+  options: AnyAgent<ReadForeignTranscriptOptions>,
+): Promise<ForeignImportResult<AgentFormat>>;
+export declare function readForeignTranscript(
+  filePath: string,
+  options?: ReadForeignTranscriptOptions,
+): Promise<ForeignImportResult>;
 
 export type ImportedEntry = { id: string; parentId: string | null; timestamp: string } & (
   { type: "message"; message: ImportedMessage } | { type: "custom"; kind: "app_transcript_marker"; data: unknown }
@@ -436,7 +495,9 @@ export interface ImportedSession<Format extends AgentFormat = ForeignFormat> {
  * session is created. Once it is, `signal` has no more effect, so that no session is left half written.
  */
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
-export declare function importForeignSession(opts: AnyAgent<ImportForeignSessionOptions>): Promise<ImportedSession<AgentFormat>>;
+export declare function importForeignSession(
+  opts: AnyAgent<ImportForeignSessionOptions>,
+): Promise<ImportedSession<AgentFormat>>;
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 
 /** For hosts that report an import as a value instead of throwing. */

@@ -17,6 +17,7 @@ export declare const importForeignSession: typeof api.importForeignSession;
 export declare const listSessions: typeof api.listSessions;
 export declare const locateTranscriptPath: typeof api.locateTranscriptPath;
 export declare const readForeignTranscript: typeof api.readForeignTranscript;
+export declare const repairMessages: typeof api.repairMessages;
 export declare const repairSession: typeof api.repairSession;
 export declare const repairTranscript: typeof api.repairTranscript;
 export declare const repairTranscriptMetadata: typeof api.repairTranscriptMetadata;
@@ -40,9 +41,18 @@ export declare const parseCodexTranscript: Promised<typeof api.parseCodexTranscr
 export declare const parseCursorTranscript: Promised<typeof api.parseCursorTranscript>;
 export declare const sniffImageMediaType: Promised<typeof api.sniffImageMediaType>;
 
-export declare function parseForeignTranscript(text: string, format?: api.ForeignFormat): Promise<api.ForeignImportResult>;
-export declare function parseForeignTranscript(text: string, format?: api.AgentFormat): Promise<api.ForeignImportResult<api.AgentFormat>>;
-export declare function parseForeignTranscript(text: string, format?: api.ForeignFormat): Promise<api.ForeignImportResult>;
+export declare function parseForeignTranscript(
+  text: string,
+  format?: api.ForeignFormat,
+): Promise<api.ForeignImportResult>;
+export declare function parseForeignTranscript(
+  text: string,
+  format?: api.AgentFormat,
+): Promise<api.ForeignImportResult<api.AgentFormat>>;
+export declare function parseForeignTranscript(
+  text: string,
+  format?: api.ForeignFormat,
+): Promise<api.ForeignImportResult>;
 
 export declare function healingSessionStore<Store extends Parameters<typeof api.healingSessionStore>[0]>(
   store: Store,

@@ -23,6 +23,7 @@ export { readForeignTranscript } from "./import/read.js";
 export { importForeignSession } from "./import/session.js";
 export { mirroredMetadataFields, repairTranscriptMetadata } from "./metadata.js";
 export { locateTranscriptPath, scrubPoisonedTranscript } from "./repair/scrub.js";
+export { repairMessages } from "./repair/messages.js";
 export { healingSessionStore } from "./repair/store.js";
 export { findSession } from "./sessions/find.js";
 export { repairSession, repairTranscript } from "./sessions/repair.js";

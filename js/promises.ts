@@ -12,6 +12,7 @@ export {
   locateTranscriptPath,
   MIN_DEDUP_IMAGE_CHARS,
   readForeignTranscript,
+  repairMessages,
   repairSession,
   repairTranscript,
   repairTranscriptMetadata,

@@ -43,6 +43,16 @@ pub enum Error {
     CompressionBomb,
     #[error("the database is damaged ({0}); SQLite's `.recover` can save what is left of it to a new file")]
     DatabaseDamaged(String),
+    #[error(
+        "it needs repair and is compressed; `zstd -d` it, or resume the thread once, which does the same, and then \
+         repair the .jsonl"
+    )]
+    Compressed,
+    #[error(
+        "the cure for line {line} does not fit in that line, and no byte of a rollout may move; \
+         `threadmend convert --to codex` makes a clean copy"
+    )]
+    NoRoom { line: u32 },
     #[error("it holds no conversation")]
     NoConversation,
     #[error("line {line} of {} is not valid; Codex reads its model provider there", path.display())]
@@ -61,6 +71,11 @@ pub enum Error {
          exited, go ahead with --force (`force: true`)", .0.display()
     )]
     SessionMayBeLive(PathBuf),
+    #[error(
+        "Codex has this session open, and would lose every later turn if its file were replaced; exit it first \
+         (--force does not apply)"
+    )]
+    CodexLive,
     #[error("another program changed the file meanwhile; try again")]
     FileChanged,
     #[error("another program keeps the database locked; try again when it has finished")]
@@ -112,8 +127,10 @@ impl Error {
             Self::LineTooLong { .. } => "ERR_LINE_TOO_LONG",
             Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
             Self::CompressionBomb => "ERR_COMPRESSION_BOMB",
+            Self::Compressed => "ERR_COMPRESSED",
+            Self::NoRoom { .. } => "ERR_NO_ROOM",
             Self::NotAFile => "ERR_NOT_A_FILE",
-            Self::SessionLive { .. } | Self::SessionMayBeLive(_) => "ERR_SESSION_LIVE",
+            Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive => "ERR_SESSION_LIVE",
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
             Self::UndoConflict(_) => "ERR_UNDO_CONFLICT",
@@ -124,6 +141,10 @@ impl Error {
             Self::Io { source, .. } => errno_name(source),
             Self::Internal(_) => "ERR_INTERNAL",
         }
+    }
+
+    pub(crate) fn bad_edit() -> Self {
+        Self::Internal("an edit would leave a record that is not JSON".to_owned())
     }
 
     /// The journal that is damaged, or that its transcript no longer matches.

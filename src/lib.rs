@@ -4,12 +4,16 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `error`, `watch`, `parallel`, `os` | failures, progress and giving up, idle cores, platform differences |
+//! | `error`, `watch`, `memory`, `parallel`, `recent`, `os` | failures, progress and giving up, idle cores, platforms |
 //! | `jsonl` | lines, JSON values as byte ranges, splices, the atomic rewrite |
 //! | `image` | format, size, token cost, repeats, downscaling |
-//! | `claude` | a Claude Code transcript: files, records, blocks, the live thread, a running client |
-//! | `repair` | rules -> findings and edits -> rewrite; the undo journal |
-//! | `import` | a reader for each format -> one thread builder -> messages; listing |
+//! | `fit` | what a conversation gives up to fit a budget of tokens |
+//! | `undo` | the journals, and putting back what they hold |
+//! | `conversation` | what an agent would send, in no agent's vocabulary; what an error's words mean |
+//! | `rules` | a conversation -> findings, each with its fix |
+//! | `repair` | runs the rules, and turns their fixes into edits |
+//! | `agents`, `import` | each agent's files, records and writer; a reader for each -> one thread builder; listing |
+//! | `sessions` | finds, repairs and undoes a session's files as one |
 //! | `artifacts` | carrying side files back to a shared store |
 //! | `node` | the boundary to JavaScript |
 
@@ -19,6 +23,7 @@ mod agents;
 mod artifacts;
 mod conversation;
 mod error;
+mod fit;
 mod image;
 mod import;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -31,6 +36,7 @@ mod os;
 mod parallel;
 mod recent;
 mod repair;
+mod rules;
 mod sessions;
 mod undo;
 mod watch;

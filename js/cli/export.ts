@@ -17,7 +17,15 @@ function* toJson({ messages, ...rest }: ForeignImportResult<AgentFormat>): Gener
 export async function exportSession(options: Options): Promise<number> {
   const { history, images, maxTokens, signal } = options;
   const { filePath, id } = await anyAgentsSession(options);
-  const transcript = await readForeignTranscript(filePath, { formats: "all", sessionId: id, history, images, maxTokens, signal, log });
+  const transcript = await readForeignTranscript(filePath, {
+    formats: "all",
+    sessionId: id,
+    history,
+    images,
+    maxTokens,
+    signal,
+    log,
+  });
   if (transcript.messages.length === 0)
     throw Object.assign(new Error(`No conversation found in ${filePath}`), { code: "ERR_NO_CONVERSATION" });
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {

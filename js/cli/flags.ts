@@ -43,7 +43,8 @@ export const COMMANDS = {
   convert: {
     hasSession: true,
     summary: "carry a session on in Claude Code or Codex",
-    about: "Writes any agent's session as a new one of Claude Code or Codex, and says how to resume that. The original is only read.",
+    about:
+      "Writes any agent's session as a new one of Claude Code or Codex, and says how to resume that. The original is only read.",
     examples: ["convert --to codex", "convert 3f2a --to claude --cwd ."],
   },
 } satisfies Record<string, Command>;
@@ -87,17 +88,31 @@ export const FLAGS = {
   "session-id": { value: "id", help: { export: IN_DATABASE, convert: IN_DATABASE } },
   "max-tokens": {
     ...limit("maxTokens", TO_FIT),
-    help: { check: TO_FIT, repair: TO_FIT, export: TO_FIT, convert: "the window to fit it to, instead of the agent's usual one" },
+    help: {
+      check: TO_FIT,
+      repair: TO_FIT,
+      export: TO_FIT,
+      convert: "the window to fit it to, instead of the agent's usual one",
+    },
   },
   "max-image-base64": limit("maxImageBase64", "characters in one image (5242880)"),
   "max-image-side": limit("maxImageSide", "pixels on an image's longer side (8000)"),
   "max-side-over-20-images": limit("maxSideOver20Images", "the same, past 20 images (3000)"),
   "max-images": limit("maxImages", "images in a request (600)", 0),
   "max-request-bytes": limit("maxRequestBytes", "bytes in a request (no limit)"),
-  cwd: { value: "dir", help: { list: "only those that ran in this folder", convert: "the folder to go on in, instead of the session's own" } },
+  cwd: {
+    value: "dir",
+    help: {
+      list: "only those that ran in this folder",
+      convert: "the folder to go on in, instead of the session's own",
+    },
+  },
   limit: { value: "n", least: 1, help: { list: "only the newest n" } },
   format: { value: ["markdown", "json"], help: { export: "Markdown unless given; --json is the same" } },
-  history: { value: ["live", "full", "all"], help: { export: "full keeps compacted turns, and all keeps rewound ones too" } },
+  history: {
+    value: ["live", "full", "all"],
+    help: { export: "full keeps compacted turns, and all keeps rewound ones too" },
+  },
   images: { value: ["omit", "keep"], help: { export: "keep carries pictures as base64" } },
   json: { help: "print JSON" },
   "config-dir": { value: "dir", help: "Claude Code's folder, instead of CLAUDE_CONFIG_DIR or ~/.claude" },

@@ -23,7 +23,8 @@ function describe<Kind extends string>(counts: Partial<Record<Kind, number>>, wo
   return kinds.map((kind) => `${counts[kind]} ${words[kind]}`).join(", ") || "nothing";
 }
 
-export const describeDropped = (dropped: ForeignImportDropped): string => describe(check.object(dropped, "dropped"), DROPPED);
+export const describeDropped = (dropped: ForeignImportDropped): string =>
+  describe(check.object(dropped, "dropped"), DROPPED);
 
 export const describeOmitted = (omitted: ForeignImportOmitted | undefined): string =>
   describe(omitted === undefined ? {} : check.object(omitted, "omitted"), OMITTED);

@@ -21,7 +21,12 @@ export function detectForeignFormat(text: string): ForeignFormat | undefined {
 
 function optionsFor(text: string, format: AgentFormat | undefined): Native.ImportOptions {
   check.string(text, "text");
-  return { format: check.oneOf(format, "format", FORMATS), formats: [...DEFAULT_FORMATS], history: "live", keepsImages: false };
+  return {
+    format: check.oneOf(format, "format", FORMATS),
+    formats: [...DEFAULT_FORMATS],
+    history: "live",
+    keepsImages: false,
+  };
 }
 
 export function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;

@@ -15,9 +15,15 @@ export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | und
 export const maxTokensOf = ({ maxTokens }: { maxTokens?: number }): number | undefined =>
   maxTokens === undefined ? undefined : check.integer(maxTokens === Infinity ? 2 ** 40 : maxTokens, "maxTokens", 1);
 
-export function readForeignTranscript(filePath: string, options?: ReadForeignTranscriptOptions): Promise<ForeignImportResult>;
+export function readForeignTranscript(
+  filePath: string,
+  options?: ReadForeignTranscriptOptions,
+): Promise<ForeignImportResult>;
 export function readForeignTranscript(filePath: string, options: Options): Promise<ForeignImportResult<AgentFormat>>;
-export async function readForeignTranscript(filePath: string, options: Options = {}): Promise<ForeignImportResult<AgentFormat>> {
+export async function readForeignTranscript(
+  filePath: string,
+  options: Options = {},
+): Promise<ForeignImportResult<AgentFormat>> {
   const { signal, log } = check.callOptions({ signal: check.object(options, "options").signal, log: options.log });
   const call = new Call(check.path(filePath, "filePath"));
   const settings: Native.ImportOptions = {

@@ -1,7 +1,14 @@
 // Which session a path, an id or a folder means.
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import type { AgentFormat, AnyAgent, FindSessionOptions, FoundSession, SessionQuery, SessionSummary } from "../../index.js";
+import type {
+  AgentFormat,
+  AnyAgent,
+  FindSessionOptions,
+  FoundSession,
+  SessionQuery,
+  SessionSummary,
+} from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell } from "../call.js";
 import { type CodedError, codedError } from "../errors.js";
@@ -103,7 +110,12 @@ export async function findSession(session: SessionQuery, options: Options = {}):
   const found = await locate(session, [listSessions], options);
   const source =
     typeof found === "string"
-      ? { path: found, sessionId: sessionIdOf({ sessionId: typeof session === "object" && "id" in session ? session.id : undefined }) }
+      ? {
+          path: found,
+          sessionId: sessionIdOf({
+            sessionId: typeof session === "object" && "id" in session ? session.id : undefined,
+          }),
+        }
       : { path: found.filePath, sessionId: found.id };
   const { path } = source;
   const { detection, id, cwd } = await new Call(path).run((job) => native.describeFile(job, source), options);
@@ -112,7 +124,8 @@ export async function findSession(session: SessionQuery, options: Options = {}):
   const { format, isUndecided } = detection;
   if (!format && !isUndecided) throw codedError(`Unrecognized transcript format (${path})`, "ERR_UNKNOWN_FORMAT", path);
   if (format && !DEFAULT_FORMATS.some((one) => one === format)) {
-    if (formatsOf(options).includes(format)) return { format, id: id ?? basename(path, ".jsonl"), filePath: path, ...folder };
+    if (formatsOf(options).includes(format))
+      return { format, id: id ?? basename(path, ".jsonl"), filePath: path, ...folder };
     const message = `Unrecognized transcript format: it is a ${format} session, which is found only with \`formats\` (${path})`;
     throw codedError(message, "ERR_UNKNOWN_FORMAT", path);
   }

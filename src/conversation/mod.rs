@@ -1,5 +1,225 @@
-//! What an agent would send, in no agent's vocabulary.
+//! What an agent would send, in no agent's vocabulary: messages, the blocks in them and where each lies, and the
+//! refusals that were saved. A Claude Code transcript, a store's entries, a Codex rollout and a request in memory
+//! each come to one of these.
 
+mod limits;
+mod pairs;
+mod refusal;
 mod slot;
+mod wording;
 
+use std::ops::Range;
+
+pub use limits::{GivenLimits, Limit, Limits};
+pub use pairs::{Pair, Pairs};
+pub use refusal::Refusal;
 pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot};
+pub use wording::Cause;
+
+use crate::error::{Error, Result};
+use crate::image::Payload;
+use crate::jsonl::{Draft, Extent, Parser, Span, Value};
+use crate::watch::Watch;
+
+/// The API that a conversation is sent to.
+pub struct Api {
+    /// The loosest that any of its endpoints is known to have.
+    pub limits: Limits,
+    /// Looks a member up in a block's JSON.
+    pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
+    /// A signature covers all that was sent before it, so an edit invalidates the thinking after it.
+    pub binds_thinking: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Member {
+    Type,
+    /// Of text, or of thinking.
+    Text,
+    CallId,
+    Name,
+    Input,
+    Output,
+    /// Of a whole record: what should be its content.
+    Content,
+}
+
+/// One record's share of a message. A record holds one, unless it holds a compacted history.
+#[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Part<'a> {
+    /// The record's index in its transcript's outline.
+    pub record: usize,
+    pub extent: Extent,
+    pub slots: &'a [Slot],
+    /// Where `slots` starts among the record's.
+    pub first_slot: u32,
+    /// The model wrote it, so the API accepted what was sent before it.
+    pub is_real_reply: bool,
+    /// A message of its own making, with content that a client loads and sends as it stands.
+    pub is_message: bool,
+    /// The transcript stays whole without it.
+    pub is_removable: bool,
+    /// It keeps its message in the conversation, so the message's other parts may go.
+    pub is_anchor: bool,
+    /// It was written by another provider's model.
+    pub is_foreign: bool,
+    pub has_lone_surrogate: bool,
+}
+
+pub struct Message {
+    pub is_assistant: bool,
+    /// Among the conversation's parts.
+    pub parts: Range<usize>,
+    /// Among its blocks.
+    blocks: Range<usize>,
+}
+
+/// A content block of the conversation.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub slot: &'a Slot,
+    /// Among the conversation's parts.
+    pub part: u32,
+    /// Among its record's slots.
+    pub index: u32,
+}
+
+impl<'a> Block<'a> {
+    pub fn shape(self) -> &'a Shape {
+        &self.slot.shape
+    }
+}
+
+/// The size of a request as the API reported it.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// The request held the parts before this one.
+    pub part: usize,
+    pub tokens: u64,
+}
+
+/// What a transcript has saved about its own size.
+#[derive(Default)]
+pub struct Usage {
+    pub first: Option<Reading>,
+    pub last: Option<Reading>,
+    /// The records that hold `last`. The client goes by them, so they must follow a cut.
+    pub records: Vec<usize>,
+    /// The model's context window.
+    pub window: Option<u64>,
+}
+
+pub struct Conversation<'a> {
+    pub api: &'static Api,
+    pub draft: &'a Draft<'a>,
+    /// In the order sent.
+    pub parts: Vec<Part<'a>>,
+    pub messages: Vec<Message>,
+    /// Each result is followed by the blocks inside it.
+    pub blocks: Vec<Block<'a>>,
+    /// Oldest first.
+    pub refusals: Vec<Refusal>,
+    /// Left empty unless the conversation may be too long.
+    pub usage: Usage,
+    /// The client talks to another provider, which takes, or even needs, some of what the API refuses.
+    pub is_foreign: bool,
+    /// No client stands between it and the API to pair its calls up.
+    pub is_sent_as_it_is: bool,
+}
+
+impl<'a> Conversation<'a> {
+    pub fn new(api: &'static Api, draft: &'a Draft<'a>, records: usize) -> Self {
+        Self {
+            api,
+            draft,
+            parts: Vec::with_capacity(records),
+            messages: Vec::with_capacity(records),
+            blocks: Vec::with_capacity(records),
+            refusals: Vec::new(),
+            usage: Usage::default(),
+            is_foreign: false,
+            is_sent_as_it_is: false,
+        }
+    }
+
+    /// Adds a part to the last message if that has the same role, as the API would.
+    pub fn push(&mut self, is_assistant: bool, part: Part<'a>) {
+        let (place, first_block) = (self.parts.len(), self.blocks.len());
+        let blocks = part.slots.iter().zip(part.first_slot..);
+        self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: place as u32, index }));
+        self.parts.push(part);
+        match self.messages.last_mut() {
+            Some(last) if last.is_assistant == is_assistant => {
+                (last.parts.end, last.blocks.end) = (place + 1, self.blocks.len());
+            }
+            _ => {
+                let (parts, blocks) = (place..place + 1, first_block..self.blocks.len());
+                self.messages.push(Message { is_assistant, parts, blocks });
+            }
+        }
+    }
+
+    pub fn watch(&self) -> &'a Watch {
+        self.draft.sources[0].watch
+    }
+
+    pub fn part_of(&self, block: Block) -> &Part<'a> {
+        &self.parts[block.part as usize]
+    }
+
+    /// The index of the message that a part is in.
+    pub fn message_of(&self, part: usize) -> usize {
+        self.messages.partition_point(|message| message.parts.end <= part)
+    }
+
+    pub fn blocks_in(&self, message: &Message) -> &[Block<'a>] {
+        &self.blocks[message.blocks.clone()]
+    }
+
+    /// The blocks of the first `parts` parts.
+    pub fn blocks_before(&self, parts: usize) -> &[Block<'a>] {
+        &self.blocks[..self.blocks.partition_point(|block| (block.part as usize) < parts)]
+    }
+
+    pub fn blocks_where(&self, is_wanted: impl Fn(&Shape) -> bool) -> impl Iterator<Item = Block<'a>> {
+        self.blocks.iter().copied().filter(move |block| is_wanted(block.shape()))
+    }
+
+    /// The current refusals with this cause, newest first.
+    pub fn current(&self, cause: Cause) -> impl Iterator<Item = &Refusal> {
+        self.refusals.iter().rev().filter(move |refusal| refusal.is_current && refusal.cause == cause)
+    }
+
+    /// Reads a value back from a part's record.
+    pub fn read_span<T>(&self, part: &Part, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
+        let json = self.draft.read(part.extent, span)?;
+        Parser::default().parse(&json).map(take).ok_or(Error::FileChanged)
+    }
+
+    pub fn read<T>(&self, block: Block, take: impl FnOnce(Value) -> T) -> Result<T> {
+        self.read_span(self.part_of(block), block.slot.span.clone(), take)
+    }
+
+    pub fn read_member<T>(&self, block: Block, member: Member, take: impl FnOnce(Value) -> T) -> Result<T> {
+        self.read(block, |value| take((self.api.member)(value, member)))
+    }
+
+    /// A picture's or a document's bytes.
+    pub fn decode(&self, block: Block, media: &Media) -> Result<Vec<u8>> {
+        self.read_payload(block, media, |payload| payload.decode())
+    }
+
+    /// The same in plain base64.
+    pub fn encode(&self, block: Block, media: &Media) -> Result<String> {
+        self.read_payload(block, media, |payload| payload.to_text())
+    }
+
+    fn read_payload<T>(&self, block: Block, media: &Media, take: impl FnOnce(&Payload) -> T) -> Result<T> {
+        if media.data.is_empty() {
+            return Ok(take(&Payload::lenient(b"")));
+        }
+        let payload = |data: Value| take(&Payload::unwrapped(&data.bytes().unwrap_or_default()));
+        self.read_span(self.part_of(block), media.data.clone(), payload)
+    }
+}

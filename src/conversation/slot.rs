@@ -88,8 +88,6 @@ pub enum Shape {
     /// Not an object with a type.
     Malformed,
     Unknown,
-    /// A repair has taken it out.
-    Removed,
 }
 
 impl Shape {
@@ -195,15 +193,5 @@ impl Media {
 
     pub fn is_mislabelled(&self) -> bool {
         self.is_image && self.format.is_some() && self.format != self.declared
-    }
-}
-
-impl Slot {
-    pub fn added(shape: Shape) -> Self {
-        Self { span: 0..0, is_nested: false, shape }
-    }
-
-    pub fn is_added(&self) -> bool {
-        self.span.is_empty()
     }
 }

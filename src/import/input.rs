@@ -78,6 +78,22 @@ impl<'a> Input<'a> {
         }
     }
 
+    fn reader(&self) -> Box<dyn Read + '_> {
+        let source = self.source();
+        let stored = source.reader(0..source.len);
+        if !self.is_compressed() {
+            return Box::new(stored);
+        }
+        let allowance = FREE_EXPANSION + source.len * MOST_EXPANSION;
+        Box::new(Decompressed { input: Some(BufReader::new(stored)), frame: None, allowance, watch: self.watch })
+    }
+
+    /// All that it holds, if it is compressed.
+    pub fn expanded(&self) -> Result<Option<Vec<u8>>> {
+        let mut text = Vec::new();
+        Ok(self.is_compressed().then(|| self.reader().read_to_end(&mut text)).transpose()?.map(|_| text))
+    }
+
     /// Shows `visit` the input, if all of it is one JSON object that is spread over several lines.
     pub fn document<T>(&self, visit: impl FnOnce(Value) -> T) -> Result<Option<T>> {
         let source = self.source();
@@ -134,15 +150,7 @@ impl<'a> Input<'a> {
         most_unreadable: usize,
         mut visit: impl FnMut(Value, Line) -> bool,
     ) -> Result<usize> {
-        let source = self.source();
-        let stored = source.reader(0..source.len);
-        let reader: Box<dyn Read> = if self.is_compressed() {
-            let allowance = FREE_EXPANSION + source.len * MOST_EXPANSION;
-            Box::new(Decompressed { input: Some(BufReader::new(stored)), frame: None, allowance, watch: self.watch })
-        } else {
-            Box::new(stored)
-        };
-        let (mut lines, mut parser, mut unreadable) = (Lines::new(reader, 0), Parser::default(), 0);
+        let (mut lines, mut parser, mut unreadable) = (Lines::new(self.reader(), 0), Parser::default(), 0);
         while unreadable < most_unreadable {
             let has_begun = lines.count() > 0;
             let line = match lines.next_line() {

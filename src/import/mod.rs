@@ -11,6 +11,7 @@ mod list;
 pub mod markup;
 pub mod names;
 pub mod reader;
+mod shorten;
 pub mod time;
 
 pub use builder::{Message, ToolResult};
@@ -104,7 +105,10 @@ pub fn import(input: &Input, options: &Options) -> Result<Imported> {
         let thinking = draft.items.iter_mut().filter(|item| matches!(item, Item::Assistant(Part::Thinking(_))));
         thinking.for_each(|item| *item = Item::Lost(Loss::Unmapped));
     }
-    let messages = input.watch.compute(|| builder::build(draft.items, &mut draft.dropped, &mut draft.omitted));
+    let mut messages = input.watch.compute(|| builder::build(draft.items, &mut draft.dropped, &mut draft.omitted));
+    if let Some(window) = options.max_tokens {
+        input.watch.compute(|| shorten::to_window(&mut messages, window, &mut draft.omitted));
+    }
     Ok(Imported {
         format: reader.name,
         messages,

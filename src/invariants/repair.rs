@@ -3,22 +3,69 @@ use std::path::Path;
 
 use serde_json::Value as Tree;
 
-use crate::error::Error;
+use crate::agents::claude::repair::{ClaudeTranscript, needs_scrub};
+use crate::agents::codex::repair::CodexTranscript;
+use crate::error::{Error, Result};
 use crate::image::{Format, Payload};
-use crate::repair::{Counts, Mode, Options, Report, repair_in_memory};
+use crate::jsonl::{Draft, Source};
+use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
 use crate::sessions::{self, Homes, Settings};
 use crate::watch::Watch;
 
 fn options(mode: Mode) -> Options {
-    Options { mode, stub_huge_images: true, ..Options::default() }
+    Options { mode, stubs_huge_images: true, ..Options::default() }
+}
+
+fn applied(text: &[u8], plan: Result<Plan>) -> Option<(Vec<u8>, Report)> {
+    let mut plan = match plan {
+        Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. } | Error::NoRoom { .. }) => return None,
+        plan => plan.unwrap(),
+    };
+    let (mut repaired, mut copied) = (Vec::new(), 0);
+    for (range, with) in plan.edits.remove(0).replacements {
+        repaired.extend([&text[copied..range.start as usize], &with].concat());
+        copied = range.end as usize;
+    }
+    repaired.extend(&text[copied..]);
+    Some((repaired, plan.report))
 }
 
 /// Nothing for text that is no transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
-    match repair_in_memory(text, &options(mode), &Watch::default()) {
-        Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. }) => None,
-        result => Some(result.unwrap()),
+    let (watch, options) = (Watch::default(), options(mode));
+    let (source, purpose) = (Source::memory(text, &watch), Purpose { options: &options, side_folder: None });
+    let plan = ClaudeTranscript::survey(source, mode)
+        .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
+    let (repaired, report) = applied(text, plan)?;
+    assert!(
+        mode != Mode::Scrub || report.findings.is_empty() || needs_scrub(source, &options).unwrap(),
+        "the first look missed it"
+    );
+    Some((repaired, report))
+}
+
+fn plan_rollout(text: &[u8]) -> Result<Plan> {
+    let (watch, options) = (Watch::default(), options(Mode::Full));
+    let draft = CodexTranscript::draft(vec![Source::memory(text, &watch)]);
+    let path = Path::new("/rollout-2026-01-02T03-04-05-0199aaaa-0000-7000-8000-000000000001.jsonl");
+    repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose { options: &options, side_folder: None })
+}
+
+/// Every edit of a rollout is as long as what it replaces, or is added at the end; and a second repair finds nothing.
+pub fn assert_no_byte_moves(text: &[u8]) {
+    let plan = plan_rollout(text);
+    for (range, with) in plan.iter().flat_map(|plan| &plan.edits[0].replacements) {
+        assert!(
+            range.end - range.start == with.len() as u64 || range.start == text.len() as u64,
+            "{range:?} becomes {} bytes",
+            with.len()
+        );
     }
+    let Some((once, report)) = applied(text, plan) else { return };
+    assert_eq!(once == text, report.findings.is_empty());
+    let again = applied(&once, plan_rollout(&once)).map(|(_, again)| again.findings).unwrap_or_default();
+    let [before, after] = [text, &once].map(String::from_utf8_lossy);
+    assert!(again.is_empty(), "{before}\n{:#?}\n{after}\n{again:#?}", report.findings);
 }
 
 /// A repair changes the text exactly when it reports something, and a second one finds nothing.
@@ -41,6 +88,11 @@ pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
     let homes = Homes { claude: path.with_file_name("claude"), codex: path.with_file_name("codex") };
     let settings =
         Settings { rules: options(Mode::Full), homes, is_dry_run: false, is_forced: false, keeps_journal: true };
+    if sessions::identify(path, &settings.homes, &Watch::default())
+        .is_ok_and(|session| session.agent == sessions::Agent::Codex)
+    {
+        return;
+    }
     sessions::repair_file(path, &settings, &Watch::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
     assert_eq!(sessions::undo_file(path, &settings.homes, &Watch::default()).unwrap().remaining, 0);

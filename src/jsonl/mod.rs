@@ -1,5 +1,6 @@
 //! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges on disk.
 
+mod draft;
 mod fingerprint;
 mod lines;
 mod lock;
@@ -13,6 +14,7 @@ mod splice;
 mod string;
 mod value;
 
+pub use draft::{Draft, Extent, Replacements};
 pub use fingerprint::Fingerprint;
 pub use lines::{Line, Lines, MAX_LINE};
 pub use lock::Lock;

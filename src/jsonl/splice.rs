@@ -5,15 +5,16 @@ use super::{Span, Value, string};
 #[derive(Debug)]
 pub struct Splice {
     pub span: Span,
-    pub with: String,
+    pub with: Vec<u8>,
 }
 
 /// `json` after `splices`, which are in order.
 pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
+    crate::memory::require(json.len() * 2);
     let (mut edited, mut copied) = (Vec::with_capacity(json.len()), 0);
     for Splice { span, with } in splices {
         edited.extend(&json[copied..span.start as usize]);
-        edited.extend(with.as_bytes());
+        edited.extend(with);
         copied = span.end as usize;
     }
     edited.extend(&json[copied..]);
@@ -25,11 +26,11 @@ pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
 pub struct Splices(Vec<Splice>);
 
 impl Splices {
-    pub fn replace(&mut self, span: Span, with: impl Into<String>) {
+    pub fn replace(&mut self, span: Span, with: impl Into<Vec<u8>>) {
         self.0.push(Splice { span, with: with.into() });
     }
 
-    pub fn insert(&mut self, at: u32, text: impl Into<String>) {
+    pub fn insert(&mut self, at: u32, text: impl Into<Vec<u8>>) {
         self.replace(at..at, text);
     }
 
@@ -49,8 +50,12 @@ impl Splices {
         self.remove(object.members().map(|(key, value)| (key.span().start..value.span().end, is_doomed(key))));
     }
 
-    pub fn remove_items(&mut self, array: Value, is_doomed: impl Fn(Value) -> bool) {
-        self.remove(array.items().map(|item| (item.span(), is_doomed(item))));
+    /// Removes the values that begin at `starts` from whichever arrays inside `outer` they are in.
+    pub fn remove_within(&mut self, outer: Value, mut starts: Vec<u32>) {
+        starts.sort_unstable();
+        for array in outer.descendants().take_while(|_| !starts.is_empty()) {
+            self.remove(array.items().map(|item| (item.span(), starts.binary_search(&item.span().start).is_ok())));
+        }
     }
 
     /// Removes each run of doomed elements with the comma after it, or, at the end, the comma before it.
@@ -107,7 +112,12 @@ mod tests {
     fn removes_any_subset_of_an_array() {
         for doomed in 0..16u32 {
             let is_doomed = |item: Value| doomed >> item.number::<u32>().unwrap() & 1 == 1;
-            let json = edited("[ 0, 1 ,2,3 ]", |splices, array| splices.remove_items(array, is_doomed));
+            let json = edited("[ 0, 1 ,2,3 ]", |splices, array| {
+                splices.remove_within(
+                    array,
+                    array.items().filter(|&item| is_doomed(item)).map(|item| item.span().start).collect(),
+                );
+            });
             let kept: Vec<u32> = (0..4).filter(|item| doomed >> item & 1 == 0).collect();
             assert_eq!(serde_json::from_str::<Vec<u32>>(&json).unwrap(), kept);
         }

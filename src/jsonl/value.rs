@@ -118,6 +118,15 @@ impl<'a> Value<'a> {
         self.pick(keys).into_iter().fold(Self::default(), Self::or)
     }
 
+    /// This value and all within it, in document order.
+    pub fn descendants(self) -> impl Iterator<Item = Self> {
+        let value = move |index: usize| Self {
+            json: self.json,
+            tokens: &self.tokens[index..][..self.tokens[index].size as usize],
+        };
+        (0..self.tokens.len()).map(value)
+    }
+
     /// The value within this one that starts at `offset`.
     pub fn at(self, offset: u32) -> Self {
         let found = self.tokens.binary_search_by_key(&offset, |token| token.start);

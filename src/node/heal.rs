@@ -5,8 +5,13 @@ use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::job::Job;
-use super::repair::{Finding, RuleOptions};
-use crate::repair::{self, Mode};
+use super::repair::{Finding, RuleOptions, Unresolved};
+use crate::agents::claude::repair::ClaudeTranscript;
+use crate::agents::messages::Request;
+use crate::error::Result;
+use crate::jsonl::{Draft, Source};
+use crate::repair::{self, Mode, Options, Purpose, Transcript};
+use crate::watch::Watch;
 
 /// So many values, or so much JSON, take JavaScript's thread about a millisecond.
 const BATCH_COUNT: usize = 256;
@@ -24,7 +29,8 @@ pub struct HealedLine {
 #[napi]
 pub struct Healed {
     lines: std::vec::IntoIter<(u32, Option<String>)>,
-    findings: std::vec::IntoIter<repair::Finding>,
+    findings: std::vec::IntoIter<repair::Reported>,
+    unresolved: Option<repair::Unresolved>,
 }
 
 #[napi]
@@ -47,6 +53,24 @@ impl Healed {
     pub fn next_findings(&mut self) -> Vec<Finding> {
         self.findings.by_ref().take(BATCH_COUNT).map(Finding::from).collect()
     }
+
+    #[napi(catch_unwind)]
+    pub fn take_unresolved(&mut self) -> Option<Unresolved> {
+        self.unresolved.take().map(Unresolved::from)
+    }
+}
+
+fn heal<T: Transcript>(
+    text: &[u8],
+    survey: fn(Source) -> Result<T>,
+    options: &Options,
+    watch: &Watch,
+) -> Result<Healed> {
+    let source = Source::memory(text, watch);
+    let mut plan =
+        repair::plan(survey(source)?, Draft::new(vec![source], false), Purpose { options, side_folder: None })?;
+    let lines = repair::changed_lines(text, plan.edits.remove(0).replacements).into_iter();
+    Ok(Healed { lines, findings: plan.report.findings.into_iter(), unresolved: plan.report.unresolved })
 }
 
 /// For the entries of a session store.
@@ -57,8 +81,17 @@ pub fn heal_entries<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, Healed>> {
     let text = job.take_text();
-    job.run(env, move |watch| {
-        let healed = repair::heal(&text, &options.with_mode(Mode::Store), watch)?;
-        Ok(Healed { lines: healed.lines.into_iter(), findings: healed.findings.into_iter() })
-    })
+    let survey = |source: Source| ClaudeTranscript::survey(source, Mode::Store);
+    job.run(env, move |watch| heal(&text, survey, &options.with_mode(Mode::Store), watch))
+}
+
+/// For the messages of a request.
+#[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
+pub fn heal_messages<'env>(
+    env: &'env Env,
+    job: &mut Job,
+    options: RuleOptions,
+) -> napi::Result<PromiseRaw<'env, Healed>> {
+    let text = job.take_text();
+    job.run(env, move |watch| heal(&text, Request::survey, &options.with_mode(Mode::Full), watch))
 }

@@ -3,7 +3,9 @@
 use napi_derive::napi;
 
 use super::job::Job;
+use crate::conversation::Limit;
 use crate::repair::{self, Mode};
+use crate::sessions;
 
 #[napi(object, object_to_js = false)]
 #[expect(clippy::struct_field_names, reason = "the names are the public ones")]
@@ -29,18 +31,16 @@ pub struct RuleOptions {
 
 impl RuleOptions {
     pub fn with_mode(self, mode: Mode) -> repair::Options {
-        let (given, usual) = (self.limits, repair::Limits::default());
-        let or = |limit: Option<i64>, usual: u64| limit.map_or(usual, i64::unsigned_abs);
-        let limits = repair::Limits {
-            max_image_base64: or(given.max_image_base64, usual.max_image_base64),
-            max_image_side: or(given.max_image_side, usual.max_image_side),
-            max_side_over_20_images: or(given.max_side_over_20_images, usual.max_side_over_20_images),
-            max_images: or(given.max_images, usual.max_images),
-            max_request_bytes: or(given.max_request_bytes, usual.max_request_bytes),
-            ..usual
-        };
-        let _ = (self.error, given.max_tokens);
-        repair::Options { mode, limits, skip: self.skip, stub_huge_images: self.stubs_huge_images }
+        let given = [
+            (Limit::ImageBase64, self.limits.max_image_base64),
+            (Limit::ImageSide, self.limits.max_image_side),
+            (Limit::SideOver20Images, self.limits.max_side_over_20_images),
+            (Limit::Images, self.limits.max_images),
+            (Limit::RequestBytes, self.limits.max_request_bytes),
+            (Limit::Tokens, self.limits.max_tokens),
+        ];
+        let limits = given.into_iter().filter_map(|(limit, value)| Some((limit, value?.unsigned_abs()))).collect();
+        repair::Options { mode, limits, skip: self.skip, error: self.error, stubs_huge_images: self.stubs_huge_images }
     }
 }
 
@@ -53,8 +53,8 @@ pub struct Finding {
     pub detail: String,
 }
 
-impl From<repair::Finding> for Finding {
-    fn from(repair::Finding { rule, line, uuid, detail }: repair::Finding) -> Self {
+impl From<repair::Reported> for Finding {
+    fn from(repair::Reported { rule, line, uuid, detail, .. }: repair::Reported) -> Self {
         Self { rule, line, uuid, detail }
     }
 }
@@ -65,8 +65,14 @@ pub struct Unresolved {
     pub message: String,
 }
 
+impl From<repair::Unresolved> for Unresolved {
+    fn from(repair::Unresolved { line, message }: repair::Unresolved) -> Self {
+        Self { line, message }
+    }
+}
+
 /// Throws unless each is a rule's name.
 #[napi(catch_unwind)]
 pub fn check_rule_names(job: &Job, names: Vec<String>) -> napi::Result<()> {
-    job.run_here(|_| repair::check_rule_names(&names))
+    job.run_here(|_| sessions::check_rule_names(&names))
 }

@@ -150,7 +150,7 @@ impl From<sessions::FileReport> for FileReport {
             changed: file.is_changed,
             findings: report.findings.into_iter().map(Finding::from).collect(),
             counts: Counts { corrected, stubbed, cache_stripped },
-            unresolved: None,
+            unresolved: report.unresolved.map(Unresolved::from),
             error,
         }
     }
@@ -165,7 +165,9 @@ pub struct SessionReport {
 
 #[napi(catch_unwind, ts_return_type = "Promise<FileReport>")]
 pub fn scrub_file<'env>(env: &'env Env, job: &Job, path: String, options: RepairOptions) -> Promise<'env, FileReport> {
-    job.run(env, move |watch| Ok(sessions::repair_file(path.as_ref(), &options.with_mode(Mode::Scrub), watch)?.into()))
+    job.run(env, move |watch| {
+        Ok(sessions::repair_file(path.as_ref(), &options.with_mode(Mode::Scrub), watch)?.remove(0).into())
+    })
 }
 
 /// The file's report, and then those of the files that it inherits from.
@@ -177,7 +179,8 @@ pub fn repair_file<'env>(
     options: RepairOptions,
 ) -> Promise<'env, Vec<FileReport>> {
     job.run(env, move |watch| {
-        Ok(vec![sessions::repair_file(path.as_ref(), &options.with_mode(Mode::Full), watch)?.into()])
+        let reports = sessions::repair_file(path.as_ref(), &options.with_mode(Mode::Full), watch)?;
+        Ok(reports.into_iter().map(FileReport::from).collect::<Vec<_>>())
     })
 }
 

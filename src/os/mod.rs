@@ -10,9 +10,11 @@ use crate::error::{Error, Result};
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 mod publish;
+mod writers;
 
 pub use platform::*;
 pub use publish::*;
+pub use writers::is_open_for_writing;
 
 /// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.
 pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {

@@ -1,97 +1,97 @@
-//! Cures a transcript: outline -> rules -> a plan of edits and findings -> splices -> a journalled rewrite.
+//! Plans a repair: runs an agent's rules until none finds anything, and applies their fixes to a draft. Nothing is
+//! written here.
 
-mod edit;
-mod entries;
-mod limits;
-mod plan;
+mod apply;
+mod engine;
+mod lines;
 mod removal;
-mod rules;
-mod saved_error;
-mod survey;
-mod turns;
+mod staleness;
+mod transcript;
 
-use serde::{Deserialize, Serialize};
+use std::path::Path;
 
-pub use entries::heal;
-#[cfg(any(test, feature = "fuzzing"))]
-pub use entries::repair_in_memory;
-pub use limits::Limits;
+pub use engine::{plan, report_if_healthy};
+pub use lines::changed_lines;
+pub use transcript::{Edit, Edits, Transcript, rewrite};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+use crate::conversation::GivenLimits;
+use crate::jsonl::Replacements;
+use crate::undo::SideFile;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// The rules that need no context, on every record, and no image is decoded.
+    /// The rules that need no context, on every record, and no picture is decoded.
     Scrub,
-    /// Every rule, on the live thread.
+    /// Every rule, on what would be sent.
     #[default]
     Full,
     /// The same for a store that is never written, so that it must be healed alike at every load.
     Store,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Mode,
-    pub limits: Limits,
+    pub limits: GivenLimits,
     /// The names of rules not to run.
     pub skip: Vec<String>,
-    /// Replaces an image that is too large to decode, instead of refusing the repair.
-    pub stub_huge_images: bool,
+    /// A refusal that the host has caught.
+    pub error: Option<String>,
+    /// Replaces a picture that is too large to decode, instead of refusing the repair.
+    pub stubs_huge_images: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
+/// What a plan is made for, besides its options.
+#[derive(Clone, Copy)]
+pub struct Purpose<'a> {
+    pub options: &'a Options,
+    /// Where the model can read back what is taken out.
+    pub side_folder: Option<&'a Path>,
+}
+
+/// A finding as it is reported.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reported {
     pub rule: &'static str,
+    /// Among the files that were planned on.
+    pub file: u32,
     /// In the file as it was.
     pub line: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<String>,
-    /// Never holds text of the conversation.
     pub detail: String,
 }
 
+/// A current refusal of the conversation that nothing answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unresolved {
+    pub line: Option<u32>,
+    pub message: String,
+}
+
 /// The scrub's contract counts three kinds of repair.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub corrected: u32,
     pub stubbed: u32,
     pub cache_stripped: u32,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Report {
+    /// By file and line.
+    pub findings: Vec<Reported>,
     pub counts: Counts,
-    /// A scrub has none: it only counts.
-    pub findings: Vec<Finding>,
+    pub unresolved: Option<Unresolved>,
 }
 
 #[derive(Default)]
 pub struct FileEdits {
-    pub replacements: Vec<(std::ops::Range<u64>, Vec<u8>)>,
-    pub side_files: Vec<crate::undo::SideFile>,
+    pub replacements: Replacements,
+    pub side_files: Vec<SideFile>,
 }
 
-pub struct Planned {
+pub struct Plan {
     pub report: Report,
-    pub edits: FileEdits,
-}
-
-pub fn plan(source: crate::jsonl::Source, options: &Options) -> crate::error::Result<Planned> {
-    let plan = plan::Plan::make(source, survey::survey(source, options)?, options)?;
-    let mut edits = FileEdits::default();
-    plan.edits.render(source, &plan.outline.entries, |range, with| {
-        edits.replacements.extend((!range.is_empty() || !with.is_empty()).then(|| (range, with.into())));
-        Ok(())
-    })?;
-    Ok(Planned { report: Report { counts: plan.counts, findings: plan.findings()? }, edits })
-}
-
-pub fn report_if_healthy(source: crate::jsonl::Source, options: &Options) -> crate::error::Result<Option<Report>> {
-    Ok(Some(plan(source, options)?.report).filter(|report| report.findings.is_empty()))
-}
-
-pub fn check_rule_names(names: &[String]) -> crate::error::Result<()> {
-    rules::select(&Options { skip: names.to_vec(), ..Options::default() }).map(drop)
+    /// For each of the files that were planned on.
+    pub edits: Vec<FileEdits>,
 }

@@ -4,9 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::member::Member;
 use super::{Agent, Homes};
-use crate::agents::claude;
+use crate::agents::codex::files;
+use crate::agents::{claude, codex};
 use crate::error::Result;
+use crate::import::Input;
 use crate::watch::Watch;
+
+/// So many lines at a file's start are asked whose it is.
+const TELLING_LINES: usize = 16;
 
 pub struct Session {
     pub agent: Agent,
@@ -21,11 +26,34 @@ pub fn all(homes: &Homes, agents: &[Agent], watch: &Watch) -> Result<Vec<Session
         let of_claude = claude::sessions(&homes.claude, watch)?.into_iter();
         sessions.extend(of_claude.map(|one| Session { agent: Agent::Claude, id: one.session_id, path: one.file_path }));
     }
+    if agents.contains(&Agent::Codex) {
+        let current = files::rollouts(&homes.codex, watch)?.into_iter().filter(|one| !one.is_superseded);
+        sessions.extend(current.map(|one| Session { agent: Agent::Codex, id: one.thread_id, path: one.path }));
+    }
     Ok(sessions)
 }
 
 /// The session whose transcript is at `path`, under the name by which its agent knows it.
-pub fn identify(path: &Path, homes: &Homes, _watch: &Watch) -> Result<Session> {
-    let member = Member::of(path, homes)?;
-    Ok(Session { agent: Agent::Claude, id: member.session_name(), path: member.known_path() })
+pub fn identify(path: &Path, homes: &Homes, watch: &Watch) -> Result<Session> {
+    let member = Member::of(path, agent_of(path, watch)?, homes)?;
+    Ok(Session { agent: member.agent(), id: member.session_name(), path: member.known_path() })
+}
+
+/// By its first records, and by its name if they do not tell.
+pub fn agent_of(path: &Path, watch: &Watch) -> Result<Agent> {
+    let input = Input::open(path, watch)?;
+    let (mut agent, mut seen) = (input.is_compressed().then_some(Agent::Codex), 0);
+    if agent.is_none() {
+        input.records_with_lines(TELLING_LINES, |record, _| {
+            agent = codex::read::is_rollout_record(record).then_some(Agent::Codex);
+            agent = agent.or(claude::is_claude_record(record).then_some(Agent::Claude));
+            seen += 1;
+            agent.is_none() && seen < TELLING_LINES
+        })?;
+    }
+    Ok(agent.unwrap_or_else(|| agent_by_name(path)))
+}
+
+pub fn agent_by_name(path: &Path) -> Agent {
+    if files::thread_id(path).is_some() { Agent::Codex } else { Agent::Claude }
 }

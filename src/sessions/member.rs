@@ -2,44 +2,104 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Homes;
+use super::{Agent, Homes};
 use crate::agents::claude::Places;
+use crate::agents::codex::files;
+use crate::agents::codex::process::{self, WriterLock};
 use crate::error::Result;
-use crate::undo::Journals;
+use crate::jsonl::Original;
+use crate::undo::{Journals, Shelf};
 use crate::watch::Watch;
 
 pub struct Member<'a> {
     /// As the caller named it.
     pub path: PathBuf,
     pub journals: Journals,
-    places: Places<'a>,
+    location: Location<'a>,
+}
+
+enum Location<'a> {
+    Claude(Places<'a>),
+    /// Its absolute path in a Codex home, or else its real one.
+    Codex(PathBuf),
 }
 
 impl<'a> Member<'a> {
-    pub fn of(path: &Path, homes: &'a Homes) -> Result<Self> {
-        Self::at(path, &path.canonicalize()?, homes)
+    pub fn of(path: &Path, agent: Agent, homes: &'a Homes) -> Result<Self> {
+        Self::at(path, &path.canonicalize()?, agent, homes)
     }
 
     /// `real` is `path` with its links resolved.
-    pub fn at(path: &Path, real: &Path, homes: &'a Homes) -> Result<Self> {
-        let places = Places::of(path, real, &homes.claude)?;
-        Ok(Self { path: path.to_owned(), journals: places.journals(), places })
+    pub fn at(path: &Path, real: &Path, agent: Agent, homes: &'a Homes) -> Result<Self> {
+        if agent == Agent::Claude {
+            let places = Places::of(path, real, &homes.claude)?;
+            return Ok(Self { path: path.to_owned(), journals: places.journals(), location: Location::Claude(places) });
+        }
+        let names = [std::path::absolute(path)?, real.to_owned()];
+        let at_home = || {
+            names
+                .iter()
+                .filter(|name| files::thread_id(name).is_some())
+                .filter_map(|name| Some((name, files::home_of(name)?)))
+        };
+        // Archiving a thread moves its file.
+        let shelves = at_home().filter_map(|(name, home)| Some(Shelf::named(home, &files::FOLDERS, name.file_name()?)));
+        let known = at_home().next().map_or(real, |(name, _)| name).to_owned();
+        Ok(Self {
+            path: path.to_owned(),
+            journals: Journals::new(real.to_owned(), shelves.collect(), None),
+            location: Location::Codex(known),
+        })
+    }
+
+    pub fn agent(&self) -> Agent {
+        if let Location::Claude(_) = self.location { Agent::Claude } else { Agent::Codex }
     }
 
     /// The path by which its agent knows it.
     pub fn known_path(&self) -> PathBuf {
-        self.places.known_path().unwrap_or_else(|| self.path.clone())
+        match &self.location {
+            Location::Claude(places) => places.known_path().unwrap_or_else(|| self.path.clone()),
+            Location::Codex(known) => known.clone(),
+        }
     }
 
     pub fn session_name(&self) -> String {
         let path = self.known_path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.strip_suffix(".jsonl").unwrap_or(&name).to_owned()
+        let thread = files::thread_id(&path).filter(|_| self.agent() == Agent::Codex);
+        thread.or(name.strip_suffix(".jsonl")).unwrap_or(&name).to_owned()
     }
 
+    /// To be asked just before the file is replaced.
+    pub fn last_look(&self, original: &Original) -> Result<()> {
+        if self.agent() == Agent::Codex { process::refuse_if_open(&self.journals.target, original) } else { Ok(()) }
+    }
+}
+
+/// Keeps Codex out of threads for as long as it is held.
+#[derive(Default)]
+pub struct Claim(Vec<(PathBuf, Option<WriterLock>)>);
+
+impl Claim {
+    /// Forcing does not apply to Codex, which would lose every later turn.
+    ///
     /// # Errors
     /// If a client has the file open.
-    pub fn claim(&self, is_forced: bool, watch: &Watch) -> Result<()> {
-        if is_forced { Ok(()) } else { self.places.refuse_if_live(watch) }
+    pub fn add(&mut self, member: &Member, is_forced: bool, watch: &Watch) -> Result<()> {
+        match &member.location {
+            Location::Claude(_) if is_forced => Ok(()),
+            Location::Claude(places) => places.refuse_if_live(watch),
+            Location::Codex(known) => {
+                // A thread that has been rewound has several files, and one lock.
+                if let Some(path) =
+                    WriterLock::path_for(known).filter(|path| self.0.iter().all(|(held, _)| held != path))
+                {
+                    let lock = WriterLock::take(&path)?;
+                    self.0.push((path, lock));
+                }
+                member.last_look(&Original::open(&member.journals.target)?)
+            }
+        }
     }
 }

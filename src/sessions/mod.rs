@@ -2,12 +2,16 @@
 //! and undone as one.
 
 mod find;
+mod history;
 mod member;
 mod repair;
 mod undo;
 mod write;
 
 use std::path::PathBuf;
+
+use crate::agents::{claude, codex};
+use crate::error::{Error, Result};
 
 pub use find::{Session, all, identify};
 pub use repair::{FileReport, Settings, repair_file, repair_session};
@@ -23,4 +27,19 @@ pub struct Homes {
 pub enum Agent {
     Claude,
     Codex,
+}
+
+/// # Errors
+/// If one of them is no rule of any agent's.
+pub fn check_rule_names(names: &[String]) -> Result<()> {
+    let known = || {
+        claude::repair::rules::ALL
+            .iter()
+            .map(|rule| rule.name)
+            .chain(codex::repair::rules::ALL.iter().map(|rule| rule.name))
+    };
+    names
+        .iter()
+        .find(|name| known().all(|known| known != *name))
+        .map_or(Ok(()), |name| Err(Error::UnknownRule(name.clone())))
 }

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::member::Member;
+use super::find::agent_of;
+use super::history::{History, sources};
+use super::member::{Claim, Member};
 use super::write::{Held, write};
-use super::{Homes, Session, identify};
+use super::{Agent, Homes, Session, identify};
 use crate::agents::claude;
 use crate::error::{Error, Result};
-use crate::jsonl::{Fingerprint, Lock, Original};
+use crate::jsonl::{Fingerprint, Lock};
 use crate::memory;
-use crate::repair::{self, Options, Report};
+use crate::repair::{Mode, Options, Purpose, Report};
 use crate::undo::Run;
 use crate::watch::Watch;
 
@@ -28,13 +30,17 @@ pub struct FileReport {
     pub report: Result<Report>,
 }
 
-/// Reads the file once if it is healthy; otherwise rewrites it under its lock.
+/// Reads the file once if it is healthy; otherwise rewrites it under its lock. Its report comes first, and then
+/// those of the files that it inherits damage from.
 ///
 /// # Errors
 /// Whatever the error, the file is as it was.
-pub fn repair_file(path: &Path, settings: &Settings, watch: &Watch) -> Result<FileReport> {
-    let (is_changed, report) = mend(path, settings, watch, &mut |member| run_after(&[], member, settings, watch))?;
-    Ok(FileReport { path: path.to_owned(), is_changed, report: Ok(report) })
+pub fn repair_file(path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
+    // The scrub knows only Claude Code's records, and passes over all others.
+    let agent = if settings.rules.mode == Mode::Scrub { Agent::Claude } else { agent_of(path, watch)? };
+    let history = History::of(path, agent, watch)?;
+    let paths: Vec<_> = history.files[1..].iter().map(|(path, _)| path.clone()).collect();
+    mend(&history, settings, watch, &mut |member| run_after(&paths, member, settings, watch))
 }
 
 /// The session's own transcript comes first. Trouble with a subagent's is in that file's report.
@@ -43,6 +49,10 @@ pub fn repair_file(path: &Path, settings: &Settings, watch: &Watch) -> Result<Fi
 /// If the session's own transcript cannot be repaired. Then no file has changed.
 pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result<(Session, Vec<FileReport>)> {
     let session = identify(path, &settings.homes, watch)?;
+    if session.agent == Agent::Codex {
+        let reports = repair_file(&session.path, settings, watch)?;
+        return Ok((session, reports));
+    }
     let paths = [vec![session.path.clone()], claude::subagents_of(&session.path, watch)?].concat();
     let (mut reports, mut run) = (Vec::new(), None);
     let mut shared_run = |member: &Member| match run {
@@ -50,12 +60,11 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
         None => Ok(*run.insert(run_after(&paths, member, settings, watch)?)),
     };
     for path in &paths {
-        let (is_changed, report) = match memory::guard(|| mend(path, settings, watch, &mut shared_run)) {
-            Ok((is_changed, report)) => (is_changed, Ok(report)),
+        match memory::guard(|| mend(&History::of(path, Agent::Claude, watch)?, settings, watch, &mut shared_run)) {
+            Ok(mut report) => reports.append(&mut report),
             Err(error) if reports.is_empty() || watch.is_stopped() => return Err(error),
-            Err(error) => (false, Err(error)),
-        };
-        reports.push(FileReport { path: path.clone(), is_changed, report });
+            Err(error) => reports.push(FileReport { path: path.clone(), is_changed: false, report: Err(error) }),
+        }
         if reports.len() < paths.len() {
             watch.end_commit();
         }
@@ -68,41 +77,99 @@ fn run_after(others: &[PathBuf], member: &Member, settings: &Settings, watch: &W
     let mut latest = member.journals.latest_run(watch)?;
     for path in others {
         // A file that is out of reach has its own turn to say so.
-        if let Ok(other) = Member::of(path, &settings.homes) {
+        if let Ok(other) = Member::of(path, member.agent(), &settings.homes) {
             latest = latest.max(other.journals.latest_run(watch)?);
         }
     }
     Ok(Run::after(latest, &member.session_name()))
 }
 
-fn mend(
-    path: &Path,
+type RunFor<'a> = &'a mut dyn FnMut(&Member) -> Result<Run>;
+
+fn mend(history: &History, settings: &Settings, watch: &Watch, run: RunFor) -> Result<Vec<FileReport>> {
+    let (files, options) = (history.open(watch)?, &settings.rules);
+    if settings.is_dry_run {
+        let side_folder = (history.agent == Agent::Claude).then_some(Path::new("tool-results"));
+        let plan = history.plan(sources(&files, watch)?, Purpose { options, side_folder })?;
+        return Ok(by_file(history, plan.report, &[]));
+    }
+    let own = Member::of(&history.files[0].0, history.agent, &settings.homes)?;
+    if history.agent == Agent::Claude {
+        Claim::default().add(&own, settings.is_forced, watch)?;
+    }
+    own.journals.tidy(watch)?;
+    let purpose = Purpose { options, side_folder: own.journals.side_folder.as_deref() };
+    if let Some(report) = history.report_if_healthy(sources(&files, watch)?, purpose)? {
+        return Ok(by_file(history, report, &[]));
+    }
+    drop(files);
+    // That first look took no lock and no fingerprint, which a healthy file should not pay for.
+    rewrite(history, &own, settings, watch, run)
+}
+
+fn rewrite(
+    history: &History,
+    own: &Member,
     settings: &Settings,
     watch: &Watch,
-    run: &mut dyn FnMut(&Member) -> Result<Run>,
-) -> Result<(bool, Report)> {
-    let original = Original::open(path)?;
-    if settings.is_dry_run {
-        return Ok((false, repair::plan(original.settled(watch)?, &settings.rules)?.report));
+    run: RunFor,
+) -> Result<Vec<FileReport>> {
+    let inherited = history.files[1..]
+        .iter()
+        .map(|(path, _)| Member::of(path, history.agent, &settings.homes).map_err(Error::about(path)));
+    let inherited = inherited.collect::<Result<Vec<_>>>()?;
+    let members: Vec<_> = [own].into_iter().chain(&inherited).collect();
+    // Oldest first, so that the repairs of two forks never wait for each other.
+    let locks =
+        members.iter().rev().map(|member| Lock::acquire(&member.journals.target, watch)).collect::<Result<Vec<_>>>()?;
+    let mut claim = Claim::default();
+    if history.agent == Agent::Codex {
+        claim.add(own, settings.is_forced, watch)?;
     }
-    let member = Member::of(path, &settings.homes)?;
-    member.claim(settings.is_forced, watch)?;
-    member.journals.tidy(watch)?;
-    if let Some(report) = repair::report_if_healthy(original.settled(watch)?, &settings.rules)? {
-        return Ok((false, report));
-    }
-    drop(original);
+    let files = history.open(watch)?;
+    let sources = sources(&files, watch)?;
+    let fingerprints = sources.iter().map(|&source| Fingerprint::of(source)).collect::<Result<Vec<_>>>()?;
+    let plan = history
+        .plan(sources, Purpose { options: &settings.rules, side_folder: own.journals.side_folder.as_deref() })?;
 
-    // That first look took no lock and no fingerprint, which a healthy file should not pay for.
-    let lock = Lock::acquire(&member.journals.target, watch)?;
-    let original = Original::open(&lock.target)?;
-    let source = original.settled(watch)?;
-    let planned = Fingerprint::of(source)?;
-    let plan = repair::plan(source, &settings.rules)?;
-    if plan.edits.replacements.is_empty() {
-        return Ok((false, plan.report));
+    let changing: Vec<_> = (0..files.len()).filter(|&index| !plan.edits[index].replacements.is_empty()).collect();
+    for &index in &changing {
+        if files[index].expanded.is_some() {
+            return Err(history.in_file(index)(Error::Compressed));
+        } else if index > 0 {
+            claim.add(members[index], settings.is_forced, watch).map_err(history.in_file(index))?;
+        }
     }
-    let run = settings.keeps_journal.then(|| run(&member)).transpose()?;
-    write(Held { lock, original, planned }, &plan.edits, &member.journals, run, |_| Ok::<_, Error>(()))?;
-    Ok((true, plan.report))
+    let run = (settings.keeps_journal && !changing.is_empty()).then(|| run(own)).transpose()?;
+    // Its own file goes last: that holds the mark which says that the error has been dealt with.
+    for ((index, file), lock) in
+        files.into_iter().enumerate().rev().zip(&locks).filter(|((index, _), _)| changing.contains(index))
+    {
+        let (held, member) = (Held { lock, original: file.original, planned: fingerprints[index] }, members[index]);
+        write(held, &plan.edits[index], &member.journals, run, |original| member.last_look(original))
+            .map_err(history.in_file(index))?;
+        if index != changing[0] {
+            watch.end_commit();
+        }
+    }
+    Ok(by_file(history, plan.report, &changing))
+}
+
+/// An inherited file has a report only if it has findings.
+fn by_file(history: &History, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
+    let mut reports = Vec::new();
+    for (index, (path, _)) in history.files.iter().enumerate().rev() {
+        let findings =
+            report.findings.split_off(report.findings.partition_point(|finding| (finding.file as usize) < index));
+        let rest = if index == 0 { std::mem::take(&mut report) } else { Report::default() };
+        if index == 0 || !findings.is_empty() {
+            reports.push(FileReport {
+                path: path.clone(),
+                is_changed: changed.contains(&index),
+                report: Ok(Report { findings, ..rest }),
+            });
+        }
+    }
+    reports.reverse();
+    reports
 }

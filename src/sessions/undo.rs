@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::member::Member;
-use super::{Homes, Session, identify};
+use super::find::{agent_by_name, agent_of};
+use super::history::History;
+use super::member::{Claim, Member};
+use super::{Agent, Homes, Session, identify};
 use crate::agents::claude;
+use crate::agents::codex::files;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original};
 use crate::os;
@@ -21,25 +24,38 @@ pub struct Undone {
 
 /// As released, this does not look for a running Claude Code.
 pub fn undo_file(path: &Path, homes: &Homes, watch: &Watch) -> Result<Undone> {
-    Original::open(path)?;
-    undo(&[Member::of(path, homes)?], true, watch)
+    undo(&members(&History::of(path, agent_of(path, watch)?, watch)?, homes)?, true, watch)
 }
 
 pub fn undo_session(path: &Path, homes: &Homes, is_forced: bool, watch: &Watch) -> Result<(Session, Undone)> {
-    Original::open(path)?;
     let session = identify(path, homes, watch)?;
-    let mut members = vec![Member::of(&session.path, homes)?];
-    for path in claude::subagents_of(&session.path, watch)? {
-        members.push(Member::of(&path, homes).map_err(Error::about(&path))?);
+    let mut members = members(&History::of(&session.path, session.agent, watch)?, homes)?;
+    if session.agent == Agent::Claude {
+        for path in claude::subagents_of(&session.path, watch)? {
+            members.push(Member::of(&path, Agent::Claude, homes).map_err(Error::about(&path))?);
+        }
     }
     Ok((session, undo(&members, is_forced, watch)?))
+}
+
+fn members<'a>(history: &History, homes: &'a Homes) -> Result<Vec<Member<'a>>> {
+    let member = |(index, (path, _)): (usize, &(PathBuf, _))| {
+        Member::of(path, history.agent, homes).map_err(history.in_file(index))
+    };
+    history.files.iter().enumerate().map(member).collect()
+}
+
+/// A rollout that this one inherits from is a session too, and its own repairs are not this one's to undo.
+fn is_ours(members: &[Member], index: usize, run: Option<Run>) -> bool {
+    index == 0 || members[0].agent() == Agent::Claude || run.is_some_and(|run| run.is_of(&members[0].session_name()))
 }
 
 /// # Errors
 /// Whatever the error, no file has changed.
 fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
     let (run, in_run) = last_run(members, watch)?;
-    let _claims = in_run.iter().map(|member| member.claim(is_forced, watch)).collect::<Result<Vec<_>>>()?;
+    let mut claim = Claim::default();
+    in_run.iter().try_for_each(|member| claim.add(member, is_forced, watch))?;
     let mut undone = Undone::default();
     for member in in_run {
         let result = match restore(member, run, watch) {
@@ -48,7 +64,9 @@ fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
         };
         undone.files.push((member.path.clone(), result));
     }
-    let mut runs: Vec<_> = members.iter().flat_map(|member| remaining_runs(member, watch)).collect();
+    let ours =
+        |(index, member)| remaining_runs(member, watch).into_iter().filter(move |&run| is_ours(members, index, run));
+    let mut runs: Vec<_> = members.iter().enumerate().flat_map(ours).collect();
     runs.sort();
     runs.dedup_by(|first, second| first.is_some() && first == second);
     undone.remaining = runs.len();
@@ -77,9 +95,11 @@ fn last_run<'a, 'b>(members: &'a [Member<'b>], watch: &Watch) -> Result<(Run, Ve
             // Such a journal stops the undo only if it is the last repair's, or could be.
             Err(error) => match error.journal().map(|path| Journals::run_of(path, watch)).transpose()?.flatten() {
                 Some(run) => lasts.push((run, member, Some(in_file(error)))),
-                None => return Err(in_file(error)),
+                None if is_ours(members, index, None) => return Err(in_file(error)),
+                None => {}
             },
         }
+        lasts.pop_if(|(run, of, _)| std::ptr::eq(*of, member) && !is_ours(members, index, Some(*run)));
     }
     let Some(last) = lasts.iter().map(|(run, ..)| *run).max() else { return Err(Error::NothingToUndo) };
     let in_run = lasts.into_iter().filter(|(run, ..)| *run == last);
@@ -96,20 +116,25 @@ fn restore(member: &Member, run: Run, watch: &Watch) -> Result<()> {
     if last.journal.header.run != run {
         return Err(Error::FileChanged);
     }
-    undo::restore(journals, last, (&lock, repaired), false, |_| Ok(()))
+    undo::restore(journals, last, (&lock, repaired), member.agent() == Agent::Codex, |original| {
+        member.last_look(original)
+    })
 }
 
 /// Removes the journals of the session whose transcript is, or was, at `path`. Returns how many there were.
 pub fn discard(path: &Path, homes: &Homes, watch: &Watch) -> Result<usize> {
     let real = os::if_present(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
-    let session = Member::at(path, &real, homes)?;
+    let session = Member::at(path, &real, agent_by_name(path), homes)?;
     let mut count = session.journals.discard(watch)?;
+    if session.agent() == Agent::Codex {
+        return Ok(count);
+    }
     for subagent in claude::subagents_of(&session.known_path(), watch)? {
-        count += Member::of(&subagent, homes)?.journals.discard(watch)?;
+        count += Member::of(&subagent, Agent::Claude, homes)?.journals.discard(watch)?;
     }
     // Those of subagents that have been deleted already lie below the session's name.
     let folder = session.known_path().with_extension("");
-    Ok(count + Member::at(&folder, &folder, homes)?.journals.discard_below()?)
+    Ok(count + Member::at(&folder, &folder, Agent::Claude, homes)?.journals.discard_below()?)
 }
 
 /// The same for a session that has been deleted, wherever it was.
@@ -117,6 +142,9 @@ pub fn discard_by_id(id: &str, homes: &Homes, watch: &Watch) -> Result<usize> {
     let mut count = 0;
     for transcript in Shelf::transcripts_in_projects(&homes.claude, &format!("{id}.jsonl"))? {
         count += discard(&transcript, homes, watch)?;
+    }
+    for name in Shelf::names(&homes.codex)?.into_iter().filter(|name| files::thread_id(name.as_ref()) == Some(id)) {
+        count += discard(&homes.codex.join(files::SESSIONS).join(name), homes, watch)?;
     }
     Ok(count)
 }

@@ -9,7 +9,7 @@ use crate::undo::{Journals, Run};
 
 /// A file that is held still while its repair is planned.
 pub struct Held<'a> {
-    pub lock: Lock<'a>,
+    pub lock: &'a Lock<'a>,
     pub original: Original,
     /// The part that is planned on, taken before the planning reads it.
     pub planned: Fingerprint,
@@ -28,10 +28,10 @@ pub fn write(
 ) -> Result<()> {
     let (watch, owner) = (lock.watch, &original.metadata);
     let source = original.source(watch).prefix(planned.len);
-    journals.settle(&lock)?;
+    journals.settle(lock)?;
     let side_files = journals.new_side_files(&edits.side_files)?;
-    let mut rewrite = Rewrite::begin(&lock, &original)?;
-    let mut journal = run.map(|run| journals.begin(&lock, owner, run, &side_files)).transpose()?;
+    let mut rewrite = Rewrite::begin(lock, &original)?;
+    let mut journal = run.map(|run| journals.begin(lock, owner, run, &side_files)).transpose()?;
     for (range, with) in &edits.replacements {
         rewrite.copy_until(source, range.start)?;
         let mut writer = journal.as_mut().map(|journal| &mut journal.writer);

@@ -1,6 +1,6 @@
 //! Where journals are kept: below a root, in a folder for each transcript.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -51,6 +51,11 @@ impl Shelf {
     pub fn transcripts_in_projects(home: &Path, name: &str) -> Result<Vec<PathBuf>> {
         let projects = os::children(&root_in(home))?.into_iter();
         Ok(projects.map(|project| home.join("projects").join(project.file_name()).join(name)).collect())
+    }
+
+    /// The names of the files that have a shelf by name.
+    pub fn names(home: &Path) -> Result<Vec<OsString>> {
+        Ok(os::children(&root_in(home))?.iter().map(fs::DirEntry::file_name).collect())
     }
 
     /// For a file that is in no agent's folder.

@@ -10,6 +10,7 @@ mod process;
 pub mod read;
 mod record;
 mod regroup;
+pub mod repair;
 pub mod request;
 pub mod stranded;
 mod thread;

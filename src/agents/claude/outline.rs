@@ -109,13 +109,6 @@ impl Outline {
         }
     }
 
-    /// Forgets the last line, which starts at `offset`.
-    pub fn truncate(&mut self, offset: u64) {
-        self.entries.retain(|entry| entry.offset < offset);
-        self.damage.retain(|damage| damage.range.start < offset);
-        self.open_tail = None;
-    }
-
     /// Adds the outline of the next part of the file, which has `lines_before` lines before it.
     pub fn append(&mut self, lines_before: u32, mut part: Self) {
         let renumber = |line: &mut u32| *line = line.saturating_add(lines_before);

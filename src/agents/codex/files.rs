@@ -16,6 +16,7 @@ pub const SESSIONS: &str = "sessions";
 /// In a home: the names that threads have been given.
 pub const TITLES: &str = "session_index.jsonl";
 const ARCHIVED: &str = "archived_sessions";
+pub const FOLDERS: [&str; 2] = [SESSIONS, ARCHIVED];
 const UUID_LEN: usize = 36;
 
 struct Name<'a> {

@@ -1,6 +1,8 @@
 //! Codex: its rollout files, and the thread that they hold.
 
 pub mod files;
+pub mod process;
 pub mod read;
 pub mod record;
+pub mod repair;
 pub mod write;

@@ -53,6 +53,11 @@ struct Home {
 }
 
 fn open(home: &Path, watch: &Watch) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(Home { path: home.to_owned(), provider: provider(home, watch)? }))
+}
+
+/// The model provider that a home is configured for.
+pub fn provider(home: &Path, watch: &Watch) -> Result<String> {
     let path = home.join("config.toml");
     let text = match lenient::read_side_file(&path, watch) {
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
@@ -65,8 +70,7 @@ fn open(home: &Path, watch: &Watch) -> Result<Box<dyn Writer>> {
     };
     let mut config: Config = toml::from_str(&text).map_err(|error| Error::BadConfig { path, line: line_of(error) })?;
     let of_profile = config.profile.and_then(|name| config.profiles.remove(&name)?.model_provider);
-    let provider = of_profile.or(config.model_provider).unwrap_or_else(|| "openai".to_owned());
-    Ok(Box::new(Home { path: home.to_owned(), provider }))
+    Ok(of_profile.or(config.model_provider).unwrap_or_else(|| "openai".to_owned()))
 }
 
 impl Writer for Home {

@@ -18,7 +18,15 @@ use replay::Replay;
 pub static READER: Reader = Reader { name: "codex", agent: "Codex", recognises, read, head, catalog };
 
 fn recognises(sample: Sample) -> bool {
-    let Sample::Record(record) = sample else { return false };
+    matches!(sample, Sample::Record(record) if is_rollout_record(record))
+}
+
+/// Whether the item is something that the user typed.
+pub fn is_prompt(item: Value) -> bool {
+    replay::is_prompt(&response::items(item, false, &Options::default()))
+}
+
+pub fn is_rollout_record(record: Value) -> bool {
     let [type_, payload, role, content, call_id, state] =
         record.pick(["type", "payload", "role", "content", "call_id", "record_type"]);
     match RolloutLine::new(record) {

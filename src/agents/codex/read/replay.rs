@@ -23,7 +23,7 @@ pub struct Replay<'a> {
     compacted: usize,
 }
 
-fn is_prompt(record: &[Item]) -> bool {
+pub fn is_prompt(record: &[Item]) -> bool {
     record.iter().any(|item| matches!(item, Item::User(Origin::Human, _)))
 }
 

@@ -1,0 +1,187 @@
+//! How edits become bytes in a Claude Code transcript, and what must go with them to keep its chain whole.
+
+use foldhash::{HashMap, HashSet};
+
+use super::conversation::ANSWERED;
+use super::{ClaudeTranscript as Claude, depth};
+use crate::agents::claude::{Entry, Parent, Record, RecordKind};
+use crate::agents::messages::{edit_content, text_block};
+use crate::conversation::Id;
+use crate::error::{Error, Result};
+use crate::jsonl::{Draft, Kind, Line, Parser, Splices, quote};
+use crate::repair::{self, Edit, Edits, Mode, Transcript};
+use crate::rules::{BlockChange, PartChange, RecordChange};
+
+fn is_removal(edits: &[Edit]) -> bool {
+    edits
+        .iter()
+        .any(|edit| matches!(edit, Edit::Record(RecordChange::Remove) | Edit::Part { change: PartChange::Remove, .. }))
+}
+
+pub fn add_consequences(claude: &Claude, edits: &mut Edits) {
+    // In a store, the next turn must hang on the error: that keeps it on the live branch for the next load.
+    for (&record, edits) in edits.iter_mut().filter(|_| claude.mode != Mode::Store) {
+        if edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Dismiss))) && claude.is_removable(record) {
+            *edits = vec![Edit::Record(RecordChange::Remove)];
+        }
+    }
+    repeat_in_copies(claude, edits);
+    relink_around_removed(claude, edits);
+}
+
+/// Clients keep only the last copy of a repeated record, but the others must not hold on to what it has lost.
+fn repeat_in_copies(claude: &Claude, edits: &mut Edits) {
+    let entries = &claude.outline.entries;
+    let originals: HashMap<Id, usize> =
+        edits.keys().filter_map(|&record| Some((entries[record].uuid?, record))).collect();
+    for copy in claude.thread.copies(&claude.outline) {
+        let Some(&original) = entries[copy].uuid.and_then(|uuid| originals.get(&uuid)) else { continue };
+        let layout = |record: usize| {
+            entries[record].slots.iter().map(|slot| (slot.span.len(), std::mem::discriminant(&slot.shape)))
+        };
+        // A scrub finds each copy's faults by itself.
+        let is_alike = claude.mode != Mode::Scrub
+            && entries[copy].kind == entries[original].kind
+            && layout(copy).eq(layout(original));
+        if is_alike || is_removal(&edits[&original]) {
+            edits.insert(copy, edits[&original].clone());
+        }
+    }
+}
+
+/// Points whatever names a removed record at that record's nearest ancestor that stays.
+fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
+    let entries = &claude.outline.entries;
+    let removed: HashSet<usize> =
+        edits.iter().filter(|(_, edits)| is_removal(edits)).map(|(&record, _)| record).collect();
+    let mut heirs: HashMap<usize, Option<usize>> = HashMap::default();
+    for &record in claude.thread.live.iter().filter(|record| removed.contains(record)) {
+        let (mut line, mut heir) = (Vec::new(), Some(record));
+        while let Some(ancestor) = heir.filter(|ancestor| removed.contains(ancestor)) {
+            if let Some(&known) = heirs.get(&ancestor) {
+                heir = known;
+                break;
+            }
+            // Until the end of the line is known, this also ends a cycle.
+            heirs.insert(ancestor, None);
+            line.push(ancestor);
+            heir = claude.thread.parent(ancestor).and_then(|(parent, _)| parent);
+        }
+        heirs.extend(line.into_iter().map(|link| (link, heir)));
+    }
+    let by_uuid: HashMap<Id, _> =
+        heirs.into_iter().filter_map(|(record, heir)| Some((entries[record].uuid?, heir))).collect();
+    for (record, entry) in entries.iter().enumerate().take_while(|_| !by_uuid.is_empty()) {
+        if entry.kind == RecordKind::Bookkeeping || removed.contains(&record) {
+            continue;
+        }
+        let change = match (entry.uuid.filter(|uuid| by_uuid.contains_key(uuid)), entry.parent) {
+            (Some(_), _) => RecordChange::Remove,
+            (None, Parent::Named(uuid)) if by_uuid.contains_key(&uuid) => {
+                RecordChange::Relink { parent: by_uuid[&uuid], is_after_loss: false }
+            }
+            _ => continue,
+        };
+        edits.entry(record).or_default().push(Edit::Record(change));
+    }
+}
+
+pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> {
+    let mut uuids = HashMap::default();
+    for edit in edits.values().flatten() {
+        if let Edit::Record(RecordChange::Relink { parent: Some(parent), .. }) = *edit
+            && !uuids.contains_key(&parent)
+        {
+            uuids.insert(parent, claude.read(draft, parent, |record| record.uuid.to_json())?);
+        }
+    }
+    let mut parser = Parser::default();
+    for (record, edits) in edits {
+        let (extent, entry) = (claude.extent(record), &mut claude.outline.entries[record]);
+        if is_removal(&edits) {
+            draft.remove(extent, entry.owns_newline);
+            (entry.kind, entry.slots) = (RecordKind::Bookkeeping, Vec::new());
+            continue;
+        }
+        let json = repair::rewrite(draft, extent, |value, splices| {
+            edit_record(&Record::new(value), entry, &edits, &uuids, splices)
+        })?;
+        let line = Line { bytes: &json, offset: entry.offset, number: entry.line, has_newline: entry.owns_newline };
+        *entry = Entry::new(&Record::new(parser.parse(&json).ok_or_else(Error::bad_edit)?), line, depth(claude.mode));
+    }
+    Ok(())
+}
+
+/// `uuids` has the JSON of each new parent's.
+fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<usize, String>, splices: &mut Splices) {
+    if record.kind != RecordKind::Mention {
+        edit_content(record.content, &entry.slots, edits, splices);
+    }
+    for edit in edits {
+        match edit {
+            Edit::Block { change, .. } if record.kind == RecordKind::Mention => edit_mention(record, change, splices),
+            Edit::Part { change: PartChange::Fill(text), .. } => fill(record, text, splices),
+            Edit::Part { change: PartChange::MendSurrogates, .. } => {
+                record.sent().into_iter().for_each(|value| splices.replace_lone_surrogates(value));
+            }
+            Edit::Record(RecordChange::Relink { parent, .. }) => {
+                splices.set(record.value, record.kind.link_key(), parent.map_or("null", |parent| &uuids[&parent]));
+            }
+            // It takes both: the client knows a marker by its text too.
+            Edit::Record(RecordChange::Dismiss) => {
+                splices.remove_members(
+                    record.value,
+                    &["error", "apiError", "apiErrorParams", "errorDetails", "healsDistinctCarrier"],
+                );
+                fill(record, "API Error: its cause has been repaired.", splices);
+            }
+            Edit::Record(RecordChange::MarkAnswered) => splices.set(record.value, ANSWERED, "true"),
+            Edit::Record(RecordChange::Usage(tokens)) if record.body.get("usage").kind() == Kind::Object => {
+                let usage = record.body.get("usage");
+                splices.set(usage, "input_tokens", &tokens.to_string());
+                let caches = usage.pick(["cache_creation_input_tokens", "cache_read_input_tokens"]);
+                caches
+                    .into_iter()
+                    .filter(|count| count.is_present())
+                    .for_each(|count| splices.replace(count.span(), "0"));
+                // Where it has these, the client reads the size from the last of them.
+                splices.remove_members(usage, &["iterations"]);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn fill(record: &Record, text: &str, splices: &mut Splices) {
+    let content = format!("[{}]", text_block(text));
+    match record.kind {
+        RecordKind::Mention => edit_mention(record, &BlockChange::ToText(text.to_owned()), splices),
+        RecordKind::Queued => splices.set(record.body, "prompt", &content),
+        _ if record.body.kind() == Kind::Object => splices.set(record.body, "content", &content),
+        kind => {
+            let role = if kind == RecordKind::User { "user" } else { "assistant" };
+            splices.set(record.value, "message", &format!(r#"{{"role":"{role}","content":{content}}}"#));
+        }
+    }
+}
+
+/// A note takes the form of a text file that was named with `@`.
+fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) {
+    let file = record.content.get("file");
+    let mut to_text = |text: &str| {
+        let path = quote(&record.body.get("filename").text().unwrap_or_default());
+        let file =
+            format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
+        splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
+    };
+    match change {
+        BlockChange::ToText(text) => to_text(text),
+        BlockChange::Remove { note } => to_text(note),
+        BlockChange::Relabel(format) => splices.set(file, "type", &quote(format.media_type())),
+        BlockChange::Payload { base64, format } => {
+            splices.set(file, "base64", &format!("\"{base64}\""));
+            format.iter().for_each(|format| splices.set(file, "type", &quote(format.media_type())));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,207 @@
+//! An item of the Responses API, outlined: who wrote it, its blocks, and what is wrong with it alone.
+
+use std::ops::Range;
+
+use crate::conversation::{Api, Depth, Fill, Id, Limit, Limits, Media, Member, Shape, Side, Slot};
+use crate::image::Format;
+use crate::jsonl::{Kind, Span, Value};
+
+pub static API: Api = Api {
+    // The WebSocket takes 16 MiB, and the instructions and tools are part of that.
+    limits: Limits::NONE
+        .with(Limit::RequestBytes, (16 << 20) - (256 << 10))
+        .with(Limit::ToolName, 128)
+        .with(Limit::ToolInput, 1 << 20),
+    member,
+    binds_thinking: false,
+};
+
+const LONGEST_ID: u16 = 64;
+const LONGEST_KEY: u16 = 256;
+/// How all that OpenAI encrypts begins.
+const SEAL: &[u8] = b"\"gAAAAA";
+
+fn member(block: Value<'_>, member: Member) -> Value<'_> {
+    match member {
+        Member::Type => block.get("type"),
+        Member::Text if block.kind() == Kind::String => block,
+        Member::Text => block.get("text"),
+        Member::CallId => block.get("call_id"),
+        Member::Name => block.get("name"),
+        Member::Input => block.first_of(["arguments", "input", "action"]),
+        Member::Output => block.first_of(["output", "tools"]),
+        Member::Content => block.get("content"),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A message in the user's or another agent's name.
+    User,
+    Assistant,
+    Reasoning,
+    Call,
+    Output,
+    /// A summary that the server has encrypted.
+    Compaction,
+    /// Instructions and settings. They are sent, and no rule but the one about ids concerns them.
+    Harness,
+}
+
+impl Role {
+    pub fn is_the_models(self) -> bool {
+        matches!(self, Self::Assistant | Self::Reasoning | Self::Call)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ItemId {
+    None,
+    Legal,
+    Illegal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// A part that should be encrypted holds plain text.
+    Unencrypted,
+    /// A web search with an action that Codex did not know, which it saves as `other`.
+    UnknownSearch,
+    /// A tool search's output, which Codex sends even without its call.
+    SearchWithEmptyCallId,
+    NoCallId,
+}
+
+pub struct Item {
+    /// Relative to the record.
+    pub span: Span,
+    /// Among the record's.
+    pub slots: Range<u32>,
+    pub role: Role,
+    pub id: ItemId,
+    pub flaw: Option<Flaw>,
+    pub has_lone_surrogate: bool,
+}
+
+impl Item {
+    /// Adds the item's blocks to `slots`.
+    pub fn new(item: Value, slots: &mut Vec<Slot>) -> Self {
+        let [type_, id, role, content, call_id] = item.pick(["type", "id", "role", "content", "call_id"]);
+        let (type_, first_slot) = (type_.bytes().unwrap_or_default(), slots.len() as u32);
+        let mut whole = |shape| slots.push(Slot { span: item.span(), is_nested: false, shape });
+        let (role, parts, mut flaw) = match &*type_ {
+            b"message" if role.is("assistant") => (Role::Assistant, content, None),
+            b"message" if !role.is("user") => (Role::Harness, Value::default(), None),
+            b"message" | b"agent_message" => (Role::User, content, None),
+            b"reasoning" => {
+                // With an id and nothing encrypted, the API looks for an item that it has not stored.
+                let is_signed = Fill::of(item.get("encrypted_content")) == Fill::Filled || id.is_nullish();
+                let is_garbled = content.items().any(|part| part.get("type").is("reasoning_text"));
+                whole(Shape::Thinking { is_signed, is_garbled });
+                (Role::Reasoning, Value::default(), None)
+            }
+            b"function_call" | b"custom_tool_call" | b"local_shell_call" | b"tool_search_call" => {
+                whole(call(item, &type_, call_id));
+                (Role::Call, Value::default(), None)
+            }
+            b"function_call_output" | b"custom_tool_call_output" => {
+                whole(Shape::Result { side: Side::Client, id: Id::of_call(call_id), is_error: false, is_empty: false });
+                (Role::Output, item.get("output"), call_id.is_nullish().then_some(Flaw::NoCallId))
+            }
+            b"tool_search_output" => {
+                whole(Shape::Result { side: Side::Client, id: Id::of_call(call_id), is_error: false, is_empty: false });
+                (Role::Output, Value::default(), call_id.is("").then_some(Flaw::SearchWithEmptyCallId))
+            }
+            b"web_search_call" => {
+                whole(Shape::Unknown);
+                (
+                    Role::Call,
+                    Value::default(),
+                    item.get("action").get("type").is("other").then_some(Flaw::UnknownSearch),
+                )
+            }
+            b"image_generation_call" => {
+                whole(Shape::Media(Box::new(Media::new(true, 0..0, None, None, Depth::Payloads))));
+                (Role::Call, Value::default(), None)
+            }
+            b"compaction" | b"compaction_summary" | b"context_compaction" => (Role::Compaction, Value::default(), None),
+            _ => (Role::Harness, Value::default(), None),
+        };
+        for part in parts.items() {
+            slots.push(Slot { span: part.span(), is_nested: role == Role::Output, shape: shape_of_part(part) });
+            flaw = flaw.or(plain_text_in(part).map(|_| Flaw::Unencrypted));
+        }
+        let (slots, has_lone_surrogate) = (first_slot..slots.len() as u32, item.has_lone_surrogate());
+        Self { span: item.span(), slots, role, id: judge_id(id, &type_), flaw, has_lone_surrogate }
+    }
+}
+
+/// The text of a part that claims to be encrypted and is not.
+pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
+    let text = part.get("type").is("encrypted_content").then(|| part.get("encrypted_content"))?;
+    (text.kind() == Kind::String && !text.raw().starts_with(SEAL)).then_some(text)
+}
+
+fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
+    let [name, arguments] = item.pick(["name", "arguments"]);
+    let is_named = matches!(type_, b"function_call" | b"custom_tool_call");
+    let has_long_key = |value: Value| value.members().any(|(key, _)| key.char_count() > LONGEST_KEY);
+    Shape::Call {
+        side: Side::Client,
+        id: Id::of_call(call_id),
+        has_legal_id: (1..=LONGEST_ID).contains(&call_id.char_count()) || call_id.is_nullish(),
+        name_len: if is_named { name.char_count() } else { 1 },
+        has_legal_name: !is_named || name.is_plain_word(),
+        has_legal_input: is_named || !arguments.descendants().any(has_long_key),
+    }
+}
+
+fn judge_id(id: Value, type_: &[u8]) -> ItemId {
+    // Codex sends only an id that has a prefix of some kind.
+    let Some(text) = id.bytes().filter(|text| text.contains(&b'_')) else { return ItemId::None };
+    let prefix: &[u8] = match type_ {
+        b"message" => b"msg",
+        b"reasoning" => b"rs",
+        b"function_call" => b"fc",
+        b"custom_tool_call" => b"ctc",
+        b"tool_search_call" => b"tsc",
+        _ => b"",
+    };
+    let is_legal = text.starts_with(prefix) && id.is_plain_word() && id.char_count() <= LONGEST_ID;
+    if is_legal { ItemId::Legal } else { ItemId::Illegal }
+}
+
+fn shape_of_part(part: Value) -> Shape {
+    let [type_, text, url] = part.pick(["type", "text", "image_url"]);
+    if type_.is("input_image") {
+        Shape::Media(Box::new(picture(url)))
+    } else if type_.is("input_text") || type_.is("output_text") {
+        Shape::Text { fill: Fill::of(text), is_cached: false }
+    } else {
+        Shape::Unknown
+    }
+}
+
+fn picture(url: Value) -> Media {
+    let Some(text) = url.bytes().filter(|text| !text.starts_with(b"http:") && !text.starts_with(b"https:")) else {
+        return Media::new(true, 0..0, None, None, Depth::Payloads);
+    };
+    let (media_type, base64) = split_data_url(&text).unzip();
+    let mut media = Media::new(true, url.span(), Some(base64.unwrap_or(&text)), None, Depth::Payloads);
+    media.is_whole &= base64.is_some();
+    // This API goes by a picture's bytes, as long as its label is that of some picture.
+    media.declared = media.format.filter(|_| media_type.is_some_and(|name| name.starts_with(b"image/")));
+    media
+}
+
+/// The media type and the payload.
+pub fn split_data_url(url: &[u8]) -> Option<(&[u8], &[u8])> {
+    const MARK: &[u8] = b";base64,";
+    let rest = url.strip_prefix(b"data:")?;
+    let at = memchr::memmem::find(&rest[..rest.len().min(256)], MARK)?;
+    Some((&rest[..at], &rest[at + MARK.len()..]))
+}
+
+pub fn data_url(format: Format, base64: &str) -> String {
+    format!("data:{};base64,{base64}", format.media_type())
+}

@@ -1,0 +1,76 @@
+//! How edits to a message's content become bytes.
+
+use super::Block;
+use crate::conversation::{Side, Slot};
+use crate::jsonl::{Kind, Splices, Value, quote};
+use crate::repair::Edit;
+use crate::rules::{BlockChange, PartChange};
+
+pub fn text_block(text: &str) -> String {
+    format!(r#"{{"type":"text","text":{}}}"#, quote(text))
+}
+
+/// Makes those of `edits` that fall inside `content`, whose outline is `slots`.
+pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mut Splices) {
+    let (mut removed, mut answers) = (Vec::new(), String::new());
+    for edit in edits {
+        match edit {
+            Edit::Block { slot, change: BlockChange::Remove { .. } } => removed.push(slots[*slot].span.start),
+            Edit::Block { slot, change } => {
+                let block = content.at(slots[*slot].span.start);
+                edit_block(block, block.span() == content.span(), change, splices);
+            }
+            Edit::Part { change: PartChange::Answer(id), .. } => {
+                answers += r#"{"type":"tool_result","tool_use_id":"#;
+                answers += id;
+                answers += r#","is_error":true,"content":"[the call was interrupted: no result was recorded]"},"#;
+            }
+            Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
+            Edit::Part { .. } | Edit::Record(_) => {}
+        }
+    }
+    splices.remove_within(content, removed);
+    let span = content.span();
+    if !answers.is_empty() && content.kind() == Kind::String {
+        splices.insert(span.start, format!(r#"[{answers}{{"type":"text","text":"#));
+        splices.insert(span.end, "}]");
+    } else if !answers.is_empty() {
+        splices.insert(span.start + 1, answers);
+    }
+}
+
+/// `is_bare`: the block is a message's whole content, as a string.
+fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut Splices) {
+    let source = block.get("source");
+    match change {
+        BlockChange::Remove { .. } => {}
+        BlockChange::ToText(text) if is_bare => splices.replace(block.span(), quote(text)),
+        // What else it has, such as `cache_control`, is the caller's.
+        BlockChange::ToText(text) if block.get("type").is("text") => {
+            splices.set(block, "text", &quote(text));
+            splices.remove_members(block, &["citations"]);
+        }
+        BlockChange::ToText(text) => splices.replace(block.span(), text_block(text)),
+        BlockChange::Relabel(format) => splices.set(source, "media_type", &quote(format.media_type())),
+        BlockChange::Payload { base64, format } => {
+            splices.set(source, "type", "\"base64\"");
+            splices.set(source, "media_type", &quote(format.map_or("application/pdf", |format| format.media_type())));
+            splices.set(source, "data", &format!("\"{base64}\""));
+        }
+        BlockChange::Uncache => splices.remove_members(block, &["cache_control"]),
+        BlockChange::CallId(id) => {
+            splices.set(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, &quote(id));
+        }
+        BlockChange::Name(name) => splices.set(block, "name", &quote(name)),
+        BlockChange::Input(json) => splices.set(block, "input", json),
+        BlockChange::Output(text) => splices.set(block, "content", &quote(text)),
+    }
+}
+
+fn put_results_first(content: Value, splices: &mut Splices) {
+    let is_result = |&block: &Value| matches!(Block::new(block), Block::Result { side: Side::Client, .. });
+    let (results, others): (Vec<_>, _) = content.items().partition(is_result);
+    for (place, block) in content.items().zip(results.into_iter().chain(others)) {
+        splices.replace(place.span(), block.raw());
+    }
+}

@@ -1,0 +1,79 @@
+//! Matches tool calls with their results, where the Messages API looks for them.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::{Block, Conversation, Id, Shape, Side};
+
+pub struct Pair<'a> {
+    pub call: Block<'a>,
+    pub id: Id,
+    pub result: Option<Block<'a>>,
+    /// An earlier call of the same message has this id.
+    pub is_twin: bool,
+}
+
+#[derive(Default)]
+pub struct Pairs<'a> {
+    pub calls: Vec<Pair<'a>>,
+    /// Results whose call is not where the API looks for it.
+    pub orphans: Vec<Block<'a>>,
+    /// Results for a call that has one already.
+    pub surplus: Vec<Block<'a>>,
+}
+
+impl<'a> Pairs<'a> {
+    /// A client's call is answered in the next message, a server's in the same one.
+    pub fn new(conversation: &Conversation<'a>, wanted: Side) -> Self {
+        let mut pairs = Self::default();
+        // The last reply's calls start here. Nearly always they are answered in order, and `next` is all it takes.
+        let (mut first, mut next) = (0, 0);
+        // Otherwise: the calls from `first` up to `indexed` by id, for as long as they wait.
+        let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
+        for message in &conversation.messages {
+            if message.is_assistant {
+                (first, next, indexed) = (pairs.calls.len(), pairs.calls.len(), pairs.calls.len());
+                // Clearing would cost as much as the map's capacity, which one huge reply could blow up.
+                waiting = HashMap::default();
+            }
+            for &block in conversation.blocks_in(message) {
+                match *block.shape() {
+                    Shape::Call { side, id, .. } if side == wanted && message.is_assistant => {
+                        pairs.calls.push(Pair { call: block, id, result: None, is_twin: false });
+                        if pairs.calls.len() > first + 1 {
+                            pairs.index(&mut waiting, &mut indexed);
+                        }
+                    }
+                    Shape::Result { side, .. } if side == wanted && message.is_assistant != (side == Side::Server) => {
+                        pairs.orphans.push(block);
+                    }
+                    Shape::Result { side, id, .. } if side == wanted => {
+                        let is_next = indexed == first && pairs.calls.get(next).is_some_and(|pair| pair.id == id);
+                        if is_next {
+                            pairs.calls[next].result = Some(block);
+                            next += 1;
+                            continue;
+                        }
+                        pairs.index(&mut waiting, &mut indexed);
+                        match waiting.get_mut(&id).map(VecDeque::pop_front) {
+                            Some(Some(call)) => pairs.calls[call].result = Some(block),
+                            Some(None) => pairs.surplus.push(block),
+                            None => pairs.orphans.push(block),
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        pairs
+    }
+
+    fn index(&mut self, waiting: &mut HashMap<Id, VecDeque<usize>>, indexed: &mut usize) {
+        let start = std::mem::replace(indexed, self.calls.len());
+        for (call, pair) in self.calls.iter_mut().enumerate().skip(start) {
+            pair.is_twin = waiting.contains_key(&pair.id);
+            waiting.entry(pair.id).or_default().extend(pair.result.is_none().then_some(call));
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! Decides what a conversation gives up to fit a budget of tokens. It sees only sizes, so a repair and an import use
+//! it alike. The least valuable goes first, and it stops as soon as the rest fits.
+
+use crate::jsonl::{Kind as JsonKind, Parser, Value, quote};
+
+/// The most that today's models charge for text: a token for 2.1 bytes. Older ones take 2.85.
+pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;
+/// What a system prompt and its tools are taken to cost, where nothing says.
+pub const USUAL_OVERHEAD: u64 = 20_000;
+pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 1568;
+/// What a note keeps of a text.
+const PREVIEW_BYTES: usize = 160;
+/// What the note for one piece costs, with a path and a preview.
+const NOTE_TOKENS: u64 = 220;
+/// With less room than this below the window, Claude Code compacts on the next turn.
+const ROOM_TO_GO_ON: u64 = 33_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Worth {
+    /// A tool's output or a picture, which can mostly be had again.
+    Result,
+    Input,
+    /// `is_bound`: any cut before it invalidates it, so it goes with that cut.
+    Thinking {
+        is_bound: bool,
+    },
+    /// What the model said.
+    Prose,
+    /// What a person typed, or a summary.
+    Typed,
+    /// Envelopes and whatever else goes only with its round.
+    Fixed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub worth: Worth,
+    pub tokens: u64,
+    /// A round is a prompt, or a reply with its results. They are numbered in order.
+    pub round: usize,
+    /// Its round is a prompt.
+    pub is_in_prompt: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    Keep,
+    /// A note stands for it.
+    Note,
+    /// Its start and its end are kept, in about so many tokens.
+    Clip(u64),
+    /// It goes with its whole round.
+    Round,
+}
+
+impl Cut {
+    /// How much stays of a text that is charged `rate` tokens a byte.
+    #[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
+    pub fn kept_bytes(self, rate: f64) -> usize {
+        if let Self::Clip(tokens) = self { (tokens as f64 / rate * 0.9) as usize } else { PREVIEW_BYTES }
+    }
+}
+
+/// What the conversation may come to in a `window` of which the system prompt and the tools take `overhead`. Sizes
+/// are estimates, so a margin is left besides the room to go on.
+pub fn budget(window: u64, overhead: u64) -> u64 {
+    let available = window.saturating_sub(overhead);
+    let room = if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 };
+    (available - room) / 100 * 92
+}
+
+/// A cut for each piece, and what is left after them. That is over `budget` only if the last round alone is.
+pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
+    let total = pieces.iter().map(|piece| piece.tokens).sum();
+    let mut fitting = Fitting { pieces, cuts: vec![Cut::Keep; pieces.len()], total, budget, first_cut: pieces.len() };
+    let all = || 0..pieces.len();
+
+    // What could not be kept whatever else went must not cost the rest.
+    for index in all().filter(|&index| pieces[index].tokens > budget / 10 * 9) {
+        fitting.shorten(index, budget / 8);
+    }
+    let newest = fitting.start_of_newest_results();
+    let last_round = pieces.last().map_or(0, |piece| piece.round);
+    let is_old = |index: usize| index < newest && pieces[index].round < last_round;
+    for index in (0..newest).filter(|&index| pieces[index].worth == Worth::Result) {
+        fitting.note(index);
+    }
+    let is_working = |&index: &usize| matches!(pieces[index].worth, Worth::Input | Worth::Thinking { .. });
+    for index in all().filter(is_working).filter(|&index| is_old(index)).chain(all().filter(is_working)) {
+        fitting.note(index);
+    }
+    // Prompts are a hundredth of a usual session, so they outlast the replies to them, unless they crowd those out.
+    let typed: u64 = all().filter(|&index| pieces[index].is_in_prompt).map(|index| fitting.size(index)).sum();
+    let newest_round = pieces.get(newest).map_or(last_round, |piece| piece.round);
+    fitting.drop_rounds(newest_round, typed > budget / 2);
+    for index in all().filter(|&index| pieces[index].worth == Worth::Result) {
+        fitting.note(index);
+    }
+    fitting.drop_rounds(last_round, false);
+    fitting.drop_rounds(last_round, true);
+    let mut largest: Vec<_> = all().filter(|&index| fitting.cuts[index] == Cut::Keep).collect();
+    largest.sort_by_key(|&index| std::cmp::Reverse(pieces[index].tokens));
+    for index in largest {
+        fitting.shorten(
+            index,
+            pieces[index].tokens.saturating_sub(fitting.total.saturating_sub(budget) + NOTE_TOKENS + 1),
+        );
+    }
+    (fitting.cuts, fitting.total)
+}
+
+pub fn size_after(piece: Piece, cut: Cut) -> u64 {
+    match cut {
+        Cut::Keep => piece.tokens,
+        Cut::Note if matches!(piece.worth, Worth::Thinking { .. }) => 0,
+        Cut::Note => NOTE_TOKENS,
+        Cut::Clip(tokens) => tokens + NOTE_TOKENS,
+        Cut::Round => 0,
+    }
+}
+
+struct Fitting<'a> {
+    pieces: &'a [Piece],
+    cuts: Vec<Cut>,
+    /// With the cuts so far.
+    total: u64,
+    budget: u64,
+    first_cut: usize,
+}
+
+impl Fitting<'_> {
+    fn size(&self, index: usize) -> u64 {
+        size_after(self.pieces[index], self.cuts[index])
+    }
+
+    fn set(&mut self, index: usize, cut: Cut) {
+        self.total -= self.size(index);
+        self.cuts[index] = cut;
+        self.total += self.size(index);
+        let first_before = self.first_cut;
+        self.first_cut = first_before.min(index);
+        for later in (index + 1..first_before).rev() {
+            if self.pieces[later].worth == (Worth::Thinking { is_bound: true }) && self.cuts[later] == Cut::Keep {
+                self.total -= self.size(later);
+                self.cuts[later] = Cut::Note;
+            }
+        }
+    }
+
+    fn note(&mut self, index: usize) {
+        let is_free = matches!(self.pieces[index].worth, Worth::Thinking { .. });
+        if self.total > self.budget
+            && self.cuts[index] == Cut::Keep
+            && (is_free || self.size(index) > NOTE_TOKENS * 3 / 2)
+        {
+            self.set(index, Cut::Note);
+        }
+    }
+
+    /// Only text can be clipped.
+    fn shorten(&mut self, index: usize, tokens: u64) {
+        match self.pieces[index].worth {
+            Worth::Fixed => {}
+            Worth::Input | Worth::Thinking { .. } => self.note(index),
+            _ if self.total > self.budget && self.size(index) > tokens + NOTE_TOKENS => {
+                self.set(index, Cut::Clip(tokens))
+            }
+            _ => {}
+        }
+    }
+
+    /// From here on, all fits in a third of the budget. The last result counts among the newest whatever its size.
+    fn start_of_newest_results(&self) -> usize {
+        let (mut start, mut kept) = (self.pieces.len(), 0);
+        for index in (0..self.pieces.len()).rev() {
+            kept += self.size(index);
+            if kept > self.budget / 3 && (start < self.pieces.len() || kept > self.budget) {
+                break;
+            }
+            if self.pieces[index].worth == Worth::Result {
+                start = index;
+            }
+        }
+        start
+    }
+
+    /// Drops the rounds before `end`, oldest first.
+    fn drop_rounds(&mut self, end: usize, with_prompts: bool) {
+        let (pieces, mut start) = (self.pieces, 0);
+        for round in pieces.chunk_by(|first, second| first.round == second.round) {
+            if self.total <= self.budget || round[0].round >= end {
+                return;
+            }
+            if with_prompts || !round[0].is_in_prompt {
+                (start..start + round.len()).for_each(|index| self.set(index, Cut::Round));
+            }
+            start += round.len();
+        }
+    }
+}
+
+/// At most the first `bytes` of `text`.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The start and the end of `text` in at most `bytes`, with `note` between them.
+pub fn clip(text: &str, bytes: usize, note: &str) -> String {
+    let bytes = bytes.min(text.len());
+    let tail = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
+    format!("{}\n{note}\n{tail}", head(text, bytes / 2))
+}
+
+/// A tool call's input with `note` in place of each long value. The short ones say what the call was about.
+pub fn shortened_input(input: &str, note: &str) -> String {
+    const LONGEST_VALUE: usize = 160;
+    const MOST_MEMBERS: usize = 8;
+    let mut parser = Parser::default();
+    let object = parser.parse(input.as_bytes()).filter(|input| input.kind() == JsonKind::Object).unwrap_or_default();
+    let mut notes = std::iter::once(note).chain(std::iter::repeat("[removed]"));
+    let mut member = |(key, value): (Value, Value)| {
+        let short = Some(value).filter(|value| value.raw().len() <= LONGEST_VALUE).map(Value::to_json);
+        let key = quote(head(&key.text().unwrap_or_default(), 64));
+        format!("{key}:{}", short.unwrap_or_else(|| quote(notes.next().unwrap_or_default())))
+    };
+    let mut members: Vec<_> = object.members().take(MOST_MEMBERS).map(&mut member).collect();
+    members.extend(notes.next().filter(|unused| *unused == note).map(|note| format!(r#""note":{}"#, quote(note))));
+    format!("{{{}}}", members.join(","))
+}
+
+/// `path` is where the model can read it back.
+pub fn removal_note(what: &str, bytes: usize, path: Option<String>) -> String {
+    let saved = path.map_or_else(String::new, |path| format!(", and saved to: {path}"));
+    format!("[{what} ({}) was removed to fit the context window{saved}]", size_in_words(bytes))
+}
+
+/// A size as Claude Code writes one.
+#[expect(clippy::cast_precision_loss, reason = "it is rounded to a tenth")]
+pub fn size_in_words(bytes: usize) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} bytes"),
+        1024..0x10_0000 => format!("{:.1}KB", bytes as f64 / 1024.0),
+        _ => format!("{:.1}MB", bytes as f64 / 1_048_576.0),
+    }
+}
+
+/// `bytes` at `rate` tokens each.
+#[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
+pub fn tokens(bytes: u64, rate: f64) -> u64 {
+    (bytes as f64 * rate).ceil() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Each round is a prompt of 100 tokens, then a reply with an input and a result of the given sizes.
+    fn session(rounds: &[(u64, u64, u64)]) -> Vec<Piece> {
+        let round = |(index, &(prose, input, result)): (usize, &(u64, u64, u64))| {
+            let piece = |worth, tokens| Piece { worth, tokens, round: index * 2 + 1, is_in_prompt: false };
+            let prompt = Piece { worth: Worth::Typed, tokens: 100, round: index * 2, is_in_prompt: true };
+            [prompt, piece(Worth::Prose, prose), piece(Worth::Input, input), piece(Worth::Result, result)]
+        };
+        rounds.iter().enumerate().flat_map(round).collect()
+    }
+
+    fn cut_pieces(rounds: &[(u64, u64, u64)], budget: u64) -> Vec<(usize, Cut)> {
+        cuts(&session(rounds), budget).0.into_iter().enumerate().filter(|(_, cut)| *cut != Cut::Keep).collect()
+    }
+
+    #[test]
+    fn the_oldest_results_go_first_and_no_more_than_must() {
+        assert_eq!(cut_pieces(&[(10, 1000, 5000); 10], 52_000), [(3, Cut::Note), (7, Cut::Note)]);
+    }
+
+    #[test]
+    fn old_inputs_go_before_the_newest_results() {
+        let cut = cut_pieces(&[(10, 9000, 1000); 10], 85_000);
+        assert_eq!(cut.iter().filter(|(index, _)| index % 4 == 2).count(), 2);
+        assert!(cut.iter().all(|&(index, _)| index < 32));
+    }
+
+    #[test]
+    fn a_giant_does_not_cost_the_others() {
+        assert_eq!(cut_pieces(&[(10, 10, 5000), (10, 10, 900_000)], 80_000), [(7, Cut::Clip(10_000))]);
+    }
+
+    #[test]
+    fn old_replies_go_last_and_their_prompts_stay() {
+        assert_eq!(cut_pieces(&[(5000, 10, 10); 10], 47_000), [1, 2, 3].map(|index| (index, Cut::Round)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::invariants::seeded(500))]
+
+        #[test]
+        fn any_session_fits(rounds in vec((0..9000u64, 0..9000u64, 0..90_000u64), 1..40), budget in 2000..200_000u64) {
+            let pieces = session(&rounds);
+            let (cuts, left) = cuts(&pieces, budget);
+            prop_assert!(left <= budget, "{left} tokens");
+            let fits_as_it_is = pieces.iter().map(|piece| piece.tokens).sum::<u64>() <= budget;
+            prop_assert_eq!(cuts.iter().all(|cut| *cut == Cut::Keep), fits_as_it_is);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Tool calls' ids that repeat, or that the API refuses.
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{BlockChange, Case, Finding, Findings, Fix};
+use crate::conversation::{Block, Cause, Id, Member, Shape, Side};
+
+/// With a suffix, this stays within every API's limit.
+const LONGEST_STEM: usize = 32;
+
+pub fn duplicate(case: &Case) -> Findings {
+    let calls = &case.pairs().calls;
+    let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
+    let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
+    // Some providers number each reply's calls from 0, and take that back.
+    if repeats.is_empty() || !case.is_strict_about(Cause::CallId) {
+        return Ok(Vec::new());
+    }
+    let twins = repeats.iter().filter(|pair| pair.is_twin && pair.result.is_none());
+    let remove = |pair: &&crate::conversation::Pair| {
+        Finding::removal(case.conversation, pair.call, "a tool call is written twice", "[repeated tool call removed]")
+    };
+    let removals: Vec<_> = twins.map(remove).collect();
+    if !removals.is_empty() {
+        return Ok(removals);
+    }
+    let places: HashSet<_> = repeats.iter().map(|pair| (pair.call.part, pair.call.index)).collect();
+    rename(case, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
+}
+
+pub fn illegal(case: &Case) -> Findings {
+    let is_illegal = |call: Block| matches!(call.shape(), Shape::Call { side: Side::Client, has_legal_id: false, .. });
+    if !case.conversation.blocks.iter().copied().any(is_illegal) || !case.is_strict_about(Cause::CallId) {
+        return Ok(Vec::new());
+    }
+    rename(case, "a tool call has an id that the API refuses", is_illegal)
+}
+
+/// Renames calls and their results. A new id depends only on what comes before it, so a store that is healed at
+/// every load gets the same one each time.
+fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
+    let conversation = case.conversation;
+    let id_of = |block: &Block| match *block.shape() {
+        Shape::Call { id, .. } | Shape::Result { id, .. } => Some(id),
+        _ => None,
+    };
+    let mut taken: HashSet<Id> = conversation.blocks.iter().filter_map(id_of).collect();
+    let (mut findings, mut suffix): (Vec<Finding>, _) = (Vec::new(), 1u64);
+    let mut open: HashMap<Id, Namesakes> = HashMap::default();
+    for (place, message) in conversation.messages.iter().enumerate() {
+        for &block in conversation.blocks_in(message) {
+            match *block.shape() {
+                Shape::Call { side: Side::Client, id, .. } => {
+                    let mut renamed = None;
+                    if is_wanted(block) {
+                        let old =
+                            conversation.read_member(block, Member::CallId, |id| id.text().unwrap_or_default())?;
+                        let name = fresh_id(&old, &mut suffix, &mut taken);
+                        let change = BlockChange::CallId(name.clone());
+                        findings.push(Finding::of_block(
+                            conversation,
+                            block,
+                            fault,
+                            "gives it and its result a new one",
+                            change,
+                        ));
+                        renamed = Some((findings.len() - 1, name));
+                    }
+                    open.entry(id).or_default().add(place, renamed);
+                }
+                Shape::Result { side: Side::Client, id, .. } => {
+                    if let Some((finding, name)) = open.get_mut(&id).and_then(Namesakes::answer) {
+                        findings[finding].fixes.push(Fix::of(block, BlockChange::CallId(name)));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// A renamed call's finding and its new id.
+type Renamed = Option<(usize, String)>;
+
+/// The calls with one id in the last message that used it.
+#[derive(Default)]
+struct Namesakes {
+    message: usize,
+    calls: VecDeque<Renamed>,
+}
+
+impl Namesakes {
+    fn add(&mut self, message: usize, call: Renamed) {
+        if std::mem::replace(&mut self.message, message) != message {
+            self.calls.clear();
+        }
+        self.calls.push_back(call);
+    }
+
+    /// The last call takes all further results: in a rollout, one can have several.
+    fn answer(&mut self) -> Renamed {
+        if self.calls.len() > 1 { self.calls.pop_front()? } else { self.calls.front()?.clone() }
+    }
+}
+
+fn fresh_id(old: &str, suffix: &mut u64, taken: &mut HashSet<Id>) -> String {
+    let stem: String =
+        old.chars().take(LONGEST_STEM).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    loop {
+        *suffix += 1;
+        let name = format!("{stem}_{suffix}");
+        if taken.insert(Id::new(name.as_bytes())) {
+            return name;
+        }
+    }
+}

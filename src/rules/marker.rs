@@ -1,0 +1,147 @@
+//! Whether the cause of a saved error about a picture or a document is gone.
+
+use super::{Case, Finding, Findings, RecordChange, image, request};
+use crate::conversation::{Block, Cause, Fill, Limit, Media, Member, Refusal, Shape};
+use crate::error::Result;
+use crate::image::Size;
+
+/// No note that stands for a picture or a document is longer.
+const LONGEST_NOTE: usize = 512;
+
+/// A marker strips the nearest picture before it, not the one at fault. It goes once its own cause surely has:
+/// removing it sooner would brick the session again.
+pub fn stale_marker(case: &Case) -> Findings {
+    let (mut findings, mut sent) = (Vec::new(), None);
+    for refusal in case.conversation.refusals.iter().filter(|refusal| refusal.is_marker) {
+        let sent = sent.get_or_insert_with(|| Sent::new(case));
+        sent.extend_to(refusal)?;
+        if let Some((record, _)) = refusal.saved
+            && (sent.has_pictures || sent.has_documents || sent.has_edited_picture || sent.has_edited_document)
+            && sent.lacks_cause_of(refusal)?
+        {
+            let fault = "an error marker strips a healthy picture on every load";
+            findings.push(Finding::of_record(
+                record,
+                fault,
+                "removes it, now that its cause is gone",
+                RecordChange::Dismiss,
+            ));
+        }
+    }
+    Ok(findings)
+}
+
+/// Whether what the API refused is no longer sent, whoever saw to that.
+pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
+    if matches!(refusal.cause, Cause::Thinking | Cause::UnsignedThinking) {
+        let before = case.conversation.blocks_before(refusal.parts);
+        let has_thinking = before.iter().any(|block| matches!(block.shape(), Shape::Thinking { .. }));
+        return Ok(case.conversation.api.binds_thinking && !has_thinking);
+    }
+    let mut sent = Sent::new(case);
+    Ok(refusal.cause.is_about_media() && sent.extend_to(refusal).and_then(|()| sent.lacks_cause_of(refusal))?)
+}
+
+/// What the conversation holds before a refusal, and what the whole request comes to.
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+struct Sent<'a, 'b> {
+    case: &'b Case<'a>,
+    /// How many of the conversation's blocks this covers.
+    blocks: usize,
+    has_pictures: bool,
+    has_documents: bool,
+    has_refused_media: bool,
+    /// By this repair, or by an earlier one that left its note.
+    has_edited_picture: bool,
+    has_edited_document: bool,
+    longest_base64: u64,
+    longest_side: u32,
+    /// The pictures not yet known to decode.
+    untried: Vec<(Block<'a>, &'a Media)>,
+    has_undecodable: bool,
+    pictures_in_request: usize,
+    media_in_request: u64,
+    request_bytes: u64,
+}
+
+impl<'a, 'b> Sent<'a, 'b> {
+    fn new(case: &'b Case<'a>) -> Self {
+        Self {
+            case,
+            blocks: 0,
+            has_pictures: false,
+            has_documents: false,
+            has_refused_media: false,
+            has_edited_picture: false,
+            has_edited_document: false,
+            longest_base64: 0,
+            longest_side: 0,
+            untried: Vec::new(),
+            has_undecodable: false,
+            pictures_in_request: image::count(case.conversation),
+            media_in_request: request::media(&case.conversation.blocks).len() as u64,
+            request_bytes: request::bytes(case.conversation),
+        }
+    }
+
+    fn extend_to(&mut self, refusal: &Refusal) -> Result<()> {
+        let (conversation, history) = (self.case.conversation, self.case.history);
+        let before = conversation.blocks_before(refusal.parts);
+        for &block in before.iter().skip(std::mem::replace(&mut self.blocks, before.len())) {
+            let record = conversation.part_of(block).record;
+            self.has_edited_picture |= history.edited_pictures.contains(&record);
+            self.has_edited_document |= history.edited_documents.contains(&record);
+            match block.shape() {
+                Shape::Media(media) => self.add(block, media),
+                Shape::Text { fill: Fill::Filled, .. } if block.slot.span.len() <= LONGEST_NOTE => {
+                    let text = conversation.read_member(block, Member::Text, |text| text.text().unwrap_or_default())?;
+                    self.has_edited_picture |= text.starts_with("[image removed");
+                    self.has_edited_document |= text.starts_with("[document removed");
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, block: Block<'a>, media: &'a Media) {
+        self.has_pictures |= media.is_image;
+        self.has_documents |= !media.is_image;
+        self.has_refused_media |= media.is_broken() || !media.is_strict || media.is_mislabelled();
+        if media.is_image && media.is_inline {
+            self.longest_base64 = self.longest_base64.max(media.len as u64);
+            self.longest_side = self.longest_side.max(media.size.map_or(0, Size::longest_side));
+            self.untried.push((block, media));
+        }
+    }
+
+    fn lacks_cause_of(&mut self, refusal: &Refusal) -> Result<bool> {
+        let mut limits = self.case.limits;
+        if let (Cause::Over(limit), Some(value)) = (refusal.cause, refusal.figures.limit) {
+            limits = limits.at_most(limit, value);
+        }
+        let is_over = self.longest_base64 > limits[Limit::ImageBase64]
+            || self.longest_side > limits.side(self.pictures_in_request);
+        if self.has_refused_media || is_over {
+            return Ok(false);
+        }
+        let was_edited = self.has_edited_picture || self.has_edited_document;
+        Ok(match refusal.cause {
+            // How many pages a document has is not known here.
+            Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => refusal.is_answered,
+            Cause::Over(Limit::Images) => self.media_in_request <= limits[Limit::Images],
+            Cause::Over(Limit::RequestBytes) => was_edited && self.request_bytes <= limits[Limit::RequestBytes],
+            Cause::Over(Limit::ImageBase64 | Limit::ImageSide | Limit::SideOver20Images) | Cause::BadImage => true,
+            // The API's decoder is not ours, so a picture that merely decodes here may still be the one.
+            Cause::UndecodableImage if self.has_edited_picture => {
+                for (block, picture) in self.untried.drain(..) {
+                    self.has_undecodable = self.has_undecodable || !image::decodes(self.case, block, picture)?;
+                }
+                !self.has_undecodable
+            }
+            Cause::UndecodableImage => !self.has_pictures,
+            cause if cause.is_about_pdf() => !self.has_documents || refusal.is_answered,
+            _ => false,
+        })
+    }
+}

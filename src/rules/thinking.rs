@@ -1,0 +1,48 @@
+//! Thinking that the API will not take back. Its signature cannot be made here, so such thinking can only go.
+
+use super::{Case, Finding, Findings};
+use crate::conversation::{Block, Cause, Conversation, Shape};
+
+fn remove<'a>(case: &Case, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
+    Ok(blocks.map(|block| Finding::removal(case.conversation, block, fault, "[thinking removed]")).collect())
+}
+
+fn is_thinking(shape: &Shape) -> bool {
+    matches!(shape, Shape::Thinking { .. })
+}
+
+/// Thinking whose signature holds only as long as all before it stays as it is.
+pub fn is_bound(conversation: &Conversation, block: Block) -> bool {
+    let is_signed = matches!(block.shape(), Shape::Thinking { is_signed: true, .. });
+    is_signed && conversation.api.binds_thinking && !conversation.part_of(block).is_foreign
+}
+
+/// Empty thinking with a signature is normal. Other providers sign nothing, and refuse a request that leaves their
+/// thinking out, so theirs goes only once the API has refused it.
+pub fn unsigned(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let is_refused =
+        conversation.current(Cause::Thinking).chain(conversation.current(Cause::UnsignedThinking)).next().is_some();
+    let is_unsound = |shape: &Shape| {
+        matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
+    };
+    let is_at_fault =
+        |block: &Block| is_refused || !(conversation.is_foreign || conversation.part_of(*block).is_foreign);
+    remove(case, conversation.blocks_where(is_unsound).filter(is_at_fault), "thinking has no signature that could hold")
+}
+
+/// The error's index counts in the client's request, and the API names only the first block that it refuses.
+pub fn refused(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let Some(refusal) = conversation.current(Cause::Thinking).next() else { return Ok(Vec::new()) };
+    let blocks = conversation.blocks_before(refusal.parts).iter().copied().filter(|block| is_thinking(block.shape()));
+    remove(case, blocks, "thinking has a signature that the API has refused")
+}
+
+pub fn stale(case: &Case) -> Findings {
+    let (conversation, stale) = (case.conversation, &case.history.stale);
+    let is_stale =
+        |block: &Block| is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record);
+    let blocks = conversation.blocks.iter().copied().take_while(|_| !stale.is_empty()).filter(is_stale);
+    remove(case, blocks, "an edit before this thinking invalidates its signature")
+}
