@@ -36,6 +36,13 @@ export async function copyDurably(from: string, to: string): Promise<void> {
   await file.close();
 }
 
+export async function writeDurably(path: string, records: readonly unknown[]): Promise<void> {
+  const file = await open(path, "w");
+  await file.writeFile(records.map((record) => `${JSON.stringify(record)}\n`).join(""));
+  await file.sync();
+  await file.close();
+}
+
 export const widthOf = (png: string): number => Buffer.from(png.slice(0, 1400), "base64").readUInt32BE(16);
 
 export function dedup(blocks: { block: { source: { data: string } } }[]): (string | null)[] {

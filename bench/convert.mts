@@ -1,27 +1,41 @@
-// Converting a large session, against reading it and writing as many bytes as the new session has.
+// Fitting a session to a model's window, and writing it for another agent.
+import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
 import { convertSession, readForeignTranscript } from "threadmend";
-import { writeTranscript } from "./corpus.mjs";
+import * as baseline from "./baseline.mjs";
+import { writeRollout, writeTranscript } from "./corpus.mjs";
 import { compare } from "./measure.mjs";
 
+const WINDOW = { maxTokens: 200_000 };
+
 export async function convert(folder: string): Promise<void> {
-  const [file, home] = [join(folder, "source.jsonl"), join(folder, "converted")];
-  for (const kind of ["text", "images"] as const) {
-    writeTranscript(file, { kind, megabytes: 100, seed: 1 });
-    for (const to of ["claude", "codex"] as const) {
-      const options = { to, cwd: folder, claudeDir: home, codexDir: home };
-      const written = fs.readFileSync((await convertSession(file, options)).filePath);
-      await compare(
-        `Convert 100 MB of ${kind} for ${to}`,
-        () => convertSession(file, options),
-        async () => {
-          await readForeignTranscript(file, { images: "keep" });
-          fs.writeFileSync(join(home, "copy"), written, { flush: true });
-        },
-        () => fs.rmSync(join(home, "copy"), { force: true }),
-      );
-      fs.rmSync(home, { recursive: true });
-    }
+  const [transcript, rollout] = [join(folder, "from-claude.jsonl"), join(folder, "from-codex.jsonl")];
+  writeTranscript(transcript, { kind: "text", megabytes: 100 });
+  writeRollout(rollout, { megabytes: 100 });
+
+  const whole = (await readForeignTranscript(transcript)).messages.length;
+  await compare(
+    "Fit 100 MB into 200,000 tokens, against reading it whole",
+    async () => assert.ok((await readForeignTranscript(transcript, WINDOW)).messages.length < whole),
+    () => readForeignTranscript(transcript),
+  );
+
+  const home = join(folder, "converted");
+  const empty = (): void => {
+    fs.rmSync(home, { recursive: true, force: true });
+    fs.mkdirSync(home);
+  };
+  for (const [file, to, agent] of [
+    [transcript, "codex", "Codex"],
+    [rollout, "claude", "Claude Code"],
+  ] as const) {
+    await compare(
+      `\`convertSession\`, 100 MB to ${agent}, against fitting it and a write with fsync`,
+      () => convertSession(file, { to, cwd: folder, claudeDir: home, codexDir: home, ...WINDOW }),
+      async () =>
+        baseline.writeDurably(join(home, "session.jsonl"), (await readForeignTranscript(file, WINDOW)).messages),
+      empty,
+    );
   }
 }

@@ -2,14 +2,14 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
-import { healingSessionStore } from "threadmend";
+import { healingSessionStore, repairMessages } from "threadmend";
 import { writeTranscript } from "./corpus.mjs";
 import { compare, longestStall } from "./measure.mjs";
 
 const STORE_ENTRIES = 40_000;
 
 interface StoredEntry {
-  message?: { role: "user" | "assistant"; content: unknown };
+  message?: { role: "user" | "assistant"; content: string | object[] };
 }
 
 function storedEntries(folder: string, megabytes: number): StoredEntry[] {
@@ -35,4 +35,29 @@ export async function store(folder: string): Promise<void> {
   const name = "`healingSessionStore`, 40,000 entries";
   await compare(`${name}, against \`JSON.stringify\``, load, () => JSON.stringify(entries));
   await longestStall(name, load);
+}
+
+/** The first `megabytes` of what the client would send, up to a prompt. */
+function requestOf(entries: StoredEntry[], megabytes: number): { role: "user" | "assistant"; content: object[] }[] {
+  const messages: ReturnType<typeof requestOf> = [];
+  let size = 0;
+  for (const { message } of entries) {
+    if (!message) continue;
+    const { role, content } = message;
+    const blocks = typeof content === "string" ? [{ type: "text", text: content }] : content;
+    if (messages.at(-1)?.role === role) messages.at(-1)?.content.push(...blocks);
+    else messages.push({ role, content: [...blocks] });
+    size += JSON.stringify(blocks).length;
+    if (size >= megabytes * 2 ** 20 && typeof content === "string") return messages;
+  }
+  assert.fail("the corpus is too short");
+}
+
+export async function messages(folder: string): Promise<void> {
+  const request = requestOf(storedEntries(folder, 70), 20);
+  const repair = async (): Promise<void> => assert.deepEqual((await repairMessages(request)).findings, []);
+  await compare("`repairMessages`, a healthy 20 MB request, against `JSON.stringify`", repair, () =>
+    JSON.stringify(request),
+  );
+  await longestStall("`repairMessages`", repair);
 }

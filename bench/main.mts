@@ -3,12 +3,13 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { codex } from "./codex.mjs";
 import { convert } from "./convert.mjs";
 import { database } from "./database.mjs";
 import { carry, list } from "./folders.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
-import { store } from "./in-memory.mjs";
+import { messages, store } from "./in-memory.mjs";
 import { sessions } from "./sessions.mjs";
 import { check, read, rewrite, scale, scrub, startUp } from "./transcripts.mjs";
 
@@ -19,11 +20,13 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   scrub,
   rewrite,
   check,
+  codex,
   read,
+  convert,
   store,
+  messages,
   list,
   database,
-  convert,
   images,
   carry,
   startUp,
