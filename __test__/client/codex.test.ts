@@ -1,0 +1,76 @@
+// The real Codex writes a thread, fails to resume it, and resumes it after the repair.
+import { writeFileSync } from "node:fs";
+import { findSession, repairTranscript } from "threadmend";
+import { expect, test } from "vitest";
+import { Author, seeded } from "../../bench/corpus.mjs";
+import { exec } from "../lab/codex";
+import { threadmend } from "../support/cli";
+import { folderWith, read, scratch } from "../support/files";
+import { functionCall, reasoning, say, SEALED } from "../support/rollout";
+
+async function begin(api, files = {}) {
+  const it = { codexHome: scratch(), cwd: folderWith(files) };
+  await exec(it, ["@question"], api);
+  const { id, filePath: file } = await findSession({ cwd: it.cwd }, { codexDir: it.codexHome });
+  return { ...it, id, file, resume: (later?) => exec(it, ["resume", id, "next"], later) };
+}
+
+function expectWhole({ refused, input }) {
+  expect(refused).toBeUndefined();
+  expect(JSON.stringify(input)).toMatch(/@question.*@answer.*function_call_output.*next/);
+}
+
+const REPLIES = [
+  [reasoning(), say("@answer", { id: "msg_1" }), functionCall("call_1", { id: "fc_1", name: "lookup" })],
+];
+
+test("a poisoned thread is refused, repaired, resumed and undone from the command line", async () => {
+  const it = await begin({ replies: REPLIES });
+  const poisons = [
+    [SEALED, "gAAAAABelse"],
+    ['"name":"lookup"', '"name":"look.p"'],
+  ];
+  writeFileSync(
+    it.file,
+    poisons.reduce((content, [sound, poison]) => content.replace(sound, poison), read(it.file)),
+  );
+  expect((await it.resume())[0].refused).toContain("could not be verified");
+  expect(threadmend(["repair"], it).stdout).toContain(`codex resume ${it.id}`);
+  expectWhole((await it.resume())[0]);
+  expect(threadmend(["undo"], it).status).toBe(0);
+  expect((await it.resume())[0].refused).toContain("could not be verified");
+});
+
+test("a thread is not repaired under a running Codex, which keeps its turn", async () => {
+  const it = await begin({ replies: REPLIES });
+  const repair = (force) =>
+    repairTranscript(it.file, { force, error: "The encrypted content for item rs_1 could not be verified." });
+  let outcomes;
+  async function repairMeanwhile() {
+    outcomes = [await repair(false).catch(({ code }) => code), await repair(true).catch(({ code }) => code)];
+    return [say("@meanwhile")];
+  }
+  await it.resume({ replies: [repairMeanwhile] });
+  expect(outcomes).toEqual(["ERR_SESSION_LIVE", "ERR_SESSION_LIVE"]);
+  expect(read(it.file)).toContain("@meanwhile");
+  expect((await repair(false)).changed).toBe(true);
+});
+
+test("a thread that is too long even to compact resumes after the repair", async () => {
+  const [window, author] = [60_000, new Author(seeded(1))];
+  const names = Array.from({ length: 8 }, (_, index) => `${index}.txt`);
+  const files = Object.fromEntries(names.map((name) => [name, author.code(2000).join("\n").slice(0, 30_000)]));
+  const reads = names.map((name, index) =>
+    functionCall(`call_${index}`, { arguments: JSON.stringify({ cmd: `cat ${name}`, login: false }) }),
+  );
+  const it = await begin({ window, replies: [[say("@answer"), ...reads]] }, files);
+  expect(await it.resume({ window })).toMatchObject([
+    { isCompaction: true, refused: expect.stringContaining("exceeds") },
+  ]);
+
+  expect((await repairTranscript(it.file)).findings).toMatchObject([{ rule: "too-long" }]);
+  const requests = await it.resume({ window });
+  expect(requests).toMatchObject([{ isCompaction: false }]);
+  expectWhole(requests[0]);
+  expect(requests[0].input.findLast(({ output }) => output).output).toContain(files["7.txt"].slice(0, 200));
+});
