@@ -163,7 +163,7 @@ impl Fitting<'_> {
             Worth::Fixed => {}
             Worth::Input | Worth::Thinking { .. } => self.note(index),
             _ if self.total > self.budget && self.size(index) > tokens + NOTE_TOKENS => {
-                self.set(index, Cut::Clip(tokens))
+                self.set(index, Cut::Clip(tokens));
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! An error that the API answered a request with, as a client saved it or a host caught it.
 
-use super::wording::{Cause, Figures, Origin, read};
+use super::wording::{Blame, Cause, Figures, read};
 
 pub struct Refusal {
     /// The record that it is saved in, and its line. A host's has none.
@@ -21,16 +21,16 @@ pub struct Refusal {
 impl Refusal {
     /// `is_invalid_request`: apart from the text, the client has said that the request was at fault.
     pub fn saved(record: usize, line: u32, parts: usize, text: String, is_invalid_request: bool) -> Self {
-        let origin = if is_invalid_request { Origin::Request } else { Origin::Unknown };
+        let origin = if is_invalid_request { Blame::Request } else { Blame::Unknown };
         Self { saved: Some((record, line)), ..Self::new(parts, text, origin) }
     }
 
     /// A host passes an error on because it takes the request for the cause.
     pub fn caught(parts: usize, text: String) -> Self {
-        Self::new(parts, text, Origin::Request)
+        Self::new(parts, text, Blame::Request)
     }
 
-    fn new(parts: usize, text: String, origin: Origin) -> Self {
+    fn new(parts: usize, text: String, origin: Blame) -> Self {
         let (cause, figures) = read(&text.to_ascii_lowercase(), origin);
         Self { saved: None, parts, is_current: true, is_marker: false, is_answered: false, cause, figures, text }
     }

@@ -73,7 +73,7 @@ pub struct Figures {
 
 /// What is known of an error apart from its words.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum Blame {
     Request,
     Unknown,
 }
@@ -168,7 +168,7 @@ const UNRELATED: &[&str] = &[
 ];
 
 /// `text` is in lower case.
-pub fn read(text: &str, origin: Origin) -> (Cause, Figures) {
+pub fn read(text: &str, origin: Blame) -> (Cause, Figures) {
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let status = status_in(text);
     // A rate limit's words can be those of a request that is too long.
@@ -178,7 +178,7 @@ pub fn read(text: &str, origin: Origin) -> (Cause, Figures) {
     if let Some((limit, figures)) = named_limit(text) {
         return (Cause::Over(limit), figures);
     }
-    let is_about_request = status.map_or(origin == Origin::Request, |status| matches!(status, 400 | 413 | 422));
+    let is_about_request = status.map_or(origin == Blame::Request, |status| matches!(status, 400 | 413 | 422));
     let names_a_message = has(&["messages.", "messages[", "input["]);
     let cause = match WORDINGS.iter().find(|(_, phrases)| has(phrases)) {
         Some(&(cause, _)) => cause,
@@ -282,7 +282,7 @@ mod tests {
     use super::*;
 
     fn of(text: &str) -> (Cause, Figures) {
-        read(&text.to_ascii_lowercase(), Origin::Unknown)
+        read(&text.to_ascii_lowercase(), Blame::Unknown)
     }
 
     #[test]

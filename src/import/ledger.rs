@@ -2,7 +2,7 @@
 
 use super::History;
 use super::item::Item;
-use super::reader::Draft;
+use super::reader::Gathered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -38,8 +38,8 @@ impl Ledger {
         self.records.push((Fate::Live, summary));
     }
 
-    /// Gives `draft` the records that `history` asks for, and counts the others.
-    pub fn settle(mut self, history: History, draft: &mut Draft) {
+    /// Gives `gathered` the records that `history` asks for, and counts the others.
+    pub fn settle(mut self, history: History, gathered: &mut Gathered) {
         if let Some((first_kept, summary)) = self.compaction {
             for (fate, _) in self.records[..first_kept].iter_mut().filter(|(fate, _)| *fate == Fate::Live) {
                 *fate = Fate::Compacted;
@@ -49,10 +49,10 @@ impl Ledger {
         for (fate, mut items) in self.records {
             match fate {
                 Fate::Compacted if history == History::Live => {
-                    draft.omitted.compacted += usize::from(!items.is_empty());
+                    gathered.omitted.compacted += usize::from(!items.is_empty());
                 }
-                Fate::Abandoned if history != History::All => draft.omitted.abandoned += 1,
-                _ => draft.items.append(&mut items),
+                Fate::Abandoned if history != History::All => gathered.omitted.abandoned += 1,
+                _ => gathered.items.append(&mut items),
             }
         }
     }

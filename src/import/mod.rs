@@ -100,24 +100,25 @@ pub struct Omitted {
 /// When the format is unknown or was not asked for, the input cannot be read, or it is past one of our own limits.
 pub fn import(input: &Input, options: &Options) -> Result<Imported> {
     let reader = choose_reader(input, options)?;
-    let mut draft = (reader.read)(input, options)?;
+    let mut gathered = (reader.read)(input, options)?;
     if options.drop_thinking {
-        let thinking = draft.items.iter_mut().filter(|item| matches!(item, Item::Assistant(Part::Thinking(_))));
+        let thinking = gathered.items.iter_mut().filter(|item| matches!(item, Item::Assistant(Part::Thinking(_))));
         thinking.for_each(|item| *item = Item::Lost(Loss::Unmapped));
     }
-    let mut messages = input.watch.compute(|| builder::build(draft.items, &mut draft.dropped, &mut draft.omitted));
+    let mut messages =
+        input.watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
     if let Some(window) = options.max_tokens {
-        input.watch.compute(|| shorten::to_window(&mut messages, window, &mut draft.omitted));
+        input.watch.compute(|| shorten::to_window(&mut messages, window, &mut gathered.omitted));
     }
     Ok(Imported {
         format: reader.name,
         messages,
-        cwd: draft.head.cwd,
-        preview: draft.head.preview,
-        title: draft.head.title,
-        started_at: draft.started_at,
-        dropped: draft.dropped,
-        omitted: draft.omitted,
+        cwd: gathered.head.cwd,
+        preview: gathered.head.preview,
+        title: gathered.head.title,
+        started_at: gathered.started_at,
+        dropped: gathered.dropped,
+        omitted: gathered.omitted,
     })
 }
 

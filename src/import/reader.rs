@@ -15,7 +15,7 @@ pub struct Reader {
     pub agent: &'static str,
     /// Whether the sample can only be this agent's.
     pub recognises: fn(Sample) -> bool,
-    pub read: fn(&Input, &Options) -> Result<Draft>,
+    pub read: fn(&Input, &Options) -> Result<Gathered>,
     /// Reads no further than it must.
     pub head: fn(&Input) -> Result<Head>,
     /// The sessions in the agent's home folder. What cannot be listed is warned of, and passed over.
@@ -34,7 +34,7 @@ pub enum Sample<'a> {
 
 /// A conversation as its reader found it, before it is made resumable.
 #[derive(Default)]
-pub struct Draft {
+pub struct Gathered {
     pub items: Vec<Item>,
     pub head: Head,
     pub started_at: Option<i64>,

@@ -1,6 +1,6 @@
 //! Turns any bytes into a Claude Code transcript full of faults, which random bytes alone would never spell.
 
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
 const TEXTS: [&str; 6] = [
     r#"{"type":"text","text":"words"}"#,
@@ -42,14 +42,36 @@ const ERRORS: [&str; 9] = [
     "diagnostics.previous_message_id: must be the `id` from a prior response",
 ];
 
-struct Script<'a>(std::slice::Iter<'a, u8>);
+/// Each byte makes one choice.
+pub struct Script<'a>(std::slice::Iter<'a, u8>);
 
-impl Script<'_> {
-    fn below(&mut self, bound: usize) -> usize {
+impl<'a> Script<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes.iter())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.len() == 0
+    }
+
+    /// Now and then as a crash would leave it.
+    pub fn write_line(&mut self, record: &str, text: &mut Vec<u8>) {
+        let (kept, ending) = match self.below(40) {
+            39 => (self.below(record.len()), "\n"),
+            38 => (self.below(record.len()), ""),
+            37 => (record.len(), ""),
+            36 => (record.len(), "\0\0\n"),
+            35 => (record.len(), "\r\n\n"),
+            _ => (record.len(), "\n"),
+        };
+        text.extend(record.bytes().take(kept).chain(ending.bytes()));
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
         self.0.next().map_or(0, |&byte| usize::from(byte) % bound)
     }
 
-    fn choose(&mut self, choices: &[&'static str]) -> &'static str {
+    pub fn choose(&mut self, choices: &[&'static str]) -> &'static str {
         choices[self.below(choices.len())]
     }
 
@@ -121,23 +143,15 @@ impl Script<'_> {
 
 #[must_use]
 pub fn transcript(script: &[u8]) -> Vec<u8> {
-    let mut script = Script(script.iter());
+    let mut script = Script::new(script);
     let mut text = br#"{"parentUuid":null,"uuid":"0","type":"user","message":{"content":"first"}}"#.to_vec();
     text.push(b'\n');
     for index in 1.. {
-        if script.0.len() == 0 {
+        if script.is_over() {
             break;
         }
         let record = script.record(index);
-        let (kept, ending) = match script.below(40) {
-            39 => (script.below(record.len()), "\n"),
-            38 => (script.below(record.len()), ""),
-            37 => (record.len(), ""),
-            36 => (record.len(), "\0\0\n"),
-            35 => (record.len(), "\r\n\n"),
-            _ => (record.len(), "\n"),
-        };
-        text.extend(record.bytes().take(kept).chain(ending.bytes()));
+        script.write_line(&record, &mut text);
     }
     text
 }

@@ -7,6 +7,7 @@ mod import;
 mod json;
 mod other_agents;
 mod repair;
+mod rollout;
 
 pub use generate::transcript;
 pub use import::assert_imports;
@@ -14,7 +15,8 @@ pub use import::assert_imports;
 pub(crate) use import::assert_resumable;
 pub use json::assert_walks_like_serde;
 pub use other_agents::other_agents_session;
-pub use repair::{assert_repair_settles, assert_scrub_misses_nothing, assert_undo_is_exact};
+pub use repair::{assert_no_byte_moves, assert_repair_settles, assert_scrub_misses_nothing, assert_undo_is_exact};
+pub use rollout::rollout;
 
 #[cfg(test)]
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
@@ -64,6 +66,11 @@ mod tests {
         #[test]
         fn a_repair_is_a_fixed_point(text in any_transcript()) {
             assert_repair_settles(&text);
+        }
+
+        #[test]
+        fn no_byte_of_a_rollout_moves(script in vec(any::<u8>(), 0..160)) {
+            assert_no_byte_moves(&rollout(&script));
         }
 
         #[test]

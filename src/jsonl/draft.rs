@@ -132,10 +132,9 @@ impl<'a> Draft<'a> {
         self.gaps.push((file, range, with));
     }
 
-    /// What has been added at the end of the first file.
-    pub fn appended(&self) -> impl Iterator<Item = u8> {
-        let at_end = self.gaps.iter().filter(|(file, range, _)| *file == 0 && range.start == self.sources[0].len);
-        at_end.flat_map(|(_, _, with)| with).copied()
+    /// Whether anything has been added at the end of the first file.
+    pub fn has_new_end(&self) -> bool {
+        self.gaps.iter().any(|(file, range, with)| *file == 0 && range.start == self.sources[0].len && !with.is_empty())
     }
 
     /// Whether the first file's first bytes have been replaced.

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::parallel::Crew;
 
 /// Below this, starting a thread costs more than it saves.
-const BYTES_PER_THREAD: u64 = 1 << 20;
+const BYTES_PER_THREAD: u64 = 256 << 10;
 
 /// Folds consecutive parts of `source` into one `S` each, and returns them in order, each with the number of
 /// lines before it: a line's `number` counts from the start of its part.

@@ -7,7 +7,7 @@ use super::{Counts, Edit, Edits, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
-use crate::rules::{BlockChange, Fix, History};
+use crate::rules::{BlockChange, Fix, Progress};
 use crate::undo::SideFile;
 
 /// One rule's fixes, sorted by where they fall.
@@ -18,10 +18,10 @@ pub struct Batch {
     pub side_files: Vec<SideFile>,
 }
 
-pub fn prepare(conversation: &Conversation, fixes: Vec<Fix>, history: &mut History, counts: &mut Counts) -> Batch {
+pub fn prepare(conversation: &Conversation, fixes: Vec<Fix>, progress: &mut Progress, counts: &mut Counts) -> Batch {
     let fixes = removal::resolve(conversation, fixes);
     let stale = &conversation.parts[staleness::first_stale_part(conversation, &fixes)..];
-    history.stale.extend(stale.iter().filter(|part| part.is_real_reply).map(|part| part.record));
+    progress.stale.extend(stale.iter().filter(|part| part.is_real_reply).map(|part| part.record));
 
     let mut batch = Batch::default();
     for fix in fixes {
@@ -30,8 +30,8 @@ pub fn prepare(conversation: &Conversation, fixes: Vec<Fix>, history: &mut Histo
                 let part = &conversation.parts[part];
                 let media = part.slots[slot - part.first_slot as usize].shape.media();
                 match media.map(|media| media.is_image) {
-                    Some(true) => drop(history.edited_pictures.insert(part.record)),
-                    Some(false) => drop(history.edited_documents.insert(part.record)),
+                    Some(true) => drop(progress.edited_pictures.insert(part.record)),
+                    Some(false) => drop(progress.edited_documents.insert(part.record)),
                     None => {}
                 }
                 match change {
@@ -68,8 +68,8 @@ impl Batch {
         for (file, range, with) in self.gaps {
             draft.replace_gap(file, range, with);
         }
-        transcript.forget_gaps(&ranges);
         transcript.add_consequences(&mut self.edits);
+        transcript.forget_gaps(&ranges);
         transcript.edit(draft, self.edits)
     }
 }

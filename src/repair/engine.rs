@@ -9,7 +9,7 @@ use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, Transcript, Unreso
 use crate::conversation::{Cause, Conversation, Limit, Limits, Refusal};
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Parser};
-use crate::rules::{self, Case, Check, Finding, Fix, History, RecordChange, Rule, Site};
+use crate::rules::{self, Case, Check, Finding, Fix, Progress, RecordChange, Rule, Site};
 
 /// One repair uncovers another only a few times over. A rule that needs more does not settle.
 const MOST_ROUNDS: usize = 16;
@@ -42,7 +42,7 @@ struct Engine<'a, T> {
     draft: Draft<'a>,
     purpose: Purpose<'a>,
     may_decode: bool,
-    history: History,
+    progress: Progress,
     report: Report,
     /// How many times a rule has run. They run in turn, round after round.
     turns: usize,
@@ -53,8 +53,8 @@ struct Engine<'a, T> {
 impl<'a, T: Transcript> Engine<'a, T> {
     fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>, may_decode: bool) -> Self {
         let may_decode = may_decode && purpose.options.mode != Mode::Scrub;
-        let (history, report, answered) = Default::default();
-        Self { transcript, draft, purpose, may_decode, history, report, turns: 0, answered }
+        let (progress, report, answered) = Default::default();
+        Self { transcript, draft, purpose, may_decode, progress, report, turns: 0, answered }
     }
 
     /// The fixes of the next rule that finds something. Once none does, the verdict is in the report.
@@ -71,7 +71,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
             may_decode: self.may_decode,
             stubs_huge_images: options.stubs_huge_images,
             side_folder: self.purpose.side_folder,
-            history: &self.history,
+            progress: &self.progress,
             pairs: OnceCell::new(),
         };
         let mut found = None;
@@ -97,7 +97,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
             |refusal: &&Refusal| refusal.is_current && !refusal.is_answered && rule.answers.contains(&refusal.cause);
         self.answered.extend(conversation.refusals.iter().filter(is_answered).map(record_of));
         let fixes = report(&self.transcript, &self.draft, rule.name, findings, &mut self.report.findings)?;
-        Ok(Some(apply::prepare(&conversation, fixes, &mut self.history, &mut self.report.counts)))
+        Ok(Some(apply::prepare(&conversation, fixes, &mut self.progress, &mut self.report.counts)))
     }
 
     /// Notes in the transcript which errors have been dealt with. Otherwise they would still be current, and the next
@@ -110,7 +110,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         let records =
             conversation.refusals.iter().filter_map(record_of).filter(|&record| self.answered.contains(&Some(record)));
         let fixes = records.map(|record| Fix::Record { record, change: RecordChange::MarkAnswered }).collect();
-        let batch = apply::prepare(&conversation, fixes, &mut self.history, &mut self.report.counts);
+        let batch = apply::prepare(&conversation, fixes, &mut self.progress, &mut self.report.counts);
         batch.commit(&mut self.transcript, &mut self.draft)
     }
 }

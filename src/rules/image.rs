@@ -62,7 +62,7 @@ pub fn decodes(case: &Case, block: Block, image: &Media) -> Result<bool> {
         return Ok(true);
     }
     let bytes = case.conversation.decode(block, image)?;
-    let (hash, mut known) = (xxh3_128(&bytes), case.history.decodable.borrow_mut());
+    let (hash, mut known) = (xxh3_128(&bytes), case.progress.decodable.borrow_mut());
     let is_sound = known.contains(&hash) || case.conversation.watch().compute(|| image::decodes(&bytes));
     known.extend(is_sound.then_some(hash));
     Ok(is_sound)

@@ -85,12 +85,12 @@ impl<'a, 'b> Sent<'a, 'b> {
     }
 
     fn extend_to(&mut self, refusal: &Refusal) -> Result<()> {
-        let (conversation, history) = (self.case.conversation, self.case.history);
+        let (conversation, progress) = (self.case.conversation, self.case.progress);
         let before = conversation.blocks_before(refusal.parts);
         for &block in before.iter().skip(std::mem::replace(&mut self.blocks, before.len())) {
             let record = conversation.part_of(block).record;
-            self.has_edited_picture |= history.edited_pictures.contains(&record);
-            self.has_edited_document |= history.edited_documents.contains(&record);
+            self.has_edited_picture |= progress.edited_pictures.contains(&record);
+            self.has_edited_document |= progress.edited_documents.contains(&record);
             match block.shape() {
                 Shape::Media(media) => self.add(block, media),
                 Shape::Text { fill: Fill::Filled, .. } if block.slot.span.len() <= LONGEST_NOTE => {

@@ -43,13 +43,13 @@ pub struct Case<'a> {
     pub stubs_huge_images: bool,
     /// Where the model can read back what is taken out.
     pub side_folder: Option<&'a Path>,
-    pub history: &'a History,
+    pub progress: &'a Progress,
     pub(crate) pairs: OnceCell<Pairs<'a>>,
 }
 
 /// What the repair so far has done and learnt.
 #[derive(Default)]
-pub struct History {
+pub struct Progress {
     /// The records whose thinking an edit has invalidated.
     pub stale: HashSet<usize>,
     /// The records in which a picture, or a document, has been edited.

@@ -97,7 +97,7 @@ pub fn unknown_block(case: &Case) -> Findings {
             .read(block, |value| ((conversation.api.member)(value, Member::Type).text(), value.get("text").text()))?;
         match type_.filter(|type_| refused.contains(type_.as_str())) {
             Some(_) if block.shape().media().is_some() => {
-                findings.push(Finding::stub(conversation, block, "this endpoint takes none"))
+                findings.push(Finding::stub(conversation, block, "this endpoint takes none"));
             }
             Some(_) => {
                 let words = words.filter(|words| !jsonl::is_blank(words));

@@ -40,7 +40,7 @@ pub fn refused(case: &Case) -> Findings {
 }
 
 pub fn stale(case: &Case) -> Findings {
-    let (conversation, stale) = (case.conversation, &case.history.stale);
+    let (conversation, stale) = (case.conversation, &case.progress.stale);
     let is_stale =
         |block: &Block| is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record);
     let blocks = conversation.blocks.iter().copied().take_while(|_| !stale.is_empty()).filter(is_stale);

@@ -2,7 +2,7 @@
 //! and undone as one.
 
 mod find;
-mod history;
+mod holders;
 mod member;
 mod repair;
 mod undo;

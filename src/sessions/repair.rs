@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::find::agent_of;
-use super::history::{History, sources};
+use super::holders::{Holders, sources};
 use super::member::{Claim, Member};
 use super::write::{Held, write};
 use super::{Agent, Homes, Session, identify};
@@ -38,9 +38,9 @@ pub struct FileReport {
 pub fn repair_file(path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
     // The scrub knows only Claude Code's records, and passes over all others.
     let agent = if settings.rules.mode == Mode::Scrub { Agent::Claude } else { agent_of(path, watch)? };
-    let history = History::of(path, agent, watch)?;
-    let paths: Vec<_> = history.files[1..].iter().map(|(path, _)| path.clone()).collect();
-    mend(&history, settings, watch, &mut |member| run_after(&paths, member, settings, watch))
+    let holders = Holders::of(path, agent, watch)?;
+    let paths: Vec<_> = holders.files[1..].iter().map(|(path, _)| path.clone()).collect();
+    mend(&holders, settings, watch, &mut |member| run_after(&paths, member, settings, watch))
 }
 
 /// The session's own transcript comes first. Trouble with a subagent's is in that file's report.
@@ -60,7 +60,7 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
         None => Ok(*run.insert(run_after(&paths, member, settings, watch)?)),
     };
     for path in &paths {
-        match memory::guard(|| mend(&History::of(path, Agent::Claude, watch)?, settings, watch, &mut shared_run)) {
+        match memory::guard(|| mend(&Holders::of(path, Agent::Claude, watch)?, settings, watch, &mut shared_run)) {
             Ok(mut report) => reports.append(&mut report),
             Err(error) if reports.is_empty() || watch.is_stopped() => return Err(error),
             Err(error) => reports.push(FileReport { path: path.clone(), is_changed: false, report: Err(error) }),
@@ -86,58 +86,58 @@ fn run_after(others: &[PathBuf], member: &Member, settings: &Settings, watch: &W
 
 type RunFor<'a> = &'a mut dyn FnMut(&Member) -> Result<Run>;
 
-fn mend(history: &History, settings: &Settings, watch: &Watch, run: RunFor) -> Result<Vec<FileReport>> {
-    let (files, options) = (history.open(watch)?, &settings.rules);
+fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> Result<Vec<FileReport>> {
+    let (files, options) = (holders.open(watch)?, &settings.rules);
     if settings.is_dry_run {
-        let side_folder = (history.agent == Agent::Claude).then_some(Path::new("tool-results"));
-        let plan = history.plan(sources(&files, watch)?, Purpose { options, side_folder })?;
-        return Ok(by_file(history, plan.report, &[]));
+        let side_folder = (holders.agent == Agent::Claude).then_some(Path::new("tool-results"));
+        let plan = holders.plan(sources(&files, watch)?, Purpose { options, side_folder })?;
+        return Ok(by_file(holders, plan.report, &[]));
     }
-    let own = Member::of(&history.files[0].0, history.agent, &settings.homes)?;
-    if history.agent == Agent::Claude {
+    let own = Member::of(&holders.files[0].0, holders.agent, &settings.homes)?;
+    if holders.agent == Agent::Claude {
         Claim::default().add(&own, settings.is_forced, watch)?;
     }
     own.journals.tidy(watch)?;
     let purpose = Purpose { options, side_folder: own.journals.side_folder.as_deref() };
-    if let Some(report) = history.report_if_healthy(sources(&files, watch)?, purpose)? {
-        return Ok(by_file(history, report, &[]));
+    if let Some(report) = holders.report_if_healthy(sources(&files, watch)?, purpose)? {
+        return Ok(by_file(holders, report, &[]));
     }
     drop(files);
     // That first look took no lock and no fingerprint, which a healthy file should not pay for.
-    rewrite(history, &own, settings, watch, run)
+    rewrite(holders, &own, settings, watch, run)
 }
 
 fn rewrite(
-    history: &History,
+    holders: &Holders,
     own: &Member,
     settings: &Settings,
     watch: &Watch,
     run: RunFor,
 ) -> Result<Vec<FileReport>> {
-    let inherited = history.files[1..]
+    let inherited = holders.files[1..]
         .iter()
-        .map(|(path, _)| Member::of(path, history.agent, &settings.homes).map_err(Error::about(path)));
+        .map(|(path, _)| Member::of(path, holders.agent, &settings.homes).map_err(Error::about(path)));
     let inherited = inherited.collect::<Result<Vec<_>>>()?;
     let members: Vec<_> = [own].into_iter().chain(&inherited).collect();
     // Oldest first, so that the repairs of two forks never wait for each other.
     let locks =
         members.iter().rev().map(|member| Lock::acquire(&member.journals.target, watch)).collect::<Result<Vec<_>>>()?;
     let mut claim = Claim::default();
-    if history.agent == Agent::Codex {
+    if holders.agent == Agent::Codex {
         claim.add(own, settings.is_forced, watch)?;
     }
-    let files = history.open(watch)?;
+    let files = holders.open(watch)?;
     let sources = sources(&files, watch)?;
     let fingerprints = sources.iter().map(|&source| Fingerprint::of(source)).collect::<Result<Vec<_>>>()?;
-    let plan = history
+    let plan = holders
         .plan(sources, Purpose { options: &settings.rules, side_folder: own.journals.side_folder.as_deref() })?;
 
     let changing: Vec<_> = (0..files.len()).filter(|&index| !plan.edits[index].replacements.is_empty()).collect();
     for &index in &changing {
         if files[index].expanded.is_some() {
-            return Err(history.in_file(index)(Error::Compressed));
+            return Err(holders.in_file(index)(Error::Compressed));
         } else if index > 0 {
-            claim.add(members[index], settings.is_forced, watch).map_err(history.in_file(index))?;
+            claim.add(members[index], settings.is_forced, watch).map_err(holders.in_file(index))?;
         }
     }
     let run = (settings.keeps_journal && !changing.is_empty()).then(|| run(own)).transpose()?;
@@ -147,18 +147,18 @@ fn rewrite(
     {
         let (held, member) = (Held { lock, original: file.original, planned: fingerprints[index] }, members[index]);
         write(held, &plan.edits[index], &member.journals, run, |original| member.last_look(original))
-            .map_err(history.in_file(index))?;
+            .map_err(holders.in_file(index))?;
         if index != changing[0] {
             watch.end_commit();
         }
     }
-    Ok(by_file(history, plan.report, &changing))
+    Ok(by_file(holders, plan.report, &changing))
 }
 
 /// An inherited file has a report only if it has findings.
-fn by_file(history: &History, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
+fn by_file(holders: &Holders, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
     let mut reports = Vec::new();
-    for (index, (path, _)) in history.files.iter().enumerate().rev() {
+    for (index, (path, _)) in holders.files.iter().enumerate().rev() {
         let findings =
             report.findings.split_off(report.findings.partition_point(|finding| (finding.file as usize) < index));
         let rest = if index == 0 { std::mem::take(&mut report) } else { Report::default() };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::find::{agent_by_name, agent_of};
-use super::history::History;
+use super::holders::Holders;
 use super::member::{Claim, Member};
 use super::{Agent, Homes, Session, identify};
 use crate::agents::claude;
@@ -24,12 +24,12 @@ pub struct Undone {
 
 /// As released, this does not look for a running Claude Code.
 pub fn undo_file(path: &Path, homes: &Homes, watch: &Watch) -> Result<Undone> {
-    undo(&members(&History::of(path, agent_of(path, watch)?, watch)?, homes)?, true, watch)
+    undo(&members(&Holders::of(path, agent_of(path, watch)?, watch)?, homes)?, true, watch)
 }
 
 pub fn undo_session(path: &Path, homes: &Homes, is_forced: bool, watch: &Watch) -> Result<(Session, Undone)> {
     let session = identify(path, homes, watch)?;
-    let mut members = members(&History::of(&session.path, session.agent, watch)?, homes)?;
+    let mut members = members(&Holders::of(&session.path, session.agent, watch)?, homes)?;
     if session.agent == Agent::Claude {
         for path in claude::subagents_of(&session.path, watch)? {
             members.push(Member::of(&path, Agent::Claude, homes).map_err(Error::about(&path))?);
@@ -38,11 +38,11 @@ pub fn undo_session(path: &Path, homes: &Homes, is_forced: bool, watch: &Watch) 
     Ok((session, undo(&members, is_forced, watch)?))
 }
 
-fn members<'a>(history: &History, homes: &'a Homes) -> Result<Vec<Member<'a>>> {
+fn members<'a>(holders: &Holders, homes: &'a Homes) -> Result<Vec<Member<'a>>> {
     let member = |(index, (path, _)): (usize, &(PathBuf, _))| {
-        Member::of(path, history.agent, homes).map_err(history.in_file(index))
+        Member::of(path, holders.agent, homes).map_err(holders.in_file(index))
     };
-    history.files.iter().enumerate().map(member).collect()
+    holders.files.iter().enumerate().map(member).collect()
 }
 
 /// A rollout that this one inherits from is a session too, and its own repairs are not this one's to undo.

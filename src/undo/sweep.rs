@@ -56,13 +56,12 @@ fn sweep(any: &Shelf, watch: &Watch) -> Result<()> {
         };
         let mark = shelf.folder().join(MISSED);
         match (is_gone, journals.contains(&mark)) {
-            (false, false) => {}
             (false, true) => os::remove_if_present(&mark)?,
             (true, false) => drop(os::private().create(true).open(&mark).map_err(Error::at(&mark))?),
             (true, true) if mark.metadata()?.modified()?.elapsed().is_ok_and(|age| age > GRACE) => {
                 shelf.clear()?;
             }
-            (true, true) => {}
+            _ => {}
         }
     }
     Ok(())

@@ -16,7 +16,7 @@ pub mod stranded;
 mod thread;
 pub mod write;
 
-pub use files::{Transcript, is_uuid, locate, sessions, subagents_of};
+pub use files::{is_uuid, locate, sessions, subagents_of};
 pub use graph::Link;
 pub use note::Note;
 pub use outline::{Damage, Entry, Form, Outline};
@@ -25,4 +25,4 @@ pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
 pub use crate::agents::messages::Block;
-pub use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot};
+pub use crate::conversation::{Depth, Fill, Id, Shape, Side, Slot};

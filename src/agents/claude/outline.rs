@@ -54,7 +54,6 @@ pub struct Damage {
     pub line: u32,
     /// With the newline, if there is one.
     pub range: Range<u64>,
-    pub has_newline: bool,
     pub fault: Fault,
     /// The intact records in it, relative to `range`.
     pub records: Vec<Span>,
@@ -91,7 +90,6 @@ impl Outline {
         self.damage.push(Damage {
             line: line.number,
             range: line.offset..line.offset + line.bytes.len() as u64 + u64::from(line.has_newline),
-            has_newline: line.has_newline,
             fault,
             torn_parent: torn_parent(parser, line.bytes, &records),
             records,
@@ -168,10 +166,6 @@ impl Entry {
     /// Where a span of this record lies in the file.
     pub fn locate(&self, span: &Span) -> Range<u64> {
         self.offset + u64::from(span.start)..self.offset + u64::from(span.end)
-    }
-
-    pub fn range(&self) -> Range<u64> {
-        self.locate(&(0..self.len))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = Id> {

@@ -58,7 +58,9 @@ pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_r
         if !with_blank_replies && parts.iter().all(|&(record, part)| part != Part::Reply || is_blank(entry(record))) {
             parts.retain(|&(_, part)| part != Part::Reply);
         }
-        sort_as_loaded(&mut parts, thread, client);
+        if parts.len() > 1 {
+            sort_as_loaded(&mut parts, thread, client);
+        }
         add_round(&mut messages, &parts, client);
     }
     for message in messages.iter_mut().filter(|message| !message.is_assistant) {
@@ -80,7 +82,11 @@ fn is_blank(entry: &Entry) -> bool {
 /// A new client loads a round in the order written. An old one follows the path, and puts what it finds beside the
 /// path right after the reply's last block on it.
 fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) {
-    parts.sort_by_key(|&(record, _)| thread.node(record));
+    // A quick tool's result can reach the file before its call does. It is still loaded after it.
+    parts.sort_by_key(|&(record, _)| {
+        let (own, parent) = (thread.node(record), thread.parent(record).and_then(|(parent, _)| thread.node(parent?)));
+        (own.max(parent), parent > own)
+    });
     if client == Client::Old {
         let last_block = parts.iter().rposition(|&(record, part)| part == Part::Reply && thread.is_on_path(record));
         let end = last_block.and_then(|place| thread.node(parts[place].0));

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::error::Result;
 use crate::import::ledger::{Fate, Ledger};
-use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{Kind, Value};
 use crate::watch::Watch;
@@ -36,18 +36,18 @@ fn observe_start(head: &mut Head, type_: Value, data: Value) {
     }
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
-    let (mut draft, mut ledger, mut events) = (Draft::default(), Ledger::default(), Events::new(options));
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
+    let (mut gathered, mut ledger, mut events) = (Gathered::default(), Ledger::default(), Events::new(options));
     // Compaction runs in the background, and sums up only what came before its start.
     let mut compaction_start = None;
     let unreadable = input.records(|record| {
         let Some([type_, data]) = own_event(record) else { return true };
-        observe_start(&mut draft.head, type_, data);
-        time::keep_earliest(&mut draft.started_at, time::of(data.get("startTime").or(record.get("timestamp"))));
+        observe_start(&mut gathered.head, type_, data);
+        time::keep_earliest(&mut gathered.started_at, time::of(data.get("startTime").or(record.get("timestamp"))));
         let items = events.items(type_, data);
-        draft.head.observe(&items);
+        gathered.head.observe(&items);
         match type_.bytes().as_deref() {
-            None => draft.dropped.records += 1,
+            None => gathered.dropped.records += 1,
             Some(b"session.compaction_start") => compaction_start = Some(ledger.end()),
             Some(b"session.compaction_complete") => {
                 let first_kept = compaction_start.take().unwrap_or(ledger.end());
@@ -63,12 +63,12 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
         }
         true
     })?;
-    draft.dropped.records += unreadable;
-    ledger.settle(options.history, &mut draft);
-    if options.find_title || draft.head.cwd.is_none() {
-        workspace::complete(&mut draft.head, input);
+    gathered.dropped.records += unreadable;
+    ledger.settle(options.history, &mut gathered);
+    if options.find_title || gathered.head.cwd.is_none() {
+        workspace::complete(&mut gathered.head, input);
     }
-    Ok(draft)
+    Ok(gathered)
 }
 
 fn head(input: &Input) -> Result<Head> {

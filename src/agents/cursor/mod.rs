@@ -8,7 +8,7 @@ use crate::agents::claude::Block;
 use crate::agents::claude::read::result_parts;
 use crate::error::Result;
 use crate::import::item::{Item, Items, Loss, Origin, Part};
-use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{self, Kind, Value};
 use crate::os;
@@ -26,19 +26,19 @@ fn recognises(sample: Sample) -> bool {
     source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
-    let mut draft = Draft { head: head(input)?, ..Draft::default() };
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
+    let mut gathered = Gathered { head: head(input)?, ..Gathered::default() };
     let unreadable = input.records(|record| {
         let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
         match items(record, options, &mut time) {
-            Some(mut items) => draft.items.append(&mut items),
-            None => draft.dropped.records += 1,
+            Some(mut items) => gathered.items.append(&mut items),
+            None => gathered.dropped.records += 1,
         }
-        time::keep_earliest(&mut draft.started_at, time);
+        time::keep_earliest(&mut gathered.started_at, time);
         true
     })?;
-    draft.dropped.records += unreadable;
-    Ok(draft)
+    gathered.dropped.records += unreadable;
+    Ok(gathered)
 }
 
 /// Nothing for a record of no known shape. `time` is filled from a prompt's text where the record has none.

@@ -6,7 +6,7 @@ mod message;
 
 use crate::error::{Error, Result};
 use crate::import::detect::QWEN_IS_NOT_READ;
-use crate::import::reader::{Draft, Head, Reader, Sample};
+use crate::import::reader::{Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
 use files::catalog;
@@ -68,18 +68,18 @@ impl Survey {
     }
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
-    let (mut draft, mut survey, mut log) = (Draft::default(), Survey::default(), Log::default());
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
+    let (mut gathered, mut survey, mut log) = (Gathered::default(), Survey::default(), Log::default());
     let unreadable = input.document_or_records(|record| {
         survey.observe(record);
-        draft.dropped.records += usize::from(!log.apply(record));
+        gathered.dropped.records += usize::from(!log.apply(record));
         true
     })?;
-    draft.dropped.records += unreadable;
-    draft.started_at = survey.started_at;
-    draft.head = survey.finish(input)?;
-    input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut draft));
-    Ok(draft)
+    gathered.dropped.records += unreadable;
+    gathered.started_at = survey.started_at;
+    gathered.head = survey.finish(input)?;
+    input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut gathered));
+    Ok(gathered)
 }
 
 fn head(input: &Input) -> Result<Head> {

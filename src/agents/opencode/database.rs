@@ -139,7 +139,7 @@ impl Database {
             match (data(&mut parser, row, watch)?, session.generation) {
                 (None, _) => {
                     replay.begin_message(id);
-                    replay.draft.dropped.records += 1;
+                    replay.gathered.dropped.records += 1;
                 }
                 (Some(info), Generation::One) => self.add_v1(replay, &id, info, watch)?,
                 (Some(message), Generation::Two) => {
@@ -148,7 +148,7 @@ impl Database {
                     v2::add(replay, id, &type_, message, parts);
                 }
             }
-            Ok(goes_on(&replay.draft.head))
+            Ok(goes_on(&replay.gathered.head))
         })
     }
 
@@ -163,7 +163,7 @@ impl Database {
             Ok(true)
         })?;
         message.finish();
-        replay.draft.dropped.records += unreadable;
+        replay.gathered.dropped.records += unreadable;
         Ok(())
     }
 
@@ -174,7 +174,7 @@ impl Database {
             self.each("SELECT * FROM session_part WHERE message_id = ? ORDER BY ordinal", [id], watch, |row| {
                 let content = content.get_or_insert_with(|| Content::new(replay.options));
                 let Some(part) = data(&mut parser, row, watch)? else {
-                    replay.draft.dropped.records += 1;
+                    replay.gathered.dropped.records += 1;
                     return Ok(true);
                 };
                 let call_id = jsonl::quote(&text(row, "call_id").unwrap_or_default());

@@ -13,7 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::HashMap;
 
 use crate::error::{Error, Result};
-use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{Kind, Parser, Value};
 use crate::watch::Watch;
@@ -39,7 +39,7 @@ fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
     read_while(input, options, |_| true)
 }
 
@@ -47,7 +47,7 @@ fn head(input: &Input) -> Result<Head> {
     Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
 }
 
-fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Draft> {
+fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Gathered> {
     if let Some(path) = input.path.as_deref().filter(|_| input.is_database()) {
         let database = Database::open(path)?;
         let session = database.session(input.session_id.as_deref().ok_or(Error::SessionIdRequired)?)?;
@@ -62,9 +62,9 @@ fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> R
         }
         true
     })?;
-    let mut draft = export.unwrap_or_default();
-    draft.dropped.records += unreadable + others;
-    Ok(draft)
+    let mut gathered = export.unwrap_or_default();
+    gathered.dropped.records += unreadable + others;
+    Ok(gathered)
 }
 
 /// `goes_on` is asked after each message.
@@ -74,19 +74,19 @@ fn read_session(
     options: &Options,
     watch: &Watch,
     goes_on: fn(&Head) -> bool,
-) -> Result<Draft> {
+) -> Result<Gathered> {
     let mut replay = Replay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
-    replay.draft.head.id = Some(session.id.clone());
+    replay.gathered.head.id = Some(session.id.clone());
     database.replay(session, &mut replay, watch, goes_on)?;
     Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
 }
 
-fn read_export(export: Value, options: &Options) -> Draft {
+fn read_export(export: Value, options: &Options) -> Gathered {
     let [info, messages] = export.pick(["info", "messages"]);
     let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
     let id_of = |value: Value| value.get("id").text().unwrap_or_default();
     let mut replay = Replay::new(revert, options);
-    replay.draft.head.id = info.get("id").text();
+    replay.gathered.head.id = info.get("id").text();
     for message in messages.items() {
         let [info, parts, type_] = message.pick(["info", "parts", "type"]);
         if info.is_present() {

@@ -4,13 +4,13 @@ use foldhash::HashMap;
 
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::ledger::{Fate, Ledger};
-use crate::import::reader::Draft;
+use crate::import::reader::Gathered;
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
 pub struct Replay<'a> {
     pub options: &'a Options,
-    pub draft: Draft,
+    pub gathered: Gathered,
     ledger: Ledger,
     /// Where an undo begins. The messages stay in the database until the next prompt deletes them.
     reverted_message: Option<String>,
@@ -28,7 +28,7 @@ impl<'a> Replay<'a> {
     pub fn new(revert: Value, options: &'a Options) -> Self {
         Self {
             options,
-            draft: Draft::default(),
+            gathered: Gathered::default(),
             ledger: Ledger::default(),
             reverted_message: revert.get("messageID").text(),
             reverted_part: revert.get("partID").text(),
@@ -57,7 +57,7 @@ impl<'a> Replay<'a> {
     }
 
     pub fn add(&mut self, items: Vec<Item>) {
-        self.draft.head.observe(&items);
+        self.gathered.head.observe(&items);
         self.ledger.add(self.fate, items);
     }
 
@@ -75,10 +75,10 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> Draft {
-        (self.draft.head.cwd, self.draft.head.title, self.draft.started_at) = (cwd, title, started_at);
-        self.ledger.settle(self.options.history, &mut self.draft);
-        self.draft
+    pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> Gathered {
+        (self.gathered.head.cwd, self.gathered.head.title, self.gathered.started_at) = (cwd, title, started_at);
+        self.ledger.settle(self.options.history, &mut self.gathered);
+        self.gathered
     }
 }
 

@@ -6,7 +6,7 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::import::reader::{Catalog, Draft, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{Kind, Parser, Value};
 use crate::watch::Watch;
@@ -32,23 +32,23 @@ fn observe(head: &mut Head, record: Value) {
     }
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
-    let (mut draft, mut tree) = (Draft::default(), Tree::new(options));
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
+    let (mut gathered, mut tree) = (Gathered::default(), Tree::new(options));
     let unreadable = input.records(|record| {
-        observe(&mut draft.head, record);
-        time::keep_earliest(&mut draft.started_at, time::of(record.get("timestamp")));
+        observe(&mut gathered.head, record);
+        time::keep_earliest(&mut gathered.started_at, time::of(record.get("timestamp")));
         if record.get("type").kind() == Kind::String {
             let items = message::of_entry(record, options);
-            draft.head.observe(&items);
+            gathered.head.observe(&items);
             tree.add(record, items);
         } else {
-            draft.dropped.records += 1;
+            gathered.dropped.records += 1;
         }
         true
     })?;
-    draft.dropped.records += unreadable;
-    tree.into_ledger().settle(options.history, &mut draft);
-    Ok(draft)
+    gathered.dropped.records += unreadable;
+    tree.into_ledger().settle(options.history, &mut gathered);
+    Ok(gathered)
 }
 
 fn head(input: &Input) -> Result<Head> {

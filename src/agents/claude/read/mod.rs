@@ -7,7 +7,7 @@ mod prompt;
 use crate::agents::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
 use crate::error::{Error, Result};
 use crate::import::item::Item;
-use crate::import::reader::{Draft, Reader, Sample};
+use crate::import::reader::{Gathered, Reader, Sample};
 use crate::import::{History, Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Parser, Source};
 use crate::parallel::Crew;
@@ -30,7 +30,7 @@ struct Survey {
     labels: Labels,
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
     if input.is_compressed() {
         return Err(Error::UnknownFormat("Claude Code does not compress transcripts; decompress it with zstd first"));
     }
@@ -47,19 +47,19 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
             _ => {}
         });
     })?;
-    let mut draft = Draft { head: head::opening(input)?, ..Draft::default() };
+    let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
     let (mut outline, mut labels) = (Outline::default(), Labels::default());
     for (lines_before, part) in parts {
         outline.append(lines_before, part.outline);
-        time::keep_earliest(&mut draft.started_at, part.started_at);
-        draft.dropped.records += part.untyped_records;
+        time::keep_earliest(&mut gathered.started_at, part.started_at);
+        gathered.dropped.records += part.untyped_records;
         labels = part.labels.over(labels);
     }
-    labels.apply(&mut draft.head);
-    draft.dropped.records +=
+    labels.apply(&mut gathered.head);
+    gathered.dropped.records +=
         outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
-    let carried = input.watch.compute(|| choose(&outline, options, &mut draft));
+    let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
     let convert_all = |entries: Vec<&Entry>| {
         let (mut items, mut json, mut parser) = (Vec::with_capacity(entries.len()), Vec::new(), Parser::default());
         for entry in entries {
@@ -68,13 +68,13 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
         Ok::<_, Error>(items)
     };
     for items in Crew::for_parts(carried.len() / RECORDS_PER_THREAD).map_split(carried, convert_all) {
-        draft.items.append(&mut items?);
+        gathered.items.append(&mut items?);
     }
-    Ok(draft)
+    Ok(gathered)
 }
 
 /// The records to carry, in order. The others are counted.
-fn choose<'a>(outline: &'a Outline, options: &Options, draft: &mut Draft) -> Vec<&'a Entry> {
+fn choose<'a>(outline: &'a Outline, options: &Options, gathered: &mut Gathered) -> Vec<&'a Entry> {
     let thread = Thread::new(outline);
     let is_said = |entry: &&Entry| {
         let is_sent = entry.kind.is_conversation() || entry.kind == RecordKind::Mention;
@@ -92,8 +92,8 @@ fn choose<'a>(outline: &'a Outline, options: &Options, draft: &mut Draft) -> Vec
     let whole = said(&thread.whole(outline));
     let on_branch = whole.len().max(live.len());
     let carried = if options.history == History::Full { whole } else { live };
-    draft.omitted.compacted = on_branch - carried.len();
-    draft.omitted.abandoned = everything - on_branch;
+    gathered.omitted.compacted = on_branch - carried.len();
+    gathered.omitted.abandoned = everything - on_branch;
     carried
 }
 

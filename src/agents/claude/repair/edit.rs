@@ -104,7 +104,7 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> 
             continue;
         }
         let json = repair::rewrite(draft, extent, |value, splices| {
-            edit_record(&Record::new(value), entry, &edits, &uuids, splices)
+            edit_record(&Record::new(value), entry, &edits, &uuids, splices);
         })?;
         let line = Line { bytes: &json, offset: entry.offset, number: entry.line, has_newline: entry.owns_newline };
         *entry = Entry::new(&Record::new(parser.parse(&json).ok_or_else(Error::bad_edit)?), line, depth(claude.mode));
@@ -180,7 +180,9 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) {
         BlockChange::Relabel(format) => splices.set(file, "type", &quote(format.media_type())),
         BlockChange::Payload { base64, format } => {
             splices.set(file, "base64", &format!("\"{base64}\""));
-            format.iter().for_each(|format| splices.set(file, "type", &quote(format.media_type())));
+            if let Some(format) = format {
+                splices.set(file, "type", &quote(format.media_type()));
+            }
         }
         _ => {}
     }

@@ -9,7 +9,7 @@ use super::files::Lineage;
 use super::record::RolloutLine;
 use crate::error::Result;
 use crate::import::item::{Item, Loss};
-use crate::import::reader::{Draft, Reader, Sample};
+use crate::import::reader::{Gathered, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
 use head::{catalog, head};
@@ -42,7 +42,7 @@ pub fn is_rollout_record(record: Value) -> bool {
     }
 }
 
-fn read(input: &Input, options: &Options) -> Result<Draft> {
+fn read(input: &Input, options: &Options) -> Result<Gathered> {
     let lineage = Lineage::of(input)?;
     let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
     let unreadable = lineage.records(|record| {
@@ -57,13 +57,13 @@ fn read(input: &Input, options: &Options) -> Result<Draft> {
         }
         true
     })?;
-    let mut draft = replay.finish();
-    draft.head = head::of_lineage(&lineage)?;
+    let mut gathered = replay.finish();
+    gathered.head = head::of_lineage(&lineage)?;
     if options.find_title {
-        draft.head.title = head::title_of(input)?;
+        gathered.head.title = head::title_of(input)?;
     }
-    draft.started_at = started_at;
-    draft.dropped.records = unreadable + unknown;
-    draft.omitted.inherited = usize::from(lineage.is_incomplete);
-    Ok(draft)
+    gathered.started_at = started_at;
+    gathered.dropped.records = unreadable + unknown;
+    gathered.omitted.inherited = usize::from(lineage.is_incomplete);
+    Ok(gathered)
 }

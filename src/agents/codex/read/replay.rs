@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::response;
 use crate::import::item::{Item, Origin, Part};
-use crate::import::reader::Draft;
+use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Value};
 
@@ -120,15 +120,15 @@ impl<'a> Replay<'a> {
         self.compacted += before.saturating_sub(after);
     }
 
-    pub fn finish(self) -> Draft {
-        let mut draft = Draft { items: self.records.into_iter().flatten().collect(), ..Draft::default() };
-        for item in &mut draft.items {
+    pub fn finish(self) -> Gathered {
+        let mut gathered = Gathered { items: self.records.into_iter().flatten().collect(), ..Gathered::default() };
+        for item in &mut gathered.items {
             if let Item::Result { call_id, is_error, .. } = item {
                 *is_error |= self.failed_calls.contains(call_id);
             }
         }
-        (draft.omitted.abandoned, draft.omitted.compacted) = (self.abandoned, self.compacted);
-        draft
+        (gathered.omitted.abandoned, gathered.omitted.compacted) = (self.abandoned, self.compacted);
+        gathered
     }
 }
 

@@ -22,7 +22,7 @@ pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
         match item.role {
             Role::Reasoning => is_parted = edits.get(&place.record).is_some_and(|edits| removes(edits, item)),
             Role::Assistant | Role::Call if is_parted && item.id != ItemId::None => {
-                companions.push((place.record, item.span.start))
+                companions.push((place.record, item.span.start));
             }
             // Codex may write a quick call's output before the next call of the same reply.
             Role::Assistant | Role::Call | Role::Output => {}
@@ -128,7 +128,7 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], (room, wording): (
                 keys.for_each(|key| splices.replace(key.span(), ANSWERED));
             }
             Edit::Record(RecordChange::Usage(tokens)) => {
-                report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices)
+                report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
             Edit::Record(_) => {}
         }
@@ -166,8 +166,8 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording,
             let base64 = String::from_utf8_lossy(split_data_url(&url).map_or(&url[..], |(_, base64)| base64));
             splices.set(block, "image_url", &quote(&data_url(*format, &base64)));
         }
-        BlockChange::Payload { base64, format } => {
-            format.iter().for_each(|&format| splices.set(block, "image_url", &quote(&data_url(format, base64))));
+        BlockChange::Payload { base64, format: Some(format) } => {
+            splices.set(block, "image_url", &quote(&data_url(*format, base64)));
         }
         BlockChange::CallId(id) => splices.set(block, "call_id", &quote(id)),
         BlockChange::Name(name) => splices.set(block, "name", &quote(name)),
@@ -175,12 +175,12 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording,
             Some(b"tool_search_call") => splices.set(block, "arguments", json),
             Some(b"custom_tool_call") => splices.set(block, "input", &quote(json)),
             Some(b"local_shell_call") => {
-                splices.set(block, "action", &format!(r#"{{"type":"exec","command":[{}]}}"#, quote(json)))
+                splices.set(block, "action", &format!(r#"{{"type":"exec","command":[{}]}}"#, quote(json)));
             }
             _ => splices.set(block, "arguments", &quote(json)),
         },
         BlockChange::Output(_) if block.get("type").is("tool_search_output") => splices.set(block, "tools", "[]"),
         BlockChange::Output(text) => splices.set(block, "output", &quote(&wording.of(text))),
-        BlockChange::Remove { .. } | BlockChange::Uncache => {}
+        BlockChange::Remove { .. } | BlockChange::Uncache | BlockChange::Payload { format: None, .. } => {}
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::CodexTranscript as Codex;
 use super::item::{Item, Role};
-use super::outline::BYTE_ORDER_MARK;
+use super::outline::{BYTE_ORDER_MARK, is_slight};
 use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::{files, write};
 use crate::error::{Error, Result};
@@ -91,7 +91,7 @@ fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
 fn is_expendable(record: Value) -> bool {
     match RolloutLine::new(record) {
         RolloutLine::Response(item) => Item::new(item, &mut Vec::new()).role == Role::Harness,
-        RolloutLine::Event(event) => ["task_started", "token_count"].iter().any(|name| event.get("type").is(name)),
+        RolloutLine::Event(_) => is_slight(record),
         RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping | RolloutLine::Unknown => true,
         RolloutLine::Meta(_) | RolloutLine::Compacted(_) | RolloutLine::Unmapped => false,
     }

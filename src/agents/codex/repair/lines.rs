@@ -1,9 +1,10 @@
 //! The rules about a rollout's lines: what crashes leave, and what a client needs at the end to append to it.
+//! Codex copes with a last line that is torn or has no newline.
 
 use super::CodexTranscript as Codex;
 use super::edit::empty_record;
 use super::outline::Damage;
-use crate::jsonl::Fault;
+use crate::jsonl::{Draft, Fault};
 use crate::rules::{Case, Finding, Findings, Fix, RecordChange, Site};
 
 /// Writes spaces over all but the intact records of each such line, and a newline between those.
@@ -30,7 +31,7 @@ pub fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
             }
             (start, previous) = (extent.offset + u64::from(extent.len), Some((record, extent.len)));
         }
-        fixes.push(blank(start..damage.range.end, !damage.has_newline));
+        fixes.push(blank(start..damage.range.end, false));
         let (fault, cure) = match fault {
             Fault::Torn if damage.records.is_empty() => ("a line is not a whole record", "blanks it"),
             Fault::Torn => ("a torn fragment is joined to a record", "blanks the fragment"),
@@ -64,34 +65,20 @@ pub fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
     Ok(findings)
 }
 
-fn append(codex: &Codex, case: &Case, text: String, fault: &str, cure: &str) -> Finding {
-    let len = case.conversation.draft.sources[0].len;
-    let fix = Fix::Gap { file: 0, range: len..len, with: text.into() };
-    Finding::new(Site::Line { file: 0, line: codex.outline.ends.lines }, fault, cure, vec![fix])
-}
-
-fn lacks_newline(codex: &Codex, case: &Case) -> bool {
-    codex.outline.ends.is_open && case.conversation.draft.appended().next().is_none()
-}
-
-pub fn final_newline(codex: &Codex, case: &Case) -> Findings {
-    let finding = || append(codex, case, "\n".to_owned(), "the last line has no newline", "adds one");
-    Ok(lacks_newline(codex, case).then(finding).into_iter().collect())
-}
-
 /// An older client that adds to a newer one's rollout numbers nothing, and the newer then refuses the file.
-pub fn last_ordinal(codex: &Codex, case: &Case) -> Findings {
-    let ends = &codex.outline.ends;
-    let is_cured = case.conversation.draft.appended().any(|byte| byte == b'{');
+pub fn last_ordinal(codex: &Codex, draft: &Draft) -> Vec<Finding> {
+    let (ends, len) = (&codex.outline.ends, draft.sources[0].len);
     let finding = |highest: u64| {
         let record = empty_record(&format!("{:.3}", jiff::Timestamp::now()), highest.saturating_add(1));
-        let text = format!("{}{record}\n", if lacks_newline(codex, case) { "\n" } else { "" });
-        append(codex, case, text, "the last record has no ordinal", "adds an empty record that has one")
+        let with = format!("{}{record}\n", if ends.has_final_newline { "" } else { "\n" }).into();
+        let (fault, cure) = ("the last record has no ordinal", "adds an empty record that has one");
+        Finding::new(
+            Site::Line { file: 0, line: ends.lines },
+            fault,
+            cure,
+            vec![Fix::Gap { file: 0, range: len..len, with }],
+        )
     };
-    Ok(ends
-        .highest_ordinal
-        .filter(|_| ends.is_paginated && !ends.last_has_ordinal && !is_cured)
-        .map(finding)
-        .into_iter()
-        .collect())
+    let is_refused = ends.is_paginated && !ends.last_has_ordinal && !draft.has_new_end();
+    ends.highest_ordinal.filter(|_| is_refused).map(finding).into_iter().collect()
 }

@@ -92,13 +92,18 @@ fn model(name: &str) -> Event {
     Event::Model { name: xxhash_rust::xxh3::xxh3_64(name.as_bytes()), is_foreign: !is_openais }
 }
 
+/// An event that is neither sent nor displayed.
+pub fn is_slight(record: Value) -> bool {
+    let RolloutLine::Event(event) = RolloutLine::new(record) else { return false };
+    ["task_started", "token_count"].iter().any(|name| event.get("type").is(name))
+}
+
 /// A line that is not one record, and that costs a client more than that line.
 pub struct Damage {
     pub file: u32,
     pub line: u32,
     /// Without its newline.
     pub range: Range<u64>,
-    pub has_newline: bool,
     pub fault: Fault,
     /// The intact records in it, among the outline's.
     pub records: Range<usize>,
@@ -106,6 +111,7 @@ pub struct Damage {
 
 /// How the rollout itself begins and ends.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Ends {
     /// Nothing if it has no record.
     pub starts_with_header: Option<bool>,
@@ -113,8 +119,7 @@ pub struct Ends {
     pub highest_ordinal: Option<u64>,
     pub last_has_ordinal: bool,
     pub lines: u32,
-    /// The last line is a whole record, and has no newline.
-    pub is_open: bool,
+    pub has_final_newline: bool,
     is_rollout: bool,
 }
 
@@ -137,9 +142,7 @@ impl Outline {
                 outline.append(lines_before, part);
             }
         }
-        if !outline.ends.is_rollout
-            && (outline.ends.starts_with_header.is_some() || !outline.damage.is_empty() || outline.ends.lines > 0)
-        {
+        if !outline.ends.is_rollout && sources[0].len > 0 {
             return Err(Error::UnknownFormat(if sources[0].is_utf16()? {
                 "the file is UTF-16; save it as UTF-8"
             } else {
@@ -151,16 +154,16 @@ impl Outline {
 
     fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32) {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
-        self.ends.lines = line.number;
+        (self.ends.lines, self.ends.has_final_newline) = (line.number, line.has_newline);
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
             let record = self.note(value, extent(line.offset, line.bytes.len()));
             self.records.extend((record.event != Event::Other || !record.is_utf8).then_some(record));
-            self.ends.is_open = !line.has_newline;
             return;
         }
         let Some(salvage) = jsonl::salvage(parser, line.bytes) else { return };
-        // Clients pass over such a line, and it may be all that is left of its record.
-        if salvage.records.is_empty() && line.has_newline && std::str::from_utf8(line.bytes).is_ok() {
+        // Clients pass over such a line. That matters only if a record of some weight goes with it.
+        let mut is_slight = |span| parser.parse(jsonl::slice(line.bytes, span)).is_some_and(is_slight);
+        if salvage.records.iter().all(&mut is_slight) && std::str::from_utf8(line.bytes).is_ok() {
             return;
         }
         let first = self.records.len();
@@ -169,17 +172,8 @@ impl Outline {
             let record = self.note(value, extent(line.offset + u64::from(span.start), span.len()));
             self.records.push(record);
         }
-        self.ends.is_open =
-            !line.has_newline && salvage.records.last().is_some_and(|last| last.end as usize == line.bytes.len());
         let (range, records) = (line.offset..line.offset + line.bytes.len() as u64, first..self.records.len());
-        self.damage.push(Damage {
-            file,
-            line: line.number,
-            range,
-            has_newline: line.has_newline,
-            fault: salvage.fault,
-            records,
-        });
+        self.damage.push(Damage { file, line: line.number, range, fault: salvage.fault, records });
     }
 
     fn note(&mut self, value: Value, extent: Extent) -> Record {
@@ -194,7 +188,9 @@ impl Outline {
     }
 
     fn append(&mut self, lines_before: u32, Self { mut records, mut damage, ends: later }: Self) {
-        records.iter_mut().for_each(|record| record.extent.line += lines_before);
+        for record in &mut records {
+            record.extent.line += lines_before;
+        }
         for damage in &mut damage {
             damage.line += lines_before;
             damage.records = damage.records.start + self.records.len()..damage.records.end + self.records.len();
@@ -209,7 +205,8 @@ impl Outline {
         if later.starts_with_header.is_some() {
             ends.last_has_ordinal = later.last_has_ordinal;
         }
-        (ends.lines, ends.is_open) = (lines_before + later.lines, later.is_open);
+        ends.lines = lines_before + later.lines;
+        ends.has_final_newline = if later.lines > 0 { later.has_final_newline } else { ends.has_final_newline };
         (ends.highest_ordinal, ends.is_rollout) =
             (ends.highest_ordinal.max(later.highest_ordinal), ends.is_rollout || later.is_rollout);
     }

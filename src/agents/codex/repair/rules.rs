@@ -18,8 +18,7 @@ pub static ALL: &[Rule<Codex>] = &[
     Rule::own("joined-lines", DAMAGED, |codex, _| Ok(lines::mend(codex, Fault::Joined))),
     Rule::own("nul-bytes", DAMAGED, |codex, _| Ok(lines::mend(codex, Fault::Nul))),
     Rule::own("invalid-utf8", DAMAGED, lines::invalid_utf8),
-    Rule::own("final-newline", &[], lines::final_newline),
-    Rule::own("last-ordinal", DAMAGED, lines::last_ordinal),
+    Rule::own("last-ordinal", DAMAGED, |codex, case| Ok(lines::last_ordinal(codex, case.conversation.draft))),
     Rule::own("compaction-refused", &[Cause::Thinking], refused_compaction),
     Rule::THINKING_SIGNATURE,
     Rule::THINKING_REFUSED,
@@ -69,8 +68,8 @@ fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
         refusal.words().any(|word| !id.is_empty() && word == id)
             || end.is_some_and(|end| refusal.text.contains(&format!("...{end}")))
     })?;
-    let has_other_suspect =
-        refusal.words().any(|word| word.starts_with("rs_")) || sent().any(|(_, item)| item.role == Role::Reasoning);
+    let names_an_item = refusal.text.contains("for item") || refusal.text.contains("...");
+    let has_other_suspect = names_an_item || sent().any(|(_, item)| item.role == Role::Reasoning);
     if !is_named && has_other_suspect {
         return Ok(Vec::new());
     }

@@ -12,7 +12,7 @@ use crate::jsonl::{Draft, Original, Source};
 use crate::repair::{self, Mode, Plan, Purpose, Report};
 use crate::watch::Watch;
 
-pub struct History {
+pub struct Holders {
     pub agent: Agent,
     /// Its own comes first, and then those that it inherits from, newest first, each with where its share ends.
     pub files: Vec<(PathBuf, Option<u64>)>,
@@ -25,7 +25,7 @@ pub struct Opened {
     end: Option<u64>,
 }
 
-impl History {
+impl Holders {
     pub fn of(path: &Path, agent: Agent, watch: &Watch) -> Result<Self> {
         let mut files = vec![(path.to_owned(), None)];
         if agent == Agent::Codex {
