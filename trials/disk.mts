@@ -7,36 +7,33 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { carryBackSessionArtifacts, repairTranscript, scrubPoisonedTranscript, undoRepair } from "threadmend";
 import { inChild } from "../bench/child.mjs";
 import {
+  type Agent,
+  AGENTS,
   assertUntouched,
   type Context,
   descriptors,
   filesBelow,
   idle,
   poisoned,
+  poisonedSession,
   type Session,
   sessionIn,
   tampering,
+  temporaryOf,
   threads,
 } from "./support.mjs";
 
-/** Both the repair and the scrub report `code`, and neither touches anything. */
+/** The repair reports `code`, and so does the scrub, which is for Claude Code alone. */
 export async function assertRefused(it: Session, code: string, timeoutMs?: number): Promise<void> {
   const warnings: unknown[] = [];
   const log = { info() {}, warn: (_: string, data?: Record<string, unknown>) => warnings.push(data?.code) };
   await assert.rejects(repairTranscript(it.file, { timeoutMs }), { code });
+  if (it.agent !== "claude") return;
   assert.equal((await scrubPoisonedTranscript({ ...it, log, timeoutMs })).changed, false);
   assert.deepEqual(warnings, [code]);
 }
 
-export async function onSmallDisk(folder: string): Promise<void> {
-  const [content, disk] = [poisoned(folder, 2), join(folder, "disk")];
-  fs.mkdirSync(disk);
-  execFileSync("mount", ["-t", "tmpfs", "-o", "size=3500k", "tmpfs", disk]);
-  const remount = (options: string): unknown => execFileSync("mount", ["-o", `remount,${options}`, disk]);
-  const it = sessionIn(disk, content);
-  await assertRefused(it, "ENOSPC");
-  assertUntouched(it, content);
-
+function carryToFullDisk(folder: string, disk: string, content: Buffer): void {
   const { configDir: root } = sessionIn(join(folder, "root"), "");
   fs.writeFileSync(join(root, "projects/-srv-demo/a-large"), content);
   fs.writeFileSync(join(root, "projects/-srv-demo/b-small"), "small");
@@ -44,6 +41,16 @@ export async function onSmallDisk(folder: string): Promise<void> {
   assert.match(conflicts[0]?.reason ?? "", /No space/);
   assert.equal(copied.length, 1);
   fs.rmSync(join(disk, "projects/-srv-demo/b-small"));
+}
+
+export async function onSmallDisk(folder: string, agent: Agent): Promise<void> {
+  const disk = join(folder, "disk");
+  fs.mkdirSync(disk, { recursive: true });
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=3500k", "tmpfs", disk]);
+  const remount = (options: string): unknown => execFileSync("mount", ["-o", `remount,${options}`, disk]);
+  const [it, content] = poisonedSession(agent, disk, 2);
+  await assertRefused(it, "ENOSPC");
+  if (agent === "claude") carryToFullDisk(folder, disk, content);
   assertUntouched(it, content);
 
   remount("size=9m,ro");
@@ -73,22 +80,45 @@ export async function withoutPermission(it: Session): Promise<void> {
   }
 }
 
-export async function disk({ folder }: Context): Promise<string> {
-  await inChild(import.meta.url, onSmallDisk, [folder], ["unshare", process.getuid?.() === 0 ? "-m" : "-rm"]);
-  const content = poisoned(folder, 0.5);
-  const it = sessionIn(join(folder, "config"), content);
-  const temporary = join(dirname(it.file), ".session.jsonl.tmp-threadmend");
+export async function repairAndUndo({ file }: Session): Promise<void> {
+  assert.ok((await repairTranscript(file)).changed);
+  await undoRepair(file);
+}
+
+const RENAME = "rename,renameat,renameat2";
+
+/** What SMB and FAT answer, and what a user gets for a group that they are not in. None of it stops a repair. */
+const quirks = (it: Session): string[][] => [
+  tampering("fsync,fdatasync", "error=EOPNOTSUPP"),
+  tampering("flock", "error=EOPNOTSUPP"),
+  tampering("fchown,lchown,fchownat,fchmod", "error=EPERM"),
+  tampering(RENAME, "error=EBUSY:when=1..3", temporaryOf(it)),
+];
+
+async function onBadDisks(folder: string, agent: Agent): Promise<void> {
+  await inChild(import.meta.url, onSmallDisk, [folder, agent], ["unshare", process.getuid?.() === 0 ? "-m" : "-rm"]);
+  const [it, content] = poisonedSession(agent, join(folder, agent), 0.5);
+  // Only root can give the file a group that a new file would not have.
+  if (process.getuid?.() === 0) fs.chownSync(it.file, 0, 65534);
   for (const [call, path] of [
     ["pread64", it.file],
-    ["fsync", temporary],
-    ["rename,renameat,renameat2", temporary],
+    ["fsync", temporaryOf(it)],
+    [RENAME, temporaryOf(it)],
   ] as const) {
     await inChild(import.meta.url, assertRefused, [it, "EIO"], tampering(call, "error=EIO", path));
     assertUntouched(it, content);
   }
+  for (const quirk of quirks(it)) {
+    await inChild(import.meta.url, repairAndUndo, [it], quirk);
+    assertUntouched(it, content);
+  }
   await inChild(import.meta.url, withoutPermission, [it]);
   assertUntouched(it, content);
-  return "full, read-only, forbidden, and failing at read, fsync and rename: refused with the cause, nothing changed";
+}
+
+export async function disk({ folder }: Context): Promise<string> {
+  for (const agent of AGENTS) await onBadDisks(folder, agent);
+  return "for both agents, full, read-only, forbidden, and failing at read, fsync and rename: refused with the cause, nothing changed; without fsync, flock, chown or chmod, or busy at the rename: repaired and undone";
 }
 
 const UPSETS = {
@@ -153,12 +183,7 @@ export async function hang({ folder }: Context): Promise<string> {
   const delay = `delay_enter=${STUCK_MS}ms`;
   await inChild(import.meta.url, whileStuck, [stuck, healthy], tampering("pread64", delay, stuck.file));
   assertUntouched(stuck, content);
-  await inChild(
-    import.meta.url,
-    whileSyncIsStuck,
-    [stuck],
-    tampering("fsync", delay, join(dirname(stuck.file), ".session.jsonl.tmp-threadmend")),
-  );
+  await inChild(import.meta.url, whileSyncIsStuck, [stuck], tampering("fsync", delay, temporaryOf(stuck)));
   assertUntouched(stuck, content);
   return "a stuck read and a stuck fsync time out, hold up no other file, leak nothing and never rename";
 }

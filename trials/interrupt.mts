@@ -8,7 +8,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { repairTranscript, undoRepair } from "threadmend";
 import { time } from "../bench/measure.mjs";
-import { assertUntouched, type Context, descriptors, idle, poisoned, sessionIn, threads, until } from "./support.mjs";
+import {
+  type Agent,
+  AGENTS,
+  assertUntouched,
+  type Context,
+  descriptors,
+  idle,
+  poisonedSession,
+  sessionIn,
+  threads,
+  until,
+} from "./support.mjs";
 
 const WORKER = `const { parentPort, workerData } = require("node:worker_threads");
 require(workerData.entry).repairTranscript(workerData.file);
@@ -24,18 +35,12 @@ async function terminateAfter(file: string, afterMs: number): Promise<void> {
   await worker.terminate();
 }
 
-export async function interrupt({ folder, random, scaled }: Context): Promise<string> {
-  const content = poisoned(folder, 8);
-  const it = sessionIn(join(folder, "config"), content);
+async function interruptRepairs({ folder, random }: Context, agent: Agent, rounds: number): Promise<string> {
+  const [it, content] = poisonedSession(agent, join(folder, agent), 8);
   const duration = await time(() => repairTranscript(it.file));
   await undoRepair(it.file);
-  // The first worker makes Node open descriptors that it keeps.
-  await terminateAfter(sessionIn(join(folder, "empty"), "").file, 0);
-  await idle();
-  const before = [descriptors(), threads()];
-
   const stopped = { aborts: 0, workers: 0 };
-  for (let round = 0; round < scaled(100); round++) {
+  for (let round = 0; round < rounds; round++) {
     const signal = AbortSignal.timeout(Math.floor(random() * duration));
     const wasRepaired = await repairTranscript(it.file, { signal }).then(Boolean, (error) =>
       assert.equal(error, signal.reason),
@@ -55,7 +60,18 @@ export async function interrupt({ folder, random, scaled }: Context): Promise<st
     else stopped.workers++;
     assertUntouched(it, content);
   }
+  return `${rounds} of each for ${agent} (${stopped.aborts} and ${stopped.workers} in time)`;
+}
+
+export async function interrupt(context: Context): Promise<string> {
+  // The first call and the first worker make Node open descriptors that it keeps.
+  const empty = sessionIn(join(context.folder, "empty"), "").file;
+  await repairTranscript(empty);
+  await terminateAfter(empty, 0);
+  await idle();
+  const [before, seen] = [[descriptors(), threads()], [] as string[]];
+  for (const agent of AGENTS) seen.push(await interruptRepairs(context, agent, context.scaled(50)));
   await idle();
   assert.deepEqual([descriptors(), threads()], before);
-  return `${scaled(100)} aborts and as many terminated workers, ${stopped.aborts} and ${stopped.workers} in time: no late rename, descriptor or thread`;
+  return `aborts and terminated workers, ${seen.join(", ")}: no late rename, descriptor or thread`;
 }

@@ -8,7 +8,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { carryBackSessionArtifacts, repairTranscript, undoRepair } from "threadmend";
 import { start } from "../bench/child.mjs";
 import { time } from "../bench/measure.mjs";
-import { assertUntouched, type Context, filesBelow, poisoned, sessionIn } from "./support.mjs";
+import {
+  type Agent,
+  AGENTS,
+  assertUntouched,
+  type Context,
+  filesBelow,
+  poisonedSession,
+  WRITER_LOCKS,
+} from "./support.mjs";
 
 const JOBS = {
   repair: repairTranscript,
@@ -36,11 +44,16 @@ async function killDuring(job: Job, path: string, afterMs: number): Promise<bool
   return output === "starting\n";
 }
 
-async function killRewrites({ folder, random }: Context, job: "repair" | "undo", kills: number): Promise<string> {
-  const broken = poisoned(folder, 4);
-  const it = sessionIn(join(folder, job), broken);
+async function killRewrites(
+  { folder, random }: Context,
+  agent: Agent,
+  job: "repair" | "undo",
+  kills: number,
+): Promise<string> {
+  const [it, broken] = poisonedSession(agent, join(folder, agent, job), 4);
   const duration = await time(() => repairTranscript(it.file));
   const repaired = fs.readFileSync(it.file);
+  assert.ok(agent !== "codex" || repaired.length === broken.length, "a rollout has changed its length");
   await undoRepair(it.file);
   const seen = { old: 0, new: 0 };
   while (seen.old + seen.new < kills) {
@@ -53,9 +66,11 @@ async function killRewrites({ folder, random }: Context, job: "repair" | "undo",
     // Whichever comes next must clear up.
     if (random() < 0.5) await repairTranscript(it.file);
     await undoRepair(it.file).catch((error) => assert.equal(error.code, "ERR_NOTHING_TO_UNDO"));
+    // Codex's own lock file may stay, unlocked, as it does when Codex is killed.
+    fs.rmSync(join(it.configDir, WRITER_LOCKS, `${it.sessionId}.lock`), { force: true });
     assertUntouched(it, broken);
   }
-  return `${kills} in ${job} (${seen.old} old, ${seen.new} new)`;
+  return `${kills} in ${job} for ${agent} (${seen.old} old, ${seen.new} new)`;
 }
 
 async function killCarries({ folder, random }: Context, kills: number): Promise<string> {
@@ -80,10 +95,9 @@ async function killCarries({ folder, random }: Context, kills: number): Promise<
 
 export async function kill(context: Context): Promise<string> {
   const { scaled } = context;
-  const seen = [
-    await killRewrites(context, "repair", scaled(200)),
-    await killRewrites(context, "undo", scaled(200)),
-    await killCarries(context, scaled(100)),
-  ];
+  const seen = [];
+  for (const agent of AGENTS)
+    for (const job of ["repair", "undo"] as const) seen.push(await killRewrites(context, agent, job, scaled(100)));
+  seen.push(await killCarries(context, scaled(100)));
   return `SIGKILLs before the job was done: ${seen.join(", ")}`;
 }

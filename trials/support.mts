@@ -1,9 +1,9 @@
 // What the trials share.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Random, writeTranscript } from "../bench/corpus.mjs";
+import { type Random, writeRollout, writeTranscript } from "../bench/corpus.mjs";
 
 export interface Context {
   folder: string;
@@ -15,7 +15,12 @@ export interface Context {
 /** Throws if a promise is broken; otherwise says what it saw. */
 export type Trial = (context: Context) => Promise<string>;
 
+export const AGENTS = ["claude", "codex"] as const;
+export type Agent = (typeof AGENTS)[number];
+
 export interface Session {
+  agent: Agent;
+  /** The agent's own folder. */
   configDir: string;
   sessionId: string;
   file: string;
@@ -25,7 +30,7 @@ export function sessionIn(configDir: string, content: string | Buffer, sessionId
   const file = join(configDir, "projects/-srv-demo", `${sessionId}.jsonl`);
   fs.mkdirSync(dirname(file), { recursive: true });
   fs.writeFileSync(file, content);
-  return { configDir, sessionId, file };
+  return { agent: "claude", configDir, sessionId, file };
 }
 
 /** A transcript with one mislabelled picture. */
@@ -36,6 +41,22 @@ export function poisoned(folder: string, megabytes: number): Buffer {
   fs.rmSync(path);
   return content;
 }
+
+const THREAD_ID = "01a2b235-00f2-7293-8fe4-913c15b54180";
+export const WRITER_LOCKS = "thread-writer-locks";
+
+/** A session with one bad picture, in `home`, and its bytes. */
+export function poisonedSession(agent: Agent, home: string, megabytes: number): [Session, Buffer] {
+  const file = join(home, `sessions/2026/07/20/rollout-2026-07-20T00-00-00-${THREAD_ID}.jsonl`);
+  const it = agent === "claude" ? sessionIn(home, "") : { agent, configDir: home, sessionId: THREAD_ID, file };
+  if (agent === "codex")
+    for (const folder of [dirname(file), join(home, WRITER_LOCKS)]) fs.mkdirSync(folder, { recursive: true });
+  (agent === "codex" ? writeRollout : writeTranscript)(it.file, { kind: "text", megabytes, isPoisoned: true });
+  return [it, fs.readFileSync(it.file)];
+}
+
+/** Where a rewrite builds the new file. */
+export const temporaryOf = ({ file }: Session): string => join(dirname(file), `.${basename(file)}.tmp-threadmend`);
 
 export const filesBelow = (folder: string): string[] =>
   fs
