@@ -4,7 +4,7 @@ import { imageSize, readForeignTranscript, repairTranscript, undoRepair } from "
 import { describe, expect, test } from "vitest";
 import { png } from "../bench/corpus.mjs";
 import { codexCases } from "./support/codex-cases";
-import { filesIn, read, sample, samplesOf, scratch } from "./support/files";
+import { filesIn, read, ROOT, sample, samplesOf, scratch } from "./support/files";
 import {
   ask,
   compacted,
@@ -85,10 +85,16 @@ describe.each(codexCases)("$rule: $name", ({ rule, content, options, has, lacks,
   });
 });
 
+test("every rule for a rollout has a case", () => {
+  const rules = read(ROOT, "src/agents/codex/repair/rules.rs").matchAll(/^ +Rule::(?:own\("([\w-]+)"|([A-Z\d_]+),)/gm);
+  const names = [...rules].map(([, own, shared]) => own ?? shared.toLowerCase().replaceAll("_", "-"));
+  expect(new Set(codexCases.map(({ rule }) => rule))).toEqual(new Set(names));
+});
+
 const BROKEN = ask("look", inputImage(PNG.slice(0, 64)));
 const plainReasoning = reasoning({ content: [{ type: "reasoning_text", text: "hm" }], encrypted_content: null });
 const TURN = [model("gpt-5.5"), ask("go"), reasoning(), say("done", { id: "msg_1" })];
-const FORMS = ["CRLF", "blank lines", "spaced JSON"];
+const FORMS = ["CRLF", "blank lines", "spaced JSON", "no final newline"];
 
 describe("what is never written", () => {
   async function expectLeftAlone(file, codexHome) {
@@ -148,6 +154,7 @@ describe("what is never written", () => {
       ),
       "damage that was compacted away": rollout(...TURN, BROKEN, say("seen"), compacted(ask("summary"))),
       "an error that a reply follows": rollout(...TURN, ask("a"), refused(UNVERIFIED), ask("b"), say("fine")),
+      "a torn last line": `${rollout(...TURN)}{"timestamp":"2026-`,
       "a usage limit": rollout(...TURN, ask("a"), failed("You've hit your usage limit.", "usage_limit_exceeded")),
       "an outage": rollout(...TURN, ask("a"), failed("unexpected status 503 Service Unavailable")),
       "an error's words in a prompt": rollout(...TURN, ask(UNVERIFIED)),

@@ -242,12 +242,17 @@ const FILE_CASES = [
     rule: "session-header",
     name: "missing",
     content: sound.replace(/.*\n/, ""),
-    has: /^\{[^}]*"ordinal":0,"type":"session_meta".*"history_mode":"paginated"/,
+    has: /^\[\{[^}]*"ordinal":0,"type":"session_meta".*"history_mode":"paginated"/,
   },
   { rule: "session-header", name: "behind a byte-order mark", content: `\ufeff${sound}`, lacks: "\ufeff" },
   { rule: "torn-line", name: "before a record", content: beforePrompt(FRAGMENT) },
   { rule: "torn-line", name: "inside a character", content: beforePrompt(`${FRAGMENT}\xe6\x87\n`), lacks: "\ufffd" },
-  { rule: "torn-line", name: "at the end", content: sound + FRAGMENT, appends: /^\n?$/ },
+  {
+    rule: "torn-line",
+    name: "inside a character, at the end",
+    content: Buffer.from(`${sound}${FRAGMENT}\xe6\x87`, "latin1"),
+    appends: /^\n$/,
+  },
   { rule: "joined-lines", name: "two items", content: sound.replace(/(@question.*)\n/, "$1") },
   { rule: "nul-bytes", name: "before a record", content: beforePrompt("\0".repeat(64)) },
   {
@@ -256,7 +261,6 @@ const FILE_CASES = [
     content: Buffer.from(sound.replace("careful", "caf\xe9"), "latin1"),
     has: "caf?",
   },
-  { rule: "final-newline", name: "missing", content: sound.trimEnd(), appends: /^\n$/ },
   {
     rule: "last-ordinal",
     name: "after an older client's turn",
