@@ -1,7 +1,7 @@
 import { InMemorySessionStore } from "@anthropic-ai/claude-agent-sdk";
 import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testing";
 import { healingSessionStore } from "threadmend";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { SESSION_ID } from "./support/files";
 import { call, chain, image, JPEG, MISLABELLED, reply, result, savedError, thinking, user } from "./support/transcript";
 
@@ -44,6 +44,14 @@ test("skips rules, and refuses an unknown one at once", async () => {
   const entries = chain(user([MISLABELLED]));
   expect(await (await storeWith(entries, { skip: ["image-type"] })).store.load(key)).toEqual(entries);
   await expect(storeWith(entries, { skip: ["typo"] })).rejects.toThrow(TypeError);
+});
+
+test("can be wrapped and spied on, and the store that it wraps stays as it was", async () => {
+  const { inner, store } = await storeWith(chain(user([MISLABELLED])), { timeoutMs: 5000 });
+  const [own, spy] = [inner.load, vi.spyOn(store, "load")];
+  expect(JSON.stringify(await store.load(key))).toContain("image/jpeg");
+  expect([spy.mock.calls, inner.load, store.append]).toEqual([[[key]], own, store.append]);
+  await expect(storeWith([], { timeoutMs: -1 })).rejects.toThrow(TypeError);
 });
 
 test("passes all else through, and adds no optional method", async () => {

@@ -1,11 +1,11 @@
 // The real client writes a session, fails to resume it once it is poisoned, and resumes it after the repair.
-import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { importSessionToStore, InMemorySessionStore, query } from "@anthropic-ai/claude-agent-sdk";
 import {
   healingSessionStore,
   imageSize,
   locateTranscriptPath,
+  repairSession,
   repairTranscript,
   scrubPoisonedTranscript,
 } from "threadmend";
@@ -14,7 +14,7 @@ import { png } from "../../bench/corpus.mjs";
 import { CLIENTS, converse, environment, MODEL } from "../lab/client";
 import { blocksIn, startMock } from "../lab/mock";
 import { threadmend } from "../support/cli";
-import { folderWith, read, ROOT, scratch, SESSION_ID } from "../support/files";
+import { folderWith, put, read, ROOT, scratch, SESSION_ID } from "../support/files";
 import { call, image, MISLABELLED, recordsOf, text, thinking, toLines } from "../support/transcript";
 
 const [OLD, NEW] = CLIENTS;
@@ -24,19 +24,30 @@ const picturesIn = ({ messages }) =>
     .map(({ source }) => source);
 const shot = (width) => image("image/png", png(width, 8).toString("base64"));
 
-/** `poison` edits the blocks or the messages that the client wrote. */
-async function poisonedSession(client, poison) {
-  const it = { configDir: scratch(), cwd: folderWith({ "a.txt": "contents" }), sessionId: SESSION_ID };
+const fileOf = ({ configDir, cwd }, id) => join(configDir, "projects", cwd.replace(/[^a-z0-9]/gi, "-"), `${id}.jsonl`);
+
+/** Starting a client takes seconds, so each writes its session once, and every test gets a copy. */
+const written = new Map();
+
+async function writeSession(client) {
+  const it = { configDir: scratch(), cwd: folderWith({ "a.txt": "contents" }) };
   const replies = [
     [thinking(btoa("signed")), call("toolu_one", { input: { file_path: join(it.cwd, "a.txt") } })],
     [text("@answer")],
   ];
   await converse(client, it, ["--session-id", SESSION_ID, "@question"], { replies });
-  const file = await locateTranscriptPath(it.configDir, SESSION_ID);
-  const records = recordsOf(read(file));
+  const content = read(await locateTranscriptPath(it.configDir, SESSION_ID));
+  return (cwd) => content.replaceAll(it.cwd, cwd);
+}
+
+/** `poison` edits the blocks or the messages that the client wrote. */
+async function poisonedSession(client, poison) {
+  if (!written.has(client)) written.set(client, await writeSession(client));
+  const it = { configDir: scratch(), cwd: folderWith({ "a.txt": "contents" }), sessionId: SESSION_ID };
+  const records = recordsOf(written.get(client)(it.cwd));
   const replayed = records.filter(({ uuid }) => uuid).map(({ message }) => message);
   poison(Object.fromEntries(blocksIn(replayed).map((block) => [block.type, block])), replayed);
-  writeFileSync(file, toLines(records));
+  const file = put(fileOf(it, SESSION_ID), toLines(records));
   return { ...it, file, resume: (api?) => converse(client, it, ["--resume", SESSION_ID, "next"], api) };
 }
 
@@ -83,12 +94,41 @@ describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client
   });
 });
 
+// The newest client cannot compact its way out of a last round that is too long.
+test(`${NEW.version} overflows, resumes after a repair, and reads a moved result back`, async () => {
+  const names = Array.from({ length: 12 }, (_, index) => `${index}.txt`);
+  const contents = (name) => `${"a line of a long file, much like the next one\n".repeat(1200)}@end of ${name}`;
+  const it = { configDir: scratch(), cwd: folderWith(Object.fromEntries(names.map((name) => [name, contents(name)]))) };
+  const readOf = (path, index) => call(`toolu_${index}`, { input: { file_path: path } });
+  const reads = names.map((name, index) => readOf(join(it.cwd, name), index));
+  const api = { maxTokens: 200_000 };
+  const first = await converse(NEW, it, ["--session-id", SESSION_ID, "@question"], { ...api, replies: [reads] });
+  expect(first.at(-1).refused).toContain("prompt is too long");
+
+  const { filePath, findings, unresolved } = await repairSession(SESSION_ID, { claudeDir: it.configDir });
+  expect([findings.map(({ rule }) => rule), unresolved]).toEqual([["too-long"], undefined]);
+  const [, moved] = /saved to: (\S+threadmend-\w+\.txt)/.exec(read(filePath));
+  const [end] = /@end of \d+\.txt/.exec(read(moved));
+
+  // No tool is allowed beforehand: the client lets the model read tool-results/ without asking.
+  const replies = [[readOf(moved, "back")]];
+  const [resumed, afterRead] = await converse(NEW, { ...it, allowed: [] }, ["--resume", SESSION_ID, "next"], {
+    ...api,
+    replies,
+  });
+  expect([resumed.refused, afterRead.refused]).toEqual([undefined, undefined]);
+  const sent = JSON.stringify(resumed.messages);
+  expect(["@question", moved, end].map((words) => sent.includes(words))).toEqual([true, true, false]);
+  expect(JSON.stringify(blocksIn(afterRead.messages).find((block) => block.tool_use_id === "toolu_back"))).toContain(
+    end,
+  );
+});
+
 test("the bundled session is found, repaired, resumed and undone from the command line", async () => {
   const it = { configDir: scratch(), cwd: scratch() };
   const id = "c95e9790-8d05-4271-ba0d-0829302aa1e4";
-  const file = join(it.configDir, "projects", it.cwd.replace(/[^a-z0-9]/gi, "-"), `${id}.jsonl`);
-  cpSync(join(ROOT, "examples/bricked/projects/-srv-demo-widgets", `${id}.jsonl`), file);
-  writeFileSync(file, read(file).replaceAll("/srv/demo/widgets", it.cwd));
+  const bundled = read(ROOT, "examples/bricked/projects/-srv-demo-widgets", `${id}.jsonl`);
+  put(fileOf(it, id), bundled.replaceAll("/srv/demo/widgets", it.cwd));
   const resume = async () => (await converse(OLD, it, ["--resume", id, "next"]))[0].refused;
 
   expect(await resume()).toBe("Could not process image");

@@ -37,9 +37,10 @@ export function environment(configDir, url) {
 }
 
 /** One turn. Returns the requests that the client made. */
-export async function converse({ command: [program, ...script] }, { configDir, cwd }, args, api?) {
+export async function converse({ command: [program, ...script] }, { configDir, cwd, allowed = ["Read"] }, args, api?) {
   const { url, requests } = await startMock(api);
-  const child = spawn(program, [...script, "--allowedTools", "Read", "--model", MODEL, "-p", ...args], {
+  const permissions = allowed.flatMap((tool) => ["--allowedTools", tool]);
+  const child = spawn(program, [...script, ...permissions, "--model", MODEL, "-p", ...args], {
     cwd,
     env: environment(configDir, url),
     stdio: "ignore",

@@ -30,7 +30,11 @@ function lateResult(message) {
   return late && `\`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${late.tool_use_id}`;
 }
 
-function refusal(messages, maxImages) {
+/** About what text costs, without the system prompt and the tools. */
+const tokensIn = (messages) => Math.ceil(JSON.stringify(messages).length / 3);
+
+function refusal(messages, { maxImages, maxTokens }) {
+  if (tokensIn(messages) > maxTokens) return `prompt is too long: ${tokensIn(messages)} tokens > ${maxTokens} maximum`;
   const images = blocksIn(messages).filter(({ type }) => type === "image").length;
   return images > maxImages
     ? `too many images and documents: ${images} + 0 > ${maxImages}`
@@ -61,7 +65,7 @@ function stream(response, message, blocks, stopReason) {
 }
 
 /** Answers with each of `replies` in turn, and then with "OK." Side requests, such as for a title, are not recorded. */
-export async function startMock({ replies = [], maxImages = 600 } = {}) {
+export async function startMock({ replies = [], maxImages = 600, maxTokens = Infinity } = {}) {
   const requests = [];
   const server = createServer(async (request, response) => {
     const answer = (status, value) =>
@@ -70,7 +74,7 @@ export async function startMock({ replies = [], maxImages = 600 } = {}) {
     if (request.url.split("?")[0] !== "/v1/messages") return fail(404, "not_found_error", "mock");
     const body: any = await json(request);
     const isMain = body.tools?.length > 0;
-    const refused = refusal(body.messages, maxImages);
+    const refused = refusal(body.messages, { maxImages, maxTokens });
     if (isMain) requests.push({ messages: body.messages, refused });
     if (refused) return fail(400, "invalid_request_error", refused);
     const blocks = (isMain && replies[requests.length - 1]) || [{ type: "text", text: "OK." }];
