@@ -13,7 +13,7 @@ export interface ScrubLogger {
   warn(message: string, data?: Record<string, unknown>): void;
 }
 
-/** What the API accepts. In a full repair, a current saved error that names a lower limit takes precedence. */
+/** What the API accepts. The defaults for images are Anthropic's; a Codex rollout has none. In a full repair, a current saved error that names a lower limit takes precedence. */
 export interface Limits {
   /** Base64 characters in one image. Default 5,242,880. The only limit that a plain scrub applies. */
   maxImageBase64?: number;
@@ -23,7 +23,7 @@ export interface Limits {
   maxSideOver20Images?: number;
   /** Images and documents in a request. Default 600. */
   maxImages?: number;
-  /** Bytes of messages in a request. No default. */
+  /** Bytes of messages in a request. No default, but for a Codex rollout: 16,515,072. */
   maxRequestBytes?: number;
   /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
   maxTokens?: number;

@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     // The caller's fault.
-    #[error("skip: there is no rule named {0:?}")]
+    #[error("skip: there is no rule named {0:?}; docs/rules.md lists them")]
     UnknownRule(String),
     #[error(
         "Unrecognized transcript format: it is a session of {agent}, which is read only on request; pass \

@@ -95,11 +95,11 @@ export const FLAGS = {
       convert: "the window to fit it to, instead of the agent's usual one",
     },
   },
-  "max-image-base64": limit("maxImageBase64", "characters in one image (5242880)"),
-  "max-image-side": limit("maxImageSide", "pixels on an image's longer side (8000)"),
-  "max-side-over-20-images": limit("maxSideOver20Images", "the same, past 20 images (3000)"),
-  "max-images": limit("maxImages", "images in a request (600)", 0),
-  "max-request-bytes": limit("maxRequestBytes", "bytes in a request (no limit)"),
+  "max-image-base64": limit("maxImageBase64", "characters in one image (Claude Code: 5242880)"),
+  "max-image-side": limit("maxImageSide", "pixels on an image's longer side (Claude Code: 8000)"),
+  "max-side-over-20-images": limit("maxSideOver20Images", "the same, past 20 images (Claude Code: 3000)"),
+  "max-images": limit("maxImages", "images in a request (Claude Code: 600)", 0),
+  "max-request-bytes": limit("maxRequestBytes", "bytes in a request (Codex: 16515072)"),
   cwd: {
     value: "dir",
     help: {

@@ -16,6 +16,7 @@ const LINES_SHOWN = 12;
 const DETAILS_SHOWN = 5;
 const LONGEST_QUOTE = 1000;
 const ERROR_HINT = 'If the API refuses it all the same, pass on what it says: --error "<its words>"';
+const UNRELATED_HINT = "That error is not about the conversation, or its cause is already gone.";
 
 export const findingsOf = ({ files }: SessionReport): Finding[] => files.flatMap(({ findings }) => findings);
 const hasFailed = ({ files }: SessionReport): boolean => files.some(({ error }) => error);
@@ -70,7 +71,7 @@ export function printSession(session: SessionReport, { all, dryRun, error }: Opt
     printUnresolved(id, session.unresolved);
   } else if (count === 0 && !all && !hasFailed(session)) {
     print(wrap(`${paint("green", "Nothing to repair")} in session ${id}.`));
-    if (error === undefined) print(wrap(ERROR_HINT));
+    print(wrap(error === undefined ? ERROR_HINT : UNRELATED_HINT));
   }
 }
 

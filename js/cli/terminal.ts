@@ -1,11 +1,9 @@
 // Everything that reaches the terminal passes through here, so that no text of a transcript can drive it.
-import { stripVTControlCharacters } from "node:util";
+import { stripVTControlCharacters, styleText } from "node:util";
+import truncatedWidth from "fast-string-truncated-width";
 
 /** Control characters, and those that reorder or break a line. */
 const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
-const WIDE =
-  /\p{Emoji_Presentation}|\ufe0f|[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff00-\uff60\u{20000}-\u{3fffd}]/u;
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 };
 
 /** Keeps newlines and tabs. */
 export function printable(text: string): string {
@@ -16,22 +14,17 @@ export function printable(text: string): string {
 
 export const oneLine = (text: string): string => printable(text.replace(/[\n\r\t]+\s*/g, " "));
 
-export function paint(style: keyof typeof STYLES, text: string): string {
-  const hasColour = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
-  return hasColour ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text;
+/** Before Node 20.18, `styleText` does not ask the terminal by itself. */
+export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: string): string {
+  return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
 }
 
 /** No limit unless a person is looking. */
 export const columns = (): number => (process.stdout.isTTY && process.stdout.columns) || Infinity;
 
 export function truncate(text: string, width: number): string {
-  let [kept, used] = ["", 0];
-  for (const character of text) {
-    used += WIDE.test(character) ? 2 : 1;
-    if (used >= width) return kept + character === text && used === width ? text : `${kept}…`;
-    kept += character;
-  }
-  return kept;
+  const { index, ellipsed } = truncatedWidth(text, { limit: width, ellipsis: "…" });
+  return text.slice(0, index) + (ellipsed ? "…" : "");
 }
 
 /** Breaks our own sentences between words. */

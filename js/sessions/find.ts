@@ -59,7 +59,11 @@ async function withId(start: string, options: Options): Promise<Located> {
     });
     return [...unopened, ...(unopened.some(isExact) ? [] : await listSessions(given))].filter(isMatch);
   };
-  const matches = await listOrExplain(list, options);
+  const matches: Located[] = await listOrExplain(list, options);
+  if (matches.length === 0 && (options.format ?? "codex") === "codex" && formatsOf(options).includes("codex")) {
+    const archived = await new Call().run((job) => native.archivedSessions(job, repairableHomes(options)), options);
+    matches.push(...archived.filter(isMatch));
+  }
   const ids = [...new Set(matches.map(({ id }) => id))];
   // One id can be in several projects, and the newest comes first.
   const found = matches.find(isExact) ?? (ids.length === 1 ? matches[0] : undefined);

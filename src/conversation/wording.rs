@@ -139,6 +139,7 @@ const UNRELATED: &[&str] = &[
     "model identifier",
     "model name",
     "model not",
+    "model provider",
     "model_not_found",
     "not supported when using",
     "oauth",

@@ -159,20 +159,46 @@ impl<'a> Input<'a> {
                 line => line?,
             };
             let Some(line) = line else { break };
-            if let Some(record) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
-                if !visit(record, line) {
-                    break;
-                }
-            } else if let Some(salvage) = jsonl::salvage_also(&mut parser, line.bytes, is_logged_record) {
-                unreadable += usize::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
-                let mut records = salvage.records.iter().map(|span| jsonl::slice(line.bytes, span));
-                if !records.all(|record| visit(parser.parse(record).unwrap_or_default(), line)) {
-                    break;
-                }
+            if !records_in(line, &mut parser, &mut unreadable, |record| visit(record, line)) {
+                break;
             }
         }
         Ok(unreadable)
     }
+
+    /// Like `records`, on several cores: runs of records are folded apart, and handed to `take` in order.
+    pub fn fold_records<S: Default + Send>(
+        &self,
+        add: impl Fn(&mut S, Value) + Sync,
+        mut take: impl FnMut(S),
+    ) -> Result<usize> {
+        let visit = |state: &mut S, record: Value| {
+            add(state, record);
+            true
+        };
+        if self.is_compressed() {
+            let mut state = S::default();
+            let unreadable = self.records(|record| visit(&mut state, record))?;
+            take(state);
+            return Ok(unreadable);
+        }
+        let runs = jsonl::scan(self.source(), |(state, unreadable): &mut (S, usize), parser, line| {
+            records_in(line, parser, unreadable, |record| visit(state, record));
+        })?;
+        let unreadable = runs.iter().map(|(_, (_, unreadable))| unreadable).sum();
+        runs.into_iter().for_each(|(_, (state, _))| take(state));
+        Ok(unreadable)
+    }
+}
+
+/// Returns whether `visit` wants more.
+fn records_in(line: Line, parser: &mut Parser, unreadable: &mut usize, mut visit: impl FnMut(Value) -> bool) -> bool {
+    if let Some(record) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
+        return visit(record);
+    }
+    let Some(salvage) = jsonl::salvage_also(parser, line.bytes, is_logged_record) else { return true };
+    *unreadable += usize::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
+    salvage.records.iter().all(|span| visit(parser.parse(jsonl::slice(line.bytes, span)).unwrap_or_default()))
 }
 
 impl Medium<'_> {

@@ -132,9 +132,10 @@ impl<'a> Draft<'a> {
         self.gaps.push((file, range, with));
     }
 
-    /// Whether anything has been added at the end of the first file.
-    pub fn has_new_end(&self) -> bool {
-        self.gaps.iter().any(|(file, range, with)| *file == 0 && range.start == self.sources[0].len && !with.is_empty())
+    /// How much has been added at the end of the first file.
+    pub fn appended_len(&self) -> usize {
+        let at_end = self.gaps.iter().filter(|(file, range, _)| *file == 0 && range.start == self.sources[0].len);
+        at_end.map(|(_, _, with)| with.len()).sum()
     }
 
     /// Whether the first file's first bytes have been replaced.

@@ -96,6 +96,11 @@ pub fn session_files<'env>(
     })
 }
 
+#[napi(catch_unwind, ts_return_type = "Promise<Session[]>")]
+pub fn archived_sessions<'env>(env: &'env Env, job: &Job, homes: Homes) -> Promise<'env, Vec<Session>> {
+    job.run(env, move |watch| Ok(sessions::archived(&homes.into(), watch)?.into_iter().map(Session::from).collect()))
+}
+
 /// Takes the file for Claude Code's unless it is Codex's.
 #[napi(catch_unwind, ts_return_type = "Promise<Session>")]
 pub fn identify_session<'env>(env: &'env Env, job: &Job, path: String, homes: Homes) -> Promise<'env, Session> {

@@ -27,10 +27,19 @@ pub fn all(homes: &Homes, agents: &[Agent], watch: &Watch) -> Result<Vec<Session
         sessions.extend(of_claude.map(|one| Session { agent: Agent::Claude, id: one.session_id, path: one.file_path }));
     }
     if agents.contains(&Agent::Codex) {
-        let current = files::rollouts(&homes.codex, watch)?.into_iter().filter(|one| !one.is_superseded);
-        sessions.extend(current.map(|one| Session { agent: Agent::Codex, id: one.thread_id, path: one.path }));
+        sessions.extend(threads_in(&homes.codex.join(files::SESSIONS), watch)?);
     }
     Ok(sessions)
+}
+
+/// Codex's own picker leaves these out, and so does `all`.
+pub fn archived(homes: &Homes, watch: &Watch) -> Result<Vec<Session>> {
+    Ok(threads_in(&homes.codex.join(files::ARCHIVED), watch)?.collect())
+}
+
+fn threads_in(folder: &Path, watch: &Watch) -> Result<impl Iterator<Item = Session> + use<>> {
+    let current = files::rollouts(folder, watch)?.into_iter().filter(|one| !one.is_superseded);
+    Ok(current.map(|one| Session { agent: Agent::Codex, id: one.thread_id, path: one.path }))
 }
 
 /// The session whose transcript is at `path`, under the name by which its agent knows it.

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use crate::agents::{claude, codex};
 use crate::error::{Error, Result};
 
-pub use find::{Session, all, identify};
+pub use find::{Session, all, archived, identify};
 pub use repair::{FileReport, Settings, repair_file, repair_session};
 pub use undo::{Undone, discard, discard_by_id, undo_file, undo_session};
 

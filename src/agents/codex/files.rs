@@ -15,7 +15,7 @@ use crate::watch::Watch;
 pub const SESSIONS: &str = "sessions";
 /// In a home: the names that threads have been given.
 pub const TITLES: &str = "session_index.jsonl";
-const ARCHIVED: &str = "archived_sessions";
+pub const ARCHIVED: &str = "archived_sessions";
 pub const FOLDERS: [&str; 2] = [SESSIONS, ARCHIVED];
 const UUID_LEN: usize = 36;
 
@@ -51,9 +51,9 @@ pub struct Rollout {
     pub is_superseded: bool,
 }
 
-/// The rollouts of a home, none of them opened. Archived ones are left out, as they are from Codex's own picker.
-pub fn rollouts(home: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
-    let paths = os::descendants(&home.join(SESSIONS))?;
+/// The rollouts below a folder, none of them opened.
+pub fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
+    let paths = os::descendants(folder)?;
     watch.step()?;
     Ok(rollouts_among(paths))
 }

@@ -48,7 +48,8 @@ impl<'a> Measured<'a> {
             let sent = before(last.part);
             let at_usual_rate = |weight: Weight| weight.tokens + fit::tokens(weight.bytes, fit::TOKENS_PER_BYTE);
             let first = usage.first.filter(|first| first.part < last.part && first.tokens < last.tokens);
-            let overhead = first.map_or(USUAL_OVERHEAD.min(last.tokens / 8), |first| {
+            let unexplained = last.tokens.saturating_sub(at_usual_rate(sent));
+            let overhead = first.map_or(USUAL_OVERHEAD.min(unexplained.max(last.tokens / 8)), |first| {
                 first.tokens.saturating_sub(at_usual_rate(before(first.part)))
             });
             #[expect(clippy::cast_precision_loss, reason = "an estimate")]

@@ -26,7 +26,7 @@ fn observe(head: &mut Head, record: Value) -> bool {
         RolloutLine::Response(item) if item.get("role").is("user") => {
             head.is_session = true;
             head.cwd = head.cwd.take().or_else(|| cwd_in_context(item));
-            let typed = || typed_text(&response::items(item, false, &Options::default()));
+            let typed = || typed_text(&response::items(item, &Options::default()));
             head.preview = head.preview.take().or_else(typed);
         }
         _ => {}

@@ -4,16 +4,17 @@ mod head;
 mod prompt;
 mod replay;
 mod response;
+mod step;
 
-use super::files::Lineage;
+use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
-use crate::import::item::{Item, Loss};
 use crate::import::reader::{Gathered, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
 use head::{catalog, head};
 use replay::Replay;
+use step::Steps;
 
 pub static READER: Reader = Reader { name: "codex", agent: "Codex", recognises, read, head, catalog };
 
@@ -23,7 +24,7 @@ fn recognises(sample: Sample) -> bool {
 
 /// Whether the item is something that the user typed.
 pub fn is_prompt(item: Value) -> bool {
-    replay::is_prompt(&response::items(item, false, &Options::default()))
+    replay::is_prompt(&response::items(item, &Options::default()))
 }
 
 pub fn is_rollout_record(record: Value) -> bool {
@@ -45,18 +46,21 @@ pub fn is_rollout_record(record: Value) -> bool {
 fn read(input: &Input, options: &Options) -> Result<Gathered> {
     let lineage = Lineage::of(input)?;
     let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
-    let unreadable = lineage.records(|record| {
-        time::keep_earliest(&mut started_at, time::of(record.get("timestamp")));
-        match RolloutLine::new(record) {
-            RolloutLine::Response(item) => replay.add(item),
-            RolloutLine::Compacted(compacted) => replay.compact(compacted),
-            RolloutLine::Event(event) => replay.apply_event(event),
-            RolloutLine::Unmapped => replay.add_items(vec![Item::Lost(Loss::Unmapped)]),
-            RolloutLine::Unknown => unknown += 1,
-            RolloutLine::Meta(_) | RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping => {}
-        }
-        true
-    })?;
+    let mut take = |steps: Steps| {
+        time::keep_earliest(&mut started_at, steps.started_at);
+        unknown += steps.unknown_records;
+        steps.all.into_iter().for_each(|step| replay.take(step));
+    };
+    let mut unreadable = 0;
+    for Ancestor { path, base } in lineage.ancestors.iter().rev() {
+        let mut steps = Steps::default();
+        unreadable += base.records(path, input.watch, |record| {
+            steps.add(record, options);
+            true
+        })?;
+        take(steps);
+    }
+    unreadable += input.fold_records(|steps: &mut Steps, record| steps.add(record, options), take)?;
     let mut gathered = replay.finish();
     gathered.head = head::of_lineage(&lineage)?;
     if options.find_title {

@@ -26,11 +26,9 @@ const SUMMARY_OPENING: &str = "Another language model started to solve this prob
 /// The app and editors put what is attached or open before one of these headings, and what was typed after it.
 const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
 
-pub fn add(items: &mut Items, message: Value, awaits_image: bool) {
+pub fn add(items: &mut Items, message: Value) {
     let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
     let is_image = |part: Value| part.get("type").is("input_image");
-    // Older clients hand `view_image`'s picture over as a message of its own.
-    let is_tool_image = awaits_image && content.items().all(is_image);
     let has_image = content.items().any(is_image);
     let mut labels = metadata.get("content_item_kinds").items();
     if let Some(text) = content.text() {
@@ -39,9 +37,7 @@ pub fn add(items: &mut Items, message: Value, awaits_image: bool) {
     for value in content.items() {
         let label = labels.next().and_then(Value::text);
         match response::part(items, value) {
-            Some(part) if !value.get("text").is_present() => {
-                items.user(if is_tool_image { Origin::Automation } else { Origin::Human }, part);
-            }
+            Some(part) if !value.get("text").is_present() => items.user(Origin::Human, part),
             Some(Part::Text(text)) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
             _ => {}
         }

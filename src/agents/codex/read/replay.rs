@@ -3,10 +3,11 @@
 use foldhash::HashSet;
 
 use super::response;
+use super::step::Step;
 use crate::import::item::{Item, Origin, Part};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
-use crate::jsonl::{self, Value};
+use crate::jsonl::{self, Parser, Value};
 
 pub struct Replay<'a> {
     options: &'a Options,
@@ -45,8 +46,26 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub fn add(&mut self, item: Value) {
-        let items = response::items(item, self.awaits_image, self.options);
+    pub fn take(&mut self, step: Step) {
+        match step {
+            Step::Add(items) => self.add(items),
+            Step::AddPictures(mut items) => {
+                // Older clients hand `view_image`'s picture over as a message of its own.
+                for item in items.iter_mut().filter(|_| self.awaits_image) {
+                    if let Item::User(origin, _) = item {
+                        *origin = Origin::Automation;
+                    }
+                }
+                self.add(items);
+            }
+            Step::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
+            Step::RollBack(_) if self.options.history == History::All => {}
+            Step::RollBack(turns) => self.roll_back(turns),
+            Step::Fail(call_id) => drop(self.failed_calls.insert(call_id)),
+        }
+    }
+
+    fn add(&mut self, items: Vec<Item>) {
         for item in &items {
             match item {
                 Item::Assistant(Part::Call { name, .. }) => self.awaits_image |= name == "view_image",
@@ -54,20 +73,7 @@ impl<'a> Replay<'a> {
                 _ => {}
             }
         }
-        self.add_items(items);
-    }
-
-    pub fn add_items(&mut self, items: Vec<Item>) {
         self.records.extend((!items.is_empty()).then_some(items));
-    }
-
-    pub fn apply_event(&mut self, event: Value) {
-        let [type_, turns, item] = event.pick(["type", "num_turns", "item"]);
-        if type_.is("thread_rolled_back") && self.options.history != History::All {
-            self.roll_back(turns.number().unwrap_or(0));
-        } else if type_.is("item_completed") && item.get("status").is("failed") {
-            self.failed_calls.extend(item.get("id").text());
-        }
     }
 
     fn roll_back(&mut self, turns: usize) {
@@ -81,7 +87,7 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub fn compact(&mut self, compacted: Value) {
+    fn compact(&mut self, compacted: Value) {
         let [message, replacement] = compacted.pick(["message", "replacement_history"]);
         let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
         // A summary made by the server is encrypted. Without the history, little but the prompts would be left.
@@ -90,7 +96,7 @@ impl<'a> Replay<'a> {
             return;
         }
         let mut fresh = Self::new(self.options);
-        replacement.items().for_each(|item| fresh.add(item));
+        replacement.items().for_each(|item| fresh.take(Step::of_item(item, self.options)));
         if let Some(message) = message {
             // Codex writes the summary as a reply first, and then drops that reply.
             self.records

@@ -9,12 +9,12 @@ pub fn is_encrypted_summary(item: Value) -> bool {
     ["compaction", "context_compaction", "compaction_summary"].iter().any(|name| item.get("type").is(name))
 }
 
-pub fn items(item: Value, awaits_image: bool, options: &Options) -> Vec<Item> {
+pub fn items(item: Value, options: &Options) -> Vec<Item> {
     let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
     let mut items = Items::new(options);
     match &*type_.bytes().unwrap_or_default() {
         b"message" if role.is("user") => {
-            prompt::add(&mut items, item, awaits_image);
+            prompt::add(&mut items, item);
             return items.finish_message();
         }
         b"message" if role.is("assistant") => {

@@ -32,6 +32,10 @@ pub fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
             (start, previous) = (extent.offset + u64::from(extent.len), Some((record, extent.len)));
         }
         fixes.push(blank(start..damage.range.end, false));
+        // The next turn then starts a line of its own, where an undo can put the debris back without harm to it.
+        if !damage.has_newline {
+            fixes.push(Fix::Gap { file: damage.file, range: damage.range.end..damage.range.end, with: "\n".into() });
+        }
         let (fault, cure) = match fault {
             Fault::Torn if damage.records.is_empty() => ("a line is not a whole record", "blanks it"),
             Fault::Torn => ("a torn fragment is joined to a record", "blanks the fragment"),
@@ -70,7 +74,8 @@ pub fn last_ordinal(codex: &Codex, draft: &Draft) -> Vec<Finding> {
     let (ends, len) = (&codex.outline.ends, draft.sources[0].len);
     let finding = |highest: u64| {
         let record = empty_record(&format!("{:.3}", jiff::Timestamp::now()), highest.saturating_add(1));
-        let with = format!("{}{record}\n", if ends.has_final_newline { "" } else { "\n" }).into();
+        let with =
+            format!("{}{record}\n", if ends.has_final_newline || draft.appended_len() > 0 { "" } else { "\n" }).into();
         let (fault, cure) = ("the last record has no ordinal", "adds an empty record that has one");
         Finding::new(
             Site::Line { file: 0, line: ends.lines },
@@ -79,6 +84,6 @@ pub fn last_ordinal(codex: &Codex, draft: &Draft) -> Vec<Finding> {
             vec![Fix::Gap { file: 0, range: len..len, with }],
         )
     };
-    let is_refused = ends.is_paginated && !ends.last_has_ordinal && !draft.has_new_end();
+    let is_refused = ends.is_paginated && !ends.last_has_ordinal && draft.appended_len() <= 1;
     ends.highest_ordinal.filter(|_| is_refused).map(finding).into_iter().collect()
 }

@@ -104,6 +104,7 @@ pub struct Damage {
     pub line: u32,
     /// Without its newline.
     pub range: Range<u64>,
+    pub has_newline: bool,
     pub fault: Fault,
     /// The intact records in it, among the outline's.
     pub records: Range<usize>,
@@ -173,7 +174,14 @@ impl Outline {
             self.records.push(record);
         }
         let (range, records) = (line.offset..line.offset + line.bytes.len() as u64, first..self.records.len());
-        self.damage.push(Damage { file, line: line.number, range, fault: salvage.fault, records });
+        self.damage.push(Damage {
+            file,
+            line: line.number,
+            range,
+            has_newline: line.has_newline,
+            fault: salvage.fault,
+            records,
+        });
     }
 
     fn note(&mut self, value: Value, extent: Extent) -> Record {

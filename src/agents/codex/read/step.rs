@@ -1,0 +1,60 @@
+//! What each record means for a thread's history. That does not depend on the others, so a large file's records are
+//! read on several cores, and only replayed in order.
+
+use super::response;
+use crate::agents::codex::record::RolloutLine;
+use crate::import::item::{Item, Loss};
+use crate::import::{Options, time};
+use crate::jsonl::Value;
+
+pub enum Step {
+    Add(Vec<Item>),
+    /// A message of pictures alone, which is either the user's or `view_image`'s.
+    AddPictures(Vec<Item>),
+    /// The JSON of the `compacted` record's payload.
+    Compact(Vec<u8>),
+    RollBack(usize),
+    /// The id of a call that has failed.
+    Fail(String),
+}
+
+impl Step {
+    pub fn of_item(item: Value, options: &Options) -> Self {
+        let [role, content] = item.pick(["role", "content"]);
+        let is_pictures = role.is("user")
+            && content.items().next().is_some()
+            && content.items().all(|part| part.get("type").is("input_image"));
+        (if is_pictures { Self::AddPictures } else { Self::Add })(response::items(item, options))
+    }
+
+    fn of_event(event: Value) -> Option<Self> {
+        let [type_, turns, item] = event.pick(["type", "num_turns", "item"]);
+        if type_.is("thread_rolled_back") {
+            return Some(Self::RollBack(turns.number().unwrap_or(0)));
+        }
+        (type_.is("item_completed") && item.get("status").is("failed"))
+            .then(|| item.get("id").text().map(Self::Fail))?
+    }
+}
+
+/// Those of consecutive records.
+#[derive(Default)]
+pub struct Steps {
+    pub all: Vec<Step>,
+    pub started_at: Option<i64>,
+    pub unknown_records: usize,
+}
+
+impl Steps {
+    pub fn add(&mut self, record: Value, options: &Options) {
+        time::keep_earliest(&mut self.started_at, time::of(record.get("timestamp")));
+        match RolloutLine::new(record) {
+            RolloutLine::Response(item) => self.all.push(Step::of_item(item, options)),
+            RolloutLine::Compacted(compacted) => self.all.push(Step::Compact(compacted.raw().to_vec())),
+            RolloutLine::Event(event) => self.all.extend(Step::of_event(event)),
+            RolloutLine::Unmapped => self.all.push(Step::Add(vec![Item::Lost(Loss::Unmapped)])),
+            RolloutLine::Unknown => self.unknown_records += 1,
+            RolloutLine::Meta(_) | RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping => {}
+        }
+    }
+}
