@@ -26,7 +26,8 @@ function printWaysOut(session: SessionReport, name: string, options: Options): v
     ...options,
     ...(name === files[0]?.filePath && home && { [`${format}Dir`]: options[`${format}Dir`] ?? home }),
   };
-  if (findingsOf(session).length > 0) print(wrap("The other findings may have caused that error. If it outlasts their repair, there are other ways on."));
+  if (findingsOf(session).length > 0)
+    print(wrap("The other findings may have caused that error. If it outlasts their repair, there are other ways on."));
   print(`To go on in a clean copy: ${ownCommand(["convert", name, "--to", format], folders)}`);
   print(wrap("Or rewind to before the turn that failed, or update the client."));
 }

@@ -1,5 +1,6 @@
 // Everything that reaches the terminal passes through here, so that no text of a transcript can drive it.
 import { stripVTControlCharacters, styleText } from "node:util";
+/*! Bundles fast-string-truncated-width: MIT License, Copyright (c) 2024-present Fabio Spampinato */
 import truncatedWidth from "fast-string-truncated-width";
 
 /** Control characters, and those that reorder or break a line. */

@@ -53,5 +53,10 @@ export function ruleOptions(
   { limits, skip, error }: Pick<RepairOptions, "limits" | "skip" | "error">,
   stubsHugeImages: boolean,
 ): Native.RuleOptions {
-  return { limits: limitsOf(limits), skip: skipOf(skip), error: errorText(error), stubsHugeImages };
+  return {
+    limits: limitsOf(limits),
+    skip: skipOf(skip),
+    error: errorText(error)?.trim() || undefined,
+    stubsHugeImages,
+  };
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::{Block, Conversation, Id, Shape, Side};
+use super::{Block, Cause, Conversation, Id, Shape, Side};
 
 pub struct Pair<'a> {
     pub call: Block<'a>,
@@ -24,15 +24,22 @@ pub struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
-    /// A client's call is answered in the next message, a server's in the same one.
+    /// A client's call is answered in the next message, a server's in the same one. A server tool that is called
+    /// beside a client's runs after that, so its result opens the next reply.
     pub fn new(conversation: &Conversation<'a>, wanted: Side) -> Self {
         let mut pairs = Self::default();
         // The last reply's calls start here. Nearly always they are answered in order, and `next` is all it takes.
         let (mut first, mut next) = (0, 0);
         // Otherwise: the calls from `first` up to `indexed` by id, for as long as they wait.
         let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
+        let may_defer = wanted == Side::Server && conversation.current(Cause::ServerTool).next().is_none();
+        let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
+        let mut goes_on = false;
         for message in &conversation.messages {
-            if message.is_assistant {
+            if !message.is_assistant {
+                let blocks = conversation.blocks_in(message);
+                goes_on = may_defer && !blocks.is_empty() && blocks.iter().all(is_result);
+            } else if !goes_on {
                 (first, next, indexed) = (pairs.calls.len(), pairs.calls.len(), pairs.calls.len());
                 // Clearing would cost as much as the map's capacity, which one huge reply could blow up.
                 waiting = HashMap::default();

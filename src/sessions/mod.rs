@@ -18,6 +18,7 @@ pub use repair::{FileReport, Settings, repair_file, repair_session};
 pub use undo::{Undone, discard, discard_by_id, undo_file, undo_session};
 
 /// The folders of the agents whose sessions can be repaired.
+#[derive(Clone)]
 pub struct Homes {
     pub claude: PathBuf,
     pub codex: PathBuf,

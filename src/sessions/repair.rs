@@ -59,7 +59,14 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
         Some(run) => Ok(run),
         None => Ok(*run.insert(run_after(&paths, member, settings, watch)?)),
     };
+    // The host's error is about the session's own request.
+    let of_subagents = Settings {
+        rules: Options { error: None, ..settings.rules.clone() },
+        homes: settings.homes.clone(),
+        ..*settings
+    };
     for path in &paths {
+        let settings = if reports.is_empty() { settings } else { &of_subagents };
         match memory::guard(|| mend(&Holders::of(path, Agent::Claude, watch)?, settings, watch, &mut shared_run)) {
             Ok(mut report) => reports.append(&mut report),
             Err(error) if reports.is_empty() || watch.is_stopped() => return Err(error),

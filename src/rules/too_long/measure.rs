@@ -44,6 +44,7 @@ impl<'a> Measured<'a> {
         let usage = &conversation.usage;
         // Some gateways report figures that cannot be true.
         let is_credible = |reading: &Reading| reading.tokens >= fit::tokens(before(reading.part).bytes, RATES.0 / 2.0);
+        let mut surplus = 0;
         if let Some(last) = named.or(usage.last.filter(is_credible)) {
             let sent = before(last.part);
             let at_usual_rate = |weight: Weight| weight.tokens + fit::tokens(weight.bytes, fit::TOKENS_PER_BYTE);
@@ -56,13 +57,31 @@ impl<'a> Measured<'a> {
             let rate = last.tokens.saturating_sub(overhead + sent.tokens) as f64 / sent.bytes.max(1) as f64;
             measured.rate = rate.clamp(RATES.0, RATES.1);
             measured.overhead = last.tokens.saturating_sub(sent.tokens + fit::tokens(sent.bytes, measured.rate));
+            surplus = measured.overhead.saturating_sub(overhead.min(USUAL_OVERHEAD));
         } else if refusal.is_some() {
             measured.overhead = USUAL_OVERHEAD.min(fit::tokens(before(usize::MAX).bytes, measured.rate) / 8);
         }
         for (piece, weight) in measured.pieces.iter_mut().zip(weights) {
             piece.tokens = weight.tokens + fit::tokens(weight.bytes, measured.rate);
         }
+        measured.charge_to_documents(surplus);
         measured
+    }
+
+    /// A PDF costs by its pages, which its size says little about. So what nothing else explains is put down to them.
+    fn charge_to_documents(&mut self, surplus: u64) {
+        let size = |&(_, block): &(usize, Option<Block>)| {
+            block
+                .and_then(|block| block.shape().media())
+                .filter(|media| !media.is_image)
+                .map_or(0, |pdf| pdf.len as u128)
+        };
+        let total: u128 = self.places.iter().map(size).sum();
+        for (piece, place) in self.pieces.iter_mut().zip(&self.places).filter(|_| total > 0) {
+            let share = (u128::from(surplus) * size(place) / total) as u64;
+            piece.tokens += share;
+            self.overhead -= share;
+        }
     }
 
     fn unpriced(conversation: &Conversation<'a>) -> (Self, Vec<Weight>) {
@@ -111,12 +130,20 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
     let bytes = block.slot.span.len().saturating_sub(ENVELOPE_BYTES) as u64;
     let text = |bytes| Weight { bytes, tokens: 0 };
     match block.shape() {
+        // A document of plain text.
+        Shape::Media(media) if !media.is_inline && !media.is_image && bytes > PICTURE_OF_UNKNOWN_SIZE => {
+            (Worth::Result, text(bytes))
+        }
         Shape::Media(media) => (Worth::Result, Weight { bytes: 0, tokens: media_tokens(media) }),
         Shape::Text { .. } if block.slot.is_nested => (Worth::Result, text(bytes)),
         Shape::Text { .. } => (if is_assistant { Worth::Prose } else { Worth::Typed }, text(bytes)),
         Shape::Result { .. } if holds_blocks => (Worth::Fixed, text(32)),
         Shape::Result { side: Side::Client, .. } => (Worth::Result, text(bytes)),
         Shape::Call { side: Side::Client, .. } => (Worth::Input, text(bytes)),
+        // Other providers refuse a call without its thinking.
+        Shape::Thinking { .. } if conversation.is_foreign || conversation.part_of(block).is_foreign => {
+            (Worth::Fixed, text(bytes))
+        }
         // A signature is charged at about half the rate of text.
         Shape::Thinking { .. } => {
             (Worth::Thinking { is_bound: thinking::is_bound(conversation, block) }, text(bytes * 2 / 3))

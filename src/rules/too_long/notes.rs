@@ -71,10 +71,13 @@ impl<'a, 'b> Notes<'a, 'b> {
 
     fn for_media(&mut self, block: Block, media: &Media) -> Result<String> {
         let format = media.format.and_then(|format| format.media_type().strip_prefix("image/"));
-        let is_saved = self.case.side_folder.is_some() && media.is_inline;
-        let bytes = is_saved.then(|| self.case.conversation.decode(block, media)).transpose()?;
-        let path = bytes.and_then(|bytes| self.save(|| bytes, format.unwrap_or("pdf")));
-        Ok(removal_note(if media.is_image { "a picture" } else { "a document" }, media.len / 4 * 3, path))
+        let (conversation, what) = (self.case.conversation, if media.is_image { "a picture" } else { "a document" });
+        if !media.is_inline {
+            let words = conversation.read(block, |value| value.to_words())?;
+            return Ok(removal_note(what, words.len(), self.save(|| words.clone().into_bytes(), "txt")));
+        }
+        let bytes = self.case.side_folder.map(|_| conversation.decode(block, media)).transpose()?;
+        Ok(removal_note(what, media.len / 4 * 3, bytes.and_then(|bytes| self.save(|| bytes, format.unwrap_or("pdf")))))
     }
 
     /// Thinking leaves no note, so all of it is kept in one file.

@@ -4,7 +4,7 @@ use super::ClaudeTranscript as Claude;
 use crate::agents::claude::request::{self, Client};
 use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release};
 use crate::agents::messages::{self, API};
-use crate::conversation::{Cause, Conversation, Limit, Part, Reading, Refusal, Usage};
+use crate::conversation::{Cause, Conversation, Fill, Limit, Part, Reading, Refusal, Shape, Usage};
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Kind, Parser, Value};
 use crate::repair::{Mode, Options, Transcript};
@@ -50,11 +50,12 @@ impl Claude {
         let entry = &self.outline.entries[record];
         // A queued string is wrapped in a reminder before it is sent, so it may be empty.
         let is_wrapped = entry.kind == RecordKind::Queued && entry.form == Form::Text;
+        let is_blank = || !matches!(entry.slots[0].shape, Shape::Text { fill: Fill::Filled, .. });
         let is_message = matches!(entry.kind, RecordKind::User | RecordKind::Assistant);
         Part {
             record,
             extent: self.extent(record),
-            slots: if is_wrapped { &[] } else { &entry.slots },
+            slots: if is_wrapped && is_blank() { &[] } else { &entry.slots },
             first_slot: 0,
             is_real_reply: entry.is_real_reply(),
             is_message,

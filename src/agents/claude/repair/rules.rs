@@ -104,16 +104,21 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
             Link::Cut => ("records name each other as parents", "cuts the cycle"),
             _ => ("a record's parent is missing", "links it to the history before it"),
         };
-        let change = RecordChange::Relink { parent, is_after_loss: link == Link::BridgedOverTear };
+        let change = RecordChange::Relink { parent };
         (can_be_named && is_followed).then(|| Finding::of_record(record, fault, cure, change))
     };
-    thread.live.iter().filter_map(mend).collect()
+    // The torn line that tells such a record's parent is about to go, so that is written down on every branch.
+    let is_over_tear = |&&record: &&usize| {
+        thread.place(record).is_none() && thread.parent(record).is_some_and(|(_, link)| link == Link::BridgedOverTear)
+    };
+    let abandoned = thread.all().iter().take_while(|_| !outline.damage.is_empty()).filter(is_over_tear);
+    thread.live.iter().chain(abandoned).filter_map(mend).collect()
 }
 
 fn stranded_turns(claude: &Claude) -> Vec<Finding> {
     let finding = |stranded::Relink { record, parent, messages }| {
         let cure = format!("brings {messages} message{} back", if messages == 1 { "" } else { "s" });
-        let change = RecordChange::Relink { parent: Some(parent), is_after_loss: false };
+        let change = RecordChange::Relink { parent: Some(parent) };
         Finding::of_record(record, "a record that was written late has cut off earlier turns", &cure, change)
     };
     stranded::find(&claude.outline, &claude.thread).into_iter().map(finding).collect()
