@@ -3,12 +3,20 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { CASES } from "./support/cases";
+import { ALL_FLAGS, COMMANDS, meaningOf } from "../js/cli/flags";
 import { threadmend } from "./support/cli";
 import { filesIn, read, ROOT, scratch } from "./support/files";
 
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)];
 const all = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, found]) => found);
+const pairs = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, first, second]) => [first, second]);
+const anchorsOf = (page) =>
+  all(page, /^#+ (.*)/gm).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
 
 function brickedProject() {
   const [configDir, cwd] = [scratch(), scratch()];
@@ -30,29 +38,67 @@ describe.each(PAGES)("%s", (page) => {
     expect(output.trimEnd().split("\n")).toEqual([...code.matchAll(/; \/\/ (.*)/g)].map(([, printed]) => printed));
   });
 
-  const commands = all(page, /^npx threadmend ([^#\n]*)/gm).map((line) => line.trim().split(" "));
-  if (commands.length > 0) {
-    test("its commands work, in order", () => {
-      const project = brickedProject();
-      for (const args of commands)
-        expect(threadmend(args, project)).toMatchObject({ status: args[0] === "check" ? 1 : 0, stderr: "" });
-    });
-  }
-
-  test("its links lead somewhere", () => {
-    expect(all(page, /\]\(([^)#:]+)[)#]/g).filter((link) => !existsSync(join(ROOT, dirname(page), link)))).toEqual([]);
+  test("its links lead to a file, and to a heading in it", () => {
+    const isBroken = (link) => {
+      const [file, anchor] = link.split("#");
+      const path = file ? join(dirname(page), file) : page;
+      return !existsSync(join(ROOT, path)) || (anchor !== undefined && !anchorsOf(path).includes(anchor));
+    };
+    expect(all(page, /\]\(([^):]+)\)/g).filter(isBroken)).toEqual([]);
   });
 });
 
-test("every rule has a type, a row and a case", () => {
-  const rules = all("src/repair/rules/mod.rs", /rule\("([\w-]+)"/g);
-  expect(/type RuleName =(.*?);/s.exec(read(ROOT, "index.d.ts"))[1].match(/[\w-]+/g)).toEqual(rules);
-  expect(all("docs/rules.md", /^\| `([a-z\d-]+)`/gm)).toEqual(rules);
-  expect(Object.keys(CASES)).toEqual(rules);
+test.each(["README.md", "docs/cli.md"])("the commands of %s work, in order", (page) => {
+  const project = brickedProject();
+  const commands = all(page, /```sh\n(threadmend .*?)```/gs).flatMap((block) => block.trim().split("\n"));
+  expect(commands).not.toEqual([]);
+  for (const args of commands.map((line) => line.split("#")[0].trim().split(" ").slice(1)))
+    expect(threadmend(args, project)).toMatchObject({ status: args[0] === "check" ? 1 : 0, stderr: "" });
+});
+
+test("the README shows what a repair really prints", () => {
+  const project = brickedProject();
+  const printed = threadmend(["repair"], project).stdout.replace(project.configDir, "/home/me/.claude");
+  expect(all("README.md", /```text\n(.*?)```/gs)).toEqual([printed.replaceAll("\\", "/")]);
+});
+
+test("the README lists every page", () => {
+  expect(all("README.md", /^\| \[.*?\]\((.*?)\)/gm).sort()).toEqual(PAGES.slice(1).sort());
+});
+
+test("every flag has a row that names its commands", () => {
+  const names = Object.keys(COMMANDS) as (keyof typeof COMMANDS)[];
+  const takersOf = (flag) =>
+    typeof flag.help === "string" ? "all" : names.filter((name) => meaningOf(flag, name)).join(", ");
+  const rows = pairs("docs/cli.md", /^\| `--([\w-]+).*? \| (.*?) \|/gm);
+  expect(rows.sort()).toEqual(ALL_FLAGS.map(([name, flag]) => [name, takersOf(flag)]).sort());
+});
+
+describe("every rule", () => {
+  const shared = Object.fromEntries(pairs("src/rules/mod.rs", /const (\w+): Self = Self::shared\(\s*"([\w-]+)"/g));
+  const listedIn = (path) => all(path, /Rule::(?:own\(\s*")?([\w-]+)/g).map((name) => shared[name] ?? name);
+  const lists = Object.entries({
+    Claude: listedIn("src/agents/claude/repair/rules.rs"),
+    Codex: listedIn("src/agents/codex/repair/rules.rs"),
+    request: listedIn("src/agents/messages/request.rs"),
+  });
+  const rules = [...new Set(lists.flatMap(([, names]) => names))].sort();
+
+  test("is a RuleName", () => {
+    const [union] = all("index.d.ts", /type RuleName =(.*?);/gs);
+    expect(union.match(/[\w-]+/g).sort()).toEqual(rules);
+  });
+
+  test("has a row that says where it applies", () => {
+    const placesOf = (rule) => lists.flatMap(([place, names]) => (names.includes(rule) ? [place] : [])).join(", ");
+    const rows = pairs("docs/rules.md", /^\| `([a-z\d-]+)`.*? \| (.*?) \|/gm);
+    expect(rows.sort()).toEqual(rules.map((rule) => [rule, placesOf(rule)]).sort());
+  });
 });
 
 test("every error code is documented", () => {
   const sources = ["src/error.rs", ...filesIn(join(ROOT, "js")).map((path) => `js/${path}`)];
-  const codes = (paths) => new Set(paths.flatMap((path) => all(path, /["`](ERR_\w+)/g)));
+  // A code that is only compared with may be one of Node's own.
+  const codes = (paths) => new Set(paths.flatMap((path) => all(path, /(?<!== )["`](ERR_\w+)/g)));
   expect(codes(["docs/api.md", "docs/cli.md"])).toEqual(codes(sources));
 });
