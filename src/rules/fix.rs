@@ -67,8 +67,10 @@ pub enum PartChange {
 #[derive(Clone)]
 pub enum RecordChange {
     Remove,
+    /// `is_after_loss`: the record that was its parent has been destroyed.
     Relink {
         parent: Option<usize>,
+        is_after_loss: bool,
     },
     /// A saved error strips no picture from now on.
     Dismiss,

@@ -78,7 +78,7 @@ fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
         let change = match (entry.uuid.filter(|uuid| by_uuid.contains_key(uuid)), entry.parent) {
             (Some(_), _) => RecordChange::Remove,
             (None, Parent::Named(uuid)) if by_uuid.contains_key(&uuid) => {
-                RecordChange::Relink { parent: by_uuid[&uuid] }
+                RecordChange::Relink { parent: by_uuid[&uuid], is_after_loss: false }
             }
             _ => continue,
         };
@@ -89,7 +89,7 @@ fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
 pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> {
     let mut uuids = HashMap::default();
     for edit in edits.values().flatten() {
-        if let Edit::Record(RecordChange::Relink { parent: Some(parent) }) = *edit
+        if let Edit::Record(RecordChange::Relink { parent: Some(parent), .. }) = *edit
             && !uuids.contains_key(&parent)
         {
             uuids.insert(parent, claude.read(draft, parent, |record| record.uuid.to_json())?);
@@ -124,7 +124,7 @@ fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<u
             Edit::Part { change: PartChange::MendSurrogates, .. } => {
                 record.sent().into_iter().for_each(|value| splices.replace_lone_surrogates(value));
             }
-            Edit::Record(RecordChange::Relink { parent }) => {
+            Edit::Record(RecordChange::Relink { parent, .. }) => {
                 splices.set(record.value, record.kind.link_key(), parent.map_or("null", |parent| &uuids[&parent]));
             }
             // It takes both: the client knows a marker by its text too.

@@ -104,7 +104,8 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
             Link::Cut => ("records name each other as parents", "cuts the cycle"),
             _ => ("a record's parent is missing", "links it to the history before it"),
         };
-        let change = RecordChange::Relink { parent };
+        let is_after_loss = link == Link::BridgedOverTear && thread.place(record).is_some();
+        let change = RecordChange::Relink { parent, is_after_loss };
         (can_be_named && is_followed).then(|| Finding::of_record(record, fault, cure, change))
     };
     // The torn line that tells such a record's parent is about to go, so that is written down on every branch.
@@ -118,7 +119,7 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
 fn stranded_turns(claude: &Claude) -> Vec<Finding> {
     let finding = |stranded::Relink { record, parent, messages }| {
         let cure = format!("brings {messages} message{} back", if messages == 1 { "" } else { "s" });
-        let change = RecordChange::Relink { parent: Some(parent) };
+        let change = RecordChange::Relink { parent: Some(parent), is_after_loss: false };
         Finding::of_record(record, "a record that was written late has cut off earlier turns", &cure, change)
     };
     stranded::find(&claude.outline, &claude.thread).into_iter().map(finding).collect()
