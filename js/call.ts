@@ -10,9 +10,9 @@ export { type CodedError, codedError } from "./errors.js";
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const LONGEST_TIMEOUT_MS = 2 ** 32 - 1;
-/** How often progress is looked for, at least. */
+/** The longest time between two checks for progress. */
 const LOOK_INTERVAL_MS = 250;
-/** A slice of this many characters stays in the processor's cache on its way across. */
+/** Text goes to the addon in slices of this many characters, which fit in the processor's cache. */
 const SLICE = 2 ** 15;
 
 /** A logger's own failure must not become the call's. */
@@ -59,7 +59,7 @@ export class Call {
     let lines = "";
     for (const [index, value] of values.entries()) {
       const json = serialise(value, index);
-      // Small lines cross together. A large one is not joined to anything, which would copy it.
+      // Small lines are handed over together. A large line goes alone, since joining it to others would copy it.
       if (json.length < SLICE) lines += `${json}\n`;
       if (lines.length < SLICE && json.length < SLICE) continue;
       yield* this.write(lines);

@@ -8,7 +8,7 @@ export const FORMATS = [...DEFAULT_FORMATS, "pi", "gemini", "copilot", "opencode
 
 const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);
 
-/** `format` comes before `formats`. */
+/** `format` overrides `formats`. */
 export function formatsOf({ format, formats = DEFAULT_FORMATS }: AnyAgent<object>): AgentFormat[] {
   const listed = formats === "all" ? FORMATS : formats;
   if (!Array.isArray(listed) || ![...listed].every(isFormat))

@@ -38,7 +38,7 @@ export function placesOf(format: AgentFormat, given?: string): string[] {
   return [home];
 }
 
-/** Those of the agents whose sessions can be repaired. */
+/** The folders of the agents whose sessions can be repaired. */
 export function repairableHomes({ claudeDir, codexDir }: AgentFolders = {}): Native.Homes {
   try {
     return { claude: homeOf("claude", claudeDir), codex: homeOf("codex", codexDir) };

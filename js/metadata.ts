@@ -1,4 +1,4 @@
-// Holds the working copy's subagent metadata against a host's store.
+// Compares the working copy's subagent metadata with a host's store, and appends what the store lacks.
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { MetadataRepairReport, MetadataStore, SessionKey } from "../index.js";
@@ -61,12 +61,12 @@ function parse(text: string): Metadata {
   return metadata as Metadata;
 }
 
-/** Made anew, because a store's objects may have other prototypes than ours. Under Jest, all of Node's have. */
+/** Copied through JSON, since a store's objects may have other prototypes than ours, as Node's do under Jest. */
 function comparable(metadata: Metadata): unknown {
   return JSON.parse(JSON.stringify(mirroredMetadataFields(metadata)));
 }
 
-/** Throws the reason for skipping it. */
+/** Appends the metadata unless the store has it. Throws the reason if it must be skipped. */
 async function reconcile(
   shared: MetadataStore,
   key: SessionKey,

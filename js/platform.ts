@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 
 const ABIS: Partial<Record<NodeJS.Platform, string[]>> = {
-  // Asking Node for its libc takes longer than loading the whole package; the wrong binary merely fails to load.
+  // Both are tried: asking Node for its libc is slower than loading the package, and the wrong binary just fails.
   linux: ["-gnu", "-musl"],
   win32: ["-msvc", "-gnu"],
 };

@@ -26,7 +26,7 @@ export const parseClaudeTranscript = (text: string): Promise<ForeignImportResult
 export const parseCodexTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "codex");
 export const parseCursorTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "cursor");
 
-/** For what takes less time than a trip to another thread would. */
+/** Wraps a function that is quicker to run here than to send to another thread. */
 function promised<Args extends unknown[], Result>(run: (...args: Args) => Result): (...args: Args) => Promise<Result> {
   return async (...args) => run(...args);
 }

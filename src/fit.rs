@@ -5,10 +5,10 @@ use crate::jsonl::{Kind as JsonKind, Parser, Value, quote};
 
 /// The most that today's models charge for text: a token for 2.1 bytes. Older ones take 2.85.
 pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;
-/// What a system prompt and its tools are taken to cost, where nothing says.
+/// The tokens assumed for a system prompt and its tools, when no figure is known.
 pub const USUAL_OVERHEAD: u64 = 20_000;
 pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 1568;
-/// What a note keeps of a text.
+/// How much of a replaced text its note keeps as a preview.
 const PREVIEW_BYTES: usize = 160;
 /// What the note for one piece costs, with a path and a preview.
 const NOTE_TOKENS: u64 = 220;
@@ -17,10 +17,10 @@ const ROOM_TO_GO_ON: u64 = 33_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worth {
-    /// A tool's output or a picture, which can mostly be had again.
+    /// A tool's output or a picture, which the model can usually fetch again.
     Result,
     Input,
-    /// `is_bound`: any cut before it invalidates it, so it goes with that cut.
+    /// `is_bound`: any cut before this thinking invalidates its signature, so it is removed along with that cut.
     Thinking {
         is_bound: bool,
     },
@@ -28,7 +28,7 @@ pub enum Worth {
     Prose,
     /// What a person typed, or a summary.
     Typed,
-    /// Envelopes and whatever else goes only with its round.
+    /// Envelopes, and anything else that is removed only with its whole round.
     Fixed,
 }
 
@@ -45,37 +45,37 @@ pub struct Piece {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     Keep,
-    /// A note stands for it.
+    /// The piece is replaced with a note.
     Note,
-    /// Its start and its end are kept, in about so many tokens.
+    /// The piece's start and end are kept, in about this many tokens.
     Clip(u64),
-    /// It goes with its whole round.
+    /// The piece is removed with its whole round.
     Round,
 }
 
 impl Cut {
-    /// How much stays of a text that is charged `rate` tokens a byte.
+    /// How many bytes this cut keeps of a text that is charged `rate` tokens a byte.
     #[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
     pub fn kept_bytes(self, rate: f64) -> usize {
         if let Self::Clip(tokens) = self { (tokens as f64 / rate * 0.9) as usize } else { PREVIEW_BYTES }
     }
 }
 
-/// What the conversation may come to in a `window` of which the system prompt and the tools take `overhead`. Sizes
-/// are estimates, so a margin is left besides the room to go on.
+/// The tokens that a conversation may use in `window`, after `overhead` for the system prompt and the tools. It leaves
+/// room for further turns, and a margin because sizes are estimates.
 pub fn budget(window: u64, overhead: u64) -> u64 {
     let available = window.saturating_sub(overhead);
     let room = if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 };
     (available - room) / 100 * 92
 }
 
-/// A cut for each piece, and what is left after them. That is over `budget` only if the last round alone is.
+/// A cut for each piece, and the tokens left after the cuts. Those exceed `budget` only if the last round alone does.
 pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
     let total = pieces.iter().map(|piece| piece.tokens).sum();
     let mut fitting = Fitting { pieces, cuts: vec![Cut::Keep; pieces.len()], total, budget, first_cut: pieces.len() };
     let all = || 0..pieces.len();
 
-    // What could not be kept whatever else went must not cost the rest.
+    // A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
     for index in all().filter(|&index| pieces[index].tokens > budget / 10 * 9) {
         fitting.shorten(index, budget / 8);
     }
@@ -89,7 +89,7 @@ pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
     for index in all().filter(is_working).filter(|&index| is_old(index)).chain(all().filter(is_working)) {
         fitting.note(index);
     }
-    // Prompts are a hundredth of a usual session, so they outlast the replies to them, unless they crowd those out.
+    // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
     let typed: u64 = all().filter(|&index| pieces[index].is_in_prompt).map(|index| fitting.size(index)).sum();
     let newest_round = pieces.get(newest).map_or(last_round, |piece| piece.round);
     fitting.drop_rounds(newest_round, typed > budget / 2);
@@ -122,7 +122,7 @@ pub fn size_after(piece: Piece, cut: Cut) -> u64 {
 struct Fitting<'a> {
     pieces: &'a [Piece],
     cuts: Vec<Cut>,
-    /// With the cuts so far.
+    /// The tokens left after the cuts so far.
     total: u64,
     budget: u64,
     first_cut: usize,
@@ -157,7 +157,7 @@ impl Fitting<'_> {
         }
     }
 
-    /// Only text can be clipped.
+    /// Clips a text to `tokens`. An input or thinking cannot be clipped, and is cut as by `note`.
     fn shorten(&mut self, index: usize, tokens: u64) {
         match self.pieces[index].worth {
             Worth::Fixed => {}
@@ -169,7 +169,8 @@ impl Fitting<'_> {
         }
     }
 
-    /// From here on, all fits in a third of the budget. The last result counts among the newest whatever its size.
+    /// Where the newest results start: those that fit, with all after them, in a third of the budget. The very last
+    /// result may take the whole budget.
     fn start_of_newest_results(&self) -> usize {
         let (mut start, mut kept) = (self.pieces.len(), 0);
         for index in (0..self.pieces.len()).rev() {
@@ -228,7 +229,7 @@ pub fn shortened_input(input: &str, note: &str) -> String {
     format!("{{{}}}", members.join(","))
 }
 
-/// `path` is where the model can read it back.
+/// The note for removed content. `path` is the side file from which the model can read that content back.
 pub fn removal_note(what: &str, bytes: usize, path: Option<String>) -> String {
     let saved = path.map_or_else(String::new, |path| format!(", and saved to: {path}"));
     format!("[{what} ({}) was removed to fit the context window{saved}]", size_in_words(bytes))

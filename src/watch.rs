@@ -1,4 +1,4 @@
-//! The link between a piece of blocking work and whoever waits for it: progress one way, giving up the other.
+//! The link between blocking work and whoever waits for it. The work reports progress, and the waiter can give up.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::error::{Error, Result};
 use crate::memory;
 
-/// What work keeps grows with what it reads, so memory is checked after each such amount.
+/// Work uses more memory as it reads more, so free memory is checked each time this many bytes have been read.
 const BYTES_PER_MEMORY_CHECK: u64 = 4 << 20;
 
 /// The waiter has asked the work to stop.
@@ -23,13 +23,13 @@ pub struct Watch {
     bytes_read: AtomicU64,
     /// How many threads are in work that has no I/O and so cannot hang.
     computing: AtomicU32,
-    /// Temporary files, and the folders made for them. They are listed here so that the waiter can remove them when the work is stuck.
+    /// Temporary files and the folders made for them, listed so that the waiter can remove them if the work is stuck.
     litter: Mutex<Vec<PathBuf>>,
     /// Kept here so that the waiter can report them even if the work never ends.
     warnings: Mutex<Vec<Warning>>,
 }
 
-/// Trouble that the work went on from. It never holds text of a conversation.
+/// Trouble that did not stop the work. It never holds text of a conversation.
 #[derive(Debug)]
 pub struct Warning {
     pub code: &'static str,
@@ -58,9 +58,9 @@ impl Watch {
     }
 
     pub fn remove_litter(&self) {
-        // The lock is held throughout, so the work cannot release its file to another repair in between.
+        // The mutex is held throughout, so the work cannot unlock the transcript for another repair meanwhile.
         for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
-            // What stays is cleared by the next call, and a folder stays if another file has come into it.
+            // A file that cannot be removed is left for a later call to clear. A folder stays if it is not empty.
             let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir(&path));
         }
     }
@@ -107,7 +107,8 @@ impl Watch {
         self.check()
     }
 
-    /// Between the files of a session: the work can be stopped again, at once if it was given up meanwhile.
+    /// Called between a session's files, so that the work can be stopped again. It stops at once if the waiter gave up
+    /// during the commit.
     pub(crate) fn end_commit(&self) {
         self.state.fetch_and(!COMMITTED, SeqCst);
     }
@@ -120,7 +121,7 @@ impl Watch {
         self.litter.lock().unwrap_or_else(PoisonError::into_inner).push(path);
     }
 
-    /// The temporary files have become the result.
+    /// The temporary files have become the result, so they must no longer be removed.
     pub(crate) fn keep_litter(&self) {
         self.litter.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }

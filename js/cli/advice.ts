@@ -5,7 +5,7 @@ import { findingsOf, type SessionReport } from "./report.js";
 import { homeAround, ownCommand, resumeCommand } from "./shell.js";
 import { print, wrap } from "./terminal.js";
 
-/** The id where that names this very file and no other; otherwise the path. */
+/** How to name the session in a command: by its id if that means this file and no other, or else by its path. */
 async function nameOf({ sessionId, files }: SessionReport, { claudeDir, codexDir }: Options): Promise<string> {
   const filePath = files[0]?.filePath ?? sessionId;
   const namesakes = (await listSessions({ claudeDir, codexDir, unopened: true })).filter(({ id }) => id === sessionId);
@@ -14,7 +14,7 @@ async function nameOf({ sessionId, files }: SessionReport, { claudeDir, codexDir
 
 async function printResume({ format = "claude", sessionId, files }: SessionReport): Promise<void> {
   const filePath = files[0]?.filePath ?? "";
-  // Without the folder, the command still works from the project's own.
+  // If the working directory is unknown, the command still works when it is run from there.
   const { cwd } = await findSession(filePath).catch(() => ({ cwd: undefined }));
   print(`To resume: ${resumeCommand(format, { id: sessionId, filePath, cwd })}`);
 }

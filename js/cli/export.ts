@@ -6,7 +6,7 @@ import type { Options } from "./options.js";
 import { anyAgentsSession } from "./target.js";
 import { log, safeJson } from "./terminal.js";
 
-/** A message to a line, since the whole could be longer than a string may be. */
+/** Yields one message at a time, since the whole JSON could exceed the longest possible string. */
 function* toJson({ messages, ...rest }: ForeignImportResult<AgentFormat>): Generator<string> {
   yield `${safeJson(rest).slice(0, -1)},"messages":[\n`;
   for (const [index, message] of messages.entries())

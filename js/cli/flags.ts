@@ -52,10 +52,10 @@ export const COMMANDS = {
 export type CommandName = keyof typeof COMMANDS;
 
 export interface Flag {
-  /** The commands that take it, each with what it means there; or what it means for all. */
+  /** The flag's meaning for each command that takes it, or one meaning for all commands. */
   help: string | Partial<Record<CommandName, string>>;
   short?: string;
-  /** What follows it: a word for the help, or the choices. A flag without this is a switch. */
+  /** The flag's value: a name for it in the help, or its choices. A flag without a value is a switch. */
   value?: string | readonly string[];
   /** Makes the value a whole number of at least this. */
   least?: number;

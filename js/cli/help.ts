@@ -19,7 +19,7 @@ const EXIT_STATUS = "Exit status: 0 clean or repaired, 1 check found something o
 function flagRows(command: CommandName | undefined): Row[] {
   return ALL_FLAGS.flatMap(([name, flag]): Row[] => {
     const [meaning, value] = [meaningOf(flag, command), [flag.value ?? []].flat().join("|")];
-    // The short ones are help and version, which the overview has.
+    // The only flags with a short form are --help and --version, which only the overview lists.
     if (meaning === undefined || (command && flag.short)) return [];
     return [[`${flag.short ? `-${flag.short}, ` : ""}--${name}${value && ` <${value}>`}`, meaning]];
   });

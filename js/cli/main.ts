@@ -31,7 +31,7 @@ process.on("SIGINT", () => {
 });
 
 for (const stream of [process.stdout, process.stderr]) {
-  // A reader that has gone is no reason to leave a repair half reported, or to change the exit status.
+  // A closed pipe, as after `| head`, must neither cut a repair short nor change the exit status.
   stream.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code === "EPIPE") return;
     if (stream === process.stdout) printError(error);

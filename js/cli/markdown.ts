@@ -32,7 +32,7 @@ function escapeLine(line: string): string {
 function prose(original: string): string {
   const text = printable(original);
   const lines: string[] = [];
-  // A fence with no end is searched to the end of the text, which must not happen over and over.
+  // An unclosed fence costs a search to the end of the text, so only a few such searches are allowed.
   let unclosed = 0;
   for (let start = 0; start < text.length;) {
     FENCED.lastIndex = start;

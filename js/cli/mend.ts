@@ -11,13 +11,13 @@ import { drawProgress, printError, printJson } from "./terminal.js";
 
 type Failure = Error & { code: string; path?: string };
 
-/** The addon bounds its own threads; this only keeps it supplied. */
+/** Enough to keep the addon busy. The addon limits its own threads. */
 const SESSIONS_AT_ONCE = 8;
 
 async function mendSession(query: SessionQuery, options: RepairSessionOptions): Promise<SessionReport> {
   const repair = await repairSession(query, options).catch(async (error: Failure): Promise<SessionRepair> => {
     if (error.code !== "ERR_SESSION_LIVE") throw error;
-    // That a healthy session is open is nothing to complain about.
+    // An open session is an error only if it needs repair.
     const checked = await repairSession(query, { ...options, dryRun: true });
     if (checked.findings.length > 0) throw error;
     return checked;
@@ -68,7 +68,7 @@ async function everySession(options: Options): Promise<{ targets: SessionSummary
     isPartial = true;
     printError({ message });
   };
-  // Someone who names one agent's folder does not mean the other's usual one too.
+  // Someone who names one agent's folder does not want the other agent's default folder searched too.
   const [hasClaude, hasCodex] = [claudeDir ?? process.env.CLAUDE_CONFIG_DIR, codexDir ?? process.env.CODEX_HOME];
   const only = claudeDir && !hasCodex ? "claude" : codexDir && !hasClaude ? "codex" : undefined;
   const targets = await listSessions({

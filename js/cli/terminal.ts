@@ -1,4 +1,4 @@
-// Everything that reaches the terminal passes through here, so that no text of a transcript can drive it.
+// All output passes through here, so that control characters in a transcript never reach the terminal.
 import { stripVTControlCharacters, styleText } from "node:util";
 /*! Bundles fast-string-truncated-width: MIT License, Copyright (c) 2024-present Fabio Spampinato */
 import truncatedWidth from "fast-string-truncated-width";
@@ -15,12 +15,12 @@ export function printable(text: string): string {
 
 export const oneLine = (text: string): string => printable(text.replace(/[\n\r\t]+\s*/g, " "));
 
-/** Before Node 20.18, `styleText` does not ask the terminal by itself. */
+/** Before Node 20.18, `styleText` does not check whether the terminal has colours. */
 export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: string): string {
   return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
 }
 
-/** No limit unless a person is looking. */
+/** The terminal's width, or no limit if the output is not a terminal. */
 export const columns = (): number => (process.stdout.isTTY && process.stdout.columns) || Infinity;
 
 export function truncate(text: string, width: number): string {
@@ -61,7 +61,7 @@ export function printError(error: { message: string }): void {
 /** The library's warnings are for the person too. */
 export const log = { info() {}, warn: (message: string): void => printError({ message }) };
 
-/** Drawn on standard error, and only for a person. */
+/** Drawn on standard error, and only if that is a terminal. */
 export function drawProgress(done: number, total: number): void {
   if (!process.stderr.isTTY || process.env.TERM === "dumb") return;
   const label = ` ${done}/${total}`;

@@ -4,7 +4,7 @@ import type { Call } from "../call.js";
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
 
-/** A message, a result or a part. Its text is a number until it is unpacked. */
+/** A message, a result or a part. Until it is unpacked, its text is a length: negative if the text is in `wide`. */
 interface Packed {
   content?: number | string | Packed[];
   text?: number | string;

@@ -1,4 +1,4 @@
-// Takes over what the addon has repaired in memory, a little at a time.
+// Fetches what the addon has repaired in memory, a batch at a time.
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
 

@@ -27,7 +27,7 @@ export async function repairMessages<Message extends RequestMessage>(
   if (!Array.isArray(messages)) throw check.invalid("messages", "an array");
   const rules = ruleOptions(check.object(options, "options"), true);
   check.callOptions(options).signal?.throwIfAborted();
-  // The caller may go on with its array while this waits.
+  // Copied, since the caller may change its array while this function waits.
   const [given, call] = [Array.from<Message>(messages), new Call()];
   await gradually(call.writeLines(given, serialise));
   const healed = await call.run((job) => native.healMessages(job, rules), options);

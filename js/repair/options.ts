@@ -27,7 +27,7 @@ function limitsOf(limits: Limits = {}): Native.Limits {
   );
 }
 
-/** To ignore an option that holds `repairTranscript` back would be to write against the caller's wish. */
+/** Rejects `dryRun` or `skip` where a call lacks them. Ignoring them would write what the caller ruled out. */
 export function refuseRestraints(options: object, ...names: ("dryRun" | "skip")[]): void {
   for (const name of names)
     if ((options as RepairOptions)[name]) throw check.invalid(name, "left out: only a repair has it");

@@ -33,7 +33,7 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   const { configDir, sessionId, limits, undo, error } = check.object(opts, "options");
   refuseRestraints(opts, "dryRun", "skip");
   const thorough = check.flag(opts.thorough, "thorough");
-  // Its caller owns the client, and the plain scrub replaces a picture that is too large as `force` does.
+  // Always forced: the host runs the client itself, and even the plain scrub replaces a picture that is too large.
   const options = { ...check.callOptions(opts), limits, undo, error, force: true };
   const settings = repairOptions(options);
 

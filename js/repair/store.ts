@@ -11,7 +11,7 @@ import { ruleOptions } from "./options.js";
 type Entries = readonly object[];
 type Method = (...args: unknown[]) => unknown;
 
-/** `store` with another `load`. What is set on the result stays on it, so it can be wrapped and spied on in turn. */
+/** A proxy of `store` with another `load`. Methods set on the proxy, such as spies, leave `store` untouched. */
 function withLoad<Store extends object>(store: Store, load: unknown): Store {
   const own = Object.create(Object.getPrototypeOf(store)) as object;
   Object.defineProperty(own, "load", { value: load, writable: true, configurable: true, enumerable: true });
@@ -21,13 +21,13 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
     if (Object.hasOwn(own, key)) return Reflect.get(own, key);
     const value: unknown = Reflect.get(store, key);
     if (typeof value !== "function" || key === "constructor") return value;
-    // Methods may use private fields, which a proxy lacks.
+    // Methods are bound to the store, since they may use private fields, which a proxy lacks.
     if (!bound.has(value as Method)) bound.set(value as Method, value.bind(store));
     return bound.get(value as Method);
   }
 
   function set(key: PropertyKey, value: unknown): boolean {
-    // The store's own methods must go on seeing its data.
+    // Data is set on the store itself, so that its own methods see it.
     if (typeof value !== "function" && !Object.hasOwn(own, key)) return Reflect.set(store, key, value);
     return Reflect.defineProperty(own, key, { value, writable: true, configurable: true, enumerable: true });
   }

@@ -24,7 +24,7 @@ type Lister = (options: Options & { cwd?: string; limit?: number }) => Promise<S
 
 export const REPAIRABLE = ["claude", "codex"] as const;
 
-/** No id has a slash or a dot, but a file may have neither. */
+/** A slash or a dot means a path, since no id has one. A bare name is a path if such a file exists. */
 export async function isPath(session: string): Promise<boolean> {
   return (
     /[\\/.]/.test(session) ||
@@ -51,9 +51,9 @@ async function withId(start: string, options: Options): Promise<Located> {
   const isExact = ({ id }: Located): boolean => id === start;
   const isMatch = ({ id }: Located): boolean => id.startsWith(start);
   const list: Lister = async (given) => {
-    // A file that is too broken to be listed is the one most in need of being found.
+    // Files are listed unopened first, since a session too broken to be read is the one that most needs finding.
     const unopened = await listSessions({ ...given, unopened: true }).catch((error: CodedError) => {
-      // The other listing passes over the folder that cannot be read, and warns of it.
+      // A file system error is ignored here: the listing below skips the unreadable folder, and warns of it.
       if (given.signal?.aborted || !/^E[A-Z]+$/.test(error.code)) throw error;
       return [];
     });

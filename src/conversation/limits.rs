@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
-    /// Characters in one picture.
+    /// Base64 characters in one picture.
     ImageBase64,
     ImageSide,
     SideOver20Images,
@@ -11,7 +11,7 @@ pub enum Limit {
     RequestBytes,
     /// Characters in a tool's name.
     ToolName,
-    /// Characters in a call's input, or in a result, where that is one string.
+    /// Characters in a call's input, if that is one string. `ToolOutput` is the same for a result.
     ToolInput,
     ToolOutput,
     /// The model's context window.

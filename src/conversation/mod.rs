@@ -1,6 +1,5 @@
-//! What an agent would send, in no agent's vocabulary: messages, the blocks in them and where each lies, and the
-//! refusals that were saved. A Claude Code transcript, a store's entries, a Codex rollout and a request in memory
-//! each come to one of these.
+//! What an agent would send, in a form that is the same for every agent: messages, their blocks, and the saved
+//! refusals. It is built from a Claude Code transcript, a store's entries, a Codex rollout or a request in memory.
 
 mod limits;
 mod pairs;
@@ -23,7 +22,7 @@ use crate::watch::Watch;
 
 /// The API that a conversation is sent to.
 pub struct Api {
-    /// The loosest that any of its endpoints is known to have.
+    /// The loosest limits that any of the API's endpoints is known to have.
     pub limits: Limits,
     /// Looks a member up in a block's JSON.
     pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
@@ -34,17 +33,17 @@ pub struct Api {
 #[derive(Clone, Copy)]
 pub enum Member {
     Type,
-    /// Of text, or of thinking.
+    /// The words of a text block or of a thinking block.
     Text,
     CallId,
     Name,
     Input,
     Output,
-    /// Of a whole record: what should be its content.
+    /// A message's content. It is looked up in a whole record, not in a block.
     Content,
 }
 
-/// One record's share of a message. A record holds one, unless it holds a compacted history.
+/// One record's share of a message. A record has one part, except that a Codex compaction has one for each item.
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Part<'a> {
@@ -52,15 +51,15 @@ pub struct Part<'a> {
     pub record: usize,
     pub extent: Extent,
     pub slots: &'a [Slot],
-    /// Where `slots` starts among the record's.
+    /// The index of the first of `slots` among all the record's slots.
     pub first_slot: u32,
     /// The model wrote it, so the API accepted what was sent before it.
     pub is_real_reply: bool,
-    /// A message of its own making, with content that a client loads and sends as it stands.
+    /// A user's or an assistant's message, as opposed to an attachment or a rollout's call, output or reasoning.
     pub is_message: bool,
-    /// The transcript stays whole without it.
+    /// Removing this part does not break the transcript.
     pub is_removable: bool,
-    /// It keeps its message in the conversation, so the message's other parts may go.
+    /// While this part stays, its message is still sent, so the message's other parts may be removed.
     pub is_anchor: bool,
     /// It was written by another provider's model.
     pub is_foreign: bool,
@@ -69,9 +68,9 @@ pub struct Part<'a> {
 
 pub struct Message {
     pub is_assistant: bool,
-    /// Among the conversation's parts.
+    /// A range of `Conversation::parts`.
     pub parts: Range<usize>,
-    /// Among its blocks.
+    /// A range of `Conversation::blocks`.
     blocks: Range<usize>,
 }
 
@@ -79,9 +78,9 @@ pub struct Message {
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
     pub slot: &'a Slot,
-    /// Among the conversation's parts.
+    /// An index into `Conversation::parts`.
     pub part: u32,
-    /// Among its record's slots.
+    /// The slot's index among its record's slots.
     pub index: u32,
 }
 
@@ -104,7 +103,7 @@ pub struct Reading {
 pub struct Usage {
     pub first: Option<Reading>,
     pub last: Option<Reading>,
-    /// The records that hold `last`. The client goes by them, so they must follow a cut.
+    /// The records that report `last`. The client takes the conversation's size from them, so a cut must update them.
     pub records: Vec<usize>,
     /// The model's context window.
     pub window: Option<u64>,
@@ -122,9 +121,9 @@ pub struct Conversation<'a> {
     pub refusals: Vec<Refusal>,
     /// Left empty unless the conversation may be too long.
     pub usage: Usage,
-    /// The client talks to another provider, which takes, or even needs, some of what the API refuses.
+    /// The client talks to another provider, which accepts, or even needs, some things that the API refuses.
     pub is_foreign: bool,
-    /// No client stands between it and the API to pair its calls up.
+    /// The messages go straight to the API, so no client will mend calls that lack their results.
     pub is_sent_as_it_is: bool,
 }
 
@@ -210,7 +209,7 @@ impl<'a> Conversation<'a> {
         self.read_payload(block, media, |payload| payload.decode())
     }
 
-    /// The same in plain base64.
+    /// A picture's or a document's bytes, in plain base64.
     pub fn encode(&self, block: Block, media: &Media) -> Result<String> {
         self.read_payload(block, media, |payload| payload.to_text())
     }

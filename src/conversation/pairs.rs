@@ -19,18 +19,18 @@ pub struct Pairs<'a> {
     pub calls: Vec<Pair<'a>>,
     /// Results whose call is not where the API looks for it.
     pub orphans: Vec<Block<'a>>,
-    /// Results for a call that has one already.
+    /// Results for a call that already has a result.
     pub surplus: Vec<Block<'a>>,
 }
 
 impl<'a> Pairs<'a> {
-    /// A client's call is answered in the next message, a server's in the same one. A server tool that is called
-    /// beside a client's runs after that, so its result opens the next reply.
+    /// A client tool's result belongs in the message after its call, and a server tool's in the same message. But if
+    /// one reply calls both kinds, the server tool runs after the client's, and its result opens the next reply.
     pub fn new(conversation: &Conversation<'a>, wanted: Side) -> Self {
         let mut pairs = Self::default();
-        // The last reply's calls start here. Nearly always they are answered in order, and `next` is all it takes.
+        // `first` is the last reply's first call. Results nearly always come in order, and `next` is the call due.
         let (mut first, mut next) = (0, 0);
-        // Otherwise: the calls from `first` up to `indexed` by id, for as long as they wait.
+        // For results out of order: the calls from `first` up to `indexed` that still lack a result, by id.
         let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
         let may_defer = wanted == Side::Server && conversation.current(Cause::ServerTool).next().is_none();
         let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
@@ -41,7 +41,7 @@ impl<'a> Pairs<'a> {
                 goes_on = may_defer && !blocks.is_empty() && blocks.iter().all(is_result);
             } else if !goes_on {
                 (first, next, indexed) = (pairs.calls.len(), pairs.calls.len(), pairs.calls.len());
-                // Clearing would cost as much as the map's capacity, which one huge reply could blow up.
+                // A new map, since `clear` takes time in proportion to the capacity, which one huge reply can inflate.
                 waiting = HashMap::default();
             }
             for &block in conversation.blocks_in(message) {

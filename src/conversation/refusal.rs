@@ -3,13 +3,13 @@
 use super::wording::{Blame, Cause, Figures, read};
 
 pub struct Refusal {
-    /// The record that it is saved in, and its line. A host's has none.
+    /// The record and the line in which the error is saved. `None` for an error that a host caught.
     pub saved: Option<(usize, u32)>,
-    /// The refused request held so many of the conversation's parts.
+    /// How many of the conversation's parts the refused request held.
     pub parts: usize,
-    /// No real reply follows it. Only then does it blame anything.
+    /// No real reply follows the error, so the session is still stuck on it.
     pub is_current: bool,
-    /// On every load, the client takes the nearest picture or document before it out of the request.
+    /// The saved error makes the client strip the nearest picture or document before it, on every load.
     pub is_marker: bool,
     /// A repair has dealt with its cause.
     pub is_answered: bool,
@@ -19,13 +19,13 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// `is_invalid_request`: apart from the text, the client has said that the request was at fault.
+    /// `is_invalid_request`: the client saved a sign, besides `text`, that the request was at fault.
     pub fn saved(record: usize, line: u32, parts: usize, text: String, is_invalid_request: bool) -> Self {
         let origin = if is_invalid_request { Blame::Request } else { Blame::Unknown };
         Self { saved: Some((record, line)), ..Self::new(parts, text, origin) }
     }
 
-    /// A host passes an error on because it takes the request for the cause.
+    /// An error that a host passes on. The host would not do so unless it blamed the request.
     pub fn caught(parts: usize, text: String) -> Self {
         Self::new(parts, text, Blame::Request)
     }
@@ -35,12 +35,12 @@ impl Refusal {
         Self { saved: None, parts, is_current: true, is_marker: false, is_answered: false, cause, figures, text }
     }
 
-    /// What stands between quotes, among other pieces.
+    /// The error's text split at quotes, so that each quoted name is one of the pieces.
     pub fn quoted(&self) -> impl Iterator<Item = &str> {
         self.text.split(['\'', '"', '`', '\\'])
     }
 
-    /// What stands between the quotes that follow one of `phrases`.
+    /// The quoted text that follows one of `phrases`: `x` in `Input tag 'x'`.
     pub fn quoted_after(&self, phrases: &[&str]) -> Option<&str> {
         let rest = phrases.iter().find_map(|phrase| self.text.split_once(phrase))?.1;
         rest.split(['\'', '"', '`', '\\']).find(|piece| !piece.is_empty())

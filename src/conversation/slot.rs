@@ -35,7 +35,7 @@ pub enum Side {
     Server,
 }
 
-/// How closely pictures and documents are looked at. What is not looked at is taken to be sound.
+/// How closely pictures and documents are inspected. Whatever is not inspected is assumed to be sound.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     /// The first bytes, which name the format.
@@ -48,12 +48,12 @@ pub enum Depth {
 pub struct Slot {
     /// Relative to the record.
     pub span: Span,
-    /// It stands inside the nearest result before it.
+    /// The block is inside a tool result: the nearest one before it among the slots.
     pub is_nested: bool,
     pub shape: Shape,
 }
 
-/// Whether an id, a name or an input is legal depends on the API, so whoever outlines a block says so.
+/// A block's kind and flaws. The `has_legal_` fields depend on the API, so each API's own code sets them.
 #[derive(Clone, Debug)]
 pub enum Shape {
     Text {
@@ -64,7 +64,7 @@ pub enum Shape {
     Thinking {
         /// It has a signature, which ties it to all that was sent before it.
         is_signed: bool,
-        /// Its text is missing or not Unicode, so no signature can hold.
+        /// Its text is missing or not valid Unicode, so no signature can match it.
         is_garbled: bool,
     },
     Call {
@@ -140,19 +140,19 @@ pub struct Media {
     pub is_inline: bool,
     /// The JSON string that holds the payload, with its quotes, relative to the record.
     pub data: Span,
-    /// Of the base64 text, which is what the API measures.
+    /// The length of the base64 text, which is what the API measures.
     pub len: usize,
     pub declared: Option<Format>,
     pub format: Option<Format>,
     pub size: Option<Size>,
-    /// Plain base64, and labelled as that.
+    /// The payload is plain base64, and the block says that it is.
     pub is_strict: bool,
     /// Its header and its end are in place.
     pub is_whole: bool,
 }
 
 impl Media {
-    /// `base64` is what the string at `data` holds of the payload; nothing if the payload is elsewhere.
+    /// `base64` is the payload in the JSON string at `data`, or `None` if the block only refers to its payload.
     pub fn new(is_image: bool, data: Span, base64: Option<&[u8]>, declared: Option<Format>, depth: Depth) -> Self {
         let mut media = Self {
             is_image,

@@ -14,15 +14,15 @@ pub enum Cause {
     InvalidPdf,
     LockedPdf,
     LongPdf,
-    /// Its signature or its encryption does not hold.
+    /// Thinking whose signature or encryption is invalid.
     Thinking,
     UnsignedThinking,
     /// Thinking without the item that came with it, or the other way round.
     PartedThinking,
-    /// What should be encrypted in a message from another agent is not.
+    /// A part of another agent's message is labelled as encrypted, but is plain text.
     Unencrypted,
     UnansweredCall,
-    /// A result with no call, or a second one.
+    /// A result with no call, or a second result for one call.
     StrayResult,
     ResultWithoutId,
     CallId,
@@ -67,20 +67,20 @@ impl Cause {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
     pub limit: Option<u64>,
-    /// The request's tokens; or, where the limit on pictures counts them too, its documents' pages.
+    /// How many tokens the request had. For the limit on pictures, how many document pages were counted against it.
     pub count: Option<u64>,
 }
 
-/// What is known of an error apart from its words.
+/// What an error is known to blame, before its words are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Blame {
     Request,
     Unknown,
 }
 
-/// The first row with a phrase that the error holds decides.
+/// The first row that has a phrase found in the error gives the cause.
 const WORDINGS: &[(Cause, &[&str])] = &[
-    // These gateways want thinking back, so removing any would make it worse.
+    // These gateways want their thinking sent back, so removing any thinking would make matters worse.
     (Cause::Unknown, &["must be passed back", "reasoning_content is missing", "must start with a thinking block"]),
     (Cause::UnknownBlock, &["found using 'type'", "unknown variant `"]),
     (Cause::UnansweredCall, &["ids were found without", "tool use concurrency", "without a corresponding"]),
@@ -121,7 +121,7 @@ const WORDINGS: &[(Cause, &[&str])] = &[
     (Cause::Unknown, &["violate our usage policy"]),
 ];
 
-/// Any of these can come with status 400 too.
+/// Phrases of errors that are not about the conversation, although they can come with status 400.
 const UNRELATED: &[&str] = &[
     "api key",
     "api-key",
@@ -176,7 +176,7 @@ const UNRELATED: &[&str] = &[
 pub fn read(text: &str, origin: Blame) -> (Cause, Figures) {
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let status = status_in(text);
-    // A rate limit's words can be those of a request that is too long.
+    // Checked first, since a rate limit can be worded like a request that is too large.
     if matches!(status, Some(401..=403 | 408 | 429)) {
         return (Cause::Unrelated, Figures::default());
     }
@@ -218,7 +218,7 @@ fn named_limit(text: &str) -> Option<(Limit, Figures)> {
             .then_some(())
             .or_else(|| (status_in(text) == Some(413)).then_some(()))?;
         let stated = number(&["request too large (max"]).unwrap_or(DOCUMENTED_REQUEST_BYTES);
-        // The system prompt and the tools are part of the request and not of the transcript.
+        // A sixteenth is left for the system prompt and the tools, which a transcript does not show.
         Some((Limit::RequestBytes, Figures { limit: Some(stated - stated / 16), count: None }))
     };
     too_long(text)
@@ -264,7 +264,7 @@ fn too_long(text: &str) -> Option<Figures> {
         let number = |phrases: &[&str]| {
             quantity(phrases.iter().try_fold(rest, |rest, phrase| Some(rest.split_once(phrase)?.1))?)
         };
-        // What the request reserves for the answer comes off the window.
+        // In "190000 + 32000 > 200000", the 32000 reserved for the answer are subtracted from the window.
         let reserved = number(&[" + "]).filter(|_| opening.starts_with("exceed")).unwrap_or(0);
         let limit = number(to_limit)?.checked_sub(reserved).filter(|&limit| limit > 0)?;
         Some(Figures { limit: Some(limit), count: number(to_count) })

@@ -18,7 +18,7 @@ impl Tier {
         size.longest_side().div_ceil(PATCH) <= self.max_side / PATCH && patches(size) <= self.max_tokens
     }
 
-    /// The largest size of the same shape that fits, lying on its long side.
+    /// The largest size with the same aspect ratio that fits. The longer side is returned as the width.
     fn shrink(self, size: Size) -> Size {
         let aspect = f64::from(size.longest_side()) / f64::from(size.width.min(size.height));
         #[expect(clippy::cast_sign_loss, reason = "both operands are positive")]

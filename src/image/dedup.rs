@@ -11,7 +11,7 @@ pub trait Payloads {
     fn are_equal(&self, first: usize, second: usize) -> Result<bool, Self::Error>;
 }
 
-/// For each of `count` payloads, the index of its first copy, which is its own if it repeats none.
+/// For each of `count` payloads, the index of its first copy. A payload that is no repeat gets its own index.
 ///
 /// Distinct images nearly always differ in length, so the first of each length is compared directly and never
 /// hashed. The others of that length are looked up by digest, which keeps near-identical screenshots linear.

@@ -1,4 +1,4 @@
-//! Re-encodes a picture so that the API takes it, giving up as little as will do.
+//! Re-encodes a picture so that the API accepts it, losing as little quality as possible.
 
 use std::io::Cursor;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,7 +12,7 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage,
 use super::{Format, Size, payload};
 use crate::memory;
 
-/// Several pictures that need no more than this fit in the memory that is always kept spare.
+/// Pictures that need no more memory than this are decoded in parallel: several fit in what is always kept spare.
 const SMALL_BYTES: usize = 4 << 20;
 
 /// Decoding takes four bytes a pixel.
@@ -57,7 +57,7 @@ pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
             return Some(Rescaled { base64: payload::encode(&encoded), format, size: Size { width, height } });
         }
         if std::mem::replace(&mut format, Format::Jpeg) == Format::Jpeg {
-            // Bytes follow the area; a twentieth less saves another round.
+            // The size in bytes is proportional to the area. Aiming 5% lower usually saves another round.
             let area = u128::from(side).pow(2) * bounds.max_base64 as u128 / length as u128;
             side = (area.isqrt() * 19 / 20) as u32;
         }
@@ -65,14 +65,15 @@ pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
     None
 }
 
-/// Makes sure of the memory for a picture. Large ones go one at a time, or each would count on the same memory.
+/// Checks that there is memory to decode a picture. Large pictures take turns, or several would count on the same free
+/// memory.
 fn take_turn(bytes: &[u8]) -> Option<MutexGuard<'static, ()>> {
     static LARGE: Mutex<()> = Mutex::new(());
     let measure = || {
         let decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok()?.into_decoder().ok()?;
         let (width, height) = decoder.dimensions();
         let pixels = Some(Size { width, height }.pixels()).filter(|&pixels| pixels <= MAX_PIXELS)?;
-        // Decoded and turned; then as RGBA, with the resizer's two working copies and its result.
+        // Two decoded copies, for rotating; then four as RGBA: the picture, the resizer's two buffers and its result.
         Some((decoder.total_bytes() * 2 + pixels * 16) as usize)
     };
     let needed = std::panic::catch_unwind(measure).ok()??;
@@ -99,7 +100,7 @@ fn decode(bytes: &[u8]) -> Option<(RgbaImage, bool)> {
         }
         Some((picture.into_rgba8(), was_jpeg))
     };
-    // A decoder that panics on a broken file has said that it does not decode.
+    // A decoder may panic on a broken file. That counts as a failure to decode.
     std::panic::catch_unwind(decode).ok()?
 }
 

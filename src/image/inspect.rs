@@ -1,4 +1,4 @@
-//! What the API would make of a payload, learnt from its two ends.
+//! Judges a picture or a PDF from its first and last bytes.
 
 use memchr::memmem;
 
@@ -10,7 +10,7 @@ pub struct Picture {
     pub format: Format,
     /// Absent when the header is broken.
     pub size: Option<Size>,
-    /// It goes on to its format's closing marker.
+    /// The data is not cut short: it reaches its format's closing marker.
     pub is_whole: bool,
 }
 
@@ -19,7 +19,7 @@ impl Picture {
         let format = Format::sniff(payload)?;
         let is_whole = match format {
             Format::Png => has_closing_marker(payload, b"IEND", 0),
-            // Only a marker after the frame header is the picture's own rather than its thumbnail's.
+            // An embedded thumbnail has a closing marker too, so only one after the frame header counts.
             Format::Jpeg => header::jpeg_frame(payload).is_ok_and(|at| has_closing_marker(payload, b"\xff\xd9", at)),
             Format::Gif => payload.tail(16).iter().rfind(|&&byte| byte != 0) == Some(&b';'),
             Format::Webp => payload.bytes(4).is_some_and(|size| u32::from_le_bytes(size) as usize + 8 <= payload.len()),
@@ -33,7 +33,8 @@ pub fn pdf_is_whole(payload: &Payload) -> bool {
     has_header && has_closing_marker(payload, b"%%EOF", 0)
 }
 
-/// Data may follow the marker, such as a motion photo's video; only then is more than the end decoded.
+/// Looks in the last 64 bytes first. The rest is decoded only if that fails: data such as a motion photo's video may
+/// follow the marker.
 fn has_closing_marker(payload: &Payload, marker: &[u8], after: usize) -> bool {
     let rest = payload.len() - after;
     [rest.min(64), rest].into_iter().any(|count| memmem::rfind(&payload.tail(count), marker).is_some())

@@ -22,7 +22,7 @@ fn is_digit(byte: u8) -> bool {
 }
 
 impl<'a> Payload<'a> {
-    /// Reads `text` as Node does: the URL-safe alphabet too, and nothing else.
+    /// Reads `text` as Node does: the URL-safe alphabet is accepted too, and any other character is skipped.
     pub fn lenient(text: &'a [u8]) -> Self {
         let unpadded = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
         if unpadded.chunks(4096).all(|chunk| chunk.iter().fold(true, |all, &byte| all & is_digit(byte))) {

@@ -1,6 +1,6 @@
-//! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call
-//! answered by the next message, no call id twice, and ids and names that all take. What cannot be fitted in is counted. The only words
-//! added are notes in brackets, where a provider would refuse a gap.
+//! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call answered
+//! by the next message, no call id twice, and only valid ids and names. What cannot be fitted in is counted. The only
+//! words added are notes in brackets, where a provider would refuse a gap.
 
 use std::collections::VecDeque;
 
@@ -50,11 +50,11 @@ enum Turn {
     },
 }
 
-/// The calls with one id in the last reply that used it.
+/// The calls that share an id, in the last reply that used that id.
 struct Calls {
     turn: usize,
     unanswered: VecDeque<usize>,
-    /// Among the turn's results.
+    /// An index into the turn's results.
     last_result: Option<usize>,
 }
 
@@ -126,7 +126,7 @@ fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Par
     parts.push(part);
 }
 
-/// Returns whether it found its call.
+/// Returns whether the result's call was found.
 fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: ToolResult, continues: bool) -> bool {
     let Some(same_id) = calls.get_mut(&result.call_id) else { return false };
     let Turn::Reply { results, .. } = &mut turns[same_id.turn] else { return false };

@@ -7,7 +7,7 @@ use crate::jsonl::{Kind, Value};
 
 /// Detection gives up after this many records.
 const RECORDS_TO_DETECT: usize = 60;
-/// And after this many lines that are none.
+/// Detection also gives up after this many unreadable lines.
 const UNREADABLE_TO_DETECT: usize = 1000;
 
 pub const QWEN_IS_NOT_READ: &str = "it is a Qwen Code session, which only resembles a format that can be read";
@@ -37,7 +37,7 @@ impl From<Undetected> for Error {
     }
 }
 
-/// The reader that the first telling record belongs to.
+/// The first reader to recognise one of the input's first records.
 pub fn reader_of(input: &Input) -> Result<Result<&'static Reader, Undetected>> {
     let recognise = |sample: Sample| READERS.into_iter().find(|reader| (reader.recognises)(sample));
     if input.is_database() {

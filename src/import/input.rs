@@ -29,7 +29,7 @@ enum Medium<'a> {
         is_compressed: bool,
     },
     Text(&'a [u8]),
-    /// Its reader opens it by its path.
+    /// A SQLite database, which its reader opens by path.
     Database,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Input<'a> {
         Box::new(Decompressed { input: Some(BufReader::new(stored)), frame: None, allowance, watch: self.watch })
     }
 
-    /// All that it holds, if it is compressed.
+    /// The decompressed contents, or `None` if the input is not compressed.
     pub fn expanded(&self) -> Result<Option<Vec<u8>>> {
         let mut text = Vec::new();
         Ok(self.is_compressed().then(|| self.reader().read_to_end(&mut text)).transpose()?.map(|_| text))
@@ -144,7 +144,7 @@ impl<'a> Input<'a> {
         self.records_with_lines(usize::MAX, |record, _| visit(record))
     }
 
-    /// It also stops after `most_unreadable` lines that cannot be read.
+    /// Like `records`, but also shows each record's line, and stops after `most_unreadable` unreadable lines.
     pub fn records_with_lines(
         &self,
         most_unreadable: usize,
@@ -154,7 +154,7 @@ impl<'a> Input<'a> {
         while unreadable < most_unreadable {
             let has_begun = lines.count() > 0;
             let line = match lines.next_line() {
-                // What a damaged zstd stream has given so far is sound.
+                // The zstd stream is damaged from here on. The records so far are sound, so they are kept.
                 Err(Error::UnknownFormat(_)) if has_begun => return Ok(unreadable + 1),
                 line => line?,
             };
@@ -211,7 +211,7 @@ impl Medium<'_> {
     }
 }
 
-/// Told without opening it: closing any descriptor of a file drops every lock that the process holds on it, and the
+/// Decided without opening the file. Closing any descriptor of a file drops all this process's locks on it, and the
 /// host or another of our calls may be in the middle of a transaction.
 fn is_database_in_use(path: &Path) -> Result<bool> {
     let has_log = || os::exists(&path.with_extension("db-wal"));

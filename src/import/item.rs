@@ -56,17 +56,17 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
     User(Origin, Vec<Part>),
-    /// More of the user's message before it, saved apart from that.
+    /// A part of the previous user message that was saved in a record of its own.
     Attachment(Part),
     Assistant(Part),
-    /// `continues`: a further output of a call that may have one already.
+    /// `continues`: if the call already has a result, this one is appended to it.
     Result {
         call_id: String,
         parts: Vec<Part>,
         is_error: bool,
         continues: bool,
     },
-    /// An item too, so that it is not counted when its turn is rolled back.
+    /// Something that is not imported. As an item, it vanishes uncounted if its turn is rolled back.
     Lost(Loss),
 }
 
@@ -79,7 +79,7 @@ impl Item {
         Self::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false }
     }
 
-    /// A call that has no result to pair it with is told instead.
+    /// A call written out as text, for calls that have no result to pair with.
     pub fn told_call(name: &str, input: Value) -> Self {
         let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
         let input = input.to_words();
@@ -132,7 +132,7 @@ impl<'a> Items<'a> {
         self.all.push(item);
     }
 
-    /// A loss goes before the last item, which stays open for more parts.
+    /// The loss is inserted before the last item, so that later parts can still join that item.
     pub fn lose(&mut self, loss: Loss) {
         self.all.insert(self.all.len().saturating_sub(1), Item::Lost(loss));
     }
@@ -149,7 +149,7 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// `text`, if it is a string.
+    /// Adds `text` to the user's message, if it is a string.
     pub fn user_text(&mut self, origin: Origin, text: Value) {
         self.user(origin, Part::Text(text.text().unwrap_or_default()));
     }
@@ -168,7 +168,7 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// A file of the given media type: a picture as `image` gives it, and for anything else a loss.
+    /// The part for an attached file, if it is a picture. Any other file is counted as a lost document.
     pub fn file(&mut self, media_type: Value, data: Value) -> Option<Part> {
         if media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/")) {
             return Some(self.image(data));
@@ -199,14 +199,14 @@ impl<'a> Items<'a> {
         })
     }
 
-    /// A prompt that was only a document still opens its turn.
+    /// Adds a placeholder to a prompt that held only a document, so that its turn still starts with a prompt.
     pub fn mark_lone_document(&mut self) {
         if !self.all.is_empty() && self.all.iter().all(|item| *item == Item::Lost(Loss::Document)) {
             self.user(Origin::Human, Part::Text(DOCUMENT_PLACEHOLDER.to_owned()));
         }
     }
 
-    /// The items of a record that is a message, which is counted if it came to nothing.
+    /// The items of a record that is a message. A message that gave no item is counted as empty.
     pub fn finish_message(mut self) -> Vec<Item> {
         if self.all.is_empty() && !self.has_context {
             self.lose(Loss::EmptyMessage);

@@ -16,7 +16,7 @@ pub enum Fate {
 #[derive(Default)]
 pub struct Ledger {
     records: Vec<(Fate, Vec<Item>)>,
-    /// Of the last compaction: the first record that it kept, and its summary.
+    /// The places of the first record that the last compaction kept, and of that compaction's summary.
     compaction: Option<(usize, usize)>,
 }
 

@@ -1,5 +1,5 @@
-//! Looks at what the work can go on without: one of many folders, or a side file with a title in it.
-//! What is not there is no trouble. Every other failure is reported as a warning.
+//! Reads things that the work can do without, such as one of many folders, or a side file that holds a title. A missing
+//! file is ignored. Every other failure is reported as a warning.
 
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};

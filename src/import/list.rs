@@ -122,7 +122,7 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
     })
 }
 
-/// The count is that of an import, which also sees a title in the middle of a file.
+/// Counts the messages by importing the session. An import also finds a title in the middle of the file.
 fn counted(row: Row, watch: &Watch) -> Row {
     let options = Options { format: Some(row.format.to_owned()), ..Options::default() };
     let read = || import(&Input::open(&row.file_path, watch)?.with_session(Some(row.id.clone())), &options);

@@ -41,9 +41,9 @@ pub enum History {
     /// What the agent would send.
     #[default]
     Live,
-    /// With the turns that were compacted.
+    /// Also the turns that were compacted.
     Full,
-    /// And with those that were abandoned.
+    /// Also the turns that were compacted or abandoned.
     All,
 }
 
@@ -140,7 +140,7 @@ fn choose_reader(input: &Input, options: &Options) -> Result<&'static Reader> {
     }
 }
 
-/// The name of the format that the first telling record belongs to.
+/// The name of the input's format, judged by its first records.
 ///
 /// # Errors
 /// When the input cannot be read.

@@ -1,4 +1,4 @@
-//! Call ids and tool names that Anthropic, OpenAI and Gemini all accept. One that they do is left as it is.
+//! Call ids and tool names that Anthropic, OpenAI and Gemini all accept. An id or a name that is valid stays as it is.
 
 use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
@@ -24,7 +24,7 @@ fn opens_name(character: char) -> bool {
     character.is_ascii_alphabetic() || character == '_'
 }
 
-/// `text` in the allowed characters. Where that loses what tells it from others, a hash of it is added.
+/// `text` in the allowed characters. If it is too long or not ASCII, a hash is added to keep it distinct.
 fn respell(text: &str, longest: usize) -> String {
     let mut word: String = text.chars().take(longest).map(|one| if is_allowed(one) { one } else { '_' }).collect();
     if !text.is_ascii() || text.len() > longest {

@@ -45,7 +45,7 @@ pub struct Gathered {
 /// What a picker shows of a session.
 #[derive(Default)]
 pub struct Head {
-    /// Where the file's name does not give it.
+    /// The session's id, if the file's name does not give it.
     pub id: Option<String>,
     pub cwd: Option<String>,
     /// The first text that a person typed.
@@ -88,9 +88,9 @@ type HeadReader<'a> = dyn Fn(&Listed) -> Result<Head> + Sync + 'a;
 /// The sessions in one home folder.
 pub struct Catalog<'a> {
     pub sessions: Vec<Listed>,
-    /// Like the reader's own, and it holds what the sessions share, such as an index of titles.
+    /// Like `Reader::head`, but it can use what the sessions share, such as an index of titles.
     pub head: Box<HeadReader<'a>>,
-    /// Whether a session that records no working directory belongs to this one.
+    /// For a session that records no working directory: whether its path shows that it ran in `cwd`.
     pub is_filed_under: fn(session: &Path, cwd: &Path) -> bool,
 }
 

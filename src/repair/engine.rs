@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Parser};
 use crate::rules::{self, Case, Check, Finding, Fix, Progress, RecordChange, Rule, Site};
 
-/// One repair uncovers another only a few times over. A rule that needs more does not settle.
+/// One fix can uncover another fault, but only a few times in a row. More rounds mean that a rule never settles.
 const MOST_ROUNDS: usize = 16;
 
 /// # Errors
@@ -31,7 +31,7 @@ pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Res
     Ok(Plan { edits: engine.draft.into_replacements()?.into_iter().map(file_edits).collect(), report: engine.report })
 }
 
-/// Stops at the first finding, and decodes no picture to make it.
+/// The report if no rule finds anything, else `None`. Stops at the first finding, and downscales no picture.
 pub fn report_if_healthy<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Option<Report>> {
     let mut engine = Engine::new(transcript, draft, purpose, false);
     Ok(engine.next_batch()?.is_none().then_some(engine.report))
@@ -46,7 +46,7 @@ struct Engine<'a, T> {
     report: Report,
     /// How many times a rule has run. They run in turn, round after round.
     turns: usize,
-    /// The refusals that this repair has answered, by their record. The host's has none.
+    /// The refusals that this repair has answered, by their record. `None` stands for the error that the host passed.
     answered: HashSet<Option<usize>>,
 }
 
@@ -57,7 +57,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         Self { transcript, draft, purpose, may_decode, progress, report, turns: 0, answered }
     }
 
-    /// The fixes of the next rule that finds something. Once none does, the verdict is in the report.
+    /// The fixes of the next rule that finds something. When no rule does, notes any unresolved error in the report.
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         let (options, rules) = (self.purpose.options, self.transcript.rules());
         let mut conversation = self.transcript.conversation(&self.draft, options)?;
@@ -130,9 +130,9 @@ fn run<T>(rule: &Rule<T>, transcript: &T, case: &Case) -> Result<Vec<Finding>> {
 fn limits(conversation: &Conversation, purpose: Purpose) -> Limits {
     let given = conversation.api.limits.with_all(&purpose.options.limits);
     conversation.refusals.iter().fold(given, |limits, refusal| match (refusal.cause, refusal.figures.limit) {
-        // A window that was named once must not shorten the session at every later check.
+        // The window that an old error named must not shorten the session again at every later check.
         (Cause::Over(Limit::Tokens), _) => limits,
-        // A marker is in force however old it is, and a smaller picture is better than the none that it leaves.
+        // A marker strips a picture however old it is, so its limit still counts: a smaller picture beats none.
         (Cause::Over(limit), Some(value))
             if refusal.is_current || (refusal.is_marker && refusal.cause.is_about_picture()) =>
         {
@@ -145,7 +145,7 @@ fn limits(conversation: &Conversation, purpose: Purpose) -> Limits {
 fn unresolved(case: &Case) -> Result<Option<Unresolved>> {
     let mut tried = Vec::new();
     for refusal in case.conversation.refusals.iter().rev() {
-        // A stuck session has the same error over and over, and looking for its cause reads the conversation.
+        // Each cause is tried once: a stuck session repeats its error, and each try reads the conversation.
         if !refusal.is_current
             || refusal.is_answered
             || refusal.cause == Cause::Unrelated
@@ -175,7 +175,7 @@ fn report<T: Transcript>(
             Site::Line { file, line } => (file, line, None),
             Site::Record(record) => {
                 let extent = transcript.extent(record);
-                // A record's findings stand together, and it may have thousands.
+                // A record may have thousands of findings in a row, so it is parsed for its uuid only once.
                 if last.as_ref().is_none_or(|(of, _)| *of != record) {
                     let json = draft.read(extent, 0..extent.len)?;
                     last = Some((record, parser.parse(&json).and_then(|value| value.get("uuid").text())));

@@ -1,8 +1,8 @@
-//! A plan for text in memory, line by line, for callers that hold one object for each.
+//! Applies a plan to text in memory line by line, for callers that hold one object for each line.
 
 use crate::jsonl::Replacements;
 
-/// Each line of `text` that changes, counted from 1, with its new JSON; nothing where it is removed.
+/// Each line of `text` that changes, counted from 1, with its new JSON, or `None` if the line is removed.
 pub fn changed_lines(text: &[u8], replacements: Replacements) -> Vec<(u32, Option<String>)> {
     let (mut changed, mut replacements, mut start) = (Vec::new(), replacements.into_iter().peekable(), 0);
     for (end, number) in memchr::memchr_iter(b'\n', text).map(|newline| newline + 1).zip(1..) {

@@ -20,12 +20,12 @@ use crate::undo::SideFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// The rules that need no context, on every record, and no picture is decoded.
+    /// Only the rules that judge one block alone, on every record, sent or not. No picture is decoded.
     Scrub,
     /// Every rule, on what would be sent.
     #[default]
     Full,
-    /// The same for a store that is never written, so that it must be healed alike at every load.
+    /// Like `Full`, for a store's entries. The store is never written, so every load must heal them the same way.
     Store,
 }
 
@@ -41,11 +41,11 @@ pub struct Options {
     pub stubs_huge_images: bool,
 }
 
-/// What a plan is made for, besides its options.
+/// A plan's options, and where its side files would go.
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
     pub options: &'a Options,
-    /// Where the model can read back what is taken out.
+    /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
 }
 
@@ -53,22 +53,22 @@ pub struct Purpose<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reported {
     pub rule: &'static str,
-    /// Among the files that were planned on.
+    /// An index into the draft's sources.
     pub file: u32,
-    /// In the file as it was.
+    /// The line's number before the repair.
     pub line: u32,
     pub uuid: Option<String>,
     pub detail: String,
 }
 
-/// A current refusal of the conversation that nothing answers.
+/// A current refusal that blames the conversation, and that no rule answers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unresolved {
     pub line: Option<u32>,
     pub message: String,
 }
 
-/// The scrub's contract counts three kinds of repair.
+/// The three counts that the scrub returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub corrected: u32,
@@ -78,7 +78,7 @@ pub struct Counts {
 
 #[derive(Debug, Default)]
 pub struct Report {
-    /// By file and line.
+    /// Sorted by file and line.
     pub findings: Vec<Reported>,
     pub counts: Counts,
     pub unresolved: Option<Unresolved>,
@@ -92,6 +92,6 @@ pub struct FileEdits {
 
 pub struct Plan {
     pub report: Report,
-    /// For each of the files that were planned on.
+    /// One for each of the draft's sources.
     pub edits: Vec<FileEdits>,
 }

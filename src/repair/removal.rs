@@ -1,4 +1,4 @@
-//! Settles what the removal of blocks comes to, so that no message and no result is left empty.
+//! Adjusts the removals of blocks so that no message and no result is left empty.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use crate::conversation::{Conversation, Part, Shape, Side, Slot};
 use crate::rules::{BlockChange, Fix, PartChange};
 
-/// A part that loses all its blocks goes as a whole if it may. Otherwise a note stays, as it does in a result.
+/// A part that loses all its blocks is removed if it may be, and otherwise keeps a note. So does an emptied result keep
+/// a note.
 pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
     let (mut resolved, mut removals) = (Vec::with_capacity(fixes.len()), BTreeMap::<usize, HashMap<usize, _>>::new());
     for fix in fixes {
@@ -48,7 +49,8 @@ fn is_result(slot: &Slot) -> bool {
     matches!(slot.shape, Shape::Result { side: Side::Client, .. })
 }
 
-/// A message must keep a part, unless it held only results: otherwise the turns around it would run together.
+/// Whether a part may be removed. A message must keep one anchor, or the turns around it would run together. A part
+/// that holds only results, or is no message, may always go.
 fn may_go(conversation: &Conversation, index: usize, anchors_left: &mut HashMap<usize, usize>) -> bool {
     let (part, message) = (&conversation.parts[index], conversation.message_of(index));
     let count = || {

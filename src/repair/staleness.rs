@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::conversation::{Conversation, Fill, Shape, Side};
 use crate::rules::{BlockChange, Fix, PartChange, RecordChange};
 
-/// The first part that is no longer preceded by what it was signed over; the number of parts if there is none.
+/// The first part whose thinking the fixes invalidate, or the number of parts if they invalidate none.
 pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     let none = conversation.parts.len();
     if !conversation.api.binds_thinking {
@@ -15,7 +15,7 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     let mut parts_by_record = None;
     let mut first = none;
     for fix in fixes {
-        // A reply's thinking does not cover that reply's own blocks.
+        // A reply's signature does not cover that reply's own blocks, so only later messages go stale.
         let after = |part: usize| conversation.messages[conversation.message_of(part)].parts.end;
         let stale_from = match *fix {
             Fix::Block { part, slot, ref change } => {
@@ -38,7 +38,7 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
                 removed_thinking.extend(thinking.into_iter().map(|(slot, _)| (part, slot)));
                 if others.iter().all(|(_, slot)| is_never_sent(&slot.shape)) { none } else { after(part) }
             }
-            // A client that got such text accepted has made the same change in memory.
+            // If the API accepted this text, the client had already replaced the surrogates in memory.
             Fix::Part { change: PartChange::MendSurrogates, .. } => none,
             Fix::Part { part, .. } => after(part),
             Fix::Record {
@@ -46,7 +46,7 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
                 change: RecordChange::Relink { is_after_loss: true, .. } | RecordChange::Dismiss,
             } => {
                 let places = parts_by_record.get_or_insert_with(|| places(conversation));
-                // A record that is not sent stands before the next one that is.
+                // For a record that is not sent, staleness starts at the next record that is sent.
                 let next_sent = || conversation.parts.iter().position(|part| part.record > record);
                 places.get(&record).copied().or_else(next_sent).unwrap_or(none)
             }
@@ -57,7 +57,8 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     first.min(first_gap_in_thinking(conversation, &removed_thinking).unwrap_or(none))
 }
 
-/// The API refuses these always, and clients leave them out. So any later reply was signed without them.
+/// Blocks that clients leave out of a request, such as empty text and orphan results. Later replies were signed without
+/// them, so removing them invalidates nothing.
 fn is_never_sent(shape: &Shape) -> bool {
     matches!(
         shape,
@@ -73,8 +74,8 @@ fn places(conversation: &Conversation) -> HashMap<usize, usize> {
     of_parts.chain(of_refusals).collect()
 }
 
-/// Thinking may be taken from the start of a conversation, but not from its middle. The part that loses some there
-/// is stale itself, with whatever other thinking it holds.
+/// The API lets thinking be removed from the start of a conversation, but not from the middle. Returns the first part
+/// that loses thinking after some has been kept. That part's remaining thinking is stale too.
 fn first_gap_in_thinking(conversation: &Conversation, removed: &HashSet<(usize, usize)>) -> Option<usize> {
     let thinking = conversation.blocks_where(|shape| !removed.is_empty() && matches!(shape, Shape::Thinking { .. }));
     let mut places = thinking.map(|block| (block.part as usize, block.index as usize));

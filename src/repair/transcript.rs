@@ -9,14 +9,14 @@ use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Splices, Value};
 use crate::rules::{BlockChange, PartChange, RecordChange, Rule};
 
-/// A fix, as it falls on one record.
+/// A fix, expressed in terms of the one record that it changes.
 #[derive(Clone)]
 pub enum Edit {
     Block {
         slot: usize,
         change: BlockChange,
     },
-    /// Its slots tell the part from others of the same record.
+    /// `slots` says which of the record's parts is meant.
     Part {
         slots: Range<usize>,
         change: PartChange,
@@ -24,10 +24,10 @@ pub enum Edit {
     Record(RecordChange),
 }
 
-/// By record.
+/// The edits of each record, by the record's index in the outline.
 pub type Edits = BTreeMap<usize, Vec<Edit>>;
 
-/// An outline of a transcript, which follows its draft as that is edited.
+/// An outline of a transcript, kept up to date as its draft is edited.
 pub trait Transcript: Sized + 'static {
     /// In the order in which they run.
     fn rules(&self) -> &'static [Rule<Self>];
@@ -36,17 +36,17 @@ pub trait Transcript: Sized + 'static {
 
     fn extent(&self, record: usize) -> Extent;
 
-    /// Adds the edits that must go with these for the transcript to stay whole.
+    /// Adds the further edits that keep the transcript valid, such as relinking a removed record's children.
     fn add_consequences(&self, _edits: &mut Edits) {}
 
-    /// Turns the edits into bytes, and outlines each record again from those.
+    /// Writes the edits into the draft, and outlines each edited record again from its new bytes.
     fn edit(&mut self, draft: &mut Draft, edits: Edits) -> Result<()>;
 
-    /// These ranges, each with its file, have been replaced.
+    /// Forgets the damage in these ranges, which have been replaced. Each range comes with its file's index.
     fn forget_gaps(&mut self, _gaps: &[(u32, Range<u64>)]) {}
 }
 
-/// Makes the splices that `edit` asks for in a record, and returns the record as it then is.
+/// Makes the splices that `edit` asks for in a record, and returns the record's new bytes.
 pub fn rewrite(draft: &mut Draft, record: Extent, edit: impl FnOnce(Value, &mut Splices)) -> Result<Vec<u8>> {
     let (json, mut parser, mut splices) = (draft.read(record, 0..record.len)?, Parser::default(), Splices::default());
     edit(parser.parse(&json).ok_or(Error::FileChanged)?, &mut splices);

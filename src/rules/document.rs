@@ -16,7 +16,7 @@ pub fn broken(case: &Case) -> Findings {
     Ok(broken.map(|(block, _)| Finding::stub(case.conversation, block, "it is not a whole PDF")).collect())
 }
 
-/// A password, a page count or damage further in shows only in the API's answer.
+/// A password, too many pages or damage in the middle of a PDF shows only in the API's error.
 pub fn refused(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_open = |refusal: &&Refusal| refusal.is_current && !refusal.is_answered && refusal.cause.is_about_pdf();
@@ -29,7 +29,8 @@ pub fn refused(case: &Case) -> Findings {
     Ok(culprits(conversation, refusal)?.into_iter().map(|block| Finding::stub(conversation, block, reason)).collect())
 }
 
-/// The PDFs that no real reply has shown to be acceptable; failing those, the last one.
+/// The PDFs to blame: the encrypted ones if the error names a password, else those added since the last real reply,
+/// else the last one.
 fn culprits<'a>(conversation: &Conversation<'a>, refusal: &Refusal) -> Result<Vec<Block<'a>>> {
     let sent: Vec<_> = documents(conversation.blocks_before(refusal.parts)).collect();
     let mut locked = Vec::new();

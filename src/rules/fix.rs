@@ -16,30 +16,30 @@ pub enum Fix {
         part: usize,
         change: PartChange,
     },
-    /// By its index in the outline: it need not be part of the conversation.
+    /// `record` is an index into the outline, since the record need not be part of the conversation.
     Record {
         record: usize,
         change: RecordChange,
     },
-    /// Bytes that are no record: what a crash left, or what is added at the end.
+    /// Replaces bytes outside any record: what a crash left, or an empty range at the end to append there.
     Gap {
         file: u32,
         range: Range<u64>,
         with: Vec<u8>,
     },
-    /// Keeps what is taken out where the model can read it back.
+    /// Saves removed content in a side file, from which the model can read it back.
     Save(SideFile),
 }
 
 #[derive(Clone)]
 pub enum BlockChange {
-    /// Where that would leave a message or a result empty, `note` takes the block's place.
+    /// If removing the block would leave a message or a result empty, `note` takes its place.
     Remove {
         note: &'static str,
     },
     ToText(String),
     Relabel(Format),
-    /// Plain base64 in place of the payload. A document has no format.
+    /// Replaces the payload with plain base64. `format` is `None` for a document.
     Payload {
         base64: String,
         format: Option<Format>,
@@ -58,7 +58,7 @@ pub enum PartChange {
     Remove,
     /// Text in place of all its content.
     Fill(String),
-    /// Adds a result at its start which says that the call with this id, given as JSON, was interrupted.
+    /// Adds an error result at the part's start, saying that a call was interrupted. Holds the call's id, as JSON.
     Answer(String),
     ResultsFirst,
     MendSurrogates,
@@ -72,18 +72,18 @@ pub enum RecordChange {
         parent: Option<usize>,
         is_after_loss: bool,
     },
-    /// A saved error strips no picture from now on.
+    /// Stops a saved error from making the client strip a picture.
     Dismiss,
-    /// A saved error's cause has been repaired.
+    /// Marks a saved error as one whose cause has been repaired.
     MarkAnswered,
-    /// The size of the request that it reports.
+    /// Sets the size of the request that the record reports, in tokens.
     Usage(u64),
-    /// Takes this member out of the object that starts at `at`.
+    /// Removes the member `key` from the object that starts at byte `at` of the record.
     Forget {
         at: u32,
         key: &'static str,
     },
-    /// Other bytes in place of a span of it, which leave the request's content as it is.
+    /// Replaces a span of the record's bytes. This must not change what the request says.
     Rewrite {
         span: Range<u32>,
         with: Vec<u8>,
@@ -99,7 +99,7 @@ pub enum Site {
 
 pub struct Finding {
     pub site: Site,
-    /// The fault, and then its cure. It reads well both before a repair and after it, and quotes no conversation.
+    /// The fault, then its cure. It must read well both before and after a repair, and never quote the conversation.
     pub detail: String,
     pub fixes: Vec<Fix>,
 }

@@ -7,14 +7,14 @@ use foldhash::{HashMap, HashSet};
 use super::{BlockChange, Case, Finding, Findings, Fix};
 use crate::conversation::{Block, Cause, Id, Member, Shape, Side};
 
-/// With a suffix, this stays within every API's limit.
+/// How much of the old id a new id keeps. With its suffix, the new id is then within every API's limit.
 const LONGEST_STEM: usize = 32;
 
 pub fn duplicate(case: &Case) -> Findings {
     let calls = &case.pairs().calls;
     let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
     let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
-    // Some providers number each reply's calls from 0, and take that back.
+    // Some providers number each reply's calls from 0, and accept the repeated ids.
     if repeats.is_empty() || !case.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
@@ -38,8 +38,8 @@ pub fn illegal(case: &Case) -> Findings {
     rename(case, "a tool call has an id that the API refuses", is_illegal)
 }
 
-/// Renames calls and their results. A new id depends only on what comes before it, so a store that is healed at
-/// every load gets the same one each time.
+/// Renames calls and their results. A new id depends only on earlier blocks, so it stays the same at every load of a
+/// store, even as the session grows.
 fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
     let conversation = case.conversation;
     let id_of = |block: &Block| match *block.shape() {
@@ -82,10 +82,10 @@ fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findin
     Ok(findings)
 }
 
-/// A renamed call's finding and its new id.
+/// A renamed call's index among the findings, and its new id. `None` for a call that keeps its id.
 type Renamed = Option<(usize, String)>;
 
-/// The calls with one id in the last message that used it.
+/// The calls that share an id, in the last message that used that id.
 #[derive(Default)]
 struct Namesakes {
     message: usize,
@@ -100,7 +100,7 @@ impl Namesakes {
         self.calls.push_back(call);
     }
 
-    /// The last call takes all further results: in a rollout, one can have several.
+    /// The call that the next result answers. The last call gets all further results: a Codex call can have several.
     fn answer(&mut self) -> Renamed {
         if self.calls.len() > 1 { self.calls.pop_front()? } else { self.calls.front()?.clone() }
     }

@@ -7,9 +7,9 @@ use crate::conversation::{Block, Cause, Conversation, Limit, Limits, Media};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Format, MAX_PIXELS, Size};
 
-/// The most that a PNG packs into a base64 character: one bit a pixel, deflated 1032 to 1.
+/// The most pixels that a PNG can pack into one base64 character: one bit a pixel, deflated 1032 to 1.
 const PIXELS_PER_CHARACTER: u64 = 8 * 1032 * 3 / 4;
-/// What a new label may add to a record, where that cannot grow.
+/// Room for the `data:` prefix of a new payload in a rollout, whose records cannot grow.
 const LABEL_BYTES: usize = 32;
 
 /// Whether it is too large for a request of `images` pictures.
@@ -56,7 +56,7 @@ pub fn data(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// One that is too large to try gets the benefit of the doubt.
+/// A picture that is too large to decode is assumed to be sound.
 pub fn decodes(case: &Case, block: Block, image: &Media) -> Result<bool> {
     if image.size.is_some_and(|size| size.pixels() > MAX_PIXELS) {
         return Ok(true);
@@ -87,12 +87,12 @@ pub fn size(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// A header that claims more than its data could hold is merely broken.
+/// False if the header claims more pixels than `len` characters could hold: such a picture is broken, not huge.
 fn is_too_large_to_decode(size: Size, len: usize) -> bool {
     size.pixels() > MAX_PIXELS && size.pixels() / PIXELS_PER_CHARACTER <= len as u64
 }
 
-/// What a picture must fit in a request of `images` pictures, and in at most `characters`.
+/// The bounds for a picture in a request of `images` pictures, with its base64 no longer than `characters`.
 pub fn bounds(case: &Case, image: &Media, images: usize, characters: u64) -> Bounds {
     let room =
         if case.conversation.draft.keeps_offsets { image.data.len().saturating_sub(LABEL_BYTES) } else { usize::MAX };

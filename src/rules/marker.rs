@@ -5,11 +5,11 @@ use crate::conversation::{Block, Cause, Fill, Limit, Media, Member, Refusal, Sha
 use crate::error::Result;
 use crate::image::Size;
 
-/// No note that stands for a picture or a document is longer.
+/// The longest note that replaces a picture or a document. Longer text blocks need not be read.
 const LONGEST_NOTE: usize = 512;
 
-/// A marker strips the nearest picture before it, not the one at fault. It goes once its own cause surely has:
-/// removing it sooner would brick the session again.
+/// A marker is a saved error that makes the client strip the nearest picture before it, even a healthy one. It is
+/// removed only once its cause is surely gone, or the session would be stuck again.
 pub fn stale_marker(case: &Case) -> Findings {
     let (mut findings, mut sent) = (Vec::new(), None);
     for refusal in case.conversation.refusals.iter().filter(|refusal| refusal.is_marker) {
@@ -31,7 +31,7 @@ pub fn stale_marker(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// Whether what the API refused is no longer sent, whoever saw to that.
+/// Whether what the API refused is no longer sent, be it thanks to a repair or to the client.
 pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
     if matches!(refusal.cause, Cause::Thinking | Cause::UnsignedThinking) {
         let before = case.conversation.blocks_before(refusal.parts);
@@ -42,16 +42,16 @@ pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
     Ok(refusal.cause.is_about_media() && sent.extend_to(refusal).and_then(|()| sent.lacks_cause_of(refusal))?)
 }
 
-/// What the conversation holds before a refusal, and what the whole request comes to.
+/// Facts about the blocks before a refusal, and the totals of the whole request.
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 struct Sent<'a, 'b> {
     case: &'b Case<'a>,
-    /// How many of the conversation's blocks this covers.
+    /// How many of the conversation's blocks have been looked at so far.
     blocks: usize,
     has_pictures: bool,
     has_documents: bool,
     has_refused_media: bool,
-    /// By this repair, or by an earlier one that left its note.
+    /// Edited by this repair, or replaced with a note by an earlier repair.
     has_edited_picture: bool,
     has_edited_document: bool,
     longest_base64: u64,
@@ -127,12 +127,12 @@ impl<'a, 'b> Sent<'a, 'b> {
         }
         let was_edited = self.has_edited_picture || self.has_edited_document;
         Ok(match refusal.cause {
-            // How many pages a document has is not known here.
+            // The error counted pages, which cannot be counted here, so only an answered error is known to be cured.
             Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => refusal.is_answered,
             Cause::Over(Limit::Images) => self.media_in_request <= limits[Limit::Images],
             Cause::Over(Limit::RequestBytes) => was_edited && self.request_bytes <= limits[Limit::RequestBytes],
             Cause::Over(Limit::ImageBase64 | Limit::ImageSide | Limit::SideOver20Images) | Cause::BadImage => true,
-            // The API's decoder is not ours, so a picture that merely decodes here may still be the one.
+            // The API may refuse a picture that decodes here, so decoding counts only once a picture has been edited.
             Cause::UndecodableImage if self.has_edited_picture => {
                 for (block, picture) in self.untried.drain(..) {
                     self.has_undecodable = self.has_undecodable || !image::decodes(self.case, block, picture)?;

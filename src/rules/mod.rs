@@ -1,8 +1,8 @@
-//! The rules that hold whatever wrote the conversation. A rule only looks: it returns findings, each with its fix.
-//! Each agent lists the ones that apply to it, in order, among its own.
+//! The rules that all agents share. A rule changes nothing: it returns findings, each with its fixes. Each agent lists
+//! the shared rules that apply to it, in order, together with its own rules.
 //!
-//! Loss needs proof. A fix that loses nothing may follow from a shape alone. One that takes content from the model
-//! needs a shape that every endpoint refuses, or a current refusal.
+//! Loss needs proof. A fix that loses nothing needs no error. A fix that takes content from the model needs either
+//! content that every endpoint refuses, or a current refusal.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
@@ -35,13 +35,13 @@ pub type Findings = Result<Vec<Finding>>;
 /// What a rule has to go by.
 pub struct Case<'a> {
     pub conversation: &'a Conversation<'a>,
-    /// The caller's, or else the API's, tightened by what refusals name.
+    /// The API's limits, overridden by the caller's, and lowered to any that a refusal names.
     pub limits: Limits,
-    /// A picture may be decoded, and so kept, where otherwise it is replaced with a note.
+    /// Pictures may be decoded, to convert or downscale them. If not, a bad picture is replaced with a note.
     pub may_decode: bool,
     /// A picture that is too large to decode is replaced with a note, instead of stopping the repair.
     pub stubs_huge_images: bool,
-    /// Where the model can read back what is taken out.
+    /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
     pub progress: &'a Progress,
     pub(crate) pairs: OnceCell<Pairs<'a>>,
@@ -65,7 +65,8 @@ impl<'a> Case<'a> {
         self.pairs.get_or_init(|| Pairs::new(self.conversation, Side::Client))
     }
 
-    /// Whether a shape that only the API's own endpoints refuse is a fault here.
+    /// Whether to mend what the API refuses but other providers accept. Behind another provider, that takes a current
+    /// error with this `cause`.
     pub fn is_strict_about(&self, cause: Cause) -> bool {
         let mut current = self.conversation.refusals.iter().filter(|refusal| refusal.is_current);
         !self.conversation.is_foreign || current.any(|refusal| refusal.cause == cause)
@@ -139,7 +140,7 @@ impl<T> Rule<T> {
     pub const BLANK_MESSAGE: Self = Self::shared("blank-message", EMPTY, text::blank_message);
     pub const LONE_SURROGATE: Self = Self::shared("lone-surrogate", &[Cause::Surrogate], text::lone_surrogate);
     pub const TOO_LONG: Self = Self::shared("too-long", &[Cause::Over(Limit::Tokens)], too_long::shorten);
-    /// To be listed last, since it answers to every other edit.
+    /// Must be listed last, since any other rule's edit can make thinking stale.
     pub const THINKING_STALE: Self = Self::shared("thinking-stale", &[], thinking::stale);
 }
 

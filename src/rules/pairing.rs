@@ -17,8 +17,8 @@ pub fn duplicate_result(case: &Case) -> Findings {
     Ok(case.pairs().surplus.iter().map(remove).collect())
 }
 
-/// How many parts to look through for calls without their results in place. Clients mend those themselves, so in a
-/// transcript that takes an error. What they save of it names no call.
+/// How many of the first parts to search for calls whose results are missing or misplaced. Clients mend such calls
+/// themselves, so a transcript is searched only up to a current error. The saved error does not name the call.
 fn blamed_parts(conversation: &Conversation) -> usize {
     if conversation.is_sent_as_it_is {
         // The calls of a last message have yet to be run.
@@ -29,7 +29,7 @@ fn blamed_parts(conversation: &Conversation) -> usize {
     conversation.current(Cause::UnansweredCall).find(is_about_clients_call).map_or(0, |refusal| refusal.parts)
 }
 
-/// The call stays where it can: taking it out of a reply would invalidate the thinking beside it.
+/// Answers the call if possible, since removing a call from a reply would invalidate that reply's thinking.
 pub fn unanswered(case: &Case) -> Findings {
     let (conversation, parts) = (case.conversation, blamed_parts(case.conversation));
     let calls = case.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);

@@ -1,4 +1,4 @@
-//! Limits on the request as a whole. Repeats go first, since the model loses nothing by them; then the oldest.
+//! Limits on the request as a whole. Repeated pictures are removed first, since that loses nothing; then the oldest.
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,7 @@ use crate::image::{Payloads, first_copies};
 
 /// About what a note, or a message's envelope, takes in a request.
 const NOTE_BYTES: u64 = 128;
-/// A screenshot is still legible in so many base64 characters.
+/// A screenshot that is compressed to this many base64 characters is still legible.
 const SMALL_PICTURE: u64 = 512 << 10;
 
 type Sent<'a> = (Block<'a>, &'a Media);
@@ -24,7 +24,7 @@ pub fn image_count(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::Images]);
     let (pictures, documents): (Vec<_>, Vec<_>) =
         media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
-    // Some endpoints count each page. The error gives their sum, which is shared out by size.
+    // Some endpoints count each page of a document. The error gives the total, which is split among them by size.
     let refusal = conversation.current(Cause::Over(Limit::Images)).find(|refusal| !refusal.is_answered);
     let pages = refusal.and_then(|refusal| refusal.figures.count).unwrap_or(0);
     let bytes: u64 = documents.iter().map(|(_, document)| document.len as u64).sum();
@@ -33,7 +33,7 @@ pub fn image_count(case: &Case) -> Findings {
     };
     let of_documents: u64 = documents.iter().map(|(_, document)| weight(document)).sum();
 
-    // Documents go only as far as they are over the limit by themselves.
+    // Documents are removed only until they alone are within the limit. Pictures make up the rest.
     let reason = format!("a request may hold only {limit} images{}", if pages > 0 { " and pages" } else { "" });
     let shed_documents = Shedding::new(conversation, &documents)?.take(of_documents.saturating_sub(limit), weight);
     let left = of_documents - shed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
@@ -50,7 +50,7 @@ pub fn image_count(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// What the conversation comes to in a request.
+/// About how many bytes the conversation takes in a request.
 pub fn bytes(conversation: &Conversation) -> u64 {
     let own = conversation.blocks.iter().filter(|block| !block.slot.is_nested);
     own.map(|block| block.slot.span.len() as u64).sum::<u64>() + NOTE_BYTES * conversation.parts.len() as u64
@@ -80,7 +80,7 @@ pub fn size(case: &Case) -> Findings {
         return Ok(hopeless);
     }
 
-    // Beyond repeats, only as many go as must once all the others are small.
+    // Repeats go first. Originals are removed only if compressing all the large pictures would not be enough.
     let mut shedding = Shedding::new(conversation, &sent)?;
     let repeats: u64 = shedding.repeats().map(|index| whole(sent[index].1)).sum();
     let savings: u64 = shedding.originals().map(|index| saving(sent[index].1)).sum();
@@ -110,9 +110,9 @@ pub fn size(case: &Case) -> Findings {
 /// Pictures or documents in the order in which they are given up.
 struct Shedding<'a> {
     sent: &'a [Sent<'a>],
-    /// For each, the index of its first copy.
+    /// For each of `sent`, the index of its first copy.
     firsts: Vec<usize>,
-    /// Those not yet given up.
+    /// The indexes of those not yet given up, next first.
     order: Vec<usize>,
 }
 
@@ -122,7 +122,8 @@ impl<'a> Shedding<'a> {
         let mut last_copies = firsts.clone();
         firsts.iter().enumerate().for_each(|(index, &first)| last_copies[first] = index);
         let (mut order, mut originals): (Vec<_>, Vec<_>) = (0..sent.len()).partition(|&index| firsts[index] != index);
-        // Late edits invalidate less of a prompt cache, and a picture is as old as its last showing.
+        // The newest repeat goes first, since a late edit invalidates less of the prompt cache. Then the originals go,
+        // starting with the one whose last copy is oldest.
         order.sort_by_key(|&index| Reverse(index));
         originals.sort_by_key(|&index| last_copies[index]);
         order.append(&mut originals);
@@ -137,7 +138,7 @@ impl<'a> Shedding<'a> {
         self.order.iter().copied().filter(|&index| self.firsts[index] == index)
     }
 
-    /// Gives up enough for their `weight` to make up for `excess`. Each comes with whether it is still shown above.
+    /// Gives up enough for their `weight` to cover `excess`. Returns each index, and whether an earlier copy stays.
     fn take(&mut self, mut excess: u64, weight: impl Fn(&Media) -> u64) -> Vec<(usize, bool)> {
         let is_needed = |&&index: &&usize| {
             let rest = excess.saturating_sub(weight(self.sent[index].1));

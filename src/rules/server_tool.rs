@@ -1,4 +1,4 @@
-//! Tools that the API runs itself, such as web search. Their results are signed, so a bad pair can only go.
+//! Tools that the API runs itself, such as web search. Their results are signed, so a bad pair can only be removed.
 
 use foldhash::HashSet;
 
@@ -19,7 +19,8 @@ pub fn broken_pair(case: &Case) -> Findings {
     let split: HashSet<_> = orphans.iter().filter_map(id_of).collect();
     let complaints = conversation.current(Cause::ServerTool).chain(conversation.current(Cause::UnansweredCall));
     let named: HashSet<_> = complaints.flat_map(Refusal::words).map(|word| Id::new(word.as_bytes())).collect();
-    // An error about a result's contents names no id, so it blames every pair before it, or every one of the advisor's.
+    // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
+    // advisor tool if it mentions the advisor.
     let names_no_id = |refusal: &&Refusal| !refusal.words().any(|word| word.starts_with("srvtoolu_"));
     let complaint = conversation.current(Cause::ServerTool).find(names_no_id);
     let blames_advisor = complaint.is_some_and(|refusal| refusal.text.to_lowercase().contains("advisor"));

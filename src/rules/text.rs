@@ -48,7 +48,7 @@ pub fn missing_content(case: &Case) -> Findings {
             Some(words) => {
                 Finding::of_part(conversation, index, fault, "makes its words a text", PartChange::Fill(words))
             }
-            // Clients leave such a reply out, so without it the request is what it has been.
+            // Clients leave an empty reply out, so removing it does not change the request.
             None if is_reply && part.is_removable => {
                 Finding::of_part(conversation, index, fault, "removes it", PartChange::Remove)
             }
@@ -80,7 +80,7 @@ fn as_text_or_nothing(case: &Case, block: Block, words: Option<String>, fault: &
 /// New types appear all the time, so only an error shows that one is refused.
 pub fn unknown_block(case: &Case) -> Findings {
     let conversation = case.conversation;
-    // The error goes on to list the types that are known.
+    // Only the first quoted name is the refused type. The error goes on to list the types that are allowed.
     let refused: HashSet<_> = conversation
         .current(Cause::UnknownBlock)
         .filter_map(|refusal| refusal.quoted_after(&["Input tag ", "unknown variant "]))
@@ -120,7 +120,7 @@ pub fn empty(case: &Case) -> Findings {
     let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply).unwrap_or(0);
     for message in &conversation.messages {
         let blocks = conversation.blocks_in(message);
-        // The API holds its latest reply against what it sent, and notices a block that is missing beside thinking.
+        // The API compares the latest reply with what it sent, and notices a missing block if the reply has thinking.
         let is_checked = message.parts.contains(&last_reply) && blocks.iter().any(is_thinking);
         for &block in blocks.iter().filter(|&&block| is_empty(block)) {
             let fault = "a text block is empty";
@@ -140,14 +140,14 @@ pub fn empty(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// Whitespace beside anything else is accepted.
+/// The API accepts a whitespace block as long as the message holds something else too.
 pub fn blank_message(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
     if !conversation.blocks.iter().any(is_blank) {
         return Ok(Vec::new());
     }
-    // Clients differ in which of the user's records they merge, so each must stand on its own.
+    // Clients differ in which user records they merge into one message, so each user record is judged alone.
     let units = |message: &'_ Message| {
         let is_assistant = message.is_assistant;
         conversation.blocks_in(message).chunk_by(move |first, second| is_assistant || first.part == second.part)

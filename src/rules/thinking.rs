@@ -1,4 +1,4 @@
-//! Thinking that the API will not take back. Its signature cannot be made here, so such thinking can only go.
+//! Thinking that the API refuses. Only the API can make a signature, so such thinking can only be removed.
 
 use super::{Case, Finding, Findings};
 use crate::conversation::{Block, Cause, Conversation, Shape};
@@ -11,14 +11,14 @@ fn is_thinking(shape: &Shape) -> bool {
     matches!(shape, Shape::Thinking { .. })
 }
 
-/// Thinking whose signature holds only as long as all before it stays as it is.
+/// Whether the block is thinking whose signature an edit to anything before it would invalidate.
 pub fn is_bound(conversation: &Conversation, block: Block) -> bool {
     let is_signed = matches!(block.shape(), Shape::Thinking { is_signed: true, .. });
     is_signed && conversation.api.binds_thinking && !conversation.part_of(block).is_foreign
 }
 
-/// Empty thinking with a signature is normal. Other providers sign nothing, and refuse a request that leaves their
-/// thinking out, so theirs goes only once the API has refused it.
+/// Empty thinking with a signature is normal. Other providers sign nothing and need their thinking sent back, so their
+/// thinking is removed only after an error.
 pub fn unsigned(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_refused =
@@ -31,7 +31,8 @@ pub fn unsigned(case: &Case) -> Findings {
     remove(case, conversation.blocks_where(is_unsound).filter(is_at_fault), "thinking has no signature that could hold")
 }
 
-/// The error's index counts in the client's request, and the API names only the first block that it refuses.
+/// Removes all thinking before the error. The API names only the first bad block, and by its index in the client's
+/// request, which the transcript does not show.
 pub fn refused(case: &Case) -> Findings {
     let conversation = case.conversation;
     let Some(refusal) = conversation.current(Cause::Thinking).next() else { return Ok(Vec::new()) };

@@ -7,7 +7,7 @@ use crate::conversation::{Block, Cause, Id, Limit, Member, Refusal, Shape, Side}
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
 
-/// What is kept of a runaway input.
+/// How many bytes are kept of an input that is too long.
 const START_OF_INPUT: usize = 400;
 
 pub fn name(case: &Case) -> Findings {
@@ -61,7 +61,8 @@ pub fn input(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// The object that a string spells out; otherwise the value itself, under `raw`. An object is here for a runaway key.
+/// Makes `input` an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. An input that
+/// is an object already was refused for an overlong key, so only its start is kept.
 fn as_object(input: Value) -> String {
     let text = input.text().unwrap_or_default();
     match Parser::default().parse(text.as_bytes()) {

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::import::Input;
 use crate::watch::Watch;
 
-/// So many lines at a file's start are asked whose it is.
+/// How many lines at a file's start are read to tell which agent wrote it.
 const TELLING_LINES: usize = 16;
 
 pub struct Session {
@@ -32,7 +32,7 @@ pub fn all(homes: &Homes, agents: &[Agent], watch: &Watch) -> Result<Vec<Session
     Ok(sessions)
 }
 
-/// Codex's own picker leaves these out, and so does `all`.
+/// Codex's archived threads. Codex's own picker leaves them out, and so does `all`.
 pub fn archived(homes: &Homes, watch: &Watch) -> Result<Vec<Session>> {
     Ok(threads_in(&homes.codex.join(files::ARCHIVED), watch)?.collect())
 }
@@ -48,7 +48,7 @@ pub fn identify(path: &Path, homes: &Homes, watch: &Watch) -> Result<Session> {
     Ok(Session { agent: member.agent(), id: member.session_name(), path: member.known_path() })
 }
 
-/// By its first records, and by its name if they do not tell.
+/// The agent that wrote the file, judged by its first records, or else by its name.
 pub fn agent_of(path: &Path, watch: &Watch) -> Result<Agent> {
     let input = Input::open(path, watch)?;
     let (mut agent, mut seen) = (input.is_compressed().then_some(Agent::Codex), 0);

@@ -14,7 +14,8 @@ use crate::watch::Watch;
 
 pub struct Holders {
     pub agent: Agent,
-    /// Its own comes first, and then those that it inherits from, newest first, each with where its share ends.
+    /// The conversation's own file, then the files that it inherits from, newest first. Each inherited file comes with
+    /// the offset at which the inherited part ends.
     pub files: Vec<(PathBuf, Option<u64>)>,
 }
 
@@ -35,7 +36,7 @@ impl Holders {
         Ok(Self { agent, files })
     }
 
-    /// For `map_err`: names the file, unless it is the conversation's own.
+    /// For `map_err`: adds the path of file `index` to an error, unless that is the conversation's own file.
     pub fn in_file(&self, index: usize) -> impl Fn(Error) -> Error {
         move |error| if index == 0 { error } else { Error::about(&self.files[index].0)(error) }
     }
@@ -83,7 +84,7 @@ pub fn sources<'a>(files: &'a [Opened], watch: &'a Watch) -> Result<Vec<Source<'
             .as_ref()
             .map_or_else(|| file.original.settled(watch), |text| Ok(Source::memory(text, watch)))?;
         let Some(end) = file.end else { return Ok(whole) };
-        // An offset that has slipped must not make half of a sound record look torn.
+        // Cut at a line's start, so that an offset which has shifted does not make a sound record look torn.
         let inherited = whole.prefix(end.min(whole.len));
         Ok(inherited.prefix(inherited.last_line_start()?))
     };

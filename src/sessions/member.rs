@@ -20,7 +20,7 @@ pub struct Member<'a> {
 
 enum Location<'a> {
     Claude(Places<'a>),
-    /// Its absolute path in a Codex home, or else its real one.
+    /// The rollout's absolute path in a Codex home, or else its real path.
     Codex(PathBuf),
 }
 
@@ -42,7 +42,7 @@ impl<'a> Member<'a> {
                 .filter(|name| files::thread_id(name).is_some())
                 .filter_map(|name| Some((name, files::home_of(name)?)))
         };
-        // Archiving a thread moves its file.
+        // A rollout's journals are filed by its name alone, since archiving a thread moves its file.
         let shelves = at_home().filter_map(|(name, home)| Some(Shelf::named(home, &files::FOLDERS, name.file_name()?)));
         let known = at_home().next().map_or(real, |(name, _)| name).to_owned();
         Ok(Self {
@@ -71,18 +71,18 @@ impl<'a> Member<'a> {
         thread.or(name.strip_suffix(".jsonl")).unwrap_or(&name).to_owned()
     }
 
-    /// To be asked just before the file is replaced.
+    /// Fails if Codex has the file open. To be called just before the file is replaced.
     pub fn last_look(&self, original: &Original) -> Result<()> {
         if self.agent() == Agent::Codex { process::refuse_if_open(&self.journals.target, original) } else { Ok(()) }
     }
 }
 
-/// Keeps Codex out of threads for as long as it is held.
+/// Holds Codex's locks on threads, so that Codex cannot open them until this is dropped.
 #[derive(Default)]
 pub struct Claim(Vec<(PathBuf, Option<WriterLock>)>);
 
 impl Claim {
-    /// Forcing does not apply to Codex, which would lose every later turn.
+    /// `is_forced` does not apply to Codex, which would lose every later turn if its open file were replaced.
     ///
     /// # Errors
     /// If a client has the file open.

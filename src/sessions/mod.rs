@@ -31,7 +31,7 @@ pub enum Agent {
 }
 
 /// # Errors
-/// If one of them is no rule of any agent's.
+/// If one of `names` is not a rule of any agent.
 pub fn check_rule_names(names: &[String]) -> Result<()> {
     let known = || {
         claude::repair::rules::ALL

@@ -30,8 +30,8 @@ pub struct FileReport {
     pub report: Result<Report>,
 }
 
-/// Reads the file once if it is healthy; otherwise rewrites it under its lock. Its report comes first, and then
-/// those of the files that it inherits damage from.
+/// Reads the file once if it is healthy; otherwise rewrites it under its lock. Returns the file's own report, and then
+/// a report for each inherited file that has findings.
 ///
 /// # Errors
 /// Whatever the error, the file is as it was.
@@ -59,7 +59,7 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
         Some(run) => Ok(run),
         None => Ok(*run.insert(run_after(&paths, member, settings, watch)?)),
     };
-    // The host's error is about the session's own request.
+    // The error that the host passed is about the session's own request, so it does not apply to subagents.
     let of_subagents = Settings {
         rules: Options { error: None, ..settings.rules.clone() },
         homes: settings.homes.clone(),
@@ -83,7 +83,7 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
 fn run_after(others: &[PathBuf], member: &Member, settings: &Settings, watch: &Watch) -> Result<Run> {
     let mut latest = member.journals.latest_run(watch)?;
     for path in others {
-        // A file that is out of reach has its own turn to say so.
+        // A file that cannot be reached is skipped here. Its own repair reports the error.
         if let Ok(other) = Member::of(path, member.agent(), &settings.homes) {
             latest = latest.max(other.journals.latest_run(watch)?);
         }
@@ -110,7 +110,7 @@ fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> R
         return Ok(by_file(holders, report, &[]));
     }
     drop(files);
-    // That first look took no lock and no fingerprint, which a healthy file should not pay for.
+    // That first look took no lock and no fingerprint, to keep healthy files fast. So the rewrite reads again.
     rewrite(holders, &own, settings, watch, run)
 }
 
@@ -126,7 +126,7 @@ fn rewrite(
         .map(|(path, _)| Member::of(path, holders.agent, &settings.homes).map_err(Error::about(path)));
     let inherited = inherited.collect::<Result<Vec<_>>>()?;
     let members: Vec<_> = [own].into_iter().chain(&inherited).collect();
-    // Oldest first, so that the repairs of two forks never wait for each other.
+    // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
     let locks =
         members.iter().rev().map(|member| Lock::acquire(&member.journals.target, watch)).collect::<Result<Vec<_>>>()?;
     let mut claim = Claim::default();
@@ -148,7 +148,7 @@ fn rewrite(
         }
     }
     let run = (settings.keeps_journal && !changing.is_empty()).then(|| run(own)).transpose()?;
-    // Its own file goes last: that holds the mark which says that the error has been dealt with.
+    // The conversation's own file is written last, since it holds the mark that the error has been answered.
     for ((index, file), lock) in
         files.into_iter().enumerate().rev().zip(&locks).filter(|((index, _), _)| changing.contains(index))
     {

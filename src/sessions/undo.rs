@@ -22,7 +22,7 @@ pub struct Undone {
     pub remaining: usize,
 }
 
-/// As released, this does not look for a running Claude Code.
+/// Unlike `undo_session`, this does not look for a running Claude Code.
 pub fn undo_file(path: &Path, homes: &Homes, watch: &Watch) -> Result<Undone> {
     undo(&members(&Holders::of(path, agent_of(path, watch)?, watch)?, homes)?, true, watch)
 }
@@ -45,7 +45,8 @@ fn members<'a>(holders: &Holders, homes: &'a Homes) -> Result<Vec<Member<'a>>> {
     holders.files.iter().enumerate().map(member).collect()
 }
 
-/// A rollout that this one inherits from is a session too, and its own repairs are not this one's to undo.
+/// Whether this undo may take back `run` in `members[index]`. An inherited rollout is a session too, and a fork's undo
+/// must leave the repairs of that session alone.
 fn is_ours(members: &[Member], index: usize, run: Option<Run>) -> bool {
     index == 0 || members[0].agent() == Agent::Claude || run.is_some_and(|run| run.is_of(&members[0].session_name()))
 }
@@ -73,7 +74,7 @@ fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
     Ok(undone)
 }
 
-/// By now a file has been replaced, so an error must not become the undo's.
+/// A file has already been restored by now, so a failure to count is only a warning.
 fn remaining_runs(member: &Member, watch: &Watch) -> Vec<Option<Run>> {
     member.journals.runs(watch).unwrap_or_else(|error| {
         watch.warn(error.code(), format!("the earlier repairs could not be counted: {error}"));
@@ -92,7 +93,7 @@ fn last_run<'a, 'b>(members: &'a [Member<'b>], watch: &Watch) -> Result<(Run, Ve
         let in_file = |error| if index == 0 { error } else { Error::about(&member.path)(error) };
         match look() {
             Ok(last) => lasts.extend(last.map(|last| (last.journal.header.run, member, None))),
-            // Such a journal stops the undo only if it is the last repair's, or could be.
+            // A damaged or conflicting journal stops the undo only if it is, or could be, the last repair's.
             Err(error) => match error.journal().map(|path| Journals::run_of(path, watch)).transpose()?.flatten() {
                 Some(run) => lasts.push((run, member, Some(in_file(error)))),
                 None if is_ours(members, index, None) => return Err(in_file(error)),
@@ -132,12 +133,12 @@ pub fn discard(path: &Path, homes: &Homes, watch: &Watch) -> Result<usize> {
     for subagent in claude::subagents_of(&session.known_path(), watch)? {
         count += Member::of(&subagent, Agent::Claude, homes)?.journals.discard(watch)?;
     }
-    // Those of subagents that have been deleted already lie below the session's name.
+    // The journals of subagents that have already been deleted are found below the session's name.
     let folder = session.known_path().with_extension("");
     Ok(count + Member::at(&folder, &folder, Agent::Claude, homes)?.journals.discard_below()?)
 }
 
-/// The same for a session that has been deleted, wherever it was.
+/// Like `discard`, for a deleted session of which only the id is known.
 pub fn discard_by_id(id: &str, homes: &Homes, watch: &Watch) -> Result<usize> {
     let mut count = 0;
     for transcript in Shelf::transcripts_in_projects(&homes.claude, &format!("{id}.jsonl"))? {

@@ -7,11 +7,11 @@ use crate::jsonl::{Fingerprint, Lock, Original, Rewrite};
 use crate::repair::FileEdits;
 use crate::undo::{Journals, Run};
 
-/// A file that is held still while its repair is planned.
+/// A file that is locked and open while its repair is planned.
 pub struct Held<'a> {
     pub lock: &'a Lock<'a>,
     pub original: Original,
-    /// The part that is planned on, taken before the planning reads it.
+    /// The fingerprint of the bytes that the plan is made from, taken before the planning reads them.
     pub planned: Fingerprint,
 }
 
@@ -47,7 +47,8 @@ pub fn write(
     let pending = journal.map(|journal| journal.finish(before, after, watch)).transpose()?;
     journals.write_side_files(&side_files, owner, watch)?;
 
-    // If the plan takes an unfinished last line for torn, that line must not have gone on since.
+    // If the plan treats an unfinished last line as torn, the file must not have grown since: the line may be whole
+    // now.
     let reaches_the_end = |(range, _): &(Range<u64>, _)| range.end == source.len;
     let mends_tail = edits.replacements.last().is_some_and(reaches_the_end) && !source.is_line_start(source.len)?;
     rewrite.commit(original, |original| {

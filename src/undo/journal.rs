@@ -49,7 +49,7 @@ impl Run {
     }
 }
 
-/// What a journal says of itself before its checksum has been tried.
+/// A journal's header, which can be read without verifying the whole journal's checksum.
 pub struct Header {
     pub run: Run,
     /// Format 2's header has a hash of its own, so its run can be trusted even if the rest is damaged.
@@ -58,7 +58,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// Nothing if it is damaged, or of a later format.
+    /// `None` if the header is damaged, or of a later format.
     pub fn of(path: &Path, watch: &Watch) -> Result<Option<Self>> {
         Self::read(Original::open(path).map_err(Error::about(path))?.source(watch))
     }
@@ -86,7 +86,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// `side_files` is their list, as `side_files::list` makes it.
+    /// `side_files` is the list that `side_files::list` makes.
     pub fn new(file: File, path: PathBuf, run: Run, side_files: &[u8]) -> Result<Self> {
         let mut writer = Self { output: BufWriter::new(file), checksum: Xxh3Default::new(), path };
         let fields = [run.number, run.session, side_files.len() as u64].map(u64::to_le_bytes);

@@ -14,17 +14,17 @@ use crate::watch::Watch;
 pub struct Journals {
     /// The transcript, with links resolved.
     pub target: PathBuf,
-    /// New journals go on the first. A file with several names, through links, may have some on each.
+    /// New journals go on the first shelf. A file that links give several names may have journals on several.
     shelves: Vec<Shelf>,
     /// Where the agent keeps the session's side files.
     pub side_folder: Option<PathBuf>,
 }
 
-/// The last repair that a transcript still shows.
+/// The last repair whose changes are still in the transcript.
 pub struct Last {
     pub journal: Journal,
     pub(super) shelf: Shelf,
-    /// The journal is that of the file that this one was copied from, which still needs it.
+    /// The journal belongs to the file that this transcript was copied from, so an undo here must not delete it.
     pub(super) is_borrowed: bool,
 }
 
@@ -32,7 +32,7 @@ pub struct Last {
 pub struct Begun {
     pub writer: Writer,
     pending: PathBuf,
-    /// The folders that have gained an entry.
+    /// The folders that have gained an entry, and so must be flushed.
     unsynced: Vec<PathBuf>,
 }
 
@@ -67,7 +67,7 @@ impl Journals {
         let mut latest = None;
         for (_, path) in self.own()?.iter().filter_map(|(_, journals)| journals.last()) {
             match Header::of(path, watch) {
-                // A repair or an undo that holds the lock has just renamed it.
+                // Another repair or undo, which holds the lock, has just renamed this journal.
                 Err(error) if error.code() == "ENOENT" => {}
                 header => latest = latest.max(header?.filter(|header| header.is_verified).map(|header| header.run)),
             }
@@ -75,7 +75,7 @@ impl Journals {
         Ok(latest)
     }
 
-    /// The run of a journal that is damaged or that the transcript no longer matches, if that much is sure.
+    /// The run of a journal that is damaged or no longer matches the transcript. `None` if even its run is in doubt.
     pub fn run_of(journal: &Path, watch: &Watch) -> Result<Option<Run>> {
         match Header::of(journal, watch)? {
             Some(header) if header.is_verified => Ok(Some(header.run)),
@@ -86,7 +86,7 @@ impl Journals {
         }
     }
 
-    /// Starts the journal of a rewrite. It goes with the lock, unless that rewrite is committed.
+    /// Starts the journal of a rewrite. Unless the rewrite is committed, the journal is removed with the lock.
     pub fn begin(&self, lock: &Lock, owner: &Metadata, run: Run, added: &[&SideFile]) -> Result<Begun> {
         let (shelf, folder) = (&self.shelves[0], self.shelves[0].folder());
         let number = shelf.journals()?.last().map_or(1, |(number, _)| number + 1);
@@ -100,7 +100,7 @@ impl Journals {
             os::remove_if_present(&unfinished)?;
             os::private().create_new(true).open(&unfinished).map_err(Error::at(&unfinished))
         };
-        // An undo of another file removes the empty folders above its own, which may be above ours too.
+        // Tried twice, since an undo of another file removes empty folders, and may just have removed one of ours.
         let file = create().or_else(|error| if error.code() == "ENOENT" { create() } else { Err(error) })?;
         lock.watch.add_litter(unfinished.clone());
         os::hand_over(owner, &unfinished).map_err(Error::at(&unfinished))?;
@@ -142,7 +142,8 @@ impl Journals {
         }
         match newest {
             Some((last, true)) => Ok(Some(last)),
-            // Another conversation may have had this name, before this one was moved here.
+            // The mismatched journal may be that of another conversation which had this name before this one moved
+            // here.
             Some((last, false)) => {
                 let moved = self.last_elsewhere(transcript)?;
                 let is_later = |moved: &Last| moved.journal.header.run > last.journal.header.run;
@@ -152,7 +153,7 @@ impl Journals {
         }
     }
 
-    /// A file that has been moved or copied is known by its bytes.
+    /// Searches other shelves for a journal that matches the transcript's bytes, in case it was moved or copied.
     fn last_elsewhere(&self, transcript: Source) -> Result<Option<Last>> {
         let mut newest: Option<Last> = None;
         for shelf in self.former()? {
@@ -185,7 +186,7 @@ impl Journals {
         Ok(former)
     }
 
-    /// Whether the transcript that `shelf` was made for is still in its place, and is not this one.
+    /// Whether `shelf` belongs to another transcript that still exists.
     fn is_anothers(&self, shelf: &Shelf) -> Result<bool> {
         let Some(path) = shelf.transcript() else { return Ok(false) };
         Ok(os::if_present(path.canonicalize()).map_err(Error::at(&path))?.is_some_and(|real| real != self.target))
@@ -208,7 +209,7 @@ impl Journals {
         self.shelves.iter().map(Shelf::clear).sum()
     }
 
-    /// Removes them all, and those that were left behind when the transcript moved. Returns how many there were.
+    /// Removes the transcript's journals, including those left behind when it moved. Returns how many there were.
     pub fn discard(&self, watch: &Watch) -> Result<usize> {
         let mut count = self.discard_below()?;
         let is_there = os::exists(&self.target)?;
@@ -231,7 +232,7 @@ impl Journals {
         if let Some(lock) = Lock::abandoned(&self.target, watch)? {
             self.settle(&lock)?;
         }
-        // A sweep that fails has removed nothing that it was unsure of, and is no reason to withhold a repair.
+        // A failed sweep has removed nothing doubtful, so it is only a warning and the repair goes on.
         if let Err(error) = sweep::now_and_then(&self.shelves[0], watch) {
             watch.check()?;
             watch.warn(error.code(), format!("old undo journals were not swept: {error}"));
@@ -239,7 +240,7 @@ impl Journals {
         Ok(())
     }
 
-    /// Decides the journals of rewrites that were killed: each has taken place, or goes.
+    /// Settles the journals that killed rewrites left pending: each is kept if its rewrite took place, else removed.
     pub fn settle(&self, lock: &Lock) -> Result<()> {
         for shelf in self.shelves.iter().filter(|_| lock.is_exclusive()) {
             let unfinished = shelf.folder().join(UNFINISHED);
@@ -248,7 +249,7 @@ impl Journals {
             }
             for (_, path) in shelf.journals()?.into_iter().filter(|(_, path)| is_pending(path)) {
                 let journal = match Journal::open(path, lock.watch) {
-                    // That is for an undo to report.
+                    // A damaged journal stays, for an undo to report.
                     Err(Error::BadJournal(_)) => continue,
                     journal => journal?,
                 };
@@ -262,7 +263,7 @@ impl Journals {
         Ok(())
     }
 
-    /// Removes the newest journals for as long as the transcript is as it was before their rewrites.
+    /// Removes journals, newest first, while the transcript shows that their rewrites are not in effect.
     pub fn remove_spent(&self, lock: &Lock, transcript: Source) -> Result<()> {
         for (shelf, journals) in self.own()?.into_iter().filter(|_| lock.is_exclusive()) {
             for (_, path) in journals.into_iter().rev() {
@@ -310,7 +311,7 @@ pub struct Pending(PathBuf);
 
 impl Pending {
     pub fn confirm(self) {
-        // Should this fail, the next rewrite settles it by the transcript's bytes.
+        // If the rename fails, the journal stays pending, and the next rewrite settles it.
         let _ = rename(&self.0, DONE);
     }
 }
@@ -325,12 +326,12 @@ pub(super) fn rename(journal: &Path, state: &str) -> Result<PathBuf> {
     Ok(renamed)
 }
 
-/// How a transcript stands to a journal.
+/// Whether a journal's rewrite is in effect in a transcript.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
-    /// It starts as the rewrite left it.
+    /// The transcript starts with the bytes that the rewrite left.
     Shown,
-    /// It starts as it was before: the rewrite never took place, or has been taken back.
+    /// The transcript starts with its old bytes: the rewrite never took place, or has been undone.
     Spent,
     Changed,
 }
@@ -338,7 +339,7 @@ enum Standing {
 impl Standing {
     fn of(journal: &Journal, transcript: Source, is_borrowed: bool) -> Result<Self> {
         let Journal { before, after, .. } = *journal;
-        // Format 1 got its final name before the rewrite.
+        // A format 1 journal got its final name before the rewrite, so only in format 2 does the name prove anything.
         let took_place = journal.header.is_verified && !is_pending(&journal.path) && !is_borrowed;
         let is_shown = match after.is_start_of(transcript)? {
             true if took_place => return Ok(Self::Shown),
@@ -353,7 +354,8 @@ impl Standing {
     }
 }
 
-/// Where a repair cut a torn tail off, the next record can start with the very same bytes. It, though, is whole.
+/// Whether a whole record starts at `offset`. After a repair has cut off a torn last line, the next record can start
+/// with the same bytes, so that the file looks unrepaired. But that record parses, and the torn line did not.
 fn is_record_at(transcript: Source, offset: u64) -> Result<bool> {
     let mut lines = transcript.lines(offset..transcript.len);
     Ok(lines.next_line()?.is_some_and(|line| Parser::default().parse(line.bytes).is_some()))

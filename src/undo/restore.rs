@@ -41,7 +41,7 @@ pub fn restore(
         journal.path = journals::rename(&journal.path, PENDING)?;
     }
     let committed = rewrite.commit(repaired, last_look);
-    // Should either of these fail, the journal stays pending, and the next rewrite settles it.
+    // If the removal or the rename fails, the journal stays pending, and the next rewrite settles it.
     let _ = match (&committed, is_borrowed) {
         (Ok(()), false) => journals.remove(&shelf, &journal, watch),
         (Ok(()), true) => journals.remove_side_files(&journal, watch),

@@ -21,12 +21,12 @@ pub type Numbered = Vec<(u64, PathBuf)>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shelf {
     pub(super) root: PathBuf,
-    /// Below `root`.
+    /// The folder's path below `root`.
     pub(super) relative: PathBuf,
     pub(super) layout: Layout,
 }
 
-/// How the folders below a root stand for transcripts.
+/// How a shelf's folder below the root maps to its transcript.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
     /// By name, for the files in this folder.
@@ -53,7 +53,7 @@ impl Shelf {
         Ok(projects.map(|project| home.join("projects").join(project.file_name()).join(name)).collect())
     }
 
-    /// The names of the files that have a shelf by name.
+    /// The names of the folders directly below the root in `home`. In a Codex home, those are rollouts' names.
     pub fn names(home: &Path) -> Result<Vec<OsString>> {
         Ok(os::children(&root_in(home))?.iter().map(fs::DirEntry::file_name).collect())
     }
@@ -122,7 +122,7 @@ impl Shelf {
     }
 
     pub(super) fn remove_if_empty(&self) {
-        // An agent's folder keeps its root, by which it is recognised.
+        // In an agent's folder the root stays, since `threadmend/undo` is one sign by which a config folder is known.
         let keeps_root = !matches!(self.layout, Layout::Beside(_));
         let is_ours = |folder: &&Path| folder.starts_with(&self.root) && !(keeps_root && *folder == self.root);
         // This stops at the first folder that is not empty.

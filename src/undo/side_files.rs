@@ -12,7 +12,7 @@ use crate::os;
 use crate::watch::Watch;
 
 pub struct SideFile {
-    /// A plain name that follows from the content, so a file that has it already is the same file.
+    /// A file name made from a hash of the content, so an existing file of that name holds the same content.
     pub name: String,
     pub content: Vec<u8>,
 }
@@ -22,7 +22,8 @@ pub fn list(files: &[&SideFile]) -> Vec<u8> {
     files.iter().flat_map(|file| format!("{:032x} {}\n", xxh3_128(&file.content), file.name).into_bytes()).collect()
 }
 
-/// They count as litter until the rewrite is committed. They are not flushed: the journal, which is, has their text.
+/// The files count as litter until the rewrite is committed. They are not flushed, since the journal is, and it holds
+/// the same text.
 pub fn write(folder: &Path, files: &[&SideFile], owner: &Metadata, watch: &Watch) -> Result<()> {
     if files.is_empty() {
         return Ok(());
@@ -48,13 +49,13 @@ pub fn remove(folder: &Path, list: &[u8], watch: &Watch) -> Result<()> {
             continue;
         }
         let found = Fingerprint::of(Original::open(&path)?.source(watch))?;
-        // A killed repair can leave one empty.
+        // An empty file goes too, since a killed repair can leave one.
         if found.len == 0 || format!("{:032x}", found.hash) == hash {
             os::remove_if_present(&path)?;
         }
     }
     if !list.is_empty() {
-        // These fail, as they should, where the client has files of its own.
+        // Removes the folder and its parent if they are empty. If the client has files there, this fails, as it should.
         let _ = folder.ancestors().take(2).try_for_each(fs::remove_dir);
     }
     Ok(())

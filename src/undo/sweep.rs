@@ -67,8 +67,8 @@ fn sweep(any: &Shelf, watch: &Watch) -> Result<()> {
     Ok(())
 }
 
-/// The names of all the files that a transcript could have become by a move or by compression. Nothing if part of
-/// the place is out of reach, as behind a link to a drive that is not plugged in.
+/// The names of all transcripts in the layout's folders, so that a moved or compressed one is not taken for gone.
+/// `None` if a folder is out of reach, as behind a link to a drive that is not plugged in.
 fn transcript_names(layout: &Layout, watch: &Watch) -> Result<Option<HashSet<OsString>>> {
     let folders = match layout {
         Layout::Beside(_) => return Ok(Some(HashSet::default())),

@@ -84,13 +84,14 @@ pub fn subagents_of(session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// By session id. Clients before 2.1 put subagents beside the sessions, where only their records say whose they are.
+/// The subagents in a project's folder, by session id. Clients before 2.1 put them beside the sessions, so only their
+/// records say which session they belong to.
 fn subagents_in(project: &Path, watch: &Watch) -> Result<HashMap<String, Vec<PathBuf>>> {
     let mut by_session: HashMap<_, Vec<_>> = HashMap::default();
     for path in os::children(project)?.into_iter().map(|entry| entry.path()).filter(|path| is_subagent(path)) {
         match first_session_id(&path, watch) {
             Ok(id) => id.into_iter().for_each(|id| by_session.entry(id).or_default().push(path.clone())),
-            // It may be any session's, so it must not hold up all of them.
+            // An unreadable file could belong to any session, and must not block the repair of them all.
             Err(error) if matches!(error.code(), "EACCES" | "ENOENT" | "EISDIR" | "ERR_LINE_TOO_LONG") => {
                 watch.warn(error.code(), Error::about(&path)(error).to_string());
             }

@@ -12,15 +12,15 @@ pub type Node = usize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Stated,
-    /// The stated parent is not in the file.
+    /// The stated parent is not in the file, so the likeliest one was chosen.
     Bridged,
-    /// The same, and the line that held it is torn.
+    /// Like `Bridged`, where a torn line just before the record probably held the parent.
     BridgedOverTear,
     /// The stated parent leads round in a circle.
     Cut,
-    /// It is a summary whose boundary is lost.
+    /// The record is a compaction's summary, and its boundary record is lost.
     Summarised,
-    /// The stated parent leaves turns stranded.
+    /// The stated parent left turns stranded, so the record was linked to the last of those turns.
     Rescued,
 }
 
@@ -42,7 +42,7 @@ pub struct Graph {
     /// For each node that was written before its parent: another parent, in case the link turns out to close a cycle.
     pub fallbacks: HashMap<Node, Option<Node>>,
     pub last_boundary: Option<Node>,
-    /// A subagent's own file is all sidechain.
+    /// The file is a subagent's own, in which every record is marked as sidechain.
     pub is_subagent: bool,
     by_uuid: HashMap<Id, Node>,
     /// Each bookmark: how many nodes were written before it, and the leaf that it names.
@@ -120,7 +120,7 @@ impl Graph {
         rewinds_before(earlier) < rewinds_before(later)
     }
 
-    /// The place in `path` from which on records are sent.
+    /// The index in `path` of the last compaction, or 0. Only the records from there on are sent.
     pub fn last_compaction(&self, outline: &Outline, path: &[Node]) -> usize {
         let compacts = |&node: &Node| {
             self.entry(outline, node).kind == RecordKind::Boundary || self.links[node] == Link::Summarised
@@ -130,8 +130,8 @@ impl Graph {
 
     fn link(&mut self, outline: &Outline) {
         let mut clues = Clues::default();
-        // After a compaction, a record may hang on the last preserved one. It is moved to the summary, which is what
-        // the preserved records follow. A result stays with its call.
+        // After a compaction, a record may name the last preserved record as its parent. It is linked to the summary
+        // instead, so that the path passes through the compaction. A tool result stays linked to its call.
         let mut anchors_by_tail = HashMap::new();
         for node in 0..self.len() {
             let entry = self.entry(outline, node);
@@ -158,7 +158,7 @@ impl Graph {
         }
     }
 
-    /// A parent for a node that lacks one. It is the record before it in the file, unless there is a sign that that
+    /// A parent for a node that lacks one: the previous record in the file, unless there is a sign that the previous
     /// record was rewound or compacted.
     fn bridge(&self, outline: &Outline, node: Node, clues: &mut Clues) -> (Option<Node>, Link) {
         let entry = self.entry(outline, node);
@@ -182,9 +182,9 @@ impl Graph {
             .filter(|damage| damage.fault != crate::jsonl::Fault::Joined)
             .peekable();
         let link = if tears.peek().is_some() { Link::BridgedOverTear } else { Link::Bridged };
-        // The torn line was its parent, so it takes the parent that the torn line names.
+        // The torn line held this node's parent, so the node takes the parent that the torn line names.
         let inherited = |damage: &Damage| match damage.torn_parent {
-            // It was a compaction or a fresh start, so nothing before it is live.
+            // The torn record was a compaction or a fresh start, so nothing before it is live.
             Parent::Null => Some(None),
             named => self.resolve(named).filter(is_earlier).map(Some),
         };
@@ -194,7 +194,7 @@ impl Graph {
         if let Some(rewound) = clues.same_turn(entry) {
             return (self.parents[rewound], link);
         }
-        // A bookmark right before it that names a record above the last prompt shows a rewind.
+        // If a bookmark just before the node names a record older than the last prompt, the user rewound to there.
         let bookmark = self.bookmarks[..self.bookmarks.partition_point(|&(written, _)| written <= node)].last();
         let rewound_to = bookmark.filter(|(written, _)| *written == node).and_then(|&(_, leaf)| self.resolve(leaf));
         (rewound_to.filter(is_earlier).filter(|&leaf| Some(leaf) < clues.prompt).or(Some(previous)), link)
@@ -234,7 +234,8 @@ fn names_leaf(bookmark: &Entry) -> bool {
     }
 }
 
-/// What the nodes so far say about where a record with no parent belongs. The first three are the latest of their kind.
+/// What the nodes so far say about where a record with no parent belongs. `boundary`, `prompt` and `reply` are each the
+/// latest of their kind.
 #[derive(Default)]
 struct Clues {
     boundary: Option<Node>,
@@ -258,7 +259,7 @@ impl Clues {
         }
     }
 
-    /// An answered prompt with the same turn number, which this one was typed in place of.
+    /// An earlier, answered prompt with the same turn number as `entry`. The user rewound it and typed `entry` instead.
     fn same_turn(&self, entry: &Entry) -> Option<Node> {
         let earlier = self.prompts_by_turn.get(&entry.turn.filter(|_| entry.is_prompt())?).copied();
         earlier.filter(|_| self.boundary < earlier && earlier < self.reply)

@@ -6,8 +6,8 @@ use super::graph::{Graph, Node};
 use super::request::Client;
 use super::{Note, Outline, RecordKind, Release};
 
-/// The record written last. A new client takes it only if it descends from the bookmark, and stops at a bookmark
-/// that a rewind has just set. `None` means that the conversation is empty.
+/// Normally the record written last. A new client takes the bookmarked record instead if the last one does not descend
+/// from it, or if nothing has been written since a rewind. `None` means that the conversation is empty.
 pub fn leaf(graph: &Graph, outline: &Outline, client: Client) -> Option<Node> {
     let last = last_written(graph, outline)?;
     let Some(bookmark) = graph.bookmark().filter(|_| client == Client::New) else { return Some(last) };
@@ -26,7 +26,7 @@ fn is_turn(graph: &Graph, outline: &Outline, node: Node) -> bool {
     kind.is_conversation() || kind == RecordKind::SavedError
 }
 
-/// The last record that clients load and that has a turn at or above it.
+/// The last record that clients load and that is a message or a saved error, or descends from one.
 fn last_written(graph: &Graph, outline: &Outline) -> Option<Node> {
     let is_loaded = |&node: &Node| {
         let entry = graph.entry(outline, node);
@@ -54,7 +54,7 @@ fn first_descendant(graph: &Graph, ancestor: Node, mut candidates: impl Iterator
         graph.ancestry(from).find(|&node| node == ancestor || std::mem::replace(&mut seen[node], true))
             == Some(ancestor)
     };
-    // In a cycle the records above `ancestor` also lie below it. Visiting them first rules them out.
+    // In a cycle, the records above `ancestor` also lie below it. Marking them as seen first rules them out.
     graph.parents[ancestor].map(&mut descends);
     candidates.find(|&candidate| descends(candidate))
 }

@@ -18,7 +18,7 @@ pub enum Note {
     Notice,
     /// Clients drop it on loading, and hang its children on its parent.
     Progress {
-        /// It comes from a hook that runs before a prompt, so it is never late.
+        /// The progress of a hook that runs before a prompt. Such a record is never written late.
         opens_turn: bool,
     },
 }

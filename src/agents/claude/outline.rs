@@ -20,7 +20,7 @@ pub enum Form {
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Where the record lies in the file. Its spans count from here.
+    /// Where the record starts in the file. Its spans are relative to this offset.
     pub offset: u64,
     pub len: u32,
     pub line: u32,
@@ -43,7 +43,7 @@ pub struct Entry {
 #[derive(Clone, Debug)]
 pub struct Preserved {
     pub anchor: Option<Id>,
-    /// Newer clients list them all. Older ones name only the first and the last, in `ends`.
+    /// The preserved records, as newer clients list them. Older clients name only the first and the last, in `ends`.
     pub listed: Vec<Id>,
     pub ends: Option<(Id, Id)>,
 }

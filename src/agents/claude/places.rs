@@ -19,7 +19,7 @@ struct Place {
 }
 
 impl Place {
-    /// Every way in which the absolute `path` has the form of a transcript's.
+    /// Each reading of the absolute `path` as `<config folder>/projects/<transcript>`. There can be several.
     fn all_of(path: &Path) -> impl Iterator<Item = Self> {
         path.ancestors().filter(|folder| folder.file_name() == Some(OsStr::new("projects"))).filter_map(|projects| {
             let (config_dir, relative) = (projects.parent()?, path.strip_prefix(projects).ok()?);
@@ -33,13 +33,14 @@ impl Place {
         self.relative.iter().nth(index).and_then(OsStr::to_str).unwrap_or_default()
     }
 
-    /// People keep their own work in folders named `projects` too. The client names a project after its path.
+    /// Whether this `projects` folder is the client's, since people keep their own work in folders of that name too.
+    /// One sign is a project that is named after a path, such as `-home-me-app` or `C--app`.
     fn is_in_config_dir(&self) -> Result<bool> {
         if self.name(0).starts_with('-') || self.name(0).get(1..3) == Some("--") {
             return Ok(true);
         }
         let has = |name: &str| os::exists(&self.config_dir.join(name));
-        // A home folder has a `.claude.json` too, beside the real config folder.
+        // A user's home folder has a `.claude.json` too, and is told apart by the `.claude` folder in it.
         Ok((has(".claude.json")? || has("history.jsonl")? || has("threadmend/undo")?) && !has(".claude")?)
     }
 
@@ -47,7 +48,7 @@ impl Place {
         self.config_dir.join("projects").join(&self.relative)
     }
 
-    /// The session that the transcript is, or that its subagent works for.
+    /// The id of the transcript's session. For a subagent, that is the session which started it.
     fn session_id(&self, watch: &Watch) -> Result<Option<String>> {
         if is_subagent(Path::new(self.name(1))) {
             return first_session_id(&self.path(), watch);
@@ -58,7 +59,7 @@ impl Place {
 
 pub struct Places<'a> {
     real: PathBuf,
-    /// Those in a config folder come first.
+    /// The first `in_config_dirs` places are surely in a config folder. The rest are doubtful.
     all: Vec<Place>,
     in_config_dirs: usize,
     /// The config folder that the caller names, or else the user's.
@@ -83,12 +84,12 @@ impl<'a> Places<'a> {
         Ok(Self { real: real.to_owned(), all, in_config_dirs, named })
     }
 
-    /// Its path in a config folder, where it has one.
+    /// The transcript's path in a config folder, if it is in one.
     pub fn known_path(&self) -> Option<PathBuf> {
         self.all[..self.in_config_dirs].last().map(Place::path)
     }
 
-    /// The first release took more folders for config folders, so the doubtful places may hold journals too.
+    /// Journals are looked for in the doubtful places too, since an older release may have put them there.
     pub fn journals(&self) -> Journals {
         let shelves = self.all.iter().map(|place| Shelf::in_projects(&place.config_dir, &place.relative));
         let first = (self.in_config_dirs == 0).then(|| Shelf::beside(&self.real));
@@ -118,7 +119,8 @@ impl<'a> Places<'a> {
             last_id = place.session_id(watch)?;
             last_id.as_ref().map_or(Ok(()), |id| refuse_if_running(&place.config_dir, id))?;
         }
-        // The named folder's `projects` may be a link to this one. If not, its session of this id is another file.
+        // A client of the named config folder may have this file open through a link. If no link leads here, that
+        // client's session is another file with the same id.
         let Some(id) = last_id.filter(|_| self.all.iter().all(|place| place.config_dir != self.named)) else {
             return Ok(());
         };

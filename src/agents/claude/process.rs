@@ -10,7 +10,7 @@ use crate::os;
 /// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
 ///
 /// # Errors
-/// If one is running, if its pid means nothing here, or if the announcements cannot be read.
+/// If a client has the session open, if its pid cannot be checked from here, or if the announcements are unreadable.
 pub fn refuse_if_running(config_dir: &Path, session_id: &str) -> Result<()> {
     let mut parser = Parser::default();
     for path in os::children(&config_dir.join("sessions"))?.iter().map(std::fs::DirEntry::path) {

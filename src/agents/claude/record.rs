@@ -27,7 +27,7 @@ pub enum RecordKind {
     Assistant,
     /// A prompt typed during a tool call. It has no `user` record.
     Queued,
-    /// A picture or PDF named with `@`. It lies in this attachment alone.
+    /// A picture or PDF that a prompt names with `@`. Its data is in this attachment, not in the prompt.
     Mention,
     /// An API error, saved as an `assistant` record. It is never sent.
     SavedError,
@@ -70,7 +70,7 @@ pub struct Record<'a> {
     pub body: Value<'a>,
     /// What the client replays: a string or blocks.
     pub content: Value<'a>,
-    /// Shared by the records of one reply, which has one for each block.
+    /// A reply is saved as one record for each block. All those records share this id.
     pub reply_id: Value<'a>,
     pub timestamp: Value<'a>,
     /// A prompt's number on its branch, which newer clients write.
@@ -99,9 +99,9 @@ pub struct Flags {
 /// The client that wrote a record, as far as its behaviour differs. A record that names none counts as current.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Release {
-    /// It sends replies that are only whitespace.
+    /// Such a client sends even replies that are only whitespace.
     Before2_1,
-    /// It neither writes nor follows a bookmark's `leafUuid`.
+    /// Such a client neither writes nor follows a bookmark's `leafUuid`.
     BeforeBookmarks,
     #[default]
     Current,
@@ -175,7 +175,7 @@ impl<'a> Record<'a> {
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
     }
 
-    /// Everything whose text can reach the API. Asides are rendered into reminders.
+    /// The values whose text can reach the API. An aside's can, since the client turns asides into reminders.
     pub fn sent(&self) -> [Value<'a>; 3] {
         match self.kind {
             RecordKind::Queued | RecordKind::Mention | RecordKind::Aside => {
@@ -186,7 +186,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Newer clients leave a PDF's `base64` empty, and send none.
+/// Newer clients leave a mentioned PDF's `base64` empty and do not send the PDF, so such a record does not count.
 fn is_mention(attachment: Value) -> bool {
     let [type_, content] = attachment.pick(["type", "content"]);
     let [media, file] = content.pick(["type", "file"]);

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use super::graph::{Graph, Node};
 use super::{Entry, Id, Outline, RecordKind};
 
-/// A reply with all that follows it up to the next reply or prompt, named by the reply's place in the path.
-/// Any other record is a round by itself.
+/// A round is a reply and all that follows it up to the next reply or prompt. Any other record is a round by itself. A
+/// round is identified by the index in the path at which it starts.
 type Round = u32;
 
 /// `path` and the records beside it for which `is_loaded` holds. In each round the reply comes first, then its
@@ -45,7 +45,7 @@ pub fn continues(first: &Entry, entry: &Entry) -> bool {
         }
 }
 
-/// What lies below a record that is off the path. Where there are several things, the last listed here counts.
+/// What hangs below a record that is off the path. If several of these apply, the variant listed last wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Below {
     OnlyNotes,
@@ -73,7 +73,7 @@ fn beside(
         }
     }
 
-    // Downwards: all that hangs on a round and could be part of it. `None` is for the other nodes.
+    // From parents to children: find each node that hangs on a round and could be part of it. The rest stay `None`.
     let mut below: Vec<Option<Below>> = vec![None; graph.len()];
     for &node in off_path {
         let (entry, parent) = (graph.entry(outline, node), graph.parents[node]);
@@ -90,8 +90,8 @@ fn beside(
         below[node] = Some(if is_note { Below::OnlyNotes } else { Below::Round });
     }
 
-    // Upwards: a note stays if it leads on to the round, or if it accompanies a recovered result, as the PDF that
-    // was read does.
+    // From children to parents: a note is kept if a block or a result of the round hangs below it. It is also kept if
+    // it follows a recovered result, as a PDF follows the result of reading it.
     for &node in off_path.iter().rev() {
         if let Some(found) = below[node] {
             raise(&mut below, graph.parents[node], found);

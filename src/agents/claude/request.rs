@@ -6,13 +6,13 @@ use super::{Entry, Fill, Form, Note, Outline, RecordKind, Release, Shape, Thread
 /// Which releases' way of building a request is meant, where they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
-    /// As 2.1.112.
+    /// Builds requests as 2.1.112 does.
     Old,
-    /// As 2.1.358.
+    /// Builds requests as 2.1.358 does.
     New,
 }
 
-/// Neighbouring messages have different roles, since the API joins those that do not.
+/// Neighbouring messages always have different roles, since the API joins neighbours that have the same role.
 pub struct Message {
     pub is_assistant: bool,
     /// Indexes into the outline, in the order sent. A user message can also hold mentions, and asides that are sent as
@@ -69,7 +69,7 @@ pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_r
     messages
 }
 
-/// Esc leaves such a record behind when it stops a reply that has only just begun.
+/// Whether a reply's record holds only thinking or whitespace, as when Esc stops a reply that has just begun.
 fn is_blank(entry: &Entry) -> bool {
     let says_nothing =
         |shape: &Shape| matches!(shape, Shape::Thinking { .. } | Shape::Text { fill: Fill::Blank | Fill::Empty, .. });
@@ -79,10 +79,10 @@ fn is_blank(entry: &Entry) -> bool {
         && entry.slots.iter().all(|slot| says_nothing(&slot.shape))
 }
 
-/// A new client loads a round in the order written. An old one follows the path, and puts what it finds beside the
-/// path right after the reply's last block on it.
+/// A new client loads a round in the order written. An old client follows the path, and inserts the records that are
+/// off the path right after the reply's last block on the path.
 fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) {
-    // A quick tool's result can reach the file before its call does. It is still loaded after it.
+    // A quick tool's result can be written before its call. The result is still loaded after the call.
     parts.sort_by_key(|&(record, _)| {
         let (own, parent) = (thread.node(record), thread.parent(record).and_then(|(parent, _)| thread.node(parent?)));
         (own.max(parent), parent > own)
@@ -98,8 +98,8 @@ fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) 
     }
 }
 
-/// A reply's blocks are joined across a user message that holds a result. Any other user message parts them, except
-/// that a new client moves attachments out of a reply that has no user text inside it.
+/// A reply's blocks form one message even if a result stands between them. Any other user message splits the reply,
+/// except that a new client moves attachments out of a reply that has no user text inside it.
 fn add_round(messages: &mut Vec<Message>, parts: &[(usize, Part)], client: Client) {
     let end_of_reply = parts.iter().rposition(|&(_, part)| part == Part::Reply).unwrap_or(0);
     let stays_whole = client == Client::New && parts[..end_of_reply].iter().all(|&(_, part)| part != Part::UserText);

@@ -1,9 +1,9 @@
 //! Finds turns that a client silently loses because a record was written late.
 //!
-//! A retry notice, a hook's progress or a repeated result can be written after the turn has moved on. It hangs on an
-//! old parent, the next prompt hangs on it, and the turns between are left on a side branch. A rewind leaves a side
-//! branch too, so two signs must agree: the branch begins with a reply, which no rewind abandons, and the prompt hangs
-//! on a record of a kind that comes late.
+//! A retry notice, a hook's progress or a repeated result can be written after the turn has moved on. That late record
+//! gets an old parent, the next prompt becomes its child, and the turns in between are left on a side branch. A rewind
+//! leaves a side branch too, so two signs must agree: the branch begins with a reply (a rewound branch begins with a
+//! prompt), and the next prompt's parent is a kind of record that can be written late.
 
 use super::graph::{Graph, Link, Node};
 use super::{Entry, Note, Outline, RecordKind, Thread};
@@ -25,8 +25,8 @@ pub fn find(outline: &Outline, thread: &Thread) -> Vec<Relink> {
     behind_late_progress(graph, outline, &thread.path[graph.last_compaction(outline, &thread.path)..])
 }
 
-/// Clients step over a progress record only if they have read it before its child. Otherwise the child's parent is
-/// missing to them, and so is all the history above it.
+/// Clients skip over a progress record only if it comes before its child in the file. Otherwise they find no parent for
+/// the child, and lose all the history above it.
 fn behind_late_progress(graph: &Graph, outline: &Outline, path: &[Node]) -> Vec<Relink> {
     let mut relinks = Vec::new();
     // The places of the last record that is not progress, and of the last break.
@@ -59,10 +59,10 @@ enum Opening {
     Compaction,
 }
 
-/// Where a node's line of parents meets the path.
+/// Where a node's branch leaves the path.
 #[derive(Clone, Copy)]
 struct Origin {
-    /// A place in the path.
+    /// The place in the path of the node's nearest ancestor there.
     fork: u32,
     /// The place of the prompt or reply that the fork belongs to.
     turn: u32,
@@ -109,8 +109,8 @@ fn opens_turn(first: &Entry, entry: &Entry) -> bool {
     }
 }
 
-/// Fills in the origins of the nodes off the path. Returns, at the place of each turn, the end of the newest side
-/// branch that hangs on it and does not begin with something typed.
+/// Fills in the origins of the nodes off the path. Returns, indexed by each turn's place in the path, the tip of that
+/// turn's newest side branch that begins with a reply or a compaction.
 fn trace_branches(
     graph: &Graph,
     outline: &Outline,
@@ -133,7 +133,7 @@ fn trace_branches(
         }
         origins[node] = Some(origin);
         let tip = &mut tips[origin.turn as usize];
-        // A note extends the branch only at its end. Anywhere else it is another late one.
+        // A note extends the branch only if its parent is the tip. A note anywhere else was itself written late.
         let extends = match entry.kind {
             RecordKind::Aside => parent == *tip && !matches!(entry.flags.note, Note::Unknown | Note::Progress { .. }),
             _ => true,
@@ -145,8 +145,8 @@ fn trace_branches(
     tips
 }
 
-/// The node of `path` that belongs after `tip`, if the branch that ends there was stranded rather than abandoned.
-/// The branch hangs on `path[turn]`.
+/// The node of `path` that should be linked to `tip`, if the branch that ends at `tip` was stranded rather than
+/// abandoned. The branch leaves the path within `path[turn]`.
 fn misplaced(
     graph: &Graph,
     outline: &Outline,
@@ -157,7 +157,8 @@ fn misplaced(
 ) -> Option<Node> {
     let entry = |place: usize| graph.entry(outline, path[place]);
     let prompt = path.get(turn.end).copied();
-    // A reply here is a retry of the one on the branch. A prompt older than the tip is another client's, in parallel.
+    // If the path goes on with a reply, that is a retry which replaced the branch. If it goes on with a prompt older
+    // than the tip, a second client was running in parallel.
     let goes_on_otherwise = prompt.is_some_and(|prompt| entry(turn.end).kind != RecordKind::User || prompt < tip);
     let has_newer_block = turn.clone().any(|place| entry(place).kind == RecordKind::Assistant && path[place] > tip);
     if goes_on_otherwise || has_newer_block || graph.was_rewound_between(tip, prompt.unwrap_or(graph.len())) {
@@ -167,7 +168,7 @@ fn misplaced(
     let last_said = turn.clone().rfind(|&place| entry(place).kind.is_conversation()).unwrap_or(turn.start);
     let has_late_result = entry(last_said).is_result() && path[last_said] > tip;
     let can_be_late = |place| matches!(entry(place).flags.note, Note::Notice | Note::Progress { opens_turn: false });
-    // A rewind can undo a compaction, so only a late result shows that one was not meant to be undone.
+    // A compaction on a side branch may have been rewound on purpose. Only a late result shows otherwise, not a note.
     let has_late_note = origin.opening == Opening::Reply && (last_said + 1..turn.end).any(can_be_late);
     if !has_late_result && !has_late_note {
         return None;
@@ -181,7 +182,7 @@ fn misplaced(
     Some(path[place])
 }
 
-/// Nothing if no message would come back, or if the link cannot be written down.
+/// `None` if no message would come back, or if either record lacks a uuid.
 fn relink(graph: &Graph, outline: &Outline, node: Node, parent: Node, messages: usize) -> Option<Relink> {
     let can_be_named = [node, parent].iter().all(|&node| graph.entry(outline, node).uuid.is_some());
     (messages > 0 && can_be_named).then(|| Relink {

@@ -46,7 +46,7 @@ pub struct Thread {
     pub(super) rescues: Vec<Relink>,
     /// By outline index: a live record's node, and its place in `live`.
     nodes: Vec<Option<(u32, u32)>>,
-    /// By node.
+    /// Indexed by node.
     standing: Vec<Standing>,
 }
 
@@ -54,7 +54,7 @@ pub struct Thread {
 enum Standing {
     OffPath,
     OnPath,
-    /// The last boundary names it.
+    /// The last compaction's boundary names the record, as preserved or as the one that the preserved records follow.
     Preserved,
 }
 
@@ -63,7 +63,7 @@ impl Thread {
         Self::resumed_by(outline, Client::New)
     }
 
-    /// The two clients' threads differ only where a bookmark, which an old one ignores, names another branch.
+    /// An old and a new client's threads differ only if a bookmark names another branch, since old ones ignore it.
     pub fn resumed_by(outline: &Outline, client: Client) -> Self {
         let mut graph = Graph::new(outline);
         let mut path = leaf(&graph, outline, client).map_or_else(Vec::new, |leaf| walk(&mut graph, leaf));
@@ -137,7 +137,7 @@ impl Thread {
         Some((self.graph.parents[node].map(|parent| self.graph.entries[parent]), self.graph.links[node]))
     }
 
-    /// Whether the walk from the leaf passes through it, rather than finding it beside a parallel call.
+    /// Whether the record is on the path from the leaf or preserved, rather than found beside a parallel call.
     pub fn is_on_path(&self, record: usize) -> bool {
         self.node(record).is_some_and(|node| self.standing[node] != Standing::OffPath)
     }
@@ -147,8 +147,8 @@ impl Thread {
     }
 }
 
-/// Clients move the records that the last compaction preserved to after its summary, so a path that goes on from one
-/// of them passes through the summary too. Reroutes such a `path`, and returns the preserved record in question.
+/// Clients move the records that the last compaction preserved to after its summary. So a `path` that continues from a
+/// preserved record must pass through the summary too. Reroutes such a path, and returns that preserved record.
 fn reenter_compaction(graph: &mut Graph, outline: &Outline, path: &mut Vec<Node>) -> Option<Node> {
     let boundary = graph.last_boundary.filter(|boundary| !path.contains(boundary))?;
     let (anchor, kept) = graph.preserved(outline, boundary)?;
@@ -177,7 +177,7 @@ fn walk(graph: &mut Graph, leaf: Node) -> Vec<Node> {
             let cut = (cycle..path.len()).min_by_key(|&index| path[index]).unwrap_or(path.len() - 1);
             settled = cut + 1;
             path.truncate(settled);
-            // Nothing before the oldest record seen has been walked, so this makes progress.
+            // The walk resumes at a record older than any seen so far, so it cannot loop for ever.
             next = oldest.checked_sub(1);
             next = graph.fallbacks.get(&path[cut]).map_or(next, |&fallback| fallback.min(next));
             (graph.parents[path[cut]], graph.links[path[cut]]) = (next, Link::Cut);

@@ -1,6 +1,7 @@
 //! Writes a session that Claude Code resumes: one record for each message, each the child of the one before.
 //!
-//! Replies name no model and no usage. The client would resume on that model, and take that usage for the present size.
+//! Replies are written without a model or a usage. Otherwise the client would resume on that model, and would take that
+//! usage for the conversation's present size.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -43,7 +44,7 @@ impl Writer for ConfigFolder {
             let uuid = Uuid::new_v4();
             let (role, flag, content) = match message {
                 Message::User(Origin::Human, parts) => ("user", "", content(parts)),
-                // A summary anywhere else would cut off what comes before it.
+                // Only the first message is marked as a summary. A later summary would cut off the messages before it.
                 Message::User(Origin::Summary, parts) if index == 0 => {
                     ("user", r#""isCompactSummary":true,"#, content(parts))
                 }
@@ -51,7 +52,7 @@ impl Writer for ConfigFolder {
                 Message::Assistant(parts) => ("assistant", "", array(parts.iter().filter_map(block))),
                 Message::Tool(results) => ("user", "", array(results.iter().map(result))),
             };
-            // Replies that share an id, or have none, are merged into one.
+            // Each reply gets its own id, since the client merges replies that share an id or have none.
             let reply_id = if role == "assistant" {
                 format!(r#""id":"msg_{}","type":"message","#, uuid.simple())
             } else {
@@ -95,7 +96,7 @@ fn result(ToolResult { call_id, parts, is_error }: &ToolResult) -> String {
     )
 }
 
-/// The folder that the client files a working directory's sessions in. It works on JavaScript's UTF-16 strings.
+/// The name of the folder for a working directory's sessions. The client derives it from UTF-16 units, as here.
 fn project_name(cwd: &str) -> String {
     #[cfg(target_os = "macos")]
     let cwd = &unicode_normalization::UnicodeNormalization::nfc(cwd).collect::<String>();

@@ -13,7 +13,7 @@ use crate::os;
 use crate::watch::Watch;
 
 pub const SESSIONS: &str = "sessions";
-/// In a home: the names that threads have been given.
+/// The file in a Codex home that holds the threads' titles.
 pub const TITLES: &str = "session_index.jsonl";
 pub const ARCHIVED: &str = "archived_sessions";
 pub const FOLDERS: [&str; 2] = [SESSIONS, ARCHIVED];
@@ -21,7 +21,7 @@ const UUID_LEN: usize = 36;
 
 struct Name<'a> {
     thread: &'a str,
-    /// The thread's id, until an undo starts another file for the thread.
+    /// The same as the thread's id, unless a rewind in Codex has started another file for the thread.
     rollout: &'a str,
 }
 
@@ -59,7 +59,7 @@ pub fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
 }
 
 pub fn rollouts_among(mut paths: Vec<PathBuf>) -> Vec<Rollout> {
-    // Rollout ids sort by time. The time in a name is local, and goes back when the clocks do.
+    // Newest first by rollout id, which sorts by time. The time in a file's name is local, so it can jump back.
     paths.sort_by_cached_key(|path| {
         let rank = |name: Name| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
         Reverse(Name::of(path).map(rank))
@@ -77,7 +77,7 @@ fn is_plain(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension != "zst")
 }
 
-/// What a rollout's first `session_meta` says. A later one is a parent's, copied.
+/// What a rollout's first `session_meta` says. Any later `session_meta` was copied from a parent thread.
 #[derive(Default)]
 pub struct Header {
     pub cwd: Option<String>,
@@ -109,7 +109,7 @@ impl Header {
     }
 }
 
-/// The start of another rollout, which this one continues.
+/// The first part of another rollout, which this rollout inherits as its history.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Base {
     pub rollout: String,
@@ -121,7 +121,7 @@ impl Base {
     /// Like `Input::records`, for the inherited part of the rollout at `path`.
     pub fn records(&self, path: &Path, watch: &Watch, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let ancestor = Input::open(path, watch)?;
-        // Converting a file's line endings moves its offsets, and leaves its ordinals.
+        // Converting a file's line endings shifts its offsets. If the offset no longer starts a line, ordinals decide.
         let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed() || ancestor.source().is_line_start(offset)?);
         let has_exact_offset = self.end_offset.map_or(Ok(false), is_exact)?;
         ancestor.records_with_lines(usize::MAX, |record, line| {
@@ -134,9 +134,9 @@ impl Base {
     }
 }
 
-/// Finds rollouts by their id. Each place is listed once, and only when those before it lack the rollout.
+/// Finds rollouts by their id. Each folder is listed at most once, and only if the earlier folders lack the rollout.
 pub struct Finder {
-    /// Last first, each with whether its subfolders count.
+    /// The folders still to list, the next one last, each with whether to search its subfolders.
     places: Vec<(PathBuf, bool)>,
     known: HashMap<String, PathBuf>,
     /// Why a place could not be listed.
@@ -215,7 +215,8 @@ impl<'a> Lineage<'a> {
                     is_cut = true;
                     break;
                 };
-                // It may lack its final newline, and no more.
+                // The ancestor may be one byte short, for a missing final newline. Any shorter, and history has been
+                // lost.
                 is_cut |= !ancestor.is_compressed() && base.end_offset > Some(ancestor.source().len + 1);
                 ancestors.push(Ancestor { path, base });
                 next = header.base;
@@ -240,7 +241,7 @@ impl<'a> Lineage<'a> {
     }
 }
 
-/// Nothing if it is gone, or compressed and damaged from its start.
+/// `None` if the file is gone, or is compressed and damaged from its start.
 pub fn open_ancestor<'a>(path: &Path, watch: &'a Watch) -> Result<Option<(Input<'a>, Header)>> {
     match Input::open(path, watch).and_then(|input| Ok((Header::of(&input)?, input))) {
         Ok((header, input)) => Ok(Some((input, header))),

@@ -1,4 +1,4 @@
-//! Whether a Codex has a thread open. If its file is replaced meanwhile, every later turn goes to the deleted one.
+//! Whether Codex has a thread open. If a repair replaced the file then, Codex would write on to the deleted file.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ const LOCKS: &str = "thread-writer-locks";
 /// Codex's own lock on a thread. While it is held, Codex refuses to open the thread.
 pub struct WriterLock {
     file: File,
-    /// Set if the file is ours to remove.
+    /// The lock file's path, if we created the file and so must remove it.
     made: Option<PathBuf>,
 }
 
@@ -23,7 +23,7 @@ impl WriterLock {
         Some(files::home_of(rollout)?.join(LOCKS).join(format!("{}.lock", files::thread_id(rollout)?)))
     }
 
-    /// Nothing where Codex, or the file system, has no such locks.
+    /// `None` if this Codex keeps no folder of locks.
     pub fn take(path: &Path) -> Result<Option<Self>> {
         loop {
             let was_there = os::exists(path)?;
@@ -33,7 +33,7 @@ impl WriterLock {
                 Err(TryLockError::WouldBlock) => return Err(Error::CodexLive),
                 Err(TryLockError::Error(error)) if os::is_unsupported(&error) => return Ok(Some(Self { file, made })),
                 Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
-                // A Codex that has just exited may have removed the file.
+                // A Codex that has just exited may have removed the file that we locked, so try again.
                 Ok(()) if os::if_present(os::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
                 Ok(()) => return Ok(Some(Self { file, made })),
             }
@@ -43,7 +43,7 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        // One that stays is unlocked, like the one that a killed Codex leaves.
+        // If the removal fails, the file stays unlocked and harmless, as after a Codex has been killed.
         let _ = self.made.as_ref().map(fs::remove_file);
         let _ = self.file.unlock();
     }

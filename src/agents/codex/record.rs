@@ -2,7 +2,7 @@
 
 use crate::jsonl::{Kind, Value};
 
-/// The oldest generation wrote a header and bare items, the later ones wrap each in an envelope.
+/// The oldest rollouts hold a header and bare items. Later ones wrap each record as `{"type": ..., "payload": ...}`.
 pub enum RolloutLine<'a> {
     Meta(Value<'a>),
     TurnContext(Value<'a>),

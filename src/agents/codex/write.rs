@@ -1,6 +1,6 @@
 //! Writes a rollout that Codex resumes. Its items are what is sent, and its events what is displayed.
 //!
-//! It has no ordinals, which every version takes, and no item ids, which the API would try to look up.
+//! The rollout has no ordinals, so every release opens it. It has no item ids, which the API would try to look up.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -18,7 +18,7 @@ use crate::jsonl::{Source, quote};
 use crate::os;
 use crate::watch::Watch;
 
-/// The API counts characters, of which a text has no more than it has bytes.
+/// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.
 const LONGEST_ARGUMENTS: usize = 1 << 20;
 const LONGEST_TEXT: usize = 10 << 20;
 /// The event that displays a result has only its start, or the file would hold everything twice.
@@ -64,7 +64,7 @@ pub fn provider(home: &Path, watch: &Watch) -> Result<String> {
         Err(Error::Io { source, .. }) => return Err(Error::at(&path)(source)),
         text => text?,
     };
-    // The error's own text quotes the line, which may hold a key.
+    // Only the line's number is reported: the parser's message quotes the line, which may hold an API key.
     let line_of = |error: toml::de::Error| {
         text[..error.span().map_or(0, |span| text.floor_char_boundary(span.start))].split('\n').count()
     };
@@ -104,7 +104,7 @@ impl Writer for Home {
             &format!(r#""id":"{id}","timestamp":"{timestamp}","cwd":{cwd},{origin},"model_provider":{provider}"#),
         )?;
 
-        // A thread that displays no prompt is not listed.
+        // Codex does not list a thread that displays no prompt, so then the first message is displayed as one.
         let has_prompt = session.messages.iter().any(|message| matches!(message, Message::User(Origin::Human, _)));
         let mut calls = HashMap::default();
         for (index, message) in session.messages.iter().enumerate() {
@@ -147,7 +147,7 @@ impl Writer for Home {
                 !Source::file(&file, len, &Watch::default()).is_line_start(len).map_err(io::Error::other)?;
             let (id, title, time) = (&session.id, quote(&session.title), session.timestamp());
             let line = format!(r#"{{"id":"{id}","thread_name":{title},"updated_at":"{time}"}}"#);
-            // One write, so that it cannot be mixed with one of Codex's.
+            // A single write, so that the line cannot be interleaved with one that Codex is writing.
             file.write_all(format!("{}{line}\n", if is_open_line { "\n" } else { "" }).as_bytes())
         };
         append().map_err(Error::at(&path))
@@ -207,7 +207,7 @@ impl Recorder<'_> {
         )
     }
 
-    /// Codex displays a tool that it does not know only as an MCP server's.
+    /// Displays a call as that of an MCP server, the only form in which Codex shows a tool that it does not know.
     fn display_call(&mut self, server: &str, name: &str, args: &str, result: &ToolResult) -> io::Result<()> {
         let mut text = words(&result.parts);
         text.truncate(text.floor_char_boundary(LONGEST_DISPLAYED));

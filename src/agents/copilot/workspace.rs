@@ -16,7 +16,8 @@ pub fn complete(head: &mut Head, input: &Input) {
     head.cwd = head.cwd.take().or(fields.remove("cwd"));
 }
 
-/// As far as the YAML is sound. It is walked and not loaded, since aliases let a small file load to any size.
+/// The top-level strings, up to the first syntax error. The YAML is walked as events and not loaded, since aliases let
+/// a small file expand to any size.
 fn top_level_texts(yaml: &str) -> HashMap<String, String> {
     let (mut parser, mut fields) = (Parser::new_from_str(yaml), HashMap::default());
     let (mut depth, mut key) = (0, None);

@@ -103,7 +103,7 @@ fn add_reply(items: &mut Items, text: &str) {
     items.assistant(Part::Text(jsonl::trim(shown.unwrap_or(text)).to_owned()));
 }
 
-/// Real transcripts keep neither a call's id nor its result.
+/// Cursor's own transcripts save neither a call's id nor its result, so a call without an id becomes text.
 fn call(id: Value, name: Value, input: Value) -> Item {
     let name = name.text().unwrap_or_default();
     if id.is_nullish() { Item::told_call(&name, input) } else { Item::call(id, name, input) }
@@ -119,13 +119,13 @@ fn head(input: &Input) -> Result<Head> {
     input.records(|record| {
         head.observe(&items(record, &options, &mut None).unwrap_or_default());
         head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
-        // Real transcripts have no working directory to wait for.
+        // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
         head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
     })?;
     Ok(head)
 }
 
-/// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and before that `<id>.jsonl`. Subagents lie deeper.
+/// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
 fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
     let mut sessions = Vec::new();
     for project in lenient::children(&home.join("projects"), watch) {
@@ -136,7 +136,7 @@ fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
                 continue;
             };
             let newer = path.with_extension("").join(&name);
-            // If that cannot be told, the newer file's own entry reports why.
+            // If the check fails, this file is listed, and the newer file's own entry reports the error.
             if !matches!(os::exists(&newer), Ok(true)) {
                 sessions.push(Listed::file(id, path));
             }

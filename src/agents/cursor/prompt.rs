@@ -42,7 +42,7 @@ struct Wrapped<'a> {
     notifications: Vec<&'a str>,
 }
 
-/// Text that is not known to be Cursor's may be the person's, so then the whole of it is kept.
+/// If `text` is not in Cursor's known form, any of it may have been typed, so all of it is kept.
 pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     let before = unwrap(text);
     *time = time.or(before.time);
@@ -69,7 +69,7 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     }
 }
 
-/// Either the query or a wrapper after it may quote the closing tag.
+/// Splits at the first `</user_query>` if only wrappers follow, else at the last: either side may quote that tag.
 fn split_query(text: &str) -> Option<(&str, Wrapped<'_>)> {
     const CLOSE: &str = "</user_query>";
     let (first, last) = text.split_once(CLOSE).zip(text.rsplit_once(CLOSE))?;

@@ -11,8 +11,8 @@ use crate::import::reader::{Catalog, Listed};
 use crate::jsonl::{self, Parser};
 use crate::watch::Watch;
 
-/// Subagents lie deeper. A chat can be there several times under one name: resuming a `.json` makes a `.jsonl`, and
-/// a project's folder was copied when it got its present name. The copy that was written last is the session.
+/// Lists the chats, without subagents, which lie deeper. A chat can have several copies: resuming a `.json` makes a
+/// `.jsonl`, and a hashed project folder is copied when it gets a name. The newest form wins, then the newest file.
 pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
     let mut copies = BTreeMap::<_, Vec<_>>::new();
     for project in lenient::children(&home.join("tmp"), watch) {
@@ -42,7 +42,7 @@ fn project_of(chat: &Path) -> Option<&Path> {
     chat.ancestors().take(3).find(|folder| folder.ends_with("chats"))?.parent()
 }
 
-/// The name that a project's folder had at first.
+/// The name that older releases give a project's folder.
 fn hashed(cwd: &str) -> String {
     Sha256::digest(cwd).iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
@@ -54,7 +54,7 @@ fn is_filed_under(chat: &Path, cwd: &Path) -> bool {
     project_of(chat).zip(cwd.to_str()).is_some_and(|(project, cwd)| project.ends_with(hashed(cwd)))
 }
 
-/// A chat has no field for it. The project's own marker has, and so has the home's list of projects.
+/// A chat does not save its working directory. The project's `.project_root` does, or else the home's `projects.json`.
 pub fn cwd_of(chat: &Path, watch: &Watch) -> Option<String> {
     let chat = lenient::attempt(chat, watch, std::path::absolute(chat).map_err(Into::into))?;
     let project = project_of(&chat)?;

@@ -12,7 +12,7 @@ use crate::jsonl::{Kind, Value};
 struct Logged {
     saved: Saved,
     standing: Standing,
-    /// Written when the client wrote its list again, so it may repeat an earlier message under a new id.
+    /// The message was part of a rewrite of the whole list, so it may repeat an earlier message under a new id.
     is_rewritten: bool,
 }
 
@@ -21,7 +21,7 @@ enum Standing {
     /// At this place in the list.
     Listed(usize),
     Rewound,
-    /// The client wrote its list again without it.
+    /// The client rewrote its list without this message.
     Replaced(Fate),
 }
 
@@ -30,7 +30,7 @@ pub struct Log {
     /// In the order in which they were first written.
     messages: Vec<Logged>,
     by_id: HashMap<Id, usize>,
-    /// Indexes into `messages`. A message that has left or moved leaves its old place stale, which keeps changes cheap.
+    /// Indexes into `messages`. When a message leaves or moves, its old entry is left here stale, which is cheap.
     list: Vec<usize>,
     /// A summary that has been written while the messages that it replaces are still listed.
     new_summary: Option<usize>,
@@ -72,7 +72,7 @@ impl Log {
         self.list.push(index);
     }
 
-    /// A message whose id is listed replaces that one in its place.
+    /// Appends a message, or replaces in place the listed message that has its id.
     fn put(&mut self, message: Value) {
         let (id, saved) = (message.get("id"), Saved::of(message));
         let index = self.find(id).unwrap_or(self.messages.len());
@@ -167,7 +167,7 @@ impl Log {
         fates
     }
 
-    /// Listed messages come in the list's order. Each of the others comes before the first that was written after it.
+    /// Listed messages come in the list's order. Any other comes before the first listed message written after it.
     pub fn into_ledger(self, options: &Options) -> Ledger {
         let fates = self.fates();
         let listed = self.list.iter().enumerate().filter(|&(place, &index)| self.place_of(index) == Some(place));
@@ -179,7 +179,7 @@ impl Log {
         }
         order.extend(gone);
 
-        // A result in a message that is left out must not hide its copy in one that is carried.
+        // Results are tracked in two sets, so that one in an omitted message does not hide its copy in an imported one.
         let (mut ledger, mut carried, mut left_out) = (Ledger::default(), Answered::default(), Answered::default());
         for (index, fate) in order.into_iter().filter_map(|index| Some((index, fates[index]?))) {
             let is_carried = matches!(

@@ -21,7 +21,7 @@ const HARNESS_REPLIES: [&str; 3] = [
     "[The previous response was interrupted before it completed.]",
 ];
 
-/// A result is saved with its call, and again in the user's messages. This has how many parts the first copy had.
+/// A result is saved with its call and again in a user message. For each call's id: the first copy's number of parts.
 pub type Answered = HashMap<Id, usize>;
 
 /// A message's JSON, with what later records have changed in it.
@@ -43,7 +43,7 @@ fn text_of(part: Value) -> Option<String> {
     part.get("text").or(part).text()
 }
 
-/// The model writes the summary, and may think aloud before it. A person may ask about the tag.
+/// The model may think aloud before the summary, and a person may mention the tag, so the text must end with it.
 fn is_summary(text: &str) -> bool {
     let text = jsonl::trim(text).trim_end_matches("```").trim_end();
     text.contains("<state_snapshot>") && text.ends_with("</state_snapshot>")
@@ -75,7 +75,7 @@ impl Saved {
         }
     }
 
-    /// The same for a message and for its copy in the other of the client's two forms.
+    /// A hash that is the same for a message and its rewritten copy, which holds its thoughts and calls in the content.
     pub fn gist(&self) -> u64 {
         let (mut hasher, mut parser) = (Xxh3::new(), Parser::default());
         let message = parser.parse(&self.json).unwrap_or_default();
@@ -104,7 +104,7 @@ impl Saved {
 
     fn add_reply(&self, items: &mut Items, message: Value, content: Value, answered: &mut Answered) {
         let [thoughts, calls] = message.pick(["thoughts", "toolCalls"]);
-        // Every resume rewrites the thoughts and the calls into the content, and leaves them where they were too.
+        // A resume copies the thoughts and the calls into the content. The originals stay, and must not be read twice.
         let is_whole =
             parts_of(content).any(|part| part.get("functionCall").is_present() || part.get("thought").is_true());
         for thought in thoughts.items().filter(|_| !is_whole) {
@@ -206,7 +206,7 @@ fn add_user_message(items: &mut Items, content: Value, display: Value, answered:
     add_prompt(items, &said, &typed, parts.iter().any(is_response));
 }
 
-/// `typed` is what the person saw, where that is not what was sent: a custom command, for one.
+/// `typed` is what the person saw, if that differs from what was sent, as it does for a custom command.
 fn add_prompt(items: &mut Items, parts: &[Value], typed: &str, mut is_injected: bool) {
     let is_expanded =
         !jsonl::is_blank(typed) && parts.iter().copied().filter_map(text_of).all(|text| text.trim() != typed.trim());
@@ -235,7 +235,7 @@ fn text_of_part(part: &Part) -> &str {
     if let Part::Text(text) = part { text } else { "" }
 }
 
-/// Nothing for harness context.
+/// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
 fn origin_by_shape(text: &str) -> Option<Origin> {
     let (tag, opens_with) = (markup::whole(text), |opening: &&str| text.starts_with(opening));
     if tag == Some("session_context") || CONTEXT_OPENINGS.iter().any(opens_with) {

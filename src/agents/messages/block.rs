@@ -16,7 +16,7 @@ pub enum Block<'a> {
         media_type: Value<'a>,
         data: Value<'a>,
     },
-    /// Redacted thinking has no text, and its data for a signature.
+    /// Redacted thinking has no text, and its `data` serves as the signature.
     Thinking {
         text: Value<'a>,
         signature: Value<'a>,

@@ -45,7 +45,7 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
     match change {
         BlockChange::Remove { .. } => {}
         BlockChange::ToText(text) if is_bare => splices.replace(block.span(), quote(text)),
-        // What else it has, such as `cache_control`, is the caller's.
+        // A text block keeps its other members, such as the caller's `cache_control`. Only its citations go.
         BlockChange::ToText(text) if block.get("type").is("text") => {
             splices.set(block, "text", &quote(text));
             splices.remove_members(block, &["citations"]);

@@ -40,8 +40,8 @@ fn member(block: Value<'_>, member: Member) -> Value<'_> {
     }
 }
 
-/// Whether the last reply came from another provider. A gateway may give Claude's name to its model, but then one
-/// reply after another has thinking with no signature.
+/// Whether the last reply came from another provider. A gateway may give its model a Claude name, so two replies in a
+/// row with unsigned thinking count as a sign too.
 pub fn is_foreign(conversation: &Conversation) -> bool {
     let replies = conversation.messages.iter().rev().filter(|message| message.is_assistant);
     let mut signed = replies.filter_map(|reply| {

@@ -87,7 +87,7 @@ impl Transcript for Request {
         let last = self.messages.len().saturating_sub(1);
         for (record, message) in self.messages.iter().enumerate() {
             let Some(is_assistant) = message.is_assistant else { continue };
-            // A final message of the assistant's is where the reply starts, and may be empty.
+            // A final assistant message is a prefill for the reply, and may be empty.
             let is_empty_start = message.slots.iter().all(|slot| slot.span.len() <= 2);
             if is_assistant && record == last && is_empty_start {
                 continue;
@@ -99,7 +99,7 @@ impl Transcript for Request {
                 first_slot: 0,
                 is_real_reply: is_assistant,
                 is_message: true,
-                // Without its first or its last, a request would start or end with the wrong role.
+                // Without its first or its last message, a request would start or end with the wrong role.
                 is_removable: record > 0 && record < last,
                 is_anchor: true,
                 is_foreign: false,

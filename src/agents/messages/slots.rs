@@ -22,7 +22,7 @@ pub fn slots(content: Value, depth: Depth) -> Vec<Slot> {
         };
         slots.extend(inner.items().map(|value| {
             let shape = match shape(&Block::new(value), depth) {
-                // These belong to a message. Inside a result they must not be paired or counted as its own.
+                // These kinds belong directly in a message. Inside a result, they must not be paired or counted.
                 Shape::Call { .. } | Shape::Result { .. } | Shape::Thinking { .. } => Shape::Unknown,
                 shape => shape,
             };

@@ -1,5 +1,5 @@
-//! opencode's SQLite file, read while opencode writes to it. Only the tables of sessions are queried, each through
-//! an index, so the cost follows the session. The others hold gigabytes of events, and credentials.
+//! opencode's SQLite file, read while opencode writes to it. Only the session tables are queried, through indexes, so
+//! the cost depends on the session's size. The other tables hold gigabytes of events, and credentials.
 
 use std::fmt::Write;
 use std::io::{self, ErrorKind};
@@ -19,7 +19,8 @@ use crate::jsonl::{self, Kind, Parser, Value};
 use crate::os;
 use crate::watch::Watch;
 
-/// Writers do not block readers. Only recovery, the last checkpoint and an exclusive lock do.
+/// How long to wait for a lock. Writers do not block readers: only recovery, the last checkpoint or an exclusive lock
+/// does.
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOT_OPENCODES: &str = "it is a SQLite database without the tables of opencode 1.x or 2.x";
 
@@ -61,7 +62,7 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        // The log lies beside the file itself, not beside a link to it.
+        // The write-ahead log lies beside the real file, not beside a link to it.
         let path = dunce::canonicalize(path)?;
         if !path.metadata()?.is_file() {
             return Err(Error::NotAFile);
@@ -69,8 +70,8 @@ impl Database {
         // SQLite's own errors do not say why a file cannot be opened.
         let explain = |error| os::open_regular(&path).err().unwrap_or(error);
         let (connection, tables) = match connect(&path, OpenFlags::empty()) {
-            // A reader needs files beside the database, which a read-only folder refuses. With no log, nobody is
-            // writing and the database is all there is.
+            // SQLite must create files beside the database even to read it, which fails in a read-only folder. If there
+            // is no write-ahead log, nobody is writing, so the database can be opened as immutable.
             Err(error) if is_refusal(&error) && !os::exists(&log_of(&path))? => {
                 connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
                     .map_err(|error| explain(error.into()))?
@@ -206,7 +207,8 @@ impl Database {
     }
 }
 
-/// A connection inside a read transaction, and the database's tables. Views are left out: one could read any table.
+/// A connection inside a read transaction, and the tables' names. Views are left out, since a view could read any
+/// table.
 fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<(Connection, HashSet<String>)> {
     let connection =
         Connection::open_with_flags(name, flags | OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;

@@ -34,7 +34,7 @@ fn is_export(value: Value) -> bool {
     messages.kind() == Kind::Array && info.get("id").bytes().is_some_and(|id| id.starts_with(b"ses"))
 }
 
-/// Until a title has been generated, the session's time stands for one.
+/// Drops the placeholder `New session - <time>`, which opencode uses until it has generated a title.
 fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
 }
@@ -101,7 +101,7 @@ fn read_export(export: Value, options: &Options) -> Gathered {
     replay.finish(cwd, real_title(title.text()), time::of(times.get("created")))
 }
 
-/// `home` is the data folder, in which each release channel has a database, or one database.
+/// `home` is either one database, or the data folder, which has a database for each release channel.
 fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
     let is_file = lenient::attempt(home, watch, home.metadata().map_err(Into::into)).map(|home| home.is_file());
     let paths = match is_file {

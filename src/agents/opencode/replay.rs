@@ -12,9 +12,9 @@ pub struct Replay<'a> {
     pub options: &'a Options,
     pub gathered: Gathered,
     ledger: Ledger,
-    /// Where an undo begins. The messages stay in the database until the next prompt deletes them.
+    /// The first message that the user has undone. Undone messages stay in the database until the next prompt.
     reverted_message: Option<String>,
-    /// If only the rest of that message is undone.
+    /// The first undone part, if only the end of that message is undone.
     reverted_part: Option<String>,
     is_in_reverted_message: bool,
     fate: Fate,

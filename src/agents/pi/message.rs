@@ -4,7 +4,7 @@ use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
-/// Whose content it is. An edit gives new content, and leaves this as it was.
+/// Whose content an entry holds. An edit replaces an entry's content and keeps its role.
 pub enum Role {
     User,
     /// An extension's message.

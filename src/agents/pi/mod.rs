@@ -14,7 +14,7 @@ use tree::Tree;
 
 pub static READER: Reader = Reader { name: "pi", agent: "pi", recognises, read, head, catalog };
 
-/// Other agents write linked `message` entries too, so only pi's header and its own members tell.
+/// Other agents write linked `message` entries too, so only pi's header, or a member peculiar to pi, identifies it.
 fn recognises(sample: Sample) -> bool {
     let Sample::Record(record) = sample else { return false };
     let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
@@ -62,8 +62,8 @@ fn head(input: &Input) -> Result<Head> {
     Ok(head)
 }
 
-/// `sessions/<project>/<time>_<id>.jsonl`. They lie directly in a folder that was set for them, and in the home
-/// after 0.30.0. Extensions keep their subagents deeper.
+/// `sessions/<project>/<time>_<id>.jsonl`. Sessions also lie directly in a configured folder, and directly in the home,
+/// where 0.30.0 left them. Extensions keep their subagents deeper.
 fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
     let projects = lenient::children(&home.join("sessions"), watch).into_iter().map(|project| project.path());
     let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, watch));

@@ -9,7 +9,7 @@ use crate::import::ledger::{Fate, Ledger};
 use crate::import::{History, Options};
 use crate::jsonl::Value;
 
-/// An entry. Others are named by their index in the file, in which the header is 0.
+/// An entry. It refers to other entries by their index in the file, where the header is 0.
 struct Node {
     /// Always an earlier entry, so there is no cycle.
     parent: Option<usize>,
@@ -20,7 +20,7 @@ struct Node {
 
 enum Effect {
     None,
-    /// It is not sent.
+    /// A reply that failed, which pi does not send.
     Failure,
     Compaction {
         first_kept: Option<usize>,
@@ -49,7 +49,7 @@ impl<'a> Tree<'a> {
 
     pub fn add(&mut self, entry: Value, items: Vec<Item>) {
         let [id, parent_id] = entry.pick(["id", "parentId"]);
-        // Before 0.31 there are no links. File order also bridges an entry that was lost.
+        // Entries before 0.31 have no links. They follow the previous entry, and so does one whose parent is lost.
         let is_root = parent_id.is_present() && parent_id.is_nullish();
         let parent = self.find(parent_id).or(self.nodes.len().checked_sub(1).filter(|_| !is_root));
         let effect = self.effect_of(entry);
@@ -75,7 +75,7 @@ impl<'a> Tree<'a> {
 
     pub fn into_ledger(mut self) -> Ledger {
         let mut is_on_path = vec![false; self.nodes.len()];
-        // The path is walked from its end, so the first edit of an entry that is met is the one that counts.
+        // The path is walked from its end, so the first edit met for an entry is its newest, which wins.
         let mut edits = HashMap::default();
         let mut next = self.nodes.len().checked_sub(1);
         while let Some(index) = next {

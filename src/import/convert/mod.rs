@@ -25,9 +25,9 @@ pub struct Conversion {
     pub to: String,
     /// The target's home folder.
     pub home: PathBuf,
-    /// Instead of the session's own, which comes before the process's.
+    /// The working directory to use. By default it is the session's own, or else this process's.
     pub cwd: Option<PathBuf>,
-    /// Instead of the target's window.
+    /// The window to fit the conversation to. By default it is the target's.
     pub max_tokens: Option<u64>,
 }
 
@@ -88,7 +88,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     })
 }
 
-/// The real path, which is what a client that is started there looks its sessions up by.
+/// The folder's real path, since a client that is started there looks its sessions up by that path.
 fn working_folder(named: Option<&Path>) -> Result<String> {
     let folder = named.unwrap_or(Path::new("."));
     let real = crate::os::if_present(dunce::canonicalize(folder)).map_err(Error::at(folder))?;

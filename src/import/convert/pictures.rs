@@ -1,4 +1,4 @@
-//! Brings a conversation's pictures within what an API takes. The newest have the first claim to the room.
+//! Brings a conversation's pictures within an API's limits. If not all of them fit, the newest are kept.
 
 use super::writer::PictureLimits;
 use crate::error::Result;

@@ -5,7 +5,7 @@ use crate::fit::{self, Cut, PICTURE_OF_UNKNOWN_SIZE, Piece, USUAL_OVERHEAD, Wort
 use crate::image::{self, Tier};
 use crate::rules::thinking;
 
-/// No real text is charged less than the first, or more than the second, in tokens a byte.
+/// The lowest and the highest rate that real text is charged, in tokens a byte.
 const RATES: (f64, f64) = (1.0 / 5.0, 1.0 / 1.4);
 /// A PDF's page costs about 2,000 tokens, and takes about 60,000 characters.
 const PDF_CHARACTERS_PER_TOKEN: u64 = 30;
@@ -16,13 +16,13 @@ pub struct Measured<'a> {
     pub pieces: Vec<Piece>,
     /// For each piece, its part and its block. Every part ends with a piece that has no block.
     pub places: Vec<(usize, Option<Block<'a>>)>,
-    /// The system prompt and the tools, which a transcript does not show.
+    /// The tokens of the system prompt and the tools, which a transcript does not show.
     pub overhead: u64,
     /// Tokens a byte.
     pub rate: f64,
 }
 
-/// Text, which costs by the byte, and pictures, whose cost is known.
+/// A block's size before it is priced: `bytes` of text, and `tokens` for pictures, whose cost is known.
 #[derive(Clone, Copy, Default)]
 struct Weight {
     bytes: u64,
@@ -68,7 +68,8 @@ impl<'a> Measured<'a> {
         measured
     }
 
-    /// A PDF costs by its pages, which its size says little about. So what nothing else explains is put down to them.
+    /// A PDF costs by its pages, which its size says little about. So tokens that nothing else explains are charged to
+    /// the PDFs.
     fn charge_to_documents(&mut self, surplus: u64) {
         let size = |&(_, block): &(usize, Option<Block>)| {
             block
@@ -119,7 +120,7 @@ impl<'a> Measured<'a> {
         self.pieces.iter().map(|piece| piece.tokens).sum()
     }
 
-    /// What the parts before `part` come to after `cuts`, which leave `left` in all.
+    /// The tokens of the parts before `part` once `cuts` are made. `left` is the whole conversation's tokens by then.
     pub fn tokens_before(&self, part: usize, cuts: &[Cut], left: u64) -> u64 {
         let later = self.places.partition_point(|&(of, _)| of < part)..self.pieces.len();
         left.saturating_sub(later.map(|index| fit::size_after(self.pieces[index], cuts[index])).sum())
@@ -144,7 +145,7 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
         Shape::Thinking { .. } if conversation.is_foreign || conversation.part_of(block).is_foreign => {
             (Worth::Fixed, text(bytes))
         }
-        // A signature is charged at about half the rate of text.
+        // Much of the block is its signature, which is charged at about half the rate of text.
         Shape::Thinking { .. } => {
             (Worth::Thinking { is_bound: thinking::is_bound(conversation, block) }, text(bytes * 2 / 3))
         }

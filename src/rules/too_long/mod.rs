@@ -12,7 +12,7 @@ use notes::Notes;
 /// The window of most models, for an error that names none.
 const USUAL_WINDOW: u64 = 200_000;
 const LARGE_WINDOW: u64 = 1_000_000;
-/// If so little is refused as too long, the cause lies outside the conversation: in the tools, or the system prompt.
+/// If a conversation of fewer tokens is refused as too long, the tools or the system prompt are to blame.
 const TOO_SMALL_TO_BLAME: u64 = 8000;
 
 pub fn shorten(case: &Case) -> Findings {
@@ -27,7 +27,7 @@ pub fn shorten(case: &Case) -> Findings {
     let window = match (refusal.map(|refusal| refusal.figures.limit), given) {
         (Some(Some(named)), _) => named.min(given.unwrap_or(u64::MAX)),
         (Some(None), _) if measured.tokens() < TOO_SMALL_TO_BLAME => return Ok(Vec::new()),
-        // The refusal shows that the window, whatever it is, has no room for this much.
+        // The error names no window, but shows that the window is no larger than the present size.
         (Some(None), _) => given.or(conversation.usage.window).unwrap_or_else(|| likely_window(size)).min(size),
         (None, Some(given)) if size > given => given,
         (None, _) => return Ok(Vec::new()),
@@ -64,7 +64,7 @@ pub fn shorten(case: &Case) -> Findings {
         fixes.push(Fix::Part { part, change });
     }
     if let Some(last) = conversation.usage.last {
-        // The client adds what follows the reading by itself.
+        // The client itself adds the size of what follows the last reading, so only what precedes it is reported.
         let reported = measured.overhead + measured.tokens_before(last.part, &cuts, left);
         let usage = |&record: &usize| Fix::Record { record, change: RecordChange::Usage(reported.min(last.tokens)) };
         fixes.extend(conversation.usage.records.iter().map(usage));
@@ -76,7 +76,7 @@ pub fn shorten(case: &Case) -> Findings {
     Ok(vec![Finding::new(Site::Record(conversation.parts[measured.places[first_cut].0].record), &fault, &cure, fixes)])
 }
 
-/// A session gets near a million tokens only in a window of that size.
+/// A session that has grown to nearly a million tokens must have the large window.
 fn likely_window(size: u64) -> u64 {
     if size > LARGE_WINDOW / 10 * 9 { LARGE_WINDOW } else { USUAL_WINDOW }
 }

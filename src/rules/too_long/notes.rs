@@ -25,7 +25,7 @@ impl<'a, 'b> Notes<'a, 'b> {
         Self { case, rate, files: Vec::new(), thinking: String::new() }
     }
 
-    /// Returns the file's path, if the model can read files back.
+    /// Adds a side file and returns its path. `None` if there is no folder for side files.
     fn save(&mut self, content: impl FnOnce() -> Vec<u8>, ending: &str) -> Option<String> {
         let (folder, content) = (self.case.side_folder?, content());
         let name = format!("threadmend-{:016x}.{ending}", xxh3_64(&content));
@@ -80,7 +80,7 @@ impl<'a, 'b> Notes<'a, 'b> {
         Ok(removal_note(what, media.len / 4 * 3, bytes.and_then(|bytes| self.save(|| bytes, format.unwrap_or("pdf")))))
     }
 
-    /// Thinking leaves no note, so all of it is kept in one file.
+    /// Removed thinking leaves no note that could name a file, so all of it is saved together in one.
     pub fn keep_thinking(&mut self, block: Block) -> Result<()> {
         if self.case.side_folder.is_some() {
             let text = self.case.conversation.read_member(block, Member::Text, |text| text.filled_text())?;
@@ -89,7 +89,7 @@ impl<'a, 'b> Notes<'a, 'b> {
         Ok(())
     }
 
-    /// The note for whole old turns, which are kept as one text.
+    /// The note that replaces whole old turns. The turns are saved together in one text file.
     pub fn for_turns(&mut self, parts: &[usize]) -> Result<String> {
         let conversation = self.case.conversation;
         let is_dropped = |block: &&Block| parts.binary_search(&(block.part as usize)).is_ok();
@@ -126,7 +126,7 @@ impl<'a, 'b> Notes<'a, 'b> {
                 Shape::Call { .. } => {
                     (Some(format!("Call of {}", words(Member::Name).unwrap_or_default())), words(Member::Input))
                 }
-                // The blocks inside it are told next.
+                // A result's nested blocks are written by later calls, so only plain string content is written here.
                 Shape::Result { .. } => {
                     (Some("Result".to_owned()), (conversation.api.member)(value, Member::Output).text())
                 }

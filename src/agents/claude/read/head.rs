@@ -12,7 +12,7 @@ use crate::import::{Input, Options, lenient};
 use crate::jsonl::Value;
 use crate::watch::Watch;
 
-/// What later records say of the session. Of each kind the last counts.
+/// The titles and the working directory that later records set. The last record of each kind wins.
 #[derive(Default)]
 pub struct Labels {
     given_title: Option<String>,

@@ -104,7 +104,7 @@ fn convert(
     json: &mut Vec<u8>,
     parser: &mut Parser,
 ) -> Result<Vec<Item>> {
-    // Only a queued prompt has more to it than the outline's flags and its content.
+    // A queued prompt is read whole. For any other record, the content and the outline's flags are enough.
     let span = if entry.kind == RecordKind::Queued { 0..entry.len } else { entry.content.clone() };
     let mut start = span.start;
     json.clear();
@@ -113,7 +113,7 @@ fn convert(
             && media.len > 0
             && !(media.is_image && options.keep_images)
         {
-            // A payload that will not be carried is not read again: only its quotes are.
+            // A payload that will not be imported is skipped, which leaves an empty string in the JSON.
             source.append_to(json, entry.locate(&(start..media.data.start + 1)))?;
             start = media.data.end - 1;
         }

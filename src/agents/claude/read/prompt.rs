@@ -67,13 +67,13 @@ fn slash_command(text: &str) -> Option<String> {
     Some(format!("/{} {args}", name?)).filter(|_| rest.trim().is_empty())
 }
 
-/// Finds the first prompt, passing over local commands such as `/clear`. Only what follows a command shows its
-/// kind: one for the model is expanded or answered, a local one has output or is followed by the next prompt.
+/// Finds the first prompt, skipping local commands such as `/clear`. Only the next records show a command's kind: a
+/// command for the model is expanded or answered, while a local one is followed by its output or the next prompt.
 #[derive(Default)]
 pub struct Preview {
     command: Option<String>,
     follows_caveat: bool,
-    /// Local commands are saved with their name first.
+    /// The command's record starts with `<command-name>`, as a local command's does.
     looks_local: bool,
 }
 
@@ -105,7 +105,7 @@ impl Preview {
         }
     }
 
-    /// The command that nothing has followed yet.
+    /// The last command, if no record has shown its kind and it does not look local.
     pub fn finish(&mut self) -> Option<String> {
         self.command.take().filter(|_| !self.looks_local)
     }

@@ -22,7 +22,7 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) ->
     let caught = options.error.clone().map(|text| Refusal::caught(0, text));
     let current = || conversation.refusals.iter().filter(|refusal| refusal.is_current).chain(&caught);
     let has_error = |causes: &[Cause]| current().any(|refusal| causes.contains(&refusal.cause));
-    // An error shows that the client in use does send what a newer one would not.
+    // An error about unpaired calls or results shows that the client in use builds requests the old way.
     let is_old = thread.live.last().is_some_and(|&last| outline.entries[last].flags.release != Release::Current);
     let client =
         if is_old || has_error(&[Cause::ServerTool, Cause::UnansweredCall]) { Client::Old } else { Client::New };
@@ -66,7 +66,7 @@ impl Claude {
         }
     }
 
-    /// Its children need a parent to take its place, and what a compaction names must stay.
+    /// A record can be removed only if it has a parent for its children to link to, and no compaction names it.
     pub(super) fn is_removable(&self, record: usize) -> bool {
         let has_heir = match self.thread.parent(record) {
             Some((Some(parent), link)) => link != Link::Summarised && self.outline.entries[parent].uuid.is_some(),
@@ -88,7 +88,7 @@ impl Claude {
     }
 }
 
-/// The scrub's contract covers every record, sent or not.
+/// Adds the poisoned records that are not sent, since the scrub promises to mend every record.
 fn add_poisoned_others<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &Options) {
     let mut is_in = vec![false; claude.outline.entries.len()];
     conversation.parts.iter().for_each(|part| is_in[part.record] = true);
@@ -106,7 +106,7 @@ pub fn is_poisoned(entry: &Entry, options: &Options) -> bool {
         && entry.slots.iter().any(|slot| rules::concerns_scrub(&slot.shape, &limits))
 }
 
-/// Until `place_refusals`, each has its place in the live thread for `parts`.
+/// The saved errors. Each one's `parts` holds its place in the live thread until `place_refusals` converts it.
 fn refusals(claude: &Claude, draft: &Draft) -> Result<Vec<Refusal>> {
     let (entries, live) = (&claude.outline.entries, &claude.thread.live);
     let last_reply = live.iter().rposition(|&record| entries[record].is_real_reply());
@@ -115,7 +115,7 @@ fn refusals(claude: &Claude, draft: &Draft) -> Result<Vec<Refusal>> {
         live.iter().enumerate().filter(|&(_, &record)| entries[record].kind == RecordKind::SavedError)
     {
         let mut refusal = claude.read(draft, record, |error| refusal(error, record, entries[record].line, place))?;
-        // A store keeps its poison, so an error that healing got the session past still applies at the next load.
+        // A store is never written, so an error's cause is still there at every load, even after later replies.
         refusal.is_current = claude.mode == Mode::Store || Some(place) > last_reply;
         refusals.push(refusal);
     }
@@ -154,11 +154,11 @@ fn place_refusals(claude: &Claude, conversation: &mut Conversation) {
 }
 
 fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
-    // In a store, the replies after a refusal report the size of what was sent after healing.
+    // Replies after the refusal are ignored: in a store, they report the healed request's size, not the entries'.
     let end = conversation.current(Cause::Over(Limit::Tokens)).next().map_or(usize::MAX, |refusal| refusal.parts);
     let replies = conversation.messages.iter().filter(|message| message.is_assistant && message.parts.start < end);
     let read = |reply: &crate::conversation::Message| -> Result<Option<(Reading, Vec<usize>)>> {
-        // What a compaction has preserved reports the size from before it.
+        // A reply that a compaction has preserved still reports the size from before the compaction.
         let parts = conversation.parts[reply.parts.clone()].iter();
         let records: Vec<_> = parts
             .filter(|part| part.is_real_reply && !claude.thread.is_preserved(part.record))

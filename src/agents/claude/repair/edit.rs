@@ -19,7 +19,8 @@ fn is_removal(edits: &[Edit]) -> bool {
 }
 
 pub fn add_consequences(claude: &Claude, edits: &mut Edits) {
-    // In a store, the next turn must hang on the error: that keeps it on the live branch for the next load.
+    // A dismissed error is removed, except in a store. There the next turn must be the error's child, so that the error
+    // is still on the live branch at the next load.
     for (&record, edits) in edits.iter_mut().filter(|_| claude.mode != Mode::Store) {
         if edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Dismiss))) && claude.is_removable(record) {
             *edits = vec![Edit::Record(RecordChange::Remove)];
@@ -29,7 +30,8 @@ pub fn add_consequences(claude: &Claude, edits: &mut Edits) {
     relink_around_removed(claude, edits);
 }
 
-/// Clients keep only the last copy of a repeated record, but the others must not hold on to what it has lost.
+/// Applies a record's edits to its earlier copies too. Clients load only the last copy, but removed content must not
+/// survive in the others.
 fn repeat_in_copies(claude: &Claude, edits: &mut Edits) {
     let entries = &claude.outline.entries;
     let originals: HashMap<Id, usize> =
@@ -49,7 +51,7 @@ fn repeat_in_copies(claude: &Claude, edits: &mut Edits) {
     }
 }
 
-/// Points whatever names a removed record at that record's nearest ancestor that stays.
+/// Relinks each record that names a removed record to the nearest ancestor that is not removed.
 fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
     let entries = &claude.outline.entries;
     let removed: HashSet<usize> =
@@ -62,7 +64,7 @@ fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
                 heir = known;
                 break;
             }
-            // Until the end of the line is known, this also ends a cycle.
+            // A placeholder until the heir is known. Meeting it again ends a cycle.
             heirs.insert(ancestor, None);
             line.push(ancestor);
             heir = claude.thread.parent(ancestor).and_then(|(parent, _)| parent);
@@ -112,7 +114,7 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> 
     Ok(())
 }
 
-/// `uuids` has the JSON of each new parent's.
+/// `uuids` holds the uuid of each new parent, as JSON.
 fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<usize, String>, splices: &mut Splices) {
     if record.kind != RecordKind::Mention {
         edit_content(record.content, &entry.slots, edits, splices);
@@ -127,7 +129,7 @@ fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<u
             Edit::Record(RecordChange::Relink { parent, .. }) => {
                 splices.set(record.value, record.kind.link_key(), parent.map_or("null", |parent| &uuids[&parent]));
             }
-            // It takes both: the client knows a marker by its text too.
+            // The client recognises a marker by its text as well as by these members, so both must change.
             Edit::Record(RecordChange::Dismiss) => {
                 splices.remove_members(
                     record.value,
@@ -144,7 +146,7 @@ fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<u
                     .into_iter()
                     .filter(|count| count.is_present())
                     .for_each(|count| splices.replace(count.span(), "0"));
-                // Where it has these, the client reads the size from the last of them.
+                // If `iterations` is there, the client reads the size from its last entry instead.
                 splices.remove_members(usage, &["iterations"]);
             }
             _ => {}
@@ -165,7 +167,7 @@ fn fill(record: &Record, text: &str, splices: &mut Splices) {
     }
 }
 
-/// A note takes the form of a text file that was named with `@`.
+/// Edits a file that was named with `@`. To become a note, it is rewritten as a text file that holds the note.
 fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) {
     let file = record.content.get("file");
     let mut to_text = |text: &str| {

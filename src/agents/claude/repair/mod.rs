@@ -25,7 +25,7 @@ pub struct ClaudeTranscript {
     /// The damaged lines that have been mended. They stay in the outline as clues to a missing parent.
     mended: HashSet<u32>,
     mode: Mode,
-    /// Of the file as it is.
+    /// The file's length before any edit.
     len: u64,
 }
 

@@ -1,5 +1,5 @@
-//! The rules for a Claude Code transcript, and those that only it needs: what crashes do to its lines, and breaks in
-//! its chain of parents. Behind either, a client silently loses the history.
+//! The list of rules for a Claude Code transcript, and the rules that only it needs. Those mend lines that a crash has
+//! damaged and breaks in the chain of parents, both of which make a client silently lose history.
 
 use super::ClaudeTranscript as Claude;
 use crate::agents::claude::{Link, RecordKind, stranded};
@@ -55,7 +55,7 @@ pub static OF_SCRUB: &[Rule<Claude>] =
 /// A break between a call and its result leaves one of them alone in the request.
 const BROKEN_CHAIN: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall];
 
-/// Leaves the intact records of each such line, one to a line, and nothing else.
+/// Rewrites each line that has `fault` so that only its intact records remain, one to a line.
 fn mend_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
     let damaged =
         claude.outline.damage.iter().filter(|damage| damage.fault == fault && !claude.mended.contains(&damage.line));
@@ -81,7 +81,7 @@ fn mend_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
     damaged.map(mend).collect()
 }
 
-/// Older clients append straight onto the last line, which tears both.
+/// Older clients append straight onto an unfinished last line, which makes both records unreadable.
 fn final_newline(claude: &Claude) -> Vec<Finding> {
     let finding = |(line, _)| {
         let fix = Fix::Gap { file: 0, range: claude.len..claude.len, with: "\n".into() };
@@ -90,7 +90,7 @@ fn final_newline(claude: &Claude) -> Vec<Finding> {
     claude.outline.open_tail.into_iter().map(finding).collect()
 }
 
-/// Writes down the parents that the thread had to work out.
+/// Writes into the file the parents that `Thread` had to work out, for links of the given kinds.
 fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Finding> {
     let mend = |&record: &usize| {
         let (parent, link) = thread.parent(record).filter(|(_, link)| links.contains(link))?;
@@ -108,7 +108,7 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
         let change = RecordChange::Relink { parent, is_after_loss };
         (can_be_named && is_followed).then(|| Finding::of_record(record, fault, cure, change))
     };
-    // The torn line that tells such a record's parent is about to go, so that is written down on every branch.
+    // Meant for abandoned branches too, since the torn line that shows such a record's parent is about to be removed.
     let is_over_tear = |&&record: &&usize| {
         thread.place(record).is_none() && thread.parent(record).is_some_and(|(_, link)| link == Link::BridgedOverTear)
     };

@@ -25,7 +25,8 @@ pub fn outline(source: Source, mode: Mode) -> Result<Outline> {
     Ok(outline)
 }
 
-/// The rules would remove every line of some other file, or of a record that someone has pretty-printed.
+/// Refuses a file that is no transcript, or that has a pretty-printed record. The rules would take those lines for
+/// torn, and remove them all.
 fn refuse_what_only_looks_torn(source: Source, outline: &Outline) -> Result<()> {
     for Damage { line, range, .. } in &outline.damage {
         let could_be_a_lone_brace = range.end - range.start <= "{\r\n".len() as u64;
@@ -62,8 +63,8 @@ pub fn needs_scrub(source: Source, options: &Options) -> Result<bool> {
     Ok(parts.into_iter().any(|(_, is_found)| is_found))
 }
 
-/// The searcher looks for a needle's two rarest bytes. With its own guess it would stop at every `image` in prose;
-/// a bare quote beside the right letter occurs only where the word is a whole JSON string.
+/// Ranks bytes for the searcher, which scans for a needle's two rarest. By default it would stop at every `image` in
+/// prose. With the quote ranked rarest, it stops only where the word ends a JSON string.
 struct QuotesAreRare;
 
 impl HeuristicFrequencyRank for QuotesAreRare {

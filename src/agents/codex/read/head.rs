@@ -116,7 +116,7 @@ impl Inheritance<'_> {
                 preview.clone_from(known);
                 break;
             }
-            // Marked at once, which also ends a cycle.
+            // A placeholder until the preview is known. Meeting it again ends a cycle.
             self.previews.insert(base.clone(), None);
             let Some(path) = self.finder.find(&base.rollout)? else { break };
             let Some((_, header)) = files::open_ancestor(&path, self.watch)? else { break };

@@ -76,7 +76,7 @@ fn split_request(text: &str) -> Option<(&str, &str)> {
     splits.min_by_key(|(attachments, _)| attachments.len())
 }
 
-/// Nothing for harness context.
+/// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
 fn origin_by_shape(text: &str) -> Option<Origin> {
     let (text, tag) = (text.trim(), markup::whole(text).unwrap_or_default());
     let is_agents_md = text.starts_with("# AGENTS.md instructions") && text.ends_with("</INSTRUCTIONS>");

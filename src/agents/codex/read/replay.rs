@@ -13,9 +13,9 @@ pub struct Replay<'a> {
     options: &'a Options,
     /// The items of each record that has any.
     records: Vec<Vec<Item>>,
-    /// So many of the first records are prompts that a compaction has kept. The next need not look at them again.
+    /// How many of the first records are prompts that a compaction has kept. The next compaction can skip them.
     kept_prompts: usize,
-    /// So many of the first records are known to be no prompts. A rollback need not look at them again.
+    /// How many of the first records are known not to be prompts. A rollback can skip them.
     promptless: usize,
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
@@ -90,7 +90,7 @@ impl<'a> Replay<'a> {
     fn compact(&mut self, compacted: Value) {
         let [message, replacement] = compacted.pick(["message", "replacement_history"]);
         let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
-        // A summary made by the server is encrypted. Without the history, little but the prompts would be left.
+        // A summary that the server made is encrypted. The history is kept then, or little but prompts would be left.
         let is_encrypted = replacement.items().any(response::is_encrypted_summary);
         if is_encrypted || (message.is_none() && replacement.items().next().is_none()) {
             return;

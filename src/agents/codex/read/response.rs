@@ -74,7 +74,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
     items.all
 }
 
-/// Providers allow no dot in a name, so a namespace is joined as MCP tools' names are.
+/// Providers allow no dot in a name, so a namespace is joined on with `__`, as in the names of MCP tools.
 fn tool_name(call: Value) -> String {
     let [namespace, name] = call.pick(["namespace", "name"]).map(|name| name.text().unwrap_or_default());
     if namespace.is_empty() { name } else { format!("{}__{name}", namespace.trim_end_matches('_')) }
@@ -123,7 +123,7 @@ fn unwrap_shell_output(text: &str) -> Option<(String, i64)> {
     output.text().zip(metadata.get("exit_code").number())
 }
 
-/// Only the header counts: a command's own output may quote anything.
+/// Only the lines before `Output:` are searched for an exit code, since the command's own output may hold anything.
 fn reports_failure(text: &str) -> bool {
     let header = text.lines().take(8).position(|line| line == "Output:").unwrap_or(0);
     let exit_code = |line: &str| {

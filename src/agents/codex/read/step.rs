@@ -1,5 +1,5 @@
-//! What each record means for a thread's history. That does not depend on the others, so a large file's records are
-//! read on several cores, and only replayed in order.
+//! What each record does to a thread's history. A step does not depend on other records, so a large file's steps are
+//! made on several cores, and then replayed in order.
 
 use super::response;
 use crate::agents::codex::record::RolloutLine;
@@ -37,7 +37,7 @@ impl Step {
     }
 }
 
-/// Those of consecutive records.
+/// The steps of a run of consecutive records.
 #[derive(Default)]
 pub struct Steps {
     pub all: Vec<Step>,

@@ -8,7 +8,7 @@ use crate::conversation::{Cause, Conversation, Limit, Part, Reading, Refusal, Sh
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Parser, Value};
 
-/// An item, by its record and its place in that.
+/// An item, by its record's index and its index within that record.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub record: usize,
@@ -19,7 +19,7 @@ pub struct Place {
 pub struct Thread {
     /// One for each of the conversation's parts.
     pub live: Vec<Place>,
-    /// So many of the first are known to be no prompts. A rollback need not look at them again.
+    /// How many of the first items are known not to be prompts. A rollback can skip them.
     promptless: usize,
     /// The errors that no reply follows, each with the number of parts before it.
     errors: Vec<(usize, usize)>,
@@ -31,7 +31,7 @@ pub struct Thread {
     usage_records: Vec<usize>,
     window: Option<u64>,
     model: Option<(u64, bool)>,
-    /// The replies of the current model that hold what OpenAI's own API would not take back.
+    /// The current model's replies that hold ids or reasoning which OpenAI's own API would refuse.
     alien_replies: Vec<usize>,
 }
 
@@ -88,7 +88,8 @@ impl Thread {
 
     fn compact(&mut self, outline: &Outline, record: usize) {
         let count = outline.records[record].items.len();
-        // The oldest kind lists nothing. Of the prompts that it keeps, Codex sends the text alone.
+        // The oldest kind of compaction lists no items. Codex then sends only the text of earlier prompts, so those are
+        // left out here.
         self.truncate(0);
         self.live.extend((0..count).map(|item| Place { record, item }));
     }
@@ -116,7 +117,7 @@ impl Thread {
         Ok(())
     }
 
-    /// Errors and sizes were those of another history.
+    /// Also forgets the errors and the sizes, which were about the history before the cut.
     fn truncate(&mut self, len: usize) {
         self.live.truncate(len);
         (self.promptless, self.reply) = (self.promptless.min(len), usize::MAX);
@@ -154,7 +155,7 @@ impl Thread {
             };
             conversation.push(item.role.is_the_models(), part);
         }
-        // A relay may give OpenAI's name to its model, but then it writes such things again and again, and takes them.
+        // A relay may give its model an OpenAI name. It shows itself by writing several replies that OpenAI refuses.
         conversation.is_foreign = self.model.is_some_and(|(_, is_foreign)| is_foreign) || self.alien_replies.len() > 1;
         for &(index, parts) in &self.errors {
             let record = &outline.records[index];
@@ -171,7 +172,7 @@ fn refusal(record: Value, index: usize, line: u32, parts: usize) -> Refusal {
     let event = if let RolloutLine::Event(event) = RolloutLine::new(record) { event } else { record };
     let [message, info] = event.get("error").or(event).pick(["message", "codex_error_info"]);
     let text = message.text().unwrap_or_default();
-    // Codex saves the body of a 400, and no other, as it came.
+    // Codex saves the raw JSON body only for status 400, so a text that starts with a brace blames the request.
     let is_invalid_request = info.is("bad_request") || text.trim_start().starts_with('{');
     let mut refusal = Refusal::saved(index, line, parts, text, is_invalid_request);
     if info.is("context_window_exceeded") {

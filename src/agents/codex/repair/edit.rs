@@ -11,7 +11,7 @@ use crate::jsonl::{self, Draft, Parser, Splices, Value, quote};
 use crate::repair::{Edit, Edits};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
-/// What a saved error's key becomes once a repair has dealt with it. It is as long as `error`, and Codex ignores it.
+/// The new name of a saved error's `error` key, once the error is answered. It is equally long, and Codex ignores it.
 const ANSWERED: &str = "\"cured\"";
 
 /// The API refuses an item with an id if the reasoning that it came with is gone.
@@ -74,7 +74,7 @@ pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit]) -> Result<()
     Ok(())
 }
 
-/// A record that says nothing. Without one in its place, the ordinal of a last record would be given out again.
+/// An empty record that keeps a removed record's ordinal. If the last ordinal vanished, Codex would give it out again.
 fn filler(record: Value) -> Option<String> {
     let [time, ordinal] = record.pick(["timestamp", "ordinal"]);
     Some(empty_record(&time.text()?, ordinal.number()?))
@@ -89,7 +89,7 @@ pub fn empty_record(time: &str, ordinal: u64) -> String {
 
 fn edit_record(value: Value, record: &Record, edits: &[Edit], (room, wording): (Room, Wording), splices: &mut Splices) {
     let item_of = |slot: usize| &record.items[record.items.partition_point(|item| item.slots.end as usize <= slot)];
-    // Members leave an object together, since each takes a comma with it.
+    // An object's members are removed in one go, since each removal also takes a comma.
     let (mut forgotten, mut removed) = (BTreeMap::<u32, Vec<&str>>::new(), Vec::new());
     for edit in edits {
         match edit {
@@ -141,7 +141,7 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], (room, wording): (
     room.make(value, splices);
 }
 
-/// Codex goes by the total, and compacts first if that is near the window.
+/// Lowers the reported counts to `tokens`. If the total stayed near the window, Codex would compact on resuming.
 fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
     let counts = usage.pick(["input_tokens", "cached_input_tokens", "total_tokens"]);
     for count in counts.into_iter().filter(|count| count.number::<u64>().is_some_and(|count| count > tokens)) {

@@ -39,7 +39,7 @@ pub fn check(codex: &Codex, case: &Case) -> Findings {
     Ok(vec![Finding::new(site, "a byte-order mark hides the header", "blanks it", vec![fix])])
 }
 
-/// Nothing for a file whose name does not say which thread it is: Codex would not find that anyway.
+/// A new header. `None` if the file's name holds no thread id, since Codex would not find such a file anyway.
 fn rebuilt(codex: &Codex, source: Source) -> Result<Option<String>> {
     let Some(id) = files::thread_id(&codex.path) else { return Ok(None) };
     let (mut time, mut cwd, mut provider) = (None, None, None);
@@ -66,7 +66,7 @@ fn rebuilt(codex: &Codex, source: Source) -> Result<Option<String>> {
     Ok(Some(format!(r#"{{"timestamp":{},{ordinal}"type":"session_meta","payload":{meta}}}"#, jsonl::quote(&time))))
 }
 
-/// Where the first lines end that together have `needed` bytes, if none of them holds conversation.
+/// The end of the fewest first lines that add up to `needed` bytes. `None` if any of them holds conversation.
 fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
     let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
     while let Some(line) = lines.next_line()?.filter(|line| line.has_newline) {
@@ -87,7 +87,7 @@ fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
     Ok(None)
 }
 
-/// Codex writes its instructions and settings anew when it resumes.
+/// Whether a header may overwrite the record. Codex writes its instructions and settings anew when it resumes.
 fn is_expendable(record: Value) -> bool {
     match RolloutLine::new(record) {
         RolloutLine::Response(item) => Item::new(item, &mut Vec::new()).role == Role::Harness,

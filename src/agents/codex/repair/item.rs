@@ -18,7 +18,7 @@ pub static API: Api = Api {
 
 const LONGEST_ID: u16 = 64;
 const LONGEST_KEY: u16 = 256;
-/// How all that OpenAI encrypts begins.
+/// Everything that OpenAI encrypts begins like this, after the JSON string's quote.
 const SEAL: &[u8] = b"\"gAAAAA";
 
 fn member(block: Value<'_>, member: Member) -> Value<'_> {
@@ -75,7 +75,7 @@ pub enum Flaw {
 pub struct Item {
     /// Relative to the record.
     pub span: Span,
-    /// Among the record's.
+    /// A range of the record's slots.
     pub slots: Range<u32>,
     pub role: Role,
     pub id: ItemId,
@@ -94,7 +94,8 @@ impl Item {
             b"message" if !role.is("user") => (Role::Harness, Value::default(), None),
             b"message" | b"agent_message" => (Role::User, content, None),
             b"reasoning" => {
-                // With an id and nothing encrypted, the API looks for an item that it has not stored.
+                // Reasoning with an id but no encrypted content is refused: the API looks the id up, and has not stored
+                // it.
                 let is_signed = Fill::of(item.get("encrypted_content")) == Fill::Filled || id.is_nullish();
                 let is_garbled = content.items().any(|part| part.get("type").is("reasoning_text"));
                 whole(Shape::Thinking { is_signed, is_garbled });
@@ -157,7 +158,7 @@ fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
 }
 
 fn judge_id(id: Value, type_: &[u8]) -> ItemId {
-    // Codex sends only an id that has a prefix of some kind.
+    // Codex sends an id only if it has a prefix such as `msg_`, so any other id does no harm.
     let Some(text) = id.bytes().filter(|text| text.contains(&b'_')) else { return ItemId::None };
     let prefix: &[u8] = match type_ {
         b"message" => b"msg",
@@ -189,7 +190,7 @@ fn picture(url: Value) -> Media {
     let (media_type, base64) = split_data_url(&text).unzip();
     let mut media = Media::new(true, url.span(), Some(base64.unwrap_or(&text)), None, Depth::Payloads);
     media.is_whole &= base64.is_some();
-    // This API goes by a picture's bytes, as long as its label is that of some picture.
+    // This API accepts any `image/` label and reads the format from the bytes, so such a label counts as correct.
     media.declared = media.format.filter(|_| media_type.is_some_and(|name| name.starts_with(b"image/")));
     media
 }

@@ -32,7 +32,7 @@ pub fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
             (start, previous) = (extent.offset + u64::from(extent.len), Some((record, extent.len)));
         }
         fixes.push(blank(start..damage.range.end, false));
-        // The next turn then starts a line of its own, where an undo can put the debris back without harm to it.
+        // Ends the line, so that the next turn starts its own, and an undo can restore the damage without harming it.
         if !damage.has_newline {
             fixes.push(Fix::Gap { file: damage.file, range: damage.range.end..damage.range.end, with: "\n".into() });
         }
@@ -47,7 +47,7 @@ pub fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
     codex.outline.damage.iter().filter(|damage| damage.fault == fault).map(finding).collect()
 }
 
-/// Older clients will not open a file that has a single such byte.
+/// Older clients refuse to open a file that has even one byte of invalid UTF-8.
 pub fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
     let mut findings = Vec::new();
     for (index, record) in codex.outline.records.iter().enumerate().filter(|(_, record)| !record.is_utf8) {
@@ -69,7 +69,7 @@ pub fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// An older client that adds to a newer one's rollout numbers nothing, and the newer then refuses the file.
+/// An older client appends records without ordinals to a newer client's rollout. The newer then refuses the file.
 pub fn last_ordinal(codex: &Codex, draft: &Draft) -> Vec<Finding> {
     let (ends, len) = (&codex.outline.ends, draft.sources[0].len);
     let finding = |highest: u64| {

@@ -1,5 +1,5 @@
-//! Repairs a rollout, and the rollouts that its history starts in. No byte moves: forks and Codex's databases hold
-//! offsets into the file, and neither would notice. A record is shortened and padded, or blanked.
+//! Repairs a rollout, and the rollouts that it inherits from. No byte moves, since forks and Codex's databases hold
+//! offsets into the file and would not notice a shift. So a record is shortened and padded, or blanked.
 
 mod conversation;
 mod edit;

@@ -16,7 +16,7 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Item,
-    /// Its items take the place of the history. Without any, the earlier prompts stay.
+    /// The record's items replace the history. If it has none, Codex keeps only the text of the earlier prompts.
     Compaction,
     Rollback {
         turns: u32,
@@ -98,7 +98,7 @@ pub fn is_slight(record: Value) -> bool {
     ["task_started", "token_count"].iter().any(|name| event.get("type").is(name))
 }
 
-/// A line that is not one record, and that costs a client more than that line.
+/// A damaged line that needs repair: it hides a record that matters, or is not valid UTF-8.
 pub struct Damage {
     pub file: u32,
     pub line: u32,
@@ -106,15 +106,15 @@ pub struct Damage {
     pub range: Range<u64>,
     pub has_newline: bool,
     pub fault: Fault,
-    /// The intact records in it, among the outline's.
+    /// The line's intact records, as a range of `Outline::records`.
     pub records: Range<usize>,
 }
 
-/// How the rollout itself begins and ends.
+/// How the rollout being repaired begins and ends, leaving its ancestors aside.
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Ends {
-    /// Nothing if it has no record.
+    /// `None` if the rollout has no record.
     pub starts_with_header: Option<bool>,
     pub is_paginated: bool,
     pub highest_ordinal: Option<u64>,
@@ -162,7 +162,8 @@ impl Outline {
             return;
         }
         let Some(salvage) = jsonl::salvage(parser, line.bytes) else { return };
-        // Clients pass over such a line. That matters only if a record of some weight goes with it.
+        // Codex skips a damaged line. That needs no repair unless the line hides a record that matters, or is not
+        // UTF-8.
         let mut is_slight = |span| parser.parse(jsonl::slice(line.bytes, span)).is_some_and(is_slight);
         if salvage.records.iter().all(&mut is_slight) && std::str::from_utf8(line.bytes).is_ok() {
             return;
@@ -219,11 +220,11 @@ impl Outline {
             (ends.highest_ordinal.max(later.highest_ordinal), ends.is_rollout || later.is_rollout);
     }
 
-    /// Takes in that these ranges have been overwritten.
+    /// Drops the damage in these ranges, which have been overwritten.
     pub fn forget(&mut self, gaps: &[(u32, Range<u64>)]) {
         let ends: HashSet<_> = gaps.iter().map(|(file, range)| (*file, range.end)).collect();
         self.damage.retain(|damage| !ends.contains(&(damage.file, damage.range.end)));
-        // Only a new header takes the place of whole lines.
+        // A new header overwrites whole lines at the file's start, so the records on those lines are dropped too.
         if let Some((_, start)) = gaps.iter().find(|(file, range)| *file == 0 && range.start == 0) {
             self.damage.retain(|damage| damage.file > 0 || damage.range.end > start.end);
             let is_overwritten = |record: &&mut Record| record.extent.file == 0 && record.extent.offset < start.end;

@@ -2,7 +2,7 @@
 
 use crate::jsonl::{Splices, Value};
 
-/// Each takes in the one before it.
+/// Each level also gives up all that the levels before it do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Room {
     AsItIs,
@@ -17,7 +17,7 @@ pub enum Room {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wording {
     Full,
-    /// A note's first words.
+    /// Only what was removed, without the reason: `[image removed]`.
     Terse,
     Least,
 }

@@ -56,14 +56,15 @@ fn unanswered<'a>(case: &Case<'a>, cause: Cause) -> Option<&'a Refusal> {
     case.conversation.current(cause).find(|refusal| !refusal.is_answered)
 }
 
-/// Without its record the history that it summed up is sent again, so it goes only if no reasoning can be to blame.
+/// Removes a refused summary. The turns that it summed up are then sent again, so this is done only if the error names
+/// the summary, or nothing else can be to blame.
 fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
     let Some(refusal) = unanswered(case, Cause::Thinking) else { return Ok(Vec::new()) };
     let sent = || items(codex).take(refusal.parts);
     let Some((part, summary)) = sent().find(|(_, item)| item.role == Role::Compaction) else { return Ok(Vec::new()) };
     let is_named = case.conversation.read_span(&case.conversation.parts[part], summary.span.clone(), |summary| {
         let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
-        // Of an item without an id, the error quotes both ends.
+        // For an item without an id, the error quotes the start and the end of its encrypted content.
         let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
         refusal.words().any(|word| !id.is_empty() && word == id)
             || end.is_some_and(|end| refusal.text.contains(&format!("...{end}")))
@@ -73,7 +74,7 @@ fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
     if !is_named && has_other_suspect {
         return Ok(Vec::new());
     }
-    // Earlier summaries would take its place, and are the same provider's.
+    // Earlier summaries go too: one of them would be sent instead, and the same provider encrypted it.
     let earlier = codex.outline.records[..=codex.thread.live[part].record].iter().enumerate();
     let sealed = earlier.filter(|(_, record)| record.items.iter().any(|item| item.role == Role::Compaction));
     let (fault, cure) = (
@@ -169,7 +170,8 @@ fn unknown_search(codex: &Codex, case: &Case) -> Findings {
     Ok(flawed(codex, Flaw::UnknownSearch).filter(|_| case.is_strict_about(Cause::ServerTool)).map(remove).collect())
 }
 
-/// Codex writes an output with no call's id on purpose, for a message from another thread, and OpenAI takes it.
+/// Codex omits an output's `call_id` on purpose for a message from another thread, and OpenAI accepts that. So such an
+/// output is changed only after an error.
 fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_empty_call =
@@ -186,7 +188,7 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
             )
         })
         .collect();
-    // It is given an id together with its call.
+    // If a call has an empty id too, the output stays: `illegal-tool-id` gives both a new id.
     if !findings.is_empty() && conversation.blocks_where(is_empty_call).next().is_some() {
         findings.clear();
     }
@@ -209,7 +211,7 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// OpenAI takes back whatever its model wrote. Other providers parse it.
+/// OpenAI accepts whatever arguments its model wrote. Other providers parse them, so this waits for an error.
 fn arguments_not_json(_: &Codex, case: &Case) -> Findings {
     let (conversation, mut findings) = (case.conversation, Vec::new());
     let is_refused = conversation.current(Cause::ToolInput).next().is_some();
