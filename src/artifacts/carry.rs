@@ -8,8 +8,8 @@ use cap_std::fs::Dir;
 use foldhash::HashSet;
 
 use super::staged::{Staged, clear_leftovers};
-use super::tree::{Tree, open_regular};
-use super::walk::{Artifact, Listed, Role, walk};
+use super::tree::{FolderTree, open_regular};
+use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::{Error, Result};
 use crate::jsonl::Source;
 use crate::parallel::Crew;
@@ -58,11 +58,11 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
     memory::require(listed.len() * BYTES_PER_FILE);
     let mut side_files = Vec::new();
     for file in &listed {
-        match &file.role {
-            Role::SideFile => side_files.push(file),
-            Role::Refused(reason) => report.skipped.push(file.artifact().because(*reason)),
-            Role::Unreadable(reason) => report.skipped.push(file.artifact().because(reason)),
-            Role::Metadata(_) => {}
+        match &file.kind {
+            FileKind::SideFile => side_files.push(file),
+            FileKind::Refused(reason) => report.skipped.push(file.artifact().because(*reason)),
+            FileKind::Unreadable(reason) => report.skipped.push(file.artifact().because(reason)),
+            FileKind::Metadata(_) => {}
         }
     }
 
@@ -86,7 +86,7 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
 }
 
 impl CarryReport {
-    fn extend<'a>(&mut self, outcomes: impl IntoIterator<Item = (&'a Listed, Outcome)>) {
+    fn extend<'a>(&mut self, outcomes: impl IntoIterator<Item = (&'a Sighting, Outcome)>) {
         for (file, outcome) in outcomes {
             let artifact = file.artifact();
             match outcome {
@@ -101,8 +101,8 @@ impl CarryReport {
 
 /// One thread's place in the two trees.
 struct Carrier<'a> {
-    working_copy: Tree<'a>,
-    store: Tree<'a>,
+    working_copy: FolderTree<'a>,
+    store: FolderTree<'a>,
     /// The store's folders that have been cleared of leftovers.
     cleared: HashSet<&'a [OsString]>,
     watch: &'a Watch,
@@ -111,15 +111,15 @@ struct Carrier<'a> {
 impl<'a> Carrier<'a> {
     fn new(root: &'a Path, store_home: &'a Path, watch: &'a Watch) -> Self {
         Self {
-            working_copy: Tree::reading(root),
-            store: Tree::creating(store_home),
+            working_copy: FolderTree::reading(root),
+            store: FolderTree::creating(store_home),
             cleared: HashSet::default(),
             watch,
         }
     }
 
     /// Stages every copy, flushes them together, and then names them.
-    fn carry(&mut self, batch: &[&'a Listed]) -> Result<Vec<(&'a Listed, Outcome)>> {
+    fn carry(&mut self, batch: &[&'a Sighting]) -> Result<Vec<(&'a Sighting, Outcome)>> {
         let (mut outcomes, mut copies, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (place, &file) in batch.iter().enumerate() {
             self.watch.step()?;
@@ -141,7 +141,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// A copy under a temporary name, or why there is none.
-    fn stage(&mut self, Listed { folder, name, .. }: &'a Listed) -> Result<Staged, Outcome> {
+    fn stage(&mut self, Sighting { folder, name, .. }: &'a Sighting) -> Result<Staged, Outcome> {
         let failed = |what| move |error| Outcome::Failed(what, error);
         let target = self.store.folder(&folder.names).map_err(failed("the store's folder cannot be used"))?;
         self.clear_once(&folder.names, &target).map_err(failed(COPY_FAILED))?;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::classify::SessionKey;
-use super::tree::{Tree, open_regular};
-use super::walk::{Artifact, Listed, Role, walk};
+use super::tree::{FolderTree, open_regular};
+use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::Result;
 use crate::jsonl::Source;
 use crate::watch::Watch;
@@ -25,16 +25,16 @@ pub struct MetadataFile {
 /// # Errors
 /// Only when the call is given up.
 pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
-    let (mut files, mut tree) = (Vec::new(), Tree::reading(root));
+    let (mut files, mut tree) = (Vec::new(), FolderTree::reading(root));
     for file in walk(root, watch)? {
         watch.step()?;
-        let (key, text) = match &file.role {
-            Role::Metadata(key) => {
+        let (key, text) = match &file.kind {
+            FileKind::Metadata(key) => {
                 let text = read(&mut tree, &file, watch).map_err(|error| format!("it cannot be read: {error}"));
                 (Some(key.clone()), text)
             }
-            Role::Unreadable(reason) => (None, Err(reason.clone())),
-            Role::SideFile | Role::Refused(_) => continue,
+            FileKind::Unreadable(reason) => (None, Err(reason.clone())),
+            FileKind::SideFile | FileKind::Refused(_) => continue,
         };
         files.push(match text {
             Ok(text) => MetadataFile { artifact: file.artifact(), key, text: Some(text) },
@@ -44,7 +44,7 @@ pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
     Ok(files)
 }
 
-fn read(tree: &mut Tree, Listed { folder, name, .. }: &Listed, watch: &Watch) -> Result<String> {
+fn read(tree: &mut FolderTree, Sighting { folder, name, .. }: &Sighting, watch: &Watch) -> Result<String> {
     let (file, metadata) = open_regular(&*tree.folder(&folder.names)?, name)?;
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());

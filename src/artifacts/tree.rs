@@ -14,13 +14,13 @@ use crate::os;
 pub const PROJECTS: &str = "projects";
 
 /// Keeps only the folder last asked for open, so a deep tree needs no more descriptors than a flat one.
-pub struct Tree<'a> {
+pub struct FolderTree<'a> {
     home: &'a Path,
     creates_folders: bool,
     current: Option<(Vec<OsString>, Rc<Dir>)>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> FolderTree<'a> {
     pub fn reading(home: &'a Path) -> Self {
         Self { home, creates_folders: false, current: None }
     }

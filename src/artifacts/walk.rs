@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cap_std::fs::{DirEntry, FileType};
 
 use super::classify::{self, METADATA_SUFFIX, SessionKey, TRANSCRIPT_SUFFIX};
-use super::tree::{PROJECTS, Tree};
+use super::tree::{FolderTree, PROJECTS};
 use crate::error::{Error, Result};
 use crate::watch::Watch;
 use crate::{memory, os};
@@ -40,13 +40,13 @@ pub struct Folder {
 }
 
 /// A name that the walk met, other than a folder that it entered or a file that is none of our business.
-pub struct Listed {
+pub struct Sighting {
     pub folder: Arc<Folder>,
     pub name: OsString,
-    pub role: Role,
+    pub kind: FileKind,
 }
 
-pub enum Role {
+pub enum FileKind {
     SideFile,
     Metadata(SessionKey),
     /// Never carried, for this reason.
@@ -55,7 +55,7 @@ pub enum Role {
     Unreadable(String),
 }
 
-impl Listed {
+impl Sighting {
     pub fn artifact(&self) -> Artifact {
         let (Folder { texts, path, .. }, text) = (&*self.folder, self.name.to_string_lossy());
         Artifact {
@@ -73,8 +73,8 @@ type Children = Vec<(OsString, io::Result<FileType>)>;
 
 /// # Errors
 /// Only when the call is given up. A `projects/` that cannot be listed is nothing to carry, with a warning.
-pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Listed>> {
-    let mut walk = Walk { tree: Tree::reading(root), listed: Vec::new(), watch };
+pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Sighting>> {
+    let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), watch };
     let projects = Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) };
     match os::if_present(walk.children(&projects)).map_err(Error::at(&projects.path)) {
         Ok(children) => walk.descend(&Arc::new(projects), &children.unwrap_or_default())?,
@@ -84,8 +84,8 @@ pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Listed>> {
 }
 
 struct Walk<'a> {
-    tree: Tree<'a>,
-    listed: Vec<Listed>,
+    tree: FolderTree<'a>,
+    listed: Vec<Sighting>,
     watch: &'a Watch,
 }
 
@@ -95,7 +95,8 @@ impl Walk<'_> {
         for entry in self.tree.folder(&folder.names)?.entries()? {
             let entry = entry?;
             memory::reserve(&mut children, 1);
-            children.extend(os::if_present(type_of(&entry)).transpose().map(|kind| (entry.file_name(), kind)));
+            children
+                .extend(os::if_present(type_of(&entry)).transpose().map(|file_type| (entry.file_name(), file_type)));
         }
         children.sort_by(|(first, _), (second, _)| first.cmp(second));
         Ok(children)
@@ -103,23 +104,23 @@ impl Walk<'_> {
 
     fn descend(&mut self, folder: &Arc<Folder>, children: &Children) -> Result<()> {
         self.watch.step()?;
-        for (name, kind) in children {
-            let role = match kind {
-                Ok(kind) if kind.is_file() => role_of_file(&folder.texts, &name.to_string_lossy(), children),
-                Ok(kind) if kind.is_dir() => self.enter(folder, name)?,
-                Ok(_) => Some(Role::Refused("a link or a special file, which is never followed")),
-                Err(error) => Some(Role::Unreadable(format!("it cannot be examined: {error}"))),
+        for (name, file_type) in children {
+            let kind = match file_type {
+                Ok(file_type) if file_type.is_file() => kind_of_file(&folder.texts, &name.to_string_lossy(), children),
+                Ok(file_type) if file_type.is_dir() => self.enter(folder, name)?,
+                Ok(_) => Some(FileKind::Refused("a link or a special file, which is never followed")),
+                Err(error) => Some(FileKind::Unreadable(format!("it cannot be examined: {error}"))),
             };
             memory::reserve(&mut self.listed, 1);
-            self.listed.extend(role.map(|role| Listed { folder: Arc::clone(folder), name: name.clone(), role }));
+            self.listed.extend(kind.map(|kind| Sighting { folder: Arc::clone(folder), name: name.clone(), kind }));
         }
         Ok(())
     }
 
-    /// Returns a role only for a folder that it could not enter.
-    fn enter(&mut self, parent: &Folder, name: &OsString) -> Result<Option<Role>> {
+    /// Returns a kind only for a folder that it could not enter.
+    fn enter(&mut self, parent: &Folder, name: &OsString) -> Result<Option<FileKind>> {
         if parent.names.len() >= DEEPEST {
-            return Ok(Some(Role::Unreadable(format!("a folder more than {DEEPEST} levels deep"))));
+            return Ok(Some(FileKind::Unreadable(format!("a folder more than {DEEPEST} levels deep"))));
         }
         let folder = Folder {
             names: [&parent.names[..], std::slice::from_ref(name)].concat(),
@@ -128,26 +129,26 @@ impl Walk<'_> {
         };
         match self.children(&folder) {
             Ok(children) => self.descend(&Arc::new(folder), &children).map(|()| None),
-            Err(error) => Ok(Some(Role::Unreadable(format!("the folder cannot be read: {error}")))),
+            Err(error) => Ok(Some(FileKind::Unreadable(format!("the folder cannot be read: {error}")))),
         }
     }
 }
 
 fn type_of(entry: &DirEntry) -> io::Result<FileType> {
     match entry.file_type() {
-        Ok(kind) if kind.is_file() || kind.is_dir() => Ok(kind),
+        Ok(file_type) if file_type.is_file() || file_type.is_dir() => Ok(file_type),
         // Some file systems do not give the type with the name.
         _ => Ok(entry.metadata()?.file_type()),
     }
 }
 
 /// Nothing for a regular file that is neither carried nor reported.
-fn role_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<Role> {
+fn kind_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<FileKind> {
     if classify::is_stores_own(name) {
         None
     } else if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
         let is_reconciled = classify::reconciled_key(folders, stem).is_some();
-        (!is_reconciled).then_some(Role::Refused("a transcript that the store does not reconcile"))
+        (!is_reconciled).then_some(FileKind::Refused("a transcript that the store does not reconcile"))
     } else if folders.is_empty() {
         None
     } else if let Some(stem) = name.strip_suffix(METADATA_SUFFIX) {
@@ -156,8 +157,8 @@ fn role_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<R
             .binary_search_by(|(name, _)| name.cmp(&transcript))
             .is_ok_and(|index| siblings[index].1.as_ref().is_ok_and(FileType::is_file));
         let key = classify::reconciled_key(folders, stem).filter(|key| is_beside_it && key.subpath.is_some());
-        Some(key.map_or(Role::Refused("metadata that is beside no reconciled transcript"), Role::Metadata))
+        Some(key.map_or(FileKind::Refused("metadata that is beside no reconciled transcript"), FileKind::Metadata))
     } else {
-        Some(Role::SideFile)
+        Some(FileKind::SideFile)
     }
 }

@@ -23,13 +23,13 @@ pub struct Extent {
 /// Ranges of a file in order, each with the bytes that take its place.
 pub type Replacements = Vec<(Range<u64>, Vec<u8>)>;
 
-enum Piece {
+enum Stretch {
     /// Relative to the record as it is in the file.
     Old(Span),
     New(Vec<u8>),
 }
 
-impl Piece {
+impl Stretch {
     fn len(&self) -> u32 {
         match self {
             Self::Old(span) => span.end - span.start,
@@ -49,25 +49,25 @@ impl Piece {
 struct Patch {
     old_len: u32,
     /// Each with where it starts in the edited record. None is empty.
-    pieces: Vec<(u32, Piece)>,
+    stretches: Vec<(u32, Stretch)>,
 }
 
 impl Patch {
     fn len(&self) -> u32 {
-        self.pieces.last().map_or(0, |(start, piece)| start + piece.len())
+        self.stretches.last().map_or(0, |(start, stretch)| start + stretch.len())
     }
 
-    fn push(&mut self, piece: Piece) {
-        if piece.len() > 0 {
-            self.pieces.push((self.len(), piece));
+    fn push(&mut self, stretch: Stretch) {
+        if stretch.len() > 0 {
+            self.stretches.push((self.len(), stretch));
         }
     }
 
-    fn slice(&self, span: Span) -> impl Iterator<Item = Piece> {
-        let first = self.pieces.partition_point(|(start, piece)| start + piece.len() <= span.start);
-        let overlapping = self.pieces[first..].iter().take_while(move |(start, _)| *start < span.end);
-        overlapping.map(move |(start, piece)| {
-            piece.slice(span.start.saturating_sub(*start)..piece.len().min(span.end - start))
+    fn slice(&self, span: Span) -> impl Iterator<Item = Stretch> {
+        let first = self.stretches.partition_point(|(start, stretch)| start + stretch.len() <= span.start);
+        let overlapping = self.stretches[first..].iter().take_while(move |(start, _)| *start < span.end);
+        overlapping.map(move |(start, stretch)| {
+            stretch.slice(span.start.saturating_sub(*start)..stretch.len().min(span.end - start))
         })
     }
 }
@@ -93,10 +93,10 @@ impl<'a> Draft<'a> {
         let Some(patch) = self.patches.get(&(record.file, record.offset)) else { return source.read(in_file(span)) };
         let mut bytes = Vec::new();
         memory::reserve(&mut bytes, span.len());
-        for piece in patch.slice(span) {
-            match piece {
-                Piece::Old(old) => source.append_to(&mut bytes, in_file(old))?,
-                Piece::New(new) => bytes.extend(new),
+        for stretch in patch.slice(span) {
+            match stretch {
+                Stretch::Old(old) => source.append_to(&mut bytes, in_file(old))?,
+                Stretch::New(new) => bytes.extend(new),
             }
         }
         Ok(bytes)
@@ -110,22 +110,22 @@ impl<'a> Draft<'a> {
     /// `splices` are in order, and relative to the record with the edits so far.
     pub fn splice(&mut self, record: Extent, splices: Vec<Splice>) {
         let key = (record.file, record.offset);
-        let untouched = || Patch { old_len: record.len, pieces: vec![(0, Piece::Old(0..record.len))] };
+        let untouched = || Patch { old_len: record.len, stretches: vec![(0, Stretch::Old(0..record.len))] };
         let before = self.patches.remove(&key).unwrap_or_else(untouched);
-        let (mut after, mut copied) = (Patch { old_len: before.old_len, pieces: Vec::new() }, 0);
+        let (mut after, mut copied) = (Patch { old_len: before.old_len, stretches: Vec::new() }, 0);
         for Splice { span, with } in splices {
-            before.slice(copied..span.start).for_each(|piece| after.push(piece));
-            after.push(Piece::New(with));
+            before.slice(copied..span.start).for_each(|stretch| after.push(stretch));
+            after.push(Stretch::New(with));
             copied = span.end;
         }
-        before.slice(copied..before.len()).for_each(|piece| after.push(piece));
+        before.slice(copied..before.len()).for_each(|stretch| after.push(stretch));
         self.patches.insert(key, after);
     }
 
     /// `with_newline`: the record has its line to itself, and that goes too.
     pub fn remove(&mut self, record: Extent, with_newline: bool) {
         let old_len = self.old_len(record) + u32::from(with_newline && !self.keeps_offsets);
-        self.patches.insert((record.file, record.offset), Patch { old_len, pieces: Vec::new() });
+        self.patches.insert((record.file, record.offset), Patch { old_len, stretches: Vec::new() });
     }
 
     pub fn replace_gap(&mut self, file: u32, range: Range<u64>, with: Vec<u8>) {
@@ -176,14 +176,14 @@ fn pad(mut record: Vec<u8>, len: usize) -> Vec<u8> {
     record
 }
 
-/// What stands between the old pieces, which are always in their old order.
+/// What stands between the old stretches, which are always in their old order.
 fn differences(offset: u64, patch: &Patch) -> Replacements {
     let (mut replacements, mut with, mut kept_until) = (Vec::new(), Vec::new(), 0);
-    let end = Piece::Old(patch.old_len..patch.old_len);
-    for piece in patch.pieces.iter().map(|(_, piece)| piece).chain([&end]) {
-        match piece {
-            Piece::New(bytes) => with.extend(bytes),
-            Piece::Old(old) => {
+    let end = Stretch::Old(patch.old_len..patch.old_len);
+    for stretch in patch.stretches.iter().map(|(_, stretch)| stretch).chain([&end]) {
+        match stretch {
+            Stretch::New(bytes) => with.extend(bytes),
+            Stretch::Old(old) => {
                 let range = offset + u64::from(kept_until)..offset + u64::from(old.start);
                 replacements.push((range, std::mem::take(&mut with)));
                 kept_until = old.end;

@@ -10,7 +10,7 @@ use crate::watch::Watch;
 use crate::{memory, os};
 
 #[derive(Clone, Copy)]
-enum Medium<'a> {
+enum Backing<'a> {
     File(&'a File),
     Memory(&'a [u8]),
 }
@@ -18,7 +18,7 @@ enum Medium<'a> {
 /// Every read counts as progress, and fails once the call has been given up.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    medium: Medium<'a>,
+    backing: Backing<'a>,
     /// What lies past this was appended later, and is not ours to read.
     pub len: u64,
     pub watch: &'a Watch,
@@ -26,11 +26,11 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn file(file: &'a File, len: u64, watch: &'a Watch) -> Self {
-        Self { medium: Medium::File(file), len, watch }
+        Self { backing: Backing::File(file), len, watch }
     }
 
     pub fn memory(bytes: &'a [u8], watch: &'a Watch) -> Self {
-        Self { medium: Medium::Memory(bytes), len: bytes.len() as u64, watch }
+        Self { backing: Backing::Memory(bytes), len: bytes.len() as u64, watch }
     }
 
     pub fn prefix(self, len: u64) -> Self {
@@ -38,7 +38,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn reader(self, range: Range<u64>) -> impl Read + use<'a> {
-        Reader { source: self, range }
+        RangeReader { source: self, range }
     }
 
     pub fn lines(self, range: Range<u64>) -> Lines<impl Read + use<'a>> {
@@ -94,21 +94,21 @@ impl<'a> Source<'a> {
     }
 }
 
-struct Reader<'a> {
+struct RangeReader<'a> {
     source: Source<'a>,
     range: Range<u64>,
 }
 
-impl Read for Reader<'_> {
+impl Read for RangeReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
         if wanted == 0 {
             return Ok(0);
         }
         let buffer = &mut buffer[..wanted];
-        let read = match self.source.medium {
-            Medium::File(file) => os::read_at(file, buffer, self.range.start)?,
-            Medium::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
+        let read = match self.source.backing {
+            Backing::File(file) => os::read_at(file, buffer, self.range.start)?,
+            Backing::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
         };
         self.source.watch.step_over(read).map_err(io::Error::other)?;
         if read == 0 {

@@ -12,18 +12,23 @@ use crate::undo::SideFile;
 
 /// One rule's fixes, sorted by where they fall.
 #[derive(Default)]
-pub struct Batch {
+pub struct SortedFixes {
     edits: Edits,
     gaps: Vec<(u32, Range<u64>, Vec<u8>)>,
     pub side_files: Vec<SideFile>,
 }
 
-pub fn prepare(conversation: &Conversation, fixes: Vec<Fix>, progress: &mut Progress, counts: &mut Counts) -> Batch {
+pub fn prepare(
+    conversation: &Conversation,
+    fixes: Vec<Fix>,
+    progress: &mut Progress,
+    counts: &mut Counts,
+) -> SortedFixes {
     let fixes = removal::resolve(conversation, fixes);
     let stale = &conversation.parts[staleness::first_stale_part(conversation, &fixes)..];
     progress.stale.extend(stale.iter().filter(|part| part.is_real_reply).map(|part| part.record));
 
-    let mut batch = Batch::default();
+    let mut batch = SortedFixes::default();
     for fix in fixes {
         let (record, edit) = match fix {
             Fix::Block { part, slot, change } => {
@@ -62,7 +67,7 @@ pub fn prepare(conversation: &Conversation, fixes: Vec<Fix>, progress: &mut Prog
     batch
 }
 
-impl Batch {
+impl SortedFixes {
     pub fn commit(mut self, transcript: &mut impl Transcript, draft: &mut Draft) -> Result<()> {
         let ranges: Vec<_> = self.gaps.iter().map(|(file, range, _)| (*file, range.clone())).collect();
         for (file, range, with) in self.gaps {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
-use super::apply::{self, Batch};
+use super::apply::{self, SortedFixes};
 use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, Transcript, Unresolved};
 use crate::conversation::{Cause, Conversation, Limit, Limits, Refusal};
 use crate::error::{Error, Result};
@@ -58,7 +58,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
     }
 
     /// The fixes of the next rule that finds something. When no rule does, notes any unresolved error in the report.
-    fn next_batch(&mut self) -> Result<Option<Batch>> {
+    fn next_batch(&mut self) -> Result<Option<SortedFixes>> {
         let (options, rules) = (self.purpose.options, self.transcript.rules());
         let mut conversation = self.transcript.conversation(&self.draft, options)?;
         conversation.refusals.extend(options.error.clone().map(|text| Refusal::caught(conversation.parts.len(), text)));

@@ -13,7 +13,7 @@ const LONGEST_NOTE: usize = 512;
 pub fn stale_marker(case: &Case) -> Findings {
     let (mut findings, mut sent) = (Vec::new(), None);
     for refusal in case.conversation.refusals.iter().filter(|refusal| refusal.is_marker) {
-        let sent = sent.get_or_insert_with(|| Sent::new(case));
+        let sent = sent.get_or_insert_with(|| MediaFacts::new(case));
         sent.extend_to(refusal)?;
         if let Some((record, _)) = refusal.saved
             && (sent.has_pictures || sent.has_documents || sent.has_edited_picture || sent.has_edited_document)
@@ -38,13 +38,13 @@ pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
         let has_thinking = before.iter().any(|block| matches!(block.shape(), Shape::Thinking { .. }));
         return Ok(case.conversation.api.binds_thinking && !has_thinking);
     }
-    let mut sent = Sent::new(case);
+    let mut sent = MediaFacts::new(case);
     Ok(refusal.cause.is_about_media() && sent.extend_to(refusal).and_then(|()| sent.lacks_cause_of(refusal))?)
 }
 
 /// Facts about the blocks before a refusal, and the totals of the whole request.
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-struct Sent<'a, 'b> {
+struct MediaFacts<'a, 'b> {
     case: &'b Case<'a>,
     /// How many of the conversation's blocks have been looked at so far.
     blocks: usize,
@@ -64,7 +64,7 @@ struct Sent<'a, 'b> {
     request_bytes: u64,
 }
 
-impl<'a, 'b> Sent<'a, 'b> {
+impl<'a, 'b> MediaFacts<'a, 'b> {
     fn new(case: &'b Case<'a>) -> Self {
         Self {
             case,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::member::Member;
+use super::file::SessionFile;
 use super::{Agent, Homes};
 use crate::agents::codex::files;
 use crate::agents::{claude, codex};
@@ -44,7 +44,7 @@ fn threads_in(folder: &Path, watch: &Watch) -> Result<impl Iterator<Item = Sessi
 
 /// The session whose transcript is at `path`, under the name by which its agent knows it.
 pub fn identify(path: &Path, homes: &Homes, watch: &Watch) -> Result<Session> {
-    let member = Member::of(path, agent_of(path, watch)?, homes)?;
+    let member = SessionFile::of(path, agent_of(path, watch)?, homes)?;
     Ok(Session { agent: member.agent(), id: member.session_name(), path: member.known_path() })
 }
 

@@ -1,9 +1,9 @@
 //! A session is its files: the transcript, its subagents', and those that it inherits from. They are found, repaired
 //! and undone as one.
 
+mod file;
 mod find;
 mod holders;
-mod member;
 mod repair;
 mod undo;
 mod write;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::file::{Claim, SessionFile};
 use super::find::agent_of;
 use super::holders::{Holders, sources};
-use super::member::{Claim, Member};
 use super::write::{Held, write};
 use super::{Agent, Homes, Session, identify};
 use crate::agents::claude;
@@ -55,7 +55,7 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
     }
     let paths = [vec![session.path.clone()], claude::subagents_of(&session.path, watch)?].concat();
     let (mut reports, mut run) = (Vec::new(), None);
-    let mut shared_run = |member: &Member| match run {
+    let mut shared_run = |member: &SessionFile| match run {
         Some(run) => Ok(run),
         None => Ok(*run.insert(run_after(&paths, member, settings, watch)?)),
     };
@@ -80,18 +80,18 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
 }
 
 /// A run that is later than any in the journals of `member` and of the files at `others`.
-fn run_after(others: &[PathBuf], member: &Member, settings: &Settings, watch: &Watch) -> Result<Run> {
+fn run_after(others: &[PathBuf], member: &SessionFile, settings: &Settings, watch: &Watch) -> Result<Run> {
     let mut latest = member.journals.latest_run(watch)?;
     for path in others {
         // A file that cannot be reached is skipped here. Its own repair reports the error.
-        if let Ok(other) = Member::of(path, member.agent(), &settings.homes) {
+        if let Ok(other) = SessionFile::of(path, member.agent(), &settings.homes) {
             latest = latest.max(other.journals.latest_run(watch)?);
         }
     }
     Ok(Run::after(latest, &member.session_name()))
 }
 
-type RunFor<'a> = &'a mut dyn FnMut(&Member) -> Result<Run>;
+type RunFor<'a> = &'a mut dyn FnMut(&SessionFile) -> Result<Run>;
 
 fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> Result<Vec<FileReport>> {
     let (files, options) = (holders.open(watch)?, &settings.rules);
@@ -100,7 +100,7 @@ fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> R
         let plan = holders.plan(sources(&files, watch)?, Purpose { options, side_folder })?;
         return Ok(by_file(holders, plan.report, &[]));
     }
-    let own = Member::of(&holders.files[0].0, holders.agent, &settings.homes)?;
+    let own = SessionFile::of(&holders.files[0].0, holders.agent, &settings.homes)?;
     if holders.agent == Agent::Claude {
         Claim::default().add(&own, settings.is_forced, watch)?;
     }
@@ -116,14 +116,14 @@ fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> R
 
 fn rewrite(
     holders: &Holders,
-    own: &Member,
+    own: &SessionFile,
     settings: &Settings,
     watch: &Watch,
     run: RunFor,
 ) -> Result<Vec<FileReport>> {
     let inherited = holders.files[1..]
         .iter()
-        .map(|(path, _)| Member::of(path, holders.agent, &settings.homes).map_err(Error::about(path)));
+        .map(|(path, _)| SessionFile::of(path, holders.agent, &settings.homes).map_err(Error::about(path)));
     let inherited = inherited.collect::<Result<Vec<_>>>()?;
     let members: Vec<_> = [own].into_iter().chain(&inherited).collect();
     // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::file::{Claim, SessionFile};
 use super::find::{agent_by_name, agent_of};
 use super::holders::Holders;
-use super::member::{Claim, Member};
 use super::{Agent, Homes, Session, identify};
 use crate::agents::claude;
 use crate::agents::codex::files;
@@ -32,28 +32,28 @@ pub fn undo_session(path: &Path, homes: &Homes, is_forced: bool, watch: &Watch) 
     let mut members = members(&Holders::of(&session.path, session.agent, watch)?, homes)?;
     if session.agent == Agent::Claude {
         for path in claude::subagents_of(&session.path, watch)? {
-            members.push(Member::of(&path, Agent::Claude, homes).map_err(Error::about(&path))?);
+            members.push(SessionFile::of(&path, Agent::Claude, homes).map_err(Error::about(&path))?);
         }
     }
     Ok((session, undo(&members, is_forced, watch)?))
 }
 
-fn members<'a>(holders: &Holders, homes: &'a Homes) -> Result<Vec<Member<'a>>> {
+fn members<'a>(holders: &Holders, homes: &'a Homes) -> Result<Vec<SessionFile<'a>>> {
     let member = |(index, (path, _)): (usize, &(PathBuf, _))| {
-        Member::of(path, holders.agent, homes).map_err(holders.in_file(index))
+        SessionFile::of(path, holders.agent, homes).map_err(holders.in_file(index))
     };
     holders.files.iter().enumerate().map(member).collect()
 }
 
 /// Whether this undo may take back `run` in `members[index]`. An inherited rollout is a session too, and a fork's undo
 /// must leave the repairs of that session alone.
-fn is_ours(members: &[Member], index: usize, run: Option<Run>) -> bool {
+fn is_ours(members: &[SessionFile], index: usize, run: Option<Run>) -> bool {
     index == 0 || members[0].agent() == Agent::Claude || run.is_some_and(|run| run.is_of(&members[0].session_name()))
 }
 
 /// # Errors
 /// Whatever the error, no file has changed.
-fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
+fn undo(members: &[SessionFile], is_forced: bool, watch: &Watch) -> Result<Undone> {
     let (run, in_run) = last_run(members, watch)?;
     let mut claim = Claim::default();
     in_run.iter().try_for_each(|member| claim.add(member, is_forced, watch))?;
@@ -75,7 +75,7 @@ fn undo(members: &[Member], is_forced: bool, watch: &Watch) -> Result<Undone> {
 }
 
 /// A file has already been restored by now, so a failure to count is only a warning.
-fn remaining_runs(member: &Member, watch: &Watch) -> Vec<Option<Run>> {
+fn remaining_runs(member: &SessionFile, watch: &Watch) -> Vec<Option<Run>> {
     member.journals.runs(watch).unwrap_or_else(|error| {
         watch.warn(error.code(), format!("the earlier repairs could not be counted: {error}"));
         Vec::new()
@@ -83,7 +83,7 @@ fn remaining_runs(member: &Member, watch: &Watch) -> Vec<Option<Run>> {
 }
 
 /// The last repair and its files, once all its journals have been checked.
-fn last_run<'a, 'b>(members: &'a [Member<'b>], watch: &Watch) -> Result<(Run, Vec<&'a Member<'b>>)> {
+fn last_run<'a, 'b>(members: &'a [SessionFile<'b>], watch: &Watch) -> Result<(Run, Vec<&'a SessionFile<'b>>)> {
     let mut lasts = Vec::new();
     for (index, member) in members.iter().enumerate() {
         let look = || {
@@ -107,7 +107,7 @@ fn last_run<'a, 'b>(members: &'a [Member<'b>], watch: &Watch) -> Result<(Run, Ve
     Ok((last, in_run.map(|(_, member, error)| error.map_or(Ok(member), Err)).collect::<Result<_>>()?))
 }
 
-fn restore(member: &Member, run: Run, watch: &Watch) -> Result<()> {
+fn restore(member: &SessionFile, run: Run, watch: &Watch) -> Result<()> {
     let journals = &member.journals;
     let lock = Lock::acquire(&journals.target, watch)?;
     journals.settle(&lock)?;
@@ -125,17 +125,17 @@ fn restore(member: &Member, run: Run, watch: &Watch) -> Result<()> {
 /// Removes the journals of the session whose transcript is, or was, at `path`. Returns how many there were.
 pub fn discard(path: &Path, homes: &Homes, watch: &Watch) -> Result<usize> {
     let real = os::if_present(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
-    let session = Member::at(path, &real, agent_by_name(path), homes)?;
+    let session = SessionFile::at(path, &real, agent_by_name(path), homes)?;
     let mut count = session.journals.discard(watch)?;
     if session.agent() == Agent::Codex {
         return Ok(count);
     }
     for subagent in claude::subagents_of(&session.known_path(), watch)? {
-        count += Member::of(&subagent, Agent::Claude, homes)?.journals.discard(watch)?;
+        count += SessionFile::of(&subagent, Agent::Claude, homes)?.journals.discard(watch)?;
     }
     // The journals of subagents that have already been deleted are found below the session's name.
     let folder = session.known_path().with_extension("");
-    Ok(count + Member::at(&folder, &folder, Agent::Claude, homes)?.journals.discard_below()?)
+    Ok(count + SessionFile::at(&folder, &folder, Agent::Claude, homes)?.journals.discard_below()?)
 }
 
 /// Like `discard`, for a deleted session of which only the id is known.

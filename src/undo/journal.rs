@@ -50,14 +50,14 @@ impl Run {
 }
 
 /// A journal's header, which can be read without verifying the whole journal's checksum.
-pub struct Header {
+pub struct JournalHeader {
     pub run: Run,
     /// Format 2's header has a hash of its own, so its run can be trusted even if the rest is damaged.
     pub is_verified: bool,
     side_files: Range<u64>,
 }
 
-impl Header {
+impl JournalHeader {
     /// `None` if the header is damaged, or of a later format.
     pub fn of(path: &Path, watch: &Watch) -> Result<Option<Self>> {
         Self::read(Original::open(path).map_err(Error::about(path))?.source(watch))
@@ -79,13 +79,13 @@ impl Header {
     }
 }
 
-pub struct Writer {
+pub struct JournalWriter {
     output: BufWriter<File>,
     checksum: Xxh3Default,
     path: PathBuf,
 }
 
-impl Writer {
+impl JournalWriter {
     /// `side_files` is the list that `side_files::list` makes.
     pub fn new(file: File, path: PathBuf, run: Run, side_files: &[u8]) -> Result<Self> {
         let mut writer = Self { output: BufWriter::new(file), checksum: Xxh3Default::new(), path };
@@ -122,7 +122,7 @@ impl Writer {
 /// A journal whose checksum holds. It keeps no file open, since a session may have hundreds.
 pub struct Journal {
     pub path: PathBuf,
-    pub header: Header,
+    pub header: JournalHeader,
     pub before: Fingerprint,
     pub after: Fingerprint,
 }
@@ -131,7 +131,8 @@ impl Journal {
     pub fn open(path: PathBuf, watch: &Watch) -> Result<Self> {
         let file = Original::open(&path).map_err(Error::about(&path))?;
         let source = file.source(watch);
-        let header = Header::read(source)?.filter(|header| header.side_files.end.saturating_add(TRAILER) <= source.len);
+        let header =
+            JournalHeader::read(source)?.filter(|header| header.side_files.end.saturating_add(TRAILER) <= source.len);
         let Some(header) = header else { return Err(Error::BadJournal(path)) };
         let trailer = source.read(source.len - TRAILER..source.len)?;
         let fingerprint = |at: usize| Fingerprint {

@@ -3,7 +3,7 @@
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
-use super::journal::{Header, Journal, Run, Writer};
+use super::journal::{Journal, JournalHeader, JournalWriter, Run};
 use super::shelf::{DONE, Numbered, PENDING, Shelf, UNFINISHED};
 use super::{SideFile, side_files, sweep};
 use crate::error::{Error, Result};
@@ -30,7 +30,7 @@ pub struct Last {
 
 /// A journal that is being written.
 pub struct Begun {
-    pub writer: Writer,
+    pub writer: JournalWriter,
     pending: PathBuf,
     /// The folders that have gained an entry, and so must be flushed.
     unsynced: Vec<PathBuf>,
@@ -66,7 +66,7 @@ impl Journals {
     pub fn latest_run(&self, watch: &Watch) -> Result<Option<Run>> {
         let mut latest = None;
         for (_, path) in self.own()?.iter().filter_map(|(_, journals)| journals.last()) {
-            match Header::of(path, watch) {
+            match JournalHeader::of(path, watch) {
                 // Another repair or undo, which holds the lock, has just renamed this journal.
                 Err(error) if error.code() == "ENOENT" => {}
                 header => latest = latest.max(header?.filter(|header| header.is_verified).map(|header| header.run)),
@@ -77,7 +77,7 @@ impl Journals {
 
     /// The run of a journal that is damaged or no longer matches the transcript. `None` if even its run is in doubt.
     pub fn run_of(journal: &Path, watch: &Watch) -> Result<Option<Run>> {
-        match Header::of(journal, watch)? {
+        match JournalHeader::of(journal, watch)? {
             Some(header) if header.is_verified => Ok(Some(header.run)),
             _ => match Journal::open(journal.to_owned(), watch) {
                 Err(Error::BadJournal(_)) => Ok(None),
@@ -105,7 +105,7 @@ impl Journals {
         lock.watch.add_litter(unfinished.clone());
         os::hand_over(owner, &unfinished).map_err(Error::at(&unfinished))?;
         let unsynced = folder.ancestors().take(created.len() + 1).map(Path::to_owned).collect();
-        let writer = Writer::new(file, unfinished, run, &side_files::list(added))?;
+        let writer = JournalWriter::new(file, unfinished, run, &side_files::list(added))?;
         Ok(Begun { writer, pending: folder.join(format!("{number:06}.{PENDING}")), unsynced })
     }
 
@@ -129,13 +129,13 @@ impl Journals {
         for (shelf, journals) in self.own()? {
             for (_, path) in journals.into_iter().rev() {
                 let journal = Journal::open(path, transcript.watch)?;
-                let standing = Standing::of(&journal, transcript, false)?;
-                if standing == Standing::Spent {
+                let standing = Effect::of(&journal, transcript, false)?;
+                if standing == Effect::Spent {
                     continue;
                 }
                 if newest.as_ref().is_none_or(|(last, _)| last.journal.header.run < journal.header.run) {
                     let last = Last { journal, shelf: shelf.clone(), is_borrowed: false };
-                    newest = Some((last, standing == Standing::Shown));
+                    newest = Some((last, standing == Effect::Shown));
                 }
                 break;
             }
@@ -167,7 +167,7 @@ impl Journals {
                     Err(Error::BadJournal(_)) if is_borrowed => continue,
                     journal => journal?,
                 };
-                if journal.after.len > 0 && Standing::of(&journal, transcript, is_borrowed)? == Standing::Shown {
+                if journal.after.len > 0 && Effect::of(&journal, transcript, is_borrowed)? == Effect::Shown {
                     if newest.as_ref().is_none_or(|last| last.journal.header.run < journal.header.run) {
                         newest = Some(Last { journal, shelf, is_borrowed });
                     }
@@ -201,7 +201,7 @@ impl Journals {
             paths = last.shelf.journals()?;
             paths.truncate(paths.iter().position(|(_, path)| *path == last.journal.path).map_or(0, |index| index + 1));
         }
-        paths.iter().map(|(_, path)| Ok(Header::of(path, watch)?.map(|header| header.run))).collect()
+        paths.iter().map(|(_, path)| Ok(JournalHeader::of(path, watch)?.map(|header| header.run))).collect()
     }
 
     /// For a folder of transcripts: removes the journals of all that are or were below it.
@@ -253,8 +253,8 @@ impl Journals {
                     Err(Error::BadJournal(_)) => continue,
                     journal => journal?,
                 };
-                match Standing::of(&journal, Original::open(&self.target)?.source(lock.watch), false)? {
-                    Standing::Spent => self.remove(shelf, &journal, lock.watch)?,
+                match Effect::of(&journal, Original::open(&self.target)?.source(lock.watch), false)? {
+                    Effect::Spent => self.remove(shelf, &journal, lock.watch)?,
                     _ => drop(rename(&journal.path, DONE)?),
                 }
             }
@@ -268,7 +268,7 @@ impl Journals {
         for (shelf, journals) in self.own()?.into_iter().filter(|_| lock.is_exclusive()) {
             for (_, path) in journals.into_iter().rev() {
                 let journal = Journal::open(path, lock.watch)?;
-                if Standing::of(&journal, transcript, false)? != Standing::Spent {
+                if Effect::of(&journal, transcript, false)? != Effect::Spent {
                     break;
                 }
                 self.remove(shelf, &journal, lock.watch)?;
@@ -328,7 +328,7 @@ pub(super) fn rename(journal: &Path, state: &str) -> Result<PathBuf> {
 
 /// Whether a journal's rewrite is in effect in a transcript.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Effect {
     /// The transcript starts with the bytes that the rewrite left.
     Shown,
     /// The transcript starts with its old bytes: the rewrite never took place, or has been undone.
@@ -336,7 +336,7 @@ enum Standing {
     Changed,
 }
 
-impl Standing {
+impl Effect {
     fn of(journal: &Journal, transcript: Source, is_borrowed: bool) -> Result<Self> {
         let Journal { before, after, .. } = *journal;
         // A format 1 journal got its final name before the rewrite, so only in format 2 does the name prove anything.

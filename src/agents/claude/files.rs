@@ -35,7 +35,7 @@ pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Opti
     Ok(newest.map(|(_, path)| path))
 }
 
-pub struct Transcript {
+pub struct SessionPath {
     pub session_id: String,
     pub file_path: PathBuf,
 }
@@ -49,7 +49,7 @@ pub(super) fn is_subagent(path: &Path) -> bool {
 }
 
 /// The main transcript of every session, none of them opened. A project that cannot be listed is a warning.
-pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<Transcript>> {
+pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<SessionPath>> {
     let mut found = Vec::new();
     for project in os::children(&config_dir.join("projects"))? {
         watch.step()?;
@@ -62,7 +62,7 @@ pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<Transcript>> {
                 Some(_) if file_path.to_str().is_none() => {
                     watch.warn("EILSEQ", format!("the path is not Unicode, at {}", file_path.display()));
                 }
-                Some(session_id) => found.push(Transcript { session_id, file_path }),
+                Some(session_id) => found.push(SessionPath { session_id, file_path }),
                 None => {}
             }
         }

@@ -24,5 +24,5 @@ pub use places::Places;
 pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
-pub use crate::agents::messages::Block;
+pub use crate::agents::messages::ContentBlock;
 pub use crate::conversation::{Depth, Fill, Id, Shape, Side, Slot};

@@ -13,7 +13,7 @@ pub enum Client {
 }
 
 /// Neighbouring messages always have different roles, since the API joins neighbours that have the same role.
-pub struct Message {
+pub struct SentMessage {
     pub is_assistant: bool,
     /// Indexes into the outline, in the order sent. A user message can also hold mentions, and asides that are sent as
     /// text; an aside has no slots.
@@ -22,14 +22,14 @@ pub struct Message {
 
 /// What a record is in a request. In a user message they stand in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+enum Position {
     Reply,
     Result,
     Attachment,
     UserText,
 }
 
-impl Part {
+impl Position {
     fn of(entry: &Entry) -> Option<Self> {
         match (entry.kind, entry.flags.note) {
             (RecordKind::Assistant, _) => Some(Self::Reply),
@@ -45,7 +45,7 @@ impl Part {
 
 /// Unanswered calls, orphan results and malformed content are kept, although a client may mend them in memory.
 /// `with_blank_replies` also keeps the replies that hold only whitespace or thinking, which clients before 2.1 send.
-pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_replies: bool) -> Vec<Message> {
+pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_replies: bool) -> Vec<SentMessage> {
     let entry = |record: usize| &outline.entries[record];
     let (mut messages, mut parts) = (Vec::new(), Vec::new());
     let mut rest = &thread.live[..];
@@ -54,9 +54,10 @@ pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_r
         (round, rest) =
             rest.split_at(1 + later.iter().take_while(|&&next| continues(entry(*first), entry(next))).count());
         parts.clear();
-        parts.extend(round.iter().filter_map(|&record| Some((record, Part::of(entry(record))?))));
-        if !with_blank_replies && parts.iter().all(|&(record, part)| part != Part::Reply || is_blank(entry(record))) {
-            parts.retain(|&(_, part)| part != Part::Reply);
+        parts.extend(round.iter().filter_map(|&record| Some((record, Position::of(entry(record))?))));
+        if !with_blank_replies && parts.iter().all(|&(record, part)| part != Position::Reply || is_blank(entry(record)))
+        {
+            parts.retain(|&(_, part)| part != Position::Reply);
         }
         if parts.len() > 1 {
             sort_as_loaded(&mut parts, thread, client);
@@ -64,7 +65,7 @@ pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_r
         add_round(&mut messages, &parts, client);
     }
     for message in messages.iter_mut().filter(|message| !message.is_assistant) {
-        message.records.sort_by_key(|&record| Part::of(entry(record)));
+        message.records.sort_by_key(|&record| Position::of(entry(record)));
     }
     messages
 }
@@ -81,14 +82,14 @@ fn is_blank(entry: &Entry) -> bool {
 
 /// A new client loads a round in the order written. An old client follows the path, and inserts the records that are
 /// off the path right after the reply's last block on the path.
-fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) {
+fn sort_as_loaded(parts: &mut [(usize, Position)], thread: &Thread, client: Client) {
     // A quick tool's result can be written before its call. The result is still loaded after the call.
     parts.sort_by_key(|&(record, _)| {
         let (own, parent) = (thread.node(record), thread.parent(record).and_then(|(parent, _)| thread.node(parent?)));
         (own.max(parent), parent > own)
     });
     if client == Client::Old {
-        let last_block = parts.iter().rposition(|&(record, part)| part == Part::Reply && thread.is_on_path(record));
+        let last_block = parts.iter().rposition(|&(record, part)| part == Position::Reply && thread.is_on_path(record));
         let end = last_block.and_then(|place| thread.node(parts[place].0));
         parts.sort_by_key(|&(record, part)| {
             let is_beside = !thread.is_on_path(record);
@@ -100,21 +101,22 @@ fn sort_as_loaded(parts: &mut [(usize, Part)], thread: &Thread, client: Client) 
 
 /// A reply's blocks form one message even if a result stands between them. Any other user message splits the reply,
 /// except that a new client moves attachments out of a reply that has no user text inside it.
-fn add_round(messages: &mut Vec<Message>, parts: &[(usize, Part)], client: Client) {
-    let end_of_reply = parts.iter().rposition(|&(_, part)| part == Part::Reply).unwrap_or(0);
-    let stays_whole = client == Client::New && parts[..end_of_reply].iter().all(|&(_, part)| part != Part::UserText);
+fn add_round(messages: &mut Vec<SentMessage>, parts: &[(usize, Position)], client: Client) {
+    let end_of_reply = parts.iter().rposition(|&(_, part)| part == Position::Reply).unwrap_or(0);
+    let stays_whole =
+        client == Client::New && parts[..end_of_reply].iter().all(|&(_, part)| part != Position::UserText);
     // The message that the reply's last block went into, and whether a result has come since it was opened.
     let (mut reply, mut has_result): (Option<usize>, _) = (None, false);
     for &(record, part) in parts {
-        let is_assistant = part == Part::Reply;
+        let is_assistant = part == Position::Reply;
         let rejoined = reply.filter(|_| is_assistant && (has_result || stays_whole));
         let last = messages.len().checked_sub(1).filter(|&last| messages[last].is_assistant == is_assistant);
         let place = rejoined.or(last).unwrap_or(messages.len());
         match messages.get_mut(place) {
             Some(message) => message.records.push(record),
-            None => messages.push(Message { is_assistant, records: vec![record] }),
+            None => messages.push(SentMessage { is_assistant, records: vec![record] }),
         }
         reply = if is_assistant { Some(place) } else { reply };
-        has_result |= part == Part::Result && reply.is_some();
+        has_result |= part == Position::Result && reply.is_some();
     }
 }

@@ -61,7 +61,7 @@ enum Opening {
 
 /// Where a node's branch leaves the path.
 #[derive(Clone, Copy)]
-struct Origin {
+struct BranchStart {
     /// The place in the path of the node's nearest ancestor there.
     fork: u32,
     /// The place of the prompt or reply that the fork belongs to.
@@ -74,13 +74,13 @@ pub(super) fn rescue(graph: &mut Graph, outline: &Outline, path: &[Node]) -> Vec
     if graph.is_subagent || path.len() == graph.len() {
         return Vec::new();
     }
-    let mut origins: Vec<Option<Origin>> = vec![None; graph.len()];
+    let mut origins: Vec<Option<BranchStart>> = vec![None; graph.len()];
     let mut turn = 0;
     for (place, &node) in path.iter().enumerate() {
         if opens_turn(graph.entry(outline, path[turn]), graph.entry(outline, node)) {
             turn = place;
         }
-        origins[node] = Some(Origin { fork: place as u32, turn: turn as u32, opening: Opening::NothingYet });
+        origins[node] = Some(BranchStart { fork: place as u32, turn: turn as u32, opening: Opening::NothingYet });
     }
     let tips = trace_branches(graph, outline, path, &mut origins);
 
@@ -115,7 +115,7 @@ fn trace_branches(
     graph: &Graph,
     outline: &Outline,
     path: &[Node],
-    origins: &mut [Option<Origin>],
+    origins: &mut [Option<BranchStart>],
 ) -> Vec<Option<Node>> {
     let mut tips = vec![None; path.len()];
     for node in 0..graph.len() {
@@ -153,7 +153,7 @@ fn misplaced(
     path: &[Node],
     turn: std::ops::Range<usize>,
     tip: Node,
-    origin: Origin,
+    origin: BranchStart,
 ) -> Option<Node> {
     let entry = |place: usize| graph.entry(outline, path[place]);
     let prompt = path.get(turn.end).copied();

@@ -47,11 +47,11 @@ pub struct Thread {
     /// By outline index: a live record's node, and its place in `live`.
     nodes: Vec<Option<(u32, u32)>>,
     /// Indexed by node.
-    standing: Vec<Standing>,
+    standing: Vec<PathStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum PathStatus {
     OffPath,
     OnPath,
     /// The last compaction's boundary names the record, as preserved or as the one that the preserved records follow.
@@ -76,23 +76,23 @@ impl Thread {
         }
 
         let mut sent = path[graph.last_compaction(outline, &path)..].to_vec();
-        let mut standing = vec![Standing::OffPath; graph.len()];
+        let mut standing = vec![PathStatus::OffPath; graph.len()];
         for &node in &sent {
-            standing[node] = Standing::OnPath;
+            standing[node] = PathStatus::OnPath;
         }
         let mut first_loaded = 0;
         if let Some((anchor, mut kept)) = sent.first().and_then(|&first| graph.preserved(outline, first)) {
             first_loaded = sent[0];
-            kept.retain(|&node| std::mem::replace(&mut standing[node], Standing::Preserved) == Standing::OffPath);
+            kept.retain(|&node| std::mem::replace(&mut standing[node], PathStatus::Preserved) == PathStatus::OffPath);
             if let Some(last) = kept.iter().position(|&node| Some(node) == last_kept) {
                 kept.truncate(last + 1);
             }
             let after = sent.iter().position(|&node| node == anchor).unwrap_or(0) + 1;
-            standing[sent[after - 1]] = Standing::Preserved;
+            standing[sent[after - 1]] = PathStatus::Preserved;
             sent.splice(after..after, kept);
         }
 
-        let is_loaded = |node| node >= first_loaded || standing[node] == Standing::Preserved;
+        let is_loaded = |node| node >= first_loaded || standing[node] == PathStatus::Preserved;
         let mut live = regroup(&graph, outline, &sent, is_loaded);
         let mut nodes = vec![None; outline.entries.len()];
         for (place, record) in live.iter_mut().enumerate() {
@@ -139,11 +139,11 @@ impl Thread {
 
     /// Whether the record is on the path from the leaf or preserved, rather than found beside a parallel call.
     pub fn is_on_path(&self, record: usize) -> bool {
-        self.node(record).is_some_and(|node| self.standing[node] != Standing::OffPath)
+        self.node(record).is_some_and(|node| self.standing[node] != PathStatus::OffPath)
     }
 
     pub fn is_preserved(&self, record: usize) -> bool {
-        self.node(record).is_some_and(|node| self.standing[node] == Standing::Preserved)
+        self.node(record).is_some_and(|node| self.standing[node] == PathStatus::Preserved)
     }
 }
 

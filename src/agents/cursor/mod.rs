@@ -4,7 +4,7 @@ mod prompt;
 
 use std::path::Path;
 
-use crate::agents::claude::Block;
+use crate::agents::claude::ContentBlock;
 use crate::agents::claude::read::result_parts;
 use crate::error::Result;
 use crate::import::item::{Item, Items, Loss, Origin, Part};
@@ -64,18 +64,20 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
     };
     add_text(&mut items, body);
     for value in body.items() {
-        match Block::new(value) {
-            Block::Text { text, .. } => add_text(&mut items, text),
-            Block::Malformed if value.kind() == Kind::String => add_text(&mut items, value),
-            Block::Media { is_image: true, data, .. } if is_user => {
+        match ContentBlock::new(value) {
+            ContentBlock::Text { text, .. } => add_text(&mut items, text),
+            ContentBlock::Malformed if value.kind() == Kind::String => add_text(&mut items, value),
+            ContentBlock::Media { is_image: true, data, .. } if is_user => {
                 let image = items.image(data);
                 items.user(Origin::Human, image);
             }
-            Block::Thinking { text, .. } if text.is_present() => {
+            ContentBlock::Thinking { text, .. } if text.is_present() => {
                 items.assistant(Part::Thinking(text.text().unwrap_or_default()));
             }
-            Block::Call { id, name, input, .. } => items.push(call(id, name, input)),
-            Block::Result { call_id, content, is_error, .. } => add_result(&mut items, call_id, content, is_error),
+            ContentBlock::Call { id, name, input, .. } => items.push(call(id, name, input)),
+            ContentBlock::Result { call_id, content, is_error, .. } => {
+                add_result(&mut items, call_id, content, is_error)
+            }
             _ => items.lose(Loss::Unmapped),
         }
     }

@@ -11,13 +11,13 @@ use crate::jsonl::{Kind, Value};
 
 struct Logged {
     saved: Saved,
-    standing: Standing,
+    standing: ListStatus,
     /// The message was part of a rewrite of the whole list, so it may repeat an earlier message under a new id.
     is_rewritten: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum ListStatus {
     /// At this place in the list.
     Listed(usize),
     Rewound,
@@ -60,7 +60,7 @@ impl Log {
     }
 
     fn place_of(&self, index: usize) -> Option<usize> {
-        if let Standing::Listed(place) = self.messages[index].standing { Some(place) } else { None }
+        if let ListStatus::Listed(place) = self.messages[index].standing { Some(place) } else { None }
     }
 
     fn find_listed(&self, id: Value) -> Option<usize> {
@@ -68,7 +68,7 @@ impl Log {
     }
 
     fn move_to_end(&mut self, index: usize) {
-        self.messages[index].standing = Standing::Listed(self.list.len());
+        self.messages[index].standing = ListStatus::Listed(self.list.len());
         self.list.push(index);
     }
 
@@ -81,7 +81,7 @@ impl Log {
         } else {
             self.new_summary = saved.is_summary.then_some(index).or(self.new_summary);
             self.by_id.extend(Id::of(id).map(|id| (id, index)));
-            self.messages.push(Logged { saved, standing: Standing::Rewound, is_rewritten: false });
+            self.messages.push(Logged { saved, standing: ListStatus::Rewound, is_rewritten: false });
         }
         if self.place_of(index).is_none() {
             self.move_to_end(index);
@@ -89,7 +89,7 @@ impl Log {
     }
 
     /// Empties the list from `first` on. Returns the messages that were there.
-    fn take_from(&mut self, first: usize, standing: Standing) -> Vec<usize> {
+    fn take_from(&mut self, first: usize, standing: ListStatus) -> Vec<usize> {
         let places = (first..).zip(self.list.split_off(first));
         let taken: Vec<_> =
             places.filter(|&(place, index)| self.place_of(index) == Some(place)).map(|(_, index)| index).collect();
@@ -102,11 +102,11 @@ impl Log {
     /// The client empties the list if it does not know the id.
     fn rewind(&mut self, id: Value) {
         let first = self.find(id).and_then(|index| self.place_of(index)).unwrap_or(0);
-        self.take_from(first, Standing::Rewound);
+        self.take_from(first, ListStatus::Rewound);
     }
 
     fn replace_all(&mut self, messages: Value) {
-        let (before, first_new) = (self.take_from(0, Standing::Rewound), self.messages.len());
+        let (before, first_new) = (self.take_from(0, ListStatus::Rewound), self.messages.len());
         messages.items().for_each(|message| self.put(message));
         let gone: Vec<_> = before.into_iter().filter(|&index| self.place_of(index).is_none()).collect();
         self.end_rewrite(first_new, &gone);
@@ -134,7 +134,7 @@ impl Log {
     fn end_rewrite(&mut self, first_new: usize, gone: &[usize]) {
         let fate = if self.new_summary.take().is_some() { Fate::Compacted } else { Fate::Abandoned };
         for &index in gone {
-            self.messages[index].standing = Standing::Replaced(fate);
+            self.messages[index].standing = ListStatus::Replaced(fate);
         }
         for message in &mut self.messages[first_new..] {
             message.is_rewritten = true;
@@ -143,13 +143,13 @@ impl Log {
 
     /// What became of each message; nothing for one that was written again under a new id.
     fn fates(&self) -> Vec<Option<Fate>> {
-        let has_replaced = self.messages.iter().any(|message| matches!(message.standing, Standing::Replaced(_)));
+        let has_replaced = self.messages.iter().any(|message| matches!(message.standing, ListStatus::Replaced(_)));
         let mut later_copies = HashMap::<u64, usize>::default();
         let fate = |message: &Logged| {
             let fate = match message.standing {
-                Standing::Listed(_) => Some(Fate::Live),
-                Standing::Rewound => Some(Fate::Abandoned),
-                Standing::Replaced(fate) => match later_copies.get_mut(&message.saved.gist()) {
+                ListStatus::Listed(_) => Some(Fate::Live),
+                ListStatus::Rewound => Some(Fate::Abandoned),
+                ListStatus::Replaced(fate) => match later_copies.get_mut(&message.saved.gist()) {
                     Some(copies @ 1..) => {
                         *copies -= 1;
                         None

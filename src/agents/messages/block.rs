@@ -3,7 +3,7 @@
 use crate::conversation::Side;
 use crate::jsonl::{Kind, Value};
 
-pub enum Block<'a> {
+pub enum ContentBlock<'a> {
     Text {
         text: Value<'a>,
         cache_control: Value<'a>,
@@ -42,7 +42,7 @@ pub enum Block<'a> {
     Unknown,
 }
 
-impl<'a> Block<'a> {
+impl<'a> ContentBlock<'a> {
     pub fn new(value: Value<'a>) -> Self {
         let Some(type_) = value.get("type").bytes() else { return Self::Malformed };
         let call = |side| {

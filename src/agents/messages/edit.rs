@@ -1,6 +1,6 @@
 //! How edits to a message's content become bytes.
 
-use super::Block;
+use super::ContentBlock;
 use crate::conversation::{Side, Slot};
 use crate::jsonl::{Kind, Splices, Value, quote};
 use crate::repair::Edit;
@@ -68,7 +68,8 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
 }
 
 fn put_results_first(content: Value, splices: &mut Splices) {
-    let is_result = |&block: &Value| matches!(Block::new(block), Block::Result { side: Side::Client, .. });
+    let is_result =
+        |&block: &Value| matches!(ContentBlock::new(block), ContentBlock::Result { side: Side::Client, .. });
     let (results, others): (Vec<_>, _) = content.items().partition(is_result);
     for (place, block) in content.items().zip(results.into_iter().chain(others)) {
         splices.replace(place.span(), block.raw());

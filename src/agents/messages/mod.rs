@@ -5,7 +5,7 @@ mod edit;
 mod request;
 mod slots;
 
-pub use block::Block;
+pub use block::ContentBlock;
 pub use edit::{edit_content, text_block};
 pub use request::Request;
 pub use slots::{media_slot, slots};

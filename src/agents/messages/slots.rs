@@ -1,6 +1,6 @@
 //! Outlines a message's content.
 
-use super::Block;
+use super::ContentBlock;
 use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot};
 use crate::image::Format;
 use crate::jsonl::{Kind, Value};
@@ -13,15 +13,15 @@ pub fn slots(content: Value, depth: Depth) -> Vec<Slot> {
     }
     let mut slots = Vec::with_capacity(usize::from(content.kind() == Kind::Array));
     for value in content.items() {
-        let block = Block::new(value);
+        let block = ContentBlock::new(value);
         slots.push(Slot { span: value.span(), is_nested: false, shape: shape(&block, depth) });
         let inner = match block {
-            Block::Result { side: Side::Client, content, .. } => content,
-            Block::Result { side: Side::Server, content, .. } => content.get("tool_references"),
+            ContentBlock::Result { side: Side::Client, content, .. } => content,
+            ContentBlock::Result { side: Side::Server, content, .. } => content.get("tool_references"),
             _ => continue,
         };
         slots.extend(inner.items().map(|value| {
-            let shape = match shape(&Block::new(value), depth) {
+            let shape = match shape(&ContentBlock::new(value), depth) {
                 // These kinds belong directly in a message. Inside a result, they must not be paired or counted.
                 Shape::Call { .. } | Shape::Result { .. } | Shape::Thinking { .. } => Shape::Unknown,
                 shape => shape,
@@ -44,23 +44,23 @@ fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth:
     Media::new(is_image, data.span(), base64.as_deref(), declared, depth)
 }
 
-fn shape(block: &Block, depth: Depth) -> Shape {
+fn shape(block: &ContentBlock, depth: Depth) -> Shape {
     match *block {
-        Block::Text { text, cache_control } => {
+        ContentBlock::Text { text, cache_control } => {
             Shape::Text { fill: Fill::of(text), is_cached: cache_control.is_present() }
         }
-        Block::Media { is_image, is_inline, source_type, media_type, data } => {
+        ContentBlock::Media { is_image, is_inline, source_type, media_type, data } => {
             let mut media = media(is_image, is_inline, data, media_type, depth);
             if is_inline && depth == Depth::Payloads {
                 media.is_strict &= source_type.is("base64") && (is_image || media_type.is("application/pdf"));
             }
             Shape::Media(Box::new(media))
         }
-        Block::Thinking { text, signature, is_redacted } => Shape::Thinking {
+        ContentBlock::Thinking { text, signature, is_redacted } => Shape::Thinking {
             is_signed: Fill::of(signature) == Fill::Filled,
             is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
         },
-        Block::Call { side, id, name, input } => {
+        ContentBlock::Call { side, id, name, input } => {
             let name_len = name.char_count();
             Shape::Call {
                 side,
@@ -71,14 +71,14 @@ fn shape(block: &Block, depth: Depth) -> Shape {
                 has_legal_input: input.kind() == Kind::Object,
             }
         }
-        Block::Result { side, call_id, content, is_error } => {
+        ContentBlock::Result { side, call_id, content, is_error } => {
             let is_empty = content.is_nullish()
                 || content.raw() == b"\"\""
                 || (content.kind() == Kind::Array && content.items().next().is_none());
             Shape::Result { side, id: Id::of_call(call_id), is_error, is_empty }
         }
-        Block::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
-        Block::Malformed => Shape::Malformed,
-        Block::Unknown => Shape::Unknown,
+        ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
+        ContentBlock::Malformed => Shape::Malformed,
+        ContentBlock::Unknown => Shape::Unknown,
     }
 }

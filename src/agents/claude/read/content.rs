@@ -1,7 +1,7 @@
 //! A Claude Code record's blocks as items.
 
 use super::prompt;
-use crate::agents::claude::{Block, Flags, Record, RecordKind, Side};
+use crate::agents::claude::{ContentBlock, Flags, Record, RecordKind, Side};
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};
@@ -32,21 +32,21 @@ pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Opti
     };
     add_text(&mut items, content);
     for block in content.items() {
-        match (Block::new(block), origin) {
-            (Block::Text { text, .. }, _) => add_text(&mut items, text),
-            (Block::Media { is_image: true, data, .. }, _) => {
+        match (ContentBlock::new(block), origin) {
+            (ContentBlock::Text { text, .. }, _) => add_text(&mut items, text),
+            (ContentBlock::Media { is_image: true, data, .. }, _) => {
                 let image = items.image(data);
                 match origin {
                     Some(origin) => items.user(origin, image),
                     None => items.assistant(image),
                 }
             }
-            (Block::Media { .. }, _) => items.lose(Loss::Document),
-            (Block::Thinking { text, .. }, None) => items.thinking(text),
-            (Block::Call { side: Side::Client, id, name, input }, None) => {
+            (ContentBlock::Media { .. }, _) => items.lose(Loss::Document),
+            (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
+            (ContentBlock::Call { side: Side::Client, id, name, input }, None) => {
                 items.push(Item::call(id, name.text().unwrap_or_default(), input));
             }
-            (Block::Result { side: Side::Client, call_id, content, is_error }, _) => {
+            (ContentBlock::Result { side: Side::Client, call_id, content, is_error }, _) => {
                 let parts = result_parts(&mut items, content);
                 items.push(Item::result(call_id, parts, is_error));
             }
@@ -79,11 +79,11 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
         _ => parts.push(Part::Text(content.to_words())),
     }
     for block in content.items() {
-        match Block::new(block) {
-            Block::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
-            Block::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
-            Block::Media { .. } => items.lose(Loss::Document),
-            Block::Malformed if !block.is_nullish() => {
+        match ContentBlock::new(block) {
+            ContentBlock::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
+            ContentBlock::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
+            ContentBlock::Media { .. } => items.lose(Loss::Document),
+            ContentBlock::Malformed if !block.is_nullish() => {
                 push_part(&mut parts, Part::Text(block.to_words()));
             }
             _ => items.lose(Loss::Unmapped),

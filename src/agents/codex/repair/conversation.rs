@@ -10,7 +10,7 @@ use crate::jsonl::{Draft, Parser, Value};
 
 /// An item, by its record's index and its index within that record.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct ItemIndex {
     pub record: usize,
     pub item: usize,
 }
@@ -18,7 +18,7 @@ pub struct Place {
 #[derive(Default)]
 pub struct Thread {
     /// One for each of the conversation's parts.
-    pub live: Vec<Place>,
+    pub live: Vec<ItemIndex>,
     /// How many of the first items are known not to be prompts. A rollback can skip them.
     promptless: usize,
     /// The errors that no reply follows, each with the number of parts before it.
@@ -36,7 +36,7 @@ pub struct Thread {
 }
 
 impl Outline {
-    pub fn item(&self, place: Place) -> &Item {
+    pub fn item(&self, place: ItemIndex) -> &Item {
         &self.records[place.record].items[place.item]
     }
 }
@@ -51,7 +51,7 @@ impl Thread {
         let mut thread = Self::default();
         for (index, record) in outline.records.iter().enumerate() {
             match record.event {
-                Event::Item => thread.add(outline, Place { record: index, item: 0 }),
+                Event::Item => thread.add(outline, ItemIndex { record: index, item: 0 }),
                 Event::Compaction => thread.compact(outline, index),
                 Event::Rollback { turns } => thread.roll_back(outline, draft, turns)?,
                 Event::Error => thread.errors.push((index, thread.live.len())),
@@ -67,7 +67,7 @@ impl Thread {
         Ok(thread)
     }
 
-    fn add(&mut self, outline: &Outline, place: Place) {
+    fn add(&mut self, outline: &Outline, place: ItemIndex) {
         let item = outline.item(place);
         if item.role.is_the_models() {
             if !self.live.last().is_some_and(|&last| outline.item(last).role.is_the_models()) {
@@ -91,7 +91,7 @@ impl Thread {
         // The oldest kind of compaction lists no items. Codex then sends only the text of earlier prompts, so those are
         // left out here.
         self.truncate(0);
-        self.live.extend((0..count).map(|item| Place { record, item }));
+        self.live.extend((0..count).map(|item| ItemIndex { record, item }));
     }
 
     fn roll_back(&mut self, outline: &Outline, draft: &Draft, turns: u32) -> Result<()> {

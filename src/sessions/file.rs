@@ -11,7 +11,7 @@ use crate::jsonl::Original;
 use crate::undo::{Journals, Shelf};
 use crate::watch::Watch;
 
-pub struct Member<'a> {
+pub struct SessionFile<'a> {
     /// As the caller named it.
     pub path: PathBuf,
     pub journals: Journals,
@@ -24,7 +24,7 @@ enum Location<'a> {
     Codex(PathBuf),
 }
 
-impl<'a> Member<'a> {
+impl<'a> SessionFile<'a> {
     pub fn of(path: &Path, agent: Agent, homes: &'a Homes) -> Result<Self> {
         Self::at(path, &path.canonicalize()?, agent, homes)
     }
@@ -86,7 +86,7 @@ impl Claim {
     ///
     /// # Errors
     /// If a client has the file open.
-    pub fn add(&mut self, member: &Member, is_forced: bool, watch: &Watch) -> Result<()> {
+    pub fn add(&mut self, member: &SessionFile, is_forced: bool, watch: &Watch) -> Result<()> {
         match &member.location {
             Location::Claude(_) if is_forced => Ok(()),
             Location::Claude(places) => places.refuse_if_live(watch),
