@@ -1,81 +1,91 @@
-//! Spreads work over idle cores, without ever holding more helper threads than the process has cores.
+//! Lends idle cores to a job, and keeps the job going when there are none.
+//!
+//! The helpers are rayon's threads, which sleep between jobs. A thread started for each job is too late for a session
+//! of 1 MB: Linux often leaves it on its parent's core until the job is over. What rayon lacks is the count of idle
+//! helpers. With it, no job waits behind one that is stuck on a dead mount.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Mutex};
-use std::thread::{self, ScopedJoinHandle};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 /// Past this many threads a scan is bound by memory, not by the processor.
 const MOST_THREADS: usize = 4;
 
-static IDLE_CORES: LazyLock<AtomicUsize> =
-    LazyLock::new(|| AtomicUsize::new(thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) - 1));
+static HELPERS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) - 1);
+static IDLE_HELPERS: LazyLock<AtomicUsize> = LazyLock::new(|| AtomicUsize::new(*HELPERS));
+
+/// `None` while the threads cannot be had. The next job tries again.
+fn pool() -> Option<&'static ThreadPool> {
+    static POOL: OnceLock<ThreadPool> = OnceLock::new();
+    POOL.get().or_else(|| {
+        let builder = ThreadPoolBuilder::new().num_threads(*HELPERS).thread_name(|_| "threadmend".to_owned());
+        let pool = builder.build().ok()?;
+        Some(POOL.get_or_init(|| pool))
+    })
+}
 
 /// The calling thread and the helpers that it has reserved.
 pub struct Crew {
     helpers: usize,
+    pool: Option<&'static ThreadPool>,
 }
 
 impl Crew {
     /// Reserves what is idle, up to one thread for each of `parts`.
     pub fn for_parts(parts: usize) -> Self {
-        let wanted = parts.saturating_sub(1);
-        if wanted == 0 {
-            return Self { helpers: 0 };
-        }
-        let idle = IDLE_CORES.fetch_update(SeqCst, SeqCst, |idle| Some(idle.saturating_sub(wanted))).unwrap_or(0);
-        Self { helpers: idle.min(wanted) }
+        let wanted = parts.saturating_sub(1).min(*HELPERS);
+        let Some(pool) = (wanted > 0).then(pool).flatten() else { return Self { helpers: 0, pool: None } };
+        let idle = IDLE_HELPERS.fetch_update(SeqCst, SeqCst, |idle| Some(idle.saturating_sub(wanted))).unwrap_or(0);
+        Self { helpers: idle.min(wanted), pool: (idle > 0).then_some(pool) }
     }
 
     pub fn size(&self) -> usize {
         self.helpers + 1
     }
 
-    /// Runs `work` on each of `parts`, of which there should be `size()`, and returns the results in order.
-    pub fn map<P: Send, T: Send>(&self, parts: Vec<P>, work: impl Fn(P) -> T + Sync) -> Vec<T> {
-        debug_assert!(parts.len() <= self.size());
-        // A part stays here until it is started, so that it is not lost with a thread that cannot be had.
-        let parts: Vec<_> = parts.into_iter().map(|part| Mutex::new(Some(part))).collect();
-        let run = |part: &Mutex<Option<P>>| part.lock().ok()?.take().map(&work);
-        thread::scope(|scope| {
-            let spawn = |part| thread::Builder::new().spawn_scoped(scope, move || run(part)).ok();
-            let helpers: Vec<_> = std::iter::once(None).chain(parts.iter().skip(1).map(spawn)).collect();
-            let finish = |(part, helper): (_, Option<ScopedJoinHandle<_>>)| match helper {
-                Some(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                None => run(part),
-            };
-            parts.iter().zip(helpers).filter_map(finish).collect()
-        })
-    }
-
-    /// Starts `work` on a helper and returns. With no helper to be had, it does the work first.
-    pub fn hand_off(self, work: impl FnOnce() + Send + 'static) {
-        let has_helper = self.helpers > 0;
-        let waiting = Arc::new(Mutex::new(Some((self, work))));
-        let run = move || {
-            if let Some((_reserved, work)) = waiting.lock().ok().and_then(|mut waiting| waiting.take()) {
-                work();
+    /// Runs `work` on each of `parts`, and returns the results in order. A thread that is free takes the next part.
+    pub fn map<P, T: Send>(&self, parts: impl Iterator<Item = P> + Send, work: impl Fn(P) -> T + Sync) -> Vec<T> {
+        let Some(pool) = self.pool else { return parts.map(work).collect() };
+        let (parts, done) = (Mutex::new(parts.enumerate()), Mutex::new(Vec::new()));
+        // A panic poisons the lock. The scope passes that panic on, so the other threads only have to stop.
+        let next = || parts.lock().ok()?.next();
+        let serve = || {
+            while let Some((index, part)) = next() {
+                let result = work(part);
+                done.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
             }
         };
-        if !has_helper || thread::Builder::new().spawn(run.clone()).is_err() {
-            run();
-        }
+        pool.in_place_scope(|scope| {
+            (0..self.helpers).for_each(|_| scope.spawn(|_| serve()));
+            serve();
+        });
+        let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+        done.sort_unstable_by_key(|&(index, _)| index);
+        done.into_iter().map(|(_, result)| result).collect()
     }
 
     /// Runs `work` on `size()` consecutive parts of `items`.
-    pub fn map_split<I: Send, T: Send>(&self, mut items: Vec<I>, work: impl Fn(Vec<I>) -> T + Sync) -> Vec<T> {
-        let share = items.len() / self.size();
-        let mut parts: Vec<_> = (1..self.size()).rev().map(|index| items.split_off(share * index)).collect();
-        parts.push(items);
-        parts.reverse();
-        self.map(parts, work)
+    pub fn map_split<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&[I]) -> T + Sync) -> Vec<T> {
+        self.map(items.chunks(items.len().div_ceil(self.size()).max(1)), work)
+    }
+
+    /// Starts `work` on a helper and returns. With no helper, it does the work first. `work` must not panic.
+    pub fn hand_off(self, work: impl FnOnce() + Send + 'static) {
+        let Some(pool) = self.pool else { return work() };
+        pool.spawn(move || {
+            let _reserved = self;
+            work();
+        });
     }
 }
 
 impl Drop for Crew {
     fn drop(&mut self) {
         if self.helpers > 0 {
-            IDLE_CORES.fetch_add(self.helpers, SeqCst);
+            IDLE_HELPERS.fetch_add(self.helpers, SeqCst);
         }
     }
 }

@@ -67,7 +67,7 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
     }
 
     let batch_size = (os::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
-    let parts = Crew::for_parts(side_files.len() / FILES_PER_THREAD).map_split(side_files, |part| {
+    let parts = Crew::for_parts(side_files.len() / FILES_PER_THREAD).map_split(&side_files, |part| {
         let mut carrier = Carrier::new(root, store_home, watch);
         part.chunks(batch_size).map(|batch| carrier.carry(batch)).collect::<Result<Vec<_>>>()
     });

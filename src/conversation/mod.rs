@@ -12,7 +12,7 @@ use std::ops::Range;
 pub use limits::{GivenLimits, Limit, Limits};
 pub use pairs::{Pair, Pairs};
 pub use refusal::Refusal;
-pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot};
+pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
 pub use wording::Cause;
 
 use crate::error::{Error, Result};

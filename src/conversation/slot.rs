@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::image::{Format, Payload, Picture, Size, pdf_is_whole};
@@ -43,6 +44,9 @@ pub enum Depth {
     /// The encoding, the header and the end.
     Payloads,
 }
+
+/// A record's slots. Nearly every record has one, which then needs no allocation.
+pub type Slots = SmallVec<[Slot; 1]>;
 
 #[derive(Clone, Debug)]
 pub struct Slot {

@@ -2,9 +2,8 @@
 //! by the next message, no call id twice, and only valid ids and names. What cannot be fitted in is counted. The only
 //! words added are notes in brackets, where a provider would refuse a gap.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
+use smallvec::SmallVec;
 
 use super::item::{IMAGE_PLACEHOLDER, Item, Loss, Origin, Part, push_part};
 use super::names::{CallIds, mend_name};
@@ -53,14 +52,16 @@ enum Turn {
 /// The calls that share an id, in the last reply that used that id.
 struct Calls {
     turn: usize,
-    unanswered: VecDeque<usize>,
+    /// Their indexes among the reply's parts. Results answer them in order.
+    places: SmallVec<[usize; 1]>,
+    answered: usize,
     /// An index into the turn's results.
     last_result: Option<usize>,
 }
 
 pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> Vec<Message> {
-    let mut turns = Vec::new();
-    let mut calls = HashMap::default();
+    let call_count = items.iter().filter(|item| matches!(item, Item::Assistant(Part::Call { .. }))).count();
+    let (mut turns, mut calls) = (Vec::with_capacity(call_count), HashMap::with_capacity(call_count));
     for item in items {
         match item {
             Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
@@ -116,12 +117,12 @@ fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Par
         && !id.is_empty()
         && !name.is_empty()
     {
-        let fresh = || Calls { turn, unanswered: VecDeque::new(), last_result: None };
+        let fresh = || Calls { turn, places: SmallVec::new(), answered: 0, last_result: None };
         let same_id = calls.entry(id.clone()).or_insert_with(fresh);
         if same_id.turn != turn {
             *same_id = fresh();
         }
-        same_id.unanswered.push_back(parts.len());
+        same_id.places.push(parts.len());
     }
     parts.push(part);
 }
@@ -130,8 +131,9 @@ fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Par
 fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: ToolResult, continues: bool) -> bool {
     let Some(same_id) = calls.get_mut(&result.call_id) else { return false };
     let Turn::Reply { results, .. } = &mut turns[same_id.turn] else { return false };
-    match (same_id.unanswered.pop_front(), same_id.last_result) {
-        (Some(call), _) => {
+    match (same_id.places.get(same_id.answered), same_id.last_result) {
+        (Some(&call), _) => {
+            same_id.answered += 1;
             same_id.last_result = Some(results.len());
             results.push((call, result));
         }
@@ -169,7 +171,7 @@ fn add_reply(
     mut parts: Vec<Part>,
     mut results: Vec<(usize, ToolResult)>,
 ) -> usize {
-    let mut is_kept: Vec<_> = parts.iter().map(|part| !matches!(part, Part::Call { .. })).collect();
+    let mut is_kept: SmallVec<[bool; 16]> = parts.iter().map(|part| !matches!(part, Part::Call { .. })).collect();
     for (call, result) in &mut results {
         is_kept[*call] = true;
         if let Part::Call { id, name, .. } = &mut parts[*call] {

@@ -91,16 +91,20 @@ fn arguments(args: Value) -> String {
     let as_object = |value: Value| {
         (value.kind() == Kind::Object && !value.is_deeper_than(DEEPEST_ARGUMENTS)).then(|| value.to_json())
     };
-    let raw = |text: &str| format!(r#"{{"raw":{}}}"#, jsonl::quote(text));
-    match args.text() {
-        Some(text) => Parser::default().parse(text.as_bytes()).and_then(as_object).unwrap_or_else(|| raw(&text)),
-        None if args.kind() == Kind::Object => as_object(args).unwrap_or_else(|| raw(&args.to_compact_json())),
+    let raw = |string: String| format!(r#"{{"raw":{string}}}"#);
+    match args.bytes() {
+        Some(text) => Parser::default().parse(&text).and_then(as_object).unwrap_or_else(|| raw(args.to_json())),
+        None if args.kind() == Kind::Object => {
+            as_object(args).unwrap_or_else(|| raw(jsonl::quote(&args.to_compact_json())))
+        }
         None => "{}".to_owned(),
     }
 }
 
 /// Adds a block to a prompt or a result: text is trimmed, and joined to the text before it by a blank line.
 pub fn push_part(parts: &mut Vec<Part>, part: Part) {
+    // Nearly all have one part, and a vector would make room for four.
+    parts.reserve_exact(usize::from(parts.is_empty()));
     match (parts.last_mut(), part) {
         (_, Part::Text(text)) if jsonl::is_blank(&text) => {}
         (Some(Part::Text(before)), Part::Text(text)) => {
@@ -108,8 +112,9 @@ pub fn push_part(parts: &mut Vec<Part>, part: Part) {
             before.push_str(if before.is_empty() { "" } else { "\n\n" });
             before.push_str(jsonl::trim(&text));
         }
-        (_, Part::Text(text)) if jsonl::trim(&text).len() < text.len() => {
-            parts.push(Part::Text(jsonl::trim(&text).to_owned()));
+        (_, Part::Text(mut text)) => {
+            jsonl::trim_in_place(&mut text);
+            parts.push(Part::Text(text));
         }
         (_, part) => parts.push(part),
     }
@@ -125,7 +130,7 @@ pub struct Items<'a> {
 
 impl<'a> Items<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { all: Vec::new(), options, has_context: false }
+        Self { all: Vec::with_capacity(1), options, has_context: false }
     }
 
     pub fn push(&mut self, item: Item) {

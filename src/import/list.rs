@@ -63,12 +63,12 @@ pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
     let limit = query.limit.unwrap_or(usize::MAX);
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
-        let read = |batch: Vec<&Candidate>| {
-            let rows = batch.into_iter().filter_map(|candidate| row(candidate, &cwds, watch));
+        let read = |batch: &[Candidate]| {
+            let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, watch));
             rows.map(|row| if query.count_messages { counted(row, watch) } else { row }).collect::<Vec<_>>()
         };
         let crew = Crew::for_parts(batch.len() / FILES_PER_THREAD);
-        rows.extend(crew.map_split(batch.iter().collect(), read).into_iter().flatten());
+        rows.extend(crew.map_split(batch, read).into_iter().flatten());
         watch.step()?;
         rest = later;
     }

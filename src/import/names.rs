@@ -3,6 +3,8 @@
 use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::jsonl::is_plain_word;
+
 /// The limit of OpenAI's Chat Completions, which is the lowest.
 pub const LONGEST_ID: usize = 40;
 pub const LONGEST_NAME: usize = 64;
@@ -12,12 +14,12 @@ fn is_allowed(character: char) -> bool {
 }
 
 pub fn is_valid_id(id: &str) -> bool {
-    (1..=LONGEST_ID).contains(&id.len()) && id.chars().all(is_allowed)
+    id.len() <= LONGEST_ID && is_plain_word(id.as_bytes())
 }
 
 /// Gemini wants a letter or an underscore first.
 pub fn is_valid_name(name: &str) -> bool {
-    name.len() <= LONGEST_NAME && name.starts_with(opens_name) && name.chars().all(is_allowed)
+    name.len() <= LONGEST_NAME && name.starts_with(opens_name) && is_plain_word(name.as_bytes())
 }
 
 fn opens_name(character: char) -> bool {

@@ -1,5 +1,6 @@
 //! Splits a stream into lines inside one reused buffer.
 
+use std::cell::Cell;
 use std::io::Read;
 
 use crate::error::{Error, Result};
@@ -19,6 +20,13 @@ const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
 const COPIES_OF_A_LINE: usize = 3;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+thread_local! {
+    /// The buffer of this thread's last reader. A new one would have to be zeroed, and is not in the cache.
+    static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+/// A buffer that a long line has grown past this is given back.
+const LARGEST_SPARE: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -51,7 +59,7 @@ impl<R: Read> Lines<R> {
     pub fn new(reader: R, offset: u64) -> Self {
         Self {
             reader,
-            buffer: Vec::new(),
+            buffer: SPARE_BUFFER.take(),
             start: 0,
             end: 0,
             offset,
@@ -60,6 +68,12 @@ impl<R: Read> Lines<R> {
             max_line: MAX_LINE,
             is_kept: true,
         }
+    }
+
+    /// For a caller that will take every line, so that small first reads would only cost time.
+    pub fn in_large_reads(mut self) -> Self {
+        self.read_size = LARGEST_READ;
+        self
     }
 
     /// How many lines have been returned.
@@ -116,12 +130,21 @@ impl<R: Read> Lines<R> {
     }
 }
 
+impl<R> Drop for Lines<R> {
+    fn drop(&mut self) {
+        if self.buffer.capacity() <= LARGEST_SPARE {
+            SPARE_BUFFER.set(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn read_all(text: &str, read_size: usize, max_line: usize) -> Result<Vec<(String, u64, bool)>> {
-        let mut lines = Lines { read_size, max_line, ..Lines::new(text.as_bytes(), 0) };
+        let mut lines = Lines::new(text.as_bytes(), 0);
+        (lines.read_size, lines.max_line) = (read_size, max_line);
         let mut all = Vec::new();
         while let Some(line) = lines.next_line()? {
             all.push((String::from_utf8_lossy(line.bytes).into_owned(), line.offset, line.has_newline));

@@ -25,7 +25,7 @@ pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
 pub use source::Source;
 pub use splice::{Splice, Splices, apply};
-pub use string::{is_blank, quote, trim};
+pub use string::{is_blank, is_plain_word, quote, trim, trim_in_place};
 pub use value::{Kind, Value};
 
 /// A byte range within one line.

@@ -92,7 +92,8 @@ impl Parser {
         self.tokens.reserve(self.tokens.len().max(64));
     }
 
-    #[inline]
+    #[expect(clippy::inline_always, reason = "the call costs as much as a short string does")]
+    #[inline(always)]
     fn push_string(&mut self, json: &[u8], quote: usize) -> Option<usize> {
         let (end, flags) = string::skip(json, quote + 1)?;
         Some(self.push_leaf(quote, end, flags))

@@ -96,19 +96,21 @@ impl<'a> Value<'a> {
     }
 
     /// Several members in one pass. Of a repeated key the last counts, as in JavaScript.
-    #[inline]
+    #[expect(clippy::inline_always, reason = "the keys must be constants, or each comparison calls memcmp")]
+    #[inline(always)]
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut values = [Self::default(); N];
         for (key, value) in self.members() {
             let key = key.bytes().unwrap_or_default();
-            if let Some(index) = keys.iter().position(|wanted| wanted.as_bytes() == &*key) {
-                values[index] = value;
+            for (wanted, picked) in keys.iter().zip(&mut values) {
+                if wanted.as_bytes() == &*key {
+                    *picked = value;
+                }
             }
         }
         values
     }
 
-    #[inline]
     pub fn get(self, key: &str) -> Self {
         self.pick([key])[0]
     }
@@ -143,8 +145,7 @@ impl<'a> Value<'a> {
 
     /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.
     pub fn text(self) -> Option<String> {
-        let decoded = String::from_utf8(self.bytes()?.into_owned());
-        Some(decoded.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        Some(into_text(self.bytes()?.into_owned()))
     }
 
     /// A string's contents, unless they are empty.
@@ -152,14 +153,13 @@ impl<'a> Value<'a> {
         self.text().filter(|text| !text.is_empty())
     }
 
+    #[inline]
     pub fn is(self, text: &str) -> bool {
         self.bytes().is_some_and(|bytes| *bytes == *text.as_bytes())
     }
 
-    /// Whether it is a string of one or more ASCII letters, digits, `_` and `-`, as APIs want ids and names.
     pub fn is_plain_word(self) -> bool {
-        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-        self.bytes().is_some_and(|word| !word.is_empty() && word.iter().all(is_plain))
+        self.bytes().is_some_and(|word| string::is_plain_word(&word))
     }
 
     /// How many characters a string has, as far as 16 bits count; 0 for any other value.
@@ -197,8 +197,10 @@ impl<'a> Value<'a> {
         if self.has_lone_surrogate() {
             string::lone_surrogates(self.raw()).for_each(|escape| json[escape].copy_from_slice(br"\ufffd"));
         }
-        json.retain(|&byte| byte != b'\n' && byte != b'\r');
-        String::from_utf8_lossy(&json).into_owned()
+        if memchr::memchr2(b'\n', b'\r', &json).is_some() {
+            json.retain(|&byte| byte != b'\n' && byte != b'\r');
+        }
+        into_text(json)
     }
 
     /// The value's JSON, the same however it was spaced or escaped.
@@ -221,4 +223,8 @@ impl<'a> Value<'a> {
     pub fn to_words(self) -> String {
         self.text().unwrap_or_else(|| self.to_compact_json())
     }
+}
+
+fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }

@@ -5,20 +5,24 @@
 //! Slicing those two strings copies nothing.
 
 use std::fmt::Write;
+use std::iter::{empty, repeat, repeat_n};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::import::{Message, Origin, Part, ToolResult};
-use crate::jsonl::quote;
+use crate::jsonl::{is_plain_word, quote};
 use crate::memory;
 use crate::parallel::Crew;
 
 /// A batch is closed at this size, which takes the main thread a millisecond or two.
 const BATCH_BYTES: usize = 2 << 20;
+/// The first batches are smaller. JavaScript can start sooner, and V8 maps fresh pages for any string over 128 KiB.
+const SMALL_BATCH_BYTES: usize = 112 << 10;
+const SMALL_BATCHES: usize = 32;
 /// The JSON costs JavaScript about this much more, byte for byte, than the text.
 const JSON_WEIGHT: usize = 8;
-const MESSAGES_PER_THREAD: usize = 256;
+const MESSAGES_PER_THREAD: usize = 32;
 /// How long the main thread waits for a batch before it looks after the event loop again.
 const PATIENCE: Duration = Duration::from_millis(1);
 
@@ -40,7 +44,11 @@ impl Batches {
         crew.hand_off(move || {
             let mut messages = messages.into_iter();
             let pack_all = || {
-                while messages.len() > 0 && sender.send(Ok(Some(Batch::take(&mut messages)))).is_ok() {}
+                for size in repeat_n(SMALL_BATCH_BYTES, SMALL_BATCHES).chain(repeat(BATCH_BYTES)) {
+                    if messages.len() == 0 || sender.send(Ok(Some(Batch::take(&mut messages, size)))).is_err() {
+                        break;
+                    }
+                }
                 Ok(None)
             };
             // Nobody may be waiting any more.
@@ -52,7 +60,7 @@ impl Batches {
     /// An empty batch if the next one is not ready.
     pub fn next(&self) -> Result<Option<Batch>> {
         self.0.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
-            RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut std::iter::empty()))),
+            RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut empty(), 0))),
             RecvTimeoutError::Disconnected => Err(Error::Internal("the messages broke off".to_owned())),
         })
     }
@@ -65,11 +73,12 @@ impl Batch {
     }
 
     /// Each message is freed as it is packed.
-    fn take(messages: &mut impl Iterator<Item = Message>) -> Self {
-        let mut batch = Self { json: "[".to_owned(), ascii: Vec::new(), wide: Vec::new() };
+    fn take(messages: &mut impl Iterator<Item = Message>, size: usize) -> Self {
+        let json = String::with_capacity(size / JSON_WEIGHT) + "[";
+        let mut batch = Self { json, ascii: Vec::with_capacity(size), wide: Vec::new() };
         for (index, message) in messages.enumerate() {
             batch.raw(if index == 0 { "" } else { "," }).message(&message);
-            if batch.weight() >= BATCH_BYTES {
+            if batch.weight() >= size {
                 break;
             }
         }
@@ -77,18 +86,29 @@ impl Batch {
         batch
     }
 
+    /// `json` must be ASCII.
     fn raw(&mut self, json: &str) -> &mut Self {
-        if json.is_ascii() {
-            self.json.push_str(json);
-        } else {
-            for unit in json.encode_utf16() {
-                match u8::try_from(unit) {
-                    Ok(byte) if byte.is_ascii() => self.json.push(byte.into()),
-                    _ => _ = write!(self.json, "\\u{unit:04x}"),
-                }
-            }
-        }
+        self.json.push_str(json);
         self
+    }
+
+    /// Any JSON. What is not ASCII is in a string, so it can be escaped.
+    fn escaped(&mut self, mut json: &str) -> &mut Self {
+        memory::require(json.len() * 3);
+        loop {
+            let (ascii, rest) = json.split_at(encoding_rs::Encoding::ascii_valid_up_to(json.as_bytes()));
+            self.raw(ascii);
+            let mut rest = rest.chars();
+            let Some(character) = rest.next() else { return self };
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(self.json, "\\u{unit:04x}");
+            }
+            json = rest.as_str();
+        }
+    }
+
+    fn string(&mut self, text: &str) -> &mut Self {
+        if is_plain_word(text.as_bytes()) { self.raw("\"").raw(text).raw("\"") } else { self.escaped(&quote(text)) }
     }
 
     fn text(&mut self, text: &str) -> &mut Self {
@@ -139,7 +159,7 @@ impl Batch {
     }
 
     fn result(&mut self, result: &ToolResult) {
-        self.raw(r#"{"type":"tool_result","toolCallId":"#).raw(&quote(&result.call_id)).raw(r#","content":"#);
+        self.raw(r#"{"type":"tool_result","toolCallId":"#).string(&result.call_id).raw(r#","content":"#);
         self.content(&result.parts).raw(if result.is_error { r#","isError":true}"# } else { "}" });
     }
 
@@ -148,15 +168,15 @@ impl Batch {
             Part::Text(text) => self.raw(r#"{"type":"text","text":"#).text(text),
             Part::Thinking(text) => self.raw(r#"{"type":"thinking","text":"#).text(text),
             Part::Image { media_type, data } => {
-                self.raw(r#"{"type":"image","mediaType":"#).raw(&quote(media_type)).raw(r#","data":"#).text(data)
+                self.raw(r#"{"type":"image","mediaType":"#).string(media_type).raw(r#","data":"#).text(data)
             }
             Part::Call { id, name, args } => self
                 .raw(r#"{"type":"tool_call","id":"#)
-                .raw(&quote(id))
+                .string(id)
                 .raw(r#","name":"#)
-                .raw(&quote(name))
+                .string(name)
                 .raw(r#","args":"#)
-                .raw(args),
+                .escaped(args),
         }
         .raw("}");
     }

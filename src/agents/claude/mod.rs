@@ -25,4 +25,4 @@ pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
 pub use crate::agents::messages::ContentBlock;
-pub use crate::conversation::{Depth, Fill, Id, Shape, Side, Slot};
+pub use crate::conversation::{Depth, Fill, Id, Shape, Side, Slots};

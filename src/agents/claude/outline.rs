@@ -5,9 +5,10 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::record::Flags;
-use super::{Depth, Id, Parent, Record, RecordKind, Shape, Side, Slot, is_claude_record};
+use super::{Depth, Id, Parent, Record, RecordKind, Shape, Side, Slots, is_claude_record};
 use crate::agents::messages::{media_slot, slots};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Salvage, Span, Value};
+use crate::memory;
 
 /// The JSON type of a record's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +35,7 @@ pub struct Entry {
     pub reply_id: Option<Id>,
     pub turn: Option<u32>,
     pub form: Form,
-    pub content: Span,
-    pub slots: Vec<Slot>,
+    pub slots: Slots,
     pub preserved: Option<Box<Preserved>>,
 }
 
@@ -116,6 +116,7 @@ impl Outline {
         if self.entries.is_empty() {
             self.entries = part.entries;
         } else {
+            memory::reserve(&mut self.entries, part.entries.len());
             self.entries.append(&mut part.entries);
         }
         self.damage.append(&mut part.damage);
@@ -138,11 +139,11 @@ impl Entry {
         let (form, slots) = match content.kind() {
             Kind::Object if record.kind == RecordKind::Mention => {
                 let [data, media_type] = content.get("file").pick(["base64", "type"]);
-                (Form::Blocks, vec![media_slot(content, content.get("type").is("image"), data, media_type, depth)])
+                (Form::Blocks, [media_slot(content, content.get("type").is("image"), data, media_type, depth)].into())
             }
             Kind::Array => (Form::Blocks, slots(content, depth)),
             Kind::String => (Form::Text, slots(content, depth)),
-            _ => (Form::Unusable, Vec::new()),
+            _ => (Form::Unusable, Slots::new()),
         };
         Self {
             offset: line.offset,
@@ -157,7 +158,6 @@ impl Entry {
             reply_id: Id::of(record.reply_id),
             turn: record.turn,
             form,
-            content: content.span(),
             slots,
             preserved: (record.kind == RecordKind::Boundary).then(|| Box::new(Preserved::new(record.value))),
         }

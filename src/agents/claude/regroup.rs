@@ -28,10 +28,13 @@ pub fn regroup(graph: &Graph, outline: &Outline, path: &[Node], is_loaded: impl 
     if !off_path.is_empty() {
         nodes.extend(beside(graph, outline, path, &off_path, &mut rounds));
     }
-    nodes.sort_by_key(|&node| {
-        let entry = graph.entry(outline, node);
-        (rounds[node], entry.kind != RecordKind::Assistant, !entry.is_result(), node)
-    });
+    nodes.sort_by_key(|&node| rounds[node]);
+    for round in nodes.chunk_by_mut(|&first, &second| rounds[first] == rounds[second]) {
+        round.sort_unstable_by_key(|&node| {
+            let entry = graph.entry(outline, node);
+            (entry.kind != RecordKind::Assistant, !entry.is_result(), node)
+        });
+    }
     nodes
 }
 

@@ -1,5 +1,7 @@
 //! Groups the live records into the messages of the request that a client would send.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::regroup::continues;
 use super::{Entry, Fill, Form, Note, Outline, RecordKind, Release, Shape, Thread};
 
@@ -17,7 +19,7 @@ pub struct SentMessage {
     pub is_assistant: bool,
     /// Indexes into the outline, in the order sent. A user message can also hold mentions, and asides that are sent as
     /// text; an aside has no slots.
-    pub records: Vec<usize>,
+    pub records: SmallVec<[usize; 4]>,
 }
 
 /// What a record is in a request. In a user message they stand in this order.
@@ -114,7 +116,7 @@ fn add_round(messages: &mut Vec<SentMessage>, parts: &[(usize, Position)], clien
         let place = rejoined.or(last).unwrap_or(messages.len());
         match messages.get_mut(place) {
             Some(message) => message.records.push(record),
-            None => messages.push(SentMessage { is_assistant, records: vec![record] }),
+            None => messages.push(SentMessage { is_assistant, records: smallvec![record] }),
         }
         reply = if is_assistant { Some(place) } else { reply };
         has_result |= part == Position::Result && reply.is_some();

@@ -1,7 +1,7 @@
 //! The messages of a request that a host is about to send, one on each line.
 
 use super::{API, edit_content, is_foreign, slots, text_block};
-use crate::conversation::{Conversation, Depth, Part, Slot};
+use crate::conversation::{Conversation, Depth, Part, Slots};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Source, Value};
 use crate::repair::{self, Edit, Edits, Options, Transcript};
@@ -15,7 +15,7 @@ struct Outlined {
     extent: Extent,
     /// Nothing for a message that has been removed, or that is neither the user's nor the assistant's.
     is_assistant: Option<bool>,
-    slots: Vec<Slot>,
+    slots: Slots,
     has_lone_surrogate: bool,
 }
 

@@ -1,17 +1,17 @@
 //! Outlines a message's content.
 
 use super::ContentBlock;
-use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot};
+use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
 use crate::image::Format;
 use crate::jsonl::{Kind, Value};
 
 /// The slots of `content`, each result followed by those of its own content. A string has one text slot.
-pub fn slots(content: Value, depth: Depth) -> Vec<Slot> {
+pub fn slots(content: Value, depth: Depth) -> Slots {
     if content.kind() == Kind::String {
         let shape = Shape::Text { fill: Fill::of(content), is_cached: false };
-        return vec![Slot { span: content.span(), is_nested: false, shape }];
+        return [Slot { span: content.span(), is_nested: false, shape }].into();
     }
-    let mut slots = Vec::with_capacity(usize::from(content.kind() == Kind::Array));
+    let mut slots = Slots::new();
     for value in content.items() {
         let block = ContentBlock::new(value);
         slots.push(Slot { span: value.span(), is_nested: false, shape: shape(&block, depth) });

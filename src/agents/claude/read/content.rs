@@ -1,7 +1,7 @@
 //! A Claude Code record's blocks as items.
 
 use super::prompt;
-use crate::agents::claude::{ContentBlock, Flags, Record, RecordKind, Side};
+use crate::agents::claude::{ContentBlock, Record, RecordKind, Side};
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};
@@ -13,11 +13,8 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
         let [mode, is_meta] = record.body.pick(["commandMode", "isMeta"]);
         flags.is_meta |= is_meta.is_true() || !(mode.is_nullish() || mode.is("prompt"));
     }
-    of_message(record.kind, flags, record.content, options)
-}
-
-pub fn of_message(kind: RecordKind, flags: Flags, content: Value, options: &Options) -> Vec<Item> {
-    let origin = match kind {
+    let content = record.content;
+    let origin = match record.kind {
         RecordKind::Mention => return of_mention(content, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),

@@ -1,20 +1,18 @@
-//! Claude Code: one pass outlines the file, and a second reads back only the content of the live thread.
+//! Claude Code: one pass outlines the file and converts its records. Those of the chosen thread are kept.
 
 mod content;
 mod head;
 mod prompt;
 
-use crate::agents::claude::{self, Depth, Entry, Outline, Record, RecordKind, Shape, Thread};
+use crate::agents::claude::{self, Depth, Entry, Flags, Outline, Record, RecordKind, Thread};
 use crate::error::{Error, Result};
 use crate::import::item::Item;
 use crate::import::reader::{Gathered, Reader, Sample};
 use crate::import::{History, Input, Options, time};
-use crate::jsonl::{self, Fault, Kind, Parser, Source};
-use crate::parallel::Crew;
+use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
+use crate::memory;
 pub use content::result_parts;
 use head::{Labels, catalog, head};
-
-const RECORDS_PER_THREAD: usize = 128;
 
 pub static READER: Reader = Reader { name: "claude", agent: "Claude Code", recognises, read, head, catalog };
 
@@ -25,9 +23,37 @@ fn recognises(sample: Sample) -> bool {
 #[derive(Default)]
 struct Survey {
     outline: Outline,
+    /// The items of the last entries of the outline, one vector for each.
+    converted: Vec<Vec<Item>>,
     started_at: Option<i64>,
     untyped_records: usize,
     labels: Labels,
+}
+
+impl Survey {
+    fn add_line(&mut self, parser: &mut Parser, line: Line, options: &Options) {
+        self.outline.add_line(parser, line, Depth::Labels, |record| {
+            match record.kind {
+                RecordKind::User | RecordKind::Assistant | RecordKind::SavedError if !record.flags.is_sidechain => {
+                    time::keep_earliest(&mut self.started_at, time::of(record.timestamp));
+                }
+                RecordKind::Bookkeeping => {
+                    self.labels.observe(record.value);
+                    self.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
+                    return;
+                }
+                // Little from before a compaction is live, so it is not held in memory. That little is read again.
+                RecordKind::Boundary if options.history == History::Live => self.converted.clear(),
+                _ => {}
+            }
+            let is_said = is_said(record.kind, record.flags);
+            self.converted.push(if is_said { content::of_record(record, options) } else { Vec::new() });
+        });
+    }
+}
+
+fn is_said(kind: RecordKind, flags: Flags) -> bool {
+    (kind.is_conversation() || kind == RecordKind::Mention) && !flags.is_sidechain && !flags.is_synthetic
 }
 
 fn read(input: &Input, options: &Options) -> Result<Gathered> {
@@ -35,22 +61,13 @@ fn read(input: &Input, options: &Options) -> Result<Gathered> {
         return Err(Error::UnknownFormat("Claude Code does not compress transcripts; decompress it with zstd first"));
     }
     let source = input.source();
-    let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| {
-        survey.outline.add_line(parser, line, Depth::Labels, |record| match record.kind {
-            RecordKind::User | RecordKind::Assistant | RecordKind::SavedError if !record.flags.is_sidechain => {
-                time::keep_earliest(&mut survey.started_at, time::of(record.timestamp));
-            }
-            RecordKind::Bookkeeping => {
-                survey.labels.observe(record.value);
-                survey.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
-            }
-            _ => {}
-        });
-    })?;
+    let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| survey.add_line(parser, line, options))?;
     let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
-    let (mut outline, mut labels) = (Outline::default(), Labels::default());
+    let (mut outline, mut labels, mut converted) = (Outline::default(), Labels::default(), Vec::new());
     for (lines_before, part) in parts {
         outline.append(lines_before, part.outline);
+        converted.resize_with(outline.entries.len() - part.converted.len(), || None);
+        converted.extend(part.converted.into_iter().map(Some));
         time::keep_earliest(&mut gathered.started_at, part.started_at);
         gathered.dropped.records += part.untyped_records;
         labels = part.labels.over(labels);
@@ -60,28 +77,19 @@ fn read(input: &Input, options: &Options) -> Result<Gathered> {
         outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
     let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
-    let convert_all = |entries: Vec<&Entry>| {
-        let (mut items, mut json, mut parser) = (Vec::with_capacity(entries.len()), Vec::new(), Parser::default());
-        for entry in entries {
-            items.append(&mut convert(source, entry, options, &mut json, &mut parser)?);
-        }
-        Ok::<_, Error>(items)
-    };
-    for items in Crew::for_parts(carried.len() / RECORDS_PER_THREAD).map_split(carried, convert_all) {
+    memory::reserve(&mut gathered.items, carried.len());
+    for record in carried {
+        let items = converted[record].take().map_or_else(|| read_again(source, &outline.entries[record], options), Ok);
         gathered.items.append(&mut items?);
     }
     Ok(gathered)
 }
 
 /// The records to carry, in order. The others are counted.
-fn choose<'a>(outline: &'a Outline, options: &Options, gathered: &mut Gathered) -> Vec<&'a Entry> {
+fn choose(outline: &Outline, options: &Options, gathered: &mut Gathered) -> Vec<usize> {
     let thread = Thread::new(outline);
-    let is_said = |entry: &&Entry| {
-        let is_sent = entry.kind.is_conversation() || entry.kind == RecordKind::Mention;
-        is_sent && !entry.flags.is_sidechain && !entry.flags.is_synthetic
-    };
-    let said =
-        |records: &[usize]| records.iter().map(|&record| &outline.entries[record]).filter(is_said).collect::<Vec<_>>();
+    let is_said = |&record: &usize| is_said(outline.entries[record].kind, outline.entries[record].flags);
+    let said = |records: &[usize]| records.iter().copied().filter(is_said).collect::<Vec<_>>();
     if options.history == History::All {
         return said(thread.all());
     }
@@ -97,33 +105,7 @@ fn choose<'a>(outline: &'a Outline, options: &Options, gathered: &mut Gathered) 
     carried
 }
 
-fn convert(
-    source: Source,
-    entry: &Entry,
-    options: &Options,
-    json: &mut Vec<u8>,
-    parser: &mut Parser,
-) -> Result<Vec<Item>> {
-    // A queued prompt is read whole. For any other record, the content and the outline's flags are enough.
-    let span = if entry.kind == RecordKind::Queued { 0..entry.len } else { entry.content.clone() };
-    let mut start = span.start;
-    json.clear();
-    for slot in &entry.slots {
-        if let Shape::Media(media) = &slot.shape
-            && media.len > 0
-            && !(media.is_image && options.keep_images)
-        {
-            // A payload that will not be imported is skipped, which leaves an empty string in the JSON.
-            source.append_to(json, entry.locate(&(start..media.data.start + 1)))?;
-            start = media.data.end - 1;
-        }
-    }
-    source.append_to(json, entry.locate(&(start..span.end)))?;
-    let value =
-        if span.is_empty() { Some(jsonl::Value::default()) } else { parser.parse(json) }.ok_or(Error::FileChanged)?;
-    Ok(if entry.kind == RecordKind::Queued {
-        content::of_record(&Record::new(value), options)
-    } else {
-        content::of_message(entry.kind, entry.flags, value, options)
-    })
+fn read_again(source: Source, entry: &Entry, options: &Options) -> Result<Vec<Item>> {
+    let (json, mut parser) = (source.read(entry.locate(&(0..entry.len)))?, Parser::default());
+    Ok(content::of_record(&Record::new(parser.parse(&json).ok_or(Error::FileChanged)?), options))
 }

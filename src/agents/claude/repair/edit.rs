@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::conversation::ANSWERED;
 use super::{ClaudeTranscript as Claude, depth};
-use crate::agents::claude::{Entry, Parent, Record, RecordKind};
+use crate::agents::claude::{Entry, Parent, Record, RecordKind, Slots};
 use crate::agents::messages::{edit_content, text_block};
 use crate::conversation::Id;
 use crate::error::{Error, Result};
@@ -102,7 +102,7 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> 
         let (extent, entry) = (claude.extent(record), &mut claude.outline.entries[record]);
         if is_removal(&edits) {
             draft.remove(extent, entry.owns_newline);
-            (entry.kind, entry.slots) = (RecordKind::Bookkeeping, Vec::new());
+            (entry.kind, entry.slots) = (RecordKind::Bookkeeping, Slots::new());
             continue;
         }
         let json = repair::rewrite(draft, extent, |value, splices| {

@@ -56,8 +56,8 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
         Some("unknown") | None => origin_by_shape(&text),
         Some(_) => origin_by_shape(&text).map(|_| Origin::Automation),
     };
-    match (origin, split_request(&text)) {
-        (Some(Origin::Human), Some((attachments, typed))) if !typed.trim().is_empty() => {
+    match (origin, (origin == Some(Origin::Human)).then(|| split_request(&text)).flatten()) {
+        (_, Some((attachments, typed))) if !typed.trim().is_empty() => {
             items.user(Origin::Automation, Part::Text(attachments.to_owned()));
             items.user(Origin::Human, Part::Text(typed.to_owned()));
         }

@@ -129,7 +129,7 @@ fn reports_failure(text: &str) -> bool {
     let exit_code = |line: &str| {
         line.strip_prefix("Process exited with code ").or_else(|| line.strip_prefix("Exit code: "))?.parse::<i64>().ok()
     };
-    text.lines().next() == Some("Script failed")
+    text.strip_prefix("Script failed").is_some_and(|rest| rest.lines().next().is_none_or(str::is_empty))
         || text.starts_with("apply_patch verification failed")
         || text.lines().take(header).filter_map(exit_code).any(|code| code != 0)
 }
