@@ -2,7 +2,10 @@
 
 use std::cell::Cell;
 use std::io::Read;
+use std::ops::Range;
 
+use super::Source;
+use super::source::RangeReader;
 use crate::error::{Error, Result};
 use crate::memory;
 
@@ -12,6 +15,8 @@ pub const MAX_LINE: usize = 256 << 20;
 const LARGEST_READ: usize = 256 << 10;
 /// Reads start small and double, so that a caller that wants the first lines reads little more.
 const FIRST_READ: usize = 8 << 10;
+/// Most lines that cross the end of a part end within this.
+const OVERLAP: u64 = 4 << 10;
 
 /// About the most that a reader keeps for one line besides its text, with a vector's doubling and the graph over them.
 const KEPT_PER_LINE: usize = 320;
@@ -47,11 +52,30 @@ pub struct Lines<R> {
     end: usize,
     /// Where `buffer[start]` lies in the stream.
     offset: u64,
+    /// Lines that start here or later are left to another reader.
+    limit: u64,
     count: u32,
     read_size: usize,
     max_line: usize,
     /// The caller keeps something of most lines, so there must be memory for that.
     pub(super) is_kept: bool,
+}
+
+impl<'a> Lines<RangeReader<'a>> {
+    /// The lines that start in `part`, each of them whole.
+    pub fn starting_in(source: Source<'a>, part: Range<u64>) -> Result<Self> {
+        let start = part.start.saturating_sub(1);
+        let mut lines = Self::new(source.reader(start..source.len), start);
+        (lines.limit, lines.read_size) = (part.end, LARGEST_READ);
+        let mut is_at_line_start = part.start == 0;
+        while !is_at_line_start && lines.offset < lines.limit && lines.fill()? > 0 {
+            let newline = memchr::memchr(b'\n', &lines.buffer[..lines.end]);
+            lines.start = newline.map_or(lines.end, |index| index + 1);
+            lines.offset += lines.start as u64;
+            is_at_line_start = newline.is_some();
+        }
+        Ok(lines)
+    }
 }
 
 impl<R: Read> Lines<R> {
@@ -63,17 +87,12 @@ impl<R: Read> Lines<R> {
             start: 0,
             end: 0,
             offset,
+            limit: u64::MAX,
             count: 0,
             read_size: FIRST_READ,
             max_line: MAX_LINE,
             is_kept: true,
         }
-    }
-
-    /// For a caller that will take every line, so that small first reads would only cost time.
-    pub fn in_large_reads(mut self) -> Self {
-        self.read_size = LARGEST_READ;
-        self
     }
 
     /// How many lines have been returned.
@@ -82,6 +101,9 @@ impl<R: Read> Lines<R> {
     }
 
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>> {
+        if self.offset >= self.limit {
+            return Ok(None);
+        }
         let mut searched = 0;
         let (length, has_newline) = loop {
             let newline = memchr::memchr(b'\n', &self.buffer[self.start + searched..self.end]);
@@ -115,7 +137,9 @@ impl<R: Read> Lines<R> {
             self.buffer.copy_within(self.start..self.end, 0);
             self.end -= std::mem::take(&mut self.start);
         }
-        let room = self.end..self.end + self.read_size;
+        // Reads get smaller towards the limit, and double past it until the last line ends.
+        let wanted = (self.offset + self.end as u64).abs_diff(self.limit).saturating_add(OVERLAP);
+        let room = self.end..self.end + wanted.min(self.read_size as u64) as usize;
         if self.buffer.len() < room.end {
             let more = room.end - self.buffer.len();
             memory::reserve(&mut self.buffer, more);

@@ -1,6 +1,8 @@
 //! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges on disk.
 
+mod block;
 mod draft;
+mod escape;
 mod fingerprint;
 mod lines;
 mod lock;
@@ -12,9 +14,11 @@ mod scan;
 mod source;
 mod splice;
 mod string;
+mod text;
 mod value;
 
 pub use draft::{Draft, Extent, Replacements};
+pub use escape::quote;
 pub use fingerprint::Fingerprint;
 pub use lines::{Line, Lines, MAX_LINE};
 pub use lock::Lock;
@@ -25,7 +29,7 @@ pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
 pub use source::Source;
 pub use splice::{Splice, Splices, apply};
-pub use string::{is_blank, is_plain_word, quote, trim, trim_in_place};
+pub use text::{is_blank, is_plain_word, trim, trim_in_place};
 pub use value::{Kind, Value};
 
 /// A byte range within one line.

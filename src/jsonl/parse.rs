@@ -2,6 +2,9 @@
 //!
 //! It is written here because real lines hold lone surrogates, invalid UTF-8 and deep nesting, which `serde_json` and
 //! `simd-json` refuse, and because a splice needs each value's byte range.
+#![expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
+
+use fearless_simd::{Level, Simd, dispatch};
 
 use super::string;
 use super::value::{Token, Value};
@@ -27,11 +30,12 @@ impl Parser {
     pub fn parse_start<'a>(&'a mut self, json: &'a [u8]) -> Option<Value<'a>> {
         self.tokens.clear();
         u32::try_from(json.len()).ok()?;
-        self.index(json)?;
+        dispatch!(Level::new(), simd => self.index(simd, json))?;
         Some(Value::new(json, &self.tokens))
     }
 
-    fn index(&mut self, json: &[u8]) -> Option<()> {
+    #[inline(always)]
+    fn index<S: Simd>(&mut self, simd: S, json: &[u8]) -> Option<()> {
         // The innermost open container. While one is open, its `size` holds the index of the one around it.
         let mut open = NO_PARENT;
         let mut in_object = false;
@@ -40,13 +44,13 @@ impl Parser {
             let mut first = peek(json, &mut at)?;
             if in_object {
                 (first == b'"').then_some(())?;
-                at = self.push_string(json, at)?;
+                at = self.push_string(simd, json, at)?;
                 (peek(json, &mut at)? == b':').then_some(())?;
                 at += 1;
                 first = peek(json, &mut at)?;
             }
             match first {
-                b'"' => at = self.push_string(json, at)?,
+                b'"' => at = self.push_string(simd, json, at)?,
                 b'{' | b'[' => {
                     self.push(Token { start: at as u32, end: 0, size: open, flags: 0 });
                     (open, in_object) = (self.tokens.len() as u32 - 1, first == b'{');
@@ -92,10 +96,9 @@ impl Parser {
         self.tokens.reserve(self.tokens.len().max(64));
     }
 
-    #[expect(clippy::inline_always, reason = "the call costs as much as a short string does")]
     #[inline(always)]
-    fn push_string(&mut self, json: &[u8], quote: usize) -> Option<usize> {
-        let (end, flags) = string::skip(json, quote + 1)?;
+    fn push_string<S: Simd>(&mut self, simd: S, json: &[u8], quote: usize) -> Option<usize> {
+        let (end, flags) = string::skip(simd, json, quote + 1)?;
         Some(self.push_leaf(quote, end, flags))
     }
 

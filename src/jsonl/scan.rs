@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Line, MAX_LINE, Parser, Source};
+use super::{Line, Lines, Parser, Source};
 use crate::error::Result;
 use crate::parallel::Crew;
 
@@ -34,9 +34,8 @@ fn fold_parts<S: Default + Send>(
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
 ) -> Result<Vec<(u32, S)>> {
     let crew = Crew::for_parts((source.len / SMALLEST_PART) as usize);
-    let fold = |part: Result<Range<u64>>| -> Result<_> {
-        let (mut state, mut parser, mut lines) =
-            (S::default(), Parser::default(), source.lines(part?).in_large_reads());
+    let fold = |part: Range<u64>| -> Result<_> {
+        let (mut state, mut parser, mut lines) = (S::default(), Parser::default(), Lines::starting_in(source, part)?);
         lines.is_kept = is_kept;
         while let Some(line) = lines.next_line()? {
             visit(&mut state, &mut parser, line);
@@ -49,32 +48,35 @@ fn fold_parts<S: Default + Send>(
         total = total.saturating_add(count);
         (before, state)
     };
-    let folded = crew.map(parts(source, crew.size() as u64), fold);
+    let folded = crew.map(parts(source.len, crew.size() as u64), fold);
     Ok(folded.into_iter().collect::<Result<Vec<_>>>()?.into_iter().map(number).collect())
 }
 
-/// Ranges of whole lines. They get smaller towards the end, so that all threads finish at about the same time.
-fn parts(source: Source, threads: u64) -> impl Iterator<Item = Result<Range<u64>>> {
-    let smallest = if threads == 1 { source.len } else { SMALLEST_PART.max(source.len / MOST_PARTS) };
-    let mut next = Some(0);
-    std::iter::from_fn(move || {
-        let start = next.take()?;
-        let size = smallest.max((source.len - start) / (threads + 1));
-        Some(next_line_start(source, start + size).map(|end| {
-            next = end.filter(|&end| end < source.len);
-            start..next.unwrap_or(source.len)
-        }))
-    })
+/// They get smaller towards the end, so that all threads finish at about the same time.
+fn parts(len: u64, threads: u64) -> impl Iterator<Item = Range<u64>> {
+    let smallest = if threads == 1 { len } else { SMALLEST_PART.max(len / MOST_PARTS) };
+    let part_from = move |start: u64| start..len.min(start + smallest.max((len - start) / (threads + 1)));
+    std::iter::successors(Some(part_from(0)), move |part| (part.end < len).then(|| part_from(part.end)))
 }
 
-fn next_line_start(source: Source, from: u64) -> Result<Option<u64>> {
-    let (mut start, end) = (from, source.len.min(from + MAX_LINE as u64));
-    while start < end {
-        let window = start..end.min(start + (start - from).clamp(4 << 10, 64 << 10));
-        if let Some(index) = memchr::memchr(b'\n', &source.read(window.clone())?) {
-            return Ok(Some(start + index as u64 + 1));
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::watch::Watch;
+
+    #[test]
+    fn each_line_belongs_to_one_part_wherever_the_cuts_fall() {
+        let (text, watch) = ("a\n\n\u{feff}long line\r\nb\nend".as_bytes(), Watch::default());
+        let (source, len) = (Source::memory(text, &watch), text.len() as u64);
+        for (first, second) in (0..=len).flat_map(|first| (first..=len).map(move |second| (first, second))) {
+            let mut offsets = Vec::new();
+            for part in [0..first, first..second, second..len] {
+                let mut lines = Lines::starting_in(source, part).unwrap();
+                while let Some(line) = lines.next_line().unwrap() {
+                    offsets.push(line.offset..line.offset + line.bytes.len() as u64);
+                }
+            }
+            assert_eq!(offsets, [0..1, 2..2, 6..16, 17..18, 19..22]);
         }
-        start = window.end;
     }
-    Ok(None)
 }

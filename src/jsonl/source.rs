@@ -37,7 +37,7 @@ impl<'a> Source<'a> {
         Self { len, ..self }
     }
 
-    pub fn reader(self, range: Range<u64>) -> impl Read + use<'a> {
+    pub fn reader(self, range: Range<u64>) -> RangeReader<'a> {
         RangeReader { source: self, range }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Source<'a> {
     }
 }
 
-struct RangeReader<'a> {
+pub struct RangeReader<'a> {
     source: Source<'a>,
     range: Range<u64>,
 }

@@ -1,6 +1,6 @@
 //! Edits to JSON as replacements of byte ranges, so that every other byte stays as it is.
 
-use super::{Span, Value, string};
+use super::{Span, Value, escape};
 
 #[derive(Debug)]
 pub struct Splice {
@@ -41,7 +41,7 @@ impl Splices {
             self.replace(value.span(), json);
         } else {
             let comma = if object.members().next().is_some() { "," } else { "" };
-            self.insert(object.span().start + 1, format!("{}:{json}{comma}", string::quote(key)));
+            self.insert(object.span().start + 1, format!("{}:{json}{comma}", escape::quote(key)));
         }
     }
 
@@ -79,7 +79,7 @@ impl Splices {
 
     pub fn replace_lone_surrogates(&mut self, value: Value) {
         let start = value.span().start;
-        for escape in string::lone_surrogates(value.raw()) {
+        for escape in escape::lone_surrogates(value.raw()) {
             self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
         }
     }

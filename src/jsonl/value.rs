@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Span, slice, string};
+use super::{Span, escape, slice, string, text};
 
 #[derive(Clone, Copy)]
 pub struct Token {
@@ -140,7 +140,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
         let [b'"', contents @ .., _] = self.raw() else { return None };
-        Some(if self.tokens[0].flags == 0 { Cow::Borrowed(contents) } else { Cow::Owned(string::unescape(contents)) })
+        Some(if self.tokens[0].flags == 0 { Cow::Borrowed(contents) } else { Cow::Owned(escape::unescape(contents)) })
     }
 
     /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.
@@ -159,7 +159,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn is_plain_word(self) -> bool {
-        self.bytes().is_some_and(|word| string::is_plain_word(&word))
+        self.bytes().is_some_and(|word| text::is_plain_word(&word))
     }
 
     /// How many characters a string has, as far as 16 bits count; 0 for any other value.
@@ -195,7 +195,7 @@ impl<'a> Value<'a> {
     pub fn to_json(self) -> String {
         let mut json = self.raw().to_vec();
         if self.has_lone_surrogate() {
-            string::lone_surrogates(self.raw()).for_each(|escape| json[escape].copy_from_slice(br"\ufffd"));
+            escape::lone_surrogates(self.raw()).for_each(|half| json[half].copy_from_slice(br"\ufffd"));
         }
         if memchr::memchr2(b'\n', b'\r', &json).is_some() {
             json.retain(|&byte| byte != b'\n' && byte != b'\r');
@@ -205,17 +205,17 @@ impl<'a> Value<'a> {
 
     /// The value's JSON, the same however it was spaced or escaped.
     pub fn to_compact_json(self) -> String {
-        let (raw, mut at, mut json) = (self.raw(), 0, String::new());
-        while let Some(&byte) = raw.get(at) {
-            at += 1;
-            if byte == b'"' {
-                let end = string::skip(raw, at).map_or(raw.len(), |(end, _)| end);
-                json += &string::quote(&String::from_utf8_lossy(&string::unescape(&raw[at..end - 1])));
-                at = end;
-            } else if !byte.is_ascii_whitespace() {
-                json.push(byte.into());
-            }
+        let (mut json, mut at) = (String::new(), self.span().start);
+        let add_syntax = |json: &mut String, between: Span| {
+            let bytes = slice(self.json, &between).iter();
+            json.extend(bytes.filter(|byte| !byte.is_ascii_whitespace()).map(|&byte| char::from(byte)));
+        };
+        for (span, text) in self.descendants().filter_map(|value| Some((value.span(), value.text()?))) {
+            add_syntax(&mut json, at..span.start);
+            json += &escape::quote(&text);
+            at = span.end;
         }
+        add_syntax(&mut json, at..self.span().end);
         json
     }
 

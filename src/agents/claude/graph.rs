@@ -135,7 +135,9 @@ impl Graph {
         let mut anchors_by_tail = HashMap::new();
         for node in 0..self.len() {
             let entry = self.entry(outline, node);
-            let (parent, link) = match self.resolve(entry.parent) {
+            // Nearly every record follows its parent, which saves the lookup.
+            let is_named = |&other: &Node| self.entry(outline, other).uuid.map(Parent::Named) == Some(entry.parent);
+            let (parent, link) = match node.checked_sub(1).filter(is_named).or_else(|| self.resolve(entry.parent)) {
                 Some(parent) => {
                     let anchor =
                         anchors_by_tail.get(&parent).copied().filter(|&anchor| anchor < node && !entry.is_result());

@@ -1,0 +1,59 @@
+//! Searches text in blocks of 64 bytes, with one bit for each byte.
+#![expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
+
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+pub const BLOCK: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Chunk<S: Simd>(u8x64<S>);
+
+impl<S: Simd> Chunk<S> {
+    /// The start of `bytes`, followed by zeros if that is too short.
+    #[inline(always)]
+    pub fn of(simd: S, bytes: &[u8]) -> Self {
+        Self(u8x64::load_array_ref(simd, padded(bytes, &mut None)))
+    }
+
+    #[inline(always)]
+    pub fn any_of<const N: usize>(self, bytes: [u8; N]) -> u64 {
+        let mut found = self.0.simd_eq(bytes[0]);
+        for &byte in &bytes[1..] {
+            found |= self.0.simd_eq(byte);
+        }
+        found.to_bitmask()
+    }
+
+    #[inline(always)]
+    pub fn quotes_and_controls(self) -> u64 {
+        // Flipping bit 1 maps the quote (0x22) to 0x20 and keeps the control characters below that.
+        (self.0 ^ 2).simd_le(0x20).to_bitmask()
+    }
+
+    /// The bytes that end a run of plain text.
+    #[inline(always)]
+    pub fn specials(self) -> u64 {
+        ((self.0 ^ 2).simd_le(0x20) | self.0.simd_eq(b'\\')).to_bitmask()
+    }
+}
+
+/// The first `N` of `bytes`. If there are fewer, they are copied to `spare` and followed by zeros.
+#[inline(always)]
+pub fn padded<'a, const N: usize>(bytes: &'a [u8], spare: &'a mut Option<[u8; N]>) -> &'a [u8; N] {
+    bytes.first_chunk().unwrap_or_else(|| {
+        let copy = spare.insert([0; N]);
+        copy[..bytes.len()].copy_from_slice(bytes);
+        copy
+    })
+}
+
+/// The backslashes that escape the next byte: the first of each run, the third, and so on.
+#[inline(always)]
+pub fn escaping(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    let firsts = backslashes & !(backslashes << 1);
+    // Adding a run's first bit carries through the run and clears it. That leaves the runs that start on an odd bit.
+    let from_odd = backslashes & backslashes.wrapping_add(firsts & EVEN);
+    (from_odd & !EVEN) | (backslashes & !from_odd & EVEN)
+}

@@ -1,0 +1,27 @@
+//! What hosts and APIs take for blank text, and for a plain word.
+
+/// One or more ASCII letters, digits, `_` and `-`, as APIs want ids and names.
+pub fn is_plain_word(word: &[u8]) -> bool {
+    let is_plain =
+        |byte: u8| (byte | 0x20).is_ascii_lowercase() | byte.is_ascii_digit() | (byte == b'_') | (byte == b'-');
+    // Ids are random, so a branch for each byte would often be mispredicted.
+    word.iter().fold(!word.is_empty(), |all, &byte| all & is_plain(byte))
+}
+
+/// What JavaScript's `trim` removes, which the clients and hosts go by.
+fn is_white(character: char) -> bool {
+    character == '\u{feff}' || (character.is_whitespace() && character != '\u{85}')
+}
+
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(is_white)
+}
+
+pub fn trim_in_place(text: &mut String) {
+    text.truncate(text.trim_end_matches(is_white).len());
+    text.drain(..text.len() - text.trim_start_matches(is_white).len());
+}
+
+pub fn is_blank(text: &str) -> bool {
+    trim(text).is_empty()
+}
