@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use fearless_simd::{Level, dispatch};
 
 const LENIENT: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -21,11 +22,17 @@ fn is_digit(byte: u8) -> bool {
     ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+')
 }
 
+#[expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
+#[inline(always)]
+fn are_digits(text: &[u8]) -> bool {
+    text.iter().fold(0, |strays, &byte| strays | u8::from(!is_digit(byte))) == 0
+}
+
 impl<'a> Payload<'a> {
     /// Reads `text` as Node does: the URL-safe alphabet is accepted too, and any other character is skipped.
     pub fn lenient(text: &'a [u8]) -> Self {
         let unpadded = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
-        if unpadded.chunks(4096).all(|chunk| chunk.iter().fold(true, |all, &byte| all & is_digit(byte))) {
+        if unpadded.chunks(16 << 10).all(|chunk| dispatch!(Level::new(), _ => are_digits(chunk))) {
             return Self(Cow::Borrowed(unpadded));
         }
         crate::memory::require(text.len() * 2);

@@ -31,7 +31,7 @@ thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 /// A buffer that a long line has grown past this is given back.
-const LARGEST_SPARE: usize = 2 << 20;
+const LARGEST_SPARE: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {

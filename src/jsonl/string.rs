@@ -11,34 +11,57 @@ pub const ESCAPED: u8 = 1;
 /// The string holds half of a surrogate pair, which `JSON.parse` takes and the API refuses.
 pub const LONE_SURROGATE: u8 = 2;
 
-/// Validates the string whose contents start at `at`. Returns the offset after its closing quote, and its flags.
-#[inline(always)]
-pub fn skip<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
-    // Keys and most values end within 16 bytes.
-    if let Some(head) = bytes[at..].first_chunk() {
-        let head = fearless_simd::u8x16::load_array_ref(simd, head);
-        let specials = ((head ^ 2).simd_le(0x20) | head.simd_eq(b'\\')).to_bitmask();
-        let first = specials.trailing_zeros() as usize;
-        if first < 16 && bytes[at + first] == b'"' {
-            return Some((at + first + 1, 0));
+/// Passes over the strings of one document, from left to right.
+pub struct Strings<S> {
+    simd: S,
+    /// The last block that was searched. Keys and most values are short, so it serves several strings.
+    start: usize,
+    specials: u64,
+}
+
+impl<S: Simd> Strings<S> {
+    pub fn new(simd: S) -> Self {
+        Self { simd, start: 0, specials: 0 }
+    }
+
+    /// Validates the string whose contents start at `at`. Returns the offset after its closing quote, and its flags.
+    #[inline(always)]
+    pub fn skip(&mut self, bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
+        let simd = self.simd;
+        let mut ahead = self.specials.unbounded_shr((at - self.start) as u32);
+        // The padding counts as a control character, so the loop ends.
+        while ahead == 0 {
+            ahead = Chunk::of(simd, &bytes[at..]).specials();
+            (self.start, self.specials) = (at, ahead);
+            if ahead == 0 {
+                at = simd.vectorize(
+                    #[inline(always)]
+                    || skip_plain_blocks(simd, bytes, at + BLOCK),
+                );
+            }
+        }
+        at += ahead.trailing_zeros() as usize;
+        match bytes.get(at)? {
+            b'"' => Some((at + 1, 0)),
+            b'\\' => simd.vectorize(
+                #[inline(always)]
+                || skip_escaped(simd, bytes, at),
+            ),
+            _ => None,
         }
     }
-    // The padding counts as a control character, so the loop ends.
-    loop {
-        let specials = Chunk::of(simd, &bytes[at..]).specials();
-        if specials != 0 {
-            at += specials.trailing_zeros() as usize;
-            return match bytes.get(at)? {
-                b'"' => Some((at + 1, 0)),
-                b'\\' => simd.vectorize(
-                    #[inline(always)]
-                    || skip_escaped(simd, bytes, at),
-                ),
-                _ => None,
-            };
+}
+
+/// The loop for prose and base64. It stops at the first block that is not all plain text.
+#[inline(always)]
+fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
+    for block in bytes[at..].as_chunks::<BLOCK>().0 {
+        if Chunk::of(simd, block).specials() != 0 {
+            break;
         }
         at += BLOCK;
     }
+    at
 }
 
 /// The loop for code and tool output, where escapes are too frequent and too irregular to branch on each. It passes
