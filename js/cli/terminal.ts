@@ -17,7 +17,7 @@ export const oneLine = (text: string): string => printable(text.replace(/[\n\r\t
 
 /** Before Node 20.18, `styleText` does not check whether the terminal has colours. */
 export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: string): string {
-  return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
+  return process.stdout.isTTY && process.stdout.hasColors?.() ? styleText(style, text) : text;
 }
 
 /** The terminal's width, or no limit if the output is not a terminal. */

@@ -133,8 +133,16 @@ impl Thread {
 
     /// A live record's parent, and how it was arrived at.
     pub fn parent(&self, record: usize) -> Option<(Option<usize>, Link)> {
-        let node = self.node(record)?;
-        Some((self.graph.parents[node].map(|parent| self.graph.entries[parent]), self.graph.links[node]))
+        self.node(record).map(|node| self.parent_of_node(node))
+    }
+
+    /// Like `all`, each with its parent and how that was arrived at.
+    pub fn all_with_parents(&self) -> impl Iterator<Item = (usize, (Option<usize>, Link))> {
+        self.all().iter().enumerate().map(|(node, &record)| (record, self.parent_of_node(node)))
+    }
+
+    fn parent_of_node(&self, node: Node) -> (Option<usize>, Link) {
+        (self.graph.parents[node].map(|parent| self.graph.entries[parent]), self.graph.links[node])
     }
 
     /// Whether the record is on the path from the leaf or preserved, rather than found beside a parallel call.

@@ -62,11 +62,11 @@ fn mend_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
     let mend = |damage: &crate::agents::claude::Damage| {
         let (mut fixes, mut start, mut separator) = (Vec::new(), damage.range.start, "");
         for record in &damage.records {
-            fixes.push(Fix::Gap {
-                file: 0,
-                range: start..damage.range.start + u64::from(record.start),
-                with: separator.into(),
-            });
+            let before = start..damage.range.start + u64::from(record.start);
+            // An empty gap at the start of this line would be taken for the end of the line before it.
+            if before.end > damage.range.start {
+                fixes.push(Fix::Gap { file: 0, range: before, with: separator.into() });
+            }
             (start, separator) = (damage.range.start + u64::from(record.end), "\n");
         }
         fixes.push(Fix::Gap { file: 0, range: start..damage.range.end, with: separator.into() });
@@ -92,8 +92,7 @@ fn final_newline(claude: &Claude) -> Vec<Finding> {
 
 /// Writes into the file the parents that `Thread` had to work out, for links of the given kinds.
 fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Finding> {
-    let mend = |&record: &usize| {
-        let (parent, link) = thread.parent(record).filter(|(_, link)| links.contains(link))?;
+    let mend = |(record, (parent, link)): (usize, (Option<usize>, Link))| {
         let entry = &outline.entries[record];
         let can_be_named = entry.uuid.is_some() && parent.is_none_or(|parent| outline.entries[parent].uuid.is_some());
         // A client never follows the link of a compaction's boundary, nor those of the records that it preserves: it
@@ -108,12 +107,11 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
         let change = RecordChange::Relink { parent, is_after_loss };
         (can_be_named && is_followed).then(|| Finding::of_record(record, fault, cure, change))
     };
-    // Meant for abandoned branches too, since the torn line that shows such a record's parent is about to be removed.
-    let is_over_tear = |&&record: &&usize| {
-        thread.place(record).is_none() && thread.parent(record).is_some_and(|(_, link)| link == Link::BridgedOverTear)
-    };
-    let abandoned = thread.all().iter().take_while(|_| !outline.damage.is_empty()).filter(is_over_tear);
-    thread.live.iter().chain(abandoned).filter_map(mend).collect()
+    let live = thread.live.iter().filter_map(|&record| Some((record, thread.parent(record)?)));
+    // An abandoned branch is mended too if a torn line shows its parent, since that line is about to be removed.
+    let abandoned = (thread.all_with_parents().take_while(|_| !outline.damage.is_empty()))
+        .filter(|&(record, (_, link))| link == Link::BridgedOverTear && thread.place(record).is_none());
+    live.chain(abandoned).filter(|(_, (_, link))| links.contains(link)).filter_map(mend).collect()
 }
 
 fn stranded_turns(claude: &Claude) -> Vec<Finding> {
