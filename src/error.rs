@@ -18,8 +18,8 @@ pub enum Error {
     FormatNotAskedFor { agent: &'static str, format: &'static str },
     #[error("it is a database of many sessions; name one with --session-id (`sessionId`)")]
     SessionIdRequired,
-    #[error("the database has no session with the id {0:?}")]
-    NotInDatabase(String),
+    #[error("it has no session with the id {0:?}")]
+    NoSuchSession(String),
     #[error(
         "the session's working folder {} is not a folder here; name the one to go on in with --cwd (`cwd`)", .0.display()
     )]
@@ -84,6 +84,8 @@ pub enum Error {
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
     UndoConflict(PathBuf),
+    #[error("the repair also changed {}, which has been repaired again since; undo that thread's repair first", .0.display())]
+    RepairedAgain(PathBuf),
     #[error("the undo journal {} is damaged or comes from a newer threadmend", .0.display())]
     BadJournal(PathBuf),
 
@@ -114,7 +116,7 @@ impl Error {
         match self {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
             Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
-            Self::NotInDatabase(_) => "ERR_NO_SESSION",
+            Self::NoSuchSession(_) => "ERR_NO_SESSION",
             Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
             Self::DatabaseLocked => "ERR_DATABASE_LOCKED",
             Self::NoWorkingFolder(_) => "ERR_NO_CWD",
@@ -133,7 +135,7 @@ impl Error {
             Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive => "ERR_SESSION_LIVE",
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
-            Self::UndoConflict(_) => "ERR_UNDO_CONFLICT",
+            Self::UndoConflict(_) | Self::RepairedAgain(_) => "ERR_UNDO_CONFLICT",
             Self::BadJournal(_) => "ERR_BAD_JOURNAL",
             Self::Timeout(_) => "ERR_TIMEOUT",
             Self::OutOfMemory => "ENOMEM",

@@ -24,6 +24,8 @@ pub enum Worth {
     Thinking {
         is_bound: bool,
     },
+    /// Text that the client sent in the user's name, such as a skill's.
+    Injected,
     /// What the model said.
     Prose,
     /// What a person typed, or a summary.
@@ -64,9 +66,13 @@ impl Cut {
 /// The tokens that a conversation may use in `window`, after `overhead` for the system prompt and the tools. It leaves
 /// room for further turns, and a margin because sizes are estimates.
 pub fn budget(window: u64, overhead: u64) -> u64 {
+    (window.saturating_sub(overhead) - room(window, overhead)) / 100 * 92
+}
+
+/// The tokens of `window` that are left free for further turns.
+pub fn room(window: u64, overhead: u64) -> u64 {
     let available = window.saturating_sub(overhead);
-    let room = if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 };
-    (available - room) / 100 * 92
+    if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 }
 }
 
 /// A cut for each piece, and the tokens left after the cuts. Those exceed `budget` only if the last round alone does.
@@ -75,12 +81,20 @@ pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
     let mut fitting = Fitting { pieces, cuts: vec![Cut::Keep; pieces.len()], total, budget, first_cut: pieces.len() };
     let all = || 0..pieces.len();
 
+    let last_round = pieces.last().map_or(0, |piece| piece.round);
     // A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
     for index in all().filter(|&index| pieces[index].tokens > budget / 10 * 9) {
-        fitting.shorten(index, budget / 8);
+        match pieces[index] {
+            // What has just been typed is what the person wants answered.
+            Piece { worth: Worth::Typed, round, tokens, .. } if round == last_round => {
+                if tokens > budget / 50 * 49 {
+                    fitting.shorten(index, fitting.room_for(index).max(budget / 2));
+                }
+            }
+            _ => fitting.shorten(index, budget / 8),
+        }
     }
     let newest = fitting.start_of_newest_results();
-    let last_round = pieces.last().map_or(0, |piece| piece.round);
     let is_old = |index: usize| index < newest && pieces[index].round < last_round;
     for index in (0..newest).filter(|&index| pieces[index].worth == Worth::Result) {
         fitting.note(index);
@@ -89,10 +103,13 @@ pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
     for index in all().filter(is_working).filter(|&index| is_old(index)).chain(all().filter(is_working)) {
         fitting.note(index);
     }
+    for index in all().filter(|&index| pieces[index].worth == Worth::Injected && is_old(index)) {
+        fitting.note(index);
+    }
     // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
-    let typed: u64 = all().filter(|&index| pieces[index].is_in_prompt).map(|index| fitting.size(index)).sum();
     let newest_round = pieces.get(newest).map_or(last_round, |piece| piece.round);
-    fitting.drop_rounds(newest_round, typed > budget / 2);
+    let prompts_fit = fitting.clip_long_prompts(newest_round, budget / 2);
+    fitting.drop_rounds(newest_round, !prompts_fit);
     for index in all().filter(|&index| pieces[index].worth == Worth::Result) {
         fitting.note(index);
     }
@@ -101,10 +118,7 @@ pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
     let mut largest: Vec<_> = all().filter(|&index| fitting.cuts[index] == Cut::Keep).collect();
     largest.sort_by_key(|&index| std::cmp::Reverse(pieces[index].tokens));
     for index in largest {
-        fitting.shorten(
-            index,
-            pieces[index].tokens.saturating_sub(fitting.total.saturating_sub(budget) + NOTE_TOKENS + 1),
-        );
+        fitting.shorten(index, fitting.room_for(index));
     }
     (fitting.cuts, fitting.total)
 }
@@ -167,6 +181,30 @@ impl Fitting<'_> {
             }
             _ => {}
         }
+    }
+
+    /// The tokens to which a piece must be clipped for the whole to fit.
+    fn room_for(&self, index: usize) -> u64 {
+        self.pieces[index].tokens.saturating_sub(self.total.saturating_sub(self.budget) + NOTE_TOKENS + 1)
+    }
+
+    /// Clips the longest prompts before round `end` until all of those come to `share`, and returns whether they do.
+    /// The long ones are pastes and notifications, and the short ones are instructions, which must not go in their place.
+    fn clip_long_prompts(&mut self, end: usize, share: u64) -> bool {
+        let is_old_prompt = |&index: &usize| self.pieces[index].is_in_prompt && self.pieces[index].round < end;
+        let prompts: Vec<_> = (0..self.pieces.len()).filter(is_old_prompt).collect();
+        let mut size: u64 = prompts.iter().map(|&index| self.size(index)).sum();
+        let lengths = std::iter::successors(Some(share / 2), |length| Some(length / 2));
+        for length in lengths.take_while(|&length| length >= NOTE_TOKENS / 2) {
+            for &index in &prompts {
+                if size > share {
+                    size -= self.size(index);
+                    self.shorten(index, length);
+                    size += self.size(index);
+                }
+            }
+        }
+        size <= share
     }
 
     /// Where the newest results start: those that fit, with all after them, in a third of the budget. The very last
@@ -292,6 +330,33 @@ mod tests {
     #[test]
     fn old_replies_go_last_and_their_prompts_stay() {
         assert_eq!(cut_pieces(&[(5000, 10, 10); 10], 47_000), [1, 2, 3].map(|index| (index, Cut::Round)));
+    }
+
+    fn prompt(worth: Worth, tokens: u64, round: usize) -> Piece {
+        Piece { worth, tokens, round, is_in_prompt: true }
+    }
+
+    #[test]
+    fn a_short_instruction_outlasts_injected_text_and_long_pastes() {
+        for worth in [Worth::Injected, Worth::Typed] {
+            let long = (1..11).map(|round| prompt(worth, 20_000, round));
+            let pieces: Vec<_> = [prompt(Worth::Typed, 20, 0)].into_iter().chain(long).collect();
+            let (cuts, left) = cuts(&pieces, 100_000);
+            assert!(cuts[0] == Cut::Keep && !cuts.contains(&Cut::Round) && left <= 100_000, "{cuts:?}");
+        }
+    }
+
+    #[test]
+    fn injected_text_goes_before_a_paste() {
+        let pieces = [prompt(Worth::Typed, 30_000, 0), prompt(Worth::Injected, 30_000, 1), prompt(Worth::Typed, 9, 2)];
+        assert_eq!(cuts(&pieces, 50_000).0, [Cut::Keep, Cut::Note, Cut::Keep]);
+    }
+
+    #[test]
+    fn the_newest_prompt_stays_whole_if_it_can_and_else_keeps_half_the_budget() {
+        let with_prompt = |tokens| [session(&[(10, 10, 9000); 10]), vec![prompt(Worth::Typed, tokens, 20)]].concat();
+        assert_eq!(cuts(&with_prompt(95_000), 100_000).0.pop(), Some(Cut::Keep));
+        assert_eq!(cuts(&with_prompt(300_000), 100_000).0.pop(), Some(Cut::Clip(50_000)));
     }
 
     proptest! {

@@ -26,8 +26,11 @@ export async function exportSession(options: Options): Promise<number> {
     signal,
     log,
   });
-  if (transcript.messages.length === 0)
-    throw Object.assign(new Error(`No conversation found in ${filePath}`), { code: "ERR_NO_CONVERSATION" });
+  if (transcript.messages.length === 0) {
+    const { abandoned, compacted } = transcript.omitted ?? {};
+    const hint = abandoned || compacted ? "; --history all shows the turns that it has left behind" : "";
+    throw Object.assign(new Error(`No conversation found in ${filePath}${hint}`), { code: "ERR_NO_CONVERSATION" });
+  }
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {
     const failure = await new Promise((written) => process.stdout.write(piece, written));
     // Writes to a terminal or a file finish at once, and Ctrl-C is only seen when the event loop turns.

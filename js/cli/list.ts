@@ -28,10 +28,13 @@ function size(bytes: number): string {
   return `${(bytes / length).toFixed(length > 1 && bytes < 10 * length ? 1 : 0)} ${name}`;
 }
 
-/** The length at which the ids all differ. Codex's start with a time, so they need more than most. */
+/** The time that opens a version 7 UUID or an opencode id. Sessions that are not shown may share most of it. */
+const LEADING_TIME = /^(?:[\da-f]{8}-[\da-f]{4}(?=-7)|ses_[\da-f]{12})/;
+
+/** The length at which the ids all differ, from each other and very probably from those not shown. */
 function distinctLength(ids: string[]): number {
   const distinct = new Set(ids).size;
-  let length = SHORTEST_ID;
+  let length = ids.reduce((longest, id) => Math.max(longest, LEADING_TIME.exec(id)?.[0].length ?? 0), SHORTEST_ID);
   while (new Set(ids.map((id) => id.slice(0, length))).size < distinct) length++;
   return length;
 }

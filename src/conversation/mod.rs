@@ -63,6 +63,8 @@ pub struct Part<'a> {
     pub is_anchor: bool,
     /// It was written by another provider's model.
     pub is_foreign: bool,
+    /// It is sent as the user's, but the client wrote it, as it does a skill's text.
+    pub is_injected: bool,
     pub has_lone_surrogate: bool,
 }
 

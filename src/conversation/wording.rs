@@ -11,12 +11,16 @@ pub enum Cause {
     /// A picture's label or encoding, which can be checked without decoding it.
     BadImage,
     UndecodableImage,
+    /// A picture, for a reason that is not known here.
+    RefusedImage,
     InvalidPdf,
     LockedPdf,
     LongPdf,
     /// Thinking whose signature or encryption is invalid.
     Thinking,
     UnsignedThinking,
+    /// Another provider wants its thinking sent back, so removing any would make matters worse.
+    MissingThinking,
     /// Thinking without the item that came with it, or the other way round.
     PartedThinking,
     /// A part of another agent's message is labelled as encrypted, but is plain text.
@@ -40,6 +44,8 @@ pub enum Cause {
     DamagedFile,
     /// The request as a whole, with no reason given.
     BadRequest,
+    /// The server hung up, as it does in an outage and also on a request that is too large.
+    Disconnected,
     /// A refusal of the conversation in words that are not known here.
     Unknown,
     /// An outage, or trouble with billing, a login or a setting. No edit of the conversation would help.
@@ -53,7 +59,8 @@ impl Cause {
 
     pub fn is_about_picture(self) -> bool {
         use Limit::{ImageBase64, ImageSide, SideOver20Images};
-        matches!(self, Self::BadImage | Self::UndecodableImage | Self::Over(ImageBase64 | ImageSide | SideOver20Images))
+        matches!(self, Self::BadImage | Self::UndecodableImage | Self::RefusedImage)
+            || matches!(self, Self::Over(ImageBase64 | ImageSide | SideOver20Images))
     }
 
     pub fn is_about_media(self) -> bool {
@@ -80,10 +87,13 @@ pub enum Blame {
 
 /// The first row that has a phrase found in the error gives the cause.
 const WORDINGS: &[(Cause, &[&str])] = &[
-    // These gateways want their thinking sent back, so removing any thinking would make matters worse.
-    (Cause::Unknown, &["must be passed back", "reasoning_content is missing", "must start with a thinking block"]),
+    // The client's own complaint about a reply that a gateway has streamed badly.
+    (Cause::Unrelated, &["content block is not a", "content block not found"]),
+    (Cause::MissingThinking, &["must be passed back", "reasoning_content is missing"]),
+    (Cause::Unknown, &["must start with a thinking block"]),
     (Cause::UnknownBlock, &["found using 'type'", "unknown variant `"]),
     (Cause::UnansweredCall, &["ids were found without", "tool use concurrency", "without a corresponding"]),
+    (Cause::UnansweredCall, &["must be followed by tool messages"]),
     (Cause::Unencrypted, &["encrypted function output content"]),
     (Cause::PartedThinking, &["without its required"]),
     (Cause::UnsignedThinking, &["signature: field required", "items are not persisted", "with id 'rs_"]),
@@ -99,8 +109,11 @@ const WORDINGS: &[(Cause, &[&str])] = &[
     (Cause::InvalidPdf, &["pdf specified was not valid", "pdf file was not valid", "could not process pdf"]),
     (Cause::UndecodableImage, &["could not process image", "image format image/", "represent a valid image"]),
     (Cause::UndecodableImage, &["invalid image in your last message"]),
-    (Cause::BadImage, &[".image.source.", "does not match the provided media type", "image appears to be"]),
+    (Cause::BadImage, &["does not match the provided media type", "image appears to be", "image cannot be empty"]),
     (Cause::BadImage, &["image base64 size", "image was too large", "base64-encoded data url"]),
+    (Cause::BadImage, &["image.source.base64: invalid base64", "image.source.base64.data: invalid base64"]),
+    (Cause::BadImage, &["image.source.base64.media_type: field required", "'image/gif' or 'image/webp'"]),
+    (Cause::RefusedImage, &[".image.source."]),
     (Cause::StrayResult, &["unexpected `tool_use_id`", "must have a single result", "no tool call found for"]),
     (Cause::ResultWithoutId, &["output requires call_id"]),
     (
@@ -117,9 +130,12 @@ const WORDINGS: &[(Cause, &[&str])] = &[
     (Cause::EmptyContent, &["non-empty", "non-whitespace", "for empty text blocks", ".text: field required"]),
     (Cause::Surrogate, &["low surrogate", "high surrogate"]),
     (Cause::DamagedFile, &["session metadata", "failed to parse thread id", "missing an ordinal", "valid utf-8"]),
-    (Cause::BadRequest, &[r#"":"bad request""#, r#"": "bad request""#, "websocket closed by server before"]),
+    (Cause::BadRequest, &[r#"":"bad request""#, r#"": "bad request""#]),
+    (Cause::Disconnected, &["websocket closed by server before"]),
     (Cause::Unknown, &["violate our usage policy"]),
 ];
+
+const THINKING_FAULTS: [&str; 5] = ["signature", "encrypted", "modified", "bound to", "invalid_request"];
 
 /// Phrases of errors that are not about the conversation, although they can come with status 400.
 const UNRELATED: &[&str] = &[
@@ -133,7 +149,16 @@ const UNRELATED: &[&str] = &[
     "etimedout",
     "extra usage",
     "fetch failed",
-    "insufficient",
+    "insufficient account",
+    "insufficient balance",
+    "insufficient fund",
+    "insufficient permission",
+    "insufficient_",
+    "arrearage",
+    "good standing",
+    "payment",
+    "on-demand throughput",
+    "requires a newer version",
     "invalid model",
     "/login",
     "model identifier",
@@ -177,7 +202,7 @@ pub fn read(text: &str, origin: Blame) -> (Cause, Figures) {
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let status = status_in(text);
     // Checked first, since a rate limit can be worded like a request that is too large.
-    if matches!(status, Some(401..=403 | 408 | 429)) {
+    if matches!(status, Some(401..=403 | 408 | 429)) || has(&["tokens per min", "tokens per day"]) {
         return (Cause::Unrelated, Figures::default());
     }
     if let Some((limit, figures)) = named_limit(text) {
@@ -186,6 +211,10 @@ pub fn read(text: &str, origin: Blame) -> (Cause, Figures) {
     let is_about_request = status.map_or(origin == Blame::Request, |status| matches!(status, 400 | 413 | 422));
     let names_a_message = has(&["messages.", "messages[", "input["]);
     let cause = match WORDINGS.iter().find(|(_, phrases)| has(phrases)) {
+        // The cure costs all of a session's thinking, so an outage that merely mentions thinking is not enough.
+        Some((Cause::Thinking, _)) if !(is_about_request || names_a_message || has(&THINKING_FAULTS)) => {
+            Cause::Unrelated
+        }
         Some(&(cause, _)) => cause,
         None if text.trim() == "bad request" => Cause::BadRequest,
         None if is_about_request && (names_a_message || !has(UNRELATED)) => Cause::Unknown,
@@ -350,6 +379,11 @@ mod tests {
             "API Error: 429 Request too large for this model: tokens per minute",
             "Invalid API key. Please run /login",
             "Request timed out",
+            "API Error: Content block is not a thinking block",
+            "API Error: 500 upstream stream ended inside a thinking block",
+            "API Error: 400 Access denied, please make sure your account is in good standing. Arrearage",
+            "API Error: 400 Insufficient Balance",
+            "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
         ] {
             assert_eq!(of(text).0, Cause::Unrelated, "{text}");
         }
@@ -357,6 +391,13 @@ mod tests {
 
     #[test]
     fn a_gateway_that_wants_thinking_back_does_not_blame_it() {
-        assert_eq!(of("API Error: 400 `content[].thinking` blocks must be passed back to the API.").0, Cause::Unknown);
+        let (cause, _) = of("API Error: 400 `content[].thinking` blocks must be passed back to the API.");
+        assert_eq!(cause, Cause::MissingThinking);
+    }
+
+    #[test]
+    fn a_refusal_counts_when_a_gateway_wraps_it_in_an_outage() {
+        let (cause, _) = of("API Error: 500 messages.1.content.0: Invalid `signature` in `thinking` block");
+        assert_eq!(cause, Cause::Thinking);
     }
 }

@@ -18,6 +18,8 @@ pub enum Undetected {
     Utf16,
     /// The input ended first, so more of the text could still tell.
     TooFewRecords,
+    /// Indented JSON that does not parse. If it is cut short, more of the text could still tell.
+    BrokenDocument,
     /// Qwen Code links its records as Claude Code does, and would be read as a session with nothing said in it.
     Qwen,
     Unknown,
@@ -28,6 +30,7 @@ impl From<Undetected> for Error {
         Self::UnknownFormat(match cause {
             Undetected::Empty => "the transcript is empty",
             Undetected::Utf16 => "the file is UTF-16; save it as UTF-8",
+            Undetected::BrokenDocument => "it begins as indented JSON, but is cut short or is not valid",
             Undetected::Qwen => QWEN_IS_NOT_READ,
             Undetected::TooFewRecords | Undetected::Unknown => {
                 "expected JSON Lines as Claude Code, Codex or Cursor writes them, or a session of pi, Gemini CLI, \
@@ -43,7 +46,8 @@ pub fn reader_of(input: &Input) -> Result<Result<&'static Reader, Undetected>> {
     if input.is_database() {
         return Ok(recognise(Sample::Database).ok_or(Undetected::Unknown));
     }
-    if let Some(reader) = input.document(|document| recognise(Sample::Document(document)))?.flatten() {
+    let document = input.document(|document| recognise(Sample::Document(document)))?;
+    if let Some(reader) = document.flatten() {
         return Ok(Ok(reader));
     }
     let (mut verdict, mut seen) = (None, 0);
@@ -56,6 +60,7 @@ pub fn reader_of(input: &Input) -> Result<Result<&'static Reader, Undetected>> {
         Some(verdict) => verdict,
         None if seen + unreadable == 0 => Err(Undetected::Empty),
         None if input.source().is_utf16()? => Err(Undetected::Utf16),
+        None if document.is_none() && input.is_indented()? => Err(Undetected::BrokenDocument),
         None if seen < RECORDS_TO_DETECT && unreadable < UNREADABLE_TO_DETECT => Err(Undetected::TooFewRecords),
         None => Err(Undetected::Unknown),
     })

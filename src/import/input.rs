@@ -94,13 +94,18 @@ impl<'a> Input<'a> {
         Ok(self.is_compressed().then(|| self.reader().read_to_end(&mut text)).transpose()?.map(|_| text))
     }
 
-    /// Shows `visit` the input, if all of it is one JSON object that is spread over several lines.
-    pub fn document<T>(&self, visit: impl FnOnce(Value) -> T) -> Result<Option<T>> {
+    /// Whether the first line is a lone brace, as in JSON that is spread over several lines.
+    pub fn is_indented(&self) -> Result<bool> {
         let source = self.source();
         let start = source.read(0..source.len.min(256))?;
         let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
-        let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        if first_line.trim_ascii_end() != b"{" {
+        Ok(start.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii_end() == b"{")
+    }
+
+    /// Shows `visit` the input, if all of it is one JSON object that is spread over several lines.
+    pub fn document<T>(&self, visit: impl FnOnce(Value) -> T) -> Result<Option<T>> {
+        let source = self.source();
+        if !self.is_indented()? {
             return Ok(None);
         }
         if source.len > MAX_LINE as u64 {

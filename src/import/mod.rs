@@ -60,6 +60,10 @@ pub struct Options {
     /// Also looks for the title where the agent keeps it in another file.
     pub find_title: bool,
     pub max_tokens: Option<u64>,
+    /// `max_tokens` is a model's whole window, so room for further turns must be left in it.
+    pub needs_room: bool,
+    /// The format of the agent that is to go on, where that is known.
+    pub target: Option<&'static str>,
 }
 
 #[derive(Debug)]
@@ -107,7 +111,11 @@ pub fn import(input: &Input, options: &Options) -> Result<Imported> {
     }
     let mut messages =
         input.watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
-    if let Some(window) = options.max_tokens {
+    if let Some(tokens) = options.max_tokens {
+        // Another agent's models count tokens differently.
+        let is_comparable = options.history == History::Live && options.target.is_none_or(|name| name == reader.name);
+        let last_request = gathered.last_request.filter(|_| is_comparable);
+        let window = shorten::Window { tokens, needs_room: options.needs_room, last_request };
         input.watch.compute(|| shorten::to_window(&mut messages, window, &mut gathered.omitted));
     }
     Ok(Imported {

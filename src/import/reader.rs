@@ -38,6 +38,8 @@ pub struct Gathered {
     pub items: Vec<Item>,
     pub head: Head,
     pub started_at: Option<i64>,
+    /// The tokens of the last request, as the API reported them. Only `Options::max_tokens` needs it.
+    pub last_request: Option<u64>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }

@@ -7,9 +7,24 @@ use crate::image::{self, Payload, Picture, Tier};
 /// What a message's or a call's envelope costs.
 const ENVELOPE_TOKENS: u64 = 12;
 
-pub fn to_window(messages: &mut Vec<Message>, window: u64, omitted: &mut Omitted) {
-    let (pieces, overhead) = (pieces(messages), fit::USUAL_OVERHEAD.min(window / 8));
-    if overhead + pieces.iter().map(|piece| piece.tokens).sum::<u64>() <= window {
+/// The fewest tokens that real text is charged for a byte. Some gateways report figures that cannot be true.
+const LOWEST_RATE: f64 = 1.0 / 5.0;
+
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub tokens: u64,
+    /// A conversation that fits, but leaves no room for further turns, is cut too.
+    pub needs_room: bool,
+    /// What the API charged for the last request, if the same kind of model is to go on.
+    pub last_request: Option<u64>,
+}
+
+pub fn to_window(messages: &mut Vec<Message>, window: Window, omitted: &mut Omitted) {
+    let Window { tokens: window, needs_room, last_request } = window;
+    let rate = last_request.and_then(|tokens| rate_of(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);
+    let (pieces, overhead) = (pieces(messages, rate), fit::USUAL_OVERHEAD.min(window / 8));
+    let room = if needs_room { fit::room(window, overhead) } else { 0 };
+    if overhead + room + pieces.iter().map(|piece| piece.tokens).sum::<u64>() <= window {
         return;
     }
     let (cuts, _) = fit::cuts(&pieces, fit::budget(window, overhead));
@@ -22,7 +37,7 @@ pub fn to_window(messages: &mut Vec<Message>, window: u64, omitted: &mut Omitted
             match cut {
                 Cut::Keep => {}
                 Cut::Round => dropped_bytes += part.size(),
-                Cut::Note | Cut::Clip(_) => stand_in(part, piece.worth, cut),
+                Cut::Note | Cut::Clip(_) => stand_in(part, piece.worth, cut.kept_bytes(rate)),
             }
         }
         if is_dropped {
@@ -42,12 +57,22 @@ pub fn to_window(messages: &mut Vec<Message>, window: u64, omitted: &mut Omitted
     *messages = kept;
 }
 
+/// Tokens a byte, given the `tokens` of the request that the last reply answered. That request also held what an
+/// import leaves out, so the rate is an upper bound, and is used only where it is below the usual one.
+#[expect(clippy::cast_precision_loss, reason = "an estimate")]
+fn rate_of(messages: &mut [Message], tokens: u64) -> Option<f64> {
+    let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)))?;
+    let parts = messages[..last_reply].iter_mut().flat_map(Message::parts_mut);
+    let bytes: usize = parts.filter(|part| !matches!(part, Part::Image { .. })).map(|part| part.size()).sum();
+    Some(tokens as f64 / bytes as f64).filter(|rate| (LOWEST_RATE..fit::TOKENS_PER_BYTE).contains(rate))
+}
+
 /// For each message its envelope, and then its parts.
-fn pieces(messages: &mut [Message]) -> Vec<Piece> {
+fn pieces(messages: &mut [Message], rate: f64) -> Vec<Piece> {
     let (mut pieces, mut round) = (Vec::new(), 0);
     for message in messages {
         let (is_in_prompt, text, envelopes) = match message {
-            Message::User(Origin::Automation, _) => (true, Worth::Prose, 1),
+            Message::User(Origin::Automation, _) => (true, Worth::Injected, 1),
             Message::User(..) => (true, Worth::Typed, 1),
             Message::Assistant(parts) => (false, Worth::Prose, parts.len()),
             Message::Tool(results) => (false, Worth::Result, results.len()),
@@ -55,7 +80,7 @@ fn pieces(messages: &mut [Message]) -> Vec<Piece> {
         round += usize::from(text != Worth::Result);
         pieces.push(Piece { worth: Worth::Fixed, tokens: ENVELOPE_TOKENS * envelopes as u64, round, is_in_prompt });
         pieces.extend(message.parts_mut().map(|part| {
-            let by_size = fit::tokens(part.size() as u64, fit::TOKENS_PER_BYTE);
+            let by_size = fit::tokens(part.size() as u64, rate);
             let (worth, tokens) = match part {
                 Part::Text(_) => (text, by_size),
                 Part::Thinking(_) => (Worth::Thinking { is_bound: false }, by_size),
@@ -73,7 +98,7 @@ fn picture_tokens(base64: &str) -> u64 {
     size.map_or(fit::PICTURE_OF_UNKNOWN_SIZE, |size| image::tokens(size, Tier::STANDARD).into())
 }
 
-fn stand_in(part: &mut Part, worth: Worth, cut: Cut) {
+fn stand_in(part: &mut Part, worth: Worth, kept_bytes: usize) {
     let bytes = part.size();
     match part {
         Part::Thinking(text) => text.clear(),
@@ -81,7 +106,7 @@ fn stand_in(part: &mut Part, worth: Worth, cut: Cut) {
         Part::Image { .. } => *part = Part::Text(removal_note("a picture", bytes / 4 * 3, None)),
         Part::Text(text) => {
             let what = if worth == Worth::Result { "most of this output" } else { "most of this text" };
-            *text = fit::clip(text, cut.kept_bytes(fit::TOKENS_PER_BYTE), &removal_note(what, bytes, None));
+            *text = fit::clip(text, kept_bytes, &removal_note(what, bytes, None));
         }
     }
 }

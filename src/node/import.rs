@@ -23,7 +23,7 @@ pub struct Detection {
 
 fn detection(input: &Input) -> Result<Detection> {
     let found = import::detect(input)?;
-    let is_undecided = matches!(found, Err(Undetected::Empty | Undetected::TooFewRecords));
+    let is_undecided = matches!(found, Err(Undetected::Empty | Undetected::TooFewRecords | Undetected::BrokenDocument));
     Ok(Detection { format: found.ok(), is_undecided })
 }
 

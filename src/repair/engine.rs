@@ -65,6 +65,8 @@ impl<'a, T: Transcript> Engine<'a, T> {
         for refusal in &mut conversation.refusals {
             refusal.is_answered |= self.answered.contains(&record_of(refusal));
         }
+        conversation.is_foreign |=
+            conversation.refusals.last().is_some_and(|last| last.cause == Cause::MissingThinking);
         let case = Case {
             conversation: &conversation,
             limits: limits(&conversation, self.purpose),
@@ -148,7 +150,7 @@ fn unresolved(case: &Case) -> Result<Option<Unresolved>> {
         // Each cause is tried once: a stuck session repeats its error, and each try reads the conversation.
         if !refusal.is_current
             || refusal.is_answered
-            || refusal.cause == Cause::Unrelated
+            || matches!(refusal.cause, Cause::Unrelated | Cause::Disconnected)
             || tried.contains(&refusal.cause)
         {
             continue;

@@ -58,8 +58,8 @@ pub enum PartChange {
     Remove,
     /// Text in place of all its content.
     Fill(String),
-    /// Adds an error result at the part's start, saying that a call was interrupted. Holds the call's id, as JSON.
-    Answer(String),
+    /// Adds a block, given as JSON, at the part's start.
+    Prepend(String),
     ResultsFirst,
     MendSurrogates,
 }

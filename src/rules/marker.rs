@@ -49,6 +49,8 @@ struct MediaFacts<'a, 'b> {
     /// How many of the conversation's blocks have been looked at so far.
     blocks: usize,
     has_pictures: bool,
+    /// Given by URL or file id, so nothing is known of them.
+    has_linked_pictures: bool,
     has_documents: bool,
     has_refused_media: bool,
     /// Edited by this repair, or replaced with a note by an earlier repair.
@@ -70,6 +72,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
             case,
             blocks: 0,
             has_pictures: false,
+            has_linked_pictures: false,
             has_documents: false,
             has_refused_media: false,
             has_edited_picture: false,
@@ -106,6 +109,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
 
     fn add(&mut self, block: Block<'a>, media: &'a Media) {
         self.has_pictures |= media.is_image;
+        self.has_linked_pictures |= media.is_image && !media.is_inline;
         self.has_documents |= !media.is_image;
         self.has_refused_media |= media.is_broken() || !media.is_strict || media.is_mislabelled();
         if media.is_image && media.is_inline {
@@ -131,7 +135,9 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
             Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => refusal.is_answered,
             Cause::Over(Limit::Images) => self.media_in_request <= limits[Limit::Images],
             Cause::Over(Limit::RequestBytes) => was_edited && self.request_bytes <= limits[Limit::RequestBytes],
-            Cause::Over(Limit::ImageBase64 | Limit::ImageSide | Limit::SideOver20Images) | Cause::BadImage => true,
+            Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_pictures || refusal.is_answered,
+            Cause::Over(Limit::ImageBase64) | Cause::BadImage => true,
+            Cause::RefusedImage => !self.has_pictures || refusal.is_answered,
             // The API may refuse a picture that decodes here, so decoding counts only once a picture has been edited.
             Cause::UndecodableImage if self.has_edited_picture => {
                 for (block, picture) in self.untried.drain(..) {

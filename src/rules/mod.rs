@@ -97,12 +97,13 @@ impl<T> Rule<T> {
 }
 
 const PDF: &[Cause] = &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf];
-const PICTURE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage];
+const PICTURE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RefusedImage];
 const PICTURE_SIZE: &[Cause] = &[
     Cause::Over(Limit::ImageBase64),
     Cause::Over(Limit::ImageSide),
     Cause::Over(Limit::SideOver20Images),
     Cause::BadImage,
+    Cause::RefusedImage,
     Cause::UndecodableImage,
 ];
 const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
@@ -128,8 +129,8 @@ impl<T> Rule<T> {
     pub const REFUSED_PDF: Self = Self::shared("invalid-pdf", PDF, document::refused);
     pub const IMAGE_COUNT: Self = Self::shared("image-count", &[Cause::Over(Limit::Images)], request::image_count);
     pub const IMAGE_SIZE: Self = Self::shared("image-size", PICTURE_SIZE, image::size);
-    pub const REQUEST_SIZE: Self = Self::shared("request-size", &[Cause::Over(Limit::RequestBytes), Cause::BadRequest], request::size);
-    pub const BASE64: Self = Self::shared("base64", &[Cause::BadImage, Cause::InvalidPdf], image::encoding);
+    pub const REQUEST_SIZE: Self = Self::shared("request-size", &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected], request::size);
+    pub const BASE64: Self = Self::shared("base64", &[Cause::BadImage, Cause::RefusedImage, Cause::InvalidPdf], image::encoding);
     pub const IMAGE_TYPE: Self = Self::shared("image-type", PICTURE, image::media_type);
     pub const ERROR_MARKER: Self = Self::shared("error-marker", &[], marker::stale_marker);
     pub const THINKING_SIGNATURE: Self = Self::shared("thinking-signature", &[Cause::Thinking, Cause::UnsignedThinking], thinking::unsigned);

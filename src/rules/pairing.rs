@@ -1,7 +1,11 @@
 //! Calls and results that do not pair up one to one.
 
 use super::{Case, Finding, Findings, Fix, PartChange, Site};
-use crate::conversation::{Block, Cause, Conversation, Member, Refusal, Shape, Side, Slot};
+use crate::conversation::{Block, Cause, Conversation, Member, Message, Refusal, Shape, Side, Slot};
+use crate::error::Result;
+use crate::jsonl::{Kind, Value};
+
+const INTERRUPTED: &str = "[the call was interrupted: no result was recorded]";
 
 pub fn orphan_result(case: &Case) -> Findings {
     let fault = "a tool result has no call in the message before it";
@@ -41,7 +45,10 @@ pub fn unanswered(case: &Case) -> Findings {
             |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
         findings.push(match next.and_then(|next| next.parts.clone().find(can_hold_it)) {
             Some(part) => {
-                let change = PartChange::Answer(conversation.read_member(call, Member::CallId, |id| id.to_json())?);
+                let id = conversation.read_member(call, Member::CallId, |id| id.to_json())?;
+                let change = PartChange::Prepend(format!(
+                    r#"{{"type":"tool_result","tool_use_id":{id},"is_error":true,"content":"{INTERRUPTED}"}}"#
+                ));
                 let site = Site::Record(conversation.part_of(call).record);
                 Finding::new(
                     site,
@@ -58,15 +65,54 @@ pub fn unanswered(case: &Case) -> Findings {
     Ok(findings)
 }
 
+const LATE_RESULT: &str = "a tool result is not at the start of its message";
+
+fn is_result(slot: &Slot) -> bool {
+    matches!(slot.shape, Shape::Result { side: Side::Client, .. })
+}
+
 /// The API looks for results only at the start of a message. Old clients send a record's blocks as they stand.
 pub fn result_order(case: &Case) -> Findings {
     let conversation = case.conversation;
-    let is_result = |slot: &Slot| matches!(slot.shape, Shape::Result { side: Side::Client, .. });
+    let mut findings = Vec::new();
+    // A client puts a message's records in order itself.
+    for message in
+        conversation.messages.iter().filter(|message| conversation.is_sent_as_it_is && message.parts.len() > 1)
+    {
+        findings.extend(join_before_late_result(conversation, message)?);
+    }
+    if !findings.is_empty() {
+        return Ok(findings);
+    }
     let has_late_result = |&part: &usize| {
         let own = conversation.parts[part].slots.iter().filter(|slot| !slot.is_nested);
         conversation.parts[part].is_message && own.skip_while(|slot| is_result(slot)).any(is_result)
     };
-    let fault = "a tool result is not at the start of its message";
-    let hoist = |part| Finding::of_part(conversation, part, fault, "moves it there", PartChange::ResultsFirst);
+    let hoist = |part| Finding::of_part(conversation, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
     Ok((0..blamed_parts(conversation)).filter(has_late_result).map(hoist).collect())
+}
+
+/// The API joins neighbouring user messages, so text in one stands before a result in the next. This joins them too,
+/// which lets the next round move the result to the front.
+fn join_before_late_result(conversation: &Conversation, message: &Message) -> Result<Option<Finding>> {
+    let own = || conversation.blocks_in(message).iter().filter(|block| !block.slot.is_nested);
+    let (Some(first), Some(last)) =
+        (own().find(|block| !is_result(block.slot)), own().rfind(|block| is_result(block.slot)))
+    else {
+        return Ok(None);
+    };
+    let (earlier, part) = (first.part as usize..last.part as usize, last.part as usize);
+    if message.is_assistant || earlier.is_empty() {
+        return Ok(None);
+    }
+    let mut fixes: Vec<_> = earlier.clone().map(|part| Fix::Part { part, change: PartChange::Remove }).collect();
+    let as_block = |value: Value| match value.kind() {
+        Kind::String => format!(r#"{{"type":"text","text":{}}}"#, value.to_json()),
+        _ => value.to_json(),
+    };
+    for &block in own().filter(|block| earlier.contains(&(block.part as usize))) {
+        fixes.push(Fix::Part { part, change: PartChange::Prepend(conversation.read(block, as_block)?) });
+    }
+    let site = Site::Record(conversation.parts[part].record);
+    Ok(Some(Finding::new(site, "a message stands between a tool call and its result", "joins the two messages", fixes)))
 }

@@ -58,7 +58,9 @@ pub fn bytes(conversation: &Conversation) -> u64 {
 
 pub fn size(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::RequestBytes]);
-    let is_strict = case.is_strict_about(Cause::BadRequest) || case.is_strict_about(Cause::Over(Limit::RequestBytes));
+    let is_strict = [Cause::BadRequest, Cause::Disconnected, Cause::Over(Limit::RequestBytes)]
+        .into_iter()
+        .any(|cause| case.is_strict_about(cause));
     let applies = limit < u64::MAX && (is_strict || limit != conversation.api.limits[Limit::RequestBytes]);
     let mut excess = if applies { bytes(conversation).saturating_sub(limit) } else { 0 };
     if excess == 0 {

@@ -11,7 +11,7 @@ use crate::agents::codex::files;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original};
 use crate::os;
-use crate::undo::{self, Journals, Run, Shelf};
+use crate::undo::{self, Ending, Journals, Run, Shelf};
 use crate::watch::Watch;
 
 #[derive(Default)]
@@ -102,9 +102,30 @@ fn last_run<'a, 'b>(members: &'a [SessionFile<'b>], watch: &Watch) -> Result<(Ru
         }
         lasts.pop_if(|(run, of, _)| std::ptr::eq(*of, member) && !is_ours(members, index, Some(*run)));
     }
-    let Some(last) = lasts.iter().map(|(run, ..)| *run).max() else { return Err(Error::NothingToUndo) };
+    let last = lasts.iter().map(|(run, ..)| *run).max();
+    refuse_if_buried(members, last, |member| lasts.iter().any(|(_, of, _)| std::ptr::eq(*of, member)), watch)?;
+    let last = last.ok_or(Error::NothingToUndo)?;
     let in_run = lasts.into_iter().filter(|(run, ..)| *run == last);
     Ok((last, in_run.map(|(_, member, error)| error.map_or(Ok(member), Err)).collect::<Result<_>>()?))
+}
+
+/// Fails if a share of the fork's last repair lies, in an inherited file, below a later repair of that file's thread.
+fn refuse_if_buried(
+    members: &[SessionFile],
+    last: Option<Run>,
+    has_ours_on_top: impl Fn(&SessionFile) -> bool,
+    watch: &Watch,
+) -> Result<()> {
+    for (index, member) in members.iter().enumerate().skip(1) {
+        let is_buried = |&run: &Option<Run>| run >= last && is_ours(members, index, run);
+        if member.agent() == Agent::Codex
+            && !has_ours_on_top(member)
+            && member.journals.runs(watch)?.iter().any(is_buried)
+        {
+            return Err(Error::RepairedAgain(member.path.clone()));
+        }
+    }
+    Ok(())
 }
 
 fn restore(member: &SessionFile, run: Run, watch: &Watch) -> Result<()> {
@@ -117,9 +138,15 @@ fn restore(member: &SessionFile, run: Run, watch: &Watch) -> Result<()> {
     if last.journal.header.run != run {
         return Err(Error::FileChanged);
     }
-    undo::restore(journals, last, (&lock, repaired), member.agent() == Agent::Codex, |original| {
-        member.last_look(original)
-    })
+    let (old_len, new_len) = (last.journal.before.len, last.journal.after.len);
+    let is_end_held =
+        || repaired.source(watch).len > new_len || files::may_be_inherited_past(&member.known_path(), old_len, watch);
+    let ending = match member.agent() {
+        Agent::Claude => Ending::MayMove,
+        Agent::Codex if new_len > old_len && is_end_held() => Ending::Padded,
+        Agent::Codex => Ending::AsItWas,
+    };
+    undo::restore(journals, last, (&lock, repaired), ending, |original| member.last_look(original))
 }
 
 /// Removes the journals of the session whose transcript is, or was, at `path`. Returns how many there were.

@@ -9,6 +9,6 @@ mod sweep;
 
 pub use journal::Run;
 pub use journals::Journals;
-pub use restore::restore;
+pub use restore::{Ending, restore};
 pub use shelf::Shelf;
 pub use side_files::SideFile;

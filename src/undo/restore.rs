@@ -5,8 +5,17 @@ use super::shelf::{DONE, PENDING};
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Rewrite};
 
-/// Restores what the repair replaced in `repaired`, and keeps what has been appended since. With `keeps_offsets`,
-/// what has been appended also stays where it is.
+/// What happens where the repaired part of the file ends.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// What has been appended may move.
+    MayMove,
+    AsItWas,
+    /// A blank line takes the place of what the repair added, since later turns or a fork rely on that offset.
+    Padded,
+}
+
+/// Restores what the repair replaced in `repaired`, and keeps what has been appended since.
 ///
 /// # Errors
 /// Whatever the error, the file is as it was.
@@ -14,7 +23,7 @@ pub fn restore(
     journals: &Journals,
     last: Last,
     (lock, repaired): (&Lock, Original),
-    keeps_offsets: bool,
+    ending: Ending,
     last_look: impl FnOnce(&Original) -> Result<()>,
 ) -> Result<()> {
     let (Last { mut journal, shelf, is_borrowed }, watch) = (last, lock.watch);
@@ -30,11 +39,11 @@ pub fn restore(
         return Err(Error::UndoConflict(journal.path));
     }
     let added = journal.after.len.saturating_sub(journal.before.len) as usize;
-    if keeps_offsets && added > 0 && current.len > journal.after.len {
-        rewrite.write(format!("{}\n", " ".repeat(added - 1)).as_bytes())?;
-    } else if !keeps_offsets && current.is_line_start(journal.after.len)? {
+    match ending {
+        Ending::Padded => rewrite.write(format!("{:>added$}", "\n").as_bytes())?,
         // A later turn must not be joined to the unfinished line that has just been restored.
-        rewrite.start_line_before_more()?;
+        Ending::MayMove if current.is_line_start(journal.after.len)? => rewrite.start_line_before_more()?,
+        Ending::MayMove | Ending::AsItWas => {}
     }
 
     if !is_borrowed {

@@ -175,6 +175,13 @@ impl<'a> Record<'a> {
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
     }
 
+    /// The size of the request that a reply answered, or 0 if it reports none.
+    pub fn request_tokens(&self) -> u64 {
+        let counts =
+            self.body.get("usage").pick(["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
+        counts.into_iter().filter_map(Value::number::<u32>).map(u64::from).sum()
+    }
+
     /// The values whose text can reach the API. An aside's can, since the client turns asides into reminders.
     pub fn sent(&self) -> [Value<'a>; 3] {
         match self.kind {

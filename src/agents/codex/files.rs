@@ -109,6 +109,17 @@ impl Header {
     }
 }
 
+/// Whether a fork inherits more than the first `len` bytes of `rollout`. It may, if some rollout cannot be read.
+pub fn may_be_inherited_past(rollout: &Path, len: u64, watch: &Watch) -> bool {
+    let (Some(name), Some(home)) = (Name::of(rollout), home_of(rollout)) else { return false };
+    let inherits = |other: &Rollout| {
+        let is_past = |base: Base| base.rollout == name.rollout && base.end_offset > Some(len);
+        let header = Input::open(&other.path, watch).and_then(|input| Header::of(&input));
+        header.map_or(true, |header| header.base.is_some_and(is_past))
+    };
+    FOLDERS.iter().any(|folder| rollouts(&home.join(folder), watch).map_or(true, |all| all.iter().any(inherits)))
+}
+
 /// The first part of another rollout, which this rollout inherits as its history.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Base {

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::conversation::Id;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
-use crate::import::{Options, markup};
+use crate::import::{History, Options, markup};
 use crate::jsonl::{self, Kind, Parser, Value};
 
 const CONTEXT_OPENINGS: [&str; 2] =
@@ -96,13 +96,13 @@ impl Saved {
         let mut items = Items::new(options);
         match &*message.get("type").bytes().unwrap_or_default() {
             b"user" => add_user_message(&mut items, content, message.get("displayContent"), answered),
-            b"gemini" => self.add_reply(&mut items, message, content, answered),
+            b"gemini" => self.add_reply(&mut items, message, content, answered, options.history),
             _ => return Vec::new(),
         }
         items.finish_message()
     }
 
-    fn add_reply(&self, items: &mut Items, message: Value, content: Value, answered: &mut Answered) {
+    fn add_reply(&self, items: &mut Items, message: Value, content: Value, answered: &mut Answered, history: History) {
         let [thoughts, calls] = message.pick(["thoughts", "toolCalls"]);
         // A resume copies the thoughts and the calls into the content. The originals stay, and must not be read twice.
         let is_whole =
@@ -137,7 +137,15 @@ impl Saved {
         let mut parser = Parser::default();
         for [id, status, result] in calls.items().map(|call| call.pick(["id", "status", "result"])) {
             let Some(key) = Id::of(id).filter(|key| asked.remove(key)) else { continue };
-            let result = self.results.get(&key).and_then(|json| parser.parse(json)).unwrap_or(result);
+            let result = match self.results.get(&key).and_then(|json| parser.parse(json)) {
+                // A patch that makes a result shorter has pruned it.
+                Some(patched) if patched.to_compact_json().len() >= result.to_compact_json().len() => patched,
+                Some(pruned) if history == History::Live => {
+                    items.lose(Loss::Cleared);
+                    pruned
+                }
+                _ => result,
+            };
             let parts: Vec<_> = parts_of(result).collect();
             if !parts.is_empty() {
                 answered.insert(key, parts.len());

@@ -5,7 +5,7 @@ mod log;
 mod message;
 
 use crate::error::{Error, Result};
-use crate::import::detect::QWEN_IS_NOT_READ;
+use crate::import::detect::{QWEN_IS_NOT_READ, Undetected};
 use crate::import::reader::{Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
@@ -88,6 +88,9 @@ fn head(input: &Input) -> Result<Head> {
         survey.observe(record);
         survey.head.preview.is_none()
     })?;
+    if survey.head.id.is_none() && input.is_indented()? {
+        return Err(Undetected::BrokenDocument.into());
+    }
     input.records_at_ends(&["\"summary\""], |record| survey.observe(record))?;
     survey.finish(input)
 }

@@ -12,7 +12,7 @@ pub fn text_block(text: &str) -> String {
 
 /// Makes those of `edits` that fall inside `content`, whose outline is `slots`.
 pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mut Splices) {
-    let (mut removed, mut answers) = (Vec::new(), String::new());
+    let (mut removed, mut added) = (Vec::new(), String::new());
     for edit in edits {
         match edit {
             Edit::Block { slot, change: BlockChange::Remove { .. } } => removed.push(slots[*slot].span.start),
@@ -20,22 +20,18 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
                 let block = content.at(slots[*slot].span.start);
                 edit_block(block, block.span() == content.span(), change, splices);
             }
-            Edit::Part { change: PartChange::Answer(id), .. } => {
-                answers += r#"{"type":"tool_result","tool_use_id":"#;
-                answers += id;
-                answers += r#","is_error":true,"content":"[the call was interrupted: no result was recorded]"},"#;
-            }
+            Edit::Part { change: PartChange::Prepend(block), .. } => added.extend([block, ","]),
             Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
             Edit::Part { .. } | Edit::Record(_) => {}
         }
     }
     splices.remove_within(content, removed);
     let span = content.span();
-    if !answers.is_empty() && content.kind() == Kind::String {
-        splices.insert(span.start, format!(r#"[{answers}{{"type":"text","text":"#));
+    if !added.is_empty() && content.kind() == Kind::String {
+        splices.insert(span.start, format!(r#"[{added}{{"type":"text","text":"#));
         splices.insert(span.end, "}]");
-    } else if !answers.is_empty() {
-        splices.insert(span.start + 1, answers);
+    } else if !added.is_empty() {
+        splices.insert(span.start + 1, added);
     }
 }
 

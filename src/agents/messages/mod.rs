@@ -41,7 +41,8 @@ fn member(block: Value<'_>, member: Member) -> Value<'_> {
 }
 
 /// Whether the last reply came from another provider. A gateway may give its model a Claude name, so two replies in a
-/// row with unsigned thinking count as a sign too.
+/// row with unsigned thinking count as a sign too. So does one such reply whose calls are still being answered, since
+/// nobody changes provider in the middle of a turn.
 pub fn is_foreign(conversation: &Conversation) -> bool {
     let replies = conversation.messages.iter().rev().filter(|message| message.is_assistant);
     let mut signed = replies.filter_map(|reply| {
@@ -52,4 +53,19 @@ pub fn is_foreign(conversation: &Conversation) -> bool {
     });
     conversation.parts.iter().rfind(|part| part.is_real_reply).is_some_and(|last| last.is_foreign)
         || [signed.next(), signed.next()] == [Some(false); 2]
+        || is_in_unsigned_turn(conversation)
+}
+
+fn is_in_unsigned_turn(conversation: &Conversation) -> bool {
+    let [.., reply, results] = &conversation.messages[..] else { return false };
+    let has = |message, is_wanted: fn(&Shape) -> bool| {
+        conversation.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
+    };
+    has(reply, |shape| matches!(shape, Shape::Thinking { is_signed: false, .. }))
+        && has(reply, |shape| matches!(shape, Shape::Call { .. }))
+        && !results.is_assistant
+        && conversation
+            .blocks_in(results)
+            .iter()
+            .all(|block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. }))
 }

@@ -103,6 +103,7 @@ impl Transcript for Request {
                 is_removable: record > 0 && record < last,
                 is_anchor: true,
                 is_foreign: false,
+                is_injected: false,
                 has_lone_surrogate: message.has_lone_surrogate,
             };
             conversation.push(is_assistant, part);

@@ -119,7 +119,7 @@ impl Database {
                 });
             }
         }
-        Err(Error::NotInDatabase(id.to_owned()))
+        Err(Error::NoSuchSession(id.to_owned()))
     }
 
     /// Gives `replay` the session's messages in order, for as long as `goes_on`.

@@ -63,6 +63,11 @@ fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> R
         true
     })?;
     let mut gathered = export.unwrap_or_default();
+    if let Some((asked, own)) = input.session_id.as_ref().zip(gathered.head.id.as_ref())
+        && asked != own
+    {
+        return Err(Error::NoSuchSession(asked.clone()));
+    }
     gathered.dropped.records += unreadable + others;
     Ok(gathered)
 }

@@ -108,6 +108,9 @@ fn output(items: &mut Items, state: Value, history: History) -> Vec<Part> {
         items.lose(Loss::Cleared);
         return vec![Part::Text(CLEARED.to_owned())];
     }
+    // opencode sends what an interrupted tool had printed so far, in place of the error.
+    let [is_interrupted, so_far] = state.get("metadata").pick(["interrupted", "output"]);
+    let error = if is_interrupted.is_true() && so_far.filled_text().is_some() { so_far } else { error };
     let mut parts: Vec<_> = error.or(output).text().map(Part::Text).into_iter().collect();
     for attachment in attachments.items() {
         if let Some(picture) = file(items, attachment) {

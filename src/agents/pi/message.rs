@@ -88,12 +88,23 @@ pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
         b"compaction" | b"compactionSummary" => items.user_text(Origin::Summary, body.get("summary")),
         b"branch_summary" | b"branchSummary" => items.user_text(Origin::Automation, body.get("summary")),
         b"bashExecution" if body.get("excludeFromContext").is_true() => {}
-        b"bashExecution" => items.shell_command(body.get("command"), body.get("output")),
+        b"bashExecution" => {
+            items.shell_command(body.get("command"), body.get("output"));
+            shell_notes(body).for_each(|note| items.user(Origin::Automation, Part::Text(note)));
+        }
         b"system" => {}
         _ if type_.is("message") => items.lose(Loss::Unmapped),
         _ => {}
     }
     items.all
+}
+
+/// What pi tells the model about how a command ended.
+fn shell_notes(run: Value) -> impl Iterator<Item = String> {
+    let [code, is_cancelled, is_truncated, path] = run.pick(["exitCode", "cancelled", "truncated", "fullOutputPath"]);
+    let failure = code.number::<i64>().filter(|&code| code != 0).map(|code| format!("[exit code {code}]"));
+    let whole = path.filled_text().filter(|_| is_truncated.is_true()).map(|path| format!("[the whole output: {path}]"));
+    is_cancelled.is_true().then(|| "[cancelled]".to_owned()).or(failure).into_iter().chain(whole)
 }
 
 /// pi puts the files that were named, or a skill's text, in front of what was typed.

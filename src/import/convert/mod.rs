@@ -48,9 +48,15 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let target = TARGETS.into_iter().find(|target| target.name == conversion.to);
     let target = target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", conversion.to)))?;
     let writer = (target.open)(&conversion.home, input.watch)?;
-    let max_tokens = conversion.max_tokens.or(Some(target.window));
-    let options =
-        Options { keep_images: true, drop_thinking: true, find_title: true, max_tokens, ..Options::default() };
+    let options = Options {
+        keep_images: true,
+        drop_thinking: true,
+        find_title: true,
+        max_tokens: conversion.max_tokens.or(Some(target.window)),
+        needs_room: conversion.max_tokens.is_none(),
+        target: Some(target.name),
+        ..Options::default()
+    };
     let mut imported = import(input, &options)?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);

@@ -137,6 +137,7 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
         }
         Shape::Media(media) => (Worth::Result, Weight { bytes: 0, tokens: media_tokens(media) }),
         Shape::Text { .. } if block.slot.is_nested => (Worth::Result, text(bytes)),
+        Shape::Text { .. } if conversation.part_of(block).is_injected => (Worth::Injected, text(bytes)),
         Shape::Text { .. } => (if is_assistant { Worth::Prose } else { Worth::Typed }, text(bytes)),
         Shape::Result { .. } if holds_blocks => (Worth::Fixed, text(32)),
         Shape::Result { side: Side::Client, .. } => (Worth::Result, text(bytes)),

@@ -77,9 +77,15 @@ fn read(input: &Input, options: &Options) -> Result<Gathered> {
         outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
     let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
+    if options.max_tokens.is_some() {
+        let last_reply = carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
+        gathered.last_request =
+            last_reply.map(|entry| read_again(source, entry, |record| record.request_tokens())).transpose()?;
+    }
     memory::reserve(&mut gathered.items, carried.len());
     for record in carried {
-        let items = converted[record].take().map_or_else(|| read_again(source, &outline.entries[record], options), Ok);
+        let convert = || read_again(source, &outline.entries[record], |record| content::of_record(record, options));
+        let items = converted[record].take().map_or_else(convert, Ok);
         gathered.items.append(&mut items?);
     }
     Ok(gathered)
@@ -105,7 +111,7 @@ fn choose(outline: &Outline, options: &Options, gathered: &mut Gathered) -> Vec<
     carried
 }
 
-fn read_again(source: Source, entry: &Entry, options: &Options) -> Result<Vec<Item>> {
+fn read_again<T>(source: Source, entry: &Entry, take: impl FnOnce(&Record) -> T) -> Result<T> {
     let (json, mut parser) = (source.read(entry.locate(&(0..entry.len)))?, Parser::default());
-    Ok(content::of_record(&Record::new(parser.parse(&json).ok_or(Error::FileChanged)?), options))
+    Ok(take(&Record::new(parser.parse(&json).ok_or(Error::FileChanged)?)))
 }

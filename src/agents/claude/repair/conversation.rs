@@ -62,6 +62,7 @@ impl Claude {
             is_removable: self.is_removable(record),
             is_anchor: is_message && self.thread.is_on_path(record),
             is_foreign: entry.flags.is_foreign,
+            is_injected: entry.flags.is_meta,
             has_lone_surrogate: entry.has_lone_surrogate,
         }
     }
@@ -165,14 +166,7 @@ fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
             .map(|part| part.record)
             .collect();
         let Some(&last) = records.last() else { return Ok(None) };
-        let tokens = claude.read(conversation.draft, last, |record| {
-            let counts = record.body.get("usage").pick([
-                "input_tokens",
-                "cache_creation_input_tokens",
-                "cache_read_input_tokens",
-            ]);
-            counts.into_iter().filter_map(Value::number::<u32>).map(u64::from).sum::<u64>()
-        })?;
+        let tokens = claude.read(conversation.draft, last, |record| record.request_tokens())?;
         Ok((tokens > 0).then_some((Reading { part: reply.parts.start, tokens }, records)))
     };
     let first = replies.clone().find_map(|reply| read(reply).transpose()).transpose()?;

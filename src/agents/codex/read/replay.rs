@@ -20,6 +20,8 @@ pub struct Replay<'a> {
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
     awaits_image: bool,
+    /// `None` once the history has changed so that the figure no longer describes it.
+    last_request: Option<u64>,
     abandoned: usize,
     compacted: usize,
 }
@@ -41,12 +43,14 @@ impl<'a> Replay<'a> {
             promptless: 0,
             failed_calls: HashSet::default(),
             awaits_image: false,
+            last_request: None,
             abandoned: 0,
             compacted: 0,
         }
     }
 
     pub fn take(&mut self, step: Step) {
+        self.last_request.take_if(|_| matches!(step, Step::Compact(_) | Step::RollBack(_)));
         match step {
             Step::Add(items) => self.add(items),
             Step::AddPictures(mut items) => {
@@ -61,6 +65,7 @@ impl<'a> Replay<'a> {
             Step::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
             Step::RollBack(_) if self.options.history == History::All => {}
             Step::RollBack(turns) => self.roll_back(turns),
+            Step::Usage(tokens) => self.last_request = Some(tokens),
             Step::Fail(call_id) => drop(self.failed_calls.insert(call_id)),
         }
     }
@@ -133,6 +138,7 @@ impl<'a> Replay<'a> {
                 *is_error |= self.failed_calls.contains(call_id);
             }
         }
+        gathered.last_request = self.last_request;
         (gathered.omitted.abandoned, gathered.omitted.compacted) = (self.abandoned, self.compacted);
         gathered
     }

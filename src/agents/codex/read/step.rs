@@ -16,6 +16,8 @@ pub enum Step {
     RollBack(usize),
     /// The id of a call that has failed.
     Fail(String),
+    /// The tokens of the last request.
+    Usage(u64),
 }
 
 impl Step {
@@ -27,13 +29,19 @@ impl Step {
         (if is_pictures { Self::AddPictures } else { Self::Add })(response::items(item, options))
     }
 
-    fn of_event(event: Value) -> Option<Self> {
-        let [type_, turns, item] = event.pick(["type", "num_turns", "item"]);
-        if type_.is("thread_rolled_back") {
-            return Some(Self::RollBack(turns.number().unwrap_or(0)));
+    fn of_event(event: Value, options: &Options) -> Option<Self> {
+        let [type_, item, result] = event.pick(["type", "item", "result"]);
+        match &*type_.bytes()? {
+            b"thread_rolled_back" => Some(Self::RollBack(event.get("num_turns").number().unwrap_or(0))),
+            b"item_completed" if item.get("status").is("failed") => item.get("id").text().map(Self::Fail),
+            b"mcp_tool_call_end" if result.get("Err").is_present() || result.get("Ok").get("isError").is_true() => {
+                event.get("call_id").text().map(Self::Fail)
+            }
+            b"token_count" if options.max_tokens.is_some() => {
+                event.get("info").get("last_token_usage").get("input_tokens").number().map(Self::Usage)
+            }
+            _ => None,
         }
-        (type_.is("item_completed") && item.get("status").is("failed"))
-            .then(|| item.get("id").text().map(Self::Fail))?
     }
 }
 
@@ -51,7 +59,7 @@ impl Steps {
         match RolloutLine::new(record) {
             RolloutLine::Response(item) => self.all.push(Step::of_item(item, options)),
             RolloutLine::Compacted(compacted) => self.all.push(Step::Compact(compacted.raw().to_vec())),
-            RolloutLine::Event(event) => self.all.extend(Step::of_event(event)),
+            RolloutLine::Event(event) => self.all.extend(Step::of_event(event, options)),
             RolloutLine::Unmapped => self.all.push(Step::Add(vec![Item::Lost(Loss::Unmapped)])),
             RolloutLine::Unknown => self.unknown_records += 1,
             RolloutLine::Meta(_) | RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping => {}

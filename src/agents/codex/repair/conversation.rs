@@ -33,6 +33,8 @@ pub struct Thread {
     model: Option<(u64, bool)>,
     /// The current model's replies that hold ids or reasoning which OpenAI's own API would refuse.
     alien_replies: Vec<usize>,
+    /// By file: its thread was with another provider where the inherited part ends, and needs its reasoning as it is.
+    is_foreign_ancestor: Vec<bool>,
 }
 
 impl Outline {
@@ -48,7 +50,7 @@ fn read<T>(draft: &Draft, record: &Record, take: impl FnOnce(Value) -> T) -> Res
 
 impl Thread {
     pub fn replay(outline: &Outline, draft: &Draft) -> Result<Self> {
-        let mut thread = Self::default();
+        let mut thread = Self { is_foreign_ancestor: vec![false; draft.sources.len()], ..Self::default() };
         for (index, record) in outline.records.iter().enumerate() {
             match record.event {
                 Event::Item => thread.add(outline, ItemIndex { record: index, item: 0 }),
@@ -63,8 +65,14 @@ impl Thread {
                 }
                 Event::Other => {}
             }
+            thread.is_foreign_ancestor[record.extent.file as usize] = record.extent.file > 0 && thread.is_foreign();
         }
         Ok(thread)
+    }
+
+    /// A relay may give its model an OpenAI name. It shows itself by writing several replies that OpenAI refuses.
+    fn is_foreign(&self) -> bool {
+        self.model.is_some_and(|(_, is_foreign)| is_foreign) || self.alien_replies.len() > 1
     }
 
     fn add(&mut self, outline: &Outline, place: ItemIndex) {
@@ -150,13 +158,13 @@ impl Thread {
                 is_message,
                 is_removable: !item.slots.is_empty(),
                 is_anchor: is_message && !item.slots.is_empty(),
-                is_foreign: false,
+                is_foreign: self.is_foreign_ancestor[record.extent.file as usize],
+                is_injected: false,
                 has_lone_surrogate: item.has_lone_surrogate && !item.slots.is_empty(),
             };
             conversation.push(item.role.is_the_models(), part);
         }
-        // A relay may give its model an OpenAI name. It shows itself by writing several replies that OpenAI refuses.
-        conversation.is_foreign = self.model.is_some_and(|(_, is_foreign)| is_foreign) || self.alien_replies.len() > 1;
+        conversation.is_foreign = self.is_foreign();
         for &(index, parts) in &self.errors {
             let record = &outline.records[index];
             conversation.refusals.push(read(draft, record, |value| refusal(value, index, record.extent.line, parts))?);

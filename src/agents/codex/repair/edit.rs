@@ -108,7 +108,7 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], (room, wording): (
                         splices.set(value.at(item.span.start), "content", &content);
                     }
                     PartChange::MendSurrogates => splices.replace_lone_surrogates(value.at(item.span.start)),
-                    PartChange::Answer(_) | PartChange::ResultsFirst => {}
+                    PartChange::Prepend(_) | PartChange::ResultsFirst => {}
                 }
                 forgotten.entry(item.span.start).or_default();
             }
