@@ -1,10 +1,10 @@
 // pi, Gemini CLI, Copilot CLI and opencode: what their real sessions in fixtures/ do not show.
 import fs from "node:fs";
 import { join } from "node:path";
-import { detectForeignFormat, parseForeignTranscript, readForeignTranscript } from "threadmend";
+import { detectForeignFormat, listSessions, parseForeignTranscript, readForeignTranscript } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { filesIn, isUnix, put, read, sample, scratch } from "./support/files";
-import { PNG, text, toLines } from "./support/transcript";
+import { PNG, recordingLog, text, toLines } from "./support/transcript";
 
 const imported = (records, options?) =>
   readForeignTranscript(put(join(scratch(), "session.jsonl"), toLines(records)), { formats: "all", ...options });
@@ -108,6 +108,12 @@ describe("pi", () => {
   const entry = (id, parentId, role, content) => ({ type: "message", id, parentId, message: { role, content } });
   const edit = (id, parentId, targetId, replacement) => ({ type: "context_edit", id, parentId, targetId, replacement });
 
+  test("says how a shell command ended", async () => {
+    const run = { role: "bashExecution", command: "false", output: "", exitCode: 1 };
+    const result = await imported([header, { type: "message", id: "a", parentId: null, message: run }]);
+    expect(said(result)).toEqual(["[shell command: false]\n\n[exit code 1]"]);
+  });
+
   test("applies the last edit on the live path, and counts it", async () => {
     const records = [
       header,
@@ -143,6 +149,24 @@ describe("Gemini CLI", () => {
     const patch = { id: "a", content: "A", toolCalls: [{ id: "c", result: "new" }], orderIds: ["second"] };
     const records = [header, ask("first"), ask("second"), { ...answer("a"), toolCalls }, { $patch: patch }];
     expect(said(await imported(records))).toEqual(["first", "A", "read", "new", "second"]);
+  });
+
+  test("counts a result that a patch has pruned, and has it in the full history", async () => {
+    const toolCalls = [{ id: "c", name: "read", args: {}, result: "a long output" }];
+    const patch = { id: "a", toolCalls: [{ id: "c", result: "masked" }] };
+    const records = [header, ask("q"), { ...answer("a"), toolCalls }, { $patch: patch }];
+    const [live, full] = [await imported(records), await imported(records, { history: "full" })];
+    expect([said(live).at(-1), live.omitted]).toEqual(["masked", { compacted: 1 }]);
+    expect([said(full).at(-1), full.omitted]).toEqual(["a long output", undefined]);
+  });
+
+  test("an indented file that is cut short is named as such, in a listing too", async () => {
+    const [geminiDir, log] = [scratch(), recordingLog()];
+    const whole = JSON.stringify({ ...header, messages: [ask("q")] }, null, 2);
+    const file = put(join(geminiDir, "tmp/demo/chats/session-1.json"), whole.slice(0, -9));
+    await expect(readForeignTranscript(file, { formats: "all" })).rejects.toThrow("cut short");
+    expect(await listSessions({ format: "gemini", geminiDir, log })).toEqual([]);
+    expect(JSON.stringify(log)).toContain("cut short");
   });
 
   test("forgets everything on a rewind to an unknown id", async () => {
@@ -210,6 +234,17 @@ describe("opencode", () => {
   const message = (id, info, ...parts) => ({ info: { id, role: "assistant", ...info }, parts });
   const ask = (id, ...parts) => message(id, { role: "user" }, ...parts);
   const exported = (messages, info?, options?) => imported([{ info: { id: "ses_1", ...info }, messages }], options);
+
+  test("gives what an interrupted tool had printed", async () => {
+    const state = { status: "error", input: {}, error: "aborted", metadata: { interrupted: true, output: "so far" } };
+    const messages = [ask("1", text("q")), message("2", {}, { type: "tool", callID: "c", tool: "bash", state })];
+    expect(said(await exported(messages))).toEqual(["q", "bash", "so far"]);
+  });
+
+  test("an export is not taken for another session", async () => {
+    const reading = exported([ask("1", text("q"))], {}, { sessionId: "ses_2" });
+    await expect(reading).rejects.toMatchObject({ code: "ERR_NO_SESSION" });
+  });
 
   test("undoes a message from a part on", async () => {
     const messages = [

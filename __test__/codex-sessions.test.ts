@@ -9,8 +9,10 @@ import { threadmend } from "./support/cli";
 import { filesIn, put, read, scratch } from "./support/files";
 import {
   ask,
+  failed,
   header,
   inputImage,
+  model,
   numbered,
   reasoning,
   refused,
@@ -81,6 +83,38 @@ describe("a fork", () => {
     expect(read(parent.file)).toBe(POISONED);
   });
 
+  test("leaves the reasoning that its parent's provider needs, until that is refused", async () => {
+    const plain = reasoning({ encrypted_content: null, content: [{ type: "reasoning_text", text: "hm" }] });
+    const inherited = rollout(model("deepseek-reasoner"), ask("go"), plain, say("done"));
+    const fork = forkOf(thread(inherited), inherited, model("gpt-5"), ask("next"));
+    expect((await repairTranscript(fork.file)).findings).toEqual([]);
+    const { findings } = await repairTranscript(fork.file, { error: "Invalid 'input[1].content': array too long." });
+    expect(findings).toMatchObject([{ rule: "thinking-signature" }]);
+  });
+
+  test("undoes nothing while a later repair of its parent lies on its own", async () => {
+    const parent = thread(POISONED);
+    const fork = forkOf(parent, POISONED, BROKEN);
+    await repairTranscript(fork.file);
+    fs.appendFileSync(parent.file, numbered(3, BROKEN));
+    await repairTranscript(parent.file);
+    await expect(undoRepair(fork.file)).rejects.toMatchObject({ code: "ERR_UNDO_CONFLICT" });
+    expect(read(fork.file)).not.toContain("input_image");
+    await undoRepair(parent.file);
+    await undoRepair(fork.file);
+    expect([read(parent.file), read(fork.file)]).toEqual([POISONED + numbered(3, BROKEN), fork.content]);
+  });
+
+  test("keeps its offset when a repair that lengthened its parent is undone", async () => {
+    const parent = thread(`${rollout(...TURN)}${JSON.stringify({ type: "response_item", payload: ask("old") })}\n`);
+    const before = read(parent.file);
+    expect((await repairTranscript(parent.file)).findings).toMatchObject([{ rule: "last-ordinal" }]);
+    const inherited = read(parent.file);
+    forkOf(parent, inherited, ...TURN);
+    await undoRepair(parent.file);
+    expect(read(parent.file)).toBe(`${before.padEnd(inherited.length - 1)}\n`);
+  });
+
   test("does not undo its parent's own repair", async () => {
     const parent = thread(POISONED);
     const fork = forkOf(parent, POISONED, ...TURN);
@@ -126,6 +160,22 @@ describe("the command", () => {
     expect(threadmend(["check", it.id], it).status).toBe(0);
     expect(threadmend(["repair", it.id, "--error", UNVERIFIED], it).status).toBe(0);
     expect(read(it.file)).not.toContain("rs_1");
+  });
+
+  test.each([
+    "stream disconnected before completion: websocket closed by server before response.completed",
+    "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
+    '{"detail":"This model requires a newer version of Codex."}',
+  ])("does not fail on %s", (words) => {
+    const it = thread(rollout(ask("go"), failed(words)));
+    expect(threadmend(["check", it.id], it).status).toBe(0);
+  });
+
+  test("list shows enough of an id to tell it from a thread of the same minute", () => {
+    const it = thread(rollout(...TURN));
+    thread(rollout(...TURN), { ...it, id: THREAD_ID.replace("00f2", "00f3") });
+    const [shown] = threadmend(["list", "--limit", "1"], it).stdout.split("\n")[1].split(" ");
+    expect(threadmend(["check", shown], it).status).toBe(0);
   });
 
   test("fails on a refusal that it cannot answer, and suggests a clean copy", () => {

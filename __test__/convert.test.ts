@@ -129,6 +129,12 @@ describe("for Codex", () => {
     expect(recordsOf(read((await withConfig(config)).filePath))[0].payload.model_provider).toBe(provider);
   });
 
+  test("a failed call is still one when the rollout is read back", async () => {
+    const { file } = session(transcript(user("go"), reply(call("a")), user([result("a", "no", { is_error: true })])));
+    const { messages } = await readForeignTranscript((await convert(file, "codex")).filePath);
+    expect(messages[2].content).toMatchObject([{ isError: true }]);
+  });
+
   test("a broken config.toml is named by its line, and not quoted", async () => {
     const { code, message } = await withConfig('a = 1\ntoken = "SECRET').catch((error) => error);
     expect([code, /line 2 of .*config\.toml/.test(message), message.includes("SECRET")]).toEqual([

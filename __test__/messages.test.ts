@@ -72,6 +72,12 @@ test.each(Object.entries(CURES))("%s is cured for good, in a copy", async (rule,
   expect((await repairMessages(messages)).findings).toEqual([]);
 });
 
+test("results that a message of text has cut off are moved before it", async () => {
+  const calls = says(call("a"), call("b"));
+  const { messages } = await repairMessages([GO, calls, asks(result("a")), GO, asks(text("c")), asks(result("b"))]);
+  expect(messages).toEqual([GO, calls, asks(result("a")), asks(result("b"), text("go"), text("c"))]);
+});
+
 test.each(
   Object.entries({
     "no message": [],

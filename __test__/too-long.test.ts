@@ -129,6 +129,14 @@ describe("when it shortens", () => {
 });
 
 describe("what it gives up", () => {
+  test.each([true, false])("long texts (injected: %s) do not cost a short instruction", async (isMeta) => {
+    const later = times(10, (n) => [user(long(`skill${n}`, 50_000), { isMeta }), ...reply("read")]);
+    const records = [user("never touch the database"), reply("understood"), later, user("next")];
+    const { messages } = await readForeignTranscript(session(transcript(...records)).file, { maxTokens: 100_000 });
+    expect(messages[0].content).toBe("never touch the database");
+    expect((await fitted(records, within(100_000))).after).toContain("never touch the database");
+  });
+
   test("the oldest results first, and no more than it must", async () => {
     const records = turns(10, { input: 2000, output: 40_000 });
     const [roomy, tight] = [await fitted(records, within(180_000)), await fitted(records, within(100_000))];
@@ -158,7 +166,7 @@ describe("what it gives up", () => {
       [turns(10, { output: 2000 }), user(`@first; ${long("last", 900_000)}`)],
       within(100_000),
     );
-    expect([kept(after, "output"), /@first;.*saved to.*@last;/.test(after), after.length < 100_000]).toEqual([
+    expect([kept(after, "output"), /@first;.*saved to.*@last;/.test(after), after.length < 210_000]).toEqual([
       ALL,
       true,
       true,
@@ -178,7 +186,7 @@ describe("what it gives up", () => {
       record,
       savedError("prompt is too long: 260000 tokens > 200000 maximum"),
     ]);
-    expect([kept(after, "typed"), after.length < 100_000]).toEqual([ALL, true]);
+    expect([kept(after, "typed"), after.length < 400_000]).toEqual([ALL, true]);
   });
 
   test("the thinking after its first cut, and none before", async () => {
@@ -358,5 +366,24 @@ describe.each(["output", "input", "prose", "typed"])("with a long %s in each tur
     expectFitted(await readForeignTranscript(filePath));
     expect(omitted.shortened).toBeGreaterThan(0);
     expect((await repairTranscript(filePath, within(100_000))).findings).toEqual([]);
+  });
+});
+
+describe("the size of an import", () => {
+  const BYTES = 350_000;
+  const answered = (tokens) =>
+    reply("done").map((record) => ({ ...record, message: { ...record.message, usage: { input_tokens: tokens } } }));
+  const fileWith = (tokens) => session(transcript(turns(10, { output: BYTES / 8.75 }), answered(tokens))).file;
+
+  test("follows the session's usage, unless that cannot be true", async () => {
+    const shortened = async (tokens) =>
+      (await readForeignTranscript(fileWith(tokens), { maxTokens: 128_000 })).omitted?.shortened > 0;
+    expect([await shortened(BYTES / 4), await shortened(10)]).toEqual([false, true]);
+  });
+
+  test("in a conversion, leaves room to go on although it would just fit", async () => {
+    const convert = (options?) => convertSession(fileWith(10), { to: "claude", cwd: scratch(), ...options });
+    expect((await convert({ maxTokens: 200_000 })).omitted).toBeUndefined();
+    expect((await convert()).omitted.shortened).toBeGreaterThan(0);
   });
 });

@@ -29,6 +29,7 @@ const NOVEL = "messages.3.content.0: widgets are not permitted here";
 const SIGNATURE = "messages.1.content.0: Invalid `signature` in `thinking` block";
 const START = [user("go"), ...reply(thinking(), "said"), user("next")];
 const PICTURE = image("image/png", PNG);
+const LINKED = { type: "image", source: { type: "url", url: "https://example.com/a.png" } };
 const marker = (errorDetails) => savedError("removed", { errorDetails });
 
 /** An error in exactly these words, with no status put before them. */
@@ -50,12 +51,18 @@ describe("an error with no cure", () => {
   test.each([
     NOVEL,
     "messages.1: `content[].thinking` blocks must be passed back to the API",
+    "An assistant message with 'tool_calls' must be followed by tool messages. (insufficient tool messages following)",
     "Tool reference 'NotInThisSession' not found in available tools",
     "messages.1.content.0: Input tag 'absent' found using 'type' does not match any of the expected tags: 'text', 'thinking'",
     "prompt is too long: 250000 tokens > 200000 maximum",
   ])("is quoted, and costs the session nothing: %s", async (words) => {
     const unresolved = { line: 5, message: `API Error: 400 ${words}` };
     expect(await verdict([START, savedError(words)])).toEqual({ ...WELL, unresolved });
+  });
+
+  test("can be about a picture in which no fault shows", async () => {
+    const words = "messages.0.content.0.image.source.base64.media_type: Input should be 'image/jpeg'";
+    expect((await verdict([user([PICTURE]), savedError(words)])).unresolved).toMatchObject({ line: 2 });
   });
 
   test("stays through a repair of something else, an outage and more prompts", async () => {
@@ -105,6 +112,9 @@ describe("what is not unresolved", () => {
     "API Error: 400 This organization has been disabled.",
     "API Error: 400 The provided model identifier is invalid.",
     "API Error: 401 OAuth token has expired",
+    "API Error: 400 Access denied, please make sure your account is in good standing. Arrearage",
+    "API Error: Content block is not a thinking block",
+    "API Error: 500 upstream stream ended inside a thinking block",
     "API Error: Connection error.",
     "Invalid API key · Please run /login",
     "You've hit your limit · resets 3pm",
@@ -181,6 +191,13 @@ describe("behind a gateway", () => {
     },
   );
 
+  test("so does that of the first reply, while its calls are being answered or if it is asked for", async () => {
+    const started = turns("claude-sonnet-4-5").slice(0, 3);
+    expect(await verdict(started)).toEqual(WELL);
+    const asked = [...started, savedError("The `content[].thinking` must be passed back to the API."), user("go on")];
+    expect(await verdict(asked)).toMatchObject({ rules: [], isUntouched: true });
+  });
+
   test("ids that the gateway made, and goes on taking, cost no result", async () => {
     const round = [from("kimi-k2", call("functions.Read:0")), user([result("functions.Read:0")])];
     const { file } = session(transcript(user("go"), ...round, ...round, from("kimi-k2", "done")));
@@ -198,6 +215,8 @@ describe("a marker stays while its cause may", () => {
   test.each([
     ["a picture that only the API cannot decode", [PICTURE], "Could not process image"],
     ["a PDF that only the API cannot read", [pdf("%PDF-1 %%EOF")], "The PDF specified was not valid"],
+    ["a format that one endpoint refuses", [PICTURE], "messages.0.content.0.image.source.base64.media_type: not here"],
+    ["a linked picture", [LINKED], "At least one of the image dimensions exceed max allowed size: 8000 pixels"],
     ["too many pictures", [PICTURE, PICTURE], "too many images and documents: 2 + 0 > 1"],
     ["too many pages", [pdf("%PDF-1 %%EOF"), PICTURE], "Too much media: 100 document pages + 1 images > 100"],
   ])("%s", async (_, blocks, words) => {

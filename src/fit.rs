@@ -194,12 +194,12 @@ impl Fitting<'_> {
         let is_old_prompt = |&index: &usize| self.pieces[index].is_in_prompt && self.pieces[index].round < end;
         let prompts: Vec<_> = (0..self.pieces.len()).filter(is_old_prompt).collect();
         let mut size: u64 = prompts.iter().map(|&index| self.size(index)).sum();
-        let lengths = std::iter::successors(Some(share / 2), |length| Some(length / 2));
-        for length in lengths.take_while(|&length| length >= NOTE_TOKENS / 2) {
+        let thresholds = std::iter::successors(Some(share / 2), |threshold| Some(threshold / 2));
+        for threshold in thresholds.take_while(|&threshold| threshold >= NOTE_TOKENS) {
             for &index in &prompts {
-                if size > share {
+                if size > share && self.size(index) > threshold {
                     size -= self.size(index);
-                    self.shorten(index, length);
+                    self.shorten(index, NOTE_TOKENS);
                     size += self.size(index);
                 }
             }
