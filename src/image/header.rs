@@ -1,4 +1,7 @@
 //! An image's format and size, from its header.
+//!
+//! A library would need decoded bytes. This decodes only the few that it looks at, straight from the base64 text,
+//! which the benchmark's `images` suite finds several times as fast as decoding even the first kilobyte.
 
 use super::Payload;
 

@@ -191,7 +191,9 @@ impl<'a> Input<'a> {
             records_in(line, parser, unreadable, |record| visit(state, record));
         })?;
         let unreadable = runs.iter().map(|(_, (_, unreadable))| unreadable).sum();
-        runs.into_iter().for_each(|(_, (state, _))| take(state));
+        for (_, (state, _)) in runs {
+            take(state);
+        }
         Ok(unreadable)
     }
 }

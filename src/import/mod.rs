@@ -48,6 +48,7 @@ pub enum History {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent options")]
 pub struct Options {
     /// Detected when absent.
     pub format: Option<String>,

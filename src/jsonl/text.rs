@@ -1,10 +1,10 @@
 //! What hosts and APIs take for blank text, and for a plain word.
 
 /// One or more ASCII letters, digits, `_` and `-`, as APIs want ids and names.
+#[expect(clippy::needless_bitwise_bool, reason = "ids are random, so a branch for each byte would be mispredicted")]
 pub fn is_plain_word(word: &[u8]) -> bool {
     let is_plain =
         |byte: u8| (byte | 0x20).is_ascii_lowercase() | byte.is_ascii_digit() | (byte == b'_') | (byte == b'-');
-    // Ids are random, so a branch for each byte would often be mispredicted.
     word.iter().fold(!word.is_empty(), |all, &byte| all & is_plain(byte))
 }
 

@@ -76,7 +76,7 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
             }
             ContentBlock::Call { id, name, input, .. } => items.push(call(id, name, input)),
             ContentBlock::Result { call_id, content, is_error, .. } => {
-                add_result(&mut items, call_id, content, is_error)
+                add_result(&mut items, call_id, content, is_error);
             }
             _ => items.lose(Loss::Unmapped),
         }
