@@ -179,14 +179,18 @@ describe("what it gives up", () => {
       "a document of plain text",
       user([{ type: "document", source: { type: "text", media_type: "text/plain", data: long("", 900_000) } }]),
     ],
-    ["a queued prompt", { type: "attachment", attachment: { type: "queued_command", prompt: long("", 900_000) } }],
-  ])("%s, where that is what fills the window", async (_, record) => {
+    [
+      "a part of a queued prompt",
+      { type: "attachment", attachment: { type: "queued_command", prompt: long("", 900_000) } },
+      600_000,
+    ],
+  ])("%s, where that is what fills the window", async (_, record, longest = 100_000) => {
     const { after } = await fitted([
       turns(10, {}),
       record,
       savedError("prompt is too long: 260000 tokens > 200000 maximum"),
     ]);
-    expect([kept(after, "typed"), after.length < 400_000]).toEqual([ALL, true]);
+    expect([kept(after, "typed"), after.length < longest]).toEqual([ALL, true]);
   });
 
   test("the thinking after its first cut, and none before", async () => {
