@@ -8,7 +8,7 @@ import { inChild } from "../bench/child.mjs";
 import { type Context, filesBelow, tampering } from "./support.mjs";
 
 const TAKEN = "key/session/taken";
-const LEFTOVER = "projects/key/session/.tmp-threadmend-left";
+const LEFTOVERS = ["key/session", "key/session/results-9"].map((folder) => `projects/${folder}/.tmp-threadmend-left`);
 const NEW_FILES = [
   `key/session/${"d/".repeat(60)}deep`,
   `key/session/${"n".repeat(255)}`,
@@ -25,12 +25,14 @@ function put(path: string, content: string): void {
   fs.writeFileSync(path, content);
 }
 
-/** A store that has its own file of one name, and a copy that a killed run left long ago. */
+/** A store that has its own file of one name, and copies that a killed run left long ago. */
 function storeFor(root: string): Homes {
   const store = fs.mkdtempSync(`${root}-store-`);
   put(join(store, "projects", TAKEN), "the store's");
-  put(join(store, LEFTOVER), "half");
-  fs.utimesSync(join(store, LEFTOVER), 0, 0);
+  for (const path of LEFTOVERS) {
+    put(join(store, path), "half");
+    fs.utimesSync(join(store, path), 0, 0);
+  }
   return { root, store };
 }
 

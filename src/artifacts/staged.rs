@@ -9,8 +9,8 @@ use std::time::Duration;
 use cap_std::fs::Dir;
 
 use super::tree::open_regular;
-use crate::os;
 use crate::watch::Watch;
+use crate::{memory, os};
 
 /// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
 const TEMPORARY: &str = ".tmp-threadmend-";
@@ -84,14 +84,16 @@ impl Drop for Staged {
 
 /// Removes the copies that killed runs left unfinished. It goes on past one that it cannot remove.
 pub fn clear_leftovers(dir: &Dir) -> io::Result<()> {
-    let mut result = Ok(());
+    let mut names = Vec::new();
     for entry in dir.entries()? {
         let name = entry?.file_name();
         if name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()) {
-            result = result.and(os::if_present(remove_if_abandoned(dir, &name)).map(drop));
+            memory::reserve(&mut names, 1);
+            names.push(name);
         }
     }
-    result
+    // The listing is closed by now, so that clearing needs no more descriptors than copying does.
+    names.iter().map(|name| os::if_present(remove_if_abandoned(dir, name)).map(drop)).fold(Ok(()), io::Result::and)
 }
 
 fn remove_if_abandoned(dir: &Dir, name: &OsStr) -> io::Result<()> {
