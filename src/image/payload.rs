@@ -16,16 +16,18 @@ const LENIENT: GeneralPurpose = GeneralPurpose::new(
 /// Invariant: the text is of the standard alphabet alone, without padding, so byte `3n` is at character `4n`.
 pub struct Payload<'a>(Cow<'a, [u8]>);
 
+/// Zero for a digit of the standard alphabet. It is all arithmetic, so that a loop over it is vectorised.
 #[inline]
-#[expect(clippy::needless_bitwise_bool, reason = "without short-circuits, a loop over this is vectorised")]
-fn is_digit(byte: u8) -> bool {
-    ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+')
+fn distance_from_digit(byte: u8) -> u8 {
+    let from_letter = (byte | 0x20).wrapping_sub(b'a').saturating_sub(b'z' - b'a');
+    let from_slash_or_numeral = byte.wrapping_sub(b'/').saturating_sub(b'9' - b'/');
+    from_letter.min(from_slash_or_numeral).min(byte ^ b'+')
 }
 
 #[expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
 #[inline(always)]
 fn are_digits(text: &[u8]) -> bool {
-    text.iter().fold(0, |strays, &byte| strays | u8::from(!is_digit(byte))) == 0
+    text.iter().fold(0, |strays, &byte| strays | distance_from_digit(byte)) == 0
 }
 
 impl<'a> Payload<'a> {
@@ -41,7 +43,7 @@ impl<'a> Payload<'a> {
             b'_' => b'/',
             other => other,
         });
-        Self(standard.filter(|&byte| is_digit(byte)).collect())
+        Self(standard.filter(|&byte| distance_from_digit(byte) == 0).collect())
     }
 
     /// Like `lenient`, and looks past a `data:` URL's prefix.
@@ -112,6 +114,13 @@ mod tests {
             for offset in 0..20 {
                 assert_eq!(payload.bytes::<4>(offset), bytes.get(offset..).and_then(<[u8]>::first_chunk).copied());
             }
+        }
+    }
+
+    #[test]
+    fn knows_the_alphabet() {
+        for byte in 0..=u8::MAX {
+            assert_eq!(are_digits(&[byte]), base64::alphabet::STANDARD.as_str().as_bytes().contains(&byte));
         }
     }
 

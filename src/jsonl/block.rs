@@ -5,6 +5,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x64;
 
 pub const BLOCK: usize = 64;
+pub const STRETCH: usize = 8 * BLOCK;
 
 #[derive(Clone, Copy)]
 pub struct Chunk<S: Simd>(u8x64<S>);
@@ -36,6 +37,26 @@ impl<S: Simd> Chunk<S> {
     pub fn specials(self) -> u64 {
         ((self.0 ^ 2).simd_le(0x20) | self.0.simd_eq(b'\\')).to_bitmask()
     }
+}
+
+/// The length of the whole stretches at the start of `bytes` that hold no `specials`. With one test for each
+/// stretch, this is about 1.4 times as fast as going block by block.
+#[inline(always)]
+pub fn plain_stretches<S: Simd>(simd: S, bytes: &[u8]) -> usize {
+    let mut length = 0;
+    for stretch in bytes.as_chunks::<STRETCH>().0 {
+        let [mut from_quote, mut from_backslash] = [u8x64::splat(simd, u8::MAX); 2];
+        for block in stretch.as_chunks::<BLOCK>().0 {
+            let block = u8x64::load_array_ref(simd, block);
+            from_quote = from_quote.min(block ^ 2);
+            from_backslash = from_backslash.min(block ^ b'\\');
+        }
+        if (from_quote.simd_le(0x20) | from_backslash.simd_eq(0)).any_true() {
+            break;
+        }
+        length += STRETCH;
+    }
+    length
 }
 
 /// The first `N` of `bytes`. If there are fewer, they are copied to `spare` and followed by zeros.

@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::block::{BLOCK, Chunk, escaping};
+use super::block::{BLOCK, Chunk, STRETCH, escaping, plain_stretches};
 use super::escape::{SHORT_ESCAPES, unicode_escape};
 
 /// The string holds a backslash escape.
@@ -55,11 +55,13 @@ impl<S: Simd> Strings<S> {
 /// The loop for prose and base64. It stops at the first block that is not all plain text.
 #[inline(always)]
 fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
-    for block in bytes[at..].as_chunks::<BLOCK>().0 {
-        if Chunk::of(simd, block).specials() != 0 {
-            break;
-        }
+    let long_at = at + STRETCH;
+    while bytes[at..].first_chunk::<BLOCK>().is_some() && Chunk::of(simd, &bytes[at..]).specials() == 0 {
         at += BLOCK;
+        // Few strings get this far, and those that do are mostly pictures.
+        if at == long_at {
+            at += plain_stretches(simd, &bytes[at..]);
+        }
     }
     at
 }
@@ -111,6 +113,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(invariants::seeded(5000))]
+
+        #[test]
+        fn a_long_string_ends_or_fails_at_any_byte(before in 0..2200usize, byte in 0..128u8, after in 0..1100usize) {
+            let text = format!("\"{}{}{}\"", "x".repeat(before), char::from(byte), "x".repeat(after));
+            invariants::assert_walks_like_serde(text.as_bytes());
+        }
 
         #[test]
         fn escapes_are_read_wherever_they_fall_in_a_block(pieces in prop::collection::vec(piece(), 0..24)) {
