@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use crate::error::{Error, Result};
 
 /// What must be left for the host, and for the small allocations that are made without asking.
-const HEADROOM: usize = 48 << 20;
+const HEADROOM: usize = 64 << 20;
 /// Less than this is covered by the headroom.
 const WORTH_ASKING: usize = 2 << 20;
 

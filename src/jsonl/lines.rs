@@ -23,6 +23,8 @@ const KEPT_PER_LINE: usize = 320;
 const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
 /// A reader may hold a line's text decoded, trimmed and joined at once.
 const COPIES_OF_A_LINE: usize = 3;
+/// The copies of a shorter line, such as one with a screenshot, fit in the headroom that reading keeps checking.
+const LONG_LINE: usize = 2 << 20;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -125,9 +127,8 @@ impl<R: Read> Lines<R> {
         self.start += taken;
         self.offset += taken as u64;
         self.count = self.count.saturating_add(1);
-        if self.is_kept {
-            let is_due = self.count.is_multiple_of(LINES_PER_MEMORY_CHECK);
-            memory::require(length * COPIES_OF_A_LINE + if is_due { self.count as usize * KEPT_PER_LINE } else { 0 });
+        if self.is_kept && (length >= LONG_LINE || self.count.is_multiple_of(LINES_PER_MEMORY_CHECK)) {
+            memory::require(length * COPIES_OF_A_LINE + self.count as usize * KEPT_PER_LINE);
         }
         Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
     }
