@@ -7,6 +7,7 @@ import { codex } from "./codex.mjs";
 import { convert } from "./convert.mjs";
 import { database } from "./database.mjs";
 import { carry, list } from "./folders.mjs";
+import { useAsHome } from "./home.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
 import { messages, store } from "./in-memory.mjs";
@@ -37,6 +38,7 @@ const names = positionals.length > 0 ? positionals : Object.keys(SUITES);
 if (names.some((name) => !SUITES[name])) throw new Error(`the suites are ${Object.keys(SUITES).join(", ")}`);
 
 const folder = mkdtempSync(join(tmpdir(), "threadmend-bench-"));
+useAsHome(join(folder, "person"));
 process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
 process.on("SIGINT", () => process.exit(130));
 

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { seeded } from "../bench/corpus.mjs";
+import { useAsHome } from "../bench/home.mjs";
 import { caps } from "./caps.mjs";
 import { carry } from "./carry.mjs";
 import { changing, disk, hang } from "./disk.mjs";
@@ -27,6 +28,7 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(TRIALS)) {
   const folder = mkdtempSync(join(tmpdir(), "threadmend-trial-"));
   // One trial runs as another user.
   chmodSync(folder, 0o755);
+  useAsHome(join(folder, "person"));
   try {
     console.log(`ok   ${name}: ${await trial({ folder, random: seeded(Number(values.seed)), scaled })}`);
   } catch (error) {
