@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::graph::Node;
 use super::regroup::continues;
 use super::{Entry, Fill, Form, Note, Outline, RecordKind, Release, Shape, Thread};
 
@@ -62,7 +63,7 @@ pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_r
             parts.retain(|&(_, part)| part != Position::Reply);
         }
         if parts.len() > 1 {
-            sort_as_loaded(&mut parts, thread, client);
+            sort_as_loaded(&mut parts, round, thread, client);
         }
         add_round(&mut messages, &parts, client);
     }
@@ -84,12 +85,10 @@ fn is_blank(entry: &Entry) -> bool {
 
 /// A new client loads a round in the order written. An old client follows the path, and inserts the records that are
 /// off the path right after the reply's last block on the path.
-fn sort_as_loaded(parts: &mut [(usize, Position)], thread: &Thread, client: Client) {
-    // A quick tool's result can be written before its call. The result is still loaded after the call.
-    parts.sort_by_key(|&(record, _)| {
-        let (own, parent) = (thread.node(record), thread.parent(record).and_then(|(parent, _)| thread.node(parent?)));
-        (own.max(parent), parent > own)
-    });
+fn sort_as_loaded(parts: &mut [(usize, Position)], round: &[usize], thread: &Thread, client: Client) {
+    let index_of = |record: usize| thread.place(record)?.checked_sub(thread.place(round[0])?);
+    let ranks = ranks(round, thread, index_of);
+    parts.sort_by_key(|&(record, _)| ranks[index_of(record)?]);
     if client == Client::Old {
         let last_block = parts.iter().rposition(|&(record, part)| part == Position::Reply && thread.is_on_path(record));
         let end = last_block.and_then(|place| thread.node(parts[place].0));
@@ -99,6 +98,31 @@ fn sort_as_loaded(parts: &mut [(usize, Position)], thread: &Thread, client: Clie
             (is_later, !is_beside, is_beside.then_some(part))
         });
     }
+}
+
+/// The last written of a record and its ancestors in the round, and how many steps the record stands below that one.
+type Rank = Option<(Node, u32)>;
+
+/// Orders a round as written, except that no record comes before an ancestor. A quick tool's result, and the notes that
+/// hang on it, can be written before the call.
+fn ranks(round: &[usize], thread: &Thread, index_of: impl Fn(usize) -> Option<usize>) -> SmallVec<[Rank; 16]> {
+    let parent_of = |index: usize| index_of(thread.parent(round[index])?.0?).filter(|&parent| parent < round.len());
+    let mut ranks: SmallVec<[Rank; 16]> = smallvec![None; round.len()];
+    let mut unranked = SmallVec::<[usize; 8]>::new();
+    for start in 0..round.len() {
+        let mut next = Some(start);
+        while let Some(index) = next.filter(|&index| ranks[index].is_none()) {
+            ranks[index] = Some((thread.node(round[index]).unwrap_or(0), 0));
+            unranked.push(index);
+            next = parent_of(index);
+        }
+        let mut above: Rank = next.and_then(|index| ranks[index]);
+        while let Some(index) = unranked.pop() {
+            above = ranks[index].max(above.map(|(node, steps)| (node, steps + 1)));
+            ranks[index] = above;
+        }
+    }
+    ranks
 }
 
 /// A reply's blocks form one message even if a result stands between them. Any other user message splits the reply,
