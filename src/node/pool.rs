@@ -4,10 +4,11 @@
 //! tokio's, which panics when a thread cannot be had, and so would abort a host that runs under a cap on threads.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-use std::{io, thread};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(2);
 
@@ -15,8 +16,7 @@ const KEEP_IDLE_FOR: Duration = Duration::from_secs(2);
 static SLOTS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, std::num::NonZero::get).clamp(4, 8));
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0, idle: 0 });
-static HAS_WORK: Condvar = Condvar::new();
+static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0, idle: Vec::new() });
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -24,7 +24,8 @@ struct Pool {
     queue: VecDeque<(Arc<Ticket>, Work)>,
     /// Without those that are stuck.
     threads: usize,
-    idle: usize,
+    /// The last to fall idle is woken first, because its buffers are still in the processor's cache.
+    idle: Vec<Thread>,
 }
 
 /// One piece of work's standing in the pool. It changes only under the pool's lock.
@@ -46,14 +47,16 @@ pub fn submit(ticket: &Arc<Ticket>, work: impl FnOnce() + Send + 'static) -> io:
     pool.queue.push_back((Arc::clone(ticket), Box::new(work)));
     let staffed = pool.staff();
     let refused = staffed.is_err().then(|| pool.queue.pop_back());
+    // One idle thread has already been woken for each earlier piece of work in the queue.
+    let sleeper = pool.idle.iter().rev().nth(pool.queue.len().saturating_sub(1)).cloned();
     drop((pool, refused));
-    HAS_WORK.notify_one();
+    sleeper.iter().for_each(Thread::unpark);
     staffed
 }
 
 impl Pool {
     fn staff(&mut self) -> io::Result<()> {
-        if self.queue.len() > self.idle && self.threads < *SLOTS {
+        if self.queue.len() > self.idle.len() && self.threads < *SLOTS {
             match thread::Builder::new().name("threadmend".to_owned()).spawn(serve) {
                 Ok(_) => self.threads += 1,
                 Err(error) if self.threads == 0 => return Err(error),
@@ -88,10 +91,7 @@ impl Ticket {
 fn serve() {
     let mut pool = self::pool();
     loop {
-        pool.idle += 1;
-        let waited = HAS_WORK.wait_timeout_while(pool, KEEP_IDLE_FOR, |pool| pool.queue.is_empty());
-        pool = waited.unwrap_or_else(PoisonError::into_inner).0;
-        pool.idle -= 1;
+        pool = wait_for_work(pool);
         let Some((ticket, work)) = pool.queue.pop_front() else {
             pool.threads -= 1;
             return;
@@ -105,4 +105,19 @@ fn serve() {
             return;
         }
     }
+}
+
+/// Returns with an empty queue if no work has come in time.
+fn wait_for_work(mut pool: MutexGuard<'static, Pool>) -> MutexGuard<'static, Pool> {
+    let (this, since) = (thread::current(), Instant::now());
+    while pool.queue.is_empty()
+        && let Some(patience) = KEEP_IDLE_FOR.checked_sub(since.elapsed())
+    {
+        pool.idle.push(this.clone());
+        drop(pool);
+        thread::park_timeout(patience);
+        pool = self::pool();
+        pool.idle.retain(|other| other.id() != this.id());
+    }
+    pool
 }
