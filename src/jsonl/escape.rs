@@ -1,11 +1,20 @@
 //! The backslash escapes of JSON strings.
 
+use std::cell::Cell;
+
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::block::{BLOCK, Chunk, escaping, padded};
 
 /// The length of `\uXXXX`.
 const UNIT_ESCAPE: usize = 6;
+
+thread_local! {
+    /// Where this thread decodes strings. A new buffer would have to be zeroed, and is not in the cache.
+    static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+/// A buffer that a long string has grown past this is given back.
+const LARGEST_SPARE: usize = 256 << 10;
 
 /// What each one-letter escape stands for; 0 where there is none.
 pub const SHORT_ESCAPES: [u8; 256] = {
@@ -29,18 +38,34 @@ pub fn unicode_escape(bytes: &[u8]) -> Option<(Option<char>, usize)> {
     Some((character, character.map_or(1, char::len_utf16) * UNIT_ESCAPE))
 }
 
-/// Decodes the contents of a valid string. A lone surrogate becomes U+FFFD.
-pub fn unescape(contents: &[u8]) -> Vec<u8> {
-    crate::memory::require(contents.len());
-    dispatch!(Level::new(), simd => unescape_with(simd, contents))
+/// Decodes the contents of a valid string, and lends them to `take`. A lone surrogate becomes U+FFFD.
+#[inline(never)]
+pub fn unescape<T>(contents: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
+    let mut buffer = SPARE_BUFFER.take();
+    let len = unescape_into(contents, &mut buffer);
+    let taken = take(&buffer[..len]);
+    if buffer.len() <= LARGEST_SPARE {
+        SPARE_BUFFER.set(buffer);
+    }
+    taken
+}
+
+/// Returns the length of the decoded text.
+fn unescape_into(contents: &[u8], buffer: &mut Vec<u8>) -> usize {
+    // Runs between escapes are short, so a whole block is copied for each and the next run overwrites the surplus.
+    // That beats a call to memcpy, and needs a second block of room on both sides.
+    let room = contents.len() + 2 * BLOCK;
+    if buffer.len() < room {
+        // The caller makes a copy.
+        crate::memory::require(room * 2);
+        *buffer = vec![0; room];
+    }
+    dispatch!(Level::new(), simd => unescape_with(simd, contents, buffer))
 }
 
 #[expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
 #[inline(always)]
-fn unescape_with<S: Simd>(simd: S, contents: &[u8]) -> Vec<u8> {
-    // Runs between escapes are short, so a whole block is copied for each and the next run overwrites the surplus.
-    // That beats a call to memcpy, and needs a second block of room on both sides.
-    let mut text = vec![0; contents.len() + 2 * BLOCK];
+fn unescape_with<S: Simd>(simd: S, contents: &[u8], text: &mut [u8]) -> usize {
     let (mut at, mut len, mut spare) = (0, 0, None);
     while let Some(rest @ [_, ..]) = contents.get(at..)
         && let Some(output) = text[len..].first_chunk_mut::<{ 2 * BLOCK }>()
@@ -69,8 +94,7 @@ fn unescape_with<S: Simd>(simd: S, contents: &[u8]) -> Vec<u8> {
         }
         (at, len) = (at + read, len + written);
     }
-    text.truncate(len);
-    text
+    len
 }
 
 /// Where each lone surrogate's escape lies in valid JSON.

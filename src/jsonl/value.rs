@@ -74,25 +74,28 @@ impl<'a> Value<'a> {
         slice(self.json, &self.span())
     }
 
+    /// The tokens within this value, if it is of `kind`.
     #[inline]
-    fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
-        let mut rest = if self.kind() == kind { &self.tokens[1..] } else { &[] };
-        std::iter::from_fn(move || {
-            let (tokens, after) = rest.split_at(rest.first()?.size as usize);
-            rest = after;
-            Some(Self { json: self.json, tokens })
-        })
+    fn within(self, kind: Kind) -> &'a [Token] {
+        if self.kind() == kind { &self.tokens[1..] } else { &[] }
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
-        self.children(Kind::Array)
+        let mut rest = self.within(Kind::Array);
+        std::iter::from_fn(move || {
+            let tokens = rest.split_off(..rest.first()?.size as usize)?;
+            Some(Self { json: self.json, tokens })
+        })
     }
 
     /// An object's keys and values.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+        let mut rest = self.within(Kind::Object);
+        std::iter::from_fn(move || {
+            let (key, value) = rest.split_off(..=rest.get(1)?.size as usize)?.split_at(1);
+            Some((Self { json: self.json, tokens: key }, Self { json: self.json, tokens: value }))
+        })
     }
 
     /// Several members in one pass. Of a repeated key the last counts, as in JavaScript.
@@ -140,12 +143,22 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
         let [b'"', contents @ .., _] = self.raw() else { return None };
-        Some(if self.tokens[0].flags == 0 { Cow::Borrowed(contents) } else { Cow::Owned(escape::unescape(contents)) })
+        Some(if self.tokens[0].flags == 0 {
+            contents.into()
+        } else {
+            escape::unescape(contents, <[u8]>::to_vec).into()
+        })
     }
 
     /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.
     pub fn text(self) -> Option<String> {
-        Some(into_text(self.bytes()?.into_owned()))
+        self.with_bytes(lossy)
+    }
+
+    /// Lends `take` a string's contents. Unlike `bytes`, it allocates nothing.
+    pub fn with_bytes<T>(self, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let [b'"', contents @ .., _] = self.raw() else { return None };
+        Some(if self.tokens[0].flags == 0 { take(contents) } else { escape::unescape(contents, take) })
     }
 
     /// A string's contents, unless they are empty.
@@ -193,14 +206,14 @@ impl<'a> Value<'a> {
 
     /// The value's JSON, with U+FFFD for lone surrogates and invalid UTF-8, and on one line.
     pub fn to_json(self) -> String {
-        let mut json = self.raw().to_vec();
+        let mut json = Cow::Borrowed(self.raw());
         if self.has_lone_surrogate() {
-            escape::lone_surrogates(self.raw()).for_each(|half| json[half].copy_from_slice(br"\ufffd"));
+            escape::lone_surrogates(self.raw()).for_each(|half| json.to_mut()[half].copy_from_slice(br"\ufffd"));
         }
         if memchr::memchr2(b'\n', b'\r', &json).is_some() {
-            json.retain(|&byte| byte != b'\n' && byte != b'\r');
+            json.to_mut().retain(|&byte| byte != b'\n' && byte != b'\r');
         }
-        into_text(json)
+        lossy(&json)
     }
 
     /// The value's JSON, the same however it was spaced or escaped.
@@ -225,6 +238,7 @@ impl<'a> Value<'a> {
     }
 }
 
-fn into_text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+/// Several times as fast as `String::from_utf8_lossy`, on text that is not all ASCII.
+fn lossy(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned()
 }
