@@ -1,8 +1,18 @@
 //! Packs imported messages so that JavaScript can take them over in short steps. js/import/batch.ts unpacks them.
 //!
-//! Parsing text out of JSON would copy every character again, on the main thread. So the JSON holds only the
-//! messages' shape, with a number for each text: the next `n` characters of `ascii`, or the next `-n` of `wide`.
-//! Slicing those two strings copies nothing.
+//! `JSON.parse` would copy every character of text again on the main thread, and it makes objects more slowly than
+//! object literals do. So a batch's JSON is one flat list, mostly of numbers, from which JavaScript builds the objects:
+//!
+//! ```text
+//! message   = origin content | ASSISTANT count part... | TOOL count result...
+//! result    = text(call id) content is_error
+//! content   = 0 text | count part...
+//! part      = TEXT text | THINKING text | IMAGE text(media type) text(data) | CALL text(id) text(name) count argument...
+//! argument  = "key" text | "key" [any other value]
+//! ```
+//!
+//! A `text` is a number: the next `n` characters of `ascii`, or the next `-n` of `wide`. Slicing those two strings
+//! copies nothing.
 
 use std::fmt::Write;
 use std::iter::{empty, repeat, repeat_n};
@@ -11,9 +21,8 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::import::{Message, Origin, Part, ToolResult};
-use crate::jsonl::{is_plain_word, quote};
+use crate::jsonl::{Parser, Value};
 use crate::memory;
-use crate::parallel::Crew;
 
 /// A batch is closed at this size, which takes the main thread a millisecond or two.
 const BATCH_BYTES: usize = 2 << 20;
@@ -21,10 +30,23 @@ const BATCH_BYTES: usize = 2 << 20;
 const SMALL_BATCH_BYTES: usize = 112 << 10;
 const SMALL_BATCHES: usize = 32;
 /// The JSON costs JavaScript about this much more, byte for byte, than the text.
-const JSON_WEIGHT: usize = 8;
-const MESSAGES_PER_THREAD: usize = 32;
+const JSON_WEIGHT: usize = 16;
 /// How long the main thread waits for a batch before it looks after the event loop again.
 const PATIENCE: Duration = Duration::from_millis(1);
+
+/// What kind of message or part comes next. js/import/batch.ts has the same numbers.
+#[derive(Clone, Copy)]
+enum Tag {
+    Human = 0,
+    Automation = 1,
+    Summary = 2,
+    Assistant = 3,
+    Tool = 4,
+    Text = 5,
+    Thinking = 6,
+    Image = 7,
+    Call = 8,
+}
 
 pub struct Batch {
     /// All ASCII, which JavaScript takes over and parses fastest.
@@ -37,11 +59,11 @@ pub struct Batch {
 pub struct Batches(Receiver<Result<Option<Batch>>>);
 
 impl Batches {
-    /// With an idle core, later batches are packed while JavaScript takes the earlier ones.
-    pub fn pack(messages: Vec<Message>) -> Self {
-        let crew = Crew::for_parts((messages.len() / MESSAGES_PER_THREAD).min(2));
+    /// Also returns the work that packs them. On another thread, it packs later batches while JavaScript takes the
+    /// earlier ones. It does not panic.
+    pub fn of(messages: Vec<Message>) -> (Self, impl FnOnce() + Send) {
         let (sender, receiver) = mpsc::channel();
-        crew.hand_off(move || {
+        let pack = move || {
             let mut messages = messages.into_iter();
             let pack_all = || {
                 for size in repeat_n(SMALL_BATCH_BYTES, SMALL_BATCHES).chain(repeat(BATCH_BYTES)) {
@@ -53,8 +75,8 @@ impl Batches {
             };
             // Nobody may be waiting any more.
             let _ = sender.send(memory::guard(pack_all));
-        });
-        Self(receiver)
+        };
+        (Self(receiver), pack)
     }
 
     /// An empty batch if the next one is not ready.
@@ -76,30 +98,36 @@ impl Batch {
     fn take(messages: &mut impl Iterator<Item = Message>, size: usize) -> Self {
         let json = String::with_capacity(size / JSON_WEIGHT) + "[";
         let mut batch = Self { json, ascii: Vec::with_capacity(size), wide: Vec::new() };
-        for (index, message) in messages.enumerate() {
-            batch.raw(if index == 0 { "" } else { "," }).message(&message);
+        let mut parser = Parser::default();
+        for message in messages {
+            batch.message(&message, &mut parser);
             if batch.weight() >= size {
                 break;
             }
         }
-        batch.raw("]");
+        batch.json.truncate(batch.json.trim_end_matches(',').len());
+        batch.json.push(']');
         batch
     }
 
-    /// `json` must be ASCII.
-    fn raw(&mut self, json: &str) -> &mut Self {
-        self.json.push_str(json);
+    fn number(&mut self, number: usize) -> &mut Self {
+        self.json.push_str(itoa::Buffer::new().format(number));
+        self.json.push(',');
         self
     }
 
+    fn tag(&mut self, tag: Tag) -> &mut Self {
+        self.number(tag as usize)
+    }
+
     /// Any JSON. What is not ASCII is in a string, so it can be escaped.
-    fn escaped(&mut self, mut json: &str) -> &mut Self {
+    fn escaped(&mut self, mut json: &str) {
         memory::require(json.len() * 3);
         loop {
             let (ascii, rest) = json.split_at(encoding_rs::Encoding::ascii_valid_up_to(json.as_bytes()));
-            self.raw(ascii);
+            self.json.push_str(ascii);
             let mut rest = rest.chars();
-            let Some(character) = rest.next() else { return self };
+            let Some(character) = rest.next() else { return };
             for unit in character.encode_utf16(&mut [0; 2]) {
                 let _ = write!(self.json, "\\u{unit:04x}");
             }
@@ -107,77 +135,73 @@ impl Batch {
         }
     }
 
-    fn string(&mut self, text: &str) -> &mut Self {
-        if is_plain_word(text.as_bytes()) { self.raw("\"").raw(text).raw("\"") } else { self.escaped(&quote(text)) }
-    }
-
-    fn text(&mut self, text: &str) -> &mut Self {
+    /// `text` is UTF-8.
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        let text = text.as_ref();
         memory::require(text.len() * 3);
         if text.is_ascii() {
-            self.ascii.extend_from_slice(text.as_bytes());
-            let _ = write!(self.json, "{}", text.len());
-        } else {
-            let start = self.wide.len();
-            self.wide.resize(start + text.len(), 0);
-            let units = encoding_rs::mem::convert_str_to_utf16(text, &mut self.wide[start..]);
-            self.wide.truncate(start + units);
-            let _ = write!(self.json, "-{units}");
+            self.ascii.extend_from_slice(text);
+            return self.number(text.len());
+        }
+        let start = self.wide.len();
+        self.wide.resize(start + text.len() + 1, 0);
+        let units = encoding_rs::mem::convert_utf8_to_utf16(text, &mut self.wide[start..]);
+        self.wide.truncate(start + units);
+        self.json.push('-');
+        self.number(units)
+    }
+
+    fn message(&mut self, message: &Message, parser: &mut Parser) {
+        match message {
+            Message::User(Origin::Human, parts) => self.tag(Tag::Human).content(parts, parser),
+            Message::User(Origin::Automation, parts) => self.tag(Tag::Automation).content(parts, parser),
+            Message::User(Origin::Summary, parts) => self.tag(Tag::Summary).content(parts, parser),
+            Message::Assistant(parts) => self.tag(Tag::Assistant).parts(parts, parser),
+            Message::Tool(results) => {
+                self.tag(Tag::Tool).number(results.len());
+                for ToolResult { call_id, parts, is_error } in results {
+                    self.text(call_id).content(parts, parser).number(usize::from(*is_error));
+                }
+                self
+            }
+        };
+    }
+
+    /// A string, unless it holds a picture.
+    fn content(&mut self, parts: &[Part], parser: &mut Parser) -> &mut Self {
+        match parts {
+            [] => self.number(0).text(""),
+            [Part::Text(text)] => self.number(0).text(text),
+            _ => self.parts(parts, parser),
+        }
+    }
+
+    fn parts(&mut self, parts: &[Part], parser: &mut Parser) -> &mut Self {
+        self.number(parts.len());
+        for part in parts {
+            match part {
+                Part::Text(text) => self.tag(Tag::Text).text(text),
+                Part::Thinking(text) => self.tag(Tag::Thinking).text(text),
+                Part::Image { media_type, data } => self.tag(Tag::Image).text(media_type).text(data),
+                Part::Call { id, name, args } => self.tag(Tag::Call).text(id).text(name).arguments(args, parser),
+            };
         }
         self
     }
 
-    fn list<T>(&mut self, items: &[T], write: fn(&mut Self, &T)) -> &mut Self {
-        self.raw("[");
-        for (index, item) in items.iter().enumerate() {
-            write(self.raw(if index == 0 { "" } else { "," }), item);
-        }
-        self.raw("]")
-    }
-
-    fn message(&mut self, message: &Message) {
-        match message {
-            Message::User(origin, parts) => self.raw(r#"{"role":"user","content":"#).content(parts).raw(match origin {
-                Origin::Human => r#","provenance":{"source":"human","kind":"prompt","visibility":"transcript"}"#,
-                Origin::Automation => r#","provenance":{"source":"runtime","kind":"automation","visibility":"hidden"}"#,
-                Origin::Summary => {
-                    r#","provenance":{"source":"runtime","kind":"compaction_summary","visibility":"summary"}"#
-                }
-            }),
-            Message::Assistant(parts) => self.raw(r#"{"role":"assistant","content":"#).list(parts, Self::part),
-            Message::Tool(results) => self.raw(r#"{"role":"tool","content":"#).list(results, Self::result),
-        }
-        .raw("}");
-    }
-
-    /// A string, unless it holds a picture.
-    fn content(&mut self, parts: &[Part]) -> &mut Self {
-        match parts {
-            [] => self.text(""),
-            [Part::Text(text)] => self.text(text),
-            _ => self.list(parts, Self::part),
-        }
-    }
-
-    fn result(&mut self, result: &ToolResult) {
-        self.raw(r#"{"type":"tool_result","toolCallId":"#).string(&result.call_id).raw(r#","content":"#);
-        self.content(&result.parts).raw(if result.is_error { r#","isError":true}"# } else { "}" });
-    }
-
-    fn part(&mut self, part: &Part) {
-        match part {
-            Part::Text(text) => self.raw(r#"{"type":"text","text":"#).text(text),
-            Part::Thinking(text) => self.raw(r#"{"type":"thinking","text":"#).text(text),
-            Part::Image { media_type, data } => {
-                self.raw(r#"{"type":"image","mediaType":"#).string(media_type).raw(r#","data":"#).text(data)
+    fn arguments(&mut self, json: &str, parser: &mut Parser) -> &mut Self {
+        let object = parser.parse(json.as_bytes()).expect("a call's arguments are JSON");
+        let json_of = |value: Value| &json[value.span().start as usize..value.span().end as usize];
+        self.number(object.members().count());
+        for (key, value) in object.members() {
+            self.escaped(json_of(key));
+            self.json.push(',');
+            if value.with_bytes(|text| _ = self.text(text)).is_none() {
+                self.json.push('[');
+                self.escaped(json_of(value));
+                self.json.push_str("],");
             }
-            Part::Call { id, name, args } => self
-                .raw(r#"{"type":"tool_call","id":"#)
-                .string(id)
-                .raw(r#","name":"#)
-                .string(name)
-                .raw(r#","args":"#)
-                .escaped(args),
         }
-        .raw("}");
+        self
     }
 }

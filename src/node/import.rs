@@ -11,7 +11,11 @@ use crate::error::Result;
 use crate::import::convert::{self, Conversion};
 use crate::import::{self, Input, Undetected};
 use crate::memory;
+use crate::parallel::Crew;
 use crate::watch::Watch;
+
+/// Fewer messages are packed sooner than a helper wakes.
+const MESSAGES_PER_THREAD: usize = 32;
 
 #[napi(object, object_from_js = false)]
 pub struct Detection {
@@ -195,15 +199,10 @@ fn read(input: &Input, options: ImportOptions) -> Result<import::Imported> {
     import::import(input, &options)
 }
 
-fn pack(mut imported: import::Imported, watch: &Watch) -> Import {
-    let batches = watch.compute(|| Batches::pack(std::mem::take(&mut imported.messages)));
-    Import { imported, batches }
-}
-
-fn import_of_text(text: Vec<u8>, options: ImportOptions, watch: &Watch) -> Result<Import> {
-    let imported = read(&Input::text(&text, watch), options)?;
-    drop(text);
-    Ok(pack(imported, watch))
+/// The import as JavaScript gets it, and the work that fills its batches.
+fn handed_over(mut imported: import::Imported) -> (Import, impl FnOnce() + Send) {
+    let (batches, pack) = Batches::of(std::mem::take(&mut imported.messages));
+    (Import { imported, batches }, pack)
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -213,7 +212,7 @@ pub fn import_file<'env>(
     source: SessionSource,
     options: ImportOptions,
 ) -> napi::Result<PromiseRaw<'env, Import>> {
-    job.run(env, move |watch| Ok(pack(read(&source.open(watch)?, options)?, watch)))
+    job.run_and_go_on(env, move |watch| read(&source.open(watch)?, options).map(handed_over))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -223,13 +222,20 @@ pub fn import_text<'env>(
     options: ImportOptions,
 ) -> napi::Result<PromiseRaw<'env, Import>> {
     let text = job.take_text();
-    job.run(env, move |watch| import_of_text(text, options, watch))
+    job.run_and_go_on(env, move |watch| read(&Input::text(&text, watch), options).map(handed_over))
 }
 
 #[napi(catch_unwind)]
 pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<Import> {
     let text = job.take_text();
-    job.run_here(|watch| import_of_text(text, options, watch))
+    job.run_here(|watch| {
+        let imported = read(&Input::text(&text, watch), options)?;
+        drop(text);
+        let crew = Crew::for_parts((imported.messages.len() / MESSAGES_PER_THREAD).min(2));
+        let (import, pack) = handed_over(imported);
+        crew.hand_off(pack);
+        Ok(import)
+    })
 }
 
 #[napi(object, object_to_js = false)]

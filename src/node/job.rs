@@ -164,6 +164,15 @@ impl Job {
         env: &'env Env,
         work: impl FnOnce(&Watch) -> Result<T> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
+        self.run_and_go_on(env, |watch| Ok((work(watch)?, || {})))
+    }
+
+    /// Like `run`, for work that also returns what its thread is to do after answering. That must not panic.
+    pub fn run_and_go_on<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
+        &self,
+        env: &'env Env,
+        work: impl FnOnce(&Watch) -> Result<(T, Rest)> + Send + 'static,
+    ) -> napi::Result<PromiseRaw<'env, T>> {
         let (deferred, promise): (_, Object) =
             env.create_deferred::<T, Box<dyn FnOnce(Env) -> napi::Result<T> + Send>>()?;
         let to_resolve = Arc::new(Mutex::new(Some(deferred)));
@@ -175,10 +184,10 @@ impl Job {
         let shared = Arc::clone(&self.shared);
         let submitted = pool::submit(&self.ticket, move || {
             match memory::guard(|| shared.watch.step().and_then(|()| work(&shared.watch))) {
-                Ok(value) => {
-                    if let Some(deferred) = locked(&to_resolve).take() {
-                        deferred.resolve(Box::new(|_| Ok(value)));
-                    }
+                Ok((value, rest)) => {
+                    let Some(deferred) = locked(&to_resolve).take() else { return };
+                    deferred.resolve(Box::new(|_| Ok(value)));
+                    rest();
                 }
                 Err(error) => shared.fail(error),
             }
