@@ -27,7 +27,7 @@ use foldhash::HashSet;
 pub use fix::{BlockChange, Finding, Fix, PartChange, RecordChange, Site};
 pub use marker::is_cause_gone;
 
-use crate::conversation::{Cause, Conversation, Limit, Limits, Pairs, Shape, Side};
+use crate::conversation::{Cause, Conversation, Id, Limit, Limits, Pairs, Shape, Side};
 use crate::error::Result;
 
 pub type Findings = Result<Vec<Finding>>;
@@ -57,6 +57,8 @@ pub struct Progress {
     pub edited_documents: HashSet<usize>,
     /// The hashes of the pictures known to decode, which is too costly to find out twice.
     decodable: RefCell<HashSet<u128>>,
+    /// The calls that have been given an answer, each with its record.
+    answered_calls: RefCell<HashSet<(usize, Id)>>,
 }
 
 impl<'a> Case<'a> {

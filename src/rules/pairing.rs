@@ -39,8 +39,11 @@ pub fn unanswered(case: &Case) -> Findings {
     let calls = case.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
     let open = calls.filter(|pair| pair.result.is_none() && !pair.is_twin);
     let mut findings = Vec::new();
-    for call in open.map(|pair| pair.call) {
-        let next = conversation.messages.get(conversation.message_of(call.part as usize) + 1);
+    for (call, id) in open.map(|pair| (pair.call, pair.id)) {
+        let record = conversation.part_of(call).record;
+        // An answer can change which records a client sends, so that another rule takes it out again.
+        let is_first_try = case.progress.answered_calls.borrow_mut().insert((record, id));
+        let next = conversation.messages.get(conversation.message_of(call.part as usize) + 1).filter(|_| is_first_try);
         let can_hold_it =
             |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
         findings.push(match next.and_then(|next| next.parts.clone().find(can_hold_it)) {
@@ -49,9 +52,8 @@ pub fn unanswered(case: &Case) -> Findings {
                 let change = PartChange::Prepend(format!(
                     r#"{{"type":"tool_result","tool_use_id":{id},"is_error":true,"content":"{INTERRUPTED}"}}"#
                 ));
-                let site = Site::Record(conversation.part_of(call).record);
                 Finding::new(
-                    site,
+                    Site::Record(record),
                     "a tool call has no result",
                     "answers it with an error",
                     vec![Fix::Part { part, change }],
