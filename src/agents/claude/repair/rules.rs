@@ -103,9 +103,11 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
             Link::Cut => ("records name each other as parents", "cuts the cycle"),
             _ => ("a record's parent is missing", "links it to the history before it"),
         };
-        let is_after_loss = link == Link::BridgedOverTear && thread.place(record).is_some();
+        // Even such a link can decide which record is the leaf, and the torn line that shows it is about to be removed.
+        let is_over_tear = link == Link::BridgedOverTear;
+        let is_after_loss = is_over_tear && is_followed && thread.place(record).is_some();
         let change = RecordChange::Relink { parent, is_after_loss };
-        (can_be_named && is_followed).then(|| Finding::of_record(record, fault, cure, change))
+        (can_be_named && (is_followed || is_over_tear)).then(|| Finding::of_record(record, fault, cure, change))
     };
     let live = thread.live.iter().filter_map(|&record| Some((record, thread.parent(record)?)));
     // An abandoned branch is mended too if a torn line shows its parent, since that line is about to be removed.
