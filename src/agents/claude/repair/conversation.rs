@@ -77,7 +77,7 @@ impl Claude {
     }
 
     /// A scrub leaves a damaged line as it is.
-    fn is_examined(&self, record: usize) -> bool {
+    pub(super) fn is_examined(&self, record: usize) -> bool {
         let line = self.outline.entries[record].line;
         self.mode != Mode::Scrub || self.outline.damage.binary_search_by_key(&line, |damage| damage.line).is_err()
     }

@@ -28,6 +28,8 @@ pub fn add_consequences(claude: &Claude, edits: &mut Edits) {
     }
     repeat_in_copies(claude, edits);
     relink_around_removed(claude, edits);
+    // A scrub removes no copy from a damaged line, which could make the rest of that line readable, and unscrubbed.
+    edits.retain(|&record, edits| claude.is_examined(record) || !is_removal(edits));
 }
 
 /// Applies a record's edits to its earlier copies too. Clients load only the last copy, but removed content must not
