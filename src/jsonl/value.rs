@@ -155,7 +155,7 @@ impl<'a> Value<'a> {
         self.with_bytes(lossy)
     }
 
-    /// Lends `take` a string's contents. Unlike `bytes`, it allocates nothing.
+    /// Lends `take` a string's contents. Unlike `bytes`, it makes no copy for the caller to keep.
     pub fn with_bytes<T>(self, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let [b'"', contents @ .., _] = self.raw() else { return None };
         Some(if self.tokens[0].flags == 0 { take(contents) } else { escape::unescape(contents, take) })
@@ -238,7 +238,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Several times as fast as `String::from_utf8_lossy`, on text that is not all ASCII.
+/// Like `String::from_utf8_lossy`, but it validates with SIMD.
 fn lossy(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned()
 }
