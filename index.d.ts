@@ -87,6 +87,12 @@ export interface Finding {
   uuid?: string;
   /** For people; the wording may change. */
   detail: string;
+  /** The number of the prompt that it belongs to, counted from the last compaction. */
+  turn?: number;
+  /** The tool in whose call or result it is. */
+  tool?: string;
+  /** The file that this tool's call names. */
+  file?: string;
   /** Set when it is in another file than the session's own: a subagent's, or one that a Codex fork inherits from. */
   filePath?: string;
 }
@@ -116,7 +122,7 @@ export interface ScrubTranscriptOptions extends CallOptions {
   undo?: boolean;
   /** Runs every rule of {@link repairTranscript}, on the subagents' transcripts too. */
   thorough?: boolean;
-  /** Only with `thorough`: as for {@link repairTranscript}. */
+  /** As for {@link repairTranscript}. */
   error?: string | Error;
 }
 
@@ -139,6 +145,7 @@ export interface ScrubTranscriptResult {
 
 /**
  * Corrects mislabelled images, replaces unreadable and oversized ones, and takes `cache_control` off blank text.
+ * A session that has just been refused gets the full repair of {@link repairSession}.
  * Trouble with the file does not reject: it is logged, and the file stays as it was.
  */
 export declare function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult>;
@@ -164,6 +171,8 @@ export interface RepairOptions extends CallOptions {
   undo?: boolean;
   /** The API's refusal as the host caught it. It counts as a current saved error. */
   error?: string | Error;
+  /** If the conversation has been refused and no rule answers that, gives up one more kind of content. */
+  lastResort?: boolean;
 }
 
 export interface RepairResult {
@@ -192,6 +201,15 @@ export interface HealingOptions {
   log?: ScrubLogger;
   /** How long healing may go without any progress. Default 10,000. */
   timeoutMs?: number;
+  /** Called for each load that was repaired, or whose current refusal no rule answers. */
+  onRepair?(report: HealingReport): void;
+}
+
+export interface HealingReport {
+  key: SessionKey;
+  /** Their `line` counts the store's entries from 1. */
+  findings: Finding[];
+  unresolved?: Unresolved;
 }
 
 /** An Agent SDK `SessionStore` whose `load()` returns repaired entries. What is stored is never changed. */
@@ -202,13 +220,15 @@ export declare function healingSessionStore<Store extends { load(key: SessionKey
 
 /** A message of a request to the Messages API. `@anthropic-ai/sdk`'s `MessageParam` is one. */
 export interface RequestMessage {
-  role: string;
+  role: "user" | "assistant" | "system";
   content: string | readonly object[];
 }
 
 export interface RepairMessagesOptions extends CallOptions {
   /** The API's refusal of this request. Some faults show only in that. */
   error?: string | Error;
+  /** If no rule answers `error`, gives up one more kind of content. */
+  lastResort?: boolean;
   skip?: readonly RuleName[];
   limits?: Limits;
 }

@@ -7,6 +7,7 @@
 //! | `error`, `watch`, `memory`, `parallel`, `recent`, `os` | failures, progress and giving up, idle cores, platforms |
 //! | `jsonl` | lines, JSON values as byte ranges, splices, the atomic rewrite |
 //! | `image` | format, size, token cost, repeats, downscaling |
+//! | `note` | the texts that tell the model what was taken out |
 //! | `fit` | what a conversation gives up to fit a budget of tokens |
 //! | `undo` | the journals, and putting back what they hold |
 //! | `conversation` | what an agent would send, in no agent's vocabulary; what an error's words mean |
@@ -32,6 +33,7 @@ mod jsonl;
 mod memory;
 #[cfg(feature = "node")]
 mod node;
+mod note;
 mod os;
 mod parallel;
 mod recent;

@@ -50,7 +50,7 @@ function errorText(error: RepairOptions["error"]): string | undefined {
 }
 
 export function ruleOptions(
-  { limits, skip, error }: Pick<RepairOptions, "limits" | "skip" | "error">,
+  { limits, skip, error, lastResort }: Pick<RepairOptions, "limits" | "skip" | "error" | "lastResort">,
   stubsHugeImages: boolean,
 ): Native.RuleOptions {
   return {
@@ -58,5 +58,6 @@ export function ruleOptions(
     skip: skipOf(skip),
     error: errorText(error)?.trim() || undefined,
     stubsHugeImages,
+    lastResort: check.flag(lastResort, "lastResort") === true,
   };
 }

@@ -46,12 +46,12 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   const scrub = async () => {
     if (thorough) return (await repairSessionAt(filePath, { ...options, claudeDir })).files;
     const homes = { ...settings.homes, claude: claudeDir };
-    const report = await new Call(filePath).run(
+    const reports = await new Call(filePath).run(
       (job) => native.scrubFile(job, filePath, { ...settings, homes }),
       options,
     );
-    logChanges([report], options);
-    return [report];
+    logChanges(reports, options);
+    return reports;
   };
   const reports = (await scrub().catch((failure) => warn(failure, options))) ?? [];
   for (const { error: trouble, filePath: path, counts } of reports) {

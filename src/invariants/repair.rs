@@ -3,7 +3,7 @@ use std::path::Path;
 
 use serde_json::Value as Tree;
 
-use crate::agents::claude::repair::{ClaudeTranscript, needs_scrub};
+use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::error::{Error, Result};
 use crate::image::{Format, Payload};
@@ -33,12 +33,14 @@ fn applied(text: &[u8], plan: Result<Plan>) -> Option<(Vec<u8>, Report)> {
 /// Nothing for text that is no transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     let (watch, options) = (Watch::default(), options(mode));
-    let (source, purpose) = (Source::memory(text, &watch), Purpose { options: &options, side_folder: None });
+    let (source, purpose) = (Source::memory(text, &watch), Purpose::in_memory(&options));
     let plan = ClaudeTranscript::survey(source, mode)
         .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
     let (repaired, report) = applied(text, plan)?;
     assert!(
-        mode != Mode::Scrub || report.findings.is_empty() || needs_scrub(source, &options).unwrap(),
+        mode != Mode::Scrub
+            || report.findings.is_empty()
+            || first_look(source, &options).unwrap() != ScrubNeed::Nothing,
         "the first look missed it"
     );
     Some((repaired, report))
@@ -48,7 +50,7 @@ fn plan_rollout(text: &[u8]) -> Result<Plan> {
     let (watch, options) = (Watch::default(), options(Mode::Full));
     let draft = CodexTranscript::draft(vec![Source::memory(text, &watch)]);
     let path = Path::new("/rollout-2026-01-02T03-04-05-0199aaaa-0000-7000-8000-000000000001.jsonl");
-    repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose { options: &options, side_folder: None })
+    repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose::in_memory(&options))
 }
 
 /// Every edit of a rollout is as long as what it replaces, or is added at the end; and a second repair finds nothing.

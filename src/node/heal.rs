@@ -67,8 +67,7 @@ fn heal<T: Transcript>(
     watch: &Watch,
 ) -> Result<Healed> {
     let source = Source::memory(text, watch);
-    let mut plan =
-        repair::plan(survey(source)?, Draft::new(vec![source], false), Purpose { options, side_folder: None })?;
+    let mut plan = repair::plan(survey(source)?, Draft::new(vec![source], false), Purpose::in_memory(options))?;
     let lines = repair::changed_lines(text, plan.edits.remove(0).replacements).into_iter();
     Ok(Healed { lines, findings: plan.report.findings.into_iter(), unresolved: plan.report.unresolved })
 }

@@ -27,6 +27,7 @@ pub struct RuleOptions {
     pub error: Option<String>,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
+    pub last_resort: bool,
 }
 
 impl RuleOptions {
@@ -40,7 +41,15 @@ impl RuleOptions {
             (Limit::Tokens, self.limits.max_tokens),
         ];
         let limits = given.into_iter().filter_map(|(limit, value)| Some((limit, value?.unsigned_abs()))).collect();
-        repair::Options { mode, limits, skip: self.skip, error: self.error, stubs_huge_images: self.stubs_huge_images }
+        repair::Options {
+            mode,
+            limits,
+            skip: self.skip,
+            error: self.error,
+            stubs_huge_images: self.stubs_huge_images,
+            is_last_resort: self.last_resort,
+            also_scrubs: false,
+        }
     }
 }
 
@@ -51,11 +60,14 @@ pub struct Finding {
     pub line: u32,
     pub uuid: Option<String>,
     pub detail: String,
+    pub turn: Option<u32>,
+    pub tool: Option<String>,
+    pub file: Option<String>,
 }
 
 impl From<repair::Reported> for Finding {
-    fn from(repair::Reported { rule, line, uuid, detail, .. }: repair::Reported) -> Self {
-        Self { rule, line, uuid, detail }
+    fn from(repair::Reported { rule, line, uuid, detail, context, .. }: repair::Reported) -> Self {
+        Self { rule, line, uuid, detail, turn: context.turn, tool: context.tool, file: context.file }
     }
 }
 

@@ -168,10 +168,16 @@ pub struct SessionReport {
     pub files: Vec<FileReport>,
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<FileReport>")]
-pub fn scrub_file<'env>(env: &'env Env, job: &Job, path: String, options: RepairOptions) -> Promise<'env, FileReport> {
+#[napi(catch_unwind, ts_return_type = "Promise<FileReport[]>")]
+pub fn scrub_file<'env>(
+    env: &'env Env,
+    job: &Job,
+    path: String,
+    options: RepairOptions,
+) -> Promise<'env, Vec<FileReport>> {
     job.run(env, move |watch| {
-        Ok(sessions::repair_file(path.as_ref(), &options.with_mode(Mode::Scrub), watch)?.remove(0).into())
+        let reports = sessions::scrub(path.as_ref(), options.with_mode(Mode::Scrub), watch)?;
+        Ok(reports.into_iter().map(FileReport::from).collect::<Vec<_>>())
     })
 }
 

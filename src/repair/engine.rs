@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use foldhash::HashSet;
 
 use super::apply::{self, SortedFixes};
-use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, Transcript, Unresolved};
+use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, State, Transcript, Unresolved};
 use crate::conversation::{Cause, Conversation, Limit, Limits, Refusal};
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Parser};
@@ -89,9 +89,28 @@ impl<'a, T: Transcript> Engine<'a, T> {
         }
         let Some((rule, findings)) = found else {
             self.report.unresolved = if options.mode == Mode::Full { unresolved(&case)? } else { None };
+            let last = conversation.refusals.iter().rfind(|refusal| refusal.is_current);
+            self.report.last_error = last.map(|last| super::QuotedError {
+                line: last.saved.map(|(_, line)| line),
+                message: last.text.clone(),
+                is_answered: last.is_answered && self.answered.is_empty(),
+            });
+            let state = match () {
+                () if self.report.unresolved.is_some() => State::Stuck,
+                () if conversation.parts.is_empty() => State::Empty,
+                () => State::Healthy,
+            };
+            self.report.state = self.report.state.min(state);
             return Ok(None);
         };
         drop(case);
+        self.report.state = self.report.state.min(match rule.name {
+            "final-newline" | "torn-line" | "thinking-stale" => State::Untidy,
+            "missing-parent" | "parent-cycle" | "stranded-turns" | "joined-lines" | "nul-bytes" => {
+                State::HistoryMissing
+            }
+            _ => State::Stuck,
+        });
         if self.turns > MOST_ROUNDS * rules.len() {
             return Err(Error::Internal(format!("the rule {} does not settle", rule.name)));
         }
@@ -186,7 +205,7 @@ fn report<T: Transcript>(
             }
         };
         crate::memory::reserve(reported, 1);
-        reported.push(Reported { rule, file, line, uuid, detail });
+        reported.push(Reported { rule, file, line, uuid, detail, context: super::Context::default() });
         all_fixes.extend(fixes);
     }
     Ok(all_fixes)

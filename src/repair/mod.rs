@@ -15,6 +15,7 @@ pub use lines::changed_lines;
 pub use transcript::{Edit, Edits, Transcript, rewrite};
 
 use crate::conversation::GivenLimits;
+use crate::error::Result;
 use crate::jsonl::Replacements;
 use crate::undo::SideFile;
 
@@ -39,14 +40,28 @@ pub struct Options {
     pub error: Option<String>,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
+    /// Takes one step of the last resort, if the conversation has been refused and no rule answers that.
+    pub is_last_resort: bool,
+    /// After a full repair, also scrubs the records that are not sent.
+    pub also_scrubs: bool,
 }
 
-/// A plan's options, and where its side files would go.
+/// A plan's options, and what it needs to know of the session's surroundings.
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
     pub options: &'a Options,
     /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
+    /// When the oldest client that has the session open was started, in milliseconds since the epoch: 0 if that is
+    /// not known, and `None` if no client has it open. It is asked only if something is wrong with the session.
+    pub open_since: &'a dyn Fn() -> Result<Option<u64>>,
+}
+
+impl<'a> Purpose<'a> {
+    /// For a conversation that has no folder and no client.
+    pub fn in_memory(options: &'a Options) -> Self {
+        Self { options, side_folder: None, open_since: &|| Ok(None) }
+    }
 }
 
 /// A finding as it is reported.
@@ -59,6 +74,39 @@ pub struct Reported {
     pub line: u32,
     pub uuid: Option<String>,
     pub detail: String,
+    pub context: Context,
+}
+
+/// Where a finding is, in a person's terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Context {
+    /// The number of the prompt that it belongs to, counted from the last compaction.
+    pub turn: Option<u32>,
+    /// The tool in whose call or result it is, and the file that the call names.
+    pub tool: Option<String>,
+    pub file: Option<String>,
+}
+
+/// How a conversation is before its repair. The gravest comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    /// Its history has been refused, or would be.
+    Stuck,
+    HistoryMissing,
+    Empty,
+    /// A repair would change nothing that is sent.
+    Untidy,
+    #[default]
+    Healthy,
+}
+
+/// The newest error that no reply follows, whatever it is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotedError {
+    pub line: Option<u32>,
+    pub message: String,
+    /// An earlier repair has changed what is sent, and no client that has surely loaded that has been refused.
+    pub is_answered: bool,
 }
 
 /// A current refusal that blames the conversation, and that no rule answers.
@@ -82,6 +130,8 @@ pub struct Report {
     pub findings: Vec<Reported>,
     pub counts: Counts,
     pub unresolved: Option<Unresolved>,
+    pub state: State,
+    pub last_error: Option<QuotedError>,
 }
 
 #[derive(Default)]

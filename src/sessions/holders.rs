@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Agent;
-use crate::agents::claude::repair::{ClaudeTranscript, needs_scrub};
+use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::codex::files::Lineage;
 use crate::agents::codex::repair::CodexTranscript;
 use crate::error::{Error, Result};
@@ -63,7 +63,8 @@ impl Holders {
 
     pub fn report_if_healthy(&self, sources: Vec<Source>, purpose: Purpose) -> Result<Option<Report>> {
         match (self.agent, purpose.options.mode) {
-            (Agent::Claude, Mode::Scrub) => Ok((!needs_scrub(sources[0], purpose.options)?).then(Report::default)),
+            // The scrub has had its first look.
+            (Agent::Claude, Mode::Scrub) => Ok(None),
             (Agent::Claude, mode) => repair::report_if_healthy(
                 ClaudeTranscript::survey(sources[0], mode)?,
                 Draft::new(sources, false),

@@ -14,7 +14,7 @@ use crate::agents::{claude, codex};
 use crate::error::{Error, Result};
 
 pub use find::{Session, all, archived, identify};
-pub use repair::{FileReport, Settings, repair_file, repair_session};
+pub use repair::{FileReport, Settings, repair_file, repair_session, scrub};
 pub use undo::{Undone, discard, discard_by_id, undo_file, undo_session};
 
 /// The folders of the agents whose sessions can be repaired.

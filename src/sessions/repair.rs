@@ -61,7 +61,7 @@ pub fn repair_session(path: &Path, settings: &Settings, watch: &Watch) -> Result
     };
     // The error that the host passed is about the session's own request, so it does not apply to subagents.
     let of_subagents = Settings {
-        rules: Options { error: None, ..settings.rules.clone() },
+        rules: Options { error: None, is_last_resort: false, ..settings.rules.clone() },
         homes: settings.homes.clone(),
         ..*settings
     };
@@ -91,13 +91,37 @@ fn run_after(others: &[PathBuf], member: &SessionFile, settings: &Settings, watc
     Ok(Run::after(latest, &member.session_name()))
 }
 
+fn open_since_of(holders: &Holders, settings: &Settings, watch: &Watch) -> Result<Option<u64>> {
+    let own = SessionFile::of(&holders.files[0].0, holders.agent, &settings.homes)?;
+    Ok((holders.agent == Agent::Claude && Claim::default().add(&own, false, watch).is_err()).then_some(0))
+}
+
+/// The quick repair before a resume. A session that has been refused gets the full repair instead.
+pub fn scrub(path: &Path, mut settings: Settings, watch: &Watch) -> Result<Vec<FileReport>> {
+    let file = crate::jsonl::Original::open(path)?;
+    let need = claude::repair::first_look(file.settled(watch)?, &settings.rules)?;
+    drop(file);
+    match need {
+        claude::repair::ScrubNeed::Nothing => {
+            SessionFile::of(path, Agent::Claude, &settings.homes)?.journals.tidy(watch)?;
+            Ok(vec![FileReport { path: path.to_owned(), is_changed: false, report: Ok(Report::default()) }])
+        }
+        claude::repair::ScrubNeed::Blocks => repair_file(path, &settings, watch),
+        claude::repair::ScrubNeed::FullRepair => {
+            (settings.rules.mode, settings.rules.also_scrubs) = (Mode::Full, true);
+            Ok(repair_session(path, &settings, watch)?.1)
+        }
+    }
+}
+
 type RunFor<'a> = &'a mut dyn FnMut(&SessionFile) -> Result<Run>;
 
 fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> Result<Vec<FileReport>> {
     let (files, options) = (holders.open(watch)?, &settings.rules);
+    let open_since = &|| open_since_of(holders, settings, watch);
     if settings.is_dry_run {
         let side_folder = (holders.agent == Agent::Claude).then_some(Path::new("tool-results"));
-        let plan = holders.plan(sources(&files, watch)?, Purpose { options, side_folder })?;
+        let plan = holders.plan(sources(&files, watch)?, Purpose { options, side_folder, open_since })?;
         return Ok(by_file(holders, plan.report, &[]));
     }
     let own = SessionFile::of(&holders.files[0].0, holders.agent, &settings.homes)?;
@@ -105,7 +129,7 @@ fn mend(holders: &Holders, settings: &Settings, watch: &Watch, run: RunFor) -> R
         Claim::default().add(&own, settings.is_forced, watch)?;
     }
     own.journals.tidy(watch)?;
-    let purpose = Purpose { options, side_folder: own.journals.side_folder.as_deref() };
+    let purpose = Purpose { options, side_folder: own.journals.side_folder.as_deref(), open_since };
     if let Some(report) = holders.report_if_healthy(sources(&files, watch)?, purpose)? {
         return Ok(by_file(holders, report, &[]));
     }
@@ -136,8 +160,14 @@ fn rewrite(
     let files = holders.open(watch)?;
     let sources = sources(&files, watch)?;
     let fingerprints = sources.iter().map(|&source| Fingerprint::of(source)).collect::<Result<Vec<_>>>()?;
-    let plan = holders
-        .plan(sources, Purpose { options: &settings.rules, side_folder: own.journals.side_folder.as_deref() })?;
+    let plan = holders.plan(
+        sources,
+        Purpose {
+            options: &settings.rules,
+            side_folder: own.journals.side_folder.as_deref(),
+            open_since: &|| open_since_of(holders, settings, watch),
+        },
+    )?;
 
     let changing: Vec<_> = (0..files.len()).filter(|&index| !plan.edits[index].replacements.is_empty()).collect();
     for &index in &changing {

@@ -3,13 +3,14 @@
 mod conversation;
 mod edit;
 pub mod rules;
+mod scrub;
 mod survey;
 
 use std::ops::Range;
 
 use foldhash::HashSet;
 
-pub use survey::needs_scrub;
+pub use scrub::{ScrubNeed, first_look};
 
 use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};
