@@ -1,10 +1,14 @@
 // The agents whose sessions can be read, and which of them a call asks for.
 import type { AgentFormat, AnyAgent, ForeignFormat } from "../index.js";
 import * as check from "./arguments.js";
+import { native } from "./native.js";
+
+/** The list in src/agents/mod.rs. */
+export const AGENTS = native.agents();
 
 /** A call that names no format sees only these. */
 export const DEFAULT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
-export const FORMATS = [...DEFAULT_FORMATS, "pi", "gemini", "copilot", "opencode"] as const satisfies AgentFormat[];
+export const FORMATS = AGENTS.map(({ format }) => format);
 
 const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);
 

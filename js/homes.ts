@@ -1,50 +1,35 @@
-// Where agents keep their sessions.
+// What src/agents/ needs to know of the caller to find each agent's sessions.
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import type { AgentFolders, AgentFormat } from "../index.js";
 import * as check from "./arguments.js";
-import type { Native } from "./native.js";
+import { AGENTS } from "./formats.js";
+import { native, type Native } from "./native.js";
 
-const variable = (name: string): string | undefined => process.env[name] || undefined;
-
-const HOMES: Record<AgentFormat, () => string> = {
-  claude: () => variable("CLAUDE_CONFIG_DIR") ?? join(homedir(), ".claude"),
-  codex: () => variable("CODEX_HOME") ?? join(homedir(), ".codex"),
-  cursor: () => join(homedir(), ".cursor"),
-  pi: () => piVariable("PI_CODING_AGENT_DIR") ?? join(homedir(), ".pi/agent"),
-  gemini: () => join(variable("GEMINI_CLI_HOME") ?? homedir(), ".gemini"),
-  copilot: () => variable("COPILOT_HOME") ?? join(homedir(), ".copilot"),
-  opencode: () => join(variable("XDG_DATA_HOME") ?? join(homedir(), ".local/share"), "opencode"),
-};
-
-/** pi expands a leading `~` itself. */
-function piVariable(name: string): string | undefined {
-  return variable(name)?.replace(/^~(?=$|[\\/])/, () => homedir());
-}
-
-export function homeOf(format: AgentFormat, given?: string): string {
-  return resolve(given === undefined ? HOMES[format]() : check.path(given, `${format}Dir`));
-}
-
-/** Everywhere that an agent's sessions may be. A folder that was given is the only place. */
-export function placesOf(format: AgentFormat, given?: string): string[] {
-  const home = homeOf(format, given);
-  if (given !== undefined) return [home];
-  const [piSessions, database] = [piVariable("PI_CODING_AGENT_SESSION_DIR"), variable("OPENCODE_DB")];
-  if (format === "pi" && piSessions) return [home, resolve(piSessions)];
-  if (format === "opencode" && database) return [resolve(home, database)];
-  // Gemini CLI writes there from inside the macOS sandbox.
-  if (format === "gemini" && process.platform === "darwin") return [home, resolve(home, "../.cache/.gemini")];
-  return [home];
-}
-
-/** The folders of the agents whose sessions can be repaired. */
-export function repairableHomes({ claudeDir, codexDir }: AgentFolders = {}): Native.Homes {
+function userHome(): string {
   try {
-    return { claude: homeOf("claude", claudeDir), codex: homeOf("codex", codexDir) };
-  } catch (error) {
-    // A container's user may have no home folder, and so no agent's folder in it.
-    if ((error as NodeJS.ErrnoException).code !== "ERR_SYSTEM_ERROR") throw error;
-    return { claude: homeOf("claude", claudeDir ?? "/.claude"), codex: homeOf("codex", codexDir ?? "/.codex") };
+    return homedir();
+  } catch {
+    // A container's user may have no home folder.
+    return "/";
   }
 }
+
+export function foldersOf(options: AgentFolders): Native.Folders {
+  const folders: Native.Folders = { named: [], userHome: userHome(), variables: {} };
+  for (const { format, variables } of AGENTS) {
+    const named = options[`${format}Dir`];
+    if (named !== undefined) folders.named.push({ format, path: resolve(check.path(named, `${format}Dir`)) });
+    for (const name of variables) folders.variables[name] = process.env[name] ?? "";
+  }
+  return folders;
+}
+
+export const homeOf = (format: AgentFormat, options: AgentFolders = {}): string =>
+  native.agentHome(format, foldersOf(options));
+
+/** The folders of the agents whose sessions can be repaired. */
+export const repairableHomes = (options?: AgentFolders): Native.Homes => ({
+  claude: homeOf("claude", options),
+  codex: homeOf("codex", options),
+});

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { ConvertedSession, ConvertSessionOptions } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
-import { homeOf } from "../homes.js";
+import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
 import { maxTokensOf, sessionIdOf } from "./read.js";
 
@@ -12,7 +12,7 @@ export async function convertSession(filePath: string, options: ConvertSessionOp
   const source = { path: filePath, sessionId: sessionIdOf(options) };
   const conversion = {
     to,
-    home: homeOf(to, options[`${to}Dir`]),
+    folders: foldersOf(options),
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     maxTokens: maxTokensOf(options),
   };

@@ -3,7 +3,7 @@ import type { AgentFormat, AnyAgent, ListSessionsOptions, ScrubLogger, SessionSu
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
-import { placesOf, repairableHomes } from "../homes.js";
+import { foldersOf, repairableHomes } from "../homes.js";
 import { native } from "../native.js";
 
 type Options = AnyAgent<ListSessionsOptions>;
@@ -26,9 +26,8 @@ export function listSessions(options?: ListSessionsOptions): Promise<SessionSumm
 export function listSessions(options: Options): Promise<SessionSummary<AgentFormat>[]>;
 export async function listSessions(options: Options = {}): Promise<SessionSummary<AgentFormat>[]> {
   const query = {
-    homes: formatsOf(check.object(options, "options")).flatMap((format) =>
-      placesOf(format, options[`${format}Dir`]).map((path) => ({ format, path })),
-    ),
+    formats: formatsOf(check.object(options, "options")),
+    folders: foldersOf(options),
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     limit: check.bound(options.limit, "limit"),
     countsMessages: check.flag(options.countMessages, "countMessages") ?? false,

@@ -12,6 +12,8 @@ use crate::jsonl::{self, Fault, Kind, Line, Lines, MAX_LINE, Parser, Source, Val
 use crate::os;
 use crate::watch::Watch;
 
+pub const BROKEN_DOCUMENT: Error = Error::UnknownFormat("it begins as indented JSON, but is cut short or is not valid");
+
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Rollouts shrink about tenfold.
@@ -19,7 +21,7 @@ const MOST_EXPANSION: u64 = 200;
 const FREE_EXPANSION: u64 = 256 << 20;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
-/// How much of each end of a file `records_at_ends` searches. Claude Code's own picker reads as much.
+/// How much of each end of a file `records_at_ends` searches. An agent's own picker reads no more.
 const END_BYTES: u64 = 64 << 10;
 
 enum Medium<'a> {
@@ -225,7 +227,7 @@ fn is_database_in_use(path: &Path) -> Result<bool> {
     Ok(path.extension().is_some_and(|extension| extension == "db") && has_log()? && path.metadata()?.is_file())
 }
 
-/// Tells a whole record of pi, Gemini CLI or Copilot CLI from an object nested in a torn one.
+/// Tells a whole record of a log from an object nested in a torn one: it is a dated event, or an operation on a list.
 fn is_logged_record(value: Value) -> bool {
     value.pick(["type", "id", "timestamp"]).into_iter().all(Value::is_present)
         || value.first_of(["$set", "$patch", "$rewindTo"]).is_present()

@@ -8,18 +8,17 @@ use crate::error::Result;
 use crate::jsonl::Value;
 use crate::watch::Watch;
 
-pub struct Reader {
-    /// The format's name in the API.
-    pub name: &'static str,
-    /// The agent's name for people.
-    pub agent: &'static str,
+pub trait Reader: Sync {
     /// Whether the sample can only be this agent's.
-    pub recognises: fn(Sample) -> bool,
-    pub read: fn(&Input, &Options) -> Result<Gathered>,
+    fn recognises(&self, sample: Sample) -> bool;
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered>;
+
     /// Reads no further than it must.
-    pub head: fn(&Input) -> Result<Head>,
-    /// The sessions in the agent's home folder. What cannot be listed is warned of, and passed over.
-    pub catalog: for<'a> fn(&Path, &'a Watch) -> Catalog<'a>,
+    fn head(&self, input: &Input) -> Result<Head>;
+
+    /// The sessions in one of the agent's folders. What cannot be listed is warned of, and passed over.
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a>;
 }
 
 /// What detection shows a reader.
@@ -102,7 +101,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// For sessions that are one file each, and need nothing else.
-    pub fn of_files(sessions: Vec<Listed>, watch: &'a Watch, head: fn(&Input) -> Result<Head>) -> Self {
-        Self::new(sessions, move |session| head(&Input::open(&session.path, watch)?))
+    pub fn of_files(sessions: Vec<Listed>, watch: &'a Watch, reader: &'a dyn Reader) -> Self {
+        Self::new(sessions, move |session| reader.head(&Input::open(&session.path, watch)?))
     }
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use crate::agents::{Agent, Choice};
 use crate::import::names::{is_valid_id, is_valid_name};
 use crate::import::{self, History, Input, Message, Options, Part};
 use crate::jsonl::is_blank;
@@ -8,13 +9,11 @@ use crate::watch::Watch;
 /// Whichever format the text is taken for, the result is a thread that providers accept.
 pub fn assert_imports(text: &[u8]) {
     let watch = Watch::default();
-    for reader in import::READERS {
+    let input = Input::text(text, &watch);
+    for agent in Agent::ALL {
         for history in [History::Live, History::Full, History::All] {
-            let (format, keep_images) = (Some(reader.name.to_owned()), history == History::Full);
-            match import::import(
-                &Input::text(text, &watch),
-                &Options { format, history, keep_images, ..Options::default() },
-            ) {
+            let options = Options { history, keep_images: history == History::Full, ..Options::default() };
+            match Choice::Named(agent).agent_of(&input).and_then(|_| import::import(agent.reader(), &input, &options)) {
                 Ok(imported) => assert_resumable(&imported.messages),
                 Err(error) => assert_eq!(error.code(), "ERR_UNKNOWN_FORMAT", "only a lookalike is refused"),
             }

@@ -4,14 +4,17 @@ use napi::bindgen_prelude::PromiseRaw;
 use napi::{Env, JsString};
 use napi_derive::napi;
 
+use super::agents::Folders;
 use super::batch::Batches;
 use super::job::Job;
 use super::{number, path_text};
+use crate::agents::{Agent, Choice, Undetected, detect};
 use crate::error::Result;
-use crate::import::convert::{self, Conversion};
-use crate::import::{self, Input, Undetected};
+use crate::import::{self, Input};
 use crate::memory;
 use crate::parallel::Crew;
+use crate::sessions::convert::{self, Conversion};
+use crate::sessions::list;
 use crate::watch::Watch;
 
 /// Fewer messages are packed sooner than a helper wakes.
@@ -20,15 +23,14 @@ const MESSAGES_PER_THREAD: usize = 32;
 #[napi(object, object_from_js = false)]
 pub struct Detection {
     #[napi(ts_type = "import('../index.js').AgentFormat")]
-    pub format: Option<&'static str>,
+    pub format: Option<Agent>,
     /// The text ended first, so more of it could still tell.
     pub is_undecided: bool,
 }
 
 fn detection(input: &Input) -> Result<Detection> {
-    let found = import::detect(input)?;
-    let is_undecided = matches!(found, Err(Undetected::Empty | Undetected::TooFewRecords | Undetected::BrokenDocument));
-    Ok(Detection { format: found.ok(), is_undecided })
+    let found = detect(input)?;
+    Ok(Detection { format: found.ok(), is_undecided: found.is_err_and(Undetected::is_undecided) })
 }
 
 #[napi(catch_unwind)]
@@ -67,8 +69,12 @@ pub fn describe_file<'env>(
 ) -> napi::Result<PromiseRaw<'env, Description>> {
     job.run(env, move |watch| {
         let input = source.open(watch)?;
-        let head = import::head(&input)?;
-        Ok(Description { detection: detection(&input)?, id: head.id, cwd: head.cwd })
+        let detection = detection(&input)?;
+        let head = match detection.format {
+            Some(agent) => agent.reader().head(&input)?,
+            None => import::reader::Head::default(),
+        };
+        Ok(Description { detection, id: head.id, cwd: head.cwd })
     })
 }
 
@@ -82,9 +88,11 @@ pub enum History {
 #[napi(object, object_to_js = false)]
 pub struct ImportOptions {
     /// Detected when absent.
-    pub format: Option<String>,
+    #[napi(ts_type = "import('../index.js').AgentFormat")]
+    pub format: Option<Agent>,
     /// Those that a detected format must be among.
-    pub formats: Vec<String>,
+    #[napi(ts_type = "import('../index.js').AgentFormat[]")]
+    pub formats: Vec<Agent>,
     pub history: History,
     pub keeps_images: bool,
     pub max_tokens: Option<i64>,
@@ -135,7 +143,7 @@ impl Omitted {
 #[napi(object, object_from_js = false)]
 pub struct ImportSummary {
     #[napi(ts_type = "import('../index.js').AgentFormat")]
-    pub format: &'static str,
+    pub format: Agent,
     pub cwd: Option<String>,
     pub preview: Option<String>,
     pub started_at: Option<i64>,
@@ -145,6 +153,7 @@ pub struct ImportSummary {
 
 #[napi]
 pub struct Import {
+    agent: Agent,
     imported: import::Imported,
     batches: Batches,
 }
@@ -153,9 +162,9 @@ pub struct Import {
 impl Import {
     #[napi(catch_unwind)]
     pub fn take_summary(&mut self) -> ImportSummary {
-        let import::Imported { format, cwd, preview, started_at, dropped, omitted, .. } = &mut self.imported;
+        let import::Imported { cwd, preview, started_at, dropped, omitted, .. } = &mut self.imported;
         ImportSummary {
-            format,
+            format: self.agent,
             cwd: cwd.take(),
             preview: preview.take(),
             started_at: *started_at,
@@ -182,27 +191,27 @@ impl Import {
     }
 }
 
-fn read(input: &Input, options: ImportOptions) -> Result<import::Imported> {
+fn read(input: &Input, options: ImportOptions) -> Result<(Agent, import::Imported)> {
     let history = match options.history {
         History::Live => import::History::Live,
         History::Full => import::History::Full,
         History::All => import::History::All,
     };
+    let choice = options.format.map_or(Choice::Among(&options.formats), Choice::Named);
+    let agent = choice.agent_of(input)?;
     let options = import::Options {
-        format: options.format,
-        formats: Some(options.formats),
         history,
         keep_images: options.keeps_images,
         max_tokens: options.max_tokens.map(i64::unsigned_abs),
         ..import::Options::default()
     };
-    import::import(input, &options)
+    Ok((agent, import::import(agent.reader(), input, &options)?))
 }
 
 /// The import as JavaScript gets it, and the work that fills its batches.
-fn handed_over(mut imported: import::Imported) -> (Import, impl FnOnce() + Send) {
+fn handed_over((agent, mut imported): (Agent, import::Imported)) -> (Import, impl FnOnce() + Send) {
     let (batches, pack) = Batches::of(std::mem::take(&mut imported.messages));
-    (Import { imported, batches }, pack)
+    (Import { agent, imported, batches }, pack)
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -229,24 +238,20 @@ pub fn import_text<'env>(
 pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<Import> {
     let text = job.take_text();
     job.run_here(|watch| {
-        let imported = read(&Input::text(&text, watch), options)?;
+        let (agent, imported) = read(&Input::text(&text, watch), options)?;
         drop(text);
         let crew = Crew::for_parts((imported.messages.len() / MESSAGES_PER_THREAD).min(2));
-        let (import, pack) = handed_over(imported);
+        let (import, pack) = handed_over((agent, imported));
         crew.hand_off(pack);
         Ok(import)
     })
 }
 
 #[napi(object, object_to_js = false)]
-pub struct AgentHome {
-    pub format: String,
-    pub path: String,
-}
-
-#[napi(object, object_to_js = false)]
 pub struct ListOptions {
-    pub homes: Vec<AgentHome>,
+    #[napi(ts_type = "import('../index.js').AgentFormat[]")]
+    pub formats: Vec<Agent>,
+    pub folders: Folders,
     pub cwd: Option<String>,
     pub limit: Option<i64>,
     pub counts_messages: bool,
@@ -255,7 +260,7 @@ pub struct ListOptions {
 #[napi(object, object_from_js = false)]
 pub struct ListedSession {
     #[napi(ts_type = "import('../index.js').AgentFormat")]
-    pub format: &'static str,
+    pub format: Agent,
     pub id: String,
     pub file_path: String,
     pub cwd: Option<String>,
@@ -272,15 +277,16 @@ pub fn list_sessions<'env>(
     job: &Job,
     options: ListOptions,
 ) -> napi::Result<PromiseRaw<'env, Vec<ListedSession>>> {
-    let query = import::Query {
-        homes: options.homes.into_iter().map(|home| (home.format, home.path.into())).collect(),
+    let query = list::Query {
+        agents: options.formats,
+        homes: options.folders.into(),
         cwd: options.cwd.map(Into::into),
         limit: options.limit.map(|limit| limit.unsigned_abs() as usize),
         count_messages: options.counts_messages,
     };
     job.run(env, move |watch| {
-        let rows = import::list(&query, watch)?.into_iter().map(|row| ListedSession {
-            format: row.format,
+        let rows = list::list(&query, watch)?.into_iter().map(|row| ListedSession {
+            format: row.agent,
             id: row.id,
             file_path: path_text(&row.file_path),
             cwd: row.cwd,
@@ -297,9 +303,8 @@ pub fn list_sessions<'env>(
 #[napi(object, object_to_js = false)]
 pub struct ConvertOptions {
     #[napi(ts_type = "'claude' | 'codex'")]
-    pub to: String,
-    /// The target's folder.
-    pub home: String,
+    pub to: Agent,
+    pub folders: Folders,
     pub cwd: Option<String>,
     pub max_tokens: Option<i64>,
 }
@@ -322,7 +327,7 @@ pub fn convert_session<'env>(
 ) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
     let conversion = Conversion {
         to: options.to,
-        home: options.home.into(),
+        homes: options.folders.into(),
         cwd: options.cwd.map(Into::into),
         max_tokens: options.max_tokens.map(i64::unsigned_abs),
     };

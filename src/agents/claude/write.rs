@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::import::convert::writer::{NewSession, PictureLimits, Target, Writer, array};
+use crate::import::writer::{NewSession, PictureLimits, Target, Writer, array};
 use crate::import::{Message, Origin, Part, ToolResult};
 use crate::jsonl::quote;
 use crate::watch::Watch;
@@ -17,7 +17,6 @@ use crate::watch::Watch;
 const LONGEST_PROJECT_NAME: usize = 200;
 
 pub static TARGET: Target = Target {
-    name: "claude",
     window: 200_000,
     // Bedrock's request size is the lowest.
     pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::files::{SESSIONS, TITLES};
 use crate::error::{Error, Result};
-use crate::import::convert::writer::{NewSession, PictureLimits, Target, Writer, array};
+use crate::import::writer::{NewSession, PictureLimits, Target, Writer, array};
 use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::jsonl::{Source, quote};
 use crate::os;
@@ -25,7 +25,6 @@ const LONGEST_TEXT: usize = 10 << 20;
 const LONGEST_DISPLAYED: usize = 4 << 10;
 
 pub static TARGET: Target = Target {
-    name: "codex",
     window: 272_000,
     // The request size is the WebSocket's.
     pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },

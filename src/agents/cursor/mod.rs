@@ -1,11 +1,13 @@
 //! Cursor: its agent transcripts, and the flat export shape.
 
 mod prompt;
+mod timestamp;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::agents::claude::ContentBlock;
 use crate::agents::claude::read::result_parts;
+use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::import::item::{Item, Items, Loss, Origin, Part};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
@@ -16,29 +18,76 @@ use crate::watch::Watch;
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 
-pub static READER: Reader = Reader { name: "cursor", agent: "Cursor", recognises, read, head, catalog };
+pub static PROFILE: Profile = Profile {
+    name: "cursor",
+    title: "Cursor",
+    variables: &[],
+    places,
+    reader: &Transcripts,
+    target: None,
+    resume: None,
+};
 
-fn recognises(sample: Sample) -> bool {
-    let Sample::Record(record) = sample else { return false };
-    let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
-    let is_turn =
-        (role.is("user") || role.is("assistant")) && message.get("content").is_present() && !type_.is_present();
-    source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
+fn places(environment: &Environment) -> Vec<PathBuf> {
+    vec![environment.user_home.join(".cursor")]
 }
 
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    let mut gathered = Gathered { head: head(input)?, ..Gathered::default() };
-    let unreadable = input.records(|record| {
-        let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
-        match items(record, options, &mut time) {
-            Some(mut items) => gathered.items.append(&mut items),
-            None => gathered.dropped.records += 1,
+struct Transcripts;
+
+impl Reader for Transcripts {
+    fn recognises(&self, sample: Sample) -> bool {
+        let Sample::Record(record) = sample else { return false };
+        let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
+        let is_turn =
+            (role.is("user") || role.is("assistant")) && message.get("content").is_present() && !type_.is_present();
+        source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        let mut gathered = Gathered { head: self.head(input)?, ..Gathered::default() };
+        let unreadable = input.records(|record| {
+            let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
+            match items(record, options, &mut time) {
+                Some(mut items) => gathered.items.append(&mut items),
+                None => gathered.dropped.records += 1,
+            }
+            time::keep_earliest(&mut gathered.started_at, time);
+            true
+        })?;
+        gathered.dropped.records += unreadable;
+        Ok(gathered)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        let (mut head, options) = (Head::default(), Options::default());
+        input.records(|record| {
+            head.observe(&items(record, &options, &mut None).unwrap_or_default());
+            head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
+            // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
+            head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
+        })?;
+        Ok(head)
+    }
+
+    /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        let mut sessions = Vec::new();
+        for project in lenient::children(&home.join("projects"), watch) {
+            for entry in lenient::children(&project.path().join(TRANSCRIPTS), watch) {
+                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+                let Some(id) = name.strip_suffix(".jsonl") else {
+                    sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
+                    continue;
+                };
+                let newer = path.with_extension("").join(&name);
+                // If the check fails, this file is listed, and the newer file's own entry reports the error.
+                if !matches!(os::exists(&newer), Ok(true)) {
+                    sessions.push(Listed::file(id, path));
+                }
+            }
         }
-        time::keep_earliest(&mut gathered.started_at, time);
-        true
-    })?;
-    gathered.dropped.records += unreadable;
-    Ok(gathered)
+        Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &Self) }
+    }
 }
 
 /// Nothing for a record of no known shape. `time` is filled from a prompt's text where the record has none.
@@ -114,37 +163,6 @@ fn call(id: Value, name: Value, input: Value) -> Item {
 fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
     let parts = result_parts(items, content);
     items.push(Item::result(call_id, parts, is_error));
-}
-
-fn head(input: &Input) -> Result<Head> {
-    let (mut head, options) = (Head::default(), Options::default());
-    input.records(|record| {
-        head.observe(&items(record, &options, &mut None).unwrap_or_default());
-        head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
-        // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
-        head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
-    })?;
-    Ok(head)
-}
-
-/// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
-fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let mut sessions = Vec::new();
-    for project in lenient::children(&home.join("projects"), watch) {
-        for entry in lenient::children(&project.path().join(TRANSCRIPTS), watch) {
-            let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-            let Some(id) = name.strip_suffix(".jsonl") else {
-                sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
-                continue;
-            };
-            let newer = path.with_extension("").join(&name);
-            // If the check fails, this file is listed, and the newer file's own entry reports the error.
-            if !matches!(os::exists(&newer), Ok(true)) {
-                sessions.push(Listed::file(id, path));
-            }
-        }
-    }
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, head) }
 }
 
 /// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.

@@ -1,7 +1,7 @@
 //! Takes what a person typed out of the context that Cursor wraps around it.
 
 use crate::import::item::{Items, Loss, Origin, Part};
-use crate::import::{markup, time};
+use crate::import::markup;
 use crate::jsonl::Value;
 
 const WRAPPERS: [&str; 21] = [
@@ -86,7 +86,7 @@ fn unwrap(text: &str) -> Wrapped<'_> {
             wrapped.rest = rest;
         } else if let Some(element) = markup::leading(text).filter(|element| WRAPPERS.contains(&element.name)) {
             match element.name {
-                "timestamp" => wrapped.time = wrapped.time.or_else(|| time::of_prose(element.inner.trim())),
+                "timestamp" => wrapped.time = wrapped.time.or_else(|| super::timestamp::parse(element.inner.trim())),
                 "uploaded_documents" => wrapped.documents += 1,
                 "task_notification" => wrapped.notifications.push(&text[..text.len() - element.rest.len()]),
                 _ => {}

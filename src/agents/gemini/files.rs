@@ -35,7 +35,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         paths.pop().map(|path| Listed::file(stem, path))
     };
     let sessions = copies.into_iter().filter_map(listed).collect();
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, super::head) }
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &super::Chats) }
 }
 
 fn project_of(chat: &Path) -> Option<&Path> {

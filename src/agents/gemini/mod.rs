@@ -4,20 +4,75 @@ mod files;
 mod log;
 mod message;
 
-use crate::error::{Error, Result};
-use crate::import::detect::{QWEN_IS_NOT_READ, Undetected};
-use crate::import::reader::{Gathered, Head, Reader, Sample};
-use crate::import::{Input, Options, time};
+use std::path::{Path, PathBuf};
+
+use crate::agents::{Environment, Profile, qwen};
+use crate::error::Result;
+use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
+use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
 use crate::jsonl::Value;
-use files::catalog;
+use crate::watch::Watch;
 use log::Log;
 use message::{Answered, Saved};
 
-pub static READER: Reader = Reader { name: "gemini", agent: "Gemini CLI", recognises, read, head, catalog };
+pub static PROFILE: Profile = Profile {
+    name: "gemini",
+    title: "Gemini CLI",
+    variables: &["GEMINI_CLI_HOME"],
+    places,
+    reader: &Chats,
+    target: None,
+    resume: None,
+};
 
-fn recognises(sample: Sample) -> bool {
-    let (Sample::Record(record) | Sample::Document(record)) = sample else { return false };
-    is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
+fn places(environment: &Environment) -> Vec<PathBuf> {
+    let root = environment.path("GEMINI_CLI_HOME").unwrap_or_else(|| environment.user_home.clone());
+    let mut places = vec![root.join(".gemini")];
+    if cfg!(target_os = "macos") {
+        // It writes there from inside the sandbox.
+        places.push(root.join(".cache").join(".gemini"));
+    }
+    places
+}
+
+struct Chats;
+
+impl Reader for Chats {
+    fn recognises(&self, sample: Sample) -> bool {
+        let (Sample::Record(record) | Sample::Document(record)) = sample else { return false };
+        is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        let (mut gathered, mut survey, mut log) = (Gathered::default(), Survey::default(), Log::default());
+        let unreadable = input.document_or_records(|record| {
+            survey.observe(record);
+            gathered.dropped.records += usize::from(!log.apply(record));
+            true
+        })?;
+        gathered.dropped.records += unreadable;
+        gathered.started_at = survey.started_at;
+        gathered.head = survey.finish(input)?;
+        input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut gathered));
+        Ok(gathered)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        let mut survey = Survey::default();
+        input.document_or_records(|record| {
+            survey.observe(record);
+            survey.head.preview.is_none()
+        })?;
+        if survey.head.id.is_none() && input.is_indented()? {
+            return Err(BROKEN_DOCUMENT);
+        }
+        input.records_at_ends(&["\"summary\""], |record| survey.observe(record))?;
+        survey.finish(input)
+    }
+
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        files::catalog(home, watch)
+    }
 }
 
 fn is_header(record: Value) -> bool {
@@ -37,7 +92,6 @@ struct Survey {
     /// The working directory that the model was told.
     told_cwd: Option<String>,
     is_subagent: bool,
-    /// Early Qwen Code wrote the same files, with its own name on the replies.
     is_qwen: bool,
 }
 
@@ -50,7 +104,7 @@ impl Survey {
         self.started_at = self.started_at.or(time::of(start));
         self.is_subagent |= kind.is("subagent");
         for message in messages.items().chain([record]) {
-            self.is_qwen |= message.get("type").is("qwen");
+            self.is_qwen |= qwen::is_early_reply(message);
             if self.head.preview.is_none() {
                 self.told_cwd = self.told_cwd.take().or_else(|| message::told_cwd(message));
                 self.head.observe(&Saved::of(message).items(&mut Answered::default(), &Options::default()));
@@ -60,37 +114,10 @@ impl Survey {
 
     fn finish(mut self, input: &Input) -> Result<Head> {
         if self.is_qwen {
-            return Err(Error::UnknownFormat(QWEN_IS_NOT_READ));
+            return Err(qwen::REFUSAL);
         }
         self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.watch)).or(self.told_cwd);
         self.head.is_session &= !self.is_subagent;
         Ok(self.head)
     }
-}
-
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    let (mut gathered, mut survey, mut log) = (Gathered::default(), Survey::default(), Log::default());
-    let unreadable = input.document_or_records(|record| {
-        survey.observe(record);
-        gathered.dropped.records += usize::from(!log.apply(record));
-        true
-    })?;
-    gathered.dropped.records += unreadable;
-    gathered.started_at = survey.started_at;
-    gathered.head = survey.finish(input)?;
-    input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut gathered));
-    Ok(gathered)
-}
-
-fn head(input: &Input) -> Result<Head> {
-    let mut survey = Survey::default();
-    input.document_or_records(|record| {
-        survey.observe(record);
-        survey.head.preview.is_none()
-    })?;
-    if survey.head.id.is_none() && input.is_indented()? {
-        return Err(Undetected::BrokenDocument.into());
-    }
-    input.records_at_ends(&["\"summary\""], |record| survey.observe(record))?;
-    survey.finish(input)
 }

@@ -7,11 +7,12 @@ mod tests;
 mod v1;
 mod v2;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
+use crate::agents::{Environment, Profile};
 use crate::error::{Error, Result};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
@@ -20,12 +21,77 @@ use crate::watch::Watch;
 use database::{Database, Session};
 use replay::Replay;
 
-pub static READER: Reader = Reader { name: "opencode", agent: "opencode", recognises, read, head, catalog };
+pub static PROFILE: Profile = Profile {
+    name: "opencode",
+    title: "opencode",
+    variables: &["XDG_DATA_HOME", "OPENCODE_DB"],
+    places,
+    reader: &Sessions,
+    target: None,
+    resume: None,
+};
 
-fn recognises(sample: Sample) -> bool {
-    match sample {
-        Sample::Database => true,
-        Sample::Record(export) | Sample::Document(export) => is_export(export),
+fn places(environment: &Environment) -> Vec<PathBuf> {
+    let data = environment.path("XDG_DATA_HOME").unwrap_or_else(|| environment.user_home.join(".local").join("share"));
+    let home = data.join("opencode");
+    match environment.path("OPENCODE_DB") {
+        Some(database) => vec![home.join(database)],
+        None => vec![home],
+    }
+}
+
+struct Sessions;
+
+impl Reader for Sessions {
+    fn recognises(&self, sample: Sample) -> bool {
+        match sample {
+            Sample::Database => true,
+            Sample::Record(export) | Sample::Document(export) => is_export(export),
+        }
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        read_while(input, options, |_| true)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
+    }
+
+    /// `home` is either one database, or the data folder, which has a database for each release channel.
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        let is_file = lenient::attempt(home, watch, home.metadata().map_err(Into::into)).map(|home| home.is_file());
+        let paths = match is_file {
+            Some(true) => vec![home.to_owned()],
+            Some(false) => {
+                let files = lenient::ending_in(".db", home, watch).into_iter();
+                files
+                    .filter(|(name, _)| name == "opencode" || name.starts_with("opencode-"))
+                    .map(|(_, path)| path)
+                    .collect()
+            }
+            None => Vec::new(),
+        };
+        let (mut listed, mut databases) = (Vec::new(), HashMap::default());
+        for path in paths {
+            let open = || {
+                let database = Database::open(&path)?;
+                Ok((database.top_level_sessions(watch)?, database))
+            };
+            if let Some((sessions, database)) = lenient::attempt(&path, watch, open()) {
+                listed.extend(sessions.into_iter().map(|(id, at)| Listed {
+                    id,
+                    path: path.clone(),
+                    modified_at: Some(at),
+                }));
+                databases.insert(path, Mutex::new(database));
+            }
+        }
+        Catalog::new(listed, move |listed| {
+            let database = databases[&listed.path].lock().unwrap_or_else(PoisonError::into_inner);
+            let session = database.session(&listed.id)?;
+            Ok(read_session(&database, &session, &Options::default(), watch, |head| head.preview.is_none())?.head)
+        })
     }
 }
 
@@ -37,14 +103,6 @@ fn is_export(value: Value) -> bool {
 /// Drops the placeholder `New session - <time>`, which opencode uses until it has generated a title.
 fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
-}
-
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    read_while(input, options, |_| true)
-}
-
-fn head(input: &Input) -> Result<Head> {
-    Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
 }
 
 fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Gathered> {
@@ -104,40 +162,4 @@ fn read_export(export: Value, options: &Options) -> Gathered {
     }
     let cwd = directory.or(location.get("directory")).filled_text();
     replay.finish(cwd, real_title(title.text()), time::of(times.get("created")))
-}
-
-/// `home` is either one database, or the data folder, which has a database for each release channel.
-fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let is_file = lenient::attempt(home, watch, home.metadata().map_err(Into::into)).map(|home| home.is_file());
-    let paths = match is_file {
-        Some(true) => vec![home.to_owned()],
-        Some(false) => {
-            let files = lenient::ending_in(".db", home, watch).into_iter();
-            files
-                .filter(|(name, _)| name == "opencode" || name.starts_with("opencode-"))
-                .map(|(_, path)| path)
-                .collect()
-        }
-        None => Vec::new(),
-    };
-    let (mut listed, mut databases) = (Vec::new(), HashMap::default());
-    for path in paths {
-        let open = || {
-            let database = Database::open(&path)?;
-            Ok((database.top_level_sessions(watch)?, database))
-        };
-        if let Some((sessions, database)) = lenient::attempt(&path, watch, open()) {
-            listed.extend(sessions.into_iter().map(|(id, at)| Listed {
-                id,
-                path: path.clone(),
-                modified_at: Some(at),
-            }));
-            databases.insert(path, Mutex::new(database));
-        }
-    }
-    Catalog::new(listed, move |listed| {
-        let database = databases[&listed.path].lock().unwrap_or_else(PoisonError::into_inner);
-        let session = database.session(&listed.id)?;
-        Ok(read_session(&database, &session, &Options::default(), watch, |head| head.preview.is_none())?.head)
-    })
 }

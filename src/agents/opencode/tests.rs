@@ -39,7 +39,11 @@ impl Running {
 
     fn import(&self) -> Result<import::Imported> {
         let watch = Watch::default();
-        import::import(&Input::open(&self.path, &watch)?.with_session(Some("ses".to_owned())), &Options::default())
+        import::import(
+            &super::Sessions,
+            &Input::open(&self.path, &watch)?.with_session(Some("ses".to_owned())),
+            &Options::default(),
+        )
     }
 }
 

@@ -5,6 +5,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
@@ -12,14 +13,74 @@ use crate::jsonl::{Kind, Parser, Value};
 use crate::watch::Watch;
 use tree::Tree;
 
-pub static READER: Reader = Reader { name: "pi", agent: "pi", recognises, read, head, catalog };
+pub static PROFILE: Profile = Profile {
+    name: "pi",
+    title: "pi",
+    variables: &["PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"],
+    places,
+    reader: &Sessions,
+    target: None,
+    resume: None,
+};
 
-/// Other agents write linked `message` entries too, so only pi's header, or a member peculiar to pi, identifies it.
-fn recognises(sample: Sample) -> bool {
-    let Sample::Record(record) = sample else { return false };
-    let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
-    let is_own_message = message.get("role").is("toolResult") || message.get("stopReason").is_present();
-    (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)
+fn places(environment: &Environment) -> Vec<PathBuf> {
+    let expanded = |variable| environment.path(variable).map(|path| environment.expand(&path));
+    let mut places =
+        vec![expanded("PI_CODING_AGENT_DIR").unwrap_or_else(|| environment.user_home.join(".pi").join("agent"))];
+    places.extend(expanded("PI_CODING_AGENT_SESSION_DIR"));
+    places
+}
+
+struct Sessions;
+
+impl Reader for Sessions {
+    /// Other agents write linked `message` entries too, so only pi's header, or a member peculiar to pi, identifies it.
+    fn recognises(&self, sample: Sample) -> bool {
+        let Sample::Record(record) = sample else { return false };
+        let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
+        let is_own_message = message.get("role").is("toolResult") || message.get("stopReason").is_present();
+        (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        let (mut gathered, mut tree) = (Gathered::default(), Tree::new(options));
+        let unreadable = input.records(|record| {
+            observe(&mut gathered.head, record);
+            time::keep_earliest(&mut gathered.started_at, time::of(record.get("timestamp")));
+            if record.get("type").kind() == Kind::String {
+                let items = message::of_entry(record, options);
+                gathered.head.observe(&items);
+                tree.add(record, items);
+            } else {
+                gathered.dropped.records += 1;
+            }
+            true
+        })?;
+        gathered.dropped.records += unreadable;
+        tree.into_ledger().settle(options.history, &mut gathered);
+        Ok(gathered)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        let (mut head, options) = (Head::default(), Options::default());
+        input.records(|record| {
+            observe(&mut head, record);
+            head.observe(&message::of_entry(record, &options));
+            head.preview.is_none()
+        })?;
+        input.records_at_ends(&["\"session_info\""], |record| observe(&mut head, record))?;
+        Ok(head)
+    }
+
+    /// `sessions/<project>/<time>_<id>.jsonl`. Sessions also lie directly in a configured folder, and directly in the home,
+    /// where 0.30.0 left them. Extensions keep their subagents deeper.
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        let projects = lenient::children(&home.join("sessions"), watch).into_iter().map(|project| project.path());
+        let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, watch));
+        let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, watch));
+        let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
+        Catalog::of_files(files.map(listed).collect(), watch, &Self)
+    }
 }
 
 /// Takes note of the header, and of a name.
@@ -30,46 +91,6 @@ fn observe(head: &mut Head, record: Value) {
     } else if type_.is("session_info") {
         head.title = name.filled_text();
     }
-}
-
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    let (mut gathered, mut tree) = (Gathered::default(), Tree::new(options));
-    let unreadable = input.records(|record| {
-        observe(&mut gathered.head, record);
-        time::keep_earliest(&mut gathered.started_at, time::of(record.get("timestamp")));
-        if record.get("type").kind() == Kind::String {
-            let items = message::of_entry(record, options);
-            gathered.head.observe(&items);
-            tree.add(record, items);
-        } else {
-            gathered.dropped.records += 1;
-        }
-        true
-    })?;
-    gathered.dropped.records += unreadable;
-    tree.into_ledger().settle(options.history, &mut gathered);
-    Ok(gathered)
-}
-
-fn head(input: &Input) -> Result<Head> {
-    let (mut head, options) = (Head::default(), Options::default());
-    input.records(|record| {
-        observe(&mut head, record);
-        head.observe(&message::of_entry(record, &options));
-        head.preview.is_none()
-    })?;
-    input.records_at_ends(&["\"session_info\""], |record| observe(&mut head, record))?;
-    Ok(head)
-}
-
-/// `sessions/<project>/<time>_<id>.jsonl`. Sessions also lie directly in a configured folder, and directly in the home,
-/// where 0.30.0 left them. Extensions keep their subagents deeper.
-fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let projects = lenient::children(&home.join("sessions"), watch).into_iter().map(|project| project.path());
-    let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, watch));
-    let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, watch));
-    let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
-    Catalog::of_files(files.map(listed).collect(), watch, head)
 }
 
 /// The `sessionDir` setting. A relative one is another folder for each project, so it cannot be listed.

@@ -4,20 +4,71 @@ mod content;
 mod head;
 mod prompt;
 
+use std::path::Path;
+
 use crate::agents::claude::{self, Depth, Entry, Flags, Outline, Record, RecordKind, Thread};
 use crate::error::{Error, Result};
 use crate::import::item::Item;
-use crate::import::reader::{Gathered, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{History, Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
 use crate::memory;
+use crate::watch::Watch;
 pub use content::result_parts;
-use head::{Labels, catalog, head};
+use head::Labels;
 
-pub static READER: Reader = Reader { name: "claude", agent: "Claude Code", recognises, read, head, catalog };
+pub struct Transcripts;
 
-fn recognises(sample: Sample) -> bool {
-    matches!(sample, Sample::Record(record) if claude::is_claude_record(record))
+impl Reader for Transcripts {
+    fn recognises(&self, sample: Sample) -> bool {
+        matches!(sample, Sample::Record(record) if claude::is_claude_record(record))
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        if input.is_compressed() {
+            return Err(Error::UnknownFormat(
+                "Claude Code does not compress transcripts; decompress it with zstd first",
+            ));
+        }
+        let source = input.source();
+        let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| survey.add_line(parser, line, options))?;
+        let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
+        let (mut outline, mut labels, mut converted) = (Outline::default(), Labels::default(), Vec::new());
+        for (lines_before, part) in parts {
+            outline.append(lines_before, part.outline);
+            converted.resize_with(outline.entries.len() - part.converted.len(), || None);
+            converted.extend(part.converted.into_iter().map(Some));
+            time::keep_earliest(&mut gathered.started_at, part.started_at);
+            gathered.dropped.records += part.untyped_records;
+            labels = part.labels.over(labels);
+        }
+        labels.apply(&mut gathered.head);
+        gathered.dropped.records +=
+            outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
+
+        let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
+        if options.max_tokens.is_some() {
+            let last_reply =
+                carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
+            gathered.last_request =
+                last_reply.map(|entry| read_again(source, entry, |record| record.request_tokens())).transpose()?;
+        }
+        memory::reserve(&mut gathered.items, carried.len());
+        for record in carried {
+            let convert = || read_again(source, &outline.entries[record], |record| content::of_record(record, options));
+            let items = converted[record].take().map_or_else(convert, Ok);
+            gathered.items.append(&mut items?);
+        }
+        Ok(gathered)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        head::head(input)
+    }
+
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        head::catalog(home, watch)
+    }
 }
 
 #[derive(Default)]
@@ -54,41 +105,6 @@ impl Survey {
 
 fn is_said(kind: RecordKind, flags: Flags) -> bool {
     (kind.is_conversation() || kind == RecordKind::Mention) && !flags.is_sidechain && !flags.is_synthetic
-}
-
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    if input.is_compressed() {
-        return Err(Error::UnknownFormat("Claude Code does not compress transcripts; decompress it with zstd first"));
-    }
-    let source = input.source();
-    let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| survey.add_line(parser, line, options))?;
-    let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
-    let (mut outline, mut labels, mut converted) = (Outline::default(), Labels::default(), Vec::new());
-    for (lines_before, part) in parts {
-        outline.append(lines_before, part.outline);
-        converted.resize_with(outline.entries.len() - part.converted.len(), || None);
-        converted.extend(part.converted.into_iter().map(Some));
-        time::keep_earliest(&mut gathered.started_at, part.started_at);
-        gathered.dropped.records += part.untyped_records;
-        labels = part.labels.over(labels);
-    }
-    labels.apply(&mut gathered.head);
-    gathered.dropped.records +=
-        outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
-
-    let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
-    if options.max_tokens.is_some() {
-        let last_reply = carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
-        gathered.last_request =
-            last_reply.map(|entry| read_again(source, entry, |record| record.request_tokens())).transpose()?;
-    }
-    memory::reserve(&mut gathered.items, carried.len());
-    for record in carried {
-        let convert = || read_again(source, &outline.entries[record], |record| content::of_record(record, options));
-        let items = converted[record].take().map_or_else(convert, Ok);
-        gathered.items.append(&mut items?);
-    }
-    Ok(gathered)
 }
 
 /// The records to carry, in order. The others are counted.

@@ -6,20 +6,61 @@ mod replay;
 mod response;
 mod step;
 
+use std::path::Path;
+
 use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
-use crate::import::reader::{Gathered, Reader, Sample};
+use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
-use head::{catalog, head};
+use crate::watch::Watch;
 use replay::Replay;
 use step::Steps;
 
-pub static READER: Reader = Reader { name: "codex", agent: "Codex", recognises, read, head, catalog };
+pub struct Rollouts;
 
-fn recognises(sample: Sample) -> bool {
-    matches!(sample, Sample::Record(record) if is_rollout_record(record))
+impl Reader for Rollouts {
+    fn recognises(&self, sample: Sample) -> bool {
+        matches!(sample, Sample::Record(record) if is_rollout_record(record))
+    }
+
+    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+        let lineage = Lineage::of(input)?;
+        let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
+        let mut take = |steps: Steps| {
+            time::keep_earliest(&mut started_at, steps.started_at);
+            unknown += steps.unknown_records;
+            steps.all.into_iter().for_each(|step| replay.take(step));
+        };
+        let mut unreadable = 0;
+        for Ancestor { path, base } in lineage.ancestors.iter().rev() {
+            let mut steps = Steps::default();
+            unreadable += base.records(path, input.watch, |record| {
+                steps.add(record, options);
+                true
+            })?;
+            take(steps);
+        }
+        unreadable += input.fold_records(|steps: &mut Steps, record| steps.add(record, options), take)?;
+        let mut gathered = replay.finish();
+        gathered.head = head::of_lineage(&lineage)?;
+        if options.find_title {
+            gathered.head.title = head::title_of(input)?;
+        }
+        gathered.started_at = started_at;
+        gathered.dropped.records = unreadable + unknown;
+        gathered.omitted.inherited = usize::from(lineage.is_incomplete);
+        Ok(gathered)
+    }
+
+    fn head(&self, input: &Input) -> Result<Head> {
+        head::head(input)
+    }
+
+    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+        head::catalog(home, watch)
+    }
 }
 
 /// Whether the item is something that the user typed.
@@ -41,33 +82,4 @@ pub fn is_rollout_record(record: Value) -> bool {
         RolloutLine::Unknown => false,
         _ => true,
     }
-}
-
-fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    let lineage = Lineage::of(input)?;
-    let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
-    let mut take = |steps: Steps| {
-        time::keep_earliest(&mut started_at, steps.started_at);
-        unknown += steps.unknown_records;
-        steps.all.into_iter().for_each(|step| replay.take(step));
-    };
-    let mut unreadable = 0;
-    for Ancestor { path, base } in lineage.ancestors.iter().rev() {
-        let mut steps = Steps::default();
-        unreadable += base.records(path, input.watch, |record| {
-            steps.add(record, options);
-            true
-        })?;
-        take(steps);
-    }
-    unreadable += input.fold_records(|steps: &mut Steps, record| steps.add(record, options), take)?;
-    let mut gathered = replay.finish();
-    gathered.head = head::of_lineage(&lineage)?;
-    if options.find_title {
-        gathered.head.title = head::title_of(input)?;
-    }
-    gathered.started_at = started_at;
-    gathered.dropped.records = unreadable + unknown;
-    gathered.omitted.inherited = usize::from(lineage.is_incomplete);
-    Ok(gathered)
 }

@@ -2,29 +2,24 @@
 
 mod new_file;
 mod pictures;
-pub mod writer;
 
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Dropped, Input, Omitted, Options, import, reader_named};
-use crate::agents::{claude, codex};
+use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
+use crate::import::writer::NewSession;
+use crate::import::{Dropped, Input, Omitted, Options, import};
 use crate::jsonl;
-use writer::{NewSession, Target};
-
-static TARGETS: [&Target; 2] = [&claude::write::TARGET, &codex::write::TARGET];
 
 /// In characters, for a title that is made from the first prompt.
 const LONGEST_TITLE: usize = 100;
 
 #[derive(Debug)]
 pub struct Conversion {
-    /// The name of the target's format.
-    pub to: String,
-    /// The target's home folder.
-    pub home: PathBuf,
+    pub to: Agent,
+    pub homes: Homes,
     /// The working directory to use. By default it is the session's own, or else this process's.
     pub cwd: Option<PathBuf>,
     /// The window to fit the conversation to. By default it is the target's.
@@ -45,19 +40,21 @@ pub struct Converted {
 /// # Errors
 /// As `import`; when nothing was said or the working directory is not there; when the file cannot be written.
 pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
-    let target = TARGETS.into_iter().find(|target| target.name == conversion.to);
-    let target = target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", conversion.to)))?;
-    let writer = (target.open)(&conversion.home, input.watch)?;
+    let Some(target) = conversion.to.profile().target else {
+        return Err(Error::Internal(format!("there is no writer for {}", conversion.to.title())));
+    };
+    let writer = (target.open)(&conversion.homes.of(conversion.to), input.watch)?;
+    let source = detect(input)??;
     let options = Options {
         keep_images: true,
         drop_thinking: true,
         find_title: true,
         max_tokens: conversion.max_tokens.or(Some(target.window)),
         needs_room: conversion.max_tokens.is_none(),
-        target: Some(target.name),
+        changes_agent: source != conversion.to,
         ..Options::default()
     };
-    let mut imported = import(input, &options)?;
+    let mut imported = import(source.reader(), input, &options)?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
@@ -68,14 +65,13 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
 
     let largest =
         messages.iter_mut().map(|message| message.parts_mut().map(|part| part.size()).sum()).max().unwrap_or(0usize);
-    let source = reader_named(imported.format).map_or(imported.format, |reader| reader.agent);
     let title = imported.title.or(imported.preview.as_deref().map(title_from));
     let session = NewSession {
         id: (target.new_id)().to_string(),
         created: Timestamp::now(),
         cwd,
-        title: title.unwrap_or_else(|| format!("Session from {source}")),
-        source_format: imported.format,
+        title: title.unwrap_or_else(|| format!("Session from {}", source.title())),
+        source_format: source.name(),
         messages: imported.messages,
     };
     // A record is put together in memory, and quoting can make a text six times as long.

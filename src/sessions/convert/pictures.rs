@@ -1,9 +1,9 @@
 //! Brings a conversation's pictures within an API's limits. If not all of them fit, the newest are kept.
 
-use super::writer::PictureLimits;
 use crate::error::Result;
 use crate::image::{self, Bounds, Payload};
 use crate::import::item::IMAGE_PLACEHOLDER;
+use crate::import::writer::PictureLimits;
 use crate::import::{Message, Omitted, Part};
 use crate::watch::Watch;
 

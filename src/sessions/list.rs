@@ -6,9 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashSet;
 
-use super::reader::{Catalog, Listed, Reader};
-use super::{Input, Options, import, lenient, reader_named};
+use crate::agents::{Agent, Homes};
 use crate::error::Result;
+use crate::import::reader::{Catalog, Listed};
+use crate::import::{Input, Options, import, lenient};
 use crate::parallel::Crew;
 use crate::watch::Watch;
 
@@ -16,8 +17,8 @@ const FILES_PER_THREAD: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Query {
-    /// The folders to look in, each with the name of its agent's format.
-    pub homes: Vec<(String, PathBuf)>,
+    pub agents: Vec<Agent>,
+    pub homes: Homes,
     pub cwd: Option<PathBuf>,
     pub limit: Option<usize>,
     /// Reads each listed session whole.
@@ -26,7 +27,7 @@ pub struct Query {
 
 #[derive(Debug)]
 pub struct Row {
-    pub format: &'static str,
+    pub agent: Agent,
     pub id: String,
     pub file_path: PathBuf,
     pub cwd: Option<String>,
@@ -38,7 +39,7 @@ pub struct Row {
 }
 
 struct Candidate<'a> {
-    reader: &'static Reader,
+    agent: Agent,
     catalog: &'a Catalog<'a>,
     session: &'a Listed,
     /// Since the epoch.
@@ -51,9 +52,12 @@ struct Candidate<'a> {
 /// # Errors
 /// Only when the call is given up.
 pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
-    let catalog =
-        |(format, home): &(String, PathBuf)| reader_named(format).map(|reader| (reader, (reader.catalog)(home, watch)));
-    let catalogs: Vec<_> = query.homes.iter().filter_map(catalog).collect();
+    let mut catalogs = Vec::new();
+    for &agent in &query.agents {
+        for place in query.homes.places(agent) {
+            catalogs.push((agent, agent.reader().catalog(&place, watch)));
+        }
+    }
     let candidates = newest_first(&catalogs, watch)?;
 
     let resolved =
@@ -75,12 +79,11 @@ pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn newest_first<'a>(catalogs: &'a [(&'static Reader, Catalog)], watch: &Watch) -> Result<Vec<Candidate<'a>>> {
+fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<Vec<Candidate<'a>>> {
     // An agent's settings can name one folder twice.
     let (mut candidates, mut seen) = (Vec::new(), HashSet::default());
-    for (reader, catalog) in catalogs {
-        for session in catalog.sessions.iter().filter(|session| seen.insert((reader.name, &session.path, &session.id)))
-        {
+    for &(agent, ref catalog) in catalogs {
+        for session in catalog.sessions.iter().filter(|session| seen.insert((agent, &session.path, &session.id))) {
             watch.step()?;
             let describe = || {
                 // JavaScript could not pass such a path back.
@@ -88,13 +91,7 @@ fn newest_first<'a>(catalogs: &'a [(&'static Reader, Catalog)], watch: &Watch) -
                 let metadata = session.path.metadata()?;
                 let written = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
                 let modified = session.modified_at.map_or(written, Duration::from_millis);
-                Ok(metadata.is_file().then_some(Candidate {
-                    reader,
-                    catalog,
-                    session,
-                    modified,
-                    bytes: metadata.len(),
-                }))
+                Ok(metadata.is_file().then_some(Candidate { agent, catalog, session, modified, bytes: metadata.len() }))
             };
             candidates.extend(lenient::attempt(&session.path, watch, describe()).flatten());
         }
@@ -104,13 +101,13 @@ fn newest_first<'a>(catalogs: &'a [(&'static Reader, Catalog)], watch: &Watch) -
 }
 
 fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
-    let Candidate { reader, catalog, session, modified, bytes } = *candidate;
+    let Candidate { agent, catalog, session, modified, bytes } = *candidate;
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
     let is_in = |&cwd: &&Path| {
         head.cwd.as_ref().map_or_else(|| (catalog.is_filed_under)(&session.path, cwd), |own| Path::new(own) == cwd)
     };
     (head.is_session && (cwds.is_empty() || cwds.iter().any(is_in))).then(|| Row {
-        format: reader.name,
+        agent,
         id: head.id.unwrap_or_else(|| session.id.clone()),
         file_path: session.path.clone(),
         cwd: head.cwd,
@@ -124,8 +121,13 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.
 fn counted(row: Row, watch: &Watch) -> Row {
-    let options = Options { format: Some(row.format.to_owned()), ..Options::default() };
-    let read = || import(&Input::open(&row.file_path, watch)?.with_session(Some(row.id.clone())), &options);
+    let read = || {
+        import(
+            row.agent.reader(),
+            &Input::open(&row.file_path, watch)?.with_session(Some(row.id.clone())),
+            &Options::default(),
+        )
+    };
     match lenient::attempt(&row.file_path, watch, read()) {
         Some(imported) => {
             Row { message_count: Some(imported.messages.len()), title: imported.title.or(row.title), ..row }

@@ -11,8 +11,6 @@ use crate::import::{Message, Omitted};
 use crate::watch::Watch;
 
 pub struct Target {
-    /// The format's name in the API.
-    pub name: &'static str,
     /// In tokens: the smallest context window among the client's models.
     pub window: u64,
     pub pictures: PictureLimits,

@@ -1,0 +1,23 @@
+//! Codex's entry in the list of agents.
+
+use std::path::PathBuf;
+
+use super::{read, write};
+use crate::agents::Environment;
+use crate::agents::profile::{Profile, Resume};
+
+const HOME_VARIABLE: &str = "CODEX_HOME";
+
+pub static PROFILE: Profile = Profile {
+    name: "codex",
+    title: "Codex",
+    variables: &[HOME_VARIABLE],
+    places,
+    reader: &read::Rollouts,
+    target: Some(&write::TARGET),
+    resume: Some(Resume { command: &["codex", "resume"], home_variable: HOME_VARIABLE, needs_cwd: false }),
+};
+
+fn places(environment: &Environment) -> Vec<PathBuf> {
+    vec![environment.path(HOME_VARIABLE).unwrap_or_else(|| environment.user_home.join(".codex"))]
+}

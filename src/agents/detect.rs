@@ -1,0 +1,112 @@
+//! The one detector. A file that it does not know is nobody's.
+
+use super::{Agent, qwen};
+use crate::error::{Error, Result};
+use crate::import::reader::Sample;
+use crate::import::{BROKEN_DOCUMENT, Input};
+
+/// Detection gives up after this many records.
+const RECORDS_TO_DETECT: usize = 60;
+/// Detection also gives up after this many unreadable lines.
+const UNREADABLE_TO_DETECT: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undetected {
+    Empty,
+    Utf16,
+    /// The input ended before a record told.
+    TooFewRecords,
+    /// Indented JSON that does not parse.
+    BrokenDocument,
+    Qwen,
+    Unknown,
+}
+
+impl Undetected {
+    /// Whether the input may be the start of a session, so that more of it could still tell.
+    pub fn is_undecided(self) -> bool {
+        matches!(self, Self::Empty | Self::TooFewRecords | Self::BrokenDocument)
+    }
+}
+
+impl From<Undetected> for Error {
+    fn from(cause: Undetected) -> Self {
+        match cause {
+            Undetected::Empty => Self::UnknownFormat("the transcript is empty"),
+            Undetected::Utf16 => Self::UnknownFormat("the file is UTF-16; save it as UTF-8"),
+            Undetected::BrokenDocument => BROKEN_DOCUMENT,
+            Undetected::Qwen => qwen::REFUSAL,
+            Undetected::TooFewRecords | Undetected::Unknown => Self::UnknownFormat(
+                "expected JSON Lines as Claude Code, Codex or Cursor writes them, or a session of pi, Gemini CLI, \
+                 Copilot CLI or opencode",
+            ),
+        }
+    }
+}
+
+/// The first agent to recognise one of the input's first records.
+///
+/// # Errors
+/// When the input cannot be read.
+pub fn detect(input: &Input) -> Result<Result<Agent, Undetected>> {
+    let verdict = judge(input)?;
+    tracing::debug!(path = ?input.path, ?verdict, "detected the format");
+    Ok(verdict)
+}
+
+fn judge(input: &Input) -> Result<Result<Agent, Undetected>> {
+    if input.is_database() {
+        return Ok(recognise(Sample::Database).ok_or(Undetected::Unknown));
+    }
+    let document = input.document(|document| recognise(Sample::Document(document)))?;
+    if let Some(agent) = document.flatten() {
+        return Ok(Ok(agent));
+    }
+    let (mut verdict, mut seen) = (None, 0);
+    let unreadable = input.records_with_lines(UNREADABLE_TO_DETECT, |record, _| {
+        if qwen::is_record(record) {
+            verdict = Some(Err(Undetected::Qwen));
+        } else if let Some(agent) = recognise(Sample::Record(record)) {
+            verdict = Some(Ok(agent));
+        }
+        seen += 1;
+        verdict.is_none() && seen < RECORDS_TO_DETECT
+    })?;
+    Ok(match verdict {
+        Some(verdict) => verdict,
+        None if seen + unreadable == 0 => Err(Undetected::Empty),
+        None if input.source().is_utf16()? => Err(Undetected::Utf16),
+        None if document.is_none() && input.is_indented()? => Err(Undetected::BrokenDocument),
+        None if seen < RECORDS_TO_DETECT && unreadable < UNREADABLE_TO_DETECT => Err(Undetected::TooFewRecords),
+        None => Err(Undetected::Unknown),
+    })
+}
+
+fn recognise(sample: Sample) -> Option<Agent> {
+    Agent::ALL.into_iter().find(|agent| agent.reader().recognises(sample))
+}
+
+/// Whose session a caller takes an input for.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    /// This agent's, whatever it looks like.
+    Named(Agent),
+    /// The detected agent's, which must be one of these.
+    Among(&'a [Agent]),
+}
+
+impl Choice<'_> {
+    /// # Errors
+    /// When the input cannot be read, or cannot be what was asked for.
+    pub fn agent_of(self, input: &Input) -> Result<Agent> {
+        match (self, detect(input)?) {
+            (Self::Named(agent), _) if input.is_database() && !agent.reader().recognises(Sample::Database) => {
+                Err(Error::UnknownFormat("it is a SQLite database, which that format's agent does not write"))
+            }
+            (Self::Among(_), Err(cause)) | (_, Err(cause @ Undetected::Qwen)) => Err(cause.into()),
+            (Self::Named(agent), _) => Ok(agent),
+            (Self::Among(wanted), Ok(agent)) if wanted.contains(&agent) => Ok(agent),
+            (Self::Among(_), Ok(agent)) => Err(Error::FormatNotAskedFor { agent: agent.title(), format: agent.name() }),
+        }
+    }
+}
