@@ -6,6 +6,7 @@
 #![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
 #![cfg_attr(test, allow(dead_code, reason = "napi registers nothing in a test build"))]
 
+mod agents;
 mod artifacts;
 mod batch;
 mod heal;

@@ -1,9 +1,11 @@
 //! A session is its files: the transcript, its subagents', and those that it inherits from. They are found, repaired
 //! and undone as one.
 
+pub mod convert;
 mod file;
 mod find;
 mod holders;
+pub mod list;
 mod repair;
 mod undo;
 mod write;

@@ -7,6 +7,7 @@ mod note;
 mod outline;
 mod places;
 mod process;
+pub mod profile;
 pub mod read;
 mod record;
 mod regroup;

@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod process;
+pub mod profile;
 pub mod read;
 pub mod record;
 pub mod repair;
