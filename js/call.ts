@@ -1,17 +1,13 @@
 // One call into the addon: text in, then an answer or a coded error out, with its warnings delivered first.
-// The timers are Node's own, so that a host's fake ones do not stop them.
-import { clearInterval, setInterval } from "node:timers";
 import type { CallOptions, ScrubLogger } from "../index.js";
 import { codedError } from "./errors.js";
 import { native, type Native } from "./native.js";
+import { abortWith } from "./signal.js";
 import type { Steps } from "./steps.js";
 
 export { type CodedError, codedError } from "./errors.js";
 
-const DEFAULT_TIMEOUT_MS = 10_000;
 const LONGEST_TIMEOUT_MS = 2 ** 32 - 1;
-/** The longest time between two checks for progress. */
-const LOOK_INTERVAL_MS = 250;
 /** Text goes to the addon in slices of this many characters, which fit in the processor's cache. */
 const SLICE = 2 ** 15;
 
@@ -60,11 +56,17 @@ export class Call {
     for (const [index, value] of values.entries()) {
       const json = serialise(value, index);
       // Small lines are handed over together. A large line goes alone, since joining it to others would copy it.
-      if (json.length < SLICE) lines += `${json}\n`;
-      if (lines.length < SLICE && json.length < SLICE) continue;
-      yield* this.write(lines);
-      lines = json.length < SLICE ? "" : "\n";
-      if (lines) yield* this.write(json);
+      if (json.length >= SLICE) {
+        yield* this.write(lines);
+        yield* this.write(json);
+        lines = "\n";
+        continue;
+      }
+      lines += `${json}\n`;
+      if (lines.length >= SLICE) {
+        yield* this.write(lines);
+        lines = "";
+      }
     }
     yield* this.write(lines);
   }
@@ -73,34 +75,31 @@ export class Call {
     try {
       return operation(this.#job);
     } catch (error) {
-      throw this.#failure() ?? error;
+      throw this.#forCaller(error);
     }
   }
 
   async run<T>(operation: (job: Native.Job) => Promise<T>, options: CallOptions = {}): Promise<T> {
-    const { timeoutMs = DEFAULT_TIMEOUT_MS, signal, log } = options;
+    const { timeoutMs, signal, log } = options;
     signal?.throwIfAborted();
+    // This function's frame keeps the job from being collected, which would stop it.
     const job = this.#job;
-    const timeout = Math.min(Math.ceil(timeoutMs), LONGEST_TIMEOUT_MS);
-    const interval = Math.min(Math.ceil(timeout / 4), LOOK_INTERVAL_MS);
-    const abort = (): void => job.abort();
-    // The timer also keeps the job from being collected, which would stop it.
-    const timer = setInterval(() => job.look(interval, timeout), interval);
-    signal?.addEventListener("abort", abort);
+    if (timeoutMs !== undefined) job.setTimeout(Math.min(Math.ceil(timeoutMs), LONGEST_TIMEOUT_MS));
+    const release = signal && abortWith(signal, job);
     try {
       return await operation(job);
     } catch (error) {
       signal?.throwIfAborted();
-      throw this.#failure() ?? error;
+      throw this.#forCaller(error);
     } finally {
-      clearInterval(timer);
-      signal?.removeEventListener("abort", abort);
+      release?.();
       if (log) for (const { code, message } of job.takeWarnings()) tell(log, "warn", message, { code });
     }
   }
 
-  #failure(): Error | null {
-    const trouble = this.#job.takeFailure();
-    return trouble && toError(trouble, this.#path);
+  /** The addon's own error lacks the path and the caller's stack, and under Jest it belongs to another realm. */
+  #forCaller(error: unknown): unknown {
+    if ((error as Error | null)?.name !== "AddonError") return error;
+    return toError(error as Native.Trouble, this.#path);
   }
 }

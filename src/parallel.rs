@@ -20,26 +20,36 @@ static IDLE_HELPERS: LazyLock<AtomicUsize> = LazyLock::new(|| AtomicUsize::new(*
 /// `None` while the threads cannot be had. The next job tries again.
 fn pool() -> Option<&'static ThreadPool> {
     static POOL: OnceLock<ThreadPool> = OnceLock::new();
-    POOL.get().or_else(|| {
-        let builder = ThreadPoolBuilder::new().num_threads(*HELPERS).thread_name(|_| "threadmend".to_owned());
-        let pool = builder.build().ok()?;
-        Some(POOL.get_or_init(|| pool))
-    })
+    if let Some(pool) = POOL.get() {
+        return Some(pool);
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(*HELPERS).thread_name(|_| "threadmend".to_owned());
+    let pool = builder.build().ok()?;
+    Some(POOL.get_or_init(|| pool))
 }
 
 /// The calling thread and the helpers that it has reserved.
 pub struct Crew {
     helpers: usize,
+    /// There is one exactly when there are helpers.
     pool: Option<&'static ThreadPool>,
 }
 
 impl Crew {
+    const ALONE: Self = Self { helpers: 0, pool: None };
+
     /// Reserves what is idle, up to one thread for each of `parts`.
     pub fn for_parts(parts: usize) -> Self {
         let wanted = parts.saturating_sub(1).min(*HELPERS);
-        let Some(pool) = (wanted > 0).then(pool).flatten() else { return Self { helpers: 0, pool: None } };
+        if wanted == 0 {
+            return Self::ALONE;
+        }
+        let Some(pool) = pool() else { return Self::ALONE };
         let idle = IDLE_HELPERS.fetch_update(SeqCst, SeqCst, |idle| Some(idle.saturating_sub(wanted))).unwrap_or(0);
-        Self { helpers: idle.min(wanted), pool: (idle > 0).then_some(pool) }
+        if idle == 0 {
+            return Self::ALONE;
+        }
+        Self { helpers: idle.min(wanted), pool: Some(pool) }
     }
 
     pub fn size(&self) -> usize {
@@ -58,8 +68,11 @@ impl Crew {
                 done.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
             }
         };
+        let call = tracing::Span::current();
         pool.in_place_scope(|scope| {
-            (0..self.helpers).for_each(|_| scope.spawn(|_| serve()));
+            for _ in 0..self.helpers {
+                scope.spawn(|_| call.in_scope(serve));
+            }
             serve();
         });
         let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);

@@ -61,7 +61,9 @@ impl Watch {
         // The mutex is held throughout, so the work cannot unlock the transcript for another repair meanwhile.
         for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
             // A file that cannot be removed is left for a later call to clear. A folder stays if it is not empty.
-            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir(&path));
+            if std::fs::remove_file(&path).is_err() {
+                let _ = std::fs::remove_dir(&path);
+            }
         }
     }
 }
@@ -114,7 +116,9 @@ impl Watch {
     }
 
     pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(Warning { code, message: message.into() });
+        let message = message.into();
+        tracing::warn!(code, warning = message);
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(Warning { code, message });
     }
 
     pub(crate) fn add_litter(&self, path: PathBuf) {

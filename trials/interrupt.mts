@@ -16,7 +16,6 @@ import {
   descriptors,
   idle,
   poisonedSession,
-  sessionIn,
   threads,
   until,
 } from "./support.mjs";
@@ -64,10 +63,10 @@ async function interruptRepairs({ folder, random }: Context, agent: Agent, round
 }
 
 export async function interrupt(context: Context): Promise<string> {
-  // The first call and the first worker make Node open descriptors that it keeps.
-  const empty = sessionIn(join(context.folder, "empty"), "").file;
-  await repairTranscript(empty);
-  await terminateAfter(empty, 0);
+  // The first large scan and the first worker start threads and open descriptors that the process keeps.
+  const [first] = poisonedSession("claude", join(context.folder, "first"), 8);
+  await repairTranscript(first.file);
+  await terminateAfter(first.file, 0);
   await idle();
   const [before, seen] = [[descriptors(), threads()], [] as string[]];
   for (const agent of AGENTS) seen.push(await interruptRepairs(context, agent, context.scaled(50)));

@@ -9,8 +9,8 @@ import {
   scrubPoisonedTranscript,
 } from "threadmend";
 import { inChild, peakMemory } from "../bench/child.mjs";
-import { figure } from "../bench/measure.mjs";
-import { type Context, descriptors, poisoned, type Session, sessionIn, threads } from "./support.mjs";
+import { figure, time } from "../bench/measure.mjs";
+import { type Context, descriptors, poisoned, type Session, sessionIn, tampering, threads } from "./support.mjs";
 
 /** glibc gives each thread an arena that keeps some freed memory, and those filling up would look like a leak. */
 const ONE_ARENA = ["env", "MALLOC_ARENA_MAX=1"];
@@ -27,6 +27,16 @@ export async function scrubAtOnce(sessions: Session[]): Promise<string> {
   assert.ok(results.every(({ corrected }) => corrected === 1));
   assert.ok(most <= 24 && grown < 100, `${most} threads, ${grown} MB`);
   return `${sessions.length} rewrites of 2 MB at once: ${most} more threads, ${figure(grown)} MB more`;
+}
+
+/** Each read is slow, so most calls wait for a slot for longer than their time-out. */
+export async function waitInLine(sessions: Session[]): Promise<string> {
+  const timeoutMs = 1000;
+  const duration = await time(() =>
+    Promise.all(sessions.map(({ file }) => repairTranscript(file, { dryRun: true, timeoutMs }))),
+  );
+  assert.ok(duration > 2 * timeoutMs, "no call had to wait");
+  return `${sessions.length} calls in line for ${figure(duration / 1000)} s, with a time-out of 1 s: none timed out`;
 }
 
 export async function callOften(it: Session, calls: number): Promise<string> {
@@ -61,10 +71,14 @@ export async function load({ folder, scaled }: Context): Promise<string> {
   const content = poisoned(folder, 2);
   const sessions = Array.from({ length: 200 }, (_, index) => sessionIn(join(folder, "many"), content, `s${index}`));
   const atOnce = await inChild(import.meta.url, scrubAtOnce, [sessions]);
+  const small = poisoned(folder, 0.1);
+  const queued = sessions.slice(0, 60).map((it) => sessionIn(it.configDir, small, it.sessionId));
+  const slowReads = tampering("pread64", "delay_enter=100ms", ...queued.map(({ file }) => file));
+  const inLine = await inChild(import.meta.url, waitInLine, [queued], slowReads);
   const often = await inChild(
     import.meta.url,
     callOften,
-    [sessionIn(join(folder, "one"), poisoned(folder, 0.1)), scaled(10_000)],
+    [sessionIn(join(folder, "one"), small), scaled(10_000)],
     ONE_ARENA,
   );
 
@@ -74,5 +88,5 @@ export async function load({ folder, scaled }: Context): Promise<string> {
   fs.truncateSync(large, scaled(2048) * 2 ** 20);
   const grown = await inChild(import.meta.url, carryLarge, [join(folder, "root"), join(folder, "store")]);
   assert.ok(grown < 16, `${grown} MB`);
-  return `${atOnce}; ${often}; ${scaled(2048)} MB carried back and compared: ${figure(grown)} MB more`;
+  return `${atOnce}; ${inLine}; ${often}; ${scaled(2048)} MB carried back and compared: ${figure(grown)} MB more`;
 }

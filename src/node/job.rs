@@ -1,22 +1,22 @@
 //! One call from JavaScript: its text going in, its warnings and its failure coming out, and the means to stop it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
-use napi::bindgen_prelude::{Object, PromiseRaw, ToNapiValue};
+use napi::bindgen_prelude::{PromiseRaw, ToNapiValue};
 use napi::{Env, JsString, JsValue};
 use napi_derive::napi;
+use tracing::Span;
 
-use super::pool::{self, Ticket};
+use super::task::Task;
 use super::text::Text;
+use super::{log, runtime};
 use crate::error::{Error, Result};
 use crate::memory;
 use crate::watch::Watch;
 
-/// After this long without progress, work gives up its slot in the pool.
-const STUCK: Duration = Duration::from_millis(500);
-/// How long work that was given up gets to remove its temporary files itself, and then another thread to do so.
-const GRACE: Duration = Duration::from_millis(200);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An error, or a warning, as JavaScript gets it.
 #[napi(object, object_from_js = false)]
@@ -31,54 +31,38 @@ impl From<&Error> for Trouble {
     }
 }
 
-/// What JavaScript's thread shares with the one that does the work.
-#[derive(Default)]
-struct Shared {
-    watch: Watch,
-    /// The first failure. A time-out comes before the `Aborted` with which the work then ends.
-    failure: Mutex<Option<Error>>,
-    /// Rejects the promise, unless it has been settled.
-    reject: Mutex<Option<Box<dyn Fn() + Send>>>,
+/// A JavaScript error with `error`'s code. By its name js/call.ts tells it from what a host's own code has thrown.
+fn thrown(env: Env, error: &Error) -> napi::Error {
+    let create = || {
+        let mut object = env.create_error(napi::Error::from_reason(error.to_string()))?;
+        object.set("name", "AddonError")?;
+        object.set("code", error.code())?;
+        Ok(napi::Error::from(object.to_unknown()))
+    };
+    create().unwrap_or_else(|failure| failure)
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// JavaScript learns the cause from `takeFailure`.
-fn failed() -> napi::Error {
-    napi::Error::from_reason("the job has failed")
-}
-
-impl Shared {
-    fn note(&self, error: Error) {
-        locked(&self.failure).get_or_insert(error);
-    }
-
-    fn fail(&self, error: Error) {
-        self.note(error);
-        if let Some(reject) = locked(&self.reject).take() {
-            reject();
-        }
-    }
+/// What JavaScript's thread runs to settle a promise.
+fn settlement<T>(outcome: Result<T>) -> impl FnOnce(Env) -> napi::Result<T> {
+    move |env| outcome.map_err(|error| thrown(env, &error))
 }
 
 #[napi]
-#[derive(Default)]
 pub struct Job {
-    shared: Arc<Shared>,
-    ticket: Arc<Ticket>,
+    env: Env,
+    watch: Arc<Watch>,
+    timeout: Duration,
     text: Text,
-    seen_steps: u64,
-    stalled: Duration,
-    stopped_at: Option<Instant>,
+    /// The work that was last sent to the runtime.
+    task: Cell<Option<Arc<Task>>>,
 }
 
 #[napi]
 impl Job {
     #[napi(constructor, catch_unwind)]
-    pub fn new() -> Self {
-        Self::default()
+    pub fn new(env: Env) -> Self {
+        log::start();
+        Self { env, watch: Arc::default(), timeout: DEFAULT_TIMEOUT, text: Text::default(), task: Cell::new(None) }
     }
 
     /// Adds a slice of the text that the job is about. `total` is the length of the whole text, or a guess at it.
@@ -94,53 +78,24 @@ impl Job {
         Ok(())
     }
 
-    /// To be called every `interval_ms` until the job settles. It gives up after `timeout_ms` without progress.
-    /// Counting calls, not time, means that neither a laptop's sleep nor a busy event loop is a time-out.
+    /// Work that is started after this fails once it has gone so long without progress.
     #[napi(catch_unwind)]
-    pub fn look(&mut self, interval_ms: u32, timeout_ms: u32) {
-        let watch = &self.shared.watch;
-        if !self.ticket.has_started() {
-            if let Err(error) = Ticket::find_thread() {
-                watch.give_up();
-                self.shared.fail(error.into());
-            }
-            return;
-        }
-        let has_progressed = watch.has_progressed(&mut self.seen_steps);
-        self.stalled =
-            if has_progressed { Duration::ZERO } else { self.stalled + Duration::from_millis(interval_ms.into()) };
-        if self.stalled >= STUCK {
-            self.ticket.give_up_slot();
-        }
-        if self.stalled >= Duration::from_millis(timeout_ms.into()) {
-            watch.give_up();
-            if watch.is_stopped() {
-                self.shared.note(Error::Timeout(timeout_ms.into()));
-            }
-        }
-        if watch.is_stopped() {
-            self.wind_down();
-        }
+    pub fn set_timeout(&mut self, milliseconds: u32) {
+        self.timeout = Duration::from_millis(milliseconds.into());
     }
 
     #[napi(catch_unwind)]
     pub fn abort(&self) {
-        self.shared.watch.give_up();
-        if !self.ticket.has_started() {
-            self.shared.fail(Error::Aborted);
+        match self.task.take() {
+            Some(task) => task.abort(),
+            None => self.watch.give_up(),
         }
     }
 
     #[napi(catch_unwind)]
     pub fn take_warnings(&self) -> Vec<Trouble> {
-        let warnings = self.shared.watch.take_warnings().into_iter();
+        let warnings = self.watch.take_warnings().into_iter();
         warnings.map(|warning| Trouble { code: warning.code.to_owned(), message: warning.message }).collect()
-    }
-
-    /// Why the job has thrown or rejected.
-    #[napi(catch_unwind)]
-    pub fn take_failure(&self) -> Option<Trouble> {
-        locked(&self.shared.failure).take().as_ref().map(Trouble::from)
     }
 }
 
@@ -152,19 +107,20 @@ impl Job {
 
     /// Runs `work` on JavaScript's thread.
     pub fn run_here<T>(&self, work: impl FnOnce(&Watch) -> Result<T>) -> napi::Result<T> {
-        memory::guard(|| work(&self.shared.watch)).map_err(|error| {
-            self.shared.note(error);
-            failed()
+        let _entered = log::span_for(&work).entered();
+        memory::guard(|| work(&self.watch)).map_err(|error| {
+            tracing::debug!(code = error.code(), "failed");
+            thrown(self.env, &error)
         })
     }
 
-    /// Runs `work` on the pool.
+    /// Runs `work` on the runtime.
     pub fn run<'env, T: ToNapiValue + Send + 'static>(
         &self,
         env: &'env Env,
         work: impl FnOnce(&Watch) -> Result<T> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
-        self.run_and_go_on(env, |watch| Ok((work(watch)?, || {})))
+        self.submit(env, log::span_for(&work), |watch| Ok((work(watch)?, || {})))
     }
 
     /// Like `run`, for work that also returns what its thread is to do after answering. That must not panic.
@@ -173,52 +129,45 @@ impl Job {
         env: &'env Env,
         work: impl FnOnce(&Watch) -> Result<(T, Rest)> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
-        let (deferred, promise): (_, Object) =
-            env.create_deferred::<T, Box<dyn FnOnce(Env) -> napi::Result<T> + Send>>()?;
-        let to_resolve = Arc::new(Mutex::new(Some(deferred)));
-        let to_reject = Arc::clone(&to_resolve);
-        *locked(&self.shared.reject) = Some(Box::new(move || {
-            locked(&to_reject).take().into_iter().for_each(|deferred| deferred.reject(failed()));
-        }));
-
-        let shared = Arc::clone(&self.shared);
-        let submitted = pool::submit(&self.ticket, move || {
-            match memory::guard(|| shared.watch.step().and_then(|()| work(&shared.watch))) {
-                Ok((value, rest)) => {
-                    let Some(deferred) = locked(&to_resolve).take() else { return };
-                    deferred.resolve(Box::new(|_| Ok(value)));
-                    rest();
-                }
-                Err(error) => shared.fail(error),
-            }
-        });
-        if let Err(error) = submitted {
-            self.shared.fail(error.into());
-        }
-        Ok(PromiseRaw::new(env.raw(), promise.raw()))
+        self.submit(env, log::span_for(&work), work)
     }
 
-    /// Stops waiting for work that was given up and does not end, once its temporary files have been seen to.
-    fn wind_down(&mut self) {
-        let waited = self.stopped_at.get_or_insert_with(Instant::now).elapsed();
-        if waited < GRACE {
-            return;
-        }
-        // Removing them may hang as the work does.
-        let shared = Arc::clone(&self.shared);
-        let clear_up = move || {
-            shared.watch.remove_litter();
-            shared.fail(Error::Aborted);
+    fn submit<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
+        &self,
+        env: &'env Env,
+        span: Span,
+        work: impl FnOnce(&Watch) -> Result<(T, Rest)> + Send + 'static,
+    ) -> napi::Result<PromiseRaw<'env, T>> {
+        let (to_resolve, promise) = env.create_deferred()?;
+        let to_reject = to_resolve.clone();
+        let reject = Box::new(move |error| to_reject.resolve(settlement(Err(error))));
+        let task = Arc::new(Task::new(Arc::clone(&self.watch), span, self.timeout, reject));
+        self.task.set(Some(Arc::clone(&task)));
+
+        let checked_work = |watch: &Watch| {
+            watch.step()?;
+            tracing::debug!("started");
+            work(watch)
         };
-        if waited >= GRACE * 2 || std::thread::Builder::new().spawn(clear_up).is_err() {
-            self.shared.fail(Error::Aborted);
-        }
+        runtime::submit(
+            task,
+            Box::new(move |task| match memory::guard(|| checked_work(&task.watch)) {
+                Ok((value, rest)) => {
+                    if task.claim_success() {
+                        to_resolve.resolve(settlement(Ok(value)));
+                        rest();
+                    }
+                }
+                Err(error) => task.fail(error),
+            }),
+        );
+        Ok(PromiseRaw::new(env.raw(), promise.raw()))
     }
 }
 
 /// JavaScript holds a job until it settles, so this stops only the work of a worker thread that is terminated.
 impl Drop for Job {
     fn drop(&mut self) {
-        self.shared.watch.give_up();
+        self.watch.give_up();
     }
 }

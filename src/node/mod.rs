@@ -14,9 +14,11 @@ mod image;
 mod import;
 mod inspect;
 mod job;
-mod pool;
+mod log;
 mod repair;
+mod runtime;
 mod sessions;
+mod task;
 mod text;
 
 use std::path::Path;
