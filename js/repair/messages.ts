@@ -29,7 +29,7 @@ export async function repairMessages<Message extends RequestMessage>(
   check.callOptions(options).signal?.throwIfAborted();
   // Copied, since the caller may change its array while this function waits.
   const [given, call] = [Array.from<Message>(messages), new Call()];
-  await gradually(call.writeLines(given, serialise));
+  await gradually(call.writeLines(given, serialise), options.signal);
   const healed = await call.run((job) => native.healMessages(job, rules), options);
   const findings = (await gradually(findingsOf(healed))).map(({ rule, line, detail }) => ({
     rule,
