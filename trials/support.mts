@@ -56,7 +56,8 @@ export function poisonedSession(agent: Agent, home: string, megabytes: number): 
 }
 
 /** Where a rewrite builds the new file. */
-export const temporaryOf = ({ file }: Session): string => join(dirname(file), `.${basename(file)}.tmp-threadmend`);
+export const temporaryOf = ({ file }: Session): string =>
+  join(dirname(file), `.${basename(file)}.tmp-threadmend`, "new");
 
 export const filesBelow = (folder: string): string[] =>
   fs

@@ -2,99 +2,150 @@
 //!
 //! The lock is a file of its own because the transcript's inode is replaced, and because on Windows a lock on the
 //! transcript would make the client's appends fail. It exists only while held, so finding one that nobody holds
-//! means that a rewrite was killed.
+//! means that a rewrite was killed. Whoever takes it next clears what that one left.
 
-use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::pulse::{Pulse, Reading};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::os::{self, Provisional};
 use crate::watch::Watch;
 
 /// With a longer name, a suffix could pass what a file system allows: 255 bytes on most, 143 on eCryptfs.
 const LONGEST_NAME: usize = 120;
+const LOCK_SUFFIX: &str = ".threadmend.lock";
+const SCRATCH_SUFFIX: &str = ".tmp-threadmend";
 
 pub struct Lock<'a> {
     /// Closing it releases the lock, however the process ends.
-    file: File,
+    file: Arc<File>,
     path: PathBuf,
-    /// Empty, unless the file system has no locks. Then it keeps this rewrite's temporary files apart from another's,
-    /// and the check of the file's bytes before the rename is what stops the slower of two rewrites.
-    pub distinction: String,
+    pulse: Option<Pulse>,
+    /// Of the target, or of its folder if it is gone.
+    owner: Metadata,
+    /// False if the file system has no locks. The check of the file's bytes before the rename is then what stops one
+    /// of two rewrites.
+    is_exclusive: bool,
     /// The file that this lock guards, with links resolved.
     pub target: PathBuf,
     pub watch: &'a Watch,
 }
 
-/// A hidden name beside `target`. Session stores pass over names that end in `.lock` or contain `.tmp-`.
 fn beside(target: &Path, suffix: &str) -> PathBuf {
     let name = target.file_name().unwrap_or_default();
-    let stem = if name.len() > LONGEST_NAME {
-        format!("{:016x}", xxh3_64(name.as_encoded_bytes())).into()
+    let mut hidden = OsString::from(".");
+    if name.len() > LONGEST_NAME {
+        hidden.push(format!("{:016x}", xxh3_64(name.as_encoded_bytes())));
     } else {
-        name.to_owned()
-    };
-    target.with_file_name([".".into(), stem, suffix.into()].into_iter().collect::<OsString>())
-}
-
-fn lock_path(target: &Path) -> PathBuf {
-    beside(target, ".threadmend.lock")
+        hidden.push(name);
+    }
+    hidden.push(suffix);
+    target.with_file_name(hidden)
 }
 
 impl<'a> Lock<'a> {
-    /// Waiting is not progress, so a holder that is stuck makes this call time out.
+    /// The holder's progress counts as this call's, so only a holder that is stuck makes it time out.
     pub fn acquire(target: &Path, watch: &'a Watch) -> Result<Self> {
+        let path = beside(target, LOCK_SUFFIX);
+        let mut last_reading = None;
         loop {
-            if let Some(lock) = Self::try_acquire(target, watch)? {
+            let file = os::open_lock(&path).map_err(Error::at(&path))?;
+            let reading = Some(Reading::of(&file.metadata().map_err(Error::at(&path))?));
+            if let Some(lock) = Self::take(file, target, watch)? {
                 return Ok(lock);
+            }
+            if last_reading.is_none() {
+                debug!(file = %target.display(), "waiting for another rewrite's lock");
+            }
+            if reading != last_reading {
+                watch.step()?;
+                last_reading = reading;
             }
             watch.check()?;
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 
-    /// The lock, if a killed rewrite left it behind.
-    pub fn abandoned(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
-        if os::exists(&lock_path(target))? { Self::try_acquire(target, watch) } else { Ok(None) }
+    /// Whether a rewrite of `target` is under way, or was killed.
+    pub fn exists_for(target: &Path) -> Result<bool> {
+        os::exists(&beside(target, LOCK_SUFFIX))
     }
 
-    fn try_acquire(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
-        let path = lock_path(target);
-        let file = os::open_lock(&path).map_err(Error::at(&path))?;
-        let distinction = match file.try_lock() {
-            Ok(()) => String::new(),
+    /// The lock, if a killed rewrite left it behind.
+    pub fn abandoned(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
+        if !Self::exists_for(target)? {
+            return Ok(None);
+        }
+        let path = beside(target, LOCK_SUFFIX);
+        Self::take(os::open_lock(&path).map_err(Error::at(&path))?, target, watch)
+    }
+
+    /// If `path` is the lock of a killed rewrite whose file has since gone, clears what that rewrite left.
+    pub fn clear_if_orphaned(path: &Path, watch: &'a Watch) -> Result<()> {
+        let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+        let Some(name) = name.strip_prefix('.').and_then(|name| name.strip_suffix(LOCK_SUFFIX)) else { return Ok(()) };
+        let target = path.with_file_name(name);
+        if !os::exists(&target)? && Self::abandoned(&target, watch)?.is_some() {
+            debug!(file = %target.display(), "cleared what a killed rewrite left of a file that is gone");
+        }
+        Ok(())
+    }
+
+    /// `None` if another holds it.
+    fn take(file: File, target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
+        let path = beside(target, LOCK_SUFFIX);
+        let is_exclusive = match file.try_lock() {
+            Ok(()) => true,
             Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) if os::is_unsupported(&error) => format!("-{}", os::unique_word()),
+            Err(TryLockError::Error(error)) if os::is_unsupported(&error) => false,
             Err(TryLockError::Error(error)) => return Err(Error::at(&path)(error)),
         };
         // The last holder may have removed the file between our opening and our locking it.
         if os::if_present(os::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
             return Ok(None);
         }
-        let lock = Self { file, path, distinction, target: target.to_owned(), watch };
+        let owner = target.metadata().or_else(|_| target.parent().unwrap_or(target).metadata())?;
+        let file = Arc::new(file);
+        let pulse = Pulse::start(Arc::clone(&file), watch);
+        let lock = Self { file, path, pulse, owner, is_exclusive, target: target.to_owned(), watch };
         // Should root be killed here, the owner must still be able to take the lock.
-        os::hand_over(&target.metadata()?, &lock.path).map_err(Error::at(&lock.path))?;
-        os::remove_if_present(&lock.temporary())?;
+        os::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
+        os::remove_all(&lock.scratch_folder())?;
         Ok(Some(lock))
     }
 
     pub fn is_exclusive(&self) -> bool {
-        self.distinction.is_empty()
+        self.is_exclusive
     }
 
-    /// Where the holder writes the new file. The name is fixed, so the next holder finds what a killed one left.
-    pub fn temporary(&self) -> PathBuf {
-        beside(&self.target, &format!(".tmp-threadmend{}", self.distinction))
+    pub fn provisional(&self) -> Provisional<'_> {
+        Provisional { owner: &self.owner, watch: self.watch, is_alone: self.is_exclusive }
+    }
+
+    /// Where the holder writes the new file. It is a folder so that it can have a `.gitignore`, and its name is fixed
+    /// so that the next holder finds what a killed one left.
+    pub(super) fn scratch_folder(&self) -> PathBuf {
+        beside(&self.target, SCRATCH_SUFFIX)
+    }
+
+    pub fn is_scratch_folder(name: &str) -> bool {
+        name.starts_with('.') && name.ends_with(SCRATCH_SUFFIX)
     }
 }
 
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
         self.watch.remove_litter();
+        if let Some(pulse) = self.pulse.take() {
+            pulse.stop();
+        }
         // If it stays, the next call takes it for a killed rewrite's and removes it.
         let _ = fs::remove_file(&self.path);
         // A child that the host is forking shares the descriptor, so closing it may not be enough.

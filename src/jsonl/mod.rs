@@ -8,6 +8,7 @@ mod lines;
 mod lock;
 mod original;
 mod parse;
+mod pulse;
 mod rewrite;
 mod salvage;
 mod scan;

@@ -1,8 +1,11 @@
 //! Replaces a file atomically and durably, while clients that know nothing of us append to it.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
+
+use tracing::debug;
 
 use super::fingerprint::Running;
 use super::original::QUIET;
@@ -10,7 +13,7 @@ use super::{Fingerprint, Lock, Original, Source};
 use crate::error::{Error, Result};
 use crate::{memory, os};
 
-/// How long to wait for a writer that keeps the replaced file open. Clients hold it for a single write.
+/// How long to wait for a writer to close the file. Clients hold it for a single write.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Flushing in steps keeps a huge file's fsync from looking like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
@@ -22,6 +25,7 @@ const RENAME_ATTEMPTS: u32 = 10;
 /// The new file, written front to back beside the original. Unless committed, it goes when the lock does.
 pub struct Rewrite<'a> {
     lock: &'a Lock<'a>,
+    path: PathBuf,
     output: BufWriter<File>,
     /// What has been taken from the original, whether copied or skipped.
     taken: Running,
@@ -31,14 +35,30 @@ pub struct Rewrite<'a> {
     owes_newline: bool,
 }
 
+/// The old file after the rename. A client may still have written to it.
+enum Replaced {
+    Open(Original),
+    Linked(PathBuf),
+}
+
+impl Replaced {
+    fn open(self) -> Result<Original> {
+        match self {
+            Self::Open(original) => Ok(original),
+            Self::Linked(path) => Original::open(&path),
+        }
+    }
+}
+
 impl<'a> Rewrite<'a> {
     pub fn begin(lock: &'a Lock<'a>, original: &Original) -> Result<Self> {
-        let path = lock.temporary();
-        let file = os::private().create_new(true).open(&path).map_err(Error::at(&path))?;
-        lock.watch.add_litter(path);
-        os::copy_owner_and_mode(&original.metadata, &file)?;
+        let folder = lock.scratch_folder();
+        lock.provisional().folder(&folder, os::EVERYTHING)?;
+        let (file, path) = lock.provisional().temporary(&folder, "new")?;
+        os::copy_owner_and_rights(&original.file, &file)?;
         Ok(Self {
             lock,
+            path,
             output: BufWriter::with_capacity(64 << 10, file),
             taken: Running::default(),
             written: Running::default(),
@@ -72,7 +92,10 @@ impl<'a> Rewrite<'a> {
         if self.written.len - self.sent_to_disk >= BYTES_PER_WRITEBACK {
             os::start_writeback(self.output.get_ref(), std::mem::replace(&mut self.sent_to_disk, self.written.len));
         }
-        if self.written.len - self.synced >= BYTES_PER_SYNC { self.sync() } else { Ok(()) }
+        if self.written.len - self.synced >= BYTES_PER_SYNC {
+            self.sync()?;
+        }
+        Ok(())
     }
 
     /// What has been taken from the original so far, and what has been written.
@@ -105,6 +128,10 @@ impl<'a> Rewrite<'a> {
         let _ = self.output.get_ref().set_modified(original.file.metadata()?.modified()? + Duration::from_millis(1));
         self.sync()?;
         self.verify(&original)?;
+        if self.has_writer(&original) {
+            self.wait_for_writer_to_close(&original)?;
+            self.verify(&original)?;
+        }
         last_look(&original)?;
         self.catch_up(&original)?;
         if !os::is_at(&original.file, &self.lock.target)? {
@@ -115,8 +142,31 @@ impl<'a> Rewrite<'a> {
         watch.keep_litter();
 
         // The file has been replaced, so nothing from here on may be reported as if it had not.
-        if let Err(error) = memory::guard(|| self.finish(replaced.as_ref())) {
+        if let Err(error) = memory::guard(|| self.finish(&replaced.open()?)) {
             watch.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
+        }
+        if let Err(error) = os::remove_all(&self.lock.scratch_folder()) {
+            watch.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
+        }
+        Ok(())
+    }
+
+    /// Where there is no telling, the rewrite goes ahead, and what is written just after it is carried over.
+    fn has_writer(&self, original: &Original) -> bool {
+        let ask_the_system = || self.lock.watch.compute(|| os::is_open_for_writing(&self.lock.target));
+        original.has_writers().unwrap_or_else(|| ask_the_system().unwrap_or(false))
+    }
+
+    /// A program that keeps the file open would write all its later lines to the replaced one.
+    fn wait_for_writer_to_close(&self, original: &Original) -> Result<()> {
+        let since = Instant::now();
+        while self.has_writer(original) {
+            if since.elapsed() >= PATIENCE {
+                debug!(file = %self.lock.target.display(), "not replaced, since a writer keeps it open");
+                return Err(Error::KeptOpen);
+            }
+            self.lock.watch.step()?;
+            std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
     }
@@ -134,27 +184,46 @@ impl<'a> Rewrite<'a> {
         if is_same && !was_overwritten { Ok(()) } else { Err(Error::FileChanged) }
     }
 
-    /// Returns the replaced file, unless it had to be closed.
-    ///
-    /// SMB, and Windows volumes without POSIX semantics, rename over no file that is open, even by us. Nor can a
-    /// client then have it open, so there is nothing to carry over. An indexer or a virus scanner lets go soon.
-    fn rename(&self, original: Original) -> Result<Option<Original>> {
-        let (temporary, target) = (self.lock.temporary(), &self.lock.target);
-        let mut original = Some(original);
-        for attempt in 0.. {
-            match fs::rename(&temporary, target) {
-                Err(error) if os::is_held_open(&error) && attempt < RENAME_ATTEMPTS => original = None,
-                result => {
-                    result?;
-                    break;
-                }
-            }
+    fn rename(&self, original: Original) -> Result<Replaced> {
+        match fs::rename(&self.path, &self.lock.target) {
+            Ok(()) => Ok(Replaced::Open(original)),
+            Err(error) if os::is_held_open(&error) => Ok(Replaced::Linked(self.rename_over_closed(original)?)),
+            // Where there are no locks, another rewrite has cleared our temporary file away.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::FileChanged),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// SMB, and Windows volumes without POSIX semantics, rename over no file that is open, even by us. A client's whole
+    /// append can then fall between our last look and the rename, so the old file is kept under a second name, which
+    /// this returns. An indexer or a virus scanner lets go soon.
+    fn rename_over_closed(&self, original: Original) -> Result<PathBuf> {
+        let (target, link) = (&self.lock.target, self.path.with_extension("old"));
+        debug!(file = %target.display(), "it cannot be replaced while open, so it is closed and linked");
+        drop(original);
+        let mut is_linked = false;
+        let mut failure = io::ErrorKind::ResourceBusy.into();
+        for attempt in 0..RENAME_ATTEMPTS {
             std::thread::sleep(Duration::from_millis(2 << attempt));
+            self.lock.watch.step()?;
             if target.metadata()?.len() != self.taken.len {
                 return Err(Error::FileChanged);
             }
+            if !is_linked {
+                if let Err(error) = fs::hard_link(target, &link) {
+                    failure = error;
+                    continue;
+                }
+                self.lock.watch.add_litter(link.clone());
+                is_linked = true;
+            }
+            match fs::rename(&self.path, target) {
+                Ok(()) => return Ok(link),
+                Err(error) if os::is_held_open(&error) => failure = error,
+                Err(error) => return Err(error.into()),
+            }
         }
-        Ok(original)
+        Err(explain_refused_rename(&failure, is_linked).into())
     }
 
     /// Copies what has been appended, up to the end of a line unless the file stands still inside one.
@@ -178,13 +247,11 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Makes the rename durable, and carries over what clients that opened the old file before it still write there.
-    fn finish(&mut self, replaced: Option<&Original>) -> Result<()> {
+    fn finish(&mut self, replaced: &Original) -> Result<()> {
         let (renamed, mut pending) = (Instant::now(), Vec::new());
-        replaced.map_or(Ok(()), |replaced| self.carry_over(replaced, &mut pending))?;
+        self.carry_over(replaced, &mut pending)?;
         let folder_synced = os::sync_folder(self.lock.target.parent().unwrap_or(&self.lock.target));
-        if let Some(replaced) = replaced {
-            self.outwait_writers(replaced, renamed, &mut pending)?;
-        }
+        self.outwait_writers(replaced, renamed, &mut pending)?;
         self.write(&pending)?;
         if self.written.len > self.synced {
             self.sync()?;
@@ -222,5 +289,46 @@ impl<'a> Rewrite<'a> {
         let whole = memchr::memrchr(b'\n', pending).map_or(0, |newline| newline + 1);
         self.write(pending.drain(..whole).as_slice())?;
         Ok(self.output.flush()?)
+    }
+}
+
+fn explain_refused_rename(cause: &io::Error, could_link: bool) -> io::Error {
+    let message = if could_link || os::is_held_open(cause) {
+        "another program holds the file open, so it cannot be replaced; close that program and try again"
+    } else {
+        "this disk can neither replace an open file nor link to one, so an appended line could be lost; repair a copy \
+         on another disk"
+    };
+    io::Error::new(io::ErrorKind::ResourceBusy, format!("{message} ({cause})"))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::watch::Watch;
+
+    #[test]
+    fn carries_over_a_line_from_a_writer_that_opened_the_file_just_before_the_rename() {
+        let (folder, watch) = (tempfile::tempdir().unwrap(), Watch::default());
+        let path = folder.path().join("session.jsonl");
+        fs::write(&path, "old\n").unwrap();
+        let (lock, original) = (Lock::acquire(&path, &watch).unwrap(), Original::open(&path).unwrap());
+        let mut rewrite = Rewrite::begin(&lock, &original).unwrap();
+        rewrite.skip_until(original.source(&watch), 4, |_| Ok(())).unwrap();
+        rewrite.write(b"new\n").unwrap();
+        std::thread::scope(|scope| {
+            let open_late = |_: &Original| {
+                let (mut writer, path) = (File::options().append(true).open(&path)?, &path);
+                scope.spawn(move || {
+                    while os::is_at(&writer, path).unwrap() {
+                        std::thread::yield_now();
+                    }
+                    writer.write_all(b"late\n").unwrap();
+                });
+                Ok(())
+            };
+            rewrite.commit(original, open_late).unwrap();
+        });
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new\nlate\n");
     }
 }

@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
+#[cfg(unix)]
+mod attributes;
+mod create;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 mod publish;
 mod writers;
 
+pub use create::*;
 pub use platform::*;
 pub use publish::*;
 pub use writers::is_open_for_writing;
@@ -47,18 +51,31 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
     if_present(std::fs::remove_file(path)).map(drop).map_err(Error::at(path))
 }
 
-/// Creates `folder` and those above it, private to `owner`. Returns the new ones, outermost first.
-pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut missing = Vec::new();
-    for ancestor in folder.ancestors() {
-        if exists(ancestor)? {
-            break;
-        }
-        missing.insert(0, ancestor.to_owned());
+/// Removes a file, or a folder with all that is in it.
+pub fn remove_all(path: &Path) -> Result<()> {
+    match if_present(path.symlink_metadata()).map_err(Error::at(path))? {
+        Some(found) if found.is_dir() => if_present(std::fs::remove_dir_all(path)).map(drop).map_err(Error::at(path)),
+        Some(_) => remove_if_present(path),
+        None => Ok(()),
     }
-    create_private_dirs(folder).map_err(Error::at(folder))?;
-    missing.iter().try_for_each(|new| hand_over(owner, new).map_err(Error::at(new)))?;
-    Ok(missing)
+}
+
+fn kind_of(error: &Error) -> Option<io::ErrorKind> {
+    match error {
+        Error::Io { source, .. } => Some(source.kind()),
+        Error::About { error, .. } => kind_of(error),
+        _ => None,
+    }
+}
+
+/// Whether the cause is that there is no such file.
+pub fn is_missing(error: &Error) -> bool {
+    kind_of(error) == Some(io::ErrorKind::NotFound)
+}
+
+/// Whether the cause is that this user may not do it there.
+pub fn is_forbidden(error: &Error) -> bool {
+    matches!(kind_of(error), Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
 }
 
 /// A word for a temporary name, unlike any that another call or process has.

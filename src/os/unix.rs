@@ -60,17 +60,35 @@ fn was_set(result: io::Result<()>) -> io::Result<bool> {
     }
 }
 
-/// Fails if the owner cannot be kept, since that would take the file away from them.
-pub fn copy_owner_and_mode(from: &Metadata, to: &File) -> io::Result<()> {
-    let (own, mut mode) = (to.metadata()?, from.mode());
-    if own.uid() != from.uid() {
-        fchown(to, Some(from.uid()), None)?;
+/// Gives `to` the owner, mode, access list and other attributes of `from`. Fails if the owner cannot be kept, since that
+/// would take the file away from them.
+pub fn copy_owner_and_rights(from: &File, to: &File) -> io::Result<()> {
+    let (old, new) = (from.metadata()?, to.metadata()?);
+    let mut mode = old.mode();
+    if new.uid() != old.uid() {
+        fchown(to, Some(old.uid()), None)?;
     }
-    if own.gid() != from.gid() && !was_set(fchown(to, None, Some(from.gid())))? {
+    if new.gid() != old.gid() && !was_set(fchown(to, None, Some(old.gid())))? {
         // The file is now another group's, which must gain no more than anyone had.
         mode &= !0o070 | (mode << 3);
     }
-    was_set(to.set_permissions(PermissionsExt::from_mode(mode))).map(drop)
+    super::attributes::copy(from, to)?;
+    // An access list brings its mode along, and on NFS a change of mode would replace the list.
+    if to.metadata()?.mode() != mode {
+        was_set(to.set_permissions(PermissionsExt::from_mode(mode)))?;
+    }
+    Ok(())
+}
+
+/// Whether this user may write in `folder`, or else in the nearest folder above it that is there.
+pub fn may_create(folder: &Path) -> bool {
+    for ancestor in folder.ancestors() {
+        match rustix::fs::access(ancestor, rustix::fs::Access::WRITE_OK) {
+            Err(Errno::NOENT) => {}
+            result => return result.is_ok(),
+        }
+    }
+    false
 }
 
 /// Gives what root creates on a user's behalf to that user. Anyone else's files are theirs already.
@@ -133,6 +151,8 @@ pub fn is_running(pid: u32, started: Option<&str>) -> bool {
 pub fn has_writers(file: &File) -> Option<bool> {
     use std::os::fd::AsRawFd;
     const F_SETSIG: libc::c_int = 10;
+    /// NFS, CIFS and SMB2, as statfs(2) numbers them. They also refuse a lease that their server has not granted.
+    const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
 
     // SAFETY: the descriptor is open while `file` is borrowed, and each command takes an integer, not a pointer.
     let control = |command, argument: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, argument) } == 0;
@@ -144,7 +164,11 @@ pub fn has_writers(file: &File) -> Option<bool> {
         control(libc::F_SETLEASE, libc::F_UNLCK);
         return Some(false);
     }
-    (io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock).then_some(true)
+    if io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock {
+        return None;
+    }
+    let file_system = u32::try_from(rustix::fs::fstatfs(file).ok()?.f_type).ok()?;
+    if NETWORK_FILE_SYSTEMS.contains(&file_system) { None } else { Some(true) }
 }
 
 #[cfg(not(target_os = "linux"))]

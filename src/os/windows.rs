@@ -62,8 +62,18 @@ pub fn is_held_open(error: &io::Error) -> bool {
     is_code(error, ERROR_ACCESS_DENIED) || is_code(error, ERROR_SHARING_VIOLATION)
 }
 
-pub fn copy_owner_and_mode(from: &Metadata, to: &File) -> io::Result<()> {
-    to.set_permissions(from.permissions())
+/// Copies the file's attributes. Its access list is that of its folder. Windows replaces no read-only file.
+pub fn copy_owner_and_rights(from: &File, to: &File) -> io::Result<()> {
+    let permissions = from.metadata()?.permissions();
+    if permissions.readonly() {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only; `attrib -r` clears that"));
+    }
+    to.set_permissions(permissions)
+}
+
+/// Only trying would tell.
+pub fn may_create(_folder: &Path) -> bool {
+    true
 }
 
 pub fn hand_over(_owner: &Metadata, _path: &Path) -> io::Result<()> {

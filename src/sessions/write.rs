@@ -1,7 +1,5 @@
 //! Writes a repair's edits to one file, with its journal.
 
-use std::ops::Range;
-
 use crate::error::{Error, Result};
 use crate::jsonl::{Fingerprint, Lock, Original, Rewrite};
 use crate::repair::FileEdits;
@@ -26,17 +24,24 @@ pub fn write(
     run: Option<Run>,
     last_look: impl FnOnce(&Original) -> Result<()>,
 ) -> Result<()> {
-    let (watch, owner) = (lock.watch, &original.metadata);
+    let watch = lock.watch;
     let source = original.source(watch).prefix(planned.len);
+    journals.tidy_folder(watch)?;
     journals.settle(lock)?;
-    let side_files = journals.new_side_files(&edits.side_files)?;
+    // The journal is begun first, so that a sweep finds whatever a kill leaves from here on.
+    let mut journal = match run {
+        Some(run) => Some(journals.begin(lock, run, &edits.side_files)?),
+        None => None,
+    };
     let mut rewrite = Rewrite::begin(lock, &original)?;
-    let mut journal = run.map(|run| journals.begin(lock, owner, run, &side_files)).transpose()?;
     for (range, with) in &edits.replacements {
         rewrite.copy_until(source, range.start)?;
-        let mut writer = journal.as_mut().map(|journal| &mut journal.writer);
-        writer.as_mut().map_or(Ok(()), |writer| writer.start_edit(range, with.len() as u64))?;
-        rewrite.skip_until(source, range.end, |old| writer.as_mut().map_or(Ok(()), |writer| writer.write(old)))?;
+        if let Some(journal) = &mut journal {
+            journal.writer.start_edit(range, with.len() as u64)?;
+            rewrite.skip_until(source, range.end, |old| journal.writer.write(old))?;
+        } else {
+            rewrite.skip_until(source, range.end, |_| Ok(()))?;
+        }
         rewrite.write(with)?;
     }
     rewrite.copy_until(source, source.len)?;
@@ -44,15 +49,20 @@ pub fn write(
     if before != planned {
         return Err(Error::FileChanged);
     }
-    let pending = journal.map(|journal| journal.finish(before, after, watch)).transpose()?;
-    journals.write_side_files(&side_files, owner, watch)?;
+    let pending = match journal {
+        Some(journal) => Some(journal.finish(before, after, watch)?),
+        None => None,
+    };
+    journals.write_side_files(lock, &edits.side_files, pending.is_some())?;
 
-    // If the plan treats an unfinished last line as torn, the file must not have grown since: the line may be whole
-    // now.
-    let reaches_the_end = |(range, _): &(Range<u64>, _)| range.end == source.len;
-    let mends_tail = edits.replacements.last().is_some_and(reaches_the_end) && !source.is_line_start(source.len)?;
+    let reaches_the_end = edits.replacements.last().is_some_and(|(range, _)| range.end == source.len);
+    let mends_tail = reaches_the_end && !source.is_line_start(source.len)?;
     rewrite.commit(original, |original| {
-        if mends_tail && original.has_grown()? { Err(Error::FileChanged) } else { last_look(original) }
+        // The plan has taken an unfinished last line for torn. If the file has grown, that line may be whole now.
+        if mends_tail && original.has_grown()? {
+            return Err(Error::FileChanged);
+        }
+        last_look(original)
     })?;
     if let Some(pending) = pending {
         pending.confirm();

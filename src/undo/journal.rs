@@ -1,14 +1,14 @@
-//! One journal: the bytes that a rewrite replaced, and the side files that it added.
+//! One journal: the bytes that a rewrite replaced, and the side files that it relies on.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
+use super::run::Run;
+use super::side_files::Listed;
 use crate::error::{Error, Result};
 use crate::jsonl::{Fingerprint, Original, Source};
 use crate::os;
@@ -26,29 +26,6 @@ const EDIT_HEAD: u64 = 24;
 const TRAILER: u64 = 2 * 24 + CHECKSUM;
 const CHECKSUM: u64 = 16;
 
-/// One repair. The journals of all the files that it rewrote share it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Run {
-    /// When it began, in milliseconds since 1970; or later, so that it follows every earlier run.
-    number: u64,
-    /// A hash of the name of the session that was repaired; 0 in format 1.
-    session: u64,
-}
-
-impl Run {
-    /// The clock alone would not do: two repairs can share a millisecond, and clocks are set back.
-    pub fn after(latest: Option<Self>, session: &str) -> Self {
-        static LAST: AtomicU64 = AtomicU64::new(0);
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64);
-        LAST.fetch_max(now.max(latest.map_or(0, |run| run.number.saturating_add(1))), SeqCst);
-        Self { number: LAST.fetch_add(1, SeqCst), session: xxh3_64(session.as_bytes()) }
-    }
-
-    pub fn is_of(self, session: &str) -> bool {
-        self.session == xxh3_64(session.as_bytes())
-    }
-}
-
 /// A journal's header, which can be read without verifying the whole journal's checksum.
 pub struct JournalHeader {
     pub run: Run,
@@ -64,18 +41,20 @@ impl JournalHeader {
     }
 
     fn read(source: Source) -> Result<Option<Self>> {
-        let bytes = source.read(0..source.len.min(HEADER_2))?;
+        Ok(Self::parse(&source.read(0..source.len.min(HEADER_2))?))
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Self> {
         let field = |index: usize| bytes.get(18 + index * 8..)?.first_chunk().copied().map(u64::from_le_bytes);
-        let parse = || {
-            if bytes.starts_with(MAGIC_1) {
-                let run = Run { number: field(0)?, session: 0 };
-                return Some(Self { run, is_verified: false, side_files: HEADER_1..HEADER_1 });
-            }
-            (bytes.starts_with(MAGIC_2) && field(3)? == xxh3_64(&bytes[..18 + 3 * 8])).then_some(())?;
-            let run = Run { number: field(0)?, session: field(1)? };
-            Some(Self { run, is_verified: true, side_files: HEADER_2..HEADER_2.checked_add(field(2)?)? })
-        };
-        Ok(parse())
+        if bytes.starts_with(MAGIC_1) {
+            let run = Run { number: field(0)?, session: 0 };
+            return Some(Self { run, is_verified: false, side_files: HEADER_1..HEADER_1 });
+        }
+        if !bytes.starts_with(MAGIC_2) || field(3)? != xxh3_64(&bytes[..18 + 3 * 8]) {
+            return None;
+        }
+        let run = Run { number: field(0)?, session: field(1)? };
+        Some(Self { run, is_verified: true, side_files: HEADER_2..HEADER_2.checked_add(field(2)?)? })
     }
 }
 
@@ -131,9 +110,10 @@ impl Journal {
     pub fn open(path: PathBuf, watch: &Watch) -> Result<Self> {
         let file = Original::open(&path).map_err(Error::about(&path))?;
         let source = file.source(watch);
-        let header =
-            JournalHeader::read(source)?.filter(|header| header.side_files.end.saturating_add(TRAILER) <= source.len);
-        let Some(header) = header else { return Err(Error::BadJournal(path)) };
+        let header = match JournalHeader::read(source)? {
+            Some(header) if header.side_files.end.saturating_add(TRAILER) <= source.len => header,
+            _ => return Err(Error::BadJournal(path)),
+        };
         let trailer = source.read(source.len - TRAILER..source.len)?;
         let fingerprint = |at: usize| Fingerprint {
             len: number(&trailer[at..at + 8]) as u64,
@@ -145,12 +125,20 @@ impl Journal {
         Ok(Self { path, header, before: fingerprint(0), after: fingerprint(24) })
     }
 
-    /// The list of the side files that the rewrite added.
-    pub fn side_files(&self, watch: &Watch) -> Result<Vec<u8>> {
+    /// `None` if it is damaged.
+    pub fn open_if_sound(path: PathBuf, watch: &Watch) -> Result<Option<Self>> {
+        match Self::open(path, watch) {
+            Ok(journal) => Ok(Some(journal)),
+            Err(Error::BadJournal(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn side_files(&self, watch: &Watch) -> Result<Vec<Listed>> {
         if self.header.side_files.is_empty() {
             return Ok(Vec::new());
         }
-        Original::open(&self.path)?.source(watch).read(self.header.side_files.clone())
+        Ok(Listed::parse(&Original::open(&self.path)?.source(watch).read(self.header.side_files.clone())?))
     }
 
     /// Hands over each edit in turn: where its new bytes lie in the repaired file, and where its old ones lie in

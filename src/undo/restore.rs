@@ -1,9 +1,12 @@
 //! Puts back what a journal holds.
 
-use super::journals::{self, Journals, Last};
-use super::shelf::{DONE, PENDING};
+use super::journals::Journals;
+use super::last::Last;
+use super::shelf::State;
+use super::side_files;
 use crate::error::{Error, Result};
 use crate::jsonl::{Lock, Original, Rewrite};
+use crate::watch::Watch;
 
 /// What happens where the repaired part of the file ends.
 #[derive(Clone, Copy)]
@@ -40,22 +43,35 @@ pub fn restore(
     }
     let added = journal.after.len.saturating_sub(journal.before.len) as usize;
     match ending {
-        Ending::Padded => rewrite.write(format!("{:>added$}", "\n").as_bytes())?,
+        Ending::Padded => rewrite.write(format!("{}\n", " ".repeat(added.saturating_sub(1))).as_bytes())?,
         // A later turn must not be joined to the unfinished line that has just been restored.
         Ending::MayMove if current.is_line_start(journal.after.len)? => rewrite.start_line_before_more()?,
         Ending::MayMove | Ending::AsItWas => {}
     }
 
-    if !is_borrowed {
-        journal.path = journals::rename(&journal.path, PENDING)?;
+    let mut listed = journal.side_files(watch)?;
+    if let Some(folder) = &journals.side_folder {
+        side_files::add_named(&mut listed, folder, current)?;
     }
-    let committed = rewrite.commit(repaired, last_look);
-    // If the removal or the rename fails, the journal stays pending, and the next rewrite settles it.
-    let _ = match (&committed, is_borrowed) {
-        (Ok(()), false) => journals.remove(&shelf, &journal, watch),
-        (Ok(()), true) => journals.remove_side_files(&journal, watch),
-        (Err(_), false) => journals::rename(&journal.path, DONE).map(drop),
-        (Err(_), true) => Ok(()),
-    };
-    committed
+
+    if is_borrowed {
+        rewrite.commit(repaired, last_look)?;
+        warn_of_leftovers(journals.remove_side_files(listed, watch), watch);
+        return Ok(());
+    }
+    // If it is neither removed nor renamed back, the journal stays pending, and the next rewrite settles it.
+    journal.path = State::Pending.give_to(&journal.path)?;
+    if let Err(error) = rewrite.commit(repaired, last_look) {
+        let _ = State::Done.give_to(&journal.path);
+        return Err(error);
+    }
+    warn_of_leftovers(journals.remove(&shelf, &journal, listed, watch), watch);
+    Ok(())
+}
+
+/// The file has been restored by now, so a failure to clear up must not be reported as if it had not.
+fn warn_of_leftovers(cleared: Result<()>, watch: &Watch) {
+    if let Err(error) = cleared {
+        watch.warn(error.code(), format!("the repair was undone, but its journal or side files are left: {error}"));
+    }
 }

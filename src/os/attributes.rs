@@ -1,0 +1,62 @@
+//! Copies a file's access list and its other extended attributes to the file that will replace it.
+
+use std::fs::File;
+use std::io;
+
+/// Fails if the access list cannot be kept: the mode alone would give the file's group the rights of the list's mask.
+#[cfg(target_os = "linux")]
+pub fn copy(from: &File, to: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
+    use rustix::io::Errno;
+
+    const ACCESS_LIST: &[u8] = b"system.posix_acl_access";
+    /// Signatures of the old content, which would make the new file look tampered with.
+    const SIGNATURES: [&[u8]; 2] = [b"security.ima", b"security.evm"];
+    /// The kernel's limit on a list of names, and on a value.
+    const LARGEST: usize = 64 << 10;
+
+    let is_refusal = |errno: Errno| {
+        matches!(errno, Errno::NODATA | Errno::PERM | Errno::ACCESS) || super::is_unsupported(&errno.into())
+    };
+    let mut list = vec![0; LARGEST];
+    let len = match flistxattr(from, &mut list[..]) {
+        Err(errno) if is_refusal(errno) => return Ok(()),
+        result => result?,
+    };
+    let mut names: Vec<&[u8]> = list[..len].split(|&byte| byte == 0).collect();
+    names.retain(|name| !name.is_empty() && !SIGNATURES.contains(name));
+    // Access lists go last, since one can take away the right to set the other attributes.
+    names.sort_by_key(|name| name.starts_with(b"system."));
+
+    // The new file has inherited its folder's default list, if there is one.
+    if let Err(errno) = fremovexattr(to, ACCESS_LIST)
+        && !is_refusal(errno)
+    {
+        return Err(errno.into());
+    }
+    for name in names {
+        let mut value = vec![0; LARGEST];
+        let copied = fgetxattr(from, name, &mut value[..])
+            .and_then(|len| fsetxattr(to, name, &value[..len], XattrFlags::empty()));
+        match copied {
+            // Some attributes, such as a security label, are not a user's to set.
+            Err(errno) if name != ACCESS_LIST && is_refusal(errno) => {}
+            result => result?,
+        }
+    }
+    Ok(())
+}
+
+#[cfg(target_vendor = "apple")]
+#[expect(unsafe_code, reason = "the standard library copies attributes only along with a file's content")]
+pub fn copy(from: &File, to: &File) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    let flags = libc::COPYFILE_ACL | libc::COPYFILE_XATTR;
+    // SAFETY: both descriptors are open while the files are borrowed, and copyfile(3) allows a null state.
+    if unsafe { libc::fcopyfile(from.as_raw_fd(), to.as_raw_fd(), std::ptr::null_mut(), flags) } == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    if super::is_unsupported(&error) { Ok(()) } else { Err(error) }
+}
