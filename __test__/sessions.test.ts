@@ -26,7 +26,7 @@ const codeOf = (promise) =>
     () => "resolved",
     ({ code }) => code,
   );
-const journalsIn = (configDir) => filesIn(configDir).filter((path) => path.startsWith("threadmend/"));
+const journalsIn = (configDir) => filesIn(configDir).filter((path) => /^threadmend\/.*\.undo$/.test(path));
 
 function withSubagents(...contents) {
   const it = session(contents[0]);
@@ -263,7 +263,7 @@ describe("journals", () => {
     expect(contentsOf(claudeDir)).toEqual(before);
   });
 
-  test.runIf(isUnix)("they outlive a drive that is unplugged, with no mark against them", async () => {
+  test.runIf(isUnix)("they outlive a drive that is unplugged", async () => {
     const [{ configDir, file }, drive] = [session(POISONED), join(scratch(), "drive")];
     await repairSession(file);
     fs.renameSync(dirname(file), `${drive}-away`);

@@ -76,6 +76,11 @@ pub enum Error {
          (--force does not apply)"
     )]
     CodexLive,
+    #[error(
+        "a program keeps the file open for writing, and its later lines would be lost if the file were replaced; \
+         close it first"
+    )]
+    KeptOpen,
     #[error("another program changed the file meanwhile; try again")]
     FileChanged,
     #[error("another program keeps the database locked; try again when it has finished")]
@@ -132,7 +137,9 @@ impl Error {
             Self::Compressed => "ERR_COMPRESSED",
             Self::NoRoom { .. } => "ERR_NO_ROOM",
             Self::NotAFile => "ERR_NOT_A_FILE",
-            Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive => "ERR_SESSION_LIVE",
+            Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive | Self::KeptOpen => {
+                "ERR_SESSION_LIVE"
+            }
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
             Self::UndoConflict(_) | Self::RepairedAgain(_) => "ERR_UNDO_CONFLICT",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Error, Result};
 use crate::memory;
@@ -19,14 +19,27 @@ const COMMITTED: u8 = 2;
 pub struct Watch {
     /// `GIVEN_UP` and `COMMITTED` in one word, so that whichever comes first excludes the other.
     state: AtomicU8,
-    steps: AtomicU64,
+    progress: Arc<Progress>,
     bytes_read: AtomicU64,
-    /// How many threads are in work that has no I/O and so cannot hang.
-    computing: AtomicU32,
     /// Temporary files and the folders made for them, listed so that the waiter can remove them if the work is stuck.
     litter: Mutex<Vec<PathBuf>>,
     /// Kept here so that the waiter can report them even if the work never ends.
     warnings: Mutex<Vec<Warning>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    steps: AtomicU64,
+    /// How many threads are in work that has no I/O and so cannot hang.
+    computing: AtomicU32,
+}
+
+impl Progress {
+    /// Whether anything happened since `seen`, which is brought up to date.
+    pub fn has_advanced(&self, seen: &mut u64) -> bool {
+        let steps = self.steps.load(SeqCst);
+        std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
+    }
 }
 
 /// Trouble that did not stop the work. It never holds text of a conversation.
@@ -40,8 +53,12 @@ pub struct Warning {
 impl Watch {
     /// Whether anything happened since `seen`, which is brought up to date.
     pub fn has_progressed(&self, seen: &mut u64) -> bool {
-        let steps = self.steps.load(SeqCst);
-        std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
+        self.progress.has_advanced(seen)
+    }
+
+    /// For a thread that cannot borrow the watch.
+    pub fn progress(&self) -> Arc<Progress> {
+        Arc::clone(&self.progress)
     }
 
     pub fn give_up(&self) {
@@ -76,7 +93,7 @@ impl Watch {
     }
 
     pub(crate) fn step(&self) -> Result<()> {
-        self.steps.fetch_add(1, SeqCst);
+        self.progress.steps.fetch_add(1, SeqCst);
         self.check()
     }
 
@@ -94,11 +111,11 @@ impl Watch {
         struct Computing<'a>(&'a Watch);
         impl Drop for Computing<'_> {
             fn drop(&mut self) {
-                self.0.steps.fetch_add(1, SeqCst);
-                self.0.computing.fetch_sub(1, SeqCst);
+                self.0.progress.steps.fetch_add(1, SeqCst);
+                self.0.progress.computing.fetch_sub(1, SeqCst);
             }
         }
-        self.computing.fetch_add(1, SeqCst);
+        self.progress.computing.fetch_add(1, SeqCst);
         let _until_done = Computing(self);
         work()
     }

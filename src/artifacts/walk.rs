@@ -107,6 +107,7 @@ impl Walk<'_> {
         for (name, file_type) in children {
             let kind = match file_type {
                 Ok(file_type) if file_type.is_file() => kind_of_file(&folder.texts, &name.to_string_lossy(), children),
+                Ok(file_type) if file_type.is_dir() && crate::undo::is_private_folder(&name.to_string_lossy()) => None,
                 Ok(file_type) if file_type.is_dir() => self.enter(folder, name)?,
                 Ok(_) => Some(FileKind::Refused("a link or a special file, which is never followed")),
                 Err(error) => Some(FileKind::Unreadable(format!("it cannot be examined: {error}"))),
