@@ -73,7 +73,7 @@ export async function load({ folder, scaled }: Context): Promise<string> {
   const atOnce = await inChild(import.meta.url, scrubAtOnce, [sessions]);
   const small = poisoned(folder, 0.1);
   const queued = sessions.slice(0, 60).map((it) => sessionIn(it.configDir, small, it.sessionId));
-  const slowReads = tampering("pread64", "delay_enter=100ms", ...queued.map(({ file }) => file));
+  const slowReads = tampering("pread64", "delay_enter=40ms", ...queued.map(({ file }) => file));
   const inLine = await inChild(import.meta.url, waitInLine, [queued], slowReads);
   const often = await inChild(
     import.meta.url,
