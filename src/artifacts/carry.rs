@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use cap_std::fs::Dir;
 use foldhash::HashSet;
 
 use super::staged::{Staged, clear_leftovers};
@@ -12,9 +11,10 @@ use super::tree::{FolderTree, open_regular};
 use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::{Error, Result};
 use crate::jsonl::Source;
+use crate::memory;
+use crate::os::{self, Directory, EntryKind};
 use crate::parallel::Crew;
 use crate::watch::Watch;
-use crate::{memory, os};
 
 /// A thread holds up to this many copies open, to flush them together.
 const LARGEST_BATCH: u64 = 256;
@@ -76,6 +76,7 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
     for part in parts {
         for (file, outcome) in part?.into_iter().flatten() {
             if outcome.deserves_a_retry() {
+                tracing::debug!(name = ?file.name, "trying again, with no other copy open");
                 report.extend(carrier.carry(&[file])?);
             } else {
                 report.extend([(file, outcome)]);
@@ -123,12 +124,14 @@ impl<'a> Carrier<'a> {
         let (mut outcomes, mut copies, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (place, &file) in batch.iter().enumerate() {
             self.watch.step()?;
-            let outcome = self.stage(file).map_or_else(std::convert::identity, |copy| {
-                copies.push(copy);
-                places.push(place);
-                Outcome::Copied
-            });
-            outcomes.push((file, outcome));
+            match self.stage(file) {
+                Ok(copy) => {
+                    copies.push(copy);
+                    places.push(place);
+                    outcomes.push((file, Outcome::Copied));
+                }
+                Err(outcome) => outcomes.push((file, outcome)),
+            }
         }
         for (place, synced) in places.into_iter().zip(Staged::sync_all(copies, self.watch)) {
             self.watch.step()?;
@@ -154,7 +157,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// Fails only for want of a descriptor, so that it is tried again. Leftovers that stay do no harm.
-    fn clear_once(&mut self, names: &'a [OsString], target: &Dir) -> io::Result<()> {
+    fn clear_once(&mut self, names: &'a [OsString], target: &Directory) -> io::Result<()> {
         if self.cleared.contains(names) {
             return Ok(());
         }
@@ -172,10 +175,10 @@ impl<'a> Carrier<'a> {
 }
 
 /// Nothing if the store has no such file.
-fn compare(ours: Source, target: &Dir, name: &OsStr) -> Option<Outcome> {
+fn compare(ours: Source, target: &Directory, name: &OsStr) -> Option<Outcome> {
     let (file, metadata) = match open_regular(target, name) {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
-        Err(_) if target.symlink_metadata(name).is_ok_and(|metadata| !metadata.is_file()) => {
+        Err(_) if target.kind_of(name).is_ok_and(|kind| kind != EntryKind::File) => {
             return Some(Outcome::Conflict("the store has a link, a folder or a special file of this name"));
         }
         Err(error) => return Some(Outcome::Failed("the store's file cannot be read", error)),

@@ -20,27 +20,25 @@ pub fn is_stores_own(name: &str) -> bool {
 
 /// The key under which the store reconciles `<folders>/<stem>.jsonl`, if it does.
 pub fn reconciled_key(folders: &[String], stem: &str) -> Option<SessionKey> {
-    let is_agent =
-        |id: &str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    let key = |project: &String, session: &str, subpath| SessionKey {
-        project_key: project.clone(),
-        session_id: session.to_owned(),
-        subpath,
-    };
-    match folders {
-        [project] => is_uuid(stem).then(|| key(project, stem, None)),
-        [project, session, below @ ..] => {
-            let is_reconciled = match below {
-                [] => stem == "world",
-                [first, deeper @ ..] => {
-                    first == "subagents"
-                        && (stem.strip_prefix("agent-").is_some_and(is_agent)
-                            || (stem == "journal" && !deeper.is_empty()))
-                }
-            };
-            let subpath = || below.iter().map(String::as_str).chain([stem]).collect::<Vec<_>>().join("/");
-            is_reconciled.then(|| key(project, session, Some(subpath())))
+    let (project, session_id, subpath) = match folders {
+        [project] if is_uuid(stem) => (project, stem, None),
+        [project, session, below @ ..] if is_reconciled_in_session(below, stem) => {
+            let names: Vec<_> = below.iter().map(String::as_str).chain([stem]).collect();
+            (project, session.as_str(), Some(names.join("/")))
         }
-        [] => None,
+        _ => return None,
+    };
+    Some(SessionKey { project_key: project.clone(), session_id: session_id.to_owned(), subpath })
+}
+
+/// `below` leads from the session's folder to the file.
+fn is_reconciled_in_session(below: &[String], stem: &str) -> bool {
+    let [first, deeper @ ..] = below else { return stem == "world" };
+    if first != "subagents" {
+        return false;
+    }
+    match stem.strip_prefix("agent-") {
+        Some(id) => !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)),
+        None => stem == "journal" && !deeper.is_empty(),
     }
 }

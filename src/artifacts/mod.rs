@@ -1,6 +1,6 @@
 //! Carries a session's side files from a working copy back to a shared store.
 //!
-//! Both trees are reached through directory handles that refuse links, so a link swapped in meanwhile leads nowhere.
+//! Both trees are reached through open folders that refuse links, so a link swapped in meanwhile leads nowhere.
 
 mod carry;
 mod classify;

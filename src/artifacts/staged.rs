@@ -6,11 +6,10 @@ use std::io::{self, Read};
 use std::rc::Rc;
 use std::time::Duration;
 
-use cap_std::fs::Dir;
-
 use super::tree::open_regular;
+use crate::memory;
+use crate::os::{self, Directory};
 use crate::watch::Watch;
-use crate::{memory, os};
 
 /// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
 const TEMPORARY: &str = ".tmp-threadmend-";
@@ -21,7 +20,7 @@ const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 
 /// A copy under a temporary name, locked to show that its run is alive. Dropping it removes it.
 pub struct Staged {
-    dir: Rc<Dir>,
+    dir: Rc<Directory>,
     name: OsString,
     file: File,
     is_named: bool,
@@ -32,7 +31,7 @@ pub struct Staged {
 pub struct Synced(Staged);
 
 impl Staged {
-    pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Dir>, watch: &Watch) -> io::Result<Self> {
+    pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Directory>, watch: &Watch) -> io::Result<Self> {
         let staged = Self::create(dir)?;
         os::copy_access(metadata, &staged.file)?;
         while io::copy(&mut source.take(COPY_STEP), &mut &staged.file)? == COPY_STEP {
@@ -42,14 +41,14 @@ impl Staged {
         Ok(staged)
     }
 
-    fn create(mut dir: Rc<Dir>) -> io::Result<Self> {
+    fn create(mut dir: Rc<Directory>) -> io::Result<Self> {
         loop {
             let name = OsString::from(format!("{TEMPORARY}{}", os::unique_word()));
-            let staged = Self { file: os::create_private_file_in(&dir, &name)?, dir, name, is_named: false };
+            let staged = Self { file: dir.create_private_file(&name)?, dir, name, is_named: false };
             // Where locks do not work, `clear_leftovers` goes by age.
             let _ = staged.file.lock();
             // Another run may have taken it for a leftover before it was locked.
-            if os::if_present(staged.dir.symlink_metadata(&staged.name))?.is_some() {
+            if os::if_present(staged.dir.kind_of(&staged.name))?.is_some() {
                 return Ok(staged);
             }
             dir = Rc::clone(&staged.dir);
@@ -67,7 +66,7 @@ impl Staged {
 impl Synced {
     /// Fails with `AlreadyExists` if `name` has been taken meanwhile.
     pub fn name(mut self, name: &OsStr) -> io::Result<()> {
-        os::rename_new(&self.0.dir, &self.0.name, name)?;
+        self.0.dir.rename_new(&self.0.name, name)?;
         self.0.is_named = true;
         Ok(())
     }
@@ -83,20 +82,26 @@ impl Drop for Staged {
 }
 
 /// Removes the copies that killed runs left unfinished. It goes on past one that it cannot remove.
-pub fn clear_leftovers(dir: &Dir) -> io::Result<()> {
+pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
     let mut names = Vec::new();
     for entry in dir.entries()? {
-        let name = entry?.file_name();
+        let (name, _) = entry?;
         if name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()) {
             memory::reserve(&mut names, 1);
             names.push(name);
         }
     }
     // The listing is closed by now, so that clearing needs no more descriptors than copying does.
-    names.iter().map(|name| os::if_present(remove_if_abandoned(dir, name)).map(drop)).fold(Ok(()), io::Result::and)
+    let mut outcome = Ok(());
+    for name in &names {
+        if let Err(error) = os::if_present(remove_if_abandoned(dir, name)) {
+            outcome = Err(error);
+        }
+    }
+    outcome
 }
 
-fn remove_if_abandoned(dir: &Dir, name: &OsStr) -> io::Result<()> {
+fn remove_if_abandoned(dir: &Directory, name: &OsStr) -> io::Result<()> {
     let (file, metadata) = open_regular(dir, name)?;
     // NFS gives a file that is open for reading only a shared lock.
     let is_abandoned = match file.try_lock_shared() {
@@ -104,5 +109,9 @@ fn remove_if_abandoned(dir: &Dir, name: &OsStr) -> io::Result<()> {
         Err(TryLockError::WouldBlock) => false,
         Err(TryLockError::Error(_)) => metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER),
     };
-    if is_abandoned { dir.remove_file(name) } else { Ok(()) }
+    if is_abandoned {
+        tracing::debug!(?name, "removing a copy that a killed run left");
+        dir.remove_file(name)?;
+    }
+    Ok(())
 }

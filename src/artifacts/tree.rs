@@ -6,10 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::rc::Rc;
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, OpenOptions};
-
-use crate::os;
+use crate::os::{self, Directory, EntryKind};
 
 pub const PROJECTS: &str = "projects";
 
@@ -17,7 +14,7 @@ pub const PROJECTS: &str = "projects";
 pub struct FolderTree<'a> {
     home: &'a Path,
     creates_folders: bool,
-    current: Option<(Vec<OsString>, Rc<Dir>)>,
+    current: Option<(Vec<OsString>, Rc<Directory>)>,
 }
 
 impl<'a> FolderTree<'a> {
@@ -30,36 +27,37 @@ impl<'a> FolderTree<'a> {
     }
 
     /// The folder at `names` below `projects/`. A link on the way fails as `NotADirectory`.
-    pub fn folder(&mut self, names: &[OsString]) -> io::Result<Rc<Dir>> {
-        self.current.take_if(|(open, _)| open != names);
-        if let Some((_, dir)) = &self.current {
+    pub fn folder(&mut self, names: &[OsString]) -> io::Result<Rc<Directory>> {
+        if let Some((open, dir)) = &self.current
+            && open == names
+        {
             return Ok(Rc::clone(dir));
         }
-        let home = self.open_or_create(
-            || Dir::open_ambient_dir(self.home, cap_std::ambient_authority()),
-            || os::create_private_dirs(self.home),
-        )?;
-        let mut path = std::iter::once(OsStr::new(PROJECTS)).chain(names.iter().map(OsString::as_os_str));
-        let dir = Rc::new(path.try_fold(home, |parent, name| self.enter(&parent, name))?);
+        self.current = None;
+        let mut dir = self.open_or_create(|| Directory::open(self.home), || os::create_private_dirs(self.home))?;
+        dir = self.enter(&dir, PROJECTS.as_ref())?;
+        for name in names {
+            dir = self.enter(&dir, name)?;
+        }
+        let dir = Rc::new(dir);
         self.current = Some((names.to_vec(), Rc::clone(&dir)));
         Ok(dir)
     }
 
-    fn enter(&self, parent: &Dir, name: &OsStr) -> io::Result<Dir> {
-        let create = || os::create_private_dir_in(parent, name);
-        self.open_or_create(|| parent.open_dir_nofollow(name), create).map_err(|error| {
-            if !parent.symlink_metadata(name).is_ok_and(|metadata| metadata.is_symlink()) {
-                return error;
-            }
-            io::Error::new(ErrorKind::NotADirectory, format!("{} is a link, which is never followed", name.display()))
-        })
+    fn enter(&self, parent: &Directory, name: &OsStr) -> io::Result<Directory> {
+        let entered = self.open_or_create(|| parent.open_folder(name), || parent.create_private_folder(name));
+        if entered.is_err() && matches!(parent.kind_of(name), Ok(EntryKind::Link)) {
+            let message = format!("{} is a link, which is never followed", name.display());
+            return Err(io::Error::new(ErrorKind::NotADirectory, message));
+        }
+        entered
     }
 
     fn open_or_create(
         &self,
-        open: impl Fn() -> io::Result<Dir>,
+        open: impl Fn() -> io::Result<Directory>,
         create: impl FnOnce() -> io::Result<()>,
-    ) -> io::Result<Dir> {
+    ) -> io::Result<Directory> {
         match open() {
             Err(error) if error.kind() == ErrorKind::NotFound && self.creates_folders => match create() {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -71,8 +69,8 @@ impl<'a> FolderTree<'a> {
 }
 
 /// Opens a regular file of `dir`. Whatever else has taken the name is refused, without following or waiting for it.
-pub fn open_regular(dir: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
-    let file = dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?.into_std();
+pub fn open_regular(dir: &Directory, name: &OsStr) -> io::Result<(File, Metadata)> {
+    let file = dir.open_file(name)?;
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
 }

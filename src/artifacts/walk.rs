@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{DirEntry, FileType};
-
 use super::classify::{self, METADATA_SUFFIX, SessionKey, TRANSCRIPT_SUFFIX};
 use super::tree::{FolderTree, PROJECTS};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::memory;
+use crate::os::{self, Directory, EntryKind};
+use crate::undo;
 use crate::watch::Watch;
-use crate::{memory, os};
 
 /// Bounds the walk's recursion.
 const DEEPEST: usize = 100;
@@ -68,17 +68,27 @@ impl Sighting {
     }
 }
 
-/// A folder's names in order, each with its type.
-type Children = Vec<(OsString, io::Result<FileType>)>;
+/// A folder's names in order, each with its kind.
+type Children = Vec<(OsString, io::Result<EntryKind>)>;
 
+/// A `projects/` that is missing, or is no folder, holds nothing. One that cannot be read is listed itself, as `.`.
+///
 /// # Errors
-/// Only when the call is given up. A `projects/` that cannot be listed is nothing to carry, with a warning.
+/// Only when the call is given up.
 pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Sighting>> {
     let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), watch };
-    let projects = Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) };
-    match os::if_present(walk.children(&projects)).map_err(Error::at(&projects.path)) {
-        Ok(children) => walk.descend(&Arc::new(projects), &children.unwrap_or_default())?,
-        Err(error) => watch.warn(error.code(), format!("nothing was carried back: {error}")),
+    let projects = Arc::new(Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) });
+    let children = match os::if_present(walk.tree.folder(&[])) {
+        Ok(Some(dir)) => children_of(&dir),
+        Ok(None) => {
+            tracing::debug!(projects = ?projects.path, "there is no such folder, so nothing to carry");
+            return Ok(Vec::new());
+        }
+        Err(error) => Err(error),
+    };
+    match children {
+        Ok(children) => walk.descend(&projects, &children)?,
+        Err(error) => walk.listed.push(Sighting { folder: projects, name: ".".into(), kind: unreadable(&error) }),
     }
     Ok(walk.listed)
 }
@@ -90,30 +100,20 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn children(&mut self, folder: &Folder) -> io::Result<Children> {
-        let mut children = Vec::new();
-        for entry in self.tree.folder(&folder.names)?.entries()? {
-            let entry = entry?;
-            memory::reserve(&mut children, 1);
-            children
-                .extend(os::if_present(type_of(&entry)).transpose().map(|file_type| (entry.file_name(), file_type)));
-        }
-        children.sort_by(|(first, _), (second, _)| first.cmp(second));
-        Ok(children)
-    }
-
     fn descend(&mut self, folder: &Arc<Folder>, children: &Children) -> Result<()> {
         self.watch.step()?;
-        for (name, file_type) in children {
-            let kind = match file_type {
-                Ok(file_type) if file_type.is_file() => kind_of_file(&folder.texts, &name.to_string_lossy(), children),
-                Ok(file_type) if file_type.is_dir() && crate::undo::is_private_folder(&name.to_string_lossy()) => None,
-                Ok(file_type) if file_type.is_dir() => self.enter(folder, name)?,
+        for (name, entry) in children {
+            let kind = match entry {
+                Ok(EntryKind::File) => kind_of_file(&folder.texts, &name.to_string_lossy(), children),
+                Ok(EntryKind::Folder) if undo::is_private_folder(&name.to_string_lossy()) => None,
+                Ok(EntryKind::Folder) => self.enter(folder, name)?,
                 Ok(_) => Some(FileKind::Refused("a link or a special file, which is never followed")),
                 Err(error) => Some(FileKind::Unreadable(format!("it cannot be examined: {error}"))),
             };
-            memory::reserve(&mut self.listed, 1);
-            self.listed.extend(kind.map(|kind| Sighting { folder: Arc::clone(folder), name: name.clone(), kind }));
+            if let Some(kind) = kind {
+                memory::reserve(&mut self.listed, 1);
+                self.listed.push(Sighting { folder: Arc::clone(folder), name: name.clone(), kind });
+            }
         }
         Ok(())
     }
@@ -128,38 +128,61 @@ impl Walk<'_> {
             texts: [&parent.texts[..], &[name.to_string_lossy().into_owned()]].concat(),
             path: parent.path.join(name),
         };
-        match self.children(&folder) {
-            Ok(children) => self.descend(&Arc::new(folder), &children).map(|()| None),
-            Err(error) => Ok(Some(FileKind::Unreadable(format!("the folder cannot be read: {error}")))),
+        match self.tree.folder(&folder.names).and_then(|dir| children_of(&dir)) {
+            Ok(children) => {
+                self.descend(&Arc::new(folder), &children)?;
+                Ok(None)
+            }
+            Err(error) => Ok(Some(unreadable(&error))),
         }
     }
 }
 
-fn type_of(entry: &DirEntry) -> io::Result<FileType> {
-    match entry.file_type() {
-        Ok(file_type) if file_type.is_file() || file_type.is_dir() => Ok(file_type),
-        // Some file systems do not give the type with the name.
-        _ => Ok(entry.metadata()?.file_type()),
+fn unreadable(error: &io::Error) -> FileKind {
+    FileKind::Unreadable(format!("the folder cannot be read: {error}"))
+}
+
+fn children_of(dir: &Directory) -> io::Result<Children> {
+    let mut children = Vec::new();
+    for entry in dir.entries()? {
+        let (name, listed_kind) = entry?;
+        // Some file systems do not give the kind with the name.
+        let kind = if listed_kind == EntryKind::Special { dir.kind_of(&name) } else { Ok(listed_kind) };
+        let is_gone = matches!(&kind, Err(error) if error.kind() == io::ErrorKind::NotFound);
+        if !is_gone {
+            memory::reserve(&mut children, 1);
+            children.push((name, kind));
+        }
     }
+    children.sort_by(|(first, _), (second, _)| first.cmp(second));
+    Ok(children)
 }
 
 /// Nothing for a regular file that is neither carried nor reported.
 fn kind_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<FileKind> {
     if classify::is_stores_own(name) {
-        None
-    } else if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
-        let is_reconciled = classify::reconciled_key(folders, stem).is_some();
-        (!is_reconciled).then_some(FileKind::Refused("a transcript that the store does not reconcile"))
-    } else if folders.is_empty() {
-        None
-    } else if let Some(stem) = name.strip_suffix(METADATA_SUFFIX) {
-        let transcript = OsString::from(format!("{stem}{TRANSCRIPT_SUFFIX}"));
-        let is_beside_it = siblings
-            .binary_search_by(|(name, _)| name.cmp(&transcript))
-            .is_ok_and(|index| siblings[index].1.as_ref().is_ok_and(FileType::is_file));
-        let key = classify::reconciled_key(folders, stem).filter(|key| is_beside_it && key.subpath.is_some());
-        Some(key.map_or(FileKind::Refused("metadata that is beside no reconciled transcript"), FileKind::Metadata))
-    } else {
-        Some(FileKind::SideFile)
+        return None;
     }
+    if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
+        if classify::reconciled_key(folders, stem).is_some() {
+            return None;
+        }
+        return Some(FileKind::Refused("a transcript that the store does not reconcile"));
+    }
+    if folders.is_empty() {
+        return None;
+    }
+    let Some(stem) = name.strip_suffix(METADATA_SUFFIX) else { return Some(FileKind::SideFile) };
+    if let Some(key) = classify::reconciled_key(folders, stem)
+        && key.subpath.is_some()
+        && has_file(siblings, &format!("{stem}{TRANSCRIPT_SUFFIX}"))
+    {
+        return Some(FileKind::Metadata(key));
+    }
+    Some(FileKind::Refused("metadata that is beside no reconciled transcript"))
+}
+
+fn has_file(children: &Children, wanted: &str) -> bool {
+    let found = children.binary_search_by(|(name, _)| name.as_os_str().cmp(wanted.as_ref()));
+    found.is_ok_and(|index| matches!(children[index].1, Ok(EntryKind::File)))
 }

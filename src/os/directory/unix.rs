@@ -1,0 +1,75 @@
+//! Every call is relative to the folder's descriptor, so a link that is swapped in above it leads nowhere.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+pub use cap_std::fs::FileType;
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
+use rustix::fs::RenameFlags;
+
+use super::EntryKind;
+
+pub struct Directory(Dir);
+
+impl Directory {
+    /// Links in `path` itself are followed.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Self)
+    }
+
+    pub fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
+        self.0.open_dir_nofollow(name).map(Self)
+    }
+
+    /// For reading. It does not wait for a pipe's writer.
+    pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
+        Ok(self.0.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?.into_std())
+    }
+
+    pub fn create_private_folder(&self, name: &OsStr) -> io::Result<()> {
+        self.0.create_dir_with(name, DirBuilder::new().mode(0o700))
+    }
+
+    /// Fails if the name is taken.
+    pub fn create_private_file(&self, name: &OsStr) -> io::Result<File> {
+        Ok(self.0.open_with(name, OpenOptions::new().write(true).create_new(true).mode(0o600))?.into_std())
+    }
+
+    pub fn kind_of(&self, name: &OsStr) -> io::Result<EntryKind> {
+        Ok(EntryKind::of(self.0.symlink_metadata(name)?.file_type()))
+    }
+
+    /// Each name with its kind. Where a file system's listing does not give the kind, it is `Special`.
+    pub fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, EntryKind)>>> {
+        Ok(self.0.entries()?.map(|entry| {
+            let entry = entry?;
+            Ok((entry.file_name(), entry.file_type().map_or(EntryKind::Special, EntryKind::of)))
+        }))
+    }
+
+    pub fn remove_file(&self, name: &OsStr) -> io::Result<()> {
+        self.0.remove_file(name)
+    }
+
+    pub(super) fn hard_link(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
+        self.0.hard_link(from, &self.0, to)
+    }
+
+    pub(super) fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
+        self.0.rename(from, &self.0, to)
+    }
+
+    pub(super) fn rename_exclusively(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
+        Ok(rustix::fs::renameat_with(&self.0, from, &self.0, to, RenameFlags::NOREPLACE)?)
+    }
+
+    /// Keeps other runs waiting here until the result is dropped, on a disk that can lock a folder.
+    pub(super) fn wait_for_turn(&self) -> io::Result<File> {
+        let turn = self.0.open(".")?.into_std();
+        let _ = turn.lock();
+        Ok(turn)
+    }
+}
