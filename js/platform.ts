@@ -1,12 +1,82 @@
 // Finds the addon for this machine: one built in place, or the package that npm picked by os, cpu and libc.
+//
+// Each name is spelt out, and each `require` stands directly in a `try`. Then `bun build --compile` embeds the binary
+// that is installed, and passes over those that are not.
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 
-const ABIS: Partial<Record<NodeJS.Platform, string[]>> = {
-  // Both are tried: asking Node for its libc is slower than loading the package, and the wrong binary just fails.
-  linux: ["-gnu", "-musl"],
-  win32: ["-msvc", "-gnu"],
-};
 const MACHINE = `${process.platform}-${process.arch}`;
+
+function builtInPlace(platform: string, failures: Error[]): unknown {
+  try {
+    switch (platform) {
+      case "linux-x64-gnu":
+        return require("../threadmend.linux-x64-gnu.node");
+      case "linux-arm64-gnu":
+        return require("../threadmend.linux-arm64-gnu.node");
+      case "linux-x64-musl":
+        return require("../threadmend.linux-x64-musl.node");
+      case "linux-arm64-musl":
+        return require("../threadmend.linux-arm64-musl.node");
+      case "darwin-x64":
+        return require("../threadmend.darwin-x64.node");
+      case "darwin-arm64":
+        return require("../threadmend.darwin-arm64.node");
+      case "win32-x64-msvc":
+        return require("../threadmend.win32-x64-msvc.node");
+      case "win32-arm64-msvc":
+        return require("../threadmend.win32-arm64-msvc.node");
+      default:
+        return require(resolve(__dirname, `../threadmend.${platform}.node`));
+    }
+  } catch (error) {
+    failures.push(error as Error);
+  }
+}
+
+function prebuilt(platform: string, failures: Error[]): unknown {
+  try {
+    switch (platform) {
+      case "linux-x64-gnu":
+        return require("@threadmend/binding-linux-x64-gnu");
+      case "linux-arm64-gnu":
+        return require("@threadmend/binding-linux-arm64-gnu");
+      case "linux-x64-musl":
+        return require("@threadmend/binding-linux-x64-musl");
+      case "linux-arm64-musl":
+        return require("@threadmend/binding-linux-arm64-musl");
+      case "darwin-x64":
+        return require("@threadmend/binding-darwin-x64");
+      case "darwin-arm64":
+        return require("@threadmend/binding-darwin-arm64");
+      case "win32-x64-msvc":
+        return require("@threadmend/binding-win32-x64-msvc");
+      case "win32-arm64-msvc":
+        return require("@threadmend/binding-win32-arm64-msvc");
+    }
+  } catch (error) {
+    failures.push(error as Error);
+  }
+}
+
+/** The library that this process runs on. Under Alpine's gcompat, an addon for the other one can crash as it loads. */
+function libc(): "gnu" | "musl" {
+  try {
+    const mapped = readFileSync("/proc/self/maps", "utf8");
+    if (/\/libc(\.so\.6|-2\.\d+\.so)/.test(mapped)) return "gnu";
+    if (mapped.includes("/ld-musl-")) return "musl";
+  } catch {}
+  // Node knows too, but takes longer to say than the package takes to load.
+  const { header } = process.report.getReport() as { header: { glibcVersionRuntime?: string } };
+  return header.glibcVersionRuntime ? "gnu" : "musl";
+}
+
+/** As `@napi-rs/cli` names them. Node on Windows loads what either of Rust's toolchains has built. */
+function platforms(): string[] {
+  if (process.platform === "linux") return [`${MACHINE}-${libc()}`];
+  if (process.platform === "win32") return [`${MACHINE}-msvc`, `${MACHINE}-gnu`];
+  return [MACHINE];
+}
 
 function noBinary(advice: string, cause?: Error): Error {
   // After its first line, a message of `require` lists the callers.
@@ -17,19 +87,15 @@ function noBinary(advice: string, cause?: Error): Error {
 }
 
 function loadInstalled(): unknown {
-  const platforms = (ABIS[process.platform] ?? [""]).map((abi) => MACHINE + abi);
-  let cause: Error | undefined;
-  for (const id of platforms.flatMap((name) => [`../threadmend.${name}.node`, `@threadmend/binding-${name}`])) {
-    try {
-      return require(id);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "MODULE_NOT_FOUND") cause ??= error as Error;
-    }
+  const failures: NodeJS.ErrnoException[] = [];
+  for (const platform of platforms()) {
+    const addon = builtInPlace(platform, failures) ?? prebuilt(platform, failures);
+    if (addon) return addon;
   }
   throw noBinary(
     "Install it again on this machine without --omit=optional, and keep it external in a bundler. " +
       "Where there is no prebuilt addon, install it from its git repository, with Rust 1.94 or later at hand",
-    cause,
+    failures.find(({ code }) => code !== "MODULE_NOT_FOUND"),
   );
 }
 

@@ -3,11 +3,12 @@
 import { execFileSync, execSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
-import { NapiCli, readNapiConfig } from "@napi-rs/cli";
+import { readNapiConfig } from "@napi-rs/cli";
 
 const OLDEST_GLIBC = "2.17";
 const OLDEST_MACOS = "11.0";
 const RELEASE = "release";
+const PROFILE = process.env.THREADMEND_PROFILE || "release";
 const ROOT_FILES = ["dist", "index.d.ts", "promises.d.ts", "README.md"];
 
 const { targets, packageName, packageJson: root } = await readNapiConfig("package.json");
@@ -19,8 +20,16 @@ function targetNamed(name: string): Target {
   return target;
 }
 
+/**
+ * napi looks for the library in a folder named after the profile. Cargo builds `dev` in `debug/`, and its `test` and
+ * `bench` are `dev` and `release` under other names.
+ */
+function profileFlags(): string[] {
+  if (PROFILE === "dev" || PROFILE === "test") return [];
+  return ["--profile", PROFILE === "bench" ? "release" : PROFILE];
+}
+
 function build({ triple, abi }: Target, folder: string): void {
-  const profile = process.env.THREADMEND_PROFILE ?? "release";
   const hasStd = fs.existsSync(String(execFileSync("rustc", ["--print", "target-libdir", "--target", triple])).trim());
   const buildStd = hasStd ? {} : { RUSTC_BOOTSTRAP: "1", CARGO_UNSTABLE_BUILD_STD: "std,panic_unwind" };
   const args = [
@@ -28,8 +37,7 @@ function build({ triple, abi }: Target, folder: string): void {
     ["--target", abi === "gnu" ? `${triple}.${OLDEST_GLIBC}` : triple],
     // Zig compiles and links for other systems, and against an older glibc than this machine's.
     process.platform === "linux" ? ["--cross-compile"] : [],
-    // Cargo's default. Were it named, napi would look for its output in the wrong folder.
-    profile === "dev" ? [] : ["--profile", profile],
+    profileFlags(),
     ["--", "--locked"],
   ];
   const env = { ...process.env, ...buildStd, MACOSX_DEPLOYMENT_TARGET: OLDEST_MACOS };
@@ -40,13 +48,17 @@ function pack(folder: string, manifest: object): void {
   // npm checks provenance against this.
   const { GITHUB_SERVER_URL: server, GITHUB_REPOSITORY: path } = process.env;
   const origin = path ? { repository: { type: "git", url: `git+${server}/${path}.git` } } : {};
-  fs.writeFileSync(join(folder, "package.json"), `${JSON.stringify({ ...manifest, ...origin }, null, 2)}\n`);
+  // npm refuses to publish a private package, so only a release build can get out.
+  const guard = PROFILE === "release" ? {} : { private: true };
+  fs.writeFileSync(join(folder, "package.json"), `${JSON.stringify({ ...manifest, ...origin, ...guard }, null, 2)}\n`);
   fs.copyFileSync("LICENSE", join(folder, "LICENSE"));
   execSync("npm pack --silent --pack-destination ..", { cwd: folder, stdio: "inherit" });
 }
 
 function packPlatform(target: Target): void {
   const folder = join(RELEASE, target.platformArchABI);
+  fs.rmSync(folder, { recursive: true, force: true });
+  fs.cpSync(join("npm", target.platformArchABI), folder, { recursive: true });
   build(target, folder);
   pack(folder, JSON.parse(fs.readFileSync(join(folder, "package.json"), "utf8")));
 }
@@ -66,6 +78,5 @@ const named = process.argv.slice(2).map(targetNamed);
 const buildable = targets.filter(({ platform }) =>
   process.platform === "linux" ? platform !== "win32" : platform === process.platform,
 );
-await new NapiCli().createNpmDirs({ npmDir: RELEASE });
 for (const target of named.length > 0 ? named : buildable) packPlatform(target);
 packRoot();

@@ -21,8 +21,8 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 20
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt --no-self-update
@@ -36,7 +36,7 @@ jobs:
     outputs:
       list: ${{ steps.read.outputs.list }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - id: read
         run: echo "list=$(jq -c .napi.targets package.json)" >> "$GITHUB_OUTPUT"
 
@@ -54,8 +54,8 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
       # This action also installs rustup, where a runner lacks it.
@@ -72,22 +72,25 @@ jobs:
       - run: npm ci --ignore-scripts
       # A musl job's own toolchain is glibc's, so it would only repeat the glibc job.
       - if: ${{ !endsWith(matrix.target, 'musl') }}
-        run: cargo clippy --locked --all-targets -- -D warnings && cargo test --locked --lib
+        run: cargo clippy --locked --all-targets -- -D warnings && cargo test --locked --profile quick --lib
       - run: npm run pack:platforms -- "$TARGET"
       - name: Put the packed binary under test
         run: cp release/*/*.node .
       - if: ${{ !endsWith(matrix.target, 'musl') }}
         run: npx vitest run --project api
+      # The container has no cargo for thread.test.ts, which does not use the binary anyway.
       - if: ${{ endsWith(matrix.target, 'musl') }}
-        run: docker run --rm -v "$PWD:/src" -w /src node:22-alpine sh -c 'npm ci --ignore-scripts && npx vitest run --project api'
-      - uses: actions/upload-artifact@v4
+        run: >-
+          docker run --rm -v "$PWD:/src" -w /src node:22-alpine
+          sh -c 'npm ci --ignore-scripts && npx vitest run --project api --exclude __test__/thread.test.ts'
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: release/threadmend-binding-*.tgz
           if-no-files-found: error
           overwrite: true
       - if: strategy.job-index == 0
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: root
           path: release/threadmend-[0-9]*.tgz
@@ -100,28 +103,28 @@ jobs:
     runs-on: ubuntu-24.04
     permissions:
       contents: read
+      # npm trades this token for the right to publish, and adds provenance. That takes npm 11.5.1, which Node 24 has.
       id-token: write
     steps:
-      - uses: actions/setup-node@v5
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: Publish the platforms, and then the package that depends on them
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
         run: |
-          root="./threadmend-${GITHUB_REF_NAME#v}.tgz"
+          version=${GITHUB_REF_NAME#v}
+          root="./threadmend-$version.tgz"
           test -f "$root"
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
+          # A prerelease must not become what a plain `npm install` gets.
+          if [[ $version == *-* ]]; then tag=next; else tag=latest; fi
           for tarball in ./threadmend-binding-*.tgz "$root"; do
             package=$(tar -xOf "$tarball" package/package.json | jq -r '.name + "@" + .version')
             # An earlier run may have stopped halfway, and npm refuses a version that it has.
             if [ -n "$(npm view "$package" version 2>/dev/null)" ]; then
               echo "$package is already published"
             else
-              npm publish "$tarball" --provenance --access public
+              npm publish "$tarball" --tag "$tag" --access public
             fi
           done

@@ -3,7 +3,6 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { NapiCli } from "@napi-rs/cli";
 import { expect, test } from "vitest";
 import { folderWith, read, ROOT, scratch } from "../support/files";
 
@@ -36,15 +35,14 @@ const binaryIn = (folder) => readdirSync(folder).find((name) => name.endsWith(".
 
 test("from npm pack's tarball", () => expectItWorks(install(tarball())));
 
-test("with the binary in its platform package", async () => {
+test("with the binary in its platform package", () => {
   const project = install(tarball());
   const installed = join(project, "node_modules/threadmend");
   const binary = binaryIn(installed);
-  await new NapiCli().createNpmDirs({ cwd: installed });
-  const generated = join(installed, "npm", binary.split(".")[1]);
-  renameSync(join(installed, binary), join(generated, binary));
-  const { name } = JSON.parse(read(generated, "package.json"));
-  cpSync(generated, join(project, "node_modules", name), { recursive: true });
+  const manifests = join(ROOT, "npm", binary.split(".")[1]);
+  const platformPackage = join(project, "node_modules", JSON.parse(read(manifests, "package.json")).name);
+  cpSync(manifests, platformPackage, { recursive: true });
+  renameSync(join(installed, binary), join(platformPackage, binary));
   expectItWorks(project);
 });
 

@@ -40,9 +40,8 @@ async function main() {
   );
   // Under an emulator, a child process would not run.
   if (!process.argv.includes("--no-command")) {
-    await cures(({ configDir }) =>
-      execFileSync(process.execPath, ["node_modules/.bin/threadmend", "repair", "s", "--config-dir", configDir]),
-    );
+    const command = join(dirname(require.resolve("threadmend")), "cli.js");
+    await cures(({ configDir }) => execFileSync(process.execPath, [command, "repair", "s", "--config-dir", configDir]));
   }
   console.log(
     `ok ${process.platform}-${process.arch} ${process.versions.bun ? `Bun ${process.versions.bun}` : `Node ${process.version}`}`,
