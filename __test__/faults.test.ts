@@ -59,9 +59,11 @@ describe.runIf(process.platform === "linux")("a host", () => {
     const header = png(8, 8);
     for (const offset of [16, 20]) header.writeUInt32BE(14_000, offset);
     header.writeUInt32BE(crc32(header.subarray(12, 29)), 29);
-    const { file } = session(transcript(user([image("image/png", header.toString("base64"))])));
+    const content = transcript(user([image("image/png", header.toString("base64"))]));
+    const { file } = session(content);
     const script = `console.log(await api.repairTranscript(file).then(({ changed }) => changed, ({ code }) => code))`;
-    expect(inHost(script, file, "ulimit -d 700000;")).toMatch(/^(true|E[A-Z_]+)$/);
+    expect(inHost(script, file, "ulimit -d 700000;")).toBe("ENOMEM");
+    expect(read(file)).toBe(content);
   });
 
   describe.runIf(process.getuid?.() === 0)("that is not root", () => {
@@ -92,13 +94,21 @@ test("a file that another program rewrites in place meanwhile is not cut", async
     user([image("image/png", png(8200, 1000).toString("base64"))]),
     reply("kept"),
   ).split(/(?<=\n)/);
-  const { file } = session(`${prompt}{"parentUuid":"torn\n${answer}`);
-  // Downscaling the picture keeps the repair busy between its reading and its writing.
-  const repair = repairTranscript(file).catch((error) => expect(error.code).toBe("ERR_FILE_CHANGED"));
-  await setTimeout(20);
-  fs.writeFileSync(file, prompt + answer + transcript(user("next", { uuid: "u3", parentUuid: "u2" })));
-  await repair;
-  expect(recordsOf(read(file)).map(({ uuid }) => uuid)).toEqual(["u1", "u2", "u3"]);
+  const before = `${prompt}{"parentUuid":"torn\n${answer}`;
+  const after = prompt + answer + transcript(user("next", { uuid: "u3", parentUuid: "u2" }));
+
+  // Downscaling the picture keeps the repair busy between its reading and its writing. The other program comes later
+  // and later until it meets that time, which only a refusal proves.
+  let code;
+  for (let delay = 1; code === undefined && delay < 2000; delay *= 2) {
+    const { file } = session(before);
+    const repair = repairTranscript(file).catch((error) => (code = error.code));
+    await setTimeout(delay);
+    fs.writeFileSync(file, after, { flag: "r+" });
+    await repair;
+    expect(recordsOf(read(file)).map(({ uuid }) => uuid)).toEqual(["u1", "u2", "u3"]);
+  }
+  expect(code).toBe("ERR_FILE_CHANGED");
 });
 
 test("moving a result keeps the bytes beside it that are not UTF-8", async () => {
