@@ -1,7 +1,8 @@
 // Which records are live, and how they are grouped. Messages are written as line numbers: "1 | 2 3" is two messages.
 import { describe, expect, test } from "vitest";
 import { generate } from "./client/differential-transcripts";
-import { answer, compaction, inspect, notice, on, progress, relinked, STRANDED } from "./support/thread";
+import { inspect, inspectAll, relinked } from "./support/inspect";
+import { answer, compaction, notice, on, progress, STRANDED } from "./support/thread";
 import { call, chain, reply, savedError, thinking, user } from "./support/transcript";
 
 const seen = (records, client?) =>
@@ -141,9 +142,9 @@ describe("stranded turns", () => {
       inspect(records)
         .messages.flat()
         .filter((line) => records[line - 1].type === "assistant");
-    const sick = Array.from({ length: 1000 }, (_, seed) => generate(seed)).filter(
-      (one) => inspect(one).relinks.length > 0,
-    );
+    const generated = Array.from({ length: 1000 }, (_, seed) => generate(seed));
+    const threads = inspectAll(generated);
+    const sick = generated.filter((_, seed) => threads[seed].relinks.length > 0);
     expect(sick.length).toBeGreaterThan(20);
     for (const records of sick) expect(replies(relinked(records))).toEqual(expect.arrayContaining(replies(records)));
   });

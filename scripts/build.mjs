@@ -1,43 +1,58 @@
 // Builds the addon for this machine and bundles js/. It installs what it needs, so it works in a fresh clone.
-//   npm run build -- [--js-only]
+//   npm run build -- [--profile <cargo profile>] [--js-only]
 import { execFileSync, execSync } from "node:child_process";
-import { chmodSync, existsSync } from "node:fs";
-import { join } from "node:path";
+import fs from "node:fs";
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { buildLibrary } from "./cargo.mjs";
 
-const root = fileURLToPath(new URL("..", import.meta.url));
-// Standard output stays free for the caller: `npm pack --json` runs this.
-/** @type {import("node:child_process").ExecSyncOptions} */
-const options = { cwd: root, stdio: ["ignore", 2, 2] };
+const { values: options } = parseArgs({
+  options: {
+    profile: { type: "string", default: process.env.THREADMEND_PROFILE || "release" },
+    "js-only": { type: "boolean" },
+  },
+});
+
+function installTools() {
+  // Under `npm install --global .`, this npm would inherit `--global`.
+  const install = "npm ci --ignore-scripts --include=dev --global=false --prefix .";
+  // Standard output stays free for the caller: `npm pack --json` runs this.
+  execSync(install, { stdio: ["ignore", 2, 2] });
+}
 
 /** Also writes js/binding.d.ts, the addon's types, which tsc holds js/ to. */
-function buildAddon() {
-  const profile = process.env.THREADMEND_PROFILE ?? "release";
-  const napi = join(root, "node_modules/@napi-rs/cli/dist/cli.js");
-  const output = ["--platform", "--no-js", "--no-const-enum", "--dts", "js/binding.d.ts"];
-  execFileSync("cargo", ["--version"], { stdio: "ignore" });
-  execFileSync(process.execPath, [napi, "build", ...output, "--profile", profile, "--", "--locked"], options);
+async function buildAddon() {
+  const { library, typesFolder } = buildLibrary(options.profile);
+  const { generateTypeDef, parseTriple } = await import("@napi-rs/cli");
+
+  const host = execFileSync("rustc", ["--print", "host-tuple"], { encoding: "utf8" }).trim();
+  const addon = `threadmend.${parseTriple(host).platformArchABI}.node`;
+  // Writing into a library would crash a process that has it loaded.
+  fs.rmSync(addon, { force: true });
+  fs.copyFileSync(library, addon);
+
+  const { dts } = await generateTypeDef({ typeDefDir: typesFolder, constEnum: false, cwd: "." });
+  fs.writeFileSync("js/binding.d.ts", dts);
 }
 
 /** Each file that Node requires costs about half a millisecond, which is most of the time that loading takes. */
 async function bundle() {
   const { build } = await import("rolldown");
   await build({
-    cwd: root,
     input: { index: "js/index.ts", promises: "js/promises.ts", cli: "js/cli/main.ts" },
-    external: /^@?threadmend/,
+    external: [/^@?threadmend/, /\.node$/],
+    makeAbsoluteExternalsRelative: false,
     platform: "node",
     transform: { target: "node20" },
-    output: { dir: join(root, "dist"), cleanDir: true, format: "cjs", strict: true, chunkFileNames: "[name].chunk.js" },
+    output: { dir: "dist", cleanDir: true, format: "cjs", strict: true, chunkFileNames: "[name].chunk.js" },
   });
-  chmodSync(join(root, "dist/cli.js"), 0o755);
+  fs.chmodSync("dist/cli.js", 0o755);
 }
 
 try {
-  // Under `npm install --global .`, this npm would inherit `--global`.
-  const install = "npm ci --ignore-scripts --include=dev --global=false --prefix .";
-  if (!existsSync(join(root, "node_modules/@napi-rs/cli"))) execSync(install, options);
-  if (!process.argv.includes("--js-only")) buildAddon();
+  process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+  if (!fs.existsSync("node_modules/@napi-rs/cli")) installTools();
+  if (!options["js-only"]) await buildAddon();
   await bundle();
 } catch (error) {
   const isRustMissing = error instanceof Error && "code" in error && error.code === "ENOENT" && "spawnargs" in error;

@@ -3,6 +3,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { buildInspector } from "./cargo.mjs";
 
 /** One that is plain JavaScript, and a native one that works round some faults itself. */
 const CLAUDE_VERSIONS = ["2.1.112", "2.1.358"];
@@ -27,6 +28,7 @@ const environment = [
   "NO_COLOR=1",
   `THREADMEND_CLIENTS=${folders.join(":")}`,
   `THREADMEND_CODEX=${codex}`,
+  `THREADMEND_INSPECTOR=${buildInspector()}`,
   `THREADMEND_TRANSCRIPTS=${process.env.THREADMEND_TRANSCRIPTS ?? ""}`,
 ];
 const vitest = [

@@ -2,7 +2,8 @@
 //   THREADMEND_TRANSCRIPTS=500 npm run test:client -- differential
 import { expect, test } from "vitest";
 import { CLIENTS } from "../lab/client";
-import { inspect, relinked, STRANDED } from "../support/thread";
+import { inspect, relinked } from "../support/inspect";
+import { STRANDED } from "../support/thread";
 import { toLines } from "../support/transcript";
 import { compare } from "./differential-compare";
 import { requestOf } from "./differential-requests";

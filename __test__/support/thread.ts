@@ -1,26 +1,5 @@
-// The live thread as the addon sees it, and the shapes in which turns are stranded.
-import { readdirSync } from "node:fs";
-import { createRequire } from "node:module";
-import { join } from "node:path";
-import { ROOT } from "./files";
-import { call, chain, reply, result, toLines, user } from "./transcript";
-
-const binary = readdirSync(ROOT).find((name) => name.startsWith(`threadmend.${process.platform}-${process.arch}`));
-const addon = createRequire(import.meta.url)(join(ROOT, binary));
-
-/** Each message as line numbers, and each relink as `[line, the new parent's line, messages that return]`. */
-export const inspect = (records, client = "new") => addon.inspectThread(toLines(records), client === "old");
-
-/** A copy of `records` in which no turn is stranded for either client. */
-export function relinked(records) {
-  const copy = records.map((record) => ({ ...record }));
-  for (let round = 0; round < 10; round++) {
-    const relinks = ["new", "old"].map((client) => inspect(copy, client).relinks).find(({ length }) => length > 0);
-    if (!relinks) return copy;
-    for (const [line, parent] of relinks) copy[line - 1].parentUuid = copy[parent - 1].uuid;
-  }
-  throw new Error("the relinks do not settle");
-}
+// The shapes in which turns are stranded.
+import { call, chain, reply, result, user } from "./transcript";
 
 /** Hangs a record, or a reply's first, on the one on `line`. */
 export const on = (line, ...records) =>

@@ -3,8 +3,9 @@
 //! Each operation is one function with typed options. Their types are generated into js/binding.d.ts, which tsc
 //! holds js/ to. A flag is never optional here, so that a misspelt one is an error and not a default.
 
+// It is tested from JavaScript. And a test build, run beside the library's, would garble the file of generated types.
+#![cfg(not(test))]
 #![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
-#![cfg_attr(test, allow(dead_code, reason = "napi registers nothing in a test build"))]
 
 mod agents;
 mod artifacts;
@@ -12,7 +13,6 @@ mod batch;
 mod heal;
 mod image;
 mod import;
-mod inspect;
 mod job;
 mod log;
 mod repair;

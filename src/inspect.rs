@@ -1,13 +1,16 @@
-//! A view of the live thread for the tests that hold it against real clients. The package does not export it.
+//! A view of the live thread for the tests that hold it against real clients.
+//!
+//! Only `__test__/support/inspect.rs` calls it, so the linker leaves it out of the addon.
 
-use napi_derive::napi;
+use serde::Serialize;
 
 use crate::agents::claude::request::{self, Client};
 use crate::agents::claude::{Depth, Outline, Thread, stranded};
+use crate::error::Result;
 use crate::jsonl::{Lines, Parser};
 
 /// Records are named by their line numbers.
-#[napi(object)]
+#[derive(Serialize)]
 pub struct Inspection {
     /// The records of each message of the request.
     pub messages: Vec<Vec<u32>>,
@@ -15,11 +18,12 @@ pub struct Inspection {
     pub relinks: Vec<Vec<u32>>,
 }
 
-#[napi(catch_unwind)]
-pub fn inspect_thread(transcript: String, is_old_client: bool) -> napi::Result<Inspection> {
+/// # Errors
+/// If a line is over the limit.
+pub fn inspect_thread(transcript: &str, is_old_client: bool) -> Result<Inspection> {
     let (mut outline, mut parser, mut lines) =
         (Outline::default(), Parser::default(), Lines::new(transcript.as_bytes(), 0));
-    while let Some(line) = lines.next_line().map_err(|error| napi::Error::from_reason(error.to_string()))? {
+    while let Some(line) = lines.next_line()? {
         outline.add_line(&mut parser, line, Depth::Labels, |_| {});
     }
     let client = if is_old_client { Client::Old } else { Client::New };

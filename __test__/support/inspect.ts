@@ -1,0 +1,26 @@
+// The live thread as the crate sees it, which the addon does not show.
+import { execFileSync } from "node:child_process";
+import { buildInspector } from "../../scripts/cargo.mjs";
+import { toLines } from "./transcript";
+
+// The tests of real clients run where there is no cargo, and are given the program.
+const program = process.env.THREADMEND_INSPECTOR ?? buildInspector();
+
+/** For each transcript: each message as line numbers, and each relink as `[line, new parent's line, messages]`. */
+export function inspectAll(transcripts, client = "new") {
+  const input = JSON.stringify(transcripts.map((records) => toLines(records)));
+  return JSON.parse(execFileSync(program, [client], { input, encoding: "utf8", maxBuffer: Infinity }));
+}
+
+export const inspect = (records, client?) => inspectAll([records], client)[0];
+
+/** A copy of `records` in which no turn is stranded for either client. */
+export function relinked(records) {
+  const copy = records.map((record) => ({ ...record }));
+  for (let round = 0; round < 10; round++) {
+    const relinks = ["new", "old"].map((client) => inspect(copy, client).relinks).find(({ length }) => length > 0);
+    if (!relinks) return copy;
+    for (const [line, parent] of relinks) copy[line - 1].parentUuid = copy[parent - 1].uuid;
+  }
+  throw new Error("the relinks do not settle");
+}
