@@ -18,7 +18,10 @@
 //! | `artifacts` | carrying side files back to a shared store |
 //! | `node` | the boundary to JavaScript |
 
-#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "much is used only by the boundary"))]
+#![cfg_attr(
+    any(test, not(feature = "node")),
+    allow(dead_code, unused_imports, reason = "much is used only by the boundary")
+)]
 
 mod agents;
 mod artifacts;
@@ -27,6 +30,7 @@ mod error;
 mod fit;
 mod image;
 mod import;
+pub mod inspect;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
 mod jsonl;

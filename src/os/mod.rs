@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 #[cfg(unix)]
 mod attributes;
 mod create;
+mod directory;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
@@ -16,6 +17,7 @@ mod publish;
 mod writers;
 
 pub use create::*;
+pub use directory::{Directory, EntryKind};
 pub use platform::*;
 pub use publish::*;
 pub use writers::is_open_for_writing;
@@ -37,6 +39,8 @@ pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match result {
+        #[cfg(windows)]
+        Err(error) if is_unreachable(&error) => Err(error),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         result => result.map(Some),
     }

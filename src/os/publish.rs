@@ -1,13 +1,10 @@
-//! The system calls that put many new files on disk and then give them their names, replacing nothing.
+//! The system calls that put many new files on disk.
 
-use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind};
-
-use cap_std::fs::{Dir, OpenOptions};
+use std::io;
 
 /// Like `is_unsupported`, for links and modes, which FAT refuses with `EPERM`.
-fn is_lacking(error: &io::Error) -> bool {
+pub(super) fn is_lacking(error: &io::Error) -> bool {
     #[cfg(unix)]
     if error.raw_os_error() == Some(libc::EPERM) {
         return true;
@@ -32,22 +29,6 @@ pub fn descriptor_limit() -> u64 {
     return u64::MAX;
 }
 
-/// On Windows, what is created inherits its folder's access list instead.
-pub fn create_private_dir_in(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    let builder = &mut cap_std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    cap_std::fs::DirBuilderExt::mode(builder, 0o700);
-    parent.create_dir_with(name, builder)
-}
-
-/// Fails if the name is taken.
-pub fn create_private_file_in(parent: &Dir, name: &OsStr) -> io::Result<File> {
-    let options = &mut OpenOptions::new();
-    #[cfg(unix)]
-    cap_std::fs::OpenOptionsExt::mode(options, 0o600);
-    Ok(parent.open_with(name, options.write(true).create_new(true))?.into_std())
-}
-
 /// Copies who may read, write and run a file, but not the set-id bits. A disk without modes keeps its own.
 #[cfg(unix)]
 pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
@@ -62,38 +43,6 @@ pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
 #[expect(clippy::unnecessary_wraps, reason = "the signature is that of the Unix function")]
 pub fn copy_access(_from: &Metadata, _to: &File) -> io::Result<()> {
     Ok(())
-}
-
-/// Renames within `folder`, and fails with `AlreadyExists` rather than replace anything.
-pub fn rename_new(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
-    #[cfg(unix)]
-    match rustix::fs::renameat_with(folder, from, folder, to, rustix::fs::RenameFlags::NOREPLACE).map_err(Into::into) {
-        Err(error) if is_lacking(&error) => {}
-        result => return result,
-    }
-    // NFS has no exclusive rename, but its links are exclusive.
-    match folder.hard_link(from, folder, to) {
-        Err(error) if is_lacking(&error) => rename_if_free(folder, from, to),
-        Err(error) => Err(error),
-        Ok(()) => {
-            // The file has its name. If the old name stays too, the next run clears it as a leftover.
-            let _ = folder.remove_file(from);
-            Ok(())
-        }
-    }
-}
-
-/// For FAT and its like, where looking at a name and taking it are two steps.
-fn rename_if_free(folder: &Dir, from: &OsStr, to: &OsStr) -> io::Result<()> {
-    // Where a folder can be locked, this keeps another run from coming between the steps.
-    #[cfg(unix)]
-    let turn = folder.open(".")?.into_std();
-    #[cfg(unix)]
-    let _ = turn.lock();
-    match super::if_present(folder.symlink_metadata(to))? {
-        Some(_) => Err(ErrorKind::AlreadyExists.into()),
-        None => folder.rename(from, folder, to),
-    }
 }
 
 /// Puts the data of `files` on disk, and says for each whether that worked. `progress` is called between waits for

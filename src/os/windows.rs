@@ -52,6 +52,12 @@ pub fn open_lock(path: &Path) -> io::Result<File> {
     private().create(true).open(path)
 }
 
+/// A server or a share that does not answer, which the standard library takes for a missing file.
+pub fn is_unreachable(error: &io::Error) -> bool {
+    use windows_sys::Win32::Foundation::{ERROR_BAD_NET_NAME, ERROR_BAD_NETPATH};
+    is_code(error, ERROR_BAD_NETPATH) || is_code(error, ERROR_BAD_NET_NAME)
+}
+
 /// Whether the file system lacks the operation altogether.
 pub fn is_unsupported(error: &io::Error) -> bool {
     is_code(error, ERROR_NOT_SUPPORTED) || is_code(error, ERROR_INVALID_FUNCTION)

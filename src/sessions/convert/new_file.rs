@@ -3,8 +3,6 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use cap_std::fs::Dir;
-
 use crate::error::{Error, Result};
 use crate::os;
 use crate::watch::Watch;
@@ -26,9 +24,9 @@ pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -
         drop(out);
         os::sync_file(&file)?;
         drop(file);
-        let handle = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
+        let handle = os::Directory::open(folder)?;
         watch.commit().map_err(io::Error::other)?;
-        os::rename_new(&handle, draft.file_name().unwrap_or_default(), name)
+        handle.rename_new(draft.file_name().unwrap_or_default(), name)
     };
     if let Err(error) = place() {
         watch.remove_litter();
