@@ -327,21 +327,19 @@ export declare function discardUndo(
 
 // Import
 
-/** The agents that a call sees unless it asks for others. */
+/** The agents that {@link detectForeignFormat}, {@link parseForeignTranscript} and {@link importForeignSession} see unless asked. */
 export type ForeignFormat = "claude" | "codex" | "cursor";
 
 export type AgentFormat = ForeignFormat | "pi" | "gemini" | "copilot" | "opencode";
 
-/**
- * `Options` that can ask for any agent. A function that takes these has a wider result for them. Its narrow signature
- * stands both first, where a call finds it, and last, where `ReturnType` and `Parameters` do.
- */
-export type AnyAgent<Options> = Omit<Options, "format" | "formats"> & {
-  /** Only this agent, whatever `formats` says. */
+export interface AgentChoice {
+  /** Only this agent, whatever `formats` says. A file is then read as that agent's without being detected. */
   format?: AgentFormat;
-  /** The agents whose sessions are recognised or listed. Default: those of {@link ForeignFormat}. */
+  /** Only these agents. */
   formats?: "all" | readonly AgentFormat[];
-};
+}
+
+export type AnyAgent<Options> = Omit<Options, keyof AgentChoice> & AgentChoice;
 
 export interface TextPart {
   type: "text";
@@ -385,7 +383,7 @@ export type ImportedMessage =
   | { role: "assistant"; content: (TextPart | ThinkingPart | ImagePart | ToolCallPart)[]; provenance?: undefined }
   | { role: "tool"; content: ToolResultPart[]; provenance?: undefined };
 
-/** What could not be read or paired. */
+/** What could not be read or paired, and the turns that no placeholder stands for. */
 export interface ForeignImportDropped {
   /** Results without a call, and calls without a result. */
   toolResults: number;
@@ -393,6 +391,8 @@ export interface ForeignImportDropped {
   messages: number;
   /** Lines that are damaged, or no record. */
   records: number;
+  /** The sum of `abandoned`, `compacted` and `inherited` in {@link ForeignImportOmitted}. Absent if that is zero. */
+  history?: number;
 }
 
 /** Conversation that was understood and left out. A count of zero is absent. */
@@ -441,11 +441,7 @@ export declare function parseClaudeTranscript(text: string): ForeignImportResult
 export declare function parseCodexTranscript(text: string): ForeignImportResult;
 export declare function parseCursorTranscript(text: string): ForeignImportResult;
 
-export interface ReadForeignTranscriptOptions {
-  /** Detected unless given. */
-  format?: ForeignFormat;
-  /** See {@link AnyAgent}. */
-  formats?: undefined;
+export interface ReadForeignTranscriptOptions extends AgentChoice {
   /** Which session, where the file is opencode's database. Other files ignore it. */
   sessionId?: string;
   /** `"full"` keeps the turns that were compacted, and `"all"` the abandoned ones too. Default `"live"`. */
@@ -463,15 +459,7 @@ export interface ReadForeignTranscriptOptions {
 export declare function readForeignTranscript(
   filePath: string,
   options?: ReadForeignTranscriptOptions,
-): Promise<ForeignImportResult>;
-export declare function readForeignTranscript(
-  filePath: string,
-  options: AnyAgent<ReadForeignTranscriptOptions>,
 ): Promise<ForeignImportResult<AgentFormat>>;
-export declare function readForeignTranscript(
-  filePath: string,
-  options?: ReadForeignTranscriptOptions,
-): Promise<ForeignImportResult>;
 
 export type ImportedEntry = { id: string; parentId: string | null; timestamp: string } & (
   { type: "message"; message: ImportedMessage } | { type: "custom"; kind: "app_transcript_marker"; data: unknown }
@@ -489,7 +477,7 @@ export interface SessionWriter {
   updateLeaf(sessionPath: string, leafId: string): Promise<unknown>;
 }
 
-export interface ImportForeignSessionOptions extends ReadForeignTranscriptOptions {
+export interface ImportAnySessionOptions extends ReadForeignTranscriptOptions {
   filePath: string;
   sessionManager: SessionWriter;
   /** Passed through. */
@@ -497,6 +485,11 @@ export interface ImportForeignSessionOptions extends ReadForeignTranscriptOption
   model: string;
   /** Instead of the transcript's own, which comes before the process's. */
   cwd?: string;
+}
+
+export interface ImportForeignSessionOptions extends ImportAnySessionOptions {
+  format?: ForeignFormat;
+  formats?: undefined;
 }
 
 export interface ImportedSession<Format extends AgentFormat = ForeignFormat> {
@@ -513,11 +506,11 @@ export interface ImportedSession<Format extends AgentFormat = ForeignFormat> {
 /**
  * Reads a transcript and writes it as a new session through `sessionManager`. Bad input is refused before the
  * session is created. Once it is, `signal` has no more effect, so that no session is left half written.
+ *
+ * The narrow signature stands both first, where a call finds it, and last, where `ReturnType` does.
  */
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
-export declare function importForeignSession(
-  opts: AnyAgent<ImportForeignSessionOptions>,
-): Promise<ImportedSession<AgentFormat>>;
+export declare function importForeignSession(opts: ImportAnySessionOptions): Promise<ImportedSession<AgentFormat>>;
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 
 /** For hosts that report an import as a value instead of throwing. */
@@ -535,13 +528,9 @@ export type ImportForeignTranscriptResult =
     }
   | { ok: false; error: string };
 
-export interface ListSessionsOptions extends AgentFolders, CallOptions {
+export interface ListSessionsOptions extends AgentChoice, AgentFolders, CallOptions {
   /** Only sessions that ran in this folder. */
   cwd?: string;
-  /** Only this agent's sessions. */
-  format?: ForeignFormat;
-  /** See {@link AnyAgent}. */
-  formats?: undefined;
   limit?: number;
   /** Gives each row its `messageCount`, at the cost of reading the session whole. */
   countMessages?: boolean;
@@ -569,7 +558,7 @@ export interface AgentFolders {
   opencodeDir?: string;
 }
 
-export interface SessionSummary<Format extends AgentFormat = ForeignFormat> {
+export interface SessionSummary<Format extends AgentFormat = AgentFormat> {
   format: Format;
   id: string;
   filePath: string;
@@ -590,8 +579,6 @@ export interface SessionSummary<Format extends AgentFormat = ForeignFormat> {
  * read is passed over with a warning: to `log`, or else to the process.
  */
 export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
-export declare function listSessions(options: AnyAgent<ListSessionsOptions>): Promise<SessionSummary<AgentFormat>[]>;
-export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
 
 export interface ConvertSessionOptions extends Pick<AgentFolders, "claudeDir" | "codexDir">, CallOptions {
   to: "claude" | "codex";
@@ -601,6 +588,14 @@ export interface ConvertSessionOptions extends Pick<AgentFolders, "claudeDir" | 
   cwd?: string;
   /** The context window to fit the conversation to. Default 200,000 for Claude Code and 272,000 for Codex. */
   maxTokens?: number;
+  /** As for {@link readForeignTranscript}. */
+  history?: "live" | "full" | "all";
+  /** `"omit"` leaves placeholders, for a model that takes no pictures. Default `"keep"`. */
+  images?: "keep" | "omit";
+  /** Codex's model provider. By default a Codex thread keeps its own, and any other session gets the one in use. */
+  provider?: string;
+  /** Ends the copy with a note that tells the next model which agent and folder the work came from. */
+  handover?: boolean;
 }
 
 export interface ConvertedSession {
@@ -609,6 +604,8 @@ export interface ConvertedSession {
   filePath: string;
   /** Where to resume it. */
   cwd: string;
+  /** For Codex: the model provider that it is saved under. */
+  provider?: string;
   dropped: ForeignImportDropped;
   omitted?: ForeignImportOmitted;
 }
@@ -633,7 +630,7 @@ export interface ImageBlock {
 export type ImageTier = "standard" | "high";
 
 export interface ImageCostOptions {
-  /** Costs images as {@link estimateImageTokens} does, instead of as `width * height / 750`. */
+  /** Costs images as {@link estimateImageTokens} does, instead of as `width * height / 750`, up to 4,784. */
   tier?: ImageTier;
 }
 
@@ -655,10 +652,10 @@ export declare function imageSize(data: string): { width: number; height: number
 
 export declare function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null;
 
-/** The text that stands for a repeat of a request's `ordinal`th distinct image. */
+/** The text that stands for a repeat of a request's `ordinal`th distinct image, be it given by data, URL or file. */
 export declare function imageBackReference(image: ImageBlock, ordinal: number): string;
 
-/** Replaces each touchable repeat of an earlier image. A prefix of a request gets what it would get in the whole. */
+/** Replaces each touchable repeat of an earlier image in the same `detail`. A prefix of a request gets what it would get in the whole. */
 export declare function dedupImages(
   blocks: readonly { readonly block: unknown; readonly touchable: boolean }[],
   options?: ImageCostOptions,

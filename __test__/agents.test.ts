@@ -1,7 +1,13 @@
 // pi, Gemini CLI, Copilot CLI and opencode: what their real sessions in fixtures/ do not show.
 import fs from "node:fs";
 import { join } from "node:path";
-import { detectForeignFormat, listSessions, parseForeignTranscript, readForeignTranscript } from "threadmend";
+import {
+  detectForeignFormat,
+  importForeignSession,
+  listSessions,
+  parseForeignTranscript,
+  readForeignTranscript,
+} from "threadmend";
 import { describe, expect, test } from "vitest";
 import { filesIn, isUnix, put, read, sample, scratch } from "./support/files";
 import { PNG, recordingLog, text, toLines } from "./support/transcript";
@@ -17,10 +23,18 @@ describe.each([
   ["copilot", "copilot/tools@1.0.102", "Copilot CLI"],
   ["opencode", "opencode/export@2.2.5", "opencode"],
 ] as const)("%s", (format, name, agent) => {
-  test("is read only on request, and the error says how", async () => {
+  test("is read unless formats leaves it out, but by a drop-in function only on request", async () => {
     const { file } = sample(name);
     const refusal = { code: "ERR_UNKNOWN_FORMAT", message: expect.stringMatching(`session of ${agent}, .*formats`) };
-    await expect(readForeignTranscript(file)).rejects.toMatchObject(refusal);
+    const sessionManager = {
+      create: async () => ({ id: "i", path: "p" }),
+      async appendEntry() {},
+      async updateLeaf() {},
+    };
+    const host = { filePath: file, sessionManager, provider: "p", model: "m" };
+    expect((await readForeignTranscript(file)).format).toBe(format);
+    await expect(importForeignSession(host)).rejects.toMatchObject(refusal);
+    expect((await importForeignSession({ ...host, formats: "all" })).format).toBe(format);
     await expect(readForeignTranscript(file, { formats: ["claude"] })).rejects.toMatchObject(refusal);
     expect(() => parseForeignTranscript(read(file))).toThrow(expect.objectContaining(refusal));
     expect(detectForeignFormat(read(file))).toBeUndefined();
@@ -286,13 +300,24 @@ describe("opencode", () => {
     const codeOf = (more) => readForeignTranscript(file, { ...options, ...more }).catch(({ code }) => code);
     expect(await codeOf({ sessionId: undefined })).toBe("ERR_SESSION_ID_REQUIRED");
     expect(await codeOf({ sessionId: "' OR 1 --" })).toBe("ERR_NO_SESSION");
-    expect(await codeOf({ formats: undefined })).toBe("ERR_UNKNOWN_FORMAT");
+    expect(await codeOf({ formats: ["claude"] })).toBe("ERR_UNKNOWN_FORMAT");
     expect(await codeOf({ format: "claude" })).toBe("ERR_UNKNOWN_FORMAT");
     expect(fs.readFileSync(file).equals(bytes)).toBe(true);
     fs.writeFileSync(file, Buffer.from(bytes.toString("latin1").replaceAll("session_", "another_"), "latin1"));
     expect(await codeOf({})).toBe("ERR_UNKNOWN_FORMAT");
     fs.writeFileSync(file, bytes.subarray(0, bytes.length / 2));
     expect(await codeOf({})).toBe("ERR_DATABASE_DAMAGED");
+  });
+
+  test.runIf(isUnix)("stays out of a database that the host has open, whose locks it would end", async () => {
+    const { home, file, options } = sample("opencode/basics@2.2.5/chat");
+    const [host, log] = [fs.openSync(put(`${file}-wal`, ""), "r"), recordingLog()];
+    await expect(readForeignTranscript(file, options)).rejects.toMatchObject({ code: "ERR_DATABASE_LOCKED" });
+    expect(await listSessions({ format: "opencode", opencodeDir: home, log })).toEqual([]);
+    expect(log.events).toMatchObject([{ level: "warn", data: { code: "ERR_DATABASE_LOCKED" } }]);
+    fs.closeSync(host);
+    const atOnce = await Promise.all(Array.from({ length: 40 }, () => readForeignTranscript(file, options)));
+    expect(new Set(atOnce.map(({ preview }) => preview))).toEqual(new Set(["Say hello."]));
   });
 
   test.runIf(isUnix && process.getuid() !== 0)("reads a database in a read-only folder", async () => {

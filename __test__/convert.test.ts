@@ -4,6 +4,7 @@ import { getSessionInfo } from "@anthropic-ai/claude-agent-sdk";
 import { convertSession, imageSize, listSessions, readForeignTranscript, repairTranscript } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { png } from "../bench/corpus.mjs";
+import * as codex from "./support/rollout";
 import { threadmend } from "./support/cli";
 import { filesIn, folderWith, isUnix, put, read, sample, samplesOf, scratch, session } from "./support/files";
 import {
@@ -23,6 +24,7 @@ import {
 } from "./support/transcript";
 
 const TARGETS = ["claude", "codex"] as const;
+const NO_REPLY = "[reply omitted on import]";
 const SAMPLES = ["claude", "codex", "pi", "gemini", "copilot", "opencode"].flatMap(samplesOf);
 
 async function convert(file, to, options?) {
@@ -34,7 +36,7 @@ async function convert(file, to, options?) {
 const substance = ({ messages }) =>
   messages
     .flatMap(({ content }) => (typeof content === "string" ? [text(content)] : content))
-    .filter(({ type }) => type !== "thinking")
+    .filter(({ type, text: words }) => type !== "thinking" && words !== NO_REPLY)
     .map(({ text: words, data, id, name, args, content }) => words?.trim() ?? data ?? content ?? [id, name, args]);
 
 describe.each(TARGETS)("to %s", (to) => {
@@ -75,6 +77,120 @@ describe.each(TARGETS)("to %s", (to) => {
     expect(await failure(HEALTHY, { maxTokens: 0 })).toBeInstanceOf(TypeError);
     expect(await failure(HEALTHY, { to: "cursor" })).toBeInstanceOf(TypeError);
     expect(fs.readdirSync(home)).toEqual([]);
+  });
+
+  const copyOf = async (file, options?) =>
+    readForeignTranscript((await convert(file, to, options)).filePath, { images: "keep" });
+
+  test("who wrote each message survives", async () => {
+    const records = [
+      user("so far", { isCompactSummary: true }),
+      user("q"),
+      user("a skill", { isMeta: true }),
+      reply("a"),
+    ];
+    const { messages } = await copyOf(session(transcript(...records)).file);
+    expect(messages.map(({ provenance }) => provenance?.kind)).toEqual([
+      "compaction_summary",
+      "prompt",
+      "automation",
+      undefined,
+    ]);
+  });
+
+  test("each message is later than the one before, and none is in the future", async () => {
+    const { filePath } = await convert(session(transcript(user("q"), reply("a"), user("r"), reply("b"))).file, to);
+    const said = recordsOf(read(filePath)).filter(({ uuid, type }) => uuid || type === "response_item");
+    const times = said.map(({ timestamp }) => Date.parse(timestamp));
+    expect(times.map((time) => time - times[0])).toEqual([0, 1, 2, 3]);
+    expect(times[3]).toBeLessThanOrEqual(Date.now());
+  });
+
+  test("takes history and images", async () => {
+    const { file } = session(
+      transcript(
+        user([text("q"), image("image/png", PNG)]),
+        reply("a"),
+        user("rewound"),
+        user("r", { parentUuid: "u2" }),
+      ),
+    );
+    expect(substance(await copyOf(file))).toEqual(["q", PNG, "a", "r"]);
+    expect(substance(await copyOf(file, { history: "all", images: "omit" }))).toEqual([
+      "q\n\n[image omitted on import]",
+      "a",
+      "rewound",
+      "r",
+    ]);
+  });
+
+  test("ends in no command for the old client, but keeps a prompt that looks like one", async () => {
+    const command = (name) => user(`<command-name>/${name}</command-name>`);
+    const { file } = session(transcript(user("q"), reply("a"), user("/tmp is full"), command("copy"), command("exit")));
+    expect(substance(await copyOf(file))).toEqual(["q", "a", "/tmp is full"]);
+  });
+
+  test("no old prompt looks unanswered, after a compaction or a cut", async () => {
+    const summary = "Another language model started to solve this problem";
+    const compacted = codex.thread(
+      codex.rollout(codex.compacted(codex.ask("kill them"), codex.ask("q"), codex.ask(summary))),
+    );
+    expect((await copyOf(compacted.file)).messages.map(({ role }) => role).join()).toBe(
+      "user,assistant,user,assistant,user",
+    );
+    const turns = Array.from({ length: 300 }, (_, turn) => [user(`q${turn}`), ...reply("word ".repeat(120))]);
+    const { messages } = await copyOf(session(transcript(...turns)).file, { maxTokens: 60_000 });
+    const afterPrompts = messages.filter((_, index) => messages[index - 1]?.provenance?.source === "human");
+    expect(afterPrompts.map(({ role }) => role)).toEqual(Array(300).fill("assistant"));
+    expect(afterPrompts[0].content).toEqual([text(NO_REPLY)]);
+  });
+
+  test("a cut output keeps its own first words, and says where the whole is", async () => {
+    const output = `Chunk ID: 1\nWall time: 1 second\nProcess exited with code 0\nOutput:\nFIRST ${"word ".repeat(8000)}`;
+    const rounds = [..."abcdefghijkl"].flatMap((id) => [codex.functionCall(id), codex.output(id, output)]);
+    const { file } = codex.thread(codex.rollout(codex.ask("q"), ...rounds));
+    const [{ content }] = (await copyOf(file, { maxTokens: 100_000 })).messages[2].content as { content: string }[];
+    expect([content.slice(0, 5), content]).toEqual(["FIRST", expect.stringContaining(`saved to: ${file}]`)]);
+  });
+
+  test("holds no NUL", async () => {
+    const input = { a: "x\0y", b: "\\u0000" };
+    const { file } = session(transcript(user("\0"), reply(call("c", { input })), user([result("c", "h\0i\0")])));
+    expect(substance(await copyOf(file))).toEqual(["[no content]", ["c", "Read", { a: "xy", b: "\\u0000" }], "hi"]);
+  });
+
+  test("the command hands over, unless it is told not to", async () => {
+    const [{ file }, cwd] = [sample("pi/chat@1.10.0"), scratch()];
+    const lastOf = async (...flags) => {
+      const { stdout } = threadmend(["convert", file, "--to", to, "--cwd", cwd, "--json", ...flags]);
+      return (await readForeignTranscript(JSON.parse(stdout).filePath)).messages.at(-1);
+    };
+    const { content, provenance } = await lastOf();
+    expect([provenance.kind, content]).toEqual([
+      "automation",
+      expect.stringMatching(/of pi in "\/srv\/demo\/widgets".*not yours/),
+    ]);
+    expect(content).toContain(JSON.stringify(cwd));
+    expect((await lastOf("--no-handover")).role).toBe("assistant");
+  });
+
+  test("clears what a killed conversion left anywhere in the home", async () => {
+    const elsewhere = to === "claude" ? "projects/-srv-other" : "sessions/2020/01/01";
+    // An empty draft may be one whose writer is about to lock it.
+    const home = folderWith({ [`${elsewhere}/a.threadmend-tmp`]: HEALTHY, [`${elsewhere}/b.threadmend-tmp`]: "" });
+    const { file } = session(HEALTHY);
+    await Promise.all(Array.from({ length: 8 }, () => convert(file, to, { [`${to}Dir`]: home })));
+    expect(filesIn(home).filter((path) => path.endsWith("-tmp"))).toEqual([`${elsewhere}/b.threadmend-tmp`]);
+  });
+
+  test.runIf(process.getuid?.() === 0)("what root converts belongs to the folder's owner", async () => {
+    const home = scratch();
+    fs.chownSync(home, 1234, 1234);
+    await convert(session(HEALTHY).file, to, { [`${to}Dir`]: home });
+    const owners = fs
+      .readdirSync(home, { recursive: true, encoding: "utf8" })
+      .map((path) => fs.statSync(join(home, path)).uid);
+    expect(new Set(owners)).toEqual(new Set([1234]));
   });
 
   test("downscales a picture that the API would refuse", async () => {
@@ -129,6 +245,35 @@ describe("for Codex", () => {
     expect(recordsOf(read((await withConfig(config)).filePath))[0].payload.model_provider).toBe(provider);
   });
 
+  test.each([
+    ["nothing names another", "company", {}, "company"],
+    [
+      "a profile defines it",
+      "company",
+      { "config.toml": "model_provider = 'other'", "work.config.toml": "[model_providers.company]" },
+      "company",
+    ],
+    ["it is the default", "openai", { "config.toml": "model_provider = 'other'" }, "openai"],
+    ["it has been replaced", "company", { "config.toml": "model_provider = 'other'" }, "other"],
+  ])("a thread's copy, where %s", async (_, own, files, expected) => {
+    const codexDir = folderWith(files);
+    const { file } = codex.thread(codex.numbered(0, codex.header({ model_provider: own }), codex.ask("q")), {
+      codexHome: codexDir,
+    });
+    const { filePath, provider } = await convert(file, "codex", { codexDir });
+    expect([provider, recordsOf(read(filePath))[0].payload.model_provider]).toEqual([expected, expected]);
+    expect((await convert(file, "codex", { codexDir, provider: "named" })).provider).toBe("named");
+  });
+
+  test("where config.toml names no provider, the newest thread does, or else a profile", async () => {
+    const [profile, { file }] = [{ "work.config.toml": "model_provider = 'work'" }, session(HEALTHY)];
+    expect((await convert(file, "codex", { codexDir: folderWith(profile) })).provider).toBe("work");
+    const { codexHome } = codex.thread(codex.numbered(0, codex.header({ model_provider: "last" })), {
+      codexHome: folderWith(profile),
+    });
+    expect((await convert(file, "codex", { codexDir: codexHome })).provider).toBe("last");
+  });
+
   test("a failed call is still one when the rollout is read back", async () => {
     const { file } = session(transcript(user("go"), reply(call("a")), user([result("a", "no", { is_error: true })])));
     const { messages } = await readForeignTranscript((await convert(file, "codex")).filePath);
@@ -163,7 +308,7 @@ describe("for Codex", () => {
       true,
     ]);
     expect([JSON.parse(made.payload.arguments).raw, omitted]).toEqual([
-      expect.stringMatching(/cut short/),
+      expect.stringContaining(`saved to: ${file}]`),
       { shortened: 2 },
     ]);
   });

@@ -104,6 +104,34 @@ describe("dedupImages", () => {
     });
   });
 
+  const numbers = (...blocks) =>
+    dedupImages(blocks.map((block) => ({ block, touchable: true }))).replacements.map((one) => one?.match(/#\d+/)[0]);
+  const shot = image("image/png", SHOT);
+
+  test.each([
+    { type: "image", source: { type: "url", url: "https://a.example/a.png" } },
+    { type: "image", source: { type: "file", file_id: "file_1" } },
+    { type: "image_url", image_url: { url: "https://a.example/a.png" } },
+    { type: "input_image", file_id: "file_1" },
+    { type: "tool_result", content: [image("image/png", PNG)] },
+  ])("counts %j once, and never replaces it", (other) => {
+    expect(numbers(other, other, shot, shot)).toEqual([undefined, undefined, undefined, "#2"]);
+  });
+
+  test("a result's picture that is also passed as a block is no repeat of itself", () => {
+    expect(numbers({ type: "tool_result", content: [shot] }, shot, shot)).toEqual([undefined, undefined, "#1"]);
+  });
+
+  test("a copy in another detail is another picture", () => {
+    const at = (detail?) => ({ type: "image_url", image_url: { url: `data:image/png;base64,${SHOT}`, detail } });
+    expect(numbers(at("low"), at("auto"), at(), at("low"))).toEqual([undefined, undefined, "#2", "#1"]);
+  });
+
+  test("saves no more than the API can charge", () => {
+    const large = png(3840, 2160, 2000).toString("base64");
+    expect(dedupImages(request(large, large)).tokensSaved).toBe(4784);
+  });
+
   test("replaces nothing untouchable, and nothing under the minimum", () => {
     const [short, long] = [MIN_DEDUP_IMAGE_CHARS - 1, MIN_DEDUP_IMAGE_CHARS].map((length) => "A".repeat(length));
     const blocks = [...request(short, short, long, long), { ...request(long)[0], touchable: false }];

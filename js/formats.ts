@@ -1,19 +1,20 @@
 // The agents whose sessions can be read, and which of them a call asks for.
-import type { AgentFormat, AnyAgent, ForeignFormat } from "../index.js";
+import type { AgentChoice, AgentFormat, ForeignFormat } from "../index.js";
 import * as check from "./arguments.js";
 import { native } from "./native.js";
 
 /** The list in src/agents/mod.rs. */
 export const AGENTS = native.agents();
 
-/** A call that names no format sees only these. */
-export const DEFAULT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
+/** All that the drop-in importer's functions see unless they are asked, since their types promise no other. */
+export const CONTRACT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
+export const DEFAULT_FORMATS = CONTRACT_FORMATS;
 export const FORMATS = AGENTS.map(({ format }) => format);
 
 const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);
 
 /** `format` overrides `formats`. */
-export function formatsOf({ format, formats = DEFAULT_FORMATS }: AnyAgent<object>): AgentFormat[] {
+export function formatsOf({ format, formats = "all" }: AgentChoice): AgentFormat[] {
   const listed = formats === "all" ? FORMATS : formats;
   if (!Array.isArray(listed) || ![...listed].every(isFormat))
     throw check.invalid("formats", `"all", or a list of ${FORMATS.map((one) => `"${one}"`).join(", ")}`);

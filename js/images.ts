@@ -11,6 +11,8 @@ const TIERS = ["standard", "high"] as const;
 const SNIFFED_CHARS = 32;
 /** Enough for every header but a JPEG's. */
 const HEADER_CHARS = 64;
+/** The API scales a picture down until it costs no more. */
+const MOST_TOKENS = 4784;
 const PACKED_WIDTH = 2 ** 20;
 const DATA_URL = /^data:([^;,]*)[^,]{0,200};base64,/i;
 
@@ -19,9 +21,26 @@ type Payload = Pick<ImageBlock, "data" | "mediaType">;
 
 /** Any value can be read this way, unless it has a getter that throws. */
 type Unchecked =
-  | { type?: unknown; source?: { data?: unknown; media_type?: unknown }; image_url?: { url?: unknown } }
+  | {
+      type?: unknown;
+      source?: { data?: unknown; media_type?: unknown; url?: unknown; file_id?: unknown };
+      image_url?: { url?: unknown; detail?: unknown };
+      file_id?: unknown;
+      detail?: unknown;
+      content?: unknown;
+    }
   | null
   | undefined;
+
+/** A picture that the model sees, in whatever form. */
+interface Picture {
+  /** Its data or its address. */
+  identity: string;
+  /** How finely the model is to look at it. */
+  detail: string;
+  /** Set if it is an image block itself, which alone can be replaced or referred to. */
+  own?: { index: number; payload: Payload; touchable: unknown };
+}
 
 function orNull<T>(read: () => T): T | null {
   try {
@@ -50,7 +69,9 @@ const tierOf = (options?: ImageCostOptions): ImageTier | undefined => check.oneO
 function describe({ data, mediaType }: Payload, tier: ImageTier | undefined): ImageBlock {
   const size = imageSize(data);
   if (!size) return { data, mediaType, tokens: null, width: null, height: null };
-  const tokens = tier ? estimateImageTokens(size, tier) : Math.ceil((size.width * size.height) / 750);
+  const tokens = tier
+    ? estimateImageTokens(size, tier)
+    : Math.min(Math.ceil((size.width * size.height) / 750), MOST_TOKENS);
   return { data, mediaType, tokens, width: size.width, height: size.height };
 }
 
@@ -85,6 +106,33 @@ export function imageBackReference(image: ImageBlock, ordinal: number): string {
   return `[... the same ${reference ?? "image already shown above"} -- not repeated here]`;
 }
 
+function pictureOf(block: Unchecked, payload: Payload | null): Picture | null {
+  if (block?.type !== "image" && block?.type !== "image_url" && block?.type !== "input_image") return null;
+  const { source, image_url: link } = block;
+  const identity = payload?.data ?? source?.url ?? source?.file_id ?? link?.url ?? link ?? block.file_id;
+  const detail = link?.detail ?? block.detail;
+  return {
+    identity: typeof identity === "string" ? identity : crypto.randomUUID(),
+    detail: typeof detail === "string" ? detail : "auto",
+  };
+}
+
+function addPictures(pictures: Picture[], index: number, entry: { block: unknown; touchable: boolean }): void {
+  const block = entry.block as Unchecked;
+  const payload = payloadOf(block);
+  const picture = pictureOf(block, payload);
+  if (picture) {
+    if (payload) picture.own = { index, payload, touchable: orNull(() => entry.touchable) };
+    pictures.push(picture);
+  } else if (block?.type === "tool_result" && Array.isArray(block.content)) {
+    // These only count. The host may pass each again as a block, which must not be taken for a repeat of itself.
+    for (const inner of block.content) {
+      const nested = pictureOf(inner, payloadOf(inner));
+      if (nested) pictures.push(nested);
+    }
+  }
+}
+
 export function dedupImages(
   blocks: readonly { readonly block: unknown; readonly touchable: boolean }[],
   options?: ImageCostOptions,
@@ -92,26 +140,27 @@ export function dedupImages(
   const tier = tierOf(options);
   const length = orNull(() => Array.isArray(blocks) && blocks.length) || 0;
   const replacements: (string | null)[] = [];
-  const images: { index: number; payload: Payload; touchable: unknown }[] = [];
+  const pictures: Picture[] = [];
   for (let index = 0; index < length; index++) {
     replacements.push(null);
-    const payload = orNull(() => payloadOf(blocks[index]?.block as Unchecked));
-    if (payload) images.push({ index, payload, touchable: orNull(() => blocks[index]?.touchable) });
+    orNull(() => blocks[index] && addPictures(pictures, index, blocks[index]!));
   }
 
-  const firsts = native.firstCopies(images.map(({ payload }) => payload.data));
-  const ordinals = new Map<number | undefined, number>();
+  const firsts = native.firstCopies(pictures.map(({ identity }) => identity));
+  const distinct = new Map<string, { ordinal: number; isShown: boolean }>();
   let [tokensSaved, collapsed] = [0, 0];
-  for (const [position, { index, payload, touchable }] of images.entries()) {
-    const ordinal = ordinals.get(firsts[position]);
-    if (ordinal === undefined) {
-      ordinals.set(position, ordinals.size + 1);
-    } else if (touchable && payload.data.length >= MIN_DEDUP_IMAGE_CHARS) {
-      const image = describe(payload, tier);
-      replacements[index] = imageBackReference(image, ordinal);
+  for (const [position, { detail, own }] of pictures.entries()) {
+    const key = `${firsts[position]} ${detail}`;
+    let first = distinct.get(key);
+    if (!first) distinct.set(key, (first = { ordinal: distinct.size + 1, isShown: false }));
+    if (!own) continue;
+    if (first.isShown && own.touchable && own.payload.data.length >= MIN_DEDUP_IMAGE_CHARS) {
+      const image = describe(own.payload, tier);
+      replacements[own.index] = imageBackReference(image, first.ordinal);
       tokensSaved += image.tokens ?? 0;
       collapsed++;
     }
+    first.isShown = true;
   }
   return { replacements, tokensSaved, collapsed };
 }

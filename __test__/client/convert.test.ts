@@ -21,12 +21,13 @@ describe.each(CLIENTS)("$version", (client) => {
       to: "claude",
       sessionId: options.sessionId,
       cwd,
+      handover: true,
       claudeDir: configDir,
     });
     const [request] = await converse(client, { configDir, cwd }, ["--resume", sessionId, "next"]);
     expect(request.refused).toBeUndefined();
     const sent = JSON.stringify(request.messages);
-    for (const words of [...expected.prompts, ...expected.replies, ...(expected.present ?? [])])
+    for (const words of ["are not yours", ...expected.prompts, ...expected.replies, ...(expected.present ?? [])])
       expect(sent).toContain(JSON.stringify(words).slice(1, -1));
     expect(blocksIn(request.messages).filter(({ type }) => type === "tool_result")).toHaveLength(expected.toolCalls);
   }

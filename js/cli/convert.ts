@@ -1,13 +1,15 @@
-import { convertSession, describeDropped, describeOmitted } from "../index.js";
+import { convertSession, describeOmitted } from "../index.js";
 import { AGENT_NAMES } from "./agents.js";
+import { unreadable } from "./markdown.js";
 import { type Options, usageError } from "./options.js";
 import { resumeCommand } from "./shell.js";
 import { anyAgentsSession, whereToLook } from "./target.js";
 import { oneLine, paint, print, printJson, wrap } from "./terminal.js";
 
 export async function convert(options: Options): Promise<number> {
-  const { to, cwd, maxTokens } = options;
+  const { to, cwd, maxTokens, history, images, provider } = options;
   if (!to) throw usageError("convert needs --to claude or --to codex");
+  if (provider !== undefined && to !== "codex") throw usageError("--provider goes with --to codex");
   const source = await anyAgentsSession(options);
   const converted = await convertSession(source.filePath, {
     ...whereToLook(options),
@@ -15,6 +17,10 @@ export async function convert(options: Options): Promise<number> {
     sessionId: source.id,
     cwd,
     maxTokens,
+    history,
+    images,
+    provider,
+    handover: !options.noHandover,
   });
   if (options.json) {
     printJson(converted);
@@ -26,7 +32,8 @@ export async function convert(options: Options): Promise<number> {
   );
   print(paint("dim", oneLine(filePath)));
   print(wrap(`Left out: ${describeOmitted(omitted)}`));
-  if (Object.values(dropped).some(Boolean)) print(wrap(`Dropped: ${describeDropped(dropped)}`));
+  if (unreadable(dropped)) print(wrap(`Dropped: ${unreadable(dropped)}`));
+  if (converted.provider) print(wrap(`Provider: ${oneLine(converted.provider)} (--provider names another)`));
   print(`To resume: ${resumeCommand(to, { id: sessionId, filePath, cwd: converted.cwd })}`);
   return 0;
 }

@@ -18,7 +18,6 @@ export async function exportSession(options: Options): Promise<number> {
   const { history, images, maxTokens, signal } = options;
   const { filePath, id } = await anyAgentsSession(options);
   const transcript = await readForeignTranscript(filePath, {
-    formats: "all",
     sessionId: id,
     history,
     images,

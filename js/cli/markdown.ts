@@ -1,5 +1,11 @@
 // A conversation as Markdown in which nothing that was said can become a heading, a link or HTML.
-import type { AgentFormat, ForeignImportResult, ImportedMessage, ToolResultPart } from "../../index.js";
+import type {
+  AgentFormat,
+  ForeignImportDropped,
+  ForeignImportResult,
+  ImportedMessage,
+  ToolResultPart,
+} from "../../index.js";
 import { describeDropped, describeOmitted } from "../index.js";
 import { AGENT_NAMES } from "./agents.js";
 import { oneLine, printable } from "./terminal.js";
@@ -72,6 +78,11 @@ function part(one: Part): string {
   }
 }
 
+/** What was dropped, if anything, apart from the history that "Left out" tells of. */
+export function unreadable({ toolResults, messages, records }: ForeignImportDropped): string | undefined {
+  return toolResults + messages + records > 0 ? describeDropped({ toolResults, messages, records }) : undefined;
+}
+
 export function* toMarkdown({
   format,
   messages,
@@ -83,7 +94,7 @@ export function* toMarkdown({
   const facts = {
     Folder: cwd,
     Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
-    Dropped: Object.values(dropped).some(Boolean) ? describeDropped(dropped) : undefined,
+    Dropped: unreadable(dropped),
     "Left out": omitted && describeOmitted(omitted),
   };
   yield `# ${AGENT_NAMES[format]} session\n\n`;

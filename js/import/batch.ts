@@ -3,6 +3,7 @@ import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../in
 import type { Call } from "../call.js";
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
+import { HeapRoom } from "./heap.js";
 
 const Tag = { assistant: 3, tool: 4, text: 5, thinking: 6, image: 7 } as const;
 
@@ -99,6 +100,10 @@ class Batch {
 export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult<AgentFormat>> {
   const { format, ...rest } = imported.takeSummary();
   const messages: ImportedMessage[] = [];
-  for (let batch; (batch = call.runSync((job) => imported.nextBatch(job))); yield) new Batch(batch).addTo(messages);
+  const heap = new HeapRoom();
+  for (let bytes; (bytes = call.runSync((job) => imported.weighBatch(job))) !== null; yield) {
+    heap.require(bytes);
+    new Batch(imported.takeBatch()).addTo(messages);
+  }
   return { format, messages, ...rest };
 }

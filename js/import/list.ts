@@ -1,12 +1,10 @@
 import { resolve } from "node:path";
-import type { AgentFormat, AnyAgent, ListSessionsOptions, ScrubLogger, SessionSummary } from "../../index.js";
+import type { ListSessionsOptions as Options, ScrubLogger, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
 import { foldersOf, repairableHomes } from "../homes.js";
 import { native } from "../native.js";
-
-type Options = AnyAgent<ListSessionsOptions>;
 
 /** Without a log, a folder that cannot be read must still not look like an empty one. */
 const PROCESS_WARNINGS: ScrubLogger = {
@@ -22,9 +20,7 @@ async function listUnopened(options: Options, limit?: number): Promise<SessionSu
   return rows.sort((first, second) => second.modifiedAt - first.modifiedAt).slice(0, limit);
 }
 
-export function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
-export function listSessions(options: Options): Promise<SessionSummary<AgentFormat>[]>;
-export async function listSessions(options: Options = {}): Promise<SessionSummary<AgentFormat>[]> {
+export async function listSessions(options: Options = {}): Promise<SessionSummary[]> {
   const query = {
     formats: formatsOf(check.object(options, "options")),
     folders: foldersOf(options),

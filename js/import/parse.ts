@@ -2,7 +2,7 @@
 import type { AgentFormat, ForeignFormat, ForeignImportResult } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
-import { DEFAULT_FORMATS, FORMATS } from "../formats.js";
+import { CONTRACT_FORMATS, FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { atOnce, gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
@@ -15,7 +15,7 @@ export function detectForeignFormat(text: string): ForeignFormat | undefined {
     const call = new Call();
     atOnce(call.write(text.slice(0, length)));
     const { format, isUndecided } = call.runSync(native.detectTextSync);
-    if (!isUndecided || length === text.length) return DEFAULT_FORMATS.find((one) => one === format);
+    if (!isUndecided || length === text.length) return CONTRACT_FORMATS.find((one) => one === format);
   }
 }
 
@@ -23,7 +23,7 @@ function optionsFor(text: string, format: AgentFormat | undefined): Native.Impor
   check.string(text, "text");
   return {
     format: check.oneOf(format, "format", FORMATS),
-    formats: [...DEFAULT_FORMATS],
+    formats: [...CONTRACT_FORMATS],
     history: "live",
     keepsImages: false,
   };

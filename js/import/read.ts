@@ -1,12 +1,10 @@
-import type { AgentFormat, AnyAgent, ForeignImportResult, ReadForeignTranscriptOptions } from "../../index.js";
+import type { AgentFormat, ForeignImportResult, ReadForeignTranscriptOptions as Options } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, type CodedError, codedError } from "../call.js";
 import { FORMATS, formatsOf } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
-
-type Options = AnyAgent<ReadForeignTranscriptOptions>;
 
 export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | undefined =>
   sessionId === undefined ? undefined : check.string(sessionId, "sessionId");
@@ -15,11 +13,12 @@ export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | und
 export const maxTokensOf = ({ maxTokens }: { maxTokens?: number }): number | undefined =>
   maxTokens === undefined ? undefined : check.integer(maxTokens === Infinity ? 2 ** 40 : maxTokens, "maxTokens", 1);
 
-export function readForeignTranscript(
-  filePath: string,
-  options?: ReadForeignTranscriptOptions,
-): Promise<ForeignImportResult>;
-export function readForeignTranscript(filePath: string, options: Options): Promise<ForeignImportResult<AgentFormat>>;
+export const historyOf = ({ history }: Pick<Options, "history">): Native.History =>
+  check.oneOf(history, "history", ["live", "full", "all"]) ?? "live";
+
+export const imagesOf = ({ images }: Pick<Options, "images">): Options["images"] =>
+  check.oneOf(images, "images", ["omit", "keep"]);
+
 export async function readForeignTranscript(
   filePath: string,
   options: Options = {},
@@ -29,16 +28,18 @@ export async function readForeignTranscript(
   const settings: Native.ImportOptions = {
     format: check.oneOf(options.format, "format", FORMATS),
     formats: formatsOf(options),
-    history: check.oneOf(options.history, "history", ["live", "full", "all"]) ?? "live",
-    keepsImages: check.oneOf(options.images, "images", ["omit", "keep"]) === "keep",
+    history: historyOf(options),
+    keepsImages: imagesOf(options) === "keep",
     maxTokens: maxTokensOf(options),
   };
   const source = { path: filePath, sessionId: sessionIdOf(options) };
-  const answer = await call
-    .run((job) => native.importFile(job, source, settings), { signal, log })
-    .catch((error: CodedError) => {
-      if (signal?.aborted || error.code === "ERR_UNKNOWN_FORMAT") throw error;
-      throw codedError(`Could not read transcript at ${error.message}`, error.code, filePath);
-    });
-  return gradually(withMessages(call, answer), signal);
+  try {
+    const answer = await call.run((job) => native.importFile(job, source, settings), { signal, log });
+    return await gradually(withMessages(call, answer), signal);
+  } catch (failure) {
+    const error = failure as CodedError;
+    if (signal?.aborted || error.code === "ERR_UNKNOWN_FORMAT") throw error;
+    const reason = error.path === undefined ? `${filePath}: ${error.message}` : error.message;
+    throw codedError(`Could not read transcript at ${reason}`, error.code, filePath);
+  }
 }

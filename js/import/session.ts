@@ -1,12 +1,16 @@
 // Writes an import through the host's own SessionManager.
 import { basename } from "node:path";
-import type { AgentFormat, AnyAgent, ImportedSession, ImportForeignSessionOptions } from "../../index.js";
+import type {
+  AgentFormat,
+  ImportAnySessionOptions as Options,
+  ImportedSession,
+  ImportForeignSessionOptions,
+} from "../../index.js";
 import * as check from "../arguments.js";
 import { codedError } from "../call.js";
+import { CONTRACT_FORMATS } from "../formats.js";
 import { describeDropped } from "./describe.js";
 import { readForeignTranscript } from "./read.js";
-
-type Options = AnyAgent<ImportForeignSessionOptions>;
 
 const stamp = (): { id: string; timestamp: string } => ({
   id: crypto.randomUUID(),
@@ -22,7 +26,7 @@ export async function importForeignSession(opts: Options): Promise<ImportedSessi
   check.string(model, "model");
   if (opts.cwd !== undefined) check.string(opts.cwd, "cwd");
 
-  const transcript = await readForeignTranscript(filePath, opts);
+  const transcript = await readForeignTranscript(filePath, { ...opts, formats: opts.formats ?? CONTRACT_FORMATS });
   const { format, messages, dropped } = transcript;
   if (messages.length === 0) {
     const message = `No conversation found in ${basename(filePath)} (dropped: ${describeDropped(dropped)})`;

@@ -5,6 +5,7 @@ pub mod codex;
 mod copilot;
 mod cursor;
 mod detect;
+mod digest;
 mod gemini;
 mod homes;
 pub mod messages;

@@ -26,7 +26,11 @@ impl Tier {
         let (mut fitting, mut too_large) = (1, size.longest_side());
         while fitting + 1 < too_large {
             let middle = fitting.midpoint(too_large);
-            *(if self.fits(scaled(middle)) { &mut fitting } else { &mut too_large }) = middle;
+            if self.fits(scaled(middle)) {
+                fitting = middle;
+            } else {
+                too_large = middle;
+            }
         }
         scaled(fitting)
     }

@@ -5,14 +5,11 @@
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
-use super::item::{IMAGE_PLACEHOLDER, Item, Loss, Origin, Part, push_part};
+use super::item::{Item, Loss, Origin, Part, push_part};
 use super::names::{CallIds, mend_name};
 use super::{Dropped, Omitted};
 use crate::jsonl::is_blank;
-
-const UNREADABLE_START: &str = "[the start of this conversation could not be read]";
-const MISSING_START: &str = "[the start of this conversation is missing]";
-const NO_OUTPUT: &str = "[no output]";
+use crate::note::{Note, Subject};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message {
@@ -65,6 +62,7 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
     for item in items {
         match item {
             Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
+            Item::Command(command) => turns.push(Turn::User(Origin::Human, vec![Part::Text(command)])),
             Item::Attachment(part) => match turns.last_mut() {
                 Some(Turn::User(_, parts)) => push_part(parts, part),
                 _ => turns.push(Turn::User(Origin::Automation, vec![part])),
@@ -100,11 +98,20 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
             }
         }
     }
-    if let Some(Message::Assistant(_)) = messages.first() {
-        let note = if dropped.records > 0 { UNREADABLE_START } else { MISSING_START };
-        messages.insert(0, Message::User(Origin::Automation, vec![Part::Text(note.to_owned())]));
+    if let Some(note) = note_for_start(&messages, dropped, omitted) {
+        messages.insert(0, Message::User(Origin::Automation, vec![Part::note(&note)]));
     }
     messages
+}
+
+fn note_for_start(messages: &[Message], dropped: &Dropped, omitted: &Omitted) -> Option<Note> {
+    let is_summary = |message: &Message| matches!(message, Message::User(Origin::Summary, _));
+    match messages.first()? {
+        _ if omitted.inherited > 0 && !messages.iter().any(is_summary) => Some(Note::MissingStart),
+        Message::Assistant(_) if dropped.records > 0 => Some(Note::UnreadableStart),
+        Message::Assistant(_) => Some(Note::MissingStart),
+        _ => None,
+    }
 }
 
 fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Part) {
@@ -140,7 +147,9 @@ fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: To
         (None, Some(earlier)) if continues => {
             let (_, earlier) = &mut results[earlier];
             earlier.is_error |= result.is_error;
-            result.parts.into_iter().for_each(|part| push_part(&mut earlier.parts, part));
+            for part in result.parts {
+                push_part(&mut earlier.parts, part);
+            }
         }
         _ => return false,
     }
@@ -152,14 +161,11 @@ fn make_textual(parts: &mut Vec<Part>) -> usize {
     let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
     if images > 0 {
         for part in std::mem::take(parts) {
-            push_part(
-                parts,
-                if let Part::Image { .. } = part { Part::Text(IMAGE_PLACEHOLDER.to_owned()) } else { part },
-            );
+            push_part(parts, if let Part::Image { .. } = part { Part::placeholder(Subject::Image) } else { part });
         }
     }
     if parts.iter().all(|part| matches!(part, Part::Text(text) if is_blank(text))) {
-        *parts = vec![Part::Text(NO_OUTPUT.to_owned())];
+        *parts = vec![Part::note(&Note::NoOutput)];
     }
     images
 }
@@ -183,9 +189,12 @@ fn add_reply(
     let mut verdicts = is_kept.iter();
     parts.retain(|_| verdicts.next() == Some(&true));
     let unanswered = is_kept.len() - parts.len();
-    messages.extend((!parts.is_empty()).then_some(Message::Assistant(parts)));
-    messages
-        .extend((!results.is_empty()).then(|| Message::Tool(results.into_iter().map(|(_, result)| result).collect())));
+    if !parts.is_empty() {
+        messages.push(Message::Assistant(parts));
+    }
+    if !results.is_empty() {
+        messages.push(Message::Tool(results.into_iter().map(|(_, result)| result).collect()));
+    }
     unanswered
 }
 

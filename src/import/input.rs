@@ -1,28 +1,23 @@
 //! A session to import: a file, a compressed file, text, or a row in a database.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
+use super::zstd::{self, Decompressed};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Fault, Kind, Line, Lines, MAX_LINE, Parser, Source, Value};
+use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
 use crate::os;
 use crate::watch::Watch;
-
-pub const BROKEN_DOCUMENT: Error = Error::UnknownFormat("it begins as indented JSON, but is cut short or is not valid");
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-/// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Rollouts shrink about tenfold.
-const MOST_EXPANSION: u64 = 200;
-const FREE_EXPANSION: u64 = 256 << 20;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// How much of each end of a file `records_at_ends` searches. An agent's own picker reads no more.
 const END_BYTES: u64 = 64 << 10;
+/// `find_last` reads this much first, and then ever more.
+const NEAREST_BACK: u64 = 16 << 10;
+const FARTHEST_BACK: u64 = 16 << 20;
 
 enum Medium<'a> {
     File {
@@ -47,7 +42,7 @@ impl<'a> Input<'a> {
     /// # Errors
     /// When it is no readable, regular file.
     pub fn open(path: &Path, watch: &'a Watch) -> Result<Self> {
-        let medium = if is_database_in_use(path)? { Medium::Database } else { Medium::of_file(path, watch)? };
+        let medium = if is_database_by_name(path)? { Medium::Database } else { Medium::of_file(path, watch)? };
         Ok(Self { medium, path: Some(path.to_owned()), session_id: None, watch })
     }
 
@@ -86,40 +81,41 @@ impl<'a> Input<'a> {
         if !self.is_compressed() {
             return Box::new(stored);
         }
-        let allowance = FREE_EXPANSION + source.len * MOST_EXPANSION;
-        Box::new(Decompressed { input: Some(BufReader::new(stored)), frame: None, allowance, watch: self.watch })
+        Box::new(Decompressed::new(BufReader::new(stored), source.len, self.watch))
     }
 
     /// The decompressed contents, or `None` if the input is not compressed.
     pub fn expanded(&self) -> Result<Option<Vec<u8>>> {
-        let mut text = Vec::new();
-        Ok(self.is_compressed().then(|| self.reader().read_to_end(&mut text)).transpose()?.map(|_| text))
-    }
-
-    /// Whether the first line is a lone brace, as in JSON that is spread over several lines.
-    pub fn is_indented(&self) -> Result<bool> {
-        let source = self.source();
-        let start = source.read(0..source.len.min(256))?;
-        let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
-        Ok(start.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii_end() == b"{")
-    }
-
-    /// Shows `visit` the input, if all of it is one JSON object that is spread over several lines.
-    pub fn document<T>(&self, visit: impl FnOnce(Value) -> T) -> Result<Option<T>> {
-        let source = self.source();
-        if !self.is_indented()? {
+        if !self.is_compressed() {
             return Ok(None);
         }
-        if source.len > MAX_LINE as u64 {
-            return Err(Error::UnknownFormat("it is indented JSON, and over the limit of 256 MiB for that"));
-        }
-        let json = source.read(0..source.len)?;
-        Ok(Parser::default().parse(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&json)).map(visit))
+        let mut text = Vec::new();
+        self.reader().read_to_end(&mut text)?;
+        Ok(Some(text))
     }
 
-    /// Like `records`, for formats that may also be one indented document.
-    pub fn document_or_records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-        self.document(&mut visit)?.map_or_else(|| self.records(visit), |_| Ok(0))
+    pub fn lines(&self) -> Lines<impl Read + '_> {
+        Lines::new(self.reader(), 0)
+    }
+
+    /// The last answer that `find` gives for a record that holds one of `words`, within `FARTHEST_BACK` of the end.
+    pub fn find_last<T>(&self, words: &[&str], find: impl Fn(Value) -> Option<T>) -> Result<Option<T>> {
+        if self.is_compressed() {
+            return Ok(None);
+        }
+        let (source, mut parser, mut reach) = (self.source(), Parser::default(), NEAREST_BACK);
+        loop {
+            let text = source.read(source.len.saturating_sub(reach)..source.len)?;
+            for line in lines_with(words, &text).into_iter().rev() {
+                if let Some(found) = parser.parse(line).and_then(&find) {
+                    return Ok(Some(found));
+                }
+            }
+            if reach >= source.len.min(FARTHEST_BACK) {
+                return Ok(None);
+            }
+            reach *= 4;
+        }
     }
 
     /// Shows `visit`, in order, the records near either end of the file that hold one of `words`.
@@ -131,15 +127,9 @@ impl<'a> Input<'a> {
         };
         for end in ends {
             let text = source.read(end)?;
-            let mut hits: Vec<_> = words.iter().flat_map(|word| memmem::find_iter(&text, word)).collect();
-            hits.sort_unstable();
-            let mut line_end = 0;
-            for hit in hits {
-                if hit >= line_end {
-                    let line_start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
-                    line_end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |newline| hit + newline);
-                    let line = &text[line_start..line_end];
-                    parser.parse(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).map(&mut visit);
+            for line in lines_with(words, &text) {
+                if let Some(record) = parser.parse(line) {
+                    visit(record);
                 }
             }
         }
@@ -157,7 +147,7 @@ impl<'a> Input<'a> {
         most_unreadable: usize,
         mut visit: impl FnMut(Value, Line) -> bool,
     ) -> Result<usize> {
-        let (mut lines, mut parser, mut unreadable) = (Lines::new(self.reader(), 0), Parser::default(), 0);
+        let (mut lines, mut parser, mut unreadable) = (self.lines(), Parser::default(), 0);
         while unreadable < most_unreadable {
             let has_begun = lines.count() > 0;
             let line = match lines.next_line() {
@@ -166,7 +156,7 @@ impl<'a> Input<'a> {
                 line => line?,
             };
             let Some(line) = line else { break };
-            if !records_in(line, &mut parser, &mut unreadable, |record| visit(record, line)) {
+            if !records_in(line.bytes, &mut parser, &mut unreadable, |record| visit(record, line)) {
                 break;
             }
         }
@@ -190,7 +180,7 @@ impl<'a> Input<'a> {
             return Ok(unreadable);
         }
         let runs = jsonl::scan(self.source(), |(state, unreadable): &mut (S, usize), parser, line| {
-            records_in(line, parser, unreadable, |record| visit(state, record));
+            records_in(line.bytes, parser, unreadable, |record| visit(state, record));
         })?;
         let unreadable = runs.iter().map(|(_, (_, unreadable))| unreadable).sum();
         for (_, (state, _)) in runs {
@@ -200,14 +190,38 @@ impl<'a> Input<'a> {
     }
 }
 
-/// Returns whether `visit` wants more.
-fn records_in(line: Line, parser: &mut Parser, unreadable: &mut usize, mut visit: impl FnMut(Value) -> bool) -> bool {
-    if let Some(record) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
+/// The lines of `text` that hold one of `words`, in order.
+fn lines_with<'a>(words: &[&str], text: &'a [u8]) -> Vec<&'a [u8]> {
+    let mut hits: Vec<_> = words.iter().flat_map(|word| memmem::find_iter(text, word)).collect();
+    hits.sort_unstable();
+    let (mut lines, mut line_end) = (Vec::new(), 0);
+    for hit in hits {
+        if hit >= line_end {
+            let line_start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
+            line_end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |newline| hit + newline);
+            lines.push(without_mark(&text[line_start..line_end]));
+        }
+    }
+    lines
+}
+
+pub(super) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// Shows `visit` the whole records of a line, and counts the line if it is damaged. Returns whether `visit` wants more.
+pub fn records_in(
+    line: &[u8],
+    parser: &mut Parser,
+    unreadable: &mut usize,
+    mut visit: impl FnMut(Value) -> bool,
+) -> bool {
+    if let Some(record) = parser.parse(line).filter(|value| value.kind() == Kind::Object) {
         return visit(record);
     }
-    let Some(salvage) = jsonl::salvage_also(parser, line.bytes, is_logged_record) else { return true };
+    let Some(salvage) = jsonl::salvage_also(parser, line, is_logged_record) else { return true };
     *unreadable += usize::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
-    salvage.records.iter().all(|span| visit(parser.parse(jsonl::slice(line.bytes, span)).unwrap_or_default()))
+    salvage.records.iter().all(|span| visit(parser.parse(jsonl::slice(line, span)).unwrap_or_default()))
 }
 
 impl Medium<'_> {
@@ -215,52 +229,30 @@ impl Medium<'_> {
         let (file, metadata) = os::open_regular(path)?;
         let len = metadata.len();
         let magic = Source::file(&file, len, watch).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
-        let is_compressed = magic.starts_with(ZSTD_MAGIC);
+        let is_compressed = magic.starts_with(zstd::MAGIC);
         Ok(if magic == SQLITE_MAGIC { Self::Database } else { Self::File { file, len, is_compressed } })
     }
 }
 
 /// Decided without opening the file. Closing any descriptor of a file drops all this process's locks on it, and the
 /// host or another of our calls may be in the middle of a transaction.
-fn is_database_in_use(path: &Path) -> Result<bool> {
-    let has_log = || os::exists(&path.with_extension("db-wal"));
-    Ok(path.extension().is_some_and(|extension| extension == "db") && has_log()? && path.metadata()?.is_file())
+fn is_database_by_name(path: &Path) -> Result<bool> {
+    let extension = path.extension().unwrap_or_default();
+    if ["jsonl", "json", "zst"].iter().any(|text| extension == *text) || !path.metadata()?.is_file() {
+        return Ok(false);
+    }
+    Ok(extension == "db" || os::exists(&write_ahead_log(&dunce::canonicalize(path)?))?)
+}
+
+/// `database` is a real path: SQLite keeps the log beside the file, not beside a link to it.
+pub fn write_ahead_log(database: &Path) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
 }
 
 /// Tells a whole record of a log from an object nested in a torn one: it is a dated event, or an operation on a list.
 fn is_logged_record(value: Value) -> bool {
     value.pick(["type", "id", "timestamp"]).into_iter().all(Value::is_present)
         || value.first_of(["$set", "$patch", "$rewindTo"]).is_present()
-}
-
-/// Every frame of a zstd stream. Exactly one of `input` and `frame` holds the reader.
-struct Decompressed<'a, R: BufRead> {
-    input: Option<R>,
-    frame: Option<StreamingDecoder<R, FrameDecoder>>,
-    allowance: u64,
-    watch: &'a Watch,
-}
-
-impl<R: BufRead> Read for Decompressed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let damaged =
-            || io::Error::other(self.watch.check().err().unwrap_or(Error::UnknownFormat("the zstd data is damaged")));
-        loop {
-            if let Some(frame) = &mut self.frame {
-                let read = frame.read(buffer).map_err(|_| damaged())?;
-                self.watch.step_over(read).map_err(io::Error::other)?;
-                self.allowance =
-                    self.allowance.checked_sub(read as u64).ok_or_else(|| io::Error::other(Error::CompressionBomb))?;
-                if read > 0 {
-                    return Ok(read);
-                }
-                self.input = self.frame.take().map(StreamingDecoder::into_inner);
-            }
-            let Some(mut input) = self.input.take() else { return Ok(0) };
-            if input.fill_buf()?.is_empty() {
-                return Ok(0);
-            }
-            self.frame = Some(StreamingDecoder::new(input).map_err(|_| damaged())?);
-        }
-    }
 }

@@ -1,11 +1,11 @@
 //! The pieces that every reader reduces its records to.
 
+use std::borrow::Cow;
+
 use super::Options;
 use crate::image::{Payload, Picture};
 use crate::jsonl::{self, Kind, Parser, Value};
-
-pub const IMAGE_PLACEHOLDER: &str = "[image omitted on import]";
-const DOCUMENT_PLACEHOLDER: &str = "[document omitted on import]";
+use crate::note::{Note, Subject};
 
 /// Hosts serialise arguments recursively, and would overflow their stack on much more than this.
 const DEEPEST_ARGUMENTS: usize = 256;
@@ -27,6 +27,23 @@ pub enum Part {
 }
 
 impl Part {
+    pub fn note(note: &Note) -> Self {
+        Self::Text(note.to_string())
+    }
+
+    /// Stands where the import has left something out.
+    pub fn placeholder(what: Subject) -> Self {
+        Self::note(&Note::Omitted(what))
+    }
+
+    /// The note of ours that this part is.
+    pub fn as_note(&self) -> Option<Note> {
+        match self {
+            Self::Text(text) => Note::parse(text.trim()),
+            _ => None,
+        }
+    }
+
     /// In bytes.
     pub fn size(&self) -> usize {
         let (Self::Text(text) | Self::Thinking(text) | Self::Image { data: text, .. } | Self::Call { args: text, .. }) =
@@ -56,6 +73,8 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
     User(Origin, Vec<Part>),
+    /// A typed command of the agent's, as `/name args`.
+    Command(String),
     /// A part of the previous user message that was saved in a record of its own.
     Attachment(Part),
     Assistant(Part),
@@ -89,7 +108,10 @@ impl Item {
 
 fn arguments(args: Value) -> String {
     let as_object = |value: Value| {
-        (value.kind() == Kind::Object && !value.is_deeper_than(DEEPEST_ARGUMENTS)).then(|| value.to_json())
+        if value.kind() != Kind::Object || value.is_deeper_than(DEEPEST_ARGUMENTS) {
+            return None;
+        }
+        Some(value.to_json())
     };
     let raw = |string: String| format!(r#"{{"raw":{string}}}"#);
     match args.bytes() {
@@ -142,15 +164,20 @@ impl<'a> Items<'a> {
         self.all.insert(self.all.len().saturating_sub(1), Item::Lost(loss));
     }
 
-    /// Blocks of one origin make one message.
-    pub fn user(&mut self, origin: Origin, part: Part) {
-        match self.all.last_mut() {
-            Some(Item::User(open, parts)) if *open == origin => push_part(parts, part),
-            _ => {
-                let mut parts = Vec::new();
-                push_part(&mut parts, part);
-                self.all.extend((!parts.is_empty()).then_some(Item::User(origin, parts)));
-            }
+    /// Blocks of one origin make one message. Nobody typed a note of ours, but a picture's placeholder keeps its place.
+    pub fn user(&mut self, mut origin: Origin, part: Part) {
+        if origin == Origin::Human && part.as_note().is_some_and(|note| note != Note::Omitted(Subject::Image)) {
+            origin = Origin::Automation;
+        }
+        if let Some(Item::User(open, parts)) = self.all.last_mut()
+            && *open == origin
+        {
+            return push_part(parts, part);
+        }
+        let mut parts = Vec::new();
+        push_part(&mut parts, part);
+        if !parts.is_empty() {
+            self.all.push(Item::User(origin, parts));
         }
     }
 
@@ -173,13 +200,36 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// The part for an attached file, if it is a picture. Any other file is counted as a lost document.
-    pub fn file(&mut self, media_type: Value, data: Value) -> Option<Part> {
-        if media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/")) {
-            return Some(self.image(data));
-        }
+    /// A text file, or a part of one, that came with a prompt.
+    pub fn attached_text(&mut self, name: &str, contents: &str) {
+        self.user(Origin::Automation, Part::Text(format!("[attached file: {name}]\n{contents}")));
+    }
+
+    /// As `image` for a picture, and as `document` for any other file.
+    pub fn file(&mut self, media_type: Value, data: Value) -> Part {
+        if is_picture(media_type) { self.image(data) } else { self.document() }
+    }
+
+    /// Counts a document, and returns its placeholder.
+    pub fn document(&mut self) -> Part {
         self.lose(Loss::Document);
-        None
+        Part::placeholder(Subject::Document)
+    }
+
+    /// Counts a block that no message can hold, and returns its placeholder.
+    pub fn unmapped(&mut self) -> Part {
+        self.lose(Loss::Unmapped);
+        Part::placeholder(Subject::Block)
+    }
+
+    pub fn unmapped_in_prompt(&mut self) {
+        let placeholder = self.unmapped();
+        self.user(Origin::Automation, placeholder);
+    }
+
+    pub fn unmapped_in_reply(&mut self) {
+        let placeholder = self.unmapped();
+        self.assistant(placeholder);
     }
 
     pub fn assistant(&mut self, part: Part) {
@@ -190,24 +240,28 @@ impl<'a> Items<'a> {
 
     /// The picture, if pictures are kept and a provider would take this one; otherwise a placeholder, and a loss.
     pub fn image(&mut self, data: Value) -> Part {
-        let keep = |text: std::borrow::Cow<[u8]>| {
-            let payload = Payload::unwrapped(&text);
-            let picture = Picture::inspect(&payload).filter(|picture| picture.is_whole && picture.size.is_some())?;
-            let media_type = picture.format.media_type();
-            let data =
-                if payload.is_exactly(&text) { String::from_utf8(text.to_vec()).ok()? } else { payload.to_text() };
-            Some(Part::Image { media_type, data })
-        };
-        self.options.keep_images.then(|| keep(data.bytes()?)).flatten().unwrap_or_else(|| {
-            self.lose(Loss::Image);
-            Part::Text(IMAGE_PLACEHOLDER.to_owned())
-        })
+        self.image_of(|| data.bytes())
     }
 
-    /// Adds a placeholder to a prompt that held only a document, so that its turn still starts with a prompt.
+    /// Like `image`. `base64` is called only if pictures are kept.
+    pub fn image_of<'d>(&mut self, base64: impl FnOnce() -> Option<Cow<'d, [u8]>>) -> Part {
+        if self.options.keep_images
+            && let Some(picture) = base64().and_then(|text| sound_picture(&text))
+        {
+            return picture;
+        }
+        self.lose(Loss::Image);
+        Part::placeholder(Subject::Image)
+    }
+
+    /// A prompt that held only documents is still a prompt, so that its turn starts with one.
     pub fn mark_lone_document(&mut self) {
-        if !self.all.is_empty() && self.all.iter().all(|item| *item == Item::Lost(Loss::Document)) {
-            self.user(Origin::Human, Part::Text(DOCUMENT_PLACEHOLDER.to_owned()));
+        if let [lost @ .., Item::User(origin, parts)] = &mut self.all[..]
+            && !lost.is_empty()
+            && lost.iter().all(|item| *item == Item::Lost(Loss::Document))
+            && typed_words(parts).is_empty()
+        {
+            *origin = Origin::Human;
         }
     }
 
@@ -220,14 +274,45 @@ impl<'a> Items<'a> {
     }
 }
 
-/// What a person typed in these items, without placeholders.
+pub fn is_picture(media_type: Value) -> bool {
+    media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/"))
+}
+
+fn sound_picture(base64: &[u8]) -> Option<Part> {
+    let payload = Payload::unwrapped(base64);
+    let picture = Picture::inspect(&payload).filter(|picture| picture.is_whole && picture.size.is_some())?;
+    let data = if payload.is_exactly(base64) { String::from_utf8(base64.to_vec()).ok()? } else { payload.to_text() };
+    Some(Part::Image { media_type: picture.format.media_type(), data })
+}
+
+/// What a person typed in these items, without our notes.
 pub fn typed_text(items: &[Item]) -> Option<String> {
-    let parts =
-        items.iter().filter_map(|item| if let Item::User(Origin::Human, parts) = item { Some(parts) } else { None });
-    let texts = parts.flatten().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
-    let pieces = texts
-        .flat_map(|text| text.split(IMAGE_PLACEHOLDER))
-        .map(jsonl::trim)
-        .filter(|&piece| !["", DOCUMENT_PLACEHOLDER].contains(&piece));
-    Some(pieces.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
+    let mut pieces = Vec::new();
+    for item in items {
+        match item {
+            Item::User(Origin::Human, parts) => pieces.append(&mut typed_words(parts)),
+            Item::Command(command) => pieces.push(command),
+            _ => {}
+        }
+    }
+    if pieces.is_empty() { None } else { Some(pieces.join("\n\n")) }
+}
+
+/// The stretches of text between our notes, each of which is a line of its own.
+fn typed_words(parts: &[Part]) -> Vec<&str> {
+    let mut stretches = Vec::new();
+    for part in parts {
+        let Part::Text(text) = part else { continue };
+        let (mut start, mut end) = (0, 0);
+        for line in text.split_inclusive('\n') {
+            if Note::parse(line.trim_end()).is_some() {
+                stretches.push(jsonl::trim(&text[start..end]));
+                start = end + line.len();
+            }
+            end += line.len();
+        }
+        stretches.push(jsonl::trim(&text[start..]));
+    }
+    stretches.retain(|stretch| !stretch.is_empty());
+    stretches
 }

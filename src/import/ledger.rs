@@ -27,7 +27,14 @@ impl Ledger {
     }
 
     pub fn add(&mut self, fate: Fate, items: Vec<Item>) {
-        self.records.extend((!items.is_empty()).then_some((fate, items)));
+        if !items.is_empty() {
+            self.records.push((fate, items));
+        }
+    }
+
+    /// Takes back the record at `place`, uncounted, since a later one repeats it.
+    pub fn retract(&mut self, place: usize) {
+        self.records[place].1.clear();
     }
 
     /// `summary` replaces the records before the place `first_kept`, and any earlier summary.

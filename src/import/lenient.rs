@@ -37,6 +37,15 @@ pub fn ending_in(suffix: &str, folder: &Path, watch: &Watch) -> Vec<(String, Pat
     children(folder, watch).into_iter().filter_map(named).collect()
 }
 
+/// The folders that lie `depth` levels below `root`.
+pub fn folders_below(root: &Path, depth: usize, watch: &Watch) -> Vec<PathBuf> {
+    let mut folders = vec![root.to_owned()];
+    for _ in 0..depth {
+        folders = folders.iter().flat_map(|folder| children(folder, watch)).map(|entry| entry.path()).collect();
+    }
+    folders
+}
+
 /// Everything below `folder` that is not a folder. Links to folders are not followed, so the walk ends.
 pub fn descendants(folder: &Path, watch: &Watch) -> Vec<PathBuf> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
@@ -44,7 +53,11 @@ pub fn descendants(folder: &Path, watch: &Watch) -> Vec<PathBuf> {
         for entry in children(&folder, watch) {
             let path = entry.path();
             if let Some(kind) = attempt(&path, watch, entry.file_type().map_err(Error::from)) {
-                if kind.is_dir() { &mut folders } else { &mut files }.push(path);
+                if kind.is_dir() {
+                    folders.push(path);
+                } else {
+                    files.push(path);
+                }
             }
         }
     }
@@ -62,5 +75,5 @@ pub fn read_side_file(path: &Path, watch: &Watch) -> Result<String> {
         return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
     }
     let bytes = Source::file(&file, metadata.len(), watch).read(0..metadata.len())?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
 }

@@ -10,7 +10,10 @@ pub struct Element<'a> {
 fn opening(text: &str) -> Option<(&str, &str)> {
     let tag = text.trim_start().strip_prefix('<')?;
     let (name, after) = tag.split_at(tag.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')?);
-    (!name.is_empty() && after.starts_with(['>', ' '])).then_some((name, after.split_once('>')?.1))
+    if name.is_empty() || !after.starts_with(['>', ' ']) {
+        return None;
+    }
+    Some((name, after.split_once('>')?.1))
 }
 
 /// The element that `text` starts with, up to the first closing tag.
@@ -28,7 +31,7 @@ pub fn whole(text: &str) -> Option<&str> {
     // Two elements with words between them are not one.
     let is_one =
         inner.split_once(&close).is_none_or(|(before, after)| before.contains(&open) || !after.contains(&open));
-    is_one.then_some(name)
+    if is_one { Some(name) } else { None }
 }
 
 /// The contents of the first `name` element anywhere in `text`.

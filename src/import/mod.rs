@@ -1,6 +1,8 @@
 //! Makes any agent's session a thread that providers accept: a reader -> items -> one builder -> messages.
 
 mod builder;
+mod copy;
+mod document;
 mod input;
 pub mod item;
 pub mod ledger;
@@ -11,13 +13,14 @@ pub mod reader;
 mod shorten;
 pub mod time;
 pub mod writer;
+mod zstd;
 
 pub use builder::{Message, ToolResult};
-pub use input::{BROKEN_DOCUMENT, Input};
+pub use document::BROKEN_DOCUMENT;
+pub use input::{Input, records_in, write_ahead_log};
 pub use item::{Origin, Part};
 
 use crate::error::Result;
-use item::{Item, Loss};
 use reader::Reader;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,19 +35,22 @@ pub enum History {
 }
 
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent options")]
 pub struct Options {
     pub history: History,
     pub keep_images: bool,
-    /// Counts thinking as unmapped, for a provider that refuses what it has not signed.
-    pub drop_thinking: bool,
-    /// Also looks for the title where the agent keeps it in another file.
-    pub find_title: bool,
     pub max_tokens: Option<u64>,
+    /// Set if the messages are to be written as a new session.
+    pub copy: Option<ForCopy>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForCopy {
     /// `max_tokens` is a model's whole window, so room for further turns must be left in it.
     pub needs_room: bool,
     /// Another agent is to go on, whose models count tokens differently.
     pub changes_agent: bool,
+    /// The source's path, which the note for each cut names.
+    pub original: Option<String>,
 }
 
 #[derive(Debug)]
@@ -54,6 +60,8 @@ pub struct Imported {
     pub preview: Option<String>,
     pub title: Option<String>,
     pub started_at: Option<i64>,
+    /// As `Gathered::provider`.
+    pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }
@@ -78,30 +86,39 @@ pub struct Omitted {
     pub shortened: usize,
 }
 
+impl Omitted {
+    /// The records of earlier turns. No placeholder stands for each, so `dropped` tells of them too.
+    pub fn history(&self) -> usize {
+        self.abandoned + self.compacted + self.inherited
+    }
+}
+
 /// The conversation that the agent would resume.
 ///
 /// # Errors
 /// When the input cannot be read, or is past one of our own limits.
 pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<Imported> {
     let mut gathered = reader.read(input, options)?;
-    if options.drop_thinking {
-        let thinking = gathered.items.iter_mut().filter(|item| matches!(item, Item::Assistant(Part::Thinking(_))));
-        thinking.for_each(|item| *item = Item::Lost(Loss::Unmapped));
+    if options.copy.is_some() {
+        copy::prepare(&mut gathered.items);
     }
     let mut messages =
         input.watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
     if let Some(tokens) = options.max_tokens {
-        let is_comparable = options.history == History::Live && !options.changes_agent;
+        let copy = options.copy.as_ref();
+        let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
         let last_request = if is_comparable { gathered.last_request } else { None };
-        let window = shorten::Window { tokens, needs_room: options.needs_room, last_request };
-        input.watch.compute(|| shorten::to_window(&mut messages, window, &mut gathered.omitted));
+        let fitting = shorten::Fitting { tokens, last_request, copy, reader };
+        input.watch.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
     }
+    tracing::debug!(messages = messages.len(), dropped = ?gathered.dropped, omitted = ?gathered.omitted, "imported");
     Ok(Imported {
         messages,
         cwd: gathered.head.cwd,
         preview: gathered.head.preview,
-        title: gathered.head.title,
+        title: gathered.head.title.filter(|title| !reader::is_note(title)),
         started_at: gathered.started_at,
+        provider: gathered.provider,
         dropped: gathered.dropped,
         omitted: gathered.omitted,
     })

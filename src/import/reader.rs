@@ -6,6 +6,7 @@ use super::item::Item;
 use super::{Dropped, Input, Omitted, Options};
 use crate::error::Result;
 use crate::jsonl::Value;
+use crate::note::Note;
 use crate::watch::Watch;
 
 pub trait Reader: Sync {
@@ -19,6 +20,11 @@ pub trait Reader: Sync {
 
     /// The sessions in one of the agent's folders. What cannot be listed is warned of, and passed over.
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a>;
+
+    /// A tool's output without the lines that the agent puts in front of each.
+    fn output_body<'a>(&self, output: &'a str) -> &'a str {
+        output
+    }
 }
 
 /// What detection shows a reader.
@@ -39,6 +45,8 @@ pub struct Gathered {
     pub started_at: Option<i64>,
     /// The tokens of the last request, as the API reported them. Only `Options::max_tokens` needs it.
     pub last_request: Option<u64>,
+    /// Whom the session last sent its requests to, for an agent that binds a session to a provider.
+    pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }
@@ -68,6 +76,11 @@ impl Head {
             self.preview = super::item::typed_text(items);
         }
     }
+}
+
+/// Earlier conversions could take a title from one of our notes.
+pub fn is_note(title: &str) -> bool {
+    Note::parse(title).is_some()
 }
 
 /// A session that has been found and not yet read.

@@ -1,8 +1,11 @@
 //! Fits imported messages to a context window. `fit` decides what goes; a note says what went and how large it was.
 
-use super::{Message, Omitted, Origin, Part};
-use crate::fit::{self, Cut, Piece, Worth, removal_note};
+use super::copy::omitted_reply;
+use super::reader::Reader;
+use super::{ForCopy, Message, Omitted, Origin, Part};
+use crate::fit::{self, Cut, Piece, Worth};
 use crate::image::{self, Payload, Picture, Tier};
+use crate::note::{Note, Subject};
 
 /// What a message's or a call's envelope costs.
 const ENVELOPE_TOKENS: u64 = 12;
@@ -10,51 +13,81 @@ const ENVELOPE_TOKENS: u64 = 12;
 /// The fewest tokens that real text is charged for a byte. Some gateways report figures that cannot be true.
 const LOWEST_RATE: f64 = 1.0 / 5.0;
 
-#[derive(Clone, Copy)]
-pub struct Window {
+pub struct Fitting<'a> {
+    /// The window.
     pub tokens: u64,
-    /// A conversation that fits, but leaves no room for further turns, is cut too.
-    pub needs_room: bool,
     /// What the API charged for the last request, if the same kind of model is to go on.
     pub last_request: Option<u64>,
+    pub copy: Option<&'a ForCopy>,
+    pub reader: &'a dyn Reader,
 }
 
-pub fn to_window(messages: &mut Vec<Message>, window: Window, omitted: &mut Omitted) {
-    let Window { tokens: window, needs_room, last_request } = window;
-    let rate = last_request.and_then(|tokens| rate_of(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);
-    let (pieces, overhead) = (pieces(messages, rate), fit::USUAL_OVERHEAD.min(window / 8));
-    let room = if needs_room { fit::room(window, overhead) } else { 0 };
-    if overhead + room + pieces.iter().map(|piece| piece.tokens).sum::<u64>() <= window {
-        return;
-    }
-    let (cuts, _) = fit::cuts(&pieces, fit::budget(window, overhead));
-    let mut cuts = pieces.iter().zip(cuts);
-    let (mut kept, mut first_dropped, mut dropped_bytes) = (Vec::new(), None, 0);
-    for mut message in std::mem::take(messages) {
-        let is_dropped = cuts.next().is_some_and(|(_, cut)| cut == Cut::Round);
-        for (part, (piece, cut)) in message.parts_mut().zip(&mut cuts) {
-            omitted.shortened += usize::from(cut != Cut::Keep);
-            match cut {
-                Cut::Keep => {}
-                Cut::Round => dropped_bytes += part.size(),
-                Cut::Note | Cut::Clip(_) => stand_in(part, piece.worth, cut.kept_bytes(rate)),
+impl Fitting<'_> {
+    pub fn apply(&self, messages: &mut Vec<Message>, omitted: &mut Omitted) {
+        let rate = self.last_request.and_then(|tokens| rate_of(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);
+        // In a copy, a prompt that loses its reply gets a placeholder, which is a message of its own.
+        let prompt_envelopes = if self.copy.is_some() { 3 } else { 1 };
+        let pieces = pieces(messages, rate, prompt_envelopes);
+        let overhead = fit::USUAL_OVERHEAD.min(self.tokens / 8);
+        let room = if self.copy.is_some_and(|copy| copy.needs_room) { fit::room(self.tokens, overhead) } else { 0 };
+        let size: u64 = pieces.iter().map(|piece| piece.tokens).sum();
+        if overhead + room + size <= self.tokens {
+            return;
+        }
+        let (cuts, left) = fit::cuts(&pieces, fit::budget(self.tokens, overhead));
+        tracing::debug!(window = self.tokens, size, left, "cutting an import to fit");
+        let mut cuts = pieces.iter().zip(cuts);
+        let (mut kept, mut first_dropped, mut dropped_bytes) = (Vec::new(), None, 0);
+        for mut message in std::mem::take(messages) {
+            let is_dropped = cuts.next().is_some_and(|(_, cut)| cut == Cut::Round);
+            for (part, (piece, cut)) in message.parts_mut().zip(&mut cuts) {
+                omitted.shortened += usize::from(cut != Cut::Keep);
+                match cut {
+                    Cut::Keep => {}
+                    Cut::Round => dropped_bytes += part.size(),
+                    Cut::Note | Cut::Clip(_) => self.stand_in(part, piece.worth, cut.kept_bytes(rate)),
+                }
             }
+            if is_dropped {
+                let follows_prompt = matches!(kept.last(), Some(Message::User(Origin::Human, _)));
+                if self.copy.is_some() && follows_prompt && matches!(message, Message::Assistant(_)) {
+                    kept.push(Message::Assistant(vec![omitted_reply()]));
+                }
+                first_dropped.get_or_insert(kept.len());
+                continue;
+            }
+            if let Message::Assistant(parts) = &mut message {
+                parts.retain(|part| !matches!(part, Part::Thinking(text) if text.is_empty()));
+                if parts.is_empty() {
+                    parts.push(Part::note(&Note::removed(Subject::Thinking)));
+                }
+            }
+            kept.push(message);
         }
-        if is_dropped {
-            first_dropped.get_or_insert(kept.len());
-            continue;
+        if let Some(place) = first_dropped {
+            let note = self.note(Subject::EarlierTurns, dropped_bytes);
+            kept.insert(place, Message::User(Origin::Automation, vec![Part::Text(note)]));
         }
-        if let Message::Assistant(parts) = &mut message {
-            parts.retain(|part| !matches!(part, Part::Thinking(text) if text.is_empty()));
-            parts.extend(parts.is_empty().then(|| Part::Text("[thinking removed]".to_owned())));
-        }
-        kept.push(message);
+        *messages = kept;
     }
-    if let Some(place) = first_dropped {
-        let note = removal_note("a stretch of earlier turns", dropped_bytes, None);
-        kept.insert(place, Message::User(Origin::Automation, vec![Part::Text(note)]));
+
+    fn note(&self, what: Subject, bytes: usize) -> String {
+        Note::cut(what, bytes, self.copy.and_then(|copy| copy.original.clone())).to_string()
     }
-    *messages = kept;
+
+    fn stand_in(&self, part: &mut Part, worth: Worth, kept_bytes: usize) {
+        let bytes = part.size();
+        match part {
+            Part::Thinking(text) => text.clear(),
+            Part::Call { args, .. } => *args = fit::shortened_input(args, &self.note(Subject::Input, bytes)),
+            Part::Image { .. } => *part = Part::Text(self.note(Subject::APicture, bytes / 4 * 3)),
+            Part::Text(text) if worth == Worth::Result => {
+                let note = self.note(Subject::MostOfOutput, bytes);
+                *text = fit::clip(self.reader.output_body(text), kept_bytes, &note);
+            }
+            Part::Text(text) => *text = fit::clip(text, kept_bytes, &self.note(Subject::MostOfText, bytes)),
+        }
+    }
 }
 
 /// Tokens a byte, given the `tokens` of the request that the last reply answered. That request also held what an
@@ -68,12 +101,12 @@ fn rate_of(messages: &mut [Message], tokens: u64) -> Option<f64> {
 }
 
 /// For each message its envelope, and then its parts.
-fn pieces(messages: &mut [Message], rate: f64) -> Vec<Piece> {
+fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<Piece> {
     let (mut pieces, mut round) = (Vec::new(), 0);
     for message in messages {
         let (is_in_prompt, text, envelopes) = match message {
             Message::User(Origin::Automation, _) => (true, Worth::Injected, 1),
-            Message::User(..) => (true, Worth::Typed, 1),
+            Message::User(..) => (true, Worth::Typed, prompt_envelopes),
             Message::Assistant(parts) => (false, Worth::Prose, parts.len()),
             Message::Tool(results) => (false, Worth::Result, results.len()),
         };
@@ -95,18 +128,5 @@ fn pieces(messages: &mut [Message], rate: f64) -> Vec<Piece> {
 
 fn picture_tokens(base64: &str) -> u64 {
     let size = Picture::inspect(&Payload::lenient(base64.as_bytes())).and_then(|picture| picture.size);
-    size.map_or(fit::PICTURE_OF_UNKNOWN_SIZE, |size| image::tokens(size, Tier::STANDARD).into())
-}
-
-fn stand_in(part: &mut Part, worth: Worth, kept_bytes: usize) {
-    let bytes = part.size();
-    match part {
-        Part::Thinking(text) => text.clear(),
-        Part::Call { args, .. } => *args = fit::shortened_input(args, &removal_note("this input", bytes, None)),
-        Part::Image { .. } => *part = Part::Text(removal_note("a picture", bytes / 4 * 3, None)),
-        Part::Text(text) => {
-            let what = if worth == Worth::Result { "most of this output" } else { "most of this text" };
-            *text = fit::clip(text, kept_bytes, &removal_note(what, bytes, None));
-        }
-    }
+    size.map_or(fit::PICTURE_OF_UNKNOWN_SIZE, |size| image::tokens(size, Tier::HIGH).into())
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -16,7 +17,7 @@ pub struct Target {
     pub pictures: PictureLimits,
     pub new_id: fn() -> Uuid,
     /// Reads what it needs from the agent's home folder.
-    pub open: fn(home: &Path, &Watch) -> Result<Box<dyn Writer>>,
+    pub open: fn(&Destination, &Watch) -> Result<Box<dyn Writer>>,
 }
 
 /// What the agent's API takes on every endpoint.
@@ -42,15 +43,35 @@ pub struct NewSession {
 }
 
 impl NewSession {
-    /// As JavaScript's `toISOString` gives it.
-    pub fn timestamp(&self) -> String {
-        format!("{:.3}", self.created)
+    /// When the message at `index` is dated, as JavaScript's `toISOString` gives it. Each is a millisecond after the
+    /// one before, since a client may take the newest for the last.
+    pub fn timestamp(&self, index: usize) -> String {
+        let earlier = Duration::from_millis(self.messages.len().saturating_sub(index) as u64);
+        format!("{:.3}", self.created - earlier)
     }
 }
 
+/// What a writer may need to choose the new session's provider.
+pub struct Destination<'a> {
+    pub home: &'a Path,
+    /// The one that the caller named.
+    pub provider: Option<&'a str>,
+    /// That of the source, if it is the same agent's session.
+    pub source_provider: Option<&'a str>,
+    pub source_path: Option<&'a Path>,
+}
+
 pub trait Writer {
-    /// Cuts any text that is longer than the API allows, and counts it.
-    fn shorten(&self, _: &mut [Message], _: &mut Omitted) {}
+    /// Where the agent binds a session to a provider.
+    fn provider(&self) -> Option<&str> {
+        None
+    }
+
+    /// Cuts any text that is longer than the API allows, and counts it. The notes name `original`.
+    fn shorten(&self, _: &mut [Message], _original: Option<&str>, _: &mut Omitted) {}
+
+    /// The folders in which a session of any earlier conversion may lie.
+    fn folders(&self, watch: &Watch) -> Vec<PathBuf>;
 
     fn path(&self, session: &NewSession) -> PathBuf;
 

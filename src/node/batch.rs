@@ -31,6 +31,8 @@ const SMALL_BATCH_BYTES: usize = 112 << 10;
 const SMALL_BATCHES: usize = 32;
 /// The JSON costs JavaScript about this much more, byte for byte, than the text.
 const JSON_WEIGHT: usize = 16;
+/// V8's limit, in characters.
+const LONGEST_STRING: usize = (1 << 29) - 24;
 /// How long the main thread waits for a batch before it looks after the event loop again.
 const PATIENCE: Duration = Duration::from_millis(1);
 
@@ -90,8 +92,22 @@ impl Batches {
 
 impl Batch {
     /// About what it comes to in JavaScript's memory.
-    pub fn weight(&self) -> usize {
+    fn weight(&self) -> usize {
         self.json.len() * JSON_WEIGHT + self.ascii.len() + self.wide.len() * 2
+    }
+
+    /// The most that its strings and objects can take in JavaScript's heap. `[{},{}]` is the worst for its length.
+    pub fn most_heap_bytes(&self) -> usize {
+        self.weight() + self.json.len() * JSON_WEIGHT
+    }
+
+    /// The engine aborts the process if it cannot have the memory for these strings.
+    pub fn require_room(&self) -> Result<()> {
+        if self.json.len().max(self.ascii.len()).max(self.wide.len()) > LONGEST_STRING {
+            return Err(Error::OutOfMemory);
+        }
+        memory::require(self.weight() * 2);
+        Ok(())
     }
 
     /// Each message is freed as it is packed.

@@ -1,20 +1,16 @@
-//! Detecting, importing, listing and converting agents' sessions.
+//! Detecting and importing agents' sessions.
 
 use napi::bindgen_prelude::PromiseRaw;
 use napi::{Env, JsString};
 use napi_derive::napi;
 
-use super::agents::Folders;
-use super::batch::Batches;
+use super::batch::{Batch, Batches};
 use super::job::Job;
-use super::{number, path_text};
+use super::number;
 use crate::agents::{Agent, Choice, Undetected, detect};
 use crate::error::Result;
 use crate::import::{self, Input};
-use crate::memory;
 use crate::parallel::Crew;
-use crate::sessions::convert::{self, Conversion};
-use crate::sessions::list;
 use crate::watch::Watch;
 
 /// Fewer messages are packed sooner than a helper wakes.
@@ -55,7 +51,7 @@ pub struct SessionSource {
 }
 
 impl SessionSource {
-    fn open(self, watch: &Watch) -> Result<Input<'_>> {
+    pub(super) fn open(self, watch: &Watch) -> Result<Input<'_>> {
         Ok(Input::open(self.path.as_ref(), watch)?.with_session(self.session_id))
     }
 }
@@ -85,6 +81,16 @@ pub enum History {
     All,
 }
 
+impl From<History> for import::History {
+    fn from(history: History) -> Self {
+        match history {
+            History::Live => Self::Live,
+            History::Full => Self::Full,
+            History::All => Self::All,
+        }
+    }
+}
+
 #[napi(object, object_to_js = false)]
 pub struct ImportOptions {
     /// Detected when absent.
@@ -103,6 +109,7 @@ pub struct Dropped {
     pub tool_results: u32,
     pub messages: u32,
     pub records: u32,
+    pub history: Option<u32>,
 }
 
 /// A count of zero is absent.
@@ -117,24 +124,35 @@ pub struct Omitted {
     pub shortened: Option<u32>,
 }
 
-impl From<&import::Dropped> for Dropped {
-    fn from(dropped: &import::Dropped) -> Self {
-        let import::Dropped { tool_results, messages, records } = *dropped;
-        Self { tool_results: tool_results as u32, messages: messages as u32, records: records as u32 }
+/// A count of zero is absent.
+fn if_any(count: usize) -> Option<u32> {
+    if count > 0 { Some(count as u32) } else { None }
+}
+
+impl Dropped {
+    pub(super) fn new(dropped: &import::Dropped, omitted: &import::Omitted) -> Self {
+        Self {
+            tool_results: dropped.tool_results as u32,
+            messages: dropped.messages as u32,
+            records: dropped.records as u32,
+            history: if_any(omitted.history()),
+        }
     }
 }
 
 impl Omitted {
-    fn if_any(omitted: &import::Omitted) -> Option<Self> {
-        let some = |count: usize| Some(count as u32).filter(|&count| count > 0);
-        (*omitted != import::Omitted::default()).then(|| Self {
-            images: some(omitted.images),
-            documents: some(omitted.documents),
-            abandoned: some(omitted.abandoned),
-            compacted: some(omitted.compacted),
-            inherited: some(omitted.inherited),
-            unmapped: some(omitted.unmapped),
-            shortened: some(omitted.shortened),
+    pub(super) fn if_any(omitted: &import::Omitted) -> Option<Self> {
+        if *omitted == import::Omitted::default() {
+            return None;
+        }
+        Some(Self {
+            images: if_any(omitted.images),
+            documents: if_any(omitted.documents),
+            abandoned: if_any(omitted.abandoned),
+            compacted: if_any(omitted.compacted),
+            inherited: if_any(omitted.inherited),
+            unmapped: if_any(omitted.unmapped),
+            shortened: if_any(omitted.shortened),
         })
     }
 }
@@ -156,6 +174,7 @@ pub struct Import {
     agent: Agent,
     imported: import::Imported,
     batches: Batches,
+    waiting: Option<Batch>,
 }
 
 #[napi]
@@ -168,42 +187,44 @@ impl Import {
             cwd: cwd.take(),
             preview: preview.take(),
             started_at: *started_at,
-            dropped: Dropped::from(&*dropped),
+            dropped: Dropped::new(dropped, omitted),
             omitted: Omitted::if_any(omitted),
         }
     }
 
-    /// The next part of the messages: its JSON, its ASCII text and its other text.
-    #[napi(catch_unwind, ts_return_type = "[json: string, ascii: string, wide: string] | null")]
-    pub fn next_batch<'env>(&self, env: &'env Env, job: &Job) -> napi::Result<Option<Vec<JsString<'env>>>> {
-        let next = job.run_here(|_| {
+    /// Waits a moment for the next part of the messages, and says how many bytes it may take in JavaScript's heap.
+    #[napi(catch_unwind)]
+    pub fn weigh_batch(&mut self, job: &Job) -> napi::Result<Option<f64>> {
+        self.waiting = job.run_here(|_| {
             let batch = self.batches.next()?;
-            // The engine aborts the process too if it cannot have the memory for these strings.
-            memory::require(batch.as_ref().map_or(0, |batch| batch.weight() * 2));
+            if let Some(batch) = &batch {
+                batch.require_room()?;
+            }
             Ok(batch)
         })?;
-        let Some(batch) = next else { return Ok(None) };
-        Ok(Some(vec![
+        Ok(self.waiting.as_ref().map(|batch| number(batch.most_heap_bytes() as u64)))
+    }
+
+    /// The part that was weighed: its JSON, its ASCII text and its other text.
+    #[napi(catch_unwind, ts_return_type = "[json: string, ascii: string, wide: string]")]
+    pub fn take_batch<'env>(&mut self, env: &'env Env) -> napi::Result<Vec<JsString<'env>>> {
+        let batch = self.waiting.take().ok_or_else(|| napi::Error::from_reason("no batch was weighed"))?;
+        Ok(vec![
             env.create_string_latin1(&batch.json)?,
             env.create_string_latin1(&batch.ascii)?,
             env.create_string_utf16(&batch.wide)?,
-        ]))
+        ])
     }
 }
 
 fn read(input: &Input, options: ImportOptions) -> Result<(Agent, import::Imported)> {
-    let history = match options.history {
-        History::Live => import::History::Live,
-        History::Full => import::History::Full,
-        History::All => import::History::All,
-    };
     let choice = options.format.map_or(Choice::Among(&options.formats), Choice::Named);
     let agent = choice.agent_of(input)?;
     let options = import::Options {
-        history,
+        history: options.history.into(),
         keep_images: options.keeps_images,
         max_tokens: options.max_tokens.map(i64::unsigned_abs),
-        ..import::Options::default()
+        copy: None,
     };
     Ok((agent, import::import(agent.reader(), input, &options)?))
 }
@@ -211,7 +232,7 @@ fn read(input: &Input, options: ImportOptions) -> Result<(Agent, import::Importe
 /// The import as JavaScript gets it, and the work that fills its batches.
 fn handed_over((agent, mut imported): (Agent, import::Imported)) -> (Import, impl FnOnce() + Send) {
     let (batches, pack) = Batches::of(std::mem::take(&mut imported.messages));
-    (Import { agent, imported, batches }, pack)
+    (Import { agent, imported, batches, waiting: None }, pack)
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -244,101 +265,5 @@ pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<I
         let (import, pack) = handed_over((agent, imported));
         crew.hand_off(pack);
         Ok(import)
-    })
-}
-
-#[napi(object, object_to_js = false)]
-pub struct ListOptions {
-    #[napi(ts_type = "import('../index.js').AgentFormat[]")]
-    pub formats: Vec<Agent>,
-    pub folders: Folders,
-    pub cwd: Option<String>,
-    pub limit: Option<i64>,
-    pub counts_messages: bool,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct ListedSession {
-    #[napi(ts_type = "import('../index.js').AgentFormat")]
-    pub format: Agent,
-    pub id: String,
-    pub file_path: String,
-    pub cwd: Option<String>,
-    pub preview: Option<String>,
-    pub title: Option<String>,
-    pub message_count: Option<u32>,
-    pub modified_at: f64,
-    pub bytes: f64,
-}
-
-#[napi(catch_unwind, ts_return_type = "Promise<ListedSession[]>")]
-pub fn list_sessions<'env>(
-    env: &'env Env,
-    job: &Job,
-    options: ListOptions,
-) -> napi::Result<PromiseRaw<'env, Vec<ListedSession>>> {
-    let query = list::Query {
-        agents: options.formats,
-        homes: options.folders.into(),
-        cwd: options.cwd.map(Into::into),
-        limit: options.limit.map(|limit| limit.unsigned_abs() as usize),
-        count_messages: options.counts_messages,
-    };
-    job.run(env, move |watch| {
-        let rows = list::list(&query, watch)?.into_iter().map(|row| ListedSession {
-            format: row.agent,
-            id: row.id,
-            file_path: path_text(&row.file_path),
-            cwd: row.cwd,
-            preview: row.preview,
-            title: row.title,
-            message_count: row.message_count.map(|count| count as u32),
-            modified_at: number(row.modified_at),
-            bytes: number(row.bytes),
-        });
-        Ok(rows.collect())
-    })
-}
-
-#[napi(object, object_to_js = false)]
-pub struct ConvertOptions {
-    #[napi(ts_type = "'claude' | 'codex'")]
-    pub to: Agent,
-    pub folders: Folders,
-    pub cwd: Option<String>,
-    pub max_tokens: Option<i64>,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct ConvertedSession {
-    pub session_id: String,
-    pub file_path: String,
-    pub cwd: String,
-    pub dropped: Dropped,
-    pub omitted: Option<Omitted>,
-}
-
-#[napi(catch_unwind, ts_return_type = "Promise<ConvertedSession>")]
-pub fn convert_session<'env>(
-    env: &'env Env,
-    job: &Job,
-    source: SessionSource,
-    options: ConvertOptions,
-) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
-    let conversion = Conversion {
-        to: options.to,
-        homes: options.folders.into(),
-        cwd: options.cwd.map(Into::into),
-        max_tokens: options.max_tokens.map(i64::unsigned_abs),
-    };
-    job.run(env, move |watch| {
-        let converted = convert::convert(&source.open(watch)?, &conversion)?;
-        Ok(ConvertedSession {
-            session_id: converted.session_id,
-            file_path: path_text(&converted.file_path),
-            cwd: converted.cwd,
-            dropped: Dropped::from(&converted.dropped),
-            omitted: Omitted::if_any(&converted.omitted),
-        })
     })
 }

@@ -4,13 +4,13 @@
 //! usage for the conversation's present size.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::import::writer::{NewSession, PictureLimits, Target, Writer, array};
-use crate::import::{Message, Origin, Part, ToolResult};
+use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
+use crate::import::{Message, Origin, Part, ToolResult, lenient};
 use crate::jsonl::quote;
 use crate::watch::Watch;
 
@@ -27,20 +27,24 @@ pub static TARGET: Target = Target {
 struct ConfigFolder(PathBuf);
 
 #[expect(clippy::unnecessary_wraps, reason = "other agents' can fail")]
-fn open(home: &Path, _: &Watch) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(ConfigFolder(home.to_owned())))
+fn open(destination: &Destination, _: &Watch) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(ConfigFolder(destination.home.to_owned())))
 }
 
 impl Writer for ConfigFolder {
+    fn folders(&self, watch: &Watch) -> Vec<PathBuf> {
+        lenient::folders_below(&self.0.join("projects"), 1, watch)
+    }
+
     fn path(&self, session: &NewSession) -> PathBuf {
         self.0.join("projects").join(project_name(&session.cwd)).join(format!("{}.jsonl", session.id))
     }
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
-        let (id, cwd, timestamp) = (&session.id, quote(&session.cwd), session.timestamp());
+        let (id, cwd) = (&session.id, quote(&session.cwd));
         let mut parent = "null".to_owned();
         for (index, message) in session.messages.iter().enumerate() {
-            let uuid = Uuid::new_v4();
+            let (uuid, timestamp) = (Uuid::new_v4(), session.timestamp(index));
             let (role, flag, content) = match message {
                 Message::User(Origin::Human, parts) => ("user", "", content(parts)),
                 // Only the first message is marked as a summary. A later summary would cut off the messages before it.

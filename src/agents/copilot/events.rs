@@ -2,9 +2,11 @@
 
 use foldhash::HashMap;
 
+use crate::agents::digest::sha256;
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Parser, Value};
+use crate::memory;
 
 /// Holds what earlier events leave for later ones.
 pub struct Events<'a> {
@@ -13,11 +15,20 @@ pub struct Events<'a> {
     assets: HashMap<String, Vec<u8>>,
     /// The JSON of each `!` command that has no output yet, by its call id.
     commands: HashMap<String, Vec<u8>>,
+    /// A skill's text is stored once. Later uses give its digest.
+    skills: HashMap<String, String>,
+    repeated_bytes: usize,
 }
 
 impl<'a> Events<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, assets: HashMap::default(), commands: HashMap::default() }
+        Self {
+            options,
+            assets: HashMap::default(),
+            commands: HashMap::default(),
+            skills: HashMap::default(),
+            repeated_bytes: 0,
+        }
     }
 
     pub fn items(&mut self, type_: Value, data: Value) -> Vec<Item> {
@@ -31,12 +42,34 @@ impl<'a> Events<'a> {
             b"tool.execution_complete" => self.add_result(&mut items, data),
             b"tool.user_requested" => {
                 let [id, arguments] = data.pick(["toolCallId", "arguments"]);
-                self.commands.extend(id.text().map(|id| (id, arguments.get("command").raw().to_vec())));
+                if let Some(id) = id.text() {
+                    self.commands.insert(id, arguments.get("command").raw().to_vec());
+                }
             }
             b"session.binary_asset" if self.options.keep_images => {
-                self.assets.extend(data.get("assetId").text().map(|id| (id, data.get("data").raw().to_vec())));
+                if let Some(id) = data.get("assetId").text() {
+                    self.assets.insert(id, data.get("data").raw().to_vec());
+                }
             }
-            b"system.notification" | b"skill.invoked" => items.user_text(Origin::Automation, data.get("content")),
+            b"system.notification" => items.user_text(Origin::Automation, data.get("content")),
+            b"skill.invoked" | b"skill.context_delivered" => {
+                let text = data.get("content").text().unwrap_or_default();
+                self.skills.insert(format!("sha256:{}", sha256(&text)), text.clone());
+                items.user(Origin::Automation, Part::Text(text));
+            }
+            b"skill.invoked_ref" | b"skill.context_delivered_ref" => {
+                let [id, prefix, suffix] =
+                    data.pick(["contentId", "prefix", "suffix"]).map(|text| text.text().unwrap_or_default());
+                match self.skills.get(&id) {
+                    Some(text) => {
+                        // A small file can repeat a large text any number of times.
+                        self.repeated_bytes += text.len();
+                        memory::require(self.repeated_bytes);
+                        items.user(Origin::Automation, Part::Text(format!("{prefix}{text}{suffix}")));
+                    }
+                    None => items.unmapped_in_prompt(),
+                }
+            }
             b"session.compaction_complete" if data.get("success").is_true() => {
                 items.user_text(Origin::Summary, data.get("summaryContent"));
             }
@@ -50,14 +83,20 @@ impl<'a> Events<'a> {
             data.pick(["content", "attachments", "source", "isAutopilotContinuation"]);
         let is_injected = is_continuation.is_true() || source.filled_text().is_some_and(|source| source != "user");
         let origin = if is_injected { Origin::Automation } else { Origin::Human };
+        // An empty message of the client's own only steers a turn.
+        items.has_context = is_injected;
         items.user_text(origin, content);
         for attachment in attachments.items() {
-            // A text file is only named: its contents are not stored.
-            if attachment.first_of(["assetId", "data"]).is_present()
-                && let Some(picture) = self.file(items, attachment)
-            {
-                items.user(origin, picture);
+            let [name, text] = [attachment.first_of(["filePath", "displayName"]), attachment.get("text")];
+            if let Some(selected) = text.text() {
+                items.attached_text(&name.text().unwrap_or_default(), &selected);
+            } else if attachment.first_of(["assetId", "data"]).is_present() {
+                let file = self.file(items, attachment);
+                items.user(origin, file);
+            } else if let Some(url) = attachment.get("url").filled_text() {
+                items.attached_text(&url, &attachment.get("title").text().unwrap_or_default());
             }
+            // Any other file is named in the prompt, and its contents are not stored.
         }
         items.mark_lone_document();
     }
@@ -73,15 +112,13 @@ impl<'a> Events<'a> {
         }
         let mut parts: Vec<_> = output.text().map(Part::Text).into_iter().collect();
         for file in result.get("binaryResultsForLlm").items() {
-            if let Some(picture) = self.file(items, file) {
-                push_part(&mut parts, picture);
-            }
+            push_part(&mut parts, self.file(items, file));
         }
         let has_failed = shell.get("exitCode").number::<i64>().is_some_and(|code| code != 0);
         items.push(Item::result(id, parts, has_failed || success.raw() == b"false"));
     }
 
-    fn file(&self, items: &mut Items, file: Value) -> Option<Part> {
+    fn file(&self, items: &mut Items, file: Value) -> Part {
         let [media_type, data, asset_id] = file.pick(["mimeType", "data", "assetId"]);
         let (asset, mut parser) = (asset_id.text().and_then(|id| self.assets.get(&id)), Parser::default());
         items.file(media_type, data.or(asset.and_then(|json| parser.parse(json)).unwrap_or_default()))

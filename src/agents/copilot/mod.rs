@@ -1,9 +1,12 @@
 //! Copilot CLI: a log of events, replayed in file order.
 
 mod events;
+mod lines;
 mod workspace;
 
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
@@ -44,12 +47,17 @@ impl Reader for EventLogs {
         let (mut gathered, mut ledger, mut events) = (Gathered::default(), Ledger::default(), Events::new(options));
         // Compaction runs in the background, and sums up only what came before its start.
         let mut compaction_start = None;
-        let unreadable = input.records(|record| {
+        // A skill's text is saved when it is invoked, and again as the model got it. These are the first copies' places.
+        let mut invoked = HashMap::default();
+        let unreadable = lines::records(input, |record| {
             let Some([type_, data]) = own_event(record) else { return true };
-            observe_start(&mut gathered.head, type_, data);
+            gathered.head.cwd = folder_in(type_, data).or(gathered.head.cwd.take());
             time::keep_earliest(&mut gathered.started_at, time::of(data.get("startTime").or(record.get("timestamp"))));
             let items = events.items(type_, data);
             gathered.head.observe(&items);
+            if let Some(place) = delivered_skill(type_, data).and_then(|name| invoked.remove(&name)) {
+                ledger.retract(place);
+            }
             match type_.bytes().as_deref() {
                 None => gathered.dropped.records += 1,
                 Some(b"session.compaction_start") => compaction_start = Some(ledger.end()),
@@ -63,13 +71,21 @@ impl Reader for EventLogs {
                     compaction_start = None;
                     ledger.compact(ledger.end(), items);
                 }
+                Some(b"skill.invoked" | b"skill.invoked_ref") if !items.is_empty() => {
+                    invoked.insert(data.get("name").text().unwrap_or_default(), ledger.end());
+                    ledger.add(Fate::Live, items);
+                }
+                Some(b"assistant.message") => {
+                    invoked.clear();
+                    ledger.add(Fate::Live, items);
+                }
                 Some(_) => ledger.add(Fate::Live, items),
             }
             true
         })?;
         gathered.dropped.records += unreadable;
         ledger.settle(options.history, &mut gathered);
-        if options.find_title || gathered.head.cwd.is_none() {
+        if options.copy.is_some() || gathered.head.cwd.is_none() {
             workspace::complete(&mut gathered.head, input);
         }
         Ok(gathered)
@@ -78,13 +94,18 @@ impl Reader for EventLogs {
     fn head(&self, input: &Input) -> Result<Head> {
         let (mut head, options) = (Head::default(), Options::default());
         let mut events = Events::new(&options);
-        input.records(|record| {
+        lines::records(input, |record| {
             if let Some([type_, data]) = own_event(record) {
-                observe_start(&mut head, type_, data);
+                head.cwd = folder_in(type_, data).or(head.cwd.take());
                 head.observe(&events.items(type_, data));
             }
             head.preview.is_none()
         })?;
+        let moved_to = input.find_last(&["\"session.resume\"", "\"session.context_changed\""], |record| {
+            let [type_, data] = own_event(record)?;
+            folder_in(type_, data)
+        })?;
+        head.cwd = moved_to.or(head.cwd);
         workspace::complete(&mut head, input);
         Ok(head)
     }
@@ -106,11 +127,22 @@ impl Reader for EventLogs {
 /// An event's type and data, unless it is a subagent's: those are written between the session's own.
 fn own_event(record: Value<'_>) -> Option<[Value<'_>; 2]> {
     let [type_, data, agent] = record.pick(["type", "data", "agentId"]);
-    agent.or(data.get("parentToolCallId")).is_nullish().then_some([type_, data])
+    if agent.or(data.get("parentToolCallId")).is_nullish() { Some([type_, data]) } else { None }
 }
 
-fn observe_start(head: &mut Head, type_: Value, data: Value) {
-    if type_.is("session.start") && head.cwd.is_none() {
-        head.cwd = data.get("context").get("cwd").filled_text();
+/// The folder that the session is in from this event on.
+fn folder_in(type_: Value, data: Value) -> Option<String> {
+    match &*type_.bytes()? {
+        b"session.start" | b"session.resume" => data.get("context").get("cwd").filled_text(),
+        b"session.context_changed" => data.get("cwd").filled_text(),
+        _ => None,
     }
+}
+
+/// The name of the skill whose text this event sends to the model.
+fn delivered_skill(type_: Value, data: Value) -> Option<String> {
+    if !matches!(&*type_.bytes()?, b"user.message" | b"skill.context_delivered" | b"skill.context_delivered_ref") {
+        return None;
+    }
+    Some(data.get("source").text()?.strip_prefix("skill-")?.to_owned())
 }

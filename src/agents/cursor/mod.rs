@@ -9,10 +9,10 @@ use crate::agents::claude::ContentBlock;
 use crate::agents::claude::read::result_parts;
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
-use crate::import::item::{Item, Items, Loss, Origin, Part};
+use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
-use crate::jsonl::{self, Kind, Value};
+use crate::jsonl::{self, Kind, Parser, Value};
 use crate::os;
 use crate::watch::Watch;
 
@@ -66,6 +66,9 @@ impl Reader for Transcripts {
             // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
             head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
         })?;
+        if head.cwd.is_none() {
+            head.cwd = trusted_folder(input);
+        }
         Ok(head)
     }
 
@@ -127,7 +130,8 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
             ContentBlock::Result { call_id, content, is_error, .. } => {
                 add_result(&mut items, call_id, content, is_error);
             }
-            _ => items.lose(Loss::Unmapped),
+            _ if is_user => items.unmapped_in_prompt(),
+            _ => items.unmapped_in_reply(),
         }
     }
     for flat in record.first_of(["toolCalls", "tool_calls"]).items() {
@@ -165,12 +169,21 @@ fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool)
     items.push(Item::result(call_id, parts, is_error));
 }
 
+fn project_of(session: &Path) -> Option<&Path> {
+    session.ancestors().find(|folder| folder.ends_with(TRANSCRIPTS))?.parent()
+}
+
+/// The working directory, which a project names if the person was asked to trust it.
+fn trusted_folder(input: &Input) -> Option<String> {
+    let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.watch)?;
+    Parser::default().parse(json.as_bytes())?.get("workspacePath").filled_text()
+}
+
 /// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.
 fn is_filed_under(session: &Path, cwd: &Path) -> bool {
     let words = |path: &Path| {
         let text = path.to_string_lossy().to_lowercase();
         text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
     };
-    let project = session.ancestors().find(|folder| folder.ends_with(TRANSCRIPTS)).and_then(Path::parent);
-    project.and_then(Path::file_name).is_some_and(|slug| words(Path::new(slug)) == words(cwd))
+    project_of(session).and_then(Path::file_name).is_some_and(|slug| words(Path::new(slug)) == words(cwd))
 }

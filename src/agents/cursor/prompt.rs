@@ -1,6 +1,6 @@
 //! Takes what a person typed out of the context that Cursor wraps around it.
 
-use crate::import::item::{Items, Loss, Origin, Part};
+use crate::import::item::{Items, Origin, Part};
 use crate::import::markup;
 use crate::jsonl::Value;
 
@@ -57,7 +57,8 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
         items.user(Origin::Automation, Part::Text(notification.to_owned()));
     }
     for _ in 0..before.documents {
-        items.lose(Loss::Document);
+        let placeholder = items.document();
+        items.user(Origin::Automation, placeholder);
     }
     for _ in 0..before.images {
         let placeholder = items.image(Value::default());

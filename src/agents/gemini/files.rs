@@ -1,11 +1,9 @@
 //! `tmp/<project>/chats/session-<time>-<start of id>.json[l]`, and the working directory that a project stands for.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
+use crate::agents::digest::sha256;
 use crate::import::lenient;
 use crate::import::reader::{Catalog, Listed};
 use crate::jsonl::{self, Parser};
@@ -42,16 +40,9 @@ fn project_of(chat: &Path) -> Option<&Path> {
     chat.ancestors().take(3).find(|folder| folder.ends_with("chats"))?.parent()
 }
 
-/// The name that older releases give a project's folder.
-fn hashed(cwd: &str) -> String {
-    Sha256::digest(cwd).iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
-}
-
+/// Older releases name a project's folder by the digest of its path.
 fn is_filed_under(chat: &Path, cwd: &Path) -> bool {
-    project_of(chat).zip(cwd.to_str()).is_some_and(|(project, cwd)| project.ends_with(hashed(cwd)))
+    project_of(chat).zip(cwd.to_str()).is_some_and(|(project, cwd)| project.ends_with(sha256(cwd)))
 }
 
 /// A chat does not save its working directory. The project's `.project_root` does, or else the home's `projects.json`.
@@ -65,5 +56,5 @@ pub fn cwd_of(chat: &Path, watch: &Watch) -> Option<String> {
     let (name, list) = (project.file_name()?.to_str()?, project.parent()?.with_file_name("projects.json"));
     let (list, mut parser) = (lenient::side_file(&list, watch)?, Parser::default());
     let mut projects = parser.parse(list.as_bytes())?.get("projects").members();
-    projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || hashed(cwd) == name))
+    projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || sha256(cwd) == name))
 }

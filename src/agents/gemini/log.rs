@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::message::{Answered, Saved};
+use super::message::{Answered, Saved, is_context};
 use super::{fields_of, is_header};
 use crate::conversation::Id;
 use crate::import::ledger::{Fate, Ledger};
@@ -34,6 +34,8 @@ pub struct Log {
     list: Vec<usize>,
     /// A summary that has been written while the messages that it replaces are still listed.
     new_summary: Option<usize>,
+    /// The last record was a header.
+    follows_header: bool,
 }
 
 impl Log {
@@ -41,12 +43,17 @@ impl Log {
     pub fn apply(&mut self, record: Value) -> bool {
         let [rewind_to, patch, id] = record.pick(["$rewindTo", "$patch", "id"]);
         let fields = fields_of(record);
+        let is_resuming = std::mem::replace(&mut self.follows_header, is_header(record)) && !self.list.is_empty();
         if rewind_to.is_present() {
             self.rewind(rewind_to);
         } else if patch.is_present() {
             self.patch(patch);
         } else if fields.get("messages").kind() == Kind::Array {
-            self.replace_all(fields.get("messages"));
+            // A resume writes a list of only its context before it writes the whole one, and may be killed in between.
+            let messages = fields.get("messages");
+            if !(is_resuming && messages.items().all(is_context)) {
+                self.replace_all(messages);
+            }
         } else if id.is_present() {
             self.put(record);
         } else {
@@ -79,8 +86,12 @@ impl Log {
         if let Some(earlier) = self.messages.get_mut(index) {
             earlier.saved = saved;
         } else {
-            self.new_summary = saved.is_summary.then_some(index).or(self.new_summary);
-            self.by_id.extend(Id::of(id).map(|id| (id, index)));
+            if saved.is_summary {
+                self.new_summary = Some(index);
+            }
+            if let Some(id) = Id::of(id) {
+                self.by_id.insert(id, index);
+            }
             self.messages.push(Logged { saved, standing: ListStatus::Rewound, is_rewritten: false });
         }
         if self.place_of(index).is_none() {
@@ -107,7 +118,9 @@ impl Log {
 
     fn replace_all(&mut self, messages: Value) {
         let (before, first_new) = (self.take_from(0, ListStatus::Rewound), self.messages.len());
-        messages.items().for_each(|message| self.put(message));
+        for message in messages.items() {
+            self.put(message);
+        }
         let gone: Vec<_> = before.into_iter().filter(|&index| self.place_of(index).is_none()).collect();
         self.end_rewrite(first_new, &gone);
     }

@@ -13,7 +13,7 @@ use crate::jsonl::{self, Kind, Parser, Value};
 const CONTEXT_OPENINGS: [&str; 2] =
     ["Here is the user's editor context", "Here is a summary of changes in the user's editor"];
 const SHELL_OPENING: &str = "I ran the following shell command:\n";
-/// The parts from this one on are the files that the prompt names with `@`.
+/// What follows this line is the files that the prompt names with `@`.
 const REFERENCED_FILES: &str = "--- Content from referenced files ---";
 const HARNESS_REPLIES: [&str; 3] = [
     "Got it. Thanks for the additional context!",
@@ -36,7 +36,8 @@ pub struct Saved {
 /// Content is a string, a part, or a list of either.
 fn parts_of(content: Value<'_>) -> impl Iterator<Item = Value<'_>> + Clone {
     let is_one = matches!(content.kind(), Kind::String | Kind::Object);
-    content.items().chain(is_one.then_some(content)).collect::<Vec<_>>().into_iter()
+    let parts = if is_one { vec![content] } else { content.items().collect() };
+    parts.into_iter()
 }
 
 fn text_of(part: Value) -> Option<String> {
@@ -71,7 +72,11 @@ impl Saved {
             self.content = Some(content.raw().to_vec());
         }
         for [id, result] in calls.items().map(|call| call.pick(["id", "result"])) {
-            self.results.extend(Id::of(id).filter(|_| result.is_present()).map(|id| (id, result.raw().to_vec())));
+            if result.is_present()
+                && let Some(id) = Id::of(id)
+            {
+                self.results.insert(id, result.raw().to_vec());
+            }
         }
     }
 
@@ -107,7 +112,8 @@ impl Saved {
         // A resume copies the thoughts and the calls into the content. The originals stay, and must not be read twice.
         let is_whole =
             parts_of(content).any(|part| part.get("functionCall").is_present() || part.get("thought").is_true());
-        for thought in thoughts.items().filter(|_| !is_whole) {
+        let [thoughts, unread_calls] = if is_whole { [Value::default(); 2] } else { [thoughts, calls] };
+        for thought in thoughts.items() {
             let [subject, description] =
                 thought.pick(["subject", "description"]).map(|text| text.text().unwrap_or_default());
             items.assistant(Part::Thinking(if subject.is_empty() {
@@ -130,10 +136,18 @@ impl Saved {
                 _ if part.get("functionCall").is_present() => add_call(items, part.get("functionCall")),
                 Some(text) if part.get("thought").is_true() => items.assistant(Part::Thinking(text)),
                 Some(text) if text.is_empty() || HARNESS_REPLIES.contains(&text.as_str()) => items.has_context = true,
-                _ => plain_part(items, part).into_iter().for_each(|part| items.assistant(part)),
+                None if part.get("thoughtSignature").is_present() && part.members().count() == 1 => {
+                    items.lose(Loss::Unmapped);
+                }
+                _ => {
+                    let part = plain_part(items, part);
+                    items.assistant(part);
+                }
             }
         }
-        calls.items().filter(|_| !is_whole).for_each(|call| add_call(items, call));
+        for call in unread_calls.items() {
+            add_call(items, call);
+        }
         let mut parser = Parser::default();
         for [id, status, result] in calls.items().map(|call| call.pick(["id", "status", "result"])) {
             let Some(key) = Id::of(id).filter(|key| asked.remove(key)) else { continue };
@@ -155,17 +169,16 @@ impl Saved {
     }
 }
 
-/// Text or a picture.
-fn plain_part(items: &mut Items, part: Value) -> Option<Part> {
+/// Text or a picture, or else a placeholder.
+fn plain_part(items: &mut Items, part: Value) -> Part {
     let file = part.first_of(["inlineData", "fileData"]);
     if file.is_present() {
         return items.file(file.get("mimeType"), file.get("data"));
     }
-    let text = text_of(part);
-    if text.is_none() {
-        items.lose(Loss::Unmapped);
+    match text_of(part) {
+        Some(text) => Part::Text(text),
+        None => items.unmapped(),
     }
-    text.map(Part::Text)
 }
 
 /// `saved` is a `functionResponse` and the parts that go with it, such as a picture.
@@ -178,11 +191,11 @@ fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: 
             let text = error.or(output).or(response).to_words();
             is_error |= !error.is_nullish() || (name.is("run_shell_command") && has_failed(&text));
             parts.push(Part::Text(text));
+        } else {
+            push_part(&mut parts, plain_part(items, part));
         }
-        for part in nested.items().chain((!response.is_present()).then_some(part)) {
-            if let Some(part) = plain_part(items, part) {
-                push_part(&mut parts, part);
-            }
+        for part in nested.items() {
+            push_part(&mut parts, plain_part(items, part));
         }
     }
     items.push(Item::result(call_id, parts, is_error));
@@ -206,7 +219,9 @@ fn add_user_message(items: &mut Items, content: Value, display: Value, answered:
             items.has_context = true;
             said.extend(group.iter().skip(seen));
         } else {
-            answered.extend(Id::of(id).map(|id| (id, group.len())));
+            if let Some(id) = Id::of(id) {
+                answered.insert(id, group.len());
+            }
             add_result(items, id, group, false);
         }
     }
@@ -215,32 +230,62 @@ fn add_user_message(items: &mut Items, content: Value, display: Value, answered:
 }
 
 /// `typed` is what the person saw, if that differs from what was sent, as it does for a custom command.
-fn add_prompt(items: &mut Items, parts: &[Value], typed: &str, mut is_injected: bool) {
-    let is_expanded =
-        !jsonl::is_blank(typed) && parts.iter().copied().filter_map(text_of).all(|text| text.trim() != typed.trim());
+fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool) {
+    let (parts, files) = split_at_files(items, saved);
+    let is_typed = |part: &Part| matches!(part, Part::Text(text) if text.trim() == typed.trim());
+    let is_shown = !jsonl::is_blank(typed);
+    let is_expanded = is_shown && !parts.iter().any(is_typed);
     if is_expanded {
         items.user(Origin::Human, Part::Text(typed.to_owned()));
     }
-    let mut is_in_files = false;
-    for &part in parts {
-        let Some(part) = plain_part(items, part) else { continue };
-        let text = text_of_part(&part);
-        is_in_files |= text.trim() == REFERENCED_FILES;
-        is_injected |= is_in_files || is_expanded;
-        let origin = match if is_in_files { Some(Origin::Automation) } else { origin_by_shape(text) } {
-            Some(Origin::Human) if is_injected => Some(Origin::Automation),
-            origin => origin,
+    for part in parts {
+        let (origin, is_added) = match &part {
+            Part::Text(text) if part.as_note().is_none() => (origin_by_shape(text), is_shown && !is_typed(&part)),
+            _ => (Some(Origin::Human), is_expanded),
         };
         match origin {
+            Some(Origin::Human) if is_injected || is_added => items.user(Origin::Automation, part),
             Some(origin) => items.user(origin, part),
             None => items.has_context = true,
         }
     }
+    for part in files {
+        items.user(Origin::Automation, part);
+    }
     items.mark_lone_document();
 }
 
-fn text_of_part(part: &Part) -> &str {
-    if let Part::Text(text) = part { text } else { "" }
+/// A prompt's own parts, and those of the files that it names. In older chats both are in one string.
+fn split_at_files(items: &mut Items, saved: &[Value]) -> (Vec<Part>, Vec<Part>) {
+    let (mut own, mut files) = (Vec::new(), Vec::new());
+    for &value in saved {
+        match plain_part(items, value) {
+            part if !files.is_empty() => files.push(part),
+            Part::Text(mut text) => {
+                if let Some(start) = start_of_files(&text) {
+                    files.push(Part::Text(text.split_off(start)));
+                }
+                own.push(Part::Text(text));
+            }
+            part => own.push(part),
+        }
+    }
+    (own, files)
+}
+
+/// The marker starts a line, and a person who mentions it goes on in the same one.
+fn start_of_files(text: &str) -> Option<usize> {
+    let is_marker = |&start: &usize| {
+        let after = &text[start + REFERENCED_FILES.len()..];
+        (start == 0 || text[..start].ends_with('\n')) && (after.is_empty() || after.starts_with(['\n', '\r']))
+    };
+    text.match_indices(REFERENCED_FILES).map(|(start, _)| start).find(is_marker)
+}
+
+/// Whether the message is only the context that the client starts each list with.
+pub fn is_context(message: Value) -> bool {
+    let is_context = |part| text_of(part).is_some_and(|text| origin_by_shape(&text).is_none());
+    message.get("type").is("user") && parts_of(message.get("content")).all(is_context)
 }
 
 /// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
@@ -250,7 +295,7 @@ fn origin_by_shape(text: &str) -> Option<Origin> {
         None
     } else if is_summary(text) {
         Some(Origin::Summary)
-    } else if tag == Some("hook_context")
+    } else if matches!(tag, Some("hook_context" | "system_note"))
         || matches!(text, "Please continue." | "System: Please continue.")
         || opens_with(&SHELL_OPENING)
     {

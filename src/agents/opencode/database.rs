@@ -11,17 +11,21 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
+use super::claim::Claim;
 use super::replay::{Content, Replay};
 use super::{v1, v2};
 use crate::error::{Error, Result};
 use crate::import::reader::Head;
+use crate::import::write_ahead_log;
 use crate::jsonl::{self, Kind, Parser, Value};
-use crate::os;
 use crate::watch::Watch;
+use crate::{memory, os};
 
 /// How long to wait for a lock. Writers do not block readers: only recovery, the last checkpoint or an exclusive lock
 /// does.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A value may be held decoded, trimmed, joined and as a preview at once.
+const COPIES_OF_A_VALUE: usize = 4;
 const NOT_OPENCODES: &str = "it is a SQLite database without the tables of opencode 1.x or 2.x";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,21 +62,24 @@ pub struct Database {
     connection: Connection,
     generations: Vec<Generation>,
     has_session_parts: bool,
+    has_blobs: bool,
+    /// After `connection`, so that it is dropped after that has closed.
+    _claim: Claim,
 }
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        // The write-ahead log lies beside the real file, not beside a link to it.
         let path = dunce::canonicalize(path)?;
         if !path.metadata()?.is_file() {
             return Err(Error::NotAFile);
         }
+        let claim = Claim::take(&path)?;
         // SQLite's own errors do not say why a file cannot be opened.
         let explain = |error| os::open_regular(&path).err().unwrap_or(error);
         let (connection, tables) = match connect(&path, OpenFlags::empty()) {
             // SQLite must create files beside the database even to read it, which fails in a read-only folder. If there
             // is no write-ahead log, nobody is writing, so the database can be opened as immutable.
-            Err(error) if is_refusal(&error) && !os::exists(&log_of(&path))? => {
+            Err(error) if is_refusal(&error) && !os::exists(&write_ahead_log(&path))? => {
                 connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
                     .map_err(|error| explain(error.into()))?
             }
@@ -84,7 +91,13 @@ impl Database {
         if generations.is_empty() {
             return Err(Error::UnknownFormat(NOT_OPENCODES));
         }
-        Ok(Self { connection, generations, has_session_parts: tables.contains("session_part") })
+        Ok(Self {
+            connection,
+            generations,
+            has_session_parts: tables.contains("session_part"),
+            has_blobs: tables.contains("blob"),
+            _claim: claim,
+        })
     }
 
     /// Each id with the time of the last change, without subagents and archived sessions.
@@ -95,7 +108,11 @@ impl Database {
             self.each(&format!("SELECT * FROM {}", generation.tables()[0]), [], watch, |row| {
                 let is_shown = text(row, "parent_id").is_none() && number(row, "time_archived").is_none();
                 let modified_at = number(row, "time_updated").unwrap_or(0).max(0).unsigned_abs();
-                sessions.entry(text(row, "id").unwrap_or_default()).or_insert(is_shown.then_some(modified_at));
+                sessions.entry(text(row, "id").unwrap_or_default()).or_insert(if is_shown {
+                    Some(modified_at)
+                } else {
+                    None
+                });
                 Ok(true)
             })?;
         }
@@ -146,7 +163,7 @@ impl Database {
                 (Some(message), Generation::Two) => {
                     let type_ = text(row, "type").unwrap_or_default();
                     let parts = if type_ == "assistant" { self.v2_parts(replay, &id, watch)? } else { None };
-                    v2::add(replay, id, &type_, message, parts);
+                    v2::add(replay, id, &type_, message, parts, &|hash| self.blob(hash));
                 }
             }
             Ok(goes_on(&replay.gathered.head))
@@ -180,11 +197,20 @@ impl Database {
                 };
                 let call_id = jsonl::quote(&text(row, "call_id").unwrap_or_default());
                 let call_id = part.get("id").or(id_parser.parse(call_id.as_bytes()).unwrap_or_default());
-                v2::add_part(content, &text(row, "type").unwrap_or_default(), call_id, part);
+                v2::add_part(content, &text(row, "type").unwrap_or_default(), call_id, part, &|hash| self.blob(hash));
                 Ok(true)
             })?;
         }
         Ok(content)
+    }
+
+    /// `None` if it is gone or cannot be read, which the import counts.
+    fn blob(&self, hash: &str) -> Option<Vec<u8>> {
+        if !self.has_blobs {
+            return None;
+        }
+        let mut query = self.connection.prepare_cached("SELECT data FROM blob WHERE hash = ?").ok()?;
+        query.query_row([hash], |row| Ok(bytes(row, "data").map(<[u8]>::to_vec))).ok()?
     }
 
     /// Shows `visit` each row until it returns false.
@@ -226,12 +252,6 @@ fn is_refusal(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
 }
 
-fn log_of(database: &Path) -> std::path::PathBuf {
-    let mut name = database.as_os_str().to_owned();
-    name.push("-wal");
-    name.into()
-}
-
 fn immutable_uri(path: &Path) -> String {
     let escaped = path.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut uri, byte| {
         let _ = write!(uri, "%{byte:02x}");
@@ -242,7 +262,10 @@ fn immutable_uri(path: &Path) -> String {
 
 fn bytes<'a>(row: &'a Row, column: &str) -> Option<&'a [u8]> {
     match row.get_ref(column) {
-        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => Some(bytes),
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
+            memory::require(bytes.len() * COPIES_OF_A_VALUE);
+            Some(bytes)
+        }
         _ => None,
     }
 }

@@ -1,5 +1,6 @@
 //! opencode: a session in the database of 1.x or 2.x, or as `opencode export` prints it.
 
+mod claim;
 mod database;
 mod replay;
 #[cfg(test)]
@@ -106,7 +107,9 @@ fn real_title(title: Option<String>) -> Option<String> {
 }
 
 fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Gathered> {
-    if let Some(path) = input.path.as_deref().filter(|_| input.is_database()) {
+    if input.is_database()
+        && let Some(path) = &input.path
+    {
         let database = Database::open(path)?;
         let session = database.session(input.session_id.as_deref().ok_or(Error::SessionIdRequired)?)?;
         return read_session(&database, &session, options, input.watch, goes_on);
@@ -154,10 +157,12 @@ fn read_export(export: Value, options: &Options) -> Gathered {
         let [info, parts, type_] = message.pick(["info", "parts", "type"]);
         if info.is_present() {
             let mut message = v1::Message::new(&mut replay, id_of(info), info);
-            parts.items().for_each(|part| message.add(&id_of(part), part));
+            for part in parts.items() {
+                message.add(&id_of(part), part);
+            }
             message.finish();
         } else {
-            v2::add(&mut replay, id_of(message), &type_.text().unwrap_or_default(), message, None);
+            v2::add(&mut replay, id_of(message), &type_.text().unwrap_or_default(), message, None, &|_| None);
         }
     }
     let cwd = directory.or(location.get("directory")).filled_text();

@@ -48,6 +48,10 @@ impl<'a> Replay<'a> {
         self.places.insert(id, self.ledger.end());
     }
 
+    pub fn has_message(&self, id: &str) -> bool {
+        self.places.contains_key(id)
+    }
+
     pub fn is_first_reverted(&self, part_id: &str) -> bool {
         self.is_in_reverted_message && self.reverted_part.as_deref() == Some(part_id)
     }

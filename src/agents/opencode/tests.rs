@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rusqlite::Connection;
 use tempfile::TempDir;
 
+use super::claim::Claim;
 use crate::error::Result;
 use crate::import::{self, Input, Message, Options, Part};
 use crate::watch::Watch;
@@ -20,16 +21,19 @@ const SCHEMA: &str = "
 struct Running {
     writer: Connection,
     path: PathBuf,
+    /// The writer shares our SQLite, as a host's would not.
+    _claim: Claim,
     _folder: TempDir,
 }
 
 impl Running {
     fn new(schema: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("opencode.db");
+        let path = dunce::canonicalize(folder.path()).unwrap().join("opencode.db");
+        let claim = Claim::take(&path).unwrap();
         let writer = Connection::open(&path).unwrap();
         writer.execute_batch(schema).unwrap();
-        Self { writer, path, _folder: folder }
+        Self { writer, path, _claim: claim, _folder: folder }
     }
 
     fn save(&self, seq: u32, type_: &str, data: &str) {
@@ -95,4 +99,19 @@ fn a_reply_in_rows_of_its_own_is_read_in_order_and_a_damaged_row_is_counted() {
     let call = Part::Call { id: "c".to_owned(), name: "read".to_owned(), args: "{}".to_owned() };
     assert_eq!(imported.messages[1], Message::Assistant(vec![Part::Text("a".to_owned()), call]));
     assert_eq!((imported.messages.len(), imported.dropped.records), (3, 1));
+}
+
+#[test]
+fn a_text_file_in_the_blob_table_is_read_and_a_missing_one_is_counted() {
+    let running = Running::new(SCHEMA);
+    running
+        .writer
+        .execute_batch("CREATE TABLE blob (hash TEXT, data BLOB); INSERT INTO blob VALUES ('h', x'6869');")
+        .unwrap();
+    let file = |hash| format!(r#"{{"mime":"text/plain","name":"a.txt","uri":"media:{hash}"}}"#);
+    running.save(1, "user", &format!(r#"{{"text":"q","files":[{},{}]}}"#, file("h"), file("gone")));
+    let imported = running.import().unwrap();
+    let attached = Part::Text("[attached file: a.txt]\nhi\n\n[document omitted on import]".to_owned());
+    assert_eq!(imported.messages[1], Message::User(import::Origin::Automation, vec![attached]));
+    assert_eq!(imported.omitted.documents, 1);
 }

@@ -55,20 +55,27 @@ impl<'r, 'a> Message<'r, 'a> {
                 let first_kept = part.get("tail_start_id").text().unwrap_or_else(|| self.id.clone());
                 self.replay.compactions.insert(self.id.clone(), first_kept);
             }
-            (b"file", Role::User) => file(items, part).into_iter().for_each(|file| items.user(Origin::Human, file)),
+            (b"file", _) if is_only_named(part) => {}
+            (b"file", Role::User) => {
+                let file = file(items, part);
+                items.user(Origin::Human, file);
+            }
             (b"subtask", Role::User) => items.user_text(Origin::Automation, part.get("prompt")),
             (b"step-start", _) => self.content.end_step(),
             (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, Role::Summary(_)) => {}
-            (_, Role::User) => items.lose(Loss::Unmapped),
+            (_, Role::User) => items.unmapped_in_prompt(),
             (b"text", _) => items.assistant(Part::Text(text.text().unwrap_or_default())),
             (b"reasoning", _) => items.thinking(text),
-            (b"file", _) => file(items, part).into_iter().for_each(|file| items.assistant(file)),
+            (b"file", _) => {
+                let file = file(items, part);
+                items.assistant(file);
+            }
             (b"tool", _) => {
                 let ([id, name, state], history) =
                     (part.pick(["callID", "tool", "state"]), self.replay.options.history);
                 self.content.add_tool(id, name, state, |items| output(items, state, history));
             }
-            _ => items.lose(Loss::Unmapped),
+            _ => items.unmapped_in_reply(),
         }
     }
 
@@ -92,14 +99,14 @@ impl<'r, 'a> Message<'r, 'a> {
     }
 }
 
-/// A text file or a folder is only named here: synthetic parts hold what it contains.
-fn file(items: &mut Items, part: Value) -> Option<Part> {
-    let [media_type, url] = part.pick(["mime", "url"]);
-    if media_type.is("text/plain") || media_type.is("application/x-directory") {
-        None
-    } else {
-        items.file(media_type, url)
-    }
+/// Of a text file or a folder there is only the name here: synthetic parts hold what it contains.
+fn is_only_named(part: Value) -> bool {
+    let media_type = part.get("mime");
+    media_type.is("text/plain") || media_type.is("application/x-directory")
+}
+
+fn file(items: &mut Items, part: Value) -> Part {
+    items.file(part.get("mime"), part.get("url"))
 }
 
 fn output(items: &mut Items, state: Value, history: History) -> Vec<Part> {
@@ -112,10 +119,8 @@ fn output(items: &mut Items, state: Value, history: History) -> Vec<Part> {
     let [is_interrupted, so_far] = state.get("metadata").pick(["interrupted", "output"]);
     let error = if is_interrupted.is_true() && so_far.filled_text().is_some() { so_far } else { error };
     let mut parts: Vec<_> = error.or(output).text().map(Part::Text).into_iter().collect();
-    for attachment in attachments.items() {
-        if let Some(picture) = file(items, attachment) {
-            push_part(&mut parts, picture);
-        }
+    for attachment in attachments.items().filter(|&attachment| !is_only_named(attachment)) {
+        push_part(&mut parts, file(items, attachment));
     }
     parts
 }

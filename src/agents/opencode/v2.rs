@@ -1,23 +1,38 @@
 //! A message of opencode 2.x.
 
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::replay::{Content, Replay, add_synthetic};
 use crate::image::Payload;
-use crate::import::item::{Items, Loss, Origin, Part, push_part};
+use crate::import::item::{Items, Origin, Part, is_picture, push_part};
 use crate::jsonl::Value;
 
+/// Gives the bytes that `experimental.media_blob` has moved out of a message, by their hash.
+pub type Blobs<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
+
 /// `parts` is a reply's content, where that is saved in a table of its own.
-pub fn add<'a>(replay: &mut Replay<'a>, id: String, type_: &str, message: Value, parts: Option<Content<'a>>) {
+pub fn add<'a>(
+    replay: &mut Replay<'a>,
+    id: String,
+    type_: &str,
+    message: Value,
+    parts: Option<Content<'a>>,
+    blobs: Blobs,
+) {
     replay.begin_message(id);
     let has_parts = parts.is_some();
     let mut content = parts.unwrap_or_else(|| Content::new(replay.options));
     let [text, metadata] = message.pick(["text", "metadata"]);
     let items = &mut content.items;
     match type_ {
-        "user" => add_prompt(items, text, message.get("files")),
+        "user" => add_prompt(items, message, blobs),
         "assistant" if has_parts => {}
         "assistant" => {
             for part in message.get("content").items() {
-                add_part(&mut content, &part.get("type").text().unwrap_or_default(), part.get("id"), part);
+                add_part(&mut content, &part.get("type").text().unwrap_or_default(), part.get("id"), part, blobs);
             }
         }
         "synthetic" | "skill" => add_synthetic(items, text),
@@ -27,50 +42,82 @@ pub fn add<'a>(replay: &mut Replay<'a>, id: String, type_: &str, message: Value,
             items.shell_command(message.get("command"), output.get("output").or(output));
         }
         "compaction" if message.get("status").is("completed") => {
+            let first_kept = metadata.get("keepID").text();
             items.user_text(Origin::Summary, message.get("summary"));
-            return replay.compact(metadata.get("keepID").text().as_deref(), content.take());
+            // The kept turns are saved as text too, which is needed unless their own messages are there.
+            if !items.all.is_empty() && !first_kept.as_deref().is_some_and(|id| replay.has_message(id)) {
+                items.user_text(Origin::Summary, metadata.get("recent").or(message.get("recent")));
+            }
+            return replay.compact(first_kept.as_deref(), content.take());
+        }
+        "location-switched" => {
+            if let Some(folder) = message.get("location").get("directory").filled_text() {
+                items.user(Origin::Automation, Part::Text(format!("[new working folder: {folder}]")));
+            }
         }
         "shell" | "compaction" | "system" | "idle" => {}
         _ if type_.ends_with("-switched") => {}
-        _ => items.lose(Loss::Unmapped),
+        _ => items.unmapped_in_prompt(),
     }
     replay.add(content.take());
 }
 
-fn add_prompt(items: &mut Items, text: Value, files: Value) {
+fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
+    let [text, files, skills] = message.pick(["text", "files", "skills"]);
     let is_text = |file: &Value| {
         let media_type = file.get("mime").text().unwrap_or_default();
         media_type.starts_with("text/") || media_type == "application/x-directory"
     };
-    items.user_text(Origin::Human, text);
-    for [media_type, data] in files.items().filter(|file| !is_text(file)).map(|file| file.pick(["mime", "data"])) {
-        items.file(media_type, data).into_iter().for_each(|file| items.user(Origin::Human, file));
+    for skill in skills.items() {
+        items.user_text(Origin::Automation, skill.get("text"));
     }
-    for [name, data] in files.items().filter(is_text).map(|file| file.pick(["name", "data"])) {
-        let contents = Payload::unwrapped(&data.bytes().unwrap_or_default()).decode();
-        let (name, contents) = (name.text().unwrap_or_default(), String::from_utf8_lossy(&contents));
-        items.user(Origin::Automation, Part::Text(format!("[attached file: {name}]\n{contents}")));
+    items.user_text(Origin::Human, text);
+    for other in files.items().filter(|file| !is_text(file)) {
+        let part = media(items, other, blobs);
+        items.user(Origin::Human, part);
+    }
+    for file in files.items().filter(is_text) {
+        if let Some(base64) = base64_of(file, blobs) {
+            let contents = Payload::unwrapped(&base64).decode();
+            items.attached_text(&file.get("name").text().unwrap_or_default(), &String::from_utf8_lossy(&contents));
+        } else {
+            let placeholder = items.document();
+            items.user(Origin::Automation, placeholder);
+        }
     }
     items.mark_lone_document();
 }
 
-pub fn add_part(content: &mut Content, type_: &str, call_id: Value, part: Value) {
+fn media(items: &mut Items, file: Value, blobs: Blobs) -> Part {
+    if is_picture(file.get("mime")) { items.image_of(|| base64_of(file, blobs)) } else { items.document() }
+}
+
+/// A file's contents, as base64 or a `data:` URL.
+fn base64_of<'a>(file: Value<'a>, blobs: Blobs) -> Option<Cow<'a, [u8]>> {
+    let saved = file.first_of(["data", "uri"]).bytes()?;
+    match saved.strip_prefix(b"media:") {
+        Some(hash) => Some(BASE64_STANDARD.encode(blobs(str::from_utf8(hash).ok()?)?).into_bytes().into()),
+        None => Some(saved),
+    }
+}
+
+pub fn add_part(content: &mut Content, type_: &str, call_id: Value, part: Value, blobs: Blobs) {
     let [text, name, state] = part.pick(["text", "name", "state"]);
     match type_ {
         "text" => content.items.assistant(Part::Text(text.text().unwrap_or_default())),
         "reasoning" => content.items.thinking(text),
-        "tool" => content.add_tool(call_id, name, state, |items| output(items, state)),
-        _ => content.items.lose(Loss::Unmapped),
+        "tool" => content.add_tool(call_id, name, state, |items| output(items, state, blobs)),
+        _ => content.items.unmapped_in_reply(),
     }
 }
 
-fn output(items: &mut Items, state: Value) -> Vec<Part> {
+fn output(items: &mut Items, state: Value, blobs: Blobs) -> Vec<Part> {
     let mut parts: Vec<_> = state.get("error").get("message").text().map(Part::Text).into_iter().collect();
-    for [text, media_type, uri] in state.get("content").items().map(|part| part.pick(["text", "mime", "uri"])) {
-        match text.text() {
+    for part in state.get("content").items() {
+        match part.get("text").text() {
             Some(text) if parts.is_empty() => parts.push(Part::Text(text)),
             Some(text) => push_part(&mut parts, Part::Text(text)),
-            None => items.file(media_type, uri).into_iter().for_each(|file| push_part(&mut parts, file)),
+            None => push_part(&mut parts, media(items, part, blobs)),
         }
     }
     parts

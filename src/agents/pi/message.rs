@@ -52,14 +52,16 @@ impl Role {
                     let image = items.image(block.get("data"));
                     add(&mut items, image);
                 }
-                (b"thinking", Self::Assistant) if !block.get("redacted").is_true() => {
-                    items.thinking(block.get("thinking"));
-                }
+                (b"thinking", _) if block.get("redacted").is_true() => items.lose(Loss::Unmapped),
+                (b"thinking", Self::Assistant) => items.thinking(block.get("thinking")),
                 (b"toolCall", Self::Assistant) => {
                     let [id, name, arguments] = block.pick(["id", "name", "arguments"]);
                     items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
                 }
-                _ => items.lose(Loss::Unmapped),
+                _ => {
+                    let placeholder = items.unmapped();
+                    add(&mut items, placeholder);
+                }
             }
         }
         if let Self::Result { call_id, is_error } = self {
@@ -90,21 +92,29 @@ pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
         b"bashExecution" if body.get("excludeFromContext").is_true() => {}
         b"bashExecution" => {
             items.shell_command(body.get("command"), body.get("output"));
-            shell_notes(body).for_each(|note| items.user(Origin::Automation, Part::Text(note)));
+            add_shell_notes(&mut items, body);
         }
         b"system" => {}
-        _ if type_.is("message") => items.lose(Loss::Unmapped),
+        _ if type_.is("message") => items.unmapped_in_prompt(),
         _ => {}
     }
     items.all
 }
 
 /// What pi tells the model about how a command ended.
-fn shell_notes(run: Value) -> impl Iterator<Item = String> {
+fn add_shell_notes(items: &mut Items, run: Value) {
     let [code, is_cancelled, is_truncated, path] = run.pick(["exitCode", "cancelled", "truncated", "fullOutputPath"]);
-    let failure = code.number::<i64>().filter(|&code| code != 0).map(|code| format!("[exit code {code}]"));
-    let whole = path.filled_text().filter(|_| is_truncated.is_true()).map(|path| format!("[the whole output: {path}]"));
-    is_cancelled.is_true().then(|| "[cancelled]".to_owned()).or(failure).into_iter().chain(whole)
+    let mut tell = |note: String| items.user(Origin::Automation, Part::Text(note));
+    if is_cancelled.is_true() {
+        tell("[cancelled]".to_owned());
+    } else if let Some(code) = code.number::<i64>().filter(|&code| code != 0) {
+        tell(format!("[exit code {code}]"));
+    }
+    if is_truncated.is_true()
+        && let Some(path) = path.filled_text()
+    {
+        tell(format!("[the whole output: {path}]"));
+    }
 }
 
 /// pi puts the files that were named, or a skill's text, in front of what was typed.
@@ -130,7 +140,10 @@ fn add_prompt(items: &mut Items, text: &str) {
 /// The `<file name="…">` element that `text` starts with, and whether there is nothing in it.
 fn leading_file(text: &str) -> Option<(&str, bool)> {
     const CLOSE: &str = "\n</file>";
-    let element = markup::leading(text).filter(|_| text.trim_start().starts_with("<file name=\""))?;
+    if !text.trim_start().starts_with("<file name=\"") {
+        return None;
+    }
+    let element = markup::leading(text)?;
     // A text file stands on lines of its own, and may mention the closing tag.
     let end =
         if element.inner.starts_with('\n') { text.find(CLOSE)? + CLOSE.len() } else { text.len() - element.rest.len() };

@@ -99,6 +99,7 @@ fn configured_folder(home: &Path, watch: &Watch) -> Option<PathBuf> {
     let folder = PathBuf::from(Parser::default().parse(settings.as_bytes())?.get("sessionDir").text()?);
     match folder.strip_prefix("~") {
         Ok(below_home) => Some(std::env::home_dir()?.join(below_home)),
-        Err(_) => folder.is_absolute().then_some(folder),
+        Err(_) if folder.is_absolute() => Some(folder),
+        Err(_) => None,
     }
 }

@@ -22,6 +22,8 @@ enum Effect {
     None,
     /// A reply that failed, which pi does not send.
     Failure,
+    /// The session was given a name.
+    Rename,
     Compaction {
         first_kept: Option<usize>,
     },
@@ -51,9 +53,12 @@ impl<'a> Tree<'a> {
         let [id, parent_id] = entry.pick(["id", "parentId"]);
         // Entries before 0.31 have no links. They follow the previous entry, and so does one whose parent is lost.
         let is_root = parent_id.is_present() && parent_id.is_nullish();
-        let parent = self.find(parent_id).or(self.nodes.len().checked_sub(1).filter(|_| !is_root));
+        let previous = if is_root { None } else { self.nodes.len().checked_sub(1) };
+        let parent = self.find(parent_id).or(previous);
         let effect = self.effect_of(entry);
-        self.by_id.extend(Id::of(id).map(|id| (id, self.nodes.len())));
+        if let Some(id) = Id::of(id) {
+            self.by_id.insert(id, self.nodes.len());
+        }
         self.nodes.push(Node { parent, role: Role::of(entry), items, effect });
     }
 
@@ -62,8 +67,12 @@ impl<'a> Tree<'a> {
             entry.pick(["type", "firstKeptEntryId", "firstKeptEntryIndex", "targetId", "replacement"]);
         if type_.is("compaction") {
             Effect::Compaction { first_kept: self.find(kept_id).or(kept_index.number()) }
-        } else if let Some(target) = self.find(target).filter(|_| type_.is("context_edit")) {
-            let role = self.nodes[target].role.as_ref().filter(|_| !replacement.is_nullish());
+        } else if type_.is("session_info") {
+            Effect::Rename
+        } else if type_.is("context_edit")
+            && let Some(target) = self.find(target)
+        {
+            let role = if replacement.is_nullish() { None } else { self.nodes[target].role.as_ref() };
             let content = role.map(|role| role.items(replacement.get("content").or(replacement), self.options));
             Effect::Edit { target, content }
         } else if message::is_failed_reply(entry) {
@@ -73,11 +82,25 @@ impl<'a> Tree<'a> {
         }
     }
 
+    /// The entry at `from`, and then its ancestors.
+    fn path(&self, from: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(from), |&index| self.nodes[index].parent)
+    }
+
+    /// The last entry. But a rename in a window that had not seen the later turns does not abandon them.
+    fn leaf(&self) -> Option<usize> {
+        let last = self.nodes.len().checked_sub(1)?;
+        let is_turn = |&index: &usize| !matches!(self.nodes[index].effect, Effect::Rename);
+        let newest = (0..=last).rev().find(is_turn)?;
+        let is_stale = self.path(last).find(is_turn).is_none_or(|seen| self.path(newest).any(|index| index == seen));
+        Some(if is_stale { newest } else { last })
+    }
+
     pub fn into_ledger(mut self) -> Ledger {
         let mut is_on_path = vec![false; self.nodes.len()];
         // The path is walked from its end, so the first edit met for an entry is its newest, which wins.
         let mut edits = HashMap::default();
-        let mut next = self.nodes.len().checked_sub(1);
+        let mut next = self.leaf();
         while let Some(index) = next {
             is_on_path[index] = true;
             if let Effect::Edit { target, content } = &mut self.nodes[index].effect {

@@ -27,18 +27,22 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
         (Some(text), None) => items.assistant(Part::Text(text)),
         (None, _) => {}
     };
+    let add = |items: &mut Items, part| match origin {
+        Some(origin) => items.user(origin, part),
+        None => items.assistant(part),
+    };
     add_text(&mut items, content);
     for block in content.items() {
         match (ContentBlock::new(block), origin) {
             (ContentBlock::Text { text, .. }, _) => add_text(&mut items, text),
             (ContentBlock::Media { is_image: true, data, .. }, _) => {
                 let image = items.image(data);
-                match origin {
-                    Some(origin) => items.user(origin, image),
-                    None => items.assistant(image),
-                }
+                add(&mut items, image);
             }
-            (ContentBlock::Media { .. }, _) => items.lose(Loss::Document),
+            (ContentBlock::Media { .. }, _) => {
+                let placeholder = items.document();
+                add(&mut items, placeholder);
+            }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
             (ContentBlock::Call { side: Side::Client, id, name, input }, None) => {
                 items.push(Item::call(id, name.text().unwrap_or_default(), input));
@@ -47,7 +51,15 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 let parts = result_parts(&mut items, content);
                 items.push(Item::result(call_id, parts, is_error));
             }
-            _ => items.lose(Loss::Unmapped),
+            // Its result is encrypted, or in a form that only its own API reads.
+            (ContentBlock::Call { name, input, .. }, None) => {
+                items.push(Item::told_call(&name.text().unwrap_or_default(), input));
+            }
+            _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
+            _ => {
+                let placeholder = items.unmapped();
+                add(&mut items, placeholder);
+            }
         }
     }
     if origin == Some(Origin::Human) {
@@ -63,7 +75,8 @@ fn of_mention(content: Value, options: &Options) -> Vec<Item> {
         let image = items.image(content.get("file").get("base64"));
         items.push(Item::Attachment(image));
     } else {
-        items.lose(Loss::Document);
+        let placeholder = items.document();
+        items.user(Origin::Automation, placeholder);
     }
     items.all
 }
@@ -79,11 +92,11 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
         match ContentBlock::new(block) {
             ContentBlock::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
             ContentBlock::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
-            ContentBlock::Media { .. } => items.lose(Loss::Document),
+            ContentBlock::Media { .. } => push_part(&mut parts, items.document()),
             ContentBlock::Malformed if !block.is_nullish() => {
                 push_part(&mut parts, Part::Text(block.to_words()));
             }
-            _ => items.lose(Loss::Unmapped),
+            _ => push_part(&mut parts, items.unmapped()),
         }
     }
     parts

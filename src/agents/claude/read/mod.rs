@@ -50,14 +50,17 @@ impl Reader for Transcripts {
         if options.max_tokens.is_some() {
             let last_reply =
                 carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
-            gathered.last_request =
-                last_reply.map(|entry| read_again(source, entry, |record| record.request_tokens())).transpose()?;
+            if let Some(entry) = last_reply {
+                gathered.last_request = Some(read_again(source, entry, |record| record.request_tokens())?);
+            }
         }
         memory::reserve(&mut gathered.items, carried.len());
         for record in carried {
-            let convert = || read_again(source, &outline.entries[record], |record| content::of_record(record, options));
-            let items = converted[record].take().map_or_else(convert, Ok);
-            gathered.items.append(&mut items?);
+            let mut items = match converted[record].take() {
+                Some(items) => items,
+                None => read_again(source, &outline.entries[record], |record| content::of_record(record, options))?,
+            };
+            gathered.items.append(&mut items);
         }
         Ok(gathered)
     }

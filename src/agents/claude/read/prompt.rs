@@ -1,7 +1,7 @@
 //! Tells what a person typed from what Claude Code sends in their name.
 
 use crate::agents::claude::{Record, RecordKind};
-use crate::import::item::{Items, Origin, Part};
+use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::markup;
 use crate::jsonl::Value;
 
@@ -25,6 +25,9 @@ pub fn add(items: &mut Items, origin: Origin, text: String) {
         return items.user(origin, Part::Text(text));
     }
     if let Some(command) = slash_command(&text) {
+        if origin == Origin::Human {
+            return items.push(Item::Command(command));
+        }
         return items.user(origin, Part::Text(command));
     }
     let mut rest = text.as_str();
@@ -64,7 +67,10 @@ fn slash_command(text: &str) -> Option<String> {
         }
         rest = element.rest;
     }
-    Some(format!("/{} {args}", name?)).filter(|_| rest.trim().is_empty())
+    if !rest.trim().is_empty() {
+        return None;
+    }
+    Some(format!("/{} {args}", name?).trim_end().to_owned())
 }
 
 /// Finds the first prompt, skipping local commands such as `/clear`. Only the next records show a command's kind: a
@@ -98,7 +104,7 @@ impl Preview {
                     return typed().map(|prompt| self.finish().unwrap_or(prompt));
                 };
                 self.looks_local = tag_of(command) == "command-name";
-                self.command = typed().filter(|_| !follows_caveat);
+                self.command = if follows_caveat { None } else { typed() };
                 None
             }
             _ => None,
@@ -107,7 +113,8 @@ impl Preview {
 
     /// The last command, if no record has shown its kind and it does not look local.
     pub fn finish(&mut self) -> Option<String> {
-        self.command.take().filter(|_| !self.looks_local)
+        let command = self.command.take();
+        if self.looks_local { None } else { command }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::response;
+use super::{prompt, response};
 use crate::agents::codex::files::{self, Base, Finder, Header, Lineage};
 use crate::agents::codex::record::RolloutLine;
 use crate::error::Result;
@@ -29,6 +29,8 @@ fn observe(head: &mut Head, record: Value) -> bool {
             let typed = || typed_text(&response::items(item, &Options::default()));
             head.preview = head.preview.take().or_else(typed);
         }
+        RolloutLine::Response(item) if response::is_told(item) => head.is_session = true,
+        RolloutLine::Event(event) if head.preview.is_none() => head.preview = prompt::typed_like_context(event),
         _ => {}
     }
     head.is_incomplete()
@@ -37,7 +39,10 @@ fn observe(head: &mut Head, record: Value) -> bool {
 /// The oldest rollouts have the working directory only in what they tell the model.
 fn cwd_in_context(message: Value) -> Option<String> {
     message.get("content").items().filter_map(|part| part.get("text").text()).find_map(|text| {
-        markup::inner(&text, "cwd").filter(|_| markup::whole(&text) == Some("environment_context")).map(str::to_owned)
+        if markup::whole(&text) != Some("environment_context") {
+            return None;
+        }
+        markup::inner(&text, "cwd").map(str::to_owned)
     })
 }
 
@@ -48,14 +53,41 @@ pub fn of_lineage(lineage: &Lineage) -> Result<Head> {
 }
 
 pub fn head(input: &Input) -> Result<Head> {
-    of_lineage(&Lineage::of(input)?)
+    let mut head = of_lineage(&Lineage::of(input)?)?;
+    head.cwd = latest_cwd(input)?.or(head.cwd);
+    Ok(head)
+}
+
+/// A thread that is resumed in another folder keeps its header.
+fn latest_cwd(input: &Input) -> Result<Option<String>> {
+    input.find_last(&["\"turn_context\"", "\"thread_settings\""], |record| match RolloutLine::new(record) {
+        RolloutLine::TurnContext(context) => context.get("cwd").filled_text(),
+        RolloutLine::Event(event) => event.get("thread_settings").get("cwd").filled_text(),
+        _ => None,
+    })
+}
+
+/// The provider that the thread was started under.
+pub fn provider(input: &Input) -> Result<Option<String>> {
+    let mut provider = None;
+    input.records(|record| match RolloutLine::new(record) {
+        RolloutLine::Meta(meta) => {
+            provider = meta.get("model_provider").filled_text();
+            false
+        }
+        RolloutLine::Response(_) => false,
+        _ => true,
+    })?;
+    Ok(provider)
 }
 
 /// The names that threads have been given, by thread id.
 fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
     let (path, mut titles) = (home.join(files::TITLES), HashMap::default());
     let add = |record: Value| {
-        titles.extend(record.get("id").text().zip(record.get("thread_name").text()));
+        if let [Some(id), Some(title)] = record.pick(["id", "thread_name"]).map(Value::text) {
+            titles.insert(id, title);
+        }
         true
     };
     lenient::attempt(&path, watch, Input::open(&path, watch).and_then(|index| index.records(add)));
@@ -74,7 +106,8 @@ fn title(input: &Input, indexed: Option<&String>) -> Result<Option<String>> {
 }
 
 pub fn title_of(input: &Input) -> Result<Option<String>> {
-    let path = input.path.as_deref().map(std::path::absolute).transpose()?.unwrap_or_default();
+    let Some(path) = &input.path else { return title(input, None) };
+    let path = std::path::absolute(path)?;
     let titles = files::home_of(&path).map(|home| titles_in(home, input.watch)).unwrap_or_default();
     title(input, files::thread_id(&path).and_then(|id| titles.get(id)))
 }
@@ -94,7 +127,8 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         let inherit = |base| inheritance.lock().unwrap_or_else(PoisonError::into_inner).preview(base);
         let preview = header.base.and_then(|base| lenient::attempt(&session.path, watch, inherit(base))?);
         let title = title(&input, titles.get(&session.id))?;
-        let mut head = Head { id: None, cwd: header.cwd, is_session: preview.is_some(), preview, title };
+        let mut head =
+            Head { id: None, cwd: latest_cwd(&input)?.or(header.cwd), is_session: preview.is_some(), preview, title };
         input.records(|record| observe(&mut head, record))?;
         Ok(head)
     })

@@ -1,6 +1,6 @@
 //! Codex: replays a rollout as Codex does on a resume.
 
-mod head;
+pub(super) mod head;
 mod prompt;
 mod replay;
 mod response;
@@ -16,7 +16,7 @@ use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
 use crate::watch::Watch;
 use replay::Replay;
-use step::Steps;
+use step::{Setting, Steps};
 
 pub struct Rollouts;
 
@@ -31,7 +31,10 @@ impl Reader for Rollouts {
         let mut take = |steps: Steps| {
             time::keep_earliest(&mut started_at, steps.started_at);
             unknown += steps.unknown_records;
-            steps.all.into_iter().for_each(|step| replay.take(step));
+            for step in steps.all {
+                replay.take(step);
+            }
+            steps.setting
         };
         let mut unreadable = 0;
         for Ancestor { path, base } in lineage.ancestors.iter().rev() {
@@ -42,10 +45,17 @@ impl Reader for Rollouts {
             })?;
             take(steps);
         }
-        unreadable += input.fold_records(|steps: &mut Steps, record| steps.add(record, options), take)?;
+        // A fork's header says where it starts, whatever its ancestors had.
+        let mut setting = Setting::default();
+        unreadable += input.fold_records(
+            |steps: &mut Steps, record| steps.add(record, options),
+            |steps| setting.update(take(steps)),
+        )?;
         let mut gathered = replay.finish();
         gathered.head = head::of_lineage(&lineage)?;
-        if options.find_title {
+        gathered.head.cwd = setting.cwd.or(gathered.head.cwd);
+        if options.copy.is_some() {
+            gathered.provider = setting.provider.or(head::provider(input)?);
             gathered.head.title = head::title_of(input)?;
         }
         gathered.started_at = started_at;
@@ -60,6 +70,10 @@ impl Reader for Rollouts {
 
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
         head::catalog(home, watch)
+    }
+
+    fn output_body<'a>(&self, output: &'a str) -> &'a str {
+        response::output_body(output)
     }
 }
 

@@ -11,8 +11,9 @@ const CONTEXT_OPENINGS: [&str; 3] = [
     "Warning: The maximum number of unified exec processes",
     "Warning: Your account was flagged",
 ];
-const INJECTED_TAGS: [&str; 8] = [
+const INJECTED_TAGS: [&str; 9] = [
     "agent_message_board_notification",
+    "codex_delegation",
     "codex_internal_context",
     "hook_prompt",
     "skill",
@@ -37,11 +38,12 @@ pub fn add(items: &mut Items, message: Value) {
     for value in content.items() {
         let label = labels.next().and_then(Value::text);
         match response::part(items, value) {
-            Some(part) if !value.get("text").is_present() => items.user(Origin::Human, part),
-            Some(Part::Text(text)) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
+            part if !value.get("text").is_present() => items.user(Origin::Human, part),
+            Part::Text(text) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
             _ => {}
         }
     }
+    items.mark_lone_document();
 }
 
 fn is_image_tag(text: &str) -> bool {
@@ -56,7 +58,8 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
         Some("unknown") | None => origin_by_shape(&text),
         Some(_) => origin_by_shape(&text).map(|_| Origin::Automation),
     };
-    match (origin, (origin == Some(Origin::Human)).then(|| split_request(&text)).flatten()) {
+    let request = if origin == Some(Origin::Human) { split_request(&text) } else { None };
+    match (origin, request) {
         (_, Some((attachments, typed))) if !typed.trim().is_empty() => {
             items.user(Origin::Automation, Part::Text(attachments.to_owned()));
             items.user(Origin::Human, Part::Text(typed.to_owned()));
@@ -70,17 +73,32 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
 /// element such as `<in-app-browser-context>`. Their names keep changing, so only that form is looked for.
 fn split_request(text: &str) -> Option<(&str, &str)> {
     let first_line = text.trim_start().lines().next()?.trim_end();
-    let is_section = first_line.starts_with("# ") && first_line.ends_with(':');
-    (is_section || markup::leading(text).is_some()).then_some(())?;
+    let is_section =
+        first_line.starts_with('#') && first_line.trim_start_matches('#').starts_with(' ') && first_line.ends_with(':');
+    if !is_section && markup::leading(text).is_none() {
+        return None;
+    }
     let splits = REQUEST_HEADINGS.iter().filter_map(|heading| text.split_once(&format!("\n{heading}")));
     splits.min_by_key(|(attachments, _)| attachments.len())
+}
+
+/// The prompt that this event displays, if its item has been taken for context.
+pub fn typed_like_context(event: Value) -> Option<String> {
+    let [type_, kind, message] = event.pick(["type", "kind", "message"]);
+    // Early releases have such an event for their context too, with another kind.
+    if !type_.is("user_message") || !(kind.is_nullish() || kind.is("plain")) {
+        return None;
+    }
+    message.text().filter(|text| origin_by_shape(text).is_none())
 }
 
 /// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
 fn origin_by_shape(text: &str) -> Option<Origin> {
     let (text, tag) = (text.trim(), markup::whole(text).unwrap_or_default());
     let is_agents_md = text.starts_with("# AGENTS.md instructions") && text.ends_with("</INSTRUCTIONS>");
-    if is_agents_md || CONTEXT_TAGS.contains(&tag) || CONTEXT_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+    // Codex's own warnings are one line each. More is a person asking about one.
+    let is_warning = CONTEXT_OPENINGS.iter().any(|opening| text.starts_with(opening)) && !text.contains('\n');
+    if is_agents_md || is_warning || CONTEXT_TAGS.contains(&tag) {
         None
     } else if INJECTED_TAGS.contains(&tag) || tag.starts_with("external_") {
         Some(Origin::Automation)

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::response;
 use super::step::Step;
-use crate::import::item::{Item, Origin, Part};
+use crate::import::item::{Item, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
@@ -17,6 +17,8 @@ pub struct Replay<'a> {
     kept_prompts: usize,
     /// How many of the first records are known not to be prompts. A rollback can skip them.
     promptless: usize,
+    /// How many of the first records stand in place of a summary that cannot be read.
+    unsummarised: usize,
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
     awaits_image: bool,
@@ -26,8 +28,16 @@ pub struct Replay<'a> {
     compacted: usize,
 }
 
+/// Codex takes a note of ours for a prompt, as it did what the note replaced.
 pub fn is_prompt(record: &[Item]) -> bool {
-    record.iter().any(|item| matches!(item, Item::User(Origin::Human, _)))
+    record.iter().any(|item| match item {
+        Item::User(Origin::Automation, parts) => parts.iter().any(|part| part.as_note().is_some()),
+        _ => matches!(item, Item::User(Origin::Human, _)),
+    })
+}
+
+fn is_reply(record: &[Item]) -> bool {
+    record.iter().any(|item| matches!(item, Item::Assistant(_) | Item::Result { .. }))
 }
 
 fn is_summary(record: &[Item]) -> bool {
@@ -41,6 +51,7 @@ impl<'a> Replay<'a> {
             records: Vec::new(),
             kept_prompts: 0,
             promptless: 0,
+            unsummarised: 0,
             failed_calls: HashSet::default(),
             awaits_image: false,
             last_request: None,
@@ -50,18 +61,23 @@ impl<'a> Replay<'a> {
     }
 
     pub fn take(&mut self, step: Step) {
-        self.last_request.take_if(|_| matches!(step, Step::Compact(_) | Step::RollBack(_)));
+        if matches!(step, Step::Compact(_) | Step::RollBack(_)) {
+            self.last_request = None;
+        }
         match step {
             Step::Add(items) => self.add(items),
             Step::AddPictures(mut items) => {
                 // Older clients hand `view_image`'s picture over as a message of its own.
-                for item in items.iter_mut().filter(|_| self.awaits_image) {
-                    if let Item::User(origin, _) = item {
+                for item in &mut items {
+                    if self.awaits_image
+                        && let Item::User(origin, _) = item
+                    {
                         *origin = Origin::Automation;
                     }
                 }
                 self.add(items);
             }
+            Step::Typed(text) => self.add_typed(&text),
             Step::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
             Step::RollBack(_) if self.options.history == History::All => {}
             Step::RollBack(turns) => self.roll_back(turns),
@@ -78,7 +94,9 @@ impl<'a> Replay<'a> {
                 _ => {}
             }
         }
-        self.records.extend((!items.is_empty()).then_some(items));
+        if !items.is_empty() {
+            self.records.push(items);
+        }
     }
 
     fn roll_back(&mut self, turns: usize) {
@@ -87,21 +105,64 @@ impl<'a> Replay<'a> {
         let first_undone = undone.last().copied().unwrap_or(self.records.len());
         self.abandoned += self.records.drain(first_undone..).count();
         self.kept_prompts = self.kept_prompts.min(first_undone);
+        self.unsummarised = self.unsummarised.min(first_undone);
         if undone.len() < turns {
             self.promptless = first_undone;
         }
     }
 
-    fn compact(&mut self, compacted: Value) {
-        let [message, replacement] = compacted.pick(["message", "replacement_history"]);
-        let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
-        // A summary that the server made is encrypted. The history is kept then, or little but prompts would be left.
-        let is_encrypted = replacement.items().any(response::is_encrypted_summary);
-        if is_encrypted || (message.is_none() && replacement.items().next().is_none()) {
+    fn add_typed(&mut self, text: &str) {
+        let prompt = Item::User(Origin::Human, vec![Part::Text(jsonl::trim(text).to_owned())]);
+        // An item with a label has been read rightly already.
+        let is_there = |last: &Vec<Item>| typed_text(last).is_some_and(|typed| typed == jsonl::trim(text));
+        if !self.records.last().is_some_and(is_there) {
+            self.add(vec![prompt]);
+        }
+    }
+
+    fn replayed<'v>(&self, items: impl Iterator<Item = Value<'v>>) -> Self {
+        let mut fresh = Self::new(self.options);
+        for item in items {
+            fresh.take(Step::of_item(item, self.options));
+        }
+        fresh
+    }
+
+    /// A repair of ours has written the whole history again, cured. No turn is lost by that, and none is new.
+    fn take_cure(&mut self, cured: Value) {
+        if self.options.history != History::Live {
             return;
         }
-        let mut fresh = Self::new(self.options);
-        replacement.items().for_each(|item| fresh.take(Step::of_item(item, self.options)));
+        let items: Vec<_> = cured.items().collect();
+        let summary = items.iter().rposition(|&item| response::is_encrypted_summary(item));
+        // The turns that were kept for an encrypted summary go on standing for it.
+        let (kept, first_new) = match summary {
+            Some(summary) if self.unsummarised > 0 => (self.unsummarised, summary + 1),
+            _ => (0, 0),
+        };
+        let mut fresh = self.replayed(items[first_new..].iter().copied());
+        self.records.truncate(kept);
+        self.records.append(&mut fresh.records);
+        (self.unsummarised, self.kept_prompts, self.promptless) = (kept, 0, 0);
+    }
+
+    fn compact(&mut self, compacted: Value) {
+        let [message, replacement, origin] = compacted.pick(["message", "replacement_history", "origin"]);
+        if origin.is("threadmend") {
+            return self.take_cure(replacement);
+        }
+        let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
+        let mut fresh = self.replayed(replacement.items());
+        // A summary that the server made is encrypted, and a tool may have stripped it. The history is kept then, or
+        // little but old prompts would be left.
+        let is_only_prompts =
+            message.is_none() && !fresh.records.iter().any(|record| is_summary(record) || is_reply(record));
+        let lacks_summary = is_only_prompts || replacement.items().any(response::is_encrypted_summary);
+        if lacks_summary && !self.records.is_empty() {
+            tracing::debug!("keeping the history of a compaction that has no readable summary");
+            self.unsummarised = self.records.len();
+            return;
+        }
         if let Some(message) = message {
             // Codex writes the summary as a reply first, and then drops that reply.
             self.records
@@ -116,7 +177,8 @@ impl<'a> Replay<'a> {
                 None => {}
             }
         }
-        if self.options.history != History::Live {
+        self.unsummarised = 0;
+        if self.options.history != History::Live && !self.records.is_empty() {
             self.records.extend(fresh.records.into_iter().rfind(|record| is_summary(record)));
             return;
         }
@@ -124,7 +186,9 @@ impl<'a> Replay<'a> {
         let replaced = self.records.split_off(start);
         self.promptless = self.promptless.min(start);
         let before = replaced.len();
-        self.records.extend(replaced.into_iter().filter(|record| replacement.is_nullish() && is_prompt(record)));
+        if replacement.is_nullish() {
+            self.records.extend(replaced.into_iter().filter(|record| is_prompt(record)));
+        }
         self.kept_prompts = self.records.len();
         self.records.append(&mut fresh.records);
         let after = self.records[start..].iter().filter(|record| !is_summary(record)).count();

@@ -5,6 +5,9 @@ use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Parser, Value};
 
+/// How far into an output its header may reach.
+const HEADER_LINES: usize = 8;
+
 pub fn is_encrypted_summary(item: Value) -> bool {
     ["compaction", "context_compaction", "compaction_summary"].iter().any(|name| item.get("type").is(name))
 }
@@ -23,11 +26,8 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             }
             return items.finish_message();
         }
-        b"agent_message" => {
-            for part in parts(&mut items, content) {
-                items.user(Origin::Automation, part);
-            }
-        }
+        b"agent_message" => return told(content, options),
+        b"function_call_output" if call_id.is_nullish() => return told(item.get("output"), options),
         b"reasoning" => {
             let mut texts = Vec::new();
             for part in item.get("summary").items().chain(content.items()) {
@@ -69,7 +69,8 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
         // The harness's instructions, and its own state.
         b"message" if role.is("developer") || role.is("system") => {}
         b"additional_tools" | b"configuration_update" | b"compaction_trigger" | b"ghost_snapshot" | b"other" => {}
-        _ => items.lose(Loss::Unmapped),
+        _ if is_encrypted_summary(item) => items.lose(Loss::Unmapped),
+        _ => items.unmapped_in_reply(),
     }
     items.all
 }
@@ -81,24 +82,56 @@ fn tool_name(call: Value) -> String {
 }
 
 /// One element of a message's content or of an output.
-pub fn part(items: &mut Items, part: Value) -> Option<Part> {
+pub fn part(items: &mut Items, part: Value) -> Part {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
     match &*type_.bytes().unwrap_or_default() {
-        b"input_text" | b"output_text" | b"text" => return text.text().map(Part::Text),
-        b"input_image" | b"image" => return Some(items.image(url)),
-        b"input_file" => items.lose(Loss::Document),
-        _ => items.lose(Loss::Unmapped),
+        b"input_text" | b"output_text" | b"text" => Part::Text(text.text().unwrap_or_default()),
+        b"refusal" => Part::Text(part.get("refusal").text().unwrap_or_default()),
+        b"input_image" | b"image" => items.image(url),
+        b"input_file" => items.document(),
+        _ => items.unmapped(),
     }
-    None
 }
 
 fn parts(items: &mut Items, content: Value) -> Vec<Part> {
     let mut parts = Vec::new();
-    for part in content.text().map(Part::Text).into_iter().chain(content.items().filter_map(|value| part(items, value)))
-    {
-        push_part(&mut parts, part);
+    if let Some(text) = content.text() {
+        push_part(&mut parts, Part::Text(text));
+    }
+    for value in content.items() {
+        push_part(&mut parts, part(items, value));
     }
     parts
+}
+
+/// What another thread or agent has told this one.
+pub fn told(content: Value, options: &Options) -> Vec<Item> {
+    let mut items = Items::new(options);
+    for part in parts(&mut items, content) {
+        items.user(Origin::Automation, part);
+    }
+    if items.all.is_empty() {
+        items.unmapped_in_prompt();
+    }
+    items.all
+}
+
+/// The Codex app saves a message from another thread as an output that answers no call.
+pub fn is_told(item: Value) -> bool {
+    let [type_, call_id] = item.pick(["type", "call_id"]);
+    type_.is("function_call_output") && call_id.is_nullish()
+}
+
+/// A command's output, without the lines up to `Output:` that say how it ran.
+pub fn output_body(text: &str) -> &str {
+    let mut end = 0;
+    for line in text.split_inclusive('\n').take(HEADER_LINES) {
+        end += line.len();
+        if line == "Output:\n" {
+            return &text[end..];
+        }
+    }
+    text
 }
 
 /// A call's output, and whether it shows that the call failed: outputs carry no flag for that.
@@ -125,7 +158,7 @@ fn unwrap_shell_output(text: &str) -> Option<(String, i64)> {
 
 /// Only the lines before `Output:` are searched for an exit code, since the command's own output may hold anything.
 fn reports_failure(text: &str) -> bool {
-    let header = text.lines().take(8).position(|line| line == "Output:").unwrap_or(0);
+    let header = text.lines().take(HEADER_LINES).position(|line| line == "Output:").unwrap_or(0);
     let exit_code = |line: &str| {
         line.strip_prefix("Process exited with code ").or_else(|| line.strip_prefix("Exit code: "))?.parse::<i64>().ok()
     };

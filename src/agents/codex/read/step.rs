@@ -1,9 +1,10 @@
 //! What each record does to a thread's history. A step does not depend on other records, so a large file's steps are
 //! made on several cores, and then replayed in order.
 
-use super::response;
+use super::{prompt, response};
 use crate::agents::codex::record::RolloutLine;
-use crate::import::item::{Item, Loss};
+use crate::agents::codex::write;
+use crate::import::item::Item;
 use crate::import::{Options, time};
 use crate::jsonl::Value;
 
@@ -13,6 +14,8 @@ pub enum Step {
     AddPictures(Vec<Item>),
     /// The JSON of the `compacted` record's payload.
     Compact(Vec<u8>),
+    /// A prompt that an event shows to be typed, though it looks like context.
+    Typed(String),
     RollBack(usize),
     /// The id of a call that has failed.
     Fail(String),
@@ -26,12 +29,30 @@ impl Step {
         let is_pictures = role.is("user")
             && content.items().next().is_some()
             && content.items().all(|part| part.get("type").is("input_image"));
-        (if is_pictures { Self::AddPictures } else { Self::Add })(response::items(item, options))
+        let items = response::items(item, options);
+        if is_pictures { Self::AddPictures(items) } else { Self::Add(items) }
+    }
+
+    /// Codex has no mark for who wrote a user's message, so a conversion adds one to the record.
+    fn of_record(record: Value, item: Value, options: &Options) -> Self {
+        let mut step = Self::of_item(item, options);
+        if let Self::Add(items) | Self::AddPictures(items) = &mut step
+            && let Some(Item::User(..)) = items.last()
+            && let Some(marked) = write::marked_origin(record)
+        {
+            for item in items {
+                if let Item::User(origin, _) = item {
+                    *origin = marked;
+                }
+            }
+        }
+        step
     }
 
     fn of_event(event: Value, options: &Options) -> Option<Self> {
         let [type_, item, result] = event.pick(["type", "item", "result"]);
         match &*type_.bytes()? {
+            b"user_message" => prompt::typed_like_context(event).map(Self::Typed),
             b"thread_rolled_back" => Some(Self::RollBack(event.get("num_turns").number().unwrap_or(0))),
             b"item_completed" if item.get("status").is("failed") => item.get("id").text().map(Self::Fail),
             b"mcp_tool_call_end" if result.get("Err").is_present() || result.get("Ok").get("isError").is_true() => {
@@ -51,18 +72,44 @@ pub struct Steps {
     pub all: Vec<Step>,
     pub started_at: Option<i64>,
     pub unknown_records: usize,
+    pub setting: Setting,
+}
+
+/// Where a thread runs, and under which provider. Each turn may change them.
+#[derive(Default)]
+pub struct Setting {
+    pub cwd: Option<String>,
+    pub provider: Option<String>,
+}
+
+impl Setting {
+    fn observe(&mut self, settings: Value) {
+        let [cwd, provider] = settings.pick(["cwd", "model_provider_id"]).map(Value::filled_text);
+        self.update(Self { cwd, provider });
+    }
+
+    pub fn update(&mut self, later: Self) {
+        self.cwd = later.cwd.or(self.cwd.take());
+        self.provider = later.provider.or(self.provider.take());
+    }
 }
 
 impl Steps {
     pub fn add(&mut self, record: Value, options: &Options) {
         time::keep_earliest(&mut self.started_at, time::of(record.get("timestamp")));
         match RolloutLine::new(record) {
-            RolloutLine::Response(item) => self.all.push(Step::of_item(item, options)),
+            RolloutLine::Response(item) => self.all.push(Step::of_record(record, item, options)),
             RolloutLine::Compacted(compacted) => self.all.push(Step::Compact(compacted.raw().to_vec())),
-            RolloutLine::Event(event) => self.all.extend(Step::of_event(event, options)),
-            RolloutLine::Unmapped => self.all.push(Step::Add(vec![Item::Lost(Loss::Unmapped)])),
+            RolloutLine::Event(event) => {
+                self.setting.observe(event.get("thread_settings"));
+                self.all.extend(Step::of_event(event, options));
+            }
+            RolloutLine::TurnContext(context) => self.setting.observe(context),
+            RolloutLine::Unmapped => {
+                self.all.push(Step::Add(response::told(record.get("payload").get("content"), options)));
+            }
             RolloutLine::Unknown => self.unknown_records += 1,
-            RolloutLine::Meta(_) | RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping => {}
+            RolloutLine::Meta(_) | RolloutLine::Bookkeeping => {}
         }
     }
 }

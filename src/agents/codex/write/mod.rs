@@ -2,27 +2,31 @@
 //!
 //! The rollout has no ordinals, so every release opens it. It has no item ids, which the API would try to look up.
 
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+mod provider;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use foldhash::HashMap;
-use serde::Deserialize;
 use uuid::Uuid;
 
 use super::files::{SESSIONS, TITLES};
 use crate::error::{Error, Result};
-use crate::import::writer::{NewSession, PictureLimits, Target, Writer, array};
+use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
 use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
-use crate::jsonl::{Source, quote};
+use crate::jsonl::{Source, Value, quote};
+use crate::note::{Note, Subject};
 use crate::os;
 use crate::watch::Watch;
+pub use provider::provider;
 
 /// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.
 const LONGEST_ARGUMENTS: usize = 1 << 20;
 const LONGEST_TEXT: usize = 10 << 20;
 /// The event that displays a result has only its start, or the file would hold everything twice.
 const LONGEST_DISPLAYED: usize = 4 << 10;
+
+const ORIGIN_MARK: &str = "threadmend_origin";
 
 pub static TARGET: Target = Target {
     window: 272_000,
@@ -32,59 +36,52 @@ pub static TARGET: Target = Target {
     open,
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Config {
-    model_provider: Option<String>,
-    profile: Option<String>,
-    profiles: BTreeMap<String, Profile>,
-}
-
-#[derive(Deserialize)]
-struct Profile {
-    model_provider: Option<String>,
-}
-
 struct Home {
     path: PathBuf,
     /// Codex neither lists nor opens a thread of another provider than the configured one.
     provider: String,
 }
 
-fn open(home: &Path, watch: &Watch) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(Home { path: home.to_owned(), provider: provider(home, watch)? }))
+fn open(destination: &Destination, watch: &Watch) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(Home { path: destination.home.to_owned(), provider: provider::for_copy(destination, watch)? }))
 }
 
-/// The model provider that a home is configured for.
-pub fn provider(home: &Path, watch: &Watch) -> Result<String> {
-    let path = home.join("config.toml");
-    let text = match lenient::read_side_file(&path, watch) {
-        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
-        Err(Error::Io { source, .. }) => return Err(Error::at(&path)(source)),
-        text => text?,
-    };
-    // Only the line's number is reported: the parser's message quotes the line, which may hold an API key.
-    let line_of = |error: toml::de::Error| {
-        text[..error.span().map_or(0, |span| text.floor_char_boundary(span.start))].split('\n').count()
-    };
-    let mut config: Config = toml::from_str(&text).map_err(|error| Error::BadConfig { path, line: line_of(error) })?;
-    let of_profile = config.profile.and_then(|name| config.profiles.remove(&name)?.model_provider);
-    Ok(of_profile.or(config.model_provider).unwrap_or_else(|| "openai".to_owned()))
+/// Who wrote a user's message, if a conversion has said so.
+pub fn marked_origin(record: Value) -> Option<Origin> {
+    match &*record.get(ORIGIN_MARK).bytes()? {
+        b"automation" => Some(Origin::Automation),
+        b"summary" => Some(Origin::Summary),
+        _ => None,
+    }
 }
 
 impl Writer for Home {
-    fn shorten(&self, messages: &mut [Message], omitted: &mut Omitted) {
+    fn provider(&self) -> Option<&str> {
+        Some(&self.provider)
+    }
+
+    fn shorten(&self, messages: &mut [Message], original: Option<&str>, omitted: &mut Omitted) {
+        let cut = |text: &str, what, longest: usize| {
+            let reason = Some("it is longer than the API takes".to_owned());
+            let note = Note::Removed { what, reason, saved_to: original.map(str::to_owned) }.to_string();
+            format!("{}\n{note}", &text[..text.floor_char_boundary(longest - note.len() - 1)])
+        };
         for part in messages.iter_mut().flat_map(Message::parts_mut) {
             match part {
-                Part::Text(text) if text.len() > LONGEST_TEXT => *text = cut(text, LONGEST_TEXT),
+                Part::Text(text) if text.len() > LONGEST_TEXT => *text = cut(text, Subject::MostOfText, LONGEST_TEXT),
                 // Quoting JSON at most doubles it.
                 Part::Call { args, .. } if args.len() > LONGEST_ARGUMENTS => {
-                    *args = format!(r#"{{"raw":{}}}"#, quote(&cut(args, LONGEST_ARGUMENTS / 2 - 16)));
+                    *args =
+                        format!(r#"{{"raw":{}}}"#, quote(&cut(args, Subject::MostOfText, LONGEST_ARGUMENTS / 2 - 16)));
                 }
                 _ => continue,
             }
             omitted.shortened += 1;
         }
+    }
+
+    fn folders(&self, watch: &Watch) -> Vec<PathBuf> {
+        lenient::folders_below(&self.path.join(SESSIONS), 3, watch)
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {
@@ -94,9 +91,9 @@ impl Writer for Home {
     }
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
-        let mut rollout = Recorder { out, timestamp: session.timestamp() };
+        let mut rollout = Recorder { out, timestamp: session.timestamp(0) };
         let (id, cwd, provider) = (&session.id, quote(&session.cwd), quote(&self.provider));
-        let (timestamp, version) = (session.timestamp(), env!("CARGO_PKG_VERSION"));
+        let (timestamp, version) = (session.timestamp(0), env!("CARGO_PKG_VERSION"));
         let origin = format!(r#""originator":"threadmend","cli_version":"{version}","source":"cli""#);
         rollout.record(
             "session_meta",
@@ -107,9 +104,10 @@ impl Writer for Home {
         let has_prompt = session.messages.iter().any(|message| matches!(message, Message::User(Origin::Human, _)));
         let mut calls = HashMap::default();
         for (index, message) in session.messages.iter().enumerate() {
+            rollout.timestamp = session.timestamp(index);
             match message {
                 Message::User(origin, parts) => {
-                    rollout.prompt(parts, *origin == Origin::Human || (index == 0 && !has_prompt))?;
+                    rollout.prompt(*origin, parts, *origin == Origin::Human || (index == 0 && !has_prompt))?;
                 }
                 Message::Assistant(parts) => {
                     for part in parts {
@@ -142,21 +140,18 @@ impl Writer for Home {
         let append = || {
             let mut file = os::private().read(true).append(true).create(true).open(&path)?;
             let len = file.metadata()?.len();
+            if len == 0 {
+                os::hand_over(&self.path.metadata()?, &path)?;
+            }
             let is_open_line =
                 !Source::file(&file, len, &Watch::default()).is_line_start(len).map_err(io::Error::other)?;
-            let (id, title, time) = (&session.id, quote(&session.title), session.timestamp());
+            let (id, title, time) = (&session.id, quote(&session.title), session.timestamp(session.messages.len()));
             let line = format!(r#"{{"id":"{id}","thread_name":{title},"updated_at":"{time}"}}"#);
             // A single write, so that the line cannot be interleaved with one that Codex is writing.
             file.write_all(format!("{}{line}\n", if is_open_line { "\n" } else { "" }).as_bytes())
         };
         append().map_err(Error::at(&path))
     }
-}
-
-/// The start of `text` and a note, in `longest` bytes.
-fn cut(text: &str, longest: usize) -> String {
-    let note = format!("\n[cut short on import: it was {} bytes]", text.len());
-    format!("{}{note}", &text[..text.floor_char_boundary(longest - note.len())])
 }
 
 struct Recorder<'a> {
@@ -170,8 +165,15 @@ impl Recorder<'_> {
         writeln!(self.out, r#"{{"timestamp":"{}","type":"{type_}","payload":{{{payload}}}}}"#, self.timestamp)
     }
 
-    fn prompt(&mut self, parts: &[Part], is_displayed: bool) -> io::Result<()> {
-        self.record("response_item", &format!(r#""type":"message","role":"user","content":{}"#, inputs(parts)))?;
+    /// The mark stands beside the payload, where Codex passes over what it does not know.
+    fn prompt(&mut self, origin: Origin, parts: &[Part], is_displayed: bool) -> io::Result<()> {
+        let mark = match origin {
+            Origin::Human => String::new(),
+            Origin::Automation => format!(r#","{ORIGIN_MARK}":"automation""#),
+            Origin::Summary => format!(r#","{ORIGIN_MARK}":"summary""#),
+        };
+        let payload = format!(r#"{{"type":"message","role":"user","content":{}}}"#, inputs(parts));
+        writeln!(self.out, r#"{{"timestamp":"{}","type":"response_item","payload":{payload}{mark}}}"#, self.timestamp)?;
         if is_displayed {
             self.record("event_msg", &format!(r#""type":"user_message","message":{}"#, quote(&words(parts))))?;
         }

@@ -1,0 +1,52 @@
+//! Reads a compressed session.
+
+use std::io::{self, BufRead, Read};
+
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
+
+use crate::error::Error;
+use crate::watch::Watch;
+
+pub const MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Sessions shrink about tenfold.
+const MOST_EXPANSION: u64 = 200;
+const FREE_EXPANSION: u64 = 256 << 20;
+
+/// Every frame of a zstd stream. Exactly one of `input` and `frame` holds the reader.
+pub struct Decompressed<'a, R: BufRead> {
+    input: Option<R>,
+    frame: Option<StreamingDecoder<R, FrameDecoder>>,
+    allowance: u64,
+    watch: &'a Watch,
+}
+
+impl<'a, R: BufRead> Decompressed<'a, R> {
+    /// `len` is the compressed size.
+    pub fn new(input: R, len: u64, watch: &'a Watch) -> Self {
+        Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MOST_EXPANSION, watch }
+    }
+}
+
+impl<R: BufRead> Read for Decompressed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let damaged =
+            || io::Error::other(self.watch.check().err().unwrap_or(Error::UnknownFormat("the zstd data is damaged")));
+        loop {
+            if let Some(frame) = &mut self.frame {
+                let read = frame.read(buffer).map_err(|_| damaged())?;
+                self.watch.step_over(read).map_err(io::Error::other)?;
+                self.allowance =
+                    self.allowance.checked_sub(read as u64).ok_or_else(|| io::Error::other(Error::CompressionBomb))?;
+                if read > 0 {
+                    return Ok(read);
+                }
+                self.input = self.frame.take().map(StreamingDecoder::into_inner);
+            }
+            let Some(mut input) = self.input.take() else { return Ok(0) };
+            if input.fill_buf()?.is_empty() {
+                return Ok(0);
+            }
+            self.frame = Some(StreamingDecoder::new(input).map_err(|_| damaged())?);
+        }
+    }
+}

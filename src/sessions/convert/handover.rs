@@ -1,0 +1,19 @@
+//! What the next model is told of where its conversation came from.
+
+use crate::agents::Agent;
+use crate::import::{Message, Origin, Part};
+use crate::jsonl::quote;
+use crate::note::Note;
+
+/// Folders are quoted, so that no name can pass for more of the note.
+pub fn message(from: Agent, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Message {
+    let place = old_cwd.map(|folder| format!(" in {}", quote(folder))).unwrap_or_default();
+    let mut sentences = vec![format!("The conversation above was copied from a session of {}{place}.", from.title())];
+    if from != to {
+        sentences.push("The tools called in it are not yours, so use your own from here on.".to_owned());
+    }
+    if old_cwd != Some(cwd) {
+        sentences.push(format!("You now work in {}, so check any earlier path before you use it.", quote(cwd)));
+    }
+    Message::User(Origin::Automation, vec![Part::note(&Note::Handover { text: sentences.join(" ") })])
+}
