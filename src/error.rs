@@ -85,6 +85,8 @@ pub enum Error {
     FileChanged,
     #[error("another program keeps the database locked; try again when it has finished")]
     DatabaseLocked,
+    #[error("this process has the database open already, and a second reader would take its locks; close it first")]
+    DatabaseOpenHere,
     #[error("there is no repair to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
@@ -123,7 +125,7 @@ impl Error {
             Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
             Self::NoSuchSession(_) => "ERR_NO_SESSION",
             Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
-            Self::DatabaseLocked => "ERR_DATABASE_LOCKED",
+            Self::DatabaseLocked | Self::DatabaseOpenHere => "ERR_DATABASE_LOCKED",
             Self::NoWorkingFolder(_) => "ERR_NO_CWD",
             Self::NoConversation => "ERR_NO_CONVERSATION",
             Self::BadConfig { .. } => "ERR_BAD_CONFIG",

@@ -25,6 +25,15 @@ pub enum Note {
     Output {
         text: String,
     },
+    /// `[image omitted on import]`
+    Omitted(Subject),
+    /// Ends a conversion, to tell the next model where the conversation came from.
+    Handover {
+        text: String,
+    },
+    MissingStart,
+    UnreadableStart,
+    NoOutput,
     NoContent,
     Interrupted,
     FailedSilently,
@@ -53,9 +62,10 @@ pub enum Subject {
     MostOfOutput,
     MostOfText,
     EarlierTurns,
+    Reply,
 }
 
-const SUBJECTS: [(Subject, &str); 16] = [
+const SUBJECTS: [(Subject, &str); 17] = [
     (Subject::Image, "image"),
     (Subject::Document, "document"),
     (Subject::Thinking, "thinking"),
@@ -72,8 +82,14 @@ const SUBJECTS: [(Subject, &str); 16] = [
     (Subject::MostOfOutput, "most of this output"),
     (Subject::MostOfText, "most of this text"),
     (Subject::EarlierTurns, "a stretch of earlier turns"),
+    (Subject::Reply, "reply"),
 ];
 
+const ON_IMPORT: &str = " omitted on import";
+const HANDOVER: &str = "handover from threadmend: ";
+const MISSING_START: &str = "the start of this conversation is missing";
+const UNREADABLE_START: &str = "the start of this conversation could not be read";
+const NO_OUTPUT: &str = "no output";
 const NO_CONTENT: &str = "no content";
 const INTERRUPTED: &str = "the call was interrupted: no result was recorded";
 const FAILED_SILENTLY: &str = "the tool failed without output";
@@ -106,12 +122,18 @@ impl Note {
             return Some(Self::Output { text: rest.strip_prefix('\n').unwrap_or(rest).to_owned() });
         }
         match text.strip_prefix('[')?.strip_suffix(']')? {
+            MISSING_START => Some(Self::MissingStart),
+            UNREADABLE_START => Some(Self::UnreadableStart),
+            NO_OUTPUT => Some(Self::NoOutput),
             NO_CONTENT => Some(Self::NoContent),
             INTERRUPTED => Some(Self::Interrupted),
             FAILED_SILENTLY => Some(Self::FailedSilently),
             "removed" => Some(Self::Gone),
             "…" => Some(Self::Elided),
-            words => Self::parse_removal(words),
+            words => match words.strip_prefix(HANDOVER) {
+                Some(text) => Some(Self::Handover { text: text.to_owned() }),
+                None => Self::parse_removal(words),
+            },
         }
     }
 
@@ -124,6 +146,9 @@ impl Note {
             None => (words, None),
         };
         let (what, rest) = SUBJECTS.iter().find_map(|&(what, name)| Some((what, words.strip_prefix(name)?)))?;
+        if rest == ON_IMPORT {
+            return Some(Self::Omitted(what));
+        }
         if let Some((size, ending)) = rest.strip_prefix(" (").and_then(|rest| rest.split_once(')')) {
             let is_ours = ending == TO_FIT || ending == " removed";
             return is_ours.then(|| Self::Cut { what, size: size.to_owned(), saved_to });
@@ -176,6 +201,11 @@ impl fmt::Display for Note {
             }
             Self::Call { name, input } => return write!(out, "{CALL}{name}] {input}"),
             Self::Output { text } => return write!(out, "{OUTPUT}\n{text}"),
+            Self::Omitted(what) => return write!(out, "[{what}{ON_IMPORT}]"),
+            Self::Handover { text } => return write!(out, "[{HANDOVER}{text}]"),
+            Self::MissingStart => return write!(out, "[{MISSING_START}]"),
+            Self::UnreadableStart => return write!(out, "[{UNREADABLE_START}]"),
+            Self::NoOutput => return write!(out, "[{NO_OUTPUT}]"),
             Self::NoContent => return write!(out, "[{NO_CONTENT}]"),
             Self::Interrupted => return write!(out, "[{INTERRUPTED}]"),
             Self::FailedSilently => return write!(out, "[{FAILED_SILENTLY}]"),
@@ -209,6 +239,10 @@ mod tests {
         let mut notes = vec![
             Note::Call { name: "Read".into(), input: r#"{"a":["b"] }"#.into() },
             Note::Output { text: "one\ntwo".into() },
+            Note::Handover { text: "From [here].".into() },
+            Note::MissingStart,
+            Note::UnreadableStart,
+            Note::NoOutput,
             Note::NoContent,
             Note::Interrupted,
             Note::FailedSilently,
@@ -217,6 +251,7 @@ mod tests {
         ];
         for (what, _) in SUBJECTS {
             notes.push(Note::removed(what));
+            notes.push(Note::Omitted(what));
             notes.push(Note::Removed { what, reason: Some("it is: (odd)".into()), saved_to: path() });
             notes.push(Note::cut(what, 3000, path()));
         }

@@ -66,6 +66,7 @@ export interface Flag {
 }
 
 const TO_FIT = "shorten it to fit a context window of n tokens";
+const WHICH_TURNS = "full keeps compacted turns, and all keeps rewound ones too";
 const IN_DATABASE = "which session, where the path is that of a database";
 
 const forRules = (meaning: string): Flag["help"] => ({ check: meaning, repair: meaning });
@@ -111,9 +112,14 @@ export const FLAGS = {
   format: { value: ["markdown", "json"], help: { export: "Markdown unless given; --json is the same" } },
   history: {
     value: ["live", "full", "all"],
-    help: { export: "full keeps compacted turns, and all keeps rewound ones too" },
+    help: { export: WHICH_TURNS, convert: WHICH_TURNS },
   },
-  images: { value: ["omit", "keep"], help: { export: "keep carries pictures as base64" } },
+  images: {
+    value: ["omit", "keep"],
+    help: { export: "keep carries pictures as base64", convert: "omit leaves pictures out" },
+  },
+  provider: { value: "name", help: { convert: "Codex's model provider, instead of the session's or the usual one" } },
+  "no-handover": { help: { convert: "do not tell the next model where the work came from" } },
   json: { help: "print JSON" },
   "config-dir": { value: "dir", help: "Claude Code's folder, instead of CLAUDE_CONFIG_DIR or ~/.claude" },
   "codex-dir": { value: "dir", help: "Codex's folder, instead of CODEX_HOME or ~/.codex" },

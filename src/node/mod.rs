@@ -10,10 +10,12 @@
 mod agents;
 mod artifacts;
 mod batch;
+mod convert;
 mod heal;
 mod image;
 mod import;
 mod job;
+mod list;
 mod log;
 mod repair;
 mod runtime;

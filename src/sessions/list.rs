@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use crate::agents::{Agent, Homes};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Listed};
+use crate::import::reader::{Catalog, Listed, is_note};
 use crate::import::{Input, Options, import, lenient};
 use crate::parallel::Crew;
 use crate::watch::Watch;
@@ -91,32 +91,50 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<V
                 let metadata = session.path.metadata()?;
                 let written = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
                 let modified = session.modified_at.map_or(written, Duration::from_millis);
-                Ok(metadata.is_file().then_some(Candidate { agent, catalog, session, modified, bytes: metadata.len() }))
+                if !metadata.is_file() {
+                    return Ok(None);
+                }
+                Ok(Some(Candidate { agent, catalog, session, modified, bytes: metadata.len() }))
             };
             candidates.extend(lenient::attempt(&session.path, watch, describe()).flatten());
         }
     }
     candidates.sort_by_key(|candidate| Reverse(candidate.modified));
-    watch.step().map(|()| candidates)
+    watch.step()?;
+    Ok(candidates)
 }
 
 fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
     let Candidate { agent, catalog, session, modified, bytes } = *candidate;
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
-    let is_in = |&cwd: &&Path| {
-        head.cwd.as_ref().map_or_else(|| (catalog.is_filed_under)(&session.path, cwd), |own| Path::new(own) == cwd)
+    let is_in = |&cwd: &&Path| match &head.cwd {
+        Some(own) => is_same_folder(own, cwd),
+        None => (catalog.is_filed_under)(&session.path, cwd),
     };
-    (head.is_session && (cwds.is_empty() || cwds.iter().any(is_in))).then(|| Row {
+    if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in)) {
+        return None;
+    }
+    Some(Row {
         agent,
         id: head.id.unwrap_or_else(|| session.id.clone()),
         file_path: session.path.clone(),
         cwd: head.cwd,
         preview: head.preview,
-        title: head.title,
+        title: head.title.filter(|title| !is_note(title)),
         message_count: None,
         modified_at: modified.as_millis() as u64,
         bytes,
     })
+}
+
+/// Agents respell a folder where the system takes either form: in lower case on Windows, and composed on macOS.
+fn is_same_folder(saved: &str, folder: &Path) -> bool {
+    let spelt = |path: &str| {
+        #[cfg(target_os = "macos")]
+        let path = &unicode_normalization::UnicodeNormalization::nfc(path).collect::<String>();
+        PathBuf::from(if cfg!(windows) { path.to_lowercase() } else { path.to_owned() })
+    };
+    folder.to_str().is_some_and(|folder| spelt(saved) == spelt(folder))
 }
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.

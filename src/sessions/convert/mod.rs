@@ -1,6 +1,8 @@
 //! Writes a conversation as a new session of another agent, or of the same one.
 
+mod handover;
 mod new_file;
+mod nul;
 mod pictures;
 
 use std::path::{Path, PathBuf};
@@ -9,8 +11,8 @@ use jiff::Timestamp;
 
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
-use crate::import::writer::NewSession;
-use crate::import::{Dropped, Input, Omitted, Options, import};
+use crate::import::writer::{Destination, NewSession};
+use crate::import::{Dropped, ForCopy, History, Input, Omitted, Options, import};
 use crate::jsonl;
 
 /// In characters, for a title that is made from the first prompt.
@@ -24,6 +26,12 @@ pub struct Conversion {
     pub cwd: Option<PathBuf>,
     /// The window to fit the conversation to. By default it is the target's.
     pub max_tokens: Option<u64>,
+    pub history: History,
+    pub keep_images: bool,
+    /// By default the writer chooses.
+    pub provider: Option<String>,
+    /// Ends the conversation with a note that says where it came from.
+    pub hands_over: bool,
 }
 
 #[derive(Debug)]
@@ -31,6 +39,7 @@ pub struct Converted {
     pub session_id: String,
     pub file_path: PathBuf,
     pub cwd: String,
+    pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }
@@ -43,25 +52,41 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let Some(target) = conversion.to.profile().target else {
         return Err(Error::Internal(format!("there is no writer for {}", conversion.to.title())));
     };
-    let writer = (target.open)(&conversion.homes.of(conversion.to), input.watch)?;
     let source = detect(input)??;
+    let source_path = match &input.path {
+        Some(path) => Some(std::path::absolute(path)?),
+        None => None,
+    };
+    let original = source_path.as_deref().and_then(Path::to_str);
     let options = Options {
-        keep_images: true,
-        drop_thinking: true,
-        find_title: true,
+        history: conversion.history,
+        keep_images: conversion.keep_images,
         max_tokens: conversion.max_tokens.or(Some(target.window)),
-        needs_room: conversion.max_tokens.is_none(),
-        changes_agent: source != conversion.to,
-        ..Options::default()
+        copy: Some(ForCopy {
+            needs_room: conversion.max_tokens.is_none(),
+            changes_agent: source != conversion.to,
+            original: original.map(str::to_owned),
+        }),
     };
     let mut imported = import(source.reader(), input, &options)?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
     let cwd = working_folder(conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)))?;
+    let destination = Destination {
+        home: &conversion.homes.of(conversion.to),
+        provider: conversion.provider.as_deref(),
+        source_provider: if source == conversion.to { imported.provider.as_deref() } else { None },
+        source_path: source_path.as_deref(),
+    };
+    let writer = (target.open)(&destination, input.watch)?;
     let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
-    writer.shorten(messages, omitted);
+    input.watch.compute(|| nul::remove(messages));
+    writer.shorten(messages, original, omitted);
     input.watch.compute(|| pictures::admit(messages, target.pictures, omitted, input.watch))?;
+    if conversion.hands_over {
+        messages.push(handover::message(source, conversion.to, imported.cwd.as_deref(), &cwd));
+    }
 
     let largest =
         messages.iter_mut().map(|message| message.parts_mut().map(|part| part.size()).sum()).max().unwrap_or(0usize);
@@ -77,6 +102,8 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     // A record is put together in memory, and quoting can make a text six times as long.
     crate::memory::require(largest * 8);
     let file_path = writer.path(&session);
+    new_file::clear_abandoned(&writer.folders(input.watch), input.watch);
+    tracing::debug!(?source, to = ?conversion.to, ?file_path, "writing a conversion");
     new_file::write(&file_path, input.watch, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
         input.watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
@@ -85,6 +112,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
         session_id: session.id,
         file_path,
         cwd: session.cwd,
+        provider: writer.provider().map(str::to_owned),
         dropped: imported.dropped,
         omitted: imported.omitted,
     })
@@ -95,7 +123,15 @@ fn working_folder(named: Option<&Path>) -> Result<String> {
     let folder = named.unwrap_or(Path::new("."));
     let real = crate::os::if_present(dunce::canonicalize(folder)).map_err(Error::at(folder))?;
     let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
-    real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
+    real.as_deref().map(without_verbatim_prefix).ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
+}
+
+/// `dunce` leaves Windows' `\\?\` on a share's path and on a long one. No client writes it.
+fn without_verbatim_prefix(path: &str) -> String {
+    if let Some(share) = path.strip_prefix(r"\\?\UNC\") {
+        return format!(r"\\{share}");
+    }
+    path.strip_prefix(r"\\?\").unwrap_or(path).to_owned()
 }
 
 fn title_from(prompt: &str) -> String {

@@ -1,29 +1,40 @@
 //! Writes a file that appears whole or not at all, and never in the place of another.
 
+use std::fs::Metadata;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::import::lenient;
 use crate::os;
 use crate::watch::Watch;
 
+/// No client takes a file with this ending for a session.
+const DRAFT_EXTENSION: &str = "threadmend-tmp";
+/// No conversion goes this long without a write.
+const SURELY_ABANDONED: Duration = Duration::from_hours(24);
+
+/// The new file and its folders belong to whoever owns the folder that they are put in.
 pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::Internal("a new session has no file name".to_owned()));
     };
-    // No client takes a file with this ending for a session.
-    let draft = path.with_extension("threadmend-tmp");
+    let draft = path.with_extension(DRAFT_EXTENSION);
     let place = || {
         watch.step().map_err(io::Error::other)?;
-        os::create_private_dirs(folder)?;
+        let owner = nearest_metadata(folder)?;
+        os::create_folders_for(&owner, folder).map_err(io::Error::other)?;
         let file = os::private().write(true).create_new(true).open(&draft)?;
         watch.add_litter(draft.clone());
+        // The lock shows that this process lives. A disk without locks has its drafts judged by their age.
+        let _ = file.lock();
+        os::hand_over(&owner, &draft)?;
         let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, watch });
         contents(&mut out)?;
         out.flush()?;
         drop(out);
         os::sync_file(&file)?;
-        drop(file);
         let handle = os::Directory::open(folder)?;
         watch.commit().map_err(io::Error::other)?;
         handle.rename_new(draft.file_name().unwrap_or_default(), name)
@@ -35,6 +46,34 @@ pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -
     watch.keep_litter();
     if let Err(error) = os::sync_folder(folder).map_err(Error::at(folder)) {
         watch.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
+    }
+    Ok(())
+}
+
+fn nearest_metadata(folder: &Path) -> io::Result<Metadata> {
+    for ancestor in folder.ancestors() {
+        if let Some(metadata) = os::if_present(ancestor.metadata())? {
+            return Ok(metadata);
+        }
+    }
+    Err(io::ErrorKind::NotFound.into())
+}
+
+/// Deletes the drafts of conversions that were killed, each of which holds a conversation.
+pub fn clear_abandoned(folders: &[PathBuf], watch: &Watch) {
+    let ending = format!(".{DRAFT_EXTENSION}");
+    for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, watch)) {
+        lenient::attempt(&draft, watch, clear_if_abandoned(&draft));
+    }
+}
+
+fn clear_if_abandoned(draft: &Path) -> Result<()> {
+    let (file, metadata) = os::open_regular(draft)?;
+    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > SURELY_ABANDONED);
+    // A draft is locked before its first byte is written.
+    if is_old || (metadata.len() > 0 && file.try_lock_shared().is_ok()) {
+        tracing::debug!(?draft, "deleting what a killed conversion left");
+        os::remove_if_present(draft)?;
     }
     Ok(())
 }

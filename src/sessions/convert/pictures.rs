@@ -2,9 +2,9 @@
 
 use crate::error::Result;
 use crate::image::{self, Bounds, Payload};
-use crate::import::item::IMAGE_PLACEHOLDER;
 use crate::import::writer::PictureLimits;
 use crate::import::{Message, Omitted, Part};
+use crate::note::Subject;
 use crate::watch::Watch;
 
 const CROWD: usize = 20;
@@ -30,7 +30,8 @@ pub fn admit(messages: &mut [Message], limits: PictureLimits, omitted: &mut Omit
     let (mut room, mut places) = (limits.request_bytes.saturating_sub(text_bytes + SPARE_BYTES), limits.count);
     for picture in pictures.into_iter().rev() {
         watch.check()?;
-        match (places > 0).then(|| bring_within(picture, bounds)).flatten() {
+        let length = if places > 0 { bring_within(picture, bounds) } else { None };
+        match length {
             Some(length) if length <= room => (room, places) = (room - length, places - 1),
             Some(_) => {
                 places = 0;
@@ -55,6 +56,6 @@ fn bring_within(picture: &mut Part, bounds: Bounds) -> Option<usize> {
 }
 
 fn leave_out(picture: &mut Part, omitted: &mut Omitted) {
-    *picture = Part::Text(IMAGE_PLACEHOLDER.to_owned());
+    *picture = Part::placeholder(Subject::Image);
     omitted.images += 1;
 }
