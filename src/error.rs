@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     // The caller's fault.
-    #[error("skip: there is no rule named {0:?}; docs/rules.md lists them")]
+    #[error("skip: {0}")]
     UnknownRule(String),
     #[error(
         "Unrecognized transcript format: it is a session of {agent}, which is read only on request; pass \
@@ -156,6 +156,10 @@ impl Error {
 
     pub(crate) fn bad_edit() -> Self {
         Self::Internal("an edit would leave a record that is not JSON".to_owned())
+    }
+
+    pub(crate) fn unfit_edit(target: &str) -> Self {
+        Self::Internal(format!("a rule has asked for an edit that cannot be made in {target}"))
     }
 
     /// The journal that is damaged, or that its transcript no longer matches.

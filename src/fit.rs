@@ -1,17 +1,22 @@
 //! Decides what a conversation gives up to fit a budget of tokens. It sees only sizes, so a repair and an import use
 //! it alike. The least valuable goes first, and it stops as soon as the rest fits.
 
-use crate::jsonl::{Kind as JsonKind, Parser, Value, quote};
+mod text;
+
+pub use text::{clip, head, shortened_input};
 
 /// The most that today's models charge for text: a token for 2.1 bytes. Older ones take 2.85.
 pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;
 /// The tokens assumed for a system prompt and its tools, when no figure is known.
 pub const USUAL_OVERHEAD: u64 = 20_000;
-pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 1568;
+/// What current models charge for a screenshot of 1920 by 1080 pixels.
+pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 2691;
 /// How much of a replaced text its note keeps as a preview.
-const PREVIEW_BYTES: usize = 160;
-/// What the note for one piece costs, with a path and a preview.
+pub const PREVIEW_BYTES: usize = 160;
+/// What the note for one piece costs, with a usual path and a preview.
 const NOTE_TOKENS: u64 = 220;
+/// The least that a clipped prompt or reply keeps: its opening and its conclusion.
+const SHORTEST_CLIP: u64 = 220;
 /// With less room than this below the window, Claude Code compacts on the next turn.
 const ROOM_TO_GO_ON: u64 = 33_000;
 
@@ -32,6 +37,8 @@ pub enum Worth {
     Typed,
     /// Envelopes, and anything else that is removed only with its whole round.
     Fixed,
+    /// It is never cut, and its round is never removed.
+    Kept,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,76 +82,111 @@ pub fn room(window: u64, overhead: u64) -> u64 {
     if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 }
 }
 
-/// A cut for each piece, and the tokens left after the cuts. Those exceed `budget` only if the last round alone does.
+/// A cut for each piece, and the tokens left after the cuts. Those exceed `budget` only if nothing more can be cut.
 pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
-    let total = pieces.iter().map(|piece| piece.tokens).sum();
-    let mut fitting = Fitting { pieces, cuts: vec![Cut::Keep; pieces.len()], total, budget, first_cut: pieces.len() };
-    let all = || 0..pieces.len();
-
-    let last_round = pieces.last().map_or(0, |piece| piece.round);
-    // A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
-    for index in all().filter(|&index| pieces[index].tokens > budget / 10 * 9) {
-        match pieces[index] {
-            // What has just been typed is what the person wants answered.
-            Piece { worth: Worth::Typed, round, tokens, .. } if round == last_round => {
-                if tokens > budget / 50 * 49 {
-                    fitting.shorten(index, fitting.room_for(index).max(budget / 2));
-                }
-            }
-            _ => fitting.shorten(index, budget / 8),
-        }
-    }
-    let newest = fitting.start_of_newest_results();
-    let is_old = |index: usize| index < newest && pieces[index].round < last_round;
-    for index in (0..newest).filter(|&index| pieces[index].worth == Worth::Result) {
-        fitting.note(index);
-    }
-    let is_working = |&index: &usize| matches!(pieces[index].worth, Worth::Input | Worth::Thinking { .. });
-    for index in all().filter(is_working).filter(|&index| is_old(index)).chain(all().filter(is_working)) {
-        fitting.note(index);
-    }
-    for index in all().filter(|&index| pieces[index].worth == Worth::Injected && is_old(index)) {
-        fitting.note(index);
-    }
-    // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
-    let newest_round = pieces.get(newest).map_or(last_round, |piece| piece.round);
-    let prompts_fit = fitting.clip_long_prompts(newest_round, budget / 2);
-    fitting.drop_rounds(newest_round, !prompts_fit);
-    for index in all().filter(|&index| pieces[index].worth == Worth::Result) {
-        fitting.note(index);
-    }
-    fitting.drop_rounds(last_round, false);
-    fitting.drop_rounds(last_round, true);
-    let mut largest: Vec<_> = all().filter(|&index| fitting.cuts[index] == Cut::Keep).collect();
-    largest.sort_by_key(|&index| std::cmp::Reverse(pieces[index].tokens));
-    for index in largest {
-        fitting.shorten(index, fitting.room_for(index));
-    }
+    let fitting = Fitting::new(pieces, budget, NOTE_TOKENS);
     (fitting.cuts, fitting.total)
 }
 
-pub fn size_after(piece: Piece, cut: Cut) -> u64 {
-    match cut {
-        Cut::Keep => piece.tokens,
-        Cut::Note if matches!(piece.worth, Worth::Thinking { .. }) => 0,
-        Cut::Note => NOTE_TOKENS,
-        Cut::Clip(tokens) => tokens + NOTE_TOKENS,
-        Cut::Round => 0,
-    }
-}
-
-struct Fitting<'a> {
+pub struct Fitting<'a> {
     pieces: &'a [Piece],
-    cuts: Vec<Cut>,
+    pub cuts: Vec<Cut>,
     /// The tokens left after the cuts so far.
-    total: u64,
+    pub total: u64,
     budget: u64,
+    note_tokens: u64,
     first_cut: usize,
+    /// The round of what was typed last, which is what the person wants answered.
+    latest_prompt: Option<usize>,
 }
 
-impl Fitting<'_> {
-    fn size(&self, index: usize) -> u64 {
-        size_after(self.pieces[index], self.cuts[index])
+impl<'a> Fitting<'a> {
+    /// Each step does nothing once the rest fits. docs/too-long.md lists them.
+    pub fn new(pieces: &'a [Piece], budget: u64, note_tokens: u64) -> Self {
+        let mut fitting = Self {
+            pieces,
+            cuts: vec![Cut::Keep; pieces.len()],
+            total: pieces.iter().map(|piece| piece.tokens).sum(),
+            budget,
+            note_tokens,
+            first_cut: pieces.len(),
+            latest_prompt: pieces.iter().rfind(|piece| piece.worth == Worth::Typed).map(|piece| piece.round),
+        };
+        fitting.shorten_giants();
+        fitting.give_up_the_old();
+        fitting.give_up_the_recent();
+        fitting
+    }
+
+    /// A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
+    fn shorten_giants(&mut self) {
+        for (index, piece) in self.pieces.iter().enumerate() {
+            if self.is_typed_last(index) {
+                if piece.tokens > self.budget / 50 * 49 {
+                    self.clip_as_needed(index, self.budget / 2);
+                }
+            } else if piece.tokens > self.budget / 10 * 9 {
+                match piece.worth {
+                    Worth::Typed => self.clip_as_needed(index, self.budget / 8),
+                    _ => self.shorten(index, self.budget / 8),
+                }
+            }
+        }
+    }
+
+    fn give_up_the_old(&mut self) {
+        let (pieces, last_round) = (self.pieces, self.last_round());
+        let (recent, newest_results) = (self.start_of_recent(), self.start_of_newest_results());
+        let old = newest_results.min(pieces.partition_point(|piece| piece.round < last_round));
+        let is_working = |worth| matches!(worth, Worth::Input | Worth::Thinking { .. });
+        self.note_all(newest_results, |worth| worth == Worth::Result);
+        self.note_all(old, is_working);
+        self.note_all(pieces.len(), is_working);
+        self.note_all(old, |worth| worth == Worth::Injected);
+        self.clip_all(old.min(recent), Worth::Prose, SHORTEST_CLIP);
+        // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
+        let newest_round = pieces.get(newest_results).map_or(last_round, |piece| piece.round);
+        let prompts_fit = self.clip_long_prompts(newest_round, self.budget / 2);
+        self.drop_rounds(newest_round, !prompts_fit);
+    }
+
+    fn give_up_the_recent(&mut self) {
+        let (all, last_round) = (self.pieces.len(), self.last_round());
+        self.clip_all(all, Worth::Result, 0);
+        self.clip_all(all, Worth::Injected, 0);
+        self.clip_all(all, Worth::Prose, SHORTEST_CLIP);
+        self.drop_rounds(last_round, false);
+        self.clip_long_prompts(last_round, 0);
+        self.drop_rounds(last_round, true);
+        let mut rest: Vec<_> = (0..all).collect();
+        rest.sort_by_key(|&index| (self.is_typed_last(index), std::cmp::Reverse(self.size(index))));
+        for index in rest {
+            self.clip_as_needed(index, if self.is_typed_last(index) { SHORTEST_CLIP } else { 0 });
+        }
+    }
+
+    /// A piece's tokens after its cut.
+    pub fn size(&self, index: usize) -> u64 {
+        let piece = self.pieces[index];
+        match self.cuts[index] {
+            Cut::Keep => piece.tokens,
+            Cut::Note if matches!(piece.worth, Worth::Thinking { .. }) => 0,
+            Cut::Note => self.note_tokens,
+            Cut::Clip(tokens) => tokens + self.note_tokens,
+            Cut::Round => 0,
+        }
+    }
+
+    fn fits(&self) -> bool {
+        self.total <= self.budget
+    }
+
+    fn last_round(&self) -> usize {
+        self.pieces.last().map_or(0, |piece| piece.round)
+    }
+
+    fn is_typed_last(&self, index: usize) -> bool {
+        self.pieces[index].worth == Worth::Typed && Some(self.pieces[index].round) == self.latest_prompt
     }
 
     fn set(&mut self, index: usize, cut: Cut) {
@@ -153,7 +195,7 @@ impl Fitting<'_> {
         self.total += self.size(index);
         let first_before = self.first_cut;
         self.first_cut = first_before.min(index);
-        for later in (index + 1..first_before).rev() {
+        for later in index + 1..first_before {
             if self.pieces[later].worth == (Worth::Thinking { is_bound: true }) && self.cuts[later] == Cut::Keep {
                 self.total -= self.size(later);
                 self.cuts[later] = Cut::Note;
@@ -161,126 +203,118 @@ impl Fitting<'_> {
         }
     }
 
+    /// Whether a cut to `tokens` saves enough to be made. So a note is never cut again.
+    fn is_worth_cutting(&self, index: usize, tokens: u64) -> bool {
+        !self.fits() && self.size(index) > tokens + self.note_tokens * 3 / 2
+    }
+
     fn note(&mut self, index: usize) {
-        let is_free = matches!(self.pieces[index].worth, Worth::Thinking { .. });
-        if self.total > self.budget
-            && self.cuts[index] == Cut::Keep
-            && (is_free || self.size(index) > NOTE_TOKENS * 3 / 2)
-        {
+        let needs_no_note = matches!(self.pieces[index].worth, Worth::Thinking { .. });
+        if self.is_worth_cutting(index, 0) || (needs_no_note && !self.fits() && self.cuts[index] == Cut::Keep) {
             self.set(index, Cut::Note);
+        }
+    }
+
+    fn note_all(&mut self, end: usize, is_wanted: impl Fn(Worth) -> bool) {
+        for index in 0..end {
+            if self.cuts[index] == Cut::Keep && is_wanted(self.pieces[index].worth) {
+                self.note(index);
+            }
         }
     }
 
     /// Clips a text to `tokens`. An input or thinking cannot be clipped, and is cut as by `note`.
     fn shorten(&mut self, index: usize, tokens: u64) {
         match self.pieces[index].worth {
-            Worth::Fixed => {}
+            Worth::Fixed | Worth::Kept => {}
             Worth::Input | Worth::Thinking { .. } => self.note(index),
-            _ if self.total > self.budget && self.size(index) > tokens + NOTE_TOKENS => {
-                self.set(index, Cut::Clip(tokens));
-            }
+            _ if tokens == 0 => self.note(index),
+            _ if self.is_worth_cutting(index, tokens) => self.set(index, Cut::Clip(tokens)),
             _ => {}
         }
     }
 
-    /// The tokens to which a piece must be clipped for the whole to fit.
-    fn room_for(&self, index: usize) -> u64 {
-        self.pieces[index].tokens.saturating_sub(self.total.saturating_sub(self.budget) + NOTE_TOKENS + 1)
+    /// Clips a piece no further than it takes for the whole to fit, and to no fewer tokens than `least`.
+    fn clip_as_needed(&mut self, index: usize, least: u64) {
+        let excess = self.total.saturating_sub(self.budget).max(self.note_tokens);
+        self.shorten(index, self.size(index).saturating_sub(excess + self.note_tokens).max(least));
+    }
+
+    fn clip_all(&mut self, end: usize, worth: Worth, least: u64) {
+        for index in 0..end {
+            if self.pieces[index].worth == worth {
+                self.clip_as_needed(index, least);
+            }
+        }
     }
 
     /// Clips the longest prompts before round `end` until all of those come to `share`, and returns whether they do.
     /// The long ones are pastes and notifications, and the short ones are instructions, which must not go in their place.
     fn clip_long_prompts(&mut self, end: usize, share: u64) -> bool {
-        let is_old_prompt = |&index: &usize| self.pieces[index].is_in_prompt && self.pieces[index].round < end;
+        let is_old_prompt = |&index: &usize| {
+            let Piece { is_in_prompt, round, .. } = self.pieces[index];
+            is_in_prompt && round < end && Some(round) != self.latest_prompt
+        };
         let prompts: Vec<_> = (0..self.pieces.len()).filter(is_old_prompt).collect();
         let mut size: u64 = prompts.iter().map(|&index| self.size(index)).sum();
-        let thresholds = std::iter::successors(Some(share / 2), |threshold| Some(threshold / 2));
-        for threshold in thresholds.take_while(|&threshold| threshold >= NOTE_TOKENS) {
+        let mut longest = self.budget / 20 * 9;
+        while longest >= SHORTEST_CLIP {
             for &index in &prompts {
-                if size > share && self.size(index) > threshold {
+                if size > share {
                     size -= self.size(index);
-                    self.shorten(index, NOTE_TOKENS);
+                    self.clip_as_needed(index, longest);
                     size += self.size(index);
                 }
             }
+            longest /= 2;
         }
         size <= share
     }
 
-    /// Where the newest results start: those that fit, with all after them, in a third of the budget. The very last
-    /// result may take the whole budget.
-    fn start_of_newest_results(&self) -> usize {
-        let (mut start, mut kept) = (self.pieces.len(), 0);
+    /// Where the pieces start that fit, with all after them, in a third of the budget.
+    fn start_of_recent(&self) -> usize {
+        let mut kept = 0;
         for index in (0..self.pieces.len()).rev() {
             kept += self.size(index);
-            if kept > self.budget / 3 && (start < self.pieces.len() || kept > self.budget) {
-                break;
-            }
-            if self.pieces[index].worth == Worth::Result {
-                start = index;
+            if kept > self.budget / 3 {
+                return index + 1;
             }
         }
-        start
+        0
+    }
+
+    /// Where the recent results start. The very last result counts as recent whatever its size.
+    fn start_of_newest_results(&self) -> usize {
+        let (all, recent) = (self.pieces.len(), self.start_of_recent());
+        let is_result = |&index: &usize| self.pieces[index].worth == Worth::Result;
+        let is_within_budget =
+            |&last: &usize| (last + 1..all).map(|index| self.size(index)).sum::<u64>() <= self.budget;
+        (recent..all).find(is_result).or_else(|| (0..recent).rfind(is_result).filter(is_within_budget)).unwrap_or(all)
     }
 
     /// Drops the rounds before `end`, oldest first.
     fn drop_rounds(&mut self, end: usize, with_prompts: bool) {
-        let (pieces, mut start) = (self.pieces, 0);
-        for round in pieces.chunk_by(|first, second| first.round == second.round) {
-            if self.total <= self.budget || round[0].round >= end {
+        let mut start = 0;
+        for round in self.pieces.chunk_by(|first, second| first.round == second.round) {
+            let Piece { round: number, is_in_prompt, .. } = round[0];
+            if self.fits() || number >= end {
                 return;
             }
-            if with_prompts || !round[0].is_in_prompt {
-                (start..start + round.len()).for_each(|index| self.set(index, Cut::Round));
+            let stays = Some(number) == self.latest_prompt || round.iter().any(|piece| piece.worth == Worth::Kept);
+            if !stays && (with_prompts || !is_in_prompt) {
+                for index in start..start + round.len() {
+                    self.set(index, Cut::Round);
+                }
             }
             start += round.len();
         }
     }
 }
 
-/// At most the first `bytes` of `text`.
-pub fn head(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
-}
-
-/// The start and the end of `text` in at most `bytes`, with `note` between them.
-pub fn clip(text: &str, bytes: usize, note: &str) -> String {
-    let bytes = bytes.min(text.len());
-    let tail = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
-    format!("{}\n{note}\n{tail}", head(text, bytes / 2))
-}
-
-/// A tool call's input with `note` in place of each long value. The short ones say what the call was about.
-pub fn shortened_input(input: &str, note: &str) -> String {
-    const LONGEST_VALUE: usize = 160;
-    const MOST_MEMBERS: usize = 8;
-    let mut parser = Parser::default();
-    let object = parser.parse(input.as_bytes()).filter(|input| input.kind() == JsonKind::Object).unwrap_or_default();
-    let mut notes = std::iter::once(note).chain(std::iter::repeat("[removed]"));
-    let mut member = |(key, value): (Value, Value)| {
-        let short = Some(value).filter(|value| value.raw().len() <= LONGEST_VALUE).map(Value::to_json);
-        let key = quote(head(&key.text().unwrap_or_default(), 64));
-        format!("{key}:{}", short.unwrap_or_else(|| quote(notes.next().unwrap_or_default())))
-    };
-    let mut members: Vec<_> = object.members().take(MOST_MEMBERS).map(&mut member).collect();
-    members.extend(notes.next().filter(|unused| *unused == note).map(|note| format!(r#""note":{}"#, quote(note))));
-    format!("{{{}}}", members.join(","))
-}
-
 /// The note for removed content. `path` is the side file from which the model can read that content back.
 pub fn removal_note(what: &str, bytes: usize, path: Option<String>) -> String {
     let saved = path.map_or_else(String::new, |path| format!(", and saved to: {path}"));
-    format!("[{what} ({}) was removed to fit the context window{saved}]", size_in_words(bytes))
-}
-
-/// A size as Claude Code writes one.
-#[expect(clippy::cast_precision_loss, reason = "it is rounded to a tenth")]
-pub fn size_in_words(bytes: usize) -> String {
-    match bytes {
-        ..1024 => format!("{bytes} bytes"),
-        1024..0x10_0000 => format!("{:.1}KB", bytes as f64 / 1024.0),
-        _ => format!("{:.1}MB", bytes as f64 / 1_048_576.0),
-    }
+    format!("[{what} ({}) was removed to fit the context window{saved}]", crate::note::size_in_words(bytes))
 }
 
 /// `bytes` at `rate` tokens each.
@@ -328,8 +362,20 @@ mod tests {
     }
 
     #[test]
+    fn a_long_reply_is_clipped_before_any_is_removed() {
+        assert_eq!(cut_pieces(&[(5000, 10, 10); 10], 47_000), [(1, Cut::Clip(580))]);
+    }
+
+    #[test]
     fn old_replies_go_last_and_their_prompts_stay() {
-        assert_eq!(cut_pieces(&[(5000, 10, 10); 10], 47_000), [1, 2, 3].map(|index| (index, Cut::Round)));
+        assert_eq!(cut_pieces(&[(300, 10, 10); 10], 4000), [1, 2, 3].map(|index| (index, Cut::Round)));
+    }
+
+    #[test]
+    fn the_result_that_follows_the_newest_prompt_is_clipped_in_its_place() {
+        let mut pieces = session(&[(10, 10, 70_000)]);
+        pieces[0].tokens = 95_000;
+        assert_eq!(cuts(&pieces, 100_000).0, [Cut::Keep, Cut::Keep, Cut::Keep, Cut::Clip(4760)]);
     }
 
     fn prompt(worth: Worth, tokens: u64, round: usize) -> Piece {
@@ -367,6 +413,7 @@ mod tests {
             let pieces = session(&rounds);
             let (cuts, left) = cuts(&pieces, budget);
             prop_assert!(left <= budget, "{left} tokens");
+            prop_assert_eq!(cuts[pieces.len() - 4], Cut::Keep, "the newest prompt");
             let fits_as_it_is = pieces.iter().map(|piece| piece.tokens).sum::<u64>() <= budget;
             prop_assert_eq!(cuts.iter().all(|cut| *cut == Cut::Keep), fits_as_it_is);
         }

@@ -29,7 +29,7 @@ pub fn inspect_thread(transcript: &str, is_old_client: bool) -> Result<Inspectio
     let client = if is_old_client { Client::Old } else { Client::New };
     let thread = Thread::resumed_by(&outline, client);
     let line = |record: usize| outline.entries[record].line;
-    let messages = request::messages(&outline, &thread, client, false).into_iter();
+    let messages = request::messages(&outline, &thread, &thread.live, client, false).into_iter();
     let relinks = stranded::find(&outline, &thread).into_iter();
     Ok(Inspection {
         messages: messages.map(|message| message.records.into_iter().map(line).collect()).collect(),

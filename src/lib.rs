@@ -10,7 +10,8 @@
 //! | `note` | the texts that tell the model what was taken out |
 //! | `fit` | what a conversation gives up to fit a budget of tokens |
 //! | `undo` | the journals, and putting back what they hold |
-//! | `conversation` | what an agent would send, in no agent's vocabulary; what an error's words mean |
+//! | `limits`, `refusal` | what an API takes; what an error's words prove |
+//! | `conversation` | what an agent would send, in no agent's vocabulary |
 //! | `rules` | a conversation -> findings, each with its fix |
 //! | `repair` | runs the rules, and turns their fixes into edits |
 //! | `agents`, `import` | each agent's files, records and writer; a reader for each -> one thread builder; listing |
@@ -34,6 +35,7 @@ pub mod inspect;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
 mod jsonl;
+mod limits;
 mod memory;
 #[cfg(feature = "node")]
 mod node;
@@ -41,6 +43,7 @@ mod note;
 mod os;
 mod parallel;
 mod recent;
+mod refusal;
 mod repair;
 mod rules;
 mod sessions;

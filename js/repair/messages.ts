@@ -7,12 +7,26 @@ import { gradually } from "../steps.js";
 import { findingsOf, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
 
+/** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
+const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts"];
+const FOREIGN_TYPES = new Set(["input_text", "output_text", "input_image", "tool-call", "tool-result", "tool_call"]);
+const FOREIGN_UNTYPED = ["toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"];
+
+function isForeign(block: unknown): boolean {
+  if (typeof block !== "object" || block === null) return false;
+  const { type } = block as { type?: string };
+  return type === undefined ? FOREIGN_UNTYPED.some((key) => key in block) : FOREIGN_TYPES.has(type);
+}
+
 function serialise(message: unknown, index: number): string {
   const name = `messages[${index}]`;
   const { role, content } = check.object(message as Partial<RequestMessage>, name);
   check.oneOf(role ?? null, `${name}.role`, ["user", "assistant", "system"]);
   if (content != null && typeof content !== "string" && !Array.isArray(content))
     throw check.invalid(`${name}.content`, "a string or an array of blocks");
+  const hasForeignMember = FOREIGN_MEMBERS.some((key) => (message as Record<string, unknown>)[key] != null);
+  if (hasForeignMember || (Array.isArray(content) && content.some(isForeign)))
+    throw check.invalid(name, "a message of Anthropic's Messages API, not of another API");
   try {
     return JSON.stringify(message);
   } catch (cause) {

@@ -1,5 +1,5 @@
 // Repairs sessions that live in an Agent SDK SessionStore, on their way out of it.
-import type { HealingOptions, SessionKey } from "../../index.js";
+import type { HealingOptions, HealingReport, SessionKey } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell } from "../call.js";
 import type { CodedError } from "../errors.js";
@@ -45,12 +45,24 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
   }) as Store;
 }
 
+/** A failure of the host's own callback must not cost it the healed entries. */
+function report(options: HealingOptions, what: HealingReport): void {
+  const warn = (error: unknown): void => tell(options.log, "warn", `onRepair failed: ${error}`, { key: what.key });
+  try {
+    Promise.resolve(options.onRepair?.(what)).catch(warn);
+  } catch (error) {
+    warn(error);
+  }
+}
+
 export function healingSessionStore<Store extends { load(key: SessionKey): Promise<Entries | null> }>(
   store: Store,
   options: HealingOptions = {},
 ): Store {
   check.withMethods(store, "store", ["load"]);
   const { log, timeoutMs } = check.callOptions(check.object(options, "options"));
+  const { onRepair } = options;
+  if (onRepair !== undefined && typeof onRepair !== "function") throw check.invalid("onRepair", "a function");
   const rules = ruleOptions({ limits: options.limits, skip: options.skip }, true);
 
   return withLoad(store, async (...args: Parameters<Store["load"]>): Promise<Entries | null> => {
@@ -62,8 +74,12 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
       await gradually(call.writeLines(loaded, (entry) => JSON.stringify(entry) ?? "null"));
       const healed = await call.run((job) => native.healEntries(job, rules), { log, timeoutMs });
       const findings = await gradually(findingsOf(healed));
+      const [key, unresolved] = [args[0] as SessionKey, healed.takeUnresolved()];
+      if (findings.length > 0 || unresolved) report(options, { key, findings, ...(unresolved && { unresolved }) });
       if (findings.length === 0) return entries;
-      tell(log, "info", "healed a stored session", { key: args[0], findings });
+      // A log gets no name from the conversation.
+      const logged = findings.map(({ rule, line, uuid, detail }) => ({ rule, line, uuid, detail }));
+      tell(log, "info", "healed a stored session", { key, findings: logged });
       return await gradually(withRepairs(loaded, healed));
     } catch (error) {
       const { code, message } = error as CodedError;

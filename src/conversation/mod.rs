@@ -1,23 +1,20 @@
 //! What an agent would send, in a form that is the same for every agent: messages, their blocks, and the saved
 //! refusals. It is built from a Claude Code transcript, a store's entries, a Codex rollout or a request in memory.
 
-mod limits;
 mod pairs;
-mod refusal;
 mod slot;
-mod wording;
 
 use std::ops::Range;
 
-pub use limits::{GivenLimits, Limit, Limits};
-pub use pairs::{Pair, Pairs};
-pub use refusal::Refusal;
-pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
-pub use wording::Cause;
+pub use pairs::Pairs;
+pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 
 use crate::error::{Error, Result};
 use crate::image::Payload;
 use crate::jsonl::{Draft, Extent, Parser, Span, Value};
+use crate::limits::Limits;
+use crate::note::Note;
+use crate::refusal::{Cause, Refusal, Standing};
 use crate::watch::Watch;
 
 /// The API that a conversation is sent to.
@@ -26,6 +23,10 @@ pub struct Api {
     pub limits: Limits,
     /// Looks a member up in a block's JSON.
     pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
+    /// The members without which a block or an item of this type is not valid, or means something else.
+    pub needed_members: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
+    /// The most pixels that the client sends of a picture. It scales a larger one down itself.
+    pub most_pixels_sent: u64,
     /// A signature covers all that was sent before it, so an edit invalidates the thinking after it.
     pub binds_thinking: bool,
 }
@@ -50,6 +51,8 @@ pub struct Part<'a> {
     /// The record's index in its transcript's outline.
     pub record: usize,
     pub extent: Extent,
+    /// Where the object that is sent starts and ends in the record, if more of it is sent than its blocks.
+    pub item: Option<(u32, u32)>,
     pub slots: &'a [Slot],
     /// The index of the first of `slots` among all the record's slots.
     pub first_slot: u32,
@@ -59,6 +62,8 @@ pub struct Part<'a> {
     pub is_message: bool,
     /// Removing this part does not break the transcript.
     pub is_removable: bool,
+    /// It is the start of the reply that a request asks for, which needs no content.
+    pub is_prefill: bool,
     /// While this part stays, its message is still sent, so the message's other parts may be removed.
     pub is_anchor: bool,
     /// It was written by another provider's model.
@@ -111,6 +116,7 @@ pub struct Usage {
     pub window: Option<u64>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Conversation<'a> {
     pub api: &'static Api,
     pub draft: &'a Draft<'a>,
@@ -127,6 +133,10 @@ pub struct Conversation<'a> {
     pub is_foreign: bool,
     /// The messages go straight to the API, so no client will mend calls that lack their results.
     pub is_sent_as_it_is: bool,
+    /// No client has tried the last repair, so an error that a host has caught is about what was sent before that.
+    pub is_repair_untried: bool,
+    /// A client had the session open during the last repair, and none has now.
+    pub has_old_client_exited: bool,
 }
 
 impl<'a> Conversation<'a> {
@@ -141,6 +151,8 @@ impl<'a> Conversation<'a> {
             usage: Usage::default(),
             is_foreign: false,
             is_sent_as_it_is: false,
+            is_repair_untried: false,
+            has_old_client_exited: false,
         }
     }
 
@@ -183,13 +195,53 @@ impl<'a> Conversation<'a> {
         &self.blocks[..self.blocks.partition_point(|block| (block.part as usize) < parts)]
     }
 
+    pub fn blocks_of(&self, part: usize) -> &[Block<'a>] {
+        &self.blocks_before(part + 1)[self.blocks_before(part).len()..]
+    }
+
     pub fn blocks_where(&self, is_wanted: impl Fn(&Shape) -> bool) -> impl Iterator<Item = Block<'a>> {
         self.blocks.iter().copied().filter(move |block| is_wanted(block.shape()))
     }
 
-    /// The current refusals with this cause, newest first.
-    pub fn current(&self, cause: Cause) -> impl Iterator<Item = &Refusal> {
-        self.refusals.iter().rev().filter(move |refusal| refusal.is_current && refusal.cause == cause)
+    /// The refusals with this cause that rules may go by, newest first.
+    pub fn proofs(&self, cause: Cause) -> impl Iterator<Item = &Refusal> {
+        self.refusals.iter().rev().filter(move |refusal| refusal.is_proof() && refusal.cause == cause)
+    }
+
+    pub fn has_proof(&self, cause: Cause) -> bool {
+        self.proofs(cause).next().is_some()
+    }
+
+    /// The newest refusal with this cause whose culprit is still to be found.
+    pub fn open(&self, cause: Cause) -> Option<&Refusal> {
+        self.proofs(cause).find(|refusal| refusal.is_open())
+    }
+
+    /// The errors that no reply follows, oldest first.
+    pub fn current_errors(&self) -> impl DoubleEndedIterator<Item = &Refusal> {
+        self.refusals.iter().filter(|refusal| refusal.standing != Standing::Past)
+    }
+
+    /// The index of the last message that the model wrote. The API accepted all that came before it.
+    pub fn last_reply(&self) -> Option<usize> {
+        Some(self.message_of(self.parts.iter().rposition(|part| part.is_real_reply)?))
+    }
+
+    /// The note of ours that a text block is.
+    pub fn note_in(&self, block: Block) -> Result<Option<Note>> {
+        if !matches!(block.shape(), Shape::Text { is_bracketed: true, .. }) {
+            return Ok(None);
+        }
+        self.read_member(block, Member::Text, |text| Note::parse(&text.text()?))
+    }
+
+    /// The blocks inside `blocks[index]`, if that is a result.
+    pub fn blocks_inside(&self, index: usize) -> &[Block<'a>] {
+        let later = &self.blocks[index + 1..];
+        if self.blocks[index].slot.is_nested {
+            return &[];
+        }
+        &later[..later.iter().take_while(|block| block.slot.is_nested).count()]
     }
 
     /// Reads a value back from a part's record.

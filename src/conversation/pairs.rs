@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::{Block, Cause, Conversation, Id, Shape, Side};
+use super::{Block, Conversation, Id, Shape, Side, Status};
+use crate::refusal::Cause;
 
 pub struct Pair<'a> {
     pub call: Block<'a>,
@@ -21,6 +22,8 @@ pub struct Pairs<'a> {
     pub orphans: Vec<Block<'a>>,
     /// Results for a call that already has a result.
     pub surplus: Vec<Block<'a>>,
+    /// Further results of calls that were still running.
+    pub late: Vec<Block<'a>>,
 }
 
 impl<'a> Pairs<'a> {
@@ -32,10 +35,12 @@ impl<'a> Pairs<'a> {
         let (mut first, mut next) = (0, 0);
         // For results out of order: the calls from `first` up to `indexed` that still lack a result, by id.
         let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
-        let may_defer = wanted == Side::Server && conversation.current(Cause::ServerTool).next().is_none();
+        let may_defer = wanted == Side::Server && !conversation.has_proof(Cause::ServerTool);
         let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
         let mut goes_on = false;
-        for message in &conversation.messages {
+        // The calls that are still running, each with the message that holds its last result.
+        let mut running = HashMap::<Id, usize>::default();
+        for (place, message) in conversation.messages.iter().enumerate() {
             if !message.is_assistant {
                 let blocks = conversation.blocks_in(message);
                 goes_on = may_defer && !blocks.is_empty() && blocks.iter().all(is_result);
@@ -55,18 +60,31 @@ impl<'a> Pairs<'a> {
                     Shape::Result { side, .. } if side == wanted && message.is_assistant != (side == Side::Server) => {
                         pairs.orphans.push(block);
                     }
-                    Shape::Result { side, id, .. } if side == wanted => {
+                    Shape::Result { side, id, status, .. } if side == wanted => {
                         let is_next = indexed == first && pairs.calls.get(next).is_some_and(|pair| pair.id == id);
                         if is_next {
                             pairs.calls[next].result = Some(block);
                             next += 1;
-                            continue;
+                        } else {
+                            pairs.index(&mut waiting, &mut indexed);
+                            let may_be_late = running.get(&id).is_some_and(|&last| last < place);
+                            match waiting.get_mut(&id).map(VecDeque::pop_front) {
+                                Some(Some(call)) => pairs.calls[call].result = Some(block),
+                                None if may_be_late => pairs.late.push(block),
+                                None => {
+                                    pairs.orphans.push(block);
+                                    continue;
+                                }
+                                Some(None) => {
+                                    pairs.surplus.push(block);
+                                    continue;
+                                }
+                            }
                         }
-                        pairs.index(&mut waiting, &mut indexed);
-                        match waiting.get_mut(&id).map(VecDeque::pop_front) {
-                            Some(Some(call)) => pairs.calls[call].result = Some(block),
-                            Some(None) => pairs.surplus.push(block),
-                            None => pairs.orphans.push(block),
+                        if status == Status::Running {
+                            running.insert(id, place);
+                        } else if !running.is_empty() {
+                            running.remove(&id);
                         }
                     }
                     _ => {}
@@ -80,7 +98,10 @@ impl<'a> Pairs<'a> {
         let start = std::mem::replace(indexed, self.calls.len());
         for (call, pair) in self.calls.iter_mut().enumerate().skip(start) {
             pair.is_twin = waiting.contains_key(&pair.id);
-            waiting.entry(pair.id).or_default().extend(pair.result.is_none().then_some(call));
+            let unanswered = waiting.entry(pair.id).or_default();
+            if pair.result.is_none() {
+                unanswered.push_back(call);
+            }
         }
     }
 }

@@ -39,7 +39,7 @@ pub enum Side {
 /// How closely pictures and documents are inspected. Whatever is not inspected is assumed to be sound.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// The first bytes, which name the format.
+    /// The first bytes, which name the format, unless they show that the payload is not plain base64.
     Labels,
     /// The encoding, the header and the end.
     Payloads,
@@ -63,6 +63,9 @@ pub enum Shape {
     Text {
         fill: Fill,
         is_cached: bool,
+        is_cited: bool,
+        /// It starts as a note of ours does.
+        is_bracketed: bool,
     },
     Media(Box<Media>),
     Thinking {
@@ -83,9 +86,12 @@ pub enum Shape {
     Result {
         side: Side,
         id: Id,
+        status: Status,
         is_error: bool,
         is_empty: bool,
     },
+    /// A summary that the API has written, and takes in place of all the messages before it.
+    Summary,
     ToolReference {
         name: Option<Id>,
     },
@@ -94,7 +100,25 @@ pub enum Shape {
     Unknown,
 }
 
+/// What a result says of a call that can have several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Unstated,
+    /// More results may follow, in later messages.
+    Running,
+    Ended,
+}
+
 impl Shape {
+    /// A text block with nothing but this text in it.
+    pub fn text(text: Value) -> Self {
+        Self::Text { fill: Fill::of(text), is_cached: false, is_cited: false, is_bracketed: Self::is_bracketed(text) }
+    }
+
+    pub fn is_bracketed(text: Value) -> bool {
+        text.raw().starts_with(b"\"[")
+    }
+
     pub fn media(&self) -> Option<&Media> {
         if let Self::Media(media) = self { Some(media) } else { None }
     }
@@ -135,6 +159,11 @@ fn shows_a_word_early(mut escaped: &[u8]) -> bool {
     escaped.first().is_some_and(|&byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
+/// Whether base64 has a `data:` prefix or line breaks. Encoders break a line after 64 or 76 characters.
+fn is_wrapped(text: &[u8]) -> bool {
+    text.iter().take(128).chain(text.last()).any(|byte| *byte == b':' || byte.is_ascii_whitespace())
+}
+
 /// A picture or a document.
 #[derive(Clone, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
@@ -171,8 +200,10 @@ impl Media {
         };
         match (base64, depth) {
             (None, _) => {}
-            (Some(text), Depth::Labels) => media.format = Format::sniff(&Payload::lenient(&text[..text.len().min(32)])),
-            (Some(text), Depth::Payloads) => media.inspect(text),
+            (Some(text), Depth::Labels) if !is_wrapped(text) => {
+                media.format = Format::sniff(&Payload::lenient(&text[..text.len().min(32)]));
+            }
+            (Some(text), _) => media.inspect(text),
         }
         media
     }

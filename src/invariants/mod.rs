@@ -2,6 +2,8 @@
 
 #![expect(clippy::missing_panics_doc, reason = "panicking is how these report")]
 
+#[cfg(test)]
+pub(crate) mod examples;
 mod generate;
 mod import;
 mod json;

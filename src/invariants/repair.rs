@@ -16,18 +16,14 @@ fn options(mode: Mode) -> Options {
     Options { mode, stubs_huge_images: true, ..Options::default() }
 }
 
-fn applied(text: &[u8], plan: Result<Plan>) -> Option<(Vec<u8>, Report)> {
-    let mut plan = match plan {
-        Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. } | Error::NoRoom { .. }) => return None,
-        plan => plan.unwrap(),
-    };
+pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
     let (mut repaired, mut copied) = (Vec::new(), 0);
     for (range, with) in plan.edits.remove(0).replacements {
         repaired.extend([&text[copied..range.start as usize], &with].concat());
         copied = range.end as usize;
     }
     repaired.extend(&text[copied..]);
-    Some((repaired, plan.report))
+    (repaired, plan.report)
 }
 
 /// Nothing for text that is no transcript.
@@ -36,7 +32,10 @@ fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     let (source, purpose) = (Source::memory(text, &watch), Purpose::in_memory(&options));
     let plan = ClaudeTranscript::survey(source, mode)
         .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
-    let (repaired, report) = applied(text, plan)?;
+    let (repaired, report) = match plan {
+        Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. }) => return None,
+        plan => applied(text, plan.unwrap()),
+    };
     assert!(
         mode != Mode::Scrub
             || report.findings.is_empty()
@@ -53,19 +52,29 @@ fn plan_rollout(text: &[u8]) -> Result<Plan> {
     repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose::in_memory(&options))
 }
 
+fn is_damaged(text: &[u8], line: u32) -> bool {
+    let line = text.split(|&byte| byte == b'\n').nth(line as usize - 1).unwrap();
+    crate::jsonl::Parser::default().parse(line).is_none()
+}
+
 /// Every edit of a rollout is as long as what it replaces, or is added at the end; and a second repair finds nothing.
 pub fn assert_no_byte_moves(text: &[u8]) {
-    let plan = plan_rollout(text);
-    for (range, with) in plan.iter().flat_map(|plan| &plan.edits[0].replacements) {
+    let plan = match plan_rollout(text) {
+        Err(Error::UnknownFormat(_)) => return,
+        // Only a header, or a line of several records, cannot be cured at the thread's end instead.
+        Err(Error::NoRoom { line }) if line == 1 || is_damaged(text, line) => return,
+        plan => plan.unwrap(),
+    };
+    for (range, with) in &plan.edits[0].replacements {
         assert!(
             range.end - range.start == with.len() as u64 || range.start == text.len() as u64,
             "{range:?} becomes {} bytes",
             with.len()
         );
     }
-    let Some((once, report)) = applied(text, plan) else { return };
+    let (once, report) = applied(text, plan);
     assert_eq!(once == text, report.findings.is_empty());
-    let again = applied(&once, plan_rollout(&once)).map(|(_, again)| again.findings).unwrap_or_default();
+    let again = plan_rollout(&once).unwrap().report.findings;
     let [before, after] = [text, &once].map(String::from_utf8_lossy);
     assert!(again.is_empty(), "{before}\n{:#?}\n{after}\n{again:#?}", report.findings);
 }

@@ -23,6 +23,7 @@ pub struct Extent {
 /// Ranges of a file in order, each with the bytes that take its place.
 pub type Replacements = Vec<(Range<u64>, Vec<u8>)>;
 
+#[derive(Clone)]
 enum Stretch {
     /// Relative to the record as it is in the file.
     Old(Span),
@@ -46,6 +47,7 @@ impl Stretch {
 }
 
 /// An edited record.
+#[derive(Clone)]
 struct Patch {
     old_len: u32,
     /// Each with where it starts in the edited record. None is empty.
@@ -81,6 +83,9 @@ pub struct Draft<'a> {
     /// Replacements outside any record, each with its file.
     gaps: Vec<(u32, Range<u64>, Vec<u8>)>,
 }
+
+/// The edits of records at some moment.
+pub struct Checkpoint(BTreeMap<(u32, u64), Patch>);
 
 impl<'a> Draft<'a> {
     pub fn new(sources: Vec<Source<'a>>, keeps_offsets: bool) -> Self {
@@ -128,14 +133,30 @@ impl<'a> Draft<'a> {
         self.patches.insert((record.file, record.offset), Patch { old_len, stretches: Vec::new() });
     }
 
+    pub fn checkpoint(&self) -> Checkpoint {
+        let is_new = |(_, stretch): &&(u32, Stretch)| matches!(stretch, Stretch::New(_));
+        let new = self.patches.values().flat_map(|patch| &patch.stretches).filter(is_new);
+        memory::require(new.map(|(_, stretch)| stretch.len() as usize).sum());
+        Checkpoint(self.patches.clone())
+    }
+
+    /// Takes back the edits of records that were made after `checkpoint`.
+    pub fn restore(&mut self, checkpoint: Checkpoint) {
+        self.patches = checkpoint.0;
+    }
+
     pub fn replace_gap(&mut self, file: u32, range: Range<u64>, with: Vec<u8>) {
         self.gaps.push((file, range, with));
     }
 
-    /// How much has been added at the end of the first file.
-    pub fn appended_len(&self) -> usize {
+    /// What has been added at the end of the first file.
+    pub fn appended(&self) -> Vec<u8> {
         let at_end = self.gaps.iter().filter(|(file, range, _)| *file == 0 && range.start == self.sources[0].len);
-        at_end.map(|(_, _, with)| with.len()).sum()
+        at_end.flat_map(|(_, _, with)| with).copied().collect()
+    }
+
+    pub fn has_edits_in(&self, file: u32) -> bool {
+        self.patches.range((file, 0)..(file + 1, 0)).next().is_some() || self.gaps.iter().any(|(of, ..)| *of == file)
     }
 
     /// Whether the first file's first bytes have been replaced.

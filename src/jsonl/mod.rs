@@ -18,7 +18,7 @@ mod string;
 mod text;
 mod value;
 
-pub use draft::{Draft, Extent, Replacements};
+pub use draft::{Checkpoint, Draft, Extent, Replacements};
 pub use escape::quote;
 pub use fingerprint::Fingerprint;
 pub use lines::{Line, Lines, MAX_LINE};
@@ -29,7 +29,7 @@ pub use rewrite::Rewrite;
 pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
 pub use source::Source;
-pub use splice::{Splice, Splices, apply};
+pub use splice::{Splice, Splices, apply, control_escapes};
 pub use text::{is_blank, is_plain_word, trim, trim_in_place};
 pub use value::{Kind, Value};
 

@@ -21,6 +21,24 @@ pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
     edited
 }
 
+/// Where valid JSON escapes a control character other than a tab or a line break, as `\u0000`.
+pub fn control_escapes(json: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + memchr::memchr(b'\\', json.get(at..)?)?;
+            let escape = escape::unicode_escape(&json[start..]);
+            at = start + escape.map_or(2, |(_, length)| length);
+            if let Some((Some(character), _)) = escape
+                && character < ' '
+                && !matches!(character, '\t' | '\n' | '\r')
+            {
+                return Some(start..at);
+            }
+        }
+    })
+}
+
 /// Edits to one document.
 #[derive(Default)]
 pub struct Splices(Vec<Splice>);
@@ -53,7 +71,10 @@ impl Splices {
     /// Removes the values that begin at `starts` from whichever arrays inside `outer` they are in.
     pub fn remove_within(&mut self, outer: Value, mut starts: Vec<u32>) {
         starts.sort_unstable();
-        for array in outer.descendants().take_while(|_| !starts.is_empty()) {
+        if starts.is_empty() {
+            return;
+        }
+        for array in outer.descendants() {
             self.remove(array.items().map(|item| (item.span(), starts.binary_search(&item.span().start).is_ok())));
         }
     }
@@ -80,6 +101,13 @@ impl Splices {
     pub fn replace_lone_surrogates(&mut self, value: Value) {
         let start = value.span().start;
         for escape in escape::lone_surrogates(value.raw()) {
+            self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
+        }
+    }
+
+    pub fn replace_controls(&mut self, value: Value) {
+        let start = value.span().start;
+        for escape in control_escapes(value.raw()) {
             self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
         }
     }

@@ -3,9 +3,9 @@
 use napi_derive::napi;
 
 use super::job::Job;
-use crate::conversation::Limit;
+use crate::limits::Limit;
 use crate::repair::{self, Mode};
-use crate::sessions;
+use crate::rules::RuleName;
 
 #[napi(object, object_to_js = false)]
 #[expect(clippy::struct_field_names, reason = "the names are the public ones")]
@@ -22,6 +22,7 @@ pub struct Limits {
 #[napi(object, object_to_js = false)]
 pub struct RuleOptions {
     pub limits: Limits,
+    /// `checkRuleNames` has passed them.
     pub skip: Vec<String>,
     /// The API's error as the host caught it.
     pub error: Option<String>,
@@ -44,7 +45,7 @@ impl RuleOptions {
         repair::Options {
             mode,
             limits,
-            skip: self.skip,
+            skip: self.skip.iter().filter_map(|name| name.parse().ok()).collect(),
             error: self.error,
             stubs_huge_images: self.stubs_huge_images,
             is_last_resort: self.last_resort,
@@ -56,7 +57,7 @@ impl RuleOptions {
 #[napi(object, object_from_js = false)]
 pub struct Finding {
     #[napi(ts_type = "import('../index.js').RuleName")]
-    pub rule: &'static str,
+    pub rule: String,
     pub line: u32,
     pub uuid: Option<String>,
     pub detail: String,
@@ -67,7 +68,7 @@ pub struct Finding {
 
 impl From<repair::Reported> for Finding {
     fn from(repair::Reported { rule, line, uuid, detail, context, .. }: repair::Reported) -> Self {
-        Self { rule, line, uuid, detail, turn: context.turn, tool: context.tool, file: context.file }
+        Self { rule: rule.to_string(), line, uuid, detail, turn: context.turn, tool: context.tool, file: context.file }
     }
 }
 
@@ -86,5 +87,5 @@ impl From<repair::Unresolved> for Unresolved {
 /// Throws unless each is a rule's name.
 #[napi(catch_unwind)]
 pub fn check_rule_names(job: &Job, names: Vec<String>) -> napi::Result<()> {
-    job.run_here(|_| sessions::check_rule_names(&names))
+    job.run_here(|_| names.iter().try_for_each(|name| name.parse::<RuleName>().map(drop)))
 }

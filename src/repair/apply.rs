@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Counts, Edit, Edits, Transcript, removal, staleness};
+use super::{Batch, Counts, Edit, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
@@ -13,7 +13,7 @@ use crate::undo::SideFile;
 /// One rule's fixes, sorted by where they fall.
 #[derive(Default)]
 pub struct SortedFixes {
-    edits: Edits,
+    batch: Batch,
     gaps: Vec<(u32, Range<u64>, Vec<u8>)>,
     pub side_files: Vec<SideFile>,
 }
@@ -21,6 +21,7 @@ pub struct SortedFixes {
 pub fn prepare(
     conversation: &Conversation,
     fixes: Vec<Fix>,
+    is_universal: bool,
     progress: &mut Progress,
     counts: &mut Counts,
 ) -> SortedFixes {
@@ -28,20 +29,24 @@ pub fn prepare(
     let stale = &conversation.parts[staleness::first_stale_part(conversation, &fixes)..];
     progress.stale.extend(stale.iter().filter(|part| part.is_real_reply).map(|part| part.record));
 
-    let mut batch = SortedFixes::default();
+    let uncited = &conversation.parts[staleness::first_lost_source(conversation, &fixes)..];
+    progress.after_lost_source.extend(uncited.iter().map(|part| part.record));
+
+    let mut sorted = SortedFixes { batch: Batch { is_universal, ..Batch::default() }, ..SortedFixes::default() };
     for fix in fixes {
         let (record, edit) = match fix {
             Fix::Block { part, slot, change } => {
                 let part = &conversation.parts[part];
                 let media = part.slots[slot - part.first_slot as usize].shape.media();
-                match media.map(|media| media.is_image) {
-                    Some(true) => drop(progress.edited_pictures.insert(part.record)),
-                    Some(false) => drop(progress.edited_documents.insert(part.record)),
-                    None => {}
+                let is_image = media.is_some_and(|media| media.is_image);
+                if is_image {
+                    progress.edited_pictures.insert(part.record);
+                } else if media.is_some() {
+                    progress.edited_documents.insert(part.record);
                 }
                 match change {
-                    BlockChange::Relabel(_) => counts.corrected += 1,
-                    BlockChange::ToText(_) if media.is_some_and(|media| media.is_image) => counts.stubbed += 1,
+                    BlockChange::Relabel(_) | BlockChange::Payload { .. } if is_image => counts.corrected += 1,
+                    BlockChange::ToText(_) if is_image => counts.stubbed += 1,
                     BlockChange::Uncache => counts.cache_stripped += 1,
                     _ => {}
                 }
@@ -49,32 +54,29 @@ pub fn prepare(
             }
             Fix::Part { part, change } => {
                 let part = &conversation.parts[part];
-                let first = part.first_slot as usize;
-                (part.record, Edit::Part { slots: first..first + part.slots.len(), change })
+                (part.record, Edit::Part { at: part.item.map_or(0, |(start, _)| start), change })
             }
             Fix::Record { record, change } => (record, Edit::Record(change)),
             Fix::Gap { file, range, with } => {
-                batch.gaps.push((file, range, with));
+                sorted.gaps.push((file, range, with));
                 continue;
             }
             Fix::Save(file) => {
-                batch.side_files.push(file);
+                sorted.side_files.push(file);
                 continue;
             }
         };
-        batch.edits.entry(record).or_default().push(edit);
+        sorted.batch.edits.entry(record).or_default().push(edit);
     }
-    batch
+    sorted
 }
 
 impl SortedFixes {
     pub fn commit(mut self, transcript: &mut impl Transcript, draft: &mut Draft) -> Result<()> {
-        let ranges: Vec<_> = self.gaps.iter().map(|(file, range, _)| (*file, range.clone())).collect();
         for (file, range, with) in self.gaps {
+            self.batch.gaps.push((file, range.clone()));
             draft.replace_gap(file, range, with);
         }
-        transcript.add_consequences(&mut self.edits);
-        transcript.forget_gaps(&ranges);
-        transcript.edit(draft, self.edits)
+        transcript.edit(draft, self.batch)
     }
 }

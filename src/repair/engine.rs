@@ -1,15 +1,19 @@
-//! Runs the rules to a fixed point, so that a second repair finds nothing, and then gives the verdict.
+//! Runs the rules to a fixed point, so that a second repair finds nothing.
 
 use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
 use super::apply::{self, SortedFixes};
-use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, State, Transcript, Unresolved};
-use crate::conversation::{Cause, Conversation, Limit, Limits, Refusal};
+use super::context::Reporter;
+use super::{FileEdits, Mode, Plan, Purpose, Report, Spending, State, Transcript, verdict};
+use crate::conversation::Conversation;
 use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Parser};
-use crate::rules::{self, Case, Check, Finding, Fix, Progress, RecordChange, Rule, Site};
+use crate::jsonl::Draft;
+use crate::limits::{Limit, Limits};
+use crate::refusal::{Cause, Refusal, Standing};
+use crate::rules::{Case, Decoder, Finding, Harm, Listed, Progress, RuleName, Site, last_resort};
+use crate::undo::SideFile;
 
 /// One fix can uncover another fault, but only a few times in a row. More rounds mean that a rule never settles.
 const MOST_ROUNDS: usize = 16;
@@ -18,195 +22,213 @@ const MOST_ROUNDS: usize = 16;
 /// When a file cannot be read, something is past one of our own limits, or a rule does not settle.
 pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Plan> {
     let mut engine = Engine::new(transcript, draft, purpose, true);
-    let mut side_files = Vec::new();
-    while let Some(mut batch) = engine.next_batch()? {
-        side_files.append(&mut batch.side_files);
-        batch.commit(&mut engine.transcript, &mut engine.draft)?;
+    loop {
+        engine.settle()?;
+        engine.spend_errors()?;
+        if !engine.transcript.advance(purpose) {
+            break;
+        }
     }
-    engine.mark_answered()?;
+    let Engine { transcript, mut draft, mut report, mut side_files, .. } = engine;
+    transcript.finish(&mut draft, &mut report.findings)?;
     side_files.sort_by(|first, second| first.name.cmp(&second.name));
     side_files.dedup_by(|first, second| first.name == second.name);
-    engine.report.findings.sort_by_key(|finding| (finding.file, finding.line));
+    report.findings.sort_by_key(|finding| (finding.file, finding.line));
     let file_edits = |replacements| FileEdits { replacements, side_files: std::mem::take(&mut side_files) };
-    Ok(Plan { edits: engine.draft.into_replacements()?.into_iter().map(file_edits).collect(), report: engine.report })
+    Ok(Plan { edits: draft.into_replacements()?.into_iter().map(file_edits).collect(), report })
 }
 
 /// The report if no rule finds anything, else `None`. Stops at the first finding, and downscales no picture.
 pub fn report_if_healthy<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Option<Report>> {
-    let mut engine = Engine::new(transcript, draft, purpose, false);
-    Ok(engine.next_batch()?.is_none().then_some(engine.report))
+    let mut engine = Engine::new(transcript, draft, Purpose { side_folder: None, ..purpose }, false);
+    loop {
+        if engine.next_batch(&engine.transcript.rules())?.is_some() {
+            return Ok(None);
+        }
+        if !engine.transcript.advance(purpose) {
+            return Ok(Some(engine.report));
+        }
+    }
 }
 
 struct Engine<'a, T> {
     transcript: T,
     draft: Draft<'a>,
     purpose: Purpose<'a>,
-    may_decode: bool,
+    may_rescale: bool,
+    decoder: Decoder,
     progress: Progress,
     report: Report,
-    /// How many times a rule has run. They run in turn, round after round.
+    side_files: Vec<SideFile>,
+    /// How many times a rule has run on this stretch. They run in turn, round after round.
     turns: usize,
     /// The refusals that this repair has answered, by their record. `None` stands for the error that the host passed.
     answered: HashSet<Option<usize>>,
+    has_changed_request: bool,
+    /// The errors that a change of the request spends, as last seen.
+    proofs: Vec<Option<usize>>,
 }
 
 impl<'a, T: Transcript> Engine<'a, T> {
-    fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>, may_decode: bool) -> Self {
-        let may_decode = may_decode && purpose.options.mode != Mode::Scrub;
-        let (progress, report, answered) = Default::default();
-        Self { transcript, draft, purpose, may_decode, progress, report, turns: 0, answered }
+    fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>, may_rescale: bool) -> Self {
+        let (decoder, progress, report, side_files, answered, proofs) = Default::default();
+        Self {
+            transcript,
+            draft,
+            purpose,
+            may_rescale,
+            decoder,
+            progress,
+            report,
+            side_files,
+            turns: 0,
+            answered,
+            has_changed_request: false,
+            proofs,
+        }
     }
 
-    /// The fixes of the next rule that finds something. When no rule does, notes any unresolved error in the report.
-    fn next_batch(&mut self) -> Result<Option<SortedFixes>> {
-        let (options, rules) = (self.purpose.options, self.transcript.rules());
-        let mut conversation = self.transcript.conversation(&self.draft, options)?;
-        conversation.refusals.extend(options.error.clone().map(|text| Refusal::caught(conversation.parts.len(), text)));
-        for refusal in &mut conversation.refusals {
-            refusal.is_answered |= self.answered.contains(&record_of(refusal));
+    fn settle(&mut self) -> Result<()> {
+        let rules = self.transcript.rules();
+        (self.turns, self.has_changed_request) = (0, false);
+        self.progress.runs.clear();
+        while let Some(mut fixes) = self.next_batch(&rules)? {
+            self.side_files.append(&mut fixes.side_files);
+            fixes.commit(&mut self.transcript, &mut self.draft)?;
         }
-        conversation.is_foreign |=
-            conversation.refusals.last().is_some_and(|last| last.cause == Cause::MissingThinking);
+        Ok(())
+    }
+
+    /// The fixes of the next rule that finds something. When no rule does, it writes the verdict into the report.
+    fn next_batch(&mut self, rules: &[Listed<T>]) -> Result<Option<SortedFixes>> {
+        let (options, mode) = (self.purpose.options, self.transcript.mode());
+        let conversation = conversation(&self.transcript, &self.draft, self.purpose, &self.answered)?;
         let case = Case {
             conversation: &conversation,
             limits: limits(&conversation, self.purpose),
-            may_decode: self.may_decode,
+            decoder: &self.decoder,
+            may_rescale: self.may_rescale && mode != Mode::Scrub,
+            is_scrub: mode == Mode::Scrub || options.also_scrubs,
             stubs_huge_images: options.stubs_huge_images,
             side_folder: self.purpose.side_folder,
             progress: &self.progress,
             pairs: OnceCell::new(),
         };
-        let mut found = None;
+        // Taken before any fix, since a fix can remove the error's record.
+        if self.turns == 0 && mode != Mode::Scrub {
+            self.report.last_error = verdict::last_error(&case);
+        }
+        let run = |rule: &Listed<T>| {
+            conversation.watch().step()?;
+            if options.skip.contains(&rule.name) { Ok(Vec::new()) } else { rule.run(&self.transcript, &case) }
+        };
+        let last_resort = Listed::from(&last_resort::RULE);
+        let (mut rule, mut findings) = (&last_resort, Vec::new());
         for _ in rules {
-            let rule = &rules[self.turns % rules.len()];
+            rule = &rules[self.turns % rules.len()];
             self.turns += 1;
-            if options.skip.iter().all(|name| name != rule.name) {
-                found = Some((rule, run(rule, &self.transcript, &case)?)).filter(|(_, findings)| !findings.is_empty());
-            }
-            if found.is_some() {
+            findings = run(rule)?;
+            if !findings.is_empty() {
                 break;
             }
         }
-        let Some((rule, findings)) = found else {
-            self.report.unresolved = if options.mode == Mode::Full { unresolved(&case)? } else { None };
-            let last = conversation.refusals.iter().rfind(|refusal| refusal.is_current);
-            self.report.last_error = last.map(|last| super::QuotedError {
-                line: last.saved.map(|(_, line)| line),
-                message: last.text.clone(),
-                is_answered: last.is_answered && self.answered.is_empty(),
-            });
-            let state = match () {
-                () if self.report.unresolved.is_some() => State::Stuck,
-                () if conversation.parts.is_empty() => State::Empty,
-                () => State::Healthy,
-            };
-            self.report.state = self.report.state.min(state);
-            return Ok(None);
-        };
-        drop(case);
-        self.report.state = self.report.state.min(match rule.name {
-            "final-newline" | "torn-line" | "thinking-stale" => State::Untidy,
-            "missing-parent" | "parent-cycle" | "stranded-turns" | "joined-lines" | "nul-bytes" => {
-                State::HistoryMissing
+        if findings.is_empty() && mode != Mode::Scrub {
+            self.proofs = conversation.refusals.iter().filter(|refusal| refusal.is_proof()).map(record_of).collect();
+            let is_refused = verdict::give(&case, options, &mut self.report)?;
+            // A repair that has changed the request may have cured it already, which only the next request shows.
+            if is_refused && options.is_last_resort && !self.has_changed_request {
+                (rule, findings) = (&last_resort, run(&last_resort)?);
             }
-            _ => State::Stuck,
-        });
+        }
+        if findings.is_empty() {
+            return Ok(None);
+        }
+        drop(case);
+        tracing::debug!(rule = %rule.name, findings = findings.len(), "a rule fires");
         if self.turns > MOST_ROUNDS * rules.len() {
             return Err(Error::Internal(format!("the rule {} does not settle", rule.name)));
         }
-        let is_answered =
-            |refusal: &&Refusal| refusal.is_current && !refusal.is_answered && rule.answers.contains(&refusal.cause);
+        let harm = findings.iter().map(|finding| finding.harm.unwrap_or(rule.harm)).min().unwrap_or(rule.harm);
+        self.has_changed_request |= harm != Harm::None;
+        self.report.state = self.report.state.min(State::from(harm));
+        let is_answered = |refusal: &&Refusal| refusal.is_open() && rule.answers.contains(&refusal.cause);
         self.answered.extend(conversation.refusals.iter().filter(is_answered).map(record_of));
-        let fixes = report(&self.transcript, &self.draft, rule.name, findings, &mut self.report.findings)?;
-        Ok(Some(apply::prepare(&conversation, fixes, &mut self.progress, &mut self.report.counts)))
+        record_attempt(&mut self.progress, rule.name, &findings);
+
+        let (mut reporter, mut fixes) = (Reporter::new(&self.transcript, &conversation), Vec::new());
+        for finding in findings {
+            crate::memory::reserve(&mut self.report.findings, 1);
+            self.report.findings.push(reporter.report(rule.name, &finding)?);
+            fixes.extend(finding.fixes);
+        }
+        Ok(Some(apply::prepare(&conversation, fixes, rule.is_universal, &mut self.progress, &mut self.report.counts)))
     }
 
-    /// Notes in the transcript which errors have been dealt with. Otherwise they would still be current, and the next
-    /// repair would look for another culprit, or call them incurable.
-    fn mark_answered(&mut self) -> Result<()> {
-        if self.purpose.options.mode != Mode::Full || self.answered.is_empty() {
+    /// Any change of the request spends the current errors, known or not. Otherwise the next repair would look for
+    /// another culprit, or call the session stuck, before any client has tried it.
+    fn spend_errors(&mut self) -> Result<()> {
+        if self.transcript.mode() != Mode::Full || !self.has_changed_request {
             return Ok(());
         }
-        let conversation = self.transcript.conversation(&self.draft, self.purpose.options)?;
-        let records =
-            conversation.refusals.iter().filter_map(record_of).filter(|&record| self.answered.contains(&Some(record)));
-        let fixes = records.map(|record| Fix::Record { record, change: RecordChange::MarkAnswered }).collect();
-        let batch = apply::prepare(&conversation, fixes, &mut self.progress, &mut self.report.counts);
-        batch.commit(&mut self.transcript, &mut self.draft)
+        let spending = Spending {
+            errors: self.proofs.iter().flatten().copied().collect(),
+            has_caught: self.proofs.contains(&None),
+            is_client_open: (self.purpose.open_since)()?.is_some(),
+        };
+        self.transcript.spend_errors(&mut self.draft, spending)
     }
+}
+
+/// The transcript's conversation, with the host's error and with what this repair has answered.
+fn conversation<'a, T: Transcript>(
+    transcript: &'a T,
+    draft: &'a Draft<'a>,
+    purpose: Purpose,
+    answered: &HashSet<Option<usize>>,
+) -> Result<Conversation<'a>> {
+    let mut conversation = transcript.conversation(draft, purpose)?;
+    if transcript.mode() != Mode::Scrub
+        && let Some(text) = &purpose.options.error
+    {
+        let mut caught = Refusal::caught(conversation.parts.len(), text.clone());
+        if conversation.is_repair_untried {
+            caught.standing = Standing::Spent;
+        }
+        conversation.refusals.push(caught);
+    }
+    for refusal in &mut conversation.refusals {
+        if refusal.is_open() && answered.contains(&record_of(refusal)) {
+            refusal.standing = Standing::Answered;
+        }
+        tracing::trace!(line = refusal.saved.map(|(_, line)| line), cause = ?refusal.cause, standing = ?refusal.standing, "an error");
+    }
+    conversation.is_foreign |= conversation.refusals.last().is_some_and(|last| last.cause == Cause::MissingThinking);
+    Ok(conversation)
 }
 
 fn record_of(refusal: &Refusal) -> Option<usize> {
     refusal.saved.map(|(record, _)| record)
 }
 
-fn run<T>(rule: &Rule<T>, transcript: &T, case: &Case) -> Result<Vec<Finding>> {
-    case.conversation.watch().step()?;
-    match rule.check {
-        Check::Shared(check) => check(case),
-        Check::Own(check) => check(transcript, case),
+fn record_attempt(progress: &mut Progress, rule: RuleName, findings: &[Finding]) {
+    *progress.runs.entry(rule).or_default() += 1;
+    for finding in findings {
+        if let Site::Record(record) = finding.site {
+            progress.tried.insert((rule, record));
+        }
     }
 }
 
 fn limits(conversation: &Conversation, purpose: Purpose) -> Limits {
-    let given = conversation.api.limits.with_all(&purpose.options.limits);
-    conversation.refusals.iter().fold(given, |limits, refusal| match (refusal.cause, refusal.figures.limit) {
-        // The window that an old error named must not shorten the session again at every later check.
-        (Cause::Over(Limit::Tokens), _) => limits,
+    let mut limits = conversation.api.limits.with_all(&purpose.options.limits);
+    for refusal in &conversation.refusals {
+        let (Cause::Over(limit), Some(value)) = (refusal.cause, refusal.figures.limit) else { continue };
         // A marker strips a picture however old it is, so its limit still counts: a smaller picture beats none.
-        (Cause::Over(limit), Some(value))
-            if refusal.is_current || (refusal.is_marker && refusal.cause.is_about_picture()) =>
-        {
-            limits.at_most(limit, value)
-        }
-        _ => limits,
-    })
-}
-
-fn unresolved(case: &Case) -> Result<Option<Unresolved>> {
-    let mut tried = Vec::new();
-    for refusal in case.conversation.refusals.iter().rev() {
-        // Each cause is tried once: a stuck session repeats its error, and each try reads the conversation.
-        if !refusal.is_current
-            || refusal.is_answered
-            || matches!(refusal.cause, Cause::Unrelated | Cause::Disconnected)
-            || tried.contains(&refusal.cause)
-        {
-            continue;
-        }
-        tried.push(refusal.cause);
-        if !rules::is_cause_gone(case, refusal)? {
-            return Ok(Some(Unresolved { line: refusal.saved.map(|(_, line)| line), message: refusal.text.clone() }));
+        let counts = refusal.is_proof() || (refusal.is_marker && refusal.cause.is_about_picture());
+        // The window is `too-long`'s to take from the error, once.
+        if counts && limit != Limit::Tokens {
+            limits = limits.at_most(limit, value);
         }
     }
-    Ok(None)
-}
-
-/// Adds the findings to `reported`, and returns their fixes.
-fn report<T: Transcript>(
-    transcript: &T,
-    draft: &Draft,
-    rule: &'static str,
-    findings: Vec<Finding>,
-    reported: &mut Vec<Reported>,
-) -> Result<Vec<Fix>> {
-    let (mut all_fixes, mut parser, mut last) = (Vec::new(), Parser::default(), None);
-    for Finding { site, detail, fixes } in findings {
-        let (file, line, uuid) = match site {
-            Site::Line { file, line } => (file, line, None),
-            Site::Record(record) => {
-                let extent = transcript.extent(record);
-                // A record may have thousands of findings in a row, so it is parsed for its uuid only once.
-                if last.as_ref().is_none_or(|(of, _)| *of != record) {
-                    let json = draft.read(extent, 0..extent.len)?;
-                    last = Some((record, parser.parse(&json).and_then(|value| value.get("uuid").text())));
-                }
-                (extent.file, extent.line, last.as_ref().and_then(|(_, uuid)| uuid.clone()))
-            }
-        };
-        crate::memory::reserve(reported, 1);
-        reported.push(Reported { rule, file, line, uuid, detail, context: super::Context::default() });
-        all_fixes.extend(fixes);
-    }
-    Ok(all_fixes)
+    limits
 }

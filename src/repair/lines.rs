@@ -17,7 +17,8 @@ pub fn changed_lines(text: &[u8], replacements: Replacements) -> Vec<(u32, Optio
         }
         if let Some(mut line) = line {
             line.extend(&text[copied..end]);
-            changed.push((number, (!line.is_empty()).then(|| String::from_utf8_lossy(&line).into_owned())));
+            let json = if line.is_empty() { None } else { Some(String::from_utf8_lossy(&line).into_owned()) };
+            changed.push((number, json));
         }
         start = end;
     }

@@ -2,21 +2,26 @@
 //! written here.
 
 mod apply;
+mod context;
 mod engine;
 mod lines;
 mod removal;
+mod report;
 mod staleness;
 mod transcript;
+mod verdict;
 
 use std::path::Path;
 
 pub use engine::{plan, report_if_healthy};
 pub use lines::changed_lines;
-pub use transcript::{Edit, Edits, Transcript, rewrite};
+pub use report::{Context, Counts, QuotedError, Report, Reported, State, Unresolved};
+pub use transcript::{Batch, Edit, Edits, Spending, Transcript, rewrite};
 
-use crate::conversation::GivenLimits;
 use crate::error::Result;
 use crate::jsonl::Replacements;
+use crate::limits::{GivenLimits, Limit};
+use crate::rules::RuleName;
 use crate::undo::SideFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,8 +39,7 @@ pub enum Mode {
 pub struct Options {
     pub mode: Mode,
     pub limits: GivenLimits,
-    /// The names of rules not to run.
-    pub skip: Vec<String>,
+    pub skip: Vec<RuleName>,
     /// A refusal that the host has caught.
     pub error: Option<String>,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
@@ -44,6 +48,14 @@ pub struct Options {
     pub is_last_resort: bool,
     /// After a full repair, also scrubs the records that are not sent.
     pub also_scrubs: bool,
+}
+
+impl Options {
+    /// Whether a rule may need the conversation's size although no error is saved.
+    pub fn may_need_sizes(&self) -> bool {
+        self.error.is_some()
+            || self.limits.iter().any(|(limit, _)| matches!(limit, Limit::Tokens | Limit::RequestBytes))
+    }
 }
 
 /// A plan's options, and what it needs to know of the session's surroundings.
@@ -62,76 +74,6 @@ impl<'a> Purpose<'a> {
     pub fn in_memory(options: &'a Options) -> Self {
         Self { options, side_folder: None, open_since: &|| Ok(None) }
     }
-}
-
-/// A finding as it is reported.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reported {
-    pub rule: &'static str,
-    /// An index into the draft's sources.
-    pub file: u32,
-    /// The line's number before the repair.
-    pub line: u32,
-    pub uuid: Option<String>,
-    pub detail: String,
-    pub context: Context,
-}
-
-/// Where a finding is, in a person's terms.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Context {
-    /// The number of the prompt that it belongs to, counted from the last compaction.
-    pub turn: Option<u32>,
-    /// The tool in whose call or result it is, and the file that the call names.
-    pub tool: Option<String>,
-    pub file: Option<String>,
-}
-
-/// How a conversation is before its repair. The gravest comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
-    /// Its history has been refused, or would be.
-    Stuck,
-    HistoryMissing,
-    Empty,
-    /// A repair would change nothing that is sent.
-    Untidy,
-    #[default]
-    Healthy,
-}
-
-/// The newest error that no reply follows, whatever it is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QuotedError {
-    pub line: Option<u32>,
-    pub message: String,
-    /// An earlier repair has changed what is sent, and no client that has surely loaded that has been refused.
-    pub is_answered: bool,
-}
-
-/// A current refusal that blames the conversation, and that no rule answers.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unresolved {
-    pub line: Option<u32>,
-    pub message: String,
-}
-
-/// The three counts that the scrub returns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub corrected: u32,
-    pub stubbed: u32,
-    pub cache_stripped: u32,
-}
-
-#[derive(Debug, Default)]
-pub struct Report {
-    /// Sorted by file and line.
-    pub findings: Vec<Reported>,
-    pub counts: Counts,
-    pub unresolved: Option<Unresolved>,
-    pub state: State,
-    pub last_error: Option<QuotedError>,
 }
 
 #[derive(Default)]

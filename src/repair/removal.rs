@@ -29,15 +29,18 @@ pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
             continue;
         }
         let mut remove = |slot: usize, leaves_note: bool| {
-            let Some(&note) = notes.get(&slot) else { return };
-            let change = if leaves_note { BlockChange::ToText(note.to_owned()) } else { BlockChange::Remove { note } };
+            let Some(note) = notes.get(&slot).cloned() else { return };
+            let change = if leaves_note { BlockChange::ToText(note.to_string()) } else { BlockChange::Remove { note } };
             resolved.push(Fix::Block { part: index, slot, change });
         };
         for family in numbered.chunk_by(|_, (_, next)| next.is_nested) {
             let [(slot, outer), inner @ ..] = family else { continue };
-            remove(*slot, is_emptied && *slot == part.first_slot as usize);
+            remove(*slot, is_emptied && !part.is_prefill && *slot == part.first_slot as usize);
+            if notes.contains_key(slot) {
+                continue;
+            }
             let is_hollowed = is_result(outer) && inner.iter().all(|(slot, _)| notes.contains_key(slot));
-            for (place, &(slot, _)) in inner.iter().enumerate().filter(|_| !notes.contains_key(slot)) {
+            for (place, &(slot, _)) in inner.iter().enumerate() {
                 remove(slot, is_hollowed && place == 0);
             }
         }

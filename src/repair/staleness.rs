@@ -1,11 +1,37 @@
-//! Works out from the fixes which thinking they invalidate. A signature covers all that was sent before it.
+//! Works out from the fixes which thinking and which citations they invalidate.
 
 use foldhash::{HashMap, HashSet};
 
-use crate::conversation::{Conversation, Fill, Shape, Side};
+use crate::conversation::{Conversation, Fill, Shape, Side, Slot};
 use crate::rules::{BlockChange, Fix, PartChange, RecordChange};
 
-/// The first part whose thinking the fixes invalidate, or the number of parts if they invalidate none.
+/// The first part that loses something which a text can cite, or the number of parts if none does.
+pub fn first_lost_source(conversation: &Conversation, fixes: &[Fix]) -> usize {
+    let is_source = |slot: &Slot| match &slot.shape {
+        Shape::Result { side: Side::Server, .. } | Shape::Unknown => true,
+        Shape::Media(media) => !media.is_image,
+        _ => false,
+    };
+    let loses_source = |fix: &&Fix| match fix {
+        Fix::Block {
+            part,
+            slot,
+            change: BlockChange::Remove { .. } | BlockChange::ToText(_) | BlockChange::Output(_),
+        } => {
+            let holder = &conversation.parts[*part];
+            let [outer, later @ ..] = &holder.slots[slot - holder.first_slot as usize..] else { return false };
+            is_source(outer) || (!outer.is_nested && later.iter().take_while(|slot| slot.is_nested).any(is_source))
+        }
+        Fix::Part { part, change: PartChange::Remove | PartChange::Fill(_) } => {
+            conversation.parts[*part].slots.iter().any(is_source)
+        }
+        _ => false,
+    };
+    fixes.iter().filter(loses_source).filter_map(Fix::part).min().unwrap_or(conversation.parts.len())
+}
+
+/// The first part whose thinking the fixes invalidate, or the number of parts if they invalidate none. A signature
+/// covers all that was sent before it.
 pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     let none = conversation.parts.len();
     if !conversation.api.binds_thinking {
@@ -77,7 +103,10 @@ fn places(conversation: &Conversation) -> HashMap<usize, usize> {
 /// The API lets thinking be removed from the start of a conversation, but not from the middle. Returns the first part
 /// that loses thinking after some has been kept. That part's remaining thinking is stale too.
 fn first_gap_in_thinking(conversation: &Conversation, removed: &HashSet<(usize, usize)>) -> Option<usize> {
-    let thinking = conversation.blocks_where(|shape| !removed.is_empty() && matches!(shape, Shape::Thinking { .. }));
+    if removed.is_empty() {
+        return None;
+    }
+    let thinking = conversation.blocks_where(|shape| matches!(shape, Shape::Thinking { .. }));
     let mut places = thinking.map(|block| (block.part as usize, block.index as usize));
     places.find(|place| !removed.contains(place))?;
     places.find(|place| removed.contains(place)).map(|(part, _)| part)

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Options;
+use super::{Mode, Purpose, Reported};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Splices, Value};
-use crate::rules::{BlockChange, PartChange, RecordChange, Rule};
+use crate::rules::{BlockChange, Listed, PartChange, RecordChange};
 
 /// A fix, expressed in terms of the one record that it changes.
 #[derive(Clone)]
@@ -16,9 +16,9 @@ pub enum Edit {
         slot: usize,
         change: BlockChange,
     },
-    /// `slots` says which of the record's parts is meant.
     Part {
-        slots: Range<usize>,
+        /// Where the part's item starts, in a record that can hold several.
+        at: u32,
         change: PartChange,
     },
     Record(RecordChange),
@@ -27,29 +27,67 @@ pub enum Edit {
 /// The edits of each record, by the record's index in the outline.
 pub type Edits = BTreeMap<usize, Vec<Edit>>;
 
-/// An outline of a transcript, kept up to date as its draft is edited.
-pub trait Transcript: Sized + 'static {
-    /// In the order in which they run.
-    fn rules(&self) -> &'static [Rule<Self>];
+/// All that one rule has asked for.
+#[derive(Default)]
+pub struct Batch {
+    pub edits: Edits,
+    /// The ranges outside any record that have been replaced in the draft, each with its file's index.
+    pub gaps: Vec<(u32, Range<u64>)>,
+    /// Every endpoint refuses what these edits cure.
+    pub is_universal: bool,
+}
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>>;
+/// What a repair that has changed the request must leave in the transcript, so that no error is counted twice.
+pub struct Spending {
+    /// The records of the current errors.
+    pub errors: Vec<usize>,
+    /// The host has passed an error.
+    pub has_caught: bool,
+    /// A client has the session open, and will go on sending the old request.
+    pub is_client_open: bool,
+}
+
+/// An outline of a transcript, kept up to date as its draft is edited.
+pub trait Transcript: Sized {
+    /// In the order in which they run.
+    fn rules(&self) -> Vec<Listed<Self>>;
+
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>>;
 
     fn extent(&self, record: usize) -> Extent;
 
-    /// Adds the further edits that keep the transcript valid, such as relinking a removed record's children.
-    fn add_consequences(&self, _edits: &mut Edits) {}
+    /// Writes the edits into the draft, with those that keep the transcript valid, such as relinking a removed record's
+    /// children. Each edited record is outlined again from its new bytes.
+    fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()>;
 
-    /// Writes the edits into the draft, and outlines each edited record again from its new bytes.
-    fn edit(&mut self, draft: &mut Draft, edits: Edits) -> Result<()>;
+    /// How the present stretch is repaired.
+    fn mode(&self) -> Mode {
+        Mode::Full
+    }
 
-    /// Forgets the damage in these ranges, which have been replaced. Each range comes with its file's index.
-    fn forget_gaps(&mut self, _gaps: &[(u32, Range<u64>)]) {}
+    fn spend_errors(&mut self, _draft: &mut Draft, _spending: Spending) -> Result<()> {
+        Ok(())
+    }
+
+    /// Goes on to a further stretch of the transcript, if it is repaired in several. Returns whether there is one.
+    fn advance(&mut self, _purpose: Purpose) -> bool {
+        false
+    }
+
+    /// Called once, when no rule finds anything more.
+    fn finish(self, _draft: &mut Draft, _findings: &mut [Reported]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Makes the splices that `edit` asks for in a record, and returns the record's new bytes.
-pub fn rewrite(draft: &mut Draft, record: Extent, edit: impl FnOnce(Value, &mut Splices)) -> Result<Vec<u8>> {
+pub fn rewrite(
+    draft: &mut Draft,
+    record: Extent,
+    edit: impl FnOnce(Value, &mut Splices) -> Result<()>,
+) -> Result<Vec<u8>> {
     let (json, mut parser, mut splices) = (draft.read(record, 0..record.len)?, Parser::default(), Splices::default());
-    edit(parser.parse(&json).ok_or(Error::FileChanged)?, &mut splices);
+    edit(parser.parse(&json).ok_or(Error::FileChanged)?, &mut splices)?;
     let splices = splices.finish();
     let edited = jsonl::apply(&json, &splices);
     if edited.len() > jsonl::MAX_LINE {

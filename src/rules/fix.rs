@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::Harm;
 use crate::conversation::{Block, Conversation};
 use crate::image::Format;
+use crate::note::Note;
 use crate::undo::SideFile;
 
 pub enum Fix {
@@ -35,7 +37,7 @@ pub enum Fix {
 pub enum BlockChange {
     /// If removing the block would leave a message or a result empty, `note` takes its place.
     Remove {
-        note: &'static str,
+        note: Note,
     },
     ToText(String),
     Relabel(Format),
@@ -45,6 +47,8 @@ pub enum BlockChange {
         format: Option<Format>,
     },
     Uncache,
+    /// Removes these members.
+    Forget(Vec<String>),
     CallId(String),
     Name(String),
     /// The JSON of an object.
@@ -62,6 +66,10 @@ pub enum PartChange {
     Prepend(String),
     ResultsFirst,
     MendSurrogates,
+    /// Writes U+FFFD for each control character but tabs and line breaks.
+    MendControls,
+    /// Removes these members of the part's item.
+    Forget(Vec<String>),
 }
 
 #[derive(Clone)]
@@ -74,15 +82,13 @@ pub enum RecordChange {
     },
     /// Stops a saved error from making the client strip a picture.
     Dismiss,
-    /// Marks a saved error as one whose cause has been repaired.
-    MarkAnswered,
+    /// Marks that the errors up to this record are about a request that has been changed since.
+    Mark {
+        /// When, if a client that still holds the old request had the session open. In milliseconds since the epoch.
+        while_open_at: Option<u64>,
+    },
     /// Sets the size of the request that the record reports, in tokens.
     Usage(u64),
-    /// Removes the member `key` from the object that starts at byte `at` of the record.
-    Forget {
-        at: u32,
-        key: &'static str,
-    },
     /// Replaces a span of the record's bytes. This must not change what the request says.
     Rewrite {
         span: Range<u32>,
@@ -102,11 +108,13 @@ pub struct Finding {
     /// The fault, then its cure. It must read well both before and after a repair, and never quote the conversation.
     pub detail: String,
     pub fixes: Vec<Fix>,
+    /// Set where it does less harm than its rule's findings usually do.
+    pub harm: Option<Harm>,
 }
 
 impl Finding {
     pub fn new(site: Site, fault: &str, cure: &str, fixes: Vec<Fix>) -> Self {
-        Self { site, detail: format!("{fault}; the repair {cure}"), fixes }
+        Self { site, detail: format!("{fault}; the repair {cure}"), fixes, harm: None }
     }
 
     pub fn of_block(conversation: &Conversation, block: Block, fault: &str, cure: &str, change: BlockChange) -> Self {
@@ -121,21 +129,21 @@ impl Finding {
         Self::new(Site::Record(record), fault, cure, vec![Fix::Record { record, change }])
     }
 
-    pub fn removal(conversation: &Conversation, block: Block, fault: &str, note: &'static str) -> Self {
+    pub fn removal(conversation: &Conversation, block: Block, fault: &str, note: Note) -> Self {
         Self::of_block(conversation, block, fault, "removes it", BlockChange::Remove { note })
-    }
-
-    /// Replaces a picture or a document with a note that tells the model what went and why.
-    pub fn stub(conversation: &Conversation, block: Block, reason: &str) -> Self {
-        let is_document = block.shape().media().is_some_and(|media| !media.is_image);
-        let (what, name) = if is_document { ("a document", "document") } else { ("a picture", "image") };
-        let note = BlockChange::ToText(format!("[{name} removed: {reason}]"));
-        Self::of_block(conversation, block, &format!("{what} is refused: {reason}"), "puts a note in its place", note)
     }
 }
 
 impl Fix {
     pub fn of(block: Block, change: BlockChange) -> Self {
         Self::Block { part: block.part as usize, slot: block.index as usize, change }
+    }
+
+    /// The part of the conversation that it changes.
+    pub fn part(&self) -> Option<usize> {
+        match *self {
+            Self::Block { part, .. } | Self::Part { part, .. } => Some(part),
+            Self::Record { .. } | Self::Gap { .. } | Self::Save(_) => None,
+        }
     }
 }

@@ -1,36 +1,19 @@
-//! Tool calls' ids that repeat, or that the API refuses.
+//! Tool calls' ids that the API refuses.
 
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{BlockChange, Case, Finding, Findings, Fix};
-use crate::conversation::{Block, Cause, Id, Member, Shape, Side};
+use super::{BlockChange, Case, Finding, Findings, Fix, Rule, RuleName};
+use crate::conversation::{Block, Id, Member, Shape, Side};
+use crate::refusal::Cause;
 
 /// How much of the old id a new id keeps. With its suffix, the new id is then within every API's limit.
 const LONGEST_STEM: usize = 32;
 
-pub fn duplicate(case: &Case) -> Findings {
-    let calls = &case.pairs().calls;
-    let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
-    let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
-    // Some providers number each reply's calls from 0, and accept the repeated ids.
-    if repeats.is_empty() || !case.is_strict_about(Cause::CallId) {
-        return Ok(Vec::new());
-    }
-    let twins = repeats.iter().filter(|pair| pair.is_twin && pair.result.is_none());
-    let remove = |pair: &&crate::conversation::Pair| {
-        Finding::removal(case.conversation, pair.call, "a tool call is written twice", "[repeated tool call removed]")
-    };
-    let removals: Vec<_> = twins.map(remove).collect();
-    if !removals.is_empty() {
-        return Ok(removals);
-    }
-    let places: HashSet<_> = repeats.iter().map(|pair| (pair.call.part, pair.call.index)).collect();
-    rename(case, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
-}
+pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], illegal);
 
-pub fn illegal(case: &Case) -> Findings {
+fn illegal(case: &Case) -> Findings {
     let is_illegal = |call: Block| matches!(call.shape(), Shape::Call { side: Side::Client, has_legal_id: false, .. });
     if !case.conversation.blocks.iter().copied().any(is_illegal) || !case.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
@@ -40,7 +23,7 @@ pub fn illegal(case: &Case) -> Findings {
 
 /// Renames calls and their results. A new id depends only on earlier blocks, so it stays the same at every load of a
 /// store, even as the session grows.
-fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
+pub fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
     let conversation = case.conversation;
     let id_of = |block: &Block| match *block.shape() {
         Shape::Call { id, .. } | Shape::Result { id, .. } => Some(id),
@@ -100,7 +83,7 @@ impl Namesakes {
         self.calls.push_back(call);
     }
 
-    /// The call that the next result answers. The last call gets all further results: a Codex call can have several.
+    /// The call that the next result answers. The last call gets all further results: a call can have several.
     fn answer(&mut self) -> Renamed {
         if self.calls.len() > 1 { self.calls.pop_front()? } else { self.calls.front()?.clone() }
     }
@@ -115,5 +98,17 @@ fn fresh_id(old: &str, suffix: &mut u64, taken: &mut HashSet<Id>) -> String {
         if taken.insert(Id::new(name.as_bytes())) {
             return name;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_call_and_its_result_get_one_new_id() {
+        let with_id = |id| [user([text("q")]), reply([call(id)]), user([result(id, "ok")])];
+        assert_eq!(request(RuleName::IllegalToolId, &with_id("a:b"), None), with_id("a_b_2"));
     }
 }

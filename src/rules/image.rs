@@ -1,16 +1,18 @@
 //! One picture at a time: its bytes, its size, its encoding and its label.
 
-use xxhash_rust::xxh3::xxh3_128;
-
-use super::{BlockChange, Case, Finding, Findings};
-use crate::conversation::{Block, Cause, Conversation, Limit, Limits, Media};
+use super::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub, stub_unfit};
+use crate::conversation::{Block, Conversation, Media};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Format, MAX_PIXELS, Size};
+use crate::limits::{Limit, Limits};
+use crate::refusal::{Cause, Standing};
 
 /// The most pixels that a PNG can pack into one base64 character: one bit a pixel, deflated 1032 to 1.
 const PIXELS_PER_CHARACTER: u64 = 8 * 1032 * 3 / 4;
 /// Room for the `data:` prefix of a new payload in a rollout, whose records cannot grow.
 const LABEL_BYTES: usize = 32;
+
+const PICTURE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RefusedImage];
 
 /// Whether it is too large for a request of `images` pictures.
 pub fn is_over(image: &Media, limits: &Limits, images: usize) -> bool {
@@ -26,49 +28,52 @@ pub fn pictures<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = (Block<'a>, &'
     blocks.iter().filter_map(|&block| Some((block, block.shape().inline_image()?)))
 }
 
-pub fn data(case: &Case) -> Findings {
+pub const DATA: Rule = <Rule>::new(RuleName::ImageData, PICTURE, data).universal();
+
+fn data(case: &Case) -> Findings {
     let conversation = case.conversation;
     // Damage in the middle shows only in decoding, which is worth its cost once the API has complained.
     let complaint = conversation.refusals.iter().rfind(|refusal| {
-        refusal.cause == Cause::UndecodableImage && (refusal.is_current || refusal.is_marker) && !refusal.is_answered
+        let still_strips = refusal.is_marker && refusal.standing == Standing::Past;
+        refusal.cause == Cause::UndecodableImage && (refusal.is_open() || still_strips)
     });
     let mut findings = Vec::new();
     for (block, image) in pictures(&conversation.blocks) {
         let is_suspect = complaint.is_some_and(|refusal| (block.part as usize) < refusal.parts);
-        if !image.is_broken() && (!is_suspect || decodes(case, block, image)?) {
+        if !image.is_broken() && (!is_suspect || case.decoder.decodes(conversation, block, image)?) {
             continue;
         }
         // A JPEG decoder would fill what is missing with grey, and the model would take that for the picture.
-        let may_convert = image.is_broken() && image.format != Some(Format::Jpeg);
-        let bounds = bounds(case, image, 0, u64::MAX);
-        findings.push(match may_convert.then(|| rescale(case, block, image, bounds)).transpose()?.flatten() {
-            Some((change, _)) => {
-                let fault = "a picture has a format or an ending that the API refuses";
-                Finding::of_block(conversation, block, fault, "encodes it anew", change)
-            }
-            None if image.len == 0 => Finding::stub(conversation, block, "it is empty"),
-            None if image.format.is_none() => {
-                Finding::stub(conversation, block, "its data is not a PNG, JPEG, GIF or WebP picture")
-            }
-            None => Finding::stub(conversation, block, "its data is cut short or damaged"),
-        });
+        if image.is_broken()
+            && image.format != Some(Format::Jpeg)
+            && let Some((change, _)) = rescale(case, block, image, bounds(case, image, 0, u64::MAX))?
+        {
+            let fault = "a picture has a format or an ending that the API refuses";
+            findings.push(Finding::of_block(conversation, block, fault, "encodes it anew", change));
+            continue;
+        }
+        let reason = match image.format {
+            None if image.len == 0 => "it is empty",
+            None => "its data is not a PNG, JPEG, GIF or WebP picture",
+            Some(_) => "its data is cut short or damaged",
+        };
+        findings.push(stub_unfit(case, block, image, reason)?);
     }
     Ok(findings)
 }
 
-/// A picture that is too large to decode is assumed to be sound.
-pub fn decodes(case: &Case, block: Block, image: &Media) -> Result<bool> {
-    if image.size.is_some_and(|size| size.pixels() > MAX_PIXELS) {
-        return Ok(true);
-    }
-    let bytes = case.conversation.decode(block, image)?;
-    let (hash, mut known) = (xxh3_128(&bytes), case.progress.decodable.borrow_mut());
-    let is_sound = known.contains(&hash) || case.conversation.watch().compute(|| image::decodes(&bytes));
-    known.extend(is_sound.then_some(hash));
-    Ok(is_sound)
-}
+pub const SIZE: Rule = Rule::new(RuleName::ImageSize, TOO_LARGE, size);
 
-pub fn size(case: &Case) -> Findings {
+const TOO_LARGE: &[Cause] = &[
+    Cause::Over(Limit::ImageBase64),
+    Cause::Over(Limit::ImageSide),
+    Cause::Over(Limit::SideOver20Images),
+    Cause::BadImage,
+    Cause::RefusedImage,
+    Cause::UndecodableImage,
+];
+
+fn size(case: &Case) -> Findings {
     let (conversation, limits) = (case.conversation, &case.limits);
     let images = count(conversation);
     let mut findings = Vec::new();
@@ -82,7 +87,10 @@ pub fn size(case: &Case) -> Findings {
         {
             return Err(Error::ImageTooLarge { line: conversation.part_of(block).extent.line, width, height });
         }
-        findings.push(shrink(case, block, image, bounds(case, image, images, u64::MAX), &excess)?);
+        findings.push(match shrink(case, block, image, bounds(case, image, images, u64::MAX), &excess)? {
+            Some(finding) => finding,
+            None => stub(case, block, image, &excess)?,
+        });
     }
     Ok(findings)
 }
@@ -100,20 +108,18 @@ pub fn bounds(case: &Case, image: &Media, images: usize, characters: u64) -> Bou
     Bounds { max_side: case.limits.side(images), max_base64: max_base64.min(room) }
 }
 
-/// Makes a picture fit `bounds`, or else replaces it with a note.
-pub fn shrink(case: &Case, block: Block, image: &Media, bounds: Bounds, reason: &str) -> Result<Finding> {
-    let Some((change, to)) = rescale(case, block, image, bounds)? else {
-        return Ok(Finding::stub(case.conversation, block, reason));
-    };
+/// Makes a picture fit `bounds`, if that can be done.
+pub fn shrink(case: &Case, block: Block, image: &Media, bounds: Bounds, reason: &str) -> Result<Option<Finding>> {
+    let Some((change, to)) = rescale(case, block, image, bounds)? else { return Ok(None) };
     let cure = match image.size.filter(|from| from.pixels() != to.pixels()) {
         Some(from) => format!("downscales it from {}x{} to {}x{}", from.width, from.height, to.width, to.height),
         None => "compresses it".to_owned(),
     };
-    Ok(Finding::of_block(case.conversation, block, &format!("a picture is too large: {reason}"), &cure, change))
+    Ok(Some(Finding::of_block(case.conversation, block, &format!("a picture is too large: {reason}"), &cure, change)))
 }
 
 fn rescale(case: &Case, block: Block, image: &Media, bounds: Bounds) -> Result<Option<(BlockChange, Size)>> {
-    if !case.may_decode {
+    if !case.may_rescale {
         return Ok(None);
     }
     let bytes = case.conversation.decode(block, image)?;
@@ -121,7 +127,10 @@ fn rescale(case: &Case, block: Block, image: &Media, bounds: Bounds) -> Result<O
     Ok(rescaled.map(|new| (BlockChange::Payload { base64: new.base64, format: Some(new.format) }, new.size)))
 }
 
-pub fn encoding(case: &Case) -> Findings {
+pub const ENCODING: Rule =
+    <Rule>::new(RuleName::Base64, &[Cause::BadImage, Cause::RefusedImage, Cause::InvalidPdf], encoding).universal();
+
+fn encoding(case: &Case) -> Findings {
     let conversation = case.conversation;
     let mut findings = Vec::new();
     for &block in &conversation.blocks {
@@ -135,14 +144,49 @@ pub fn encoding(case: &Case) -> Findings {
     Ok(findings)
 }
 
-pub fn media_type(case: &Case) -> Findings {
-    let relabel = |(block, image): (Block, &Media)| {
-        let actual = image.format.filter(|_| image.is_mislabelled())?;
-        let label = image
-            .declared
-            .map_or("has no valid type".to_owned(), |declared| format!("is labelled {}", declared.media_type()));
-        let (fault, cure) = (format!("a picture {label}"), format!("labels it {}", actual.media_type()));
-        Some(Finding::of_block(case.conversation, block, &fault, &cure, BlockChange::Relabel(actual)))
-    };
-    Ok(pictures(&case.conversation.blocks).filter_map(relabel).collect())
+pub const MEDIA_TYPE: Rule = <Rule>::new(RuleName::ImageType, PICTURE, media_type).universal();
+
+fn media_type(case: &Case) -> Findings {
+    let mut findings = Vec::new();
+    for (block, image) in pictures(&case.conversation.blocks).filter(|(_, image)| image.is_mislabelled()) {
+        let Some(actual) = image.format else { continue };
+        let fault = match image.declared {
+            Some(declared) => format!("a picture is labelled {}", declared.media_type()),
+            None => "a picture has no valid type".to_owned(),
+        };
+        let cure = format!("labels it {}", actual.media_type());
+        findings.push(Finding::of_block(case.conversation, block, &fault, &cure, BlockChange::Relabel(actual)));
+    }
+    Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn what_is_no_picture_becomes_a_note() {
+        let given = [user([image("image/png", "anVuaw=="), picture(8)])];
+        let note = text("[image removed: its data is not a PNG, JPEG, GIF or WebP picture]");
+        assert_eq!(request(RuleName::ImageData, &given, None), [user([note, picture(8)])]);
+    }
+
+    #[test]
+    fn a_wide_picture_is_scaled_to_the_limit_that_an_error_names() {
+        let error = Some("image dimensions exceed max allowed size: 16 pixels");
+        let repaired = request(RuleName::ImageSize, &[user([picture(32), picture(8)])], error);
+        assert_eq!([0, 1].map(|index| width_of(&repaired[0]["content"][index])), [16, 8]);
+    }
+
+    #[test]
+    fn a_prefix_is_taken_off() {
+        let given = [user([image("image/png", &format!("data:image/png;base64,{}", png(8)))])];
+        assert_eq!(request(RuleName::Base64, &given, None), [user([picture(8)])]);
+    }
+
+    #[test]
+    fn a_wrong_label_is_corrected() {
+        assert_eq!(request(RuleName::ImageType, &[user([image("image/gif", &png(8))])], None), [user([picture(8)])]);
+    }
 }

@@ -4,10 +4,13 @@ use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Case, Finding, Findings, image};
-use crate::conversation::{Block, Cause, Conversation, Limit, Media};
+use super::keepsakes::stub_naming;
+use super::{Case, Findings, Rule, RuleName, image, stub, too_long};
+use crate::conversation::{Block, Conversation, Media};
 use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
+use crate::limits::Limit;
+use crate::refusal::Cause;
 
 /// About what a note, or a message's envelope, takes in a request.
 const NOTE_BYTES: u64 = 128;
@@ -20,13 +23,18 @@ pub fn media<'a>(blocks: &[Block<'a>]) -> Vec<Sent<'a>> {
     blocks.iter().filter_map(|&block| Some((block, block.shape().media()?))).collect()
 }
 
-pub fn image_count(case: &Case) -> Findings {
+pub const IMAGE_COUNT: Rule = Rule::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count);
+
+/// Endpoints differ widely in this, and clients leave pictures out by themselves, so there is no default limit.
+fn image_count(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::Images]);
+    if limit == u64::MAX {
+        return Ok(Vec::new());
+    }
     let (pictures, documents): (Vec<_>, Vec<_>) =
         media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
     // Some endpoints count each page of a document. The error gives the total, which is split among them by size.
-    let refusal = conversation.current(Cause::Over(Limit::Images)).find(|refusal| !refusal.is_answered);
-    let pages = refusal.and_then(|refusal| refusal.figures.count).unwrap_or(0);
+    let pages = conversation.open(Cause::Over(Limit::Images)).and_then(|refusal| refusal.figures.count).unwrap_or(0);
     let bytes: u64 = documents.iter().map(|(_, document)| document.len as u64).sum();
     let weight = |media: &Media| {
         if media.is_image { 1 } else { pages.saturating_mul(media.len as u64).div_ceil(bytes.max(1)).max(1) }
@@ -38,14 +46,10 @@ pub fn image_count(case: &Case) -> Findings {
     let shed_documents = Shedding::new(conversation, &documents)?.take(of_documents.saturating_sub(limit), weight);
     let left = of_documents - shed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
     let excess = (pictures.len() as u64 + left).saturating_sub(limit);
-    let mut findings = stubs(conversation, &documents, &shed_documents, &reason);
+    let mut findings = stubs(case, &documents, &shed_documents, &reason)?;
     if excess > 0 {
-        findings.extend(stubs(
-            conversation,
-            &pictures,
-            &Shedding::new(conversation, &pictures)?.take(excess, weight),
-            &reason,
-        ));
+        let shed = Shedding::new(conversation, &pictures)?.take(excess, weight);
+        findings.extend(stubs(case, &pictures, &shed, &reason)?);
     }
     Ok(findings)
 }
@@ -56,30 +60,77 @@ pub fn bytes(conversation: &Conversation) -> u64 {
     own.map(|block| block.slot.span.len() as u64).sum::<u64>() + NOTE_BYTES * conversation.parts.len() as u64
 }
 
-pub fn size(case: &Case) -> Findings {
+pub const SIZE: Rule = Rule::new(RuleName::RequestSize, TOO_LARGE, size);
+
+const TOO_LARGE: &[Cause] = &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected];
+
+fn size(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::RequestBytes]);
-    let is_strict = [Cause::BadRequest, Cause::Disconnected, Cause::Over(Limit::RequestBytes)]
-        .into_iter()
-        .any(|cause| case.is_strict_about(cause));
-    let applies = limit < u64::MAX && (is_strict || limit != conversation.api.limits[Limit::RequestBytes]);
-    let mut excess = if applies { bytes(conversation).saturating_sub(limit) } else { 0 };
-    if excess == 0 {
+    if limit == u64::MAX {
         return Ok(Vec::new());
     }
+    let excess = bytes(conversation).saturating_sub(limit);
+    let is_named = limit != conversation.api.limits[Limit::RequestBytes];
+    let reason = format!("a request may hold only {limit} bytes");
+    if excess == 0 {
+        Ok(Vec::new())
+    } else if is_named || TOO_LARGE.iter().any(|&cause| conversation.has_proof(cause)) {
+        shed(case, excess, &reason)
+    } else if conversation.is_foreign {
+        Ok(Vec::new())
+    } else {
+        compress(case, excess, &reason)
+    }
+}
+
+/// What compressing it would save.
+fn saving(media: &Media) -> u64 {
+    if media.is_image { (media.len as u64).saturating_sub(SMALL_PICTURE) } else { 0 }
+}
+
+/// With no error, the limit may not be this endpoint's. So pictures are only compressed, and only if that is enough.
+fn compress(case: &Case, excess: u64, reason: &str) -> Findings {
+    let most_pixels = case.conversation.api.most_pixels_sent;
+    let sent_len = |picture: &Media| match picture.size {
+        Some(size) if size.pixels() > most_pixels => picture.len as u64 * most_pixels / size.pixels(),
+        _ => picture.len as u64,
+    };
+    let saving = |picture: &Media| sent_len(picture).saturating_sub(SMALL_PICTURE);
+    let pictures: Vec<_> = image::pictures(&case.conversation.blocks).collect();
+    let unsent: u64 = pictures.iter().map(|(_, picture)| picture.len as u64 - sent_len(picture)).sum();
+    let (mut excess, mut findings) = (excess.saturating_sub(unsent), Vec::new());
+    if pictures.iter().map(|(_, picture)| saving(picture)).sum::<u64>() < excess {
+        return Ok(findings);
+    }
+    for (block, picture) in pictures.into_iter().filter(|(_, picture)| saving(picture) > 0) {
+        if excess == 0 {
+            break;
+        }
+        match image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)? {
+            Some(finding) => findings.push(finding),
+            // A first look rescales nothing, and needs only to know that there is something to do.
+            None if !case.may_rescale => findings.push(stub_naming(case, block, picture, reason, None)),
+            None => continue,
+        }
+        excess = excess.saturating_sub(saving(picture));
+    }
+    Ok(findings)
+}
+
+fn shed(case: &Case, mut excess: u64, reason: &str) -> Findings {
+    let (conversation, limit) = (case.conversation, case.limits[Limit::RequestBytes]);
     let mut sent = media(&conversation.blocks);
     sent.retain(|(_, media)| media.len as u64 > NOTE_BYTES);
     let whole = |media: &Media| media.len as u64 - NOTE_BYTES;
-    // Where the text alone is too much, giving up pictures would cure nothing.
+    // Where the text alone is too much, giving up pictures would cure nothing. Cutting text takes more than a hang-up.
     if sent.iter().map(|(_, media)| whole(media)).sum::<u64>() < excess {
-        return Ok(Vec::new());
+        let is_named = limit != conversation.api.limits[Limit::RequestBytes];
+        let is_proved = is_named || conversation.has_proof(Cause::Over(Limit::RequestBytes));
+        return if is_proved { too_long::shorten_to_bytes(case, limit) } else { Ok(Vec::new()) };
     }
-    let reason = format!("a request may hold only {limit} bytes");
-    let saving = |media: &Media| if media.is_image { (media.len as u64).saturating_sub(SMALL_PICTURE) } else { 0 };
-    let is_hopeless = |(_, media): &&Sent| media.len as u64 - saving(media) > limit;
-    let hopeless: Vec<_> =
-        sent.iter().filter(is_hopeless).map(|&(block, _)| Finding::stub(conversation, block, &reason)).collect();
+    let hopeless: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
     if !hopeless.is_empty() {
-        return Ok(hopeless);
+        return hopeless.into_iter().map(|&(block, media)| stub(case, block, media, reason)).collect();
     }
 
     // Repeats go first. Originals are removed only if compressing all the large pictures would not be enough.
@@ -93,18 +144,18 @@ pub fn size(case: &Case) -> Findings {
         shedding.take(excess - savings - of_repeats, |media| whole(media) - saving(media))
     };
     excess = excess.saturating_sub(shed.iter().map(|&(index, _)| whole(sent[index].1)).sum());
-    let mut findings = stubs(conversation, &sent, &shed, &reason);
+    let mut findings = stubs(case, &sent, &shed, reason)?;
     for (block, picture) in shedding.originals().map(|index| sent[index]).filter(|(_, media)| saving(media) > 0) {
-        if excess > 0 {
-            findings.push(image::shrink(
-                case,
-                block,
-                picture,
-                image::bounds(case, picture, 0, SMALL_PICTURE),
-                &reason,
-            )?);
-            excess = excess.saturating_sub(saving(picture));
+        if excess == 0 {
+            break;
         }
+        findings.push(
+            match image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)? {
+                Some(finding) => finding,
+                None => stub(case, block, picture, reason)?,
+            },
+        );
+        excess = excess.saturating_sub(saving(picture));
     }
     Ok(findings)
 }
@@ -122,7 +173,9 @@ impl<'a> Shedding<'a> {
     fn new(conversation: &Conversation, sent: &'a [Sent<'a>]) -> Result<Self> {
         let firsts = first_copies(&InFile { conversation, sent }, sent.len())?;
         let mut last_copies = firsts.clone();
-        firsts.iter().enumerate().for_each(|(index, &first)| last_copies[first] = index);
+        for (index, &first) in firsts.iter().enumerate() {
+            last_copies[first] = index;
+        }
         let (mut order, mut originals): (Vec<_>, Vec<_>) = (0..sent.len()).partition(|&index| firsts[index] != index);
         // The newest repeat goes first, since a late edit invalidates less of the prompt cache. Then the originals go,
         // starting with the one whose last copy is oldest.
@@ -142,23 +195,28 @@ impl<'a> Shedding<'a> {
 
     /// Gives up enough for their `weight` to cover `excess`. Returns each index, and whether an earlier copy stays.
     fn take(&mut self, mut excess: u64, weight: impl Fn(&Media) -> u64) -> Vec<(usize, bool)> {
-        let is_needed = |&&index: &&usize| {
-            let rest = excess.saturating_sub(weight(self.sent[index].1));
-            std::mem::replace(&mut excess, rest) > 0
-        };
-        let count = self.order.iter().take_while(is_needed).count();
+        let mut count = 0;
+        while excess > 0 && count < self.order.len() {
+            excess = excess.saturating_sub(weight(self.sent[self.order[count]].1));
+            count += 1;
+        }
         let mut taken: Vec<_> = self.order.drain(..count).collect();
         taken.sort_unstable();
         taken.iter().map(|&index| (index, taken.binary_search(&self.firsts[index]).is_err())).collect()
     }
 }
 
-fn stubs(conversation: &Conversation, sent: &[Sent], shed: &[(usize, bool)], reason: &str) -> Vec<Finding> {
-    let repeated = format!("the same one is shown above, and {reason}");
-    let stub = |&(index, is_shown): &(usize, bool)| {
-        Finding::stub(conversation, sent[index].0, if is_shown { &repeated } else { reason })
-    };
-    shed.iter().map(stub).collect()
+fn stubs(case: &Case, sent: &[Sent], shed: &[(usize, bool)], reason: &str) -> Findings {
+    let (repeated, mut findings) = (format!("the same one is shown above, and {reason}"), Vec::new());
+    for &(index, is_shown) in shed {
+        let (block, media) = sent[index];
+        findings.push(if is_shown {
+            stub_naming(case, block, media, &repeated, None)
+        } else {
+            stub(case, block, media, reason)?
+        });
+    }
+    Ok(findings)
 }
 
 struct InFile<'a> {
@@ -190,5 +248,32 @@ impl Payloads for InFile<'_> {
 
     fn are_equal(&self, first: usize, second: usize) -> Result<bool> {
         Ok(self.text(first)? == self.text(second)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_repeat_goes_before_an_older_picture() {
+        let given = [user([picture(8), picture(9), picture(9)])];
+        let note = text("[image removed: the same one is shown above, and a request may hold only 2 images]");
+        let error = Some("too many images and documents: 3 + 0 > 2");
+        assert_eq!(request(RuleName::ImageCount, &given, error), [user([picture(8), picture(9), note])]);
+    }
+
+    #[test]
+    fn without_an_error_no_number_of_pictures_is_too_many() {
+        let given = [user(vec![picture(8); 700])];
+        assert_eq!(request(RuleName::ImageCount, &given, None), given);
+    }
+
+    #[test]
+    fn text_that_is_too_large_is_fitted() {
+        let given = [user([text("q")]), reply([text(&"word ".repeat(40_000))]), user([text("more")])];
+        let repaired = request(RuleName::RequestSize, &given, Some("Request too large (max 100KB)"));
+        assert!(repaired[1].to_string().len() < 90_000 && [&repaired[0], &repaired[2]] == [&given[0], &given[2]]);
     }
 }

@@ -1,14 +1,14 @@
 //! Thinking that the API refuses. Only the API can make a signature, so such thinking can only be removed.
 
-use super::{Case, Finding, Findings};
-use crate::conversation::{Block, Cause, Conversation, Shape};
+use super::{Case, Finding, Findings, Rule, RuleName};
+use crate::conversation::{Block, Conversation, Shape};
+use crate::note::{Note, Subject};
+use crate::refusal::Cause;
 
-fn remove<'a>(case: &Case, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
-    Ok(blocks.map(|block| Finding::removal(case.conversation, block, fault, "[thinking removed]")).collect())
-}
-
-fn is_thinking(shape: &Shape) -> bool {
-    matches!(shape, Shape::Thinking { .. })
+pub fn remove<'a>(case: &Case, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
+    Ok(blocks
+        .map(|block| Finding::removal(case.conversation, block, fault, Note::removed(Subject::Thinking)))
+        .collect())
 }
 
 /// Whether the block is thinking whose signature an edit to anything before it would invalidate.
@@ -17,12 +17,15 @@ pub fn is_bound(conversation: &Conversation, block: Block) -> bool {
     is_signed && conversation.api.binds_thinking && !conversation.part_of(block).is_foreign
 }
 
+/// A gateway drops unsigned thinking, and so can refuse the reply that it has emptied.
+pub const UNSIGNED: Rule =
+    Rule::new(RuleName::ThinkingSignature, &[Cause::Thinking, Cause::UnsignedThinking, Cause::EmptyContent], unsigned);
+
 /// Empty thinking with a signature is normal. Other providers sign nothing and need their thinking sent back, so their
 /// thinking is removed only after an error.
-pub fn unsigned(case: &Case) -> Findings {
+fn unsigned(case: &Case) -> Findings {
     let conversation = case.conversation;
-    let is_refused =
-        conversation.current(Cause::Thinking).chain(conversation.current(Cause::UnsignedThinking)).next().is_some();
+    let is_refused = conversation.has_proof(Cause::Thinking) || conversation.has_proof(Cause::UnsignedThinking);
     let is_unsound = |shape: &Shape| {
         matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
     };
@@ -31,19 +34,45 @@ pub fn unsigned(case: &Case) -> Findings {
     remove(case, conversation.blocks_where(is_unsound).filter(is_at_fault), "thinking has no signature that could hold")
 }
 
+pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::Thinking], refused);
+
 /// Removes all thinking before the error. The API names only the first bad block, and by its index in the client's
 /// request, which the transcript does not show.
-pub fn refused(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    let Some(refusal) = conversation.current(Cause::Thinking).next() else { return Ok(Vec::new()) };
-    let blocks = conversation.blocks_before(refusal.parts).iter().copied().filter(|block| is_thinking(block.shape()));
-    remove(case, blocks, "thinking has a signature that the API has refused")
+fn refused(case: &Case) -> Findings {
+    let Some(refusal) = case.conversation.proofs(Cause::Thinking).next() else { return Ok(Vec::new()) };
+    let sent = case.conversation.blocks_before(refusal.parts).iter().copied();
+    let thinking = sent.filter(|block| matches!(block.shape(), Shape::Thinking { .. }));
+    remove(case, thinking, "thinking has a signature that the API has refused")
 }
 
-pub fn stale(case: &Case) -> Findings {
-    let (conversation, stale) = (case.conversation, &case.progress.stale);
-    let is_stale =
-        |block: &Block| is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record);
-    let blocks = conversation.blocks.iter().copied().take_while(|_| !stale.is_empty()).filter(is_stale);
-    remove(case, blocks, "an edit before this thinking invalidates its signature")
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn unsigned_thinking_goes_once_its_turn_is_over() {
+        let given = [user([text("q")]), reply([thinking(""), text("a")]), user([text("more")])];
+        assert_eq!(request(RuleName::ThinkingSignature, &given, None)[1], reply([text("a")]));
+    }
+
+    #[test]
+    fn unsigned_thinking_stays_in_a_turn_that_is_under_way() {
+        let given = [
+            user([text("q")]),
+            reply([thinking(""), call("a")]),
+            user([result("a", "ok"), text("a reminder")]),
+            reply([call("b")]),
+            user([result("b", "ok")]),
+        ];
+        assert_eq!(request(RuleName::ThinkingSignature, &given, None), given);
+    }
+
+    #[test]
+    fn signed_thinking_goes_only_after_an_error() {
+        let given = [user([text("q")]), reply([thinking("sig"), text("a")]), user([text("more")])];
+        assert_eq!(request(RuleName::ThinkingRefused, &given, None), given);
+        let error = Some("Invalid `signature` in `thinking` block");
+        assert_eq!(request(RuleName::ThinkingRefused, &given, error)[1], reply([text("a")]));
+    }
 }

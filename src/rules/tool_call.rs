@@ -1,16 +1,19 @@
-//! Calls and results that are malformed in themselves.
+//! Calls that are malformed in themselves.
 
-use foldhash::HashSet;
-
-use super::{BlockChange, Case, Finding, Findings};
-use crate::conversation::{Block, Cause, Id, Limit, Member, Refusal, Shape, Side};
+use super::{BlockChange, Case, Finding, Findings, Rule, RuleName};
+use crate::conversation::{Block, Member, Shape, Side};
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
+use crate::limits::Limit;
+use crate::note::{Note, Subject};
+use crate::refusal::Cause;
 
 /// How many bytes are kept of an input that is too long.
 const START_OF_INPUT: usize = 400;
 
-pub fn name(case: &Case) -> Findings {
+pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
+
+fn name(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::ToolName]);
     let is_strict = case.is_strict_about(Cause::ToolName) || case.is_strict_about(Cause::Over(Limit::ToolName));
     let is_refused = |shape: &Shape| match *shape {
@@ -34,7 +37,9 @@ pub fn name(case: &Case) -> Findings {
     conversation.blocks_where(is_refused).map(rename).collect()
 }
 
-pub fn input(case: &Case) -> Findings {
+pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
+
+fn input(case: &Case) -> Findings {
     let (conversation, limit) = (case.conversation, case.limits[Limit::ToolInput]);
     let is_strict = case.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
@@ -47,7 +52,8 @@ pub fn input(case: &Case) -> Findings {
         findings.extend(conversation.read_member(call, Member::Input, |input| {
             let (fault, cure, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
-                    let note = format!("[{} characters removed: the API takes only {limit}]", text.len());
+                    let note =
+                        Note::removed_because(Subject::MostOfText, &format!("the API takes only {limit} characters"));
                     let json =
                         format!(r#"{{"raw":{}}}"#, quote(&format!("{} {note}", fit::head(&text, START_OF_INPUT))));
                     ("a tool call's input is longer than the API takes", "keeps only its start", json)
@@ -73,63 +79,28 @@ fn as_object(input: Value) -> String {
     }
 }
 
-/// Clients cut long outputs themselves, so there is a limit only once an error has named one.
-pub fn output(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::ToolOutput]);
-    let mut findings = Vec::new();
-    let results = conversation.blocks_where(|shape| limit < u64::MAX && matches!(shape, Shape::Result { .. }));
-    for result in results.filter(|result| result.slot.span.len() as u64 > limit) {
-        let text = conversation.read_member(result, Member::Output, |output| output.text())?;
-        findings.extend(text.filter(|text| text.encode_utf16().count() as u64 > limit).map(|text| {
-            let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, "[cut: the API takes no more]"));
-            let fault = "a tool's output is longer than the API takes";
-            Finding::of_block(conversation, result, fault, "keeps its start and its end", change)
-        }));
-    }
-    Ok(findings)
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-/// A failed call's result must hold text, and nothing but text.
-pub fn error_result(case: &Case) -> Findings {
-    const ONLY_TEXT: &str = "an error result may hold only text";
-    let (conversation, is_strict) = (case.conversation, case.is_strict_about(Cause::ErrorResult));
-    let (mut findings, mut is_in_error) = (Vec::new(), false);
-    for &block in &conversation.blocks {
-        is_in_error &= block.slot.is_nested;
-        match *block.shape() {
-            Shape::Result { side: Side::Client, is_error: true, is_empty, .. } => {
-                is_in_error = is_strict;
-                findings.extend(is_empty.then(|| {
-                    let change = BlockChange::Output("[the tool failed without output]".to_owned());
-                    Finding::of_block(conversation, block, "an error result is empty", "gives it a text", change)
-                }));
-            }
-            _ if !is_in_error => {}
-            Shape::Text { .. } | Shape::Malformed => {}
-            Shape::Media(_) => findings.push(Finding::stub(conversation, block, ONLY_TEXT)),
-            _ => {
-                let change = BlockChange::ToText(format!("[block removed: {ONLY_TEXT}]"));
-                findings.push(Finding::of_block(
-                    conversation,
-                    block,
-                    ONLY_TEXT,
-                    "puts a note in the block's place",
-                    change,
-                ));
-            }
+    use super::*;
+    use crate::invariants::examples::*;
+
+    fn repaired(rule: RuleName, name: &str, input: &serde_json::Value) -> serde_json::Value {
+        let given = [reply([json!({"type": "tool_use", "id": "a", "name": name, "input": input})])];
+        request(rule, &given, None)[0]["content"][0].clone()
+    }
+
+    #[test]
+    fn a_long_name_is_shortened_and_a_missing_one_supplied() {
+        assert_eq!(repaired(RuleName::ToolName, &"n".repeat(201), &json!({}))["name"], "n".repeat(200));
+        assert_eq!(repaired(RuleName::ToolName, "", &json!({}))["name"], "unknown");
+    }
+
+    #[test]
+    fn any_input_becomes_an_object_that_holds_it() {
+        for (input, object) in [(json!(r#"{"a":1}"#), json!({"a": 1})), (json!([1]), json!({"raw": [1]}))] {
+            assert_eq!(repaired(RuleName::ToolInput, "Read", &input)["input"], object);
         }
     }
-    Ok(findings)
-}
-
-pub fn stale_reference(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    let quoted = conversation.current(Cause::ToolReference).flat_map(Refusal::quoted);
-    let blamed: HashSet<_> = quoted.map(|name| Id::new(name.as_bytes())).collect();
-    let is_blamed = |shape: &Shape| matches!(shape, Shape::ToolReference { name: Some(name) } if blamed.contains(name));
-    let (fault, note) = (
-        "a reference names a tool that is no longer available",
-        "[reference removed: the tool is no longer available]",
-    );
-    Ok(conversation.blocks_where(is_blamed).map(|block| Finding::removal(conversation, block, fault, note)).collect())
 }

@@ -12,9 +12,6 @@ mod write;
 
 use std::path::PathBuf;
 
-use crate::agents::{claude, codex};
-use crate::error::{Error, Result};
-
 pub use find::{Session, all, archived, identify};
 pub use repair::{FileReport, Settings, repair_file, repair_session, scrub};
 pub use undo::{Undone, discard, discard_by_id, undo_file, undo_session};
@@ -30,19 +27,4 @@ pub struct Homes {
 pub enum Agent {
     Claude,
     Codex,
-}
-
-/// # Errors
-/// If one of `names` is not a rule of any agent.
-pub fn check_rule_names(names: &[String]) -> Result<()> {
-    let known = || {
-        claude::repair::rules::ALL
-            .iter()
-            .map(|rule| rule.name)
-            .chain(codex::repair::rules::ALL.iter().map(|rule| rule.name))
-    };
-    names
-        .iter()
-        .find(|name| known().all(|known| known != *name))
-        .map_or(Ok(()), |name| Err(Error::UnknownRule(name.clone())))
 }

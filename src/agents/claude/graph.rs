@@ -70,7 +70,9 @@ impl Graph {
         for (index, entry) in all.iter().enumerate() {
             let next = graph.entries.len();
             if entry.kind == RecordKind::Bookmark && names_leaf(entry) {
-                graph.rewinds.extend(entry.flags.is_explicit.then_some(graph.bookmarks.len()));
+                if entry.flags.is_explicit {
+                    graph.rewinds.push(graph.bookmarks.len());
+                }
                 graph.bookmarks.push((next, entry.parent));
             } else if entry.kind.is_in_chain() && (is_subagent || !entry.flags.is_sidechain) {
                 match entry.uuid.map(|uuid| *graph.by_uuid.entry(uuid).or_insert(next)) {
@@ -155,7 +157,9 @@ impl Graph {
                 self.last_boundary = Some(node);
                 let tails = preserved.listed.iter().rev().chain(preserved.ends.as_ref().map(|(_, tail)| tail));
                 let tail = tails.filter_map(|&uuid| self.find(uuid)).find(|&tail| tail < node);
-                anchors_by_tail.extend(tail.map(|tail| (tail, self.anchor(outline, node, preserved))));
+                if let Some(tail) = tail {
+                    anchors_by_tail.insert(tail, self.anchor(outline, node, preserved));
+                }
             }
         }
     }
@@ -207,7 +211,9 @@ impl Graph {
     pub fn preserved(&self, outline: &Outline, node: Node) -> Option<(Node, Vec<Node>)> {
         let preserved = self.entry(outline, node).preserved.as_ref()?;
         let mut nodes: Vec<_> = preserved.listed.iter().filter_map(|&uuid| self.find(uuid)).collect();
-        if let Some((head, tail)) = preserved.ends.filter(|_| nodes.is_empty()) {
+        if nodes.is_empty()
+            && let Some((head, tail)) = preserved.ends
+        {
             let (head, tail) = (self.find(head)?, self.find(tail).filter(|&tail| tail < node)?);
             let parent = |child: Node| self.resolve(self.entry(outline, child).parent).or(self.parents[child]);
             let up = |&child: &Node| parent(child).filter(|parent| (head..child).contains(parent));
@@ -257,14 +263,16 @@ impl Clues {
             self.reply = Some(node);
         } else if entry.is_prompt() {
             self.prompt = Some(node);
-            self.prompts_by_turn.extend(entry.turn.map(|turn| (turn, node)));
+            if let Some(turn) = entry.turn {
+                self.prompts_by_turn.insert(turn, node);
+            }
         }
     }
 
     /// An earlier, answered prompt with the same turn number as `entry`. The user rewound it and typed `entry` instead.
     fn same_turn(&self, entry: &Entry) -> Option<Node> {
-        let earlier = self.prompts_by_turn.get(&entry.turn.filter(|_| entry.is_prompt())?).copied();
-        earlier.filter(|_| self.boundary < earlier && earlier < self.reply)
+        let earlier = self.prompts_by_turn.get(&entry.turn?).copied();
+        if entry.is_prompt() && self.boundary < earlier && earlier < self.reply { earlier } else { None }
     }
 
     fn find_call(&mut self, graph: &Graph, outline: &Outline, before: Node, id: Id) -> Option<Node> {

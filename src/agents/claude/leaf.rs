@@ -4,20 +4,23 @@ use std::iter::successors;
 
 use super::graph::{Graph, Node};
 use super::request::Client;
-use super::{Note, Outline, RecordKind, Release};
+use super::{Aside, Outline, RecordKind, Release};
 
 /// Normally the record written last. A new client takes the bookmarked record instead if the last one does not descend
 /// from it, or if nothing has been written since a rewind. `None` means that the conversation is empty.
 pub fn leaf(graph: &Graph, outline: &Outline, client: Client) -> Option<Node> {
     let last = last_written(graph, outline)?;
-    let Some(bookmark) = graph.bookmark().filter(|_| client == Client::New) else { return Some(last) };
+    let (Some(bookmark), Client::New) = (graph.bookmark(), client) else { return Some(last) };
     let is_newest = last < bookmark.nodes_before;
     if bookmark.is_explicit && is_newest {
         return bookmark.leaf;
     }
     // An old client goes on with a session without moving the bookmark.
     let is_outdated = !is_newest && graph.entry(outline, last).flags.release != Release::Current;
-    let Some(named) = bookmark.leaf.filter(|_| !is_outdated) else { return Some(last) };
+    if is_outdated {
+        return Some(last);
+    }
+    let Some(named) = bookmark.leaf else { return Some(last) };
     first_descendant(graph, start_of_reply(graph, outline, named), std::iter::once(last)).or(Some(named))
 }
 
@@ -30,7 +33,7 @@ fn is_turn(graph: &Graph, outline: &Outline, node: Node) -> bool {
 fn last_written(graph: &Graph, outline: &Outline) -> Option<Node> {
     let is_loaded = |&node: &Node| {
         let entry = graph.entry(outline, node);
-        entry.kind != RecordKind::Aside || !matches!(entry.flags.note, Note::Unknown | Note::Progress { .. })
+        entry.kind != RecordKind::Aside || !matches!(entry.flags.aside, Aside::Unknown | Aside::Progress { .. })
     };
     let mut seen = vec![false; graph.len()];
     let last = (0..graph.len()).rev().filter(is_loaded).find(|&from| {
@@ -55,7 +58,9 @@ fn first_descendant(graph: &Graph, ancestor: Node, mut candidates: impl Iterator
             == Some(ancestor)
     };
     // In a cycle, the records above `ancestor` also lie below it. Marking them as seen first rules them out.
-    graph.parents[ancestor].map(&mut descends);
+    if let Some(parent) = graph.parents[ancestor] {
+        descends(parent);
+    }
     candidates.find(|&candidate| descends(candidate))
 }
 

@@ -1,9 +1,9 @@
 //! What a Claude Code transcript is: its files, its records and their blocks, and which of them are live.
 
+mod aside;
 mod files;
 mod graph;
 mod leaf;
-mod note;
 mod outline;
 mod places;
 mod process;
@@ -17,12 +17,12 @@ pub mod stranded;
 mod thread;
 pub mod write;
 
+pub use aside::{Aside, PLACEHOLDER};
 pub use files::{is_uuid, locate, sessions, subagents_of};
 pub use graph::Link;
-pub use note::Note;
 pub use outline::{Damage, Entry, Form, Outline};
 pub use places::Places;
-pub use record::{Flags, Parent, Record, RecordKind, Release, is_claude_record};
+pub use record::{Flags, MARK, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
 pub use crate::agents::messages::ContentBlock;

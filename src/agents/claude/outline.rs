@@ -109,10 +109,15 @@ impl Outline {
 
     /// Adds the outline of the next part of the file, which has `lines_before` lines before it.
     pub fn append(&mut self, lines_before: u32, mut part: Self) {
-        let renumber = |line: &mut u32| *line = line.saturating_add(lines_before);
-        part.entries.iter_mut().for_each(|entry| renumber(&mut entry.line));
-        part.damage.iter_mut().for_each(|damage| renumber(&mut damage.line));
-        part.open_tail.iter_mut().for_each(|(line, _)| renumber(line));
+        for entry in &mut part.entries {
+            entry.line = entry.line.saturating_add(lines_before);
+        }
+        for damage in &mut part.damage {
+            damage.line = damage.line.saturating_add(lines_before);
+        }
+        if let Some((line, _)) = &mut part.open_tail {
+            *line = line.saturating_add(lines_before);
+        }
         if self.entries.is_empty() {
             self.entries = part.entries;
         } else {

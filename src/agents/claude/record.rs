@@ -1,6 +1,6 @@
 //! One line of a transcript, borrowed.
 
-use super::Note;
+use super::Aside;
 use crate::conversation::Id;
 use crate::jsonl::{Kind, Value};
 
@@ -92,9 +92,15 @@ pub struct Flags {
     /// A bookmark that a rewind set, rather than the end of a turn.
     pub is_explicit: bool,
     /// Which kind of `Aside` it is.
-    pub note: Note,
+    pub aside: Aside,
     pub release: Release,
+    /// It has a `MARK`.
+    pub is_marked: bool,
 }
+
+/// A member that a repair adds to a record: the errors up to there are about a request that has changed since. Its value
+/// is `true`, or the time of the repair if a client had the session open then. Clients ignore it.
+pub const MARK: &str = "answeredByThreadmend";
 
 /// The client that wrote a record, as far as its behaviour differs. A record that names none counts as current.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,6 +144,7 @@ impl<'a> Record<'a> {
                 b"explicit" => flags.is_explicit = member.is_true(),
                 b"version" => flags.release = Release::of(member),
                 b"turnPosition" => turn = member.get("turnIndex").number(),
+                key if key == MARK.as_bytes() => flags.is_marked = member.is_true() || member.kind() == Kind::Number,
                 _ => {}
             }
         }
@@ -156,7 +163,7 @@ impl<'a> Record<'a> {
             _ => RecordKind::Bookkeeping,
         };
         if kind == RecordKind::Aside {
-            flags.note = Note::of(value, &type_, attachment);
+            flags.aside = Aside::of(value, &type_, attachment);
         }
         if kind.link_key() != "parentUuid" {
             parent = value.get(kind.link_key());

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::graph::Node;
 use super::regroup::continues;
-use super::{Entry, Fill, Form, Note, Outline, RecordKind, Release, Shape, Thread};
+use super::{Aside, Entry, Fill, Form, Outline, RecordKind, Release, Shape, Thread};
 
 /// Which releases' way of building a request is meant, where they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +34,11 @@ enum Position {
 
 impl Position {
     fn of(entry: &Entry) -> Option<Self> {
-        match (entry.kind, entry.flags.note) {
+        match (entry.kind, entry.flags.aside) {
             (RecordKind::Assistant, _) => Some(Self::Reply),
             (RecordKind::User, _) if entry.is_result() => Some(Self::Result),
-            (RecordKind::User, _) | (RecordKind::Aside, Note::Command) => Some(Self::UserText),
-            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::Aside, Note::Reminder) => {
+            (RecordKind::User, _) | (RecordKind::Aside, Aside::Command) => Some(Self::UserText),
+            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::Aside, Aside::Reminder) => {
                 Some(Self::Attachment)
             }
             _ => None,
@@ -46,12 +46,20 @@ impl Position {
     }
 }
 
+/// The messages that `live` makes, which is the live thread or its start.
+///
 /// Unanswered calls, orphan results and malformed content are kept, although a client may mend them in memory.
 /// `with_blank_replies` also keeps the replies that hold only whitespace or thinking, which clients before 2.1 send.
-pub fn messages(outline: &Outline, thread: &Thread, client: Client, with_blank_replies: bool) -> Vec<SentMessage> {
+pub fn messages(
+    outline: &Outline,
+    thread: &Thread,
+    live: &[usize],
+    client: Client,
+    with_blank_replies: bool,
+) -> Vec<SentMessage> {
     let entry = |record: usize| &outline.entries[record];
     let (mut messages, mut parts) = (Vec::new(), Vec::new());
-    let mut rest = &thread.live[..];
+    let mut rest = live;
     while let [first, later @ ..] = rest {
         let round;
         (round, rest) =
@@ -135,14 +143,16 @@ fn add_round(messages: &mut Vec<SentMessage>, parts: &[(usize, Position)], clien
     let (mut reply, mut has_result): (Option<usize>, _) = (None, false);
     for &(record, part) in parts {
         let is_assistant = part == Position::Reply;
-        let rejoined = reply.filter(|_| is_assistant && (has_result || stays_whole));
+        let rejoined = if is_assistant && (has_result || stays_whole) { reply } else { None };
         let last = messages.len().checked_sub(1).filter(|&last| messages[last].is_assistant == is_assistant);
         let place = rejoined.or(last).unwrap_or(messages.len());
         match messages.get_mut(place) {
             Some(message) => message.records.push(record),
             None => messages.push(SentMessage { is_assistant, records: smallvec![record] }),
         }
-        reply = if is_assistant { Some(place) } else { reply };
+        if is_assistant {
+            reply = Some(place);
+        }
         has_result |= part == Position::Result && reply.is_some();
     }
 }

@@ -6,7 +6,7 @@
 //! prompt), and the next prompt's parent is a kind of record that can be written late.
 
 use super::graph::{Graph, Link, Node};
-use super::{Entry, Note, Outline, RecordKind, Thread};
+use super::{Aside, Entry, Outline, RecordKind, Thread};
 
 /// Setting the parent of `record` to `parent` brings `messages` messages back. Records are indexes into the outline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Relink {
     pub messages: usize,
 }
 
-/// Turns that come back can have stranded turns of their own, so look again after applying these.
+/// Look again after applying these, since they can uncover a late progress record.
 pub fn find(outline: &Outline, thread: &Thread) -> Vec<Relink> {
     if !thread.rescues.is_empty() {
         return thread.rescues.clone();
@@ -35,12 +35,12 @@ fn behind_late_progress(graph: &Graph, outline: &Outline, path: &[Node]) -> Vec<
         let entry = graph.entry(outline, node);
         is_broken |= graph.links[node] == Link::Stated
             && graph.parents[node].is_some_and(|parent| {
-                graph.entry(outline, parent).flags.note.is_progress() && graph.first_lines[parent] > entry.line
+                graph.entry(outline, parent).flags.aside.is_progress() && graph.first_lines[parent] > entry.line
             });
-        if entry.flags.note.is_progress() {
+        if entry.flags.aside.is_progress() {
             continue;
         }
-        if let Some(above) = above.filter(|_| is_broken) {
+        if is_broken && let Some(above) = above {
             let lost = path[last_break..=above].iter().map(|&lost| graph.entry(outline, lost));
             relinks.extend(relink(graph, outline, node, path[above], count_messages(lost)));
             last_break = place;
@@ -48,6 +48,29 @@ fn behind_late_progress(graph: &Graph, outline: &Outline, path: &[Node]) -> Vec<
         (above, is_broken) = (Some(place), false);
     }
     relinks
+}
+
+/// Some clients write the records that a compaction has summed up a second time, and hang the next prompt on the last
+/// copy. That strands the compaction and all the turns since. Links that prompt to the record before the copies.
+pub(super) fn rescue_from_copies(graph: &mut Graph, outline: &Outline, path: &[Node]) -> Option<Relink> {
+    let boundary = graph.last_boundary?;
+    let place = path.iter().position(|&node| node >= boundary)?;
+    let (copied, node) = (path[place.checked_sub(1)?], path[place]);
+    let tip = node.checked_sub(1).filter(|&tip| tip >= boundary)?;
+    let follows_copy = (graph.entries[tip]..graph.entries[node]).contains(&graph.entries[copied]);
+    if !follows_copy || graph.links[node] != Link::Stated || graph.was_rewound_between(tip, node) {
+        return None;
+    }
+    // Each step leads to an earlier node, so this ends even in a cycle.
+    let earlier = |&child: &Node| graph.parents[child].filter(|parent| (boundary..child).contains(parent));
+    let branch: Vec<_> = std::iter::successors(Some(tip), earlier).collect();
+    if branch.last() != Some(&boundary) {
+        return None;
+    }
+    let relink =
+        relink(graph, outline, node, tip, count_messages(branch.iter().map(|&lost| graph.entry(outline, lost))))?;
+    (graph.parents[node], graph.links[node]) = (Some(tip), Link::Rescued);
+    Some(relink)
 }
 
 /// What a side branch begins with, leaving notes, results and made-up replies aside.
@@ -119,12 +142,15 @@ fn trace_branches(
 ) -> Vec<Option<Node>> {
     let mut tips = vec![None; path.len()];
     for node in 0..graph.len() {
-        let parent = graph.parents[node].filter(|&parent| parent < node && origins[node].is_none());
+        if origins[node].is_some() {
+            continue;
+        }
+        let parent = graph.parents[node].filter(|&parent| parent < node);
         let Some(mut origin) = parent.and_then(|parent| origins[parent]) else { continue };
         let (entry, first) = (graph.entry(outline, node), graph.entry(outline, path[origin.turn as usize]));
         if origin.opening == Opening::NothingYet {
             origin.opening = match entry.kind {
-                _ if entry.is_prompt() || entry.flags.note == Note::Command => Opening::Typed,
+                _ if entry.is_prompt() || entry.flags.aside == Aside::Command => Opening::Typed,
                 _ if entry.is_real_reply() && opens_turn(first, entry) => Opening::Reply,
                 RecordKind::Queued => Opening::Typed,
                 RecordKind::Boundary => Opening::Compaction,
@@ -135,7 +161,9 @@ fn trace_branches(
         let tip = &mut tips[origin.turn as usize];
         // A note extends the branch only if its parent is the tip. A note anywhere else was itself written late.
         let extends = match entry.kind {
-            RecordKind::Aside => parent == *tip && !matches!(entry.flags.note, Note::Unknown | Note::Progress { .. }),
+            RecordKind::Aside => {
+                parent == *tip && !matches!(entry.flags.aside, Aside::Unknown | Aside::Progress { .. })
+            }
             _ => true,
         };
         if extends && matches!(origin.opening, Opening::Reply | Opening::Compaction) {
@@ -167,7 +195,7 @@ fn misplaced(
 
     let last_said = turn.clone().rfind(|&place| entry(place).kind.is_conversation()).unwrap_or(turn.start);
     let has_late_result = entry(last_said).is_result() && path[last_said] > tip;
-    let can_be_late = |place| matches!(entry(place).flags.note, Note::Notice | Note::Progress { opens_turn: false });
+    let can_be_late = |place| matches!(entry(place).flags.aside, Aside::Notice | Aside::Progress { opens_turn: false });
     // A compaction on a side branch may have been rewound on purpose. Only a late result shows otherwise, not a note.
     let has_late_note = origin.opening == Opening::Reply && (last_said + 1..turn.end).any(can_be_late);
     if !has_late_result && !has_late_note {
@@ -178,22 +206,21 @@ fn misplaced(
     let is_below_fork = |&place: &usize| place > origin.fork as usize;
     let leads_in = |&place: &usize| place > last_said && path[place] > tip && !can_be_late(place);
     let opening = turn.clone().rev().take_while(is_below_fork).take_while(leads_in).last();
-    let place = opening.or(prompt.map(|_| turn.end)).or(Some(turn.end - 1).filter(is_below_fork))?;
-    Some(path[place])
+    let last = Some(turn.end - 1).filter(is_below_fork);
+    opening.map(|place| path[place]).or(prompt).or(last.map(|place| path[place]))
 }
 
 /// `None` if no message would come back, or if either record lacks a uuid.
 fn relink(graph: &Graph, outline: &Outline, node: Node, parent: Node, messages: usize) -> Option<Relink> {
     let can_be_named = [node, parent].iter().all(|&node| graph.entry(outline, node).uuid.is_some());
-    (messages > 0 && can_be_named).then(|| Relink {
-        record: graph.entries[node],
-        parent: graph.entries[parent],
-        messages,
-    })
+    if messages == 0 || !can_be_named {
+        return None;
+    }
+    Some(Relink { record: graph.entries[node], parent: graph.entries[parent], messages })
 }
 
 /// Neighbouring records of one role make one message.
-fn count_messages<'a>(entries: impl Iterator<Item = &'a Entry>) -> usize {
+pub fn count_messages<'a>(entries: impl Iterator<Item = &'a Entry>) -> usize {
     let roles = entries.filter(|entry| entry.kind.is_conversation()).map(|entry| entry.kind == RecordKind::Assistant);
     let mut previous = None;
     roles.filter(|&role| previous.replace(role) != Some(role)).count()

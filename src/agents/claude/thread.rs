@@ -28,12 +28,12 @@
 //! Broken links are mended here as a repair would mend them (graph.rs), so the thread can hold more than a client
 //! finds in the file as it is.
 
-use super::Outline;
 use super::graph::{Graph, Link, Node};
 use super::leaf::leaf;
 use super::regroup::regroup;
 use super::request::Client;
 use super::stranded::{self, Relink};
+use super::{Outline, RecordKind};
 
 /// Records are named by their index in the outline.
 pub struct Thread {
@@ -67,13 +67,24 @@ impl Thread {
     pub fn resumed_by(outline: &Outline, client: Client) -> Self {
         let mut graph = Graph::new(outline);
         let mut path = leaf(&graph, outline, client).map_or_else(Vec::new, |leaf| walk(&mut graph, leaf));
+        let mut rescues = Vec::from_iter(stranded::rescue_from_copies(&mut graph, outline, &path));
+        if let (Some(&leaf), [_]) = (path.last(), &rescues[..]) {
+            path = walk(&mut graph, leaf);
+        }
         let mut last_kept = reenter_compaction(&mut graph, outline, &mut path);
-        let start = graph.last_compaction(outline, &path);
-        let rescues = stranded::rescue(&mut graph, outline, &path[start..]);
-        if let Some(&leaf) = path.last().filter(|_| !rescues.is_empty()) {
+        // Turns that come back can have stranded turns of their own. No record can bring back more than once.
+        for _ in 0..graph.len() {
+            let start = graph.last_compaction(outline, &path);
+            let found = stranded::rescue(&mut graph, outline, &path[start..]);
+            let (Some(&leaf), [_, ..]) = (path.last(), &found[..]) else { break };
+            rescues.extend(found);
             path = walk(&mut graph, leaf);
             last_kept = reenter_compaction(&mut graph, outline, &mut path).or(last_kept);
         }
+        // A record that was linked twice keeps its last link.
+        rescues.reverse();
+        rescues.sort_by_key(|relink| relink.record);
+        rescues.dedup_by_key(|relink| relink.record);
 
         let mut sent = path[graph.last_compaction(outline, &path)..].to_vec();
         let mut standing = vec![PathStatus::OffPath; graph.len()];
@@ -148,6 +159,21 @@ impl Thread {
     /// Whether the record is on the path from the leaf or preserved, rather than found beside a parallel call.
     pub fn is_on_path(&self, record: usize) -> bool {
         self.node(record).is_some_and(|node| self.standing[node] != PathStatus::OffPath)
+    }
+
+    /// The last written of the records from the root to the leaf.
+    pub fn newest_on_path(&self) -> Option<usize> {
+        self.path.iter().max().map(|&node| self.graph.entries[node])
+    }
+
+    /// Whether another branch has a message that was written after `record`, and so would be resumed in its place.
+    pub fn has_rival_after(&self, outline: &Outline, record: usize) -> bool {
+        let is_rival = |node: Node| {
+            let entry = self.graph.entry(outline, node);
+            self.nodes[self.graph.entries[node]].is_none()
+                && (entry.kind.is_conversation() || entry.kind == RecordKind::SavedError)
+        };
+        self.node(record).is_some_and(|node| (node + 1..self.graph.len()).any(is_rival))
     }
 
     pub fn is_preserved(&self, record: usize) -> bool {

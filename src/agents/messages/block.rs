@@ -1,12 +1,13 @@
 //! One content block of the Messages API, borrowed.
 
-use crate::conversation::Side;
+use crate::conversation::{Side, Status};
 use crate::jsonl::{Kind, Value};
 
 pub enum ContentBlock<'a> {
     Text {
         text: Value<'a>,
         cache_control: Value<'a>,
+        citations: Value<'a>,
     },
     Media {
         is_image: bool,
@@ -32,8 +33,11 @@ pub enum ContentBlock<'a> {
         side: Side,
         call_id: Value<'a>,
         content: Value<'a>,
+        status: Status,
         is_error: bool,
     },
+    /// A compaction that stands for the messages before it.
+    Summary,
     ToolReference {
         name: Value<'a>,
     },
@@ -50,13 +54,18 @@ impl<'a> ContentBlock<'a> {
             Self::Call { side, id, name, input }
         };
         let result = |side| {
-            let [call_id, content, is_error] = value.pick(["tool_use_id", "content", "is_error"]);
-            Self::Result { side, call_id, content, is_error: is_error.is_true() }
+            let [call_id, content, is_error, stated] = value.pick(["tool_use_id", "content", "is_error", "status"]);
+            let status = match stated.kind() {
+                Kind::String if stated.is("running") => Status::Running,
+                Kind::String => Status::Ended,
+                _ => Status::Unstated,
+            };
+            Self::Result { side, call_id, content, status, is_error: is_error.is_true() || stated.is("failed") }
         };
         match &*type_ {
             b"text" => {
-                let [text, cache_control] = value.pick(["text", "cache_control"]);
-                Self::Text { text, cache_control }
+                let [text, cache_control, citations] = value.pick(["text", "cache_control", "citations"]);
+                Self::Text { text, cache_control, citations }
             }
             b"image" | b"document" => {
                 let [source_type, media_type, data] = value.get("source").pick(["type", "media_type", "data"]);
@@ -75,6 +84,7 @@ impl<'a> ContentBlock<'a> {
             b"server_tool_use" | b"mcp_tool_use" => call(Side::Server),
             other if other.ends_with(b"_tool_result") => result(Side::Server),
             b"tool_reference" => Self::ToolReference { name: value.get("tool_name") },
+            b"compaction" if !value.get("content").is_nullish() => Self::Summary,
             _ => Self::Unknown,
         }
     }

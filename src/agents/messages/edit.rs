@@ -15,6 +15,9 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
     let (mut removed, mut added) = (Vec::new(), String::new());
     for edit in edits {
         match edit {
+            Edit::Block { change: BlockChange::Remove { .. }, .. } if content.kind() == Kind::String => {
+                splices.replace(content.span(), r#""""#);
+            }
             Edit::Block { slot, change: BlockChange::Remove { .. } } => removed.push(slots[*slot].span.start),
             Edit::Block { slot, change } => {
                 let block = content.at(slots[*slot].span.start);
@@ -22,7 +25,13 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
             }
             Edit::Part { change: PartChange::Prepend(block), .. } => added.extend([block, ","]),
             Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
-            Edit::Part { .. } | Edit::Record(_) => {}
+            Edit::Part { change: PartChange::MendControls, .. } => splices.replace_controls(content),
+            // These concern the record around the content, which its owner edits.
+            Edit::Part {
+                change: PartChange::Remove | PartChange::Fill(_) | PartChange::MendSurrogates | PartChange::Forget(_),
+                ..
+            }
+            | Edit::Record(_) => {}
         }
     }
     splices.remove_within(content, removed);
@@ -54,6 +63,9 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
             splices.set(source, "data", &format!("\"{base64}\""));
         }
         BlockChange::Uncache => splices.remove_members(block, &["cache_control"]),
+        BlockChange::Forget(keys) => {
+            splices.remove_members(block, &keys.iter().map(String::as_str).collect::<Vec<_>>())
+        }
         BlockChange::CallId(id) => {
             splices.set(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, &quote(id));
         }

@@ -3,24 +3,28 @@
 mod block;
 mod edit;
 mod request;
+pub mod rules;
 mod slots;
+mod system_place;
 
 pub use block::ContentBlock;
 pub use edit::{edit_content, text_block};
 pub use request::Request;
 pub use slots::{media_slot, slots};
 
-use crate::conversation::{Api, Conversation, Limit, Limits, Member, Shape};
+use crate::conversation::{Api, Conversation, Member, Shape, Side};
 use crate::jsonl::{Kind, Value};
+use crate::limits::{Limit, Limits};
 
 pub static API: Api = Api {
     limits: Limits::NONE
         .with(Limit::ImageBase64, 5 << 20)
         .with(Limit::ImageSide, 8000)
         .with(Limit::SideOver20Images, 3000)
-        .with(Limit::Images, 600)
         .with(Limit::ToolName, 200),
     member,
+    needed_members,
+    most_pixels_sent: u64::MAX,
     binds_thinking: true,
 };
 
@@ -40,8 +44,17 @@ fn member(block: Value<'_>, member: Member) -> Value<'_> {
     }
 }
 
+fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
+    match type_ {
+        b"text" => Some(&["text"]),
+        b"tool_use" => Some(&["id", "name", "input", "toolset_name"]),
+        b"tool_result" => Some(&["tool_use_id", "content", "is_error", "status", "toolset_name"]),
+        _ => None,
+    }
+}
+
 /// Whether the last reply came from another provider. A gateway may give its model a Claude name, so two replies in a
-/// row with unsigned thinking count as a sign too. So does one such reply whose calls are still being answered, since
+/// row with unsigned thinking count as a sign too. So does one such reply in a turn that is under way, since
 /// nobody changes provider in the middle of a turn.
 pub fn is_foreign(conversation: &Conversation) -> bool {
     let replies = conversation.messages.iter().rev().filter(|message| message.is_assistant);
@@ -56,16 +69,20 @@ pub fn is_foreign(conversation: &Conversation) -> bool {
         || is_in_unsigned_turn(conversation)
 }
 
+/// A turn is under way for as long as each reply makes a call, and each message after one holds a result.
 fn is_in_unsigned_turn(conversation: &Conversation) -> bool {
-    let [.., reply, results] = &conversation.messages[..] else { return false };
-    let has = |message, is_wanted: fn(&Shape) -> bool| {
-        conversation.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
-    };
-    has(reply, |shape| matches!(shape, Shape::Thinking { is_signed: false, .. }))
-        && has(reply, |shape| matches!(shape, Shape::Call { .. }))
-        && !results.is_assistant
-        && conversation
-            .blocks_in(results)
-            .iter()
-            .all(|block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. }))
+    for message in conversation.messages.iter().rev() {
+        let has = |is_wanted: fn(&Shape) -> bool| {
+            conversation.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
+        };
+        if !has(|shape| {
+            matches!(shape, Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. })
+        }) {
+            return false;
+        }
+        if has(|shape| matches!(shape, Shape::Thinking { is_signed: false, .. })) {
+            return true;
+        }
+    }
+    false
 }

@@ -1,68 +1,52 @@
 //! The messages of a request that a host is about to send, one on each line.
 
-use super::{API, edit_content, is_foreign, slots, text_block};
-use crate::conversation::{Conversation, Depth, Part, Slots};
+use super::{API, edit_content, is_foreign, rules, slots, system_place, text_block};
+use crate::conversation::{Conversation, Depth, Part, Shape, Side, Slot, Slots, Status};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Extent, Parser, Source, Value};
-use crate::repair::{self, Edit, Edits, Options, Transcript};
-use crate::rules::{PartChange, Rule};
+use crate::jsonl::{self, Draft, Extent, Parser, Source, Splices, Value};
+use crate::repair::{self, Batch, Edit, Purpose, Transcript};
+use crate::rules::{Listed, PartChange, RecordChange};
 
 pub struct Request {
-    messages: Vec<Outlined>,
+    pub(super) messages: Vec<Outlined>,
+    /// The system messages that stood where the API takes them before any edit.
+    pub(super) placed_at_first: Vec<usize>,
 }
 
-struct Outlined {
-    extent: Extent,
-    /// Nothing for a message that has been removed, or that is neither the user's nor the assistant's.
-    is_assistant: Option<bool>,
-    slots: Slots,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    User,
+    Assistant,
+    /// A system message with content. It has a fixed place.
+    System,
+    /// A system message with no content, or a message that has been removed.
+    None,
+}
+
+pub(super) struct Outlined {
+    pub extent: Extent,
+    pub role: Role,
+    pub slots: Slots,
     has_lone_surrogate: bool,
 }
 
 impl Outlined {
     fn new(message: Value, extent: Extent) -> Self {
         let [role, content] = message.pick(["role", "content"]);
-        let is_assistant = (role.is("user") || role.is("assistant")).then(|| role.is("assistant"));
-        Self {
-            extent,
-            is_assistant,
-            slots: slots(content, Depth::Payloads),
-            has_lone_surrogate: content.has_lone_surrogate(),
-        }
+        let slots = slots(content, Depth::Payloads);
+        let role = match &*role.bytes().unwrap_or_default() {
+            b"user" => Role::User,
+            b"assistant" => Role::Assistant,
+            _ if slots.is_empty() => Role::None,
+            _ => Role::System,
+        };
+        Self { extent, role, slots, has_lone_surrogate: content.has_lone_surrogate() }
+    }
+
+    fn has(&self, is_wanted: fn(&Shape) -> bool) -> bool {
+        self.slots.iter().any(|slot| is_wanted(&slot.shape))
     }
 }
-
-static RULES: &[Rule<Request>] = &[
-    Rule::ORPHAN_RESULT,
-    Rule::DUPLICATE_RESULT,
-    Rule::DUPLICATE_TOOL_ID,
-    Rule::ILLEGAL_TOOL_ID,
-    Rule::UNANSWERED_CALL,
-    Rule::RESULT_ORDER,
-    Rule::SERVER_TOOL_PAIR,
-    Rule::TOOL_NAME,
-    Rule::TOOL_INPUT,
-    Rule::ERROR_RESULT,
-    Rule::TOOL_REFERENCE,
-    Rule::UNKNOWN_BLOCK,
-    Rule::IMAGE_DATA,
-    Rule::INVALID_PDF,
-    Rule::REFUSED_PDF,
-    Rule::IMAGE_COUNT,
-    Rule::IMAGE_SIZE,
-    Rule::REQUEST_SIZE,
-    Rule::BASE64,
-    Rule::IMAGE_TYPE,
-    Rule::THINKING_SIGNATURE,
-    Rule::THINKING_REFUSED,
-    Rule::CACHE_CONTROL,
-    Rule::MISSING_CONTENT,
-    Rule::EMPTY_TEXT,
-    Rule::BLANK_MESSAGE,
-    Rule::LONE_SURROGATE,
-    Rule::TOO_LONG,
-    Rule::THINKING_STALE,
-];
 
 impl Request {
     pub fn survey(source: Source) -> Result<Self> {
@@ -71,36 +55,62 @@ impl Request {
             messages.push(Outlined::new(parser.parse(line.bytes).unwrap_or_default(), extent));
         })?;
         let mut messages: Vec<_> = parts.into_iter().flat_map(|(_, part)| part).collect();
-        messages.iter_mut().zip(1..).for_each(|(message, line)| message.extent.line = line);
-        Ok(Self { messages })
+        for (message, line) in messages.iter_mut().zip(1..) {
+            message.extent.line = line;
+        }
+        let placed_at_first =
+            system_place::systems(&messages).filter(|&(_, is_placed)| is_placed).map(|(index, _)| index);
+        Ok(Self { placed_at_first: placed_at_first.collect(), messages })
     }
 }
 
+/// Whether `message` can go without leaving its neighbours in a place where the API refuses them. If not, it is kept
+/// with a note in it.
+fn is_removable(
+    before: Option<&Outlined>,
+    message: &Outlined,
+    after: Option<&Outlined>,
+    has_late_results: bool,
+) -> bool {
+    // Without its first or its last message, a request would start or end with the wrong role.
+    let (Some(before), Some(after)) = (before, after) else { return false };
+    // There must be a reply between two results of one call.
+    let parts_results = has_late_results
+        && message.role == Role::Assistant
+        && !message.has(|shape| matches!(shape, Shape::Call { side: Side::Client, .. }))
+        && after.has(|shape| matches!(shape, Shape::Result { side: Side::Client, .. }));
+    before.role != Role::System && after.role != Role::System && !parts_results
+}
+
 impl Transcript for Request {
-    fn rules(&self) -> &'static [Rule<Self>] {
-        RULES
+    fn rules(&self) -> Vec<Listed<Self>> {
+        rules::ALL.iter().map(Listed::from).chain([Listed::from(&system_place::RULE)]).collect()
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, _: &Options) -> Result<Conversation<'a>> {
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, _: Purpose) -> Result<Conversation<'a>> {
         let mut conversation = Conversation::new(&API, draft, self.messages.len());
         conversation.is_sent_as_it_is = true;
-        let last = self.messages.len().saturating_sub(1);
-        for (record, message) in self.messages.iter().enumerate() {
-            let Some(is_assistant) = message.is_assistant else { continue };
-            // A final assistant message is a prefill for the reply, and may be empty.
-            let is_empty_start = message.slots.iter().all(|slot| slot.span.len() <= 2);
-            if is_assistant && record == last && is_empty_start {
+        let sent: Vec<_> = self.messages.iter().enumerate().filter(|(_, message)| message.role != Role::None).collect();
+        let neighbour = |place: Option<usize>| Some(sent.get(place?)?.1);
+        let is_running = |shape: &Shape| matches!(shape, Shape::Result { status: Status::Running, .. });
+        let has_late_results = self.messages.iter().any(|message| message.has(is_running));
+        for (place, &(record, message)) in sent.iter().enumerate() {
+            let (is_assistant, after) = (message.role == Role::Assistant, neighbour(Some(place + 1)));
+            let is_prefill = is_assistant && after.is_none();
+            let is_empty_string = |slot: &Slot| slot.span.len() <= 2 && matches!(slot.shape, Shape::Text { .. });
+            if message.role == Role::System || (is_prefill && message.slots.iter().all(is_empty_string)) {
                 continue;
             }
             let part = Part {
                 record,
                 extent: message.extent,
+                item: None,
                 slots: &message.slots,
                 first_slot: 0,
                 is_real_reply: is_assistant,
                 is_message: true,
-                // Without its first or its last message, a request would start or end with the wrong role.
-                is_removable: record > 0 && record < last,
+                is_removable: is_removable(neighbour(place.checked_sub(1)), message, after, has_late_results),
+                is_prefill,
                 is_anchor: true,
                 is_foreign: false,
                 is_injected: false,
@@ -116,29 +126,43 @@ impl Transcript for Request {
         self.messages[record].extent
     }
 
-    fn edit(&mut self, draft: &mut Draft, edits: Edits) -> Result<()> {
-        for (record, edits) in edits {
+    fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()> {
+        for (record, edits) in batch.edits {
             let message = &mut self.messages[record];
             if edits.iter().any(|edit| matches!(edit, Edit::Part { change: PartChange::Remove, .. })) {
                 draft.remove(message.extent, true);
-                message.is_assistant = None;
+                (message.role, message.slots) = (Role::None, Slots::new());
                 continue;
             }
             let json = repair::rewrite(draft, message.extent, |value, splices| {
                 edit_content(value.get("content"), &message.slots, &edits, splices);
-                for edit in &edits {
-                    match edit {
-                        Edit::Part { change: PartChange::Fill(text), .. } => {
-                            splices.set(value, "content", &format!("[{}]", text_block(text)));
-                        }
-                        Edit::Part { change: PartChange::MendSurrogates, .. } => splices.replace_lone_surrogates(value),
-                        _ => {}
-                    }
-                }
+                edits.iter().try_for_each(|edit| edit_message(value, edit, splices))
             })?;
             let extent = Extent { len: json.len() as u32, ..message.extent };
             *message = Outlined::new(Parser::default().parse(&json).ok_or_else(Error::bad_edit)?, extent);
         }
         Ok(())
     }
+}
+
+fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()> {
+    match edit {
+        Edit::Part { change: PartChange::Fill(text), .. } => {
+            splices.set(message, "content", &format!("[{}]", text_block(text)))
+        }
+        Edit::Part { change: PartChange::MendSurrogates, .. } => splices.replace_lone_surrogates(message),
+        Edit::Record(RecordChange::Rewrite { span, with }) => splices.replace(span.clone(), with.clone()),
+        // `edit_content` has made these.
+        Edit::Block { .. }
+        | Edit::Part { change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::MendControls, .. } => {}
+        Edit::Part { change: PartChange::Remove | PartChange::Forget(_), .. }
+        | Edit::Record(
+            RecordChange::Remove
+            | RecordChange::Relink { .. }
+            | RecordChange::Dismiss
+            | RecordChange::Mark { .. }
+            | RecordChange::Usage(_),
+        ) => return Err(Error::unfit_edit("a request")),
+    }
+    Ok(())
 }

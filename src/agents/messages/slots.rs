@@ -8,8 +8,7 @@ use crate::jsonl::{Kind, Value};
 /// The slots of `content`, each result followed by those of its own content. A string has one text slot.
 pub fn slots(content: Value, depth: Depth) -> Slots {
     if content.kind() == Kind::String {
-        let shape = Shape::Text { fill: Fill::of(content), is_cached: false };
-        return [Slot { span: content.span(), is_nested: false, shape }].into();
+        return [Slot { span: content.span(), is_nested: false, shape: Shape::text(content) }].into();
     }
     let mut slots = Slots::new();
     for value in content.items() {
@@ -23,7 +22,7 @@ pub fn slots(content: Value, depth: Depth) -> Slots {
         slots.extend(inner.items().map(|value| {
             let shape = match shape(&ContentBlock::new(value), depth) {
                 // These kinds belong directly in a message. Inside a result, they must not be paired or counted.
-                Shape::Call { .. } | Shape::Result { .. } | Shape::Thinking { .. } => Shape::Unknown,
+                Shape::Call { .. } | Shape::Result { .. } | Shape::Thinking { .. } | Shape::Summary => Shape::Unknown,
                 shape => shape,
             };
             Slot { span: value.span(), is_nested: true, shape }
@@ -39,16 +38,19 @@ pub fn media_slot(holder: Value, is_image: bool, data: Value, media_type: Value,
 }
 
 fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth: Depth) -> Media {
-    let base64 = is_inline.then(|| data.bytes().unwrap_or_default());
+    let base64 = if is_inline { Some(data.bytes().unwrap_or_default()) } else { None };
     let declared = Format::ALL.into_iter().find(|format| media_type.is(format.media_type()));
     Media::new(is_image, data.span(), base64.as_deref(), declared, depth)
 }
 
 fn shape(block: &ContentBlock, depth: Depth) -> Shape {
     match *block {
-        ContentBlock::Text { text, cache_control } => {
-            Shape::Text { fill: Fill::of(text), is_cached: cache_control.is_present() }
-        }
+        ContentBlock::Text { text, cache_control, citations } => Shape::Text {
+            fill: Fill::of(text),
+            is_cached: cache_control.is_present(),
+            is_cited: citations.items().next().is_some(),
+            is_bracketed: Shape::is_bracketed(text),
+        },
         ContentBlock::Media { is_image, is_inline, source_type, media_type, data } => {
             let mut media = media(is_image, is_inline, data, media_type, depth);
             if is_inline && depth == Depth::Payloads {
@@ -71,13 +73,14 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
                 has_legal_input: input.kind() == Kind::Object,
             }
         }
-        ContentBlock::Result { side, call_id, content, is_error } => {
+        ContentBlock::Result { side, call_id, content, status, is_error } => {
             let is_empty = content.is_nullish()
                 || content.raw() == b"\"\""
                 || (content.kind() == Kind::Array && content.items().next().is_none());
-            Shape::Result { side, id: Id::of_call(call_id), is_error, is_empty }
+            Shape::Result { side, id: Id::of_call(call_id), status, is_error, is_empty }
         }
         ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
+        ContentBlock::Summary => Shape::Summary,
         ContentBlock::Malformed => Shape::Malformed,
         ContentBlock::Unknown => Shape::Unknown,
     }

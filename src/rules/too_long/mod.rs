@@ -1,91 +1,113 @@
 //! A conversation that has outgrown the model. `fit` decides what goes; this measures the blocks and makes the cuts.
 
+mod cuts;
 mod measure;
 mod notes;
+mod window;
 
-use super::{BlockChange, Case, Finding, Findings, Fix, PartChange, RecordChange, Site};
-use crate::conversation::{Cause, Limit};
-use crate::fit::{self, Cut, Worth};
+use super::{Case, Finding, Findings, Rule, RuleName};
+use crate::error::Result;
+use crate::fit::{self, Worth};
+use crate::limits::Limit;
+use crate::refusal::Cause;
+use cuts::Cuts;
 use measure::Measured;
-use notes::Notes;
+use window::Window;
 
-/// The window of most models, for an error that names none.
-const USUAL_WINDOW: u64 = 200_000;
-const LARGE_WINDOW: u64 = 1_000_000;
-/// If a conversation of fewer tokens is refused as too long, the tools or the system prompt are to blame.
-const TOO_SMALL_TO_BLAME: u64 = 8000;
+/// Sizes are estimates, so a cut can fall short and be followed by another. More would not get any closer.
+const MOST_FITTINGS: u32 = 4;
 
-pub fn shorten(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    let refusal = conversation.current(Cause::Over(Limit::Tokens)).find(|refusal| !refusal.is_answered);
-    let given = Some(case.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
-    if refusal.is_none() && given.is_none() {
+pub const RULE: Rule = Rule::new(RuleName::TooLong, &[Cause::Over(Limit::Tokens)], shorten);
+
+fn shorten(case: &Case) -> Findings {
+    if has_tried_enough(case, RuleName::TooLong) {
         return Ok(Vec::new());
     }
-    let measured = Measured::new(conversation, refusal);
-    let size = measured.overhead + measured.tokens();
-    let window = match (refusal.map(|refusal| refusal.figures.limit), given) {
-        (Some(Some(named)), _) => named.min(given.unwrap_or(u64::MAX)),
-        (Some(None), _) if measured.tokens() < TOO_SMALL_TO_BLAME => return Ok(Vec::new()),
-        // The error names no window, but shows that the window is no larger than the present size.
-        (Some(None), _) => given.or(conversation.usage.window).unwrap_or_else(|| likely_window(size)).min(size),
-        (None, Some(given)) if size > given => given,
-        (None, _) => return Ok(Vec::new()),
-    };
-    let (cuts, left) = fit::cuts(&measured.pieces, fit::budget(window, measured.overhead));
-    let first_cut = cuts.iter().position(|cut| *cut != Cut::Keep);
-    let Some(first_cut) = first_cut.filter(|_| measured.overhead + left < window) else { return Ok(Vec::new()) };
-
-    let mut notes = Notes::new(case, measured.rate);
-    let mut fixes = Vec::new();
-    let mut dropped = Vec::new();
-    for ((piece, &(part, block)), &cut) in measured.pieces.iter().zip(&measured.places).zip(&cuts) {
-        match (cut, block) {
-            (Cut::Round, None) => dropped.push(part),
-            (Cut::Keep | Cut::Round, _) | (_, None) => {}
-            (_, Some(block)) if matches!(piece.worth, Worth::Thinking { .. }) => {
-                notes.keep_thinking(block)?;
-                fixes.push(Fix::of(block, BlockChange::Remove { note: "[thinking removed]" }));
-            }
-            (_, Some(block)) => fixes.push(Fix::of(block, notes.stand_in(block, piece.worth, cut)?)),
-        }
+    let Some((measured, window)) = overflow(case)? else { return Ok(Vec::new()) };
+    let cuts = Cuts::new(case, &measured, fit::budget(window.tokens, measured.overhead));
+    if cuts.tokens_left() >= window.tokens {
+        tracing::debug!(window = window.tokens, left = cuts.tokens_left(), "no cut gets below the window");
+        return Ok(Vec::new());
     }
-    let blocks = fixes.len();
-    let mut note = (!dropped.is_empty()).then(|| notes.for_turns(&dropped)).transpose()?;
-    for &part in &dropped {
-        let change = match conversation.parts[part] {
-            part if part.is_message && part.is_anchor && note.is_some() => {
-                PartChange::Fill(note.take().unwrap_or_default())
-            }
-            part if part.is_removable => PartChange::Remove,
-            part if part.slots.is_empty() => continue,
-            _ => PartChange::Fill("[removed]".to_owned()),
-        };
-        fixes.push(Fix::Part { part, change });
-    }
-    if let Some(last) = conversation.usage.last {
-        // The client itself adds the size of what follows the last reading, so only what precedes it is reported.
-        let reported = measured.overhead + measured.tokens_before(last.part, &cuts, left);
-        let usage = |&record: &usize| Fix::Record { record, change: RecordChange::Usage(reported.min(last.tokens)) };
-        fixes.extend(conversation.usage.records.iter().map(usage));
-    }
-    fixes.extend(notes.into_side_files().map(Fix::Save));
-
-    let fault = format!("the conversation comes to about {size} tokens, and the model takes {window}");
-    let cure = describe(case, blocks, dropped.len(), measured.overhead + left);
-    Ok(vec![Finding::new(Site::Record(conversation.parts[measured.places[first_cut].0].record), &fault, &cure, fixes)])
+    let fault = format!("the conversation comes to about {} tokens, and {window}", measured.size());
+    Ok(cuts.into_finding(&fault)?.into_iter().collect())
 }
 
-/// A session that has grown to nearly a million tokens must have the large window.
-fn likely_window(size: u64) -> u64 {
-    if size > LARGE_WINDOW / 10 * 9 { LARGE_WINDOW } else { USUAL_WINDOW }
+fn has_tried_enough(case: &Case, rule: RuleName) -> bool {
+    case.progress.runs.get(&rule).is_some_and(|&runs| runs >= MOST_FITTINGS)
 }
 
-fn describe(case: &Case, blocks: usize, records: usize, left: u64) -> String {
-    let counted =
-        |count: usize, noun: &str| (count > 0).then(|| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
-    let what: Vec<_> = [counted(blocks, "block"), counted(records, "old record")].into_iter().flatten().collect();
-    let how = if case.side_folder.is_some() { "moves" } else { "takes" };
-    let to = if case.side_folder.is_some() { "to tool-results/" } else { "out" };
-    format!("{how} {} {to}, which leaves about {left}", what.join(" and "))
+/// The conversation's size and the window, if a refusal or the caller's limit shows that it does not fit.
+fn overflow<'a>(case: &Case<'a>) -> Result<Option<(Measured<'a>, Window)>> {
+    let refusal = case.conversation.open(Cause::Over(Limit::Tokens));
+    let given = Some(case.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
+    if refusal.is_none() && given.is_none() {
+        return Ok(None);
+    }
+    let measured = Measured::new(case.conversation, refusal)?;
+    Ok(Window::of(case.conversation, &measured, refusal, given).map(|window| (measured, window)))
+}
+
+/// What to tell a caller whose limit on tokens is still exceeded when no rule finds anything more.
+pub fn shortfall(case: &Case) -> Result<Option<String>> {
+    let Some((measured, window)) = overflow(case)? else { return Ok(None) };
+    Ok(Some(format!(
+        "The conversation comes to about {} tokens, and cannot be fitted to {}: about {} of them are the system prompt \
+         and the tools.",
+        measured.size(),
+        window.tokens,
+        measured.overhead
+    )))
+}
+
+/// For a request whose text alone is over the limit on its bytes.
+pub fn shorten_to_bytes(case: &Case, limit: u64) -> Findings {
+    if has_tried_enough(case, RuleName::RequestSize) {
+        return Ok(Vec::new());
+    }
+    let (measured, window) = (Measured::by_bytes(case.conversation)?, fit::tokens(limit, fit::TOKENS_PER_BYTE));
+    let cuts = Cuts::new(case, &measured, fit::budget(window, 0));
+    if cuts.tokens_left() >= window {
+        return Ok(Vec::new());
+    }
+    Ok(cuts.into_finding(&format!("the conversation's text is over the limit of {limit} bytes"))?.into_iter().collect())
+}
+
+/// Cuts the conversation to half its size, as far as that can be done with all that was typed and said left whole.
+pub fn halve(case: &Case, fault: &str) -> Result<Option<Finding>> {
+    let mut measured = Measured::by_bytes(case.conversation)?;
+    for piece in measured.pieces.iter_mut().filter(|piece| matches!(piece.worth, Worth::Typed | Worth::Prose)) {
+        piece.worth = Worth::Kept;
+    }
+    Cuts::new(case, &measured, measured.tokens() / 2).into_finding(fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    const OVERFLOW: Option<&str> = Some("prompt is too long: 60000 tokens > 50000 maximum");
+
+    fn round(id: &str) -> [Value; 2] {
+        [reply([call(id)]), user([result(id, "word ".repeat(12_000))])]
+    }
+
+    #[test]
+    fn the_older_result_goes_and_the_prompt_stays() {
+        let given = [&[user([text("q")])][..], &round("a"), &round("b")].concat();
+        let repaired = request(RuleName::TooLong, &given, OVERFLOW);
+        assert!(repaired[2].to_string().contains("(58.6KB) was removed to fit the context window"));
+        assert_eq!([&repaired[0], &repaired[4]], [&given[0], &given[4]]);
+    }
+
+    #[test]
+    fn a_summary_and_what_it_stands_for_are_left_alone() {
+        let summary = [reply([json!({"type": "compaction", "content": "so far"})]), user([text("on")])];
+        let given = [&[user([text("q")])][..], &round("a"), &summary, &round("b"), &round("c")].concat();
+        let repaired = request(RuleName::TooLong, &given, OVERFLOW);
+        assert!(repaired[..6] == given[..6] && repaired[6] != given[6]);
+    }
 }

@@ -1,110 +1,100 @@
-//! What stands in for a block that is cut, and the side files that keep what was there.
-
-use std::fmt::Write;
-
-use xxhash_rust::xxh3::xxh3_64;
+//! What stands in for a block that is cut.
 
 use crate::conversation::{Block, Media, Member, Shape};
 use crate::error::Result;
-use crate::fit::{self, Cut, Worth, removal_note, size_in_words};
-use crate::jsonl::Value;
+use crate::fit::{self, Cut, Worth};
 use crate::memory;
-use crate::rules::{BlockChange, Case};
-use crate::undo::SideFile;
+use crate::note::{Note, Subject, size_in_words};
+use crate::rules::keepsakes::Keepsakes;
+use crate::rules::{BlockChange, Case, Fix};
 
 pub struct Notes<'a, 'b> {
     case: &'b Case<'a>,
+    keepsakes: Keepsakes<'a, 'b>,
     /// Tokens a byte.
     rate: f64,
-    files: Vec<SideFile>,
     thinking: String,
 }
 
 impl<'a, 'b> Notes<'a, 'b> {
     pub fn new(case: &'b Case<'a>, rate: f64) -> Self {
-        Self { case, rate, files: Vec::new(), thinking: String::new() }
+        Self { case, keepsakes: Keepsakes::new(case), rate, thinking: String::new() }
     }
 
-    /// Adds a side file and returns its path. `None` if there is no folder for side files.
-    fn save(&mut self, content: impl FnOnce() -> Vec<u8>, ending: &str) -> Option<String> {
-        let (folder, content) = (self.case.side_folder?, content());
-        let name = format!("threadmend-{:016x}.{ending}", xxh3_64(&content));
-        let path = folder.join(&name).to_string_lossy().into_owned();
-        self.files.push(SideFile { name, content });
-        Some(path)
-    }
-
-    pub fn stand_in(&mut self, block: Block, worth: Worth, cut: Cut) -> Result<BlockChange> {
-        if let Shape::Media(media) = block.shape() {
-            return Ok(BlockChange::ToText(self.for_media(block, media)?));
-        }
-        let is_result = matches!(block.shape(), Shape::Result { .. });
-        let member = if worth == Worth::Input {
-            Member::Input
-        } else if is_result {
-            Member::Output
-        } else {
-            Member::Text
-        };
-        let text = self.case.conversation.read_member(block, member, |value| value.to_words())?;
-        let path = self.save(|| text.clone().into_bytes(), "txt");
-        let kept = cut.kept_bytes(self.rate);
-        let text = match (worth, path) {
-            (Worth::Input, path) => {
-                return Ok(BlockChange::Input(fit::shortened_input(
-                    &text,
-                    &removal_note("this input", text.len(), path),
-                )));
+    /// Nothing for an input that has no long value to lose.
+    pub fn stand_in(&mut self, block: Block, worth: Worth, cut: Cut) -> Result<Option<BlockChange>> {
+        let (conversation, kept) = (self.case.conversation, cut.kept_bytes(self.rate));
+        let read = |member| conversation.read_member(block, member, |value| value.to_words());
+        let change = match block.shape() {
+            Shape::Media(media) => BlockChange::ToText(self.for_media(block, media)?.to_string()),
+            Shape::Call { .. } => {
+                let input = read(Member::Input)?;
+                let shortened = |saved_to| {
+                    fit::shortened_input(&input, &Note::cut(Subject::Input, input.len(), saved_to).to_string())
+                };
+                if shortened(None).len() + self.keepsakes.path_bytes() >= input.len() {
+                    return Ok(None);
+                }
+                BlockChange::Input(shortened(self.keepsakes.save_text(&input)))
             }
-            // Claude Code's own form for an output that it has moved to a file.
-            (Worth::Result, Some(path)) => {
-                let (size, preview) = (size_in_words(text.len()), fit::head(&text, kept));
-                let opening = format!("Output too large ({size}). Full output saved to: {path}");
-                let label = format!("Preview (first {}):", size_in_words(preview.len()));
-                format!("<persisted-output>\n{opening}\n\n{label}\n{preview}\n...\n</persisted-output>")
-            }
-            (Worth::Result, None) => fit::clip(&text, kept, &removal_note("most of this output", text.len(), None)),
-            (_, path) => fit::clip(&text, kept, &removal_note("most of this text", text.len(), path)),
+            Shape::Result { .. } => BlockChange::Output(self.for_output(&read(Member::Output)?, kept)),
+            _ => BlockChange::ToText(match conversation.note_in(block)? {
+                Some(Note::Output { text }) => Note::Output { text: self.for_output(&text, kept) }.to_string(),
+                Some(Note::Call { name, input }) => Note::Call { name, input: self.for_text(&input, kept) }.to_string(),
+                _ if worth == Worth::Result => self.for_output(&read(Member::Text)?, kept),
+                _ => self.for_text(&read(Member::Text)?, kept),
+            }),
         };
-        Ok(if is_result { BlockChange::Output(text) } else { BlockChange::ToText(text) })
+        Ok(Some(change))
     }
 
-    fn for_media(&mut self, block: Block, media: &Media) -> Result<String> {
-        let format = media.format.and_then(|format| format.media_type().strip_prefix("image/"));
-        let (conversation, what) = (self.case.conversation, if media.is_image { "a picture" } else { "a document" });
-        if !media.is_inline {
-            let words = conversation.read(block, |value| value.to_words())?;
-            return Ok(removal_note(what, words.len(), self.save(|| words.clone().into_bytes(), "txt")));
-        }
-        let bytes = self.case.side_folder.map(|_| conversation.decode(block, media)).transpose()?;
-        Ok(removal_note(what, media.len / 4 * 3, bytes.and_then(|bytes| self.save(|| bytes, format.unwrap_or("pdf")))))
+    fn for_text(&mut self, text: &str, kept: usize) -> String {
+        fit::clip(text, kept, &Note::cut(Subject::MostOfText, text.len(), self.keepsakes.save_text(text)).to_string())
+    }
+
+    fn for_output(&mut self, text: &str, kept: usize) -> String {
+        let Some(path) = self.keepsakes.save_text(text) else {
+            return fit::clip(text, kept, &Note::cut(Subject::MostOfOutput, text.len(), None).to_string());
+        };
+        // Claude Code's own form for an output that it has moved to a file.
+        let (size, preview) = (size_in_words(text.len()), fit::head(text, kept));
+        let opening = format!("Output too large ({size}). Full output saved to: {path}");
+        let label = format!("Preview (first {}):", size_in_words(preview.len()));
+        format!("<persisted-output>\n{opening}\n\n{label}\n{preview}\n...\n</persisted-output>")
+    }
+
+    fn for_media(&mut self, block: Block, media: &Media) -> Result<Note> {
+        let what = if media.is_image { Subject::APicture } else { Subject::ADocument };
+        let bytes = if media.is_inline { media.len / 4 * 3 } else { block.slot.span.len() };
+        Ok(Note::cut(what, bytes, self.keepsakes.save_media(block, media)?))
     }
 
     /// Removed thinking leaves no note that could name a file, so all of it is saved together in one.
     pub fn keep_thinking(&mut self, block: Block) -> Result<()> {
-        if self.case.side_folder.is_some() {
-            let text = self.case.conversation.read_member(block, Member::Text, |text| text.filled_text())?;
-            self.thinking.extend(text.iter().flat_map(|text| [text, "\n\n"]));
+        if self.keepsakes.are_kept()
+            && let Some(text) = self.case.conversation.read_member(block, Member::Text, |text| text.filled_text())?
+        {
+            self.thinking.extend([&text, "\n\n"]);
         }
         Ok(())
     }
 
     /// The note that replaces whole old turns. The turns are saved together in one text file.
-    pub fn for_turns(&mut self, parts: &[usize]) -> Result<String> {
-        let conversation = self.case.conversation;
-        let is_dropped = |block: &&Block| parts.binary_search(&(block.part as usize)).is_ok();
-        let (mut told, mut bytes) = (Vec::new(), 0);
-        for blocks in conversation.blocks.chunk_by(|first, second| first.part == second.part) {
-            let blocks: Vec<_> = blocks.iter().filter(is_dropped).collect();
-            bytes +=
-                blocks.iter().filter(|block| !block.slot.is_nested).map(|block| block.slot.span.len()).sum::<usize>();
-            for &block in blocks.into_iter().filter(|_| self.case.side_folder.is_some()) {
+    pub fn for_turns(&mut self, parts: &[usize]) -> Result<Note> {
+        let (conversation, mut told, mut bytes) = (self.case.conversation, String::new(), 0);
+        for &block in parts.iter().flat_map(|&part| conversation.blocks_of(part)) {
+            if !block.slot.is_nested {
+                bytes += block.slot.span.len();
+            }
+            if self.keepsakes.are_kept() {
                 let words = self.tell(block)?;
-                memory::reserve(&mut told, words.len());
-                told.extend(words.bytes());
+                if told.len() + words.len() > told.capacity() {
+                    memory::require((told.len() + words.len()) * 2);
+                }
+                told += &words;
             }
         }
-        Ok(removal_note("a stretch of earlier turns", bytes, self.save(|| told, "txt")))
+        Ok(Note::cut(Subject::EarlierTurns, bytes, self.keepsakes.save_text(&told)))
     }
 
     fn tell(&mut self, block: Block) -> Result<String> {
@@ -114,35 +104,32 @@ impl<'a, 'b> Notes<'a, 'b> {
         }
         let is_assistant = conversation.messages[conversation.message_of(block.part as usize)].is_assistant;
         conversation.read(block, |value| {
-            let words = |member| {
-                Some((conversation.api.member)(value, member)).filter(|found| found.is_present()).map(Value::to_words)
-            };
+            let member = |member| (conversation.api.member)(value, member);
             let (heading, words) = match block.shape() {
-                Shape::Text { .. } if block.slot.is_nested => (None, words(Member::Text)),
-                Shape::Text { .. } => {
-                    (Some(if is_assistant { "Assistant" } else { "User" }.to_owned()), words(Member::Text))
+                Shape::Text { .. } if block.slot.is_nested => {
+                    return format!("{}\n\n", member(Member::Text).to_words());
                 }
-                Shape::Thinking { .. } => (Some("Thinking".to_owned()), words(Member::Text)),
+                Shape::Text { .. } if is_assistant => ("Assistant".to_owned(), member(Member::Text).to_words()),
+                Shape::Text { .. } => ("User".to_owned(), member(Member::Text).to_words()),
+                Shape::Thinking { .. } => ("Thinking".to_owned(), member(Member::Text).to_words()),
                 Shape::Call { .. } => {
-                    (Some(format!("Call of {}", words(Member::Name).unwrap_or_default())), words(Member::Input))
+                    (format!("Call of {}", member(Member::Name).to_words()), member(Member::Input).to_words())
                 }
-                // A result's nested blocks are written by later calls, so only plain string content is written here.
-                Shape::Result { .. } => {
-                    (Some("Result".to_owned()), (conversation.api.member)(value, Member::Output).text())
-                }
-                _ => (None, Some(value.to_words())),
+                // The blocks inside a result are told in their turn.
+                Shape::Result { .. } => match member(Member::Output).text() {
+                    Some(words) => ("Result".to_owned(), words),
+                    None => return "--- Result ---\n".to_owned(),
+                },
+                _ => return format!("{}\n\n", value.to_words()),
             };
-            let mut told = heading.map_or_else(String::new, |heading| format!("--- {heading} ---\n"));
-            let _ = words.map(|words| write!(told, "{words}\n\n"));
-            told
+            format!("--- {heading} ---\n{words}\n\n")
         })
     }
 
-    pub fn into_side_files(mut self) -> impl Iterator<Item = SideFile> {
-        let thinking = std::mem::take(&mut self.thinking);
-        if !thinking.is_empty() {
-            self.save(|| thinking.into_bytes(), "txt");
+    pub fn into_fixes(mut self) -> impl Iterator<Item = Fix> {
+        if !self.thinking.is_empty() {
+            self.keepsakes.save_text(&self.thinking);
         }
-        self.files.into_iter()
+        self.keepsakes.into_fixes()
     }
 }

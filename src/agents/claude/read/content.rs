@@ -47,7 +47,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
             (ContentBlock::Call { side: Side::Client, id, name, input }, None) => {
                 items.push(Item::call(id, name.text().unwrap_or_default(), input));
             }
-            (ContentBlock::Result { side: Side::Client, call_id, content, is_error }, _) => {
+            (ContentBlock::Result { side: Side::Client, call_id, content, is_error, .. }, _) => {
                 let parts = result_parts(&mut items, content);
                 items.push(Item::result(call_id, parts, is_error));
             }

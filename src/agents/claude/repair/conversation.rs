@@ -1,36 +1,44 @@
 //! The conversation that a Claude Code transcript holds.
 
 use super::ClaudeTranscript as Claude;
+use super::errors::{self, Errors};
 use crate::agents::claude::request::{self, Client};
 use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release};
 use crate::agents::messages::{self, API};
-use crate::conversation::{Cause, Conversation, Fill, Limit, Part, Reading, Refusal, Shape, Usage};
+use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
 use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Kind, Parser, Value};
-use crate::repair::{Mode, Options, Transcript};
-use crate::rules;
+use crate::jsonl::{Draft, Parser};
+use crate::limits::Limit;
+use crate::refusal::{Cause, Refusal, Standing};
+use crate::repair::{Mode, Options, Purpose, Transcript};
 
-/// A member that a repair adds to a saved error once it has dealt with its cause. Clients ignore it.
-pub const ANSWERED: &str = "answeredByThreadmend";
-
-pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
-    let Claude { outline, thread, .. } = claude;
-    let mut conversation = Conversation::new(&API, draft, thread.live.len());
-    if claude.mode != Mode::Scrub {
-        conversation.refusals = refusals(claude, draft)?;
+pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
+    let (Claude { outline, thread, .. }, options) = (claude, purpose.options);
+    let live = claude.replay.so_far(claude);
+    let Errors { mut refusals, is_repair_untried, has_old_client_exited } =
+        if claude.mode == Mode::Scrub { Errors::default() } else { errors::of(claude, live, draft, purpose)? };
+    for refusal in refusals.iter_mut().filter(|refusal| refusal.is_open()) {
+        if refusal.saved.is_some_and(|(record, _)| claude.replay.void.contains(&record)) {
+            refusal.standing = Standing::Spent;
+        }
     }
     let caught = options.error.clone().map(|text| Refusal::caught(0, text));
-    let current = || conversation.refusals.iter().filter(|refusal| refusal.is_current).chain(&caught);
+    let current = || refusals.iter().filter(|refusal| refusal.standing != Standing::Past).chain(&caught);
     let has_error = |causes: &[Cause]| current().any(|refusal| causes.contains(&refusal.cause));
     // An error about unpaired calls or results shows that the client in use builds requests the old way.
-    let is_old = thread.live.last().is_some_and(|&last| outline.entries[last].flags.release != Release::Current);
+    let is_old = live.last().is_some_and(|&last| outline.entries[last].flags.release != Release::Current);
     let client =
         if is_old || has_error(&[Cause::ServerTool, Cause::UnansweredCall]) { Client::Old } else { Client::New };
     let with_blank_replies = has_error(&[Cause::EmptyContent, Cause::Thinking, Cause::UnsignedThinking]);
-    let may_be_too_long =
-        has_error(&[Cause::Over(Limit::Tokens)]) || options.limits.iter().any(|(limit, _)| *limit == Limit::Tokens);
+    let needs_sizes = options.may_need_sizes()
+        || options.is_last_resort
+        || has_error(&[Cause::Over(Limit::Tokens), Cause::Over(Limit::RequestBytes)]);
 
-    for message in request::messages(outline, thread, client, with_blank_replies) {
+    let mut conversation = Conversation::new(&API, draft, live.len());
+    conversation.refusals = refusals;
+    conversation.is_repair_untried = is_repair_untried;
+    conversation.has_old_client_exited = has_old_client_exited;
+    for message in request::messages(outline, thread, live, client, with_blank_replies) {
         for record in message.records.into_iter().filter(|&record| claude.is_examined(record)) {
             conversation.push(message.is_assistant, claude.part(record));
         }
@@ -39,7 +47,7 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) ->
     place_refusals(claude, &mut conversation);
     if claude.mode == Mode::Scrub {
         add_poisoned_others(claude, &mut conversation, options);
-    } else if may_be_too_long {
+    } else if needs_sizes {
         conversation.usage = usage(claude, &conversation)?;
     }
     Ok(conversation)
@@ -55,11 +63,13 @@ impl Claude {
         Part {
             record,
             extent: self.extent(record),
+            item: None,
             slots: if is_wrapped && is_blank() { &[] } else { &entry.slots },
             first_slot: 0,
             is_real_reply: entry.is_real_reply(),
             is_message,
             is_removable: self.is_removable(record),
+            is_prefill: false,
             is_anchor: is_message && self.thread.is_on_path(record),
             is_foreign: entry.flags.is_foreign,
             is_injected: entry.flags.is_meta,
@@ -92,7 +102,9 @@ impl Claude {
 /// Adds the poisoned records that are not sent, since the scrub promises to mend every record.
 fn add_poisoned_others<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &Options) {
     let mut is_in = vec![false; claude.outline.entries.len()];
-    conversation.parts.iter().for_each(|part| is_in[part.record] = true);
+    for part in &conversation.parts {
+        is_in[part.record] = true;
+    }
     for (record, entry) in claude.outline.entries.iter().enumerate() {
         if !is_in[record] && is_poisoned(entry, options) && claude.is_examined(record) {
             conversation
@@ -104,46 +116,10 @@ fn add_poisoned_others<'a>(claude: &'a Claude, conversation: &mut Conversation<'
 pub fn is_poisoned(entry: &Entry, options: &Options) -> bool {
     let limits = API.limits.with_all(&options.limits);
     (entry.kind.is_conversation() || entry.kind == RecordKind::Mention)
-        && entry.slots.iter().any(|slot| rules::concerns_scrub(&slot.shape, &limits))
+        && entry.slots.iter().any(|slot| messages::rules::concerns_scrub(&slot.shape, &limits))
 }
 
-/// The saved errors. Each one's `parts` holds its place in the live thread until `place_refusals` converts it.
-fn refusals(claude: &Claude, draft: &Draft) -> Result<Vec<Refusal>> {
-    let (entries, live) = (&claude.outline.entries, &claude.thread.live);
-    let last_reply = live.iter().rposition(|&record| entries[record].is_real_reply());
-    let mut refusals = Vec::new();
-    for (place, &record) in
-        live.iter().enumerate().filter(|&(_, &record)| entries[record].kind == RecordKind::SavedError)
-    {
-        let mut refusal = claude.read(draft, record, |error| refusal(error, record, entries[record].line, place))?;
-        // A store is never written, so an error's cause is still there at every load, even after later replies.
-        refusal.is_current = claude.mode == Mode::Store || Some(place) > last_reply;
-        refusals.push(refusal);
-    }
-    Ok(refusals)
-}
-
-fn refusal(error: &Record, record: usize, line: u32, place: usize) -> Refusal {
-    let [kind, api_error, details, params, answered] =
-        error.value.pick(["error", "apiError", "errorDetails", "apiErrorParams", ANSWERED]);
-    let shown = error.content.items().map(|block| block.get("text")).chain([error.content]);
-    // The API's own words come first: they have the exact figures.
-    let mut pieces: Vec<String> = Vec::new();
-    for piece in [details, params.get("server_message")].into_iter().chain(shown).filter_map(Value::filled_text) {
-        pieces.retain(|earlier| !piece.contains(earlier));
-        pieces.extend(pieces.iter().all(|earlier| !earlier.contains(&piece)).then_some(piece));
-    }
-    let mut refusal = Refusal::saved(record, line, place, pieces.join("\n"), kind.is("invalid_request"));
-    if ["authentication_failed", "billing_error", "rate_limit", "max_output_tokens"].iter().any(|other| kind.is(other))
-    {
-        refusal.cause = Cause::Unrelated;
-    }
-    refusal.is_marker =
-        api_error.is("media_removed") || (details.kind() == Kind::String && refusal.cause.is_about_media());
-    refusal.is_answered = answered.is_true();
-    refusal
-}
-
+/// Turns each refusal's place in the live thread into a number of parts.
 fn place_refusals(claude: &Claude, conversation: &mut Conversation) {
     if !conversation.refusals.is_empty() {
         let mut places: Vec<_> = conversation.parts.iter().map(|part| claude.thread.place(part.record)).collect();
@@ -155,10 +131,7 @@ fn place_refusals(claude: &Claude, conversation: &mut Conversation) {
 }
 
 fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
-    // Replies after the refusal are ignored: in a store, they report the healed request's size, not the entries'.
-    let end = conversation.current(Cause::Over(Limit::Tokens)).next().map_or(usize::MAX, |refusal| refusal.parts);
-    let replies = conversation.messages.iter().filter(|message| message.is_assistant && message.parts.start < end);
-    let read = |reply: &crate::conversation::Message| -> Result<Option<(Reading, Vec<usize>)>> {
+    let read = |reply: &Message| -> Result<Option<(Reading, Vec<usize>)>> {
         // A reply that a compaction has preserved still reports the size from before the compaction.
         let parts = conversation.parts[reply.parts.clone()].iter();
         let records: Vec<_> = parts
@@ -167,10 +140,21 @@ fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
             .collect();
         let Some(&last) = records.last() else { return Ok(None) };
         let tokens = claude.read(conversation.draft, last, |record| record.request_tokens())?;
-        Ok((tokens > 0).then_some((Reading { part: reply.parts.start, tokens }, records)))
+        Ok(if tokens > 0 { Some((Reading { part: reply.parts.start, tokens }, records)) } else { None })
     };
-    let first = replies.clone().find_map(|reply| read(reply).transpose()).transpose()?;
-    let (last, records) =
-        replies.rev().take_while(|_| first.is_some()).find_map(|reply| read(reply).transpose()).transpose()?.unzip();
-    Ok(Usage { first: first.map(|(reading, _)| reading), last, records: records.unwrap_or_default(), window: None })
+    let (mut usage, mut replies) =
+        (Usage::default(), conversation.messages.iter().filter(|message| message.is_assistant));
+    for reply in replies.by_ref() {
+        if let Some((first, records)) = read(reply)? {
+            usage = Usage { first: Some(first), last: Some(first), records, window: None };
+            break;
+        }
+    }
+    for reply in replies.rev() {
+        if let Some((last, records)) = read(reply)? {
+            (usage.last, usage.records) = (Some(last), records);
+            break;
+        }
+    }
+    Ok(usage)
 }

@@ -1,96 +1,19 @@
-//! How edits become bytes in a Claude Code transcript, and what must go with them to keep its chain whole.
+//! How edits become bytes in a Claude Code transcript.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::conversation::ANSWERED;
+use super::chain::is_removal;
+use super::errors::DISMISSED;
 use super::{ClaudeTranscript as Claude, depth};
-use crate::agents::claude::{Entry, Parent, Record, RecordKind, Slots};
+use crate::agents::claude::{Entry, MARK, PLACEHOLDER, Record, RecordKind, Slots};
 use crate::agents::messages::{edit_content, text_block};
-use crate::conversation::Id;
 use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Kind, Line, Parser, Splices, quote};
-use crate::repair::{self, Edit, Edits, Mode, Transcript};
+use crate::jsonl::{Draft, Kind, Line, Parser, Splices, Value, quote};
+use crate::repair::{self, Edit, Edits, Transcript};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
-fn is_removal(edits: &[Edit]) -> bool {
-    edits
-        .iter()
-        .any(|edit| matches!(edit, Edit::Record(RecordChange::Remove) | Edit::Part { change: PartChange::Remove, .. }))
-}
-
-pub fn add_consequences(claude: &Claude, edits: &mut Edits) {
-    // A dismissed error is removed, except in a store. There the next turn must be the error's child, so that the error
-    // is still on the live branch at the next load.
-    for (&record, edits) in edits.iter_mut().filter(|_| claude.mode != Mode::Store) {
-        if edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Dismiss))) && claude.is_removable(record) {
-            *edits = vec![Edit::Record(RecordChange::Remove)];
-        }
-    }
-    repeat_in_copies(claude, edits);
-    relink_around_removed(claude, edits);
-    // A scrub removes no copy from a damaged line, which could make the rest of that line readable, and unscrubbed.
-    edits.retain(|&record, edits| claude.is_examined(record) || !is_removal(edits));
-}
-
-/// Applies a record's edits to its earlier copies too. Clients load only the last copy, but removed content must not
-/// survive in the others.
-fn repeat_in_copies(claude: &Claude, edits: &mut Edits) {
-    let entries = &claude.outline.entries;
-    let originals: HashMap<Id, usize> =
-        edits.keys().filter_map(|&record| Some((entries[record].uuid?, record))).collect();
-    for copy in claude.thread.copies(&claude.outline) {
-        let Some(&original) = entries[copy].uuid.and_then(|uuid| originals.get(&uuid)) else { continue };
-        let layout = |record: usize| {
-            entries[record].slots.iter().map(|slot| (slot.span.len(), std::mem::discriminant(&slot.shape)))
-        };
-        // A scrub finds each copy's faults by itself.
-        let is_alike = claude.mode != Mode::Scrub
-            && entries[copy].kind == entries[original].kind
-            && layout(copy).eq(layout(original));
-        if is_alike || is_removal(&edits[&original]) {
-            edits.insert(copy, edits[&original].clone());
-        }
-    }
-}
-
-/// Relinks each record that names a removed record to the nearest ancestor that is not removed.
-fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
-    let entries = &claude.outline.entries;
-    let removed: HashSet<usize> =
-        edits.iter().filter(|(_, edits)| is_removal(edits)).map(|(&record, _)| record).collect();
-    let mut heirs: HashMap<usize, Option<usize>> = HashMap::default();
-    for &record in claude.thread.live.iter().filter(|record| removed.contains(record)) {
-        let (mut line, mut heir) = (Vec::new(), Some(record));
-        while let Some(ancestor) = heir.filter(|ancestor| removed.contains(ancestor)) {
-            if let Some(&known) = heirs.get(&ancestor) {
-                heir = known;
-                break;
-            }
-            // A placeholder until the heir is known. Meeting it again ends a cycle.
-            heirs.insert(ancestor, None);
-            line.push(ancestor);
-            heir = claude.thread.parent(ancestor).and_then(|(parent, _)| parent);
-        }
-        heirs.extend(line.into_iter().map(|link| (link, heir)));
-    }
-    let by_uuid: HashMap<Id, _> =
-        heirs.into_iter().filter_map(|(record, heir)| Some((entries[record].uuid?, heir))).collect();
-    for (record, entry) in entries.iter().enumerate().take_while(|_| !by_uuid.is_empty()) {
-        if entry.kind == RecordKind::Bookkeeping || removed.contains(&record) {
-            continue;
-        }
-        let change = match (entry.uuid.filter(|uuid| by_uuid.contains_key(uuid)), entry.parent) {
-            (Some(_), _) => RecordChange::Remove,
-            (None, Parent::Named(uuid)) if by_uuid.contains_key(&uuid) => {
-                RecordChange::Relink { parent: by_uuid[&uuid], is_after_loss: false }
-            }
-            _ => continue,
-        };
-        edits.entry(record).or_default().push(Edit::Record(change));
-    }
-}
-
-pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> {
+/// The `placeholder` keeps its place in the chain, and loses all else.
+pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, placeholder: Option<usize>) -> Result<()> {
     let mut uuids = HashMap::default();
     for edit in edits.values().flatten() {
         if let Edit::Record(RecordChange::Relink { parent: Some(parent), .. }) = *edit
@@ -108,7 +31,11 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> 
             continue;
         }
         let json = repair::rewrite(draft, extent, |value, splices| {
-            edit_record(&Record::new(value), entry, &edits, &uuids, splices);
+            if placeholder == Some(record) {
+                splices.replace(value.span(), placeholder_for(&Record::new(value), &edits, &uuids));
+                return Ok(());
+            }
+            edit_record(&Record::new(value), entry, &edits, &uuids, splices)
         })?;
         let line = Line { bytes: &json, offset: entry.offset, number: entry.line, has_newline: entry.owns_newline };
         *entry = Entry::new(&Record::new(parser.parse(&json).ok_or_else(Error::bad_edit)?), line, depth(claude.mode));
@@ -116,17 +43,50 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits) -> Result<()> 
     Ok(())
 }
 
+/// A system record is loaded, and never sent.
+fn placeholder_for(record: &Record, edits: &[Edit], uuids: &HashMap<usize, String>) -> String {
+    const KEPT: [&str; 7] = ["isSidechain", "uuid", "timestamp", "cwd", "sessionId", "version", "gitBranch"];
+    let mut parent = record.value.get("parentUuid").to_json();
+    for edit in edits {
+        if let Edit::Record(RecordChange::Relink { parent: new, .. }) = edit {
+            new.map_or("null", |new| &uuids[&new]).clone_into(&mut parent);
+        }
+    }
+    let mut members =
+        vec![format!(r#""type":"system","subtype":"informational","level":"info","content":"{PLACEHOLDER}""#)];
+    if !parent.is_empty() {
+        members.insert(0, format!(r#""parentUuid":{parent}"#));
+    }
+    for (key, value) in KEPT.into_iter().zip(record.value.pick(KEPT)).filter(|(_, value)| value.is_present()) {
+        members.push(format!(r#""{key}":{}"#, value.to_json()));
+    }
+    format!("{{{}}}", members.join(","))
+}
+
 /// `uuids` holds the uuid of each new parent, as JSON.
-fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<usize, String>, splices: &mut Splices) {
+fn edit_record(
+    record: &Record,
+    entry: &Entry,
+    edits: &[Edit],
+    uuids: &HashMap<usize, String>,
+    splices: &mut Splices,
+) -> Result<()> {
     if record.kind != RecordKind::Mention {
         edit_content(record.content, &entry.slots, edits, splices);
     }
     for edit in edits {
         match edit {
-            Edit::Block { change, .. } if record.kind == RecordKind::Mention => edit_mention(record, change, splices),
+            Edit::Block { change, .. } if record.kind == RecordKind::Mention => edit_mention(record, change, splices)?,
+            // `edit_content` has made these.
+            Edit::Block { .. }
+            | Edit::Part {
+                change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::MendControls, ..
+            } => {}
             Edit::Part { change: PartChange::Fill(text), .. } => fill(record, text, splices),
             Edit::Part { change: PartChange::MendSurrogates, .. } => {
-                record.sent().into_iter().for_each(|value| splices.replace_lone_surrogates(value));
+                for value in record.sent() {
+                    splices.replace_lone_surrogates(value);
+                }
             }
             Edit::Record(RecordChange::Relink { parent, .. }) => {
                 splices.set(record.value, record.kind.link_key(), parent.map_or("null", |parent| &uuids[&parent]));
@@ -137,29 +97,39 @@ fn edit_record(record: &Record, entry: &Entry, edits: &[Edit], uuids: &HashMap<u
                     record.value,
                     &["error", "apiError", "apiErrorParams", "errorDetails", "healsDistinctCarrier"],
                 );
-                fill(record, "API Error: its cause has been repaired.", splices);
+                fill(record, DISMISSED, splices);
             }
-            Edit::Record(RecordChange::MarkAnswered) => splices.set(record.value, ANSWERED, "true"),
-            Edit::Record(RecordChange::Usage(tokens)) if record.body.get("usage").kind() == Kind::Object => {
-                let usage = record.body.get("usage");
-                splices.set(usage, "input_tokens", &tokens.to_string());
-                let caches = usage.pick(["cache_creation_input_tokens", "cache_read_input_tokens"]);
-                caches
-                    .into_iter()
-                    .filter(|count| count.is_present())
-                    .for_each(|count| splices.replace(count.span(), "0"));
-                // If `iterations` is there, the client reads the size from its last entry instead.
-                splices.remove_members(usage, &["iterations"]);
+            Edit::Record(RecordChange::Mark { while_open_at }) => {
+                splices.set(record.value, MARK, &while_open_at.map_or("true".to_owned(), |time| time.to_string()));
             }
-            _ => {}
+            Edit::Record(RecordChange::Usage(tokens)) => report_usage(record.body.get("usage"), *tokens, splices),
+            Edit::Part { change: PartChange::Remove | PartChange::Forget(_), .. }
+            | Edit::Record(RecordChange::Remove | RecordChange::Rewrite { .. }) => {
+                return Err(Error::unfit_edit("a transcript"));
+            }
         }
     }
+    Ok(())
+}
+
+fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
+    if usage.kind() != Kind::Object {
+        return;
+    }
+    splices.set(usage, "input_tokens", &tokens.to_string());
+    for count in usage.pick(["cache_creation_input_tokens", "cache_read_input_tokens"]) {
+        if count.is_present() {
+            splices.replace(count.span(), "0");
+        }
+    }
+    // If `iterations` is there, the client reads the size from its last entry instead.
+    splices.remove_members(usage, &["iterations"]);
 }
 
 fn fill(record: &Record, text: &str, splices: &mut Splices) {
     let content = format!("[{}]", text_block(text));
     match record.kind {
-        RecordKind::Mention => edit_mention(record, &BlockChange::ToText(text.to_owned()), splices),
+        RecordKind::Mention => mention_to_text(record, text, splices),
         RecordKind::Queued => splices.set(record.body, "prompt", &content),
         _ if record.body.kind() == Kind::Object => splices.set(record.body, "content", &content),
         kind => {
@@ -169,18 +139,12 @@ fn fill(record: &Record, text: &str, splices: &mut Splices) {
     }
 }
 
-/// Edits a file that was named with `@`. To become a note, it is rewritten as a text file that holds the note.
-fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) {
+/// Edits a file that was named with `@`.
+fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) -> Result<()> {
     let file = record.content.get("file");
-    let mut to_text = |text: &str| {
-        let path = quote(&record.body.get("filename").text().unwrap_or_default());
-        let file =
-            format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
-        splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
-    };
     match change {
-        BlockChange::ToText(text) => to_text(text),
-        BlockChange::Remove { note } => to_text(note),
+        BlockChange::ToText(text) => mention_to_text(record, text, splices),
+        BlockChange::Remove { note } => mention_to_text(record, &note.to_string(), splices),
         BlockChange::Relabel(format) => splices.set(file, "type", &quote(format.media_type())),
         BlockChange::Payload { base64, format } => {
             splices.set(file, "base64", &format!("\"{base64}\""));
@@ -188,6 +152,19 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) {
                 splices.set(file, "type", &quote(format.media_type()));
             }
         }
-        _ => {}
+        BlockChange::Uncache
+        | BlockChange::Forget(_)
+        | BlockChange::CallId(_)
+        | BlockChange::Name(_)
+        | BlockChange::Input(_)
+        | BlockChange::Output(_) => return Err(Error::unfit_edit("a file that a prompt names")),
     }
+    Ok(())
+}
+
+/// Rewrites it as a text file that holds `text`.
+fn mention_to_text(record: &Record, text: &str, splices: &mut Splices) {
+    let path = quote(&record.body.get("filename").text().unwrap_or_default());
+    let file = format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
+    splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
 }

@@ -1,12 +1,13 @@
 //! Repairs a Claude Code transcript: its own rules, the conversation that it holds, and how edits become bytes.
 
+mod chain;
 mod conversation;
 mod edit;
-pub mod rules;
+mod errors;
+mod replay;
+mod rules;
 mod scrub;
 mod survey;
-
-use std::ops::Range;
 
 use foldhash::HashSet;
 
@@ -16,8 +17,9 @@ use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Edits, Mode, Options, Transcript};
-use crate::rules::Rule;
+use crate::repair::{Batch, Mode, Purpose, Spending, Transcript};
+use crate::rules::Listed;
+use replay::Replay;
 
 pub struct ClaudeTranscript {
     outline: Outline,
@@ -26,15 +28,28 @@ pub struct ClaudeTranscript {
     /// The damaged lines that have been mended. They stay in the outline as clues to a missing parent.
     mended: HashSet<u32>,
     mode: Mode,
+    /// Empty except for a store.
+    replay: Replay,
     /// The file's length before any edit.
     len: u64,
 }
 
 impl ClaudeTranscript {
     pub fn survey(source: Source, mode: Mode) -> Result<Self> {
+        let mut claude = Self::outlined(source, mode)?;
+        match mode {
+            Mode::Full => survey::refuse_what_only_looks_torn(source, &claude.outline)?,
+            Mode::Store => claude.replay = Replay::of(&claude, &Draft::new(vec![source], false))?,
+            Mode::Scrub => {}
+        }
+        Ok(claude)
+    }
+
+    fn outlined(source: Source, mode: Mode) -> Result<Self> {
         let outline = survey::outline(source, mode)?;
         let thread = source.watch.compute(|| Thread::new(&outline));
-        Ok(Self { outline, thread, mended: HashSet::default(), mode, len: source.len })
+        tracing::debug!(records = outline.entries.len(), live = thread.live.len(), "the live thread");
+        Ok(Self { outline, thread, mended: HashSet::default(), mode, replay: Replay::default(), len: source.len })
     }
 }
 
@@ -43,12 +58,12 @@ fn depth(mode: Mode) -> Depth {
 }
 
 impl Transcript for ClaudeTranscript {
-    fn rules(&self) -> &'static [Rule<Self>] {
-        if self.mode == Mode::Scrub { rules::OF_SCRUB } else { rules::ALL }
+    fn rules(&self) -> Vec<Listed<Self>> {
+        rules::listed(self.mode)
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
-        conversation::build(self, draft, options)
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
+        conversation::build(self, draft, purpose)
     }
 
     fn extent(&self, record: usize) -> Extent {
@@ -56,21 +71,34 @@ impl Transcript for ClaudeTranscript {
         Extent { file: 0, offset: entry.offset, line: entry.line, len: entry.len }
     }
 
-    fn add_consequences(&self, edits: &mut Edits) {
-        edit::add_consequences(self, edits);
-    }
-
-    fn edit(&mut self, draft: &mut Draft, edits: Edits) -> Result<()> {
-        edit::make(self, draft, edits)?;
-        self.thread = draft.sources[0].watch.compute(|| Thread::new(&self.outline));
-        Ok(())
-    }
-
-    fn forget_gaps(&mut self, gaps: &[(u32, Range<u64>)]) {
+    fn edit(&mut self, draft: &mut Draft, Batch { mut edits, gaps, .. }: Batch) -> Result<()> {
+        let placeholder = chain::add_consequences(self, &mut edits);
         let ends: HashSet<_> = gaps.iter().map(|(_, range)| range.end).collect();
         for damage in self.outline.damage.iter().filter(|damage| ends.contains(&damage.range.end)) {
             self.mended.insert(damage.line);
         }
-        self.outline.open_tail.take_if(|_| ends.contains(&self.len));
+        if ends.contains(&self.len) {
+            self.outline.open_tail = None;
+        }
+        edit::make(self, draft, edits, placeholder)?;
+        self.thread = draft.sources[0].watch.compute(|| Thread::new(&self.outline));
+        Ok(())
+    }
+
+    fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    fn spend_errors(&mut self, draft: &mut Draft, spending: Spending) -> Result<()> {
+        let edits = errors::marks(self, spending);
+        if edits.is_empty() { Ok(()) } else { self.edit(draft, Batch { edits, ..Batch::default() }) }
+    }
+
+    fn advance(&mut self, purpose: Purpose) -> bool {
+        if self.mode == Mode::Full && purpose.options.also_scrubs {
+            self.mode = Mode::Scrub;
+            return true;
+        }
+        self.replay.advance()
     }
 }

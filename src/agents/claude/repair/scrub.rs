@@ -6,12 +6,12 @@ use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
 use super::conversation::is_poisoned;
-use super::{ClaudeTranscript, depth};
+use super::{ClaudeTranscript, depth, errors};
 use crate::agents::claude::{Entry, Record, RecordKind};
-use crate::conversation::{Cause, Refusal};
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Parser, Source};
-use crate::repair::{Mode, Options, Transcript};
+use crate::refusal::{Cause, Refusal, Standing};
+use crate::repair::{Mode, Options, Purpose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScrubNeed {
@@ -48,7 +48,7 @@ pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
         options.error.as_ref().is_some_and(|text| Refusal::caught(0, text.clone()).cause != Cause::Unrelated);
     let is_refused = match last_error {
         _ if is_caught => true,
-        Some(offset) if has_poison || !has_reply_after(source, offset)? => has_refusal(source, has_poison)?,
+        Some(offset) if has_poison || !has_reply_after(source, offset)? => has_refusal(source, options, has_poison)?,
         _ => false,
     };
     let need = match (is_refused, has_poison) {
@@ -74,15 +74,14 @@ fn has_reply_after(source: Source, offset: u64) -> Result<bool> {
 
 /// A marker counts if the scrub is about to change a picture: it would fall on another one, and only the full repair
 /// can tell whether it may go.
-fn has_refusal(source: Source, with_markers: bool) -> Result<bool> {
-    let transcript = ClaudeTranscript::survey(source, Mode::Store)?;
+fn has_refusal(source: Source, options: &Options, with_markers: bool) -> Result<bool> {
+    let claude = ClaudeTranscript::outlined(source, Mode::Scrub)?;
     let draft = Draft::new(vec![source], false);
-    let conversation = transcript.conversation(&draft, &Options::default())?;
-    let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply);
-    Ok(conversation.refusals.iter().any(|refusal| {
-        let is_unanswered = Some(refusal.parts) > last_reply && !refusal.is_answered;
-        (is_unanswered && refusal.cause != Cause::Unrelated) || (with_markers && refusal.is_marker)
-    }))
+    // This takes any client for gone, so that the full repair gets to look at the errors of one that was open.
+    let errors = errors::of(&claude, &claude.thread.live, &draft, Purpose::in_memory(options))?;
+    let may_count =
+        |refusal: &Refusal| refusal.is_proof() || (refusal.standing == Standing::Spent && errors.has_old_client_exited);
+    Ok(errors.refusals.iter().any(|refusal| may_count(refusal) || (with_markers && refusal.is_marker)))
 }
 
 /// Ranks bytes for the searcher, which scans for a needle's two rarest. By default it would stop at every `image` in

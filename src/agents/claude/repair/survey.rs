@@ -13,15 +13,12 @@ pub fn outline(source: Source, mode: Mode) -> Result<Outline> {
     for (lines_before, part) in parts {
         outline.append(lines_before, part);
     }
-    if mode == Mode::Full {
-        refuse_what_only_looks_torn(source, &outline)?;
-    }
     Ok(outline)
 }
 
 /// Refuses a file that is no transcript, or that has a pretty-printed record. The rules would take those lines for
 /// torn, and remove them all.
-fn refuse_what_only_looks_torn(source: Source, outline: &Outline) -> Result<()> {
+pub fn refuse_what_only_looks_torn(source: Source, outline: &Outline) -> Result<()> {
     for Damage { line, range, .. } in &outline.damage {
         let could_be_a_lone_brace = range.end - range.start <= "{\r\n".len() as u64;
         if could_be_a_lone_brace && is_indented_object(&source.read(range.start..source.len.min(range.end + 32))?) {

@@ -11,6 +11,7 @@ use std::path::Path;
 use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
+use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
@@ -80,6 +81,12 @@ impl Reader for Rollouts {
 /// Whether the item is something that the user typed.
 pub fn is_prompt(item: Value) -> bool {
     replay::is_prompt(&response::items(item, &Options::default()))
+}
+
+/// Whether the item is a message that Codex has sent in the user's name, such as a skill's text.
+pub fn is_injected(item: Value) -> bool {
+    let is_the_users = |item: &Item| matches!(item, Item::User(Origin::Human | Origin::Summary, _));
+    item.get("type").is("message") && !response::items(item, &Options::default()).iter().any(is_the_users)
 }
 
 pub fn is_rollout_record(record: Value) -> bool {

@@ -2,17 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use super::CodexTranscript as Codex;
+use foldhash::HashSet;
+
 use super::item::{Item, ItemId, Role, data_url, split_data_url};
-use super::outline::{Event, Record};
-use super::room::{ATTEMPTS, Room, Wording};
+use super::outline::{CURED, Event, Record};
+use super::room::{ATTEMPTS, LABELS, Room, Wording};
+use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Parser, Splices, Value, quote};
+use crate::jsonl::{self, Draft, Parser, Splice, Splices, Value, quote};
 use crate::repair::{Edit, Edits};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
-/// The new name of a saved error's `error` key, once the error is answered. It is equally long, and Codex ignores it.
-const ANSWERED: &str = "\"cured\"";
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    InItsLine,
+    /// The record is going to be copied elsewhere, so it may grow.
+    Anywhere,
+}
 
 /// The API refuses an item with an id if the reasoning that it came with is gone.
 pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
@@ -30,115 +36,147 @@ pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
         }
     }
     for (record, at) in companions {
-        edits.entry(record).or_default().push(Edit::Record(RecordChange::Forget { at, key: "id" }));
+        edits.entry(record).or_default().push(Edit::Part { at, change: PartChange::Forget(vec!["id".to_owned()]) });
     }
 }
 
 fn removes(edits: &[Edit], item: &Item) -> bool {
-    let first = item.slots.start as usize;
-    edits.iter().any(|edit| matches!(edit, Edit::Part { slots, change: PartChange::Remove } if slots.start == first && !item.slots.is_empty()))
+    edits.iter().any(|edit| matches!(*edit, Edit::Part { at, change: PartChange::Remove } if at == item.span.start))
 }
 
-pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit]) -> Result<()> {
-    let (mut extent, mut parser) = (record.extent, Parser::default());
-    let (json, room) = (draft.read(extent, 0..extent.len)?, draft.old_len(extent) as usize);
-    let value = parser.parse(&json).ok_or(Error::FileChanged)?;
-    let is_removed = edits.iter().any(|edit| match edit {
-        Edit::Part { change: PartChange::Remove, .. } => record.event == Event::Item,
-        Edit::Record(RecordChange::MarkAnswered) => !value.get("payload").get("error").is_present(),
-        _ => matches!(edit, Edit::Record(RecordChange::Remove)),
-    });
-    let attempt = |&(room, wording): &(Room, Wording)| {
-        let mut splices = Splices::default();
-        if is_removed {
-            splices.replace(
-                value.span(),
-                filler(value).filter(|filler| filler.len() <= value.raw().len()).unwrap_or_default(),
-            );
-        } else {
-            edit_record(value, record, edits, (room, wording), &mut splices);
-        }
-        let splices = splices.finish();
-        (jsonl::apply(&json, &splices), splices)
-    };
-    let fitting = ATTEMPTS.iter().map(attempt).find(|(edited, _)| edited.len() <= room);
-    let (edited, splices) = fitting.ok_or(Error::NoRoom { line: extent.line })?;
+pub fn has_room(record: &Record, draft: &Draft, edits: &[Edit]) -> Result<bool> {
+    Ok(attempt(record, draft, edits, Fit::InItsLine)?.is_some())
+}
+
+pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) -> Result<()> {
+    let mut extent = record.extent;
+    let Edited { json, splices, is_removed } =
+        attempt(record, draft, edits, fit)?.ok_or(Error::NoRoom { line: extent.line })?;
     draft.splice(extent, splices);
-    extent.len = edited.len() as u32;
+    extent.len = json.len() as u32;
     if is_removed {
         record.extent = extent;
         record.clear();
     } else {
-        *record = Record::new(parser.parse(&edited).ok_or_else(Error::bad_edit)?, extent);
+        *record = Record::new(Parser::default().parse(&json).ok_or_else(Error::bad_edit)?, extent);
     }
     Ok(())
+}
+
+struct Edited {
+    json: Vec<u8>,
+    splices: Vec<Splice>,
+    is_removed: bool,
+}
+
+/// The edit that gives up the least and still fits.
+fn attempt(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Result<Option<Edited>> {
+    let (json, mut parser) = (draft.read(record.extent, 0..record.extent.len)?, Parser::default());
+    let value = parser.parse(&json).ok_or(Error::FileChanged)?;
+    let is_removed = edits.iter().any(|edit| match edit {
+        Edit::Part { change: PartChange::Remove, .. } => record.event == Event::Item,
+        Edit::Record(RecordChange::Mark { .. }) => !value.get("payload").get("error").is_present(),
+        _ => matches!(edit, Edit::Record(RecordChange::Remove)),
+    });
+    for (room, wording) in ATTEMPTS {
+        let mut splices = Splices::default();
+        if is_removed {
+            splices.replace(value.span(), filler(value).unwrap_or_default());
+        } else {
+            edit_record(value, record, edits, (room, wording), &mut splices)?;
+        }
+        let splices = splices.finish();
+        let edited = jsonl::apply(&json, &splices);
+        if fit == Fit::Anywhere || edited.len() <= draft.old_len(record.extent) as usize {
+            return Ok(Some(Edited { json: edited, splices, is_removed }));
+        }
+    }
+    Ok(None)
 }
 
 /// An empty record that keeps a removed record's ordinal. If the last ordinal vanished, Codex would give it out again.
 fn filler(record: Value) -> Option<String> {
     let [time, ordinal] = record.pick(["timestamp", "ordinal"]);
-    Some(empty_record(&time.text()?, ordinal.number()?))
+    let filler = append::record(&time.text()?, Some(ordinal.number()?), "event_msg", append::EMPTY_EVENT);
+    if filler.len() <= record.raw().len() { Some(filler) } else { None }
 }
 
-pub fn empty_record(time: &str, ordinal: u64) -> String {
-    format!(
-        r#"{{"timestamp":{},"ordinal":{ordinal},"type":"event_msg","payload":{{"type":"token_count"}}}}"#,
-        quote(time)
-    )
-}
-
-fn edit_record(value: Value, record: &Record, edits: &[Edit], (room, wording): (Room, Wording), splices: &mut Splices) {
-    let item_of = |slot: usize| &record.items[record.items.partition_point(|item| item.slots.end as usize <= slot)];
-    // An object's members are removed in one go, since each removal also takes a comma.
+fn edit_record(
+    value: Value,
+    record: &Record,
+    edits: &[Edit],
+    (room, wording): (Room, Wording),
+    splices: &mut Splices,
+) -> Result<()> {
+    // By where each edited object starts. Its members are removed in one go, since each removal also takes a comma.
     let (mut forgotten, mut removed) = (BTreeMap::<u32, Vec<&str>>::new(), Vec::new());
     for edit in edits {
         match edit {
-            Edit::Block { slot, change: BlockChange::Remove { .. } } => removed.push(record.slots[*slot].span.start),
             Edit::Block { slot, change } => {
-                let (item, block) = (item_of(*slot), value.at(record.slots[*slot].span.start));
-                edit_block(block, item, change, wording, splices);
+                let item = &record.items[record.items.partition_point(|item| item.slots.end as usize <= *slot)];
+                let block = value.at(record.slots[*slot].span.start);
                 forgotten.entry(item.span.start).or_default();
-            }
-            Edit::Part { slots, change } => {
-                let item = item_of(slots.start);
                 match change {
-                    PartChange::Remove => removed.push(item.span.start),
-                    PartChange::Fill(text) => {
-                        let content = format!("[{}]", text_part(item.role, &wording.of(text)));
-                        splices.set(value.at(item.span.start), "content", &content);
+                    BlockChange::Remove { .. } => {
+                        removed.push(block.span().start);
+                        forgotten.entry(item.span.start).or_default().push(LABELS);
                     }
-                    PartChange::MendSurrogates => splices.replace_lone_surrogates(value.at(item.span.start)),
-                    PartChange::Prepend(_) | PartChange::ResultsFirst => {}
+                    BlockChange::Forget(keys) => {
+                        forgotten.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str))
+                    }
+                    _ => edit_block(block, item, change, wording, splices)?,
                 }
-                forgotten.entry(item.span.start).or_default();
             }
-            Edit::Record(RecordChange::Forget { at, key }) => forgotten.entry(*at).or_default().push(key),
+            Edit::Part { at, change } => {
+                let (item, keys) = (value.at(*at), forgotten.entry(*at).or_default());
+                match change {
+                    PartChange::Remove => removed.push(*at),
+                    PartChange::Fill(text) => {
+                        let role = if item.get("role").is("assistant") { Role::Assistant } else { Role::User };
+                        splices.set(item, "content", &format!("[{}]", text_part(role, &wording.of(text))));
+                        keys.push(LABELS);
+                    }
+                    PartChange::MendSurrogates => splices.replace_lone_surrogates(item),
+                    PartChange::MendControls => splices.replace_controls(item),
+                    PartChange::Forget(spare) => keys.extend(spare.iter().map(String::as_str)),
+                    PartChange::Prepend(_) | PartChange::ResultsFirst => return Err(Error::unfit_edit("a rollout")),
+                }
+            }
             Edit::Record(RecordChange::Rewrite { span, with }) => {
                 splices.replace(span.clone(), with.clone());
-                forgotten.extend(
-                    record
-                        .items
-                        .first()
-                        .filter(|item| !forgotten.contains_key(&item.span.start))
-                        .map(|item| (item.span.start, Vec::new())),
-                );
+                if let Some(item) = record.items.first() {
+                    forgotten.entry(item.span.start).or_default();
+                }
             }
-            Edit::Record(RecordChange::MarkAnswered) => {
-                let keys = value.get("payload").members().map(|(key, _)| key).filter(|key| key.is("error"));
-                keys.for_each(|key| splices.replace(key.span(), ANSWERED));
+            Edit::Record(RecordChange::Mark { .. }) => {
+                for (key, _) in value.get("payload").members().filter(|(key, _)| key.is("error")) {
+                    splices.replace(key.span(), quote(CURED));
+                }
             }
             Edit::Record(RecordChange::Usage(tokens)) => {
                 report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
-            Edit::Record(_) => {}
+            Edit::Record(RecordChange::Remove | RecordChange::Relink { .. } | RecordChange::Dismiss) => {
+                return Err(Error::unfit_edit("a rollout"));
+            }
         }
     }
+    removed.extend(metadata_of_removed(value, &removed));
     splices.remove_within(value, removed);
     for (at, mut keys) in forgotten {
         keys.extend(room.keys());
         splices.remove_members(value.at(at), &keys);
     }
     room.make(value, splices);
+    Ok(())
+}
+
+/// A compaction has one entry of metadata for each item. If the lengths differ, Codex passes over the whole record.
+fn metadata_of_removed(record: Value, removed: &[u32]) -> Vec<u32> {
+    let removed: HashSet<_> = removed.iter().collect();
+    let [items, metadata] = record.get("payload").pick(["replacement_history", "replacement_history_metadata"]);
+    let pairs = items.items().zip(metadata.items());
+    pairs.filter(|(item, _)| removed.contains(&item.span().start)).map(|(_, entry)| entry.span().start).collect()
 }
 
 /// Lowers the reported counts to `tokens`. If the total stayed near the window, Codex would compact on resuming.
@@ -153,12 +191,15 @@ fn text_part(role: Role, text: &str) -> String {
     format!(r#"{{"type":"{}_text","text":{}}}"#, if role.is_the_models() { "output" } else { "input" }, quote(text))
 }
 
-fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording, splices: &mut Splices) {
+pub fn message(role: Role, text: &str) -> String {
+    let name = if role.is_the_models() { "assistant" } else { "user" };
+    format!(r#"{{"type":"message","role":"{name}","content":[{}]}}"#, text_part(role, text))
+}
+
+fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording, splices: &mut Splices) -> Result<()> {
     match change {
         BlockChange::ToText(text) if block.span() == item.span => {
-            let (role, part) =
-                (if item.role.is_the_models() { "assistant" } else { "user" }, text_part(item.role, &wording.of(text)));
-            splices.replace(block.span(), format!(r#"{{"type":"message","role":"{role}","content":[{part}]}}"#));
+            splices.replace(block.span(), message(item.role, &wording.of(text)))
         }
         BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &wording.of(text))),
         BlockChange::Relabel(format) => {
@@ -181,6 +222,12 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording,
         },
         BlockChange::Output(_) if block.get("type").is("tool_search_output") => splices.set(block, "tools", "[]"),
         BlockChange::Output(text) => splices.set(block, "output", &quote(&wording.of(text))),
-        BlockChange::Remove { .. } | BlockChange::Uncache | BlockChange::Payload { format: None, .. } => {}
+        BlockChange::Remove { .. }
+        | BlockChange::Forget(_)
+        | BlockChange::Uncache
+        | BlockChange::Payload { format: None, .. } => {
+            return Err(Error::unfit_edit("a rollout's block"));
+        }
     }
+    Ok(())
 }

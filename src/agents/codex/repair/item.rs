@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::conversation::{Api, Depth, Fill, Id, Limit, Limits, Media, Member, Shape, Side, Slot};
+use crate::conversation::{Api, Depth, Fill, Id, Media, Member, Shape, Side, Slot, Status};
 use crate::image::Format;
 use crate::jsonl::{Kind, Span, Value};
+use crate::limits::{Limit, Limits};
 
 pub static API: Api = Api {
     // The WebSocket takes 16 MiB, and the instructions and tools are part of that.
@@ -13,6 +14,9 @@ pub static API: Api = Api {
         .with(Limit::ToolName, 128)
         .with(Limit::ToolInput, 1 << 20),
     member,
+    needed_members,
+    // 2,500 patches of 32 by 32 pixels.
+    most_pixels_sent: 2_560_000,
     binds_thinking: false,
 };
 
@@ -31,6 +35,17 @@ fn member(block: Value<'_>, member: Member) -> Value<'_> {
         Member::Input => block.first_of(["arguments", "input", "action"]),
         Member::Output => block.first_of(["output", "tools"]),
         Member::Content => block.get("content"),
+    }
+}
+
+fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
+    match type_ {
+        b"input_text" | b"output_text" => Some(&["text"]),
+        b"message" => Some(&["role", "content"]),
+        b"function_call" => Some(&["name", "arguments", "call_id"]),
+        b"custom_tool_call" => Some(&["name", "input", "call_id"]),
+        b"function_call_output" | b"custom_tool_call_output" => Some(&["call_id", "output"]),
+        _ => None,
     }
 }
 
@@ -106,11 +121,11 @@ impl Item {
                 (Role::Call, Value::default(), None)
             }
             b"function_call_output" | b"custom_tool_call_output" => {
-                whole(Shape::Result { side: Side::Client, id: Id::of_call(call_id), is_error: false, is_empty: false });
+                whole(output(call_id));
                 (Role::Output, item.get("output"), call_id.is_nullish().then_some(Flaw::NoCallId))
             }
             b"tool_search_output" => {
-                whole(Shape::Result { side: Side::Client, id: Id::of_call(call_id), is_error: false, is_empty: false });
+                whole(output(call_id));
                 (Role::Output, Value::default(), call_id.is("").then_some(Flaw::SearchWithEmptyCallId))
             }
             b"web_search_call" => {
@@ -130,7 +145,9 @@ impl Item {
         };
         for part in parts.items() {
             slots.push(Slot { span: part.span(), is_nested: role == Role::Output, shape: shape_of_part(part) });
-            flaw = flaw.or(plain_text_in(part).map(|_| Flaw::Unencrypted));
+            if flaw.is_none() && plain_text_in(part).is_some() {
+                flaw = Some(Flaw::Unencrypted);
+            }
         }
         let (slots, has_lone_surrogate) = (first_slot..slots.len() as u32, item.has_lone_surrogate());
         Self { span: item.span(), slots, role, id: judge_id(id, &type_), flaw, has_lone_surrogate }
@@ -139,8 +156,19 @@ impl Item {
 
 /// The text of a part that claims to be encrypted and is not.
 pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
-    let text = part.get("type").is("encrypted_content").then(|| part.get("encrypted_content"))?;
-    (text.kind() == Kind::String && !text.raw().starts_with(SEAL)).then_some(text)
+    let [type_, text] = part.pick(["type", "encrypted_content"]);
+    let is_plain = type_.is("encrypted_content") && text.kind() == Kind::String && !text.raw().starts_with(SEAL);
+    if is_plain { Some(text) } else { None }
+}
+
+fn output(call_id: Value) -> Shape {
+    Shape::Result {
+        side: Side::Client,
+        id: Id::of_call(call_id),
+        status: Status::Unstated,
+        is_error: false,
+        is_empty: false,
+    }
 }
 
 fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
@@ -177,7 +205,7 @@ fn shape_of_part(part: Value) -> Shape {
     if type_.is("input_image") {
         Shape::Media(Box::new(picture(url)))
     } else if type_.is("input_text") || type_.is("output_text") {
-        Shape::Text { fill: Fill::of(text), is_cached: false }
+        Shape::text(text)
     } else {
         Shape::Unknown
     }
@@ -191,7 +219,9 @@ fn picture(url: Value) -> Media {
     let mut media = Media::new(true, url.span(), Some(base64.unwrap_or(&text)), None, Depth::Payloads);
     media.is_whole &= base64.is_some();
     // This API accepts any `image/` label and reads the format from the bytes, so such a label counts as correct.
-    media.declared = media.format.filter(|_| media_type.is_some_and(|name| name.starts_with(b"image/")));
+    if media_type.is_some_and(|name| name.starts_with(b"image/")) {
+        media.declared = media.format;
+    }
     media
 }
 

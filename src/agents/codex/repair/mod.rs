@@ -1,25 +1,26 @@
 //! Repairs a rollout, and the rollouts that it inherits from. No byte moves, since forks and Codex's databases hold
-//! offsets into the file and would not notice a shift. So a record is shortened and padded, or blanked.
+//! offsets into the file and would not notice a shift. So a record is shortened and padded, or blanked. Where that would
+//! cost another thread something, or the cure has no room, the thread gets a history of its own instead.
 
+mod append;
 mod conversation;
 mod edit;
-mod header;
 mod item;
-mod lines;
 mod outline;
+mod own_history;
 mod room;
-pub mod rules;
+mod rules;
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Edits, Options, Transcript};
-use crate::rules::Rule;
+use crate::repair::{Batch, Purpose, Reported, Spending, Transcript};
+use crate::rules::Listed;
 use conversation::Thread;
 use outline::Outline;
+use own_history::Placement;
 
 pub struct CodexTranscript {
     outline: Outline,
@@ -27,13 +28,16 @@ pub struct CodexTranscript {
     thread: Thread,
     /// The file's name holds the thread's id.
     path: PathBuf,
+    placement: Placement,
 }
 
 impl CodexTranscript {
     /// The draft's first source is the rollout at `path`. What it inherits follows, newest first.
     pub fn survey(path: &Path, draft: &Draft) -> Result<Self> {
         let outline = Outline::of(&draft.sources)?;
-        Ok(Self { thread: Thread::replay(&outline, draft)?, outline, path: path.to_owned() })
+        let thread = Thread::replay(&outline, draft)?;
+        tracing::debug!(files = draft.sources.len(), items = thread.live.len(), "the live thread");
+        Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default() })
     }
 
     pub fn draft(sources: Vec<Source>) -> Draft {
@@ -42,31 +46,31 @@ impl CodexTranscript {
 }
 
 impl Transcript for CodexTranscript {
-    fn rules(&self) -> &'static [Rule<Self>] {
-        rules::ALL
+    fn rules(&self) -> Vec<Listed<Self>> {
+        rules::listed()
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, _: &Options) -> Result<Conversation<'a>> {
-        self.thread.conversation(&self.outline, draft)
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
+        self.thread.conversation(&self.outline, draft, purpose.options)
     }
 
     fn extent(&self, record: usize) -> Extent {
         self.outline.records[record].extent
     }
 
-    fn add_consequences(&self, edits: &mut Edits) {
-        edit::forget_ids_of_companions(self, edits);
-    }
-
-    fn edit(&mut self, draft: &mut Draft, edits: Edits) -> Result<()> {
-        for (record, edits) in edits {
-            edit::make(&mut self.outline.records[record], draft, &edits)?;
-        }
+    fn edit(&mut self, draft: &mut Draft, mut batch: Batch) -> Result<()> {
+        edit::forget_ids_of_companions(self, &mut batch.edits);
+        self.outline.forget(&batch.gaps);
+        own_history::edit(self, draft, &batch)?;
         self.thread = Thread::replay(&self.outline, draft)?;
         Ok(())
     }
 
-    fn forget_gaps(&mut self, gaps: &[(u32, Range<u64>)]) {
-        self.outline.forget(gaps);
+    fn spend_errors(&mut self, draft: &mut Draft, spending: Spending) -> Result<()> {
+        own_history::spend_errors(self, draft, &spending)
+    }
+
+    fn finish(self, draft: &mut Draft, findings: &mut [Reported]) -> Result<()> {
+        own_history::finish(self, draft, findings)
     }
 }

@@ -9,19 +9,31 @@ use crate::agents::codex::read::is_rollout_record;
 use crate::agents::codex::record::RolloutLine;
 use crate::conversation::Slot;
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Extent, Fault, Kind, Line, Parser, Source, Value};
+use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The `origin` of a compaction that a repair has added.
+pub const OURS: &str = "threadmend";
+/// What a saved error's `error` key is renamed to once the error is spent. It is equally long, and Codex ignores it.
+pub const CURED: &str = "cured";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Item,
     /// The record's items replace the history. If it has none, Codex keeps only the text of the earlier prompts.
-    Compaction,
+    Compaction {
+        /// A repair has added it. It holds all the turns before it, and no summary.
+        is_ours: bool,
+    },
     Rollback {
         turns: u32,
     },
     Error,
+    /// An error that a repair has spent.
+    CuredError,
+    /// A repair has spent the errors before it, one that a host passed among them.
+    Mark,
     /// The size of the last request, which is 0 after an overflow, and the model's window.
     Usage {
         tokens: u32,
@@ -54,7 +66,7 @@ impl Record {
             }
             RolloutLine::Compacted(compacted) => {
                 items = compacted.get("replacement_history").items().map(|item| Item::new(item, &mut slots)).collect();
-                Event::Compaction
+                Event::Compaction { is_ours: compacted.get("origin").is(OURS) }
             }
             RolloutLine::Event(event) => event_of(event),
             RolloutLine::TurnContext(context) => context.get("model").text().map_or(Event::Other, |name| model(&name)),
@@ -69,7 +81,7 @@ impl Record {
 }
 
 fn event_of(event: Value) -> Event {
-    let [type_, turns, error, info] = event.pick(["type", "num_turns", "error", "info"]);
+    let [type_, turns, error, info, cured] = event.pick(["type", "num_turns", "error", "info", CURED]);
     match type_.bytes().as_deref() {
         Some(b"token_count") if info.kind() == Kind::Object => {
             let [last, window] = info.pick(["last_token_usage", "model_context_window"]);
@@ -81,6 +93,8 @@ fn event_of(event: Value) -> Event {
         Some(b"thread_rolled_back") => Event::Rollback { turns: turns.number().unwrap_or(0) },
         Some(b"task_complete" | b"turn_complete") if error.kind() == Kind::Object => Event::Error,
         Some(b"error") => Event::Error,
+        _ if cured.kind() == Kind::Object => Event::CuredError,
+        _ if cured.is_true() => Event::Mark,
         _ => Event::Other,
     }
 }
@@ -153,12 +167,19 @@ impl Outline {
         Ok(outline)
     }
 
+    pub fn read<T>(&self, draft: &Draft, record: usize, take: impl FnOnce(Value) -> T) -> Result<T> {
+        let extent = self.records[record].extent;
+        Parser::default().parse(&draft.read(extent, 0..extent.len)?).map(take).ok_or(Error::FileChanged)
+    }
+
     fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32) {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
         (self.ends.lines, self.ends.has_final_newline) = (line.number, line.has_newline);
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
             let record = self.note(value, extent(line.offset, line.bytes.len()));
-            self.records.extend((record.event != Event::Other || !record.is_utf8).then_some(record));
+            if record.event != Event::Other || !record.is_utf8 {
+                self.records.push(record);
+            }
             return;
         }
         let Some(salvage) = jsonl::salvage(parser, line.bytes) else { return };
@@ -215,7 +236,9 @@ impl Outline {
             ends.last_has_ordinal = later.last_has_ordinal;
         }
         ends.lines = lines_before + later.lines;
-        ends.has_final_newline = if later.lines > 0 { later.has_final_newline } else { ends.has_final_newline };
+        if later.lines > 0 {
+            ends.has_final_newline = later.has_final_newline;
+        }
         (ends.highest_ordinal, ends.is_rollout) =
             (ends.highest_ordinal.max(later.highest_ordinal), ends.is_rollout || later.is_rollout);
     }
@@ -228,7 +251,9 @@ impl Outline {
         if let Some((_, start)) = gaps.iter().find(|(file, range)| *file == 0 && range.start == 0) {
             self.damage.retain(|damage| damage.file > 0 || damage.range.end > start.end);
             let is_overwritten = |record: &&mut Record| record.extent.file == 0 && record.extent.offset < start.end;
-            self.records.iter_mut().filter(is_overwritten).for_each(Record::clear);
+            for record in self.records.iter_mut().filter(is_overwritten) {
+                record.clear();
+            }
         }
     }
 }

@@ -1,6 +1,10 @@
 //! What a record can give up when an edit would make it longer.
 
 use crate::jsonl::{Splices, Value};
+use crate::note::Note;
+
+/// The member that holds an item's labels, some of which run parallel to its content.
+pub const LABELS: &str = "internal_chat_message_metadata_passthrough";
 
 /// Each level also gives up all that the levels before it do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,25 +50,23 @@ impl Room {
 
     /// The members that an item gives up.
     pub fn keys(self) -> &'static [&'static str] {
-        const KEYS: [&str; 2] = ["internal_chat_message_metadata_passthrough", "id"];
-        &KEYS[..usize::from(self >= Self::Labels) + usize::from(self >= Self::Id)]
+        match self {
+            Self::AsItIs | Self::Metadata => &[],
+            Self::Labels => &[LABELS],
+            Self::Id => &[LABELS, "id"],
+        }
     }
 }
 
 impl Wording {
-    /// Only a note of ours, which stands in brackets, is ever shortened.
+    /// Only a note of ours is ever shortened.
     pub fn of(self, text: &str) -> String {
-        let Some(note) =
-            text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|note| note.contains(" removed"))
-        else {
-            return text.to_owned();
-        };
+        let Some(note) = Note::parse(text).filter(|note| note.subject().is_some()) else { return text.to_owned() };
         match self {
-            Self::Full => text.to_owned(),
-            Self::Terse => {
-                format!("[{} removed]", note.split(" removed").next().unwrap_or_default().trim_end_matches(" was"))
-            }
-            Self::Least => "[…]".to_owned(),
+            Self::Full => note,
+            Self::Terse => note.terse(),
+            Self::Least => Note::Elided,
         }
+        .to_string()
     }
 }

@@ -2,11 +2,15 @@
 
 use foldhash::HashSet;
 
-use super::{Case, Finding, Findings};
-use crate::conversation::{Block, Cause, Id, Member, Pairs, Refusal, Shape, Side};
+use crate::conversation::{Block, Id, Member, Pairs, Shape, Side};
 use crate::jsonl::Value;
+use crate::note::{Note, Subject};
+use crate::refusal::{Cause, Refusal};
+use crate::rules::{Case, Finding, Findings, Rule, RuleName};
 
-pub fn broken_pair(case: &Case) -> Findings {
+pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
+
+fn broken_pair(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_server = |shape: &Shape| {
         matches!(shape, Shape::Call { side: Side::Server, .. } | Shape::Result { side: Side::Server, .. })
@@ -14,16 +18,16 @@ pub fn broken_pair(case: &Case) -> Findings {
     if conversation.blocks_where(is_server).next().is_none() || !case.is_strict_about(Cause::ServerTool) {
         return Ok(Vec::new());
     }
-    let Pairs { calls, orphans, surplus } = Pairs::new(conversation, Side::Server);
+    let Pairs { calls, orphans, surplus, .. } = Pairs::new(conversation, Side::Server);
     let id_of = |block: &Block| if let Shape::Result { id, .. } = *block.shape() { Some(id) } else { None };
     let split: HashSet<_> = orphans.iter().filter_map(id_of).collect();
-    let complaints = conversation.current(Cause::ServerTool).chain(conversation.current(Cause::UnansweredCall));
-    let named: HashSet<_> = complaints.flat_map(Refusal::words).map(|word| Id::new(word.as_bytes())).collect();
+    let complaints = conversation.proofs(Cause::ServerTool).chain(conversation.proofs(Cause::UnansweredCall));
+    let named: HashSet<_> = complaints.flat_map(Refusal::ids).map(|word| Id::new(word.as_bytes())).collect();
     // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
     // advisor tool if it mentions the advisor.
-    let names_no_id = |refusal: &&Refusal| !refusal.words().any(|word| word.starts_with("srvtoolu_"));
-    let complaint = conversation.current(Cause::ServerTool).find(names_no_id);
-    let blames_advisor = complaint.is_some_and(|refusal| refusal.text.to_lowercase().contains("advisor"));
+    let names_no_id = |refusal: &&Refusal| !refusal.ids().any(|word| word.starts_with("srvtoolu_"));
+    let complaint = conversation.proofs(Cause::ServerTool).find(names_no_id);
+    let blames_advisor = complaint.is_some_and(|refusal| refusal.says("advisor"));
 
     let mut doomed = [orphans, surplus].concat();
     for pair in calls {
@@ -42,10 +46,28 @@ pub fn broken_pair(case: &Case) -> Findings {
     let fault = "the API cannot pair or read a server tool's call or result";
     Ok(doomed
         .into_iter()
-        .map(|block| Finding::removal(conversation, block, fault, "[server tool call removed]"))
+        .map(|block| Finding::removal(conversation, block, fault, Note::removed(Subject::ServerCall)))
         .collect())
 }
 
 fn is_servers_id(id: Value) -> bool {
     id.text().is_some_and(|id| id.strip_prefix("srvtoolu_").is_some_and(|rest| !rest.is_empty() && !rest.contains('-')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_pair_goes_if_it_is_split_or_an_error_blames_it() {
+        let [call, found] = web_search("srvtoolu_1", "https://a.example");
+        let whole = [reply([call.clone(), found.clone(), text("a")]), user([text("q")])];
+        assert_eq!(request(RuleName::ServerToolPair, &whole, None), whole);
+        let error = Some("400 messages.0.content.1: Invalid `encrypted_content` in `search_result` block");
+        assert_eq!(request(RuleName::ServerToolPair, &whole, error)[0], reply([text("a")]));
+        let split = [reply([text("a"), call]), user([text("q")]), reply([found, text("b")])];
+        let expected = [reply([text("a")]), user([text("q")]), reply([text("b")])];
+        assert_eq!(request(RuleName::ServerToolPair, &split, None), expected);
+    }
 }

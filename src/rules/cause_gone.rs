@@ -1,35 +1,12 @@
-//! Whether the cause of a saved error about a picture or a document is gone.
+//! Whether the cause of a saved error is gone.
 
-use super::{Case, Finding, Findings, RecordChange, image, request};
-use crate::conversation::{Block, Cause, Fill, Limit, Media, Member, Refusal, Shape};
+use super::{Case, image, request};
+use crate::conversation::{Block, Media, Shape};
 use crate::error::Result;
 use crate::image::Size;
-
-/// The longest note that replaces a picture or a document. Longer text blocks need not be read.
-const LONGEST_NOTE: usize = 512;
-
-/// A marker is a saved error that makes the client strip the nearest picture before it, even a healthy one. It is
-/// removed only once its cause is surely gone, or the session would be stuck again.
-pub fn stale_marker(case: &Case) -> Findings {
-    let (mut findings, mut sent) = (Vec::new(), None);
-    for refusal in case.conversation.refusals.iter().filter(|refusal| refusal.is_marker) {
-        let sent = sent.get_or_insert_with(|| MediaFacts::new(case));
-        sent.extend_to(refusal)?;
-        if let Some((record, _)) = refusal.saved
-            && (sent.has_pictures || sent.has_documents || sent.has_edited_picture || sent.has_edited_document)
-            && sent.lacks_cause_of(refusal)?
-        {
-            let fault = "an error marker strips a healthy picture on every load";
-            findings.push(Finding::of_record(
-                record,
-                fault,
-                "removes it, now that its cause is gone",
-                RecordChange::Dismiss,
-            ));
-        }
-    }
-    Ok(findings)
-}
+use crate::limits::Limit;
+use crate::note::Subject;
+use crate::refusal::{Cause, Refusal, Standing};
 
 /// Whether what the API refused is no longer sent, be it thanks to a repair or to the client.
 pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
@@ -38,13 +15,17 @@ pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
         let has_thinking = before.iter().any(|block| matches!(block.shape(), Shape::Thinking { .. }));
         return Ok(case.conversation.api.binds_thinking && !has_thinking);
     }
+    if !refusal.cause.is_about_media() {
+        return Ok(false);
+    }
     let mut sent = MediaFacts::new(case);
-    Ok(refusal.cause.is_about_media() && sent.extend_to(refusal).and_then(|()| sent.lacks_cause_of(refusal))?)
+    sent.extend_to(refusal)?;
+    sent.lacks_cause_of(refusal)
 }
 
 /// Facts about the blocks before a refusal, and the totals of the whole request.
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-struct MediaFacts<'a, 'b> {
+pub struct MediaFacts<'a, 'b> {
     case: &'b Case<'a>,
     /// How many of the conversation's blocks have been looked at so far.
     blocks: usize,
@@ -67,7 +48,7 @@ struct MediaFacts<'a, 'b> {
 }
 
 impl<'a, 'b> MediaFacts<'a, 'b> {
-    fn new(case: &'b Case<'a>) -> Self {
+    pub fn new(case: &'b Case<'a>) -> Self {
         Self {
             case,
             blocks: 0,
@@ -87,7 +68,12 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         }
     }
 
-    fn extend_to(&mut self, refusal: &Refusal) -> Result<()> {
+    /// Whether a picture or a document is, or was, among the blocks.
+    pub fn has_or_had_media(&self) -> bool {
+        self.has_pictures || self.has_documents || self.has_edited_picture || self.has_edited_document
+    }
+
+    pub fn extend_to(&mut self, refusal: &Refusal) -> Result<()> {
         let (conversation, progress) = (self.case.conversation, self.case.progress);
         let before = conversation.blocks_before(refusal.parts);
         for &block in before.iter().skip(std::mem::replace(&mut self.blocks, before.len())) {
@@ -96,10 +82,10 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
             self.has_edited_document |= progress.edited_documents.contains(&record);
             match block.shape() {
                 Shape::Media(media) => self.add(block, media),
-                Shape::Text { fill: Fill::Filled, .. } if block.slot.span.len() <= LONGEST_NOTE => {
-                    let text = conversation.read_member(block, Member::Text, |text| text.text().unwrap_or_default())?;
-                    self.has_edited_picture |= text.starts_with("[image removed");
-                    self.has_edited_document |= text.starts_with("[document removed");
+                Shape::Text { .. } => {
+                    let removed = conversation.note_in(block)?.and_then(|note| note.subject());
+                    self.has_edited_picture |= matches!(removed, Some(Subject::Image | Subject::APicture));
+                    self.has_edited_document |= matches!(removed, Some(Subject::Document | Subject::ADocument));
                 }
                 _ => {}
             }
@@ -119,7 +105,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         }
     }
 
-    fn lacks_cause_of(&mut self, refusal: &Refusal) -> Result<bool> {
+    pub fn lacks_cause_of(&mut self, refusal: &Refusal) -> Result<bool> {
         let mut limits = self.case.limits;
         if let (Cause::Over(limit), Some(value)) = (refusal.cause, refusal.figures.limit) {
             limits = limits.at_most(limit, value);
@@ -129,24 +115,26 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         if self.has_refused_media || is_over {
             return Ok(false);
         }
+        let is_answered = matches!(refusal.standing, Standing::Answered | Standing::Spent);
         let was_edited = self.has_edited_picture || self.has_edited_document;
         Ok(match refusal.cause {
             // The error counted pages, which cannot be counted here, so only an answered error is known to be cured.
-            Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => refusal.is_answered,
+            Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => is_answered,
             Cause::Over(Limit::Images) => self.media_in_request <= limits[Limit::Images],
             Cause::Over(Limit::RequestBytes) => was_edited && self.request_bytes <= limits[Limit::RequestBytes],
-            Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_pictures || refusal.is_answered,
+            Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_pictures || is_answered,
             Cause::Over(Limit::ImageBase64) | Cause::BadImage => true,
-            Cause::RefusedImage => !self.has_pictures || refusal.is_answered,
+            Cause::RefusedImage => !self.has_pictures || is_answered,
             // The API may refuse a picture that decodes here, so decoding counts only once a picture has been edited.
             Cause::UndecodableImage if self.has_edited_picture => {
                 for (block, picture) in self.untried.drain(..) {
-                    self.has_undecodable = self.has_undecodable || !image::decodes(self.case, block, picture)?;
+                    self.has_undecodable =
+                        self.has_undecodable || !self.case.decoder.decodes(self.case.conversation, block, picture)?;
                 }
                 !self.has_undecodable
             }
-            Cause::UndecodableImage => !self.has_pictures,
-            cause if cause.is_about_pdf() => !self.has_documents || refusal.is_answered,
+            Cause::UndecodableImage | Cause::NoImages => !self.has_pictures,
+            cause if cause.is_about_pdf() => !self.has_documents || is_answered,
             _ => false,
         })
     }

@@ -2,9 +2,12 @@
 
 use crate::jsonl::Value;
 
+/// The content of the system record that keeps the place of a removed leaf.
+pub const PLACEHOLDER: &str = "A damaged record was removed here.";
+
 /// What an `Aside` is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Note {
+pub enum Aside {
     /// Clients do not load a record of this type.
     #[default]
     Unknown,
@@ -66,12 +69,13 @@ const REMINDERS: [&str; 38] = [
     "verify_plan_reminder",
 ];
 
-impl Note {
+impl Aside {
     pub(super) fn of(record: Value, type_: &[u8], attachment: Value) -> Self {
         match type_ {
             b"attachment" if is_reminder(attachment) => Self::Reminder,
             b"attachment" | b"user" | b"assistant" => Self::Unsent,
             b"system" if record.get("subtype").is("local_command") => Self::Command,
+            b"system" if record.get("content").is(PLACEHOLDER) => Self::Unsent,
             b"system" => Self::Notice,
             b"progress" => Self::Progress { opens_turn: runs_before_prompt(record.get("data")) },
             _ => Self::Unknown,

@@ -1,18 +1,21 @@
-//! Content that is missing, empty, blank, not Unicode, or of a type that the API does not know.
+//! Content that is missing, empty or blank.
 
-use foldhash::HashSet;
-
-use super::{BlockChange, Case, Finding, Findings, PartChange};
-use crate::conversation::{Block, Cause, Fill, Member, Message, Shape, Side};
+use crate::conversation::{Block, Fill, Member, Message, Shape};
 use crate::jsonl::{self, Kind, Value};
+use crate::note::Note;
+use crate::refusal::Cause;
+use crate::rules::unknown_block::as_text_or_nothing;
+use crate::rules::{BlockChange, Case, Finding, Findings, PartChange, Rule, RuleName};
 
-const NO_CONTENT: &str = "[no content]";
+const EMPTY_CONTENT: &[Cause] = &[Cause::EmptyContent];
 
 pub fn is_cached_blank(shape: &Shape) -> bool {
-    matches!(shape, Shape::Text { fill: Fill::Empty | Fill::Blank, is_cached: true })
+    matches!(shape, Shape::Text { fill: Fill::Empty | Fill::Blank, is_cached: true, .. })
 }
 
-pub fn cache_control(case: &Case) -> Findings {
+pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT, cache_control);
+
+fn cache_control(case: &Case) -> Findings {
     let uncache = |block| {
         Finding::of_block(
             case.conversation,
@@ -29,12 +32,17 @@ pub fn cache_control(case: &Case) -> Findings {
 fn words_in(value: Value) -> Option<String> {
     let is_void = value.is_nullish()
         || (value.kind() != Kind::Number && value.items().next().is_none() && value.members().next().is_none());
-    let words =
-        value.text().or_else(|| value.get("text").text()).or_else(|| (!is_void).then(|| value.to_compact_json()));
-    words.filter(|words| !jsonl::is_blank(words))
+    let words = match value.text().or_else(|| value.get("text").text()) {
+        Some(words) => words,
+        None if is_void => return None,
+        None => value.to_compact_json(),
+    };
+    if jsonl::is_blank(&words) { None } else { Some(words) }
 }
 
-pub fn missing_content(case: &Case) -> Findings {
+pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, missing_content);
+
+fn missing_content(case: &Case) -> Findings {
     let conversation = case.conversation;
     let mut findings = Vec::new();
     for (index, part) in
@@ -52,9 +60,13 @@ pub fn missing_content(case: &Case) -> Findings {
             None if is_reply && part.is_removable => {
                 Finding::of_part(conversation, index, fault, "removes it", PartChange::Remove)
             }
-            None => {
-                Finding::of_part(conversation, index, fault, "gives it a text", PartChange::Fill(NO_CONTENT.to_owned()))
-            }
+            None => Finding::of_part(
+                conversation,
+                index,
+                fault,
+                "gives it a text",
+                PartChange::Fill(Note::NoContent.to_string()),
+            ),
         });
     }
     for block in conversation.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
@@ -68,48 +80,9 @@ pub fn missing_content(case: &Case) -> Findings {
     Ok(findings)
 }
 
-fn as_text_or_nothing(case: &Case, block: Block, words: Option<String>, fault: &str) -> Finding {
-    match words {
-        Some(words) => {
-            Finding::of_block(case.conversation, block, fault, "makes it a text", BlockChange::ToText(words))
-        }
-        None => Finding::removal(case.conversation, block, fault, NO_CONTENT),
-    }
-}
+pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, empty);
 
-/// New types appear all the time, so only an error shows that one is refused.
-pub fn unknown_block(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    // Only the first quoted name is the refused type. The error goes on to list the types that are allowed.
-    let refused: HashSet<_> = conversation
-        .current(Cause::UnknownBlock)
-        .filter_map(|refusal| refusal.quoted_after(&["Input tag ", "unknown variant "]))
-        .collect();
-    let is_basic = |shape: &Shape| {
-        matches!(
-            shape,
-            Shape::Text { .. } | Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. }
-        )
-    };
-    let mut findings = Vec::new();
-    for block in conversation.blocks_where(|shape| !refused.is_empty() && !is_basic(shape)) {
-        let (type_, words) = conversation
-            .read(block, |value| ((conversation.api.member)(value, Member::Type).text(), value.get("text").text()))?;
-        match type_.filter(|type_| refused.contains(type_.as_str())) {
-            Some(_) if block.shape().media().is_some() => {
-                findings.push(Finding::stub(conversation, block, "this endpoint takes none"));
-            }
-            Some(_) => {
-                let words = words.filter(|words| !jsonl::is_blank(words));
-                findings.push(as_text_or_nothing(case, block, words, "a block is of a type that the API refuses"));
-            }
-            None => {}
-        }
-    }
-    Ok(findings)
-}
-
-pub fn empty(case: &Case) -> Findings {
+fn empty(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_empty = |block: Block| matches!(block.shape(), Shape::Text { fill: Fill::Empty | Fill::Absent, .. });
     let is_thinking = |block: &Block| matches!(block.shape(), Shape::Thinking { .. });
@@ -133,15 +106,17 @@ pub fn empty(case: &Case) -> Findings {
                     BlockChange::ToText("...".to_owned()),
                 )
             } else {
-                Finding::removal(conversation, block, fault, NO_CONTENT)
+                Finding::removal(conversation, block, fault, Note::NoContent)
             });
         }
     }
     Ok(findings)
 }
 
+pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, blank_message);
+
 /// The API accepts a whitespace block as long as the message holds something else too.
-pub fn blank_message(case: &Case) -> Findings {
+fn blank_message(case: &Case) -> Findings {
     let conversation = case.conversation;
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
     if !conversation.blocks.iter().any(is_blank) {
@@ -154,15 +129,56 @@ pub fn blank_message(case: &Case) -> Findings {
     };
     let blank = conversation.messages.iter().flat_map(units).filter(|blocks| blocks.iter().all(is_blank));
     let fill = |blocks: &[Block]| {
-        let change = BlockChange::ToText(NO_CONTENT.to_owned());
-        Finding::of_block(conversation, blocks[0], "a message is only whitespace", "gives it a text", change)
+        let (fault, note) = ("a message is only whitespace", Note::NoContent);
+        if conversation.part_of(blocks[0]).is_prefill {
+            return Finding::removal(conversation, blocks[0], fault, note);
+        }
+        Finding::of_block(conversation, blocks[0], fault, "gives it a text", BlockChange::ToText(note.to_string()))
     };
     Ok(blank.filter(|blocks| conversation.part_of(blocks[0]).is_message).map(fill).collect())
 }
 
-pub fn lone_surrogate(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    let (fault, cure) = ("text holds half of a character, left by a cut through an emoji", "writes U+FFFD for it");
-    let affected = (0..conversation.parts.len()).filter(|&part| conversation.parts[part].has_lone_surrogate);
-    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, cure, PartChange::MendSurrogates)).collect())
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn only_blank_text_loses_its_cache_control() {
+        let cached = |words| with(text(words), "cache_control", json!({"type": "ephemeral"}));
+        let repaired = request(RuleName::CacheControl, &[user([cached(" "), cached("q")])], None);
+        assert_eq!(repaired, [user([text(" "), cached("q")])]);
+    }
+
+    #[test]
+    fn misshapen_content_keeps_its_words() {
+        let given = [json!({"role": "user", "content": {"text": "a"}}), user([json!("b")]), user([])];
+        let expected = [user([text("a")]), user([text("b")]), user([text("[no content]")])];
+        assert_eq!(request(RuleName::MissingContent, &given, None), expected);
+    }
+
+    #[test]
+    fn empty_text_goes_unless_the_api_would_miss_it() {
+        let given = [user([text(""), text("q")]), reply([thinking("sig"), text(""), text("a")]), user([text("q")])];
+        let expected = [user([text("q")]), reply([thinking("sig"), text("..."), text("a")])];
+        assert_eq!(request(RuleName::EmptyText, &given, None)[..2], expected);
+    }
+
+    #[test]
+    fn whitespace_is_filled_only_where_it_is_alone() {
+        let given = [user([text(" ")]), reply([text(" "), text("a")]), user([text("q")])];
+        assert_eq!(
+            request(RuleName::BlankMessage, &given, None)[..2],
+            [user([text("[no content]")]), given[1].clone()]
+        );
+    }
+
+    #[test]
+    fn no_words_are_put_into_a_prefill() {
+        for (rule, words) in [(RuleName::EmptyText, ""), (RuleName::BlankMessage, " ")] {
+            assert_eq!(request(rule, &[user([text("q")]), reply([text(words)])], None)[1], reply([]));
+        }
+    }
 }

@@ -1,0 +1,157 @@
+//! Where a cure is written. One thread's trouble must cost no other, so a record that other threads share is changed only
+//! for what every endpoint refuses. For anything else the thread gets a `compacted` record at its own end, which holds its
+//! whole history with the cures in it. Codex sends that in place of all before it, and no fork inherits it.
+//!
+//! The rules need not know. Their edits are made in the draft as usual, and at the end are copied out and taken back.
+
+use super::edit::{self, Fit};
+use super::item::Role;
+use super::outline::OURS;
+use super::{CodexTranscript as Codex, append};
+use crate::agents::codex::files;
+use crate::agents::codex::read::is_prompt;
+use crate::error::{Error, Result};
+use crate::jsonl::{self, Checkpoint, Draft, Parser};
+use crate::memory;
+use crate::repair::{Batch, Edit, Reported, Spending};
+use crate::rules::RecordChange;
+
+pub enum Placement {
+    InPlace {
+        /// No fork inherits the rollout's bytes from this offset on.
+        unshared_from: u64,
+    },
+    OwnHistory {
+        /// The draft before the first edit that could not be made in place.
+        before: Checkpoint,
+        /// The last record whose `usage` has been corrected since.
+        usage: Option<usize>,
+    },
+}
+
+impl Default for Placement {
+    fn default() -> Self {
+        Self::InPlace { unshared_from: u64::MAX }
+    }
+}
+
+pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &Batch) -> Result<()> {
+    if matches!(codex.placement, Placement::InPlace { .. }) && !may_be_in_place(codex, draft, batch)? {
+        codex.placement = Placement::OwnHistory { before: draft.checkpoint(), usage: None };
+    }
+    for (&record, edits) in &batch.edits {
+        let fit = match &mut codex.placement {
+            Placement::InPlace { .. } => Fit::InItsLine,
+            Placement::OwnHistory { usage, .. } => {
+                if edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Usage(_)))) {
+                    *usage = Some(record);
+                }
+                Fit::Anywhere
+            }
+        };
+        edit::make(&mut codex.outline.records[record], draft, edits, fit)?;
+    }
+    Ok(())
+}
+
+fn may_be_in_place(codex: &mut Codex, draft: &Draft, batch: &Batch) -> Result<bool> {
+    let records = &codex.outline.records;
+    // The oldest file's records come first, and each file's in order.
+    let Some(first) = batch.edits.keys().next().map(|&record| records[record].extent) else { return Ok(true) };
+    if !batch.is_universal
+        && let Placement::InPlace { unshared_from } = &mut codex.placement
+    {
+        let path = std::path::absolute(&codex.path)?;
+        let is_shared = first.file > 0
+            || (first.offset < *unshared_from
+                && files::may_be_inherited_past(&path, first.offset, draft.sources[0].watch));
+        if is_shared {
+            tracing::debug!(
+                line = first.line,
+                "another thread shares the record, so this one gets a history of its own"
+            );
+            return Ok(false);
+        }
+        *unshared_from = first.offset.min(*unshared_from);
+    }
+    for (&record, edits) in &batch.edits {
+        // A damaged line stays damaged whatever comes after it, so its cure must fit or fail.
+        let mends_line = edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Rewrite { .. })));
+        if !mends_line && !edit::has_room(&records[record], draft, edits)? {
+            tracing::debug!(
+                line = records[record].extent.line,
+                "a cure has no room, so the thread gets a history of its own"
+            );
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A history of its own spends all the errors before it by itself.
+pub fn spend_errors(codex: &mut Codex, draft: &mut Draft, spending: &Spending) -> Result<()> {
+    if let Placement::OwnHistory { .. } = codex.placement {
+        return Ok(());
+    }
+    let mut needs_record = spending.has_caught;
+    for &error in &spending.errors {
+        let record = &mut codex.outline.records[error];
+        if record.extent.file == 0 {
+            edit::make(record, draft, &[Edit::Record(RecordChange::Mark { while_open_at: None })], Fit::InItsLine)?;
+        } else {
+            needs_record = true;
+        }
+    }
+    if needs_record {
+        append_to(codex, draft, &[("event_msg", append::MARKED_EVENT)]);
+    }
+    Ok(())
+}
+
+pub fn finish(mut codex: Codex, draft: &mut Draft, findings: &mut [Reported]) -> Result<()> {
+    let Placement::OwnHistory { before, usage } = std::mem::take(&mut codex.placement) else { return Ok(()) };
+    let compaction =
+        format!(r#"{{"message":"","origin":"{OURS}","replacement_history":[{}]}}"#, history(&codex, draft)?);
+    if compaction.len() > jsonl::MAX_LINE {
+        return Err(Error::LineTooLong { offset: draft.sources[0].len });
+    }
+    let usage = match usage {
+        Some(record) => Some(codex.outline.read(draft, record, |record| record.get("payload").to_json())?),
+        None => None,
+    };
+    let mut records = vec![("compacted", compaction.as_str())];
+    records.extend(usage.as_deref().map(|usage| ("event_msg", usage)));
+    draft.restore(before);
+    append_to(&codex, draft, &records);
+    // The cure of what an unchanged parent holds is at this thread's end.
+    for finding in findings.iter_mut().filter(|finding| finding.file > 0 && !draft.has_edits_in(finding.file)) {
+        (finding.file, finding.line) = (0, codex.outline.ends.lines);
+    }
+    Ok(())
+}
+
+fn append_to(codex: &Codex, draft: &mut Draft, records: &[(&str, &str)]) {
+    let (end, lines) = (draft.sources[0].len, append::lines(&codex.outline.ends, draft, records));
+    draft.replace_gap(0, end..end, lines);
+}
+
+/// All that the thread sends, as the elements of a JSON array.
+fn history(codex: &Codex, draft: &Draft) -> Result<String> {
+    let (outline, mut parser, mut items) = (&codex.outline, Parser::default(), Vec::new());
+    // The oldest kind of compaction lists no items. Codex sends the prompts before it, and then its summary.
+    if let Some((compaction, earlier)) = &codex.thread.unlisted {
+        for &place in earlier.iter().filter(|&&place| outline.item(place).role == Role::User) {
+            let json = draft.read(outline.records[place.record].extent, outline.item(place).span.clone())?;
+            items.extend(parser.parse(&json).filter(|&item| is_prompt(item)).map(|item| item.to_json()));
+        }
+        let summary = outline.read(draft, *compaction, |record| record.get("payload").get("message").filled_text())?;
+        items.extend(summary.map(|summary| edit::message(Role::User, &summary)));
+    }
+    let extents =
+        codex.thread.live.iter().map(|&place| (outline.records[place.record].extent, &outline.item(place).span));
+    memory::require(extents.clone().map(|(_, span)| span.len()).sum::<usize>() * 3);
+    for (extent, span) in extents {
+        items.push(parser.parse(&draft.read(extent, span.clone())?).ok_or(Error::FileChanged)?.to_json());
+    }
+    Ok(items.join(","))
+}

@@ -1,0 +1,176 @@
+//! Codex opens no rollout that does not begin with its `session_meta`.
+
+use serde_json::json;
+
+use super::{Codex, lines};
+use crate::agents::codex::record::RolloutLine;
+use crate::agents::codex::repair::item::{Item, Role};
+use crate::agents::codex::repair::outline::{BYTE_ORDER_MARK, is_slight};
+use crate::agents::codex::{files, write};
+use crate::error::{Error, Result};
+use crate::jsonl::{self, Parser, Source, Value};
+use crate::rules::{Case, Finding, Findings, Fix, OwnRule, RuleName, Site};
+
+/// A rollout's settings are among its first lines.
+const LINES_WITH_SETTINGS: u32 = 200;
+
+pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, check);
+
+fn check(codex: &Codex, case: &Case) -> Findings {
+    let (draft, site) = (case.conversation.draft, Site::Line { file: 0, line: 1 });
+    let source = draft.sources[0];
+    if draft.has_new_start() {
+        return Ok(Vec::new());
+    }
+    // Codex would not find a file whose name holds no thread id anyway.
+    if codex.outline.ends.starts_with_header == Some(false)
+        && let Some(id) = files::thread_id(&codex.path)
+    {
+        if let Some(with) = with_header_first(source, id)? {
+            let fix = Fix::Gap { file: 0, range: 0..with.len() as u64, with };
+            return Ok(vec![Finding::new(site, "the header is not the first line", "moves it there", vec![fix])]);
+        }
+        let header = rebuilt(codex, source, id)?;
+        let end = room_at_start(source, header.len() as u64 + 1)?.ok_or(Error::NoRoom { line: 1 })?;
+        let mut with = header.into_bytes();
+        with.resize(end as usize - 1, b' ');
+        with.push(b'\n');
+        let (fault, cure) =
+            ("the file does not begin with its header", "writes one over the first lines, which hold no conversation");
+        return Ok(vec![Finding::new(site, fault, cure, vec![Fix::Gap { file: 0, range: 0..end, with }])]);
+    }
+    let mark = 0..BYTE_ORDER_MARK.len() as u64;
+    if source.len < mark.end || source.read(mark.clone())? != BYTE_ORDER_MARK {
+        return Ok(Vec::new());
+    }
+    let fix = Fix::Gap { file: 0, range: mark, with: vec![b' '; BYTE_ORDER_MARK.len()] };
+    Ok(vec![Finding::new(site, "a byte-order mark hides the header", "blanks it", vec![fix])])
+}
+
+/// The file's start up to the thread's own header, with that header in front. Nothing if it has none.
+fn with_header_first(source: Source, id: &str) -> Result<Option<Vec<u8>>> {
+    let (mut lines, mut parser, mut has_item) = (source.lines(0..source.len), Parser::default(), false);
+    while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
+        match RolloutLine::new(parser.parse(line.bytes).unwrap_or_default()) {
+            RolloutLine::Meta(meta) if meta.get("id").is(id) => {
+                // Items must stay where the outline has them, and a header that is written anew would lose its parent.
+                if has_item || !line.has_newline {
+                    return Err(Error::NoRoom { line: 1 });
+                }
+                let mut before = source.read(0..line.offset)?;
+                if before.starts_with(BYTE_ORDER_MARK) {
+                    before[..BYTE_ORDER_MARK.len()].fill(b' ');
+                }
+                return Ok(Some([line.bytes, b"\n", &before].concat()));
+            }
+            RolloutLine::Response(_) | RolloutLine::Compacted(_) => has_item = true,
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+/// A member that has survived in the torn line of a header.
+fn surviving<'a>(parser: &'a mut Parser, line: &'a [u8], key: &str) -> Result<Option<serde_json::Value>> {
+    let key = format!("\"{key}\":");
+    let Some(at) = memchr::memmem::find(line, key.as_bytes()) else { return Ok(None) };
+    let value =
+        parser.parse_start(&line[at + key.len()..]).and_then(|value| serde_json::from_str(&value.to_json()).ok());
+    // It was there and is lost, so any header that is written now would be wrong.
+    value.map(Some).ok_or(Error::NoRoom { line: 1 })
+}
+
+/// A new header, from what is left of the old one and from the thread's settings.
+fn rebuilt(codex: &Codex, source: Source, id: &str) -> Result<String> {
+    let (mut time, mut cwd, mut provider, mut inherited) = (None, None, None, serde_json::Map::new());
+    let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
+    while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
+        if line.number == 1 && parser.parse(line.bytes).is_none() {
+            for key in ["history_base", "forked_from_id", "model_provider"] {
+                inherited.extend(surviving(&mut parser, line.bytes, key)?.map(|value| (key.to_owned(), value)));
+            }
+        }
+        let record = parser.parse(line.bytes).unwrap_or_default();
+        let settings = record.get("payload").get("thread_settings").or(record.get("payload"));
+        time = time.or_else(|| record.get("timestamp").text());
+        cwd = cwd.or_else(|| settings.get("cwd").filled_text());
+        provider = provider.or_else(|| settings.get("model_provider_id").filled_text());
+    }
+    let home = std::path::absolute(&codex.path)?;
+    if provider.is_none()
+        && let Some(home) = files::home_of(&home)
+    {
+        provider = Some(write::provider(home, source.watch)?);
+    }
+    let (time, cwd) = (time.unwrap_or_default(), cwd.unwrap_or_else(|| "/".to_owned()));
+    let mut meta = json!({ "id": id, "timestamp": time, "cwd": cwd, "originator": "threadmend", "cli_version": "0.0.0", "source": "cli" });
+    meta["model_provider"] = provider.unwrap_or_else(|| "openai".to_owned()).into();
+    for (key, value) in inherited {
+        meta[key] = value;
+    }
+    let mut ordinal = "";
+    if codex.outline.ends.is_paginated {
+        (meta["history_mode"], ordinal) = ("paginated".into(), r#""ordinal":0,"#);
+    }
+    Ok(format!(r#"{{"timestamp":{},{ordinal}"type":"session_meta","payload":{meta}}}"#, jsonl::quote(&time)))
+}
+
+/// The end of the fewest first lines that add up to `needed` bytes. `None` if any of them holds conversation.
+fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
+    let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
+    while let Some(line) = lines.next_line()?.filter(|line| line.has_newline) {
+        let is_expendable = match parser.parse(line.bytes) {
+            Some(record) => is_expendable(record),
+            None => jsonl::salvage(&mut parser, line.bytes).is_none_or(|salvage| {
+                salvage
+                    .records
+                    .iter()
+                    .all(|span| parser.parse(jsonl::slice(line.bytes, span)).is_some_and(is_expendable))
+            }),
+        };
+        let end = line.offset + line.bytes.len() as u64 + 1;
+        if !is_expendable {
+            break;
+        }
+        if end >= needed {
+            return Ok(Some(end));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a header may overwrite the record. Codex writes its instructions and settings anew when it resumes.
+fn is_expendable(record: Value) -> bool {
+    match RolloutLine::new(record) {
+        RolloutLine::Response(item) => Item::new(item, &mut Vec::new()).role == Role::Harness,
+        RolloutLine::Event(_) => is_slight(record),
+        RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping | RolloutLine::Unknown => true,
+        RolloutLine::Meta(_) | RolloutLine::Compacted(_) | RolloutLine::Unmapped => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    fn first_record(text: &str) -> Value {
+        let repaired = rollout_text(RuleName::SessionHeader, text.as_bytes());
+        assert_eq!(repaired.len(), text.len());
+        serde_json::from_str(repaired.lines().next().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_header_keeps_its_parent_and_provider_whether_it_is_misplaced_or_torn() {
+        let base = json!({"thread_id": "parent", "end_byte_offset": 9});
+        let meta = json!({"history_base": base, "id": THREAD_ID, "model_provider": "azure", "pad": "x".repeat(400)});
+        let header = json!({"type": "session_meta", "payload": meta}).to_string();
+        let event = json!({"type": "event_msg", "payload": {"type": "task_started"}});
+        for start in [format!("{event}\n{header}"), header[..header.len() - 50].to_owned()] {
+            let meta = &first_record(&format!("{start}\n{}\n", said("q")))["payload"];
+            assert_eq!((&meta["history_base"], &meta["model_provider"]), (&base, &json!("azure")));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Items' ids, by which the API ties reasoning to the item that came with it.
+
+use super::{Codex, items};
+use crate::agents::codex::repair::item::{Item, ItemId, Role};
+use crate::error::Result;
+use crate::refusal::{Cause, Refusal};
+use crate::rules::{Case, Finding, Findings, OwnRule, PartChange, RuleName};
+
+pub const PARTED: OwnRule<Codex> = OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], parted_reasoning);
+
+/// Whether reasoning and the item after it came together does not show in the file, so this waits for the error.
+fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
+    let Some(refusal) = case.conversation.open(Cause::PartedThinking) else { return Ok(Vec::new()) };
+    let sent: Vec<_> = items(codex).take(refusal.parts).collect();
+    if refusal.says("following item") {
+        let is_followed = |part: usize| {
+            sent.get(part + 1).is_some_and(|(_, next)| next.role.is_the_models() && next.id != ItemId::None)
+        };
+        let mut alone = Vec::new();
+        for &(part, item) in
+            sent.iter().rev().filter(|(_, item)| item.role == Role::Reasoning && item.id != ItemId::None)
+        {
+            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(case, part, item, refusal)? {
+                alone.push(part);
+            }
+        }
+        let remove = |part| {
+            Finding::of_part(
+                case.conversation,
+                part,
+                "reasoning lacks the item that came with it",
+                "removes it",
+                PartChange::Remove,
+            )
+        };
+        return Ok(alone.into_iter().map(remove).collect());
+    }
+    let (mut findings, mut has_reasoning) = (Vec::new(), false);
+    for &(part, item) in &sent {
+        has_reasoning =
+            item.role.is_the_models() && (has_reasoning || (item.role == Role::Reasoning && item.id != ItemId::None));
+        let could_be_parted = matches!(item.role, Role::Assistant | Role::Call) && item.id != ItemId::None;
+        if could_be_parted && (!has_reasoning || is_named(case, part, item, refusal)?) {
+            findings.push(forget_id(case, part, "an item lacks the reasoning that came with it"));
+        }
+    }
+    Ok(findings)
+}
+
+fn is_named(case: &Case, part: usize, item: &Item, refusal: &Refusal) -> Result<bool> {
+    let id =
+        case.conversation.read_span(&case.conversation.parts[part], item.span.clone(), |item| item.get("id").text())?;
+    Ok(id.is_some_and(|id| refusal.ids().any(|word| word == id)))
+}
+
+fn forget_id(case: &Case, part: usize, fault: &str) -> Finding {
+    Finding::of_part(case.conversation, part, fault, "removes the item's id", PartChange::Forget(vec!["id".to_owned()]))
+}
+
+pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], illegal_item_id);
+
+fn illegal_item_id(codex: &Codex, case: &Case) -> Findings {
+    let (refusal, mut findings) = (case.conversation.open(Cause::ItemId), Vec::new());
+    if !case.is_strict_about(Cause::ItemId) {
+        return Ok(findings);
+    }
+    for (part, item) in items(codex) {
+        let is_refused = match (item.id, refusal) {
+            (ItemId::Illegal, _) => true,
+            (ItemId::Legal, Some(refusal)) => is_named(case, part, item, refusal)?,
+            (ItemId::Legal | ItemId::None, _) => false,
+        };
+        if is_refused {
+            findings.push(forget_id(case, part, "an item has an id that the API refuses"));
+        }
+    }
+    Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn reasoning_that_nothing_follows_goes_after_an_error() {
+        let records = [item(&json!({"type": "reasoning", "id": "rs_1", "encrypted_content": "gAAAAA"})), said("q")];
+        assert_eq!(rollout(RuleName::ThinkingParted, &records, None).len(), 2);
+        let error = Some("Item 'rs_1' was provided without its required following item.");
+        assert_eq!(rollout(RuleName::ThinkingParted, &records, error), [said("q")["payload"].clone()]);
+    }
+
+    #[test]
+    fn only_an_id_with_the_wrong_prefix_goes() {
+        let [wrong, right] = ["item_1", "msg_1"].map(|id| with(said("q")["payload"].clone(), "id", id));
+        assert_eq!(
+            rollout(RuleName::ItemId, &[item(&wrong), item(&right)], None),
+            [said("q")["payload"].clone(), right]
+        );
+    }
+}

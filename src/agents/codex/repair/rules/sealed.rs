@@ -1,0 +1,86 @@
+//! What the server has encrypted, or is said to have.
+
+use super::{Codex, flawed, items};
+use crate::agents::codex::repair::item::{Flaw, Role, plain_text_in};
+use crate::refusal::Cause;
+use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+
+pub const COMPACTION_REFUSED: OwnRule<Codex> =
+    OwnRule::new(RuleName::CompactionRefused, &[Cause::Thinking], refused_compaction);
+
+/// Removes a refused summary. The turns that it summed up are then sent again, so this is done only if the error names
+/// the summary, or nothing else can be to blame.
+fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
+    let Some(refusal) = case.conversation.open(Cause::Thinking) else { return Ok(Vec::new()) };
+    let sent = || items(codex).take(refusal.parts);
+    let Some((part, summary)) = sent().find(|(_, item)| item.role == Role::Compaction) else { return Ok(Vec::new()) };
+    let is_named = case.conversation.read_span(&case.conversation.parts[part], summary.span.clone(), |summary| {
+        let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
+        // For an item without an id, the error quotes the start and the end of its encrypted content.
+        let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
+        refusal.ids().any(|word| !id.is_empty() && word == id)
+            || end.is_some_and(|end| refusal.says(&format!("...{end}")))
+    })?;
+    let names_an_item = refusal.says("for item") || refusal.says("...");
+    let has_other_suspect = names_an_item || sent().any(|(_, item)| item.role == Role::Reasoning);
+    if !is_named && has_other_suspect {
+        return Ok(Vec::new());
+    }
+    // Earlier summaries go too: one of them would be sent instead, and the same provider encrypted it.
+    let earlier = codex.outline.records[..=codex.thread.live[part].record].iter().enumerate();
+    let sealed = earlier.filter(|(_, record)| record.items.iter().any(|item| item.role == Role::Compaction));
+    let (fault, cure) = (
+        "a summary is encrypted in a way that the API has refused",
+        "removes it, which brings back the turns before it",
+    );
+    Ok(sealed.map(|(record, _)| Finding::of_record(record, fault, cure, RecordChange::Remove)).collect())
+}
+
+pub const UNENCRYPTED: OwnRule<Codex> =
+    OwnRule::new(RuleName::UnencryptedPart, &[Cause::Unencrypted], unencrypted_part);
+
+fn unencrypted_part(codex: &Codex, case: &Case) -> Findings {
+    let (conversation, mut findings) = (case.conversation, Vec::new());
+    if !case.is_strict_about(Cause::Unencrypted) {
+        return Ok(findings);
+    }
+    for &block in flawed(codex, Flaw::Unencrypted).flat_map(|part| conversation.blocks_of(part)) {
+        if let Some(text) = conversation.read(block, |value| plain_text_in(value)?.text())? {
+            let fault = "plain text is labelled as encrypted";
+            findings.push(Finding::of_block(
+                conversation,
+                block,
+                fault,
+                "labels it as text",
+                BlockChange::ToText(text),
+            ));
+        }
+    }
+    Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_summary_goes_only_if_the_error_names_it() {
+        let history = json!([{"type": "compaction", "id": "cmp_1", "encrypted_content": "gAAAAA"}]);
+        let records = [said("q"), json!({"type": "compacted", "payload": {"replacement_history": history}})];
+        for (id, left) in [("cmp_1", 1), ("rs_2", 2)] {
+            let error = format!("The encrypted content for item {id} could not be verified.");
+            assert_eq!(rollout(RuleName::CompactionRefused, &records, Some(&error)).len(), left);
+        }
+    }
+
+    #[test]
+    fn plain_text_is_labelled_as_that() {
+        let content = json!([{"type": "encrypted_content", "encrypted_content": "Done."}]);
+        let repaired =
+            rollout(RuleName::UnencryptedPart, &[item(&json!({"type": "agent_message", "content": content}))], None);
+        assert_eq!(repaired[0]["content"], json!([{"type": "input_text", "text": "Done."}]));
+    }
+}

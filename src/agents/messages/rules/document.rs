@@ -1,0 +1,78 @@
+//! PDFs that the API cannot read.
+
+use memchr::memmem;
+
+use crate::conversation::{Block, Conversation, Media};
+use crate::error::Result;
+use crate::refusal::{Cause, Refusal};
+use crate::rules::{Case, Findings, Rule, RuleName, stub, stub_unfit};
+
+type Document<'a> = (Block<'a>, &'a Media);
+
+fn documents<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = Document<'a>> {
+    let is_document = |media: &&Media| !media.is_image && media.is_inline;
+    blocks.iter().filter_map(move |&block| Some((block, block.shape().media().filter(is_document)?)))
+}
+
+pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], broken);
+
+fn broken(case: &Case) -> Findings {
+    let broken = documents(&case.conversation.blocks).filter(|(_, document)| !document.is_whole);
+    broken.map(|(block, document)| stub_unfit(case, block, document, "it is not a whole PDF")).collect()
+}
+
+pub const REFUSED: Rule =
+    Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], refused);
+
+/// A password, too many pages or damage in the middle of a PDF shows only in the API's error.
+fn refused(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let is_open = |refusal: &&Refusal| refusal.is_open() && refusal.cause.is_about_pdf();
+    let Some(refusal) = conversation.refusals.iter().find(is_open) else { return Ok(Vec::new()) };
+    let reason = match refusal.cause {
+        Cause::LockedPdf => "it is password protected",
+        Cause::LongPdf => "it is longer than the API takes",
+        _ => "the API could not read it",
+    };
+    culprits(conversation, refusal)?.into_iter().map(|(block, document)| stub(case, block, document, reason)).collect()
+}
+
+/// The PDFs to blame: the encrypted ones if the error names a password, else those added since the last real reply,
+/// else the last one.
+fn culprits<'a>(conversation: &Conversation<'a>, refusal: &Refusal) -> Result<Vec<Document<'a>>> {
+    let mut sent: Vec<_> = documents(conversation.blocks_before(refusal.parts)).collect();
+    if refusal.cause == Cause::LockedPdf {
+        let mut locked = Vec::new();
+        for &(block, document) in &sent {
+            if memmem::find(&conversation.decode(block, document)?, b"/Encrypt").is_some() {
+                locked.push((block, document));
+            }
+        }
+        if !locked.is_empty() {
+            return Ok(locked);
+        }
+    }
+    let accepted = conversation.parts[..refusal.parts].iter().rposition(|part| part.is_real_reply).unwrap_or(0);
+    let untried = sent.partition_point(|(block, _)| (block.part as usize) < accepted);
+    Ok(sent.split_off(untried.min(sent.len().saturating_sub(1))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn one_that_is_cut_short_needs_no_error() {
+        let repaired = request(RuleName::InvalidPdf, &[user([pdf("%PDF-1 cut"), pdf("%PDF-1 %%EOF")])], None);
+        assert_eq!(repaired, [user([text("[document removed: it is not a whole PDF]"), pdf("%PDF-1 %%EOF")])]);
+    }
+
+    #[test]
+    fn an_error_blames_the_one_that_has_not_been_accepted() {
+        let given = [user([pdf("%PDF-1 a %%EOF")]), reply([text("a")]), user([pdf("%PDF-1 b %%EOF")])];
+        let repaired = request(RuleName::InvalidPdf, &given, Some("A maximum of 100 PDF pages may be provided."));
+        assert_eq!(repaired[..2], given[..2]);
+        assert_eq!(repaired[2], user([text("[document removed: it is longer than the API takes]")]));
+    }
+}

@@ -1,0 +1,48 @@
+//! Tool calls' ids that repeat.
+
+use foldhash::HashSet;
+
+use super::pairing::PAIRING;
+use crate::note::{Note, Subject};
+use crate::refusal::Cause;
+use crate::rules::{Case, Finding, Findings, Rule, RuleName, ids};
+
+pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, duplicate);
+
+fn duplicate(case: &Case) -> Findings {
+    let calls = &case.pairs().calls;
+    let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
+    let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
+    // Some providers number each reply's calls from 0, and accept the repeated ids.
+    if repeats.is_empty() || !case.is_strict_about(Cause::CallId) {
+        return Ok(Vec::new());
+    }
+    let mut removals = Vec::new();
+    for twin in repeats.iter().filter(|pair| pair.is_twin && pair.result.is_none()) {
+        let note = Note::removed(Subject::RepeatedCall);
+        removals.push(Finding::removal(case.conversation, twin.call, "a tool call is written twice", note));
+    }
+    if !removals.is_empty() {
+        return Ok(removals);
+    }
+    let places: HashSet<_> = repeats.iter().map(|pair| (pair.call.part, pair.call.index)).collect();
+    ids::rename(case, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn the_later_call_is_renamed_with_its_result() {
+        let with_id = |id| [reply([call("a")]), user([result("a", "1")]), reply([call(id)]), user([result(id, "2")])];
+        assert_eq!(request(RuleName::DuplicateToolId, &with_id("a"), None), with_id("a_2"));
+    }
+
+    #[test]
+    fn an_unanswered_twin_is_removed() {
+        let given = [reply([call("a"), call("a")]), user([result("a", "1")])];
+        assert_eq!(request(RuleName::DuplicateToolId, &given, None)[0], reply([call("a")]));
+    }
+}

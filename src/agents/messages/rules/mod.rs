@@ -1,0 +1,59 @@
+//! The rules for the Messages API, wherever its messages are kept.
+
+#![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
+
+mod document;
+mod duplicate_id;
+mod pairing;
+mod result;
+mod server_tool;
+mod stale;
+mod text;
+
+use crate::conversation::Shape;
+use crate::limits::Limits;
+use crate::rules::{Rule, ids, image, request, surrogate, thinking, too_long, tool_call, unknown_block};
+
+/// What is removed comes before what is mended, so that nothing is mended only to be removed.
+pub static ALL: &[Rule] = &[
+    pairing::ORPHAN_RESULT,
+    pairing::DUPLICATE_RESULT,
+    duplicate_id::RULE,
+    ids::ILLEGAL,
+    pairing::UNANSWERED_CALL,
+    pairing::RESULT_ORDER,
+    server_tool::RULE,
+    tool_call::NAME,
+    tool_call::INPUT,
+    result::ERROR_RESULT,
+    result::TOOL_REFERENCE,
+    unknown_block::RULE,
+    image::DATA,
+    document::BROKEN,
+    document::REFUSED,
+    request::IMAGE_COUNT,
+    image::SIZE,
+    request::SIZE,
+    image::ENCODING,
+    image::MEDIA_TYPE,
+    thinking::UNSIGNED,
+    thinking::REFUSED,
+    text::CACHE_CONTROL,
+    text::MISSING_CONTENT,
+    text::EMPTY,
+    text::BLANK_MESSAGE,
+    surrogate::RULE,
+    too_long::RULE,
+    stale::CITATIONS,
+    stale::THINKING,
+];
+
+/// The rules that judge one block alone.
+pub static OF_SCRUB: &[Rule] =
+    &[image::DATA, image::SIZE, image::ENCODING, image::MEDIA_TYPE, text::CACHE_CONTROL, stale::THINKING];
+
+/// Whether one of the scrub's rules would fire on a block.
+pub fn concerns_scrub(shape: &Shape, limits: &Limits) -> bool {
+    let Some(picture) = shape.inline_image() else { return text::is_cached_blank(shape) };
+    picture.is_broken() || !picture.is_strict || picture.is_mislabelled() || image::is_over(picture, limits, 0)
+}

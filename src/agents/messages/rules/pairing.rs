@@ -1,0 +1,171 @@
+//! Calls and results that do not pair up one to one.
+
+use crate::conversation::{Conversation, Message, Shape, Side, Slot};
+use crate::error::Result;
+use crate::jsonl::{Kind, Value, quote};
+use crate::note::{Note, Subject};
+use crate::refusal::{Cause, Refusal};
+use crate::rules::{Case, Finding, Findings, Fix, PartChange, Rule, RuleName, Site};
+
+pub const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
+
+pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, orphan_result);
+
+fn orphan_result(case: &Case) -> Findings {
+    let fault = "a tool result has no call in the message before it";
+    let note = || Note::removed_because(Subject::Result, "its call is missing");
+    Ok(case.pairs().orphans.iter().map(|&block| Finding::removal(case.conversation, block, fault, note())).collect())
+}
+
+pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING, duplicate_result);
+
+fn duplicate_result(case: &Case) -> Findings {
+    let fault = "a tool call has a second result";
+    let note = || Note::removed(Subject::RepeatedResult);
+    Ok(case.pairs().surplus.iter().map(|&block| Finding::removal(case.conversation, block, fault, note())).collect())
+}
+
+/// How many of the first parts to search for calls whose results are missing or misplaced. Clients mend such calls
+/// themselves, so a transcript is searched only up to a current error. The saved error does not name the call.
+fn blamed_parts(conversation: &Conversation) -> usize {
+    if conversation.is_sent_as_it_is {
+        // The calls of a last message have yet to be run.
+        let last = conversation.messages.last().filter(|last| last.is_assistant);
+        return last.map_or(conversation.parts.len(), |last| last.parts.start);
+    }
+    let is_about_clients_call = |refusal: &&Refusal| !refusal.ids().any(|word| word.starts_with("srvtoolu_"));
+    conversation.proofs(Cause::UnansweredCall).find(is_about_clients_call).map_or(0, |refusal| refusal.parts)
+}
+
+pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], unanswered);
+
+/// Answers the call if possible, since removing a call from a reply would invalidate that reply's thinking.
+fn unanswered(case: &Case) -> Findings {
+    const FAULT: &str = "a tool call has no result";
+    let (conversation, parts) = (case.conversation, blamed_parts(case.conversation));
+    let calls = case.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
+    let mut findings = Vec::new();
+    for call in calls.filter(|pair| pair.result.is_none() && !pair.is_twin).map(|pair| pair.call) {
+        let record = conversation.part_of(call).record;
+        // An answer can change which records a client sends, so that another rule takes it out again.
+        let is_first_try = !case.progress.tried.contains(&(RuleName::UnansweredCall, record));
+        let can_hold_it =
+            |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
+        let next = conversation.messages.get(conversation.message_of(call.part as usize) + 1);
+        if is_first_try
+            && let Some(part) = next.and_then(|next| next.parts.clone().find(can_hold_it))
+            && let Some(answer) = conversation.read(call, answer_to)?
+        {
+            let fix = Fix::Part { part, change: PartChange::Prepend(answer) };
+            findings.push(Finding::new(Site::Record(record), FAULT, "answers it with an error", vec![fix]));
+        } else {
+            findings.push(Finding::removal(conversation, call, FAULT, Note::removed(Subject::InterruptedCall)));
+        }
+    }
+    Ok(findings)
+}
+
+/// Nothing for a call that has no id. A toolset's result must repeat the toolset's name.
+fn answer_to(call: Value) -> Option<String> {
+    let [id, toolset] = call.pick(["id", "toolset_name"]);
+    let (id, content) = (quote(&id.text()?), quote(&Note::Interrupted.to_string()));
+    let toolset = toolset.text().map(|name| format!(r#","toolset_name":{}"#, quote(&name))).unwrap_or_default();
+    Some(format!(r#"{{"type":"tool_result","tool_use_id":{id}{toolset},"is_error":true,"content":{content}}}"#))
+}
+
+const LATE_RESULT: &str = "a tool result is not at the start of its message";
+
+fn is_result(slot: &Slot) -> bool {
+    matches!(slot.shape, Shape::Result { side: Side::Client, .. })
+}
+
+pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], result_order);
+
+/// The API looks for results only at the start of a message. Old clients send a record's blocks as they stand.
+fn result_order(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let mut findings = Vec::new();
+    // A client puts a message's records in order itself.
+    if conversation.is_sent_as_it_is {
+        for message in conversation.messages.iter().filter(|message| message.parts.len() > 1) {
+            findings.extend(join_before_late_result(conversation, message)?);
+        }
+    }
+    if !findings.is_empty() {
+        return Ok(findings);
+    }
+    let has_late_result = |&part: &usize| {
+        let own = conversation.parts[part].slots.iter().filter(|slot| !slot.is_nested);
+        conversation.parts[part].is_message && own.skip_while(|slot| is_result(slot)).any(is_result)
+    };
+    let hoist = |part| Finding::of_part(conversation, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
+    Ok((0..blamed_parts(conversation)).filter(has_late_result).map(hoist).collect())
+}
+
+/// The API joins neighbouring user messages, so text in one stands before a result in the next. This joins them too,
+/// which lets the next round move the result to the front.
+fn join_before_late_result(conversation: &Conversation, message: &Message) -> Result<Option<Finding>> {
+    let own = || conversation.blocks_in(message).iter().filter(|block| !block.slot.is_nested);
+    let (Some(first), Some(last)) =
+        (own().find(|block| !is_result(block.slot)), own().rfind(|block| is_result(block.slot)))
+    else {
+        return Ok(None);
+    };
+    let (earlier, part) = (first.part as usize..last.part as usize, last.part as usize);
+    if message.is_assistant || earlier.is_empty() {
+        return Ok(None);
+    }
+    let mut fixes: Vec<_> = earlier.clone().map(|part| Fix::Part { part, change: PartChange::Remove }).collect();
+    let as_block = |value: Value| match value.kind() {
+        Kind::String => format!(r#"{{"type":"text","text":{}}}"#, value.to_json()),
+        _ => value.to_json(),
+    };
+    for &block in own().filter(|block| earlier.contains(&(block.part as usize))) {
+        fixes.push(Fix::Part { part, change: PartChange::Prepend(conversation.read(block, as_block)?) });
+    }
+    let site = Site::Record(conversation.parts[part].record);
+    Ok(Some(Finding::new(site, "a message stands between a tool call and its result", "joins the two messages", fixes)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_result_after_the_final_one_is_an_orphan_and_a_late_one_is_not() {
+        let running = with(result("a", "started"), "status", "running");
+        let mut given = vec![reply([call("a")]), user([running]), reply([text("1")]), user([result("a", "done")])];
+        given.extend([reply([text("2")]), user([text("q")])]);
+        let expected = given.clone();
+        given[5] = user([result("a", "again"), text("q")]);
+        assert_eq!(request(RuleName::OrphanResult, &given, None), expected);
+    }
+
+    #[test]
+    fn of_two_results_the_first_stays() {
+        let given = [reply([call("a")]), user([result("a", "1"), result("a", "2")])];
+        assert_eq!(request(RuleName::DuplicateResult, &given, None)[1], user([result("a", "1")]));
+    }
+
+    #[test]
+    fn an_answer_names_the_calls_toolset() {
+        let given = [reply([with(call("a"), "toolset_name", "computer")]), user([text("stop")])];
+        let answer = &request(RuleName::UnansweredCall, &given, None)[1]["content"][0];
+        assert_eq!([&answer["tool_use_id"], &answer["toolset_name"]], ["a", "computer"]);
+    }
+
+    #[test]
+    fn a_call_with_no_id_cannot_be_answered() {
+        let given = [reply([text("a"), json!({"type": "tool_use", "name": "Read", "input": {}})]), user([text("q")])];
+        assert_eq!(request(RuleName::UnansweredCall, &given, None), [reply([text("a")]), user([text("q")])]);
+    }
+
+    #[test]
+    fn a_result_moves_before_the_text_of_an_earlier_message() {
+        let given = [reply([call("a")]), user([text("q")]), user([result("a", "ok")])];
+        assert_eq!(request(RuleName::ResultOrder, &given, None)[1..], [user([result("a", "ok"), text("q")])]);
+    }
+}

@@ -1,0 +1,114 @@
+//! Results that hold what they may not.
+
+use foldhash::HashSet;
+
+use crate::conversation::{Block, Id, Shape, Side, Status};
+use crate::note::{Note, Subject};
+use crate::refusal::{Cause, Refusal};
+use crate::rules::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub_unfit};
+
+pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], error_result);
+
+/// A failed call's result must hold text, and nothing but text.
+fn error_result(case: &Case) -> Findings {
+    const ONLY_TEXT: &str = "an error result may hold only text";
+    let (conversation, mut findings) = (case.conversation, Vec::new());
+    for (index, &block) in conversation.blocks.iter().enumerate() {
+        let Shape::Result { side: Side::Client, status, is_error, is_empty, .. } = *block.shape() else { continue };
+        if status != Status::Unstated && conversation.read(block, |result| result.get("is_error").is_present())? {
+            let needless = if is_error && status == Status::Ended { "status" } else { "is_error" };
+            let has_failed = conversation.read(block, |result| result.get("status").is("failed"))?;
+            let change = BlockChange::Forget(vec![if has_failed { "is_error" } else { needless }.to_owned()]);
+            let fault = "a result has both a status and is_error";
+            findings.push(Finding::of_block(conversation, block, fault, "keeps one of them", change));
+            continue;
+        }
+        if !is_error {
+            continue;
+        }
+        if is_empty {
+            let change = BlockChange::Output(Note::FailedSilently.to_string());
+            findings.push(Finding::of_block(
+                conversation,
+                block,
+                "an error result is empty",
+                "gives it a text",
+                change,
+            ));
+        }
+        for &inner in conversation.blocks_inside(index) {
+            if matches!(inner.shape(), Shape::Text { .. } | Shape::Malformed)
+                || !case.is_strict_about(Cause::ErrorResult)
+            {
+                continue;
+            }
+            findings.push(if let Some(media) = inner.shape().media() {
+                stub_unfit(case, inner, media, ONLY_TEXT)?
+            } else {
+                let change = BlockChange::ToText(Note::removed_because(Subject::Block, ONLY_TEXT).to_string());
+                Finding::of_block(conversation, inner, ONLY_TEXT, "puts a note in the block's place", change)
+            });
+        }
+    }
+    Ok(findings)
+}
+
+pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], stale_reference);
+
+fn stale_reference(case: &Case) -> Findings {
+    let (conversation, mut findings) = (case.conversation, Vec::new());
+    let named = conversation.proofs(Cause::ToolReference).flat_map(Refusal::names);
+    let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
+    let late: HashSet<_> = case.pairs().late.iter().map(|late| (late.part, late.index)).collect();
+    let is_async = |result: Block| {
+        matches!(result.shape(), Shape::Result { status: Status::Running, .. })
+            || late.contains(&(result.part, result.index))
+    };
+    let mut outer = None;
+    for &block in &conversation.blocks {
+        if !block.slot.is_nested {
+            outer = Some(block);
+        }
+        let Shape::ToolReference { name } = block.shape() else { continue };
+        let (fault, reason) = if name.is_some_and(|name| gone.contains(&name)) {
+            ("a reference names a tool that is no longer available", "the tool is no longer available")
+        } else if outer.is_some_and(is_async) {
+            ("a reference stands in the result of a call that runs on", "this result may hold none")
+        } else {
+            continue;
+        };
+        findings.push(Finding::removal(conversation, block, fault, Note::removed_because(Subject::Reference, reason)));
+    }
+    Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn a_failed_call_gets_a_text_whichever_way_it_says_so() {
+        for (key, value) in [("is_error", json!(true)), ("status", json!("failed"))] {
+            let failed = |content| [user([with(result("a", content), key, value.clone())])];
+            assert_eq!(request(RuleName::ErrorResult, &failed(""), None), failed("[the tool failed without output]"));
+        }
+    }
+
+    #[test]
+    fn a_result_says_only_once_how_its_call_ended() {
+        let failed = with(result("a", "no"), "status", "failed");
+        let given = [user([with(failed.clone(), "is_error", false)])];
+        assert_eq!(request(RuleName::ErrorResult, &given, None), [user([failed])]);
+    }
+
+    #[test]
+    fn only_the_reference_that_the_error_names_goes() {
+        let [gone, kept] = ["Gone", "Kept"].map(|name| json!({"type": "tool_reference", "tool_name": name}));
+        let given = [reply([call("a")]), user([result("a", json!([gone, kept]))])];
+        let repaired = request(RuleName::ToolReference, &given, Some("400 Tool reference 'Gone' not found"));
+        assert_eq!(repaired[1], user([result("a", json!([kept]))]));
+    }
+}

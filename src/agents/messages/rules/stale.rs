@@ -1,0 +1,78 @@
+//! What depends on something that a repair has changed or taken out.
+
+use foldhash::HashSet;
+
+use crate::conversation::{Block, Shape, Side};
+use crate::jsonl::Value;
+use crate::refusal::Cause;
+use crate::rules::{BlockChange, Case, Finding, Findings, Harm, Rule, RuleName, thinking};
+
+pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
+
+fn stale_thinking(case: &Case) -> Findings {
+    let (conversation, stale) = (case.conversation, &case.progress.stale);
+    if stale.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_stale = |block: &Block| {
+        thinking::is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record)
+    };
+    let blocks = conversation.blocks.iter().copied().filter(is_stale);
+    thinking::remove(case, blocks, "an edit before this thinking invalidates its signature")
+}
+
+pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation], stale_citations);
+
+/// A citation of a web page holds while a search that found the page is still there. Any other kind counts its sources
+/// by their place in the request, so it does not outlast the loss of one.
+fn stale_citations(case: &Case) -> Findings {
+    let (conversation, suspects) = (case.conversation, &case.progress.after_lost_source);
+    let (is_refused, mut findings) = (conversation.has_proof(Cause::Citation), Vec::new());
+    if suspects.is_empty() && !is_refused {
+        return Ok(findings);
+    }
+    let urls_in = |list: Value| list.items().map(|item| item.get("url").text()).collect::<Vec<_>>();
+    let mut found = HashSet::default();
+    for &block in &conversation.blocks {
+        match block.shape() {
+            Shape::Result { side: Side::Server, .. } if !is_refused => {
+                found.extend(conversation.read(block, |result| urls_in(result.get("content")))?.into_iter().flatten());
+            }
+            Shape::Text { is_cited: true, .. }
+                if is_refused || suspects.contains(&conversation.part_of(block).record) =>
+            {
+                let cited = conversation.read(block, |text| urls_in(text.get("citations")))?;
+                if !cited.iter().all(|url| url.as_ref().is_some_and(|url| found.contains(url))) {
+                    let (fault, cure) = ("a text cites a source that is gone", "keeps the text without its citations");
+                    let change = BlockChange::Forget(vec!["citations".to_owned()]);
+                    findings.push(Finding::of_block(conversation, block, fault, cure, change));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariants::examples::*;
+
+    #[test]
+    fn only_the_thinking_after_an_edit_goes() {
+        let said = || reply([thinking("sig"), text("a")]);
+        let given = [user([text("q")]), said(), user([image("image/gif", &png(8))]), said(), user([text("q")])];
+        let repaired = request_with(&[RuleName::ImageType, RuleName::ThinkingStale], &given, None);
+        assert_eq!([&repaired[1], &repaired[3]], [&said(), &reply([text("a")])]);
+    }
+
+    #[test]
+    fn a_search_that_goes_takes_only_its_own_citations() {
+        let ([lost_call, lost], [call, found]) =
+            (web_search("foreign", "https://a"), web_search("srvtoolu_1", "https://b"));
+        let given = [reply([lost_call, lost, call.clone(), found.clone(), citing("https://a"), citing("https://b")])];
+        let repaired = request_with(&[RuleName::ServerToolPair, RuleName::CitationStale], &given, None);
+        assert_eq!(repaired, [reply([call, found, text("a fact"), citing("https://b")])]);
+    }
+}

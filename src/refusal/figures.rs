@@ -1,0 +1,204 @@
+//! The limit that an error names, and its numbers.
+
+use crate::limits::Limit;
+
+/// The request limit assumed when an error names none.
+const DOCUMENTED_REQUEST_BYTES: u64 = 32 << 20;
+/// The side of the patches in which OpenAI counts a picture.
+const PATCH_PIXELS: u64 = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Figures {
+    pub limit: Option<u64>,
+    /// How many tokens the request had. For the limit on pictures, how many document pages were counted against it.
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    Bytes,
+    Pixels,
+    Tokens,
+    /// Characters or things, and any number with no unit.
+    Count,
+}
+
+/// Each limit, what it is measured in, and the phrases that lead to its number. The first row that fits counts.
+const LIMITS: &[(Limit, Unit, &[&str])] = &[
+    (Limit::SideOver20Images, Unit::Pixels, &["many-image requests"]),
+    (Limit::ImageSide, Unit::Pixels, &["image dimensions exceed max allowed size"]),
+    (Limit::ImageBase64, Unit::Bytes, &["image exceeds", "bytes >"]),
+    (Limit::ImageBase64, Unit::Bytes, &["image exceeds"]),
+    (Limit::ImageSide, Unit::Pixels, &["image exceeds"]),
+    (Limit::ImageBase64, Unit::Bytes, &["image base64 size", "limit"]),
+    (Limit::ImageBase64, Unit::Count, &["image_url': string too long", "maximum length"]),
+    (Limit::Images, Unit::Count, &["too many images", ">"]),
+    (Limit::Images, Unit::Count, &["exceeded maximum number of images"]),
+    (Limit::ToolName, Unit::Count, &["tool_use.name", "at most"]),
+    (Limit::ToolName, Unit::Count, &["].name': string too long", "maximum length"]),
+    (Limit::ToolInput, Unit::Count, &["].arguments': string too long", "maximum length"]),
+    (Limit::ToolInput, Unit::Count, &["].input': string too long", "maximum length"]),
+    (Limit::ToolOutput, Unit::Count, &["].output': string too long", "maximum length"]),
+];
+
+/// `words` is an error's own message, in lower case.
+pub fn named_limit(words: &str, status: Option<u16>) -> Option<(Limit, Figures)> {
+    if let Some(figures) = too_long(words) {
+        return Some((Limit::Tokens, figures));
+    }
+    let only = |limit| Figures { limit: Some(limit), count: None };
+    for &(limit, unit, phrases) in LIMITS {
+        if let Some(value) = number_after(words, phrases, unit) {
+            return Some((limit, only(value)));
+        }
+    }
+    if let Some(limit) = number_after(words, &["too much media", "images >"], Unit::Count) {
+        let pages = number_after(words, &["too much media"], Unit::Count);
+        return Some((Limit::Images, Figures { limit: Some(limit), count: pages }));
+    }
+    if let Some(patches) = number_after(words, &["patches after processing", "limit of"], Unit::Count) {
+        return Some((Limit::ImageSide, only(patches.isqrt() * PATCH_PIXELS)));
+    }
+    // A sixteenth is left for the system prompt and the tools, which a transcript does not show.
+    too_large(words, status).map(|bytes| (Limit::RequestBytes, only(bytes - bytes / 16)))
+}
+
+fn too_large(words: &str, status: Option<u16>) -> Option<u64> {
+    const PHRASES: [&str; 6] = [
+        "request_too_large",
+        "request exceeds the maximum size",
+        "request too large",
+        "payload too large",
+        "request entity too large",
+        "total image size is",
+    ];
+    const TO_LIMIT: [&str; 5] = ["(max", "limit of", "maximum size of", "maximum size is", "maximum of"];
+    if status != Some(413) && !PHRASES.iter().any(|phrase| words.contains(phrase)) {
+        return None;
+    }
+    let stated = TO_LIMIT.iter().find_map(|phrase| number_after(words, &[phrase], Unit::Bytes));
+    Some(stated.unwrap_or(DOCUMENTED_REQUEST_BYTES))
+}
+
+fn too_long(words: &str) -> Option<Figures> {
+    // Each wording's opening, and the phrases that lead to the request's tokens and to the limit.
+    const NUMBERED: [(&str, &[&str], &[&str]); 5] = [
+        ("prompt is too long: ", &[], &[">"]),
+        ("exceed context limit", &[], &[">"]),
+        ("maximum context length is", &["resulted in"], &[]),
+        ("the input (", &[], &["context length"]),
+        ("prompt token count of", &[], &["exceeds the limit of"]),
+    ];
+    const UNNUMBERED: [&str; 9] = [
+        "prompt is too long",
+        "exceeds the context window",
+        "context_length_exceeded",
+        "context_window_exceeded",
+        "ran out of room in the model's context window",
+        "context limit reached",
+        "conversation too long",
+        "input is too long for requested model",
+        "maximum context length is",
+    ];
+    for (opening, to_count, to_limit) in NUMBERED {
+        let Some((_, rest)) = words.split_once(opening) else { continue };
+        let number = |phrases| number_after(rest, phrases, Unit::Tokens);
+        let is_in_other_unit = to_count.is_empty() && number(to_count).is_none();
+        let Some(window) = number(to_limit) else { continue };
+        // In "190000 + 32000 > 200000", the 32000 are kept for the answer.
+        let reserved = if opening.starts_with("exceed") { number(&[" + "]).unwrap_or(0) } else { 0 };
+        if window > reserved && !is_in_other_unit {
+            return Some(Figures { limit: Some(window - reserved), count: number(to_count) });
+        }
+    }
+    UNNUMBERED.iter().any(|phrase| words.contains(phrase)).then(Figures::default)
+}
+
+/// The number after the last of `phrases`, unless it is in another unit than the `wanted` one.
+fn number_after(words: &str, phrases: &[&str], wanted: Unit) -> Option<u64> {
+    let mut rest = words;
+    for phrase in phrases {
+        rest = rest.split_once(phrase)?.1;
+    }
+    let rest = rest.trim_start_matches([' ', ':', '(']);
+    let end = rest.find(|c: char| !c.is_ascii_digit() && c != '.' && c != ',').unwrap_or(rest.len());
+    let number: f64 = rest[..end].trim_end_matches(['.', ',']).replace(',', "").parse().ok()?;
+    let word = rest[end..].trim_start_matches([' ', '-']).split(|c: char| !c.is_ascii_alphabetic()).next()?;
+    // Sizes are binary, as in the APIs' own errors.
+    let (unit, scale) = match word {
+        "b" | "byte" | "bytes" => (Unit::Bytes, 1.0),
+        "kb" | "kib" | "kilobytes" => (Unit::Bytes, 1024.0),
+        "mb" | "mib" | "megabyte" | "megabytes" => (Unit::Bytes, 1024.0 * 1024.0),
+        "gb" | "gib" | "gigabytes" => (Unit::Bytes, 1024.0 * 1024.0 * 1024.0),
+        "px" | "pixel" | "pixels" => (Unit::Pixels, 1.0),
+        "token" | "tokens" => (Unit::Tokens, 1.0),
+        "k" => (Unit::Tokens, 1e3),
+        "m" | "million" => (Unit::Tokens, 1e6),
+        "characters" | "chars" | "words" => (Unit::Count, 1.0),
+        // A size with no unit, or with one that is not known here, could be anything.
+        _ if matches!(wanted, Unit::Bytes | Unit::Pixels) => return None,
+        _ => (wanted, 1.0),
+    };
+    #[expect(clippy::cast_sign_loss, reason = "it has no sign")]
+    let value = (number * scale) as u64;
+    (unit == wanted && value > 0).then_some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(text: &str) -> Option<(Limit, Figures)> {
+        named_limit(&text.to_ascii_lowercase(), None)
+    }
+
+    #[test]
+    fn reads_the_limit_out_of_each_wording() {
+        let cases = [
+            ("image exceeds 5 MB maximum: 6521204 bytes > 5242880 bytes", Limit::ImageBase64, 5_242_880),
+            ("Image base64 size (5.5MB) exceeds API limit (3.5MB). Please resize", Limit::ImageBase64, 3_670_016),
+            ("image exceeds 20 MiB limit", Limit::ImageBase64, 20 << 20),
+            ("image exceeds 900KB", Limit::ImageBase64, 900 << 10),
+            ("image exceeds 4096 px on a side", Limit::ImageSide, 4096),
+            ("image dimensions exceed max allowed size: 8000 pixels", Limit::ImageSide, 8000),
+            ("exceed max allowed size for many-image requests: 2000 pixels", Limit::SideOver20Images, 2000),
+            ("exceeds the dimension limit for many-image requests (2000px).", Limit::SideOver20Images, 2000),
+            ("needs 40000 patches after processing, exceeding the limit of 10000.", Limit::ImageSide, 3200),
+            ("too many images and documents: 104 + 1 > 100", Limit::Images, 100),
+            ("tool_use.name: String should have at most 64 characters", Limit::ToolName, 64),
+            ("Request exceeds the maximum size", Limit::RequestBytes, 30 << 20),
+            ("Request too large (max 16MB). Try with a smaller file.", Limit::RequestBytes, 15 << 20),
+            ("Total image size is 70.1MB, which exceeds the allowed limit of 64.0MB", Limit::RequestBytes, 60 << 20),
+            ("'input[3].output': string too long. Expected a maximum length 900, but", Limit::ToolOutput, 900),
+        ];
+        for (text, limit, value) in cases {
+            assert_eq!(of(text), Some((limit, Figures { limit: Some(value), count: None })), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_in_an_unknown_unit_is_no_limit() {
+        for text in ["image exceeds 25 megapixels", "image exceeds 20 Mo", "image exceeds 2 minutes"] {
+            assert_eq!(of(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn reads_each_way_of_saying_too_long() {
+        let cases = [
+            ("prompt is too long: 210000 tokens > 200000 maximum", Some(210_000), Some(200_000)),
+            ("`max_tokens` exceed context limit: 190000 + 32000 > 200000", Some(190_000), Some(168_000)),
+            ("maximum context length is 128,000 tokens. Yours resulted in 130000", Some(130_000), Some(128_000)),
+            ("maximum context length is 128k tokens", None, Some(128_000)),
+            ("maximum context length is 1M tokens", None, Some(1_000_000)),
+            ("The input (140000 tokens) is over the context length (131072 tokens)", Some(140_000), Some(131_072)),
+            ("prompt token count of 150000 exceeds the limit of 128000", Some(150_000), Some(128_000)),
+            ("prompt is too long: 900000 characters > 800000 maximum", None, None),
+            ("Your input exceeds the context window of this model", None, None),
+            ("Prompt is too long", None, None),
+        ];
+        for (text, count, limit) in cases {
+            assert_eq!(of(text), Some((Limit::Tokens, Figures { limit, count })), "{text}");
+        }
+    }
+}

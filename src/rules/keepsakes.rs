@@ -1,0 +1,100 @@
+//! Saves what a rule takes out in side files, from which the model can read it back.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{BlockChange, Case, Finding, Fix};
+use crate::conversation::{Block, Media};
+use crate::error::Result;
+use crate::note::{Note, Subject};
+use crate::undo::SideFile;
+
+/// `threadmend-<hash>.<ending>`, and the separator before it.
+const NAME_BYTES: usize = 33;
+
+pub struct Keepsakes<'a, 'b> {
+    case: &'b Case<'a>,
+    files: Vec<SideFile>,
+}
+
+impl<'a, 'b> Keepsakes<'a, 'b> {
+    pub fn new(case: &'b Case<'a>) -> Self {
+        Self { case, files: Vec::new() }
+    }
+
+    /// Whether there is a folder to save to.
+    pub fn are_kept(&self) -> bool {
+        self.case.side_folder.is_some()
+    }
+
+    /// How much a side file's path adds to a note.
+    pub fn path_bytes(&self) -> usize {
+        self.case.side_folder.map_or(0, |folder| folder.as_os_str().len() + NAME_BYTES)
+    }
+
+    /// Returns the file's path.
+    pub fn save_text(&mut self, text: &str) -> Option<String> {
+        if !self.are_kept() {
+            return None;
+        }
+        crate::memory::require(text.len());
+        self.save(text.as_bytes().to_vec(), "txt")
+    }
+
+    /// Returns the file's path. An error page that was saved as a picture is not worth a file.
+    pub fn save_media(&mut self, block: Block, media: &Media) -> Result<Option<String>> {
+        let conversation = self.case.conversation;
+        if !self.are_kept() {
+            return Ok(None);
+        }
+        if !media.is_inline {
+            return Ok(self.save_text(&conversation.read(block, |value| value.to_words())?));
+        }
+        let bytes = conversation.decode(block, media)?;
+        let ending = match media.format {
+            Some(format) if media.is_whole => format.media_type().strip_prefix("image/"),
+            Some(_) => Some("bin"),
+            None if bytes.starts_with(b"%PDF") => Some("pdf"),
+            None => match str::from_utf8(&bytes) {
+                Ok(text) if text.contains("<svg") => Some("svg"),
+                Ok(_) => None,
+                Err(_) => Some("bin"),
+            },
+        };
+        Ok(ending.and_then(|ending| self.save(bytes, ending)))
+    }
+
+    fn save(&mut self, content: Vec<u8>, ending: &str) -> Option<String> {
+        let name = format!("threadmend-{:016x}.{ending}", xxh3_64(&content));
+        let path = self.case.side_folder?.join(&name).to_string_lossy().into_owned();
+        self.files.push(SideFile { name, content });
+        Some(path)
+    }
+
+    pub fn into_fixes(self) -> impl Iterator<Item = Fix> {
+        self.files.into_iter().map(Fix::Save)
+    }
+}
+
+pub fn subject_of(media: &Media) -> Subject {
+    if media.is_image { Subject::Image } else { Subject::Document }
+}
+
+/// Replaces a picture or a document with a note that tells the model what went, why, and where it is now.
+pub fn stub(case: &Case, block: Block, media: &Media, reason: &str) -> Result<Finding> {
+    let mut keepsakes = Keepsakes::new(case);
+    let mut finding = stub_naming(case, block, media, reason, keepsakes.save_media(block, media)?);
+    finding.fixes.extend(keepsakes.into_fixes());
+    Ok(finding)
+}
+
+/// Like `stub`, for one that no endpoint would take as it stands. The journal keeps it.
+pub fn stub_unfit(case: &Case, block: Block, media: &Media, reason: &str) -> Result<Finding> {
+    if case.is_scrub { stub(case, block, media, reason) } else { Ok(stub_naming(case, block, media, reason, None)) }
+}
+
+pub fn stub_naming(case: &Case, block: Block, media: &Media, reason: &str, saved_to: Option<String>) -> Finding {
+    let fault = format!("{} is refused: {reason}", if media.is_image { "a picture" } else { "a document" });
+    let cure = if saved_to.is_some() { "moves it to tool-results/" } else { "puts a note in its place" };
+    let note = Note::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
+    Finding::of_block(case.conversation, block, &fault, cure, BlockChange::ToText(note.to_string()))
+}

@@ -1,0 +1,109 @@
+//! What one step gives up: its fixes, the side files that keep the content, and the count of each kind.
+
+use std::collections::BTreeMap;
+
+use super::FAULT;
+use crate::conversation::{Block, Id, Member, Shape, Side};
+use crate::error::Result;
+use crate::jsonl;
+use crate::note::{Note, Subject};
+use crate::rules::keepsakes::{Keepsakes, subject_of};
+use crate::rules::{BlockChange, Case, Finding, Fix, Site};
+
+pub const REASON: &str = "the request was refused";
+
+pub struct Losses<'a, 'b> {
+    case: &'b Case<'a>,
+    pub keepsakes: Keepsakes<'a, 'b>,
+    fixes: Vec<Fix>,
+    /// By the noun for one of them.
+    counts: BTreeMap<&'static str, usize>,
+    /// The blocks that leave no note which could name a file. They are saved together in one.
+    unnoted: String,
+    /// The server tools' results that go, whose calls must go too.
+    pub server_results: Vec<Id>,
+}
+
+impl<'a, 'b> Losses<'a, 'b> {
+    pub fn new(case: &'b Case<'a>) -> Self {
+        let (fixes, counts, unnoted, server_results) = Default::default();
+        Self { case, keepsakes: Keepsakes::new(case), fixes, counts, unnoted, server_results }
+    }
+
+    pub fn add(&mut self, noun: &'static str, fix: Fix) {
+        self.add_many(1, noun, fix);
+    }
+
+    pub fn add_many(&mut self, count: usize, noun: &'static str, fix: Fix) {
+        *self.counts.entry(noun).or_default() += count;
+        self.fixes.push(fix);
+    }
+
+    /// Saves `text`, and returns the note that says where.
+    pub fn note(&mut self, what: Subject, text: &str) -> String {
+        Note::Removed { what, reason: Some(REASON.to_owned()), saved_to: self.keepsakes.save_text(text) }.to_string()
+    }
+
+    /// Takes the block unless it is a text, a summary, or an ordinary call or result. Returns whether it did.
+    pub fn take_if_unusual(&mut self, block: Block) -> Result<bool> {
+        let conversation = self.case.conversation;
+        let (noun, what) = match *block.shape() {
+            Shape::Text { .. } | Shape::Summary => return Ok(false),
+            Shape::Media(ref media) => {
+                let saved_to = self.keepsakes.save_media(block, media)?;
+                let note = Note::Removed { what: subject_of(media), reason: Some(REASON.to_owned()), saved_to };
+                let noun = if media.is_image { "picture" } else { "document" };
+                self.add(noun, Fix::of(block, BlockChange::ToText(note.to_string())));
+                return Ok(true);
+            }
+            Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. } => {
+                let type_ = conversation.read_member(block, Member::Type, |type_| type_.text())?;
+                if !type_.is_some_and(|type_| type_.starts_with("tool_search")) {
+                    return Ok(false);
+                }
+                ("tool search block", Subject::Block)
+            }
+            Shape::Call { side: Side::Server, .. } => ("server tool block", Subject::ServerCall),
+            Shape::Result { side: Side::Server, id, .. } => {
+                self.server_results.push(id);
+                ("server tool block", Subject::ServerCall)
+            }
+            Shape::Thinking { .. } => ("thinking block", Subject::Thinking),
+            Shape::ToolReference { .. } => ("tool search block", Subject::Reference),
+            Shape::Malformed | Shape::Unknown => {
+                let words = conversation.read(block, |value| value.get("text").text())?;
+                if let Some(words) = words.filter(|words| !jsonl::is_blank(words)) {
+                    self.add("unusual block", Fix::of(block, BlockChange::ToText(words)));
+                    return Ok(true);
+                }
+                ("unusual block", Subject::Block)
+            }
+        };
+        if self.keepsakes.are_kept() {
+            self.unnoted.extend([&conversation.read(block, |value| value.to_json())?, "\n"]);
+        }
+        self.add(noun, Fix::of(block, BlockChange::Remove { note: Note::removed(what) }));
+        Ok(true)
+    }
+
+    /// `cure` gets the list of what is given up. Nothing if that is empty.
+    pub fn into_finding(mut self, cure: impl FnOnce(&str) -> String) -> Option<Finding> {
+        let conversation = self.case.conversation;
+        let first = self.fixes.iter().filter_map(Fix::part).min()?;
+        if !self.unnoted.is_empty() {
+            self.keepsakes.save_text(&self.unnoted);
+        }
+        let counted = |(noun, &count): (&&str, &usize)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let cure = cure(&self.counts.iter().map(counted).collect::<Vec<_>>().join(", "));
+        let changes = self.fixes.len();
+        self.fixes.extend(self.keepsakes.into_fixes());
+        let kept = if self.fixes.len() > changes {
+            "; what it takes is saved in tool-results/"
+        } else if conversation.is_sent_as_it_is {
+            ""
+        } else {
+            "; what it changes is kept for an undo"
+        };
+        Some(Finding::new(Site::Record(conversation.parts[first].record), FAULT, &format!("{cure}{kept}"), self.fixes))
+    }
+}

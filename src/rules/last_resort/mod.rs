@@ -1,0 +1,79 @@
+//! The way out of a refusal that no rule answers. It reads nothing of the error: each run gives up the next kind of
+//! content, and the endpoint has the last word. What was typed and said always stays.
+
+mod losses;
+mod plain;
+mod tools_as_text;
+mod untried;
+
+use super::{Case, Finding, Findings, Rule, RuleName, too_long};
+use crate::error::Result;
+
+const FAULT: &str = "the conversation is refused, and no rule knows why";
+
+type Step = fn(&Case) -> Result<Option<Finding>>;
+
+/// From the least loss to the most. Each finds nothing to do a second time, except the last.
+const STEPS: [Step; 4] = [untried::step, plain::step, tools_as_text::step, halve];
+
+/// No agent lists it. The engine runs it once, on request, when the listed rules have found nothing.
+pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], first_step_that_changes_something);
+
+fn first_step_that_changes_something(case: &Case) -> Findings {
+    for (step, number) in STEPS.iter().zip(1..) {
+        if let Some(finding) = step(case)? {
+            tracing::debug!(step = number, "the last resort");
+            return Ok(vec![finding]);
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn halve(case: &Case) -> Result<Option<Finding>> {
+    too_long::halve(case, &format!("{FAULT}, so its size is the last suspect"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::invariants::examples::*;
+
+    fn step(messages: &[Value]) -> Vec<Value> {
+        request(RuleName::LastResort, messages, Some("400 Rejected (code 7)"))
+    }
+
+    #[test]
+    fn each_run_takes_one_step_and_the_words_stay() {
+        let long = "line ".repeat(2000);
+        let given = [
+            user([text("q"), picture(8)]),
+            reply([text("a"), with(call("a"), "extra", 1)]),
+            user([result("a", format!("\0{long}"))]),
+            reply([call("b")]),
+            user([result("b", json!([picture(9)])), text("more")]),
+        ];
+        let first = step(&given);
+        assert_eq!(first[..4], given[..4]);
+        assert_eq!(first[4], user([result("b", "[tool result removed: the request was refused]"), text("more")]));
+
+        let second = step(&first);
+        let note = text("[image removed: the request was refused]");
+        assert_eq!(second[..2], [user([text("q"), note]), reply([text("a"), call("a")])]);
+        assert_eq!(second[2], user([result("a", format!("\u{fffd}{long}"))]));
+
+        let third = step(&second);
+        assert_eq!(third[1], reply([text("a"), text("[earlier tool call: Read] {}")]));
+        assert_eq!(third[2], user([text(&format!("[earlier tool result]\n\u{fffd}{long}"))]));
+
+        let fourth = step(&third);
+        assert!(fourth[2].to_string().len() < long.len() / 2 && fourth[..2] == third[..2] && fourth[3..] == third[3..]);
+    }
+
+    #[test]
+    fn a_conversation_of_words_alone_is_left_as_it_is() {
+        let given = [user([text(&"q ".repeat(9000))]), reply([text(&"a ".repeat(9000))]), user([text("more")])];
+        assert_eq!(step(&given), given);
+    }
+}

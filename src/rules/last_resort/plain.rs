@@ -1,0 +1,63 @@
+//! The second step: all that is unusual goes, wherever it stands. Text, calls and results are left, in their plainest form.
+
+use super::losses::Losses;
+use crate::conversation::{Api, Conversation};
+use crate::error::Result;
+use crate::jsonl::{self, Value};
+use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
+
+const SPARE_MEMBERS: &str = "needless member";
+
+pub fn step(case: &Case) -> Result<Option<Finding>> {
+    let (conversation, mut losses) = (case.conversation, Losses::new(case));
+    for part in 0..conversation.parts.len() {
+        make_plain(conversation, part, &mut losses)?;
+    }
+    Ok(losses.into_finding(|what| format!("gives up all that is unusual ({what})")))
+}
+
+fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> Result<()> {
+    let (mut is_outer_taken, mut controls, mut is_item_a_block) = (false, 0, false);
+    let item = conversation.parts[part].item.map(|(start, end)| start..end);
+    for &block in conversation.blocks_of(part) {
+        is_item_a_block |= item.as_ref() == Some(&block.slot.span);
+        if block.slot.is_nested && is_outer_taken {
+            continue;
+        }
+        let is_taken = losses.take_if_unusual(block)?;
+        if !block.slot.is_nested {
+            is_outer_taken = is_taken;
+        }
+        if is_taken {
+            continue;
+        }
+        let spare = conversation.read(block, |value| {
+            if !block.slot.is_nested {
+                controls += jsonl::control_escapes(value.raw()).count();
+            }
+            spare_members(conversation.api, value)
+        })?;
+        if !spare.is_empty() {
+            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::of(block, BlockChange::Forget(spare)));
+        }
+    }
+    if controls > 0 {
+        losses.add_many(controls, "control character", Fix::Part { part, change: PartChange::MendControls });
+    }
+    if !is_item_a_block && let Some(item) = item {
+        let spare =
+            conversation.read_span(&conversation.parts[part], item, |item| spare_members(conversation.api, item))?;
+        if !spare.is_empty() {
+            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::Part { part, change: PartChange::Forget(spare) });
+        }
+    }
+    Ok(())
+}
+
+fn spare_members(api: &Api, object: Value) -> Vec<String> {
+    let Some(needed) = object.get("type").bytes().and_then(|type_| (api.needed_members)(&type_)) else {
+        return Vec::new();
+    };
+    let keys = object.members().filter_map(|(key, _)| key.text());
+    keys.filter(|key| key != "type" && !needed.contains(&key.as_str())).collect()
+}

@@ -1,0 +1,81 @@
+//! The first step: what came after the last accepted request is the first suspect.
+
+use super::losses::{Losses, REASON};
+use crate::conversation::{Block, Conversation, Member, Shape, Side};
+use crate::error::Result;
+use crate::fit;
+use crate::jsonl;
+use crate::note::{Note, Subject};
+use crate::rules::{BlockChange, Case, Finding, Fix};
+
+/// A shorter input or injected text is a path, a command or a reminder, and stays.
+const LONGEST_KEPT: usize = 1024;
+
+pub fn step(case: &Case) -> Result<Option<Finding>> {
+    let conversation = case.conversation;
+    let start = conversation.last_reply().map_or(0, |reply| conversation.messages[reply].parts.start);
+    // What was added after the first error did not cause it, and a client adds something on every resume.
+    let first_error = conversation.current_errors().find(|error| error.cause.blames_conversation());
+    let end = first_error.map_or(conversation.parts.len(), |error| error.parts);
+    let (accepted, mut losses) = (conversation.blocks_before(start), Losses::new(case));
+    for index in accepted.len()..conversation.blocks_before(end).len() {
+        let block = conversation.blocks[index];
+        // Another provider refuses a call without its thinking.
+        let is_needed = conversation.is_foreign && matches!(block.shape(), Shape::Thinking { .. });
+        if block.slot.is_nested || is_needed || losses.take_if_unusual(block)? {
+            continue;
+        }
+        match block.shape() {
+            Shape::Result { .. } => take_result(conversation, index, &mut losses)?,
+            Shape::Call { .. } => take_input(conversation, block, &mut losses)?,
+            Shape::Text { .. } if conversation.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
+                let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
+                let note = losses.note(Subject::Block, &text);
+                losses.add("injected text", Fix::of(block, BlockChange::ToText(note)));
+            }
+            _ => {}
+        }
+    }
+    for &block in accepted {
+        if matches!(block.shape(), Shape::Call { side: Side::Server, id, .. } if losses.server_results.contains(id)) {
+            losses.take_if_unusual(block)?;
+        }
+    }
+    Ok(losses.into_finding(|what| format!("gives up what came after the last accepted request ({what})")))
+}
+
+fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -> Result<()> {
+    let block = conversation.blocks[index];
+    let mut text = conversation.read_member(block, Member::Output, |output| output.text())?.unwrap_or_default();
+    for &inner in conversation.blocks_inside(index) {
+        text += &match inner.shape() {
+            Shape::Text { .. } => conversation.read_member(inner, Member::Text, |text| text.to_words())?,
+            Shape::Media(media) => {
+                let saved_to = losses.keepsakes.save_media(inner, media)?;
+                Note::Removed { what: Subject::Block, reason: Some(REASON.to_owned()), saved_to }.to_string()
+            }
+            _ => conversation.read(inner, |value| value.to_json())?,
+        };
+        text.push('\n');
+    }
+    let is_taken = Note::parse(&text).is_some_and(|note| !matches!(note, Note::Call { .. } | Note::Output { .. }));
+    if !is_taken && !text.is_empty() {
+        let note = losses.note(Subject::Result, &text);
+        losses.add("tool result", Fix::of(block, BlockChange::Output(note)));
+    }
+    Ok(())
+}
+
+fn take_input(conversation: &Conversation, call: Block, losses: &mut Losses) -> Result<()> {
+    let (input, has_controls) = conversation.read_member(call, Member::Input, |input| {
+        (input.to_words(), jsonl::control_escapes(input.raw()).next().is_some())
+    })?;
+    if has_controls {
+        let note = jsonl::quote(&losses.note(Subject::Input, &input));
+        losses.add("tool input", Fix::of(call, BlockChange::Input(format!(r#"{{"note":{note}}}"#))));
+    } else if input.len() > fit::shortened_input(&input, "").len() + LONGEST_KEPT {
+        let note = losses.note(Subject::Input, &input);
+        losses.add("tool input", Fix::of(call, BlockChange::Input(fit::shortened_input(&input, &note))));
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The names by which people know the rules. Several rules can share one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RuleName {
+    TornLine,
+    JoinedLines,
+    NulBytes,
+    FinalNewline,
+    MissingParent,
+    ParentCycle,
+    StrandedTurns,
+    SessionHeader,
+    InvalidUtf8,
+    LastOrdinal,
+    OrphanResult,
+    DuplicateResult,
+    DuplicateToolId,
+    IllegalToolId,
+    UnansweredCall,
+    ResultOrder,
+    ServerToolPair,
+    SearchAction,
+    ToolName,
+    ToolInput,
+    ToolOutput,
+    ErrorResult,
+    ToolReference,
+    ItemId,
+    ImageData,
+    ImageType,
+    Base64,
+    ImageSize,
+    ImageCount,
+    RequestSize,
+    InvalidPdf,
+    ErrorMarker,
+    TooLong,
+    ThinkingSignature,
+    ThinkingRefused,
+    CompactionRefused,
+    ThinkingParted,
+    UnencryptedPart,
+    ThinkingStale,
+    CitationStale,
+    MissingContent,
+    EmptyText,
+    BlankMessage,
+    CacheControl,
+    LoneSurrogate,
+    UnknownBlock,
+    SystemPlace,
+    SyntheticReply,
+    RepeatedError,
+    LastResort,
+}
+
+impl fmt::Display for RuleName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+impl FromStr for RuleName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        // serde's message lists the names that there are.
+        let unknown =
+            |error: serde::de::value::Error| Error::UnknownRule(error.to_string().replacen("variant", "rule", 1));
+        Self::deserialize(name.into_deserializer()).map_err(unknown)
+    }
+}
