@@ -20,6 +20,7 @@ mod log;
 mod repair;
 mod runtime;
 mod sessions;
+mod standby;
 mod task;
 mod text;
 

@@ -16,6 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::sleep;
 use tracing::Instrument;
 
+use super::standby;
 use super::task::{LOOK_INTERVAL, Task, Work, no_thread};
 
 const THREAD_NAME: &str = "threadmend";
@@ -82,12 +83,14 @@ impl Runtime {
     fn launch(&self, task: Arc<Task>, slot: SemaphorePermit<'static>, work: Work) {
         task.hold_slot(slot);
         let running = Arc::clone(&task);
-        // tokio panics if it has no thread and is refused one.
-        let spawned = catch_unwind(AssertUnwindSafe(|| self.handle.spawn_blocking(move || running.run(work))));
-        if spawned.is_err() {
-            task.give_up_slot();
-            task.fail(no_thread());
-            return;
+        if let Err(errand) = standby::offer(Box::new(move || running.run(work))) {
+            // tokio panics if it has no thread and is refused one.
+            let spawned = catch_unwind(AssertUnwindSafe(|| self.handle.spawn_blocking(|| standby::serve(errand))));
+            if spawned.is_err() {
+                task.give_up_slot();
+                task.fail(no_thread());
+                return;
+            }
         }
         // The receiver lives as long as the process.
         let _ = self.launched.send(task);
