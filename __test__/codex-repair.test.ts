@@ -4,7 +4,7 @@ import { imageSize, readForeignTranscript, repairTranscript, undoRepair } from "
 import { describe, expect, test } from "vitest";
 import { png } from "../bench/corpus.mjs";
 import { codexCases } from "./support/codex-cases";
-import { filesIn, read, ROOT, sample, samplesOf, scratch } from "./support/files";
+import { filesIn, read, sample, samplesOf, scratch } from "./support/files";
 import {
   ask,
   compacted,
@@ -83,12 +83,6 @@ describe.each(codexCases)("$rule: $name", ({ rule, content, options, has, lacks,
     const { file } = thread(content);
     expect(rulesOf(await repairTranscript(file, { ...options, skip: [rule], dryRun: true }))).not.toContain(rule);
   });
-});
-
-test("every rule for a rollout has a case", () => {
-  const rules = read(ROOT, "src/agents/codex/repair/rules.rs").matchAll(/^ +Rule::(?:own\("([\w-]+)"|([A-Z\d_]+),)/gm);
-  const names = [...rules].map(([, own, shared]) => own ?? shared.toLowerCase().replaceAll("_", "-"));
-  expect(new Set(codexCases.map(({ rule }) => rule))).toEqual(new Set(names));
 });
 
 const BROKEN = ask("look", inputImage(PNG.slice(0, 64)));

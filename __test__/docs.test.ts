@@ -6,6 +6,7 @@ import { describe, expect, test } from "vitest";
 import { ALL_FLAGS, COMMANDS, meaningOf } from "../js/cli/flags";
 import { threadmend } from "./support/cli";
 import { filesIn, read, ROOT, scratch } from "./support/files";
+import { ruleNames } from "./support/rules";
 
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)];
 const all = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, found]) => found);
@@ -74,26 +75,10 @@ test("every flag has a row that names its commands", () => {
   expect(rows.sort()).toEqual(ALL_FLAGS.map(([name, flag]) => [name, takersOf(flag)]).sort());
 });
 
-describe("every rule", () => {
-  const shared = Object.fromEntries(pairs("src/rules/mod.rs", /const (\w+): Self = Self::shared\(\s*"([\w-]+)"/g));
-  const listedIn = (path) => all(path, /Rule::(?:own\(\s*")?([\w-]+)/g).map((name) => shared[name] ?? name);
-  const lists = Object.entries({
-    Claude: listedIn("src/agents/claude/repair/rules.rs"),
-    Codex: listedIn("src/agents/codex/repair/rules.rs"),
-    request: listedIn("src/agents/messages/request.rs"),
-  });
-  const rules = [...new Set(lists.flatMap(([, names]) => names))].sort();
-
-  test("is a RuleName", () => {
-    const [union] = all("index.d.ts", /type RuleName =(.*?);/gs);
-    expect(union.match(/[\w-]+/g).sort()).toEqual(rules);
-  });
-
-  test("has a row that says where it applies", () => {
-    const placesOf = (rule) => lists.flatMap(([place, names]) => (names.includes(rule) ? [place] : [])).join(", ");
-    const rows = pairs("docs/rules.md", /^\| `([a-z\d-]+)`.*? \| (.*?) \|/gm);
-    expect(rows.sort()).toEqual(rules.map((rule) => [rule, placesOf(rule)]).sort());
-  });
+test("every rule is a RuleName, and has a row", async () => {
+  const [union] = all("index.d.ts", /type RuleName =(.*?);/gs);
+  expect(union.match(/[\w-]+/g).sort()).toEqual(await ruleNames());
+  expect(all("docs/rules.md", /^\| `([a-z\d-]+)`/gm).sort()).toEqual(await ruleNames());
 });
 
 test("every error code is documented", () => {

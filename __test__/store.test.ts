@@ -3,7 +3,19 @@ import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testi
 import { healingSessionStore } from "threadmend";
 import { describe, expect, test, vi } from "vitest";
 import { SESSION_ID } from "./support/files";
-import { call, chain, image, JPEG, MISLABELLED, reply, result, savedError, thinking, user } from "./support/transcript";
+import {
+  call,
+  chain,
+  image,
+  JPEG,
+  MISLABELLED,
+  pdf,
+  reply,
+  result,
+  savedError,
+  thinking,
+  user,
+} from "./support/transcript";
 
 const key = { projectKey: "-srv-demo", sessionId: SESSION_ID };
 
@@ -69,4 +81,59 @@ test("passes all else through, and adds no optional method", async () => {
     false,
     true,
   ]);
+});
+
+describe("an error applies to what came before it", () => {
+  const load = async (...records) => JSON.stringify(await (await storeWith(chain(...records))).store.load(key));
+  const answered = (tokens, ...blocks) =>
+    reply(...blocks).map((record) => ({ ...record, message: { ...record.message, usage: { input_tokens: tokens } } }));
+  /** Rounds of 10,000 tokens each. The first is answered at `from` tokens. */
+  const rounds = (count, from) =>
+    Array.from({ length: count }, (_, n) => [
+      ...answered(from + n * 10_000, call(`t${from}_${n}`)),
+      user([result(`t${from}_${n}`, `${"word ".repeat(6000)}@end`)]),
+    ]).flat();
+  const overflow = (tokens) => [savedError(`prompt is too long: ${tokens} tokens > 200000 maximum`), user("go on")];
+  const whole = (loaded) => loaded.match(/(word ){6000}/g).length;
+  const first = [user("go"), ...rounds(19, 20_000), ...overflow(210_000)];
+
+  test("in the same way at every load, so that later thinking holds", async () => {
+    const [then, now] = [
+      await load(first),
+      await load(first, answered(150_000, thinking("later"), "a"), rounds(3, 150_000)),
+    ];
+    expect(now.startsWith(then.slice(0, -1)) && now.includes('"later"')).toBe(true);
+  });
+
+  test("for each of several errors", async () => {
+    const refused = (name) => [
+      user([pdf(`%PDF-1 ${name} %%EOF`)]),
+      savedError("PDF too large"),
+      user("no"),
+      ...reply("ok"),
+    ];
+    const loaded = await load(refused("a"), refused("b"), user([pdf("%PDF-1 c %%EOF")]));
+    expect(loaded.match(/application\/pdf/g)).toHaveLength(1);
+  });
+
+  test("once, if a client that stayed open repeats it, and again if what was healed overflows too", async () => {
+    const once = whole(await load(first));
+    expect(whole(await load(first, overflow(210_010)))).toBe(once);
+    expect(whole(await load(first, user("word ".repeat(36_000).replaceAll("o", "a")), overflow(205_000)))).toBeLessThan(
+      once,
+    );
+  });
+
+  test("until a larger request has been accepted", async () => {
+    expect(whole(await load(first, rounds(10, 150_000)))).toBe(29);
+  });
+});
+
+test("tells onRepair what it healed and what it could not, whatever that callback does", async () => {
+  const onRepair = vi.fn(() => Promise.reject(new Error("the host's")));
+  const { store } = await storeWith(chain(user([MISLABELLED]), savedError("something new")), { onRepair });
+  expect(JSON.stringify(await store.load(key))).toContain("image/jpeg");
+  expect(onRepair.mock.calls).toMatchObject([[{ key, findings: [{ rule: "image-type" }], unresolved: { line: 2 } }]]);
+  await (await storeWith(chain(user("fine")), { onRepair })).store.load(key);
+  expect(onRepair).toHaveBeenCalledOnce();
 });

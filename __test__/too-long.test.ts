@@ -77,14 +77,34 @@ describe("when it shortens", () => {
     ["This model's maximum context length is 128000 tokens", 128_000],
     ["The input (160000 tokens) is longer than the model's context length (128000 tokens)", 128_000],
     ["prompt token count of 160000 exceeds the limit of 128000", 128_000],
-    ["Your input exceeds the context window of this model", 200_000],
-    ["Prompt is too long", 200_000],
-    ["Context limit reached", 200_000],
-    ["Conversation too long", 200_000],
   ])("on %s", async (words, window) => {
     const { findings, after } = await fitted([RESULTS, savedError(words)]);
     expect(findings).toMatchObject([{ rule: "too-long", detail: expect.stringContaining(`takes ${window};`) }]);
     expectNewest(kept(after, "output"));
+  });
+
+  test.each([
+    "Your input exceeds the context window of this model",
+    "Prompt is too long",
+    "Context limit reached",
+    "Conversation too long",
+  ])("on %s, to a window that it calls a guess", async (words) => {
+    const { findings, after } = await fitted([RESULTS, savedError(words)]);
+    expect(findings).toMatchObject([{ detail: expect.stringContaining("200000 is a guess") }]);
+    expectNewest(kept(after, "output"));
+  });
+
+  test("to no guess below what was accepted, until that has been refused too", async () => {
+    const refusal = () => savedError("Your input exceeds the context window of this model");
+    const accepted = reply("read").map((record) => ({
+      ...record,
+      message: { ...record.message, usage: { input_tokens: 400_000 } },
+    }));
+    const records = [turns(10, { output: 90_000 }), accepted, user("more"), refusal()];
+    const { file, findings } = await fitted(records);
+    expect(findings[0].detail).toContain("400000 is a guess");
+    fs.appendFileSync(file, transcript({ ...refusal(), uuid: "again", parentUuid: recordsOf(read(file)).at(-1).uuid }));
+    expect((await repairTranscript(file)).findings[0].detail).toContain("200000 is a guess");
   });
 
   test("on the server's words behind the client's own, which are no marker", async () => {
@@ -155,10 +175,32 @@ describe("what it gives up", () => {
     expect([kept(after, "prose"), after.match(/"path":"file\d"/g).length]).toEqual([ALL, 10]);
   });
 
-  test("whole old replies last, and their prompts stay", async () => {
+  test("the middle of long replies, before any whole one", async () => {
     const { after } = await fitted(turns(10, { typed: 1000, prose: 40_000 }), within(100_000));
+    const whole = ALL.filter((n) => after.includes(JSON.stringify(long(`prose${n}`, 40_000))));
+    expect(kept(after, "prose")).toEqual(ALL);
+    expectNewest(whole);
+  });
+
+  test("whole old replies last, and their prompts stay", async () => {
+    const { after } = await fitted(turns(10, { typed: 100, prose: 900 }), within(4000));
     expectNewest(kept(after, "prose"));
-    for (const n of ALL) expect(after).toContain(JSON.stringify(long(`typed${n}`, 1000)));
+    for (const n of ALL) expect(after).toContain(JSON.stringify(long(`typed${n}`, 100)));
+  });
+
+  test("the result after the newest prompt, before any of that prompt", async () => {
+    const { after } = await fitted(turns(1, { typed: 150_000, output: 100_000 }), within(100_000));
+    expect(after).toContain(JSON.stringify(long("typed0", 150_000)));
+  });
+
+  test("nothing, and says so, if the window cannot be met", async () => {
+    const accepted = reply("a").map((record) => ({
+      ...record,
+      message: { ...record.message, usage: { input_tokens: 50_000 } },
+    }));
+    const { file } = session(transcript(user("q"), accepted, user(long("typed", 90_000))));
+    const unresolved = { message: expect.stringContaining("cannot be fitted to 30000") };
+    expect(await repairTranscript(file, within(30_000))).toMatchObject({ changed: false, unresolved });
   });
 
   test("only the middle of one giant paste", async () => {

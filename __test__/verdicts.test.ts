@@ -65,12 +65,17 @@ describe("an error with no cure", () => {
     expect((await verdict([user([PICTURE]), savedError(words)])).unresolved).toMatchObject({ line: 2 });
   });
 
-  test("stays through a repair of something else, an outage and more prompts", async () => {
-    const { file } = session(
-      transcript(user([MISLABELLED]), savedError(NOVEL), user("again"), worded("API Error: 529 Overloaded")),
-    );
+  test("stays through an outage, more prompts, and a repair that changes nothing that is sent", async () => {
+    const content = transcript(START, savedError(NOVEL), user("again"), worded("API Error: 529 Overloaded"));
+    const { file } = session(content.trimEnd());
     for (const changed of [true, false])
-      expect(await repairTranscript(file)).toMatchObject({ changed, unresolved: { line: 2 } });
+      expect(await repairTranscript(file)).toMatchObject({ changed, unresolved: { line: 5 } });
+  });
+
+  test("is spent by a repair that changes what is sent, which still reports it", async () => {
+    const { file } = session(transcript(user([MISLABELLED]), savedError(NOVEL)));
+    expect(await repairTranscript(file)).toMatchObject({ changed: true, unresolved: { line: 2 } });
+    expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
   });
 
   test("is one whose rule was skipped", async () => {

@@ -74,3 +74,17 @@ test("a thread that is too long even to compact resumes after the repair", async
   expectWhole(requests[0]);
   expect(requests[0].input.findLast(({ output }) => output).output).toContain(files["7.txt"].slice(0, 200));
 });
+
+test("a thread gets past an endpoint that refuses every call and does not say so", async () => {
+  const it = await begin({ replies: REPLIES });
+  const resume = async () => (await it.resume({ rejects: /"type":"function_call"/ })).at(-1);
+  let request = await resume();
+  expect(await repairTranscript(it.file)).toMatchObject({ changed: false, unresolved: {} });
+  for (const step of [/unusual/, /into text/]) {
+    expect(request.refused).toBeDefined();
+    expect((await repairTranscript(it.file, { lastResort: true })).findings[0].detail).toMatch(step);
+    request = await resume();
+  }
+  expect(request.refused).toBeUndefined();
+  expect(JSON.stringify(request.input)).toMatch(/@question.*@answer.*lookup.*next/);
+});

@@ -161,3 +161,45 @@ test("the Agent SDK resumes from a healing store, and is refused from the plain 
   expectWhole(request);
   expect(picturesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
 });
+
+test("a host of the Agent SDK is refused, scrubs, and finishes the turn in a new query", async () => {
+  const it = await poisonedSession(
+    NEW,
+    (blocks) => (blocks.tool_use.id = blocks.tool_result.tool_use_id = "functions.Read:0"),
+  );
+  const { url, requests } = await startMock();
+  async function isRefused(prompt) {
+    const options = {
+      cwd: it.cwd,
+      model: MODEL,
+      resume: SESSION_ID,
+      env: environment(it.configDir, url),
+      pathToClaudeCodeExecutable: NEW.command[0],
+    };
+    // Leaving the loop waits for the client to exit.
+    for await (const message of query({ prompt, options })) if (message.type === "result") return message.is_error;
+  }
+  async function* goOn(): AsyncIterable<any> {
+    yield { type: "user", message: { role: "user", content: "Go on." }, parent_tool_use_id: null, isSynthetic: true };
+  }
+
+  expect(await isRefused("@prompt")).toBe(true);
+  expect((await scrubPoisonedTranscript(it)).changed).toBe(true);
+  expect(await isRefused(goOn())).toBe(false);
+  expectWhole(requests.at(-1));
+  expect(JSON.stringify(requests.at(-1).messages).match(/@prompt/g)).toHaveLength(1);
+});
+
+test.each(CLIENTS)("$version gets past an endpoint that refuses every call and does not say so", async (client) => {
+  const it = await poisonedSession(client, () => {});
+  const resume = async () => (await it.resume({ rejects: /"type":"tool_use"/ })).at(-1);
+  let request = await resume();
+  expect(await repairTranscript(it.file)).toMatchObject({ changed: false, unresolved: {} });
+  for (const step of [/unusual/, /into text/]) {
+    expect(request.refused).toBeDefined();
+    expect((await repairTranscript(it.file, { lastResort: true })).findings[0].detail).toMatch(step);
+    request = await resume();
+  }
+  expect(request.refused).toBeUndefined();
+  expect(JSON.stringify(request.messages)).toMatch(/@question.*a\.txt.*contents.*@answer/);
+});

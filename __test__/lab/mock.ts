@@ -33,7 +33,8 @@ function lateResult(message) {
 /** About what text costs, without the system prompt and the tools. */
 const tokensIn = (messages) => Math.ceil(JSON.stringify(messages).length / 3);
 
-function refusal(messages, { maxImages, maxTokens }) {
+function refusal(messages, { maxImages, maxTokens, rejects }) {
+  if (rejects?.test(JSON.stringify(messages))) return "Request rejected (code 7)";
   if (tokensIn(messages) > maxTokens) return `prompt is too long: ${tokensIn(messages)} tokens > ${maxTokens} maximum`;
   const images = blocksIn(messages).filter(({ type }) => type === "image").length;
   return images > maxImages
@@ -65,7 +66,7 @@ function stream(response, message, blocks, stopReason) {
 }
 
 /** Answers with each of `replies` in turn, and then with "OK." Side requests, such as for a title, are not recorded. */
-export async function startMock({ replies = [], maxImages = 600, maxTokens = Infinity } = {}) {
+export async function startMock({ replies = [], maxImages = 600, maxTokens = Infinity, rejects = undefined } = {}) {
   const requests = [];
   const server = createServer(async (request, response) => {
     const answer = (status, value) =>
@@ -74,7 +75,7 @@ export async function startMock({ replies = [], maxImages = 600, maxTokens = Inf
     if (request.url.split("?")[0] !== "/v1/messages") return fail(404, "not_found_error", "mock");
     const body: any = await json(request);
     const isMain = body.tools?.length > 0;
-    const refused = refusal(body.messages, { maxImages, maxTokens });
+    const refused = refusal(body.messages, { maxImages, maxTokens, rejects });
     if (isMain) requests.push({ messages: body.messages, refused });
     if (refused) return fail(400, "invalid_request_error", refused);
     const blocks = (isMain && replies[requests.length - 1]) || [{ type: "text", text: "OK." }];

@@ -18,14 +18,14 @@ function faultOf({ id, type, name, encrypted_content: sealed }, index) {
 }
 
 /** Answers with each of `replies` in turn, and then with "OK." A reply that is a function is called and waited for. */
-export async function startResponses({ replies = [], window = Infinity } = {}) {
+export async function startResponses({ replies = [], window = Infinity, rejects = undefined } = {}) {
   const [requests, unsent] = [[], [...replies]];
   const server = createServer(async (request, response) => {
     if (!request.url.startsWith("/v1/responses")) return response.writeHead(404).end();
     const body = await text(request);
     const { input } = JSON.parse(body);
     const tokens = Math.ceil(body.length / BYTES_PER_TOKEN);
-    const fault = input.map(faultOf).find(Boolean);
+    const fault = rejects?.test(JSON.stringify(input)) ? "Request rejected (code 7)" : input.map(faultOf).find(Boolean);
     const refused = fault ?? (tokens > window ? "Your input exceeds the context window of this model." : undefined);
     const isCompaction = input.some(({ type }) => type === "compaction_trigger");
     requests.push({ input, isCompaction, refused });

@@ -17,7 +17,10 @@ pub use import::assert_imports;
 pub(crate) use import::assert_resumable;
 pub use json::assert_walks_like_serde;
 pub use other_agents::other_agents_session;
-pub use repair::{assert_no_byte_moves, assert_repair_settles, assert_scrub_misses_nothing, assert_undo_is_exact};
+pub use repair::{
+    assert_last_resort_settles, assert_no_byte_moves, assert_repair_settles, assert_scrub_misses_nothing,
+    assert_undo_is_exact,
+};
 pub use rollout::rollout;
 
 #[cfg(test)]
@@ -82,8 +85,13 @@ mod tests {
     }
 
     proptest! {
-        // Each case is imported in every format and with every history.
+        // Each case is repaired many times, or imported in every format and with every history.
         #![proptest_config(seeded(300))]
+
+        #[test]
+        fn each_last_resort_is_a_fixed_point(text in any_transcript()) {
+            assert_last_resort_settles(&text);
+        }
 
         #[test]
         fn an_import_is_resumable(text in any_transcript()) {

@@ -3,6 +3,7 @@ use std::path::Path;
 
 use serde_json::Value as Tree;
 
+use crate::agents::claude::MARK;
 use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::error::{Error, Result};
@@ -90,6 +91,24 @@ pub fn assert_repair_settles(text: &[u8]) {
     }
 }
 
+/// Each step of the last resort leaves a session in which no rule finds anything.
+pub fn assert_last_resort_settles(text: &[u8]) {
+    let watch = Watch::default();
+    let refused = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
+    let Some((mut text, _)) = repaired(text, Mode::Full) else { return };
+    for _ in 0..4 {
+        let source = Source::memory(&text, &watch);
+        let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
+        let plan = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&refused));
+        let (after, report) = applied(&text, plan.unwrap());
+        let again = repaired(&after, Mode::Full).unwrap().1.findings;
+        let [shown_before, shown_after] = [&text, &after].map(|text| String::from_utf8_lossy(text));
+        assert!(again.is_empty(), "{shown_before}\n{:#?}\n{shown_after}\n{again:#?}", report.findings);
+        // Without the mark, the same error counts as a new one.
+        text = shown_after.replace(MARK, "unmarked").into_bytes();
+    }
+}
+
 /// On disk, with the journal. `path` is overwritten.
 pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
     let Some((expected, _)) = repaired(text, Mode::Full).filter(|(_, report)| !report.findings.is_empty()) else {
@@ -134,8 +153,11 @@ fn count_plainly(record: &Tree) -> Counts {
         let source = &block["source"];
         if block["type"] == "image" && source["type"].as_str().is_none_or(|kind| kind == "base64") {
             let data = source["data"].as_str().unwrap_or_default().as_bytes();
-            match Format::sniff(&Payload::lenient(&data[..data.len().min(32)])) {
-                Some(format) => counts.corrected += u32::from(source["media_type"] != format.media_type()),
+            let plain = data.strip_prefix(b"data:image/png;base64,").unwrap_or(data);
+            match Format::sniff(&Payload::lenient(&plain[..plain.len().min(32)])) {
+                Some(format) => {
+                    counts.corrected += u32::from(source["media_type"] != format.media_type() || plain != data)
+                }
                 None => counts.stubbed += 1,
             }
         } else if block["type"] == "text" && block["text"].as_str().is_some_and(crate::jsonl::is_blank) {
