@@ -132,7 +132,7 @@ test("a step says what it gave up, and keeps that where the model can read it", 
   expect(findings).toMatchObject([
     { rule: "last-resort", detail: expect.stringMatching(/1 tool result.*tool-results/) },
   ]);
-  const [path, content] = Object.entries(contentsOf(it.configDir)).find(([name]) => name.includes("tool-results"));
+  const [path, content] = Object.entries(contentsOf(it.configDir)).find(([name]) => name.endsWith(".txt"));
   expect([content, read(it.file).includes(path.split("/").at(-1))]).toEqual(["the output", true]);
 });
 

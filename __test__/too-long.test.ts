@@ -189,8 +189,8 @@ describe("what it gives up", () => {
   });
 
   test("the result after the newest prompt, before any of that prompt", async () => {
-    const { after } = await fitted(turns(1, { typed: 150_000, output: 100_000 }), within(100_000));
-    expect(after).toContain(JSON.stringify(long("typed0", 150_000)));
+    const { after } = await fitted(turns(1, { typed: 100_000, output: 150_000 }), within(100_000));
+    expect(after).toContain(JSON.stringify(long("typed0", 100_000)));
   });
 
   test("nothing, and says so, if the window cannot be met", async () => {

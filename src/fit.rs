@@ -120,17 +120,23 @@ impl<'a> Fitting<'a> {
 
     /// A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
     fn shorten_giants(&mut self) {
-        for (index, piece) in self.pieces.iter().enumerate() {
-            if self.is_typed_last(index) {
-                if piece.tokens > self.budget / 50 * 49 {
-                    self.clip_as_needed(index, self.budget / 2);
-                }
-            } else if piece.tokens > self.budget / 10 * 9 {
-                match piece.worth {
-                    Worth::Typed => self.clip_as_needed(index, self.budget / 8),
-                    _ => self.shorten(index, self.budget / 8),
-                }
+        let giants: Vec<_> = (0..self.pieces.len()).filter(|&index| self.size(index) > self.budget / 10 * 9).collect();
+        let (typed_last, others): (Vec<_>, Vec<_>) = giants.into_iter().partition(|&index| self.is_typed_last(index));
+        for index in others {
+            match self.pieces[index].worth {
+                Worth::Typed => self.clip_as_needed(index, self.budget / 8),
+                _ => self.shorten(index, self.budget / 8),
             }
+        }
+        for index in typed_last {
+            if self.size(index) <= self.budget / 50 * 49 {
+                continue;
+            }
+            // It cannot stay whole, so it leaves room for the talk around it and for the newest of the work.
+            let is_talk =
+                |&other: &usize| other != index && matches!(self.pieces[other].worth, Worth::Typed | Worth::Prose);
+            let talk: u64 = (0..self.pieces.len()).filter(is_talk).map(|other| self.size(other)).sum();
+            self.clip_as_needed(index, (self.budget / 4 * 3).saturating_sub(talk).max(self.budget / 2));
         }
     }
 
@@ -311,12 +317,6 @@ impl<'a> Fitting<'a> {
     }
 }
 
-/// The note for removed content. `path` is the side file from which the model can read that content back.
-pub fn removal_note(what: &str, bytes: usize, path: Option<String>) -> String {
-    let saved = path.map_or_else(String::new, |path| format!(", and saved to: {path}"));
-    format!("[{what} ({}) was removed to fit the context window{saved}]", crate::note::size_in_words(bytes))
-}
-
 /// `bytes` at `rate` tokens each.
 #[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
 pub fn tokens(bytes: u64, rate: f64) -> u64 {
@@ -399,10 +399,10 @@ mod tests {
     }
 
     #[test]
-    fn the_newest_prompt_stays_whole_if_it_can_and_else_keeps_half_the_budget() {
+    fn the_newest_prompt_stays_whole_if_it_can_and_else_keeps_at_least_half_the_budget() {
         let with_prompt = |tokens| [session(&[(10, 10, 9000); 10]), vec![prompt(Worth::Typed, tokens, 20)]].concat();
         assert_eq!(cuts(&with_prompt(95_000), 100_000).0.pop(), Some(Cut::Keep));
-        assert_eq!(cuts(&with_prompt(300_000), 100_000).0.pop(), Some(Cut::Clip(50_000)));
+        assert_eq!(cuts(&with_prompt(300_000), 100_000).0.pop(), Some(Cut::Clip(73_900)));
     }
 
     proptest! {
