@@ -2,16 +2,18 @@
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { describeDropped, listSessions, readForeignTranscript } from "threadmend";
+import { describeDropped, listSessions, readForeignTranscript, repairSession } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { png } from "../bench/corpus.mjs";
-import { folderWith, put, ROOT, scratch, session } from "./support/files";
+import { folderWith, put, read, ROOT, scratch, session } from "./support/files";
 import {
   ask,
   compacted,
   event,
   functionCall,
+  header,
   inputImage,
+  numbered,
   model,
   output,
   rollout,
@@ -87,6 +89,16 @@ test.each([
   expect(stdout).toBe("1 ENOMEM\n");
 });
 
+test.runIf(process.platform === "linux").each([
+  ["blocks", () => transcript(user(Array(4e6).fill(0)))],
+  ["a compaction's items", () => rollout({ type: "compacted", payload: { replacement_history: Array(4e6).fill(0) } })],
+  ["pictures' marks", () => toLines([{ role: "user", message: { content: "[Image]".repeat(6e6) } }])],
+])("under a cap on memory, the host survives millions of %s", (_, content) => {
+  const program = 'require("threadmend").readForeignTranscript(process.argv[1]).catch(({ code }) => console.log(code))';
+  const args = [`--data=${560 * 2 ** 20}`, "--core=0", process.execPath, "-e", program, session(content()).file];
+  expect(spawnSync("prlimit", args, { cwd: ROOT, encoding: "utf8" }).stdout).toBe("ENOMEM\n");
+});
+
 describe("Codex", () => {
   const sealed = { type: "compaction", encrypted_content: "gAAAAAB" };
   const cured = (...items) => ({
@@ -159,6 +171,26 @@ describe("Codex", () => {
       "typed: r",
     ]);
     expect([describeDropped(transcribed.dropped), transcribed.omitted]).toEqual(["nothing", undefined]);
+  });
+
+  test("a fork that a repair has fitted reads as it did, with what was typed still told apart", async () => {
+    const rounds = [..."abc"].flatMap((id) => [functionCall(id), output(id, FILLER)]);
+    const summary = { type: "compacted", payload: { message: "so far" } };
+    const parent = thread(rollout(ask("q"), say("a"), summary, ask("r"), ...rounds, say("b")));
+    const base = { thread_id: parent.id, end_byte_offset: Buffer.byteLength(read(parent.file)) };
+    const id = crypto.randomUUID();
+    const { file } = thread(numbered(20, header({ id, history_base: base }), ask("s")), {
+      codexHome: parent.codexHome,
+      id,
+    });
+    const outline = async () => {
+      const transcribed = await readForeignTranscript(file);
+      return [script(transcribed).filter((line) => !line.startsWith("tool")), transcribed.dropped];
+    };
+    const before = await outline();
+    await repairSession(file, { limits: { maxTokens: 100_000 } });
+    expect(read(file)).toContain('"origin":"threadmend"');
+    expect(await outline()).toEqual(before);
   });
 
   test("the turns behind an encrypted summary outlast a repair", async () => {

@@ -3,8 +3,9 @@ import { dirname, join } from "node:path";
 import { convertSession } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { CLIENTS, converse } from "../lab/client";
+import { exec } from "../lab/codex";
 import { blocksIn } from "../lab/mock";
-import { put, sample, scratch } from "../support/files";
+import { put, read, sample, scratch } from "../support/files";
 
 const SAMPLES = [
   "codex/code-mode@0.177.3",
@@ -36,4 +37,15 @@ describe.each(CLIENTS)("$version", (client) => {
 
   test("finds it from a folder whose name it shortens", () =>
     resume(SAMPLES[1], dirname(put(join(scratch(), "é🙂".repeat(20), "long".repeat(40), "a"), ""))));
+});
+
+test("Codex sends the messages that a copy marks as not typed, without their marks", async () => {
+  const [{ file }, codexHome, cwd] = [sample("pi/compact@1.10.0"), scratch(), scratch()];
+  const options = { to: "codex", codexDir: codexHome, cwd, provider: "mock", handover: true } as const;
+  const { sessionId, filePath } = await convertSession(file, options);
+  expect(read(filePath)).toContain('"threadmend_origin":"automation"');
+  const [{ refused, input }] = await exec({ codexHome, cwd }, ["resume", sessionId, "next"]);
+  expect(refused).toBeUndefined();
+  expect(JSON.stringify(input)).toContain("are not yours");
+  expect(JSON.stringify(input)).not.toContain("threadmend_origin");
 });

@@ -5,10 +5,11 @@
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
-use super::item::{Item, Loss, Origin, Part, push_part};
+use super::item::{Item, Loss, MEMORY_PER_ITEM, Origin, Part, push_part};
 use super::names::{CallIds, mend_name};
 use super::{Dropped, Omitted};
 use crate::jsonl::is_blank;
+use crate::memory;
 use crate::note::{Note, Subject};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -57,6 +58,7 @@ struct Calls {
 }
 
 pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> Vec<Message> {
+    memory::require(items.len() * MEMORY_PER_ITEM);
     let call_count = items.iter().filter(|item| matches!(item, Item::Assistant(Part::Call { .. }))).count();
     let (mut turns, mut calls) = (Vec::with_capacity(call_count), HashMap::with_capacity(call_count));
     for item in items {

@@ -5,7 +5,11 @@ use std::borrow::Cow;
 use super::Options;
 use crate::image::{Payload, Picture};
 use crate::jsonl::{self, Kind, Parser, Value};
+use crate::memory;
 use crate::note::{Note, Subject};
+
+/// About the most that an item takes besides its text, in the growing lists that it passes through.
+pub const MEMORY_PER_ITEM: usize = 256;
 
 /// Hosts serialise arguments recursively, and would overflow their stack on much more than this.
 const DEEPEST_ARGUMENTS: usize = 256;
@@ -156,12 +160,19 @@ impl<'a> Items<'a> {
     }
 
     pub fn push(&mut self, item: Item) {
+        // A few bytes of a record can make an item, so its length says little.
+        if self.all.len() == self.all.capacity() {
+            memory::require(self.all.len() * 2 * MEMORY_PER_ITEM);
+        }
         self.all.push(item);
     }
 
     /// The loss is inserted before the last item, so that later parts can still join that item.
     pub fn lose(&mut self, loss: Loss) {
-        self.all.insert(self.all.len().saturating_sub(1), Item::Lost(loss));
+        self.push(Item::Lost(loss));
+        if let [.., last, loss] = &mut self.all[..] {
+            std::mem::swap(last, loss);
+        }
     }
 
     /// Blocks of one origin make one message. Nobody typed a note of ours, but a picture's placeholder keeps its place.
@@ -177,7 +188,7 @@ impl<'a> Items<'a> {
         let mut parts = Vec::new();
         push_part(&mut parts, part);
         if !parts.is_empty() {
-            self.all.push(Item::User(origin, parts));
+            self.push(Item::User(origin, parts));
         }
     }
 

@@ -56,7 +56,8 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
         Some("compaction.summary") => Some(Origin::Summary),
         Some(label) if label.starts_with("agents_md.") || label.starts_with("environments.") => None,
         Some("unknown") | None => origin_by_shape(&text),
-        Some(_) => origin_by_shape(&text).map(|_| Origin::Automation),
+        Some(_) if origin_by_shape(&text).is_none() => None,
+        Some(_) => Some(Origin::Automation),
     };
     let request = if origin == Some(Origin::Human) { split_request(&text) } else { None };
     match (origin, request) {

@@ -1,13 +1,14 @@
 //! A thread's history under Codex's replay rules: items are appended, compaction replaces them, rollback pops turns.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::response;
 use super::step::Step;
-use crate::import::item::{Item, Origin, Part, typed_text};
+use crate::import::item::{Item, MEMORY_PER_ITEM, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
+use crate::memory;
 
 pub struct Replay<'a> {
     options: &'a Options,
@@ -141,6 +142,7 @@ impl<'a> Replay<'a> {
             _ => (0, 0),
         };
         let mut fresh = self.replayed(items[first_new..].iter().copied());
+        restore_origins(&mut fresh.records, &self.records);
         self.records.truncate(kept);
         self.records.append(&mut fresh.records);
         (self.unsummarised, self.kept_prompts, self.promptless) = (kept, 0, 0);
@@ -148,6 +150,7 @@ impl<'a> Replay<'a> {
 
     fn compact(&mut self, compacted: Value) {
         let [message, replacement, origin] = compacted.pick(["message", "replacement_history", "origin"]);
+        memory::require(replacement.items().count() * 2 * MEMORY_PER_ITEM);
         if origin.is("threadmend") {
             return self.take_cure(replacement);
         }
@@ -205,6 +208,26 @@ impl<'a> Replay<'a> {
         gathered.last_request = self.last_request;
         (gathered.omitted.abandoned, gathered.omitted.compacted) = (self.abandoned, self.compacted);
         gathered
+    }
+}
+
+/// An item that is written again lacks its record, which may be all that showed that nobody typed it.
+fn restore_origins(copies: &mut [Vec<Item>], originals: &[Vec<Item>]) {
+    let mut origins = HashMap::default();
+    for item in originals.iter().flatten() {
+        if let Item::User(origin, parts) = item
+            && let [Part::Text(text), ..] = &parts[..]
+        {
+            origins.insert(text, *origin);
+        }
+    }
+    for item in copies.iter_mut().flatten() {
+        if let Item::User(origin @ Origin::Human, parts) = item
+            && let [Part::Text(text), ..] = &parts[..]
+            && let Some(&original) = origins.get(text)
+        {
+            *origin = original;
+        }
     }
 }
 
