@@ -11,10 +11,23 @@ import { changing, disk, hang } from "./disk.mjs";
 import { interrupt } from "./interrupt.mjs";
 import { kill } from "./kill.mjs";
 import { load } from "./load.mjs";
+import { memory } from "./memory.mjs";
 import { appends, links } from "./race.mjs";
 import type { Trial } from "./support.mjs";
 
-const TRIALS: Record<string, Trial> = { kill, disk, changing, hang, interrupt, appends, links, carry, load, caps };
+const TRIALS: Record<string, Trial> = {
+  kill,
+  disk,
+  changing,
+  hang,
+  interrupt,
+  appends,
+  links,
+  carry,
+  load,
+  caps,
+  memory,
+};
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: "boolean" }, seed: { type: "string", default: "1" } },

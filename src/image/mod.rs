@@ -1,6 +1,7 @@
 //! Pictures as they travel in a request: base64 text, looked at without being decoded wherever that is possible.
 
 mod cost;
+mod decode;
 mod dedup;
 mod downscale;
 mod header;
@@ -8,8 +9,9 @@ mod inspect;
 mod payload;
 
 pub use cost::{Tier, tokens};
+pub use decode::{MAX_PIXELS, decodes};
 pub use dedup::{Payloads, first_copies};
-pub use downscale::{Bounds, MAX_PIXELS, decodes, downscale};
+pub use downscale::{Bounds, downscale};
 pub use header::{Format, Size, Unsized, size};
 pub use inspect::{Picture, pdf_is_whole};
 pub use payload::Payload;

@@ -48,8 +48,12 @@ impl<'a> Payload<'a> {
 
     /// Like `lenient`, and looks past a `data:` URL's prefix.
     pub fn unwrapped(text: &'a [u8]) -> Self {
-        let comma = text.trim_ascii_start().starts_with(b"data:").then(|| memchr::memchr(b',', text)).flatten();
-        Self::lenient(&text[comma.map_or(0, |comma| comma + 1)..])
+        if text.trim_ascii_start().starts_with(b"data:")
+            && let Some(comma) = memchr::memchr(b',', text)
+        {
+            return Self::lenient(&text[comma + 1..]);
+        }
+        Self::lenient(text)
     }
 
     /// Whether `text`, which this was made from, is strict base64.
@@ -84,7 +88,9 @@ impl<'a> Payload<'a> {
     /// The `N` bytes at `offset`.
     pub fn bytes<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
         let mut decoded = [0; 24];
-        (offset + N <= self.len()).then_some(())?;
+        if offset + N > self.len() {
+            return None;
+        }
         LENIENT.decode_slice(self.digits(offset, offset + N), &mut decoded).ok()?;
         decoded[offset % 3..].first_chunk().copied()
     }

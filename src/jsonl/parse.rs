@@ -44,9 +44,13 @@ impl Parser {
         loop {
             let mut first = peek(json, &mut at)?;
             if in_object {
-                (first == b'"').then_some(())?;
+                if first != b'"' {
+                    return None;
+                }
                 at = self.push_string(&mut strings, json, at)?;
-                (peek(json, &mut at)? == b':').then_some(())?;
+                if peek(json, &mut at)? != b':' {
+                    return None;
+                }
                 at += 1;
                 first = peek(json, &mut at)?;
             }
@@ -72,7 +76,10 @@ impl Parser {
                 if next == b',' {
                     break;
                 }
-                (next == if in_object { b'}' } else { b']' }).then_some(())?;
+                let closing = if in_object { b'}' } else { b']' };
+                if next != closing {
+                    return None;
+                }
                 let size = self.tokens.len() as u32 - open;
                 let closed = &mut self.tokens[open as usize];
                 closed.end = at as u32;
@@ -138,7 +145,7 @@ fn scalar_length(json: &[u8]) -> Option<usize> {
     }
     let past_digits = |from: usize| {
         let count = json[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then_some(from + count)
+        if count > 0 { Some(from + count) } else { None }
     };
     let mut at = usize::from(json.first() == Some(&b'-'));
     at = if json.get(at) == Some(&b'0') { at + 1 } else { past_digits(at)? };

@@ -78,7 +78,10 @@ fn is_record(value: Value) -> bool {
 
 /// Matches braces backwards, which stays linear however the torn text before the object looks.
 fn last_object(text: &[u8]) -> Option<std::ops::Range<usize>> {
-    let last = text.iter().rposition(|&byte| !is_space(byte)).filter(|&last| text[last] == b'}')?;
+    let last = text.iter().rposition(|&byte| !is_space(byte))?;
+    if text[last] != b'}' {
+        return None;
+    }
     let (mut depth, mut in_string) = (0u32, false);
     for at in (0..=last).rev() {
         match text[at] {

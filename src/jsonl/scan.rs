@@ -56,7 +56,7 @@ fn fold_parts<S: Default + Send>(
 fn parts(len: u64, threads: u64) -> impl Iterator<Item = Range<u64>> {
     let smallest = if threads == 1 { len } else { SMALLEST_PART.max(len / MOST_PARTS) };
     let part_from = move |start: u64| start..len.min(start + smallest.max((len - start) / (threads + 1)));
-    std::iter::successors(Some(part_from(0)), move |part| (part.end < len).then(|| part_from(part.end)))
+    std::iter::successors(Some(part_from(0)), move |part| if part.end < len { Some(part_from(part.end)) } else { None })
 }
 
 #[cfg(test)]

@@ -85,10 +85,13 @@ fn skip_escaped<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<(usize,
         let first = stops.trailing_zeros() as usize;
         (at, opens_escaped) = (at + first, 0);
         if escaped >> first & 1 == 0 {
-            return (*bytes.get(at)? == b'"').then_some((at + 1, flags));
-        } else if SHORT_ESCAPES[usize::from(*bytes.get(at)?)] == 0 {
+            return if *bytes.get(at)? == b'"' { Some((at + 1, flags)) } else { None };
+        }
+        if SHORT_ESCAPES[usize::from(*bytes.get(at)?)] == 0 {
             let (character, length) = unicode_escape(&bytes[at - 1..])?;
-            flags |= if character.is_some() { 0 } else { LONE_SURROGATE };
+            if character.is_none() {
+                flags |= LONE_SURROGATE;
+            }
             at += length - 2;
         }
         at += 1;
