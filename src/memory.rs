@@ -29,14 +29,21 @@ pub fn require_headroom() {
     probe(0);
 }
 
-/// The pages are never touched, so this costs two system calls whatever the size.
 #[cold]
 fn probe(bytes: usize) {
-    let mut trial = Vec::<u8>::new();
-    if trial.try_reserve_exact(bytes.saturating_add(HEADROOM)).is_err() {
+    if !is_available(bytes) {
+        tracing::debug!(bytes, "the memory cannot be had");
         resume_unwind(Box::new(Exhausted));
     }
+}
+
+/// Whether `bytes` can be had with some to spare. The pages are never touched, so this costs two system calls whatever
+/// the size.
+pub fn is_available(bytes: usize) -> bool {
+    let mut trial = Vec::<u8>::new();
+    let is_reserved = trial.try_reserve_exact(bytes.saturating_add(HEADROOM)).is_ok();
     std::hint::black_box(&mut trial);
+    is_reserved
 }
 
 /// `Vec::reserve`, asking first.

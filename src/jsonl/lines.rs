@@ -19,12 +19,8 @@ const FIRST_READ: usize = 8 << 10;
 const OVERLAP: u64 = 4 << 10;
 
 /// About the most that a reader keeps for one line besides its text, with a vector's doubling and the graph over them.
-const KEPT_PER_LINE: usize = 320;
-const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
-/// A reader may hold a line's text decoded, trimmed and joined at once.
-const COPIES_OF_A_LINE: usize = 3;
-/// The copies of a shorter line, such as one with a screenshot, fit in the headroom that reading keeps checking.
-const LONG_LINE: usize = 2 << 20;
+pub(super) const KEPT_PER_LINE: usize = 320;
+pub(super) const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -127,8 +123,8 @@ impl<R: Read> Lines<R> {
         self.start += taken;
         self.offset += taken as u64;
         self.count = self.count.saturating_add(1);
-        if self.is_kept && (length >= LONG_LINE || self.count.is_multiple_of(LINES_PER_MEMORY_CHECK)) {
-            memory::require(length * COPIES_OF_A_LINE + self.count as usize * KEPT_PER_LINE);
+        if self.is_kept && self.count.is_multiple_of(LINES_PER_MEMORY_CHECK) {
+            memory::require(self.count as usize * KEPT_PER_LINE);
         }
         Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
     }

@@ -12,13 +12,21 @@ use super::value::{Token, Value};
 use crate::memory;
 
 const NO_PARENT: u32 = u32::MAX;
-/// For each token so far: the index once it has doubled, and what a reader makes of each value in it.
+/// What a reader or a rule makes of each value in a document.
 const KEPT_PER_TOKEN: usize = 192;
+/// A text may be held decoded, trimmed and joined at once.
+const COPIES_OF_A_TEXT: usize = 3;
+/// A byte that is not UTF-8 is decoded as U+FFFD, and a buffer that grows to hold those doubles.
+const GROWTH_OF_INVALID_TEXT: usize = 4;
+/// The copies of a smaller document, such as one with a screenshot, fit in the headroom that reading keeps checking.
+const LARGE_DOCUMENT: usize = 8 << 20;
 
 /// Holds the index of the last document, and reuses its memory for the next.
 #[derive(Default)]
 pub struct Parser {
     tokens: Vec<Token>,
+    /// How many damaged lines, and records in them, it has been used to salvage.
+    pub(super) salvaged: usize,
 }
 
 impl Parser {
@@ -32,7 +40,12 @@ impl Parser {
         self.tokens.clear();
         u32::try_from(json.len()).ok()?;
         dispatch!(Level::new(), simd => self.index(simd, json))?;
-        Some(Value::new(json, &self.tokens))
+        let value = Value::new(json, &self.tokens);
+        let (for_text, for_tokens) = (value.span().len() * COPIES_OF_A_TEXT, self.tokens.len() * KEPT_PER_TOKEN);
+        if for_text + for_tokens >= LARGE_DOCUMENT {
+            require_room_to_use(value.raw(), for_text, for_tokens);
+        }
+        Some(value)
     }
 
     #[inline(always)]
@@ -100,8 +113,7 @@ impl Parser {
     /// A line of small values has an index eight times its size.
     #[cold]
     fn grow(&mut self) {
-        memory::require(self.tokens.len() * KEPT_PER_TOKEN);
-        self.tokens.reserve(self.tokens.len().max(64));
+        memory::reserve(&mut self.tokens, 64);
     }
 
     #[inline(always)]
@@ -114,6 +126,16 @@ impl Parser {
     fn push_leaf(&mut self, start: usize, end: usize, flags: u8) -> usize {
         self.push(Token { start: start as u32, end: end as u32, size: 1, flags });
         end
+    }
+}
+
+/// Whoever copies or takes apart a document parses it first, so asking here covers every reader and rule.
+#[cold]
+fn require_room_to_use(json: &[u8], for_text: usize, for_tokens: usize) {
+    let at_worst = for_text * GROWTH_OF_INVALID_TEXT + for_tokens;
+    // The text is looked at only when memory is short.
+    if !memory::is_available(at_worst) {
+        memory::require(if str::from_utf8(json).is_ok() { for_text + for_tokens } else { at_worst });
     }
 }
 

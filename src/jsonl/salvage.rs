@@ -1,7 +1,9 @@
 //! Finds the intact records in a line that is not one JSON object: what a crash leaves behind.
 
+use super::lines::KEPT_PER_LINE;
 use super::parse::is_space;
 use super::{Kind, Parser, Span, Value};
+use crate::memory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -42,6 +44,8 @@ pub fn salvage_also(parser: &mut Parser, line: &[u8], is_other_record: fn(Value)
         (false, false) if records.is_empty() => return None,
         (false, false) => Fault::Joined,
     };
+    memory::require(records.len() * KEPT_PER_LINE);
+    parser.salvaged += 1 + records.len();
     Some(Salvage { records, fault })
 }
 

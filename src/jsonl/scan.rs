@@ -2,14 +2,18 @@
 
 use std::ops::Range;
 
+use super::lines::{KEPT_PER_LINE, LINES_PER_MEMORY_CHECK};
 use super::{Line, Lines, Parser, Source};
 use crate::error::Result;
+use crate::memory;
 use crate::parallel::Crew;
 
 /// Below this, waking a thread costs more than it saves.
 const SMALLEST_PART: u64 = 64 << 10;
 /// Each cut between parts reads part of a line twice, and a line with a picture is long.
 const MOST_PARTS: u64 = 48;
+/// However short a damaged line is, it becomes a finding with its words and its fixes.
+const KEPT_PER_DAMAGE: usize = 1 << 10;
 
 /// Folds consecutive parts of `source` into one `S` each, and returns them in order, each with the number of
 /// lines before it: a line's `number` counts from the start of its part.
@@ -40,16 +44,20 @@ fn fold_parts<S: Default + Send>(
         while let Some(line) = lines.next_line()? {
             visit(&mut state, &mut parser, line);
         }
-        Ok((lines.count(), state))
+        Ok((lines.count(), parser.salvaged, state))
     };
-    let mut total = 0u32;
-    let number = |(count, state)| {
-        let before = total;
-        total = total.saturating_add(count);
-        (before, state)
-    };
-    let folded = crew.map(parts(source.len, crew.size() as u64), fold);
-    Ok(folded.into_iter().collect::<Result<Vec<_>>>()?.into_iter().map(number).collect())
+    let (mut states, mut all_lines, mut all_salvaged) = (Vec::new(), 0u32, 0);
+    for folded in crew.map(parts(source.len, crew.size() as u64), fold) {
+        let (lines, salvaged, state) = folded?;
+        states.push((all_lines, state));
+        all_lines = all_lines.saturating_add(lines);
+        all_salvaged += salvaged;
+    }
+    // Each part has asked only for its own lines, and the caller goes on to build on all of them.
+    if is_kept && all_lines as usize + all_salvaged >= LINES_PER_MEMORY_CHECK as usize {
+        memory::require(all_lines as usize * KEPT_PER_LINE + all_salvaged * KEPT_PER_DAMAGE);
+    }
+    Ok(states)
 }
 
 /// They get smaller towards the end, so that all threads finish at about the same time.
