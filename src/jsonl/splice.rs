@@ -39,6 +39,19 @@ pub fn control_escapes(json: &[u8]) -> impl Iterator<Item = std::ops::Range<usiz
     })
 }
 
+/// Whether `json`, which starts inside a string, goes past its end.
+fn ends_string(json: &[u8]) -> bool {
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => return true,
+            b'\\' => _ = bytes.next(),
+            _ => {}
+        }
+    }
+    false
+}
+
 /// Edits to one document.
 #[derive(Default)]
 pub struct Splices(Vec<Splice>);
@@ -99,16 +112,28 @@ impl Splices {
     }
 
     pub fn replace_lone_surrogates(&mut self, value: Value) {
-        let start = value.span().start;
-        for escape in escape::lone_surrogates(value.raw()) {
-            self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
-        }
+        self.replace_escapes(value, escape::lone_surrogates(value.raw()));
     }
 
     pub fn replace_controls(&mut self, value: Value) {
-        let start = value.span().start;
-        for escape in control_escapes(value.raw()) {
-            self.replace(start + escape.start as u32..start + escape.end as u32, r"\ufffd");
+        self.replace_escapes(value, control_escapes(value.raw()));
+    }
+
+    /// The escapes of one string share a splice, since there can be millions.
+    fn replace_escapes(&mut self, value: Value, escapes: impl Iterator<Item = std::ops::Range<usize>>) {
+        let (json, start, earlier) = (value.raw(), value.span().start, self.0.len());
+        for escape in escapes {
+            let span = start + escape.start as u32..start + escape.end as u32;
+            if let Some(last) = self.0[earlier..].last_mut()
+                && let between = &json[(last.span.end - start) as usize..escape.start]
+                && !ends_string(between)
+            {
+                last.with.extend(between);
+                last.with.extend(br"\ufffd");
+                last.span.end = span.end;
+            } else {
+                self.replace(span, r"\ufffd");
+            }
         }
     }
 

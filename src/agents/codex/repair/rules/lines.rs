@@ -66,19 +66,16 @@ pub const INVALID_UTF8: OwnRule<Codex> = rule(RuleName::InvalidUtf8, invalid_utf
 fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
     let mut findings = Vec::new();
     for (index, record) in codex.outline.records.iter().enumerate().filter(|(_, record)| !record.is_utf8) {
-        let (json, mut fixes, mut at) =
-            (case.conversation.draft.read(record.extent, 0..record.extent.len)?, Vec::new(), 0);
+        let json = case.conversation.draft.read(record.extent, 0..record.extent.len)?;
+        // One fix for the whole record, since it can have millions of such bytes.
+        let mut with = Vec::new();
+        crate::memory::reserve(&mut with, json.len());
         for chunk in json.utf8_chunks() {
-            let span = at + chunk.valid().len() as u32..at + (chunk.valid().len() + chunk.invalid().len()) as u32;
-            at = span.end;
-            if !span.is_empty() {
-                crate::memory::reserve(&mut fixes, 1);
-                fixes.push(Fix::Record {
-                    record: index,
-                    change: RecordChange::Rewrite { with: vec![b'?'; span.len()], span },
-                });
-            }
+            with.extend(chunk.valid().as_bytes());
+            with.resize(with.len() + chunk.invalid().len(), b'?');
         }
+        let change = RecordChange::Rewrite { span: 0..record.extent.len, with };
+        let fixes = vec![Fix::Record { record: index, change }];
         findings.push(Finding::new(
             Site::Record(index),
             "a record holds bytes that are not UTF-8",
