@@ -2,7 +2,7 @@
 import { repairMessages } from "threadmend";
 import { expect, test } from "vitest";
 import { dice, spoil, validRequest } from "./support/requests";
-import { text } from "./support/transcript";
+import { call, image, PNG, result, text } from "./support/transcript";
 import { faultsOf } from "./support/validator";
 
 const SEEDS = Array.from({ length: 300 }, (_, seed) => seed);
@@ -53,4 +53,27 @@ test.each([
   await expect(repairMessages([{ role: "user", content: "q" }, message])).rejects.toMatchObject({
     code: "ERR_INVALID_ARG_VALUE",
   });
+});
+
+const LONG = "word ".repeat(200);
+const ask = (...content) => [{ role: "user", content }];
+const pair = (id, answered) => [
+  ...ask(text("go")),
+  { role: "assistant", content: [call(id)] },
+  ...ask(result(answered, "ok")),
+];
+
+test.each([
+  ["half a character in the middle", ask(text(`${LONG}\ud83d${LONG}`)), ["lone-surrogate"]],
+  ["blank throughout", ask(text(" ".repeat(900))), ["blank-message"]],
+  ["blank at both ends", ask(text(`${" ".repeat(900)}go${" ".repeat(900)}`)), []],
+  ["made of pairs", ask(text(`a${"😀".repeat(900)}b`)), []],
+  ["beside a NUL", ask(text("\0"), image("image/jpeg", PNG), text(LONG)), ["image-type"]],
+  ["an id that differs in the middle", pair(`${"a".repeat(200)}b${"a".repeat(200)}`, "a".repeat(401)), undefined],
+])("a long text is judged whole: %s", async (_, messages, rules) => {
+  const { findings } = await repairMessages(messages);
+  const withSizes = await repairMessages(messages, { limits: { maxRequestBytes: 2 ** 30 } });
+  expect(findings).toEqual(withSizes.findings);
+  if (rules) expect(findings.map(({ rule }) => rule)).toEqual(rules);
+  else expect(findings).not.toEqual([]);
 });

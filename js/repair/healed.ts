@@ -2,6 +2,8 @@
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
 
+export type Operation<T> = (job: Native.Job, rules: Native.RuleOptions) => Promise<T>;
+
 export function* findingsOf(healed: Native.Healed): Steps<Native.Finding[]> {
   const findings: Native.Finding[] = [];
   for (let batch; (batch = healed.nextFindings()).length > 0; yield) findings.push(...batch);

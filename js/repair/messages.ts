@@ -4,8 +4,9 @@ import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { native } from "../native.js";
 import { gradually } from "../steps.js";
-import { findingsOf, withRepairs } from "./healed.js";
+import { findingsOf, type Operation, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
+import { isSketchEnough, sketchOf } from "./sketch.js";
 
 /** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
 const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts"];
@@ -18,7 +19,7 @@ function isForeign(block: unknown): boolean {
   return type === undefined ? FOREIGN_UNTYPED.some((key) => key in block) : FOREIGN_TYPES.has(type);
 }
 
-function serialise(message: unknown, index: number): string {
+function checked(message: unknown, index: number, serialise: (message: unknown) => string): string {
   const name = `messages[${index}]`;
   const { role, content } = check.object(message as Partial<RequestMessage>, name);
   check.oneOf(role ?? null, `${name}.role`, ["user", "assistant", "system"]);
@@ -28,7 +29,7 @@ function serialise(message: unknown, index: number): string {
   if (hasForeignMember || (Array.isArray(content) && content.some(isForeign)))
     throw check.invalid(name, "a message of Anthropic's Messages API, not of another API");
   try {
-    return JSON.stringify(message);
+    return serialise(message);
   } catch (cause) {
     throw Object.assign(check.invalid(name, "something that JSON can hold"), { cause });
   }
@@ -42,9 +43,17 @@ export async function repairMessages<Message extends RequestMessage>(
   const rules = ruleOptions(check.object(options, "options"), true);
   check.callOptions(options).signal?.throwIfAborted();
   // Copied, since the caller may change its array while this function waits.
-  const [given, call] = [Array.from<Message>(messages), new Call()];
-  await gradually(call.writeLines(given, serialise), options.signal);
-  const healed = await call.run((job) => native.healMessages(job, rules), options);
+  const given = Array.from<Message>(messages);
+  async function run<T>(serialise: (message: unknown) => string, operation: Operation<T>): Promise<T> {
+    const call = new Call();
+    const lines = call.writeLines(given, (message, index) => checked(message, index, serialise));
+    await gradually(lines, options.signal);
+    return call.run((job) => operation(job, rules), options);
+  }
+
+  if (isSketchEnough(rules) && (await run(sketchOf, native.areMessagesHealthy)))
+    return { messages: given, changed: false, findings: [] };
+  const healed = await run(JSON.stringify, native.healMessages);
   const findings = (await gradually(findingsOf(healed))).map(({ rule, line, detail }) => ({
     rule,
     index: line - 1,

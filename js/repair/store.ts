@@ -5,8 +5,9 @@ import { Call, tell } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { native } from "../native.js";
 import { gradually } from "../steps.js";
-import { findingsOf, withRepairs } from "./healed.js";
+import { findingsOf, type Operation, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
+import { isSketchEnough, sketchOf } from "./sketch.js";
 
 type Entries = readonly object[];
 type Method = (...args: unknown[]) => unknown;
@@ -45,6 +46,10 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
   }) as Store;
 }
 
+function isSavedError(entry: { isApiErrorMessage?: unknown } | null): boolean {
+  return entry?.isApiErrorMessage === true;
+}
+
 /** A failure of the host's own callback must not cost it the healed entries. */
 function report(options: HealingOptions, what: HealingReport): void {
   const warn = (error: unknown): void => tell(options.log, "warn", `onRepair failed: ${error}`, { key: what.key });
@@ -69,10 +74,16 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     const entries = await store.load(...(args as [SessionKey]));
     if (!Array.isArray(entries)) return entries;
     const loaded: Entries = [...entries];
-    try {
+    async function run<T>(serialise: (entry: unknown) => string, operation: Operation<T>): Promise<T> {
       const call = new Call();
-      await gradually(call.writeLines(loaded, (entry) => JSON.stringify(entry) ?? "null"));
-      const healed = await call.run((job) => native.healEntries(job, rules), { log, timeoutMs });
+      await gradually(call.writeLines(loaded, serialise));
+      return call.run((job) => operation(job, rules), { log, timeoutMs });
+    }
+
+    try {
+      const maySketch = isSketchEnough(rules) && !loaded.some(isSavedError);
+      if (maySketch && (await run(sketchOf, native.areEntriesHealthy))) return entries;
+      const healed = await run((entry) => JSON.stringify(entry) ?? "null", native.healEntries);
       const findings = await gradually(findingsOf(healed));
       const [key, unresolved] = [args[0] as SessionKey, healed.takeUnresolved()];
       if (findings.length > 0 || unresolved) report(options, { key, findings, ...(unresolved && { unresolved }) });

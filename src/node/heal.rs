@@ -39,9 +39,8 @@ impl Healed {
     #[napi(catch_unwind)]
     pub fn next_lines(&mut self) -> Vec<HealedLine> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        while let Some((line, json)) =
-            (batch.len() < BATCH_COUNT && bytes < BATCH_BYTES).then(|| self.lines.next()).flatten()
-        {
+        while batch.len() < BATCH_COUNT && bytes < BATCH_BYTES {
+            let Some((line, json)) = self.lines.next() else { break };
             bytes += json.as_ref().map_or(0, String::len);
             batch.push(HealedLine { line, json });
         }
@@ -72,7 +71,22 @@ fn heal<T: Transcript>(
     Ok(Healed { lines, findings: plan.report.findings.into_iter(), unresolved: plan.report.unresolved })
 }
 
-/// For the entries of a session store.
+fn is_healthy<T: Transcript>(
+    text: &[u8],
+    survey: fn(Source) -> Result<T>,
+    options: &Options,
+    watch: &Watch,
+) -> Result<bool> {
+    let source = Source::memory(text, watch);
+    let draft = Draft::new(vec![source], false);
+    let report = repair::report_if_healthy(survey(source)?, draft, Purpose::in_memory(options))?;
+    Ok(report.is_some_and(|report| report.unresolved.is_none()))
+}
+
+fn survey_store(source: Source) -> Result<ClaudeTranscript> {
+    ClaudeTranscript::survey(source, Mode::Store)
+}
+
 #[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
 pub fn heal_entries<'env>(
     env: &'env Env,
@@ -80,11 +94,19 @@ pub fn heal_entries<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, Healed>> {
     let text = job.take_text();
-    let survey = |source: Source| ClaudeTranscript::survey(source, Mode::Store);
-    job.run(env, move |watch| heal(&text, survey, &options.with_mode(Mode::Store), watch))
+    job.run(env, move |watch| heal(&text, survey_store, &options.with_mode(Mode::Store), watch))
 }
 
-/// For the messages of a request.
+#[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
+pub fn are_entries_healthy<'env>(
+    env: &'env Env,
+    job: &mut Job,
+    options: RuleOptions,
+) -> napi::Result<PromiseRaw<'env, bool>> {
+    let text = job.take_text();
+    job.run(env, move |watch| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), watch))
+}
+
 #[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
 pub fn heal_messages<'env>(
     env: &'env Env,
@@ -93,4 +115,14 @@ pub fn heal_messages<'env>(
 ) -> napi::Result<PromiseRaw<'env, Healed>> {
     let text = job.take_text();
     job.run(env, move |watch| heal(&text, Request::survey, &options.with_mode(Mode::Full), watch))
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
+pub fn are_messages_healthy<'env>(
+    env: &'env Env,
+    job: &mut Job,
+    options: RuleOptions,
+) -> napi::Result<PromiseRaw<'env, bool>> {
+    let text = job.take_text();
+    job.run(env, move |watch| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), watch))
 }
