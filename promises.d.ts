@@ -21,6 +21,7 @@ export declare const repairMessages: typeof api.repairMessages;
 export declare const repairSession: typeof api.repairSession;
 export declare const repairTranscript: typeof api.repairTranscript;
 export declare const repairTranscriptMetadata: typeof api.repairTranscriptMetadata;
+export declare const revealSession: typeof api.revealSession;
 export declare const scrubPoisonedTranscript: typeof api.scrubPoisonedTranscript;
 export declare const undoRepair: typeof api.undoRepair;
 export declare const undoSession: typeof api.undoSession;

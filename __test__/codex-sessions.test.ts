@@ -59,16 +59,15 @@ describe("a fork", () => {
     expect([read(parent.file), read(fork.file)]).toEqual([POISONED, fork.content]);
   });
 
-  test("has its refusal answered in what it inherits, and nowhere after that", async () => {
+  test("has its refusal answered at no cost to its parent", async () => {
     const [inherited, later] = [rollout(...TURN), numbered(4, ask("more"), reasoning({ id: "rs_2" }), BROKEN)];
     const parent = thread(inherited + later);
     const fork = forkOf(parent, inherited, ask("next"), refused(UNVERIFIED));
     expect(await repairTranscript(fork.file)).toMatchObject({
       changed: true,
-      findings: [{ rule: "thinking-refused", filePath: parent.file }],
+      findings: [{ rule: "thinking-refused" }],
     });
-    expect(read(parent.file)).not.toContain("rs_1");
-    expect(read(parent.file).slice(inherited.length)).toBe(later);
+    expect(read(parent.file)).toBe(inherited + later);
     expect(await repairTranscript(fork.file)).toEqual({ filePath: fork.file, changed: false, findings: [] });
     await undoRepair(fork.file);
     expect([read(parent.file), read(fork.file)]).toEqual([inherited + later, fork.content]);
@@ -113,6 +112,21 @@ describe("a fork", () => {
     forkOf(parent, inherited, ...TURN);
     await undoRepair(parent.file);
     expect(read(parent.file)).toBe(`${before.padEnd(inherited.length - 1)}\n`);
+  });
+
+  test("finds its parent wherever that has gone since it was last found", async () => {
+    const parent = thread(POISONED);
+    const fork = forkOf(parent, POISONED, ...TURN);
+    const holders = async () => (await repairSession(fork.file, { dryRun: true })).findings.map((one) => one.filePath);
+    let path = parent.file;
+    for (const folder of ["archived_sessions", "sessions/elsewhere"]) {
+      expect(await holders()).toEqual([path]);
+      fs.renameSync(path, (path = put(join(parent.codexHome, folder, basename(path)), "")));
+    }
+    expect(await holders()).toEqual([path]);
+    fs.rmSync(path);
+    expect(await repairSession(fork.file)).toMatchObject({ state: "history-missing", findings: [] });
+    expect(threadmend(["check", "--all"], fork).status).toBe(1);
   });
 
   test("does not undo its parent's own repair", async () => {
@@ -178,11 +192,11 @@ describe("the command", () => {
     expect(threadmend(["check", shown], it).status).toBe(0);
   });
 
-  test("fails on a refusal that it cannot answer, and suggests a clean copy", () => {
+  test("fails on a refusal that it cannot answer, and suggests the last resort", () => {
     const it = thread(rollout(...TURN, ask("next"), refused("Invalid 'input[2].phase': no such thing.")));
     expect(threadmend(["repair", it.id], it)).toMatchObject({
       status: 1,
-      stdout: expect.stringMatching(/no such thing.*convert.*--to codex/s),
+      stdout: expect.stringMatching(/no such thing.*--last-resort/s),
     });
   });
 });
@@ -211,6 +225,18 @@ describe("a compressed rollout", () => {
       message: expect.stringMatching(/resume|zstd/),
     });
     expect([fs.readFileSync(file), filesIn(it.codexHome).length]).toEqual([before, 1]);
+  });
+
+  test("that was repaired before is not passed over by an undo, nor by a discard", async () => {
+    const parent = thread(POISONED);
+    const fork = forkOf(parent, POISONED, BROKEN);
+    await repairSession(fork.file);
+    const repaired = read(fork.file);
+    compress(parent);
+    for (const { id } of [fork, parent])
+      await expect(undoSession(id, at(fork))).rejects.toMatchObject({ code: "ERR_COMPRESSED" });
+    expect(read(fork.file)).toBe(repaired);
+    expect(await discardUndo(parent.id, at(parent))).toEqual({ discarded: 1 });
   });
 
   test("stops its fork's repair only if it holds the damage", async () => {
@@ -279,6 +305,15 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
     });
   });
 
+  test("is waited for while it swaps files under its coordination lock", async () => {
+    const it = thread(POISONED);
+    const end = await run(["flock", "--no-fork", lockOf({ ...it, id: ".coordination" }), "cat"]);
+    await expect(repairTranscript(it.file, { timeoutMs: 200 })).rejects.toMatchObject({ code: "ERR_TIMEOUT" });
+    await end();
+    expect((await repairTranscript(it.file)).changed).toBe(true);
+    expect(fs.readdirSync(join(it.codexHome, "thread-writer-locks"))).toEqual([".coordination.lock"]);
+  });
+
   test("is not taken for a reader, nor for the lock file that a killed one left", async () => {
     const it = thread(POISONED);
     const lock = lockOf(it);
@@ -296,6 +331,13 @@ describe("undo journals", () => {
     fs.renameSync(it.file, archived);
     expect(await undoSession(it.id, at(it))).toMatchObject({ format: "codex", id: THREAD_ID, filePath: archived });
     expect([read(archived), filesIn(it.codexHome).length]).toEqual([POISONED, 1]);
+  });
+
+  test("of a rewound thread are discarded for all its files", async () => {
+    const it = thread(POISONED);
+    await repairSession(it.file);
+    put(it.file.replace(".jsonl", `_${OTHER_ID}.jsonl`), rollout(...TURN));
+    expect(await discardUndo(it.id, at(it))).toEqual({ discarded: 1 });
   });
 
   test.each([false, true])("can be discarded (the thread is gone: %s)", async (isGone) => {

@@ -1,9 +1,10 @@
 // A session as all its files: finding, repairing and undoing them as one.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { discardUndo, findSession, repairSession, repairTranscript, undoRepair, undoSession } from "threadmend";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI, threadmend } from "./support/cli";
 import {
   announce,
@@ -73,12 +74,25 @@ describe("findSession", () => {
     expect((await findSession("111", options)).filePath).toBe(file);
   });
 
-  test("finds another agent's session only when asked to", async () => {
+  test("finds any agent's session, unless `formats` leaves that agent out", async () => {
     const { home, file } = sample("pi/chat@1.10.0");
-    const { id } = await findSession(file, { formats: "all" });
-    expect(await findSession(id, { formats: "all", piDir: home })).toMatchObject({ format: "pi", filePath: file });
-    expect(await codeOf(findSession(id, { piDir: home }))).toBe("ERR_NO_SESSION");
-    expect(await codeOf(findSession(file))).toBe("ERR_UNKNOWN_FORMAT");
+    const { id } = await findSession(file);
+    expect(await findSession(id, { piDir: home })).toMatchObject({ format: "pi", filePath: file });
+    expect(await codeOf(findSession(id, { piDir: home, formats: ["claude"] }))).toBe("ERR_NO_SESSION");
+    await expect(repairSession(id, { piDir: home })).rejects.toThrow(/session of pi.*convert/);
+  });
+
+  test("prefers a conversation to a newer stub with its id", async () => {
+    const { configDir, file, options } = withSubagents(HEALTHY);
+    fs.utimesSync(file, 1, 1);
+    put(join(configDir, "projects/-new", `${SESSION_ID}.jsonl`), '{"type":"ai-title","aiTitle":"stub"}\n');
+    expect((await findSession(SESSION_ID, options)).filePath).toBe(file);
+  });
+
+  test("says where it looked", async () => {
+    const claudeDir = scratch();
+    for (const query of ["ffff", { cwd: scratch() }])
+      await expect(findSession(query, { claudeDir })).rejects.toThrow(claudeDir);
   });
 
   test.each([[""], [42], [null], [{}], [[]], ["a\0"], [{ cwd: 1 }]])("%j is a TypeError", async (query) => {
@@ -155,6 +169,16 @@ describe("a session and its subagents", () => {
     expect([await codeOf(undoSession(file)), contentsOf(configDir)]).toEqual([code, before]);
   });
 
+  test.runIf(process.platform === "linux")("an undo that waits for a later file times out", async () => {
+    const { file, files } = withSubagents(POISONED, POISONED);
+    await repairSession(file);
+    const holder = spawn("flock", ["--no-fork", join(dirname(files[1]), ".agent-s0.jsonl.threadmend.lock"), "cat"]);
+    onTestFinished(() => void holder.kill());
+    holder.stdin.write("\n");
+    await once(holder.stdout, "data");
+    expect(await codeOf(undoSession(file, { timeoutMs: 200 }))).toBe("ERR_TIMEOUT");
+  });
+
   test("of two repairs at once, one does the work", async () => {
     const { file, files } = withSubagents(POISONED, POISONED);
     const repairs = await Promise.all([repairSession(file), repairSession(file)]);
@@ -177,7 +201,30 @@ describe("a session and its subagents", () => {
   });
 });
 
+test("a file that is no known agent's is left alone, even in a config folder", async () => {
+  const qwen = '{"uuid":"a","parentUuid":null,"type":"user","message":{"role":"user","parts":[{"text":"q"}]}}\n';
+  const { file } = session(qwen);
+  for (const repair of [repairSession, repairTranscript]) expect(await codeOf(repair(file))).toBe("ERR_UNKNOWN_FORMAT");
+  expect(read(file)).toBe(qwen);
+});
+
+test("a subagent that has just appeared in a large project is seen", async () => {
+  const { file } = session(HEALTHY);
+  for (let index = 0; index < 300; index++) put(join(dirname(file), `agent-${index}.jsonl`), '{"sessionId":"other"}\n');
+  await repairSession(file);
+  put(join(dirname(file), "agent-new.jsonl"), `{"sessionId":"${SESSION_ID}"}\n${POISONED}`);
+  expect((await repairSession(file, { dryRun: true })).findings).toHaveLength(1);
+});
+
 describe("discardUndo", () => {
+  test.each([".bak", ".jsonl"])("of a copy whose name adds %s spares the session's journals", async (ending) => {
+    const { file } = session(POISONED);
+    await repairSession(file);
+    expect(await discardUndo(put(file + ending, read(file)))).toEqual({ discarded: 0 });
+    await undoSession(file);
+    expect(read(file)).toBe(POISONED);
+  });
+
   test.each(["is there", "has been deleted"])(
     "takes the journals of a session that %s, and no other's",
     async (state) => {

@@ -27,4 +27,5 @@ export { repairMessages } from "./repair/messages.js";
 export { healingSessionStore } from "./repair/store.js";
 export { findSession } from "./sessions/find.js";
 export { repairSession, repairTranscript } from "./sessions/repair.js";
+export { revealSession } from "./sessions/reveal.js";
 export { discardUndo, undoRepair, undoSession } from "./sessions/undo.js";

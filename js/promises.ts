@@ -16,6 +16,7 @@ export {
   repairSession,
   repairTranscript,
   repairTranscriptMetadata,
+  revealSession,
   scrubPoisonedTranscript,
   undoRepair,
   undoSession,

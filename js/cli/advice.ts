@@ -1,52 +1,123 @@
 // What to type next, after `check` and `repair`.
-import { findSession, listSessions } from "../index.js";
+import { findSession } from "../index.js";
 import { type Options, ruleFlags } from "./options.js";
-import { findingsOf, type SessionReport } from "./report.js";
-import { homeAround, ownCommand, resumeCommand } from "./shell.js";
+import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
+import { agentCommand, canResume, homeAround, isFolder, ownCommand, resumeCommand } from "./shell.js";
+import { sessionNamer } from "./target.js";
 import { print, wrap } from "./terminal.js";
 
-/** How to name the session in a command: by its id if that means this file and no other, or else by its path. */
-async function nameOf({ sessionId, files }: SessionReport, { claudeDir, codexDir }: Options): Promise<string> {
-  const filePath = files[0]?.filePath ?? sessionId;
-  const namesakes = (await listSessions({ claudeDir, codexDir, unopened: true })).filter(({ id }) => id === sessionId);
-  return namesakes.length === 1 && namesakes[0]?.filePath === filePath ? sessionId : filePath;
+/** Notices of what keeps even a resume by id from finding the session. */
+const MISPLACED = ["folder-gone", "other-folder", "too-deep"];
+/** Notices of what only keeps it out of the picker, and that `reveal` cures. */
+const UNLISTED = ["started-by-sdk", "team", "link"];
+
+/** A command is never wrapped, so that it can be copied whole. */
+export function printStep(label: string, command: string): void {
+  print(`${`${label}:`.padEnd("To resume:".length)} ${command}`);
 }
 
-async function printResume({ format = "claude", sessionId, files }: SessionReport): Promise<void> {
-  const filePath = files[0]?.filePath ?? "";
-  // If the working directory is unknown, the command still works when it is run from there.
-  const { cwd } = await findSession(filePath).catch(() => ({ cwd: undefined }));
-  print(`To resume: ${resumeCommand(format, { id: sessionId, filePath, cwd })}`);
+export function repairCommand(name: string, options: Options, ...more: string[]): string {
+  const flags = new Set([
+    ...more,
+    ...(options.lastResort ? ["--last-resort"] : []),
+    ...(options.force ? ["--force"] : []),
+  ]);
+  return ownCommand(["repair", name, ...flags, ...ruleFlags(options)], options);
 }
 
-function printWaysOut(session: SessionReport, name: string, options: Options): void {
-  const { format = "claude", files } = session;
-  const home = homeAround(format, files[0]?.filePath ?? "");
-  const folders = {
-    ...options,
-    ...(name === files[0]?.filePath && home && { [`${format}Dir`]: options[`${format}Dir`] ?? home }),
-  };
-  if (findingsOf(session).length > 0)
-    print(wrap("The other findings may have caused that error. If it outlasts their repair, there are other ways on."));
-  print(`To go on in a clean copy: ${ownCommand(["convert", name, "--to", format], folders)}`);
-  print(wrap("Or rewind to before the turn that failed, or update the client."));
+type Source = Pick<Outcome, "format" | "filePath" | "cwd">;
+
+/** The copy goes to the home that holds the original, and into the current folder if its own is gone. */
+function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options): void {
+  const home = name === filePath ? (options[`${format}Dir`] ?? homeAround(format, filePath)) : options[`${format}Dir`];
+  const folder = cwd !== undefined && isFolder(cwd) ? [] : ["--cwd", process.cwd()];
+  const command = ownCommand(["convert", name, "--to", format, ...folder], { ...options, [`${format}Dir`]: home });
+  printStep("To go on in a clean copy", command);
 }
 
-export async function printNextSteps(sessions: SessionReport[], options: Options): Promise<void> {
-  const [session, ...others] = sessions.filter((candidate) => findingsOf(candidate).length > 0);
-  if (session && options.dryRun) {
-    const target = options.all ? "--all" : await nameOf(session, options);
-    print(`To repair: ${ownCommand(["repair", target, ...ruleFlags(options)], options)}`);
-  } else if (session && others.length > 0) {
-    const formats = new Set([session, ...others].map(({ format }) => format));
-    if (formats.has("claude")) print("To resume: claude --resume <id>   (in the session's folder)");
-    if (formats.has("codex")) print("To resume: codex resume <id>");
-    print(`To undo:   ${ownCommand(["undo"], options)} <id>`);
-  } else if (session) {
-    await printResume(session);
-    print(`To undo:   ${ownCommand(["undo", await nameOf(session, options)], options)}`);
+/** A session stays in the folder that it ran in, if that is still there. */
+function revealCommand({ cwd }: Outcome, name: string, options: Options): string {
+  const isElsewhere = cwd !== undefined && cwd !== process.cwd() && isFolder(cwd);
+  return ownCommand(["reveal", name, ...(isElsewhere ? ["--cwd", cwd] : [])], options);
+}
+
+function printHowToGoOn(outcome: Outcome, name: string, options: Options): void {
+  const { format, id, filePath, cwd } = outcome;
+  if (hasNotice(outcome, ...MISPLACED)) {
+    const label = cwd !== undefined && isFolder(cwd) ? "First put it back" : "First bring it here";
+    printStep(label, revealCommand(outcome, name, options));
+    if (canResume(format, outcome)) printStep("To resume", resumeCommand(format, outcome));
+  } else if (hasNotice(outcome, "archived")) {
+    printStep("To bring it back", agentCommand(format, ["codex", "unarchive", id], filePath));
+  } else if (hasNotice(outcome, "provider-gone")) {
+    print(wrap("Put that provider back into config.toml, or go on with another one:"));
+    printCleanCopy(outcome, name, options);
+  } else if (canResume(format, outcome)) {
+    printStep("To resume", resumeCommand(format, outcome));
+  } else if (id.startsWith("agent-")) {
+    print(wrap("Resume the session that this subagent worked for."));
+  } else {
+    print(wrap("It can be resumed once it lies in its agent's folder, under the name that the agent gave it."));
   }
-  const [stuck, ...alsoStuck] = sessions.filter(({ unresolved }) => unresolved);
-  if (stuck && alsoStuck.length === 0) printWaysOut(stuck, await nameOf(stuck, options), options);
-  else if (stuck) print(`To go on in a clean copy: ${ownCommand(["convert"], options)} <id> --to <claude|codex>`);
+}
+
+function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
+  const isUnsure = outcome.unresolved || options.lastResort;
+  if (isUnsure) print(wrap("Try resuming first. If it is refused again, check it again."));
+  printHowToGoOn(outcome, name, options);
+  printStep("To undo", ownCommand(["undo", name], options));
+  if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
+    print(wrap(`In a Claude Code that is open, /resume\u00a0${outcome.id} reloads it.`).replace("\u00a0", " "));
+}
+
+function printWithoutCure(outcome: Outcome, name: string, options: Options): void {
+  if (options.lastResort) {
+    print(wrap("The last resort has nothing more to give up. Rewind to before the turn that failed, or start afresh:"));
+    printCleanCopy(outcome, name, options);
+  } else {
+    print(wrap("The last resort gives up one kind of content at a time. What was typed stays, and it can be undone."));
+    printStep("To try it", repairCommand(name, options, "--last-resort"));
+  }
+  if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
+}
+
+export async function printNextStep(outcome: Outcome, options: Options): Promise<void> {
+  const { changed, findings, unresolved, state, lastError } = outcome;
+  const name = (await sessionNamer(options))(outcome);
+  const needsHelp = hasNotice(outcome, ...MISPLACED, "archived", "provider-gone");
+  if (findings.length > 0 && !changed) {
+    print("");
+    printStep("To repair", repairCommand(name, options));
+  } else if (unresolved && !(changed && outcome.isErrorAnswered)) {
+    print("");
+    printWithoutCure(outcome, name, options);
+  } else if (changed) {
+    print("");
+    printAfterRepair(outcome, name, options);
+  } else if (hasNotice(outcome, "missing-parent")) {
+    print(`\n${wrap("Restore that file from a backup. Without it, the thread can only go on with what is left:")}`);
+    printCleanCopy(outcome, name, options);
+  } else if (state === "empty" || hasFailed(outcome)) {
+    // There is nothing to suggest.
+  } else if (hasNotice(outcome, ...UNLISTED) && !needsHelp) {
+    print("");
+    printStep("To list it", revealCommand(outcome, name, options));
+  } else if (outcome.notices.length > 0 || lastError) {
+    print("");
+    printHowToGoOn(outcome, name, options);
+  } else if (options.error === undefined) {
+    print(`\n${wrap('If the API refuses it all the same, pass on what it says: --error "<its words>"')}`);
+  }
+}
+
+/** After a repair of the session at `path` has failed with `code`. */
+export async function printWayAround(code: string, path: string, options: Options): Promise<void> {
+  if (code !== "ERR_SESSION_LIVE" || options.force) return;
+  const session = await findSession(path, { claudeDir: options.claudeDir });
+  if (session.format !== "claude" || !canResume(session.format, session)) return;
+  printStep(
+    "To repair it without leaving Claude Code",
+    repairCommand((await sessionNamer(options))(session), options, "--force"),
+  );
+  printStep("Then reload it there", `/resume ${session.id}`);
 }

@@ -1,11 +1,6 @@
 import type { AgentFormat } from "../../index.js";
+import { AGENTS } from "../formats.js";
 
-export const AGENT_NAMES: Record<AgentFormat, string> = {
-  claude: "Claude Code",
-  codex: "Codex",
-  cursor: "Cursor",
-  pi: "pi",
-  gemini: "Gemini CLI",
-  copilot: "Copilot CLI",
-  opencode: "opencode",
-};
+const TITLES = AGENTS.map(({ format, title }) => [format, title]);
+
+export const AGENT_NAMES = Object.fromEntries(TITLES) as Record<AgentFormat, string>;

@@ -4,6 +4,7 @@ import type { CommandName } from "./flags.js";
 import { list } from "./list.js";
 import { check, repair } from "./mend.js";
 import type { Options } from "./options.js";
+import { reveal } from "./reveal.js";
 import { undo } from "./undo.js";
 
 /** Each resolves with the exit status. */
@@ -11,6 +12,7 @@ export const RUNNERS: Record<CommandName, (options: Options) => Promise<number>>
   check,
   repair,
   undo,
+  reveal,
   list,
   export: exportSession,
   convert,

@@ -13,7 +13,7 @@ export const COMMANDS = {
   check: {
     hasSession: true,
     summary: "say what is wrong with a session, and change nothing",
-    about: "Says what a repair would do to a session and the files that go with it. Exits with 1 if that is anything.",
+    about: "Says whether a session is stuck, why, and what to do next. Exits with 1 if anything is wrong.",
     examples: ["check", "check --all --json"],
   },
   repair: {
@@ -24,14 +24,22 @@ export const COMMANDS = {
   },
   undo: {
     hasSession: true,
-    summary: "take back its last repair",
-    about: "Takes back a session's last repair, in every file that it changed, and keeps the turns added since.",
+    summary: "take back the last repair or reveal",
+    about:
+      "Takes back a session's last repair or reveal, in every file that it changed, and keeps the turns added since.",
     examples: ["undo", "undo 3f2a"],
+  },
+  reveal: {
+    hasSession: true,
+    summary: "put a session into Claude Code's picker",
+    about:
+      "Puts a Claude Code session that the picker hides, or a moved project's sessions, into this folder's picker.",
+    examples: ["reveal 3f2a", "reveal --from ../old-name"],
   },
   list: {
     hasSession: false,
     summary: "show every agent's sessions",
-    about: "Shows every agent's sessions, newest first.",
+    about: "Shows every agent's sessions. The newest comes first, or last where it would scroll off the screen.",
     examples: ["list --limit 10", "list --cwd ."],
   },
   export: {
@@ -75,15 +83,18 @@ const limit = (name: keyof Limits, meaning: string, least = 1) =>
   ({ value: "n", least, limit: name, help: forRules(meaning) }) satisfies Flag;
 
 export const FLAGS = {
-  "dry-run": { help: { repair: "only say what would be done" } },
+  "dry-run": { help: { repair: "only say what would be done", reveal: "only say what would be done" } },
   force: {
     help: {
       repair: "even if Claude Code has it open, or an image is too large to downscale",
       undo: "even if Claude Code has it open",
+      reveal: "even if Claude Code has it open",
     },
   },
   all: { help: forRules("every Claude Code and Codex session") },
   error: { value: "text", help: forRules("what the API said, where the agent has not saved that") },
+  "last-resort": { help: forRules("if no rule answers its error, give up one more kind of content") },
+  from: { value: "dir", help: { reveal: "the project's old folder: bring its sessions and its memory" } },
   skip: { value: "rule,...", isList: true, help: forRules("leave these rules out") },
   to: { value: ["claude", "codex"], help: { convert: "the agent to go on in" } },
   "session-id": { value: "id", help: { export: IN_DATABASE, convert: IN_DATABASE } },
@@ -104,6 +115,10 @@ export const FLAGS = {
   cwd: {
     value: "dir",
     help: {
+      check: "the folder whose session is meant, or with --all, whose sessions",
+      repair: "the folder whose session is meant, or with --all, whose sessions",
+      undo: "the folder whose session is meant",
+      reveal: "the folder whose picker is to show it, instead of the current one",
       list: "only those that ran in this folder",
       convert: "the folder to go on in, instead of the session's own",
     },
@@ -121,8 +136,11 @@ export const FLAGS = {
   provider: { value: "name", help: { convert: "Codex's model provider, instead of the session's or the usual one" } },
   "no-handover": { help: { convert: "do not tell the next model where the work came from" } },
   json: { help: "print JSON" },
-  "config-dir": { value: "dir", help: "Claude Code's folder, instead of CLAUDE_CONFIG_DIR or ~/.claude" },
-  "codex-dir": { value: "dir", help: "Codex's folder, instead of CODEX_HOME or ~/.codex" },
+  "config-dir": {
+    value: "dir",
+    help: "look only in this Claude Code folder, instead of CLAUDE_CONFIG_DIR or ~/.claude",
+  },
+  "codex-dir": { value: "dir", help: "look only in this Codex folder, instead of CODEX_HOME or ~/.codex" },
   help: { short: "h", help: "this, or a command's own help" },
   version: { short: "v", help: "print the version" },
 } as const satisfies Record<string, Flag>;

@@ -12,8 +12,16 @@ const OVERVIEW = {
   about: "Gets a Claude Code or Codex session that the API refuses working again.",
   examples: ["repair", "check --all", "export 3f2a > session.md"],
 };
-const SESSION =
-  "A session is a path, an id, or the start of an id. Without one, it is the newest of the current folder.";
+const SESSION = "A session is a path, an id, or the start of an id.";
+const STUCK_OR_NEWEST = "Without one, it is the current folder's stuck session, or else its newest.";
+const NEWEST = "Without one, it is the current folder's newest.";
+const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
+  check: STUCK_OR_NEWEST,
+  repair: STUCK_OR_NEWEST,
+  undo: "Without one, it is the current folder's session that was changed last.",
+  export: NEWEST,
+  convert: NEWEST,
+};
 const EXIT_STATUS = "Exit status: 0 clean or repaired, 1 check found something or there is no cure, 2 error.";
 
 function flagRows(command: CommandName | undefined): Row[] {
@@ -42,7 +50,7 @@ export function helpFor(command: CommandName | undefined): string {
     wrap(`Usage: threadmend ${command ?? "<command>"}${hasSession ? " [session]" : ""} [options]`, "", width),
     wrap(about, "", width),
     !command && table("Commands", commands, width),
-    hasSession && wrap(SESSION, "", width),
+    hasSession && wrap(`${SESSION} ${WITHOUT_SESSION[command ?? "check"] ?? ""}`.trimEnd(), "", width),
     table("Options", flagRows(command), width),
     ["Examples:", ...examples.map((example) => `  threadmend ${example}`)].join("\n"),
     !command && wrap(EXIT_STATUS, "", width),

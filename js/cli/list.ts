@@ -1,10 +1,12 @@
+import type { SessionSummary } from "../../index.js";
 import { listSessions } from "../index.js";
+import { searchOf } from "../sessions/find.js";
 import type { Options } from "./options.js";
 import { whereToLook } from "./target.js";
-import { columns, oneLine, paint, print, printJson, truncate } from "./terminal.js";
+import { displayWidth, fitted, oneLine, paint, print, printJson, truncate } from "./terminal.js";
 
 const SHORTEST_ID = 8;
-const LONGEST_PROMPT = 200;
+const WIDEST_FOLDER = 14;
 const AGE_UNITS = [
   ["y", 31_536_000],
   ["d", 86_400],
@@ -39,31 +41,43 @@ function distinctLength(ids: string[]): number {
   return length;
 }
 
+/** The end of a folder's path says the most. */
+function shortFolder(cwd: string | undefined): string {
+  const name = cwd ? oneLine(cwd.split(/[\\/]/).findLast(Boolean) ?? cwd) : "-";
+  return truncate(name, WIDEST_FOLDER);
+}
+
+function printTable(sessions: SessionSummary[]): void {
+  const idWidth = distinctLength(sessions.map(({ id }) => id));
+  const widthOf = (cell: (session: SessionSummary) => string, least: number): number =>
+    sessions.reduce((width, session) => Math.max(width, displayWidth(cell(session))), least);
+  const agentWidth = widthOf(({ format }) => format, "AGENT".length);
+  const folderWidth = widthOf(({ cwd }) => shortFolder(cwd), "FOLDER".length);
+  const row = (id: string, agent: string, since: string, bytes: string, folder: string, title: string): string => {
+    const start = [
+      id.slice(0, idWidth).padEnd(idWidth),
+      agent.padEnd(agentWidth),
+      since.padStart(4),
+      bytes.padStart(6),
+    ];
+    return fitted([...start, folder + " ".repeat(folderWidth - displayWidth(folder)), title].join("  "));
+  };
+  print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "FOLDER", "TITLE OR FIRST PROMPT")));
+  // On a terminal the top of a long list scrolls away.
+  const isLong = process.stdout.isTTY && sessions.length + 2 > (process.stdout.rows || 24);
+  for (const { id, format, modifiedAt, bytes, cwd, preview, title } of isLong ? sessions.toReversed() : sessions) {
+    // A database's size says nothing of one session in it.
+    const shownSize = format === "opencode" ? "-" : size(bytes);
+    print(row(id, format, age(modifiedAt), shownSize, shortFolder(cwd), title ?? preview ?? ""));
+  }
+}
+
 export async function list(options: Options): Promise<number> {
   const { cwd, limit, json } = options;
-  const sessions = await listSessions({ ...whereToLook(options), formats: "all", cwd, limit });
-  if (json) {
-    printJson(sessions);
-  } else if (sessions.length === 0) {
-    print("No sessions found.");
-  } else {
-    const idWidth = distinctLength(sessions.map(({ id }) => id));
-    const agentWidth = sessions.reduce((width, { format }) => Math.max(width, format.length), 6);
-    const row = (id: string, agent: string, since: string, bytes: string, prompt: string): string => {
-      const text = [
-        id.slice(0, idWidth).padEnd(idWidth),
-        agent.padEnd(agentWidth),
-        since.padStart(4),
-        bytes.padStart(6),
-        prompt,
-      ].join("  ");
-      return truncate(oneLine(text.slice(0, 4 * LONGEST_PROMPT)).trimEnd(), Math.min(columns(), LONGEST_PROMPT));
-    };
-    print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "TITLE OR FIRST PROMPT")));
-    for (const { id, format, modifiedAt, bytes, preview, title } of sessions) {
-      // A database's size says nothing of one session in it.
-      print(row(id, format, age(modifiedAt), format === "opencode" ? "-" : size(bytes), title ?? preview ?? ""));
-    }
-  }
+  const where = whereToLook(options);
+  const sessions = await listSessions({ ...where, formats: searchOf(where).formats, cwd, limit });
+  if (json) printJson(sessions);
+  else if (sessions.length === 0) print("No sessions found.");
+  else printTable(sessions);
   return 0;
 }

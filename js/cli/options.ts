@@ -20,6 +20,7 @@ type ValueOf<Declared> = Declared extends { least: number }
 type Values = { -readonly [Name in keyof typeof FLAGS as CamelCase<Name>]?: ValueOf<(typeof FLAGS)[Name]> };
 
 export interface Options extends Values {
+  command?: CommandName;
   /** A path, an id or the start of one, as typed. */
   session?: string;
   /** Ctrl-C. */
@@ -77,10 +78,14 @@ export function parseCommandLine(args: string[], signal: AbortSignal): { command
   if (session !== undefined && (values.all || (command && !COMMANDS[command].hasSession)))
     throw usageError(`${values.all ? "--all" : command} takes no session`);
   if (session === "") throw usageError("the session is empty");
-  if (values.all && values.error !== undefined) throw usageError("--error is about one session, not --all");
+  if (values.all && (values.error !== undefined || values.lastResort))
+    throw usageError(`${values.lastResort ? "--last-resort" : "--error"} is about one session, not --all`);
+  for (const flag of ["cwd", "from"] as const) if (values[flag] === "") throw usageError(`--${flag} is empty`);
+  if (session !== undefined && values.cwd !== undefined && command !== "convert" && command !== "reveal")
+    throw usageError(`${command} takes a session or --cwd, not both`);
 
   const [json, help] = [values.json || values.format === "json", values.help || isHelp];
-  return { command, options: { ...values, session, signal, json, help, claudeDir: values.configDir, limits } };
+  return { command, options: { ...values, command, session, signal, json, help, claudeDir: values.configDir, limits } };
 }
 
 /** The words that repeat this command's choice of rules, limits and error. */

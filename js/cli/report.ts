@@ -1,88 +1,139 @@
-// What `check` and `repair` say to a person.
-import type { FileRepair, Finding, Unresolved } from "../../index.js";
+// What `check` and `repair` say of one session: the verdict, which session it is, the error, and the cause.
+import type { Finding, Notice, SessionState, Unresolved } from "../../index.js";
+import { AGENT_NAMES } from "./agents.js";
 import type { Options } from "./options.js";
-import type { Resumable } from "./shell.js";
-import { counted, oneLine, paint, print, wrap } from "./terminal.js";
+import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
+import { counted, fitted, oneLine, paint, print, wrap } from "./terminal.js";
 
-export interface SessionReport {
-  sessionId: string;
-  format?: Resumable;
-  /** The session's own transcript comes first. */
-  files: FileRepair[];
-  unresolved?: Unresolved;
-}
-
-const LINES_SHOWN = 12;
-const DETAILS_SHOWN = 5;
+const NUMBERS_SHOWN = 8;
+const CAUSES_SHOWN = 5;
 const LONGEST_QUOTE = 1000;
-const ERROR_HINT = 'If the API refuses it all the same, pass on what it says: --error "<its words>"';
-const UNRELATED_HINT = "That error is not about the conversation, or its cause is already gone.";
 
-export const findingsOf = ({ files }: SessionReport): Finding[] => files.flatMap(({ findings }) => findings);
-const hasFailed = ({ files }: SessionReport): boolean => files.some(({ error }) => error);
+type Verdict = [colour: "red" | "green" | "yellow", word: string, rest: string];
 
-function groupBy(findings: Finding[], key: "rule" | "detail"): [string, Finding[]][] {
-  const groups = new Map<string, Finding[]>();
-  for (const finding of findings) {
-    const group = groups.get(finding[key]) ?? [];
-    group.push(finding);
-    groups.set(finding[key], group);
-  }
-  return [...groups];
+const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
+  stuck: "this session was stuck, and can go on now.",
+  "history-missing": "history that a resume left out is back.",
+  empty: "the file is in order, but it holds no message.",
+  untidy: "the file was untidy. What is sent has not changed.",
+  healthy: "nothing that is sent has changed.",
+};
+
+function verdictOnError(outcome: Outcome): Verdict {
+  if (outcome.changed && outcome.isErrorAnswered)
+    return ["yellow", "Changed", "what is sent is different now. Only a resume can tell if that was the cause."];
+  if (outcome.findings.length > 0 && !outcome.changed)
+    return ["red", "Stuck", "this session was refused. A repair would change it, and may cure it."];
+  return ["red", "Stuck", "this session was refused, and there is no known cure for that error."];
 }
 
-function linesOf(findings: Finding[]): string {
-  const lines = [...new Set(findings.map(({ line }) => line))];
-  const more = lines.length > LINES_SHOWN ? ` and ${lines.length - LINES_SHOWN} more` : "";
-  return `${lines.length === 1 ? "line" : "lines"} ${lines.slice(0, LINES_SHOWN).join(", ")}${more}`;
+function verdictOf(outcome: Outcome): Verdict {
+  const { state, changed, findings, lastError, subagents } = outcome;
+  if (outcome.unresolved) return verdictOnError(outcome);
+  if (changed && findings.some(({ rule }) => rule === "last-resort"))
+    return ["yellow", "Changed", "some content was given up. Only a resume can tell if that was enough."];
+  if (changed) return ["green", "Repaired", WHAT_A_REPAIR_DID[state]];
+  switch (state) {
+    case "stuck":
+      if (findings.length > 0 && findings.every(({ filePath = "" }) => subagents.includes(filePath)))
+        return ["red", "Stuck", "the API would refuse a subagent of this session. It can be repaired."];
+      return ["red", "Stuck", `the API ${lastError ? "refuses" : "would refuse"} this session. It can be repaired.`];
+    case "history-missing":
+      return ["red", "History missing", "a resume would leave out a part of this session."];
+    case "empty":
+      return ["yellow", "Empty", "this file holds no message, so there is nothing to resume."];
+    case "untidy":
+      return ["yellow", "Untidy", "this session works, and a repair would change nothing that is sent."];
+    case "healthy":
+      if (hasFailed(outcome)) return ["yellow", "Unsure", "a file of this session could not be checked."];
+      if (outcome.isErrorAnswered) return ["green", "Repaired earlier", "it has not been refused since."];
+      if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
+        return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
+      if (outcome.notices.length > 0) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
+      return ["green", "Healthy", "Nothing to repair."];
+  }
+}
+
+export function printIdentity({ format, id, title, cwd }: Pick<Outcome, "format" | "id" | "title" | "cwd">): void {
+  if (title) print(paint("bold", fitted(title, "  ")));
+  print(wrap(`${AGENT_NAMES[format]} session ${oneLine(id)}`, "  "));
+  if (cwd) print(paint("dim", `  in ${oneLine(cwd)}`));
+}
+
+function printQuote({ line, message }: Unresolved, about: string): void {
+  const quote = oneLine(message.length > LONGEST_QUOTE ? `${message.slice(0, LONGEST_QUOTE)}…` : message);
+  print(`\n${wrap(`${about}${line ? ` (line ${line})` : ""}:`)}`);
+  print(wrap(quote, "  "));
+}
+
+function printErrorOf({ unresolved, lastError, state, isErrorAnswered }: Outcome): void {
+  if (unresolved) printQuote(unresolved, "The error");
+  else if (!lastError) return;
+  else if (isErrorAnswered) printQuote(lastError, "The error from before that repair");
+  else if (state === "stuck") printQuote(lastError, "The error");
+  else printQuote(lastError, "Its last error, which its history does not explain");
+}
+
+function listed(noun: string, all: number[]): string {
+  const numbers = [...new Set(all)];
+  const more = numbers.length > NUMBERS_SHOWN ? ` and ${numbers.length - NUMBERS_SHOWN} more` : "";
+  return `${noun}${numbers.length === 1 ? "" : "s"} ${numbers.slice(0, NUMBERS_SHOWN).join(", ")}${more}`;
+}
+
+/** One cause, from one or more findings with the same detail. */
+export function causeOf(...alike: [Finding, ...Finding[]]): string {
+  const [{ tool, file, detail }] = alike;
+  const turns = alike.flatMap(({ turn }) => turn ?? []);
+  const where = turns.length > 0 ? [listed("Turn", turns)] : [];
+  if (tool && alike.every((finding) => finding.tool === tool))
+    where.push(file && alike.every((finding) => finding.file === file) ? `${tool} of ${file}` : tool);
+  return oneLine(where.length > 0 ? `${where.join(", ")}: ${detail}` : detail);
+}
+
+function groupBy(findings: Finding[], key: "rule" | "detail"): [Finding, ...Finding[]][] {
+  const groups = new Map<string, [Finding, ...Finding[]]>();
+  for (const finding of findings) {
+    const group = groups.get(finding[key]);
+    if (group) group.push(finding);
+    else groups.set(finding[key], [finding]);
+  }
+  return [...groups.values()];
 }
 
 function printFindings(findings: Finding[]): void {
-  for (const [rule, ofRule] of groupBy(findings, "rule")) {
-    print(`  ${paint("yellow", rule)}`);
-    const details = groupBy(ofRule, "detail");
-    for (const [detail, alike] of details.slice(0, DETAILS_SHOWN)) print(wrap(`${linesOf(alike)}: ${detail}`, "    "));
-    const rest = details.slice(DETAILS_SHOWN).flatMap(([, alike]) => alike);
-    if (rest.length > 0) print(wrap(`${linesOf(rest)}: more of the same`, "    "));
+  const printItem = (text: string, of: Finding[]): void => {
+    const lines = of.map(({ line }) => line);
+    print(
+      wrap(`${text} ${paint("dim", `(${of[0]?.rule}, ${listed("line", lines)})`)}`, "    ").replace("    ", "  - "),
+    );
+  };
+  for (const ofRule of groupBy(findings, "rule")) {
+    const causes = groupBy(ofRule, "detail");
+    for (const alike of causes.slice(0, CAUSES_SHOWN)) printItem(causeOf(...alike), alike);
+    const rest = causes.slice(CAUSES_SHOWN).flat();
+    if (rest.length > 0) printItem(`${counted(rest.length, "more problem")} of that kind`, rest);
   }
 }
 
-function printUnresolved(id: string, { line, message }: Unresolved): void {
-  const quote = oneLine(message.length > LONGEST_QUOTE ? `${message.slice(0, LONGEST_QUOTE)}...` : message);
-  print(
-    wrap(`${paint("red", "No cure")} for the error in session ${paint("bold", id)}${line ? `, at line ${line}` : ""}:`),
-  );
-  print(`${wrap(quote, "  ")}\n`);
+export function printNotices(notices: Notice[]): void {
+  for (const { detail } of notices) print(`\n${wrap(oneLine(detail))}`);
 }
 
-export function printSession(session: SessionReport, { all, dryRun, error }: Options): void {
-  const [id, count] = [oneLine(session.sessionId), findingsOf(session).length];
-  if (count > 0) {
-    const problems = counted(count, "problem");
-    const verdict = dryRun ? paint("red", `Found ${problems}`) : paint("green", `Repaired ${problems}`);
-    print(wrap(`${verdict} in session ${paint("bold", id)}${dryRun ? ". Nothing was changed." : ""}`));
-    for (const { filePath, findings } of session.files.filter((file) => file.findings.length > 0)) {
-      print(paint("dim", oneLine(filePath)));
-      printFindings(findings);
-    }
-    print("");
+export function printSession(outcome: Outcome, { error }: Options): void {
+  const [colour, word, rest] = verdictOf(outcome);
+  print(wrap(`${paint(colour, word)}${word === "Healthy" ? "." : ":"} ${rest}`));
+  printIdentity(outcome);
+  printErrorOf(outcome);
+  for (const [index, { filePath, findings, changed }] of outcome.files.entries()) {
+    if (findings.length === 0) continue;
+    const heading = changed ? "What was repaired" : "What is wrong";
+    if (index === 0) print(`\n${heading}:`);
+    else
+      print(`\n${heading} in ${outcome.subagents.includes(filePath) ? "a subagent" : "a thread that it forked from"}:`);
+    if (index > 0) print(paint("dim", `  ${oneLine(filePath)}`));
+    printFindings(findings);
   }
-  if (session.unresolved) {
-    printUnresolved(id, session.unresolved);
-  } else if (count === 0 && !all && !hasFailed(session)) {
-    print(wrap(`${paint("green", "Nothing to repair")} in session ${id}.`));
-    print(wrap(error === undefined ? ERROR_HINT : UNRELATED_HINT));
-  }
-}
-
-export function printSummary(sessions: SessionReport[], isPartial: boolean, { dryRun }: Options): void {
-  const tally = (is: (session: SessionReport) => unknown, what: string): string[] =>
-    sessions.some(is) ? [`${sessions.filter(is).length} ${what}`] : [];
-  const outcomes = [
-    ...tally((session) => findingsOf(session).length, dryRun ? "to repair" : "repaired"),
-    ...tally(({ unresolved }) => unresolved, "with no cure"),
-    ...tally(hasFailed, "with errors"),
-    ...(isPartial ? ["some could not be looked for"] : []),
-  ];
-  print(wrap(`Checked ${counted(sessions.length, "session")}: ${outcomes.join(", ") || "nothing to repair"}.`));
+  printNotices(outcome.notices);
+  if (error !== undefined && outcome.state === "healthy" && !outcome.lastError)
+    print(`\n${wrap("The error that you gave is not about the conversation, or its cause is already gone.")}`);
 }

@@ -1,60 +1,84 @@
 // Commands for the person to paste: for a POSIX shell, or for PowerShell on Windows.
-import { homedir } from "node:os";
-import { dirname, join, resolve, sep } from "node:path";
-import type { FoundSession } from "../../index.js";
-import { oneLine } from "./terminal.js";
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { AgentFormat } from "../../index.js";
+import { AGENTS } from "../formats.js";
+import { foldersOf, homeOf } from "../homes.js";
+import { native } from "../native.js";
+import { UNSAFE } from "./terminal.js";
 
 const isPowerShell = process.platform === "win32";
 
-const AGENTS = {
-  claude: { resume: ["claude", "--resume"], variable: "CLAUDE_CONFIG_DIR", holders: ["projects"] },
-  codex: { resume: ["codex", "resume"], variable: "CODEX_HOME", holders: ["sessions", "archived_sessions"] },
-};
+/** A word that no command takes for an option or a path. */
+export const isPlainId = (id: string): boolean => /^\w[\w-]*$/.test(id);
 
-export type Resumable = keyof typeof AGENTS;
+function forPowerShell(word: string): string {
+  // PowerShell takes curly quotes for quotes too.
+  if (word.search(UNSAFE) < 0) return `'${word.replace(/['\u2018-\u201b]/g, "$&$&")}'`;
+  const escaped = word.replace(/[`$"\u201c-\u201e]/g, "`$&");
+  return `"${escaped.replace(UNSAFE, (character) => `$([char]${character.charCodeAt(0)})`)}"`;
+}
 
-/** PowerShell takes curly quotes for quotes too. */
-const inPowerShellQuotes = (word: string): string => `'${word.replace(/['\u2018-\u201b]/g, "$&$&")}'`;
+function forPosix(word: string): string {
+  if (word.search(UNSAFE) < 0) return `'${word.replaceAll("'", "'\\''")}'`;
+  const asOctal = (character: string): string =>
+    [...Buffer.from(character)].map((byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+  return `$'${word.replace(/['\\!]/g, asOctal).replace(UNSAFE, asOctal)}'`;
+}
 
+/** What cannot be printed is spelt with escapes. */
 export function quoted(word: string): string {
-  if (isPowerShell) return oneLine(/^[\w:\\./-]+$/.test(word) ? word : inPowerShellQuotes(word));
-  return oneLine(/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  if (isPowerShell) return /^[\w:\\./-]+$/.test(word) ? word : forPowerShell(word);
+  return /^[\w@%+:,./-]+$/.test(word) ? word : forPosix(word);
 }
 
 /** Another of our commands, with the agents' folders that this one was given. */
 export function ownCommand(words: string[], folders: { claudeDir?: string; codexDir?: string }): string {
-  const named = Object.entries({ "--config-dir": folders.claudeDir, "--codex-dir": folders.codexDir });
-  const flags = named.flatMap(([flag, folder]) => (folder === undefined ? [] : [flag, resolve(folder)]));
-  return [...(process.env.npm_command === "exec" ? ["npx"] : []), "threadmend", ...words, ...flags]
-    .map(quoted)
-    .join(" ");
+  const all = process.env.npm_command === "exec" ? ["npx", "threadmend", ...words] : ["threadmend", ...words];
+  if (folders.claudeDir !== undefined) all.push("--config-dir", resolve(folders.claudeDir));
+  if (folders.codexDir !== undefined) all.push("--codex-dir", resolve(folders.codexDir));
+  return all.map(quoted).join(" ");
 }
 
 /** The agent's folder that holds `filePath`, if one does. */
-export function homeAround(format: Resumable, filePath: string): string | undefined {
-  const names = dirname(filePath).split(sep);
-  const holder = names.findLastIndex((name) => AGENTS[format].holders.includes(name));
-  const isInPlace = format === "claude" ? holder === names.length - 2 : holder >= 0;
-  return isInPlace ? names.slice(0, holder).join(sep) || sep : undefined;
+export const homeAround = (format: AgentFormat, filePath: string): string | undefined =>
+  native.homeAround(format, filePath, foldersOf({})) ?? undefined;
+
+export function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
 }
 
-/** The folder that the agent uses in the person's shell. */
-export const usualHome = (format: Resumable): string =>
-  resolve(process.env[AGENTS[format].variable] || join(homedir(), `.${format}`));
+interface Resumable {
+  id: string;
+  filePath: string;
+  cwd?: string;
+}
 
-export function resumeCommand(format: Resumable, { id, filePath, cwd }: Omit<FoundSession, "format">): string {
-  const { resume, variable, holders } = AGENTS[format];
-  const home = homeAround(format, filePath);
-  if (id.startsWith("agent-")) return `${resume.join(" ")} <id>   (of the session that this subagent worked for)`;
-  if (!home) return `${resume.join(" ")} <id>   (once this file is back in the agent's ${holders[0]} folder)`;
-  const command = [...resume, id].map(quoted).join(" ");
-  // Claude Code finds a session only from the folder that it ran in. Codex finds it from anywhere.
-  const folder = format === "claude" && cwd !== process.cwd() ? cwd : undefined;
-  const isElsewhere = home !== usualHome(format);
+/** Runs the agent's own program with `words`, on the home that holds `filePath`, and in `folder` if one is given. */
+export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
+  const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
+  const command = words.map(quoted).join(" ");
+  const otherHome = home !== homeOf(format) ? home : undefined;
   if (isPowerShell) {
     // PowerShell 5 has no &&.
-    const setHome = isElsewhere && `$env:${variable} = ${oneLine(inPowerShellQuotes(home))}`;
+    const setHome = otherHome && `$env:${variable} = ${forPowerShell(otherHome)}`;
     return [folder && `cd -LiteralPath ${quoted(folder)}`, setHome, command].filter(Boolean).join("; ");
   }
-  return `${folder ? `cd ${quoted(folder)} && ` : ""}${isElsewhere ? `${variable}=${quoted(home)} ` : ""}${command}`;
+  return `${folder ? `cd ${quoted(folder)} && ` : ""}${otherHome ? `${variable}=${quoted(otherHome)} ` : ""}${command}`;
+}
+
+const resumeOf = (format: AgentFormat) => AGENTS.find((agent) => agent.format === format)?.resume;
+
+/** Whether the agent can be told to resume this file by its id. */
+export const canResume = (format: AgentFormat, { id, filePath }: Resumable): boolean =>
+  isPlainId(id) && !id.startsWith("agent-") && homeAround(format, filePath) !== undefined;
+
+export function resumeCommand(format: AgentFormat, { id, filePath, cwd }: Resumable): string {
+  const { command = [], needsCwd = false } = resumeOf(format) ?? {};
+  const mustChangeFolder = needsCwd && cwd !== undefined && cwd !== process.cwd() && isFolder(cwd);
+  return agentCommand(format, [...command, id], filePath, mustChangeFolder ? resolve(cwd) : undefined);
 }

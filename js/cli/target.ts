@@ -1,15 +1,19 @@
 // Which session the person means.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { AgentFormat, FindSessionOptions, FoundSession, SessionQuery } from "../../index.js";
-import { findSession } from "../index.js";
+import type { FindSessionOptions, FoundSession } from "../../index.js";
+import { Call } from "../call.js";
+import { FORMATS } from "../formats.js";
+import { native, type Native } from "../native.js";
+import { find, isPath, locate, queryOf, searchOf, sessionsOfFolder } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
+import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
 
-export const queryOf = ({ session }: Options): SessionQuery => session ?? { cwd: process.cwd() };
+type Pick = Native.FolderQuery["pick"];
 
 /** The agents' folders. Not everyone has every agent, but a folder that was named must be there. */
-export function whereToLook({ claudeDir, codexDir, signal }: Options): FindSessionOptions {
+export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<FindSessionOptions, "format" | "formats"> {
   for (const folder of [claudeDir, codexDir]) {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false }))
       throw Object.assign(new Error(`${resolve(folder)} does not exist`), { code: "ENOENT" });
@@ -17,9 +21,32 @@ export function whereToLook({ claudeDir, codexDir, signal }: Options): FindSessi
   return { claudeDir, codexDir, signal, log };
 }
 
-export function anyAgentsSession(options: Options): Promise<FoundSession<AgentFormat>> {
-  const { session, sessionId: id } = options;
+/** The files of the session that was named, or else of those that `pick` chooses in `cwd`. */
+export async function pathsOf(options: Options, pick: Pick, cwd = "."): Promise<[string, ...string[]]> {
+  const where = whereToLook(options);
+  if (options.session !== undefined) return [(await locate(queryOf(options.session), pick, where)).path];
+  const [first, ...rest] = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where);
+  return [first.filePath, ...rest.map(({ filePath }) => filePath)];
+}
+
+export async function anyAgentsSession(options: Options): Promise<FoundSession> {
+  const { session, sessionId: id, to } = options;
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
-  const query = id !== undefined && session !== undefined ? { filePath: session, id } : queryOf(options);
-  return findSession(query, { ...whereToLook(options), formats: "all" });
+  const where = whereToLook(options);
+  const search = searchOf(where);
+  // The folder that a conversion writes to says nothing of where its source is.
+  if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
+  if (session !== undefined)
+    return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
+  const [newest] = await sessionsOfFolder({ cwd: process.cwd(), pick: "newest", mayClimb: true }, search, where);
+  return find(queryOf(newest), where, search);
+}
+
+/** Gives the word that names a session in a command: its id if that means its file and no other, or else its path. */
+export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
+  const search = searchOf(whereToLook(options));
+  const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });
+  const pathOf = new Map<string, string | null>();
+  for (const { session } of files) pathOf.set(session.id, pathOf.has(session.id) ? null : session.filePath);
+  return ({ id, filePath }) => (isPlainId(id) && !isPath(id) && pathOf.get(id) === filePath ? id : resolve(filePath));
 }

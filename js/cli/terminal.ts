@@ -4,7 +4,9 @@ import { stripVTControlCharacters, styleText } from "node:util";
 import truncatedWidth from "fast-string-truncated-width";
 
 /** Control characters, and those that reorder or break a line. */
-const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+export const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
+const LONGEST_LINE = 200;
 
 /** Keeps newlines and tabs. */
 export function printable(text: string): string {
@@ -23,10 +25,16 @@ export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: 
 /** The terminal's width, or no limit if the output is not a terminal. */
 export const columns = (): number => (process.stdout.isTTY && process.stdout.columns) || Infinity;
 
+export const displayWidth = (text: string): number => truncatedWidth(text, { limit: Infinity }).width;
+
 export function truncate(text: string, width: number): string {
   const { index, ellipsed } = truncatedWidth(text, { limit: width, ellipsis: "…" });
   return text.slice(0, index) + (ellipsed ? "…" : "");
 }
+
+/** Someone's text on one line, cut to fit. Where the output is no terminal, it is still kept short. */
+export const fitted = (text: string, indent = "", width = Math.min(columns(), LONGEST_LINE)): string =>
+  truncate(indent + oneLine(text.slice(0, 4 * width)).trimEnd(), width);
 
 /** Breaks our own sentences between words. */
 export function wrap(text: string, indent = "", width = columns()): string {

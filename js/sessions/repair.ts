@@ -3,17 +3,17 @@ import type { SessionQuery, SessionRepair } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
-import { repairableHomes } from "../homes.js";
+import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { ruleOptions } from "../repair/options.js";
-import { repairablePath } from "./find.js";
+import { locate, queryOf } from "./find.js";
 
 export function repairOptions(options: RepairSessionOptions): Native.RepairOptions {
   const force = check.flag(check.object(options, "options").force, "force") === true;
   check.callOptions(options);
   return {
     rules: ruleOptions(options, force),
-    homes: repairableHomes(options),
+    folders: foldersOf(options),
     dryRun: check.flag(options.dryRun, "dryRun") === true,
     force,
     keepsJournal: check.flag(options.undo, "undo") !== false,
@@ -40,6 +40,12 @@ function fileRepair({ filePath, changed, findings, unresolved, error }: Native.F
   return { filePath, changed, findings, ...(unresolved && { unresolved }), ...trouble };
 }
 
+export function sessionRepair({ session, diagnosis, files }: Native.SessionReport): SessionRepair {
+  // The addon reports only on the agents that can be repaired.
+  const format = session.format as SessionRepair["format"];
+  return { ...session, format, ...diagnosis, ...merged(session.filePath, files), files: files.map(fileRepair) };
+}
+
 export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
   const [settings, path] = [repairOptions(options), check.path(filePath, "filePath")];
   const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
@@ -47,9 +53,14 @@ export async function repairTranscript(filePath: string, options: RepairOptions 
   return merged(filePath, reports);
 }
 
-export async function repairSessionAt(path: string, options: RepairSessionOptions): Promise<Native.SessionReport> {
+/** `subagents` are looked for unless they are given. */
+export async function repairSessionAt(
+  path: string,
+  options: RepairSessionOptions,
+  subagents?: string[],
+): Promise<Native.SessionReport> {
   const settings = repairOptions(options);
-  const report = await new Call(path).run((job) => native.repairSession(job, path, settings), options);
+  const report = await new Call(path).run((job) => native.repairSession(job, path, subagents, settings), options);
   logChanges(report.files, options);
   return report;
 }
@@ -57,6 +68,6 @@ export async function repairSessionAt(path: string, options: RepairSessionOption
 export async function repairSession(query: SessionQuery, options: RepairSessionOptions = {}): Promise<SessionRepair> {
   // Wrong options are refused before the session is looked for.
   repairOptions(options);
-  const { session, files } = await repairSessionAt(await repairablePath(query, options), options);
-  return { ...session, ...merged(session.filePath, files), files: files.map(fileRepair) };
+  const { path } = await locate(queryOf(query), "newest-repairable", options);
+  return sessionRepair(await repairSessionAt(path, options));
 }

@@ -1,68 +1,234 @@
-//! Finds sessions by their files alone, so that one that is too broken to be read is found too.
+//! Which session a path, an id or a folder means.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use super::file::SessionFile;
-use super::{Agent, Homes};
-use crate::agents::codex::files;
-use crate::agents::{claude, codex};
-use crate::error::Result;
+use super::keepers::{Keepers, Session};
+use super::list::{self, Row};
+use super::mend::Settings;
+use super::repair::mend_transcripts;
+use super::undo::latest_change;
+use crate::agents::keeper::{Keeper, Listing};
+use crate::agents::{Agent, Choice};
+use crate::error::{Error, Result};
 use crate::import::Input;
+use crate::repair::{Options, State};
+use crate::undo::MoveRecords;
 use crate::watch::Watch;
 
-/// How many lines at a file's start are read to tell which agent wrote it.
-const TELLING_LINES: usize = 16;
-
-pub struct Session {
-    pub agent: Agent,
-    pub id: String,
-    pub path: PathBuf,
+/// Where to look: in the homes of these agents, and in no other.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub keepers: &'a Keepers,
+    pub agents: &'a [Agent],
 }
 
-/// Every session of `agents`, none of them opened.
-pub fn all(homes: &Homes, agents: &[Agent], watch: &Watch) -> Result<Vec<Session>> {
-    let mut sessions = Vec::new();
-    if agents.contains(&Agent::Claude) {
-        let of_claude = claude::sessions(&homes.claude, watch)?.into_iter();
-        sessions.extend(of_claude.map(|one| Session { agent: Agent::Claude, id: one.session_id, path: one.file_path }));
+impl Scope<'_> {
+    pub fn repairable(self) -> Vec<Agent> {
+        self.agents.iter().copied().filter(|&agent| self.keepers.get(agent).is_some()).collect()
     }
-    if agents.contains(&Agent::Codex) {
-        sessions.extend(threads_in(&homes.codex.join(files::SESSIONS), watch)?);
+
+    fn only_read(self) -> Vec<Agent> {
+        self.agents.iter().copied().filter(|&agent| self.keepers.get(agent).is_none()).collect()
+    }
+
+    pub fn places(self, agents: &[Agent]) -> Vec<PathBuf> {
+        agents.iter().rev().flat_map(|&agent| self.keepers.homes.places(agent)).collect()
+    }
+}
+
+/// Which of a folder's sessions is meant.
+#[derive(Clone, Copy, Debug)]
+pub enum Pick {
+    Newest,
+    NewestRepairable,
+    /// The newest that is stuck, or else the newest that can be repaired.
+    Stuck,
+    /// The one that was repaired or revealed last. All those of a project that was revealed as a whole.
+    LastChanged,
+}
+
+/// The session in the file at `path`. A database holds many, and needs `id`.
+pub fn by_path(scope: Scope, path: &Path, id: Option<String>, watch: &Watch) -> Result<Session> {
+    let input = Input::open(path, watch)?.with_session(id);
+    let agent = scope.keepers.agent_of(path, &input)?;
+    if scope.keepers.get(agent).is_some() {
+        return scope.keepers.identify(path, watch);
+    }
+    Choice::Among(scope.agents).agent_of(&input)?;
+    let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Session { agent, id: agent.reader().head(&input)?.id.unwrap_or_else(stem), path: path.to_owned() })
+}
+
+/// The folder that a session ran in.
+pub fn cwd_of(session: &Session, watch: &Watch) -> Result<Option<String>> {
+    let input = Input::open(&session.path, watch)?.with_session(Some(session.id.clone()));
+    Ok(session.agent.reader().head(&input)?.cwd)
+}
+
+/// The session with this id, or else the only one whose id starts so.
+pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
+    let (mut matches, mut failures) = on_disk(scope, Keeper::sessions, watch)?;
+    matches.retain(|session| session.id.starts_with(start));
+    let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
+    if !has_exact(&matches) {
+        let others = rows(&scope.only_read(), scope.keepers, None, None, watch)?;
+        matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
+    }
+    if !matches.iter().any(|session| scope.keepers.get(session.agent).is_none() || has_messages(session, watch)) {
+        let (mut strays, mut more_failures) = on_disk(scope, Keeper::strays, watch)?;
+        strays.append(&mut half_moved(scope)?);
+        matches.extend(strays.into_iter().filter(|session| session.id.starts_with(start)));
+        failures.append(&mut more_failures);
+    }
+    if has_exact(&matches) {
+        matches.retain(|session| session.id == start);
+    }
+
+    let mut ids: Vec<_> = matches.iter().map(|session| session.id.clone()).collect();
+    ids.sort();
+    ids.dedup();
+    if ids.len() > 1 {
+        return Err(Error::AmbiguousId { start: start.to_owned(), ids });
+    }
+    // One id can be in several projects. A client that did not find a session may have left a newer stub of it.
+    if matches.len() > 1 {
+        let modified = |session: &Session| session.path.metadata().and_then(|metadata| metadata.modified()).ok();
+        matches.sort_by_cached_key(|session| Reverse((has_messages(session, watch), modified(session))));
+    }
+    let Some(found) = matches.into_iter().next() else {
+        // The session may be where we could not look.
+        let not_found = || Error::NoSessionWithId { start: start.to_owned(), places: scope.places(scope.agents) };
+        return Err(failures.into_iter().next().unwrap_or_else(not_found));
+    };
+    tracing::debug!(path = ?found.path, "found the session by its id");
+    Ok(found)
+}
+
+fn has_messages(session: &Session, watch: &Watch) -> bool {
+    let head = Input::open(&session.path, watch).and_then(|input| session.agent.reader().head(&input));
+    head.is_ok_and(|head| head.is_session)
+}
+
+/// The sessions that a killed reveal has left on their way.
+fn half_moved(scope: Scope) -> Result<Vec<Session>> {
+    let mut sessions = Vec::new();
+    for agent in scope.repairable() {
+        for record in MoveRecords::in_home(&scope.keepers.homes.of(agent)).pending()? {
+            if let Some(path) = record.transcript() {
+                sessions.push(Session { agent, id: record.session_id.clone(), path: path.clone() });
+            }
+        }
     }
     Ok(sessions)
 }
 
-/// Codex's archived threads. Codex's own picker leaves them out, and so does `all`.
-pub fn archived(homes: &Homes, watch: &Watch) -> Result<Vec<Session>> {
-    Ok(threads_in(&homes.codex.join(files::ARCHIVED), watch)?.collect())
-}
-
-fn threads_in(folder: &Path, watch: &Watch) -> Result<impl Iterator<Item = Session> + use<>> {
-    let current = files::rollouts(folder, watch)?.into_iter().filter(|one| !one.is_superseded);
-    Ok(current.map(|one| Session { agent: Agent::Codex, id: one.thread_id, path: one.path }))
-}
-
-/// The session whose transcript is at `path`, under the name by which its agent knows it.
-pub fn identify(path: &Path, homes: &Homes, watch: &Watch) -> Result<Session> {
-    let member = SessionFile::of(path, agent_of(path, watch)?, homes)?;
-    Ok(Session { agent: member.agent(), id: member.session_name(), path: member.known_path() })
-}
-
-/// The agent that wrote the file, judged by its first records, or else by its name.
-pub fn agent_of(path: &Path, watch: &Watch) -> Result<Agent> {
-    let input = Input::open(path, watch)?;
-    let (mut agent, mut seen) = (input.is_compressed().then_some(Agent::Codex), 0);
-    if agent.is_none() {
-        input.records_with_lines(TELLING_LINES, |record, _| {
-            agent = codex::read::is_rollout_record(record).then_some(Agent::Codex);
-            agent = agent.or(claude::is_claude_record(record).then_some(Agent::Claude));
-            seen += 1;
-            agent.is_none() && seen < TELLING_LINES
-        })?;
+/// At least one session of the working folder `cwd`. With `may_climb`, a folder that has none stands for the nearest
+/// one above it that has.
+pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Session>> {
+    let (agents, limit) = match pick {
+        Pick::Newest => (scope.agents.to_vec(), Some(1)),
+        Pick::NewestRepairable => (scope.repairable(), Some(1)),
+        Pick::Stuck | Pick::LastChanged => (scope.repairable(), None),
+    };
+    let mut folder = Some(cwd);
+    while let Some(current) = folder {
+        let sessions = in_folder(&agents, scope.keepers, current, limit, watch)?;
+        if !sessions.is_empty() {
+            tracing::debug!(folder = ?current, count = sessions.len(), ?pick, "choosing among a folder's sessions");
+            return choose(sessions, pick, scope.keepers, watch);
+        }
+        folder = if may_climb { parent_in_project(current, &scope.keepers.homes.environment.user_home) } else { None };
     }
-    Ok(agent.unwrap_or_else(|| agent_by_name(path)))
+    let (_, failures) = on_disk(scope, Keeper::sessions, watch)?;
+    let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
+    Err(failures.into_iter().next().unwrap_or_else(not_found))
 }
 
-pub fn agent_by_name(path: &Path) -> Agent {
-    if files::thread_id(path).is_some() { Agent::Codex } else { Agent::Claude }
+/// The folder above, unless that is no longer the same work: outside a repository, the user's home, or the root.
+fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path> {
+    let parent = folder.parent()?;
+    if folder.join(".git").exists() || user_home.starts_with(parent) || parent.parent().is_none() {
+        return None;
+    }
+    Some(parent)
+}
+
+/// `sessions` are newest first.
+fn choose(mut sessions: Vec<Session>, pick: Pick, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
+    let index = match pick {
+        Pick::Newest | Pick::NewestRepairable => 0,
+        Pick::Stuck if sessions.len() == 1 => 0,
+        Pick::Stuck => sessions.iter().position(|session| is_stuck(keepers, session, watch)).unwrap_or(0),
+        Pick::LastChanged => return last_changed(sessions, keepers, watch),
+    };
+    watch.check()?;
+    Ok(vec![sessions.swap_remove(index)])
+}
+
+/// Judged by its own transcript, and without the caller's limits, under which any session could count as stuck.
+fn is_stuck(keepers: &Keepers, session: &Session, watch: &Watch) -> bool {
+    let rules = Options { stubs_huge_images: true, ..Options::default() };
+    let settings = Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false };
+    let check = |keeper| mend_transcripts(keeper, std::slice::from_ref(&session.path), &settings, watch);
+    let Ok(reports) = keepers.of(session.agent).and_then(check) else { return false };
+    reports[0].report.as_ref().is_ok_and(|report| report.state == State::Stuck)
+}
+
+fn last_changed(sessions: Vec<Session>, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
+    let mut changed = Vec::new();
+    for session in sessions {
+        if let Some(change) = latest_change(keepers, &session, watch).map_err(Error::about(&session.path))? {
+            changed.push((change, session));
+        }
+    }
+    let last = changed.iter().map(|(change, _)| *change).max().ok_or(Error::NothingToUndo)?;
+    changed.retain(|(change, _)| *change == last);
+    if !last.is_move {
+        changed.truncate(1);
+    }
+    Ok(changed.into_iter().map(|(_, session)| session).collect())
+}
+
+/// What `listing` finds in the home of each agent that has a keeper, and why some may be missing.
+pub fn on_disk(
+    scope: Scope,
+    listing: fn(&(dyn Keeper + 'static), &Watch) -> Result<Listing>,
+    watch: &Watch,
+) -> Result<(Vec<Session>, Vec<Error>)> {
+    let (mut sessions, mut failures) = (Vec::new(), Vec::new());
+    for agent in scope.repairable() {
+        let mut found = listing(scope.keepers.of(agent)?, watch)?;
+        sessions.extend(found.sessions.into_iter().map(|(id, path)| Session { agent, id, path }));
+        failures.append(&mut found.failures);
+    }
+    Ok((sessions, failures))
+}
+
+/// Newest first.
+pub(super) fn in_folder(
+    agents: &[Agent],
+    keepers: &Keepers,
+    cwd: &Path,
+    limit: Option<usize>,
+    watch: &Watch,
+) -> Result<Vec<Session>> {
+    Ok(rows(agents, keepers, Some(cwd), limit, watch)?.into_iter().map(Session::from).collect())
+}
+
+fn rows(
+    agents: &[Agent],
+    keepers: &Keepers,
+    cwd: Option<&Path>,
+    limit: Option<usize>,
+    watch: &Watch,
+) -> Result<Vec<Row>> {
+    let (agents, homes, cwd) = (agents.to_vec(), keepers.homes.clone(), cwd.map(Path::to_owned));
+    list::list(&list::Query { agents, homes, cwd, limit, ..list::Query::default() }, watch)
+}
+
+impl From<Row> for Session {
+    fn from(row: Row) -> Self {
+        Self { agent: row.agent, id: row.id, path: row.file_path }
+    }
 }

@@ -1,30 +1,21 @@
-//! A session is its files: the transcript, its subagents', and those that it inherits from. They are found, repaired
-//! and undone as one.
+//! A session is its files: the transcript, its subagents', and those that it inherits from. They are found, diagnosed,
+//! repaired, revealed and undone as one. What differs between agents is asked of their `Keeper`.
 
+mod chain;
 pub mod convert;
-mod file;
-mod find;
-mod holders;
+pub mod discard;
+pub mod find;
+mod keepers;
 pub mod list;
+mod mend;
 mod repair;
+pub mod reveal;
+mod survey;
 mod undo;
 mod write;
 
-use std::path::PathBuf;
-
-pub use find::{Session, all, archived, identify};
-pub use repair::{FileReport, Settings, repair_file, repair_session, scrub};
-pub use undo::{Undone, discard, discard_by_id, undo_file, undo_session};
-
-/// The folders of the agents whose sessions can be repaired.
-#[derive(Clone)]
-pub struct Homes {
-    pub claude: PathBuf,
-    pub codex: PathBuf,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Agent {
-    Claude,
-    Codex,
-}
+pub use keepers::{Keepers, Session};
+pub use mend::{FileReport, Settings};
+pub use repair::{SessionReport, repair_file, repair_session, scrub};
+pub use survey::{Wanted, survey};
+pub use undo::{Undone, undo_file, undo_session};

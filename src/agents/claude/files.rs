@@ -1,14 +1,21 @@
 //! Where transcripts lie: `<config>/projects/<project>/<session id>.jsonl`, and subagents' below or beside that.
 
+use std::fs::DirEntry;
+use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashMap;
 
+use super::write::project_name;
+use crate::agents::keeper::Listing;
 use crate::error::{Error, Result};
 use crate::jsonl::{Original, Parser};
 use crate::os;
-use crate::recent::Recent;
 use crate::watch::Watch;
+
+pub const PROJECTS: &str = "projects";
+/// The folder in a project that holds what the model has noted about it.
+pub const MEMORY: &str = "memory";
 
 /// The newest `<session_id>.jsonl` of any project. A project that cannot be looked into is a warning.
 pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Option<PathBuf>> {
@@ -18,7 +25,7 @@ pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Opti
         watch.warn("EINVAL", "the session id is not a plain file name");
         return Ok(None);
     }
-    let projects = config_dir.join("projects");
+    let projects = config_dir.join(PROJECTS);
     let mut newest = None;
     for project in projects.read_dir().map_err(Error::at(&projects))? {
         watch.step()?;
@@ -35,73 +42,127 @@ pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Opti
     Ok(newest.map(|(_, path)| path))
 }
 
-pub struct SessionPath {
-    pub session_id: String,
-    pub file_path: PathBuf,
-}
-
-fn transcript_name(path: &Path) -> Option<&str> {
+/// The file's name without `.jsonl`, if it ends so.
+pub fn transcript_name(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl")
 }
 
-pub(super) fn is_subagent(path: &Path) -> bool {
+pub fn is_subagent(path: &Path) -> bool {
     transcript_name(path).is_some_and(|name| name.starts_with("agent-"))
 }
 
-/// The main transcript of every session, none of them opened. A project that cannot be listed is a warning.
-pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Vec<SessionPath>> {
-    let mut found = Vec::new();
-    for project in os::children(&config_dir.join("projects"))? {
+pub fn is_uuid(text: &str) -> bool {
+    text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
+}
+
+/// Whether the transcript lies in the project of the working folder `cwd`.
+pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
+    let project = transcript.parent().and_then(Path::file_name);
+    project.is_some_and(|project| *project == *project_name(&cwd.to_string_lossy()))
+}
+
+/// The main transcript of every session, none of them opened.
+pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Listing> {
+    let mut listing = Listing::default();
+    for project in children(&config_dir.join(PROJECTS), &mut listing) {
         watch.step()?;
-        let files = os::children(&project.path()).unwrap_or_else(|error| {
-            watch.warn(error.code(), error.to_string());
-            Vec::new()
-        });
-        for file_path in files.iter().map(std::fs::DirEntry::path).filter(|path| !is_subagent(path)) {
-            match transcript_name(&file_path).map(str::to_owned) {
-                Some(_) if file_path.to_str().is_none() => {
-                    watch.warn("EILSEQ", format!("the path is not Unicode, at {}", file_path.display()));
-                }
-                Some(session_id) => found.push(SessionPath { session_id, file_path }),
-                None => {}
+        add_sessions_in(&project.path(), &mut listing);
+    }
+    Ok(listing)
+}
+
+/// The sessions that lie one folder too deep, as after a project's folder was moved into one that was already there.
+pub fn sessions_too_deep(config_dir: &Path, watch: &Watch) -> Result<Listing> {
+    let mut listing = Listing::default();
+    for project in children(&config_dir.join(PROJECTS), &mut listing) {
+        watch.step()?;
+        for entry in children(&project.path(), &mut listing) {
+            if is_nested_project(&entry) {
+                add_sessions_in(&entry.path(), &mut listing);
             }
         }
     }
-    Ok(found)
+    listing.sessions.retain(|(id, _)| is_uuid(id));
+    Ok(listing)
 }
 
-/// The transcripts of a session's subagents.
-pub fn subagents_of(session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
-    static BESIDE: Recent<HashMap<String, Vec<PathBuf>>> = Recent::new();
+/// Whether this entry of a project is a folder that neither the client nor we put there.
+fn is_nested_project(entry: &DirEntry) -> bool {
+    let name = entry.file_name();
+    let name = name.to_string_lossy();
+    entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != MEMORY && !is_uuid(&name) && !name.starts_with('.')
+}
 
-    let (Some(id), Some(project)) = (transcript_name(session).filter(|_| !is_subagent(session)), session.parent())
-    else {
-        return Ok(Vec::new());
-    };
+fn children(folder: &Path, listing: &mut Listing) -> Vec<DirEntry> {
+    os::children(folder).unwrap_or_else(|error| {
+        listing.failures.push(error);
+        Vec::new()
+    })
+}
+
+pub fn add_sessions_in(project: &Path, listing: &mut Listing) {
+    for entry in children(project, listing) {
+        let path = entry.path();
+        let Some(id) = transcript_name(&path) else { continue };
+        if path.to_str().is_none() {
+            // JavaScript could not pass such a path back.
+            listing.failures.push(Error::at(&path)(io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
+        } else if !is_subagent(&path) {
+            listing.sessions.push((id.to_owned(), path));
+        }
+    }
+}
+
+/// The subagents in a session's own folder.
+pub fn subagents_below(session: &Path) -> Result<Vec<PathBuf>> {
     let mut found = os::descendants(&session.with_extension("").join("subagents"))?;
     found.retain(|path| is_subagent(path));
-    found.extend(BESIDE.get(project, || subagents_in(project, watch))?.get(id).into_iter().flatten().cloned());
     Ok(found)
 }
+
+pub type SubagentsById = HashMap<String, Vec<PathBuf>>;
 
 /// The subagents in a project's folder, by session id. Clients before 2.1 put them beside the sessions, so only their
 /// records say which session they belong to.
-fn subagents_in(project: &Path, watch: &Watch) -> Result<HashMap<String, Vec<PathBuf>>> {
-    let mut by_session: HashMap<_, Vec<_>> = HashMap::default();
-    for path in os::children(project)?.into_iter().map(|entry| entry.path()).filter(|path| is_subagent(path)) {
+pub fn subagents_in(project: &Path, watch: &Watch) -> Result<SubagentsById> {
+    let mut by_session = SubagentsById::default();
+    for path in subagent_files(project).map_err(Error::at(project))? {
         match first_session_id(&path, watch) {
-            Ok(id) => id.into_iter().for_each(|id| by_session.entry(id).or_default().push(path.clone())),
+            Ok(Some(id)) => by_session.entry(id).or_default().push(path),
+            Ok(None) => {}
             // An unreadable file could belong to any session, and must not block the repair of them all.
-            Err(error) if matches!(error.code(), "EACCES" | "ENOENT" | "EISDIR" | "ERR_LINE_TOO_LONG") => {
-                watch.warn(error.code(), Error::about(&path)(error).to_string());
-            }
+            Err(error) if is_unreadable(&error) => watch.warn(error.code(), Error::about(&path)(error).to_string()),
             Err(error) => return Err(Error::about(&path)(error)),
         }
     }
     Ok(by_session)
 }
 
-pub(super) fn first_session_id(path: &Path, watch: &Watch) -> Result<Option<String>> {
+/// Every repair of a session lists its project, so this makes no path for the other files, and does not sort them.
+fn subagent_files(project: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    let Some(entries) = os::if_present(project.read_dir())? else { return Ok(paths) };
+    for entry in entries {
+        let name = entry?.file_name();
+        if name.as_encoded_bytes().starts_with(b"agent-") && is_subagent(name.as_ref()) {
+            paths.push(project.join(name));
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_unreadable(error: &Error) -> bool {
+    match error {
+        Error::Io { source, .. } => {
+            matches!(source.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::IsADirectory)
+        }
+        Error::LineTooLong { .. } | Error::NotAFile => true,
+        _ => false,
+    }
+}
+
+pub fn first_session_id(path: &Path, watch: &Watch) -> Result<Option<String>> {
     let file = Original::open(path)?;
     let (mut lines, mut parser) = (file.source(watch).lines(0..file.metadata.len()), Parser::default());
     while let Some(line) = lines.next_line()? {
@@ -110,8 +171,4 @@ pub(super) fn first_session_id(path: &Path, watch: &Watch) -> Result<Option<Stri
         }
     }
     Ok(None)
-}
-
-pub fn is_uuid(text: &str) -> bool {
-    text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }

@@ -3,8 +3,11 @@
 mod aside;
 mod files;
 mod graph;
+pub mod keeper;
 mod leaf;
+mod notices;
 mod outline;
+mod picker;
 mod places;
 mod process;
 pub mod profile;
@@ -18,10 +21,9 @@ mod thread;
 pub mod write;
 
 pub use aside::{Aside, PLACEHOLDER};
-pub use files::{is_uuid, locate, sessions, subagents_of};
+pub use files::{is_filed_under, is_uuid, locate};
 pub use graph::Link;
 pub use outline::{Damage, Entry, Form, Outline};
-pub use places::Places;
 pub use record::{Flags, MARK, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 

@@ -1,13 +1,13 @@
 //! Which config folders a transcript belongs to. Links can give it a place in several.
 
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::files::{first_session_id, is_subagent};
-use super::process::refuse_if_running;
+use super::files::{PROJECTS, first_session_id, is_subagent};
+use super::process::{Client, clients_of};
 use crate::error::{Error, Result};
 use crate::os;
-use crate::recent::Recent;
 use crate::undo::{Journals, Shelf};
 use crate::watch::Watch;
 
@@ -21,11 +21,15 @@ struct Place {
 impl Place {
     /// Each reading of the absolute `path` as `<config folder>/projects/<transcript>`. There can be several.
     fn all_of(path: &Path) -> impl Iterator<Item = Self> {
-        path.ancestors().filter(|folder| folder.file_name() == Some(OsStr::new("projects"))).filter_map(|projects| {
+        path.ancestors().filter(|folder| folder.ends_with(PROJECTS)).filter_map(|projects| {
             let (config_dir, relative) = (projects.parent()?, path.strip_prefix(projects).ok()?);
             let names: Vec<_> = relative.iter().map(OsStr::to_str).collect::<Option<_>>()?;
-            matches!(names[..], [_, _] | [_, _, "subagents", _, ..])
-                .then(|| Self { config_dir: config_dir.to_owned(), relative: relative.to_owned() })
+            match names[..] {
+                [_, _] | [_, _, "subagents", _, ..] => {
+                    Some(Self { config_dir: config_dir.to_owned(), relative: relative.to_owned() })
+                }
+                _ => None,
+            }
         })
     }
 
@@ -35,8 +39,8 @@ impl Place {
 
     /// Whether this `projects` folder is the client's, since people keep their own work in folders of that name too.
     /// One sign is a project that is named after a path, such as `-home-me-app` or `C--app`.
-    fn is_in_config_dir(&self) -> Result<bool> {
-        if self.name(0).starts_with('-') || self.name(0).get(1..3) == Some("--") {
+    fn is_in_config_dir(&self, named: &Path) -> Result<bool> {
+        if self.config_dir == named || self.name(0).starts_with('-') || self.name(0).get(1..3) == Some("--") {
             return Ok(true);
         }
         let has = |name: &str| os::exists(&self.config_dir.join(name));
@@ -45,7 +49,7 @@ impl Place {
     }
 
     fn path(&self) -> PathBuf {
-        self.config_dir.join("projects").join(&self.relative)
+        self.config_dir.join(PROJECTS).join(&self.relative)
     }
 
     /// The id of the transcript's session. For a subagent, that is the session which started it.
@@ -57,108 +61,128 @@ impl Place {
     }
 }
 
+/// The config folder in which the absolute `path` is a session's transcript, or a subagent's.
+pub fn config_dir_around(path: &Path, named: &Path) -> Option<PathBuf> {
+    let mut places = Place::all_of(path);
+    places.find(|place| place.is_in_config_dir(named).unwrap_or(false)).map(|place| place.config_dir)
+}
+
 pub struct Places<'a> {
     real: PathBuf,
-    /// The first `in_config_dirs` places are surely in a config folder. The rest are doubtful.
-    all: Vec<Place>,
-    in_config_dirs: usize,
+    /// Those that are surely in a config folder. The agent knows the file by the last.
+    sure: Vec<Place>,
+    doubtful: Vec<Place>,
     /// The config folder that the caller names, or else the user's.
     named: &'a Path,
 }
 
 impl<'a> Places<'a> {
-    /// `real` is `path` with its links resolved.
-    pub fn of(path: &Path, real: &Path, named: &'a Path) -> Result<Self> {
-        let (mut all, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
-        for place in Place::all_of(real).chain(Place::all_of(&given)) {
-            let list = if place.config_dir == named || place.is_in_config_dir()? { &mut all } else { &mut doubtful };
+    /// The places that the file's two paths show. `real` is `path` with its links resolved.
+    pub fn of(path: &Path, real: PathBuf, named: &'a Path) -> Result<Self> {
+        let (mut sure, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
+        for place in Place::all_of(&real).chain(Place::all_of(&given)) {
+            let list = if place.is_in_config_dir(named)? { &mut sure } else { &mut doubtful };
             if !list.contains(&place) {
                 list.push(place);
             }
         }
-        if all.is_empty() {
-            all.extend(place_through_link(real, named)?);
-        }
-        let in_config_dirs = all.len();
-        all.append(&mut doubtful);
-        Ok(Self { real: real.to_owned(), all, in_config_dirs, named })
+        Ok(Self { real, sure, doubtful, named })
     }
 
-    /// The transcript's path in a config folder, if it is in one.
-    pub fn known_path(&self) -> Option<PathBuf> {
-        self.all[..self.in_config_dirs].last().map(Place::path)
+    /// The transcript's path in a config folder, if it is in one or a link in the named one leads to it.
+    pub fn known_path(&self) -> Result<Option<PathBuf>> {
+        match self.sure.last() {
+            Some(place) => Ok(Some(place.path())),
+            None => path_through_link(&self.real, self.named),
+        }
     }
 
     /// Journals are looked for in the doubtful places too, since an older release may have put them there.
     pub fn journals(&self) -> Journals {
-        let shelves = self.all.iter().map(|place| Shelf::in_projects(&place.config_dir, &place.relative));
-        let first = (self.in_config_dirs == 0).then(|| Shelf::beside(&self.real));
-        Journals::new(self.real.clone(), first.into_iter().chain(shelves).collect(), Some(self.side_folder()))
+        let mut shelves = Vec::new();
+        if self.sure.is_empty() {
+            shelves.push(Shelf::beside(&self.real));
+        }
+        for place in self.sure.iter().chain(&self.doubtful) {
+            shelves.push(Shelf::in_projects(&place.config_dir, &place.relative));
+        }
+        Journals::new(self.real.clone(), shelves, Some(self.side_folder()))
     }
 
     /// `<session>/tool-results`, the one folder of its own that the client lets the model read without asking.
     fn side_folder(&self) -> PathBuf {
-        let session = self.all[..self.in_config_dirs].last().map_or_else(
-            || self.real.clone(),
-            |place| place.config_dir.join("projects").join(place.name(0)).join(place.name(1)),
-        );
-        let is_transcript = session.extension().is_some_and(|ending| ending == "jsonl");
-        let folder = match session {
-            _ if is_transcript => session.with_extension(""),
-            _ if self.in_config_dirs == 0 => session.with_added_extension("files"),
-            _ => session,
+        let transcript = match self.sure.last() {
+            Some(place) if place.name(2) == "subagents" => {
+                return place.config_dir.join(PROJECTS).join(place.name(0)).join(place.name(1)).join("tool-results");
+            }
+            Some(place) => place.path(),
+            None => self.real.clone(),
         };
-        folder.join("tool-results")
+        if transcript.extension().is_some_and(|ending| ending == "jsonl") {
+            transcript.with_extension("").join("tool-results")
+        } else {
+            transcript.with_added_extension("files").join("tool-results")
+        }
     }
 
-    /// # Errors
-    /// If a client has the session open, or may have.
-    pub fn refuse_if_live(&self, watch: &Watch) -> Result<()> {
-        let mut last_id = None;
-        for place in &self.all {
+    /// The clients that have the session open, or may have.
+    pub fn clients(&self, watch: &Watch) -> Result<Vec<Client>> {
+        let (mut clients, mut last_id, mut has_asked_named) = (Vec::new(), None, false);
+        for place in self.sure.iter().chain(&self.doubtful) {
+            has_asked_named |= place.config_dir == self.named;
             last_id = place.session_id(watch)?;
-            last_id.as_ref().map_or(Ok(()), |id| refuse_if_running(&place.config_dir, id))?;
+            if let Some(id) = &last_id {
+                clients.append(&mut clients_of(&place.config_dir, id)?);
+            }
         }
         // A client of the named config folder may have this file open through a link. If no link leads here, that
         // client's session is another file with the same id.
-        let Some(id) = last_id.filter(|_| self.all.iter().all(|place| place.config_dir != self.named)) else {
-            return Ok(());
+        if !has_asked_named && let Some(id) = last_id {
+            let of_named = clients_of(self.named, &id);
+            let is_idle = of_named.as_ref().is_ok_and(Vec::is_empty);
+            if !is_idle && path_through_link(&self.real, self.named)?.is_some() {
+                clients.append(&mut of_named?);
+            }
+        }
+        Ok(clients)
+    }
+}
+
+/// The path in `config_dir` of the file at `real`, if a link there leads to it.
+fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> {
+    for link in links_in(&config_dir.join(PROJECTS))? {
+        let Some(target) = unless_forbidden(os::if_present(link.canonicalize()).map_err(Error::at(&link)))? else {
+            continue;
         };
-        match refuse_if_running(self.named, &id) {
-            Err(_) if place_through_link(&self.real, self.named)?.is_none() => Ok(()),
-            verdict => verdict,
+        let Ok(rest) = real.strip_prefix(target) else { continue };
+        let path: PathBuf = link.components().chain(rest.components()).collect();
+        if Place::all_of(&path).any(|place| place.config_dir == config_dir) {
+            tracing::debug!(?real, ?path, "a link in the config folder leads to the file");
+            return Ok(Some(path));
         }
     }
+    Ok(None)
 }
 
-/// The place of the file at `real`, if a link in `config_dir` leads to it.
-fn place_through_link(real: &Path, config_dir: &Path) -> Result<Option<Place>> {
-    static LINKS: Recent<Vec<(PathBuf, PathBuf)>> = Recent::new();
-
-    let links = LINKS.get(config_dir, || links_in(&config_dir.join("projects")))?;
-    let mut names = links.iter().filter_map(|(link, target)| {
-        Some(link.components().chain(real.strip_prefix(target).ok()?.components()).collect::<PathBuf>())
-    });
-    Ok(names.find_map(|name| Place::all_of(&name).find(|place| place.config_dir == config_dir)))
-}
-
-/// `projects`, and each project or session that is a link, with where it really is. A folder that this user may not
-/// enter is passed over: no client of theirs can have reached the file through it.
-fn links_in(projects: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
-    fn unless_forbidden<T: Default>(result: Result<T>) -> Result<T> {
-        result.or_else(|error| if matches!(error.code(), "EACCES" | "ELOOP") { Ok(T::default()) } else { Err(error) })
-    }
-    let mut names = vec![projects.to_owned()];
+/// `projects`, and each project or session that is a link.
+fn links_in(projects: &Path) -> Result<Vec<PathBuf>> {
+    let mut links = vec![projects.to_owned()];
     for project in unless_forbidden(os::children(projects))? {
         for entry in unless_forbidden(os::children(&project.path()))?.into_iter().chain([project]) {
-            let kind = os::if_present(entry.file_type())?;
-            names.extend(kind.filter(std::fs::FileType::is_symlink).map(|_| entry.path()));
+            if os::if_present(entry.file_type())?.is_some_and(|kind| kind.is_symlink()) {
+                links.push(entry.path());
+            }
         }
     }
-    let mut links = Vec::new();
-    for name in names {
-        let target = unless_forbidden(os::if_present(name.canonicalize()).map_err(Error::at(&name)))?;
-        links.extend(target.map(|target| (name, target)));
-    }
     Ok(links)
+}
+
+/// Passes over what this user cannot reach: no client of theirs can have reached the file through it.
+fn unless_forbidden<T: Default>(result: Result<T>) -> Result<T> {
+    match result {
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied || os::is_link_loop(&source) => {
+            Ok(T::default())
+        }
+        result => result,
+    }
 }

@@ -1,39 +1,80 @@
-//! Finds the client that has a session open. It keeps the history in memory, so it would never see a repair.
+//! Finds the clients that have a session open. They keep the history in memory, so they would never see a repair.
 
-use std::io::Read;
-use std::path::Path;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::jsonl::Parser;
 use crate::os;
 
-/// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
-///
+const LONGEST_ANNOUNCEMENT: u64 = 1 << 20;
+
+pub struct Client {
+    /// The file in which it announces itself.
+    announcement: PathBuf,
+    /// `None` if there is no telling from here whether it still runs.
+    pid: Option<u32>,
+    /// In milliseconds since the epoch; 0 if it does not say.
+    pub started_at: u64,
+}
+
 /// # Errors
-/// If a client has the session open, if its pid cannot be checked from here, or if the announcements are unreadable.
-pub fn refuse_if_running(config_dir: &Path, session_id: &str) -> Result<()> {
-    let mut parser = Parser::default();
-    for path in os::children(&config_dir.join("sessions"))?.iter().map(std::fs::DirEntry::path) {
-        if path.extension().is_none_or(|ending| ending != "json") {
-            continue;
-        }
-        let mut json = Vec::new();
-        match os::open_regular(&path).and_then(|(file, _)| Ok(file.take(1 << 20).read_to_end(&mut json)?)) {
-            Err(error) if matches!(error.code(), "ENOENT" | "EISDIR" | "ERR_NOT_A_FILE") => continue,
-            // Another user's client, such as root's in a container, writes a file that only it can read.
-            Err(error) if error.code() == "EACCES" => return Err(Error::SessionMayBeLive(path)),
-            result => result.map_err(Error::about(&path))?,
-        };
-        let announcement = parser.parse(&json).unwrap_or_default();
-        let [pid, session, started, domain] = announcement.pick(["pid", "sessionId", "procStart", "pidDomain"]);
-        let Some(pid) = pid.number().filter(|_| session.is(session_id)) else { continue };
-        if !domain.filled_text().map_or(Ok(true), |domain| os::shares_pids_with(&domain))? {
-            return Err(Error::SessionMayBeLive(path));
-        }
-        let started = started.text().filter(|ticks| ticks.parse::<u64>().is_ok());
-        if os::is_running(pid, started.as_deref()) {
-            return Err(Error::SessionLive { pid });
+/// If there is any client.
+pub fn refuse_if_any(clients: Vec<Client>) -> Result<()> {
+    match clients.into_iter().next() {
+        None => Ok(()),
+        Some(Client { pid: Some(pid), .. }) => Err(Error::SessionLive { pid }),
+        Some(Client { announcement, .. }) => Err(Error::SessionMayBeLive(announcement)),
+    }
+}
+
+/// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
+pub fn clients_of(config_dir: &Path, session_id: &str) -> Result<Vec<Client>> {
+    let mut clients = Vec::new();
+    for entry in os::children(&config_dir.join("sessions"))? {
+        let path = entry.path();
+        if path.extension().is_some_and(|ending| ending == "json")
+            && let Some(client) = announced(path, session_id)?
+        {
+            tracing::debug!(pid = client.pid, announcement = ?client.announcement, "a client has the session open");
+            clients.push(client);
         }
     }
-    Ok(())
+    Ok(clients)
+}
+
+fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> {
+    let json = match read(&announcement) {
+        Ok(json) => json,
+        Err(Error::NotAFile) => return Ok(None),
+        Err(Error::Io { source, .. }) if matches!(source.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => {
+            return Ok(None);
+        }
+        // Another user's client, such as root's in a container, writes a file that only it can read.
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied => {
+            return Ok(Some(Client { announcement, pid: None, started_at: 0 }));
+        }
+        Err(error) => return Err(Error::about(&announcement)(error)),
+    };
+    let mut parser = Parser::default();
+    let [pid, session, started_at, ticks, domain] =
+        parser.parse(&json).unwrap_or_default().pick(["pid", "sessionId", "startedAt", "procStart", "pidDomain"]);
+    let (Some(pid), true) = (pid.number(), session.is(session_id)) else { return Ok(None) };
+    let started_at = started_at.number().unwrap_or(0);
+    if let Some(domain) = domain.filled_text()
+        && !os::shares_pids_with(&domain)?
+    {
+        return Ok(Some(Client { announcement, pid: None, started_at }));
+    }
+    let ticks = ticks.text().filter(|ticks| ticks.parse::<u64>().is_ok());
+    if !os::is_running(pid, ticks.as_deref()) {
+        return Ok(None);
+    }
+    Ok(Some(Client { announcement, pid: Some(pid), started_at }))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut json = Vec::new();
+    os::open_regular(path)?.0.take(LONGEST_ANNOUNCEMENT).read_to_end(&mut json)?;
+    Ok(json)
 }

@@ -1,9 +1,13 @@
 //! Rollout files, `rollout-<time>-<thread id>[_<rollout id>].jsonl[.zst]`, and how one inherits from another.
 
+mod finder;
+
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+
+pub use finder::Finder;
 
 use super::record::RolloutLine;
 use crate::error::{Error, Result};
@@ -52,7 +56,7 @@ pub struct Rollout {
 }
 
 /// The rollouts below a folder, none of them opened.
-pub fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
+fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
     let paths = os::descendants(folder)?;
     watch.step()?;
     Ok(rollouts_among(paths))
@@ -73,7 +77,7 @@ pub fn rollouts_among(mut paths: Vec<PathBuf>) -> Vec<Rollout> {
 }
 
 /// Of a plain and a compressed copy, Codex reads the plain one.
-fn is_plain(path: &Path) -> bool {
+pub fn is_plain(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension != "zst")
 }
 
@@ -114,10 +118,15 @@ pub fn may_be_inherited_past(rollout: &Path, len: u64, watch: &Watch) -> bool {
     let (Some(name), Some(home)) = (Name::of(rollout), home_of(rollout)) else { return false };
     let inherits = |other: &Rollout| {
         let is_past = |base: Base| base.rollout == name.rollout && base.end_offset > Some(len);
-        let header = Input::open(&other.path, watch).and_then(|input| Header::of(&input));
-        header.map_or(true, |header| header.base.is_some_and(is_past))
+        match Input::open(&other.path, watch).and_then(|input| Header::of(&input)) {
+            Ok(header) => header.base.is_some_and(is_past),
+            Err(_) => true,
+        }
     };
-    FOLDERS.iter().any(|folder| rollouts(&home.join(folder), watch).map_or(true, |all| all.iter().any(inherits)))
+    FOLDERS.iter().any(|folder| match rollouts(&home.join(folder), watch) {
+        Ok(all) => all.iter().any(inherits),
+        Err(_) => true,
+    })
 }
 
 /// The first part of another rollout, which this rollout inherits as its history.
@@ -133,8 +142,10 @@ impl Base {
     pub fn records(&self, path: &Path, watch: &Watch, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let ancestor = Input::open(path, watch)?;
         // Converting a file's line endings shifts its offsets. If the offset no longer starts a line, ordinals decide.
-        let is_exact = |offset| Ok::<_, Error>(ancestor.is_compressed() || ancestor.source().is_line_start(offset)?);
-        let has_exact_offset = self.end_offset.map_or(Ok(false), is_exact)?;
+        let has_exact_offset = match self.end_offset {
+            Some(offset) => ancestor.is_compressed() || ancestor.source().is_line_start(offset)?,
+            None => false,
+        };
         ancestor.records_with_lines(usize::MAX, |record, line| {
             let is_inherited = match record.get("ordinal").number::<u64>().zip(self.end_ordinal) {
                 Some((ordinal, end)) if !has_exact_offset => ordinal < end,
@@ -142,55 +153,6 @@ impl Base {
             };
             is_inherited && visit(record)
         })
-    }
-}
-
-/// Finds rollouts by their id. Each folder is listed at most once, and only if the earlier folders lack the rollout.
-pub struct Finder {
-    /// The folders still to list, the next one last, each with whether to search its subfolders.
-    places: Vec<(PathBuf, bool)>,
-    known: HashMap<String, PathBuf>,
-    /// Why a place could not be listed.
-    failure: Option<Error>,
-}
-
-impl Finder {
-    pub fn in_home(home: &Path) -> Self {
-        let places = vec![(home.join(ARCHIVED), true), (home.join(SESSIONS), true)];
-        Self { places, known: HashMap::default(), failure: None }
-    }
-
-    /// Looks beside `rollout`, which may be a copy, and then in its Codex home.
-    fn around(rollout: &Path) -> Result<Self> {
-        let rollout = std::path::absolute(rollout)?;
-        let nowhere = || Self { places: Vec::new(), known: HashMap::default(), failure: None };
-        let mut finder = home_of(&rollout).map_or_else(nowhere, Self::in_home);
-        finder.places.extend(rollout.parent().map(|folder| (folder.to_owned(), false)));
-        Ok(finder)
-    }
-
-    /// Fails if the rollout was not found and a folder could not be listed.
-    pub fn find(&mut self, rollout: &str) -> Result<Option<PathBuf>> {
-        while !self.known.contains_key(rollout) {
-            let Some((folder, is_deep)) = self.places.pop() else { return self.failure.take().map_or(Ok(None), Err) };
-            if let Err(error) = self.list(&folder, is_deep) {
-                self.failure = Some(error);
-            }
-        }
-        Ok(self.known.get(rollout).cloned())
-    }
-
-    fn list(&mut self, folder: &Path, is_deep: bool) -> Result<()> {
-        // In name order, a plain file comes before its compressed copy.
-        for entry in os::children(folder)? {
-            let path = entry.path();
-            if let Some(name) = Name::of(&path) {
-                self.known.entry(name.rollout.to_owned()).or_insert(path);
-            } else if is_deep && os::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
-                self.places.push((path, true));
-            }
-        }
-        Ok(())
     }
 }
 
@@ -216,13 +178,17 @@ impl<'a> Lineage<'a> {
     pub fn of(input: &'a Input) -> Result<Self> {
         let own = Header::of(input)?;
         let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.clone(), false);
-        if let Some(path) = input.path.as_deref().filter(|_| next.is_some()) {
+        if next.is_some()
+            && let Some(path) = &input.path
+        {
             let mut finder = Finder::around(path)?;
             let mut seen: HashSet<_> = Name::of(path).map(|name| name.rollout.to_owned()).into_iter().collect();
             while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
-                let path = finder.find(&base.rollout)?;
-                let opened = path.as_deref().map(|path| open_ancestor(path, input.watch)).transpose()?.flatten();
-                let (Some(path), Some((ancestor, header))) = (path, opened) else {
+                let Some(path) = finder.find(&base.rollout)? else {
+                    is_cut = true;
+                    break;
+                };
+                let Some((ancestor, header)) = open_ancestor(&path, input.watch)? else {
                     is_cut = true;
                     break;
                 };

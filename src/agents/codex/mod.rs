@@ -1,7 +1,9 @@
 //! Codex: its rollout files, and the thread that they hold.
 
 pub mod files;
-pub mod process;
+pub mod keeper;
+mod notices;
+mod process;
 pub mod profile;
 pub mod read;
 pub mod record;

@@ -2,13 +2,18 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::files;
 use crate::error::{Error, Result};
 use crate::jsonl::Original;
 use crate::os;
+use crate::watch::Watch;
 
 const LOCKS: &str = "thread-writer-locks";
+/// Codex holds this lock shared while it opens a thread's lock, and exclusively while it removes one or swaps a
+/// rollout for its compressed copy. An older Codex has no such file.
+const COORDINATION: &str = ".coordination.lock";
 
 /// Codex's own lock on a thread. While it is held, Codex refuses to open the thread.
 pub struct WriterLock {
@@ -24,16 +29,17 @@ impl WriterLock {
     }
 
     /// `None` if this Codex keeps no folder of locks.
-    pub fn take(path: &Path) -> Result<Option<Self>> {
+    pub fn take(path: &Path, watch: &Watch) -> Result<Option<Self>> {
+        let _turn = Turn::wait_to_open(path, watch)?;
         loop {
             let was_there = os::exists(path)?;
             let Some(file) = os::if_present(os::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
-            let made = (!was_there).then(|| path.to_owned());
+            let made = if was_there { None } else { Some(path.to_owned()) };
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Err(Error::CodexLive),
                 Err(TryLockError::Error(error)) if os::is_unsupported(&error) => return Ok(Some(Self { file, made })),
                 Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
-                // A Codex that has just exited may have removed the file that we locked, so try again.
+                // An older Codex that has just exited may have removed the file that we locked, so try again.
                 Ok(()) if os::if_present(os::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
                 Ok(()) => return Ok(Some(Self { file, made })),
             }
@@ -43,14 +49,63 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        // If the removal fails, the file stays unlocked and harmless, as after a Codex has been killed.
-        let _ = self.made.as_ref().map(fs::remove_file);
+        // If the file cannot be removed now, it stays unlocked and harmless, as after a Codex has been killed.
+        if let Some(path) = &self.made
+            && let Some(_turn) = Turn::try_to_remove(path)
+        {
+            let _ = fs::remove_file(path);
+        }
         let _ = self.file.unlock();
+    }
+}
+
+/// A hold on the coordination lock, if there is one.
+struct Turn(Option<File>);
+
+impl Turn {
+    fn beside(thread_lock: &Path) -> Result<Self> {
+        let path = thread_lock.with_file_name(COORDINATION);
+        Ok(Self(os::if_present(os::private().open(&path)).map_err(Error::at(&path))?))
+    }
+
+    /// Waiting is not progress, so a Codex that is stuck makes the call time out.
+    fn wait_to_open(thread_lock: &Path, watch: &Watch) -> Result<Self> {
+        let turn = Self::beside(thread_lock)?;
+        while let Some(file) = &turn.0 {
+            match file.try_lock_shared() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) if os::is_unsupported(&error) => break,
+                Err(TryLockError::Error(error)) => return Err(Error::at(thread_lock)(error)),
+                Err(TryLockError::WouldBlock) => watch.check()?,
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(turn)
+    }
+
+    fn try_to_remove(thread_lock: &Path) -> Option<Self> {
+        let turn = Self::beside(thread_lock).ok()?;
+        if let Some(file) = &turn.0 {
+            file.try_lock().ok()?;
+        }
+        Some(turn)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // A child that the host is forking shares the descriptor, so closing it may not be enough.
+        if let Some(file) = &self.0 {
+            let _ = file.unlock();
+        }
     }
 }
 
 /// Older clients take no lock, and the open file is the only sign of them.
 pub fn refuse_if_open(path: &Path, rollout: &Original) -> Result<()> {
-    let is_open = rollout.has_writers().map_or_else(|| os::is_open_for_writing(path), Ok)?;
+    let is_open = match rollout.has_writers() {
+        Some(is_open) => is_open,
+        None => os::is_open_for_writing(path)?,
+    };
     if is_open { Err(Error::CodexLive) } else { Ok(()) }
 }

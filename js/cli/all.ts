@@ -1,0 +1,65 @@
+// `check --all` and `repair --all`.
+import { resolve } from "node:path";
+import type { RepairSessionOptions } from "../../index.js";
+import { Call } from "../call.js";
+import type { CodedError } from "../errors.js";
+import { native, type Native } from "../native.js";
+import { searchOf } from "../sessions/find.js";
+import { repairOptions, repairSessionAt } from "../sessions/repair.js";
+import type { Options } from "./options.js";
+import { hasFailed, isBeyondRepair, type Outcome, outcomeOf, toJson } from "./outcome.js";
+import { printOverview } from "./overview.js";
+import { drawProgress, printError, printJson } from "./terminal.js";
+
+/** A rewrite mostly waits for the disk. The addon limits its own threads. */
+const REPAIRS_AT_ONCE = 8;
+
+function survey({ cwd, json }: Options, settings: RepairSessionOptions): Promise<Native.Survey> {
+  const wanted = { rules: repairOptions(settings).rules, cwd: cwd && resolve(cwd), hasHealthy: json === true };
+  return new Call().run((job) => native.surveySessions(job, searchOf(settings), wanted), settings);
+}
+
+function failed(checked: Outcome, { code, message }: CodedError): Outcome {
+  const files = [{ filePath: checked.filePath, changed: false, findings: [], error: { code, message } }];
+  return { ...checked, findings: [], unresolved: undefined, files };
+}
+
+/** Each repair is a call of its own, so that one which hangs or is interrupted costs the others nothing. */
+async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): Promise<Outcome[]> {
+  const sick = outcomes.filter(({ findings }) => findings.length > 0);
+  const [queue, repaired] = [sick.values(), new Map<Outcome, Outcome>()];
+  const work = async (): Promise<void> => {
+    for (const checked of queue) {
+      drawProgress(repaired.size, sick.length);
+      try {
+        repaired.set(checked, outcomeOf(await repairSessionAt(checked.filePath, settings, checked.subagents)));
+      } catch (error) {
+        if (settings.signal?.aborted) return;
+        repaired.set(checked, failed(checked, error as CodedError));
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: REPAIRS_AT_ONCE }, work));
+  drawProgress(1, 1);
+  return outcomes.flatMap((checked) => (checked.findings.length > 0 ? (repaired.get(checked) ?? []) : checked));
+}
+
+export async function mendAll(options: Options, settings: RepairSessionOptions): Promise<number> {
+  const { count, reports, failures, places } = await survey(options, settings);
+  const isConfined = options.claudeDir ?? options.codexDir ?? options.cwd;
+  if (count === 0 && failures.length === 0 && isConfined === undefined) {
+    const message = `there is no session in ${places.join(" or ")}; name the folder with --config-dir or --codex-dir`;
+    throw Object.assign(new Error(message), { code: "ENOENT" });
+  }
+  const checked = reports.map(outcomeOf);
+  const outcomes = options.dryRun ? checked : await repairEach(checked, settings);
+
+  for (const failure of failures) printError(failure);
+  for (const { files } of outcomes) for (const { error } of files) if (error) printError(error);
+  if (options.json) printJson({ sessions: outcomes.map(toJson) });
+  else if (!options.signal.aborted) await printOverview(outcomes, count, failures.length > 0, options);
+
+  if (failures.length > 0 || outcomes.some(hasFailed)) return 2;
+  const hasFound = outcomes.some(({ findings }) => findings.length > 0);
+  return Number(outcomes.some(isBeyondRepair) || (options.command === "check" && hasFound));
+}

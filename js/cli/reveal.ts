@@ -1,0 +1,71 @@
+import { resolve } from "node:path";
+import type { RevealSessionOptions } from "../../index.js";
+import type { Native } from "../native.js";
+import { revealOne, revealProject, sessionReveal } from "../sessions/reveal.js";
+import { printStep } from "./advice.js";
+import { type Options, usageError } from "./options.js";
+import { printNotices } from "./report.js";
+import { agentCommand, canResume, ownCommand, resumeCommand } from "./shell.js";
+import { sessionNamer, whereToLook } from "./target.js";
+import { counted, oneLine, paint, print, printJson, wrap } from "./terminal.js";
+
+function verdictOf({ isNeeded, notices }: Native.Revealed, { dryRun }: Options): string {
+  if (dryRun && isNeeded) return `${paint("yellow", "Not yet revealed")}: it would be put into this folder's picker.`;
+  if (notices.length > 0) return `${paint("yellow", "Still hidden")}: there is no known cure for what hides it.`;
+  if (isNeeded) return `${paint("green", "Revealed")}: it is in this folder's picker now.`;
+  return `${paint("green", "Nothing to do")}: it is in this folder's picker already.`;
+}
+
+async function revealNamed(session: string, options: Options, settings: RevealSessionOptions): Promise<number> {
+  const revealed = await revealOne(session, settings);
+  const { cwd, isNeeded, notices } = revealed;
+  const status = Number(!options.dryRun && notices.length > 0);
+  if (options.json) {
+    printJson(sessionReveal(revealed, settings));
+    return status;
+  }
+  print(wrap(verdictOf(revealed, options)));
+  print(`  ${oneLine(cwd)}`);
+  print(paint("dim", `  ${oneLine(revealed.session.filePath)}`));
+  printNotices(notices);
+  if (options.dryRun) return status;
+  print("");
+  const { format } = revealed.session;
+  if (canResume(format, revealed.session)) printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));
+  if (isNeeded) printStep("To undo", ownCommand(["undo", (await sessionNamer(options))(revealed.session)], options));
+  return status;
+}
+
+async function revealFrom(from: string, options: Options, settings: RevealSessionOptions): Promise<number> {
+  const { sessions, left } = await revealProject(from, settings);
+  const [first] = sessions;
+  if (options.json) {
+    printJson({ sessions: sessions.map((one) => sessionReveal(one, settings)), left });
+    return first ? 0 : 1;
+  }
+  const brought = `${counted(sessions.length, "session")} of ${oneLine(resolve(from))}`;
+  print(wrap(`${options.dryRun ? paint("yellow", "Would bring") : paint("green", "Brought")} ${brought}.`));
+  if (left.length > 0) print(`\n${options.dryRun ? "This would stay" : "This has stayed"} behind:`);
+  for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
+  if (!first || options.dryRun) return first ? 0 : 1;
+
+  const hidden = sessions.filter(({ notices }) => notices.length > 0);
+  if (hidden.length > 0) print(`\n${wrap("These came along, and stay hidden unless you reveal them by their id:")}`);
+  for (const { session, notices } of hidden)
+    print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
+  print("");
+  const { format, filePath } = first.session;
+  const folder = first.cwd === process.cwd() ? undefined : first.cwd;
+  printStep("To resume", agentCommand(format, ["claude", "--resume"], filePath, folder));
+  if (sessions.some(({ isNeeded }) => isNeeded))
+    printStep("To undo", ownCommand(["undo", "--cwd", first.cwd], options));
+  return 0;
+}
+
+export function reveal(options: Options): Promise<number> {
+  const { session, from, cwd, force, dryRun } = options;
+  const settings = { ...whereToLook(options), cwd, force, dryRun };
+  if (session !== undefined && from === undefined) return revealNamed(session, options, settings);
+  if (from !== undefined && session === undefined) return revealFrom(from, options, settings);
+  throw usageError("reveal takes either a session or --from <the project's old folder>");
+}

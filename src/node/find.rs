@@ -1,0 +1,168 @@
+//! Finding sessions on disk.
+
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use napi::Env;
+use napi::bindgen_prelude::PromiseRaw;
+use napi_derive::napi;
+
+use super::agents::Folders;
+use super::job::Job;
+use super::{number, path_text};
+use crate::agents::keeper::Keeper;
+use crate::agents::{Agent, claude};
+use crate::error::{Error, Result};
+use crate::os;
+use crate::sessions::find::{self, Scope};
+use crate::sessions::{self, Keepers};
+use crate::watch::Watch;
+
+pub type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
+
+/// Whose homes to look in, and where those are.
+#[napi(object, object_to_js = false)]
+pub struct Search {
+    #[napi(ts_type = "import('../index.js').AgentFormat[]")]
+    pub formats: Vec<Agent>,
+    pub folders: Folders,
+}
+
+impl Search {
+    pub fn run<T>(self, work: impl FnOnce(Scope) -> T) -> T {
+        work(Scope { keepers: &Keepers::new(self.folders.into()), agents: &self.formats })
+    }
+}
+
+#[napi(object, object_from_js = false)]
+pub struct Session {
+    #[napi(ts_type = "import('../index.js').AgentFormat")]
+    pub format: Agent,
+    pub id: String,
+    pub file_path: String,
+}
+
+impl From<sessions::Session> for Session {
+    fn from(sessions::Session { agent, id, path }: sessions::Session) -> Self {
+        Self { format: agent, id, file_path: path_text(&path) }
+    }
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<string | null>")]
+pub fn locate_transcript<'env>(
+    env: &'env Env,
+    job: &Job,
+    config_dir: String,
+    session_id: String,
+) -> Promise<'env, Option<String>> {
+    job.run(env, move |watch| Ok(claude::locate(config_dir.as_ref(), &session_id, watch)?.as_deref().map(path_text)))
+}
+
+#[napi(object, object_from_js = false)]
+pub struct SessionFile {
+    pub session: Session,
+    pub modified_at: f64,
+    pub bytes: f64,
+}
+
+fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
+    let Some(metadata) = os::if_present(session.path.metadata()).map_err(Error::at(&session.path))? else {
+        return Ok(None);
+    };
+    let age = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let (modified_at, bytes) = (number(age.as_millis() as u64), number(metadata.len()));
+    Ok(Some(SessionFile { session: session.into(), modified_at, bytes }))
+}
+
+fn files_in(scope: Scope, watch: &Watch) -> Result<Vec<SessionFile>> {
+    let (sessions, mut failures) = find::on_disk(scope, Keeper::sessions, watch)?;
+    let mut files = Vec::new();
+    for session in sessions {
+        watch.step()?;
+        match with_size(session) {
+            Ok(file) => files.extend(file),
+            Err(error) => failures.push(error),
+        }
+    }
+    for failure in failures {
+        watch.warn(failure.code(), failure.to_string());
+    }
+    Ok(files)
+}
+
+/// The sessions that can be repaired, none of them opened.
+#[napi(catch_unwind, ts_return_type = "Promise<SessionFile[]>")]
+pub fn session_files<'env>(env: &'env Env, job: &Job, search: Search) -> Promise<'env, Vec<SessionFile>> {
+    job.run(env, move |watch| search.run(|scope| files_in(scope, watch)))
+}
+
+#[napi(object, object_from_js = false)]
+pub struct Found {
+    pub session: Session,
+    pub cwd: Option<String>,
+}
+
+/// `id` says which session, where the file holds many.
+#[napi(catch_unwind, ts_return_type = "Promise<Found>")]
+pub fn session_at<'env>(
+    env: &'env Env,
+    job: &Job,
+    path: String,
+    id: Option<String>,
+    search: Search,
+) -> Promise<'env, Found> {
+    job.run(env, move |watch| {
+        let session = search.run(|scope| find::by_path(scope, path.as_ref(), id, watch))?;
+        Ok(Found { cwd: find::cwd_of(&session, watch)?, session: session.into() })
+    })
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<Session>")]
+pub fn session_with_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, Session> {
+    job.run(env, move |watch| search.run(|scope| find::by_id(scope, &start, watch)).map(Session::from))
+}
+
+#[napi(string_enum = "kebab-case")]
+pub enum FolderPick {
+    Newest,
+    NewestRepairable,
+    Stuck,
+    LastChanged,
+}
+
+#[napi(object, object_to_js = false)]
+pub struct FolderQuery {
+    pub cwd: String,
+    pub pick: FolderPick,
+    /// A folder that has no session stands for the nearest one above it that has.
+    pub may_climb: bool,
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<[Session, ...Session[]]>")]
+pub fn sessions_of_folder<'env>(
+    env: &'env Env,
+    job: &Job,
+    query: FolderQuery,
+    search: Search,
+) -> Promise<'env, Vec<Session>> {
+    let pick = match query.pick {
+        FolderPick::Newest => find::Pick::Newest,
+        FolderPick::NewestRepairable => find::Pick::NewestRepairable,
+        FolderPick::Stuck => find::Pick::Stuck,
+        FolderPick::LastChanged => find::Pick::LastChanged,
+    };
+    job.run(env, move |watch| {
+        let found = search.run(|scope| find::by_folder(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
+        Ok(found.into_iter().map(Session::from).collect::<Vec<_>>())
+    })
+}
+
+/// The agent's home that holds the transcript at the absolute `path`, if one does.
+#[napi(catch_unwind)]
+pub fn home_around(
+    #[napi(ts_arg_type = "import('../index.js').AgentFormat")] agent: Agent,
+    path: String,
+    folders: Folders,
+) -> Option<String> {
+    Keepers::new(folders.into()).get(agent)?.home_around(Path::new(&path)).as_deref().map(path_text)
+}

@@ -1,0 +1,72 @@
+//! Checks many sessions in one call, which lists each folder once and uses the idle cores. It writes nothing.
+
+use std::path::PathBuf;
+
+use super::find::{Scope, in_folder, on_disk};
+use super::keepers::{Keepers, Session};
+use super::mend::{FileReport, Settings};
+use super::repair::{SessionReport, describe, mend_with_subagents};
+use crate::agents::keeper::{Description, Keeper};
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::memory;
+use crate::parallel::Crew;
+use crate::repair::{Options, State};
+use crate::watch::Watch;
+
+pub struct Wanted {
+    /// Only the sessions of this working folder.
+    pub cwd: Option<PathBuf>,
+    /// Without this, a healthy session is only counted.
+    pub has_healthy: bool,
+}
+
+pub struct Survey {
+    pub count: usize,
+    /// In the order of their paths. Trouble with a session's own transcript is in that file's report.
+    pub reports: Vec<SessionReport>,
+    /// Why some sessions may be missing.
+    pub failures: Vec<Error>,
+}
+
+/// # Errors
+/// Only when the call is given up.
+pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> Result<Survey> {
+    let (mut sessions, failures) = on_disk(scope, Keeper::sessions, watch)?;
+    if let Some(cwd) = &wanted.cwd {
+        sessions = in_folder(&scope.repairable(), scope.keepers, cwd, None, watch)?;
+    }
+    sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
+
+    let (count, settings) =
+        (sessions.len(), Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false });
+    let reports = Crew::for_parts(count).map(sessions.into_iter(), |session| {
+        memory::guard(|| check(scope.keepers, &session, &settings, wanted.has_healthy, watch)).unwrap_or_else(|error| {
+            let files = vec![FileReport::unchanged(&session.path, Err(error))];
+            Some(SessionReport { session, files, description: Description::default() })
+        })
+    });
+    watch.check()?;
+    Ok(Survey { count, reports: reports.into_iter().flatten().collect(), failures })
+}
+
+fn check(
+    keepers: &Keepers,
+    listed: &Session,
+    settings: &Settings,
+    has_healthy: bool,
+    watch: &Watch,
+) -> Result<Option<SessionReport>> {
+    watch.step()?;
+    let input = Input::open(&listed.path, watch)?;
+    let agent = keepers.agent_of(&listed.path, &input)?;
+    let keeper = keepers.of(agent)?;
+    let files = mend_with_subagents(keeper, &listed.path, settings, watch)?;
+    let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
+    let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy && own.unresolved.is_none());
+    if !has_healthy && is_healthy && files.iter().all(is_sound) && !keeper.lacks_history(&input)? {
+        return Ok(None);
+    }
+    let description = describe(keeper, &listed.path, &input)?;
+    Ok(Some(SessionReport { session: Session { agent, ..listed.clone() }, files, description }))
+}
