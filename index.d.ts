@@ -261,30 +261,22 @@ export declare function repairMessages<Message extends RequestMessage>(
 
 // Sessions
 
-/** A transcript's path, a session's id or the start of one, a folder's newest session, or one that was found before. A database needs `id`. */
+/** A transcript's path, a session's id or the start of one, a folder's newest session (for an undo, the one changed last), or one that was found before. A database needs `id`. */
 export type SessionQuery = string | { cwd: string } | { filePath: string; id?: string };
 
-export interface FindSessionOptions extends AgentFolders, CallOptions {
-  /** Only this agent's sessions. */
-  format?: ForeignFormat;
-  /** See {@link AnyAgent}. */
-  formats?: undefined;
-}
+/** Where any agent's folder is named, an id or a folder is looked for only in the named ones. */
+export interface FindSessionOptions extends AgentChoice, AgentFolders, CallOptions {}
 
-export interface FoundSession<Format extends AgentFormat = ForeignFormat> {
-  format: Format;
+export interface FoundSession {
+  format: AgentFormat;
   id: string;
   /** As its agent knows it, where links give it several paths. */
   filePath: string;
   cwd?: string;
 }
 
-/** Where an id is in several projects, the newest. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
+/** Where an id is in several projects, the newest that holds a message. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
 export declare function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
-export declare function findSession(
-  session: SessionQuery,
-  options: AnyAgent<FindSessionOptions>,
-): Promise<FoundSession<AgentFormat>>;
 
 export interface RepairSessionOptions extends RepairOptions, FindSessionOptions {}
 
@@ -293,16 +285,62 @@ export interface FileRepair extends RepairResult {
   error?: { code: string; message: string };
 }
 
+/**
+ * How a session was before its repair: the first that applies. `"stuck"`: its history has been refused, or would be.
+ * `"history-missing"`: a resume would leave out a part of it. `"untidy"`: a repair would change nothing that is sent.
+ */
+export type SessionState = "stuck" | "history-missing" | "empty" | "untidy" | "healthy";
+
+/** Why a client would not list or open a session, or not all of it. No repair changes that. */
+export interface Notice {
+  /** docs/cli.md lists them. Later releases may add kinds. */
+  kind: string;
+  /** For people; the wording may change. */
+  detail: string;
+}
+
 /** `changed` and `findings` cover all the files; `unresolved` is that of the session's own. */
 export interface SessionRepair extends RepairResult {
   format: "claude" | "codex";
   id: string;
+  state: SessionState;
+  notices: Notice[];
+  /** The error that no reply follows, whatever it is about. */
+  lastError?: { line?: number; message: string };
+  /** The name that it was given, or else the start of its first prompt. */
+  title?: string;
+  cwd?: string;
   /** The session's own transcript, then its subagents' and those that it inherits from. */
   files: FileRepair[];
 }
 
 /** Repairs all the files of a session as one repair. It rejects only if its own transcript cannot be repaired. */
 export declare function repairSession(session: SessionQuery, options?: RepairSessionOptions): Promise<SessionRepair>;
+
+export interface RevealSessionOptions extends FindSessionOptions {
+  /** The folder whose picker is to show it. Default: the process's. */
+  cwd?: string;
+  /** Goes ahead although Claude Code has the session open. */
+  force?: boolean;
+  /** Writes nothing. */
+  dryRun?: boolean;
+}
+
+export interface SessionReveal {
+  id: string;
+  /** Where the transcript is now, or after a dry run would be. */
+  filePath: string;
+  cwd: string;
+  changed: boolean;
+  /** What still hides it. */
+  notices: Notice[];
+}
+
+/**
+ * Puts a Claude Code session into the picker of a folder: moves all its files there, and takes off the marks that hide
+ * it. Nothing that is sent changes, nothing is overwritten, and {@link undoSession} takes it back.
+ */
+export declare function revealSession(session: SessionQuery, options?: RevealSessionOptions): Promise<SessionReveal>;
 
 export interface UndoSessionOptions extends FindSessionOptions {
   /** Goes ahead although Claude Code has the session open. */
@@ -342,8 +380,6 @@ export interface AgentChoice {
   /** Only these agents. */
   formats?: "all" | readonly AgentFormat[];
 }
-
-export type AnyAgent<Options> = Omit<Options, keyof AgentChoice> & AgentChoice;
 
 export interface TextPart {
   type: "text";

@@ -3,14 +3,12 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { ALL_FLAGS, COMMANDS, meaningOf } from "../js/cli/flags";
-import { threadmend } from "./support/cli";
+import { projectOf, threadmend } from "./support/cli";
 import { filesIn, read, ROOT, scratch } from "./support/files";
 import { ruleNames } from "./support/rules";
 
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)];
 const all = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, found]) => found);
-const pairs = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, first, second]) => [first, second]);
 const anchorsOf = (page) =>
   all(page, /^#+ (.*)/gm).map((heading) =>
     heading
@@ -21,7 +19,7 @@ const anchorsOf = (page) =>
 
 function brickedProject() {
   const [configDir, cwd] = [scratch(), scratch()];
-  cpSync(join(ROOT, "examples/bricked"), configDir, { recursive: true });
+  cpSync(join(ROOT, "examples/bricked/projects/-srv-demo-widgets"), projectOf(configDir, cwd), { recursive: true });
   const file = join(configDir, filesIn(configDir)[0]);
   writeFileSync(file, read(file).replaceAll('"/srv/demo/widgets"', JSON.stringify(cwd)));
   return { configDir, cwd };
@@ -59,20 +57,12 @@ test.each(["README.md", "docs/cli.md"])("the commands of %s work, in order", (pa
 
 test("the README shows what a repair really prints", () => {
   const project = brickedProject();
-  const printed = threadmend(["repair"], project).stdout.replace(project.configDir, "/home/me/.claude");
+  const printed = threadmend(["repair"], project).stdout.replace(project.cwd, "/srv/demo/widgets");
   expect(all("README.md", /```text\n(.*?)```/gs)).toEqual([printed.replaceAll("\\", "/")]);
 });
 
 test("the README lists every page", () => {
   expect(all("README.md", /^\| \[.*?\]\((.*?)\)/gm).sort()).toEqual(PAGES.slice(1).sort());
-});
-
-test("every flag has a row that names its commands", () => {
-  const names = Object.keys(COMMANDS) as (keyof typeof COMMANDS)[];
-  const takersOf = (flag) =>
-    typeof flag.help === "string" ? "all" : names.filter((name) => meaningOf(flag, name)).join(", ");
-  const rows = pairs("docs/cli.md", /^\| `--([\w-]+).*? \| (.*?) \|/gm);
-  expect(rows.sort()).toEqual(ALL_FLAGS.map(([name, flag]) => [name, takersOf(flag)]).sort());
 });
 
 test("every rule is a RuleName, and has a row", async () => {

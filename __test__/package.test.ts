@@ -15,7 +15,7 @@ const RELEASED =
   `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts convertSession dedupImages describeDropped describeImage describeOmitted detectForeignFormat
   discardUndo estimateImageTokens findSession healingSessionStore imageBackReference imageSize importForeignSession isImageBlock listSessions
   locateTranscriptPath mirroredMetadataFields parseClaudeTranscript parseCodexTranscript parseCursorTranscript
-  parseForeignTranscript readForeignTranscript repairMessages repairSession repairTranscript repairTranscriptMetadata scrubPoisonedTranscript
+  parseForeignTranscript readForeignTranscript repairMessages repairSession repairTranscript repairTranscriptMetadata revealSession scrubPoisonedTranscript
   sniffImageMediaType undoRepair undoSession`.split(/\s+/);
 
 test.each(["threadmend", "threadmend/promises"])("%s exports the released names to require and import", (entry) => {

@@ -86,8 +86,8 @@ describe("an error with no cure", () => {
   test.each(["check", "repair"])("makes %s say so, offer a way out, and exit with 1", (command) => {
     const it = session(transcript(START, savedError(`${NOVEL}\x1b[2J`)));
     const { status, stdout } = threadmend([command, "111"], it);
-    expect([status, stdout]).toEqual([1, expect.stringMatching(/No cure.*line 5.*widgets are not permitted/s)]);
-    expect(stdout).toContain(`threadmend convert ${SESSION_ID} --to claude`);
+    expect([status, stdout]).toEqual([1, expect.stringMatching(/no known cure.*line 5.*widgets are not permitted/s)]);
+    expect(stdout).toContain(`threadmend repair ${SESSION_ID} --last-resort`);
     expect([stdout.includes("Nothing to repair"), stdout.includes("\x1b")]).toEqual([false, false]);
     expect(JSON.parse(threadmend([command, "--all", "--json"], it).stdout).sessions).toMatchObject([
       { unresolved: { line: 5 } },

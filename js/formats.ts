@@ -8,7 +8,6 @@ export const AGENTS = native.agents();
 
 /** All that the drop-in importer's functions see unless they are asked, since their types promise no other. */
 export const CONTRACT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
-export const DEFAULT_FORMATS = CONTRACT_FORMATS;
 export const FORMATS = AGENTS.map(({ format }) => format);
 
 const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);

@@ -27,9 +27,3 @@ export function foldersOf(options: AgentFolders): Native.Folders {
 
 export const homeOf = (format: AgentFormat, options: AgentFolders = {}): string =>
   native.agentHome(format, foldersOf(options));
-
-/** The folders of the agents whose sessions can be repaired. */
-export const repairableHomes = (options?: AgentFolders): Native.Homes => ({
-  claude: homeOf("claude", options),
-  codex: homeOf("codex", options),
-});

@@ -16,14 +16,27 @@ pub enum Error {
          `formats: \"all\"` or name the format \"{format}\""
     )]
     FormatNotAskedFor { agent: &'static str, format: &'static str },
-    #[error("it is a database of many sessions; name one with --session-id (`sessionId`)")]
+    #[error("it is a database of many sessions; name one with --session-id")]
     SessionIdRequired,
     #[error("it has no session with the id {0:?}")]
     NoSuchSession(String),
     #[error(
-        "the session's working folder {} is not a folder here; name the one to go on in with --cwd (`cwd`)", .0.display()
+        "the session's working folder {} is not a folder here; name the one to go on in with --cwd", .0.display()
     )]
     NoWorkingFolder(PathBuf),
+    #[error("no session's id starts with {start:?} in {}", listed(places))]
+    NoSessionWithId { start: String, places: Vec<PathBuf> },
+    #[error("no session ran in {}, of those in {}", cwd.display(), listed(places))]
+    NoSessionInFolder { cwd: PathBuf, places: Vec<PathBuf> },
+    #[error("{start:?} starts {} session ids, such as {} and {}; give more of it", ids.len(), ids[0], ids[1])]
+    AmbiguousId { start: String, ids: Vec<String> },
+    #[error(
+        "Unrecognized transcript format for a repair: it is a session of {agent}, which can only be read; \
+         `threadmend convert` carries it on in Claude Code or Codex"
+    )]
+    OnlyRead { agent: &'static str },
+    #[error("it cannot be revealed: {0}")]
+    NotRevealable(&'static str),
     #[error("the call was aborted")]
     Aborted,
 
@@ -36,7 +49,7 @@ pub enum Error {
     LineTooLong { offset: u64 },
     #[error(
         "line {line} holds a {width}x{height} image, over the 200 megapixels that can be downscaled; \
-         --force (`force: true`) replaces it with a note"
+         --force replaces it with a note"
     )]
     ImageTooLarge { line: u32, width: u32, height: u32 },
     #[error("it expands far more than a real rollout does; decompress it with zstd and import the result")]
@@ -63,12 +76,12 @@ pub enum Error {
     // Someone else got there first.
     #[error(
         "Claude Code (pid {pid}) has this session open and would not see the change; exit it first, or override \
-         this with --force (`force: true`)"
+         this with --force"
     )]
     SessionLive { pid: u32 },
     #[error(
         "a Claude Code in another container or on another machine may have this session open, by {}; if it has \
-         exited, go ahead with --force (`force: true`)", .0.display()
+         exited, go ahead with --force", .0.display()
     )]
     SessionMayBeLive(PathBuf),
     #[error(
@@ -87,6 +100,10 @@ pub enum Error {
     DatabaseLocked,
     #[error("this process has the database open already, and a second reader would take its locks; close it first")]
     DatabaseOpenHere,
+    #[error("{} is in the way, and nothing is overwritten", .0.display())]
+    InTheWay(PathBuf),
+    #[error("Codex has compressed it since the repair; `zstd -d --rm` it, and undo again")]
+    CompressedSince,
     #[error("there is no repair to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
@@ -123,20 +140,24 @@ impl Error {
         match self {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
             Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
-            Self::NoSuchSession(_) => "ERR_NO_SESSION",
+            Self::NoSuchSession(_) | Self::NoSessionWithId { .. } | Self::NoSessionInFolder { .. } => "ERR_NO_SESSION",
+            Self::AmbiguousId { .. } => "ERR_AMBIGUOUS_SESSION",
+            Self::InTheWay(_) => "EEXIST",
             Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
             Self::DatabaseLocked | Self::DatabaseOpenHere => "ERR_DATABASE_LOCKED",
             Self::NoWorkingFolder(_) => "ERR_NO_CWD",
             Self::NoConversation => "ERR_NO_CONVERSATION",
             Self::BadConfig { .. } => "ERR_BAD_CONFIG",
             Self::Aborted => "ABORT_ERR",
-            Self::UnknownFormat(_) | Self::FormatNotAskedFor { .. } | Self::IndentedRecord { .. } => {
-                "ERR_UNKNOWN_FORMAT"
-            }
+            Self::UnknownFormat(_)
+            | Self::OnlyRead { .. }
+            | Self::NotRevealable(_)
+            | Self::FormatNotAskedFor { .. }
+            | Self::IndentedRecord { .. } => "ERR_UNKNOWN_FORMAT",
             Self::LineTooLong { .. } => "ERR_LINE_TOO_LONG",
             Self::ImageTooLarge { .. } => "ERR_IMAGE_TOO_LARGE",
             Self::CompressionBomb => "ERR_COMPRESSION_BOMB",
-            Self::Compressed => "ERR_COMPRESSED",
+            Self::Compressed | Self::CompressedSince => "ERR_COMPRESSED",
             Self::NoRoom { .. } => "ERR_NO_ROOM",
             Self::NotAFile => "ERR_NOT_A_FILE",
             Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive | Self::KeptOpen => {
@@ -179,6 +200,10 @@ impl Error {
             _ => Self::About { path: path.to_owned(), error: Box::new(error) },
         }
     }
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
 }
 
 impl From<io::Error> for Error {

@@ -4,7 +4,7 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `error`, `watch`, `memory`, `parallel`, `recent`, `os` | failures, progress and giving up, idle cores, platforms |
+//! | `error`, `watch`, `memory`, `parallel`, `os` | failures, progress and giving up, idle cores, platforms |
 //! | `jsonl` | lines, JSON values as byte ranges, splices, the atomic rewrite |
 //! | `image` | format, size, token cost, repeats, downscaling |
 //! | `note` | the texts that tell the model what was taken out |
@@ -42,7 +42,6 @@ mod node;
 mod note;
 mod os;
 mod parallel;
-mod recent;
 mod refusal;
 mod repair;
 mod rules;

@@ -13,10 +13,12 @@ import { kill } from "./kill.mjs";
 import { load } from "./load.mjs";
 import { memory } from "./memory.mjs";
 import { appends, links } from "./race.mjs";
+import { reveal } from "./reveal.mjs";
 import type { Trial } from "./support.mjs";
 
 const TRIALS: Record<string, Trial> = {
   kill,
+  reveal,
   disk,
   changing,
   hang,

@@ -111,6 +111,9 @@ const USES = {
     put(join(dirname(it.file), "notes.md"), "");
     return has(carry(it.configDir, join(it.configDir, "store")), { copied: [{ path: "-srv-demo-widgets/notes.md" }] });
   },
+  async revealSession(reveal, it) {
+    return has(await reveal(it.file, { claudeDir: it.configDir, cwd: it.configDir }), { changed: true, notices: [] });
+  },
   mirroredMetadataFields: (mirror) => gives(mirror({ name: "n", extra: 1 }), { type: "agent_metadata", name: "n" }),
   async repairTranscriptMetadata(repair, it) {
     const agent = join(dirname(it.file), SESSION_ID, "subagents/agent-a");

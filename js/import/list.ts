@@ -3,7 +3,7 @@ import type { ListSessionsOptions as Options, ScrubLogger, SessionSummary } from
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
-import { foldersOf, repairableHomes } from "../homes.js";
+import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
 
 /** Without a log, a folder that cannot be read must still not look like an empty one. */
@@ -15,7 +15,10 @@ const PROCESS_WARNINGS: ScrubLogger = {
 async function listUnopened(options: Options, limit?: number): Promise<SessionSummary[]> {
   if (options.cwd !== undefined) throw check.invalid("cwd", "left out with unopened: only a file's contents name it");
   const formats = formatsOf(options).filter((format) => format === "claude" || format === "codex");
-  const files = await new Call().run((job) => native.sessionFiles(job, repairableHomes(options), formats), options);
+  const files = await new Call().run(
+    (job) => native.sessionFiles(job, { formats, folders: foldersOf(options) }),
+    options,
+  );
   const rows = files.map(({ session, modifiedAt, bytes }) => ({ ...session, modifiedAt, bytes }));
   return rows.sort((first, second) => second.modifiedAt - first.modifiedAt).slice(0, limit);
 }

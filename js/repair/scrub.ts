@@ -4,6 +4,7 @@ import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult } from 
 import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
+import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
 import { logChanges, merged, repairOptions, repairSessionAt } from "../sessions/repair.js";
 import { refuseRestraints } from "./options.js";
@@ -45,9 +46,9 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   const claudeDir = resolve(configDir);
   const scrub = async () => {
     if (thorough) return (await repairSessionAt(filePath, { ...options, claudeDir })).files;
-    const homes = { ...settings.homes, claude: claudeDir };
+    const folders = foldersOf({ claudeDir });
     const reports = await new Call(filePath).run(
-      (job) => native.scrubFile(job, filePath, { ...settings, homes }),
+      (job) => native.scrubFile(job, filePath, { ...settings, folders }),
       options,
     );
     logChanges(reports, options);

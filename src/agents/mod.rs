@@ -8,9 +8,11 @@ mod detect;
 mod digest;
 mod gemini;
 mod homes;
+pub mod keeper;
 pub mod messages;
 mod opencode;
 mod pi;
+pub mod picker;
 mod profile;
 mod qwen;
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Environment;
+use super::keeper::NewKeeper;
 use crate::import::reader::Reader;
 use crate::import::writer::Target;
 
@@ -18,6 +19,8 @@ pub struct Profile {
     pub reader: &'static dyn Reader,
     /// If sessions can be written for it.
     pub target: Option<&'static Target>,
+    /// If its sessions can be repaired.
+    pub keeper: Option<NewKeeper>,
     /// If we ever tell a person to resume one of its sessions.
     pub resume: Option<Resume>,
 }

@@ -104,7 +104,7 @@ pub struct Catalog<'a> {
     pub sessions: Vec<Listed>,
     /// Like `Reader::head`, but it can use what the sessions share, such as an index of titles.
     pub head: Box<HeadReader<'a>>,
-    /// For a session that records no working directory: whether its path shows that it ran in `cwd`.
+    /// Whether the session's path shows that it belongs to `cwd`.
     pub is_filed_under: fn(session: &Path, cwd: &Path) -> bool,
 }
 

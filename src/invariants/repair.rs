@@ -6,11 +6,12 @@ use serde_json::Value as Tree;
 use crate::agents::claude::MARK;
 use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
 use crate::agents::codex::repair::CodexTranscript;
+use crate::agents::{Agent, Environment, Homes};
 use crate::error::{Error, Result};
 use crate::image::{Format, Payload};
 use crate::jsonl::{Draft, Source};
 use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
-use crate::sessions::{self, Homes, Settings};
+use crate::sessions::{self, Keepers, Settings};
 use crate::watch::Watch;
 
 fn options(mode: Mode) -> Options {
@@ -115,17 +116,15 @@ pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
         return;
     };
     fs::write(path, text).unwrap();
-    let homes = Homes { claude: path.with_file_name("claude"), codex: path.with_file_name("codex") };
-    let settings =
-        Settings { rules: options(Mode::Full), homes, is_dry_run: false, is_forced: false, keeps_journal: true };
-    if sessions::identify(path, &settings.homes, &Watch::default())
-        .is_ok_and(|session| session.agent == sessions::Agent::Codex)
-    {
+    let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
+    let keepers = Keepers::new(Homes { environment, ..Homes::default() });
+    let settings = Settings { rules: options(Mode::Full), is_dry_run: false, is_forced: false, keeps_journal: true };
+    if !keepers.identify(path, &Watch::default()).is_ok_and(|session| session.agent == Agent::Claude) {
         return;
     }
-    sessions::repair_file(path, &settings, &Watch::default()).unwrap();
+    sessions::repair_file(&keepers, path, &settings, &Watch::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
-    assert_eq!(sessions::undo_file(path, &settings.homes, &Watch::default()).unwrap().remaining, 0);
+    assert_eq!(sessions::undo_file(&keepers, path, &Watch::default()).unwrap().remaining, 0);
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 

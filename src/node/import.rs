@@ -35,14 +35,6 @@ pub fn detect_text_sync(job: &mut Job) -> napi::Result<Detection> {
     job.run_here(|watch| detection(&Input::text(&text, watch)))
 }
 
-#[napi(object, object_from_js = false)]
-pub struct Description {
-    pub detection: Detection,
-    /// Where the file states it.
-    pub id: Option<String>,
-    pub cwd: Option<String>,
-}
-
 #[napi(object, object_to_js = false)]
 pub struct SessionSource {
     pub path: String,
@@ -54,24 +46,6 @@ impl SessionSource {
     pub(super) fn open(self, watch: &Watch) -> Result<Input<'_>> {
         Ok(Input::open(self.path.as_ref(), watch)?.with_session(self.session_id))
     }
-}
-
-/// A file's format, and the folder that its session ran in.
-#[napi(catch_unwind, ts_return_type = "Promise<Description>")]
-pub fn describe_file<'env>(
-    env: &'env Env,
-    job: &Job,
-    source: SessionSource,
-) -> napi::Result<PromiseRaw<'env, Description>> {
-    job.run(env, move |watch| {
-        let input = source.open(watch)?;
-        let detection = detection(&input)?;
-        let head = match detection.format {
-            Some(agent) => agent.reader().head(&input)?,
-            None => import::reader::Head::default(),
-        };
-        Ok(Description { detection, id: head.id, cwd: head.cwd })
-    })
 }
 
 #[napi(string_enum = "lowercase")]

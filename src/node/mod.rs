@@ -11,6 +11,7 @@ mod agents;
 mod artifacts;
 mod batch;
 mod convert;
+mod find;
 mod heal;
 mod image;
 mod import;
@@ -18,11 +19,13 @@ mod job;
 mod list;
 mod log;
 mod repair;
+mod reveal;
 mod runtime;
 mod sessions;
 mod standby;
 mod task;
 mod text;
+mod undo;
 
 use std::path::Path;
 

@@ -14,12 +14,14 @@ mod directory;
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 mod publish;
+mod rename;
 mod writers;
 
 pub use create::*;
 pub use directory::{Directory, EntryKind};
 pub use platform::*;
 pub use publish::*;
+pub use rename::*;
 pub use writers::is_open_for_writing;
 
 /// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.

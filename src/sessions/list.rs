@@ -107,9 +107,12 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<V
 fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
     let Candidate { agent, catalog, session, modified, bytes } = *candidate;
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
+    let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
     let is_in = |&cwd: &&Path| match &head.cwd {
-        Some(own) => is_same_folder(own, cwd),
-        None => (catalog.is_filed_under)(&session.path, cwd),
+        Some(own) if is_same_folder(own, cwd) => true,
+        // Two folders can be filed under one name. A session then belongs to the one that it ran in.
+        Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
+        None => is_filed_under(cwd),
     };
     if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in)) {
         return None;

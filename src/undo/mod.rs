@@ -7,6 +7,7 @@ mod journal;
 mod journals;
 mod last;
 mod mentions;
+mod moves;
 mod restore;
 mod run;
 mod settle;
@@ -16,6 +17,7 @@ mod sweep;
 mod whereabouts;
 
 pub use journals::Journals;
+pub use moves::{Move, MoveRecord, MoveRecords, Route, is_same_place};
 pub use restore::{Ending, restore};
 pub use run::Run;
 pub use shelf::Shelf;

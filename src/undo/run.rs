@@ -23,6 +23,10 @@ impl Run {
         Self { number: LAST.fetch_add(1, SeqCst), session: xxh3_64(session.as_bytes()) }
     }
 
+    pub fn number(self) -> u64 {
+        self.number
+    }
+
     pub fn is_of(self, session: &str) -> bool {
         self.session == xxh3_64(session.as_bytes())
     }

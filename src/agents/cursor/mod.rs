@@ -25,6 +25,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Transcripts,
     target: None,
+    keeper: None,
     resume: None,
 };
 

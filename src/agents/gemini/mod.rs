@@ -22,6 +22,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Chats,
     target: None,
+    keeper: None,
     resume: None,
 };
 

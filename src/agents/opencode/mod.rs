@@ -29,6 +29,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Sessions,
     target: None,
+    keeper: None,
     resume: None,
 };
 

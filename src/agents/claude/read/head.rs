@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::content;
 use super::prompt::Preview;
-use crate::agents::claude::Record;
+use crate::agents::claude::{Record, is_filed_under};
 use crate::error::Result;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
@@ -79,5 +79,5 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
     let projects = lenient::children(&home.join("projects"), watch);
     let files = projects.iter().flat_map(|project| lenient::ending_in(".jsonl", &project.path(), watch));
     let sessions = files.filter(|(id, _)| !id.starts_with("agent-")).map(|(id, path)| Listed::file(id, path));
-    Catalog::of_files(sessions.collect(), watch, &super::Transcripts)
+    Catalog { is_filed_under, ..Catalog::of_files(sessions.collect(), watch, &super::Transcripts) }
 }

@@ -82,7 +82,7 @@ pub fn provider(input: &Input) -> Result<Option<String>> {
 }
 
 /// The names that threads have been given, by thread id.
-fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
+pub fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
     let (path, mut titles) = (home.join(files::TITLES), HashMap::default());
     let add = |record: Value| {
         if let [Some(id), Some(title)] = record.pick(["id", "thread_name"]).map(Value::text) {

@@ -16,6 +16,7 @@ use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::jsonl::Value;
 use crate::watch::Watch;
+pub use head::titles_in;
 use replay::Replay;
 use step::{Setting, Steps};
 
