@@ -1,12 +1,12 @@
-// Jobs over many files: listing and carry-back.
+// Jobs over many files: listing, checking them all, and carry-back.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
 import { carryBackSessionArtifacts, listSessions } from "threadmend";
 import * as baseline from "./baseline.mjs";
 import { seeded, writeTranscript } from "./corpus.mjs";
-import { compare } from "./measure.mjs";
+import { compare, figure, median, row } from "./measure.mjs";
 
 export async function list(folder: string): Promise<void> {
   const claudeDir = join(folder, "listing");
@@ -20,6 +20,29 @@ export async function list(folder: string): Promise<void> {
   await compare("List 2,000 sessions of 200 KB", ours, () =>
     files.forEach((file) => baseline.parse(fs.readFileSync(file, "utf8"))),
   );
+}
+
+/** Processor time of the whole command, with Node's start. */
+export async function checkAll(folder: string): Promise<void> {
+  const claudeDir = join(folder, "many");
+  for (let seed = 0; seed < 10_000; seed++)
+    writeTranscript(join(claudeDir, `projects/-srv-${seed % 100}/${seed}.jsonl`), {
+      kind: "text",
+      megabytes: 0.005,
+      seed,
+    });
+  const reportUsage = `process.on("exit", () => fs.writeSync(3, JSON.stringify(process.cpuUsage())))`;
+  const preload = join(folder, "usage.cjs");
+  fs.writeFileSync(preload, `const fs = require("node:fs");\n${reportUsage}`);
+  const run = (): number => {
+    const args = ["--require", preload, "dist/cli.js", "check", "--all", "--config-dir", claudeDir];
+    const { status, output } = spawnSync(process.execPath, args, { stdio: ["ignore", "ignore", "inherit", "pipe"] });
+    assert.equal(status, 0);
+    const { user, system } = JSON.parse(String(output[3])) as NodeJS.CpuUsage;
+    return (user + system) / 1000;
+  };
+  const milliseconds = median(Array.from({ length: 7 }, run));
+  row("`threadmend check --all`, 10,000 small sessions, processor time", `${figure(milliseconds)} ms`, "", "");
 }
 
 export async function carry(folder: string): Promise<void> {

@@ -6,7 +6,7 @@ import { parseArgs } from "node:util";
 import { codex } from "./codex.mjs";
 import { convert } from "./convert.mjs";
 import { database } from "./database.mjs";
-import { carry, list } from "./folders.mjs";
+import { carry, checkAll, list } from "./folders.mjs";
 import { useAsHome } from "./home.mjs";
 import { images } from "./images.mjs";
 import { row } from "./measure.mjs";
@@ -27,6 +27,7 @@ const SUITES: Record<string, (folder: string) => Promise<void>> = {
   store,
   messages,
   list,
+  checkAll,
   database,
   images,
   carry,
