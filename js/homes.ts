@@ -25,5 +25,5 @@ export function foldersOf(options: AgentFolders): Native.Folders {
   return folders;
 }
 
-export const homeOf = (format: AgentFormat, options: AgentFolders = {}): string =>
-  native.agentHome(format, foldersOf(options));
+/** The folder that the agent uses unless it is told otherwise. */
+export const homeOf = (format: AgentFormat): string => native.agentHome(format, foldersOf({}));

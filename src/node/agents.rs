@@ -34,8 +34,6 @@ pub struct AgentProfile {
     pub title: &'static str,
     /// The environment variables that say where its sessions lie.
     pub variables: Vec<&'static str>,
-    /// Sessions can be written for it.
-    pub is_target: bool,
     pub resume: Option<ResumeCommand>,
 }
 
@@ -57,7 +55,6 @@ pub fn agents() -> Vec<AgentProfile> {
             format: agent,
             title: profile.title,
             variables: profile.variables.to_vec(),
-            is_target: profile.target.is_some(),
             resume: profile.resume.as_ref().map(|resume| ResumeCommand {
                 command: resume.command.to_vec(),
                 home_variable: resume.home_variable,
