@@ -97,16 +97,20 @@ test("a file that another program rewrites in place meanwhile is not cut", async
   const before = `${prompt}{"parentUuid":"torn\n${answer}`;
   const after = prompt + answer + transcript(user("next", { uuid: "u3", parentUuid: "u2" }));
 
-  // Downscaling the picture keeps the repair busy between its reading and its writing. The other program comes later
-  // and later until it meets that time, which only a refusal proves.
+  // Downscaling the picture keeps the repair busy between its reading and its writing. The other program comes at
+  // one point after another until it meets that time, which only a refusal proves.
+  const start = performance.now();
+  await repairTranscript(session(before).file);
+  const duration = performance.now() - start;
   let code;
-  for (let delay = 1; code === undefined && delay < 2000; delay *= 2) {
+  for (const share of [0.5, 0.7, 0.3, 0.85, 0.15, 0.05]) {
     const { file } = session(before);
     const repair = repairTranscript(file).catch((error) => (code = error.code));
-    await setTimeout(delay);
+    await setTimeout(share * duration);
     fs.writeFileSync(file, after, { flag: "r+" });
     await repair;
     expect(recordsOf(read(file)).map(({ uuid }) => uuid)).toEqual(["u1", "u2", "u3"]);
+    if (code) break;
   }
   expect(code).toBe("ERR_FILE_CHANGED");
 });
