@@ -97,6 +97,19 @@ describe("a side file", () => {
     expectWhole(other.file);
   });
 
+  test.runIf(isUnix)("stays when a moved session's journals are discarded, and a link leads to it", async () => {
+    const it = await shortened();
+    const moved = put(it.file.replace("-srv-demo", "-srv-moved"), read(it.file));
+    const [oldFolder, newFolder] = [it.file, moved].map((file) => file.replace(".jsonl", ""));
+    fs.rmSync(it.file);
+    fs.renameSync(oldFolder, newFolder);
+    fs.symlinkSync(newFolder, oldFolder);
+    await repairTranscript(moved, { limits: { maxTokens: 25_000 } });
+    expect(read(moved)).toContain("-srv-moved");
+    await discardUndo(moved);
+    expectWhole(moved);
+  });
+
   test("stays when the journals of a living session are discarded", async () => {
     const { file } = await shortened();
     await discardUndo(file);

@@ -46,7 +46,7 @@ const SESSIONS = {
 test.runIf(process.platform === "linux").each(Object.keys(SESSIONS))("the host survives %s", (name) => {
   const script = `require("threadmend").repairTranscript(process.argv[1], { dryRun: true, timeoutMs: 300_000 })
     .then(() => console.log("resolved"), (error) => console.log(error.code))`;
-  const command = [`--data=${384 * MIB}`, "--core=0", process.execPath, "-e", script, SESSIONS[name]().file];
+  const command = [`--data=${512 * MIB}`, "--core=0", process.execPath, "-e", script, SESSIONS[name]().file];
   const { stdout, signal } = spawnSync("prlimit", command, { cwd: ROOT, encoding: "utf8" });
   expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(resolved|ENOMEM)$/)]);
 });

@@ -10,16 +10,20 @@ use crate::error::{Error, Result};
 mod attributes;
 mod create;
 mod directory;
+mod path;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+mod process_start;
 mod publish;
 mod rename;
 mod writers;
 
 pub use create::*;
 pub use directory::{Directory, EntryKind};
+pub use path::*;
 pub use platform::*;
+pub use process_start::has_started_since;
 pub use publish::*;
 pub use rename::*;
 pub use writers::is_open_for_writing;

@@ -43,7 +43,7 @@ impl Journals {
             if journals.is_empty() {
                 continue;
             }
-            if let Some(real) = os::if_present(shelf.folder().canonicalize())?
+            if let Some(real) = os::if_present(os::real_path(&shelf.folder()))?
                 && !seen.contains(&real)
             {
                 seen.push(real);
@@ -65,7 +65,7 @@ impl Journals {
     /// Whether `shelf` belongs to another transcript that still exists.
     pub(super) fn is_anothers(&self, shelf: &Shelf) -> Result<bool> {
         let Some(path) = shelf.transcript() else { return Ok(false) };
-        let real = os::if_present(path.canonicalize()).map_err(Error::at(&path))?;
+        let real = os::if_present(os::real_path(&path)).map_err(Error::at(&path))?;
         Ok(real.is_some_and(|real| real != self.target))
     }
 

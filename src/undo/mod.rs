@@ -21,7 +21,7 @@ pub use moves::{Move, MoveRecord, MoveRecords, Route, is_same_place};
 pub use restore::{Ending, restore};
 pub use run::Run;
 pub use shelf::Shelf;
-pub use side_files::SideFile;
+pub use side_files::{SideFile, folder_of as side_folder_of};
 
 /// Whether a folder of this name holds our journals or a rewrite's temporary files, which must not be copied elsewhere.
 pub fn is_private_folder(name: &str) -> bool {

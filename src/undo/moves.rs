@@ -99,7 +99,7 @@ pub fn is_same_place(first: &Path, second: &Path) -> bool {
     if first.file_name() != second.file_name() {
         return false;
     }
-    match (folder_of(first).canonicalize(), folder_of(second).canonicalize()) {
+    match (os::real_path(folder_of(first)), os::real_path(folder_of(second))) {
         (Ok(first), Ok(second)) => first == second,
         _ => first == second,
     }
@@ -282,7 +282,7 @@ impl MoveRecord {
     pub fn take_back(self, watch: &Watch) -> Result<()> {
         let Some(transcript) = self.transcript() else { return os::remove_if_present(&self.path) };
         let owner = transcript.metadata()?;
-        let lock = Lock::acquire(&transcript.canonicalize()?, watch)?;
+        let lock = Lock::acquire(&os::real_path(transcript)?, watch)?;
         for one in self.route.moves.iter().rev() {
             one.take_back(&owner)?;
         }

@@ -153,9 +153,13 @@ pub fn remove_unnamed(folder: &Path, listed: Vec<Listed>, own: Option<&Path>, wa
 
 /// Removes every side file of a deleted session, except those that a copy or a subagent still names.
 pub fn remove_if_session_is_gone(folder: &Path, watch: &Watch) -> Result<()> {
-    let session = folder.parent().unwrap_or(folder).with_added_extension("jsonl");
-    if os::if_present(session.metadata()).map_err(Error::at(&session))?.is_some() {
-        return Ok(());
+    let Some(real) = os::if_present(os::real_path(folder)).map_err(Error::at(folder))? else { return Ok(()) };
+    // A session that has moved can have left a link to its folder behind.
+    for name in [folder, &real] {
+        let session = name.parent().unwrap_or(name).with_added_extension("jsonl");
+        if os::if_present(session.metadata()).map_err(Error::at(&session))?.is_some() {
+            return Ok(());
+        }
     }
     let all = names_in(folder)?.into_iter().map(|name| Listed { name, hash: None });
     remove_unnamed(folder, all.collect(), None, watch)

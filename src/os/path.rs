@@ -1,0 +1,116 @@
+//! Paths as each system means them: which spellings are one folder, and which spelling is saved and shown.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// `path` with its links resolved. It never starts with Windows' `\\?\`, which no client writes, and which the standard
+/// library puts back by itself where a path is long.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    if cfg!(windows)
+        && let Some(text) = real.to_str()
+    {
+        return Ok(without_verbatim_prefix(text).into());
+    }
+    Ok(real)
+}
+
+/// The name that a client which is started in `folder` has for it. Node resolves links, but leaves a mapped or
+/// substituted drive under its letter.
+pub fn working_folder(folder: &Path) -> io::Result<PathBuf> {
+    let real = real_path(folder)?;
+    if !cfg!(windows) {
+        return Ok(real);
+    }
+    let absolute = std::path::absolute(folder)?;
+    let plain = PathBuf::from(without_verbatim_prefix(&absolute.to_string_lossy()));
+    let drive = plain.ancestors().last().unwrap_or(&plain);
+    Ok(on_drive(real, drive, &real_path(drive)?))
+}
+
+/// Agents respell a folder where the system takes either form: in small letters on Windows, and composed on macOS.
+pub fn is_same_folder(first: &Path, second: &Path) -> bool {
+    let (Some(first), Some(second)) = (first.to_str(), second.to_str()) else { return first == second };
+    if cfg!(windows) {
+        return windows_key(first) == windows_key(second);
+    }
+    Path::new(&composed(first)) == Path::new(&composed(second))
+}
+
+/// macOS can spell an accent as a character of its own, and clients compose it with its letter.
+#[cfg(target_os = "macos")]
+pub fn composed(path: &str) -> String {
+    unicode_normalization::UnicodeNormalization::nfc(path).collect()
+}
+
+/// Here the two spellings of an accent are two names.
+#[cfg(not(target_os = "macos"))]
+pub fn composed(path: &str) -> String {
+    path.to_owned()
+}
+
+/// A volume that has no drive letter has only the prefixed form, and keeps it.
+fn without_verbatim_prefix(path: &str) -> String {
+    if let Some(share) = path.strip_prefix(r"\\?\UNC\") {
+        return format!(r"\\{share}");
+    }
+    match path.strip_prefix(r"\\?\") {
+        Some(rest) if rest.get(1..2) == Some(":") => rest.to_owned(),
+        _ => path.to_owned(),
+    }
+}
+
+/// The same text for all of Windows' spellings of one absolute path.
+fn windows_key(path: &str) -> String {
+    let backslashed = path.replace('/', r"\");
+    without_verbatim_prefix(&backslashed).trim_end_matches('\\').to_lowercase()
+}
+
+/// `real` as it is reached through `drive`, which stands for the folder `mapped_to`.
+fn on_drive(real: PathBuf, drive: &Path, mapped_to: &Path) -> PathBuf {
+    match real.strip_prefix(mapped_to) {
+        // Collecting the components drops the separator that joining an empty path leaves.
+        Ok(below) if drive != mapped_to => drive.join(below).components().collect(),
+        _ => real,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drive_and_a_share_lose_the_verbatim_prefix_at_any_length() {
+        let long = format!(r"C:\{}", r"folder\".repeat(50));
+        assert_eq!(without_verbatim_prefix(&format!(r"\\?\{long}")), long);
+        assert_eq!(without_verbatim_prefix(r"\\?\UNC\server\share\app"), r"\\server\share\app");
+        for kept in [r"\\server\share", r"C:\app", r"\\?\Volume{1b3b1146}\app"] {
+            assert_eq!(without_verbatim_prefix(kept), kept);
+        }
+    }
+
+    #[test]
+    fn windows_has_many_spellings_of_one_folder() {
+        for spelling in [r"c:\jörg\my app", r"C:\JÖRG\My App\", "C:/Jörg/My App", r"\\?\C:\Jörg\My App"] {
+            assert_eq!(windows_key(spelling), windows_key(r"C:\Jörg\My App"), "{spelling}");
+        }
+        assert_eq!(windows_key(r"\\?\UNC\Server\Share\app"), windows_key("//server/share/app"));
+        assert_ne!(windows_key(r"C:\app"), windows_key(r"D:\app"));
+    }
+
+    #[test]
+    fn case_and_accents_count_only_where_the_system_tells_them_apart() {
+        let is_same = |first: &str, second: &str| is_same_folder(first.as_ref(), second.as_ref());
+        assert!(is_same("/srv/app/", "/srv/app"));
+        assert_eq!(is_same("/srv/App", "/srv/app"), cfg!(windows));
+        assert_eq!(is_same("/srv/cafe\u{301}", "/srv/caf\u{e9}"), cfg!(target_os = "macos"));
+    }
+
+    #[test]
+    fn a_mapped_drive_keeps_its_letter_unless_a_link_leads_off_it() {
+        let through_drive = |real: &str| on_drive(real.into(), "/z".as_ref(), "/server/share".as_ref());
+        assert_eq!(through_drive("/server/share/app"), Path::new("/z/app"));
+        assert_eq!(through_drive("/server/share"), Path::new("/z"));
+        assert_eq!(through_drive("/elsewhere/app"), Path::new("/elsewhere/app"));
+    }
+}
