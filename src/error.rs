@@ -223,8 +223,18 @@ fn errno_name(error: &io::Error) -> &'static str {
         Some(libc::ELOOP) => return "ELOOP",
         _ => {}
     }
+    #[cfg(windows)]
+    {
+        use windows_sys::Win32::Foundation::{ERROR_INVALID_NAME, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION};
+        match error.raw_os_error().map(i32::cast_unsigned) {
+            Some(ERROR_SHARING_VIOLATION | ERROR_LOCK_VIOLATION) => return "EBUSY",
+            Some(ERROR_INVALID_NAME) => return "ENOENT",
+            _ => {}
+        }
+    }
     match error.kind() {
         ErrorKind::NotFound => "ENOENT",
+        ErrorKind::PermissionDenied if cfg!(windows) => "EPERM",
         ErrorKind::PermissionDenied => "EACCES",
         ErrorKind::AlreadyExists => "EEXIST",
         ErrorKind::IsADirectory => "EISDIR",

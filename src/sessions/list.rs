@@ -60,8 +60,10 @@ pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
     }
     let candidates = newest_first(&catalogs, watch)?;
 
-    let resolved =
-        query.cwd.as_ref().and_then(|cwd| lenient::attempt(cwd, watch, dunce::canonicalize(cwd).map_err(Into::into)));
+    let resolved = query
+        .cwd
+        .as_ref()
+        .and_then(|cwd| lenient::attempt(cwd, watch, crate::os::working_folder(cwd).map_err(Into::into)));
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
     let (mut rows, mut rest) = (Vec::new(), &candidates[..]);
     let limit = query.limit.unwrap_or(usize::MAX);
@@ -109,7 +111,7 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
     let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
     let is_in = |&cwd: &&Path| match &head.cwd {
-        Some(own) if is_same_folder(own, cwd) => true,
+        Some(own) if crate::os::is_same_folder(own.as_ref(), cwd) => true,
         // Two folders can be filed under one name. A session then belongs to the one that it ran in.
         Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
         None => is_filed_under(cwd),
@@ -128,16 +130,6 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
         modified_at: modified.as_millis() as u64,
         bytes,
     })
-}
-
-/// Agents respell a folder where the system takes either form: in lower case on Windows, and composed on macOS.
-fn is_same_folder(saved: &str, folder: &Path) -> bool {
-    let spelt = |path: &str| {
-        #[cfg(target_os = "macos")]
-        let path = &unicode_normalization::UnicodeNormalization::nfc(path).collect::<String>();
-        PathBuf::from(if cfg!(windows) { path.to_lowercase() } else { path.to_owned() })
-    };
-    folder.to_str().is_some_and(|folder| spelt(saved) == spelt(folder))
 }
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.

@@ -67,7 +67,7 @@ pub fn reveal_project(scope: Scope, from: &Path, request: &Request, watch: &Watc
     let revealer = Revealer::new(keepers, agent, keepers.homes.of(agent), request, watch)?;
     let Revealer { picker, home, cwd, .. } = &revealer;
     let from =
-        os::if_present(dunce::canonicalize(from))?.filter(|real| real != Path::new(cwd)).unwrap_or(from.to_owned());
+        os::if_present(os::working_folder(from))?.filter(|real| real != Path::new(cwd)).unwrap_or(from.to_owned());
     let not_found = || Error::NoSessionInFolder { cwd: from.clone(), places: vec![home.clone()] };
     let old = picker.project_folder(home, &from.to_string_lossy());
     if !old.is_dir() {
@@ -133,7 +133,7 @@ impl<'a> Revealer<'a> {
         let keeper = keepers.of(agent)?;
         let picker = keeper.picker().ok_or(NO_PICKER)?;
         // A client knows its working folder by its real path.
-        let cwd = os::if_present(dunce::canonicalize(&request.cwd)).map_err(Error::at(&request.cwd))?;
+        let cwd = os::if_present(os::working_folder(&request.cwd)).map_err(Error::at(&request.cwd))?;
         let cwd = cwd.filter(|cwd| cwd.is_dir()).ok_or_else(|| Error::NoWorkingFolder(request.cwd.clone()))?;
         let (records, cwd) = (MoveRecords::in_home(&home), cwd.to_string_lossy().into_owned());
         Ok(Self { agent, keeper, picker, home, records, cwd, request, watch })

@@ -50,12 +50,12 @@ impl ConfigFolder {
     }
 
     fn places(&self, path: &Path) -> Result<Places<'_>> {
-        Places::of(path, path.canonicalize()?, &self.path)
+        Places::of(path, os::real_path(path)?, &self.path)
     }
 
     /// Like `places`, for a file that may have been deleted.
     fn former_places(&self, path: &Path) -> Result<Places<'_>> {
-        let real = match os::if_present(path.canonicalize())? {
+        let real = match os::if_present(os::real_path(path))? {
             Some(real) => real,
             None => std::path::absolute(path)?,
         };

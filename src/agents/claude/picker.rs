@@ -33,7 +33,7 @@ impl Picker for ConfigFolder {
         }
         let mut sources = vec![path.to_owned()];
         if path.is_symlink() {
-            sources.push(dunce::canonicalize(path)?);
+            sources.push(os::real_path(path)?);
         }
         let real = sources[sources.len() - 1].clone();
         if is_same_place(&real, place) {

@@ -113,16 +113,12 @@ impl<'a> Places<'a> {
     fn side_folder(&self) -> PathBuf {
         let transcript = match self.sure.last() {
             Some(place) if place.name(2) == "subagents" => {
-                return place.config_dir.join(PROJECTS).join(place.name(0)).join(place.name(1)).join("tool-results");
+                place.config_dir.join(PROJECTS).join(place.name(0)).join(place.name(1)).with_added_extension("jsonl")
             }
             Some(place) => place.path(),
             None => self.real.clone(),
         };
-        if transcript.extension().is_some_and(|ending| ending == "jsonl") {
-            transcript.with_extension("").join("tool-results")
-        } else {
-            transcript.with_added_extension("files").join("tool-results")
-        }
+        crate::undo::side_folder_of(&transcript)
     }
 
     /// The clients that have the session open, or may have.
@@ -151,7 +147,7 @@ impl<'a> Places<'a> {
 /// The path in `config_dir` of the file at `real`, if a link there leads to it.
 fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> {
     for link in links_in(&config_dir.join(PROJECTS))? {
-        let Some(target) = unless_forbidden(os::if_present(link.canonicalize()).map_err(Error::at(&link)))? else {
+        let Some(target) = unless_forbidden(os::if_present(os::real_path(&link)).map_err(Error::at(&link)))? else {
             continue;
         };
         let Ok(rest) = real.strip_prefix(target) else { continue };

@@ -67,7 +67,7 @@ fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> 
         return Ok(Some(Client { announcement, pid: None, started_at }));
     }
     let ticks = ticks.text().filter(|ticks| ticks.parse::<u64>().is_ok());
-    if !os::is_running(pid, ticks.as_deref()) {
+    if !os::is_running(pid, ticks.as_deref()) || os::has_started_since(pid, started_at) {
         return Ok(None);
     }
     Ok(Some(Client { announcement, pid: Some(pid), started_at }))

@@ -85,7 +85,7 @@ impl Keeper for Home {
     }
 
     fn known_path(&self, path: &Path) -> Result<PathBuf> {
-        Ok(RolloutFile::at(path, path.canonicalize()?)?.known)
+        Ok(RolloutFile::at(path, os::real_path(path)?)?.known)
     }
 
     fn session_id(&self, known_path: &Path) -> String {
@@ -94,7 +94,7 @@ impl Keeper for Home {
     }
 
     fn file(&self, path: &Path) -> Result<Box<dyn KeptFile + '_>> {
-        Ok(Box::new(RolloutFile::at(path, path.canonicalize()?)?))
+        Ok(Box::new(RolloutFile::at(path, os::real_path(path)?)?))
     }
 
     fn ancestors(&self, path: &Path, watch: &Watch) -> Result<Vec<Ancestor>> {
@@ -140,7 +140,7 @@ impl Keeper for Home {
 
     /// A thread that has been rewound has several files.
     fn discard(&self, path: &Path, watch: &Watch) -> Result<usize> {
-        let real = match os::if_present(path.canonicalize())? {
+        let real = match os::if_present(os::real_path(path))? {
             Some(real) => real,
             None => std::path::absolute(path)?,
         };

@@ -121,17 +121,9 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
 /// The folder's real path, since a client that is started there looks its sessions up by that path.
 fn working_folder(named: Option<&Path>) -> Result<String> {
     let folder = named.unwrap_or(Path::new("."));
-    let real = crate::os::if_present(dunce::canonicalize(folder)).map_err(Error::at(folder))?;
+    let real = crate::os::if_present(crate::os::working_folder(folder)).map_err(Error::at(folder))?;
     let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
-    real.as_deref().map(without_verbatim_prefix).ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
-}
-
-/// `dunce` leaves Windows' `\\?\` on a share's path and on a long one. No client writes it.
-fn without_verbatim_prefix(path: &str) -> String {
-    if let Some(share) = path.strip_prefix(r"\\?\UNC\") {
-        return format!(r"\\{share}");
-    }
-    path.strip_prefix(r"\\?\").unwrap_or(path).to_owned()
+    real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
 }
 
 fn title_from(prompt: &str) -> String {
