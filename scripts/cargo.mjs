@@ -1,9 +1,6 @@
 // Runs cargo in the current folder, and learns from its own messages where it has put things.
 import { execFileSync } from "node:child_process";
 
-/** The profile of the demo and the tests. */
-export const QUICK = "quick";
-
 /**
  * @typedef {object} Message
  * @property {string} package_id
@@ -36,7 +33,7 @@ function build(args) {
  */
 export function buildLibrary(profile) {
   // An example brings in the tests' dependencies, so the others get the same features as under `cargo test`.
-  const messages = build(["--profile", profile, "--lib", ...(profile === QUICK ? ["--examples"] : [])]);
+  const messages = build(["--profile", profile, "--lib", ...(profile === "dev" ? ["--examples"] : [])]);
   const crate = messages.find(({ target }) => target?.name === "threadmend");
   const library = crate?.filenames?.find((path) => /\.(so|dylib|dll)$/.test(path));
   const typesFolder = messages.find((it) => it.package_id === crate?.package_id && it.out_dir)?.out_dir;
@@ -44,9 +41,9 @@ export function buildLibrary(profile) {
   return { library, typesFolder };
 }
 
-/** The path of the program that `__test__/support/inspect.rs` is. After a quick build, there is nothing to compile. */
+/** The path of the program that `__test__/support/inspect.rs` is. After `npm test`'s build, there is nothing to compile. */
 export function buildInspector() {
-  const program = build(["--profile", QUICK, "--example", "inspect"]).find((it) => it.executable)?.executable;
+  const program = build(["--example", "inspect"]).find((it) => it.executable)?.executable;
   if (!program) throw new Error("cargo did not say where the inspector is");
   return program;
 }

@@ -72,7 +72,7 @@ jobs:
       - run: npm ci --ignore-scripts
       # A musl job's own toolchain is glibc's, so it would only repeat the glibc job.
       - if: ${{ !endsWith(matrix.target, 'musl') }}
-        run: cargo clippy --locked --all-targets -- -D warnings && cargo test --locked --profile quick --lib
+        run: cargo clippy --locked --all-targets -- -D warnings && cargo test --locked --lib
       - run: npm run pack:platforms -- "$TARGET"
       - name: Put the packed binary under test
         run: cp release/*/*.node .
