@@ -139,6 +139,15 @@ describe("--all", () => {
     );
   });
 
+  test("clears what a killed repair has left beside a healthy session, unless it only checks", () => {
+    const it = folderWith([HEALTHY]);
+    const lock = put(join(it.files[0], `../.${basename(it.files[0])}.threadmend.lock`), "");
+    for (const command of ["check", "repair"]) {
+      threadmend([command, "--all"], it);
+      expect(fs.existsSync(lock)).toBe(command === "check");
+    }
+  });
+
   test("keeps to --cwd", () => {
     const it = folderWith([STATES.stuck]);
     const other = sessionIn(scratch(), STATES.stuck, it);

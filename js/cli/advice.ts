@@ -67,7 +67,7 @@ function printAfterRepair(outcome: Outcome, name: string, options: Options): voi
   printHowToGoOn(outcome, name, options);
   printStep("To undo", ownCommand(["undo", name], options));
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
-    print(wrap(`In a Claude Code that is open, /resume\u00a0${outcome.id} reloads it.`).replace("\u00a0", " "));
+    print(wrap(`In a Claude Code that is open, /resume ${outcome.id} reloads it.`));
 }
 
 function printWithoutCure(outcome: Outcome, name: string, options: Options): void {

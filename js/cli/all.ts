@@ -14,8 +14,13 @@ import { drawProgress, printError, printJson } from "./terminal.js";
 /** A rewrite mostly waits for the disk. The addon limits its own threads. */
 const REPAIRS_AT_ONCE = 8;
 
-function survey({ cwd, json }: Options, settings: RepairSessionOptions): Promise<Native.Survey> {
-  const wanted = { rules: repairOptions(settings).rules, cwd: cwd && resolve(cwd), hasHealthy: json === true };
+function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions): Promise<Native.Survey> {
+  const wanted = {
+    rules: repairOptions(settings).rules,
+    cwd: cwd && resolve(cwd),
+    hasHealthy: json === true,
+    tidies: !dryRun,
+  };
   return new Call().run((job) => native.surveySessions(job, searchOf(settings), wanted), settings);
 }
 

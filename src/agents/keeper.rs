@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::path::{Path, PathBuf};
 
-pub use super::claude::repair::ScrubNeed;
 use super::picker::Picker;
 use crate::error::{Error, Result};
 use crate::import::Input;
@@ -110,6 +109,15 @@ pub trait KeptFile {
     fn ending(&self, _lengths: Lengths, _watch: &Watch) -> Ending {
         Ending::MayMove
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScrubNeed {
+    Nothing,
+    /// The scrub's own rules, which judge one block at a time.
+    Blocks,
+    /// The session has been refused, so it gets `Mode::Full` with `Options::also_scrubs`.
+    FullRepair,
 }
 
 /// The lengths of a file that is about to be restored.

@@ -186,6 +186,8 @@ pub struct SurveyOptions {
     pub cwd: Option<String>,
     /// Without this, a healthy session is only counted.
     pub has_healthy: bool,
+    /// Clears what killed rewrites have left, as a repair would.
+    pub tidies: bool,
 }
 
 #[napi(object, object_from_js = false)]
@@ -206,7 +208,7 @@ pub fn survey_sessions<'env>(
     search: Search,
     options: SurveyOptions,
 ) -> Promise<'env, Survey> {
-    let wanted = Wanted { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy };
+    let wanted = Wanted { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy, tidies: options.tidies };
     let rules = options.rules.with_mode(Mode::Full);
     job.run(env, move |watch| {
         search.run(|scope| {

@@ -8,7 +8,7 @@ use super::write::{Held, write};
 use crate::agents::keeper::{Keeper, KeptFile};
 use crate::error::{Error, Result};
 use crate::jsonl::{Fingerprint, Lock, Original};
-use crate::repair::{Mode, Options, Plan, Purpose, Report};
+use crate::repair::{Mode, Options, Purpose, Report};
 use crate::undo::Run;
 use crate::watch::Watch;
 
@@ -90,7 +90,7 @@ impl Lockout {
 /// Whatever the error, the conversation's own file is as it was.
 pub fn mend(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watch) -> Result<Vec<FileReport>> {
     if settings.is_dry_run {
-        return Ok(by_file(chain, foresee(chain, &settings.rules, watch)?.report, &[]));
+        return Ok(by_file(chain, foresee(chain, &settings.rules, watch)?, &[]));
     }
     // The scrub has had a first look of its own.
     if settings.rules.mode != Mode::Scrub
@@ -120,21 +120,17 @@ fn first_look(chain: &Chain, settings: &Settings, watch: &Watch) -> Result<Optio
     })
 }
 
-/// The plan that a real run would make.
-fn foresee(chain: &Chain, options: &Options, watch: &Watch) -> Result<Plan> {
-    let files = chain.open(watch)?;
+/// The report that a real run would give.
+fn foresee(chain: &Chain, options: &Options, watch: &Watch) -> Result<Report> {
+    let (keeper, path, files) = (chain.keeper, chain.path(0), chain.open(watch)?);
     let sources = sources(&files, watch)?;
-    let plan_at = |path: &Path| {
-        let own = chain.keeper.file(path)?;
-        with_purpose(&*own, options, watch, |purpose| chain.keeper.plan(chain.path(0), sources.clone(), purpose))
-    };
-    let plan = plan_at(chain.path(0));
-    if plan.as_ref().is_ok_and(|plan| plan.report.findings.is_empty() && plan.report.last_error.is_none()) {
-        return plan;
+    // Resolving the file's links takes system calls, which a healthy file can do without.
+    let own = || keeper.file(&keeper.known_path(path)?);
+    let quick = Purpose { options, side_folder: None, open_since: &|| own()?.open_since(watch) };
+    if let Some(report) = keeper.report_if_healthy(path, sources.clone(), quick)? {
+        return Ok(report);
     }
-    // A link can give the file another side folder and other clients. Looking for one is too slow for every file.
-    let known = chain.keeper.known_path(chain.path(0))?;
-    if known == std::path::absolute(chain.path(0))? || known == chain.path(0) { plan } else { plan_at(&known) }
+    Ok(with_purpose(&*own()?, options, watch, |purpose| keeper.plan(path, sources, purpose))?.report)
 }
 
 fn rewrite(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watch) -> Result<Vec<FileReport>> {

@@ -1,4 +1,4 @@
-//! Checks many sessions in one call, which lists each folder once and uses the idle cores. It writes nothing.
+//! Checks many sessions in one call, which lists each folder once and uses the idle cores. It changes no transcript.
 
 use std::path::PathBuf;
 
@@ -19,6 +19,8 @@ pub struct Wanted {
     pub cwd: Option<PathBuf>,
     /// Without this, a healthy session is only counted.
     pub has_healthy: bool,
+    /// Clears what killed rewrites have left, and sweeps, as a repair of each session would.
+    pub tidies: bool,
 }
 
 pub struct Survey {
@@ -41,7 +43,7 @@ pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> R
     let (count, settings) =
         (sessions.len(), Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false });
     let reports = Crew::for_parts(count).map(sessions.into_iter(), |session| {
-        memory::guard(|| check(scope.keepers, &session, &settings, wanted.has_healthy, watch)).unwrap_or_else(|error| {
+        memory::guard(|| check(scope.keepers, &session, &settings, wanted, watch)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
             Some(SessionReport { session, files, description: Description::default() })
         })
@@ -54,7 +56,7 @@ fn check(
     keepers: &Keepers,
     listed: &Session,
     settings: &Settings,
-    has_healthy: bool,
+    wanted: &Wanted,
     watch: &Watch,
 ) -> Result<Option<SessionReport>> {
     watch.step()?;
@@ -62,9 +64,14 @@ fn check(
     let agent = keepers.agent_of(&listed.path, &input)?;
     let keeper = keepers.of(agent)?;
     let files = mend_with_subagents(keeper, &listed.path, settings, watch)?;
+    if wanted.tidies {
+        for file in files.iter().filter(|file| file.report.is_ok()) {
+            keeper.file(&file.path)?.journals().tidy(watch)?;
+        }
+    }
     let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
     let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy && own.unresolved.is_none());
-    if !has_healthy && is_healthy && files.iter().all(is_sound) && !keeper.lacks_history(&input)? {
+    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) && !keeper.lacks_history(&input)? {
         return Ok(None);
     }
     let description = describe(keeper, &listed.path, &input)?;

@@ -237,14 +237,18 @@ pub(super) fn latest_change(keepers: &Keepers, session: &Session, watch: &Watch)
     let record = MoveRecords::in_home(&keepers.home_of(session)?).last_of(&session.id, &session.path)?;
     let mut latest = record.map(|record| Change { number: record.number, is_move: true, is_own: true });
     for member in &members.all {
-        for run in member.file.journals().runs(watch)? {
-            if members.is_ours(member, run) {
-                // A damaged journal could be the latest. Undoing it says so, and takes nothing older back.
-                let number = run.map_or(u64::MAX, Run::number);
-                let is_own = run.is_some_and(|run| run.is_of(&session.id));
-                latest = latest.max(Some(Change { number, is_move: false, is_own }));
+        let mut runs = member.file.journals().runs(watch)?;
+        runs.retain(|&run| members.is_ours(member, run));
+        let change = match runs.last() {
+            None => continue,
+            // A damaged journal could be the latest. Undoing it says so, and takes nothing older back.
+            Some(None) => Change { number: u64::MAX, is_move: false, is_own: false },
+            Some(&Some(last)) => {
+                let run = runs.iter().flatten().copied().fold(last, Run::max);
+                Change { number: run.number(), is_move: false, is_own: run.is_of(&session.id) }
             }
-        }
+        };
+        latest = latest.max(Some(change));
     }
     Ok(latest)
 }
