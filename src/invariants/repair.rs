@@ -4,8 +4,9 @@ use std::path::Path;
 use serde_json::Value as Tree;
 
 use crate::agents::claude::MARK;
-use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
+use crate::agents::claude::repair::{ClaudeTranscript, first_look};
 use crate::agents::codex::repair::CodexTranscript;
+use crate::agents::keeper::ScrubNeed;
 use crate::agents::{Agent, Environment, Homes};
 use crate::error::{Error, Result};
 use crate::image::{Format, Payload};

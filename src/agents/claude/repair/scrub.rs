@@ -8,19 +8,11 @@ use memchr::memmem::{Finder, FinderBuilder};
 use super::conversation::is_poisoned;
 use super::{ClaudeTranscript, depth, errors};
 use crate::agents::claude::{Entry, Record, RecordKind};
+use crate::agents::keeper::ScrubNeed;
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Parser, Source};
 use crate::refusal::{Cause, Refusal, Standing};
 use crate::repair::{Mode, Options, Purpose};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ScrubNeed {
-    Nothing,
-    /// The scrub's own rules, which judge one block at a time.
-    Blocks,
-    /// The session has been refused, so it gets `Mode::Full` with `Options::also_scrubs`.
-    FullRepair,
-}
 
 #[derive(Default)]
 struct Sighting {
