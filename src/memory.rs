@@ -5,6 +5,7 @@
 //! which reports `ENOMEM`. Unwinding, rather than a `Result`, lets the JSON walker ask too: there, a failure that
 //! came back as "no value" would be taken for a torn line.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use crate::error::{Error, Result};
@@ -13,6 +14,15 @@ use crate::error::{Error, Result};
 const HEADROOM: usize = 64 << 20;
 /// Less than this is covered by the headroom.
 const WORTH_ASKING: usize = 2 << 20;
+
+/// What a finding comes to, with its words, its fixes and its place in a report.
+const KEPT_PER_FINDING: usize = 1 << 10;
+const FINDINGS_PER_CHECK: usize = 1 << 13;
+
+thread_local! {
+    /// How many findings the work on this thread has made.
+    static FINDINGS: Cell<usize> = const { Cell::new(0) };
+}
 
 struct Exhausted;
 
@@ -27,6 +37,15 @@ pub fn require(bytes: usize) {
 /// Call every few megabytes, in work that grows by many small allocations.
 pub fn require_headroom() {
     probe(0);
+}
+
+/// Call for each finding. Two bytes of input can cause one, so their number says more than the input's size does.
+pub fn count_finding() {
+    let count = FINDINGS.get() + 1;
+    FINDINGS.set(count);
+    if count.is_multiple_of(FINDINGS_PER_CHECK) {
+        probe(count * KEPT_PER_FINDING);
+    }
 }
 
 #[cold]
@@ -57,6 +76,7 @@ pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
 
 /// Runs `work`. A lack of memory, or a panic, becomes an error.
 pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    FINDINGS.set(0);
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         if panic.is::<Exhausted>() {
             return Err(Error::OutOfMemory);
