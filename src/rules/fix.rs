@@ -114,6 +114,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(site: Site, fault: &str, cure: &str, fixes: Vec<Fix>) -> Self {
+        crate::memory::count_finding();
         Self { site, detail: format!("{fault}; the repair {cure}"), fixes, harm: None }
     }
 
