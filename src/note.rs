@@ -151,7 +151,7 @@ impl Note {
         }
         if let Some((size, ending)) = rest.strip_prefix(" (").and_then(|rest| rest.split_once(')')) {
             let is_ours = ending == TO_FIT || ending == " removed";
-            return is_ours.then(|| Self::Cut { what, size: size.to_owned(), saved_to });
+            return if is_ours { Some(Self::Cut { what, size: size.to_owned(), saved_to }) } else { None };
         }
         let reason = match rest.strip_prefix(" removed")? {
             "" => None,

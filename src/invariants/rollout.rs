@@ -65,11 +65,14 @@ impl Script<'_> {
 pub fn rollout(script: &[u8]) -> Vec<u8> {
     let (mut script, mut text) = (Script::new(script), Vec::new());
     let is_paginated = script.below(2) == 1;
-    let mut next = (script.below(8) > 0).then(|| ("session_meta", r#"{"id":"a","cwd":"/"}"#.to_owned()));
+    let has_header = script.below(8) > 0;
     for index in 0.. {
-        let Some((type_, payload)) = next.take().or_else(|| (!script.is_over()).then(|| script.rollout_record()))
-        else {
+        let (type_, payload) = if index == 0 && has_header {
+            ("session_meta", r#"{"id":"a","cwd":"/"}"#.to_owned())
+        } else if script.is_over() {
             break;
+        } else {
+            script.rollout_record()
         };
         let ordinal =
             if is_paginated && script.below(16) < 15 { format!(r#""ordinal":{index},"#) } else { String::new() };

@@ -141,7 +141,7 @@ fn number_after(words: &str, phrases: &[&str], wanted: Unit) -> Option<u64> {
     };
     #[expect(clippy::cast_sign_loss, reason = "it has no sign")]
     let value = (number * scale) as u64;
-    (unit == wanted && value > 0).then_some(value)
+    if unit == wanted && value > 0 { Some(value) } else { None }
 }
 
 #[cfg(test)]

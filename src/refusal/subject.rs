@@ -44,7 +44,7 @@ pub fn of_field(path: &str) -> Option<Subject> {
         return Some(Subject::Conversation);
     }
     let is_setting = SETTINGS.contains(&root) || ["reasoning.effort", "reasoning.summary"].contains(&path);
-    is_setting.then_some(Subject::Setting)
+    if is_setting { Some(Subject::Setting) } else { None }
 }
 
 /// `words` is an error's own message, in lower case.

@@ -164,7 +164,11 @@ impl Entry {
             turn: record.turn,
             form,
             slots,
-            preserved: (record.kind == RecordKind::Boundary).then(|| Box::new(Preserved::new(record.value))),
+            preserved: if record.kind == RecordKind::Boundary {
+                Some(Box::new(Preserved::new(record.value)))
+            } else {
+                None
+            },
         }
     }
 

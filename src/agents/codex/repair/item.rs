@@ -122,19 +122,18 @@ impl Item {
             }
             b"function_call_output" | b"custom_tool_call_output" => {
                 whole(output(call_id));
-                (Role::Output, item.get("output"), call_id.is_nullish().then_some(Flaw::NoCallId))
+                let flaw = if call_id.is_nullish() { Some(Flaw::NoCallId) } else { None };
+                (Role::Output, item.get("output"), flaw)
             }
             b"tool_search_output" => {
                 whole(output(call_id));
-                (Role::Output, Value::default(), call_id.is("").then_some(Flaw::SearchWithEmptyCallId))
+                let flaw = if call_id.is("") { Some(Flaw::SearchWithEmptyCallId) } else { None };
+                (Role::Output, Value::default(), flaw)
             }
             b"web_search_call" => {
                 whole(Shape::Unknown);
-                (
-                    Role::Call,
-                    Value::default(),
-                    item.get("action").get("type").is("other").then_some(Flaw::UnknownSearch),
-                )
+                let flaw = if item.get("action").get("type").is("other") { Some(Flaw::UnknownSearch) } else { None };
+                (Role::Call, Value::default(), flaw)
             }
             b"image_generation_call" => {
                 whole(Shape::Media(Box::new(Media::new(true, 0..0, None, None, Depth::Payloads))));
