@@ -6,6 +6,7 @@ import { contentsOf, read, session } from "./support/files";
 import { dice, validRequest } from "./support/requests";
 import {
   ask,
+  compacted,
   functionCall,
   inputImage,
   model,
@@ -144,4 +145,26 @@ test("the results of parallel calls stay in the conversation as text", async () 
   const records = recordsOf(read(file));
   expect(read(file)).not.toContain("tool_result");
   expect(records.map(({ parentUuid }) => parentUuid)).toEqual([null, ...records.slice(0, -1).map(({ uuid }) => uuid)]);
+});
+
+test.each([
+  "User has answered your questions: Where? = @1;",
+  "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n@1;",
+])("what was typed into a result stays: %s", async (answer) => {
+  const typed = `${answer}${" and so on".repeat(300)}`;
+  const { file } = session(transcript(user("go"), ...reply(call("a")), user([result("a", typed)])));
+  for (let run = 0; run < 5; run++) {
+    refuse(file);
+    await repairTranscript(file, { lastResort: true });
+  }
+  expect(JSON.stringify(await sent(file))).toContain(JSON.stringify(typed).slice(1, -1));
+});
+
+test("an encrypted summary goes, and its turns come back", async () => {
+  const summary = { type: "compaction", encrypted_content: "gAAAAAsealed" };
+  const { file } = thread(rollout(ask("@1;"), say("@2;"), compacted(summary), ask("@3;"), refused(OPAQUE)));
+  const { findings } = await repairTranscript(file, { lastResort: true });
+  expect(findings.map(({ detail }) => detail)).toEqual([expect.stringMatching(/encrypted summary/)]);
+  expect(read(file)).not.toContain("gAAAAAsealed");
+  expect(marksIn(await sent(file))).toEqual(["@1;", "@2;", "@3;"]);
 });

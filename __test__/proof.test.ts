@@ -178,3 +178,25 @@ test("a finding names its turn, its tool and the tool's file", async () => {
   const { file } = session(transcript(user("one"), reply("a"), user("two"), asked, user([result("a", [GARBAGE])])));
   expect((await repairTranscript(file)).findings).toMatchObject([{ turn: 2, tool: "Read", file: "shot.png" }]);
 });
+
+describe.each([
+  ["a prompt", (content) => user(content)],
+  ["a system record", (content) => ({ type: "system", subtype: "local_command", content })],
+])("a failed /compact that is saved as %s", (_, record) => {
+  const failed = (words) => {
+    const turns = ["a", "b", "c"].flatMap((id) => [...reply(call(id)), user([result(id, "word ".repeat(60_000))])]);
+    const output = `<local-command-stderr>Error: Error during compaction: Error: ${words}</local-command-stderr>`;
+    return session(transcript(user("go"), ...turns, ...reply("done"), record(output))).file;
+  };
+
+  test("proves that the conversation is too long, once", async () => {
+    const file = failed("Conversation too long. Press esc twice to go up a few messages and try again.");
+    expect((await repairTranscript(file)).findings.map(({ rule }) => rule)).toContain("too-long");
+    expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
+  });
+
+  test("proves nothing if it failed for a reason of its own", async () => {
+    const file = failed("Not enough messages to compact.");
+    expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
+  });
+});

@@ -17,6 +17,9 @@ use crate::note::Note;
 use crate::refusal::{Cause, Refusal, Standing};
 use crate::watch::Watch;
 
+/// In bytes. A longer result is not read to find out.
+const LONGEST_TYPED_ANSWER: usize = 32 << 10;
+
 /// The API that a conversation is sent to.
 pub struct Api {
     /// The loosest limits that any of the API's endpoints is known to have.
@@ -25,6 +28,8 @@ pub struct Api {
     pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
     /// The members without which a block or an item of this type is not valid, or means something else.
     pub needed_members: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
+    /// Whether a tool's output holds words that the person typed, as the answer to a question does.
+    pub is_typed_answer: fn(output: &str) -> bool,
     /// The most pixels that the client sends of a picture. It scales a larger one down itself.
     pub most_pixels_sent: u64,
     /// A signature covers all that was sent before it, so an edit invalidates the thinking after it.
@@ -127,6 +132,8 @@ pub struct Conversation<'a> {
     pub blocks: Vec<Block<'a>>,
     /// Oldest first.
     pub refusals: Vec<Refusal>,
+    /// The records of encrypted summaries. Without them, the turns that they sum up are sent again.
+    pub sealed_summaries: Vec<usize>,
     /// Left empty unless the conversation may be too long.
     pub usage: Usage,
     /// The client talks to another provider, which accepts, or even needs, some things that the API refuses.
@@ -148,6 +155,7 @@ impl<'a> Conversation<'a> {
             messages: Vec::with_capacity(records),
             blocks: Vec::with_capacity(records),
             refusals: Vec::new(),
+            sealed_summaries: Vec::new(),
             usage: Usage::default(),
             is_foreign: false,
             is_sent_as_it_is: false,
@@ -233,6 +241,15 @@ impl<'a> Conversation<'a> {
             return Ok(None);
         }
         self.read_member(block, Member::Text, |text| Note::parse(&text.text()?))
+    }
+
+    /// Whether a result, or a text inside one, holds words that the person typed.
+    pub fn is_typed_answer(&self, block: Block) -> Result<bool> {
+        if block.slot.span.len() > LONGEST_TYPED_ANSWER {
+            return Ok(false);
+        }
+        let member = if block.slot.is_nested { Member::Text } else { Member::Output };
+        self.read_member(block, member, |output| output.text().is_some_and(|text| (self.api.is_typed_answer)(&text)))
     }
 
     /// The blocks inside `blocks[index]`, if that is a result.

@@ -20,6 +20,7 @@ const WORDINGS: &[(Cause, Strength, &[&str])] = &[
     (Cause::Unrelated, Refusal, &["content block is not a", "content block not found"]),
     (Cause::MissingThinking, Refusal, &["must be passed back", "reasoning_content is missing"]),
     (Cause::Unknown, Refusal, &["must start with a thinking block", "violate our usage policy"]),
+    (Cause::Unknown, Refusal, &["trying to download the file"]),
     (Cause::NoImages, Refusal, &["not support image", "support image input", "image input is not supported"]),
     (Cause::NoImages, Refusal, &["not a multimodal model", "not support vision", "not support multimodal"]),
     (Cause::NoImages, Refusal, &["unknown variant `image_url`", "image_url is only supported by"]),
@@ -76,33 +77,40 @@ const WORDINGS: &[(Cause, Strength, &[&str])] = &[
 const UNRELATED: &[&str] = &[
     // The account.
     "api key", "api-key", "x-api-key", "invalid_api_key", "authenticat", "unauthorized", "oauth", "/login",
-    "not logged in", "log in again", "sign in again", "access token", "refresh token", "credentials", "organization",
+    "not logged in", "log in again", "sign in again", "access token", "refresh token", "credential", "organization",
     "billing", "credit", "payment", "arrearage", "good standing", "extra usage", "spend", "subscription",
     "insufficient account", "insufficient balance", "insufficient fund", "insufficient permission", "insufficient_",
-    "quota", "rate limit", "rate_limit", "usage limit", "your limit", "limit reached", "terms of service",
-    "consumer terms",
+    "quota", "rate limit", "rate_limit", "usage limit", "hit your limit", "reached your limit", "limit reached",
+    "terms of service", "consumer terms", "budget has been", "budget_exceeded", "余额", "额度",
+    "token is expired", "token has expired", "environment variable", "location is not supported", "your region",
     // The model, and the request's settings.
     "invalid model", "model identifier", "model name", "model not", "model provider", "model_not_found",
     "unknown model", "unsupported model", "not a valid model", "selected model", "does not exist",
     "not supported when using", "on-demand throughput", "requires a newer version", "anthropic-beta", "max_tokens",
-    "max_output_tokens", "input_schema", "thinking.type", "temperature",
+    "max_output_tokens", "input_schema", "thinking.type", "temperature", "service_tier", "模型不存在",
     // The reply.
     "content filtering", "output token maximum",
     // The server and the connection.
-    "overloaded", "high demand", "high load", "at capacity", "internal server error", "server_error", "bad gateway",
+    "overloaded", "high demand", "high load", "at capacity", "server error", "server_error", "bad gateway",
     "service unavailable", "temporarily unavailable", "an error occurred while processing your request",
     "timed out", "timeout", "etimedout", "econn", "enotfound", "fetch failed", "socket hang up", "socket connection",
     "connection error", "connection closed", "connection reset", "connection refused", "connection failed",
     "unable to connect", "error sending request", "error decoding response body", "transport error", "network error",
     "stream closed before", "stream ended", "terminated", "aborted", "ssl ", "certificate",
+    "malformed response", "page not found",
+    // The client itself.
+    "agent loop died", "failed to spawn",
 ];
 
 pub fn read(own: &OwnWords, hint: Hint) -> (Cause, Figures) {
     let words = own.words.as_str();
     let subject = subject::of(words);
     // Checked first, since a rate limit can be worded like a request that is too large.
+    // A filter can answer 403 because of one message.
+    let is_forbidden = own.status == Some(403) && subject != Some(Subject::Conversation);
     let is_about_account = hint == Hint::Account
-        || matches!(own.status, Some(401..=403 | 408 | 429))
+        || is_forbidden
+        || matches!(own.status, Some(401 | 402 | 407 | 408 | 429 | 499))
         || ["tokens per min", "tokens per day"].iter().any(|phrase| words.contains(phrase));
     if is_about_account || (subject == Some(Subject::Setting) && hint != Hint::TooLong) {
         return (Cause::Unrelated, Figures::default());
@@ -157,6 +165,10 @@ mod tests {
                 "API Error: 429 Request too large for this model: tokens per minute",
                 "Invalid API key. Please run /login",
                 "Request timed out",
+                "API Error: Server error mid-response. The response above may be incomplete.",
+                "API Error: 400 Budget has been exceeded! Current cost: 10.2",
+                "API Error: 499 status code (no body)",
+                "Missing environment variable: `RELAY_KEY`.",
                 "API Error: Content block is not a thinking block",
                 "API Error: 500 upstream stream ended inside a thinking block",
                 "API Error: 502 no answer after a server_tool_use block",
@@ -189,6 +201,8 @@ mod tests {
             Cause::Unknown,
             &[
                 "Request blocked.",
+                "unexpected status 403 Forbidden: messages[3] was flagged by moderation",
+                "API Error: 400 The request timed out while trying to download the file.",
                 "stream disconnected before completion: Rejected (code 7)",
                 "unexpected status 404 Not Found: no such thing, url: https://billing.example/v1",
                 "API Error: 400 The tool 'billing timeout' was refused",

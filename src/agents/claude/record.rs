@@ -96,7 +96,12 @@ pub struct Flags {
     pub release: Release,
     /// It has a `MARK`.
     pub is_marked: bool,
+    /// It is the output of a `/compact` that failed, which is the only place where that error is saved.
+    pub is_failed_compaction: bool,
 }
+
+/// How the output of a failed `/compact` starts.
+pub const FAILED_COMPACTION: &str = "<local-command-stderr>Error: Error during compaction: ";
 
 /// A member that a repair adds to a record: the errors up to there are about a request that has changed since. Its value
 /// is `true`, or the time of the repair if a client had the session open then. Clients ignore it.
@@ -177,6 +182,9 @@ impl<'a> Record<'a> {
             RecordKind::Mention => (attachment, [attachment.get("content"), Value::default(), Value::default()]),
             _ => Default::default(),
         };
+        let output = if flags.aside == Aside::Command { value.get("content") } else { content };
+        flags.is_failed_compaction = matches!(kind, RecordKind::User | RecordKind::Aside)
+            && output.raw().strip_prefix(b"\"").is_some_and(|text| text.starts_with(FAILED_COMPACTION.as_bytes()));
         flags.is_synthetic = model.is("<synthetic>");
         flags.is_foreign = !flags.is_synthetic && model.bytes().is_some_and(|model| !is_claude_model(&model));
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }

@@ -24,9 +24,16 @@ pub static API: Api = Api {
         .with(Limit::ToolName, 200),
     member,
     needed_members,
+    is_typed_answer,
     most_pixels_sent: u64::MAX,
     binds_thinking: true,
 };
+
+/// In Claude Code's words for an answered question, and for a call that was turned down with a reason.
+fn is_typed_answer(output: &str) -> bool {
+    let is_turned_down = output.starts_with("The user doesn't want to") || output.starts_with("Permission ");
+    output.starts_with("User has answered your question") || (is_turned_down && output.contains("he user said:"))
+}
 
 fn member(block: Value<'_>, member: Member) -> Value<'_> {
     match member {

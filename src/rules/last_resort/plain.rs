@@ -1,10 +1,11 @@
 //! The second step: all that is unusual goes, wherever it stands. Text, calls and results are left, in their plainest form.
 
+use super::FAULT;
 use super::losses::Losses;
 use crate::conversation::{Api, Conversation};
 use crate::error::Result;
 use crate::jsonl::{self, Value};
-use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
+use crate::rules::{BlockChange, Case, Finding, Fix, PartChange, RecordChange, Site};
 
 const SPARE_MEMBERS: &str = "needless member";
 
@@ -13,7 +14,16 @@ pub fn step(case: &Case) -> Result<Option<Finding>> {
     for part in 0..conversation.parts.len() {
         make_plain(conversation, part, &mut losses)?;
     }
-    Ok(losses.into_finding(|what| format!("gives up all that is unusual ({what})")))
+    let finding = losses.into_finding(|what| format!("gives up all that is unusual ({what})"));
+    Ok(finding.or_else(|| without_sealed_summaries(conversation)))
+}
+
+/// This has a run to itself, since it brings back turns that the rest of the step has not seen.
+fn without_sealed_summaries(conversation: &Conversation) -> Option<Finding> {
+    let records = &conversation.sealed_summaries;
+    let fixes = records.iter().map(|&record| Fix::Record { record, change: RecordChange::Remove }).collect();
+    let cure = "gives up its encrypted summary, which brings back the turns before that; it is kept for an undo";
+    Some(Finding::new(Site::Record(*records.last()?), FAULT, cure, fixes))
 }
 
 fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> Result<()> {

@@ -59,7 +59,7 @@ fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -
         text.push('\n');
     }
     let is_taken = Note::parse(&text).is_some_and(|note| !matches!(note, Note::Call { .. } | Note::Output { .. }));
-    if !is_taken && !text.is_empty() {
+    if !is_taken && !text.is_empty() && !(conversation.api.is_typed_answer)(&text) {
         let note = losses.note(Subject::Result, &text);
         losses.add("tool result", Fix::of(block, BlockChange::Output(note)));
     }

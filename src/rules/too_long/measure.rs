@@ -187,9 +187,10 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
             let [tokens, older_tokens] = [Tier::HIGH, Tier::STANDARD].map(|tier| media_tokens(media, tier));
             (Worth::Result, Weight { bytes: 0, tokens, older_tokens })
         }
-        Shape::Text { .. } if block.slot.is_nested => (Worth::Result, text(bytes)),
+        Shape::Text { .. } if block.slot.is_nested => (worth_of_output(conversation, block)?, text(bytes)),
         Shape::Text { .. } => {
             let worth = match conversation.note_in(block)? {
+                Some(Note::Output { text }) if (conversation.api.is_typed_answer)(&text) => Worth::Prose,
                 Some(Note::Call { .. } | Note::Output { .. }) => Worth::Result,
                 Some(_) => Worth::Fixed,
                 None if part.is_injected => Worth::Injected,
@@ -199,7 +200,7 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
             (worth, text(bytes))
         }
         Shape::Result { .. } if holds_blocks => (Worth::Fixed, text(32)),
-        Shape::Result { side: Side::Client, .. } => (Worth::Result, text(bytes)),
+        Shape::Result { side: Side::Client, .. } => (worth_of_output(conversation, block)?, text(bytes)),
         Shape::Call { side: Side::Client, .. } => (Worth::Input, text(bytes)),
         // Other providers refuse a call without its thinking.
         Shape::Thinking { .. } if conversation.is_foreign || part.is_foreign => (Worth::Fixed, text(bytes)),
@@ -210,6 +211,11 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
         Shape::Summary => (Worth::Kept, text(bytes)),
         _ => (Worth::Fixed, text(bytes)),
     })
+}
+
+/// A typed answer is no prompt, so it stays for as long as the talk around it does.
+fn worth_of_output(conversation: &Conversation, block: Block) -> Result<Worth> {
+    Ok(if conversation.is_typed_answer(block)? { Worth::Prose } else { Worth::Result })
 }
 
 fn media_tokens(media: &Media, tier: Tier) -> u64 {

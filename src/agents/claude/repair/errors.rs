@@ -4,12 +4,12 @@
 //! in memory, so its further errors are spent too, until a repair finds that it has exited.
 
 use super::ClaudeTranscript as Claude;
-use crate::agents::claude::{MARK, Record, RecordKind};
+use crate::agents::claude::{Entry, FAILED_COMPACTION, MARK, Record, RecordKind};
 use crate::conversation::Shape;
 use crate::error::Result;
 use crate::jsonl::{Draft, Kind, Value};
 use crate::refusal::{Cause, Hint, Refusal, Standing};
-use crate::repair::{Edit, Edits, Purpose, Spending};
+use crate::repair::{Edit, Edits, Mode, Purpose, Spending};
 use crate::rules::RecordChange;
 
 /// The text of a marker that had to stay in the chain, and no longer strips a picture.
@@ -44,8 +44,11 @@ pub fn of(claude: &Claude, live: &[usize], draft: &Draft, purpose: Purpose) -> R
         None => OldClient::None,
     };
     let mut refusals = Vec::new();
-    for (place, &record) in live.iter().enumerate().filter(|&(_, &record)| entry(record).kind == RecordKind::SavedError)
-    {
+    // A store applies an error at every later load too, which is more than a failed compaction proves.
+    let is_error = |entry: &Entry| {
+        entry.kind == RecordKind::SavedError || (entry.flags.is_failed_compaction && claude.mode == Mode::Full)
+    };
+    for (place, &record) in live.iter().enumerate().filter(|&(_, &record)| is_error(entry(record))) {
         let (mut refusal, time) =
             claude.read(draft, record, |error| (refusal(claude, error, record, place), time_of(error)))?;
         let is_old_clients = match old_client {
@@ -97,6 +100,11 @@ pub fn last_turn(claude: &Claude) -> Option<usize> {
 }
 
 pub fn refusal(claude: &Claude, error: &Record, record: usize, place: usize) -> Refusal {
+    let line = claude.outline.entries[record].line;
+    if error.flags.is_failed_compaction {
+        // A compaction fails for many reasons of its own, so only a status or a refusal's wording blames the history.
+        return Refusal::saved(record, line, place, words_of_failed_compaction(error), Hint::Outage);
+    }
     let [kind, api_error, details, params] = error.value.pick(["error", "apiError", "errorDetails", "apiErrorParams"]);
     let shown = error.content.items().map(|block| block.get("text")).chain([error.content]);
     // The API's own words come first: they have the exact figures.
@@ -114,7 +122,7 @@ pub fn refusal(claude: &Claude, error: &Record, record: usize, place: usize) -> 
         b"invalid_request" => Hint::BadRequest,
         _ => Hint::None,
     };
-    let mut refusal = Refusal::saved(record, claude.outline.entries[record].line, place, pieces.join("\n"), hint);
+    let mut refusal = Refusal::saved(record, line, place, pieces.join("\n"), hint);
     // The client words every 404 so, and that is also how some gateways refuse a picture.
     if refusal.says("issue with the selected model") && has_untried_picture(claude, place) {
         refusal.cause = Cause::Unknown;
@@ -122,6 +130,12 @@ pub fn refusal(claude: &Claude, error: &Record, record: usize, place: usize) -> 
     refusal.is_marker =
         api_error.is("media_removed") || (details.kind() == Kind::String && refusal.cause.is_about_media());
     refusal
+}
+
+fn words_of_failed_compaction(record: &Record) -> String {
+    let output = record.content.or(record.value.get("content")).to_words();
+    let words = output.trim_start_matches(FAILED_COMPACTION).trim_start_matches("Error: ");
+    words.trim_end_matches("</local-command-stderr>").to_owned()
 }
 
 /// Whether a picture was added between a real reply and `place`.

@@ -169,6 +169,13 @@ impl Thread {
         self.usage_records.push(record);
     }
 
+    /// The one that is sent, and the earlier ones: each would be sent in its place, and the same provider encrypted it.
+    fn sealed_summaries(&self, outline: &Outline) -> Vec<usize> {
+        let is_summary = |item: &Item| item.role == Role::Compaction;
+        let Some(sent) = self.live.iter().find(|&&place| is_summary(outline.item(place))) else { return Vec::new() };
+        (0..=sent.record).filter(|&record| outline.records[record].items.iter().any(is_summary)).collect()
+    }
+
     pub fn conversation<'a>(
         &self,
         outline: &'a Outline,
@@ -202,6 +209,7 @@ impl Thread {
             conversation.push(item.role.is_the_models(), part);
         }
         conversation.is_foreign = self.is_foreign();
+        conversation.sealed_summaries = self.sealed_summaries(outline);
         for &(index, parts) in &self.errors {
             let line = outline.records[index].extent.line;
             let mut refusal = outline.read(draft, index, |value| refusal(value, index, line, parts))?;

@@ -15,6 +15,7 @@ pub static API: Api = Api {
         .with(Limit::ToolInput, 1 << 20),
     member,
     needed_members,
+    is_typed_answer: |output| output.starts_with(r#"{"answers":"#),
     // 2,500 patches of 32 by 32 pixels.
     most_pixels_sent: 2_560_000,
     binds_thinking: false,

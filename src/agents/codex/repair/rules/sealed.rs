@@ -26,14 +26,12 @@ fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
     if !is_named && has_other_suspect {
         return Ok(Vec::new());
     }
-    // Earlier summaries go too: one of them would be sent instead, and the same provider encrypted it.
-    let earlier = codex.outline.records[..=codex.thread.live[part].record].iter().enumerate();
-    let sealed = earlier.filter(|(_, record)| record.items.iter().any(|item| item.role == Role::Compaction));
     let (fault, cure) = (
         "a summary is encrypted in a way that the API has refused",
         "removes it, which brings back the turns before it",
     );
-    Ok(sealed.map(|(record, _)| Finding::of_record(record, fault, cure, RecordChange::Remove)).collect())
+    let summaries = case.conversation.sealed_summaries.iter();
+    Ok(summaries.map(|&record| Finding::of_record(record, fault, cure, RecordChange::Remove)).collect())
 }
 
 pub const UNENCRYPTED: OwnRule<Codex> =
