@@ -16,9 +16,11 @@ import {
   numbered,
   model,
   output,
+  refused,
   rollout,
   say,
   thread,
+  words,
 } from "./support/rollout";
 import { call, image, pdf, PNG, reply, result, text, toLines, transcript, user } from "./support/transcript";
 
@@ -29,13 +31,20 @@ const wordsOf = (content) =>
 const script = ({ messages }) =>
   messages.map(({ role, provenance, content }) => `${VOICES[provenance?.kind] ?? role}: ${wordsOf(content)}`);
 const scriptOf = async (content, options?) => script(await imported(content, options));
+const HISTORY = "compacted, rewound or missing part(s) of the history";
 const FILLER = "word ".repeat(60_000);
 
 describe("what is left out shows in the contract's own fields", () => {
   test("rewound turns are dropped history", async () => {
     const content = transcript(user("q"), reply("a"), user("rewound"), reply("b"), user("r", { parentUuid: "u2" }));
-    expect(describeDropped((await imported(content)).dropped)).toBe("2 compacted or rewound record(s)");
+    expect(describeDropped((await imported(content)).dropped)).toBe(`2 ${HISTORY}`);
     expect(describeDropped((await imported(content, { history: "all" })).dropped)).toBe("nothing");
+  });
+
+  test("so is a fork's missing parent", async () => {
+    const base = { thread_id: crypto.randomUUID(), end_byte_offset: 100 };
+    const { file } = thread(numbered(20, header({ history_base: base }), ask("q")));
+    expect(describeDropped((await readForeignTranscript(file)).dropped)).toBe(`1 ${HISTORY}`);
   });
 
   test("documents, server tools and unknown blocks leave placeholders", async () => {
@@ -99,6 +108,41 @@ test.runIf(process.platform === "linux").each([
   expect(spawnSync("prlimit", args, { cwd: ROOT, encoding: "utf8" }).stdout).toBe("ENOMEM\n");
 });
 
+describe("Claude Code: what a person attaches", () => {
+  const attached = (attachment) => ({ type: "attachment", attachment });
+  const file = (type, fields) => ({ type: "file", filename: "/a", content: { type, file: fields } });
+  const cells = [{ source: "plot()", outputs: [{ text: "done", image: { image_data: PNG } }] }];
+  const resource = (...contents) => ({ type: "mcp_resource", uri: "db://a", content: { contents } });
+
+  test.each([
+    [file("text", { content: "let a" }), "[attached file: /a]\nlet a", undefined],
+    [file("notebook", { cells }), "[attached file: /a]\n\nplot()\n\ndone\n\n[image omitted on import]", { images: 1 }],
+    [file("hologram", {}), "[block omitted on import]", { unmapped: 1 }],
+    [{ type: "directory", path: "/d", content: "a\nb" }, "[attached file: /d]\na\nb", undefined],
+    [{ type: "selected_lines_in_ide", filename: "/a", content: "let" }, "[attached file: /a]\nlet", undefined],
+    [{ type: "pdf_reference", filename: "/a.pdf" }, "[document omitted on import]", { documents: 1 }],
+    [
+      resource({ text: "row" }, { blob: "AA" }),
+      "[attached file: db://a]\nrow\n\n[block omitted on import]",
+      { unmapped: 1 },
+    ],
+  ])("is carried or counted: %#", async (attachment, added, omitted) => {
+    const context = attached({ type: "skill_listing", content: "skills" });
+    const transcribed = await imported(transcript(user("see"), attached(attachment), context, reply("a")));
+    expect([script(transcribed), transcribed.omitted]).toEqual([
+      ["typed: see", `added: ${added}`, "assistant: a"],
+      omitted,
+    ]);
+  });
+
+  test("goes with its turn", async () => {
+    const rewound = [user("rewound"), attached(file("text", { content: "let a" }))];
+    const content = transcript(user("q"), reply("a"), rewound, user("r", { parentUuid: "u2" }));
+    expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r"]);
+    expect(await scriptOf(content, { history: "all" })).toContain("added: [attached file: /a]\nlet a");
+  });
+});
+
 describe("Codex", () => {
   const sealed = { type: "compaction", encrypted_content: "gAAAAAB" };
   const cured = (...items) => ({
@@ -113,6 +157,31 @@ describe("Codex", () => {
       expect(script(await readForeignTranscript(file))).toEqual([`added: ${task}`, "assistant: a"]);
       expect(await listSessions({ codexDir: codexHome })).toHaveLength(1);
     }
+  });
+
+  test.each([[[words("[image removed: it is empty]")]], [[]]])(
+    "a removed picture's tags were not typed: %j",
+    async (left) => {
+      const prompt = ask('<image name=[Image #1] path="/a.png">', ...left, words("</image>"), words("what?"));
+      const transcribed = await imported(rollout(prompt, say("a"), ask("</image>")));
+      const typed = script(transcribed).filter((line) => line.startsWith("typed"));
+      expect([transcribed.preview, typed]).toEqual(["what?", ["typed: what?", "typed: </image>"]]);
+    },
+  );
+
+  test("what a conversion added is still not typed once Codex has compacted it", async () => {
+    const added = { type: "response_item", payload: ask("a skill"), threadmend_origin: "automation" };
+    const summary = "Another language model started to solve this problem";
+    const content = rollout(added, ask("q"), say("a"), compacted(ask("a skill"), ask("q"), ask(summary)));
+    expect(await scriptOf(content)).toEqual(["added: a skill", "typed: q", `summary: ${summary}`]);
+  });
+
+  test("another thread's message is still not typed once a repair has made it a message", async () => {
+    const error = refused("Function call output requires call_id");
+    const { file } = thread(rollout(output(undefined, "tidy up"), say("a"), ask("q"), error));
+    await repairSession(file);
+    const transcribed = await readForeignTranscript(file);
+    expect([transcribed.preview, script(transcribed)[0]]).toEqual(["q", "added: [earlier tool result]\ntidy up"]);
   });
 
   test("the app's review guidelines were not typed", async () => {

@@ -130,6 +130,40 @@ describe.each(TARGETS)("to %s", (to) => {
     expect(substance(await copyOf(file))).toEqual(["q", "a", "/tmp is full"]);
   });
 
+  test.each([
+    ["/plan", "migrate it"],
+    ["/review", ""],
+  ])("ends in %s, which may be a request", async (name, args) => {
+    const command = user(`<command-name>${name}</command-name><command-args>${args}</command-args>`);
+    const { file } = session(transcript(user("q"), reply("a"), command, user("<command-name>/exit</command-name>")));
+    expect(substance(await copyOf(file))).toEqual(["q", "a", `${name} ${args}`.trim()]);
+  });
+
+  test("its preview is what was typed", async () => {
+    const untyped = [user("so far", { isCompactSummary: true }), user("a skill", { isMeta: true })];
+    const { home, filePath } = await convert(session(transcript(untyped, user("q"), reply("a"))).file, to);
+    const [listed] = await listSessions({ format: to, [`${to}Dir`]: home });
+    expect([listed.preview, (await readForeignTranscript(filePath)).preview]).toEqual(["q", "q"]);
+  });
+
+  test.each([
+    ["encrypted", [{ type: "compaction", encrypted_content: codex.SEALED }]],
+    ["gone", []],
+  ])("no old prompt looks unanswered where the summary is %s, even after a repair", async (_, summary) => {
+    const kept = [codex.ask("kill them"), codex.ask("drop it"), ...summary];
+    const cure = {
+      type: "compacted",
+      payload: { ...codex.compacted(...kept, codex.ask("q")).payload, origin: "threadmend" },
+    };
+    for (const later of [[], [cure]]) {
+      const { file } = codex.thread(codex.rollout(codex.compacted(...kept), codex.ask("q"), ...later, codex.ask("r")));
+      const texts = (await copyOf(file)).messages.map(({ content }) =>
+        typeof content === "string" ? content : content[0],
+      );
+      expect(texts).toEqual(["kill them", text(NO_REPLY), "drop it", text(NO_REPLY), "q", "r"]);
+    }
+  });
+
   test("no old prompt looks unanswered, after a compaction or a cut", async () => {
     const summary = "Another language model started to solve this problem";
     const compacted = codex.thread(

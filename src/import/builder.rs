@@ -77,7 +77,7 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
             Item::Lost(Loss::Image) => omitted.images += 1,
             Item::Lost(Loss::Document) => omitted.documents += 1,
             Item::Lost(Loss::Cleared) => omitted.compacted += 1,
-            Item::Lost(Loss::Unmapped) => omitted.unmapped += 1,
+            Item::Lost(Loss::Summary | Loss::Unmapped) => omitted.unmapped += 1,
             Item::Lost(Loss::EmptyMessage) => dropped.messages += 1,
         }
     }

@@ -3,6 +3,9 @@
 use super::item::{Item, Loss, Origin, Part};
 use crate::note::Subject;
 
+/// With these a person leaves a session, or takes something out of it. Any other command may be a request.
+const CLOSING_COMMANDS: [&str; 7] = ["/clear", "/copy", "/exit", "/export", "/logout", "/quit", "/resume"];
+
 pub fn prepare(items: &mut Vec<Item>) {
     for item in items.iter_mut() {
         // An API takes thinking only with its own signature.
@@ -10,7 +13,7 @@ pub fn prepare(items: &mut Vec<Item>) {
             *item = Item::Lost(Loss::Unmapped);
         }
     }
-    drop_last_commands(items);
+    drop_closing_commands(items);
     answer_kept_prompts(items);
 }
 
@@ -19,17 +22,24 @@ pub fn omitted_reply() -> Part {
     Part::placeholder(Subject::Reply)
 }
 
-/// A command that nothing follows, such as `/exit`, was for the old client.
-fn drop_last_commands(items: &mut Vec<Item>) {
+/// Those that end the conversation were for the old client.
+fn drop_closing_commands(items: &mut Vec<Item>) {
     let said = items.iter().rposition(|item| !matches!(item, Item::Command(_) | Item::Lost(_)));
-    let rest = items.split_off(said.map_or(0, |last| last + 1));
-    items.extend(rest.into_iter().filter(|item| matches!(item, Item::Lost(_))));
+    let mut ending = items.split_off(said.map_or(0, |last| last + 1));
+    ending.retain(|item| !is_closing_command(item));
+    items.append(&mut ending);
+}
+
+fn is_closing_command(item: &Item) -> bool {
+    let Item::Command(command) = item else { return false };
+    command.split(' ').next().is_some_and(|name| CLOSING_COMMANDS.contains(&name))
 }
 
 /// A compaction may keep the old prompts, without their replies, in front of its summary.
 fn answer_kept_prompts(items: &mut Vec<Item>) {
-    let end = items.iter().position(|item| matches!(item, Item::Assistant(_) | Item::User(Origin::Summary, _)));
-    let Some(summary) = end.filter(|&end| matches!(items[end], Item::User(..))) else { return };
+    let first_reply = items.iter().position(|item| matches!(item, Item::Assistant(_))).unwrap_or(items.len());
+    let is_summary = |item: &Item| matches!(item, Item::User(Origin::Summary, _) | Item::Lost(Loss::Summary));
+    let Some(summary) = items[..first_reply].iter().rposition(is_summary) else { return };
     let mut opening = Vec::new();
     for item in items.drain(..summary) {
         let is_prompt = matches!(item, Item::User(Origin::Human, _));

@@ -70,6 +70,8 @@ pub enum Loss {
     Document,
     /// Old content that the agent has cleared or replaced, to save room.
     Cleared,
+    /// A compaction's summary that is encrypted or gone.
+    Summary,
     Unmapped,
     EmptyMessage,
 }

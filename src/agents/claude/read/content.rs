@@ -1,6 +1,6 @@
 //! A Claude Code record's blocks as items.
 
-use super::prompt;
+use super::{attachment, prompt};
 use crate::agents::claude::{ContentBlock, Record, RecordKind, Side};
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
@@ -15,7 +15,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
     }
     let content = record.content;
     let origin = match record.kind {
-        RecordKind::Mention => return of_mention(content, options),
+        RecordKind::Mention | RecordKind::Aside => return attachment::items(record, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),
         _ if flags.is_meta => Some(Origin::Automation),
@@ -66,19 +66,6 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
         items.mark_lone_document();
     }
     items.finish_message()
-}
-
-/// A picture or a PDF that the prompt before it names with `@`.
-fn of_mention(content: Value, options: &Options) -> Vec<Item> {
-    let mut items = Items::new(options);
-    if content.get("type").is("image") {
-        let image = items.image(content.get("file").get("base64"));
-        items.push(Item::Attachment(image));
-    } else {
-        let placeholder = items.document();
-        items.user(Origin::Automation, placeholder);
-    }
-    items.all
 }
 
 /// Cursor's flat exports hold results of the same shape.

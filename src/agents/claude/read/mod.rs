@@ -1,5 +1,6 @@
 //! Claude Code: one pass outlines the file and converts its records. Those of the chosen thread are kept.
 
+mod attachment;
 mod content;
 mod head;
 mod prompt;
@@ -34,7 +35,9 @@ impl Reader for Transcripts {
         let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| survey.add_line(parser, line, options))?;
         let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
         let (mut outline, mut labels, mut converted) = (Outline::default(), Labels::default(), Vec::new());
+        let mut is_said = Vec::new();
         for (lines_before, part) in parts {
+            is_said.extend(part.is_said);
             outline.append(lines_before, part.outline);
             converted.resize_with(outline.entries.len() - part.converted.len(), || None);
             converted.extend(part.converted.into_iter().map(Some));
@@ -46,7 +49,7 @@ impl Reader for Transcripts {
         gathered.dropped.records +=
             outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
-        let carried = input.watch.compute(|| choose(&outline, options, &mut gathered));
+        let carried = input.watch.compute(|| choose(&outline, &is_said, options, &mut gathered));
         if options.max_tokens.is_some() {
             let last_reply =
                 carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
@@ -77,6 +80,8 @@ impl Reader for Transcripts {
 #[derive(Default)]
 struct Survey {
     outline: Outline,
+    /// For each entry of the outline, whether it is part of what was said.
+    is_said: Vec<bool>,
     /// The items of the last entries of the outline, one vector for each.
     converted: Vec<Vec<Item>>,
     started_at: Option<i64>,
@@ -100,21 +105,22 @@ impl Survey {
                 RecordKind::Boundary if options.history == History::Live => self.converted.clear(),
                 _ => {}
             }
-            let is_said = is_said(record.kind, record.flags);
+            let is_said = is_said(record);
+            self.is_said.push(is_said);
             self.converted.push(if is_said { content::of_record(record, options) } else { Vec::new() });
         });
     }
 }
 
-fn is_said(kind: RecordKind, flags: Flags) -> bool {
-    (kind.is_conversation() || kind == RecordKind::Mention) && !flags.is_sidechain && !flags.is_synthetic
+fn is_said(record: &Record) -> bool {
+    let Flags { is_sidechain, is_synthetic, .. } = record.flags;
+    (record.kind.is_conversation() || attachment::is_attached(record)) && !is_sidechain && !is_synthetic
 }
 
 /// The records to carry, in order. The others are counted.
-fn choose(outline: &Outline, options: &Options, gathered: &mut Gathered) -> Vec<usize> {
+fn choose(outline: &Outline, is_said: &[bool], options: &Options, gathered: &mut Gathered) -> Vec<usize> {
     let thread = Thread::new(outline);
-    let is_said = |&record: &usize| is_said(outline.entries[record].kind, outline.entries[record].flags);
-    let said = |records: &[usize]| records.iter().copied().filter(is_said).collect::<Vec<_>>();
+    let said = |records: &[usize]| records.iter().copied().filter(|&record| is_said[record]).collect::<Vec<_>>();
     if options.history == History::All {
         return said(thread.all());
     }

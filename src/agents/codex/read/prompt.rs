@@ -29,8 +29,9 @@ const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:
 
 pub fn add(items: &mut Items, message: Value) {
     let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
-    let is_image = |part: Value| part.get("type").is("input_image");
-    let has_image = content.items().any(is_image);
+    // The tags around a picture stay when a repair takes the picture out.
+    let has_image_tags = content.items().any(|part| part.get("type").is("input_image"))
+        || content.items().skip(1).any(|part| part.get("text").is("</image>"));
     let mut labels = metadata.get("content_item_kinds").items();
     if let Some(text) = content.text() {
         add_text(items, text, None);
@@ -39,7 +40,7 @@ pub fn add(items: &mut Items, message: Value) {
         let label = labels.next().and_then(Value::text);
         match response::part(items, value) {
             part if !value.get("text").is_present() => items.user(Origin::Human, part),
-            Part::Text(text) if !(has_image && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
+            Part::Text(text) if !(has_image_tags && is_image_tag(&text)) => add_text(items, text, label.as_deref()),
             _ => {}
         }
     }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::response;
 use super::step::Step;
-use crate::import::item::{Item, MEMORY_PER_ITEM, Origin, Part, typed_text};
+use crate::import::item::{Item, Loss, MEMORY_PER_ITEM, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
@@ -43,6 +43,10 @@ fn is_reply(record: &[Item]) -> bool {
 
 fn is_summary(record: &[Item]) -> bool {
     record.iter().any(|item| matches!(item, Item::User(Origin::Summary, _)))
+}
+
+fn has_lost_summary(record: &[Item]) -> bool {
+    record.contains(&Item::Lost(Loss::Summary))
 }
 
 impl<'a> Replay<'a> {
@@ -143,6 +147,13 @@ impl<'a> Replay<'a> {
         };
         let mut fresh = self.replayed(items[first_new..].iter().copied());
         restore_origins(&mut fresh.records, &self.records);
+        // A summary that was gone has left no item to write again.
+        if summary.is_none()
+            && let Some(place) = self.records.iter().position(|record| has_lost_summary(record))
+            && let Some(record) = fresh.records.get_mut(place)
+        {
+            record.push(Item::Lost(Loss::Summary));
+        }
         self.records.truncate(kept);
         self.records.append(&mut fresh.records);
         (self.unsummarised, self.kept_prompts, self.promptless) = (kept, 0, 0);
@@ -189,6 +200,12 @@ impl<'a> Replay<'a> {
         let replaced = self.records.split_off(start);
         self.promptless = self.promptless.min(start);
         let before = replaced.len();
+        if !fresh.records.iter().any(|record| is_summary(record) || has_lost_summary(record) || is_reply(record))
+            && let Some(last_prompt) = fresh.records.last_mut()
+        {
+            last_prompt.push(Item::Lost(Loss::Summary));
+        }
+        restore_origins(&mut fresh.records, &replaced);
         if replacement.is_nullish() {
             self.records.extend(replaced.into_iter().filter(|record| is_prompt(record)));
         }

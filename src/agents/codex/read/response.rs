@@ -69,7 +69,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
         // The harness's instructions, and its own state.
         b"message" if role.is("developer") || role.is("system") => {}
         b"additional_tools" | b"configuration_update" | b"compaction_trigger" | b"ghost_snapshot" | b"other" => {}
-        _ if is_encrypted_summary(item) => items.lose(Loss::Unmapped),
+        _ if is_encrypted_summary(item) => items.lose(Loss::Summary),
         _ => items.unmapped_in_reply(),
     }
     items.all

@@ -1,0 +1,77 @@
+//! What a person attaches to a prompt, with `@` or by selecting it in an editor. Each is a record of its own.
+
+use crate::agents::claude::{Record, RecordKind};
+use crate::import::Options;
+use crate::import::item::{Item, Items, Origin};
+use crate::jsonl::Value;
+
+/// The other types of attachment are the harness's context.
+const ATTACHED: [&str; 5] = ["directory", "file", "mcp_resource", "pdf_reference", "selected_lines_in_ide"];
+
+pub fn is_attached(record: &Record) -> bool {
+    if !matches!(record.kind, RecordKind::Mention | RecordKind::Aside) {
+        return false;
+    }
+    let type_ = record.value.get("attachment").get("type");
+    ATTACHED.iter().any(|name| type_.is(name))
+}
+
+pub fn items(record: &Record, options: &Options) -> Vec<Item> {
+    let attachment = record.value.get("attachment");
+    let [type_, content] = attachment.pick(["type", "content"]);
+    let name = attachment.first_of(["filename", "path", "uri"]).text().unwrap_or_default();
+    let mut items = Items::new(options);
+    match &*type_.bytes().unwrap_or_default() {
+        b"file" => add_file(&mut items, &name, content),
+        b"mcp_resource" => {
+            for resource in content.get("contents").items() {
+                add_text(&mut items, &name, resource.get("text"));
+            }
+        }
+        b"pdf_reference" => add_document(&mut items),
+        _ => add_text(&mut items, &name, content),
+    }
+    items.all
+}
+
+/// `content` is what the client's `Read` tool gave for the file.
+fn add_file(items: &mut Items, name: &str, content: Value) {
+    let [type_, file] = content.pick(["type", "file"]);
+    match &*type_.bytes().unwrap_or_default() {
+        b"text" => add_text(items, name, file.get("content")),
+        b"notebook" => add_notebook(items, name, file.get("cells")),
+        b"image" => {
+            let image = items.image(file.get("base64"));
+            items.push(Item::Attachment(image));
+        }
+        b"pdf" => add_document(items),
+        _ => items.unmapped_in_prompt(),
+    }
+}
+
+fn add_notebook(items: &mut Items, name: &str, cells: Value) {
+    items.attached_text(name, "");
+    for cell in cells.items() {
+        items.user_text(Origin::Automation, cell.get("source"));
+        for output in cell.get("outputs").items() {
+            let [text, image] = output.pick(["text", "image"]);
+            items.user_text(Origin::Automation, text);
+            if !image.is_nullish() {
+                let image = items.image(image.get("image_data"));
+                items.user(Origin::Automation, image);
+            }
+        }
+    }
+}
+
+fn add_text(items: &mut Items, name: &str, text: Value) {
+    match text.text() {
+        Some(text) => items.attached_text(name, &text),
+        None => items.unmapped_in_prompt(),
+    }
+}
+
+fn add_document(items: &mut Items) {
+    let placeholder = items.document();
+    items.user(Origin::Automation, placeholder);
+}
