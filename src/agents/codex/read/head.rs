@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::{prompt, response};
 use crate::agents::codex::files::{self, Base, Finder, Header, Lineage};
 use crate::agents::codex::record::RolloutLine;
+use crate::agents::codex::write::marked_origin;
 use crate::error::Result;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
@@ -26,8 +27,10 @@ fn observe(head: &mut Head, record: Value) -> bool {
         RolloutLine::Response(item) if item.get("role").is("user") => {
             head.is_session = true;
             head.cwd = head.cwd.take().or_else(|| cwd_in_context(item));
-            let typed = || typed_text(&response::items(item, &Options::default()));
-            head.preview = head.preview.take().or_else(typed);
+            // A conversion marks only what nobody typed.
+            if head.preview.is_none() && marked_origin(record).is_none() {
+                head.preview = typed_text(&response::items(item, &Options::default()));
+            }
         }
         RolloutLine::Response(item) if response::is_told(item) => head.is_session = true,
         RolloutLine::Event(event) if head.preview.is_none() => head.preview = prompt::typed_like_context(event),

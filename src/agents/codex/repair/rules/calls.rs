@@ -54,7 +54,8 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
                 _ => conversation.read_member(block, Member::Text, |text| text.text())?.unwrap_or_default(),
             });
         }
-        let change = BlockChange::ToText(texts.join("\n"));
+        // Bare text would pass for something that the user typed.
+        let change = BlockChange::ToText(Note::Output { text: texts.join("\n") }.to_string());
         findings.push(Finding::of_block(
             conversation,
             *output,
@@ -126,7 +127,7 @@ mod tests {
             json!({"type": "function_call_output", "name": "send_message_to_thread", "output": r#"["a removed"]"#});
         assert_eq!(rollout(RuleName::OrphanResult, &[item(&output)], None), std::slice::from_ref(&output));
         let repaired = rollout(RuleName::OrphanResult, &[item(&output)], Some("tool_call_id is missing"));
-        assert_eq!(repaired, [said(r#"["a removed"]"#)["payload"].clone()]);
+        assert_eq!(repaired, [said("[earlier tool result]\n[\"a removed\"]")["payload"].clone()]);
     }
 
     #[test]
