@@ -36,7 +36,7 @@ function paste(stdout, label) {
   const line = stdout.split("\n").find((one) => one.startsWith(label));
   const script = `threadmend() { "$NODE" "$CLI" "$@"; }; ${line.slice(label.length)}`;
   const env = { ...process.env, NODE: process.execPath, CLI, npm_command: undefined };
-  return spawnSync("bash", ["-c", script], { cwd: scratch(), env, encoding: "utf8" });
+  return spawnSync("sh", ["-c", script], { cwd: scratch(), env, encoding: "utf8" });
 }
 
 describe("the diagnosis", () => {
@@ -88,6 +88,21 @@ describe("with no session named", () => {
     fs.mkdirSync(join(it.cwd, "src"));
     for (const cwd of [it.cwd, join(it.cwd, "src")])
       expect(threadmend(["check"], { ...it, cwd }).stdout).toContain(it.ids[1]);
+  });
+
+  test("one that lacks history comes first too, even above a subfolder that has a session of its own", () => {
+    const it = folderWith([STATES["history-missing"], HEALTHY]);
+    const [cwd, bare] = ["src", "lib"].map((name) => join(put(join(it.cwd, name, "file"), ""), ".."));
+    sessionIn(cwd, HEALTHY, it);
+    expect(threadmend(["check"], { ...it, cwd }).stdout).toContain(it.ids[0]);
+    expect([bare, "typo"].map((folder) => threadmend(["check", "--all", "--cwd", folder], it).status)).toEqual([1, 2]);
+  });
+
+  test("one that lies too deep is found and listed", () => {
+    const it = { configDir: scratch(), cwd: scratch() };
+    put(join(projectOf(it.configDir, it.cwd), "-old", `${SESSION_ID}.jsonl`), STATES.stuck);
+    for (const args of [["check"], ["check", "--all"], ["list"]])
+      expect(threadmend(args, it).stdout).toContain("11111111");
   });
 
   test("the search for a folder leaves no repository, and does not reach the home folder", () => {
@@ -186,6 +201,15 @@ describe.runIf(isUnix)("the next step", () => {
     const { stdout } = paste(threadmend(["check", "--config-dir", it.configDir], it).stdout, "To try it:");
     expect(stdout).toContain("Try resuming first");
     expect(stdout).not.toContain("--last-resort");
+  });
+
+  test("for what reads like an outage includes treating it as a refusal", () => {
+    const outage = savedError("").message;
+    outage.content = [text("API Error: 500 Internal server error")];
+    const picture = user([text("see"), { ...GARBAGE, source: { ...GARBAGE.source, data: PNG } }]);
+    const it = folderWith([transcript(...START, picture, savedError("", { message: outage }))]);
+    const { stdout } = threadmend(["check", "--config-dir", it.configDir], it);
+    expect(paste(stdout, "To treat it as refused:").stdout).toContain("last-resort");
   });
 
   test("under a running Claude Code is a forced repair and /resume", () => {

@@ -84,8 +84,22 @@ describe("a hidden session", () => {
     const long = transcript(user("hello"), reply("word ".repeat(20_000)), user("more"), reply("word ".repeat(20_000)));
     const lines = long.split(/(?<=\n)/).toSpliced(2, 0, toLines([{ type: "custom-title", customTitle: "Named" }]));
     const { configDir: claudeDir } = sessionIn(cwd, lines.join(""));
+    expect(await repairSession(SESSION_ID, { claudeDir })).toMatchObject({
+      title: "Named",
+      notices: [{ kind: "title" }],
+    });
     await revealSession(SESSION_ID, { claudeDir, cwd });
     expect(await listSessions({ claudeDir, format: "claude" })).toMatchObject([{ title: "Named" }]);
+  });
+
+  test("of a folder that is filed under the same name is noticed, and said to be stuck once revealed", () => {
+    const parent = scratch();
+    const [cwd, twin] = ["my-app", "my_app"].map((name) => dirname(put(join(parent, name, "file"), "")));
+    const it = { ...sessionIn(twin, POISONED), cwd };
+    expect(JSON.parse(threadmend(["check", "111", "--json"], it).stdout).sessions[0].notices).toMatchObject([
+      { kind: "same-name" },
+    ]);
+    expect(threadmend(["reveal", "111"], it).stdout).toMatch(/^Revealed.*stuck too/s);
   });
 
   test("with no known cure is not called revealed", () => {
@@ -218,6 +232,27 @@ describe("reveal --from", () => {
 
     expect(threadmend(["undo"], it).status).toBe(0);
     expect(projectsOf(it)).toEqual(before);
+  });
+
+  test("prints an undo that takes back neither a later repair nor a later note", async () => {
+    const it = project();
+    const other = sessionIn(it.cwd, POISONED, { ...it, sessionId: "other" });
+    const undo = /To undo: +threadmend (.*)/.exec(threadmend(["reveal", "--from", GONE], it).stdout)[1].split(" ");
+    await repairSession(other.file);
+    const repaired = read(other.file);
+    put(join(it.now, "memory/later.md"), "later");
+    expect(threadmend(["undo", "--cwd", "typo"], it).status).toBe(2);
+    expect(threadmend(undo, it).stdout).toContain("has left the picker");
+    expect([read(other.file), filesIn(it.now)]).toEqual([repaired, ["memory/later.md", "other.jsonl"]]);
+  });
+
+  test("brings a memory that has outlived its sessions, and takes it back", () => {
+    const it = { configDir: scratch(), cwd: scratch() };
+    put(join(projectOf(it.configDir, GONE), "memory/MEMORY.md"), "kept");
+    const before = projectsOf(it);
+    expect(threadmend(["reveal", "--from", GONE], it).status).toBe(0);
+    expect(read(projectOf(it.configDir, it.cwd), "memory/MEMORY.md")).toBe("kept");
+    expect([threadmend(["undo", "--from", GONE], it).status, projectsOf(it)]).toEqual([0, before]);
   });
 
   test("moves nothing while a client has one of the sessions open", () => {

@@ -208,6 +208,14 @@ test("a file that is no known agent's is left alone, even in a config folder", a
   expect(read(file)).toBe(qwen);
 });
 
+test.each([
+  '{"type":"assistant","message":{"role":"assistant","content":[]},"uuid":"u1"}\nWarning: a line of a log\n',
+  '{"type":"user","uuid":"a","parentUuid":null,"name":"bob"}\n',
+])("a loose file that only resembles a session is left alone: %j", async (content) => {
+  const file = put(join(scratch(), "rows.jsonl"), content);
+  expect([await codeOf(repairTranscript(file)), read(file)]).toEqual(["ERR_UNKNOWN_FORMAT", content]);
+});
+
 test("a subagent that has just appeared in a large project is seen", async () => {
   const { file } = session(HEALTHY);
   for (let index = 0; index < 300; index++) put(join(dirname(file), `agent-${index}.jsonl`), '{"sessionId":"other"}\n');

@@ -9,7 +9,7 @@ import { print, wrap } from "./terminal.js";
 /** Notices of what keeps even a resume by id from finding the session. */
 const MISPLACED = ["folder-gone", "other-folder", "too-deep"];
 /** Notices of what only keeps it out of the picker, and that `reveal` cures. */
-const UNLISTED = ["started-by-sdk", "team", "link"];
+const UNLISTED = ["started-by-sdk", "team", "link", "title", "same-name"];
 
 /** A command is never wrapped, so that it can be copied whole. */
 export function printStep(label: string, command: string): void {
@@ -36,7 +36,8 @@ function printCleanCopy({ format, filePath, cwd }: Source, name: string, options
 }
 
 /** A session stays in the folder that it ran in, if that is still there. */
-function revealCommand({ cwd }: Outcome, name: string, options: Options): string {
+function revealCommand(outcome: Outcome, name: string, options: Options): string {
+  const cwd = hasNotice(outcome, "same-name") ? undefined : outcome.cwd;
   const isElsewhere = cwd !== undefined && cwd !== process.cwd() && isFolder(cwd);
   return ownCommand(["reveal", name, ...(isElsewhere ? ["--cwd", cwd] : [])], options);
 }
@@ -77,8 +78,16 @@ function printWithoutCure(outcome: Outcome, name: string, options: Options): voi
   } else {
     print(wrap("The last resort gives up one kind of content at a time. What was typed stays, and it can be undone."));
     printStep("To try it", repairCommand(name, options, "--last-resort"));
+    print(wrap("If it is what was said that is refused, rewind in the agent to before the turn that failed."));
   }
   if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
+}
+
+/** Some endpoints word a refusal as an outage. */
+function printIfItKeepsFailing(outcome: Outcome, name: string, options: Options): void {
+  print(`\n${wrap("If other sessions work and this one keeps failing, its history may be the cause after all.")}`);
+  printStep("To treat it as refused", repairCommand(name, { ...options, error: "refused" }, "--last-resort"));
+  printCleanCopy(outcome, name, options);
 }
 
 export async function printNextStep(outcome: Outcome, options: Options): Promise<void> {
@@ -97,14 +106,18 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
   } else if (hasNotice(outcome, "missing-parent")) {
     print(`\n${wrap("Restore that file from a backup. Without it, the thread can only go on with what is left:")}`);
     printCleanCopy(outcome, name, options);
-  } else if (state === "empty" || hasFailed(outcome)) {
-    // There is nothing to suggest.
+  } else if (state === "empty") {
+    print("");
+    printStep("To look for the session that you meant", ownCommand(["list"], options));
+  } else if (hasFailed(outcome)) {
+    // The failure has said what to do.
   } else if (hasNotice(outcome, ...UNLISTED) && !needsHelp) {
     print("");
     printStep("To list it", revealCommand(outcome, name, options));
   } else if (outcome.notices.length > 0 || lastError) {
     print("");
     printHowToGoOn(outcome, name, options);
+    if (lastError && !outcome.isErrorAnswered && !needsHelp) printIfItKeepsFailing(outcome, name, options);
   } else if (options.error === undefined) {
     print(`\n${wrap('If the API refuses it all the same, pass on what it says: --error "<its words>"')}`);
   }

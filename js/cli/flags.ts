@@ -94,7 +94,13 @@ export const FLAGS = {
   all: { help: forRules("every Claude Code and Codex session") },
   error: { value: "text", help: forRules("what the API said, where the agent has not saved that") },
   "last-resort": { help: forRules("if no rule answers its error, give up one more kind of content") },
-  from: { value: "dir", help: { reveal: "the project's old folder: bring its sessions and its memory" } },
+  from: {
+    value: "dir",
+    help: {
+      reveal: "the project's old folder: bring its sessions and its memory",
+      undo: "take back the reveal of this old folder",
+    },
+  },
   skip: { value: "rule,...", isList: true, help: forRules("leave these rules out") },
   to: { value: ["claude", "codex"], help: { convert: "the agent to go on in" } },
   "session-id": { value: "id", help: { export: IN_DATABASE, convert: IN_DATABASE } },

@@ -33,14 +33,12 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
         [inState("untidy"), "untidy in ways that change nothing that is sent"],
       ]
     : [[read.filter(({ changed }) => changed).length, "repaired"]];
-  tallies.push(
-    [read.filter(isBeyondRepair).length, "with no known cure"],
-    [inState("empty"), "with no message"],
-    [outcomes.filter(hasFailed).length, "with errors"],
-  );
+  tallies.push([inState("empty"), "with no message"], [outcomes.filter(hasFailed).length, "with errors"]);
   const parts = tallies.filter(([number]) => number > 0).map(([number, what]) => `${number} ${what}`);
   if (isPartial) parts.push("some could not be looked for");
-  return `Checked ${counted(count, "session")}: ${parts.join(", ") || "nothing to repair"}.`;
+  const incurable = read.filter(isBeyondRepair).length;
+  const rest = incurable > 0 ? ` For ${incurable} of them no cure is known.` : "";
+  return `Checked ${counted(count, "session")}: ${parts.join(", ") || (rest ? "none repaired" : "nothing to repair")}.${rest}`;
 }
 
 export async function printOverview(

@@ -50,6 +50,7 @@ function verdictOf(outcome: Outcome): Verdict {
       if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
         return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
       if (outcome.notices.length > 0) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
+      if (lastError) return ["yellow", "No fault found", "its last turn failed, and its history looks sound."];
       return ["green", "Healthy", "Nothing to repair."];
   }
 }

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import type { RevealSessionOptions } from "../../index.js";
 import type { Native } from "../native.js";
+import { repairSession } from "../sessions/repair.js";
 import { revealOne, revealProject, sessionReveal } from "../sessions/reveal.js";
 import { printStep } from "./advice.js";
 import { type Options, usageError } from "./options.js";
@@ -30,35 +31,44 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
   printNotices(notices);
   if (options.dryRun) return status;
   print("");
-  const { format } = revealed.session;
-  if (canResume(format, revealed.session)) printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));
-  if (isNeeded) printStep("To undo", ownCommand(["undo", (await sessionNamer(options))(revealed.session)], options));
+  const { format, filePath } = revealed.session;
+  const name = (await sessionNamer(options))(revealed.session);
+  // The reveal stands even if the session cannot be checked.
+  const checked = await repairSession(filePath, { ...whereToLook(options), dryRun: true }).catch(() => undefined);
+  if (checked?.state === "stuck" || checked?.state === "history-missing") {
+    print(wrap(checked.state === "stuck" ? "It is stuck too." : "A resume would leave out a part of it."));
+    printStep("To see why", ownCommand(["check", name], options));
+  } else if (canResume(format, revealed.session)) {
+    printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));
+  }
+  if (isNeeded) printStep("To undo", ownCommand(["undo", name], options));
   return status;
 }
 
 async function revealFrom(from: string, options: Options, settings: RevealSessionOptions): Promise<number> {
-  const { sessions, left } = await revealProject(from, settings);
-  const [first] = sessions;
+  const { sessions, shared, left } = await revealProject(from, settings);
+  const status = sessions.length + shared > 0 ? 0 : 1;
   if (options.json) {
     printJson({ sessions: sessions.map((one) => sessionReveal(one, settings)), left });
-    return first ? 0 : 1;
+    return status;
   }
-  const brought = `${counted(sessions.length, "session")} of ${oneLine(resolve(from))}`;
+  const memory = shared > 0 ? ` and ${counted(shared, "memory file")}` : "";
+  const brought = `${counted(sessions.length, "session")}${memory} of ${oneLine(resolve(from))}`;
   print(wrap(`${options.dryRun ? paint("yellow", "Would bring") : paint("green", "Brought")} ${brought}.`));
   if (left.length > 0) print(`\n${options.dryRun ? "This would stay" : "This has stayed"} behind:`);
   for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
-  if (!first || options.dryRun) return first ? 0 : 1;
+  if (status !== 0 || options.dryRun) return status;
 
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
   if (hidden.length > 0) print(`\n${wrap("These came along, and stay hidden unless you reveal them by their id:")}`);
   for (const { session, notices } of hidden)
     print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");
-  const { format, filePath } = first.session;
-  const folder = first.cwd === process.cwd() ? undefined : first.cwd;
-  printStep("To resume", agentCommand(format, ["claude", "--resume"], filePath, folder));
-  if (sessions.some(({ isNeeded }) => isNeeded))
-    printStep("To undo", ownCommand(["undo", "--cwd", first.cwd], options));
+  const [cwd, first] = [resolve(options.cwd ?? "."), sessions[0]?.session];
+  const folder = cwd === process.cwd() ? undefined : cwd;
+  if (first) printStep("To resume", agentCommand(first.format, ["claude", "--resume"], first.filePath, folder));
+  if (shared > 0 || sessions.some(({ isNeeded }) => isNeeded))
+    printStep("To undo", ownCommand(["undo", "--from", resolve(from), "--cwd", cwd], options));
   return 0;
 }
 

@@ -21,9 +21,13 @@ function forPowerShell(word: string): string {
 
 function forPosix(word: string): string {
   if (word.search(UNSAFE) < 0) return `'${word.replaceAll("'", "'\\''")}'`;
-  const asOctal = (character: string): string =>
-    [...Buffer.from(character)].map((byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
-  return `$'${word.replace(/['\\!]/g, asOctal).replace(UNSAFE, asOctal)}'`;
+  const escaped = (prefix: string): string => {
+    const asOctal = (character: string): string =>
+      [...Buffer.from(character)].map((byte) => prefix + byte.toString(8).padStart(3, "0")).join("");
+    return word.replace(/['"\\!]/g, asOctal).replace(UNSAFE, asOctal);
+  };
+  // Older shells lack $'…', but a command's output loses its final newlines.
+  return word.endsWith("\n") ? `$'${escaped("\\")}'` : `"$(printf %b '${escaped("\\0")}')"`;
 }
 
 /** What cannot be printed is spelt with escapes. */

@@ -25,11 +25,21 @@ export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: 
 /** The terminal's width, or no limit if the output is not a terminal. */
 export const columns = (): number => (process.stdout.isTTY && process.stdout.columns) || Infinity;
 
+let graphemes: Intl.Segmenter | undefined;
+
 export const displayWidth = (text: string): number => truncatedWidth(text, { limit: Infinity }).width;
 
+/** The library's own cut can fall a character too late in a run of wide ones. */
 export function truncate(text: string, width: number): string {
-  const { index, ellipsed } = truncatedWidth(text, { limit: width, ellipsis: "…" });
-  return text.slice(0, index) + (ellipsed ? "…" : "");
+  if (displayWidth(text) <= width) return text;
+  graphemes ??= new Intl.Segmenter();
+  let [kept, used] = ["", 0];
+  for (const { segment } of graphemes.segment(text)) {
+    used += displayWidth(segment);
+    if (used >= width) break;
+    kept += segment;
+  }
+  return `${kept}…`;
 }
 
 /** Someone's text on one line, cut to fit. Where the output is no terminal, it is still kept short. */

@@ -4,7 +4,7 @@ import * as check from "../arguments.js";
 import { Call, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
-import { native } from "../native.js";
+import { native, type Native } from "../native.js";
 import { refuseRestraints } from "../repair/options.js";
 import { locate, queryOf, searchOf } from "./find.js";
 
@@ -17,14 +17,14 @@ export async function undoRepair(filePath: string, options: CallOptions = {}): P
   return { filePath, remaining };
 }
 
-export async function undoSession(query: SessionQuery, options: UndoSessionOptions = {}): Promise<SessionUndo> {
-  refuseRestraints(check.object(options, "options"), "dryRun");
+export function undoSessionAt(path: string, options: UndoSessionOptions): Promise<Native.UndoneSession> {
   const [force, folders] = [check.flag(options.force, "force") === true, foldersOf(options)];
-  const { path } = await locate(queryOf(query), "last-changed", options);
-  const { session, undone } = await new Call(path).run((job) => native.undoSession(job, path, folders, force), options);
-  const format = session.format as SessionUndo["format"];
-  const result: SessionUndo = { ...session, format, undone: [], errors: [], remaining: undone.remaining };
-  for (const { filePath, remaining, error } of undone.files) {
+  return new Call(path).run((job) => native.undoSession(job, path, folders, force), options);
+}
+
+export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" | "errors"> {
+  const result: Pick<SessionUndo, "undone" | "errors"> = { undone: [], errors: [] };
+  for (const { filePath, remaining, error } of files) {
     if (error) {
       const { code, message } = toError(error, filePath) as CodedError;
       result.errors.push({ code, message });
@@ -33,6 +33,15 @@ export async function undoSession(query: SessionQuery, options: UndoSessionOptio
     }
   }
   return result;
+}
+
+export async function undoSession(query: SessionQuery, options: UndoSessionOptions = {}): Promise<SessionUndo> {
+  refuseRestraints(check.object(options, "options"), "dryRun");
+  check.flag(options.force, "force");
+  const { path } = await locate(queryOf(query), "last-changed", options);
+  const { session, undone } = await undoSessionAt(path, options);
+  const format = session.format as SessionUndo["format"];
+  return { ...session, format, ...byOutcome(undone), remaining: undone.remaining };
 }
 
 export async function discardUndo(

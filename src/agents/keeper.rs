@@ -19,14 +19,21 @@ pub trait Keeper: Sync {
     /// The sessions in its home, none of them opened, so that one that is too broken to be read is found too.
     fn sessions(&self, watch: &Watch) -> Result<Listing>;
 
-    /// The sessions that lie where the client's own picker does not look. They are found only by their id.
-    fn strays(&self, watch: &Watch) -> Result<Listing>;
+    /// The sessions that their user has put away. They are found only by their id.
+    fn strays(&self, _watch: &Watch) -> Result<Listing> {
+        Ok(Listing::default())
+    }
 
     /// The home that the absolute `path` lies in, which need not be the keeper's own.
     fn home_around(&self, path: &Path) -> Option<PathBuf>;
 
     /// Whether its place or its name shows that a file is this agent's, where its records do not tell.
     fn claims(&self, path: &Path) -> Result<bool>;
+
+    /// A stricter test than the detector's, which a file outside the agent's home must pass before it is rewritten.
+    fn recognises_surely(&self, _input: &Input) -> Result<bool> {
+        Ok(true)
+    }
 
     /// The path by which the agent knows the file. Where links lead to it, this may have to search the home.
     fn known_path(&self, path: &Path) -> Result<PathBuf>;
@@ -166,6 +173,8 @@ pub enum NoticeKind {
     Background,
     FolderGone,
     OtherFolder,
+    SameName,
+    Title,
     TooDeep,
     Link,
     FileName,
@@ -190,6 +199,8 @@ impl NoticeKind {
             Self::Background => "background",
             Self::FolderGone => "folder-gone",
             Self::OtherFolder => "other-folder",
+            Self::SameName => "same-name",
+            Self::Title => "title",
             Self::TooDeep => "too-deep",
             Self::Link => "link",
             Self::FileName => "file-name",

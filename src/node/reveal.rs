@@ -8,6 +8,7 @@ use super::find::{Promise, Search, Session};
 use super::job::Job;
 use super::path_text;
 use super::sessions::Notice;
+use super::undo::Undone;
 use crate::sessions::{Keepers, reveal};
 
 #[napi(object, object_to_js = false)]
@@ -60,6 +61,8 @@ pub struct Left {
 #[napi(object, object_from_js = false)]
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
+    /// How many files that belong to no single session came along.
+    pub shared: u32,
     pub left: Vec<Left>,
 }
 
@@ -76,7 +79,21 @@ pub fn reveal_project<'env>(
         let left = project.left.into_iter().map(|left| Left { path: path_text(&left.path), reason: left.reason });
         Ok(RevealedProject {
             sessions: project.sessions.into_iter().map(Revealed::from).collect(),
+            shared: project.shared as u32,
             left: left.collect(),
         })
+    })
+}
+
+#[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
+pub fn undo_project<'env>(
+    env: &'env Env,
+    job: &Job,
+    from: String,
+    search: Search,
+    options: RevealOptions,
+) -> Promise<'env, Undone> {
+    job.run(env, move |watch| {
+        search.run(|scope| reveal::undo_project(scope, from.as_ref(), &options.into(), watch)).map(Undone::from)
     })
 }

@@ -19,6 +19,7 @@ pub struct UndoneFile {
 #[napi(object, object_from_js = false)]
 pub struct Undone {
     pub files: Vec<UndoneFile>,
+    pub was_reveal: bool,
     pub remaining: u32,
 }
 
@@ -29,7 +30,7 @@ impl From<sessions::Undone> for Undone {
             error: outcome.as_ref().err().map(Trouble::from),
             remaining: outcome.unwrap_or_default() as u32,
         });
-        Self { files: files.collect(), remaining: undone.remaining as u32 }
+        Self { files: files.collect(), was_reveal: undone.was_reveal, remaining: undone.remaining as u32 }
     }
 }
 

@@ -42,10 +42,12 @@ impl Scope<'_> {
 pub enum Pick {
     Newest,
     NewestRepairable,
-    /// The newest that is stuck, or else the newest that can be repaired.
+    /// The newest that is stuck, or else that lacks history, or else the newest that can be repaired.
     Stuck,
     /// The one that was repaired or revealed last. All those of a project that was revealed as a whole.
     LastChanged,
+    /// All that can be repaired.
+    All,
 }
 
 /// The session in the file at `path`. A database holds many, and needs `id`.
@@ -53,7 +55,7 @@ pub fn by_path(scope: Scope, path: &Path, id: Option<String>, watch: &Watch) -> 
     let input = Input::open(path, watch)?.with_session(id);
     let agent = scope.keepers.agent_of(path, &input)?;
     if scope.keepers.get(agent).is_some() {
-        return scope.keepers.identify(path, watch);
+        return scope.keepers.session_at(agent, path);
     }
     Choice::Among(scope.agents).agent_of(&input)?;
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -123,22 +125,28 @@ fn half_moved(scope: Scope) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
-/// At least one session of the working folder `cwd`. With `may_climb`, a folder that has none stands for the nearest
-/// one above it that has.
+/// At least one session of the working folder `cwd`. With `may_climb`, the folders above it in its project count too:
+/// for the newest only if it has none.
 pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Session>> {
     let (agents, limit) = match pick {
         Pick::Newest => (scope.agents.to_vec(), Some(1)),
         Pick::NewestRepairable => (scope.repairable(), Some(1)),
-        Pick::Stuck | Pick::LastChanged => (scope.repairable(), None),
+        Pick::Stuck | Pick::LastChanged | Pick::All => (scope.repairable(), None),
     };
+    let mut sessions = Vec::new();
     let mut folder = Some(cwd);
     while let Some(current) = folder {
-        let sessions = in_folder(&agents, scope.keepers, current, limit, watch)?;
-        if !sessions.is_empty() {
-            tracing::debug!(folder = ?current, count = sessions.len(), ?pick, "choosing among a folder's sessions");
-            return choose(sessions, pick, scope.keepers, watch);
+        sessions.append(&mut in_folder(&agents, scope.keepers, current, limit, watch)?);
+        let looks_on = sessions.is_empty() || matches!(pick, Pick::Stuck | Pick::LastChanged);
+        // A folder that is not there may be a slip of the hand, and is in no project.
+        if !(may_climb && looks_on && current.is_dir()) {
+            break;
         }
-        folder = if may_climb { parent_in_project(current, &scope.keepers.homes.environment.user_home) } else { None };
+        folder = parent_in_project(current, &scope.keepers.homes.environment.user_home);
+    }
+    if !sessions.is_empty() {
+        tracing::debug!(?cwd, count = sessions.len(), ?pick, "choosing among a folder's sessions");
+        return choose(sessions, pick, scope.keepers, watch);
     }
     let (_, failures) = on_disk(scope, Keeper::sessions, watch)?;
     let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
@@ -154,25 +162,37 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
     Some(parent)
 }
 
-/// `sessions` are newest first.
+/// `sessions` are the nearest folder's first, and newest first.
 fn choose(mut sessions: Vec<Session>, pick: Pick, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
         Pick::Stuck if sessions.len() == 1 => 0,
-        Pick::Stuck => sessions.iter().position(|session| is_stuck(keepers, session, watch)).unwrap_or(0),
+        Pick::Stuck => gravest(&sessions, keepers, watch),
+        Pick::All => return Ok(sessions),
         Pick::LastChanged => return last_changed(sessions, keepers, watch),
     };
     watch.check()?;
     Ok(vec![sessions.swap_remove(index)])
 }
 
+fn gravest(sessions: &[Session], keepers: &Keepers, watch: &Watch) -> usize {
+    let mut lacking_history = None;
+    for (index, session) in sessions.iter().enumerate() {
+        match state_of(keepers, session, watch) {
+            Ok(State::Stuck) => return index,
+            Ok(State::HistoryMissing) => lacking_history = lacking_history.or(Some(index)),
+            Ok(State::Empty | State::Untidy | State::Healthy) | Err(_) => {}
+        }
+    }
+    lacking_history.unwrap_or(0)
+}
+
 /// Judged by its own transcript, and without the caller's limits, under which any session could count as stuck.
-fn is_stuck(keepers: &Keepers, session: &Session, watch: &Watch) -> bool {
+fn state_of(keepers: &Keepers, session: &Session, watch: &Watch) -> Result<State> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false };
-    let check = |keeper| mend_transcripts(keeper, std::slice::from_ref(&session.path), &settings, watch);
-    let Ok(reports) = keepers.of(session.agent).and_then(check) else { return false };
-    reports[0].report.as_ref().is_ok_and(|report| report.state == State::Stuck)
+    let paths = std::slice::from_ref(&session.path);
+    Ok(mend_transcripts(keepers.of(session.agent)?, paths, &settings, watch)?.swap_remove(0).report?.state)
 }
 
 fn last_changed(sessions: Vec<Session>, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
@@ -206,7 +226,7 @@ pub fn on_disk(
 }
 
 /// Newest first.
-pub(super) fn in_folder(
+fn in_folder(
     agents: &[Agent],
     keepers: &Keepers,
     cwd: &Path,

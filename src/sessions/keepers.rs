@@ -63,9 +63,20 @@ impl Keepers {
         Err(cause.into())
     }
 
+    /// Like `agent_of`, for a file that may be rewritten.
+    pub fn owner_of(&self, path: &Path, watch: &Watch) -> Result<Agent> {
+        let input = Input::open(path, watch)?;
+        let agent = self.agent_of(path, &input)?;
+        let keeper = self.of(agent)?;
+        if keeper.home_around(path).is_some() || keeper.recognises_surely(&input)? || keeper.claims(path)? {
+            return Ok(agent);
+        }
+        Err(Error::UnknownFormat("it only resembles a session, and lies in no agent's folder"))
+    }
+
     /// The session whose transcript is at `path`, if it is one that can be repaired.
     pub fn identify(&self, path: &Path, watch: &Watch) -> Result<Session> {
-        self.session_at(self.agent_of(path, &Input::open(path, watch)?)?, path)
+        self.session_at(self.owner_of(path, watch)?, path)
     }
 
     /// Like `identify`, but any file that has journals will do. A repair may have left too little to tell whose it is,
@@ -84,7 +95,7 @@ impl Keepers {
         Err(unknown)
     }
 
-    fn session_at(&self, agent: Agent, path: &Path) -> Result<Session> {
+    pub(super) fn session_at(&self, agent: Agent, path: &Path) -> Result<Session> {
         let keeper = self.of(agent)?;
         let path = keeper.known_path(path)?;
         Ok(Session { agent, id: keeper.session_id(&path), path })

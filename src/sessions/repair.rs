@@ -48,7 +48,7 @@ impl SessionReport {
 /// # Errors
 /// Whatever the error, the file is as it was.
 pub fn repair_file(keepers: &Keepers, path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
-    let keeper = keepers.of(keepers.agent_of(path, &Input::open(path, watch)?)?)?;
+    let keeper = keepers.of(keepers.owner_of(path, watch)?)?;
     mend_transcripts(keeper, &[path.to_owned()], settings, watch)
 }
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::find::Scope;
 use super::keepers::{Keepers, Session};
 use super::repair::describe;
+use super::undo::{Undone, latest_change, undo_session};
 use super::write::{Held, write};
 use crate::agents::Agent;
 use crate::agents::keeper::{Keeper, Notice};
@@ -41,6 +42,8 @@ pub struct Revealed {
 
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
+    /// How many files that belong to no single session came along.
+    pub shared: usize,
     pub left: Vec<Left>,
 }
 
@@ -61,13 +64,9 @@ pub fn reveal_session(keepers: &Keepers, path: &Path, request: &Request, watch: 
 
 /// Brings along all that belonged to the working folder `from`, as one run.
 pub fn reveal_project(scope: Scope, from: &Path, request: &Request, watch: &Watch) -> Result<RevealedProject> {
-    let keepers = scope.keepers;
-    let has_picker = |&agent: &Agent| keepers.get(agent).and_then(Keeper::picker).is_some();
-    let agent = scope.agents.iter().copied().find(has_picker).ok_or(NO_PICKER)?;
-    let revealer = Revealer::new(keepers, agent, keepers.homes.of(agent), request, watch)?;
+    let revealer = Revealer::in_scope(scope, request, watch)?;
     let Revealer { picker, home, cwd, .. } = &revealer;
-    let from =
-        os::if_present(os::working_folder(from))?.filter(|real| real != Path::new(cwd)).unwrap_or(from.to_owned());
+    let from = revealer.former_folder(from)?;
     let not_found = || Error::NoSessionInFolder { cwd: from.clone(), places: vec![home.clone()] };
     let old = picker.project_folder(home, &from.to_string_lossy());
     if !old.is_dir() {
@@ -83,7 +82,7 @@ pub fn reveal_project(scope: Scope, from: &Path, request: &Request, watch: &Watc
         }
     }
     let mut project = picker.project(home, &from.to_string_lossy(), cwd, watch)?;
-    if project.sessions.is_empty() {
+    if project.sessions.is_empty() && project.shared.is_empty() {
         return Err(not_found());
     }
     let mut routes = Vec::new();
@@ -94,12 +93,12 @@ pub fn reveal_project(scope: Scope, from: &Path, request: &Request, watch: &Watc
             Err(error) => return Err(Error::about(&path)(error)),
         }
     }
+    let shared = project.shared.len();
     // What is shared travels with the last session, so that a run which is killed and repeated still brings it.
     if let Some(last) = routes.last_mut() {
         last.moves.splice(..0, project.shared);
-    } else {
-        let stays = |Move { from, .. }| Left { path: from, reason: "no session could come along".to_owned() };
-        project.left.extend(project.shared.into_iter().map(stays));
+    } else if shared > 0 && !request.is_dry_run {
+        revealer.move_without_session(&old, project.shared)?;
     }
 
     let (run, mut sessions) = (revealer.run_after(&routes)?, Vec::new());
@@ -112,9 +111,52 @@ pub fn reveal_project(scope: Scope, from: &Path, request: &Request, watch: &Watc
             Err(error) => project.left.push(Left { path: origin, reason: error.to_string() }),
         }
     }
-    Ok(RevealedProject { sessions, left: project.left })
+    Ok(RevealedProject { sessions, shared, left: project.left })
 }
 
+/// Takes back the last reveal of the working folder `from`, and nothing else. Returns what is back in its old place.
+pub fn undo_project(scope: Scope, from: &Path, request: &Request, watch: &Watch) -> Result<Undone> {
+    let revealer = Revealer::in_scope(scope, request, watch)?;
+    let Revealer { picker, home, cwd, agent, .. } = &revealer;
+    let old = picker.project_folder(home, &revealer.former_folder(from)?.to_string_lossy());
+    let new = picker.project_folder(home, cwd);
+    let mut records = revealer.records.all()?;
+    records.retain(|one| one.route.origin.parent() == Some(&old) && one.route.destination.parent() == Some(&new));
+    let last = records.last().ok_or(Error::NothingToUndo)?.number;
+    records.retain(|record| record.number == last);
+
+    for record in &records {
+        revealer.refuse_if_running(&record.session_id)?;
+        record.refuse_if_blocked()?;
+        if let Some(path) = record.transcript() {
+            let session = Session { agent: *agent, id: record.session_id.clone(), path: path.clone() };
+            if latest_change(scope.keepers, &session, watch)?.is_some_and(|change| change.number > last) {
+                return Err(Error::ChangedSinceReveal(session.path));
+            }
+        }
+    }
+    let mut undone = Undone { was_reveal: true, ..Undone::default() };
+    for mut record in records {
+        watch.end_commit();
+        let origin = record.route.origin.clone();
+        let outcome = if let Some(path) = record.transcript() {
+            undo_session(scope.keepers, path, request.is_forced, watch).map(|(_, one)| one.remaining)
+        } else {
+            let _lock = revealer.lock(home)?;
+            watch.commit()?;
+            record.set_pending(true)?;
+            record.take_back(watch).map(|()| 0)
+        };
+        match outcome {
+            Err(error) if undone.files.is_empty() || watch.is_stopped() => return Err(Error::about(&origin)(error)),
+            outcome => undone.files.push((origin, outcome)),
+        }
+    }
+    Ok(undone)
+}
+
+/// Stands for a session's id in the record of a move that has no session.
+const SHARED: &str = "shared";
 const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker goes by the folder that a file lies in");
 
 struct Revealer<'a> {
@@ -137,6 +179,33 @@ impl<'a> Revealer<'a> {
         let cwd = cwd.filter(|cwd| cwd.is_dir()).ok_or_else(|| Error::NoWorkingFolder(request.cwd.clone()))?;
         let (records, cwd) = (MoveRecords::in_home(&home), cwd.to_string_lossy().into_owned());
         Ok(Self { agent, keeper, picker, home, records, cwd, request, watch })
+    }
+
+    fn in_scope(scope: Scope<'a>, request: &'a Request, watch: &'a Watch) -> Result<Self> {
+        let has_picker = |&agent: &Agent| scope.keepers.get(agent).and_then(Keeper::picker).is_some();
+        let agent = scope.agents.iter().copied().find(has_picker).ok_or(NO_PICKER)?;
+        Self::new(scope.keepers, agent, scope.keepers.homes.of(agent), request, watch)
+    }
+
+    /// `from` as its client knew it: by its real path, unless it has become a link to the new folder.
+    fn former_folder(&self, from: &Path) -> Result<PathBuf> {
+        match os::if_present(os::working_folder(from))? {
+            Some(real) if real != Path::new(&self.cwd) => Ok(real),
+            _ => Ok(from.to_owned()),
+        }
+    }
+
+    fn move_without_session(&self, project: &Path, moves: Vec<Move>) -> Result<()> {
+        let (origin, owner) = (project.join(SHARED), project.metadata()?);
+        let destination = self.picker.project_folder(&self.home, &self.cwd).join(SHARED);
+        let route = Route { transcript: origin.clone(), origin, destination, moves };
+        self.watch.commit()?;
+        let mut record = self.records.begin(Run::after(None, SHARED), SHARED, route, &owner)?;
+        if let Err(error) = record.make_moves(&owner, self.watch) {
+            record.take_back(self.watch)?;
+            return Err(error);
+        }
+        record.set_pending(false)
     }
 
     /// What is created for the lock belongs to the owner of `owned`.
@@ -193,14 +262,11 @@ impl<'a> Revealer<'a> {
     fn reveal(&self, route: Route, run: Run, is_named: bool) -> Result<Revealed> {
         let (origin, path) = (route.origin.clone(), route.destination.clone());
         let (id, has_moves) = (self.keeper.session_id(&path), !route.moves.is_empty());
-        let is_needed = if self.request.is_dry_run {
-            has_moves || !self.picker.edits(&Input::open(&origin, self.watch)?, &self.cwd, is_named)?.is_empty()
-        } else if has_moves {
+        let is_needed =
+            has_moves || !self.picker.edits(&Input::open(&origin, self.watch)?, &self.cwd, is_named)?.is_empty();
+        if is_needed && !self.request.is_dry_run {
             self.move_and_edit(route, run, &id, is_named)?;
-            true
-        } else {
-            self.edit(&path, run, is_named)?
-        };
+        }
         let now = if self.request.is_dry_run { &origin } else { &path };
         let notices = describe(self.keeper, now, &Input::open(now, self.watch)?)?.notices;
         Ok(Revealed { session: Session { agent: self.agent, id, path }, cwd: self.cwd.clone(), is_needed, notices })
@@ -229,8 +295,7 @@ impl<'a> Revealer<'a> {
         record.set_pending(false)
     }
 
-    /// Returns whether there was anything to edit.
-    fn edit(&self, path: &Path, run: Run, is_named: bool) -> Result<bool> {
+    fn edit(&self, path: &Path, run: Run, is_named: bool) -> Result<()> {
         let (file, watch) = (self.keeper.file(path)?, self.watch);
         let lock = Lock::acquire(&file.journals().target, watch)?;
         let (original, input) = (Original::open(path)?, Input::open(path, watch)?);
@@ -241,10 +306,9 @@ impl<'a> Revealer<'a> {
         let replacements = self.picker.edits(&input, &self.cwd, is_named)?;
         drop(input);
         if replacements.is_empty() {
-            return Ok(false);
+            return Ok(());
         }
         let edits = FileEdits { replacements, ..FileEdits::default() };
-        write(Held { lock: &lock, original, planned }, &edits, file.journals(), Some(run), |one| file.last_look(one))?;
-        Ok(true)
+        write(Held { lock: &lock, original, planned }, &edits, file.journals(), Some(run), |one| file.last_look(one))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::find::{Scope, in_folder, on_disk};
+use super::find::{Pick, Scope, by_folder, on_disk};
 use super::keepers::{Keepers, Session};
 use super::mend::{FileReport, Settings};
 use super::repair::{SessionReport, describe, mend_with_subagents};
@@ -32,11 +32,11 @@ pub struct Survey {
 }
 
 /// # Errors
-/// Only when the call is given up.
+/// When the call is given up, or the wanted folder has no session.
 pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> Result<Survey> {
     let (mut sessions, failures) = on_disk(scope, Keeper::sessions, watch)?;
     if let Some(cwd) = &wanted.cwd {
-        sessions = in_folder(&scope.repairable(), scope.keepers, cwd, None, watch)?;
+        sessions = by_folder(scope, cwd, Pick::All, true, watch)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 

@@ -17,6 +17,7 @@ pub struct Undone {
     pub files: Vec<(PathBuf, Result<usize>)>,
     /// How many earlier repairs of any of the files can still be undone.
     pub remaining: usize,
+    pub was_reveal: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -167,7 +168,7 @@ impl<'a> Members<'a> {
             };
             files.push((member.path.clone(), outcome));
         }
-        Ok(Undone { files, remaining: self.remaining(watch) })
+        Ok(Undone { files, remaining: self.remaining(watch), was_reveal: false })
     }
 
     fn remaining(&self, watch: &Watch) -> usize {
@@ -219,14 +220,14 @@ pub fn undo_session(keepers: &Keepers, path: &Path, is_forced: bool, watch: &Wat
     let back = Session { agent: session.agent, id: record.session_id.clone(), path: record.route.origin.clone() };
     record.take_back(watch)?;
     let remaining = Members::of(keepers, &back, true, watch)?.remaining(watch);
-    Ok((back.clone(), Undone { files: vec![(back.path, Ok(remaining))], remaining }))
+    Ok((back.clone(), Undone { files: vec![(back.path, Ok(remaining))], remaining, was_reveal: true }))
 }
 
 /// When a session was last changed by us. The later of two changes is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Change {
     /// Of its run.
-    number: u64,
+    pub number: u64,
     pub is_move: bool,
     /// A fork's repair can leave a journal with its parent too, and is to be undone through the fork.
     is_own: bool,

@@ -94,6 +94,15 @@ fn rename(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
     Ok(())
 }
 
+/// Removes the folders between `project` and `moved` that are empty now.
+fn remove_emptied(moved: &Path, project: &Path) {
+    for folder in moved.ancestors().skip(1) {
+        if folder == project || !folder.starts_with(project) || fs::remove_dir(folder).is_err() {
+            return;
+        }
+    }
+}
+
 /// Whether two paths name one entry of one folder. A link at their end is not followed.
 pub fn is_same_place(first: &Path, second: &Path) -> bool {
     if first.file_name() != second.file_name() {
@@ -165,6 +174,10 @@ impl MoveRecords {
         let lock = Lock::acquire(&self.folder, watch)?;
         os::remove_if_present(&self.folder.join(UNFINISHED))?;
         Ok(lock)
+    }
+
+    pub fn all(&self) -> Result<Vec<MoveRecord>> {
+        self.select(|_, _| true)
     }
 
     pub fn pending(&self) -> Result<Vec<MoveRecord>> {
@@ -251,6 +264,7 @@ impl MoveRecord {
     pub fn make_moves(&self, owner: &Metadata, watch: &Watch) -> Result<()> {
         for one in &self.route.moves {
             one.make(owner, watch)?;
+            remove_emptied(&one.from, folder_of(&self.route.origin));
             watch.step()?;
         }
         Ok(())
@@ -280,11 +294,13 @@ impl MoveRecord {
 
     /// Moves everything back, and removes the record.
     pub fn take_back(self, watch: &Watch) -> Result<()> {
-        let Some(transcript) = self.transcript() else { return os::remove_if_present(&self.path) };
-        let owner = transcript.metadata()?;
-        let lock = Lock::acquire(&os::real_path(transcript)?, watch)?;
+        let (owner, lock) = match self.transcript() {
+            Some(transcript) => (transcript.metadata()?, Some(Lock::acquire(&transcript.canonicalize()?, watch)?)),
+            None => (self.path.metadata()?, None),
+        };
         for one in self.route.moves.iter().rev() {
             one.take_back(&owner)?;
+            remove_emptied(&one.to, folder_of(&self.route.destination));
         }
         drop(lock);
         for stop in self.route.stops() {

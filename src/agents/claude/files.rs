@@ -61,33 +61,24 @@ pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
     project.is_some_and(|project| *project == *project_name(&cwd.to_string_lossy()))
 }
 
-/// The main transcript of every session, none of them opened.
+/// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's
+/// folder was moved into one that was already there.
 pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Listing> {
     let mut listing = Listing::default();
     for project in children(&config_dir.join(PROJECTS), &mut listing) {
         watch.step()?;
-        add_sessions_in(&project.path(), &mut listing);
-    }
-    Ok(listing)
-}
-
-/// The sessions that lie one folder too deep, as after a project's folder was moved into one that was already there.
-pub fn sessions_too_deep(config_dir: &Path, watch: &Watch) -> Result<Listing> {
-    let mut listing = Listing::default();
-    for project in children(&config_dir.join(PROJECTS), &mut listing) {
-        watch.step()?;
-        for entry in children(&project.path(), &mut listing) {
-            if is_nested_project(&entry) {
-                add_sessions_in(&entry.path(), &mut listing);
-            }
+        for nested in add_sessions_in(&project.path(), &mut listing) {
+            let mut deeper = Listing::default();
+            add_sessions_in(&nested, &mut deeper);
+            listing.sessions.extend(deeper.sessions.into_iter().filter(|(id, _)| is_uuid(id)));
+            listing.failures.append(&mut deeper.failures);
         }
     }
-    listing.sessions.retain(|(id, _)| is_uuid(id));
     Ok(listing)
 }
 
 /// Whether this entry of a project is a folder that neither the client nor we put there.
-fn is_nested_project(entry: &DirEntry) -> bool {
+pub fn is_nested_project(entry: &DirEntry) -> bool {
     let name = entry.file_name();
     let name = name.to_string_lossy();
     entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != MEMORY && !is_uuid(&name) && !name.starts_with('.')
@@ -100,10 +91,17 @@ fn children(folder: &Path, listing: &mut Listing) -> Vec<DirEntry> {
     })
 }
 
-pub fn add_sessions_in(project: &Path, listing: &mut Listing) {
+/// Returns the folders in which more may lie.
+pub fn add_sessions_in(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
+    let mut nested = Vec::new();
     for entry in children(project, listing) {
         let path = entry.path();
-        let Some(id) = transcript_name(&path) else { continue };
+        let Some(id) = transcript_name(&path) else {
+            if is_nested_project(&entry) {
+                nested.push(path);
+            }
+            continue;
+        };
         if path.to_str().is_none() {
             // JavaScript could not pass such a path back.
             listing.failures.push(Error::at(&path)(io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
@@ -111,6 +109,7 @@ pub fn add_sessions_in(project: &Path, listing: &mut Listing) {
             listing.sessions.push((id.to_owned(), path));
         }
     }
+    nested
 }
 
 /// The subagents in a session's own folder.

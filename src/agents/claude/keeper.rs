@@ -9,13 +9,14 @@ use super::files::{self, SubagentsById};
 use super::places::{Places, config_dir_around};
 use super::read::Transcripts;
 use super::repair::{ClaudeTranscript, first_look};
+use super::title::Title;
 use super::{notices, process};
-use crate::agents::keeper::{Description, Keeper, KeptFile, Listing, ScrubNeed};
+use crate::agents::keeper::{Description, Keeper, KeptFile, Listing, NoticeKind, ScrubNeed};
 use crate::agents::picker::Picker;
 use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::jsonl::{Draft, Source};
+use crate::jsonl::{Draft, Kind, Source};
 use crate::os;
 use crate::repair::{self, Options, Plan, Purpose, Report};
 use crate::undo::{Journals, Shelf};
@@ -68,10 +69,6 @@ impl Keeper for ConfigFolder {
         files::sessions(&self.path, watch)
     }
 
-    fn strays(&self, watch: &Watch) -> Result<Listing> {
-        files::sessions_too_deep(&self.path, watch)
-    }
-
     /// A session that lies one folder too deep has a home too.
     fn home_around(&self, path: &Path) -> Option<PathBuf> {
         config_dir_around(path, &self.path).or_else(|| config_dir_around(path.parent()?, &self.path))
@@ -79,6 +76,18 @@ impl Keeper for ConfigFolder {
 
     fn claims(&self, path: &Path) -> Result<bool> {
         Ok(self.places(path)?.known_path()?.is_some())
+    }
+
+    /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.
+    fn recognises_surely(&self, input: &Input) -> Result<bool> {
+        let mut is_found = false;
+        input.records(|record| {
+            let [type_, message, uuid, parent] = record.pick(["type", "message", "uuid", "parentUuid"]);
+            let is_message = (type_.is("user") || type_.is("assistant")) && message.kind() == Kind::Object;
+            is_found = is_message && uuid.is_present() && parent.is_present();
+            !is_found
+        })?;
+        Ok(is_found)
     }
 
     fn known_path(&self, path: &Path) -> Result<PathBuf> {
@@ -117,10 +126,17 @@ impl Keeper for ConfigFolder {
     }
 
     fn describe(&self, known_path: &Path, input: &Input) -> Result<Description> {
-        let head = Transcripts.head(input)?;
+        let mut head = Transcripts.head(input)?;
         let mut notices = Vec::new();
         if !files::is_subagent(known_path) {
             notices = notices::of_marks(input)?;
+            if let Some(title) = Title::of_large(input.source())?
+                && head.title.as_ref() != Some(&title.text)
+            {
+                let detail = "Its title lies too far from the file's ends, so the picker shows it under another name.";
+                notices.push(NoticeKind::Title.because(detail));
+                head.title = Some(title.text);
+            }
             if let Some(home) = self.home_around(known_path) {
                 notices.append(&mut notices::of_place(known_path, &home, head.cwd.as_deref()));
             }

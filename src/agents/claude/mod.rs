@@ -18,10 +18,11 @@ pub mod repair;
 pub mod request;
 pub mod stranded;
 mod thread;
+mod title;
 pub mod write;
 
 pub use aside::{Aside, PLACEHOLDER};
-pub use files::{is_filed_under, is_uuid, locate};
+pub use files::{is_uuid, locate};
 pub use graph::Link;
 pub use outline::{Damage, Entry, Form, Outline};
 pub use record::{FAILED_COMPACTION, Flags, MARK, Parent, Record, RecordKind, Release, is_claude_record};

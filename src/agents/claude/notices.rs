@@ -9,9 +9,10 @@ use crate::agents::keeper::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::import::Input;
 use crate::jsonl::Value;
+use crate::os;
 
-/// How much of a file's start the picker reads.
-const PICKER_READS: u64 = 64 << 10;
+/// How much of each end of a file the picker reads.
+pub const PICKER_READS: u64 = 64 << 10;
 
 /// What the first records say of who the session is for.
 #[derive(Default)]
@@ -97,18 +98,7 @@ pub fn of_place(path: &Path, home: &Path, cwd: Option<&str>) -> Vec<Notice> {
     if path.ancestors().nth(2) != Some(&home.join(PROJECTS)) {
         notices.push(NoticeKind::TooDeep.because("Its file lies one folder too deep, where Claude Code never looks."));
     } else if let Some(cwd) = cwd {
-        match (files::is_filed_under(path, cwd.as_ref()), Path::new(cwd).is_dir()) {
-            (true, false) => {
-                let detail = format!("The folder that it ran in is gone, and only that one's picker shows it: {cwd}");
-                notices.push(NoticeKind::FolderGone.because(detail));
-            }
-            (false, true) => {
-                let detail = format!("It is filed under another folder than the one that it ran in: {cwd}");
-                notices.push(NoticeKind::OtherFolder.because(detail));
-            }
-            // It is where it ran, or it has followed its folder to a new name.
-            (true, true) | (false, false) => {}
-        }
+        notices.extend(of_folder(path, cwd));
     }
     if path.is_symlink() {
         notices.push(NoticeKind::Link.because("Its file is a symbolic link, so the picker hides it."));
@@ -118,4 +108,27 @@ pub fn of_place(path: &Path, home: &Path, cwd: Option<&str>) -> Vec<Notice> {
             .push(NoticeKind::FileName.because("Its file is not named after a session's id, so the picker hides it."));
     }
     notices
+}
+
+fn of_folder(path: &Path, cwd: &str) -> Option<Notice> {
+    // A client knows its working folder by its real path.
+    let Ok(real) = os::working_folder(cwd.as_ref()) else {
+        // If it is filed elsewhere, it has followed its folder to a new name.
+        if !files::is_filed_under(path, cwd.as_ref()) {
+            return None;
+        }
+        let detail = format!("The folder that it ran in is gone, and only that one's picker shows it: {cwd}");
+        return Some(NoticeKind::FolderGone.because(detail));
+    };
+    if !files::is_filed_under(path, &real) {
+        let detail = format!("It is filed under another folder than the one that it ran in: {}", real.display());
+        return Some(NoticeKind::OtherFolder.because(detail));
+    }
+    let here = std::env::current_dir().ok()?;
+    if !files::is_filed_under(path, &here) || os::working_folder(&here).ok()? == real {
+        return None;
+    }
+    let detail =
+        format!("It ran in a folder that is filed under the same name as this one, so it may be hidden here: {cwd}");
+    Some(NoticeKind::SameName.because(detail))
 }

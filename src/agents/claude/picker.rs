@@ -97,7 +97,8 @@ impl Picker for ConfigFolder {
             if is_shared {
                 project.left.push(Left { path: memory, reason: "another folder's sessions use it too".to_owned() });
             } else {
-                let mut merger = Merger::default();
+                // File by file, so that an undo leaves what is noted later where it is.
+                let mut merger = Merger { is_piecewise: true, ..Merger::default() };
                 merger.add(&memory, &new.join(MEMORY))?;
                 project.shared = merger.moves;
                 for Move { from, .. } in merger.taken {
@@ -167,6 +168,8 @@ fn nested_projects(home: &Path, from: &str, new: &Path, watch: &Watch) -> Result
 /// Plans to move files and folders. A folder whose name is taken by a folder is moved piece by piece.
 #[derive(Default)]
 struct Merger {
+    /// Every folder is moved piece by piece.
+    is_piecewise: bool,
     moves: Vec<Move>,
     /// The moves that cannot be made, because something else has that name.
     taken: Vec<Move>,
@@ -178,13 +181,14 @@ impl Merger {
         if is_same_place(from, to) {
             return Ok(());
         }
-        if !os::exists(to)? {
+        let is_folder = from.is_dir() && !from.is_symlink();
+        if !(os::exists(to)? || (self.is_piecewise && is_folder)) {
             self.moves.push(whole);
         } else if !os::exists(from)? || leads_to(from, to) {
             // It is there already.
         } else if leads_to(to, from) {
             self.moves.push(Move::displacing(whole.from, whole.to));
-        } else if from.is_dir() && !from.is_symlink() && to.is_dir() {
+        } else if is_folder && (to.is_dir() || !os::exists(to)?) {
             for entry in os::children(from)? {
                 self.add(&entry.path(), &to.join(entry.file_name()))?;
             }

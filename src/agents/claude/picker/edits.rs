@@ -5,47 +5,21 @@ use std::fmt::Write;
 use crate::agents::claude::files::transcript_name;
 use crate::agents::claude::notices::Marks;
 use crate::agents::claude::read::Transcripts;
+use crate::agents::claude::title::Title;
 use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::jsonl::{Parser, Replacements, Splices, Value, quote};
-
-/// The last record of each kind that gives the session a title.
-#[derive(Default)]
-struct Titles {
-    given: Option<Title>,
-    generated: Option<Title>,
-}
-
-struct Title {
-    text: String,
-    record: String,
-}
-
-impl Titles {
-    fn observe(&mut self, record: Value) {
-        let [type_, given, generated] = record.pick(["type", "customTitle", "aiTitle"]);
-        let (last, text) = if type_.is("custom-title") {
-            (&mut self.given, given)
-        } else if type_.is("ai-title") {
-            (&mut self.generated, generated)
-        } else {
-            return;
-        };
-        *last = text.filled_text().map(|text| Title { text, record: record.to_json() });
-    }
-}
+use crate::jsonl::{Parser, Replacements, Splices, quote};
 
 pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     let (source, marks, head) = (input.source(), Marks::of(input)?, Transcripts.head(input)?);
     let mut must_set_entrypoint = is_named && marks.is_of_sdk();
     let must_remove_team = is_named && marks.has_team;
 
-    let (mut replacements, mut titles) = (Replacements::new(), Titles::default());
+    let mut replacements = Replacements::new();
     let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
     while let Some(line) = lines.next_line()? {
         let Some(record) = parser.parse(line.bytes) else { continue };
-        titles.observe(record);
         let mut splices = Splices::default();
         if must_set_entrypoint && record.get("entrypoint").text().is_some() {
             splices.set(record, "entrypoint", &quote("cli"));
@@ -67,7 +41,7 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
         let _ = writeln!(appended, r#"{{"type":"relocated","relocatedCwd":{},"sessionId":{id}}}"#, quote(cwd));
     }
     // The picker reads only the two ends of a file, and what is appended could push a title out of its sight.
-    if let Some(title) = titles.given.or(titles.generated)
+    if let Some(title) = Title::of(source)?
         && (head.title.as_ref() != Some(&title.text) || !appended.is_empty())
     {
         let _ = writeln!(appended, "{}", title.record);

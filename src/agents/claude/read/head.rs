@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::content;
 use super::prompt::Preview;
-use crate::agents::claude::{Record, is_filed_under};
+use crate::agents::claude::{Record, files};
 use crate::error::Result;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
@@ -76,8 +76,21 @@ pub fn head(input: &Input) -> Result<Head> {
 }
 
 pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let projects = lenient::children(&home.join("projects"), watch);
-    let files = projects.iter().flat_map(|project| lenient::ending_in(".jsonl", &project.path(), watch));
-    let sessions = files.filter(|(id, _)| !id.starts_with("agent-")).map(|(id, path)| Listed::file(id, path));
-    Catalog { is_filed_under, ..Catalog::of_files(sessions.collect(), watch, &super::Transcripts) }
+    let mut sessions = Vec::new();
+    for project in lenient::children(&home.join(files::PROJECTS), watch) {
+        for entry in lenient::children(&project.path(), watch) {
+            let path = entry.path();
+            if let Some(id) = files::transcript_name(&path) {
+                if !files::is_subagent(&path) {
+                    sessions.push(Listed::file(id.to_owned(), path));
+                }
+            } else if files::is_nested_project(&entry) {
+                let too_deep = lenient::ending_in(".jsonl", &path, watch).into_iter();
+                sessions.extend(too_deep.filter(|(id, _)| files::is_uuid(id)).map(|(id, path)| Listed::file(id, path)));
+            }
+        }
+    }
+    // A session that lies one folder too deep belongs to the project around that.
+    let is_filed_under = |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &super::Transcripts) }
 }
