@@ -104,6 +104,8 @@ pub enum Error {
     InTheWay(PathBuf),
     #[error("Codex has compressed it since the repair; `zstd -d --rm` it, and undo again")]
     CompressedSince,
+    #[error("{} has been changed again since it was revealed; undo that first, by the session's id", .0.display())]
+    ChangedSinceReveal(PathBuf),
     #[error("there is no repair to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
@@ -165,7 +167,7 @@ impl Error {
             }
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
-            Self::UndoConflict(_) | Self::RepairedAgain(_) => "ERR_UNDO_CONFLICT",
+            Self::UndoConflict(_) | Self::RepairedAgain(_) | Self::ChangedSinceReveal(_) => "ERR_UNDO_CONFLICT",
             Self::BadJournal(_) => "ERR_BAD_JOURNAL",
             Self::Timeout(_) => "ERR_TIMEOUT",
             Self::OutOfMemory => "ENOMEM",
