@@ -21,7 +21,7 @@ export interface Limits {
   maxImageSide?: number;
   /** The same, once a request holds more than 20 images. Default 3,000. */
   maxSideOver20Images?: number;
-  /** Images and documents in a request. Default 600. */
+  /** Images and documents in a request. No default. */
   maxImages?: number;
   /** Bytes of messages in a request. No default, but for a Codex rollout: 16,515,072. */
   maxRequestBytes?: number;

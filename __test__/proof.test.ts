@@ -200,3 +200,50 @@ describe.each([
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
   });
 });
+
+describe("a session with a large prompt and large results", () => {
+  const [prompt, output] = ["@typed ".repeat(34_000), "word ".repeat(26_000)];
+  const turn = [user(prompt), ...reply(call("a"), call("b")), user([result("a", output), result("b", output)])];
+
+  test.each(["[Request interrupted by user]", "<command-name>/compact</command-name>"])(
+    "gives up the results first, although %s follows",
+    async (later) => {
+      const error = savedError("API Error: 400 prompt is too long: 260000 tokens > 200000 maximum");
+      const { file } = session(transcript(user("start"), ...reply("ok"), ...turn, user(later), error));
+      await repairTranscript(file);
+      expect([read(file).includes(prompt), read(file).includes(output)]).toEqual([true, false]);
+    },
+  );
+
+  test("loses nothing to an error that repeats the prompt without quotes", async () => {
+    const asked = "why does it say Prompt is too long?";
+    const { file } = session(transcript(...turn, ...reply("ok"), user(asked), savedError(`400 Flagged: ${asked}`)));
+    expect(await repairTranscript(file)).toMatchObject({ changed: false, unresolved: {} });
+  });
+});
+
+test("an error that was passed on counts once, although the client then saves it", async () => {
+  const { file } = session(transcript(...threePdfs()));
+  await repairTranscript(file, { error: PAGES });
+  goOn(file, savedError(PAGES));
+  await repairTranscript(file);
+  expect(countOf(file, "document")).toBe(2);
+});
+
+test("a picture in a format that another provider has answered stays", async () => {
+  const heic = image("image/heic", Buffer.from("\0\0\0\x18ftypheic\0\0\0\0mif1heic").toString("base64"));
+  const answer = reply("a cat").map((record) => ({ ...record, message: { ...record.message, model: "gemini-3" } }));
+  const it = session(transcript(user([heic]), ...answer));
+  expect([(await scrubPoisonedTranscript(it)).changed, (await repairTranscript(it.file)).changed]).toEqual([
+    false,
+    false,
+  ]);
+});
+
+test.each([[{ type: "image", image: PNG }], [{ type: "thinking", text: "hm" }]])(
+  "a block of another API under one of this API's names is refused: %j",
+  async (block) => {
+    const repair = repairMessages([{ role: "user", content: [block] }]);
+    await expect(repair).rejects.toMatchObject({ code: "ERR_INVALID_ARG_VALUE" });
+  },
+);

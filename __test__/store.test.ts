@@ -124,6 +124,15 @@ describe("an error applies to what came before it", () => {
     );
   });
 
+  test("until a picture has been accepted, if it was about pictures", async () => {
+    const picture = image("image/jpeg", JPEG);
+    const refused = [user([picture]), savedError("400 This model does not support image input")];
+    const pictures = async (...later) => (await load(refused, later)).match(/image\/jpeg/g)?.length ?? 0;
+    expect([await pictures(user("no"), ...reply("ok")), await pictures(user([picture]), ...reply("ok"))]).toEqual([
+      0, 2,
+    ]);
+  });
+
   test("until a larger request has been accepted", async () => {
     expect(whole(await load(first, rounds(10, 150_000)))).toBe(29);
   });

@@ -9,14 +9,17 @@ import { ruleOptions } from "./options.js";
 import { isSketchEnough, sketchOf } from "./sketch.js";
 
 /** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
-const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts"];
+const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts", "refusal", "audio"];
 const FOREIGN_TYPES = new Set(["input_text", "output_text", "input_image", "tool-call", "tool-result", "tool_call"]);
 const FOREIGN_UNTYPED = ["toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"];
 
 function isForeign(block: unknown): boolean {
   if (typeof block !== "object" || block === null) return false;
   const { type } = block as { type?: string };
-  return type === undefined ? FOREIGN_UNTYPED.some((key) => key in block) : FOREIGN_TYPES.has(type);
+  if (type === undefined) return FOREIGN_UNTYPED.some((key) => key in block);
+  if (type === "image") return !("source" in block) && ("image" in block || "data" in block);
+  if (type === "thinking") return !("thinking" in block) && "text" in block;
+  return FOREIGN_TYPES.has(type);
 }
 
 function checked(message: unknown, index: number, serialise: (message: unknown) => string): string {

@@ -19,6 +19,8 @@ use crate::watch::Watch;
 
 /// In bytes. A longer result is not read to find out.
 const LONGEST_TYPED_ANSWER: usize = 32 << 10;
+/// A stuck person types a few more prompts after the one that a filter quotes.
+const ECHOED_PROMPTS: usize = 8;
 
 /// The API that a conversation is sent to.
 pub struct Api {
@@ -241,6 +243,26 @@ impl<'a> Conversation<'a> {
             return Ok(None);
         }
         self.read_member(block, Member::Text, |text| Note::parse(&text.text()?))
+    }
+
+    /// Takes the last few prompts out of the errors that follow them.
+    pub fn leave_out_echoes(&mut self) -> Result<()> {
+        let longest = self.current_errors().map(|error| error.text.len()).max().unwrap_or(0);
+        if longest == 0 {
+            return Ok(());
+        }
+        let could_be_echoed = |block: &&Block| {
+            let is_text = matches!(block.shape(), Shape::Text { .. }) && !block.slot.is_nested;
+            is_text && !self.part_of(**block).is_real_reply && block.slot.span.len() <= 2 * longest
+        };
+        let prompts: Vec<_> = self.blocks.iter().rev().filter(could_be_echoed).take(ECHOED_PROMPTS).copied().collect();
+        for block in prompts {
+            let prompt = self.read_member(block, Member::Text, |text| text.text())?.unwrap_or_default();
+            for error in self.refusals.iter_mut().filter(|error| error.is_open() && error.parts > block.part as usize) {
+                error.leave_out_echo(&prompt);
+            }
+        }
+        Ok(())
     }
 
     /// Whether a result, or a text inside one, holds words that the person typed.

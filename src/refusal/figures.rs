@@ -72,7 +72,17 @@ fn too_large(words: &str, status: Option<u16>) -> Option<u64> {
         "request entity too large",
         "total image size is",
     ];
-    const TO_LIMIT: [&str; 5] = ["(max", "limit of", "maximum size of", "maximum size is", "maximum of"];
+    const TO_LIMIT: [&str; 9] = [
+        "limit of",
+        "limit is",
+        "maximum size of",
+        "maximum size is",
+        "maximum of",
+        "max",
+        "exceeds the",
+        "exceeds",
+        ">",
+    ];
     if status != Some(413) && !PHRASES.iter().any(|phrase| words.contains(phrase)) {
         return None;
     }
@@ -111,7 +121,7 @@ fn too_long(words: &str) -> Option<Figures> {
             return Some(Figures { limit: Some(window - reserved), count: number(to_count) });
         }
     }
-    UNNUMBERED.iter().any(|phrase| words.contains(phrase)).then(Figures::default)
+    if UNNUMBERED.iter().any(|phrase| words.contains(phrase)) { Some(Figures::default()) } else { None }
 }
 
 /// The number after the last of `phrases`, unless it is in another unit than the `wanted` one.
@@ -166,6 +176,7 @@ mod tests {
             ("needs 40000 patches after processing, exceeding the limit of 10000.", Limit::ImageSide, 3200),
             ("too many images and documents: 104 + 1 > 100", Limit::Images, 100),
             ("tool_use.name: String should have at most 64 characters", Limit::ToolName, 64),
+            ("Payload too large: 2.1 MB exceeds 1 MB limit", Limit::RequestBytes, 15 << 16),
             ("Request exceeds the maximum size", Limit::RequestBytes, 30 << 20),
             ("Request too large (max 16MB). Try with a smaller file.", Limit::RequestBytes, 15 << 20),
             ("Total image size is 70.1MB, which exceeds the allowed limit of 64.0MB", Limit::RequestBytes, 60 << 20),

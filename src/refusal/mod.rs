@@ -23,6 +23,7 @@ pub struct Refusal {
     /// All of it, to be quoted. Nothing is concluded from this.
     pub text: String,
     own: OwnWords,
+    hint: Hint,
 }
 
 /// What an error still proves.
@@ -62,7 +63,16 @@ impl Refusal {
     fn new(parts: usize, text: String, hint: Hint) -> Self {
         let own = OwnWords::of(&text);
         let (cause, figures) = wording::read(&own, hint);
-        Self { saved: None, parts, standing: Standing::Open, is_marker: false, cause, figures, text, own }
+        Self { saved: None, parts, standing: Standing::Open, is_marker: false, cause, figures, text, own, hint }
+    }
+
+    /// Reads the error again without `prompt`, if it repeats that. A filter may do so with no quotes or label.
+    pub fn leave_out_echo(&mut self, prompt: &str) {
+        let prompt = prompt.trim();
+        if prompt.contains(' ') && self.own.as_written.contains(prompt) {
+            self.own = OwnWords::of(&self.own.as_written.replace(prompt, " ")).with_status(self.own.status);
+            (self.cause, self.figures) = wording::read(&self.own, self.hint);
+        }
     }
 
     /// Whether rules may go by it.

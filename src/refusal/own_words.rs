@@ -52,9 +52,13 @@ pub fn is_in_name(character: char) -> bool {
 impl OwnWords {
     pub fn of(text: &str) -> Self {
         let mut own = Self::default();
-        own.add_message(text, 0);
+        own.add_message(&text.replace(['“', '”'], "`"), 0);
         own.words = own.as_written.to_ascii_lowercase();
         own
+    }
+
+    pub fn with_status(self, status: Option<u16>) -> Self {
+        Self { status, ..self }
     }
 
     fn add_message(&mut self, text: &str, depth: u8) {

@@ -97,10 +97,12 @@ const UNRELATED: &[&str] = &[
     "connection error", "connection closed", "connection reset", "connection refused", "connection failed",
     "unable to connect", "error sending request", "error decoding response body", "transport error", "network error",
     "stream closed before", "stream ended", "terminated", "aborted", "ssl ", "certificate",
-    "malformed response", "page not found",
+    "malformed response", "page not found", "premature close", "epipe", "without sending any chunks",
     // The client itself.
     "agent loop died", "failed to spawn",
 ];
+
+const DOWN: [&str; 4] = ["overloaded", "unavailable", "timed out", "try again later"];
 
 pub fn read(own: &OwnWords, hint: Hint) -> (Cause, Figures) {
     let words = own.words.as_str();
@@ -125,9 +127,15 @@ pub fn read(own: &OwnWords, hint: Hint) -> (Cause, Figures) {
 fn cause(own: &OwnWords, hint: Hint, names_a_message: bool) -> Cause {
     let words = own.words.as_str();
     let blames_request = names_a_message || words.contains("invalid_request");
-    let is_outage = !blames_request && own.status.map_or(hint == Hint::Outage, |status| status >= 500);
+    let has_failed = hint == Hint::Outage || words.contains("api_error");
+    let is_outage = !blames_request && own.status.map_or(has_failed, |status| status >= 500);
     let is_elsewhere = !names_a_message && UNRELATED.iter().any(|phrase| starts_a_word(words, phrase));
     let is_refused = blames_request || (own.status.is_some() || hint == Hint::BadRequest) && !is_outage;
+    // Gateways pass a refusal on under such a status too, but then do not say that they are down.
+    let beyond_status = words.replacen("503 service unavailable", "", 1);
+    if is_outage && own.status.is_some() && DOWN.iter().any(|phrase| beyond_status.contains(phrase)) {
+        return Cause::Unrelated;
+    }
     for &(cause, strength, phrases) in WORDINGS {
         let counts = strength == Refusal || (is_refused && !is_elsewhere);
         if counts && phrases.iter().any(|phrase| words.contains(phrase)) {
@@ -165,6 +173,8 @@ mod tests {
                 "API Error: 429 Request too large for this model: tokens per minute",
                 "Invalid API key. Please run /login",
                 "Request timed out",
+                "API Error: 503 Could not process PDF: service unavailable",
+                r#"API Error: {"type":"error","error":{"type":"api_error","message":"Something went wrong"}}"#,
                 "API Error: Server error mid-response. The response above may be incomplete.",
                 "API Error: 400 Budget has been exceeded! Current cost: 10.2",
                 "API Error: 499 status code (no body)",
@@ -201,6 +211,7 @@ mod tests {
             Cause::Unknown,
             &[
                 "Request blocked.",
+                "API Error: 400 Blocked: “why does it say Prompt is too long?”",
                 "unexpected status 403 Forbidden: messages[3] was flagged by moderation",
                 "API Error: 400 The request timed out while trying to download the file.",
                 "stream disconnected before completion: Rejected (code 7)",
@@ -223,6 +234,7 @@ mod tests {
         assert_all_are(
             Cause::Thinking,
             &[
+                r#"unexpected status 503 Service Unavailable: {"error":{"code":"invalid_encrypted_content"}}"#,
                 "API Error: 500 messages.1.content.0: each thinking block must contain thinking",
                 r#"API Error: 424 {"msg":"***.***.content.0: Invalid `data` in `redacted_thinking` block"}"#,
             ],

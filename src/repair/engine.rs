@@ -196,6 +196,7 @@ fn conversation<'a, T: Transcript>(
         }
         conversation.refusals.push(caught);
     }
+    conversation.leave_out_echoes()?;
     for refusal in &mut conversation.refusals {
         if refusal.is_open() && answered.contains(&record_of(refusal)) {
             refusal.standing = Standing::Answered;

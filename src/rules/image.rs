@@ -37,10 +37,19 @@ fn data(case: &Case) -> Findings {
         let still_strips = refusal.is_marker && refusal.standing == Standing::Past;
         refusal.cause == Cause::UndecodableImage && (refusal.is_open() || still_strips)
     });
-    let mut findings = Vec::new();
+    let (last_reply, mut findings) = (conversation.last_reply(), Vec::new());
     for (block, image) in pictures(&conversation.blocks) {
         let is_suspect = complaint.is_some_and(|refusal| (block.part as usize) < refusal.parts);
         if !image.is_broken() && (!is_suspect || case.decoder.decodes(conversation, block, image)?) {
+            continue;
+        }
+        // Other providers take more formats, such as HEIC, and a reply shows that this one did.
+        let is_answered = last_reply > Some(conversation.message_of(block.part as usize));
+        if image.format.is_none()
+            && image.len > 0
+            && is_answered
+            && !PICTURE.iter().any(|&cause| case.is_strict_about(cause))
+        {
             continue;
         }
         // A JPEG decoder would fill what is missing with grey, and the model would take that for the picture.

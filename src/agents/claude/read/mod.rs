@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::agents::claude::{self, Depth, Entry, Flags, Outline, Record, RecordKind, Thread};
 use crate::error::{Error, Result};
-use crate::import::item::Item;
+use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{History, Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
@@ -75,6 +75,16 @@ impl Reader for Transcripts {
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
         head::catalog(home, watch)
     }
+}
+
+/// Whether a `user` record holds anything that a person asked for. An interruption or a bare command does not.
+pub fn is_prompt(record: &Record) -> bool {
+    let is_asked = |item: &Item| match item {
+        Item::User(origin, _) => matches!(origin, Origin::Human | Origin::Summary),
+        Item::Command(command) => command.contains(' '),
+        _ => false,
+    };
+    content::of_record(record, &Options::default()).iter().any(is_asked)
 }
 
 #[derive(Default)]

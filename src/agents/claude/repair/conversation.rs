@@ -3,7 +3,7 @@
 use super::ClaudeTranscript as Claude;
 use super::errors::{self, Errors};
 use crate::agents::claude::request::{self, Client};
-use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release};
+use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release, read};
 use crate::agents::messages::{self, API};
 use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
 use crate::error::{Error, Result};
@@ -49,6 +49,7 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, purpose: Purpose) -> 
         add_poisoned_others(claude, &mut conversation, options);
     } else if needs_sizes {
         conversation.usage = usage(claude, &conversation)?;
+        mark_what_follows_the_last_prompt(claude, &mut conversation)?;
     }
     Ok(conversation)
 }
@@ -117,6 +118,22 @@ pub fn is_poisoned(entry: &Entry, options: &Options) -> bool {
     let limits = API.limits.with_all(&options.limits);
     (entry.kind.is_conversation() || entry.kind == RecordKind::Mention)
         && entry.slots.iter().any(|slot| messages::rules::concerns_scrub(&slot.shape, &limits))
+}
+
+/// Otherwise an interruption or a notification would count as what was typed last. Older records are not read.
+fn mark_what_follows_the_last_prompt(claude: &Claude, conversation: &mut Conversation) -> Result<()> {
+    for part in conversation.parts.iter_mut().rev() {
+        let has_text = part.slots.iter().any(|slot| !slot.is_nested && matches!(slot.shape, Shape::Text { .. }));
+        let is_users = matches!(claude.outline.entries[part.record].kind, RecordKind::User | RecordKind::Queued);
+        if !has_text || !is_users || part.is_injected {
+            continue;
+        }
+        if claude.read(conversation.draft, part.record, read::is_prompt)? {
+            break;
+        }
+        part.is_injected = true;
+    }
+    Ok(())
 }
 
 /// Turns each refusal's place in the live thread into a number of parts.

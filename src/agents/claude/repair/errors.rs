@@ -43,6 +43,14 @@ pub fn of(claude: &Claude, live: &[usize], draft: &Draft, purpose: Purpose) -> R
         Some(place) => old_client(claude, live[place], draft, purpose)?,
         None => OldClient::None,
     };
+    // A mark on a message stands for an error that a host passed on. The client may save that same error just after.
+    let is_message = |&record: &usize| entry(record).kind.is_conversation();
+    let spent_until = match last_mark {
+        Some(mark) if is_message(&live[mark]) => {
+            Some(mark + live[mark + 1..].iter().take_while(|record| !is_message(record)).count())
+        }
+        mark => mark,
+    };
     let mut refusals = Vec::new();
     // A store applies an error at every later load too, which is more than a failed compaction proves.
     let is_error = |entry: &Entry| {
@@ -58,7 +66,7 @@ pub fn of(claude: &Claude, live: &[usize], draft: &Draft, purpose: Purpose) -> R
         };
         if Some(place) < last_reply {
             refusal.standing = Standing::Past;
-        } else if refusal.cause != Cause::Unrelated && (Some(place) <= last_mark || is_old_clients) {
+        } else if refusal.cause != Cause::Unrelated && (Some(place) <= spent_until || is_old_clients) {
             refusal.standing = Standing::Spent;
         }
         refusals.push(refusal);

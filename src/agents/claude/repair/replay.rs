@@ -52,6 +52,12 @@ impl Replay {
                 };
                 is_void |= accepted.outgrows(place, &refusal);
             }
+            let most_pictures = match refusal.cause {
+                Cause::NoImages => Some(0),
+                Cause::Over(Limit::Images) => refusal.figures.limit,
+                _ => None,
+            };
+            is_void |= most_pictures.is_some_and(|most| pictures_accepted(claude, &live[place + 1..]) > most);
             if is_void {
                 replay.void.insert(record);
             } else {
@@ -80,6 +86,21 @@ fn may_repeat((earlier, bytes_then): &Sent, later: &Refusal, bytes: u64) -> bool
     let (Some(then), Some(now)) = (earlier.figures.count, later.figures.count) else { return true };
     let added = bytes - bytes_then;
     (then + added / 5).saturating_sub(SLACK_TOKENS) <= now && now <= then + added + SLACK_TOKENS
+}
+
+/// How many of the pictures among `records` a reply has answered, up to the next error.
+fn pictures_accepted(claude: &Claude, records: &[usize]) -> u64 {
+    let (mut sent, mut accepted) = (0, 0);
+    for entry in records.iter().map(|&record| &claude.outline.entries[record]) {
+        if entry.kind == RecordKind::SavedError {
+            break;
+        }
+        sent += entry.slots.iter().filter(|slot| slot.shape.media().is_some_and(|media| media.is_image)).count() as u64;
+        if entry.is_real_reply() {
+            accepted = sent;
+        }
+    }
+    accepted
 }
 
 /// By place in the live thread: the tokens of the last request that was accepted before it, and of the largest after.
