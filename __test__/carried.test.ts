@@ -31,7 +31,7 @@ const wordsOf = (content) =>
 const script = ({ messages }) =>
   messages.map(({ role, provenance, content }) => `${VOICES[provenance?.kind] ?? role}: ${wordsOf(content)}`);
 const scriptOf = async (content, options?) => script(await imported(content, options));
-const HISTORY = "compacted, rewound or missing part(s) of the history";
+const HISTORY = "compacted or rewound record(s)";
 const FILLER = "word ".repeat(60_000);
 
 describe("what is left out shows in the contract's own fields", () => {

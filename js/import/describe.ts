@@ -6,7 +6,7 @@ const DROPPED: Record<keyof ForeignImportDropped, string> = {
   toolResults: "unmappable tool result(s)",
   messages: "empty message record(s)",
   records: "unreadable line(s)",
-  history: "compacted, rewound or missing part(s) of the history",
+  history: "compacted or rewound record(s)",
 };
 
 const OMITTED: Record<keyof ForeignImportOmitted, string> = {

@@ -29,6 +29,9 @@ pub fn step(case: &Case) -> Result<Option<Finding>> {
             Shape::Result { .. } => take_result(conversation, index, &mut losses)?,
             Shape::Call { .. } => take_input(conversation, block, &mut losses)?,
             Shape::Text { .. } if conversation.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
+                if conversation.note_in(block)?.is_some() {
+                    continue;
+                }
                 let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
                 let note = losses.note(Subject::Block, &text);
                 losses.add("injected text", Fix::of(block, BlockChange::ToText(note)));
