@@ -153,6 +153,10 @@ impl<'a> Rewrite<'a> {
 
     /// Where there is no telling, the rewrite goes ahead, and what is written just after it is carried over.
     fn has_writer(&self, original: &Original) -> bool {
+        // Asking a share could fail a client's append. It replaces no open file, so the rename itself will tell.
+        if os::is_on_windows_share(&self.lock.target) {
+            return false;
+        }
         let ask_the_system = || self.lock.watch.compute(|| os::is_open_for_writing(&self.lock.target));
         original.has_writers().unwrap_or_else(|| ask_the_system().unwrap_or(false))
     }
@@ -210,7 +214,7 @@ impl<'a> Rewrite<'a> {
                 return Err(Error::FileChanged);
             }
             if !is_linked {
-                if let Err(error) = fs::hard_link(target, &link) {
+                if let Err(error) = os::link_for_now(target, &link) {
                     failure = error;
                     continue;
                 }

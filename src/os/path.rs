@@ -1,7 +1,7 @@
 //! Paths as each system means them: which spellings are one folder, and which spelling is saved and shown.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 /// `path` with its links resolved. It never starts with Windows' `\\?\`, which no client writes, and which the standard
 /// library puts back by itself where a path is long.
@@ -13,6 +13,16 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
         return Ok(without_verbatim_prefix(text).into());
     }
     Ok(real)
+}
+
+/// A folder that an agent has saved, as people spell it. Codex can save one with Windows' `\\?\`.
+pub fn plainly_spelt(folder: String) -> String {
+    if cfg!(windows) { without_verbatim_prefix(&folder) } else { folder }
+}
+
+/// `real` has its links resolved, so a mapped drive is under its share's name.
+pub fn is_on_windows_share(real: &Path) -> bool {
+    matches!(real.components().next(), Some(Component::Prefix(prefix)) if matches!(prefix.kind(), Prefix::UNC(..)))
 }
 
 /// The name that a client which is started in `folder` has for it. Node resolves links, but leaves a mapped or

@@ -19,6 +19,17 @@ pub fn move_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::rename(from, to)
 }
 
+/// Gives `file` a second name that is to be removed again. On Windows, a program that holds a file and shares no
+/// deleting keeps every one of its names from being removed, so then this fails.
+pub fn link_for_now(file: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(windows)]
+    {
+        use std::os::windows::fs::OpenOptionsExt;
+        std::fs::File::options().access_mode(windows_sys::Win32::Storage::FileSystem::DELETE).open(file)?;
+    }
+    std::fs::hard_link(file, link)
+}
+
 /// On Windows, only some users may do this.
 pub fn link_to_folder(folder: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]

@@ -28,14 +28,46 @@ pub fn is_open_for_writing(path: &Path) -> io::Result<bool> {
 /// An open that shares no writing fails if there is a writer.
 #[cfg(windows)]
 pub fn is_open_for_writing(path: &Path) -> io::Result<bool> {
-    use std::os::windows::fs::OpenOptionsExt;
+    use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 
-    const SHARE_READ_AND_DELETE: u32 = 0x1 | 0x4;
-    const ERROR_SHARING_VIOLATION: i32 = 32;
-    match std::fs::File::options().read(true).share_mode(SHARE_READ_AND_DELETE).open(path) {
-        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(true),
-        opened => opened.map(|_| false),
+    /// Until the handle is closed, another program's open then waits, where it would otherwise be refused.
+    const FILE_FLAG_OPEN_REQUIRING_OPLOCK: u32 = 0x4_0000;
+
+    let path = path.canonicalize()?;
+    let has_writer = |flags| match open_and_close_against_writers(&path, flags) {
+        Ok(()) => Ok(false),
+        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) => Ok(true),
+        Err(error) => Err(error),
+    };
+    // The flag is refused on a disk without oplocks, and where it would break another program's.
+    has_writer(FILE_FLAG_OPEN_REQUIRING_OPLOCK).or_else(|_| has_writer(0))
+}
+
+#[cfg(windows)]
+#[expect(unsafe_code, reason = "the standard library opens with `CreateFileW`, which has no flag for an oplock")]
+fn open_and_close_against_writers(path: &Path, flags: u32) -> io::Result<()> {
+    use std::os::windows::ffi::OsStrExt;
+
+    use windows_sys::Win32::Foundation::{CloseHandle, GENERIC_READ, INVALID_HANDLE_VALUE};
+    use windows_sys::Win32::Storage::FileSystem::{
+        CREATEFILE2_EXTENDED_PARAMETERS, CreateFile2, FILE_SHARE_DELETE, FILE_SHARE_READ, OPEN_EXISTING,
+    };
+
+    let name: Vec<u16> = path.as_os_str().encode_wide().chain([0]).collect();
+    let sharing = FILE_SHARE_READ | FILE_SHARE_DELETE;
+    let parameters = CREATEFILE2_EXTENDED_PARAMETERS {
+        dwSize: size_of::<CREATEFILE2_EXTENDED_PARAMETERS>() as u32,
+        dwFileFlags: flags,
+        ..Default::default()
+    };
+    // SAFETY: `name` ends in a zero, and it and `parameters` outlive the call.
+    let handle = unsafe { CreateFile2(name.as_ptr(), GENERIC_READ, sharing, OPEN_EXISTING, &raw const parameters) };
+    if handle == INVALID_HANDLE_VALUE {
+        return Err(io::Error::last_os_error());
     }
+    // SAFETY: the handle is valid and nothing else owns it.
+    unsafe { CloseHandle(handle) };
+    Ok(())
 }
 
 #[cfg(test)]
