@@ -2,7 +2,7 @@
 import { findSession } from "../index.js";
 import { type Options, ruleFlags } from "./options.js";
 import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
-import { agentCommand, canResume, homeAround, isFolder, ownCommand, resumeCommand } from "./shell.js";
+import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resumeCommand } from "./shell.js";
 import { sessionNamer } from "./target.js";
 import { print, wrap } from "./terminal.js";
 
@@ -38,7 +38,7 @@ function printCleanCopy({ format, filePath, cwd }: Source, name: string, options
 /** A session stays in the folder that it ran in, if that is still there. */
 function revealCommand(outcome: Outcome, name: string, options: Options): string {
   const cwd = hasNotice(outcome, "same-name") ? undefined : outcome.cwd;
-  const isElsewhere = cwd !== undefined && cwd !== process.cwd() && isFolder(cwd);
+  const isElsewhere = cwd !== undefined && !isHere(cwd) && isFolder(cwd);
   return ownCommand(["reveal", name, ...(isElsewhere ? ["--cwd", cwd] : [])], options);
 }
 
@@ -65,10 +65,10 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
 function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
   const isUnsure = outcome.unresolved || options.lastResort;
   if (isUnsure) print(wrap("Try resuming first. If it is refused again, check it again."));
-  printHowToGoOn(outcome, name, options);
-  printStep("To undo", ownCommand(["undo", name], options));
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
     print(wrap(`In a Claude Code that is open, /resume ${outcome.id} reloads it.`));
+  printHowToGoOn(outcome, name, options);
+  printStep("To undo", ownCommand(["undo", name], options));
 }
 
 function printWithoutCure(outcome: Outcome, name: string, options: Options): void {

@@ -134,6 +134,7 @@ export function printSession(outcome: Outcome, { error }: Options): void {
     if (index > 0) print(paint("dim", `  ${oneLine(filePath)}`));
     printFindings(findings);
   }
+  if (outcome.files[0]?.changed) print(`\nThe file that was rewritten:\n${paint("dim", oneLine(outcome.filePath))}`);
   printNotices(outcome.notices);
   if (error !== undefined && outcome.state === "healthy" && !outcome.lastError)
     print(`\n${wrap("The error that you gave is not about the conversation, or its cause is already gone.")}`);

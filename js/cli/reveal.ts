@@ -6,7 +6,7 @@ import { revealOne, revealProject, sessionReveal } from "../sessions/reveal.js";
 import { printStep } from "./advice.js";
 import { type Options, usageError } from "./options.js";
 import { printNotices } from "./report.js";
-import { agentCommand, canResume, ownCommand, resumeCommand } from "./shell.js";
+import { agentCommand, canResume, isHere, ownCommand, resumeCommand } from "./shell.js";
 import { sessionNamer, whereToLook } from "./target.js";
 import { counted, oneLine, paint, print, printJson, wrap } from "./terminal.js";
 
@@ -65,7 +65,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
     print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");
   const [cwd, first] = [resolve(options.cwd ?? "."), sessions[0]?.session];
-  const folder = cwd === process.cwd() ? undefined : cwd;
+  const folder = isHere(cwd) ? undefined : cwd;
   if (first) printStep("To resume", agentCommand(first.format, ["claude", "--resume"], first.filePath, folder));
   if (shared > 0 || sessions.some(({ isNeeded }) => isNeeded))
     printStep("To undo", ownCommand(["undo", "--from", resolve(from), "--cwd", cwd], options));

@@ -56,6 +56,8 @@ export function isFolder(path: string): boolean {
   }
 }
 
+export const isHere = (folder: string): boolean => native.isSameFolder(folder, process.cwd());
+
 interface Resumable {
   id: string;
   filePath: string;
@@ -66,7 +68,7 @@ interface Resumable {
 export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
   const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
   const command = words.map(quoted).join(" ");
-  const otherHome = home !== homeOf(format) ? home : undefined;
+  const otherHome = home === undefined || native.isSameFolder(home, homeOf(format)) ? undefined : home;
   if (isPowerShell) {
     // PowerShell 5 has no &&.
     const setHome = otherHome && `$env:${variable} = ${forPowerShell(otherHome)}`;
@@ -83,6 +85,6 @@ export const canResume = (format: AgentFormat, { id, filePath }: Resumable): boo
 
 export function resumeCommand(format: AgentFormat, { id, filePath, cwd }: Resumable): string {
   const { command = [], needsCwd = false } = resumeOf(format) ?? {};
-  const mustChangeFolder = needsCwd && cwd !== undefined && cwd !== process.cwd() && isFolder(cwd);
+  const mustChangeFolder = needsCwd && cwd !== undefined && !isHere(cwd) && isFolder(cwd);
   return agentCommand(format, [...command, id], filePath, mustChangeFolder ? resolve(cwd) : undefined);
 }

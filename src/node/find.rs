@@ -157,6 +157,12 @@ pub fn sessions_of_folder<'env>(
     })
 }
 
+/// Whether two absolute paths are spellings of one folder on this system.
+#[napi(catch_unwind)]
+pub fn is_same_folder(first: String, second: String) -> bool {
+    os::is_same_folder(first.as_ref(), second.as_ref())
+}
+
 /// The agent's home that holds the transcript at the absolute `path`, if one does.
 #[napi(catch_unwind)]
 pub fn home_around(

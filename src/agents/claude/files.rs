@@ -58,7 +58,7 @@ pub fn is_uuid(text: &str) -> bool {
 /// Whether the transcript lies in the project of the working folder `cwd`.
 pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
     let project = transcript.parent().and_then(Path::file_name);
-    project.is_some_and(|project| *project == *project_name(&cwd.to_string_lossy()))
+    project.is_some_and(|project| os::is_same_folder(project.as_ref(), project_name(&cwd.to_string_lossy()).as_ref()))
 }
 
 /// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's

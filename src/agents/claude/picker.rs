@@ -84,7 +84,11 @@ impl Picker for ConfigFolder {
         for path in sessions_in(&old)? {
             match cwd_of(&path, watch)? {
                 // Different folders can have one project, since its name keeps only their letters and digits.
-                Some(own) if own != from && files::is_filed_under(&path, own.as_ref()) && Path::new(&own).is_dir() => {
+                Some(own)
+                    if !os::is_same_folder(own.as_ref(), from.as_ref())
+                        && files::is_filed_under(&path, own.as_ref())
+                        && Path::new(&own).is_dir() =>
+                {
                     is_shared = true;
                     project.left.push(Left { path, reason: format!("it ran in {own}") });
                 }

@@ -57,7 +57,7 @@ pub fn of_lineage(lineage: &Lineage) -> Result<Head> {
 
 pub fn head(input: &Input) -> Result<Head> {
     let mut head = of_lineage(&Lineage::of(input)?)?;
-    head.cwd = latest_cwd(input)?.or(head.cwd);
+    head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::os::plainly_spelt);
     Ok(head)
 }
 
