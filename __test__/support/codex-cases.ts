@@ -83,7 +83,14 @@ const ITEM_CASES = {
   "orphan-result": [
     {
       of: "a message from another thread",
-      items: [{ type: "function_call_output", id: "fco_01a2b235-03f1-7842-9cf4-56120d723c22", output: "news" }],
+      items: [
+        {
+          type: "function_call_output",
+          id: "fco_01a2b235-03f1-7842-9cf4-56120d723c22",
+          name: "send_message_to_thread",
+          output: "news",
+        },
+      ],
       error: refused("Function call output requires call_id"),
       has: JSON.stringify(words("[earlier tool result]\nnews")),
       lacks: "function_call_output",
