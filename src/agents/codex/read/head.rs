@@ -133,6 +133,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         let mut head =
             Head { id: None, cwd: latest_cwd(&input)?.or(header.cwd), is_session: preview.is_some(), preview, title };
         input.records(|record| observe(&mut head, record))?;
+        head.cwd = head.cwd.map(crate::os::plainly_spelt);
         Ok(head)
     })
 }
