@@ -156,7 +156,7 @@ fn count_plainly(record: &Tree) -> Counts {
             let plain = data.strip_prefix(b"data:image/png;base64,").unwrap_or(data);
             match Format::sniff(&Payload::lenient(&plain[..plain.len().min(32)])) {
                 Some(format) => {
-                    counts.corrected += u32::from(source["media_type"] != format.media_type() || plain != data)
+                    counts.corrected += u32::from(source["media_type"] != format.media_type() || plain != data);
                 }
                 None => counts.stubbed += 1,
             }

@@ -64,7 +64,7 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
         }
         BlockChange::Uncache => splices.remove_members(block, &["cache_control"]),
         BlockChange::Forget(keys) => {
-            splices.remove_members(block, &keys.iter().map(String::as_str).collect::<Vec<_>>())
+            splices.remove_members(block, &keys.iter().map(String::as_str).collect::<Vec<_>>());
         }
         BlockChange::CallId(id) => {
             splices.set(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, &quote(id));

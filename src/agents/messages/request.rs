@@ -148,7 +148,7 @@ impl Transcript for Request {
 fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()> {
     match edit {
         Edit::Part { change: PartChange::Fill(text), .. } => {
-            splices.set(message, "content", &format!("[{}]", text_block(text)))
+            splices.set(message, "content", &format!("[{}]", text_block(text)));
         }
         Edit::Part { change: PartChange::MendSurrogates, .. } => splices.replace_lone_surrogates(message),
         Edit::Record(RecordChange::Rewrite { span, with }) => splices.replace(span.clone(), with.clone()),

@@ -43,7 +43,7 @@ impl<'a, 'b> Cuts<'a, 'b> {
                     fixes.push(Fix::of(block, BlockChange::Remove { note: Note::removed(Subject::Thinking) }));
                 }
                 (_, Some(block)) => {
-                    fixes.extend(notes.stand_in(block, piece.worth, cut)?.map(|change| Fix::of(block, change)))
+                    fixes.extend(notes.stand_in(block, piece.worth, cut)?.map(|change| Fix::of(block, change)));
                 }
             }
         }

@@ -122,7 +122,7 @@ fn edit_record(
                         forgotten.entry(item.span.start).or_default().push(LABELS);
                     }
                     BlockChange::Forget(keys) => {
-                        forgotten.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str))
+                        forgotten.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str));
                     }
                     _ => edit_block(block, item, change, wording, splices)?,
                 }
@@ -199,7 +199,7 @@ pub fn message(role: Role, text: &str) -> String {
 fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording, splices: &mut Splices) -> Result<()> {
     match change {
         BlockChange::ToText(text) if block.span() == item.span => {
-            splices.replace(block.span(), message(item.role, &wording.of(text)))
+            splices.replace(block.span(), message(item.role, &wording.of(text)));
         }
         BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &wording.of(text))),
         BlockChange::Relabel(format) => {
