@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::apply::{self, SortedFixes};
 use super::context::Reporter;
-use super::{FileEdits, Mode, Plan, Purpose, Report, Spending, State, Transcript, verdict};
+use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, Spending, State, Transcript, verdict};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
@@ -168,6 +168,11 @@ impl<'a, T: Transcript> Engine<'a, T> {
     /// another culprit, or call the session stuck, before any client has tried it.
     fn spend_errors(&mut self) -> Result<()> {
         if self.transcript.mode() != Mode::Full || !self.has_changed_request {
+            return Ok(());
+        }
+        // With no error, a mark only guards against one to come. One about a corrected label could cost nothing.
+        let is_correction = |finding: &Reported| matches!(finding.rule, RuleName::ImageType | RuleName::Base64);
+        if self.proofs.is_empty() && self.report.findings.iter().all(is_correction) {
             return Ok(());
         }
         let spending = Spending {
