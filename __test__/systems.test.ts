@@ -16,7 +16,7 @@ import {
 } from "threadmend";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { projectOf, sessionIn, threadmend } from "./support/cli";
-import { announce, filesIn, folderWith, isUnix, put, read, scratch, session, SESSION_ID } from "./support/files";
+import { announce, filesIn, folderWith, isUnix, read, scratch, session, SESSION_ID } from "./support/files";
 import { ask, header, numbered, say, thread } from "./support/rollout";
 import { HEALTHY, POISONED, recordsOf } from "./support/transcript";
 
