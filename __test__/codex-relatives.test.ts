@@ -28,7 +28,10 @@ const UNVERIFIED = "The encrypted content for item rs_1 could not be verified.";
 const OVERFLOW = failed("Codex ran out of room in the model's context window.", "context_window_exceeded");
 const PICTURE = inputImage(png(64, 64, 3000).toString("base64"));
 const work = (name) =>
-  [0, 1, 2, 3, 4].flatMap((n) => [functionCall(name + n), output(name + n, `${"word ".repeat(4000)}@${name}${n}${" word".repeat(4000)}`)]);
+  [0, 1, 2, 3, 4].flatMap((n) => [
+    functionCall(name + n),
+    output(name + n, `${"word ".repeat(4000)}@${name}${n}${" word".repeat(4000)}`),
+  ]);
 const HISTORY = [model("gpt-5.5"), ask("@one", PICTURE), reasoning(), say("@two", { id: "msg_1" }), ...work("p")];
 
 function family(ofParent, ofFork) {
