@@ -1,8 +1,9 @@
 // A valid request stays as it is, and a repaired one is valid.
 import { repairMessages } from "threadmend";
 import { expect, test } from "vitest";
+import { png, seeded } from "../bench/corpus.mjs";
 import { dice, spoil, validRequest } from "./support/requests";
-import { call, image, PNG, result, text } from "./support/transcript";
+import { call, image, result, text } from "./support/transcript";
 import { faultsOf } from "./support/validator";
 
 const SEEDS = Array.from({ length: 300 }, (_, seed) => seed);
@@ -56,6 +57,7 @@ test.each([
 });
 
 const LONG = "word ".repeat(200);
+const LARGE = png(400, 400, 100_000, seeded(1)).toString("base64");
 const ask = (...content) => [{ role: "user", content }];
 const pair = (id, answered) => [
   ...ask(text("go")),
@@ -68,9 +70,15 @@ test.each([
   ["blank throughout", ask(text(" ".repeat(900))), ["blank-message"]],
   ["blank at both ends", ask(text(`${" ".repeat(900)}go${" ".repeat(900)}`)), []],
   ["made of pairs", ask(text(`a${"😀".repeat(900)}b`)), []],
-  ["beside a NUL", ask(text("\0"), image("image/jpeg", PNG), text(LONG)), ["image-type"]],
+  ["a sound picture", ask(image("image/png", LARGE)), []],
+  [
+    "a line break inside a picture",
+    ask(image("image/png", `${LARGE.slice(0, 60_000)}\r\n\r\n${LARGE.slice(60_000)}`)),
+    ["base64"],
+  ],
+  ["a picture that is cut short", ask(image("image/png", LARGE.slice(0, 80_000))), ["image-data"]],
   ["an id that differs in the middle", pair(`${"a".repeat(200)}b${"a".repeat(200)}`, "a".repeat(401)), undefined],
-])("a long text is judged whole: %s", async (_, messages, rules) => {
+])("a long string is judged whole: %s", async (_, messages, rules) => {
   const { findings } = await repairMessages(messages);
   const withSizes = await repairMessages(messages, { limits: { maxRequestBytes: 2 ** 30 } });
   expect(findings).toEqual(withSizes.findings);
