@@ -57,7 +57,9 @@ test.each(["README.md", "docs/cli.md"])("the commands of %s work, in order", (pa
 
 test("the README shows what a repair really prints", () => {
   const project = brickedProject();
-  const printed = threadmend(["repair"], project).stdout.replace(project.cwd, "/srv/demo/widgets");
+  const printed = threadmend(["repair"], project)
+    .stdout.replace(projectOf(project.configDir, project.cwd), "/home/me/.claude/projects/-srv-demo-widgets")
+    .replace(project.cwd, "/srv/demo/widgets");
   expect(all("README.md", /```text\n(.*?)```/gs)).toEqual([printed.replaceAll("\\", "/")]);
 });
 
