@@ -10,6 +10,9 @@ pub use cause::Cause;
 pub use figures::Figures;
 use own_words::OwnWords;
 
+/// In bytes. What an error has beyond this is an echo of the request, and reading it would copy it many times.
+const LONGEST_TEXT: usize = 1 << 20;
+
 pub struct Refusal {
     /// The record and the line in which the error is saved. `None` for an error that a host caught.
     pub saved: Option<(usize, u32)>,
@@ -20,7 +23,7 @@ pub struct Refusal {
     pub is_marker: bool,
     pub cause: Cause,
     pub figures: Figures,
-    /// All of it, to be quoted. Nothing is concluded from this.
+    /// To be quoted. Nothing is concluded from this.
     pub text: String,
     own: OwnWords,
     hint: Hint,
@@ -60,7 +63,9 @@ impl Refusal {
         Self::new(parts, text, Hint::BadRequest)
     }
 
-    fn new(parts: usize, text: String, hint: Hint) -> Self {
+    fn new(parts: usize, mut text: String, hint: Hint) -> Self {
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        text.shrink_to_fit();
         let own = OwnWords::of(&text);
         let (cause, figures) = wording::read(&own, hint);
         Self { saved: None, parts, standing: Standing::Open, is_marker: false, cause, figures, text, own, hint }

@@ -109,6 +109,8 @@ pub fn last_turn(claude: &Claude) -> Option<usize> {
 
 pub fn refusal(claude: &Claude, error: &Record, record: usize, place: usize) -> Refusal {
     let line = claude.outline.entries[record].line;
+    // Its texts are decoded, and then joined.
+    crate::memory::require(error.value.raw().len() * 4);
     if error.flags.is_failed_compaction {
         // A compaction fails for many reasons of its own, so only a status or a refusal's wording blames the history.
         return Refusal::saved(record, line, place, words_of_failed_compaction(error), Hint::Outage);
