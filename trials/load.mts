@@ -25,7 +25,8 @@ export async function scrubAtOnce(sessions: Session[]): Promise<string> {
   clearInterval(sampler);
   const grown = peakMemory() - before.memory;
   assert.ok(results.every(({ corrected }) => corrected === 1));
-  assert.ok(most <= 24 && grown < 100, `${most} threads, ${grown} MB`);
+  // Each rewrite that is under way has a second thread, which shows its progress to those who wait for its lock.
+  assert.ok(most <= 2 * 24 && grown < 100, `${most} threads, ${grown} MB`);
   return `${sessions.length} rewrites of 2 MB at once: ${most} more threads, ${figure(grown)} MB more`;
 }
 

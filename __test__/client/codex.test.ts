@@ -1,5 +1,6 @@
 // The real Codex writes a thread, fails to resume it, and resumes it after the repair.
 import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { findSession, repairTranscript } from "threadmend";
 import { expect, test } from "vitest";
 import { Author, seeded } from "../../bench/corpus.mjs";
@@ -26,6 +27,8 @@ const REPLIES = [
 
 test("a poisoned thread is refused, repaired, resumed and undone from the command line", async () => {
   const it = await begin({ replies: REPLIES });
+  // The lab names its provider on the command line, where threadmend cannot see it.
+  writeFileSync(join(it.codexHome, "config.toml"), 'model_provider = "mock"\n[model_providers.mock]\nname = "mock"\n');
   const poisons = [
     [SEALED, "gAAAAABelse"],
     ['"name":"lookup"', '"name":"look.p"'],

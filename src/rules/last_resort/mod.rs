@@ -7,6 +7,7 @@ mod tools_as_text;
 mod untried;
 
 use super::{Case, Finding, Findings, Rule, RuleName, too_long};
+use crate::conversation::Conversation;
 use crate::error::Result;
 
 const FAULT: &str = "the conversation is refused, and no rule knows why";
@@ -27,6 +28,12 @@ fn first_step_that_changes_something(case: &Case) -> Findings {
         }
     }
     Ok(Vec::new())
+}
+
+/// What was added after the first error did not cause it, and a client adds something on every resume.
+fn parts_first_refused(conversation: &Conversation) -> usize {
+    let first_error = conversation.current_errors().find(|error| error.cause.blames_conversation());
+    first_error.map_or(conversation.parts.len(), |error| error.parts)
 }
 
 fn halve(case: &Case) -> Result<Option<Finding>> {

@@ -1,7 +1,7 @@
 //! The second step: all that is unusual goes, wherever it stands. Text, calls and results are left, in their plainest form.
 
-use super::FAULT;
 use super::losses::Losses;
+use super::{FAULT, parts_first_refused};
 use crate::conversation::{Api, Conversation};
 use crate::error::Result;
 use crate::jsonl::{self, Value};
@@ -11,8 +11,18 @@ const SPARE_MEMBERS: &str = "needless member";
 
 pub fn step(case: &Case) -> Result<Option<Finding>> {
     let (conversation, mut losses) = (case.conversation, Losses::new(case));
-    for part in 0..conversation.parts.len() {
+    let refused = parts_first_refused(conversation);
+    for part in 0..refused {
         make_plain(conversation, part, &mut losses)?;
+    }
+    // Each new prompt brings needless members of its own, so taking those would keep this step from ever ending.
+    let mut is_outer_taken = false;
+    for &block in &conversation.blocks[conversation.blocks_before(refused).len()..] {
+        if !block.slot.is_nested {
+            is_outer_taken = losses.take_if_unusual(block)?;
+        } else if !is_outer_taken {
+            losses.take_if_unusual(block)?;
+        }
     }
     let finding = losses.into_finding(|what| format!("gives up all that is unusual ({what})"));
     Ok(finding.or_else(|| without_sealed_summaries(conversation)))

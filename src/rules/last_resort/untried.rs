@@ -1,6 +1,7 @@
 //! The first step: what came after the last accepted request is the first suspect.
 
 use super::losses::{Losses, REASON};
+use super::parts_first_refused;
 use crate::conversation::{Block, Conversation, Member, Shape, Side};
 use crate::error::Result;
 use crate::fit;
@@ -14,9 +15,7 @@ const LONGEST_KEPT: usize = 1024;
 pub fn step(case: &Case) -> Result<Option<Finding>> {
     let conversation = case.conversation;
     let start = conversation.last_reply().map_or(0, |reply| conversation.messages[reply].parts.start);
-    // What was added after the first error did not cause it, and a client adds something on every resume.
-    let first_error = conversation.current_errors().find(|error| error.cause.blames_conversation());
-    let end = first_error.map_or(conversation.parts.len(), |error| error.parts);
+    let end = parts_first_refused(conversation);
     let (accepted, mut losses) = (conversation.blocks_before(start), Losses::new(case));
     for index in accepted.len()..conversation.blocks_before(end).len() {
         let block = conversation.blocks[index];
