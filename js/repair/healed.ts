@@ -1,8 +1,20 @@
-// Fetches what the addon has repaired in memory, a batch at a time.
+// Hands the addon what a host holds in memory, and fetches its repairs a batch at a time.
+import type { CallOptions } from "../../index.js";
+import { Call } from "../call.js";
 import type { Native } from "../native.js";
-import type { Steps } from "../steps.js";
+import { gradually, type Steps } from "../steps.js";
 
-export type Operation<T> = (job: Native.Job, rules: Native.RuleOptions) => Promise<T>;
+/** Runs `operation` on `values`, which it gets as one line of JSON each. */
+export async function runOnLines<T>(
+  values: readonly unknown[],
+  serialise: (value: unknown, index: number) => string,
+  operation: (job: Native.Job) => Promise<T>,
+  options: CallOptions,
+): Promise<T> {
+  const call = new Call();
+  await gradually(call.writeLines(values, serialise), options.signal);
+  return call.run(operation, options);
+}
 
 export function* findingsOf(healed: Native.Healed): Steps<Native.Finding[]> {
   const findings: Native.Finding[] = [];

@@ -1,10 +1,9 @@
 // Repairs the messages of a request to the Messages API, in memory.
 import type { MessagesRepair, RepairMessagesOptions, RequestMessage } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call } from "../call.js";
 import { native } from "../native.js";
 import { gradually } from "../steps.js";
-import { findingsOf, type Operation, withRepairs } from "./healed.js";
+import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
 import { isSketchEnough, sketchOf } from "./sketch.js";
 
@@ -47,16 +46,13 @@ export async function repairMessages<Message extends RequestMessage>(
   check.callOptions(options).signal?.throwIfAborted();
   // Copied, since the caller may change its array while this function waits.
   const given = Array.from<Message>(messages);
-  async function run<T>(serialise: (message: unknown) => string, operation: Operation<T>): Promise<T> {
-    const call = new Call();
-    const lines = call.writeLines(given, (message, index) => checked(message, index, serialise));
-    await gradually(lines, options.signal);
-    return call.run((job) => operation(job, rules), options);
+  if (isSketchEnough(rules)) {
+    const sketch = (message: unknown, index: number): string => checked(message, index, sketchOf);
+    const isHealthy = await runOnLines(given, sketch, (job) => native.areMessagesHealthy(job, rules), options);
+    if (isHealthy) return { messages: given, changed: false, findings: [] };
   }
-
-  if (isSketchEnough(rules) && (await run(sketchOf, native.areMessagesHealthy)))
-    return { messages: given, changed: false, findings: [] };
-  const healed = await run(JSON.stringify, native.healMessages);
+  const whole = (message: unknown, index: number): string => checked(message, index, JSON.stringify);
+  const healed = await runOnLines(given, whole, (job) => native.healMessages(job, rules), options);
   const findings = (await gradually(findingsOf(healed))).map(({ rule, line, detail }) => ({
     rule,
     index: line - 1,

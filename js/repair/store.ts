@@ -1,11 +1,11 @@
 // Repairs sessions that live in an Agent SDK SessionStore, on their way out of it.
 import type { HealingOptions, HealingReport, SessionKey } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, tell } from "../call.js";
+import { tell } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { native } from "../native.js";
 import { gradually } from "../steps.js";
-import { findingsOf, type Operation, withRepairs } from "./healed.js";
+import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
 import { isSketchEnough, sketchOf } from "./sketch.js";
 
@@ -74,16 +74,14 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     const entries = await store.load(...(args as [SessionKey]));
     if (!Array.isArray(entries)) return entries;
     const loaded: Entries = [...entries];
-    async function run<T>(serialise: (entry: unknown) => string, operation: Operation<T>): Promise<T> {
-      const call = new Call();
-      await gradually(call.writeLines(loaded, serialise));
-      return call.run((job) => operation(job, rules), { log, timeoutMs });
-    }
-
+    const call = { log, timeoutMs };
     try {
-      const maySketch = isSketchEnough(rules) && !loaded.some(isSavedError);
-      if (maySketch && (await run(sketchOf, native.areEntriesHealthy))) return entries;
-      const healed = await run((entry) => JSON.stringify(entry) ?? "null", native.healEntries);
+      if (isSketchEnough(rules) && !loaded.some(isSavedError)) {
+        const isHealthy = await runOnLines(loaded, sketchOf, (job) => native.areEntriesHealthy(job, rules), call);
+        if (isHealthy) return entries;
+      }
+      const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
+      const healed = await runOnLines(loaded, whole, (job) => native.healEntries(job, rules), call);
       const findings = await gradually(findingsOf(healed));
       const [key, unresolved] = [args[0] as SessionKey, healed.takeUnresolved()];
       if (findings.length > 0 || unresolved) report(options, { key, findings, ...(unresolved && { unresolved }) });
