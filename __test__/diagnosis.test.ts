@@ -61,6 +61,17 @@ describe("the diagnosis", () => {
     expect(await repairSession(it.files[0])).toMatchObject({ ...expected, changed: true });
   });
 
+  test.each([
+    ["Changed:", "changes what is sent", POISONED],
+    ["Stuck:", "only tidies the file", STATES.untidy],
+  ])("of an unknown error is %s after a repair that %s", (verdict, _, content) => {
+    const { stdout } = threadmend(["repair", "--error", "400 widgets are not permitted"], folderWith([content]));
+    expect([stdout.slice(0, verdict.length), stdout.includes("--last-resort")]).toEqual([
+      verdict,
+      verdict === "Stuck:",
+    ]);
+  });
+
   test("does not call a session stuck because a subagent gave up", async () => {
     const it = session(HEALTHY);
     subagentOf(it, UNKNOWN);
@@ -130,6 +141,21 @@ describe("with no session named", () => {
     expect(areOriginal()).toEqual([true, false]);
     await undoSession({ cwd: it.cwd }, { claudeDir: it.configDir });
     expect(areOriginal()).toEqual([true, true]);
+  });
+
+  test("undo leaves a session that has gone on, if another folder has a later repair", () => {
+    const it = folderWith([POISONED]);
+    const elsewhere = sessionIn(scratch(), POISONED, { configDir: it.configDir });
+    const before = read(elsewhere.file);
+    threadmend(["repair"], it);
+    fs.appendFileSync(it.files[0], transcript(user("more"), reply("it works")));
+    const working = read(it.files[0]);
+    threadmend(["repair", SESSION_ID], it);
+    expect(threadmend(["undo"], it)).toMatchObject({ status: 2, stderr: expect.stringContaining(it.ids[0]) });
+    expect(read(it.files[0])).toBe(working);
+
+    threadmend(["undo", SESSION_ID], it);
+    expect([read(elsewhere.file), threadmend(["undo"], it).status]).toEqual([before, 0]);
   });
 
   test("a folder that is named confines the command and the API", async () => {

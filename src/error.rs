@@ -31,6 +31,11 @@ pub enum Error {
     #[error("{start:?} starts {} session ids, such as {} and {}; give more of it", ids.len(), ids[0], ids[1])]
     AmbiguousId { start: String, ids: Vec<String> },
     #[error(
+        "the latest repair was in another folder, and this folder's session has gone on since its own; \
+         name the session to undo (this folder's is {id})"
+    )]
+    LaterRepairElsewhere { id: String },
+    #[error(
         "Unrecognized transcript format for a repair: it is a session of {agent}, which can only be read; \
          `threadmend convert` carries it on in Claude Code or Codex"
     )]
@@ -143,7 +148,7 @@ impl Error {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
             Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
             Self::NoSuchSession(_) | Self::NoSessionWithId { .. } | Self::NoSessionInFolder { .. } => "ERR_NO_SESSION",
-            Self::AmbiguousId { .. } => "ERR_AMBIGUOUS_SESSION",
+            Self::AmbiguousId { .. } | Self::LaterRepairElsewhere { .. } => "ERR_AMBIGUOUS_SESSION",
             Self::InTheWay(_) => "EEXIST",
             Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
             Self::DatabaseLocked | Self::DatabaseOpenHere => "ERR_DATABASE_LOCKED",

@@ -97,7 +97,7 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
   if (findings.length > 0 && !changed) {
     print("");
     printStep("To repair", repairCommand(name, options));
-  } else if (unresolved && !(changed && outcome.isErrorAnswered)) {
+  } else if (unresolved && !outcome.mayBeCured) {
     print("");
     printWithoutCure(outcome, name, options);
   } else if (changed) {

@@ -12,21 +12,15 @@ import { pathsOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
 
 async function mendSession(path: string, settings: RepairSessionOptions): Promise<Outcome> {
-  const check = async (more?: object) => outcomeOf(await repairSessionAt(path, { ...settings, dryRun: true, ...more }));
-  let outcome: Outcome;
   try {
-    outcome = outcomeOf(await repairSessionAt(path, settings));
+    return outcomeOf(await repairSessionAt(path, settings));
   } catch (error) {
     if ((error as CodedError).code !== "ERR_SESSION_LIVE") throw error;
     // An open session is an error only if it needs repair.
-    outcome = await check();
+    const outcome = outcomeOf(await repairSessionAt(path, { ...settings, dryRun: true }));
     if (outcome.findings.length > 0) throw error;
+    return outcome;
   }
-  if (outcome.changed && outcome.unresolved) {
-    // The error has been spent if the repair changed what is sent, and only another look tells that.
-    outcome.isErrorAnswered = !(await check({ error: undefined, lastResort: false })).unresolved;
-  }
-  return outcome;
 }
 
 async function mendOne(options: Options, settings: RepairSessionOptions): Promise<number> {

@@ -3,15 +3,14 @@ import type { SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
 
-export interface Outcome extends SessionRepair {
-  /** A repair has changed what is sent since the last error, and no resume has been tried. */
-  isErrorAnswered: boolean;
+export interface Outcome extends SessionRepair, Pick<Native.SessionReport, "isErrorAnswered" | "mayBeCured"> {
   subagents: string[];
 }
 
 export function outcomeOf(report: Native.SessionReport): Outcome {
   const subagents = report.files.filter(({ isSubagent }) => isSubagent).map(({ filePath }) => filePath);
-  return { ...sessionRepair(report), isErrorAnswered: report.isErrorAnswered, subagents };
+  const { isErrorAnswered, mayBeCured } = report;
+  return { ...sessionRepair(report), isErrorAnswered, mayBeCured, subagents };
 }
 
 export const hasFailed = ({ files }: Outcome): boolean => files.some(({ error }) => error);

@@ -20,7 +20,7 @@ const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
 };
 
 function verdictOnError(outcome: Outcome): Verdict {
-  if (outcome.changed && outcome.isErrorAnswered)
+  if (outcome.mayBeCured && outcome.changed)
     return ["yellow", "Changed", "what is sent is different now. Only a resume can tell if that was the cause."];
   if (outcome.findings.length > 0 && !outcome.changed)
     return ["red", "Stuck", "this session was refused. A repair would change it, and may cure it."];

@@ -79,7 +79,7 @@ pub struct Unresolved {
 }
 
 impl From<repair::Unresolved> for Unresolved {
-    fn from(repair::Unresolved { line, message }: repair::Unresolved) -> Self {
+    fn from(repair::Unresolved { line, message, .. }: repair::Unresolved) -> Self {
         Self { line, message }
     }
 }

@@ -108,6 +108,8 @@ pub struct SessionReport {
     pub diagnosis: Diagnosis,
     /// An earlier repair has answered the last error, and no resume has been tried since.
     pub is_error_answered: bool,
+    /// No rule answers the error, but the repair changes what is sent for other reasons.
+    pub may_be_cured: bool,
     /// The session's own transcript comes first.
     pub files: Vec<FileReport>,
 }
@@ -121,7 +123,9 @@ impl From<sessions::SessionReport> for SessionReport {
             State::Untidy => "untidy",
             State::Healthy => "healthy",
         };
-        let error = report.files[0].report.as_ref().ok().and_then(|own| own.last_error.as_ref());
+        let own = report.files[0].report.as_ref().ok();
+        let error = own.and_then(|own| own.last_error.as_ref());
+        let may_be_cured = own.and_then(|own| own.unresolved.as_ref()).is_some_and(|error| error.may_be_cured);
         let is_error_answered = error.is_some_and(|error| error.is_answered);
         let last_error = error.map(|error| LastError { line: error.line, message: error.message.clone() });
         let keeper::Description { title, cwd, notices } = report.description;
@@ -130,6 +134,7 @@ impl From<sessions::SessionReport> for SessionReport {
             session: report.session.into(),
             diagnosis: Diagnosis { state, notices, last_error, title, cwd },
             is_error_answered,
+            may_be_cured,
             files: file_reports(report.files),
         }
     }

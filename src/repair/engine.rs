@@ -134,7 +134,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         }
         if findings.is_empty() && mode != Mode::Scrub {
             self.proofs = conversation.refusals.iter().filter(|refusal| refusal.is_proof()).map(record_of).collect();
-            let is_refused = verdict::give(&case, options, &mut self.report)?;
+            let is_refused = verdict::give(&case, options, self.has_changed_request, &mut self.report)?;
             // A repair that has changed the request may have cured it already, which only the next request shows.
             if is_refused && options.is_last_resort && !self.has_changed_request {
                 (rule, findings) = (&last_resort, run(&last_resort)?);

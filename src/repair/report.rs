@@ -52,6 +52,8 @@ pub struct QuotedError {
 pub struct Unresolved {
     pub line: Option<u32>,
     pub message: String,
+    /// The repair changes what is sent for other reasons, which may cure this too.
+    pub may_be_cured: bool,
 }
 
 /// The three counts that the scrub returns.

@@ -16,14 +16,16 @@ impl From<Harm> for State {
 }
 
 /// Writes it into `report`, and returns whether there is a refusal that no rule has answered.
-pub fn give(case: &Case, options: &Options, report: &mut Report) -> Result<bool> {
+pub fn give(case: &Case, options: &Options, has_changed_request: bool, report: &mut Report) -> Result<bool> {
     let conversation = case.conversation;
     let line = |refusal: &Refusal| refusal.saved.map(|(_, line)| line);
     let refusal = unanswered(case)?;
     report.unresolved = match refusal {
-        Some(refusal) => Some(Unresolved { line: line(refusal), message: refusal.text.clone() }),
+        Some(refusal) => {
+            Some(Unresolved { line: line(refusal), message: refusal.text.clone(), may_be_cured: has_changed_request })
+        }
         None if options.skip.contains(&RuleName::TooLong) => None,
-        None => too_long::shortfall(case)?.map(|message| Unresolved { line: None, message }),
+        None => too_long::shortfall(case)?.map(|message| Unresolved { line: None, message, may_be_cured: false }),
     };
     if report.unresolved.is_some() {
         report.state = State::Stuck;

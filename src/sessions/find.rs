@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::keepers::{Keepers, Session};
 use super::list::{self, Row};
@@ -13,7 +14,7 @@ use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::repair::{Options, State};
-use crate::undo::MoveRecords;
+use crate::undo::{Journals, MoveRecords};
 use crate::watch::Watch;
 
 /// Where to look: in the homes of these agents, and in no other.
@@ -146,7 +147,11 @@ pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &
     }
     if !sessions.is_empty() {
         tracing::debug!(?cwd, count = sessions.len(), ?pick, "choosing among a folder's sessions");
-        return choose(sessions, pick, scope.keepers, watch);
+        let chosen = choose(sessions, pick, scope.keepers, watch)?;
+        if may_climb && matches!(pick, Pick::LastChanged) {
+            refuse_if_overtaken(scope, &chosen[0], watch)?;
+        }
+        return Ok(chosen);
     }
     let (_, failures) = on_disk(scope, Keeper::sessions, watch)?;
     let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
@@ -208,6 +213,23 @@ fn last_changed(sessions: Vec<Session>, keepers: &Keepers, watch: &Watch) -> Res
         changed.truncate(1);
     }
     Ok(changed.into_iter().map(|(_, session)| session).collect())
+}
+
+/// Whoever names no session may mean a later repair in another folder, and would then break one that works here.
+fn refuse_if_overtaken(scope: Scope, session: &Session, watch: &Watch) -> Result<()> {
+    let Some(change) = latest_change(scope.keepers, session, watch)? else { return Ok(()) };
+    // A rewrite keeps the file's time, so a later one is the client's.
+    let written = session.path.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    if written <= Duration::from_millis(change.number) {
+        return Ok(());
+    }
+    for agent in scope.repairable() {
+        let latest = Journals::latest_run_in(&scope.keepers.homes.of(agent), watch)?;
+        if latest.is_some_and(|run| run.number() > change.number) {
+            return Err(Error::LaterRepairElsewhere { id: session.id.clone() });
+        }
+    }
+    Ok(())
 }
 
 /// What `listing` finds in the home of each agent that has a keeper, and why some may be missing.

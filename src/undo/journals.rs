@@ -84,6 +84,12 @@ impl Journals {
         Ok(latest)
     }
 
+    /// The latest run in all of `home`, among the journals that can be read.
+    pub fn latest_run_in(home: &Path, watch: &Watch) -> Result<Option<Run>> {
+        let journals = Shelf::journals_in(home)?;
+        Ok(journals.iter().filter_map(|path| Some(JournalHeader::of(path, watch).ok()??.run)).max())
+    }
+
     /// The run of a journal that is damaged or no longer matches the transcript. `None` if even its run is in doubt.
     pub fn run_of(journal: &Path, watch: &Watch) -> Result<Option<Run>> {
         if let Some(header) = JournalHeader::of(journal, watch)?

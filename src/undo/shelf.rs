@@ -117,6 +117,11 @@ impl Shelf {
         Ok(os::children(&root_in(home))?.iter().map(fs::DirEntry::file_name).collect())
     }
 
+    /// Every journal in `home`, of any transcript.
+    pub(super) fn journals_in(home: &Path) -> Result<Vec<PathBuf>> {
+        Ok(os::descendants(&root_in(home))?.into_iter().filter(|path| number_of(path).is_some()).collect())
+    }
+
     /// For a file that is in no agent's folder, or in one that may not be written.
     pub fn beside(file: &Path) -> Self {
         let folder = file.parent().unwrap_or(file);

@@ -2,7 +2,7 @@
 
 use super::losses::Losses;
 use super::{FAULT, parts_first_refused};
-use crate::conversation::{Api, Conversation};
+use crate::conversation::{Api, Block, Conversation};
 use crate::error::Result;
 use crate::jsonl::{self, Value};
 use crate::rules::{BlockChange, Case, Finding, Fix, PartChange, RecordChange, Site};
@@ -16,14 +16,7 @@ pub fn step(case: &Case) -> Result<Option<Finding>> {
         make_plain(conversation, part, &mut losses)?;
     }
     // Each new prompt brings needless members of its own, so taking those would keep this step from ever ending.
-    let mut is_outer_taken = false;
-    for &block in &conversation.blocks[conversation.blocks_before(refused).len()..] {
-        if !block.slot.is_nested {
-            is_outer_taken = losses.take_if_unusual(block)?;
-        } else if !is_outer_taken {
-            losses.take_if_unusual(block)?;
-        }
-    }
+    take_unusual(&conversation.blocks[conversation.blocks_before(refused).len()..], &mut losses)?;
     let finding = losses.into_finding(|what| format!("gives up all that is unusual ({what})"));
     Ok(finding.or_else(|| without_sealed_summaries(conversation)))
 }
@@ -36,21 +29,24 @@ fn without_sealed_summaries(conversation: &Conversation) -> Option<Finding> {
     Some(Finding::new(Site::Record(*records.last()?), FAULT, cure, fixes))
 }
 
-fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> Result<()> {
-    let (mut is_outer_taken, mut controls, mut is_item_a_block) = (false, 0, false);
-    let item = conversation.parts[part].item.map(|(start, end)| start..end);
-    for &block in conversation.blocks_of(part) {
-        is_item_a_block |= item.as_ref() == Some(&block.slot.span);
-        if block.slot.is_nested && is_outer_taken {
-            continue;
-        }
-        let is_taken = losses.take_if_unusual(block)?;
+/// Returns the blocks that are left. What is inside a block goes with it.
+fn take_unusual<'a>(blocks: &[Block<'a>], losses: &mut Losses) -> Result<Vec<Block<'a>>> {
+    let (mut left, mut is_outer_taken) = (Vec::new(), false);
+    for &block in blocks {
+        let is_taken = (block.slot.is_nested && is_outer_taken) || losses.take_if_unusual(block)?;
         if !block.slot.is_nested {
             is_outer_taken = is_taken;
         }
-        if is_taken {
-            continue;
+        if !is_taken {
+            left.push(block);
         }
+    }
+    Ok(left)
+}
+
+fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> Result<()> {
+    let (blocks, mut controls) = (conversation.blocks_of(part), 0);
+    for block in take_unusual(blocks, losses)? {
         let spare = conversation.read(block, |value| {
             if !block.slot.is_nested {
                 controls += jsonl::control_escapes(value.raw()).count();
@@ -64,7 +60,9 @@ fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> 
     if controls > 0 {
         losses.add_many(controls, "control character", Fix::Part { part, change: PartChange::MendControls });
     }
-    if !is_item_a_block && let Some(item) = item {
+    if let Some(item) = conversation.parts[part].item.map(|(start, end)| start..end)
+        && !blocks.iter().any(|block| block.slot.span == item)
+    {
         let spare =
             conversation.read_span(&conversation.parts[part], item, |item| spare_members(conversation.api, item))?;
         if !spare.is_empty() {
