@@ -132,6 +132,20 @@ describe("with no session named", () => {
     expect(threadmend(["check"], { configDir, cwd }).stdout).toContain(SESSION_ID);
   });
 
+  test("a passed error is not turned on an older session that is damaged", () => {
+    const it = folderWith([STATES["history-missing"], HEALTHY]);
+    const before = it.files.map((file) => read(file));
+    const { status, stdout } = threadmend(["repair", "--error", "Prompt is too long", "--json"], it);
+    expect([status, JSON.parse(stdout).error.code]).toEqual([2, "ERR_AMBIGUOUS_SESSION"]);
+    expect(it.files.map((file) => read(file))).toEqual(before);
+    expect(threadmend(["check", it.ids[1]], it).stdout).toMatch(new RegExp(`repair ${it.ids[1]} .*--error`));
+  });
+
+  test("the scrub's name for a folder is refused elsewhere, rather than ignored", async () => {
+    const { cwd, configDir } = folderWith([STATES.stuck]);
+    await expect(repairSession({ cwd }, { configDir })).rejects.toThrow(/configDir .*claudeDir/);
+  });
+
   test("undo takes back the latest repair, not the newest session's", async () => {
     const it = folderWith([POISONED, POISONED]);
     const before = it.files.map((file) => read(file));

@@ -119,7 +119,8 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     printHowToGoOn(outcome, name, options);
     if (lastError && !outcome.isErrorAnswered && !needsHelp) printIfItKeepsFailing(outcome, name, options);
   } else if (options.error === undefined) {
-    print(`\n${wrap('If the API refuses it all the same, pass on what it says: --error "<its words>"')}`);
+    print(`\n${wrap("If the API refuses it all the same, pass on what it says:")}`);
+    print(`  ${repairCommand(name, options)} --error "<its words>"`);
   }
 }
 

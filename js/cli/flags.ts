@@ -116,7 +116,7 @@ export const FLAGS = {
   "max-image-base64": limit("maxImageBase64", "characters in one image (Claude Code: 5242880)"),
   "max-image-side": limit("maxImageSide", "pixels on an image's longer side (Claude Code: 8000)"),
   "max-side-over-20-images": limit("maxSideOver20Images", "the same, past 20 images (Claude Code: 3000)"),
-  "max-images": limit("maxImages", "images in a request (Claude Code: 600)", 0),
+  "max-images": limit("maxImages", "images in a request", 0),
   "max-request-bytes": limit("maxRequestBytes", "bytes in a request (Codex: 16515072)"),
   cwd: {
     value: "dir",

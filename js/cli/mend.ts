@@ -23,8 +23,20 @@ async function mendSession(path: string, settings: RepairSessionOptions): Promis
   }
 }
 
-async function mendOne(options: Options, settings: RepairSessionOptions): Promise<number> {
+/** An error proves something only about the session that it came from, so that one is never guessed among two. */
+async function sessionMeant(options: Options): Promise<string> {
   const [path] = await pathsOf(options, "stuck", options.cwd);
+  if (options.error === undefined || options.session !== undefined) return path;
+  const [newest] = await pathsOf(options, "newest-repairable", options.cwd);
+  if (newest === path) return path;
+  const message =
+    "--error could be about this folder's newest session, or about an older one that is damaged; " +
+    "name the session, as `threadmend list` shows it";
+  throw Object.assign(new Error(message), { code: "ERR_AMBIGUOUS_SESSION" });
+}
+
+async function mendOne(options: Options, settings: RepairSessionOptions): Promise<number> {
+  const path = await sessionMeant(options);
   let outcome: Outcome;
   try {
     outcome = await mendSession(path, settings);

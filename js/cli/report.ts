@@ -29,9 +29,9 @@ function verdictOnError(outcome: Outcome): Verdict {
 
 function verdictOf(outcome: Outcome): Verdict {
   const { state, changed, findings, lastError, subagents } = outcome;
-  if (outcome.unresolved) return verdictOnError(outcome);
   if (changed && findings.some(({ rule }) => rule === "last-resort"))
     return ["yellow", "Changed", "some content was given up. Only a resume can tell if that was enough."];
+  if (outcome.unresolved) return verdictOnError(outcome);
   if (changed) return ["green", "Repaired", WHAT_A_REPAIR_DID[state]];
   switch (state) {
     case "stuck":
