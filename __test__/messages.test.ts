@@ -4,7 +4,19 @@ import { join } from "node:path";
 import { repairMessages } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { folderWith, read, ROOT } from "./support/files";
-import { CACHED, call, GARBAGE, image, JPEG, MISLABELLED, PNG, result, text, thinking } from "./support/transcript";
+import {
+  CACHED,
+  call,
+  GARBAGE,
+  image,
+  JPEG,
+  MISLABELLED,
+  pdf,
+  PNG,
+  result,
+  text,
+  thinking,
+} from "./support/transcript";
 
 const asks = (...content) => ({ role: "user", content });
 const says = (...content) => ({ role: "assistant", content });
@@ -130,6 +142,30 @@ test.each(
   }),
 )("%s is healthy", async (_, given: any[]) => {
   expect(await repairMessages(given)).toStrictEqual({ messages: given, changed: false, findings: [] });
+});
+
+describe("a fault in the middle of a long string is found", () => {
+  const around = (middle, side) => `${side}${middle}${side}`;
+  /** The picture, with padding before its end that makes its base64 this long. */
+  function jpegOf(length) {
+    const bytes = Buffer.from(JPEG, "base64");
+    const padding = Buffer.alloc((length / 4) * 3 - bytes.length, 1);
+    return Buffer.concat([bytes.subarray(0, -2), padding, bytes.subarray(-2)]).toString("base64");
+  }
+  const spoilt = (data, characters) => `${data.slice(0, 2_000_000)}${characters}${data.slice(2_000_004)}`;
+  const withData = (block, change) => ({ ...block, source: { ...block.source, data: change(block.source.data) } });
+  const [largest, longPdf] = [image("image/jpeg", jpegOf(5 << 20)), pdf(`%PDF-1 ${"a".repeat(6 << 20)} %%EOF`)];
+
+  test.each([
+    ["nothing, in the largest picture and a longer PDF", [largest, longPdf], undefined],
+    ["nothing, in words between blanks", [text(around("a", " ".repeat(500)))], undefined],
+    ["a lone surrogate", [text(around("\ud800", "a".repeat(500)))], "lone-surrogate"],
+    ["line breaks in a picture", [withData(largest, (data) => spoilt(data, "\r\n\r\n"))], "base64"],
+    ["padding in a PDF", [withData(longPdf, (data) => spoilt(data, "AA=="))], "invalid-pdf"],
+    ["a picture just over the limit", [image("image/jpeg", jpegOf((5 << 20) + 4))], "image-size"],
+  ])("%s", async (_, blocks, rule) => {
+    expect((await repairMessages([asks(...blocks)])).findings[0]?.rule).toBe(rule);
+  });
 });
 
 test("untouched messages are the caller's own, and a repaired one keeps its other members", async () => {

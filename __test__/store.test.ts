@@ -105,6 +105,11 @@ describe("an error applies to what came before it", () => {
     expect(now.startsWith(then.slice(0, -1)) && now.includes('"later"')).toBe(true);
   });
 
+  test("and not again to a copy of what was loaded", async () => {
+    const once = await load(first);
+    expect(JSON.stringify(await (await storeWith(JSON.parse(once))).store.load(key))).toBe(once);
+  });
+
   test("for each of several errors", async () => {
     const refused = (name) => [
       user([pdf(`%PDF-1 ${name} %%EOF`)]),

@@ -60,4 +60,10 @@ export async function messages(folder: string): Promise<void> {
     JSON.stringify(request),
   );
   await longestStall("`repairMessages`", repair);
+
+  const data = Buffer.from(`%PDF-1.7\n${"0".repeat(15 << 20)}\n%%EOF\n`).toString("base64");
+  const document = { type: "document", source: { type: "base64", media_type: "application/pdf", data } };
+  await longestStall("`repairMessages`, one PDF of 20 MB", async () =>
+    assert.deepEqual((await repairMessages([{ role: "user", content: [document] }])).findings, []),
+  );
 }

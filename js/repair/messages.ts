@@ -5,7 +5,7 @@ import { native } from "../native.js";
 import { gradually } from "../steps.js";
 import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
-import { isSketchEnough, sketchOf } from "./sketch.js";
+import { isSketchEnough, Sketcher } from "./sketch.js";
 
 /** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
 const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts", "refusal", "audio"];
@@ -47,9 +47,11 @@ export async function repairMessages<Message extends RequestMessage>(
   // Copied, since the caller may change its array while this function waits.
   const given = Array.from<Message>(messages);
   if (isSketchEnough(rules)) {
-    const sketch = (message: unknown, index: number): string => checked(message, index, sketchOf);
+    const sketcher = new Sketcher();
+    const sketch = (message: unknown, index: number): string => checked(message, index, sketcher.draw);
     const isHealthy = await runOnLines(given, sketch, (job) => native.areMessagesHealthy(job, rules), options);
-    if (isHealthy) return { messages: given, changed: false, findings: [] };
+    if (isHealthy && (await gradually(sketcher.leftOutOnlyBase64(), options.signal)))
+      return { messages: given, changed: false, findings: [] };
   }
   const whole = (message: unknown, index: number): string => checked(message, index, JSON.stringify);
   const healed = await runOnLines(given, whole, (job) => native.healMessages(job, rules), options);

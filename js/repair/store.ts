@@ -7,7 +7,7 @@ import { native } from "../native.js";
 import { gradually } from "../steps.js";
 import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
-import { isSketchEnough, sketchOf } from "./sketch.js";
+import { isSketchEnough, Sketcher } from "./sketch.js";
 
 type Entries = readonly object[];
 type Method = (...args: unknown[]) => unknown;
@@ -77,8 +77,9 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     const call = { log, timeoutMs };
     try {
       if (isSketchEnough(rules) && !loaded.some(isSavedError)) {
-        const isHealthy = await runOnLines(loaded, sketchOf, (job) => native.areEntriesHealthy(job, rules), call);
-        if (isHealthy) return entries;
+        const sketcher = new Sketcher();
+        const isHealthy = await runOnLines(loaded, sketcher.draw, (job) => native.areEntriesHealthy(job, rules), call);
+        if (isHealthy && (await gradually(sketcher.leftOutOnlyBase64()))) return entries;
       }
       const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
       const healed = await runOnLines(loaded, whole, (job) => native.healEntries(job, rules), call);

@@ -167,7 +167,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
     /// Any change of the request spends the current errors, known or not. Otherwise the next repair would look for
     /// another culprit, or call the session stuck, before any client has tried it.
     fn spend_errors(&mut self) -> Result<()> {
-        if self.transcript.mode() != Mode::Full || !self.has_changed_request {
+        if self.transcript.mode() == Mode::Scrub || !self.has_changed_request {
             return Ok(());
         }
         // With no error, a mark only guards against one to come. One about a corrected label could cost nothing.

@@ -97,7 +97,10 @@ fn empty(case: &Case) -> Findings {
         let is_checked = message.parts.contains(&last_reply) && blocks.iter().any(is_thinking);
         for &block in blocks.iter().filter(|&&block| is_empty(block)) {
             let fault = "a text block is empty";
-            findings.push(if is_checked {
+            let misshapen_words = conversation.read_member(block, Member::Text, words_in)?;
+            findings.push(if misshapen_words.is_some() {
+                as_text_or_nothing(case, block, misshapen_words, "a text block holds no string")
+            } else if is_checked {
                 Finding::of_block(
                     conversation,
                     block,
@@ -164,6 +167,12 @@ mod tests {
         let given = [user([text(""), text("q")]), reply([thinking("sig"), text(""), text("a")]), user([text("q")])];
         let expected = [user([text("q")]), reply([thinking("sig"), text("..."), text("a")])];
         assert_eq!(request(RuleName::EmptyText, &given, None)[..2], expected);
+    }
+
+    #[test]
+    fn text_that_is_no_string_keeps_its_words() {
+        let given = [user([json!({"type": "text", "text": 42}), json!({"type": "text", "text": {"a": "b"}})])];
+        assert_eq!(request(RuleName::EmptyText, &given, None), [user([text("42"), text(r#"{"a":"b"}"#)])]);
     }
 
     #[test]
