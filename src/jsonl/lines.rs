@@ -33,7 +33,8 @@ const LARGEST_SPARE: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
-    /// Without the newline, and without the byte-order mark that may open a line of a concatenated file too.
+    /// Without the newline, and without byte-order marks. One may open any line of a concatenated file, and a line
+    /// that is removed leaves its mark to the next.
     pub bytes: &'a [u8],
     /// Where `bytes` starts in the stream.
     pub offset: u64,
@@ -116,8 +117,10 @@ impl<R: Read> Lines<R> {
         if length == 0 && !has_newline {
             return Ok(None);
         }
-        let whole = &self.buffer[self.start..][..length];
-        let bytes = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole);
+        let mut bytes = &self.buffer[self.start..][..length];
+        while let Some(rest) = bytes.strip_prefix(BYTE_ORDER_MARK) {
+            bytes = rest;
+        }
         let offset = self.offset + (length - bytes.len()) as u64;
         let taken = length + usize::from(has_newline);
         self.start += taken;

@@ -11,8 +11,6 @@ use crate::conversation::Slot;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value};
 
-pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
 /// The `origin` of a compaction that a repair has added.
 pub const OURS: &str = "threadmend";
 /// What a saved error's `error` key is renamed to once the error is spent. It is equally long, and Codex ignores it.

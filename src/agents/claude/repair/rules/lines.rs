@@ -68,4 +68,11 @@ mod tests {
             assert_eq!(transcript_text(rule, &damaged), format!("{first}\n{second}\n"), "{rule}");
         }
     }
+
+    #[test]
+    fn the_byte_order_marks_of_removed_lines_make_no_new_damage() {
+        let whole = record("a", None, &user([text("q")]));
+        let damaged = format!("\u{feff}{{\"torn\n\u{feff}{{\"torn\n\u{feff}{whole}\n");
+        crate::invariants::assert_repair_settles(damaged.as_bytes());
+    }
 }

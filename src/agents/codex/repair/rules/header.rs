@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Codex, lines};
 use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::repair::item::{Item, Role};
-use crate::agents::codex::repair::outline::{BYTE_ORDER_MARK, is_slight};
+use crate::agents::codex::repair::outline::is_slight;
 use crate::agents::codex::{files, write};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Value};
@@ -39,12 +39,17 @@ fn check(codex: &Codex, case: &Case) -> Findings {
             ("the file does not begin with its header", "writes one over the first lines, which hold no conversation");
         return Ok(vec![Finding::new(site, fault, cure, vec![Fix::Gap { file: 0, range: 0..end, with }])]);
     }
-    let mark = 0..BYTE_ORDER_MARK.len() as u64;
-    if source.len < mark.end || source.read(mark.clone())? != BYTE_ORDER_MARK {
+    let marks = byte_order_marks(source)?;
+    if marks == 0 {
         return Ok(Vec::new());
     }
-    let fix = Fix::Gap { file: 0, range: mark, with: vec![b' '; BYTE_ORDER_MARK.len()] };
+    let fix = Fix::Gap { file: 0, range: 0..marks as u64, with: vec![b' '; marks] };
     Ok(vec![Finding::new(site, "a byte-order mark hides the header", "blanks it", vec![fix])])
+}
+
+/// How many bytes they take at the file's start.
+fn byte_order_marks(source: Source) -> Result<usize> {
+    Ok(source.lines(0..source.len).next_line()?.map_or(0, |line| line.offset as usize))
 }
 
 /// The file's start up to the thread's own header, with that header in front. Nothing if it has none.
@@ -58,9 +63,7 @@ fn with_header_first(source: Source, id: &str) -> Result<Option<Vec<u8>>> {
                     return Err(Error::NoRoom { line: 1 });
                 }
                 let mut before = source.read(0..line.offset)?;
-                if before.starts_with(BYTE_ORDER_MARK) {
-                    before[..BYTE_ORDER_MARK.len()].fill(b' ');
-                }
+                before[..byte_order_marks(source)?].fill(b' ');
                 return Ok(Some([line.bytes, b"\n", &before].concat()));
             }
             RolloutLine::Response(_) | RolloutLine::Compacted(_) => has_item = true,
