@@ -14,8 +14,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_no_byte_moves(&if bytes.starts_with(b"{") { bytes.to_vec() } else { rollout(bytes) });
     // A rewrite waits for the disk and for late writers, so only a share of the inputs get one.
     if bytes.iter().fold(0u8, |sum, &byte| sum.wrapping_add(byte)) == 0 {
-        let path = std::env::temp_dir().join(format!("threadmend-fuzz-{}.jsonl", std::process::id()));
-        assert_undo_is_exact(&text, &path);
-        let _ = std::fs::remove_file(path);
+        assert_undo_is_exact(&text);
     }
 });

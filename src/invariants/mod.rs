@@ -109,8 +109,7 @@ mod tests {
 
         #[test]
         fn an_undo_is_exact(text in any_transcript()) {
-            let folder = tempfile::tempdir().unwrap();
-            assert_undo_is_exact(&text, &folder.path().join("session.jsonl"));
+            assert_undo_is_exact(&text);
         }
     }
 }

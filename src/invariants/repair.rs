@@ -31,8 +31,12 @@ pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
 
 /// Nothing for text that is no transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
+    repaired_saving_to(None, text, mode)
+}
+
+fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     let (watch, options) = (Watch::default(), options(mode));
-    let (source, purpose) = (Source::memory(text, &watch), Purpose::in_memory(&options));
+    let (source, purpose) = (Source::memory(text, &watch), Purpose { side_folder, ..Purpose::in_memory(&options) });
     let plan = ClaudeTranscript::survey(source, mode)
         .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
     let (repaired, report) = match plan {
@@ -111,11 +115,12 @@ pub fn assert_last_resort_settles(text: &[u8]) {
     }
 }
 
-/// On disk, with the journal. `path` is overwritten.
-pub fn assert_undo_is_exact(text: &[u8], path: &Path) {
-    let Some((expected, _)) = repaired(text, Mode::Full).filter(|(_, report)| !report.findings.is_empty()) else {
-        return;
-    };
+/// On disk, with the journal and the side files.
+pub fn assert_undo_is_exact(text: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = &crate::os::real_path(folder.path()).unwrap().join("session.jsonl");
+    let in_memory = repaired_saving_to(Some(&crate::undo::side_folder_of(path)), text, Mode::Full);
+    let Some((expected, _)) = in_memory.filter(|(_, report)| !report.findings.is_empty()) else { return };
     fs::write(path, text).unwrap();
     let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
     let keepers = Keepers::new(Homes { environment, ..Homes::default() });
