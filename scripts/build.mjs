@@ -1,5 +1,5 @@
 // Builds the addon for this machine and bundles js/. It installs what it needs, so it works in a fresh clone.
-//   npm run build -- [--profile <cargo profile>] [--js-only]
+//   npm run build -- [--profile <cargo profile>] [--unoptimised] [--js-only]
 import { execFileSync, execSync } from "node:child_process";
 import fs from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -9,6 +9,7 @@ import { buildLibrary } from "./cargo.mjs";
 const { values: options } = parseArgs({
   options: {
     profile: { type: "string", default: process.env.THREADMEND_PROFILE || "release" },
+    unoptimised: { type: "boolean" },
     "js-only": { type: "boolean" },
   },
 });
@@ -22,6 +23,8 @@ function installTools() {
 
 /** Also writes js/binding.d.ts, the addon's types, which tsc holds js/ to. */
 async function buildAddon() {
+  // The demo runs for an instant. Only our own crate is affected, so the tests still share its dependencies.
+  if (options.unoptimised) process.env.CARGO_PROFILE_DEV_OPT_LEVEL = "0";
   const { library, typesFolder } = buildLibrary(options.profile);
   const { generateTypeDef, parseTriple } = await import("@napi-rs/cli");
 
