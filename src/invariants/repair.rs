@@ -8,9 +8,10 @@ use crate::agents::claude::repair::{ClaudeTranscript, first_look};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::keeper::ScrubNeed;
 use crate::agents::{Agent, Environment, Homes};
+use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
-use crate::image::{Format, Payload};
-use crate::jsonl::{Draft, Source};
+use crate::image::Format;
+use crate::jsonl::{Draft, Source, Span};
 use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
 use crate::sessions::{self, Keepers, Settings};
 use crate::watch::Watch;
@@ -158,12 +159,12 @@ fn count_plainly(record: &Tree) -> Counts {
         let source = &block["source"];
         if block["type"] == "image" && source["type"].as_str().is_none_or(|kind| kind == "base64") {
             let data = source["data"].as_str().unwrap_or_default().as_bytes();
-            let plain = data.strip_prefix(b"data:image/png;base64,").unwrap_or(data);
-            match Format::sniff(&Payload::lenient(&plain[..plain.len().min(32)])) {
-                Some(format) => {
-                    counts.corrected += u32::from(source["media_type"] != format.media_type() || plain != data);
-                }
-                None => counts.stubbed += 1,
+            let declared = Format::ALL.into_iter().find(|format| source["media_type"] == format.media_type());
+            let picture = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
+            if picture.is_broken() {
+                counts.stubbed += 1;
+            } else if picture.is_mislabelled() || !picture.is_strict {
+                counts.corrected += 1;
             }
         } else if block["type"] == "text" && block["text"].as_str().is_some_and(crate::jsonl::is_blank) {
             counts.cache_stripped += u32::from(block.get("cache_control").is_some());
