@@ -39,7 +39,7 @@ pub enum Side {
 /// How closely pictures and documents are inspected. Whatever is not inspected is assumed to be sound.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// The first bytes, which name the format, unless they show that the payload is not plain base64.
+    /// The first bytes, which name the format, unless they show that a picture is not plain base64.
     Labels,
     /// The encoding, the header and the end.
     Payloads,
@@ -200,7 +200,7 @@ impl Media {
         };
         match (base64, depth) {
             (None, _) => {}
-            (Some(text), Depth::Labels) if !is_wrapped(text) => {
+            (Some(text), Depth::Labels) if !is_image || !is_wrapped(text) => {
                 media.format = Format::sniff(&Payload::lenient(&text[..text.len().min(32)]));
             }
             (Some(text), _) => media.inspect(text),

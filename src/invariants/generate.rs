@@ -10,7 +10,7 @@ const TEXTS: [&str; 6] = [
     r#"{"type":"text"}"#,
     "null",
 ];
-const MEDIA: [&str; 8] = [
+const MEDIA: [&str; 9] = [
     r#"{"type":"image","source":{"type":"base64","media_type":"image/png","data":"$PNG"}}"#,
     r#"{"type":"\u0069m\u0061ge","source":{"type":"base64","media_type":"image/gif","data":"$PNG"}}"#,
     r#"{"type":"image","source":{"data":"data:image/png;base64,$PNG"}}"#,
@@ -18,6 +18,7 @@ const MEDIA: [&str; 8] = [
     r#"{"type":"image","source":{"type":"base64","media_type":"image/png","data":"iVBORw0KGgoAAA\nAAAAAAAAAAAAAAAAAA"}}"#,
     r#"{"type":"image","source":{"type":"url","url":"u"}}"#,
     r#"{"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"JVBERi0lJUVPRg=="}}"#,
+    r#"{"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"JVBERi0l\nJUVPRg=="}}"#,
     r#"{"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"AAAA"}}"#,
 ];
 const REPLY_BLOCKS: [&str; 8] = [
