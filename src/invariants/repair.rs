@@ -7,12 +7,14 @@ use crate::agents::claude::MARK;
 use crate::agents::claude::repair::{ClaudeTranscript, first_look};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::keeper::ScrubNeed;
+use crate::agents::messages::API;
 use crate::agents::{Agent, Environment, Homes};
 use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
 use crate::image::Format;
 use crate::jsonl::{Draft, Source, Span};
 use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
+use crate::rules::image::is_over;
 use crate::sessions::{self, Keepers, Settings};
 use crate::watch::Watch;
 
@@ -161,7 +163,7 @@ fn count_plainly(record: &Tree) -> Counts {
             let data = source["data"].as_str().unwrap_or_default().as_bytes();
             let declared = Format::ALL.into_iter().find(|format| source["media_type"] == format.media_type());
             let picture = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
-            if picture.is_broken() {
+            if picture.is_broken() || is_over(&picture, &API.limits, 0) {
                 counts.stubbed += 1;
             } else if picture.is_mislabelled() || !picture.is_strict {
                 counts.corrected += 1;
