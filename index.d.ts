@@ -1,8 +1,8 @@
 /**
  * Keeps coding agents' conversations resumable.
  *
- * Unless a function says otherwise, a wrong argument is a `TypeError` that names it, and any other failure is an
- * `Error` with a stable `code` and the `path` concerned. docs/api.md lists the codes.
+ * Unless a function says otherwise, a wrong argument or an unknown option is a `TypeError` that names it. Any other
+ * failure is an `Error` with a stable `code` and the `path` concerned. docs/api.md lists the codes.
  */
 
 // Repair
@@ -13,9 +13,12 @@ export interface ScrubLogger {
   warn(message: string, data?: Record<string, unknown>): void;
 }
 
-/** What the API accepts. The defaults for images are Anthropic's; a Codex rollout has none. In a full repair, a current saved error that names a lower limit takes precedence. */
+/**
+ * What the API accepts. The defaults for images are Anthropic's; a Codex rollout has none. A limit that an active error
+ * names lowers the default. A limit that you give overrides that of a saved error.
+ */
 export interface Limits {
-  /** Base64 characters in one image. Default 5,242,880. The only limit that a plain scrub applies. */
+  /** Base64 characters in one image. Default 5,242,880. */
   maxImageBase64?: number;
   /** Pixels on an image's longer side. Default 8,000. */
   maxImageSide?: number;
@@ -23,7 +26,7 @@ export interface Limits {
   maxSideOver20Images?: number;
   /** Images and documents in a request. No default. */
   maxImages?: number;
-  /** Bytes of messages in a request. No default, but for a Codex rollout: 16,515,072. */
+  /** Bytes of messages in a request. No default, except for a Codex rollout that has had no reply: 16,515,072. */
   maxRequestBytes?: number;
   /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
   maxTokens?: number;
@@ -67,7 +70,6 @@ export type RuleName =
   | "thinking-stale"
   | "citation-stale"
   | "system-place"
-  | "repeated-error"
   | "last-resort"
   | "stranded-turns"
   | "unknown-block"
@@ -101,11 +103,10 @@ export interface Finding {
   filePath?: string;
 }
 
-/** A current refusal of the conversation that no repair answers. */
+/** An active error that may be about the history, and that no rule fixes. `lastResort` may help. */
 export interface Unresolved {
   /** Where it is saved, counted from 1. Absent for an error that was passed in. */
   line?: number;
-  /** The error's own words. */
   message: string;
 }
 
@@ -121,12 +122,13 @@ export interface ScrubTranscriptOptions extends CallOptions {
   /** The folder that holds `projects/`: `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
   configDir: string;
   sessionId: string;
+  /** With `maxTokens`, `maxImages` or `maxRequestBytes`, every scrub runs the full repair, and shortens to that limit. */
   limits?: Limits;
   /** `false` writes no undo journal. */
   undo?: boolean;
-  /** Runs every rule of {@link repairTranscript}, on the subagents' transcripts too. */
+  /** Always runs every rule of {@link repairSession}, including those that shorten the conversation. */
   thorough?: boolean;
-  /** As for {@link repairTranscript}. */
+  /** The error of the request that just failed. Passing it allows the scrub to shorten the conversation. */
   error?: string | Error;
 }
 
@@ -149,8 +151,11 @@ export interface ScrubTranscriptResult {
 
 /**
  * Corrects mislabelled images, replaces unreadable and oversized ones, and takes `cache_control` off blank text.
- * A session that has just been refused gets the full repair of {@link repairSession}.
- * Trouble with the file does not reject: it is logged, and the file stays as it was.
+ * If the session has an active error, it also fixes every other malformation. It shortens the conversation only if
+ * you pass `error`, `limits` or `thorough`.
+ *
+ * `log.info` gets the `rules` that were applied. `log.warn` gets the code `ERR_STILL_REJECTED` if an error remains.
+ * A problem with the file does not reject the promise: it is logged, and the file stays as it was.
  */
 export declare function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult>;
 
@@ -173,9 +178,9 @@ export interface RepairOptions extends CallOptions {
   limits?: Limits;
   /** `false` writes no undo journal. */
   undo?: boolean;
-  /** The API's refusal as the host caught it. It counts as a current saved error. */
+  /** The API error that you caught, or an error that has it as its `cause`. It counts like a saved error. */
   error?: string | Error;
-  /** If the conversation has been refused and no rule answers that, gives up one more kind of content. */
+  /** If an error is `unresolved`, removes one more kind of content. */
   lastResort?: boolean;
 }
 
@@ -205,7 +210,7 @@ export interface HealingOptions {
   log?: ScrubLogger;
   /** How long healing may go without any progress. Default 10,000. */
   timeoutMs?: number;
-  /** Called for each load that was repaired, or whose current refusal no rule answers. */
+  /** Called for each load that was repaired, or that has an `unresolved` error. */
   onRepair?(report: HealingReport): void;
 }
 
@@ -213,6 +218,11 @@ export interface HealingReport {
   key: SessionKey;
   /** Their `line` counts the store's entries from 1. */
   findings: Finding[];
+  /** No reply has followed some of the fixes yet. If `false`, this load only repeats fixes that have already worked. */
+  isNew: boolean;
+  /** The same error came back after its fix, so the fix was not enough or the client has not loaded it. */
+  isErrorRepeated: boolean;
+  /** An error that no rule fixes, or the one that came back. */
   unresolved?: Unresolved;
 }
 
@@ -229,9 +239,9 @@ export interface RequestMessage {
 }
 
 export interface RepairMessagesOptions extends CallOptions {
-  /** The API's refusal of this request. Some faults show only in that. */
+  /** The API error that this request got. Some faults show only in the error. */
   error?: string | Error;
-  /** If no rule answers `error`, gives up one more kind of content. */
+  /** If no rule fixes `error`, removes one more kind of content. */
   lastResort?: boolean;
   skip?: readonly RuleName[];
   limits?: Limits;
@@ -286,10 +296,16 @@ export interface FileRepair extends RepairResult {
 }
 
 /**
- * How a session was before its repair: the first that applies. `"stuck"`: its history has been refused, or would be.
- * `"history-missing"`: a resume would leave out a part of it. `"untidy"`: a repair would change nothing that is sent.
+ * How a session was before its repair. The first state that applies is given.
+ *
+ * - `"stuck"`: a rule found a fault in the history, which the API has rejected or would reject.
+ * - `"failing"`: the last request failed, and no rule found a fault. The cause may be the history, a setting or the endpoint.
+ * - `"history-missing"`: a resume would leave out a part of the history.
+ * - `"empty"`: the session holds no message.
+ * - `"untidy"`: a repair would change nothing that the session sends.
+ * - `"healthy"`: there is no fault and no active error. An outage or a rate limit shows only in `lastError`.
  */
-export type SessionState = "stuck" | "history-missing" | "empty" | "untidy" | "healthy";
+export type SessionState = "stuck" | "failing" | "history-missing" | "empty" | "untidy" | "healthy";
 
 /** Why a client would not list or open a session, or not all of it. No repair changes that. */
 export interface Notice {
@@ -305,7 +321,7 @@ export interface SessionRepair extends RepairResult {
   id: string;
   state: SessionState;
   notices: Notice[];
-  /** The error that no reply follows, whatever it is about. */
+  /** The newest error that no reply, compaction or change of model follows, whatever it is about. */
   lastError?: { line?: number; message: string };
   /** The name that it was given, or else the start of its first prompt. */
   title?: string;

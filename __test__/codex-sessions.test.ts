@@ -179,10 +179,13 @@ describe("the command", () => {
   test.each([
     "stream disconnected before completion: websocket closed by server before response.completed",
     "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
-    '{"detail":"This model requires a newer version of Codex."}',
-  ])("does not fail on %s", (words) => {
-    const it = thread(rollout(ask("go"), failed(words)));
-    expect(threadmend(["check", it.id], it).status).toBe(0);
+    "stream disconnected before completion: Upstream request failed",
+    '{"error":{"message":"This model is not set up for that function.","param":"tools"}}',
+  ])("calls a thread failing, and the last resort leaves it alone, after %s", (words) => {
+    const content = rollout(...TURN, ask("next"), failed(words));
+    const it = thread(content);
+    const { status, stdout } = threadmend(["repair", it.id, "--last-resort"], it);
+    expect([status, stdout.split(":")[0], read(it.file)]).toEqual([1, "Failing", content]);
   });
 
   test("list shows enough of an id to tell it from a thread of the same minute", () => {

@@ -10,14 +10,15 @@ import { ask, event, header, inputImage, numbered, say, thread } from "./support
 import { GARBAGE, HEALTHY, PNG, POISONED, reply, savedError, text, transcript, user } from "./support/transcript";
 
 const START = [user("Fix the login page"), reply("done")];
+const GOOD_IMAGE = { ...GARBAGE, source: { ...GARBAGE.source, data: PNG } };
 const STATES = {
   stuck: transcript(...START, user([text("see"), GARBAGE]), savedError("Could not process image")),
+  failing: transcript(...START, user("more"), savedError("widgets are not permitted")),
   "history-missing": transcript(...START, user("more", { parentUuid: "never-written" }), reply("ok")),
   empty: '{"type":"ai-title","aiTitle":"Work","sessionId":"s"}\n',
   untidy: HEALTHY.trimEnd(),
   healthy: HEALTHY,
 };
-const UNKNOWN = transcript(...START, user("more"), savedError("widgets are not permitted"));
 
 /** Sessions of one folder, the first of them the oldest. */
 function folderWith(contents, cwd = scratch()) {
@@ -42,9 +43,10 @@ function paste(stdout, label) {
 describe("the diagnosis", () => {
   test.each([
     ["stuck", "Stuck:", 1],
+    ["failing", "Failing:", 1],
     ["history-missing", "History missing:", 1],
     ["empty", "Empty:", 1],
-    ["untidy", "Untidy:", 1],
+    ["untidy", "Untidy:", 0],
     ["healthy", "Healthy.", 0],
   ])("of a session that is %s leads the output", async (state, verdict, status) => {
     const it = folderWith([STATES[state]]);
@@ -63,18 +65,18 @@ describe("the diagnosis", () => {
 
   test.each([
     ["Changed:", "changes what is sent", POISONED],
-    ["Stuck:", "only tidies the file", STATES.untidy],
+    ["Failing:", "only tidies the file", STATES.untidy],
   ])("of an unknown error is %s after a repair that %s", (verdict, _, content) => {
     const { stdout } = threadmend(["repair", "--error", "400 widgets are not permitted"], folderWith([content]));
-    expect([stdout.slice(0, verdict.length), stdout.includes("--last-resort")]).toEqual([
+    expect([stdout.slice(0, verdict.length), stdout.includes("Try a new session")]).toEqual([
       verdict,
-      verdict === "Stuck:",
+      verdict === "Failing:",
     ]);
   });
 
   test("does not call a session stuck because a subagent gave up", async () => {
     const it = session(HEALTHY);
-    subagentOf(it, UNKNOWN);
+    subagentOf(it, STATES.failing);
     expect((await repairSession(it.file)).state).toBe("healthy");
   });
 
@@ -246,10 +248,31 @@ describe.runIf(isUnix)("the next step", () => {
   test("for what reads like an outage includes treating it as a refusal", () => {
     const outage = savedError("").message;
     outage.content = [text("API Error: 500 Internal server error")];
-    const picture = user([text("see"), { ...GARBAGE, source: { ...GARBAGE.source, data: PNG } }]);
+    const picture = user([text("see"), GOOD_IMAGE]);
     const it = folderWith([transcript(...START, picture, savedError("", { message: outage }))]);
     const { stdout } = threadmend(["check", "--config-dir", it.configDir], it);
-    expect(paste(stdout, "To treat it as refused:").stdout).toContain("last-resort");
+    expect(paste(stdout, "To try it:").stdout).toContain("last-resort");
+  });
+
+  test.each([
+    ["the last resort", "widgets are not permitted", [GOOD_IMAGE], true],
+    ["a copy, if the last resort has nothing to remove", "widgets are not permitted", [], false],
+    ["a copy, if the error points at a setting", "invalid beta flag", [GOOD_IMAGE], false],
+  ])("for a failing session is a new session, and then %s", (_, error, blocks, isLastResort) => {
+    const it = folderWith([transcript(...START, user([text("see"), ...blocks]), savedError(error))]);
+    const advice = threadmend(["check"], it).stdout.split("\n\n").at(-1);
+    expect(advice).toMatch(/^Try a new session with the same settings/);
+    expect([advice.includes("--last-resort"), advice.includes("convert")]).toEqual([isLastResort, !isLastResort]);
+  });
+
+  test("for an error that an open client repeats is to reload the session", () => {
+    const error = () => savedError("Could not process image");
+    const marked = { ...error(), answeredByThreadmend: { causes: ["undecodable-image"], clientOpen: true } };
+    const it = folderWith([transcript(...START, user("see"), marked, user("again"), error())]);
+    for (const command of ["check", "repair"]) {
+      const { status, stdout } = threadmend([command], it);
+      expect([status, stdout]).toEqual([1, expect.stringMatching(/^Stuck: .*\/resume .*--error/s)]);
+    }
   });
 
   test("under a running Claude Code is a forced repair and /resume", () => {

@@ -53,7 +53,10 @@ describe("a hidden session", () => {
     const it = build(cwd);
     const [options, before] = [{ claudeDir: it.configDir, cwd }, projectsOf(it)];
     const { messages } = await readForeignTranscript(it.file);
-    expect(await repairSession(SESSION_ID, options)).toMatchObject({ changed: false, notices: [{ kind }] });
+    expect(await repairSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
+      changed: false,
+      notices: [{ kind }],
+    });
 
     const filePath = join(projectOf(it.configDir, cwd), `${SESSION_ID}.jsonl`);
     expect(await revealSession(SESSION_ID, { ...options, dryRun: true })).toMatchObject({ filePath, changed: false });
@@ -65,7 +68,10 @@ describe("a hidden session", () => {
     ]);
     expect((await revealSession(SESSION_ID, options)).changed).toBe(false);
 
-    expect(await undoSession(SESSION_ID, options)).toMatchObject({ filePath: it.file, remaining: 0 });
+    expect(await undoSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
+      filePath: it.file,
+      remaining: 0,
+    });
     expect([projectsOf(it), await kindsOf(it.file)]).toEqual([before, [kind]]);
   });
 
@@ -141,7 +147,7 @@ describe("a move", () => {
       await revealSession(SESSION_ID, { ...it.options, cwd });
       expect(read(output)).toBe("kept");
     }
-    for (const _ of [1, 2, 3]) await undoSession(SESSION_ID, it.options);
+    for (const _ of [1, 2, 3]) await undoSession(SESSION_ID, { claudeDir: it.configDir });
     expect(projectsOf(it)).toEqual(before);
   });
 
@@ -161,10 +167,10 @@ describe("a move", () => {
     const it = moved();
     put(it.place, STUB);
     await revealSession(SESSION_ID, it.options);
-    await undoSession(SESSION_ID, it.options);
+    await undoSession(SESSION_ID, { claudeDir: it.configDir });
     expect(read(it.place)).toBe(STUB);
     await revealSession(SESSION_ID, it.options);
-    await discardUndo(SESSION_ID, it.options);
+    await discardUndo(SESSION_ID, { claudeDir: it.configDir });
     expect(Object.values(contentsOf(it.configDir)).filter((content) => content.includes("stub"))).toEqual([]);
   });
 
@@ -185,7 +191,7 @@ describe("a move", () => {
     fs.appendFileSync(it.place, later);
     await repairSession(it.place);
     for (const filePath of [it.place, it.file, it.file])
-      expect(await undoSession(SESSION_ID, it.options)).toMatchObject({ filePath });
+      expect(await undoSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({ filePath });
     expect(read(it.file)).toBe(original + later);
   });
 

@@ -4,6 +4,7 @@ import { healingSessionStore } from "threadmend";
 import { describe, expect, test, vi } from "vitest";
 import { SESSION_ID } from "./support/files";
 import {
+  blocksOf,
   call,
   chain,
   image,
@@ -14,6 +15,7 @@ import {
   result,
   savedError,
   thinking,
+  toLines,
   user,
 } from "./support/transcript";
 
@@ -150,4 +152,47 @@ test("tells onRepair what it healed and what it could not, whatever that callbac
   expect(onRepair.mock.calls).toMatchObject([[{ key, findings: [{ rule: "image-type" }], unresolved: { line: 2 } }]]);
   await (await storeWith(chain(user("fine")), { onRepair })).store.load(key);
   expect(onRepair).toHaveBeenCalledOnce();
+});
+
+describe("onRepair", () => {
+  const refused = [
+    user("go"),
+    ...reply(thinking(), "a"),
+    user("b"),
+    savedError("Invalid `signature` in `thinking` block"),
+  ];
+  const again = [user("go on"), savedError("Invalid `signature` in `thinking` block")];
+
+  async function reportOn(...records) {
+    const onRepair = vi.fn();
+    await (await storeWith(chain(...records), { onRepair })).store.load(key);
+    const { isNew, isErrorRepeated, unresolved } = onRepair.mock.calls[0][0];
+    return { isNew, isErrorRepeated, line: unresolved?.line };
+  }
+
+  test("tells a new repair from one that every load repeats", async () => {
+    const worked = [...refused, user("c"), ...reply("d")];
+    expect(await reportOn(refused)).toEqual({ isNew: true, isErrorRepeated: false });
+    expect(await reportOn(worked)).toEqual({ isNew: false, isErrorRepeated: false });
+    expect(await reportOn(worked, user([MISLABELLED]))).toEqual({ isNew: true, isErrorRepeated: false });
+  });
+
+  test("says that the same error has come back, until a reply follows", async () => {
+    expect(await reportOn(refused, again)).toEqual({ isNew: true, isErrorRepeated: true, line: 7 });
+    expect(await reportOn(refused, again, user("c"), reply("d"))).toEqual({ isNew: false, isErrorRepeated: false });
+  });
+});
+
+test("every one of many errors is applied", async () => {
+  const round = (n) => [
+    user([pdf(`%PDF-1 @good ${n} %%EOF`)]),
+    ...reply("read"),
+    user([pdf(`%PDF-1 @bad ${n} %%EOF`)]),
+    savedError("PDF too large"),
+    user("never mind"),
+    ...reply("ok"),
+  ];
+  const { store } = await storeWith(chain(Array.from({ length: 40 }, (_, n) => round(n)).flat()));
+  const documents = blocksOf(toLines(await store.load(key))).filter(({ type }) => type === "document");
+  expect(documents.map(({ source }) => atob(source.data).split(" ")[1])).toEqual(Array(40).fill("@good"));
 });

@@ -72,10 +72,16 @@ describe("an error with no cure", () => {
       expect(await repairTranscript(file)).toMatchObject({ changed, unresolved: { line: 5 } });
   });
 
-  test("is spent by a repair that changes what is sent, which still reports it", async () => {
+  test("is handled by a repair that changes what is sent, which still reports it", async () => {
     const { file } = session(transcript(user([MISLABELLED]), savedError(NOVEL)));
     expect(await repairTranscript(file)).toMatchObject({ changed: true, unresolved: { line: 2 } });
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
+  });
+
+  test("is not handled by an unrelated fix if it names its cause", async () => {
+    const { file } = session(transcript(user([MISLABELLED]), savedError("prompt is too long: 250000 tokens > 200000")));
+    await repairTranscript(file);
+    expect(await repairSession(file)).toMatchObject({ state: "failing", unresolved: { line: 2 } });
   });
 
   test("is one whose rule was skipped", async () => {
@@ -86,7 +92,7 @@ describe("an error with no cure", () => {
   test.each(["check", "repair"])("makes %s say so, offer a way out, and exit with 1", (command) => {
     const it = session(transcript(START, savedError(`${NOVEL}\x1b[2J`)));
     const { status, stdout } = threadmend([command, "111"], it);
-    expect([status, stdout]).toEqual([1, expect.stringMatching(/no known cure.*line 5.*widgets are not permitted/s)]);
+    expect([status, stdout]).toEqual([1, expect.stringMatching(/^Failing.*line 5.*widgets are not permitted/s)]);
     expect(stdout).toContain(`threadmend repair ${SESSION_ID} --last-resort`);
     expect([stdout.includes("Nothing to repair"), stdout.includes("\x1b")]).toEqual([false, false]);
     expect(JSON.parse(threadmend([command, "--all", "--json"], it).stdout).sessions).toMatchObject([
@@ -107,24 +113,54 @@ describe("an error with no cure", () => {
 });
 
 describe("what is not unresolved", () => {
+  /** The state, `unresolved` and the last error. Not even the last resort may change the session. */
+  async function stateAfter(error) {
+    const { file } = session(transcript(START, error));
+    const { changed, state, unresolved, lastError } = await repairSession(file, { lastResort: true });
+    expect(changed).toBe(false);
+    return [state, unresolved, lastError.message];
+  }
+
   test.each([
     'API Error: 529 {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}',
     "API Error: 500 Internal server error",
     "API Error: 502 <html>Bad Gateway</html>",
     "API Error: 503 upstream connect error",
     "API Error: 429 Request too large for this model: tokens per minute",
+    "API Error: 401 OAuth token has expired",
+    "API Error: 500 upstream stream ended inside a thinking block",
+  ])("a status that shows an outage, which leaves the session healthy: %s", async (words) => {
+    expect(await stateAfter(worded(words))).toEqual(["healthy", undefined, words]);
+  });
+
+  test.each([
+    [{ error: "billing_error", apiErrorStatus: 400 }, "healthy"],
+    [{ error: "oauth_org_not_allowed" }, "healthy"],
+    [{ error: "unknown", apiErrorStatus: 503 }, "healthy"],
+    [{ error: "model_not_found", apiErrorStatus: 404 }, "failing"],
+    [{ error: "invalid_request", apiError: "effort_requires_thinking" }, "failing"],
+  ])("what the client saved beside the text: %j is %s", async (fields, state) => {
+    expect(await stateAfter(worded("That cannot be done.", fields))).toEqual([
+      state,
+      undefined,
+      "That cannot be done.",
+    ]);
+  });
+
+  test.each([
     "API Error: 400 Your credit balance is too low to access the Anthropic API",
     "API Error: 400 This organization has been disabled.",
     "API Error: 400 The provided model identifier is invalid.",
-    "API Error: 401 OAuth token has expired",
     "API Error: 400 Access denied, please make sure your account is in good standing. Arrearage",
+    "API Error: 400 the upstream server answered 503",
     "API Error: Content block is not a thinking block",
-    "API Error: 500 upstream stream ended inside a thinking block",
     "API Error: Connection error.",
     "Invalid API key · Please run /login",
     "You've hit your limit · resets 3pm",
     "Request timed out",
-  ])("%s", async (words) => expect(await verdict([START, worded(words)])).toEqual(WELL));
+  ])("text that points elsewhere, which leaves the session failing: %s", async (words) => {
+    expect(await stateAfter(worded(words))).toEqual(["failing", undefined, words]);
+  });
 
   test("an error that a reply has followed, or that was rewound", async () => {
     expect(await verdict([START, savedError(NOVEL), user("again"), reply("fine")])).toEqual(WELL);
@@ -153,6 +189,13 @@ describe("an error that the host passes in", () => {
     async (error) =>
       expect(await verdict(START, { error })).toEqual({ rules: ["thinking-refused"], isUntouched: false }),
   );
+
+  test("is read from the chain of causes, which may be a cycle", async () => {
+    const error = new Error("the turn failed", { cause: new Error("retries ran out", { cause: SIGNATURE }) });
+    expect((await verdict(START, { error })).rules).toEqual(["thinking-refused"]);
+    error.cause = error;
+    expect((await verdict(START, { error })).unresolved.message).toContain("the turn failed");
+  });
 
   test("is quoted without a line, unless it is an outage or empty", async () => {
     expect(await verdict(START, { error: NOVEL })).toStrictEqual({ ...WELL, unresolved: { message: NOVEL } });

@@ -16,9 +16,6 @@ function userHome(): string {
 }
 
 export function foldersOf(options: AgentFolders): Native.Folders {
-  // The scrub's name for that folder. Ignoring it would turn a call that is meant for a copy on the real sessions.
-  if ("configDir" in options && options.configDir !== undefined && options.claudeDir === undefined)
-    throw check.invalid("configDir", "passed as claudeDir: only the scrub takes that name");
   const folders: Native.Folders = { named: [], userHome: userHome(), variables: {} };
   for (const { format, variables } of AGENTS) {
     const named = options[`${format}Dir`];

@@ -2,6 +2,7 @@
 import type { ImageBlock, ImageCostOptions, ImageDedupResult, ImageTier } from "../index.js";
 import * as check from "./arguments.js";
 import { native } from "./native.js";
+import { checkLargerObject } from "./option-keys.js";
 
 export const MIN_DEDUP_IMAGE_CHARS = 1000;
 
@@ -64,7 +65,10 @@ function payloadOf(block: Unchecked): Payload | null {
 }
 
 /** `blocks.map(describeImage)` passes an index as the options, which has no tier. */
-const tierOf = (options?: ImageCostOptions): ImageTier | undefined => check.oneOf(options?.tier, "tier", TIERS);
+function tierOf(name: string, options?: ImageCostOptions): ImageTier | undefined {
+  checkLargerObject(name, options);
+  return check.oneOf(options?.tier, "tier", TIERS);
+}
 
 function describe({ data, mediaType }: Payload, tier: ImageTier | undefined): ImageBlock {
   const size = imageSize(data);
@@ -93,7 +97,7 @@ export function isImageBlock(block: unknown): boolean {
 }
 
 export function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null {
-  const [tier, payload] = [tierOf(options), orNull(() => payloadOf(block as Unchecked))];
+  const [tier, payload] = [tierOf("describeImage", options), orNull(() => payloadOf(block as Unchecked))];
   return payload && describe(payload, tier);
 }
 
@@ -137,7 +141,7 @@ export function dedupImages(
   blocks: readonly { readonly block: unknown; readonly touchable: boolean }[],
   options?: ImageCostOptions,
 ): ImageDedupResult {
-  const tier = tierOf(options);
+  const tier = tierOf("dedupImages", options);
   const length = orNull(() => Array.isArray(blocks) && blocks.length) || 0;
   const replacements: (string | null)[] = [];
   const pictures: Picture[] = [];

@@ -10,7 +10,7 @@
 //! | `note` | the texts that tell the model what was taken out |
 //! | `fit` | what a conversation gives up to fit a budget of tokens |
 //! | `undo` | the journals, and putting back what they hold |
-//! | `limits`, `refusal` | what an API takes; what an error's words prove |
+//! | `limits`, `api_error` | what an API accepts; an error's cause, and whether the error still counts |
 //! | `conversation` | what an agent would send, in no agent's vocabulary |
 //! | `rules` | a conversation -> findings, each with its fix |
 //! | `repair` | runs the rules, and turns their fixes into edits |
@@ -25,6 +25,7 @@
 )]
 
 mod agents;
+mod api_error;
 mod artifacts;
 mod conversation;
 mod error;
@@ -42,7 +43,6 @@ mod node;
 mod note;
 mod os;
 mod parallel;
-mod refusal;
 mod repair;
 mod rules;
 mod sessions;

@@ -1,6 +1,10 @@
-//! What an API takes. Limits differ by endpoint and move over time, so an option or a saved refusal can set each.
+//! What an API takes. Limits differ by endpoint and move over time, so an option or a saved error can set each.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use serde::Serialize;
+
+/// Marks store these names, as they do those of `Cause`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Limit {
     /// Base64 characters in one picture.
     ImageBase64,

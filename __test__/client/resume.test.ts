@@ -15,7 +15,7 @@ import { CLIENTS, converse, environment, MODEL } from "../lab/client";
 import { blocksIn, startMock } from "../lab/mock";
 import { threadmend } from "../support/cli";
 import { folderWith, put, read, ROOT, scratch, SESSION_ID } from "../support/files";
-import { call, image, MISLABELLED, recordsOf, text, thinking, toLines } from "../support/transcript";
+import { call, image, MISLABELLED, recordingLog, recordsOf, text, thinking, toLines } from "../support/transcript";
 
 const [OLD, NEW] = CLIENTS;
 const picturesIn = ({ messages }) =>
@@ -94,13 +94,18 @@ describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client
   });
 });
 
-// The newest client cannot compact its way out of a last round that is too long.
-test(`${NEW.version} overflows, resumes after a repair, and reads a moved result back`, async () => {
+const readOf = (path, index) => call(`toolu_${index}`, { input: { file_path: path } });
+
+/** Twelve files, and the calls that read them. The newest client cannot compact its way out of a round so long. */
+function projectWithLongFiles() {
   const names = Array.from({ length: 12 }, (_, index) => `${index}.txt`);
   const contents = (name) => `${"a line of a long file, much like the next one\n".repeat(1200)}@end of ${name}`;
   const it = { configDir: scratch(), cwd: folderWith(Object.fromEntries(names.map((name) => [name, contents(name)]))) };
-  const readOf = (path, index) => call(`toolu_${index}`, { input: { file_path: path } });
-  const reads = names.map((name, index) => readOf(join(it.cwd, name), index));
+  return { it, reads: names.map((name, index) => readOf(join(it.cwd, name), index)) };
+}
+
+test(`${NEW.version} overflows, resumes after a repair, and reads a moved result back`, async () => {
+  const { it, reads } = projectWithLongFiles();
   const api = { maxTokens: 200_000 };
   const first = await converse(NEW, it, ["--session-id", SESSION_ID, "@question"], { ...api, replies: [reads] });
   expect(first.at(-1).refused).toContain("prompt is too long");
@@ -188,6 +193,44 @@ test("a host of the Agent SDK is refused, scrubs, and finishes the turn in a new
   expect(await isRefused(goOn())).toBe(false);
   expectWhole(requests.at(-1));
   expect(JSON.stringify(requests.at(-1).messages).match(/@prompt/g)).toHaveLength(1);
+});
+
+describe("a host of the Agent SDK whose session has overflowed", () => {
+  /** Runs one turn against a model with this window. Returns the SDK's result, and the turn's last request. */
+  async function turn(it, options, api) {
+    const { url, requests } = await startMock(api);
+    const client = { env: environment(it.configDir, url), pathToClaudeCodeExecutable: NEW.command[0] };
+    const settings = { cwd: it.cwd, model: MODEL, allowedTools: ["Read"], ...client, ...options };
+    for await (const message of query({ prompt: "@prompt", options: settings }))
+      if (message.type === "result") return { result: message as any, request: requests.at(-1) };
+  }
+
+  async function overflowed() {
+    const { it, reads } = projectWithLongFiles();
+    const { result } = await turn(it, { sessionId: SESSION_ID }, { maxTokens: 200_000, replies: [reads] });
+    expect(result.is_error).toBe(true);
+    return { ...it, sessionId: SESSION_ID, error: result.result };
+  }
+
+  const wholeResultsIn = (request) => JSON.stringify(request.messages).match(/@end of \d+/g).length;
+
+  test("loses nothing to a scrub, and goes on with a larger model", async () => {
+    const { error: _, ...it } = await overflowed();
+    const log = recordingLog();
+    expect((await scrubPoisonedTranscript({ ...it, log })).changed).toBe(false);
+    expect(log.events).toMatchObject([{ level: "warn", data: { rule: "too-long" } }]);
+
+    const { result, request } = await turn(it, { resume: SESSION_ID, model: `${MODEL}[1m]` }, { maxTokens: 1_000_000 });
+    expect([result.is_error, wholeResultsIn(request)]).toEqual([false, 12]);
+  });
+
+  test("goes on with the same model after a scrub that is given the error", async () => {
+    const it = await overflowed();
+    expect((await scrubPoisonedTranscript(it)).changed).toBe(true);
+    const { result, request } = await turn(it, { resume: SESSION_ID }, { maxTokens: 200_000 });
+    expect([result.is_error, request.refused]).toEqual([false, undefined]);
+    expect(wholeResultsIn(request)).toBeLessThan(12);
+  });
 });
 
 test.each(CLIENTS)("$version gets past an endpoint that refuses every call and does not say so", async (client) => {

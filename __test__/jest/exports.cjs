@@ -23,14 +23,15 @@ function put(path, content) {
   fs.writeFileSync(path, content);
 }
 
-/** A copy of the bundled session. It can be passed as the options of whatever needs its folder. */
+/** A copy of the bundled session. `folders` are the options of whatever needs to find it. */
 function bricked() {
   const home = fs.mkdtempSync(join(__dirname, "home-"));
   fs.cpSync(join(__dirname, "bricked"), home, { recursive: true });
   const file = join(home, "projects/-srv-demo-widgets", `${SESSION_ID}.jsonl`);
   const text = fs.readFileSync(file, "utf8");
-  const folders = { configDir: home, claudeDir: home, codexDir: join(home, "codex"), cursorDir: join(home, "cursor") };
-  return { ...folders, sessionId: SESSION_ID, file, text, isRestored: () => fs.readFileSync(file, "utf8") === text };
+  const folders = { claudeDir: home, codexDir: join(home, "codex"), cursorDir: join(home, "cursor") };
+  const isRestored = () => fs.readFileSync(file, "utf8") === text;
+  return { folders, configDir: home, sessionId: SESSION_ID, file, text, isRestored };
 }
 
 const gives = (result, expected) => expect(Promise.resolve(result)).resolves.toEqual(expected);
@@ -72,7 +73,7 @@ const USES = {
     await has(repair(structuredClone([mislabelled()]), { error }), { messages: [{ content: [image()] }] });
   },
 
-  findSession: (find, it) => has(find("c95e", it), { filePath: it.file }),
+  findSession: (find, it) => has(find("c95e", it.folders), { filePath: it.file }),
   async repairSession(repair, it) {
     await repair(it.file);
     expect(it.isRestored()).toBe(false);
@@ -88,7 +89,7 @@ const USES = {
     await expect(api.undoRepair(it.file)).rejects.toMatchObject({ code: "ERR_NOTHING_TO_UNDO" });
   },
 
-  listSessions: (list, it) => has(list({ format: "claude", claudeDir: it.claudeDir }), [{ preview: PREVIEW }]),
+  listSessions: (list, it) => has(list({ format: "claude", claudeDir: it.configDir }), [{ preview: PREVIEW }]),
   detectForeignFormat: (detect, it) => gives(detect(it.text), "claude"),
   parseForeignTranscript: (parse, it) => has(parse(it.text), { preview: PREVIEW }),
   parseClaudeTranscript: (parse, it) => has(parse(it.text), { preview: PREVIEW }),
@@ -103,7 +104,7 @@ const USES = {
     expect(sessionManager.appendEntry).toHaveBeenCalledWith("p", expect.objectContaining({ id: expect.any(String) }));
   },
   async convertSession(convert, it, api) {
-    const { filePath } = await convert(it.file, { to: "codex", codexDir: it.codexDir, cwd: __dirname });
+    const { filePath } = await convert(it.file, { to: "codex", codexDir: it.folders.codexDir, cwd: __dirname });
     await has(api.readForeignTranscript(filePath), { format: "codex" });
   },
 

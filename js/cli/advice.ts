@@ -1,9 +1,9 @@
 // What to type next, after `check` and `repair`.
-import { findSession } from "../index.js";
+import { findSession, repairSession } from "../index.js";
 import { type Options, ruleFlags } from "./options.js";
 import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
 import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resumeCommand } from "./shell.js";
-import { sessionNamer } from "./target.js";
+import { sessionNamer, whereToLook } from "./target.js";
 import { print, wrap } from "./terminal.js";
 
 /** Notices of what keeps even a resume by id from finding the session. */
@@ -63,7 +63,7 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
 }
 
 function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
-  const isUnsure = outcome.unresolved || options.lastResort;
+  const isUnsure = outcome.remaining || options.lastResort;
   if (isUnsure) print(wrap("Try resuming first. If it is refused again, check it again."));
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
     print(wrap(`In a Claude Code that is open, /resume ${outcome.id} reloads it.`));
@@ -71,35 +71,57 @@ function printAfterRepair(outcome: Outcome, name: string, options: Options): voi
   printStep("To undo", ownCommand(["undo", name], options));
 }
 
-function printWithoutCure(outcome: Outcome, name: string, options: Options): void {
-  if (options.lastResort) {
-    print(wrap("The last resort has nothing more to give up. Rewind to before the turn that failed, or start afresh:"));
-    printCleanCopy(outcome, name, options);
+/** Whether a step of the last resort would remove anything. */
+async function canLastResortHelp({ filePath }: Outcome, options: Options): Promise<boolean> {
+  const { skip, limits, error } = options;
+  const settings = { ...whereToLook(options), skip, limits, error, lastResort: true, dryRun: true, force: true };
+  const trial = await repairSession(filePath, settings).catch(() => undefined);
+  return trial?.findings.some(({ rule }) => rule === "last-resort") === true;
+}
+
+/** No rule explains the error, so only a test can show whether the history is to blame. */
+async function printForFailing(outcome: Outcome, name: string, options: Options): Promise<void> {
+  const reason = outcome.remaining?.reason;
+  print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the endpoint."));
+  // The last resort needs a rejection, and some endpoints word one as an outage.
+  const withRejection = reason === "no-rule" ? options : { ...options, error: "rejected" };
+  if (reason !== "elsewhere" && (await canLastResortHelp(outcome, withRejection))) {
+    const what =
+      "The last resort removes one kind of content at a time. It keeps prompts and replies, and can be undone.";
+    print(wrap(`If the new session works and this one still fails, the cause is this session's history. ${what}`));
+    printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
-    print(wrap("The last resort gives up one kind of content at a time. What was typed stays, and it can be undone."));
-    printStep("To try it", repairCommand(name, options, "--last-resort"));
-    print(wrap("If it is what was said that is refused, rewind in the agent to before the turn that failed."));
+    if (options.lastResort && reason === "no-rule") print(wrap("The last resort has nothing more to remove."));
+    print(wrap("If the new session works, rewind this one to before the turn that failed, or make a copy."));
+    printCleanCopy(outcome, name, options);
   }
+}
+
+function printForRepeatedError(outcome: Outcome, name: string, options: Options): void {
+  print(wrap("A client that was open during the repair still sends the old history, until you reload the session."));
+  printStep("To reload it in Claude Code", `/resume ${outcome.id}`);
+  print(wrap("If you have reloaded it and the error stays, pass the error on, which allows a further repair:"));
+  print(`  ${repairCommand(name, options)} --error "<the error message>"`);
+}
+
+async function printForRemainingError(outcome: Outcome, name: string, options: Options): Promise<void> {
+  const reason = outcome.remaining?.reason;
+  if (reason === "repeated") printForRepeatedError(outcome, name, options);
+  else if (reason === "cannot-fit") print(wrap("Load fewer tools, or use a model with a larger context window."));
+  else await printForFailing(outcome, name, options);
   if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
 }
 
-/** Some endpoints word a refusal as an outage. */
-function printIfItKeepsFailing(outcome: Outcome, name: string, options: Options): void {
-  print(`\n${wrap("If other sessions work and this one keeps failing, its history may be the cause after all.")}`);
-  printStep("To treat it as refused", repairCommand(name, { ...options, error: "refused" }, "--last-resort"));
-  printCleanCopy(outcome, name, options);
-}
-
 export async function printNextStep(outcome: Outcome, options: Options): Promise<void> {
-  const { changed, findings, unresolved, state, lastError } = outcome;
+  const { changed, findings, remaining, state, lastError } = outcome;
   const name = (await sessionNamer(options))(outcome);
   const needsHelp = hasNotice(outcome, ...MISPLACED, "archived", "provider-gone");
   if (findings.length > 0 && !changed) {
     print("");
     printStep("To repair", repairCommand(name, options));
-  } else if (unresolved && !outcome.mayBeCured) {
+  } else if (remaining && remaining.reason !== "untested") {
     print("");
-    printWithoutCure(outcome, name, options);
+    await printForRemainingError(outcome, name, options);
   } else if (changed) {
     print("");
     printAfterRepair(outcome, name, options);
@@ -117,10 +139,13 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
   } else if (outcome.notices.length > 0 || lastError) {
     print("");
     printHowToGoOn(outcome, name, options);
-    if (lastError && !outcome.isErrorAnswered && !needsHelp) printIfItKeepsFailing(outcome, name, options);
+    if (lastError && !outcome.isErrorHandled && !needsHelp) {
+      print(`\n${wrap("If the error does not pass by itself:")}`);
+      await printForFailing(outcome, name, options);
+    }
   } else if (options.error === undefined) {
     print(`\n${wrap("If the API refuses it all the same, pass on what it says:")}`);
-    print(`  ${repairCommand(name, options)} --error "<its words>"`);
+    print(`  ${repairCommand(name, options)} --error "<the error message>"`);
   }
 }
 

@@ -7,7 +7,7 @@ import { native, type Native } from "../native.js";
 import { searchOf } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
 import type { Options } from "./options.js";
-import { hasFailed, isBeyondRepair, type Outcome, outcomeOf, toJson } from "./outcome.js";
+import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printOverview } from "./overview.js";
 import { drawProgress, printError, printJson } from "./terminal.js";
 
@@ -26,7 +26,7 @@ function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions):
 
 function failed(checked: Outcome, { code, message }: CodedError): Outcome {
   const files = [{ filePath: checked.filePath, changed: false, findings: [], error: { code, message } }];
-  return { ...checked, findings: [], unresolved: undefined, files };
+  return { ...checked, findings: [], unresolved: undefined, remaining: undefined, files };
 }
 
 /** Each repair is a call of its own, so that one which hangs or is interrupted costs the others nothing. */
@@ -65,6 +65,7 @@ export async function mendAll(options: Options, settings: RepairSessionOptions):
   else if (!options.signal.aborted) await printOverview(outcomes, count, failures.length > 0, options);
 
   if (failures.length > 0 || outcomes.some(hasFailed)) return 2;
-  const hasFound = outcomes.some(({ findings }) => findings.length > 0);
-  return Number(outcomes.some(isBeyondRepair) || (options.command === "check" && hasFound));
+  // Clients leave many empty sessions behind, which matter only to someone who asks about one of them.
+  const isListed = (outcome: Outcome): boolean => needsAttention(outcome) && outcome.state !== "empty";
+  return Number(outcomes.some(options.command === "check" ? isListed : isBeyondRepair));
 }

@@ -22,7 +22,7 @@ const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   export: NEWEST,
   convert: NEWEST,
 };
-const EXIT_STATUS = "Exit status: 0 clean or repaired, 1 check found something or there is no cure, 2 error.";
+const EXIT_STATUS = "Exit status: 0 if the session works or was repaired, 1 if it needs attention, 2 on an error.";
 
 function flagRows(command: CommandName | undefined): Row[] {
   return ALL_FLAGS.flatMap(([name, flag]): Row[] => {

@@ -6,7 +6,7 @@ import { repairSessionAt } from "../sessions/repair.js";
 import { printNextStep, printWayAround } from "./advice.js";
 import { mendAll } from "./all.js";
 import type { Options } from "./options.js";
-import { hasFailed, isBeyondRepair, type Outcome, outcomeOf, toJson } from "./outcome.js";
+import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printSession } from "./report.js";
 import { pathsOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
@@ -50,13 +50,12 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
     return 2;
   }
   if (options.json) printJson({ sessions: [toJson(outcome)] });
-  else printSession(outcome, options);
+  else printSession(outcome);
   for (const { error } of outcome.files) if (error) printError(error);
   if (!options.json) await printNextStep(outcome, options);
 
   if (hasFailed(outcome)) return 2;
-  const hasFound = outcome.findings.length > 0 || outcome.state === "empty";
-  return Number(isBeyondRepair(outcome) || (options.command === "check" && hasFound));
+  return Number(options.command === "check" ? needsAttention(outcome) : isBeyondRepair(outcome));
 }
 
 export function repair(options: Options): Promise<number> {

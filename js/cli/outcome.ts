@@ -3,14 +3,16 @@ import type { SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
 
-export interface Outcome extends SessionRepair, Pick<Native.SessionReport, "isErrorAnswered" | "mayBeCured"> {
+export interface Outcome extends SessionRepair, Pick<Native.SessionReport, "isErrorHandled"> {
   subagents: string[];
+  /** The error that no rule has fixed, and why. */
+  remaining?: Native.Remaining;
 }
 
 export function outcomeOf(report: Native.SessionReport): Outcome {
-  const subagents = report.files.filter(({ isSubagent }) => isSubagent).map(({ filePath }) => filePath);
-  const { isErrorAnswered, mayBeCured } = report;
-  return { ...sessionRepair(report), isErrorAnswered, mayBeCured, subagents };
+  const { files, isErrorHandled } = report;
+  const subagents = files.filter(({ isSubagent }) => isSubagent).map(({ filePath }) => filePath);
+  return { ...sessionRepair(report), isErrorHandled, subagents, remaining: files[0]?.remaining };
 }
 
 export const hasFailed = ({ files }: Outcome): boolean => files.some(({ error }) => error);
@@ -21,9 +23,12 @@ export const isUnread = ({ files, findings }: Outcome): boolean => findings.leng
 export const hasNotice = ({ notices }: Pick<Outcome, "notices">, ...kinds: string[]): boolean =>
   notices.some(({ kind }) => kinds.includes(kind));
 
-/** Whether the person is left with a session that cannot go on as it was. */
+/** Whether the person is left with a session that may not go on, whatever a repair does. */
 export const isBeyondRepair = (outcome: Outcome): boolean =>
-  outcome.unresolved !== undefined || hasNotice(outcome, "missing-parent");
+  outcome.remaining !== undefined || hasNotice(outcome, "missing-parent");
+
+/** Whether `check` exits with 1. An untidy session works as it is. */
+export const needsAttention = ({ state }: Outcome): boolean => state !== "healthy" && state !== "untidy";
 
 export function toJson(outcome: Outcome): object {
   const { id, format, state, title, cwd, notices, lastError, unresolved, files } = outcome;

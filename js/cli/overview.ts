@@ -11,6 +11,7 @@ import { counted, fitted, oneLine, paint, print, wrap } from "./terminal.js";
 
 const GRAVE: [SessionState, now: string, repaired: string][] = [
   ["stuck", "Stuck", "Was stuck"],
+  ["failing", "Failing", "Was failing"],
   ["history-missing", "History missing", "History is back"],
 ];
 
@@ -18,7 +19,7 @@ function printEntry(outcome: Outcome, label: string, name: string): void {
   const { title, cwd, lastError, findings, notices } = outcome;
   print(`${label}: ${name}`);
   const [first] = findings;
-  const why = outcome.unresolved?.message ?? (first ? causeOf(first) : (lastError?.message ?? notices[0]?.detail));
+  const why = outcome.remaining?.message ?? (first ? causeOf(first) : (lastError?.message ?? notices[0]?.detail));
   for (const line of [title, cwd && `in ${cwd}`, why]) if (line) print(fitted(line, "  "));
   print("");
 }
@@ -29,6 +30,7 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
   const tallies: [number, string][] = dryRun
     ? [
         [inState("stuck"), "stuck"],
+        [inState("failing"), "failing"],
         [inState("history-missing"), "with history missing"],
         [inState("untidy"), "untidy in ways that change nothing that is sent"],
       ]
@@ -37,7 +39,7 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
   const parts = tallies.filter(([number]) => number > 0).map(([number, what]) => `${number} ${what}`);
   if (isPartial) parts.push("some could not be looked for");
   const incurable = read.filter(isBeyondRepair).length;
-  const rest = incurable > 0 ? ` For ${incurable} of them no cure is known.` : "";
+  const rest = incurable > 0 ? ` For ${incurable} of them no fix is known.` : "";
   return `Checked ${counted(count, "session")}: ${parts.join(", ") || (rest ? "none repaired" : "nothing to repair")}.${rest}`;
 }
 

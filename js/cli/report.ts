@@ -1,7 +1,7 @@
 // What `check` and `repair` say of one session: the verdict, which session it is, the error, and the cause.
 import type { Finding, Notice, SessionState, Unresolved } from "../../index.js";
+import type { Native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
-import type { Options } from "./options.js";
 import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
 import { counted, fitted, oneLine, paint, print, wrap } from "./terminal.js";
 
@@ -13,44 +13,60 @@ type Verdict = [colour: "red" | "green" | "yellow", word: string, rest: string];
 
 const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
   stuck: "this session was stuck, and can go on now.",
+  failing: "the file is in order, but its last request failed.",
   "history-missing": "history that a resume left out is back.",
   empty: "the file is in order, but it holds no message.",
   untidy: "the file was untidy. What is sent has not changed.",
   healthy: "nothing that is sent has changed.",
 };
 
-function verdictOnError(outcome: Outcome): Verdict {
-  if (outcome.mayBeCured && outcome.changed)
+/** The verdict on a session with an error that no rule fixes. */
+function verdictOnError({ changed, findings }: Outcome, { reason }: Native.Remaining): Verdict {
+  if (reason === "repeated")
+    return ["red", "Stuck", "the same error came back after a repair. Claude Code may not have loaded that repair."];
+  if (reason === "cannot-fit") return ["red", "Stuck", "this session cannot be shortened to the limit that you gave."];
+  if (changed && reason === "untested")
     return ["yellow", "Changed", "what is sent is different now. Only a resume can tell if that was the cause."];
-  if (outcome.findings.length > 0 && !outcome.changed)
-    return ["red", "Stuck", "this session was refused. A repair would change it, and may cure it."];
-  return ["red", "Stuck", "this session was refused, and there is no known cure for that error."];
+  const fault =
+    findings.length > 0 ? "no fault in the history explains its error" : "no fault was found in the history";
+  return ["red", "Failing", `the last request failed, and ${fault}.`];
 }
 
 function verdictOf(outcome: Outcome): Verdict {
-  const { state, changed, findings, lastError, subagents } = outcome;
+  const { state, changed, findings, lastError, remaining, subagents } = outcome;
+  const isInSubagents = findings.length > 0 && findings.every(({ filePath = "" }) => subagents.includes(filePath));
   if (changed && findings.some(({ rule }) => rule === "last-resort"))
-    return ["yellow", "Changed", "some content was given up. Only a resume can tell if that was enough."];
-  if (outcome.unresolved) return verdictOnError(outcome);
+    return ["yellow", "Changed", "some content was removed. Only a resume can tell if that was enough."];
+  if (remaining && (changed || findings.length === 0)) return verdictOnError(outcome, remaining);
+  if (changed && isInSubagents) return ["green", "Repaired", "the transcript of a subagent has changed."];
   if (changed) return ["green", "Repaired", WHAT_A_REPAIR_DID[state]];
   switch (state) {
     case "stuck":
-      if (findings.length > 0 && findings.every(({ filePath = "" }) => subagents.includes(filePath)))
+      if (remaining) return ["red", "Stuck", "the history has a fault. Repairing it may not fix the error below."];
+      if (isInSubagents)
         return ["red", "Stuck", "the API would refuse a subagent of this session. It can be repaired."];
       return ["red", "Stuck", `the API ${lastError ? "refuses" : "would refuse"} this session. It can be repaired.`];
+    case "failing":
+      return ["red", "Failing", "the last request failed, and no fault in the history explains its error."];
     case "history-missing":
       return ["red", "History missing", "a resume would leave out a part of this session."];
     case "empty":
       return ["yellow", "Empty", "this file holds no message, so there is nothing to resume."];
     case "untidy":
+      if (isInSubagents) return ["yellow", "Untidy", "this session works. Only a finished subagent has a fault."];
       return ["yellow", "Untidy", "this session works, and a repair would change nothing that is sent."];
     case "healthy":
       if (hasFailed(outcome)) return ["yellow", "Unsure", "a file of this session could not be checked."];
-      if (outcome.isErrorAnswered) return ["green", "Repaired earlier", "it has not been refused since."];
+      if (outcome.isErrorHandled) return ["green", "Repaired earlier", "it has not been refused since."];
       if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
         return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
       if (outcome.notices.length > 0) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
-      if (lastError) return ["yellow", "No fault found", "its last turn failed, and its history looks sound."];
+      if (lastError)
+        return [
+          "yellow",
+          "No fault found",
+          "the last error shows an outage, a rate limit or a problem with the account.",
+        ];
       return ["green", "Healthy", "Nothing to repair."];
   }
 }
@@ -67,12 +83,12 @@ function printQuote({ line, message }: Unresolved, about: string): void {
   print(wrap(quote, "  "));
 }
 
-function printErrorOf({ unresolved, lastError, state, isErrorAnswered }: Outcome): void {
-  if (unresolved) printQuote(unresolved, "The error");
+function printErrorOf({ remaining, lastError, state, isErrorHandled }: Outcome): void {
+  if (remaining) printQuote(remaining, "The error");
   else if (!lastError) return;
-  else if (isErrorAnswered) printQuote(lastError, "The error from before that repair");
+  else if (isErrorHandled) printQuote(lastError, "The error from before that repair");
   else if (state === "stuck") printQuote(lastError, "The error");
-  else printQuote(lastError, "Its last error, which its history does not explain");
+  else printQuote(lastError, "The last error");
 }
 
 function listed(noun: string, all: number[]): string {
@@ -120,7 +136,7 @@ export function printNotices(notices: Notice[]): void {
   for (const { detail } of notices) print(`\n${wrap(oneLine(detail))}`);
 }
 
-export function printSession(outcome: Outcome, { error }: Options): void {
+export function printSession(outcome: Outcome): void {
   const [colour, word, rest] = verdictOf(outcome);
   print(wrap(`${paint(colour, word)}${word === "Healthy" ? "." : ":"} ${rest}`));
   printIdentity(outcome);
@@ -136,6 +152,4 @@ export function printSession(outcome: Outcome, { error }: Options): void {
   }
   if (outcome.files[0]?.changed) print(`\nThe file that was rewritten:\n${paint("dim", oneLine(outcome.filePath))}`);
   printNotices(outcome.notices);
-  if (error !== undefined && outcome.state === "healthy" && !outcome.lastError)
-    print(`\n${wrap("The error that you gave is not about the conversation, or its cause is already gone.")}`);
 }

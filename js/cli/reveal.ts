@@ -35,8 +35,9 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
   const name = (await sessionNamer(options))(revealed.session);
   // The reveal stands even if the session cannot be checked.
   const checked = await repairSession(filePath, { ...whereToLook(options), dryRun: true }).catch(() => undefined);
-  if (checked?.state === "stuck" || checked?.state === "history-missing") {
-    print(wrap(checked.state === "stuck" ? "It is stuck too." : "A resume would leave out a part of it."));
+  if (checked?.state === "stuck" || checked?.state === "failing" || checked?.state === "history-missing") {
+    const isPartial = checked.state === "history-missing";
+    print(wrap(isPartial ? "A resume would leave out a part of it." : `It is ${checked.state} too.`));
     printStep("To see why", ownCommand(["check", name], options));
   } else if (canResume(format, revealed.session)) {
     printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));

@@ -4,6 +4,7 @@ import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { historyOf, imagesOf, maxTokensOf, sessionIdOf } from "./read.js";
 
 function providerOf({ to, provider }: ConvertSessionOptions): string | undefined {
@@ -15,7 +16,7 @@ function providerOf({ to, provider }: ConvertSessionOptions): string | undefined
 
 export async function convertSession(filePath: string, options: ConvertSessionOptions): Promise<ConvertedSession> {
   const call = new Call(check.path(filePath, "filePath"));
-  const to = check.oneOf(check.object(options, "options").to ?? null, "to", ["claude", "codex"]) ?? options.to;
+  const to = check.oneOf(checkKeys("convertSession", options).to ?? null, "to", ["claude", "codex"]) ?? options.to;
   const source = { path: filePath, sessionId: sessionIdOf(options) };
   const conversion = {
     to,

@@ -5,6 +5,7 @@ import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
 import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 
 /** Without a log, a folder that cannot be read must still not look like an empty one. */
 const PROCESS_WARNINGS: ScrubLogger = {
@@ -25,7 +26,7 @@ async function listUnopened(options: Options, limit?: number): Promise<SessionSu
 
 export async function listSessions(options: Options = {}): Promise<SessionSummary[]> {
   const query = {
-    formats: formatsOf(check.object(options, "options")),
+    formats: formatsOf(checkKeys("listSessions", options)),
     folders: foldersOf(options),
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     limit: check.bound(options.limit, "limit"),

@@ -3,6 +3,7 @@ import * as check from "../arguments.js";
 import { Call, type CodedError, codedError } from "../call.js";
 import { FORMATS, formatsOf } from "../formats.js";
 import { native, type Native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
 
@@ -23,7 +24,7 @@ export async function readForeignTranscript(
   filePath: string,
   options: Options = {},
 ): Promise<ForeignImportResult<AgentFormat>> {
-  const { signal, log } = check.callOptions({ signal: check.object(options, "options").signal, log: options.log });
+  const { signal, log } = check.callOptions(checkKeys("readForeignTranscript", options));
   const call = new Call(check.path(filePath, "filePath"));
   const settings: Native.ImportOptions = {
     format: check.oneOf(options.format, "format", FORMATS),

@@ -9,6 +9,7 @@ import type {
 import * as check from "../arguments.js";
 import { codedError } from "../call.js";
 import { CONTRACT_FORMATS } from "../formats.js";
+import { checkLargerObject } from "../option-keys.js";
 import { describeDropped } from "./describe.js";
 import { readForeignTranscript } from "./read.js";
 
@@ -20,13 +21,23 @@ const stamp = (): { id: string; timestamp: string } => ({
 export function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 export function importForeignSession(opts: Options): Promise<ImportedSession<AgentFormat>>;
 export async function importForeignSession(opts: Options): Promise<ImportedSession<AgentFormat>> {
-  const { filePath, provider, model } = check.object(opts, "options");
+  const { filePath, provider, model, formats, history, maxTokens, images } = check.object(opts, "options");
+  checkLargerObject("importForeignSession", opts, ["history", "maxTokens", "images"]);
   const manager = check.withMethods(opts.sessionManager, "sessionManager", ["create", "appendEntry", "updateLeaf"]);
   check.string(provider, "provider");
   check.string(model, "model");
   if (opts.cwd !== undefined) check.string(opts.cwd, "cwd");
 
-  const transcript = await readForeignTranscript(filePath, { ...opts, formats: opts.formats ?? CONTRACT_FORMATS });
+  const transcript = await readForeignTranscript(filePath, {
+    format: opts.format,
+    formats: formats ?? CONTRACT_FORMATS,
+    sessionId: opts.sessionId,
+    history,
+    maxTokens,
+    images,
+    log: opts.log,
+    signal: opts.signal,
+  });
   const { format, messages, dropped } = transcript;
   if (messages.length === 0) {
     const message = `No conversation found in ${basename(filePath)} (dropped: ${describeDropped(dropped)})`;

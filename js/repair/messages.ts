@@ -2,9 +2,11 @@
 import type { MessagesRepair, RepairMessagesOptions, RequestMessage } from "../../index.js";
 import * as check from "../arguments.js";
 import { native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { gradually } from "../steps.js";
 import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
+import { unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
 
 /** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
@@ -42,7 +44,7 @@ export async function repairMessages<Message extends RequestMessage>(
   options: RepairMessagesOptions = {},
 ): Promise<MessagesRepair<Message>> {
   if (!Array.isArray(messages)) throw check.invalid("messages", "an array");
-  const rules = ruleOptions(check.object(options, "options"), true);
+  const rules = ruleOptions(checkKeys("repairMessages", options), true);
   check.callOptions(options).signal?.throwIfAborted();
   // Copied, since the caller may change its array while this function waits.
   const given = Array.from<Message>(messages);
@@ -60,11 +62,10 @@ export async function repairMessages<Message extends RequestMessage>(
     index: line - 1,
     detail,
   }));
-  const unresolved = healed.takeUnresolved();
   return {
     messages: await gradually(withRepairs(given, healed)),
     changed: findings.length > 0,
     findings,
-    ...(unresolved && { unresolved: { message: unresolved.message } }),
+    ...unresolvedOf(healed.takeRemaining()),
   };
 }

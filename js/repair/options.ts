@@ -12,6 +12,9 @@ const LIMITS = [
   "maxTokens",
 ] as const satisfies (keyof Limits & keyof Native.Limits)[];
 
+/** A chain of causes can be a cycle. */
+const DEEPEST_CAUSE = 8;
+
 function limitsOf(limits: Limits = {}): Native.Limits {
   const given = Object.entries(check.object(limits, "limits")).filter(([, value]) => value !== undefined);
   return Object.fromEntries(
@@ -27,12 +30,6 @@ function limitsOf(limits: Limits = {}): Native.Limits {
   );
 }
 
-/** Rejects `dryRun` or `skip` where a call lacks them. Ignoring them would write what the caller ruled out. */
-export function refuseRestraints(options: object, ...names: ("dryRun" | "skip")[]): void {
-  for (const name of names)
-    if ((options as RepairOptions)[name]) throw check.invalid(name, "left out: only a repair has it");
-}
-
 /** The addon, which owns the rules, checks the names. */
 function skipOf(skip: readonly RuleName[] = []): string[] {
   if (!Array.isArray(skip)) throw check.invalid("skip", "an array of rule names");
@@ -41,12 +38,22 @@ function skipOf(skip: readonly RuleName[] = []): string[] {
   return names;
 }
 
-/** An SDK's error has the status and the API's words in its message, or the status beside it. */
+/** An SDK's error has the status in its message or beside it. A host may wrap that error as the `cause` of its own. */
+function messagesOf(error: unknown): string[] {
+  const messages: string[] = [];
+  for (let next = error; next != null && messages.length < DEEPEST_CAUSE; next = (next as Error).cause) {
+    const { message = next, status } = next as { message?: unknown; status?: unknown };
+    if (typeof message !== "string") break;
+    messages.push(typeof status === "number" && !message.startsWith(String(status)) ? `${status} ${message}` : message);
+  }
+  return messages;
+}
+
 function errorText(error: RepairOptions["error"]): string | undefined {
-  if (error === undefined || typeof error === "string") return error;
-  const { message, status } = (error ?? {}) as { message?: unknown; status?: unknown };
-  if (typeof message !== "string") throw check.invalid("error", "a string or an Error");
-  return typeof status === "number" && !message.startsWith(String(status)) ? `${status} ${message}` : message;
+  if (error === undefined) return undefined;
+  const messages = messagesOf(error);
+  if (messages.length === 0) throw check.invalid("error", "a string or an Error");
+  return messages.join("\n").trim() || undefined;
 }
 
 export function ruleOptions(
@@ -56,7 +63,7 @@ export function ruleOptions(
   return {
     limits: limitsOf(limits),
     skip: skipOf(skip),
-    error: errorText(error)?.trim() || undefined,
+    error: errorText(error),
     stubsHugeImages,
     lastResort: check.flag(lastResort, "lastResort") === true,
   };

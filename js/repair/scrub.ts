@@ -5,9 +5,27 @@ import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
-import { native } from "../native.js";
+import { native, type Native } from "../native.js";
+import { checkLargerObject } from "../option-keys.js";
 import { logChanges, merged, repairOptions, repairSessionAt } from "../sessions/repair.js";
-import { refuseRestraints } from "./options.js";
+
+const WHY_IT_REMAINS: Record<Native.Remaining["reason"], string> = {
+  "no-rule": "no rule fixes its error",
+  untested: "no rule fixes its error, though the other changes may",
+  "cannot-fit": "it cannot be shortened to limits.maxTokens",
+  "needs-shortening": "only shortening it would fix its error; pass error or limits to allow that",
+  repeated: "its error came back while a client had it open; reload it, or pass error",
+  elsewhere: "its error points at a setting, the model or billing",
+  unconfirmed: "its last request failed, and the error does not say why",
+};
+
+/** The error's text stays out of the log, because an error can quote the conversation. */
+function warnIfRejected({ filePath, remaining }: Native.FileReport, { log }: CallOptions): void {
+  if (!remaining) return;
+  const { reason, rule, line } = remaining;
+  const message = `the session may still be rejected: ${WHY_IT_REMAINS[reason]}${rule ? ` (rule ${rule})` : ""}`;
+  tell(log, "warn", message, { code: "ERR_STILL_REJECTED", filePath, reason, rule, line });
+}
 
 function warn(error: unknown, { signal, log }: CallOptions): null {
   signal?.throwIfAborted();
@@ -32,7 +50,7 @@ export async function locateTranscriptPath(
 
 export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult> {
   const { configDir, sessionId, limits, undo, error } = check.object(opts, "options");
-  refuseRestraints(opts, "dryRun", "skip");
+  checkLargerObject("scrubPoisonedTranscript", opts, ["configDir", "limits", "undo", "error", "thorough"]);
   const thorough = check.flag(opts.thorough, "thorough");
   // Always forced: the host runs the client itself, and even the plain scrub replaces a picture that is too large.
   const options = { ...check.callOptions(opts), limits, undo, error, force: true };
@@ -61,6 +79,7 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
     result.stubbed += counts.stubbed;
     result.cacheStripped += counts.cacheStripped;
   }
+  if (reports[0]) warnIfRejected(reports[0], options);
   const { changed, findings, unresolved } = merged(filePath, reports);
   return { ...result, changed, ...(thorough && { findings, ...(unresolved && { unresolved }) }) };
 }

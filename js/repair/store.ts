@@ -4,9 +4,11 @@ import * as check from "../arguments.js";
 import { tell } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { gradually } from "../steps.js";
 import { findingsOf, runOnLines, withRepairs } from "./healed.js";
 import { ruleOptions } from "./options.js";
+import { quoted, unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
 
 type Entries = readonly object[];
@@ -46,8 +48,16 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
   }) as Store;
 }
 
-function isSavedError(entry: { isApiErrorMessage?: unknown } | null): boolean {
-  return entry?.isApiErrorMessage === true;
+/** An error is saved as a reply, or as the output of a `/compact` that failed. */
+function mayBeError(entry: {
+  isApiErrorMessage?: unknown;
+  content?: unknown;
+  message?: { content?: unknown };
+}): boolean {
+  const output = entry?.content ?? entry?.message?.content;
+  return (
+    entry?.isApiErrorMessage === true || (typeof output === "string" && output.startsWith("<local-command-stderr>"))
+  );
 }
 
 /** A failure of the host's own callback must not cost it the healed entries. */
@@ -65,7 +75,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
   options: HealingOptions = {},
 ): Store {
   check.withMethods(store, "store", ["load"]);
-  const { log, timeoutMs } = check.callOptions(check.object(options, "options"));
+  const { log, timeoutMs } = check.callOptions(checkKeys("healingSessionStore", options));
   const { onRepair } = options;
   if (onRepair !== undefined && typeof onRepair !== "function") throw check.invalid("onRepair", "a function");
   const rules = ruleOptions({ limits: options.limits, skip: options.skip }, true);
@@ -76,7 +86,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     const loaded: Entries = [...entries];
     const call = { log, timeoutMs };
     try {
-      if (isSketchEnough(rules) && !loaded.some(isSavedError)) {
+      if (isSketchEnough(rules) && !loaded.some(mayBeError)) {
         const sketcher = new Sketcher();
         const isHealthy = await runOnLines(loaded, sketcher.draw, (job) => native.areEntriesHealthy(job, rules), call);
         if (isHealthy && (await gradually(sketcher.leftOutOnlyBase64()))) return entries;
@@ -84,12 +94,18 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
       const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
       const healed = await runOnLines(loaded, whole, (job) => native.healEntries(job, rules), call);
       const findings = await gradually(findingsOf(healed));
-      const [key, unresolved] = [args[0] as SessionKey, healed.takeUnresolved()];
-      if (findings.length > 0 || unresolved) report(options, { key, findings, ...(unresolved && { unresolved }) });
+      const key = args[0] as SessionKey;
+      const { isNew } = healed;
+      const remaining = healed.takeRemaining();
+      const isErrorRepeated = remaining?.reason === "repeated";
+      // A host of a store has no other sign that the session is still stuck, so a repeated error is unresolved here.
+      const { unresolved } = isErrorRepeated ? { unresolved: quoted(remaining) } : unresolvedOf(remaining);
+      if (findings.length > 0 || unresolved)
+        report(options, { key, findings, isNew, isErrorRepeated, ...(unresolved && { unresolved }) });
       if (findings.length === 0) return entries;
       // A log gets no name from the conversation.
       const logged = findings.map(({ rule, line, uuid, detail }) => ({ rule, line, uuid, detail }));
-      tell(log, "info", "healed a stored session", { key, findings: logged });
+      tell(log, "info", "healed a stored session", { key, isNew, findings: logged });
       return await gradually(withRepairs(loaded, healed));
     } catch (error) {
       const { code, message } = error as CodedError;

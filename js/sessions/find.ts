@@ -7,6 +7,7 @@ import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
+import { checkKeys, checkLargerObject } from "../option-keys.js";
 
 /** A caller's query, once checked. */
 export type Query = { path: string; id?: string } | { start: string } | { cwd: string };
@@ -30,6 +31,7 @@ export function isPath(session: string): boolean {
 
 export function queryOf(session: SessionQuery): Query {
   if (typeof session === "object" && session !== null) {
+    checkLargerObject("the session argument", session);
     if (!("filePath" in session)) return { cwd: resolve(check.path(session.cwd, "session.cwd")) };
     const path = resolve(check.path(session.filePath, "session.filePath"));
     return session.id === undefined ? { path } : { path, id: check.string(session.id, "session.id") };
@@ -72,5 +74,5 @@ export async function find(query: Query, options: FindSessionOptions, search: Na
 }
 
 export async function findSession(session: SessionQuery, options: FindSessionOptions = {}): Promise<FoundSession> {
-  return find(queryOf(session), options, searchOf(check.object(options, "options")));
+  return find(queryOf(session), options, searchOf(checkKeys("findSession", options)));
 }

@@ -5,11 +5,13 @@ import { Call, tell, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { ruleOptions } from "../repair/options.js";
+import { unresolvedOf } from "../repair/remaining.js";
 import { locate, queryOf } from "./find.js";
 
 export function repairOptions(options: RepairSessionOptions): Native.RepairOptions {
-  const force = check.flag(check.object(options, "options").force, "force") === true;
+  const force = check.flag(options.force, "force") === true;
   check.callOptions(options);
   return {
     rules: ruleOptions(options, force),
@@ -21,8 +23,11 @@ export function repairOptions(options: RepairSessionOptions): Native.RepairOptio
 }
 
 export function logChanges(reports: Native.FileReport[], { log }: RepairOptions): void {
-  for (const { filePath, changed, counts } of reports)
-    if (changed) tell(log, "info", "repaired the transcript", { filePath, ...counts });
+  for (const { filePath, changed, counts, findings } of reports) {
+    if (!changed) continue;
+    const rules = [...new Set(findings.map(({ rule }) => rule))];
+    tell(log, "info", "repaired the transcript", { filePath, rules, ...counts });
+  }
 }
 
 /** The reports of a transcript and of the files that go with it, as one. */
@@ -30,14 +35,14 @@ export function merged(filePath: string, reports: Native.FileReport[]): RepairRe
   const findings = reports.flatMap((report, index) =>
     index === 0 ? report.findings : report.findings.map((finding) => ({ ...finding, filePath: report.filePath })),
   );
-  const unresolved = reports[0]?.unresolved;
-  return { filePath, changed: reports.some(({ changed }) => changed), findings, ...(unresolved && { unresolved }) };
+  const changed = reports.some((report) => report.changed);
+  return { filePath, changed, findings, ...unresolvedOf(reports[0]?.remaining) };
 }
 
-function fileRepair({ filePath, changed, findings, unresolved, error }: Native.FileReport): FileRepair {
+function fileRepair({ filePath, changed, findings, remaining, error }: Native.FileReport): FileRepair {
   const failure = error && (toError(error, filePath) as CodedError);
   const trouble = failure && { error: { code: failure.code, message: failure.message } };
-  return { filePath, changed, findings, ...(unresolved && { unresolved }), ...trouble };
+  return { filePath, changed, findings, ...unresolvedOf(remaining), ...trouble };
 }
 
 export function sessionRepair({ session, diagnosis, files }: Native.SessionReport): SessionRepair {
@@ -47,7 +52,8 @@ export function sessionRepair({ session, diagnosis, files }: Native.SessionRepor
 }
 
 export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
-  const [settings, path] = [repairOptions(options), check.path(filePath, "filePath")];
+  const settings = repairOptions(checkKeys("repairTranscript", options));
+  const path = check.path(filePath, "filePath");
   const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
   logChanges(reports, options);
   return merged(filePath, reports);
@@ -67,7 +73,7 @@ export async function repairSessionAt(
 
 export async function repairSession(query: SessionQuery, options: RepairSessionOptions = {}): Promise<SessionRepair> {
   // Wrong options are refused before the session is looked for.
-  repairOptions(options);
+  repairOptions(checkKeys("repairSession", options));
   const { path } = await locate(queryOf(query), "newest-repairable", options);
   return sessionRepair(await repairSessionAt(path, options));
 }

@@ -4,10 +4,11 @@ import * as check from "../arguments.js";
 import { Call, tell } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
+import { checkKeys } from "../option-keys.js";
 import { locate, queryOf, searchOf } from "./find.js";
 
 function revealOptions(options: RevealSessionOptions): Native.RevealOptions {
-  check.callOptions(check.object(options, "options"));
+  check.callOptions(options);
   return {
     cwd: resolve(options.cwd === undefined ? "." : check.path(options.cwd, "cwd")),
     dryRun: check.flag(options.dryRun, "dryRun") === true,
@@ -39,7 +40,7 @@ export function undoProject(from: string, options: RevealSessionOptions): Promis
 }
 
 export async function revealSession(query: SessionQuery, options: RevealSessionOptions = {}): Promise<SessionReveal> {
-  const result = sessionReveal(await revealOne(query, options), options);
+  const result = sessionReveal(await revealOne(query, checkKeys("revealSession", options)), options);
   if (result.changed) tell(options.log, "info", "revealed the session", { filePath: result.filePath });
   return result;
 }

@@ -5,11 +5,11 @@ import { Call, toError } from "../call.js";
 import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
-import { refuseRestraints } from "../repair/options.js";
+import { checkKeys } from "../option-keys.js";
 import { locate, queryOf, searchOf } from "./find.js";
 
 export async function undoRepair(filePath: string, options: CallOptions = {}): Promise<UndoResult> {
-  refuseRestraints(check.object(options, "options"), "dryRun");
+  checkKeys("undoRepair", options);
   const path = check.path(filePath, "filePath");
   const undo = new Call(path).run((job) => native.undoFile(job, path, foldersOf({})), check.callOptions(options));
   const { files, remaining } = await undo;
@@ -36,7 +36,7 @@ export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" 
 }
 
 export async function undoSession(query: SessionQuery, options: UndoSessionOptions = {}): Promise<SessionUndo> {
-  refuseRestraints(check.object(options, "options"), "dryRun");
+  checkKeys("undoSession", options);
   check.flag(options.force, "force");
   const { path } = await locate(queryOf(query), "last-changed", options);
   const { session, undone } = await undoSessionAt(path, options);
@@ -48,7 +48,7 @@ export async function discardUndo(
   session: SessionQuery,
   options: FindSessionOptions = {},
 ): Promise<{ discarded: number }> {
-  refuseRestraints(check.object(options, "options"), "dryRun");
+  checkKeys("discardUndo", options);
   check.callOptions(options);
   const [query, search] = [queryOf(session), searchOf(options)];
   // The host may have deleted the session first, so its id is not looked for as other calls do.

@@ -96,11 +96,6 @@ pub trait KeptFile {
         Ok(())
     }
 
-    /// See `Purpose::open_since`.
-    fn open_since(&self, _watch: &Watch) -> Result<Option<u64>> {
-        Ok(None)
-    }
-
     /// For a client that would lose turns if its file were replaced, so that forcing does not apply. The client stays
     /// out of all the session's files until the result is dropped.
     fn lock_out_client(&self, _watch: &Watch) -> Result<Option<Box<dyn Any>>> {
@@ -123,7 +118,7 @@ pub enum ScrubNeed {
     Nothing,
     /// The scrub's own rules, which judge one block at a time.
     Blocks,
-    /// The session has been refused, so it gets `Mode::Full` with `Options::also_scrubs`.
+    /// The session has an active error, or the caller has set a limit on its size. See `Options::is_for_scrub`.
     FullRepair,
 }
 

@@ -1,5 +1,5 @@
 //! What an agent would send, in a form that is the same for every agent: messages, their blocks, and the saved
-//! refusals. It is built from a Claude Code transcript, a store's entries, a Codex rollout or a request in memory.
+//! errors. It is built from a Claude Code transcript, a store's entries, a Codex rollout or a request in memory.
 
 mod pairs;
 mod slot;
@@ -9,18 +9,16 @@ use std::ops::Range;
 pub use pairs::Pairs;
 pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 
+use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::error::{Error, Result};
 use crate::image::Payload;
 use crate::jsonl::{Draft, Extent, Parser, Span, Value};
 use crate::limits::Limits;
 use crate::note::Note;
-use crate::refusal::{Cause, Refusal, Standing};
 use crate::watch::Watch;
 
 /// In bytes. A longer result is not read to find out.
 const LONGEST_TYPED_ANSWER: usize = 32 << 10;
-/// A stuck person types a few more prompts after the one that a filter quotes.
-const ECHOED_PROMPTS: usize = 8;
 
 /// The API that a conversation is sent to.
 pub struct Api {
@@ -123,7 +121,6 @@ pub struct Usage {
     pub window: Option<u64>,
 }
 
-#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Conversation<'a> {
     pub api: &'static Api,
     pub draft: &'a Draft<'a>,
@@ -132,8 +129,8 @@ pub struct Conversation<'a> {
     pub messages: Vec<Message>,
     /// Each result is followed by the blocks inside it.
     pub blocks: Vec<Block<'a>>,
-    /// Oldest first.
-    pub refusals: Vec<Refusal>,
+    /// Oldest first. The error that the caller has passed comes last.
+    pub errors: Vec<ApiError>,
     /// The records of encrypted summaries. Without them, the turns that they sum up are sent again.
     pub sealed_summaries: Vec<usize>,
     /// Left empty unless the conversation may be too long.
@@ -142,10 +139,6 @@ pub struct Conversation<'a> {
     pub is_foreign: bool,
     /// The messages go straight to the API, so no client will mend calls that lack their results.
     pub is_sent_as_it_is: bool,
-    /// No client has tried the last repair, so an error that a host has caught is about what was sent before that.
-    pub is_repair_untried: bool,
-    /// A client had the session open during the last repair, and none has now.
-    pub has_old_client_exited: bool,
 }
 
 impl<'a> Conversation<'a> {
@@ -156,13 +149,11 @@ impl<'a> Conversation<'a> {
             parts: Vec::with_capacity(records),
             messages: Vec::with_capacity(records),
             blocks: Vec::with_capacity(records),
-            refusals: Vec::new(),
+            errors: Vec::new(),
             sealed_summaries: Vec::new(),
             usage: Usage::default(),
             is_foreign: false,
             is_sent_as_it_is: false,
-            is_repair_untried: false,
-            has_old_client_exited: false,
         }
     }
 
@@ -213,23 +204,23 @@ impl<'a> Conversation<'a> {
         self.blocks.iter().copied().filter(move |block| is_wanted(block.shape()))
     }
 
-    /// The refusals with this cause that rules may go by, newest first.
-    pub fn proofs(&self, cause: Cause) -> impl Iterator<Item = &Refusal> {
-        self.refusals.iter().rev().filter(move |refusal| refusal.is_proof() && refusal.cause == cause)
+    /// The active errors with this cause, newest first.
+    pub fn active_errors(&self, cause: Cause) -> impl Iterator<Item = &ApiError> {
+        self.errors.iter().rev().filter(move |error| error.is_active() && error.cause == cause)
     }
 
-    pub fn has_proof(&self, cause: Cause) -> bool {
-        self.proofs(cause).next().is_some()
+    pub fn has_active_error(&self, cause: Cause) -> bool {
+        self.active_errors(cause).next().is_some()
     }
 
-    /// The newest refusal with this cause whose culprit is still to be found.
-    pub fn open(&self, cause: Cause) -> Option<&Refusal> {
-        self.proofs(cause).find(|refusal| refusal.is_open())
+    /// The newest active error with this cause, unless the repair in progress has already fixed that cause.
+    pub fn unfixed_error(&self, cause: Cause) -> Option<&ApiError> {
+        self.active_errors(cause).find(|error| error.needs_fix())
     }
 
-    /// The errors that no reply follows, oldest first.
-    pub fn current_errors(&self) -> impl DoubleEndedIterator<Item = &Refusal> {
-        self.refusals.iter().filter(|refusal| refusal.standing != Standing::Past)
+    /// The errors that the session has not got past, oldest first. Some may be handled.
+    pub fn recent_errors(&self) -> impl DoubleEndedIterator<Item = &ApiError> {
+        self.errors.iter().filter(|error| error.status != ErrorStatus::Past)
     }
 
     /// The index of the last message that the model wrote. The API accepted all that came before it.
@@ -243,26 +234,6 @@ impl<'a> Conversation<'a> {
             return Ok(None);
         }
         self.read_member(block, Member::Text, |text| Note::parse(&text.text()?))
-    }
-
-    /// Takes the last few prompts out of the errors that follow them.
-    pub fn leave_out_echoes(&mut self) -> Result<()> {
-        let longest = self.current_errors().map(|error| error.text.len()).max().unwrap_or(0);
-        if longest == 0 {
-            return Ok(());
-        }
-        let could_be_echoed = |block: &&Block| {
-            let is_text = matches!(block.shape(), Shape::Text { .. }) && !block.slot.is_nested;
-            is_text && !self.part_of(**block).is_real_reply && block.slot.span.len() <= 2 * longest
-        };
-        let prompts: Vec<_> = self.blocks.iter().rev().filter(could_be_echoed).take(ECHOED_PROMPTS).copied().collect();
-        for block in prompts {
-            let prompt = self.read_member(block, Member::Text, |text| text.text())?.unwrap_or_default();
-            for error in self.refusals.iter_mut().filter(|error| error.is_open() && error.parts > block.part as usize) {
-                error.leave_out_echo(&prompt);
-            }
-        }
-        Ok(())
     }
 
     /// Whether a result, or a text inside one, holds words that the person typed.

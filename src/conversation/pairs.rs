@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::{Block, Conversation, Id, Shape, Side, Status};
-use crate::refusal::Cause;
+use crate::api_error::Cause;
 
 pub struct Pair<'a> {
     pub call: Block<'a>,
@@ -35,7 +35,7 @@ impl<'a> Pairs<'a> {
         let (mut first, mut next) = (0, 0);
         // For results out of order: the calls from `first` up to `indexed` that still lack a result, by id.
         let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
-        let may_defer = wanted == Side::Server && !conversation.has_proof(Cause::ServerTool);
+        let may_defer = wanted == Side::Server && !conversation.has_active_error(Cause::ServerTool);
         let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
         let mut goes_on = false;
         // The calls that are still running, each with the message that holds its last result.

@@ -32,8 +32,8 @@ const REPLY_BLOCKS: [&str; 8] = [
     r#"{"type":"web_search_tool_result","tool_use_id":"srvtoolu_$ID","content":[]}"#,
 ];
 const IDS: [&str; 4] = ["a", "b", "c", "a.1"];
-const ERRORS: [&str; 9] = [
-    "Overloaded",
+pub const ERRORS: [&str; 9] = [
+    "529 Overloaded",
     "Invalid `signature` in `thinking` block",
     "`tool_use` ids were found without `tool_result` blocks immediately after: a, b",
     "too many images and documents: 3 + 0 > 1",

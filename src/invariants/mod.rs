@@ -60,6 +60,23 @@ mod tests {
         vec(any::<u8>(), 0..160).prop_map(|script| transcript(&script))
     }
 
+    /// A transcript whose last request has failed.
+    fn failed_transcript() -> impl Strategy<Value = Vec<u8>> {
+        let record = select(vec![
+            r#""type":"assistant","isApiErrorMessage":true,"message":{"content":"API Error: 400 $ERROR"}"#,
+            r#""type":"user","message":{"content":"<local-command-stderr>Error during compaction: 400 $ERROR"}"#,
+        ]);
+        let error = select([&generate::ERRORS[1..], &["invalid beta flag", "not support image input"]].concat());
+        (any_transcript(), record, error).prop_map(|(mut text, record, error)| {
+            let lines = String::from_utf8_lossy(&text);
+            let leaf = lines.rsplit(r#""uuid":""#).next().unwrap().split(['"', '\n']).next().unwrap();
+            let record =
+                format!("\n{{\"parentUuid\":\"{leaf}\",\"uuid\":\"e\",{}}}\n", record.replace("$ERROR", error));
+            text.extend(record.bytes());
+            text
+        })
+    }
+
     proptest! {
         #![proptest_config(seeded(1500))]
 
@@ -91,6 +108,11 @@ mod tests {
         #[test]
         fn each_last_resort_is_a_fixed_point(text in any_transcript()) {
             assert_last_resort_settles(&text);
+        }
+
+        #[test]
+        fn after_an_error_a_scrub_fixes_all_that_needs_no_shortening(text in failed_transcript()) {
+            prop_assume!(repair::assert_scrub_fixes_what_check_finds(&text));
         }
 
         #[test]

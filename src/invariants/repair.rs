@@ -3,12 +3,12 @@ use std::path::Path;
 
 use serde_json::Value as Tree;
 
-use crate::agents::claude::MARK;
 use crate::agents::claude::repair::{ClaudeTranscript, first_look};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::keeper::ScrubNeed;
 use crate::agents::messages::API;
 use crate::agents::{Agent, Environment, Homes};
+use crate::api_error::MARK;
 use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
 use crate::image::Format;
@@ -116,6 +116,37 @@ pub fn assert_last_resort_settles(text: &[u8]) {
         // Without the mark, the same error counts as a new one.
         text = shown_after.replace(MARK, "unmarked").into_bytes();
     }
+}
+
+/// If `check` sees an active error, a plain scrub leaves no fault but those that only shortening would fix, and it
+/// shortens nothing. Returns whether `check` saw both such an error and such a fault.
+#[cfg(test)]
+pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
+    use crate::rules::RuleName::{ImageCount, RequestSize, TooLong, UnknownBlock};
+    const SHORTENING: [crate::rules::RuleName; 4] = [TooLong, ImageCount, RequestSize, UnknownBlock];
+
+    let Some((_, checked)) = repaired(text, Mode::Full) else { return false };
+    let is_active = checked.last_error.is_some_and(|error| !error.is_handled && !error.message.contains("529"));
+    if !is_active || checked.findings.iter().all(|finding| SHORTENING.contains(&finding.rule)) {
+        return false;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("projects/p/session.jsonl");
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, text).unwrap();
+    let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
+    let keepers = Keepers::new(Homes { environment, ..Homes::default() });
+    let settings = Settings { rules: options(Mode::Scrub), is_dry_run: false, is_forced: true, keeps_journal: false };
+    let scrubbed = sessions::scrub(&keepers, Agent::Claude, &path, settings, &Watch::default()).unwrap().remove(0);
+    assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
+
+    let (scrubbed_text, watch) = (fs::read(&path).unwrap(), Watch::default());
+    let source = Source::memory(&scrubbed_text, &watch);
+    let check = Options { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
+    let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
+    let left = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&check)).unwrap().report;
+    assert!(left.findings.is_empty(), "{}\n{:#?}", String::from_utf8_lossy(text), left.findings);
+    true
 }
 
 /// On disk, with the journal and the side files.

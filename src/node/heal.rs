@@ -5,7 +5,7 @@ use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::job::Job;
-use super::repair::{Finding, RuleOptions, Unresolved};
+use super::repair::{Finding, Remaining, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
 use crate::error::Result;
@@ -30,7 +30,10 @@ pub struct HealedLine {
 pub struct Healed {
     lines: std::vec::IntoIter<(u32, Option<String>)>,
     findings: std::vec::IntoIter<repair::Reported>,
-    unresolved: Option<repair::Unresolved>,
+    remaining: Option<repair::Remaining>,
+    /// No reply follows some of the changes, so the API has yet to accept the repaired history.
+    #[napi(readonly)]
+    pub is_new: bool,
 }
 
 #[napi]
@@ -54,21 +57,28 @@ impl Healed {
     }
 
     #[napi(catch_unwind)]
-    pub fn take_unresolved(&mut self) -> Option<Unresolved> {
-        self.unresolved.take().map(Unresolved::from)
+    pub fn take_remaining(&mut self) -> Option<Remaining> {
+        self.remaining.take().map(Remaining::from)
     }
 }
 
-fn heal<T: Transcript>(
+fn heal(
     text: &[u8],
-    survey: fn(Source) -> Result<T>,
+    transcript: impl Transcript,
+    last_reply_line: Option<u32>,
     options: &Options,
     watch: &Watch,
 ) -> Result<Healed> {
-    let source = Source::memory(text, watch);
-    let mut plan = repair::plan(survey(source)?, Draft::new(vec![source], false), Purpose::in_memory(options))?;
-    let lines = repair::changed_lines(text, plan.edits.remove(0).replacements).into_iter();
-    Ok(Healed { lines, findings: plan.report.findings.into_iter(), unresolved: plan.report.unresolved })
+    let draft = Draft::new(vec![Source::memory(text, watch)], false);
+    let mut plan = repair::plan(transcript, draft, Purpose::in_memory(options))?;
+    let lines = repair::changed_lines(text, plan.edits.remove(0).replacements);
+    let is_new = lines.last().is_some_and(|&(line, _)| Some(line) >= last_reply_line);
+    Ok(Healed {
+        lines: lines.into_iter(),
+        findings: plan.report.findings.into_iter(),
+        remaining: plan.report.remaining,
+        is_new,
+    })
 }
 
 fn is_healthy<T: Transcript>(
@@ -80,7 +90,7 @@ fn is_healthy<T: Transcript>(
     let source = Source::memory(text, watch);
     let draft = Draft::new(vec![source], false);
     let report = repair::report_if_healthy(survey(source)?, draft, Purpose::in_memory(options))?;
-    Ok(report.is_some_and(|report| report.unresolved.is_none()))
+    Ok(report.is_some_and(|report| report.remaining.is_none()))
 }
 
 fn survey_store(source: Source) -> Result<ClaudeTranscript> {
@@ -94,7 +104,11 @@ pub fn heal_entries<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, Healed>> {
     let text = job.take_text();
-    job.run(env, move |watch| heal(&text, survey_store, &options.with_mode(Mode::Store), watch))
+    job.run(env, move |watch| {
+        let store = survey_store(Source::memory(&text, watch))?;
+        let last_reply = store.last_reply_line();
+        heal(&text, store, last_reply, &options.with_mode(Mode::Store), watch)
+    })
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
@@ -114,7 +128,9 @@ pub fn heal_messages<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, Healed>> {
     let text = job.take_text();
-    job.run(env, move |watch| heal(&text, Request::survey, &options.with_mode(Mode::Full), watch))
+    job.run(env, move |watch| {
+        heal(&text, Request::survey(Source::memory(&text, watch))?, None, &options.with_mode(Mode::Full), watch)
+    })
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<boolean>")]

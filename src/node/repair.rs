@@ -4,7 +4,7 @@ use napi_derive::napi;
 
 use super::job::Job;
 use crate::limits::Limit;
-use crate::repair::{self, Mode};
+use crate::repair::{self, Mode, Reason};
 use crate::rules::RuleName;
 
 #[napi(object, object_to_js = false)]
@@ -49,7 +49,7 @@ impl RuleOptions {
             error: self.error,
             stubs_huge_images: self.stubs_huge_images,
             is_last_resort: self.last_resort,
-            also_scrubs: false,
+            is_for_scrub: false,
         }
     }
 }
@@ -72,15 +72,31 @@ impl From<repair::Reported> for Finding {
     }
 }
 
+/// An error that may still stand in the way after a repair.
 #[napi(object, object_from_js = false)]
-pub struct Unresolved {
+pub struct Remaining {
     pub line: Option<u32>,
     pub message: String,
+    #[napi(
+        ts_type = "'no-rule' | 'untested' | 'cannot-fit' | 'needs-shortening' | 'repeated' | 'elsewhere' | 'unconfirmed'"
+    )]
+    pub reason: &'static str,
+    /// The rule that would have to shorten the conversation.
+    pub rule: Option<String>,
 }
 
-impl From<repair::Unresolved> for Unresolved {
-    fn from(repair::Unresolved { line, message, .. }: repair::Unresolved) -> Self {
-        Self { line, message }
+impl From<repair::Remaining> for Remaining {
+    fn from(repair::Remaining { line, message, reason }: repair::Remaining) -> Self {
+        let (reason, rule) = match reason {
+            Reason::NoRule => ("no-rule", None),
+            Reason::Untested => ("untested", None),
+            Reason::CannotFit => ("cannot-fit", None),
+            Reason::NeedsShortening(rule) => ("needs-shortening", Some(rule.to_string())),
+            Reason::Repeated => ("repeated", None),
+            Reason::Elsewhere => ("elsewhere", None),
+            Reason::Unconfirmed => ("unconfirmed", None),
+        };
+        Self { line, message, reason, rule }
     }
 }
 

@@ -9,7 +9,7 @@ use super::agents::Folders;
 use super::find::{Promise, Search, Session};
 use super::job::{Job, Trouble};
 use super::path_text;
-use super::repair::{Finding, RuleOptions, Unresolved};
+use super::repair::{Finding, Remaining, RuleOptions};
 use crate::agents::{Agent, keeper};
 use crate::repair::{self, Mode, State};
 use crate::sessions::{self, Keepers, Settings, Wanted};
@@ -49,7 +49,7 @@ pub struct FileReport {
     pub is_subagent: bool,
     pub findings: Vec<Finding>,
     pub counts: Counts,
-    pub unresolved: Option<Unresolved>,
+    pub remaining: Option<Remaining>,
     pub error: Option<Trouble>,
 }
 
@@ -64,7 +64,7 @@ impl From<sessions::FileReport> for FileReport {
             is_subagent: file.is_subagent,
             findings: report.findings.into_iter().map(Finding::from).collect(),
             counts: Counts { corrected, stubbed, cache_stripped },
-            unresolved: report.unresolved.map(Unresolved::from),
+            remaining: report.remaining.map(Remaining::from),
             error,
         }
     }
@@ -106,10 +106,8 @@ pub struct Diagnosis {
 pub struct SessionReport {
     pub session: Session,
     pub diagnosis: Diagnosis,
-    /// An earlier repair has answered the last error, and no resume has been tried since.
-    pub is_error_answered: bool,
-    /// No rule answers the error, but the repair changes what is sent for other reasons.
-    pub may_be_cured: bool,
+    /// An earlier repair has dealt with the last error.
+    pub is_error_handled: bool,
     /// The session's own transcript comes first.
     pub files: Vec<FileReport>,
 }
@@ -118,6 +116,7 @@ impl From<sessions::SessionReport> for SessionReport {
     fn from(report: sessions::SessionReport) -> Self {
         let state = match report.state() {
             State::Stuck => "stuck",
+            State::Failing => "failing",
             State::HistoryMissing => "history-missing",
             State::Empty => "empty",
             State::Untidy => "untidy",
@@ -125,16 +124,14 @@ impl From<sessions::SessionReport> for SessionReport {
         };
         let own = report.files[0].report.as_ref().ok();
         let error = own.and_then(|own| own.last_error.as_ref());
-        let may_be_cured = own.and_then(|own| own.unresolved.as_ref()).is_some_and(|error| error.may_be_cured);
-        let is_error_answered = error.is_some_and(|error| error.is_answered);
+        let is_error_handled = error.is_some_and(|error| error.is_handled);
         let last_error = error.map(|error| LastError { line: error.line, message: error.message.clone() });
         let keeper::Description { title, cwd, notices } = report.description;
         let notices = notices.into_iter().map(Notice::from).collect();
         Self {
             session: report.session.into(),
             diagnosis: Diagnosis { state, notices, last_error, title, cwd },
-            is_error_answered,
-            may_be_cured,
+            is_error_handled,
             files: file_reports(report.files),
         }
     }

@@ -2,16 +2,14 @@
 
 use std::cell::OnceCell;
 
-use foldhash::HashSet;
-
 use super::apply::{self, SortedFixes};
 use super::context::Reporter;
-use super::{FileEdits, Mode, Plan, Purpose, Report, Reported, Spending, State, Transcript, verdict};
+use super::{FileEdits, HandledErrors, Mode, Options, Plan, Purpose, Reason, Report, State, Transcript, verdict};
+use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
 use crate::limits::{Limit, Limits};
-use crate::refusal::{Cause, Refusal, Standing};
 use crate::rules::{Case, Decoder, Finding, Harm, Listed, Progress, RuleName, Site, last_resort};
 use crate::undo::SideFile;
 
@@ -24,8 +22,8 @@ pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Res
     let mut engine = Engine::new(transcript, draft, purpose, true);
     loop {
         engine.settle()?;
-        engine.spend_errors()?;
-        if !engine.transcript.advance(purpose) {
+        engine.mark_errors()?;
+        if !engine.transcript.advance(purpose.options) {
             break;
         }
     }
@@ -45,7 +43,7 @@ pub fn report_if_healthy<T: Transcript>(transcript: T, draft: Draft, purpose: Pu
         if engine.next_batch(&engine.transcript.rules())?.is_some() {
             return Ok(None);
         }
-        if !engine.transcript.advance(purpose) {
+        if !engine.transcript.advance(purpose.options) {
             return Ok(Some(engine.report));
         }
     }
@@ -62,29 +60,25 @@ struct Engine<'a, T> {
     side_files: Vec<SideFile>,
     /// How many times a rule has run on this stretch. They run in turn, round after round.
     turns: usize,
-    /// The refusals that this repair has answered, by their record. `None` stands for the error that the host passed.
-    answered: HashSet<Option<usize>>,
     has_changed_request: bool,
-    /// The errors that a change of the request spends, as last seen.
-    proofs: Vec<Option<usize>>,
+    /// The errors that the repair of this stretch has dealt with, as last seen.
+    handled: HandledErrors,
 }
 
 impl<'a, T: Transcript> Engine<'a, T> {
     fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>, may_rescale: bool) -> Self {
-        let (decoder, progress, report, side_files, answered, proofs) = Default::default();
         Self {
             transcript,
             draft,
             purpose,
             may_rescale,
-            decoder,
-            progress,
-            report,
-            side_files,
+            decoder: Decoder::default(),
+            progress: Progress::default(),
+            report: Report::default(),
+            side_files: Vec::new(),
             turns: 0,
-            answered,
             has_changed_request: false,
-            proofs,
+            handled: HandledErrors::default(),
         }
     }
 
@@ -92,6 +86,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         let rules = self.transcript.rules();
         (self.turns, self.has_changed_request) = (0, false);
         self.progress.runs.clear();
+        self.progress.fixed.clear();
         while let Some(mut fixes) = self.next_batch(&rules)? {
             self.side_files.append(&mut fixes.side_files);
             fixes.commit(&mut self.transcript, &mut self.draft)?;
@@ -102,13 +97,13 @@ impl<'a, T: Transcript> Engine<'a, T> {
     /// The fixes of the next rule that finds something. When no rule does, it writes the verdict into the report.
     fn next_batch(&mut self, rules: &[Listed<T>]) -> Result<Option<SortedFixes>> {
         let (options, mode) = (self.purpose.options, self.transcript.mode());
-        let conversation = conversation(&self.transcript, &self.draft, self.purpose, &self.answered)?;
+        let conversation = conversation(&self.transcript, &self.draft, options, &self.progress)?;
         let case = Case {
             conversation: &conversation,
-            limits: limits(&conversation, self.purpose),
+            limits: limits(&conversation, options),
             decoder: &self.decoder,
             may_rescale: self.may_rescale && mode != Mode::Scrub,
-            is_scrub: mode == Mode::Scrub || options.also_scrubs,
+            is_scrub: mode == Mode::Scrub || options.is_for_scrub,
             stubs_huge_images: options.stubs_huge_images,
             side_folder: self.purpose.side_folder,
             progress: &self.progress,
@@ -116,11 +111,12 @@ impl<'a, T: Transcript> Engine<'a, T> {
         };
         // Taken before any fix, since a fix can remove the error's record.
         if self.turns == 0 && mode != Mode::Scrub {
-            self.report.last_error = verdict::last_error(&case);
+            self.report.last_error = verdict::last_error(&conversation);
         }
         let run = |rule: &Listed<T>| {
             conversation.watch().step()?;
-            if options.skip.contains(&rule.name) { Ok(Vec::new()) } else { rule.run(&self.transcript, &case) }
+            let may_run = !options.skip.contains(&rule.name) && !is_withheld(rule, &conversation, options);
+            if may_run { rule.run(&self.transcript, &case) } else { Ok(Vec::new()) }
         };
         let last_resort = Listed::from(&last_resort::RULE);
         let (mut rule, mut findings) = (&last_resort, Vec::new());
@@ -133,10 +129,16 @@ impl<'a, T: Transcript> Engine<'a, T> {
             }
         }
         if findings.is_empty() && mode != Mode::Scrub {
-            self.proofs = conversation.refusals.iter().filter(|refusal| refusal.is_proof()).map(record_of).collect();
-            let is_refused = verdict::give(&case, options, self.has_changed_request, &mut self.report)?;
-            // A repair that has changed the request may have cured it already, which only the next request shows.
-            if is_refused && options.is_last_resort && !self.has_changed_request {
+            let withheld_rule = |cause| {
+                let mut fixing = rules.iter().filter(|rule| rule.fixes.contains(&cause));
+                Some(fixing.find(|rule| is_withheld(rule, &conversation, options))?.name)
+            };
+            self.report.remaining = verdict::remaining(&case, options, self.has_changed_request, withheld_rule)?;
+            let reason = self.report.remaining.as_ref().map(|remaining| remaining.reason);
+            let otherwise = if conversation.parts.is_empty() { State::Empty } else { State::Healthy };
+            self.report.state = self.report.state.min(reason.map_or(otherwise, State::from));
+            self.handled = handled_errors(&conversation, has_taken_last_resort(&self.progress));
+            if options.is_last_resort && reason == Some(Reason::NoRule) {
                 (rule, findings) = (&last_resort, run(&last_resort)?);
             }
         }
@@ -148,12 +150,13 @@ impl<'a, T: Transcript> Engine<'a, T> {
         if self.turns > MOST_ROUNDS * rules.len() {
             return Err(Error::Internal(format!("the rule {} does not settle", rule.name)));
         }
+        record_attempt(&mut self.progress, rule, &findings);
         let harm = findings.iter().map(|finding| finding.harm.unwrap_or(rule.harm)).min().unwrap_or(rule.harm);
         self.has_changed_request |= harm != Harm::None;
-        self.report.state = self.report.state.min(State::from(harm));
-        let is_answered = |refusal: &&Refusal| refusal.is_open() && rule.answers.contains(&refusal.cause);
-        self.answered.extend(conversation.refusals.iter().filter(is_answered).map(record_of));
-        record_attempt(&mut self.progress, rule.name, &findings);
+        // The last resort is a guess, so neither it nor the fixes that follow from it show a fault.
+        if !has_taken_last_resort(&self.progress) {
+            self.report.state = self.report.state.min(State::from(harm));
+        }
 
         let (mut reporter, mut fixes) = (Reporter::new(&self.transcript, &conversation), Vec::new());
         for finding in findings {
@@ -164,75 +167,89 @@ impl<'a, T: Transcript> Engine<'a, T> {
         Ok(Some(apply::prepare(&conversation, fixes, rule.is_universal, &mut self.progress, &mut self.report.counts)))
     }
 
-    /// Any change of the request spends the current errors, known or not. Otherwise the next repair would look for
-    /// another culprit, or call the session stuck, before any client has tried it.
-    fn spend_errors(&mut self) -> Result<()> {
+    /// Without a mark, the next repair would look for a second cause of an error before any client has tried this one.
+    fn mark_errors(&mut self) -> Result<()> {
+        let mut handled = std::mem::take(&mut self.handled);
         if self.transcript.mode() == Mode::Scrub || !self.has_changed_request {
             return Ok(());
         }
-        // With no error, a mark only guards against one to come. One about a corrected label could cost nothing.
-        let is_correction = |finding: &Reported| matches!(finding.rule, RuleName::ImageType | RuleName::Base64);
-        if self.proofs.is_empty() && self.report.findings.iter().all(is_correction) {
-            return Ok(());
+        handled.mark.is_client_open = self.purpose.is_client_open;
+        // An open client still has the faults in memory, so it can get an error about them after the repair.
+        if handled.mark.is_client_open && handled.mark.causes.is_empty() {
+            handled.mark.add(self.progress.fixed.iter().map(Cause::to_string));
         }
-        let spending = Spending {
-            errors: self.proofs.iter().flatten().copied().collect(),
-            has_caught: self.proofs.contains(&None),
-            is_client_open: (self.purpose.open_since)()?.is_some(),
-        };
-        self.transcript.spend_errors(&mut self.draft, spending)
+        self.transcript.mark_errors(&mut self.draft, handled)
     }
 }
 
-/// The transcript's conversation, with the host's error and with what this repair has answered.
 fn conversation<'a, T: Transcript>(
     transcript: &'a T,
     draft: &'a Draft<'a>,
-    purpose: Purpose,
-    answered: &HashSet<Option<usize>>,
+    options: &Options,
+    progress: &Progress,
 ) -> Result<Conversation<'a>> {
-    let mut conversation = transcript.conversation(draft, purpose)?;
-    if transcript.mode() != Mode::Scrub
-        && let Some(text) = &purpose.options.error
-    {
-        let mut caught = Refusal::caught(conversation.parts.len(), text.clone());
-        if conversation.is_repair_untried {
-            caught.standing = Standing::Spent;
-        }
-        conversation.refusals.push(caught);
+    let mut conversation = transcript.conversation(draft, options)?;
+    for error in &mut conversation.errors {
+        error.parts = error.parts.min(conversation.parts.len());
+        error.is_fixed = error.status != ErrorStatus::Past && progress.fixed.contains(&error.cause);
+        tracing::trace!(line = error.saved.map(|(_, line)| line), cause = %error.cause, status = ?error.status, "an error");
     }
-    conversation.leave_out_echoes()?;
-    for refusal in &mut conversation.refusals {
-        if refusal.is_open() && answered.contains(&record_of(refusal)) {
-            refusal.standing = Standing::Answered;
-        }
-        tracing::trace!(line = refusal.saved.map(|(_, line)| line), cause = ?refusal.cause, standing = ?refusal.standing, "an error");
-    }
-    conversation.is_foreign |= conversation.refusals.last().is_some_and(|last| last.cause == Cause::MissingThinking);
+    conversation.is_foreign |= conversation.errors.last().is_some_and(|last| last.cause == Cause::MissingThinking);
     Ok(conversation)
 }
 
-fn record_of(refusal: &Refusal) -> Option<usize> {
-    refusal.saved.map(|(record, _)| record)
+/// A host may have switched to a larger model since an error was saved, which the transcript does not show. So a scrub
+/// shortens only if its caller gives the limit, or passes an error that can be about the history.
+fn is_withheld<T>(rule: &Listed<T>, conversation: &Conversation, options: &Options) -> bool {
+    let is_asked = |error: &ApiError| error.saved.is_none() && error.cause.may_be_in_history();
+    options.is_for_scrub
+        && rule.shortens_to.is_some_and(|limit| !options.has_limit(limit))
+        && !conversation.errors.last().is_some_and(is_asked)
 }
 
-fn record_attempt(progress: &mut Progress, rule: RuleName, findings: &[Finding]) {
-    *progress.runs.entry(rule).or_default() += 1;
+fn has_taken_last_resort(progress: &Progress) -> bool {
+    progress.runs.contains_key(&RuleName::LastResort)
+}
+
+/// The errors that count as handled if the repair has changed the request. Any change may have fixed an error that
+/// names no cause, but an error that names one needs a rule for that cause.
+fn handled_errors(conversation: &Conversation, is_last_resort: bool) -> HandledErrors {
+    let mut handled = HandledErrors::default();
+    let mut causes = Vec::new();
+    for error in conversation.errors.iter().filter(|error| error.is_active()) {
+        let names_no_cause = !error.cause.is_known() && error.cause != Cause::Elsewhere;
+        if error.is_fixed || names_no_cause || is_last_resort {
+            match error.saved {
+                Some((record, _)) => handled.saved.push((record, error.cause_name())),
+                None => handled.has_passed_error = true,
+            }
+            causes.push(error.cause_name());
+        }
+    }
+    handled.mark.add(causes);
+    handled
+}
+
+fn record_attempt<T>(progress: &mut Progress, rule: &Listed<T>, findings: &[Finding]) {
+    *progress.runs.entry(rule.name).or_default() += 1;
+    progress.fixed.extend(rule.fixes);
     for finding in findings {
         if let Site::Record(record) = finding.site {
-            progress.tried.insert((rule, record));
+            progress.tried.insert((rule.name, record));
         }
     }
 }
 
-fn limits(conversation: &Conversation, purpose: Purpose) -> Limits {
-    let mut limits = conversation.api.limits.with_all(&purpose.options.limits);
-    for refusal in &conversation.refusals {
-        let (Cause::Over(limit), Some(value)) = (refusal.cause, refusal.figures.limit) else { continue };
-        // A marker strips a picture however old it is, so its limit still counts: a smaller picture beats none.
-        let counts = refusal.is_proof() || (refusal.is_marker && refusal.cause.is_about_picture());
-        // The window is `too-long`'s to take from the error, once.
-        if counts && limit != Limit::Tokens {
+fn limits(conversation: &Conversation, options: &Options) -> Limits {
+    let mut limits = conversation.api.limits.with_all(&options.limits);
+    for error in &conversation.errors {
+        let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) else { continue };
+        // A marker strips an image however old it is, so its limit still counts: a smaller image beats none.
+        let counts = error.is_active() || (error.is_marker && error.cause.is_about_picture());
+        // The caller knows which endpoint comes next, and a saved error may be another endpoint's.
+        let is_overridden = error.saved.is_some() && options.has_limit(limit);
+        // The `too-long` rule takes the window from the error itself, because it must do so only once.
+        if counts && !is_overridden && limit != Limit::Tokens {
             limits = limits.at_most(limit, value);
         }
     }

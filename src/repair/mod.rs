@@ -15,10 +15,9 @@ use std::path::Path;
 
 pub use engine::{plan, report_if_healthy};
 pub use lines::changed_lines;
-pub use report::{Context, Counts, QuotedError, Report, Reported, State, Unresolved};
-pub use transcript::{Batch, Edit, Edits, Spending, Transcript, rewrite};
+pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
+pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 
-use crate::error::Result;
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
 use crate::rules::RuleName;
@@ -40,21 +39,25 @@ pub struct Options {
     pub mode: Mode,
     pub limits: GivenLimits,
     pub skip: Vec<RuleName>,
-    /// A refusal that the host has caught.
+    /// An API error that the caller has caught.
     pub error: Option<String>,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
-    /// Takes one step of the last resort, if the conversation has been refused and no rule answers that.
+    /// Takes one step of the last resort, if the conversation has been rejected and no rule fixes that.
     pub is_last_resort: bool,
-    /// After a full repair, also scrubs the records that are not sent.
-    pub also_scrubs: bool,
+    /// This full repair runs on behalf of a scrub. It also scrubs the records that are not sent, and it shortens the
+    /// conversation only if `error` or `limits` asks for that.
+    pub is_for_scrub: bool,
 }
 
 impl Options {
     /// Whether a rule may need the conversation's size although no error is saved.
     pub fn may_need_sizes(&self) -> bool {
-        self.error.is_some()
-            || self.limits.iter().any(|(limit, _)| matches!(limit, Limit::Tokens | Limit::RequestBytes))
+        self.error.is_some() || self.has_limit(Limit::Tokens) || self.has_limit(Limit::RequestBytes)
+    }
+
+    pub fn has_limit(&self, limit: Limit) -> bool {
+        self.limits.iter().any(|&(given, _)| given == limit)
     }
 }
 
@@ -64,15 +67,14 @@ pub struct Purpose<'a> {
     pub options: &'a Options,
     /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
-    /// When the oldest client that has the session open was started, in milliseconds since the epoch: 0 if that is
-    /// not known, and `None` if no client has it open. It is asked only if something is wrong with the session.
-    pub open_since: &'a dyn Fn() -> Result<Option<u64>>,
+    /// A client has the session open, and will send the old history until it reloads the session.
+    pub is_client_open: bool,
 }
 
 impl<'a> Purpose<'a> {
     /// For a conversation that has no folder and no client.
     pub fn in_memory(options: &'a Options) -> Self {
-        Self { options, side_folder: None, open_since: &|| Ok(None) }
+        Self { options, side_folder: None, is_client_open: false }
     }
 }
 

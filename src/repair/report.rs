@@ -28,8 +28,10 @@ pub struct Context {
 /// How a conversation is before its repair. The gravest comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
-    /// Its history has been refused, or would be.
+    /// A rule found a fault in the history, which the API has rejected or would reject.
     Stuck,
+    /// The last request failed, and no rule found a fault.
+    Failing,
     HistoryMissing,
     Empty,
     /// A repair would change nothing that is sent.
@@ -38,22 +40,40 @@ pub enum State {
     Healthy,
 }
 
-/// The newest error that no reply follows, whatever it is about.
+/// The newest error that the session has not got past, whatever it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QuotedError {
     pub line: Option<u32>,
     pub message: String,
-    /// An earlier repair has changed what is sent, and no client that has surely loaded that has been refused.
-    pub is_answered: bool,
+    /// An earlier repair has dealt with the error.
+    pub is_handled: bool,
 }
 
-/// A current refusal that blames the conversation, and that no rule answers.
+/// An error that may still stand in the way after the repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unresolved {
+pub struct Remaining {
     pub line: Option<u32>,
     pub message: String,
-    /// The repair changes what is sent for other reasons, which may cure this too.
-    pub may_be_cured: bool,
+    pub reason: Reason,
+}
+
+/// Why an error remains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The API rejected the request, and no rule found the cause.
+    NoRule,
+    /// No rule found the cause, but the repair changes the request in other ways, which may fix that too.
+    Untested,
+    /// The conversation cannot be shortened enough to meet the caller's limit.
+    CannotFit,
+    /// This rule could fix the error, but a scrub does not shorten a conversation unless it is asked to.
+    NeedsShortening(RuleName),
+    /// The error has come back, perhaps from a client that has not loaded the repair.
+    Repeated,
+    /// The error points at a setting, the model or billing.
+    Elsewhere,
+    /// Nothing shows that the API rejected the request.
+    Unconfirmed,
 }
 
 /// The three counts that the scrub returns.
@@ -69,7 +89,7 @@ pub struct Report {
     /// Sorted by file and line.
     pub findings: Vec<Reported>,
     pub counts: Counts,
-    pub unresolved: Option<Unresolved>,
+    pub remaining: Option<Remaining>,
     pub state: State,
     pub last_error: Option<QuotedError>,
 }

@@ -96,8 +96,8 @@ fn is_never_sent(shape: &Shape) -> bool {
 
 fn places(conversation: &Conversation) -> HashMap<usize, usize> {
     let of_parts = conversation.parts.iter().enumerate().map(|(index, part)| (part.record, index));
-    let of_refusals = conversation.refusals.iter().filter_map(|refusal| Some((refusal.saved?.0, refusal.parts)));
-    of_parts.chain(of_refusals).collect()
+    let of_errors = conversation.errors.iter().filter_map(|error| Some((error.saved?.0, error.parts)));
+    of_parts.chain(of_errors).collect()
 }
 
 /// The API lets thinking be removed from the start of a conversation, but not from the middle. Returns the first part

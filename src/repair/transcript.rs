@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Mode, Purpose, Reported};
+use super::{Mode, Options, Reported};
+use crate::api_error::Mark;
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Splices, Value};
@@ -37,14 +38,15 @@ pub struct Batch {
     pub is_universal: bool,
 }
 
-/// What a repair that has changed the request must leave in the transcript, so that no error is counted twice.
-pub struct Spending {
-    /// The records of the current errors.
-    pub errors: Vec<usize>,
-    /// The host has passed an error.
-    pub has_caught: bool,
-    /// A client has the session open, and will go on sending the old request.
-    pub is_client_open: bool,
+/// The errors that a repair has dealt with. The transcript must record them, so that none causes a second removal.
+#[derive(Default)]
+pub struct HandledErrors {
+    /// The record of each saved error, and the name of its cause.
+    pub saved: Vec<(usize, String)>,
+    /// The caller has passed one of the errors, so that error has no record to hold its mark.
+    pub has_passed_error: bool,
+    /// The mark that covers all the errors.
+    pub mark: Mark,
 }
 
 /// An outline of a transcript, kept up to date as its draft is edited.
@@ -52,7 +54,7 @@ pub trait Transcript: Sized {
     /// In the order in which they run.
     fn rules(&self) -> Vec<Listed<Self>>;
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>>;
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>>;
 
     fn extent(&self, record: usize) -> Extent;
 
@@ -65,12 +67,12 @@ pub trait Transcript: Sized {
         Mode::Full
     }
 
-    fn spend_errors(&mut self, _draft: &mut Draft, _spending: Spending) -> Result<()> {
+    fn mark_errors(&mut self, _draft: &mut Draft, _handled: HandledErrors) -> Result<()> {
         Ok(())
     }
 
     /// Goes on to a further stretch of the transcript, if it is repaired in several. Returns whether there is one.
-    fn advance(&mut self, _purpose: Purpose) -> bool {
+    fn advance(&mut self, _options: &Options) -> bool {
         false
     }
 

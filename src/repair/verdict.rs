@@ -1,59 +1,68 @@
 //! What is still wrong with a conversation when no rule finds anything more.
 
-use super::{Options, QuotedError, Report, State, Unresolved};
+use super::{Options, QuotedError, Reason, Remaining, State};
+use crate::api_error::{ApiError, Cause, ErrorStatus};
+use crate::conversation::Conversation;
 use crate::error::Result;
-use crate::refusal::{Refusal, Standing};
-use crate::rules::{Case, Harm, RuleName, cause_gone, too_long};
+use crate::rules::{Case, Harm, RuleName, too_long};
 
 impl From<Harm> for State {
     fn from(harm: Harm) -> Self {
         match harm {
-            Harm::Refusal => Self::Stuck,
+            Harm::Rejection => Self::Stuck,
             Harm::MissingHistory => Self::HistoryMissing,
             Harm::None => Self::Untidy,
         }
     }
 }
 
-/// Writes it into `report`, and returns whether there is a refusal that no rule has answered.
-pub fn give(case: &Case, options: &Options, has_changed_request: bool, report: &mut Report) -> Result<bool> {
-    let conversation = case.conversation;
-    let line = |refusal: &Refusal| refusal.saved.map(|(_, line)| line);
-    let refusal = unanswered(case)?;
-    report.unresolved = match refusal {
-        Some(refusal) => {
-            Some(Unresolved { line: line(refusal), message: refusal.text.clone(), may_be_cured: has_changed_request })
-        }
-        None if options.skip.contains(&RuleName::TooLong) => None,
-        None => too_long::shortfall(case)?.map(|message| Unresolved { line: None, message, may_be_cured: false }),
-    };
-    if report.unresolved.is_some() {
-        report.state = State::Stuck;
-    } else if conversation.parts.is_empty() {
-        report.state = report.state.min(State::Empty);
-    }
-    Ok(refusal.is_some())
-}
-
-/// The newest error that no reply follows.
-pub fn last_error(case: &Case) -> Option<QuotedError> {
-    let last = case.conversation.current_errors().next_back()?;
-    let is_answered = last.standing == Standing::Spent;
-    Some(QuotedError { line: last.saved.map(|(_, line)| line), message: last.text.clone(), is_answered })
-}
-
-fn unanswered<'a>(case: &Case<'a>) -> Result<Option<&'a Refusal>> {
-    let mut tried = Vec::new();
-    for refusal in case.conversation.refusals.iter().rev() {
-        // Each cause is tried once: a stuck session repeats its error, and each try reads the conversation.
-        if !refusal.is_open() || !refusal.cause.blames_conversation() || tried.contains(&refusal.cause) {
-            continue;
-        }
-        tried.push(refusal.cause);
-        if !cause_gone::is_cause_gone(case, refusal)? {
-            tracing::debug!(cause = ?refusal.cause, "no rule answers the error");
-            return Ok(Some(refusal));
+impl From<Reason> for State {
+    fn from(reason: Reason) -> Self {
+        match reason {
+            Reason::CannotFit | Reason::NeedsShortening(_) | Reason::Repeated => Self::Stuck,
+            Reason::NoRule | Reason::Untested | Reason::Elsewhere | Reason::Unconfirmed => Self::Failing,
         }
     }
-    Ok(None)
+}
+
+/// The error that stands most in the way, if any does. `withheld_rule` gives the rule that could fix a cause but was
+/// not allowed to run.
+pub fn remaining(
+    case: &Case,
+    options: &Options,
+    has_changed_request: bool,
+    withheld_rule: impl Fn(Cause) -> Option<RuleName>,
+) -> Result<Option<Remaining>> {
+    let newest = |is_wanted: fn(&ApiError) -> bool| case.conversation.errors.iter().rfind(|error| is_wanted(error));
+    let quote = |error: &ApiError, reason| Remaining { line: line_of(error), message: error.text.clone(), reason };
+
+    if let Some(error) = newest(|error| error.needs_fix() && error.cause.may_be_in_history()) {
+        let reason = match withheld_rule(error.cause) {
+            Some(rule) if error.cause.is_known() => Reason::NeedsShortening(rule),
+            _ if has_changed_request => Reason::Untested,
+            _ => Reason::NoRule,
+        };
+        return Ok(Some(quote(error, reason)));
+    }
+    if !options.skip.contains(&RuleName::TooLong)
+        && let Some(message) = too_long::shortfall(case)?
+    {
+        return Ok(Some(Remaining { line: None, message, reason: Reason::CannotFit }));
+    }
+    if let Some(error) = newest(|error| error.status == ErrorStatus::Repeated && !error.is_fixed) {
+        return Ok(Some(quote(error, Reason::Repeated)));
+    }
+    let reason =
+        |error: &ApiError| if error.cause == Cause::Elsewhere { Reason::Elsewhere } else { Reason::Unconfirmed };
+    Ok(newest(ApiError::needs_fix).map(|error| quote(error, reason(error))))
+}
+
+pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {
+    let last = conversation.recent_errors().next_back()?;
+    let is_handled = last.status == ErrorStatus::Handled;
+    Some(QuotedError { line: line_of(last), message: last.text.clone(), is_handled })
+}
+
+fn line_of(error: &ApiError) -> Option<u32> {
+    error.saved.map(|(_, line)| line)
 }

@@ -7,15 +7,15 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::RuleName;
+use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media, Pairs, Side};
 use crate::error::Result;
 use crate::image::{self, MAX_PIXELS};
 use crate::limits::Limits;
-use crate::refusal::Cause;
 
 pub struct Case<'a> {
     pub conversation: &'a Conversation<'a>,
-    /// The API's limits, overridden by the caller's, and lowered to any that a refusal names.
+    /// The API's limits, or those that an error names, or the caller's.
     pub limits: Limits,
     pub decoder: &'a Decoder,
     /// Pictures may be converted or downscaled. If not, a bad picture is replaced with a note.
@@ -42,6 +42,8 @@ pub struct Progress {
     pub edited_documents: HashSet<usize>,
     /// Each rule with each record in which it has had a finding.
     pub tried: HashSet<(RuleName, usize)>,
+    /// The causes that the rules which have fired can fix.
+    pub fixed: HashSet<Cause>,
     /// How many times each rule has fired.
     pub runs: HashMap<RuleName, u32>,
 }
@@ -52,10 +54,10 @@ impl<'a> Case<'a> {
         self.pairs.get_or_init(|| Pairs::new(self.conversation, Side::Client))
     }
 
-    /// Whether to mend what the API refuses but other providers accept. Behind another provider, that takes a refusal
-    /// with this `cause`.
+    /// Whether to mend what the API refuses but other providers accept. Behind another provider, that takes an active
+    /// error with this `cause`.
     pub fn is_strict_about(&self, cause: Cause) -> bool {
-        let is_strict = !self.conversation.is_foreign || self.conversation.has_proof(cause);
+        let is_strict = !self.conversation.is_foreign || self.conversation.has_active_error(cause);
         if !is_strict {
             tracing::trace!(?cause, "a rule waits for an error, since the provider is another");
         }

@@ -82,11 +82,8 @@ pub enum RecordChange {
     },
     /// Stops a saved error from making the client strip a picture.
     Dismiss,
-    /// Marks that the errors up to this record are about a request that has been changed since.
-    Mark {
-        /// When, if a client that still holds the old request had the session open. In milliseconds since the epoch.
-        while_open_at: Option<u64>,
-    },
+    /// Sets the record's mark, given as JSON.
+    Mark(String),
     /// Sets the size of the request that the record reports, in tokens.
     Usage(u64),
     /// Replaces a span of the record's bytes. This must not change what the request says.

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use super::{BlockChange, Case, Finding, Findings, Fix, Rule, RuleName};
+use crate::api_error::Cause;
 use crate::conversation::{Block, Id, Member, Shape, Side};
-use crate::refusal::Cause;
 
 /// How much of the old id a new id keeps. With its suffix, the new id is then within every API's limit.
 const LONGEST_STEM: usize = 32;

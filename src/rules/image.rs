@@ -1,18 +1,18 @@
 //! One picture at a time: its bytes, its size, its encoding and its label.
 
 use super::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub, stub_unfit};
+use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Format, MAX_PIXELS, Size};
 use crate::limits::{Limit, Limits};
-use crate::refusal::{Cause, Standing};
 
 /// The most pixels that a PNG can pack into one base64 character: one bit a pixel, deflated 1032 to 1.
 const PIXELS_PER_CHARACTER: u64 = 8 * 1032 * 3 / 4;
 /// Room for the `data:` prefix of a new payload in a rollout, whose records cannot grow.
 const LABEL_BYTES: usize = 32;
 
-const PICTURE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RefusedImage];
+const PICTURE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RejectedImage];
 
 /// Whether it is too large for a request of `images` pictures.
 pub fn is_over(image: &Media, limits: &Limits, images: usize) -> bool {
@@ -33,13 +33,13 @@ pub const DATA: Rule = <Rule>::new(RuleName::ImageData, PICTURE, data).universal
 fn data(case: &Case) -> Findings {
     let conversation = case.conversation;
     // Damage in the middle shows only in decoding, which is worth its cost once the API has complained.
-    let complaint = conversation.refusals.iter().rfind(|refusal| {
-        let still_strips = refusal.is_marker && refusal.standing == Standing::Past;
-        refusal.cause == Cause::UndecodableImage && (refusal.is_open() || still_strips)
+    let complaint = conversation.errors.iter().rfind(|error| {
+        let still_strips = error.is_marker && error.status == ErrorStatus::Past;
+        error.cause == Cause::UndecodableImage && (error.needs_fix() || still_strips)
     });
     let (last_reply, mut findings) = (conversation.last_reply(), Vec::new());
     for (block, image) in pictures(&conversation.blocks) {
-        let is_suspect = complaint.is_some_and(|refusal| (block.part as usize) < refusal.parts);
+        let is_suspect = complaint.is_some_and(|error| (block.part as usize) < error.parts);
         if !image.is_broken() && (!is_suspect || case.decoder.decodes(conversation, block, image)?) {
             continue;
         }
@@ -78,7 +78,7 @@ const TOO_LARGE: &[Cause] = &[
     Cause::Over(Limit::ImageSide),
     Cause::Over(Limit::SideOver20Images),
     Cause::BadImage,
-    Cause::RefusedImage,
+    Cause::RejectedImage,
     Cause::UndecodableImage,
 ];
 
@@ -137,7 +137,7 @@ fn rescale(case: &Case, block: Block, image: &Media, bounds: Bounds) -> Result<O
 }
 
 pub const ENCODING: Rule =
-    <Rule>::new(RuleName::Base64, &[Cause::BadImage, Cause::RefusedImage, Cause::InvalidPdf], encoding).universal();
+    <Rule>::new(RuleName::Base64, &[Cause::BadImage, Cause::RejectedImage, Cause::InvalidPdf], encoding).universal();
 
 fn encoding(case: &Case) -> Findings {
     let conversation = case.conversation;

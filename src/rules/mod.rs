@@ -1,13 +1,12 @@
 //! What a rule is, and the rules that the Messages API and the Responses API share. A rule changes nothing: it returns
 //! findings, each with its fixes. Each agent lists the rules that apply to it, in order.
 //!
-//! Loss needs proof. A fix that loses nothing needs no error. A fix that takes content from the model needs either
-//! content that every endpoint refuses, or a refusal.
+//! A fix that loses nothing needs no error. A fix that removes content needs either content that every endpoint rejects,
+//! or an active error.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
 mod case;
-pub mod cause_gone;
 mod fix;
 pub mod ids;
 pub mod image;
@@ -26,18 +25,21 @@ pub use fix::{BlockChange, Finding, Fix, PartChange, RecordChange, Site};
 pub use keepsakes::{stub, stub_unfit};
 pub use name::RuleName;
 
+use crate::api_error::Cause;
 use crate::error::Result;
-use crate::refusal::Cause;
+use crate::limits::Limit;
 
 pub type Findings = Result<Vec<Finding>>;
 
 pub struct Rule<Check = fn(&Case) -> Findings> {
     pub name: RuleName,
-    /// The refusals that a finding of this rule answers.
-    pub answers: &'static [Cause],
+    /// The causes of the errors that a finding of this rule fixes.
+    pub fixes: &'static [Cause],
     pub harm: Harm,
     /// Every endpoint refuses what it finds, so its cure is right for other threads that share the record.
     pub is_universal: bool,
+    /// Set if the rule removes valid content to meet this limit of one model or endpoint.
+    pub shortens_to: Option<Limit>,
     pub check: Check,
 }
 
@@ -47,15 +49,15 @@ pub type OwnRule<T> = Rule<fn(&T, &Case) -> Findings>;
 /// What a fault does to a session. The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
-    Refusal,
+    Rejection,
     MissingHistory,
     /// Its cure changes nothing that is sent.
     None,
 }
 
 impl<Check: Copy> Rule<Check> {
-    pub const fn new(name: RuleName, answers: &'static [Cause], check: Check) -> Self {
-        Self { name, answers, harm: Harm::Refusal, is_universal: false, check }
+    pub const fn new(name: RuleName, fixes: &'static [Cause], check: Check) -> Self {
+        Self { name, fixes, harm: Harm::Rejection, is_universal: false, shortens_to: None, check }
     }
 
     #[must_use]
@@ -68,8 +70,14 @@ impl<Check: Copy> Rule<Check> {
         Self { is_universal: true, ..self }
     }
 
+    #[must_use]
+    pub const fn shortening_to(self, limit: Limit) -> Self {
+        Self { shortens_to: Some(limit), ..self }
+    }
+
     fn with_check<Other>(&self, check: Other) -> Rule<Other> {
-        Rule { name: self.name, answers: self.answers, harm: self.harm, is_universal: self.is_universal, check }
+        let Self { name, fixes, harm, is_universal, shortens_to, .. } = *self;
+        Rule { name, fixes, harm, is_universal, shortens_to, check }
     }
 }
 

@@ -59,7 +59,6 @@ pub enum RuleName {
     UnknownBlock,
     SystemPlace,
     SyntheticReply,
-    RepeatedError,
     LastResort,
 }
 

@@ -6,11 +6,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::keepsakes::stub_naming;
 use super::{Case, Findings, Rule, RuleName, image, stub, too_long};
+use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
 use crate::limits::Limit;
-use crate::refusal::Cause;
 
 /// About what a note, or a message's envelope, takes in a request.
 const NOTE_BYTES: u64 = 128;
@@ -23,7 +23,8 @@ pub fn media<'a>(blocks: &[Block<'a>]) -> Vec<Sent<'a>> {
     blocks.iter().filter_map(|&block| Some((block, block.shape().media()?))).collect()
 }
 
-pub const IMAGE_COUNT: Rule = Rule::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count);
+pub const IMAGE_COUNT: Rule =
+    <Rule>::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count).shortening_to(Limit::Images);
 
 /// Endpoints differ widely in this, and clients leave pictures out by themselves, so there is no default limit.
 fn image_count(case: &Case) -> Findings {
@@ -34,7 +35,8 @@ fn image_count(case: &Case) -> Findings {
     let (pictures, documents): (Vec<_>, Vec<_>) =
         media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
     // Some endpoints count each page of a document. The error gives the total, which is split among them by size.
-    let pages = conversation.open(Cause::Over(Limit::Images)).and_then(|refusal| refusal.figures.count).unwrap_or(0);
+    let pages =
+        conversation.unfixed_error(Cause::Over(Limit::Images)).and_then(|error| error.figures.count).unwrap_or(0);
     let bytes: u64 = documents.iter().map(|(_, document)| document.len as u64).sum();
     let weight = |media: &Media| {
         if media.is_image { 1 } else { pages.saturating_mul(media.len as u64).div_ceil(bytes.max(1)).max(1) }
@@ -54,13 +56,13 @@ fn image_count(case: &Case) -> Findings {
     Ok(findings)
 }
 
-/// About how many bytes the conversation takes in a request.
-pub fn bytes(conversation: &Conversation) -> u64 {
-    let own = conversation.blocks.iter().filter(|block| !block.slot.is_nested);
-    own.map(|block| block.slot.span.len() as u64).sum::<u64>() + NOTE_BYTES * conversation.parts.len() as u64
+/// About how many bytes the first `parts` parts take in a request.
+pub fn bytes(conversation: &Conversation, parts: usize) -> u64 {
+    let own = conversation.blocks_before(parts).iter().filter(|block| !block.slot.is_nested);
+    own.map(|block| block.slot.span.len() as u64).sum::<u64>() + NOTE_BYTES * parts as u64
 }
 
-pub const SIZE: Rule = Rule::new(RuleName::RequestSize, TOO_LARGE, size);
+pub const SIZE: Rule = <Rule>::new(RuleName::RequestSize, TOO_LARGE, size).shortening_to(Limit::RequestBytes);
 
 const TOO_LARGE: &[Cause] = &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected];
 
@@ -69,14 +71,21 @@ fn size(case: &Case) -> Findings {
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
-    let excess = bytes(conversation).saturating_sub(limit);
-    let is_named = limit != conversation.api.limits[Limit::RequestBytes];
-    let reason = format!("a request may hold only {limit} bytes");
+    let excess = bytes(conversation, conversation.parts.len()).saturating_sub(limit);
     if excess == 0 {
-        Ok(Vec::new())
-    } else if is_named || TOO_LARGE.iter().any(|&cause| conversation.has_proof(cause)) {
+        return Ok(Vec::new());
+    }
+    let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply);
+    // A server also hangs up in an outage, so that proves nothing if it has accepted a request over the limit.
+    let is_rejected = limit != conversation.api.limits[Limit::RequestBytes]
+        || conversation.has_active_error(Cause::Over(Limit::RequestBytes))
+        || conversation.has_active_error(Cause::BadRequest)
+        || (conversation.has_active_error(Cause::Disconnected)
+            && bytes(conversation, last_reply.unwrap_or(0)) <= limit);
+    let reason = format!("a request may hold only {limit} bytes");
+    if is_rejected {
         shed(case, excess, &reason)
-    } else if conversation.is_foreign {
+    } else if conversation.is_foreign || last_reply.is_some() {
         Ok(Vec::new())
     } else {
         compress(case, excess, &reason)
@@ -125,7 +134,7 @@ fn shed(case: &Case, mut excess: u64, reason: &str) -> Findings {
     // Where the text alone is too much, giving up pictures would cure nothing. Cutting text takes more than a hang-up.
     if sent.iter().map(|(_, media)| whole(media)).sum::<u64>() < excess {
         let is_named = limit != conversation.api.limits[Limit::RequestBytes];
-        let is_proved = is_named || conversation.has_proof(Cause::Over(Limit::RequestBytes));
+        let is_proved = is_named || conversation.has_active_error(Cause::Over(Limit::RequestBytes));
         return if is_proved { too_long::shorten_to_bytes(case, limit) } else { Ok(Vec::new()) };
     }
     let hopeless: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();

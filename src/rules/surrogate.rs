@@ -1,7 +1,7 @@
 //! Text that is not Unicode.
 
 use super::{Case, Finding, Findings, PartChange, Rule, RuleName};
-use crate::refusal::Cause;
+use crate::api_error::Cause;
 
 pub const RULE: Rule = <Rule>::new(RuleName::LoneSurrogate, &[Cause::Surrogate], lone_surrogate).universal();
 

@@ -1,9 +1,9 @@
 //! Thinking that the API refuses. Only the API can make a signature, so such thinking can only be removed.
 
 use super::{Case, Finding, Findings, Rule, RuleName};
+use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Shape};
 use crate::note::{Note, Subject};
-use crate::refusal::Cause;
 
 pub fn remove<'a>(case: &Case, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
     Ok(blocks
@@ -18,14 +18,18 @@ pub fn is_bound(conversation: &Conversation, block: Block) -> bool {
 }
 
 /// A gateway drops unsigned thinking, and so can refuse the reply that it has emptied.
-pub const UNSIGNED: Rule =
-    Rule::new(RuleName::ThinkingSignature, &[Cause::Thinking, Cause::UnsignedThinking, Cause::EmptyContent], unsigned);
+pub const UNSIGNED: Rule = Rule::new(
+    RuleName::ThinkingSignature,
+    &[Cause::InvalidSignature, Cause::MissingSignature, Cause::EmptyContent],
+    unsigned,
+);
 
 /// Empty thinking with a signature is normal. Other providers sign nothing and need their thinking sent back, so their
 /// thinking is removed only after an error.
 fn unsigned(case: &Case) -> Findings {
     let conversation = case.conversation;
-    let is_refused = conversation.has_proof(Cause::Thinking) || conversation.has_proof(Cause::UnsignedThinking);
+    let is_refused = conversation.has_active_error(Cause::InvalidSignature)
+        || conversation.has_active_error(Cause::MissingSignature);
     let is_unsound = |shape: &Shape| {
         matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
     };
@@ -34,13 +38,13 @@ fn unsigned(case: &Case) -> Findings {
     remove(case, conversation.blocks_where(is_unsound).filter(is_at_fault), "thinking has no signature that could hold")
 }
 
-pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::Thinking], refused);
+pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], refused);
 
 /// Removes all thinking before the error. The API names only the first bad block, and by its index in the client's
 /// request, which the transcript does not show.
 fn refused(case: &Case) -> Findings {
-    let Some(refusal) = case.conversation.proofs(Cause::Thinking).next() else { return Ok(Vec::new()) };
-    let sent = case.conversation.blocks_before(refusal.parts).iter().copied();
+    let Some(error) = case.conversation.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
+    let sent = case.conversation.blocks_before(error.parts).iter().copied();
     let thinking = sent.filter(|block| matches!(block.shape(), Shape::Thinking { .. }));
     remove(case, thinking, "thinking has a signature that the API has refused")
 }

@@ -1,12 +1,12 @@
 //! Calls that are malformed in themselves.
 
 use super::{BlockChange, Case, Finding, Findings, Rule, RuleName};
+use crate::api_error::Cause;
 use crate::conversation::{Block, Member, Shape, Side};
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::limits::Limit;
 use crate::note::{Note, Subject};
-use crate::refusal::Cause;
 
 /// How many bytes are kept of an input that is too long.
 const START_OF_INPUT: usize = 400;

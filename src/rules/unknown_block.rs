@@ -3,24 +3,51 @@
 use foldhash::HashSet;
 
 use super::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub};
-use crate::conversation::{Block, Member, Shape, Side};
+use crate::api_error::Cause;
+use crate::conversation::{Block, Conversation, Member, Shape, Side};
+use crate::error::Result;
 use crate::jsonl;
+use crate::limits::Limit;
 use crate::note::Note;
-use crate::refusal::Cause;
 
-pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock, Cause::NoImages], unknown_block);
+pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], unknown_block);
 
 fn unknown_block(case: &Case) -> Findings {
-    let conversation = case.conversation;
-    // Only the first quoted name is the refused type. The error goes on to list the types that are allowed.
-    let refused: HashSet<_> = conversation
-        .proofs(Cause::UnknownBlock)
-        .filter_map(|refusal| refusal.name_after(&["input tag ", "unknown variant "]))
-        .collect();
-    let takes_no_pictures = conversation.has_proof(Cause::NoImages);
     let mut findings = Vec::new();
-    if refused.is_empty() && !takes_no_pictures {
-        return Ok(findings);
+    for block in rejected_blocks(case.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
+        let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
+        let words = case.conversation.read(block, |value| value.get(key).text())?;
+        findings.push(as_text_or_nothing(case, block, words, "a block is of a type that the API refuses"));
+    }
+    Ok(findings)
+}
+
+/// Images and documents are valid content that another model would accept, so removing them counts as shortening.
+pub const MEDIA: Rule = <Rule>::new(RuleName::UnknownBlock, &[Cause::UnknownBlock, Cause::NoImages], unsupported_media)
+    .shortening_to(Limit::Images);
+
+fn unsupported_media(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let mut blocks = rejected_blocks(conversation)?;
+    if conversation.has_active_error(Cause::NoImages) {
+        let is_image = |shape: &Shape| shape.media().is_some_and(|media| media.is_image);
+        blocks.retain(|block| !is_image(block.shape()));
+        blocks.extend(conversation.blocks_where(is_image));
+    }
+    let remove = |block: Block| Some(stub(case, block, block.shape().media()?, "this endpoint takes none"));
+    blocks.into_iter().filter_map(remove).collect()
+}
+
+/// The blocks of the types that active errors name.
+fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>> {
+    // Only the first quoted name is the rejected type. The error goes on to list the types that are allowed.
+    let types: HashSet<_> = conversation
+        .active_errors(Cause::UnknownBlock)
+        .filter_map(|error| error.name_after(&["input tag ", "unknown variant "]))
+        .collect();
+    let mut blocks = Vec::new();
+    if types.is_empty() {
+        return Ok(blocks);
     }
     let is_basic = |shape: &Shape| {
         matches!(
@@ -29,22 +56,12 @@ fn unknown_block(case: &Case) -> Findings {
         )
     };
     for block in conversation.blocks_where(|shape| !is_basic(shape)) {
-        let (type_, words) = conversation.read(block, |value| {
-            let words = if let Shape::Summary = block.shape() { value.get("content") } else { value.get("text") };
-            ((conversation.api.member)(value, Member::Type).text(), words.text())
-        })?;
-        let is_refused = type_.is_some_and(|type_| refused.contains(type_.as_str()));
-        match block.shape().media() {
-            Some(media) if is_refused || (takes_no_pictures && media.is_image) => {
-                findings.push(stub(case, block, media, "this endpoint takes none")?);
-            }
-            None if is_refused => {
-                findings.push(as_text_or_nothing(case, block, words, "a block is of a type that the API refuses"));
-            }
-            _ => {}
+        let type_ = conversation.read_member(block, Member::Type, |type_| type_.text())?;
+        if type_.is_some_and(|type_| types.contains(type_.as_str())) {
+            blocks.push(block);
         }
     }
-    Ok(findings)
+    Ok(blocks)
 }
 
 pub fn as_text_or_nothing(case: &Case, block: Block, words: Option<String>, fault: &str) -> Finding {

@@ -13,7 +13,7 @@ use crate::agents::keeper::{Keeper, Listing};
 use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::repair::{Options, State};
+use crate::repair::{Options, Reason, Report, State};
 use crate::undo::{Journals, MoveRecords};
 use crate::watch::Watch;
 
@@ -43,7 +43,7 @@ impl Scope<'_> {
 pub enum Pick {
     Newest,
     NewestRepairable,
-    /// The newest that is stuck, or else that lacks history, or else the newest that can be repaired.
+    /// The newest that is stuck or was rejected, or else that lacks history, or else the newest that can be repaired.
     Stuck,
     /// The one that was repaired or revealed last. All those of a project that was revealed as a whole.
     LastChanged,
@@ -183,21 +183,25 @@ fn choose(mut sessions: Vec<Session>, pick: Pick, keepers: &Keepers, watch: &Wat
 fn gravest(sessions: &[Session], keepers: &Keepers, watch: &Watch) -> usize {
     let mut lacking_history = None;
     for (index, session) in sessions.iter().enumerate() {
-        match state_of(keepers, session, watch) {
-            Ok(State::Stuck) => return index,
-            Ok(State::HistoryMissing) => lacking_history = lacking_history.or(Some(index)),
-            Ok(State::Empty | State::Untidy | State::Healthy) | Err(_) => {}
+        let Ok(report) = check(keepers, session, watch) else { continue };
+        let is_rejected =
+            report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
+        if report.state == State::Stuck || is_rejected {
+            return index;
+        }
+        if report.state == State::HistoryMissing {
+            lacking_history = lacking_history.or(Some(index));
         }
     }
     lacking_history.unwrap_or(0)
 }
 
 /// Judged by its own transcript, and without the caller's limits, under which any session could count as stuck.
-fn state_of(keepers: &Keepers, session: &Session, watch: &Watch) -> Result<State> {
+fn check(keepers: &Keepers, session: &Session, watch: &Watch) -> Result<Report> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false };
     let paths = std::slice::from_ref(&session.path);
-    Ok(mend_transcripts(keepers.of(session.agent)?, paths, &settings, watch)?.swap_remove(0).report?.state)
+    mend_transcripts(keepers.of(session.agent)?, paths, &settings, watch)?.swap_remove(0).report
 }
 
 fn last_changed(sessions: Vec<Session>, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {

@@ -101,10 +101,8 @@ pub fn mend(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Wat
     rewrite(chain, settings, run, watch)
 }
 
-/// Lends `work` what a plan needs to know of `own`'s surroundings.
-fn with_purpose<T>(own: &dyn KeptFile, options: &Options, watch: &Watch, work: impl FnOnce(Purpose) -> T) -> T {
-    let open_since = &|| own.open_since(watch);
-    work(Purpose { options, side_folder: own.journals().side_folder.as_deref(), open_since })
+fn purpose<'a>(own: &'a dyn KeptFile, options: &'a Options, is_client_open: bool) -> Purpose<'a> {
+    Purpose { options, side_folder: own.journals().side_folder.as_deref(), is_client_open }
 }
 
 /// The report, if there is nothing to repair. It takes no lock and no fingerprint, to keep healthy files fast.
@@ -114,23 +112,18 @@ fn first_look(chain: &Chain, settings: &Settings, watch: &Watch) -> Result<Optio
         own.refuse_if_running(watch)?;
     }
     own.journals().tidy(watch)?;
-    let sources = sources(&files, watch)?;
-    with_purpose(&*own, &settings.rules, watch, |purpose| {
-        chain.keeper.report_if_healthy(chain.path(0), sources, purpose)
-    })
+    chain.keeper.report_if_healthy(chain.path(0), sources(&files, watch)?, Purpose::in_memory(&settings.rules))
 }
 
 /// The report that a real run would give.
 fn foresee(chain: &Chain, options: &Options, watch: &Watch) -> Result<Report> {
     let (keeper, path, files) = (chain.keeper, chain.path(0), chain.open(watch)?);
     let sources = sources(&files, watch)?;
-    // Resolving the file's links takes system calls, which a healthy file can do without.
-    let own = || keeper.file(&keeper.known_path(path)?);
-    let quick = Purpose { options, side_folder: None, open_since: &|| own()?.open_since(watch) };
-    if let Some(report) = keeper.report_if_healthy(path, sources.clone(), quick)? {
+    if let Some(report) = keeper.report_if_healthy(path, sources.clone(), Purpose::in_memory(options))? {
         return Ok(report);
     }
-    Ok(with_purpose(&*own()?, options, watch, |purpose| keeper.plan(path, sources, purpose))?.report)
+    let own = keeper.file(&keeper.known_path(path)?)?;
+    Ok(keeper.plan(path, sources, purpose(&*own, options, false))?.report)
 }
 
 fn rewrite(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watch) -> Result<Vec<FileReport>> {
@@ -140,9 +133,10 @@ fn rewrite(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watc
         members.push(keeper.file(chain.path(index)).map_err(chain.in_file(index))?);
     }
     let own = &*members[0];
-    if !settings.is_forced {
-        own.refuse_if_running(watch)?;
-    }
+    let is_client_open = match own.refuse_if_running(watch) {
+        Err(error) if !settings.is_forced => return Err(error),
+        result => result.is_err(),
+    };
     // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
     let mut locks = Vec::new();
     for member in members.iter().rev() {
@@ -155,7 +149,7 @@ fn rewrite(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watc
     let files = chain.open(watch)?;
     let sources = sources(&files, watch)?;
     let fingerprints = sources.iter().map(|&source| Fingerprint::of(source)).collect::<Result<Vec<_>>>()?;
-    let plan = with_purpose(own, &settings.rules, watch, |purpose| keeper.plan(chain.path(0), sources, purpose))?;
+    let plan = keeper.plan(chain.path(0), sources, purpose(own, &settings.rules, is_client_open))?;
 
     let changing: Vec<_> = (0..files.len()).filter(|&index| !plan.edits[index].replacements.is_empty()).collect();
     for &index in &changing {
@@ -168,7 +162,7 @@ fn rewrite(chain: &Chain, settings: &Settings, run: &mut SharedRun, watch: &Watc
     }
     let run =
         if settings.keeps_journal && !changing.is_empty() { Some(run.get(keeper, &members, watch)?) } else { None };
-    // The conversation's own file is written last, since it holds the mark that the error has been answered.
+    // The conversation's own file is written last, since it holds the mark that the error has been handled.
     for (index, file) in files.into_iter().enumerate().rev() {
         if !changing.contains(&index) {
             continue;

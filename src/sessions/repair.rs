@@ -27,13 +27,12 @@ pub struct SessionReport {
 impl SessionReport {
     /// How the session was before its repair.
     pub fn state(&self) -> State {
-        let mut state = State::Healthy;
-        for (index, file) in self.files.iter().enumerate() {
-            // A subagent that gave up on an error, or never spoke, has done the session no harm.
-            if let Ok(report) = &file.report
-                && (index == 0 || (!report.findings.is_empty() && report.state != State::Empty))
-            {
-                state = state.min(report.state);
+        let mut state = self.files[0].report.as_ref().map_or(State::Healthy, |own| own.state);
+        for report in self.files[1..].iter().filter_map(|file| file.report.as_ref().ok()) {
+            // A subagent that ended on an error, or never spoke, has finished, and the session has gone on without it.
+            let has_finished = report.last_error.is_some() || report.state == State::Empty;
+            if !report.findings.is_empty() {
+                state = state.min(if has_finished { State::Untidy } else { report.state });
             }
         }
         if self.description.notices.iter().any(|notice| notice.kind == NoticeKind::MissingParent) {
@@ -74,7 +73,7 @@ pub fn repair_session(
     Ok(SessionReport { session, files, description })
 }
 
-/// The quick repair before `agent` resumes a session. One that has been refused gets the full repair instead.
+/// The quick repair before `agent` resumes a session. One with an active error gets the full repair instead.
 pub fn scrub(
     keepers: &Keepers,
     agent: Agent,
@@ -85,7 +84,7 @@ pub fn scrub(
     let keeper = keepers.of(agent)?;
     let need = keeper.scrub_need(Original::open(path)?.settled(watch)?, &settings.rules)?;
     if need == ScrubNeed::FullRepair {
-        (settings.rules.mode, settings.rules.also_scrubs) = (Mode::Full, true);
+        (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
         return Ok(repair_session(keepers, path, None, &settings, watch)?.files);
     }
     keeper.file(path)?.journals().tidy(watch)?;

@@ -70,7 +70,7 @@ fn check(
         }
     }
     let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
-    let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy && own.unresolved.is_none());
+    let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy);
     if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) && !keeper.lacks_history(&input)? {
         return Ok(None);
     }

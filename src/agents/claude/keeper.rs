@@ -185,13 +185,4 @@ impl KeptFile for TranscriptFile<'_> {
     fn refuse_if_running(&self, watch: &Watch) -> Result<()> {
         process::refuse_if_any(self.places.clients(watch)?)
     }
-
-    fn open_since(&self, watch: &Watch) -> Result<Option<u64>> {
-        // A forced repair goes ahead even if the announcements cannot be read. Any client may be there then.
-        let Ok(clients) = self.places.clients(watch) else {
-            watch.check()?;
-            return Ok(Some(0));
-        };
-        Ok(clients.iter().map(|client| client.started_at).min())
-    }
 }

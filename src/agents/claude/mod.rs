@@ -25,7 +25,7 @@ pub use aside::{Aside, PLACEHOLDER};
 pub use files::{is_uuid, locate};
 pub use graph::Link;
 pub use outline::{Damage, Entry, Form, Outline};
-pub use record::{FAILED_COMPACTION, Flags, MARK, Parent, Record, RecordKind, Release, is_claude_record};
+pub use record::{FAILED_COMPACTION, Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;
 
 pub use crate::agents::messages::ContentBlock;

@@ -14,8 +14,6 @@ pub struct Client {
     announcement: PathBuf,
     /// `None` if there is no telling from here whether it still runs.
     pid: Option<u32>,
-    /// In milliseconds since the epoch; 0 if it does not say.
-    pub started_at: u64,
 }
 
 /// # Errors
@@ -52,7 +50,7 @@ fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> 
         }
         // Another user's client, such as root's in a container, writes a file that only it can read.
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied => {
-            return Ok(Some(Client { announcement, pid: None, started_at: 0 }));
+            return Ok(Some(Client { announcement, pid: None }));
         }
         Err(error) => return Err(Error::about(&announcement)(error)),
     };
@@ -60,17 +58,16 @@ fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> 
     let [pid, session, started_at, ticks, domain] =
         parser.parse(&json).unwrap_or_default().pick(["pid", "sessionId", "startedAt", "procStart", "pidDomain"]);
     let (Some(pid), true) = (pid.number(), session.is(session_id)) else { return Ok(None) };
-    let started_at = started_at.number().unwrap_or(0);
     if let Some(domain) = domain.filled_text()
         && !os::shares_pids_with(&domain)?
     {
-        return Ok(Some(Client { announcement, pid: None, started_at }));
+        return Ok(Some(Client { announcement, pid: None }));
     }
     let ticks = ticks.text().filter(|ticks| ticks.parse::<u64>().is_ok());
-    if !os::is_running(pid, ticks.as_deref()) || os::has_started_since(pid, started_at) {
+    if !os::is_running(pid, ticks.as_deref()) || os::has_started_since(pid, started_at.number().unwrap_or(0)) {
         return Ok(None);
     }
-    Ok(Some(Client { announcement, pid: Some(pid), started_at }))
+    Ok(Some(Client { announcement, pid: Some(pid) }))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -1,8 +1,12 @@
 //! One line of a transcript, borrowed.
 
 use super::Aside;
+use crate::api_error::MARK;
 use crate::conversation::Id;
 use crate::jsonl::{Kind, Value};
+
+/// How the message of a failed `/compact` starts.
+pub const FAILED_COMPACTION: &str = "Error during compaction: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parent {
@@ -98,14 +102,9 @@ pub struct Flags {
     pub is_marked: bool,
     /// It is the output of a `/compact` that failed, which is the only place where that error is saved.
     pub is_failed_compaction: bool,
+    /// It is the output of a `/model` that chose a model.
+    pub is_model_change: bool,
 }
-
-/// How the output of a failed `/compact` starts.
-pub const FAILED_COMPACTION: &str = "<local-command-stderr>Error: Error during compaction: ";
-
-/// A member that a repair adds to a record: the errors up to there are about a request that has changed since. Its value
-/// is `true`, or the time of the repair if a client had the session open then. Clients ignore it.
-pub const MARK: &str = "answeredByThreadmend";
 
 /// The client that wrote a record, as far as its behaviour differs. A record that names none counts as current.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -149,7 +148,7 @@ impl<'a> Record<'a> {
                 b"explicit" => flags.is_explicit = member.is_true(),
                 b"version" => flags.release = Release::of(member),
                 b"turnPosition" => turn = member.get("turnIndex").number(),
-                key if key == MARK.as_bytes() => flags.is_marked = member.is_true() || member.kind() == Kind::Number,
+                key if key == MARK.as_bytes() => flags.is_marked = true,
                 _ => {}
             }
         }
@@ -183,8 +182,10 @@ impl<'a> Record<'a> {
             _ => Default::default(),
         };
         let output = if flags.aside == Aside::Command { value.get("content") } else { content };
-        flags.is_failed_compaction = matches!(kind, RecordKind::User | RecordKind::Aside)
-            && output.raw().strip_prefix(b"\"").is_some_and(|text| text.starts_with(FAILED_COMPACTION.as_bytes()));
+        if matches!(kind, RecordKind::User | RecordKind::Aside) {
+            flags.is_failed_compaction = is_failed_compaction(output.raw());
+            flags.is_model_change = output.raw().starts_with(b"\"<local-command-stdout>Set model to ");
+        }
         flags.is_synthetic = model.is("<synthetic>");
         flags.is_foreign = !flags.is_synthetic && model.bytes().is_some_and(|model| !is_claude_model(&model));
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
@@ -206,6 +207,12 @@ impl<'a> Record<'a> {
             _ => [self.content, Value::default(), Value::default()],
         }
     }
+}
+
+/// `output` is a command's output as JSON. Older clients put `Error: ` before the message.
+fn is_failed_compaction(output: &[u8]) -> bool {
+    let Some(message) = output.strip_prefix(b"\"<local-command-stderr>") else { return false };
+    message.strip_prefix(b"Error: ").unwrap_or(message).starts_with(FAILED_COMPACTION.as_bytes())
 }
 
 /// Newer clients leave a mentioned PDF's `base64` empty and do not send the PDF, so such a record does not count.

@@ -1,10 +1,11 @@
 //! The messages of a request that a host is about to send, one on each line.
 
 use super::{API, edit_content, is_foreign, rules, slots, system_place, text_block};
+use crate::api_error::{ApiError, assign_statuses};
 use crate::conversation::{Conversation, Depth, Part, Shape, Side, Slot, Slots, Status};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Source, Splices, Value};
-use crate::repair::{self, Batch, Edit, Purpose, Transcript};
+use crate::repair::{self, Batch, Edit, Options, Transcript};
 use crate::rules::{Listed, PartChange, RecordChange};
 
 pub struct Request {
@@ -87,9 +88,10 @@ impl Transcript for Request {
         rules::ALL.iter().map(Listed::from).chain([Listed::from(&system_place::RULE)]).collect()
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, _: Purpose) -> Result<Conversation<'a>> {
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
         let mut conversation = Conversation::new(&API, draft, self.messages.len());
         conversation.is_sent_as_it_is = true;
+        conversation.errors = assign_statuses(options.error.iter().map(|text| ApiError::passed(text)).collect());
         let sent: Vec<_> = self.messages.iter().enumerate().filter(|(_, message)| message.role != Role::None).collect();
         let neighbour = |place: Option<usize>| Some(sent.get(place?)?.1);
         let is_running = |shape: &Shape| matches!(shape, Shape::Result { status: Status::Running, .. });
@@ -160,7 +162,7 @@ fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()
             RecordChange::Remove
             | RecordChange::Relink { .. }
             | RecordChange::Dismiss
-            | RecordChange::Mark { .. }
+            | RecordChange::Mark(_)
             | RecordChange::Usage(_),
         ) => return Err(Error::unfit_edit("a request")),
     }

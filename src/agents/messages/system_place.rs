@@ -2,10 +2,10 @@
 //! come before a reply.
 
 use super::request::{Outlined, Request, Role};
+use crate::api_error::Cause;
 use crate::conversation::{Shape, Side};
 use crate::error::Error;
 use crate::jsonl::Parser;
-use crate::refusal::Cause;
 use crate::rules::{Case, Finding, Findings, OwnRule, RecordChange, RuleName};
 
 pub const RULE: OwnRule<Request> = OwnRule::new(RuleName::SystemPlace, &[Cause::SystemPlace], misplaced);
@@ -30,7 +30,7 @@ pub fn systems(messages: &[Outlined]) -> impl Iterator<Item = (usize, bool)> {
 /// Gateways take a system message anywhere, so one is changed only after an error, or if a repair has displaced it. One
 /// that holds more than text cannot become a user's.
 fn misplaced(request: &Request, case: &Case) -> Findings {
-    let (is_refused, mut findings) = (case.conversation.has_proof(Cause::SystemPlace), Vec::new());
+    let (is_refused, mut findings) = (case.conversation.has_active_error(Cause::SystemPlace), Vec::new());
     for (index, is_placed) in systems(&request.messages) {
         let message = &request.messages[index];
         let is_text = message.slots.iter().all(|slot| matches!(slot.shape, Shape::Text { .. }));

@@ -1,4 +1,4 @@
-//! The way out of a refusal that no rule answers. It reads nothing of the error: each run gives up the next kind of
+//! The way out of a rejection that no rule fixes. It reads nothing of the error: each run gives up the next kind of
 //! content, and the endpoint has the last word. What was typed and said always stays.
 
 mod losses;
@@ -32,7 +32,7 @@ fn first_step_that_changes_something(case: &Case) -> Findings {
 
 /// What was added after the first error did not cause it, and a client adds something on every resume.
 fn parts_first_refused(conversation: &Conversation) -> usize {
-    let first_error = conversation.current_errors().find(|error| error.cause.blames_conversation());
+    let first_error = conversation.recent_errors().find(|error| error.cause.may_be_in_history());
     first_error.map_or(conversation.parts.len(), |error| error.parts)
 }
 

@@ -1,11 +1,11 @@
 //! Estimates what each block costs, from the sizes that the API itself has reported where there are any.
 
+use crate::api_error::ApiError;
 use crate::conversation::{Block, Conversation, Media, Reading, Shape, Side};
 use crate::error::Result;
 use crate::fit::{self, PICTURE_OF_UNKNOWN_SIZE, Piece, USUAL_OVERHEAD, Worth};
 use crate::image::{self, Tier};
 use crate::note::Note;
-use crate::refusal::Refusal;
 use crate::rules::thinking;
 
 /// The lowest and the highest rate that real text is charged, in tokens a byte.
@@ -40,7 +40,7 @@ struct Weight {
 }
 
 impl<'a> Measured<'a> {
-    pub fn new(conversation: &Conversation<'a>, refusal: Option<&Refusal>) -> Result<Self> {
+    pub fn new(conversation: &Conversation<'a>, error: Option<&ApiError>) -> Result<Self> {
         let (mut measured, mut weights) = Self::unpriced(conversation, first_counted_message(conversation))?;
         let usage = &conversation.usage;
         // Some gateways report figures that cannot be true.
@@ -48,12 +48,12 @@ impl<'a> Measured<'a> {
             reading.tokens >= fit::tokens(measured.before(&weights, reading.part).bytes, RATES.0 / 2.0)
         };
         let reported = usage.last.filter(is_credible);
-        let named = refusal.and_then(|refusal| Some(Reading { part: refusal.parts, tokens: refusal.figures.count? }));
+        let named = error.and_then(|error| Some(Reading { part: error.parts, tokens: error.figures.count? }));
         measured.accepted = reported.map_or(0, |reading| reading.tokens);
         let mut surplus = 0;
         if let Some(last) = named.or(reported) {
             surplus = measured.calibrate(&mut weights, usage.first, last);
-        } else if refusal.is_some() {
+        } else if error.is_some() {
             measured.overhead =
                 USUAL_OVERHEAD.min(fit::tokens(measured.before(&weights, usize::MAX).bytes, measured.rate) / 8);
         }

@@ -6,10 +6,10 @@ mod notes;
 mod window;
 
 use super::{Case, Finding, Findings, Rule, RuleName};
+use crate::api_error::Cause;
 use crate::error::Result;
 use crate::fit::{self, Worth};
 use crate::limits::Limit;
-use crate::refusal::Cause;
 use cuts::Cuts;
 use measure::Measured;
 use window::Window;
@@ -17,7 +17,8 @@ use window::Window;
 /// Sizes are estimates, so a cut can fall short and be followed by another. More would not get any closer.
 const MOST_FITTINGS: u32 = 4;
 
-pub const RULE: Rule = Rule::new(RuleName::TooLong, &[Cause::Over(Limit::Tokens)], shorten);
+pub const RULE: Rule =
+    <Rule>::new(RuleName::TooLong, &[Cause::Over(Limit::Tokens)], shorten).shortening_to(Limit::Tokens);
 
 fn shorten(case: &Case) -> Findings {
     if has_tried_enough(case, RuleName::TooLong) {
@@ -37,15 +38,15 @@ fn has_tried_enough(case: &Case, rule: RuleName) -> bool {
     case.progress.runs.get(&rule).is_some_and(|&runs| runs >= MOST_FITTINGS)
 }
 
-/// The conversation's size and the window, if a refusal or the caller's limit shows that it does not fit.
+/// The conversation's size and the window, if an error or the caller's limit shows that it does not fit.
 fn overflow<'a>(case: &Case<'a>) -> Result<Option<(Measured<'a>, Window)>> {
-    let refusal = case.conversation.open(Cause::Over(Limit::Tokens));
+    let error = case.conversation.unfixed_error(Cause::Over(Limit::Tokens));
     let given = Some(case.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
-    if refusal.is_none() && given.is_none() {
+    if error.is_none() && given.is_none() {
         return Ok(None);
     }
-    let measured = Measured::new(case.conversation, refusal)?;
-    Ok(Window::of(case.conversation, &measured, refusal, given).map(|window| (measured, window)))
+    let measured = Measured::new(case.conversation, error)?;
+    Ok(Window::of(case.conversation, &measured, error, given).map(|window| (measured, window)))
 }
 
 /// What to tell a caller whose limit on tokens is still exceeded when no rule finds anything more.

@@ -1,50 +1,46 @@
 //! The conversation that a Claude Code transcript holds.
 
 use super::ClaudeTranscript as Claude;
-use super::errors::{self, Errors};
+use super::errors;
 use crate::agents::claude::request::{self, Client};
 use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release, read};
 use crate::agents::messages::{self, API};
+use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Parser};
 use crate::limits::Limit;
-use crate::refusal::{Cause, Refusal, Standing};
-use crate::repair::{Mode, Options, Purpose, Transcript};
+use crate::repair::{Mode, Options, Transcript};
 
-pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
-    let (Claude { outline, thread, .. }, options) = (claude, purpose.options);
+pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+    let Claude { outline, thread, .. } = claude;
     let live = claude.replay.so_far(claude);
-    let Errors { mut refusals, is_repair_untried, has_old_client_exited } =
-        if claude.mode == Mode::Scrub { Errors::default() } else { errors::of(claude, live, draft, purpose)? };
-    for refusal in refusals.iter_mut().filter(|refusal| refusal.is_open()) {
-        if refusal.saved.is_some_and(|(record, _)| claude.replay.void.contains(&record)) {
-            refusal.standing = Standing::Spent;
-        }
+    let mut errors = Vec::new();
+    if claude.mode != Mode::Scrub {
+        errors = errors::read(claude, draft, 0..live.len(), options.error.as_deref())?;
+        claude.replay.adjust_statuses(&mut errors);
     }
-    let caught = options.error.clone().map(|text| Refusal::caught(0, text));
-    let current = || refusals.iter().filter(|refusal| refusal.standing != Standing::Past).chain(&caught);
-    let has_error = |causes: &[Cause]| current().any(|refusal| causes.contains(&refusal.cause));
+    let has_error = |causes: &[Cause]| {
+        errors.iter().any(|error| error.status != ErrorStatus::Past && causes.contains(&error.cause))
+    };
     // An error about unpaired calls or results shows that the client in use builds requests the old way.
     let is_old = live.last().is_some_and(|&last| outline.entries[last].flags.release != Release::Current);
     let client =
         if is_old || has_error(&[Cause::ServerTool, Cause::UnansweredCall]) { Client::Old } else { Client::New };
-    let with_blank_replies = has_error(&[Cause::EmptyContent, Cause::Thinking, Cause::UnsignedThinking]);
+    let with_blank_replies = has_error(&[Cause::EmptyContent, Cause::InvalidSignature, Cause::MissingSignature]);
     let needs_sizes = options.may_need_sizes()
         || options.is_last_resort
         || has_error(&[Cause::Over(Limit::Tokens), Cause::Over(Limit::RequestBytes)]);
 
     let mut conversation = Conversation::new(&API, draft, live.len());
-    conversation.refusals = refusals;
-    conversation.is_repair_untried = is_repair_untried;
-    conversation.has_old_client_exited = has_old_client_exited;
+    conversation.errors = errors;
     for message in request::messages(outline, thread, live, client, with_blank_replies) {
         for record in message.records.into_iter().filter(|&record| claude.is_examined(record)) {
             conversation.push(message.is_assistant, claude.part(record));
         }
     }
     conversation.is_foreign = messages::is_foreign(&conversation);
-    place_refusals(claude, &mut conversation);
+    place_errors(claude, &mut conversation);
     if claude.mode == Mode::Scrub {
         add_poisoned_others(claude, &mut conversation, options);
     } else if needs_sizes {
@@ -136,13 +132,13 @@ fn mark_what_follows_the_last_prompt(claude: &Claude, conversation: &mut Convers
     Ok(())
 }
 
-/// Turns each refusal's place in the live thread into a number of parts.
-fn place_refusals(claude: &Claude, conversation: &mut Conversation) {
-    if !conversation.refusals.is_empty() {
+/// Turns each error's place in the live thread into a number of parts.
+fn place_errors(claude: &Claude, conversation: &mut Conversation) {
+    if !conversation.errors.is_empty() {
         let mut places: Vec<_> = conversation.parts.iter().map(|part| claude.thread.place(part.record)).collect();
         places.sort_unstable();
-        for refusal in &mut conversation.refusals {
-            refusal.parts = places.partition_point(|&place| place < Some(refusal.parts));
+        for error in &mut conversation.errors {
+            error.parts = places.partition_point(|&place| place < Some(error.parts));
         }
     }
 }

@@ -5,8 +5,9 @@ use foldhash::HashMap;
 use super::chain::is_removal;
 use super::errors::DISMISSED;
 use super::{ClaudeTranscript as Claude, depth};
-use crate::agents::claude::{Entry, MARK, PLACEHOLDER, Record, RecordKind, Slots};
+use crate::agents::claude::{Entry, PLACEHOLDER, Record, RecordKind, Slots};
 use crate::agents::messages::{edit_content, text_block};
+use crate::api_error::MARK;
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Kind, Line, Parser, Splices, Value, quote};
 use crate::repair::{self, Edit, Edits, Transcript};
@@ -99,9 +100,7 @@ fn edit_record(
                 );
                 fill(record, DISMISSED, splices);
             }
-            Edit::Record(RecordChange::Mark { while_open_at }) => {
-                splices.set(record.value, MARK, &while_open_at.map_or("true".to_owned(), |time| time.to_string()));
-            }
+            Edit::Record(RecordChange::Mark(mark)) => splices.set(record.value, MARK, mark),
             Edit::Record(RecordChange::Usage(tokens)) => report_usage(record.body.get("usage"), *tokens, splices),
             Edit::Part { change: PartChange::Remove | PartChange::Forget(_), .. }
             | Edit::Record(RecordChange::Remove | RecordChange::Rewrite { .. }) => {

@@ -17,7 +17,7 @@ use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Batch, Mode, Purpose, Spending, Transcript};
+use crate::repair::{Batch, HandledErrors, Mode, Options, Transcript};
 use crate::rules::Listed;
 use replay::Replay;
 
@@ -39,10 +39,16 @@ impl ClaudeTranscript {
         let mut claude = Self::outlined(source, mode)?;
         match mode {
             Mode::Full => survey::refuse_what_only_looks_torn(source, &claude.outline)?,
-            Mode::Store => claude.replay = Replay::of(&claude, &Draft::new(vec![source], false))?,
+            Mode::Store => claude.replay = Replay::new(&claude, &Draft::new(vec![source], false))?,
             Mode::Scrub => {}
         }
         Ok(claude)
+    }
+
+    /// The line of the live thread's last real reply.
+    pub fn last_reply_line(&self) -> Option<u32> {
+        let entries = self.thread.live.iter().map(|&record| &self.outline.entries[record]);
+        entries.filter(|entry| entry.is_real_reply()).map(|entry| entry.line).next_back()
     }
 
     fn outlined(source: Source, mode: Mode) -> Result<Self> {
@@ -62,8 +68,8 @@ impl Transcript for ClaudeTranscript {
         rules::listed(self.mode)
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
-        conversation::build(self, draft, purpose)
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+        conversation::build(self, draft, options)
     }
 
     fn extent(&self, record: usize) -> Extent {
@@ -89,13 +95,13 @@ impl Transcript for ClaudeTranscript {
         self.mode
     }
 
-    fn spend_errors(&mut self, draft: &mut Draft, spending: Spending) -> Result<()> {
-        let edits = errors::marks(self, spending);
+    fn mark_errors(&mut self, draft: &mut Draft, handled: HandledErrors) -> Result<()> {
+        let edits = errors::marks(self, draft, handled)?;
         if edits.is_empty() { Ok(()) } else { self.edit(draft, Batch { edits, ..Batch::default() }) }
     }
 
-    fn advance(&mut self, purpose: Purpose) -> bool {
-        if self.mode == Mode::Full && purpose.options.also_scrubs {
+    fn advance(&mut self, options: &Options) -> bool {
+        if self.mode == Mode::Full && options.is_for_scrub {
             self.mode = Mode::Scrub;
             return true;
         }

@@ -1,98 +1,125 @@
-//! A store is never written, so each load repairs it anew. It is repaired as it grew: up to each error in turn, as a load
-//! at that time found it. So an error applies to what came before it, in the same way at every load, and the sizes that
-//! later replies report are those of what is left.
+//! A store is never written, so each load must repeat the repairs of earlier loads.
+//!
+//! The thread is therefore repaired in stretches, as it grew. Each stretch ends at an error, and is repaired as the load
+//! after that error found it. So an error applies to what came before it in the same way at every load, and the sizes
+//! that later replies report are those of the repaired history.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::{ClaudeTranscript as Claude, errors};
-use crate::agents::claude::RecordKind;
+use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::error::Result;
 use crate::jsonl::Draft;
 use crate::limits::Limit;
-use crate::refusal::{Cause, Refusal};
 
 /// How far two counts of one request can differ, by the reminders that a client adds.
 const SLACK_TOKENS: u64 = 2000;
+/// Each stretch costs a pass over the thread. Beyond this many, the oldest are repaired as one, which keeps a load linear.
+const MOST_STRETCHES: usize = 16;
 
 #[derive(Default)]
 pub struct Replay {
-    /// For each stretch but the last, the first record after it. The next stretch comes last.
-    ends: Vec<usize>,
-    /// The errors that only repeat an earlier one, or that a later request has proved wrong.
-    pub void: HashSet<usize>,
+    /// For each stretch that ends at an error, the record after that error, if there is one.
+    ends: Vec<Option<usize>>,
+    /// An index into `ends`. A last stretch, which is the whole thread, follows those.
+    current: usize,
+    /// What becomes of each error that was active at some load, by its record.
+    roles: HashMap<usize, Role>,
 }
 
-/// An error, and the bytes of all the content before it.
-type Sent = (Refusal, u64);
+#[derive(Clone, Copy)]
+enum Role {
+    Applied {
+        stretch: usize,
+        /// The error may come from a client that stayed open, and so never loaded the repair of an earlier one.
+        is_repeat: bool,
+    },
+    /// The API has since accepted more than the error allowed, so the session has moved to another model.
+    Disproved,
+}
 
 impl Replay {
-    pub fn of(claude: &Claude, draft: &Draft) -> Result<Self> {
-        let (live, mut replay) = (&claude.thread.live, Self::default());
-        let (mut since_reply, mut bytes, mut accepted) = (Vec::<Sent>::new(), 0, None);
-        for (place, &record) in live.iter().enumerate() {
-            let entry = &claude.outline.entries[record];
-            if entry.is_real_reply() {
-                since_reply.clear();
-            }
-            if entry.kind != RecordKind::SavedError {
-                bytes +=
-                    entry.slots.iter().filter(|slot| !slot.is_nested).map(|slot| slot.span.len() as u64).sum::<u64>();
-                continue;
-            }
-            let refusal = claude.read(draft, record, |error| errors::refusal(claude, error, record, place))?;
-            if matches!(refusal.cause, Cause::Unrelated | Cause::Unknown) {
-                continue;
-            }
-            let earlier = since_reply.iter().rfind(|(earlier, _)| earlier.cause == refusal.cause);
-            let mut is_void = earlier.is_some_and(|earlier| may_repeat(earlier, &refusal, bytes));
-            if refusal.cause == Cause::Over(Limit::Tokens) {
-                let accepted = match &accepted {
-                    Some(accepted) => accepted,
-                    None => accepted.insert(Accepted::of(claude, draft)?),
-                };
-                is_void |= accepted.outgrows(place, &refusal);
-            }
-            let most_pictures = match refusal.cause {
-                Cause::NoImages => Some(0),
-                Cause::Over(Limit::Images) => refusal.figures.limit,
-                _ => None,
-            };
-            is_void |= most_pictures.is_some_and(|most| pictures_accepted(claude, &live[place + 1..]) > most);
-            if is_void {
-                replay.void.insert(record);
-            } else {
-                replay.ends.extend(live.get(place + 1));
-                since_reply.push((refusal, bytes));
-            }
+    pub fn new(claude: &Claude, draft: &Draft) -> Result<Self> {
+        let mut replay = Self::default();
+        let live = &claude.thread.live;
+        if !live.iter().any(|&record| errors::is_error(&claude.outline.entries[record])) {
+            return Ok(replay);
         }
-        replay.ends.reverse();
+        let sizes = Sizes::new(claude, draft)?;
+        let mut start = 0;
+        // A load between two replies saw only the errors since the first of them.
+        for run in live.split(|&record| claude.outline.entries[record].is_real_reply()) {
+            let errors = errors::read(claude, draft, start..start + run.len(), None)?;
+            replay.add_run(claude, &sizes, &errors);
+            start += run.len() + 1;
+        }
+        replay.current = replay.ends.len().saturating_sub(MOST_STRETCHES);
         Ok(replay)
+    }
+
+    fn add_run(&mut self, claude: &Claude, sizes: &Sizes, errors: &[ApiError]) {
+        let mut earlier_errors: HashMap<Cause, &ApiError> = HashMap::default();
+        for error in errors.iter().filter(|error| error.is_active() && error.cause.is_known()) {
+            let record = claude.thread.live[error.parts];
+            if is_disproved(claude, sizes, error) {
+                self.roles.insert(record, Role::Disproved);
+                continue;
+            }
+            let earlier = earlier_errors.insert(error.cause, error);
+            let is_repeat = earlier.is_some_and(|earlier| sizes.may_repeat(earlier, error));
+            // A repeat only extends the stretch, so that one repair covers what was added in between.
+            if is_repeat {
+                self.ends.pop();
+            }
+            self.roles.insert(record, Role::Applied { stretch: self.ends.len(), is_repeat });
+            self.ends.push(claude.thread.live.get(error.parts + 1).copied());
+        }
     }
 
     /// The live records of the present stretch, and of those before it.
     pub fn so_far<'a>(&self, claude: &'a Claude) -> &'a [usize] {
         let live = &claude.thread.live;
-        &live[..self.ends.last().and_then(|&end| claude.thread.place(end)).unwrap_or(live.len())]
+        let end = self.ends.get(self.current).and_then(|&end| claude.thread.place(end?));
+        &live[..end.unwrap_or(live.len())]
+    }
+
+    /// Gives the errors the statuses that they had at the load which the present stretch stands for.
+    pub fn adjust_statuses(&self, errors: &mut [ApiError]) {
+        let first = self.ends.len().saturating_sub(MOST_STRETCHES);
+        for error in errors {
+            error.status = match error.saved.and_then(|(record, _)| self.roles.get(&record)) {
+                Some(&Role::Applied { stretch, .. }) if stretch.max(first) == self.current => ErrorStatus::Active,
+                Some(Role::Applied { is_repeat: true, .. }) if error.status == ErrorStatus::Handled => {
+                    ErrorStatus::Repeated
+                }
+                Some(Role::Disproved) => ErrorStatus::Past,
+                _ => error.status,
+            };
+        }
     }
 
     pub fn advance(&mut self) -> bool {
-        self.ends.pop().is_some()
+        self.current += 1;
+        self.current <= self.ends.len()
     }
 }
 
-/// Whether `later` can come from a client that stayed open, and so never loaded what `earlier` led to. Only a count of
-/// tokens can show otherwise: that client's would have grown by what was added in between.
-fn may_repeat((earlier, bytes_then): &Sent, later: &Refusal, bytes: u64) -> bool {
-    let (Some(then), Some(now)) = (earlier.figures.count, later.figures.count) else { return true };
-    let added = bytes - bytes_then;
-    (then + added / 5).saturating_sub(SLACK_TOKENS) <= now && now <= then + added + SLACK_TOKENS
+fn is_disproved(claude: &Claude, sizes: &Sizes, error: &ApiError) -> bool {
+    let most_images = match (error.cause, error.figures.limit) {
+        (Cause::Over(Limit::Tokens), _) => return sizes.outgrows(error),
+        (Cause::NoImages, _) => 0,
+        (Cause::Over(Limit::Images), Some(limit)) => limit,
+        _ => return false,
+    };
+    images_accepted(claude, &claude.thread.live[error.parts + 1..]) > most_images
 }
 
-/// How many of the pictures among `records` a reply has answered, up to the next error.
-fn pictures_accepted(claude: &Claude, records: &[usize]) -> u64 {
-    let (mut sent, mut accepted) = (0, 0);
+/// How many of the images among `records` a reply has answered, up to the next error.
+fn images_accepted(claude: &Claude, records: &[usize]) -> u64 {
+    let mut sent = 0;
+    let mut accepted = 0;
     for entry in records.iter().map(|&record| &claude.outline.entries[record]) {
-        if entry.kind == RecordKind::SavedError {
+        if errors::is_error(entry) {
             break;
         }
         sent += entry.slots.iter().filter(|slot| slot.shape.media().is_some_and(|media| media.is_image)).count() as u64;
@@ -103,33 +130,56 @@ fn pictures_accepted(claude: &Claude, records: &[usize]) -> u64 {
     accepted
 }
 
-/// By place in the live thread: the tokens of the last request that was accepted before it, and of the largest after.
-struct Accepted(Vec<(u64, u64)>);
+/// The thread's size at each place in it.
+struct Sizes(Vec<Size>);
 
-impl Accepted {
-    fn of(claude: &Claude, draft: &Draft) -> Result<Self> {
-        let (mut sizes, mut last) = (Vec::new(), 0);
+#[derive(Clone, Copy, Default)]
+struct Size {
+    /// The bytes of all the content up to here.
+    bytes: u64,
+    /// The tokens of the last request that was accepted up to here, and of the largest one from here on.
+    last_accepted: u64,
+    largest_later: u64,
+}
+
+impl Sizes {
+    fn new(claude: &Claude, draft: &Draft) -> Result<Self> {
+        let mut sizes = Vec::new();
+        let mut size = Size::default();
         for &record in &claude.thread.live {
-            let is_reply = claude.outline.entries[record].is_real_reply() && !claude.thread.is_preserved(record);
+            let entry = &claude.outline.entries[record];
+            let is_reply = entry.is_real_reply() && !claude.thread.is_preserved(record);
             let tokens = if is_reply { claude.read(draft, record, |reply| reply.request_tokens())? } else { 0 };
-            sizes.push((last, tokens));
-            if tokens > 0 {
-                last = tokens;
+            if !errors::is_error(entry) {
+                let blocks = entry.slots.iter().filter(|slot| !slot.is_nested);
+                size.bytes += blocks.map(|slot| slot.span.len() as u64).sum::<u64>();
             }
+            if tokens > 0 {
+                size.last_accepted = tokens;
+            }
+            sizes.push(Size { largest_later: tokens, ..size });
         }
         let mut largest = 0;
-        for (_, tokens) in sizes.iter_mut().rev() {
-            largest = largest.max(*tokens);
-            *tokens = largest;
+        for size in sizes.iter_mut().rev() {
+            largest = largest.max(size.largest_later);
+            size.largest_later = largest;
         }
         Ok(Self(sizes))
     }
 
-    /// Whether the session has gone on in a larger window than the one that the overflow at `place` shows.
-    fn outgrows(&self, place: usize, overflow: &Refusal) -> bool {
-        let (before, largest_after) = self.0[place];
-        // With no limit named, the window was little more than what it had just taken.
-        let window = overflow.figures.limit.unwrap_or(if before > 0 { before + before / 4 } else { u64::MAX });
-        largest_after > window
+    /// Whether the session has gone on in a larger window than the one that `overflow` shows.
+    fn outgrows(&self, overflow: &ApiError) -> bool {
+        let Size { last_accepted, largest_later, .. } = self.0[overflow.parts];
+        // With no limit named, the window was little more than what it had just accepted.
+        let guess = if last_accepted > 0 { last_accepted + last_accepted / 4 } else { u64::MAX };
+        largest_later > overflow.figures.limit.unwrap_or(guess)
+    }
+
+    /// Whether `later` can come from a client that never loaded the repair of `earlier`. Only a count of tokens can show
+    /// otherwise, because that client's count would have grown by what was added in between.
+    fn may_repeat(&self, earlier: &ApiError, later: &ApiError) -> bool {
+        let (Some(then), Some(now)) = (earlier.figures.count, later.figures.count) else { return true };
+        let added = self.0[later.parts].bytes - self.0[earlier.parts].bytes;
+        (then + added / 5).saturating_sub(SLACK_TOKENS) <= now && now <= then + added + SLACK_TOKENS
     }
 }

@@ -5,8 +5,6 @@ use crate::jsonl::{Draft, quote};
 
 /// An event that is neither sent nor displayed.
 pub const EMPTY_EVENT: &str = r#"{"type":"token_count"}"#;
-/// The same, with the mark that the error before it has been answered.
-pub const MARKED_EVENT: &str = r#"{"type":"token_count","cured":true}"#;
 
 pub fn record(time: &str, ordinal: Option<u64>, type_: &str, payload: &str) -> String {
     let ordinal = ordinal.map(|ordinal| format!(r#","ordinal":{ordinal}"#)).unwrap_or_default();

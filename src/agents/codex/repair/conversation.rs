@@ -1,13 +1,13 @@
 //! What Codex sends when it resumes a rollout: items are appended, a compaction replaces them, a rollback pops turns.
 
+use super::errors::{self, Step};
 use super::item::{API, Item, ItemId, Role};
-use super::outline::{CURED, Event, Outline};
+use super::outline::{Event, Outline};
 use crate::agents::codex::read::{is_injected, is_prompt};
-use crate::agents::codex::record::RolloutLine;
+use crate::api_error::ApiError;
 use crate::conversation::{Conversation, Part, Reading, Shape};
 use crate::error::Result;
-use crate::jsonl::{Draft, Parser, Value};
-use crate::refusal::{Hint, Refusal, Standing};
+use crate::jsonl::{Draft, Parser};
 use crate::repair::Options;
 
 /// An item, by its record's index and its index within that record.
@@ -25,10 +25,8 @@ pub struct Thread {
     pub unlisted: Option<(usize, Vec<ItemIndex>)>,
     /// How many of the first items are known not to be prompts. A rollback can skip them.
     promptless: usize,
-    /// The errors that no reply follows, each with the number of parts before it.
-    errors: Vec<(usize, usize)>,
-    /// The last record that spends the errors before it, and whether an item follows it.
-    last_mark: Option<(usize, bool)>,
+    /// What has happened since the last rollback that bears on errors.
+    steps: Vec<Step>,
     /// Where the last reply starts.
     reply: usize,
     first_reading: Option<Reading>,
@@ -57,15 +55,14 @@ impl Thread {
                 Event::Item => thread.add(outline, ItemIndex { record: index, item: 0 }),
                 Event::Compaction { is_ours } => thread.compact(outline, index, is_ours),
                 Event::Rollback { turns } => thread.roll_back(outline, draft, turns)?,
-                Event::Error => thread.errors.push((index, thread.live.len())),
-                Event::CuredError => {
-                    thread.errors.push((index, thread.live.len()));
-                    thread.last_mark = Some((index, false));
-                }
-                Event::Mark => thread.last_mark = Some((index, false)),
+                Event::Error => thread.steps.push(Step::Error { record: index, parts: thread.live.len() }),
+                Event::Mark => thread.steps.push(Step::Mark { record: index }),
                 Event::Usage { tokens, window } => thread.read_usage(index, tokens.into(), window.into()),
                 Event::Model { name, is_foreign } => {
+                    // Codex names the model at the start of every turn.
+                    thread.steps.push(Step::UserTurn);
                     if thread.model.replace((name, is_foreign)).is_some_and(|(before, _)| before != name) {
+                        thread.steps.push(Step::ModelChange);
                         thread.alien_replies.clear();
                     }
                 }
@@ -87,7 +84,6 @@ impl Thread {
             if !self.live.last().is_some_and(|&last| outline.item(last).role.is_the_models()) {
                 self.reply = self.live.len();
             }
-            self.errors.clear();
             let is_unsound = |shape: &Shape| {
                 matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
             };
@@ -97,9 +93,7 @@ impl Thread {
                 self.alien_replies.push(self.reply);
             }
         }
-        if let Some((_, is_tried)) = &mut self.last_mark {
-            *is_tried = true;
-        }
+        self.steps.push(if item.role.is_the_models() { Step::Reply } else { Step::UserTurn });
         self.live.push(place);
     }
 
@@ -112,13 +106,11 @@ impl Thread {
             earlier.append(&mut self.live);
             self.unlisted = Some((record, earlier));
         }
-        let errors = std::mem::take(&mut self.errors);
         self.truncate(0);
         self.live.extend((0..count).map(|item| ItemIndex { record, item }));
+        self.steps.push(if is_ours { Step::Mark { record } } else { Step::Compaction });
         if is_ours {
-            // It spends the errors before it, and the size that follows it is that of its last reply's request.
-            self.errors = errors.into_iter().map(|(error, _)| (error, count)).collect();
-            self.last_mark = Some((record, false));
+            // The size that follows our history is that of its last reply's request.
             let is_the_models = |&place: &ItemIndex| outline.item(place).role.is_the_models();
             if let Some(last) = self.live.iter().rposition(is_the_models) {
                 self.reply =
@@ -143,6 +135,8 @@ impl Thread {
         }
         if kept < self.live.len() {
             self.truncate(kept);
+            // The requests that failed have been taken back too.
+            self.steps.clear();
         }
         if left > 0 {
             self.promptless = kept;
@@ -150,12 +144,11 @@ impl Thread {
         Ok(())
     }
 
-    /// Also forgets the errors and the sizes, which were about the history before the cut.
+    /// Also forgets the sizes, which were about the history before the cut.
     fn truncate(&mut self, len: usize) {
         self.live.truncate(len);
         (self.promptless, self.reply) = (self.promptless.min(len), usize::MAX);
         (self.first_reading, self.last_reading) = (None, None);
-        self.errors.clear();
         self.usage_records.clear();
     }
 
@@ -182,8 +175,10 @@ impl Thread {
         draft: &'a Draft<'a>,
         options: &Options,
     ) -> Result<Conversation<'a>> {
+        let errors = errors::read(outline, draft, &self.steps, options.error.as_deref())?;
         // Telling what was typed takes reading each message, and only cuts need to know.
-        let (may_cut, mut parser) = (!self.errors.is_empty() || options.may_need_sizes(), Parser::default());
+        let may_cut = errors.iter().any(ApiError::is_active) || options.may_need_sizes();
+        let mut parser = Parser::default();
         let mut conversation = Conversation::new(&API, draft, self.live.len());
         for &place in &self.live {
             let (record, item) = (&outline.records[place.record], outline.item(place));
@@ -210,40 +205,10 @@ impl Thread {
         }
         conversation.is_foreign = self.is_foreign();
         conversation.sealed_summaries = self.sealed_summaries(outline);
-        for &(index, parts) in &self.errors {
-            let line = outline.records[index].extent.line;
-            let mut refusal = outline.read(draft, index, |value| refusal(value, index, line, parts))?;
-            if refusal.is_proof() && self.last_mark.is_some_and(|(mark, _)| index <= mark) {
-                refusal.standing = Standing::Spent;
-            }
-            conversation.refusals.push(refusal);
-        }
-        conversation.is_repair_untried = self.last_mark.is_some_and(|(_, is_tried)| !is_tried);
+        conversation.errors = errors;
         let usage = &mut conversation.usage;
         (usage.first, usage.last, usage.window) = (self.first_reading, self.last_reading, self.window);
         usage.records.clone_from(&self.usage_records);
         Ok(conversation)
     }
-}
-
-fn refusal(record: Value, index: usize, line: u32, parts: usize) -> Refusal {
-    let event = if let RolloutLine::Event(event) = RolloutLine::new(record) { event } else { record };
-    let [message, info] = event.first_of(["error", CURED]).or(event).pick(["message", "codex_error_info"]);
-    let text = message.text().unwrap_or_default();
-    // It is a word, or an object with one member.
-    let kind = info.members().next().map_or(info, |(kind, _)| kind).bytes().unwrap_or_default();
-    let hint = match &*kind {
-        b"context_window_exceeded" => Hint::TooLong,
-        b"usage_limit_exceeded" | b"rate_limit_exceeded" | b"unauthorized" => Hint::Account,
-        b"server_overloaded"
-        | b"internal_server_error"
-        | b"sandbox_error"
-        | b"thread_rollback_failed"
-        | b"http_connection_failed"
-        | b"response_stream_connection_failed" => Hint::Outage,
-        // Codex saves the raw JSON body only for status 400.
-        _ if *kind == *b"bad_request" || text.trim_start().starts_with('{') => Hint::BadRequest,
-        _ => Hint::None,
-    };
-    Refusal::saved(index, line, parts, text, hint)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::item::{Item, ItemId, Role, data_url, split_data_url};
-use super::outline::{CURED, Event, Record};
+use super::outline::{Event, Record};
 use super::room::{ATTEMPTS, LABELS, Room, Wording};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
@@ -75,7 +75,6 @@ fn attempt(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Result<O
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
     let is_removed = edits.iter().any(|edit| match edit {
         Edit::Part { change: PartChange::Remove, .. } => record.event == Event::Item,
-        Edit::Record(RecordChange::Mark { .. }) => !value.get("payload").get("error").is_present(),
         _ => matches!(edit, Edit::Record(RecordChange::Remove)),
     });
     for (room, wording) in ATTEMPTS {
@@ -148,15 +147,12 @@ fn edit_record(
                     forgotten.entry(item.span.start).or_default();
                 }
             }
-            Edit::Record(RecordChange::Mark { .. }) => {
-                for (key, _) in value.get("payload").members().filter(|(key, _)| key.is("error")) {
-                    splices.replace(key.span(), quote(CURED));
-                }
-            }
             Edit::Record(RecordChange::Usage(tokens)) => {
                 report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
-            Edit::Record(RecordChange::Remove | RecordChange::Relink { .. } | RecordChange::Dismiss) => {
+            Edit::Record(
+                RecordChange::Remove | RecordChange::Relink { .. } | RecordChange::Dismiss | RecordChange::Mark(_),
+            ) => {
                 return Err(Error::unfit_edit("a rollout"));
             }
         }

@@ -5,6 +5,7 @@
 mod append;
 mod conversation;
 mod edit;
+mod errors;
 mod item;
 mod outline;
 mod own_history;
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Batch, Purpose, Reported, Spending, Transcript};
+use crate::repair::{Batch, HandledErrors, Options, Reported, Transcript};
 use crate::rules::Listed;
 use conversation::Thread;
 use outline::Outline;
@@ -50,8 +51,8 @@ impl Transcript for CodexTranscript {
         rules::listed()
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, purpose: Purpose) -> Result<Conversation<'a>> {
-        self.thread.conversation(&self.outline, draft, purpose.options)
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+        self.thread.conversation(&self.outline, draft, options)
     }
 
     fn extent(&self, record: usize) -> Extent {
@@ -66,8 +67,8 @@ impl Transcript for CodexTranscript {
         Ok(())
     }
 
-    fn spend_errors(&mut self, draft: &mut Draft, spending: Spending) -> Result<()> {
-        own_history::spend_errors(self, draft, &spending)
+    fn mark_errors(&mut self, draft: &mut Draft, handled: HandledErrors) -> Result<()> {
+        own_history::mark_errors(self, draft, handled)
     }
 
     fn finish(self, draft: &mut Draft, findings: &mut [Reported]) -> Result<()> {

@@ -7,13 +7,16 @@ use foldhash::HashSet;
 use super::item::Item;
 use crate::agents::codex::read::is_rollout_record;
 use crate::agents::codex::record::RolloutLine;
+use crate::api_error::MARK;
 use crate::conversation::Slot;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value};
 
 /// The `origin` of a compaction that a repair has added.
 pub const OURS: &str = "threadmend";
-/// What a saved error's `error` key is renamed to once the error is spent. It is equally long, and Codex ignores it.
+/// The new name of a handled error's `error` key, which marks that error's cause. It is equally long, and Codex ignores it.
+pub const FIXED: &str = "fixed";
+/// The key of the marks that earlier releases wrote. Its value is a renamed error, or `true`.
 pub const CURED: &str = "cured";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +30,9 @@ pub enum Event {
     Rollback {
         turns: u32,
     },
+    /// An error, which a repair may have marked.
     Error,
-    /// An error that a repair has spent.
-    CuredError,
-    /// A repair has spent the errors before it, one that a host passed among them.
+    /// An empty event that holds a repair's mark.
     Mark,
     /// The size of the last request, which is 0 after an overflow, and the model's window.
     Usage {
@@ -79,7 +81,8 @@ impl Record {
 }
 
 fn event_of(event: Value) -> Event {
-    let [type_, turns, error, info, cured] = event.pick(["type", "num_turns", "error", "info", CURED]);
+    let [type_, turns, error, info, fixed, cured, mark] =
+        event.pick(["type", "num_turns", "error", "info", FIXED, CURED, MARK]);
     match type_.bytes().as_deref() {
         Some(b"token_count") if info.kind() == Kind::Object => {
             let [last, window] = info.pick(["last_token_usage", "model_context_window"]);
@@ -91,8 +94,8 @@ fn event_of(event: Value) -> Event {
         Some(b"thread_rolled_back") => Event::Rollback { turns: turns.number().unwrap_or(0) },
         Some(b"task_complete" | b"turn_complete") if error.kind() == Kind::Object => Event::Error,
         Some(b"error") => Event::Error,
-        _ if cured.kind() == Kind::Object => Event::CuredError,
-        _ if cured.is_true() => Event::Mark,
+        _ if fixed.or(cured).kind() == Kind::Object => Event::Error,
+        _ if mark.or(cured).is_present() => Event::Mark,
         _ => Event::Other,
     }
 }

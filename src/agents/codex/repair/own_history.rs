@@ -6,14 +6,15 @@
 
 use super::edit::{self, Fit};
 use super::item::Role;
-use super::outline::OURS;
+use super::outline::{FIXED, OURS};
 use super::{CodexTranscript as Codex, append};
 use crate::agents::codex::files;
 use crate::agents::codex::read::is_prompt;
+use crate::api_error::{MARK, Mark};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Checkpoint, Draft, Parser};
+use crate::jsonl::{self, Checkpoint, Draft, Parser, quote};
 use crate::memory;
-use crate::repair::{Batch, Edit, Reported, Spending};
+use crate::repair::{Batch, Edit, HandledErrors, Reported};
 use crate::rules::RecordChange;
 
 pub enum Placement {
@@ -26,6 +27,7 @@ pub enum Placement {
         before: Checkpoint,
         /// The last record whose `usage` has been corrected since.
         usage: Option<usize>,
+        mark: Mark,
     },
 }
 
@@ -37,7 +39,7 @@ impl Default for Placement {
 
 pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &Batch) -> Result<()> {
     if matches!(codex.placement, Placement::InPlace { .. }) && !may_be_in_place(codex, draft, batch)? {
-        codex.placement = Placement::OwnHistory { before: draft.checkpoint(), usage: None };
+        codex.placement = Placement::OwnHistory { before: draft.checkpoint(), usage: None, mark: Mark::default() };
     }
     for (&record, edits) in &batch.edits {
         let fit = match &mut codex.placement {
@@ -88,30 +90,39 @@ fn may_be_in_place(codex: &mut Codex, draft: &Draft, batch: &Batch) -> Result<bo
     Ok(true)
 }
 
-/// A history of its own spends all the errors before it by itself.
-pub fn spend_errors(codex: &mut Codex, draft: &mut Draft, spending: &Spending) -> Result<()> {
-    if let Placement::OwnHistory { .. } = codex.placement {
+/// A saved error is marked by renaming its key, which moves no byte. Any other mark goes at the thread's end.
+pub fn mark_errors(codex: &mut Codex, draft: &mut Draft, handled: HandledErrors) -> Result<()> {
+    if let Placement::OwnHistory { mark, .. } = &mut codex.placement {
+        *mark = handled.mark;
         return Ok(());
     }
-    let mut needs_record = spending.has_caught;
-    for &error in &spending.errors {
-        let record = &mut codex.outline.records[error];
-        if record.extent.file == 0 {
-            edit::make(record, draft, &[Edit::Record(RecordChange::Mark { while_open_at: None })], Fit::InItsLine)?;
+    let mut needs_record = handled.has_passed_error;
+    for (index, _) in handled.saved {
+        let key = codex.outline.read(draft, index, |record| {
+            record.get("payload").members().find(|(key, _)| key.is("error")).map(|(key, _)| key.span())
+        })?;
+        let record = &mut codex.outline.records[index];
+        if let Some(span) = key.filter(|_| record.extent.file == 0) {
+            let rename = RecordChange::Rewrite { span, with: quote(FIXED).into_bytes() };
+            edit::make(record, draft, &[Edit::Record(rename)], Fit::InItsLine)?;
         } else {
             needs_record = true;
         }
     }
     if needs_record {
-        append_to(codex, draft, &[("event_msg", append::MARKED_EVENT)]);
+        let event = format!(r#"{{"type":"token_count","{MARK}":{}}}"#, handled.mark.to_json());
+        append_to(codex, draft, &[("event_msg", &event)]);
     }
     Ok(())
 }
 
 pub fn finish(mut codex: Codex, draft: &mut Draft, findings: &mut [Reported]) -> Result<()> {
-    let Placement::OwnHistory { before, usage } = std::mem::take(&mut codex.placement) else { return Ok(()) };
-    let compaction =
-        format!(r#"{{"message":"","origin":"{OURS}","replacement_history":[{}]}}"#, history(&codex, draft)?);
+    let Placement::OwnHistory { before, usage, mark } = std::mem::take(&mut codex.placement) else { return Ok(()) };
+    let compaction = format!(
+        r#"{{"message":"","origin":"{OURS}","{MARK}":{},"replacement_history":[{}]}}"#,
+        mark.to_json(),
+        history(&codex, draft)?
+    );
     if compaction.len() > jsonl::MAX_LINE {
         return Err(Error::LineTooLong { offset: draft.sources[0].len });
     }

@@ -2,9 +2,9 @@
 
 use memchr::memmem;
 
+use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::Result;
-use crate::refusal::{Cause, Refusal};
 use crate::rules::{Case, Findings, Rule, RuleName, stub, stub_unfit};
 
 type Document<'a> = (Block<'a>, &'a Media);
@@ -27,21 +27,32 @@ pub const REFUSED: Rule =
 /// A password, too many pages or damage in the middle of a PDF shows only in the API's error.
 fn refused(case: &Case) -> Findings {
     let conversation = case.conversation;
-    let is_open = |refusal: &&Refusal| refusal.is_open() && refusal.cause.is_about_pdf();
-    let Some(refusal) = conversation.refusals.iter().find(is_open) else { return Ok(Vec::new()) };
-    let reason = match refusal.cause {
-        Cause::LockedPdf => "it is password protected",
-        Cause::LongPdf => "it is longer than the API takes",
-        _ => "the API could not read it",
-    };
-    culprits(conversation, refusal)?.into_iter().map(|(block, document)| stub(case, block, document, reason)).collect()
+    let mut findings = Vec::new();
+    let mut start = 0;
+    for error in conversation.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
+        let reason = match error.cause {
+            Cause::LockedPdf => "it is password protected",
+            Cause::LongPdf => "it is longer than the API takes",
+            _ => "the API could not read it",
+        };
+        let sent = &conversation.blocks_before(error.parts)[start..];
+        // With no reply since the last such error, this one has the same cause. A store can have replies in between.
+        if start > 0 && !sent.iter().any(|&block| conversation.part_of(block).is_real_reply) {
+            continue;
+        }
+        start += sent.len();
+        for (block, document) in culprits(conversation, sent, error.cause)? {
+            findings.push(stub(case, block, document, reason)?);
+        }
+    }
+    Ok(findings)
 }
 
-/// The PDFs to blame: the encrypted ones if the error names a password, else those added since the last real reply,
-/// else the last one.
-fn culprits<'a>(conversation: &Conversation<'a>, refusal: &Refusal) -> Result<Vec<Document<'a>>> {
-    let mut sent: Vec<_> = documents(conversation.blocks_before(refusal.parts)).collect();
-    if refusal.cause == Cause::LockedPdf {
+/// The PDFs among `blocks` that are to blame: the encrypted ones if the error names a password, else those added since
+/// the last real reply, else the last one.
+fn culprits<'a>(conversation: &Conversation<'a>, blocks: &[Block<'a>], cause: Cause) -> Result<Vec<Document<'a>>> {
+    let mut sent: Vec<_> = documents(blocks).collect();
+    if cause == Cause::LockedPdf {
         let mut locked = Vec::new();
         for &(block, document) in &sent {
             if memmem::find(&conversation.decode(block, document)?, b"/Encrypt").is_some() {
@@ -52,8 +63,8 @@ fn culprits<'a>(conversation: &Conversation<'a>, refusal: &Refusal) -> Result<Ve
             return Ok(locked);
         }
     }
-    let accepted = conversation.parts[..refusal.parts].iter().rposition(|part| part.is_real_reply).unwrap_or(0);
-    let untried = sent.partition_point(|(block, _)| (block.part as usize) < accepted);
+    let last_reply = blocks.iter().rfind(|&&block| conversation.part_of(block).is_real_reply);
+    let untried = sent.partition_point(|(block, _)| last_reply.is_some_and(|reply| block.part < reply.part));
     Ok(sent.split_off(untried.min(sent.len().saturating_sub(1))))
 }
 

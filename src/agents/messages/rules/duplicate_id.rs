@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 
 use super::pairing::PAIRING;
+use crate::api_error::Cause;
 use crate::note::{Note, Subject};
-use crate::refusal::Cause;
 use crate::rules::{Case, Finding, Findings, Rule, RuleName, ids};
 
 pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, duplicate);

@@ -28,6 +28,7 @@ pub static ALL: &[Rule] = &[
     result::ERROR_RESULT,
     result::TOOL_REFERENCE,
     unknown_block::RULE,
+    unknown_block::MEDIA,
     image::DATA,
     document::BROKEN,
     document::REFUSED,

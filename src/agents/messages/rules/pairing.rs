@@ -1,10 +1,10 @@
 //! Calls and results that do not pair up one to one.
 
+use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Conversation, Message, Shape, Side, Slot};
 use crate::error::Result;
 use crate::jsonl::{Kind, Value, quote};
 use crate::note::{Note, Subject};
-use crate::refusal::{Cause, Refusal};
 use crate::rules::{Case, Finding, Findings, Fix, PartChange, Rule, RuleName, Site};
 
 pub const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
@@ -33,8 +33,8 @@ fn blamed_parts(conversation: &Conversation) -> usize {
         let last = conversation.messages.last().filter(|last| last.is_assistant);
         return last.map_or(conversation.parts.len(), |last| last.parts.start);
     }
-    let is_about_clients_call = |refusal: &&Refusal| !refusal.ids().any(|word| word.starts_with("srvtoolu_"));
-    conversation.proofs(Cause::UnansweredCall).find(is_about_clients_call).map_or(0, |refusal| refusal.parts)
+    let is_about_clients_call = |error: &&ApiError| !error.ids().any(|word| word.starts_with("srvtoolu_"));
+    conversation.active_errors(Cause::UnansweredCall).find(is_about_clients_call).map_or(0, |error| error.parts)
 }
 
 pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], unanswered);

@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 
+use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Shape, Side, Status};
 use crate::note::{Note, Subject};
-use crate::refusal::{Cause, Refusal};
 use crate::rules::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub_unfit};
 
 pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], error_result);
@@ -57,7 +57,7 @@ pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::Too
 
 fn stale_reference(case: &Case) -> Findings {
     let (conversation, mut findings) = (case.conversation, Vec::new());
-    let named = conversation.proofs(Cause::ToolReference).flat_map(Refusal::names);
+    let named = conversation.active_errors(Cause::ToolReference).flat_map(ApiError::names);
     let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
     let late: HashSet<_> = case.pairs().late.iter().map(|late| (late.part, late.index)).collect();
     let is_async = |result: Block| {

@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 
+use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Member, Pairs, Shape, Side};
 use crate::jsonl::Value;
 use crate::note::{Note, Subject};
-use crate::refusal::{Cause, Refusal};
 use crate::rules::{Case, Finding, Findings, Rule, RuleName};
 
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
@@ -21,13 +21,14 @@ fn broken_pair(case: &Case) -> Findings {
     let Pairs { calls, orphans, surplus, .. } = Pairs::new(conversation, Side::Server);
     let id_of = |block: &Block| if let Shape::Result { id, .. } = *block.shape() { Some(id) } else { None };
     let split: HashSet<_> = orphans.iter().filter_map(id_of).collect();
-    let complaints = conversation.proofs(Cause::ServerTool).chain(conversation.proofs(Cause::UnansweredCall));
-    let named: HashSet<_> = complaints.flat_map(Refusal::ids).map(|word| Id::new(word.as_bytes())).collect();
+    let complaints =
+        conversation.active_errors(Cause::ServerTool).chain(conversation.active_errors(Cause::UnansweredCall));
+    let named: HashSet<_> = complaints.flat_map(ApiError::ids).map(|word| Id::new(word.as_bytes())).collect();
     // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
     // advisor tool if it mentions the advisor.
-    let names_no_id = |refusal: &&Refusal| !refusal.ids().any(|word| word.starts_with("srvtoolu_"));
-    let complaint = conversation.proofs(Cause::ServerTool).find(names_no_id);
-    let blames_advisor = complaint.is_some_and(|refusal| refusal.says("advisor"));
+    let names_no_id = |error: &&ApiError| !error.ids().any(|word| word.starts_with("srvtoolu_"));
+    let complaint = conversation.active_errors(Cause::ServerTool).find(names_no_id);
+    let blames_advisor = complaint.is_some_and(|error| error.says("advisor"));
 
     let mut doomed = [orphans, surplus].concat();
     for pair in calls {
@@ -36,7 +37,7 @@ fn broken_pair(case: &Case) -> Findings {
                 [Member::Type, Member::CallId, Member::Name].map(|member| (conversation.api.member)(block, member));
             (type_.is("server_tool_use") && !is_servers_id(id), !blames_advisor || name.is("advisor"))
         })?;
-        let is_blamed = is_suspect && complaint.is_some_and(|refusal| (pair.call.part as usize) < refusal.parts);
+        let is_blamed = is_suspect && complaint.is_some_and(|error| (pair.call.part as usize) < error.parts);
         let is_refused =
             is_foreign || is_blamed || matches!(pair.call.shape(), Shape::Call { has_legal_id: false, .. });
         if is_refused || (pair.result.is_none() && (split.contains(&pair.id) || named.contains(&pair.id))) {

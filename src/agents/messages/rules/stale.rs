@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 
+use crate::api_error::Cause;
 use crate::conversation::{Block, Shape, Side};
 use crate::jsonl::Value;
-use crate::refusal::Cause;
 use crate::rules::{BlockChange, Case, Finding, Findings, Harm, Rule, RuleName, thinking};
 
 pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
@@ -27,7 +27,7 @@ pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation
 /// by their place in the request, so it does not outlast the loss of one.
 fn stale_citations(case: &Case) -> Findings {
     let (conversation, suspects) = (case.conversation, &case.progress.after_lost_source);
-    let (is_refused, mut findings) = (conversation.has_proof(Cause::Citation), Vec::new());
+    let (is_refused, mut findings) = (conversation.has_active_error(Cause::Citation), Vec::new());
     if suspects.is_empty() && !is_refused {
         return Ok(findings);
     }

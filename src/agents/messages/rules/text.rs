@@ -1,9 +1,9 @@
 //! Content that is missing, empty or blank.
 
+use crate::api_error::Cause;
 use crate::conversation::{Block, Fill, Member, Message, Shape};
 use crate::jsonl::{self, Kind, Value};
 use crate::note::Note;
-use crate::refusal::Cause;
 use crate::rules::unknown_block::as_text_or_nothing;
 use crate::rules::{BlockChange, Case, Finding, Findings, PartChange, Rule, RuleName};
 

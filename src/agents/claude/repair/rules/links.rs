@@ -2,7 +2,7 @@
 
 use super::Claude;
 use crate::agents::claude::{Link, RecordKind, stranded};
-use crate::refusal::Cause;
+use crate::api_error::Cause;
 use crate::rules::{Case, Finding, Findings, Harm, OwnRule, RecordChange, RuleName};
 
 /// A break between a call and its result leaves one of them alone in the request.

@@ -4,6 +4,7 @@
 
 mod lines;
 mod links;
+mod media_facts;
 mod saved_errors;
 
 use super::ClaudeTranscript as Claude;
@@ -19,7 +20,6 @@ static OWN: &[OwnRule<Claude>] = &[
     links::MISSING_PARENT,
     links::CYCLE,
     links::STRANDED,
-    saved_errors::REPEATED,
     saved_errors::SYNTHETIC_REPLY,
 ];
 

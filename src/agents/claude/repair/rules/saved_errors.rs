@@ -1,10 +1,9 @@
 //! Saved errors and made-up replies that do harm of their own.
 
 use super::Claude;
+use super::media_facts::MediaFacts;
 use crate::agents::claude::RecordKind;
-use crate::agents::claude::repair::errors;
-use crate::refusal::{Cause, Standing};
-use crate::rules::cause_gone::MediaFacts;
+use crate::api_error::Cause;
 use crate::rules::{Case, Finding, Findings, Harm, OwnRule, RecordChange, Rule, RuleName};
 
 pub const MARKER: Rule = <Rule>::new(RuleName::ErrorMarker, &[], stale_marker).with_harm(Harm::MissingHistory);
@@ -13,12 +12,12 @@ pub const MARKER: Rule = <Rule>::new(RuleName::ErrorMarker, &[], stale_marker).w
 /// removed only once its cause is surely gone, or the session would be stuck again.
 fn stale_marker(case: &Case) -> Findings {
     let (mut findings, mut sent) = (Vec::new(), None);
-    for refusal in case.conversation.refusals.iter().filter(|refusal| refusal.is_marker) {
+    for error in case.conversation.errors.iter().filter(|error| error.is_marker) {
         let sent = sent.get_or_insert_with(|| MediaFacts::new(case));
-        sent.extend_to(refusal)?;
-        if let Some((record, _)) = refusal.saved
+        sent.extend_to(error)?;
+        if let Some((record, _)) = error.saved
             && sent.has_or_had_media()
-            && sent.lacks_cause_of(refusal)?
+            && sent.lacks_cause_of(error)?
         {
             let (fault, cure) =
                 ("an error marker strips a healthy picture on every load", "removes it, now that its cause is gone");
@@ -28,34 +27,12 @@ fn stale_marker(case: &Case) -> Findings {
     Ok(findings)
 }
 
-pub const REPEATED: OwnRule<Claude> =
-    OwnRule::<Claude>::new(RuleName::RepeatedError, &[], repeated_error).with_harm(Harm::None);
-
-/// Once the client that was open during a repair has exited, the next error must count again.
-fn repeated_error(claude: &Claude, case: &Case) -> Findings {
-    let is_unmarked =
-        |saved: Option<(usize, u32)>| saved.is_none_or(|(record, _)| !claude.outline.entries[record].flags.is_marked);
-    let conversation = case.conversation;
-    if !conversation.has_old_client_exited
-        || !conversation
-            .refusals
-            .iter()
-            .any(|refusal| refusal.standing == Standing::Spent && is_unmarked(refusal.saved))
-    {
-        return Ok(Vec::new());
-    }
-    let fault = "a client that may not have loaded the last repair has failed again";
-    let change = RecordChange::Mark { while_open_at: None };
-    let finding = |last| Finding::of_record(last, fault, "marks that error as answered", change);
-    Ok(errors::last_turn(claude).map(finding).into_iter().collect())
-}
-
 pub const SYNTHETIC_REPLY: OwnRule<Claude> =
     OwnRule::new(RuleName::SyntheticReply, &[Cause::SyntheticReplyId], synthetic_reply);
 
 /// Some clients send the id of a reply that they made up as `previous_message_id`.
 fn synthetic_reply(claude: &Claude, case: &Case) -> Findings {
-    if !case.conversation.has_proof(Cause::SyntheticReplyId) {
+    if !case.conversation.has_active_error(Cause::SyntheticReplyId) {
         return Ok(Vec::new());
     }
     let entry = |record: usize| &claude.outline.entries[record];
@@ -72,7 +49,6 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::agents::claude::MARK;
     use crate::invariants::examples::*;
 
     fn error(uuid: &str, parent: &str, words: &str) -> Value {
@@ -86,13 +62,6 @@ mod tests {
             let records = [record("a", None, &user([block])), marker.clone()];
             assert_eq!(transcript(RuleName::ErrorMarker, &records, None).len(), records_left);
         }
-    }
-
-    #[test]
-    fn the_last_error_of_a_client_that_has_exited_is_marked() {
-        let first = with(error("b", "a", "400 no"), MARK, 1000);
-        let records = [record("a", None, &user([text("q")])), first, error("c", "b", "400 no")];
-        assert_eq!(transcript(RuleName::RepeatedError, &records, None)[2][MARK], true);
     }
 
     #[test]

@@ -2,12 +2,12 @@
 
 use super::{Codex, flawed};
 use crate::agents::codex::repair::item::Flaw;
+use crate::api_error::Cause;
 use crate::conversation::{Id, Member, Shape};
 use crate::fit;
 use crate::jsonl::Parser;
 use crate::limits::Limit;
 use crate::note::{Note, Subject};
-use crate::refusal::Cause;
 use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, PartChange, Rule, RuleName};
 
 pub const SEARCH_ACTION: OwnRule<Codex> = OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], unknown_search);
@@ -42,7 +42,7 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
                 .map(|part| Finding::of_part(conversation, part, fault, "removes it", PartChange::Remove)),
         );
     }
-    if !ABOUT_CALL_ID.iter().any(|&cause| conversation.has_proof(cause)) {
+    if !ABOUT_CALL_ID.iter().any(|&cause| conversation.has_active_error(cause)) {
         return Ok(findings);
     }
     for part in flawed(codex, Flaw::NoCallId) {
@@ -72,7 +72,7 @@ pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], 
 /// OpenAI accepts whatever arguments its model wrote. Other providers parse them, so this waits for an error.
 fn arguments_not_json(case: &Case) -> Findings {
     let (conversation, mut findings) = (case.conversation, Vec::new());
-    if !conversation.has_proof(Cause::ToolInput) {
+    if !conversation.has_active_error(Cause::ToolInput) {
         return Ok(findings);
     }
     for call in conversation.blocks_where(|shape| matches!(shape, Shape::Call { .. })) {

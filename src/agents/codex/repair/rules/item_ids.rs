@@ -2,17 +2,17 @@
 
 use super::{Codex, items};
 use crate::agents::codex::repair::item::{Item, ItemId, Role};
+use crate::api_error::{ApiError, Cause};
 use crate::error::Result;
-use crate::refusal::{Cause, Refusal};
 use crate::rules::{Case, Finding, Findings, OwnRule, PartChange, RuleName};
 
 pub const PARTED: OwnRule<Codex> = OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], parted_reasoning);
 
 /// Whether reasoning and the item after it came together does not show in the file, so this waits for the error.
 fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
-    let Some(refusal) = case.conversation.open(Cause::PartedThinking) else { return Ok(Vec::new()) };
-    let sent: Vec<_> = items(codex).take(refusal.parts).collect();
-    if refusal.says("following item") {
+    let Some(error) = case.conversation.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
+    let sent: Vec<_> = items(codex).take(error.parts).collect();
+    if error.says("following item") {
         let is_followed = |part: usize| {
             sent.get(part + 1).is_some_and(|(_, next)| next.role.is_the_models() && next.id != ItemId::None)
         };
@@ -20,7 +20,7 @@ fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
         for &(part, item) in
             sent.iter().rev().filter(|(_, item)| item.role == Role::Reasoning && item.id != ItemId::None)
         {
-            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(case, part, item, refusal)? {
+            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(case, part, item, error)? {
                 alone.push(part);
             }
         }
@@ -40,17 +40,17 @@ fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
         has_reasoning =
             item.role.is_the_models() && (has_reasoning || (item.role == Role::Reasoning && item.id != ItemId::None));
         let could_be_parted = matches!(item.role, Role::Assistant | Role::Call) && item.id != ItemId::None;
-        if could_be_parted && (!has_reasoning || is_named(case, part, item, refusal)?) {
+        if could_be_parted && (!has_reasoning || is_named(case, part, item, error)?) {
             findings.push(forget_id(case, part, "an item lacks the reasoning that came with it"));
         }
     }
     Ok(findings)
 }
 
-fn is_named(case: &Case, part: usize, item: &Item, refusal: &Refusal) -> Result<bool> {
+fn is_named(case: &Case, part: usize, item: &Item, error: &ApiError) -> Result<bool> {
     let id =
         case.conversation.read_span(&case.conversation.parts[part], item.span.clone(), |item| item.get("id").text())?;
-    Ok(id.is_some_and(|id| refusal.ids().any(|word| word == id)))
+    Ok(id.is_some_and(|id| error.ids().any(|word| word == id)))
 }
 
 fn forget_id(case: &Case, part: usize, fault: &str) -> Finding {
@@ -60,14 +60,14 @@ fn forget_id(case: &Case, part: usize, fault: &str) -> Finding {
 pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], illegal_item_id);
 
 fn illegal_item_id(codex: &Codex, case: &Case) -> Findings {
-    let (refusal, mut findings) = (case.conversation.open(Cause::ItemId), Vec::new());
+    let (error, mut findings) = (case.conversation.unfixed_error(Cause::ItemId), Vec::new());
     if !case.is_strict_about(Cause::ItemId) {
         return Ok(findings);
     }
     for (part, item) in items(codex) {
-        let is_refused = match (item.id, refusal) {
+        let is_refused = match (item.id, error) {
             (ItemId::Illegal, _) => true,
-            (ItemId::Legal, Some(refusal)) => is_named(case, part, item, refusal)?,
+            (ItemId::Legal, Some(error)) => is_named(case, part, item, error)?,
             (ItemId::Legal | ItemId::None, _) => false,
         };
         if is_refused {

@@ -4,8 +4,8 @@
 use super::Codex;
 use crate::agents::codex::repair::append;
 use crate::agents::codex::repair::outline::Damage;
+use crate::api_error::Cause;
 use crate::jsonl::Fault;
-use crate::refusal::Cause;
 use crate::rules::{Case, Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleName, Site};
 
 pub const fn rule(name: RuleName, check: fn(&Codex, &Case) -> Findings) -> OwnRule<Codex> {

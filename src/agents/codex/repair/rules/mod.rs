@@ -37,6 +37,7 @@ pub fn listed() -> Vec<Listed<Codex>> {
         Listed::from(&calls::ARGUMENTS),
         Listed::from(&calls::OUTPUT),
         Listed::from(&unknown_block::RULE),
+        Listed::from(&unknown_block::MEDIA),
         Listed::from(&request::IMAGE_COUNT),
         Listed::from(&image::SIZE),
         Listed::from(&request::SIZE),

@@ -2,26 +2,25 @@
 
 use super::{Codex, flawed, items};
 use crate::agents::codex::repair::item::{Flaw, Role, plain_text_in};
-use crate::refusal::Cause;
+use crate::api_error::Cause;
 use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
 
 pub const COMPACTION_REFUSED: OwnRule<Codex> =
-    OwnRule::new(RuleName::CompactionRefused, &[Cause::Thinking], refused_compaction);
+    OwnRule::new(RuleName::CompactionRefused, &[Cause::InvalidSignature], refused_compaction);
 
 /// Removes a refused summary. The turns that it summed up are then sent again, so this is done only if the error names
 /// the summary, or nothing else can be to blame.
 fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
-    let Some(refusal) = case.conversation.open(Cause::Thinking) else { return Ok(Vec::new()) };
-    let sent = || items(codex).take(refusal.parts);
+    let Some(error) = case.conversation.unfixed_error(Cause::InvalidSignature) else { return Ok(Vec::new()) };
+    let sent = || items(codex).take(error.parts);
     let Some((part, summary)) = sent().find(|(_, item)| item.role == Role::Compaction) else { return Ok(Vec::new()) };
     let is_named = case.conversation.read_span(&case.conversation.parts[part], summary.span.clone(), |summary| {
         let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
         // For an item without an id, the error quotes the start and the end of its encrypted content.
         let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
-        refusal.ids().any(|word| !id.is_empty() && word == id)
-            || end.is_some_and(|end| refusal.says(&format!("...{end}")))
+        error.ids().any(|word| !id.is_empty() && word == id) || end.is_some_and(|end| error.says(&format!("...{end}")))
     })?;
-    let names_an_item = refusal.says("for item") || refusal.says("...");
+    let names_an_item = error.says("for item") || error.says("...");
     let has_other_suspect = names_an_item || sent().any(|(_, item)| item.role == Role::Reasoning);
     if !is_named && has_other_suspect {
         return Ok(Vec::new());

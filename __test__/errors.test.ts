@@ -1,6 +1,13 @@
-// What an error proves, and that it proves it once.
+// What may be removed because of an API error, and that one error never causes two removals.
 import { appendFileSync, readFileSync, rmSync } from "node:fs";
-import { repairMessages, repairTranscript, scrubPoisonedTranscript, undoSession } from "threadmend";
+import {
+  healingSessionStore,
+  repairMessages,
+  repairSession,
+  repairTranscript,
+  scrubPoisonedTranscript,
+  undoSession,
+} from "threadmend";
 import { describe, expect, test } from "vitest";
 import { png } from "../bench/corpus.mjs";
 import { announce, picture, read, session, subagentOf } from "./support/files";
@@ -9,9 +16,11 @@ import {
   call,
   GARBAGE,
   image,
+  JPEG,
   MISLABELLED,
   pdf,
   PNG,
+  recordingLog,
   recordsOf,
   reply,
   result,
@@ -75,29 +84,100 @@ describe("an error counts once", () => {
     expect(countOf(file, "document")).toBe(1);
   });
 
-  test("although a client that stayed open fails again, until it has exited", async () => {
+  test("although a client that was open fails again, until the caller passes the error", async () => {
     const it = session(transcript(...threePdfs(), savedError(PAGES)));
     const pidFile = announce(it);
     async function failAndRepair(options?) {
       goOn(it.file, user("again"), savedError(PAGES));
-      const { findings, unresolved } = await repairTranscript(it.file, options);
-      return [findings.map(({ rule }) => rule), unresolved, countOf(it.file, "document")];
+      const { state, unresolved } = await repairSession(it.file, options);
+      return [state, unresolved, countOf(it.file, "document")];
     }
     await repairTranscript(it.file, { force: true });
-    expect(await failAndRepair({ force: true })).toEqual([[], undefined, 2]);
+    expect(recordsOf(read(it.file)).at(-1).answeredByThreadmend).toEqual({ causes: ["long-pdf"], clientOpen: true });
+    expect(await failAndRepair({ force: true, lastResort: true })).toEqual(["stuck", undefined, 2]);
     rmSync(pidFile);
-    expect(await failAndRepair()).toEqual([["repeated-error"], undefined, 2]);
-    expect(await failAndRepair()).toEqual([["invalid-pdf"], undefined, 1]);
+    expect(await failAndRepair()).toEqual(["stuck", undefined, 2]);
+    expect(await failAndRepair({ error: PAGES })).toEqual(["stuck", undefined, 1]);
+    // No client was open during that repair, so the next error counts by itself.
+    expect(await failAndRepair()).toEqual(["stuck", undefined, 0]);
   });
 
-  test("and that of a client which was started after the repair counts too", async () => {
-    const it = session(transcript(...threePdfs(), savedError(PAGES)));
-    announce(it, { startedAt: Date.now() - 60_000 });
-    await scrubPoisonedTranscript(it);
-    announce(it, { startedAt: Date.now() + 1000 });
-    goOn(it.file, user("again"), savedError(PAGES, { timestamp: new Date(Date.now() + 2000).toISOString() }));
-    await scrubPoisonedTranscript(it);
-    expect(countOf(it.file, "document")).toBe(1);
+  test("although the client that was open had not failed before the repair", async () => {
+    const it = session(transcript(user([PICTURE]), reply("a"), user([GARBAGE])));
+    announce(it);
+    await repairTranscript(it.file, { force: true });
+    goOn(it.file, user("again"), savedError("Could not process image"));
+    const repair = await repairSession(it.file, { force: true, lastResort: true });
+    expect(repair).toMatchObject({ state: "stuck", changed: false });
+  });
+
+  test("although the host has passed another error since", async () => {
+    const { file } = session(transcript(user("go"), reply(thinking(), "a"), ...threePdfs()));
+    for (const error of [PAGES, "Invalid `signature` in `thinking` block", PAGES])
+      await repairTranscript(file, { error });
+    expect([countOf(file, "document"), countOf(file, "thinking")]).toEqual([2, 0]);
+  });
+});
+
+describe("a scrub shortens only when it is asked to", () => {
+  const rounds = ["a", "b", "c"].flatMap((id) => [...reply(call(id)), user([result(id, "word ".repeat(20_000))])]);
+  const history = [user([text("go"), PICTURE, image("image/jpeg", JPEG)]), ...rounds];
+  const OVERFLOW = "prompt is too long: 110000 tokens > 100000 maximum";
+
+  async function scrub(records, options?) {
+    const log = recordingLog();
+    const outcome = await scrubPoisonedTranscript({ ...session(transcript(...records)), log, ...options });
+    const dataOf = (level) => log.events.filter((event) => event.level === level).map(({ data }) => data);
+    return { outcome, rules: dataOf("info").flatMap(({ rules }) => rules), warnings: dataOf("warn") };
+  }
+
+  describe.each([
+    ["too-long", OVERFLOW, { maxTokens: 100_000 }],
+    ["image-count", "too many images and documents: 2 + 0 > 1", { maxImages: 1 }],
+    ["request-size", "Request too large (max 200KB)", { maxRequestBytes: 200_000 }],
+    ["unknown-block", "this model does not support image input", { maxImages: 0 }],
+  ])("with %s", (rule, error, limits) => {
+    const records = [history, savedError(error)];
+
+    test.each([{}, { error: "529 Overloaded" }, { limits: { maxImageBase64: 1e6 } }])(
+      "%j only warns",
+      async (options) => {
+        const { outcome, warnings } = await scrub(records, options);
+        expect(Object.keys(outcome)).toEqual(["filePath", "corrected", "stubbed", "cacheStripped", "changed"]);
+        expect(outcome.changed).toBe(false);
+        expect(warnings).toMatchObject([{ code: "ERR_STILL_REJECTED", reason: "needs-shortening", rule, line: 8 }]);
+      },
+    );
+
+    test.each([{ error }, { limits }, { thorough: true }])("%j shortens, and logs the rule", async (options) => {
+      expect(await scrub(records, options)).toMatchObject({ rules: [rule], warnings: [] });
+    });
+  });
+
+  test("but still fixes what is malformed, which leaves the overflow active", async () => {
+    const it = session(transcript(user([MISLABELLED]), rounds, savedError(OVERFLOW)));
+    expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1 });
+    expect((await repairTranscript(it.file)).findings).toMatchObject([{ rule: "too-long" }]);
+  });
+
+  test("and a limit that it is given overrides the saved error's", async () => {
+    const { outcome } = await scrub([history, savedError(OVERFLOW)], { limits: { maxTokens: 1_000_000 } });
+    expect(outcome.changed).toBe(false);
+  });
+
+  test("and not a subagent that has finished, which leaves its session untidy", async () => {
+    const it = session(transcript(user("go"), reply(thinking(), "a"), user("more")));
+    const content = transcript(history, savedError(OVERFLOW));
+    const subagent = subagentOf(it, content);
+    expect((await repairSession(it.file, { dryRun: true })).state).toBe("untidy");
+    await scrubPoisonedTranscript({ ...it, error: "Invalid `signature` in `thinking` block" });
+    expect([countOf(it.file, "thinking"), read(subagent)]).toEqual([0, content]);
+  });
+
+  test("and its warning about an unknown error does not quote that error", async () => {
+    const { warnings } = await scrub([history, savedError("@secret is not permitted")]);
+    expect(warnings).toMatchObject([{ reason: "no-rule" }]);
+    expect(JSON.stringify(warnings)).not.toContain("@secret");
   });
 });
 
@@ -136,7 +216,7 @@ describe("the scrub", () => {
 
   test.each([
     ["no error", []],
-    ["an outage", [savedError("Your credit balance is too low")]],
+    ["an outage", [savedError("Your credit balance is too low", { error: "billing_error" })]],
     ["an error that a reply has followed", [refusal(), user("again"), ...reply("fine")]],
   ])("does not for %s", async (_, ending) => {
     expect((await scrubPoisonedTranscript(session(transcript(illegal, ending)))).changed).toBe(false);
@@ -180,12 +260,13 @@ test("a finding names its turn, its tool and the tool's file", async () => {
 });
 
 describe.each([
-  ["a prompt", (content) => user(content)],
-  ["a system record", (content) => ({ type: "system", subtype: "local_command", content })],
-])("a failed /compact that is saved as %s", (_, record) => {
+  ["a prompt", "Error: ", (content) => user(content)],
+  ["a system record", "Error: ", (content) => ({ type: "system", subtype: "local_command", content })],
+  ["a newer client's system record", "", (content) => ({ type: "system", subtype: "local_command", content })],
+])("a failed /compact that is saved as %s", (_, prefix, record) => {
   const failed = (words) => {
     const turns = ["a", "b", "c"].flatMap((id) => [...reply(call(id)), user([result(id, "word ".repeat(60_000))])]);
-    const output = `<local-command-stderr>Error: Error during compaction: Error: ${words}</local-command-stderr>`;
+    const output = `<local-command-stderr>${prefix}Error during compaction: Error: ${words}</local-command-stderr>`;
     return session(transcript(user("go"), ...turns, ...reply("done"), record(output))).file;
   };
 
@@ -193,6 +274,11 @@ describe.each([
     const file = failed("Conversation too long. Press esc twice to go up a few messages and try again.");
     expect((await repairTranscript(file)).findings.map(({ rule }) => rule)).toContain("too-long");
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
+  });
+
+  test("counts in a store too", async () => {
+    const entries = recordsOf(read(failed("Conversation too long.")));
+    expect(await healingSessionStore({ load: async () => entries }).load()).not.toEqual(entries);
   });
 
   test("proves nothing if it failed for a reason of its own", async () => {

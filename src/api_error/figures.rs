@@ -99,17 +99,16 @@ fn too_long(words: &str) -> Option<Figures> {
         ("the input (", &[], &["context length"]),
         ("prompt token count of", &[], &["exceeds the limit of"]),
     ];
-    const UNNUMBERED: [&str; 9] = [
-        "prompt is too long",
+    const UNNUMBERED: [&str; 6] = [
         "exceeds the context window",
         "context_length_exceeded",
         "context_window_exceeded",
         "ran out of room in the model's context window",
-        "context limit reached",
-        "conversation too long",
         "input is too long for requested model",
         "maximum context length is",
     ];
+    // People type these too, and a content filter may repeat a prompt without quotes.
+    const EVERYDAY: [&str; 3] = ["prompt is too long", "context limit reached", "conversation too long"];
     for (opening, to_count, to_limit) in NUMBERED {
         let Some((_, rest)) = words.split_once(opening) else { continue };
         let number = |phrases| number_after(rest, phrases, Unit::Tokens);
@@ -121,7 +120,16 @@ fn too_long(words: &str) -> Option<Figures> {
             return Some(Figures { limit: Some(window - reserved), count: number(to_count) });
         }
     }
-    if UNNUMBERED.iter().any(|phrase| words.contains(phrase)) { Some(Figures::default()) } else { None }
+    let is_too_long = UNNUMBERED.iter().any(|phrase| words.contains(phrase))
+        || EVERYDAY.iter().any(|phrase| opens_a_clause(words, phrase));
+    is_too_long.then(Figures::default)
+}
+
+fn opens_a_clause(words: &str, phrase: &str) -> bool {
+    words.match_indices(phrase).any(|(at, _)| {
+        let before = words[..at].trim_end_matches("the ").trim_end_matches("your ");
+        !before.trim_end_matches(' ').ends_with(char::is_alphabetic)
+    })
 }
 
 /// The number after the last of `phrases`, unless it is in another unit than the `wanted` one.

@@ -1,5 +1,7 @@
 //! Which part of a request an error points at, by the field that it names.
 
+use super::parse::ParsedError;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Conversation,
@@ -35,7 +37,7 @@ const SETTINGS: [&str; 24] = [
 ];
 
 /// For a path such as `messages.3.content` or `tools[0].name`.
-pub fn of_field(path: &str) -> Option<Subject> {
+pub fn from_path(path: &str) -> Option<Subject> {
     let path = path.strip_prefix("body.").unwrap_or(path);
     let (root, below) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
     let is_indexed = below.trim_start_matches(['.', '[']).starts_with(|first: char| first.is_ascii_digit());
@@ -47,14 +49,17 @@ pub fn of_field(path: &str) -> Option<Subject> {
     if is_setting { Some(Subject::Setting) } else { None }
 }
 
-/// `words` is an error's own message, in lower case.
-pub fn of(words: &str) -> Option<Subject> {
+/// The `param` in the error's body comes before any field that its message names.
+pub fn find(error: &ParsedError) -> Option<Subject> {
+    if let Some(subject) = error.param.as_deref().and_then(from_path) {
+        return Some(subject);
+    }
     let mut subject = None;
-    for line in words.lines() {
+    for line in error.words.lines() {
         let mut before = "";
         for word in line.split_whitespace() {
             let path = word.trim_matches(['\'', '"', '`', ':', ',', '.', '(', ')']);
-            match of_field(path) {
+            match from_path(path) {
                 Some(Subject::Conversation) => return Some(Subject::Conversation),
                 Some(Subject::Setting) if is_pointed_at(before, word, path) => subject = Some(Subject::Setting),
                 _ => {}

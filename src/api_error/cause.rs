@@ -1,23 +1,29 @@
-//! What an error says was refused.
+//! What caused an error.
+
+use std::fmt;
+
+use serde::Serialize;
 
 use crate::limits::Limit;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Marks store a cause by its name in kebab case, so renaming one changes a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Cause {
     Over(Limit),
     /// A picture's label or encoding, which can be checked without decoding it.
     BadImage,
     UndecodableImage,
     /// A picture, for a reason that is not known here.
-    RefusedImage,
+    RejectedImage,
     /// The model takes no pictures at all.
     NoImages,
     InvalidPdf,
     LockedPdf,
     LongPdf,
     /// Thinking whose signature or encryption is invalid.
-    Thinking,
-    UnsignedThinking,
+    InvalidSignature,
+    MissingSignature,
     /// Another provider wants its thinking sent back, so removing any would make matters worse.
     MissingThinking,
     /// Thinking without the item that came with it, or the other way round.
@@ -47,10 +53,14 @@ pub enum Cause {
     BadRequest,
     /// The server hung up, as it does in an outage and also on a request that is too large.
     Disconnected,
-    /// Words that are not known here, and so may be about the conversation.
+    /// The API rejected the request with a message that is not known here, so the history may be at fault.
     Unknown,
-    /// An outage, or trouble with billing, a login or a setting. No edit of the conversation would help.
-    Unrelated,
+    /// The request failed, but nothing shows that the API rejected it. A dropped stream is an example.
+    Unconfirmed,
+    /// The error points at a setting, the model or billing.
+    Elsewhere,
+    /// The status or the error's kind shows that the server was down, or that the account has a problem.
+    Outage,
 }
 
 impl Cause {
@@ -60,7 +70,7 @@ impl Cause {
 
     pub fn is_about_picture(self) -> bool {
         use Limit::{ImageBase64, ImageSide, SideOver20Images};
-        matches!(self, Self::BadImage | Self::UndecodableImage | Self::RefusedImage | Self::NoImages)
+        matches!(self, Self::BadImage | Self::UndecodableImage | Self::RejectedImage | Self::NoImages)
             || matches!(self, Self::Over(ImageBase64 | ImageSide | SideOver20Images))
     }
 
@@ -70,8 +80,23 @@ impl Cause {
             || matches!(self, Self::Over(Limit::Images | Limit::RequestBytes))
     }
 
-    /// Whether the session is stuck unless a rule answers it.
-    pub fn blames_conversation(self) -> bool {
-        !matches!(self, Self::Unrelated | Self::Disconnected)
+    /// Whether the message says what is wrong with the history.
+    pub fn is_known(self) -> bool {
+        self.may_be_in_history() && !matches!(self, Self::BadRequest | Self::Unknown)
+    }
+
+    /// Whether the last resort may remove content because of such an error.
+    pub fn may_be_in_history(self) -> bool {
+        !matches!(self, Self::Disconnected | Self::Unconfirmed | Self::Elsewhere | Self::Outage)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if let Self::Over(limit) = self {
+            out.write_str("over-")?;
+            return limit.serialize(out);
+        }
+        self.serialize(out)
     }
 }

@@ -1,29 +1,14 @@
-//! Whether the cause of a saved error is gone.
+//! Tells whether the image or document that a saved error is about is still sent.
 
-use super::{Case, image, request};
+use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::{Block, Media, Shape};
 use crate::error::Result;
 use crate::image::Size;
 use crate::limits::Limit;
 use crate::note::Subject;
-use crate::refusal::{Cause, Refusal, Standing};
+use crate::rules::{Case, image, request};
 
-/// Whether what the API refused is no longer sent, be it thanks to a repair or to the client.
-pub fn is_cause_gone(case: &Case, refusal: &Refusal) -> Result<bool> {
-    if matches!(refusal.cause, Cause::Thinking | Cause::UnsignedThinking) {
-        let before = case.conversation.blocks_before(refusal.parts);
-        let has_thinking = before.iter().any(|block| matches!(block.shape(), Shape::Thinking { .. }));
-        return Ok(case.conversation.api.binds_thinking && !has_thinking);
-    }
-    if !refusal.cause.is_about_media() {
-        return Ok(false);
-    }
-    let mut sent = MediaFacts::new(case);
-    sent.extend_to(refusal)?;
-    sent.lacks_cause_of(refusal)
-}
-
-/// Facts about the blocks before a refusal, and the totals of the whole request.
+/// Facts about the blocks before an error, and the totals of the whole request.
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct MediaFacts<'a, 'b> {
     case: &'b Case<'a>,
@@ -64,7 +49,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
             has_undecodable: false,
             pictures_in_request: image::count(case.conversation),
             media_in_request: request::media(&case.conversation.blocks).len() as u64,
-            request_bytes: request::bytes(case.conversation),
+            request_bytes: request::bytes(case.conversation, case.conversation.parts.len()),
         }
     }
 
@@ -73,9 +58,9 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         self.has_pictures || self.has_documents || self.has_edited_picture || self.has_edited_document
     }
 
-    pub fn extend_to(&mut self, refusal: &Refusal) -> Result<()> {
+    pub fn extend_to(&mut self, error: &ApiError) -> Result<()> {
         let (conversation, progress) = (self.case.conversation, self.case.progress);
-        let before = conversation.blocks_before(refusal.parts);
+        let before = conversation.blocks_before(error.parts);
         for &block in before.iter().skip(std::mem::replace(&mut self.blocks, before.len())) {
             let record = conversation.part_of(block).record;
             self.has_edited_picture |= progress.edited_pictures.contains(&record);
@@ -105,9 +90,9 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         }
     }
 
-    pub fn lacks_cause_of(&mut self, refusal: &Refusal) -> Result<bool> {
+    pub fn lacks_cause_of(&mut self, error: &ApiError) -> Result<bool> {
         let mut limits = self.case.limits;
-        if let (Cause::Over(limit), Some(value)) = (refusal.cause, refusal.figures.limit) {
+        if let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) {
             limits = limits.at_most(limit, value);
         }
         let is_over = self.longest_base64 > limits[Limit::ImageBase64]
@@ -115,16 +100,16 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         if self.has_refused_media || is_over {
             return Ok(false);
         }
-        let is_answered = matches!(refusal.standing, Standing::Answered | Standing::Spent);
+        let is_handled = error.is_fixed || error.status == ErrorStatus::Handled;
         let was_edited = self.has_edited_picture || self.has_edited_document;
-        Ok(match refusal.cause {
-            // The error counted pages, which cannot be counted here, so only an answered error is known to be cured.
-            Cause::Over(Limit::Images) if refusal.figures.count.is_some() && self.has_documents => is_answered,
+        Ok(match error.cause {
+            // The error counted pages, which cannot be counted here, so only a handled error is known to be fixed.
+            Cause::Over(Limit::Images) if error.figures.count.is_some() && self.has_documents => is_handled,
             Cause::Over(Limit::Images) => self.media_in_request <= limits[Limit::Images],
             Cause::Over(Limit::RequestBytes) => was_edited && self.request_bytes <= limits[Limit::RequestBytes],
-            Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_pictures || is_answered,
+            Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_pictures || is_handled,
             Cause::Over(Limit::ImageBase64) | Cause::BadImage => true,
-            Cause::RefusedImage => !self.has_pictures || is_answered,
+            Cause::RejectedImage => !self.has_pictures || is_handled,
             // The API may refuse a picture that decodes here, so decoding counts only once a picture has been edited.
             Cause::UndecodableImage if self.has_edited_picture => {
                 for (block, picture) in self.untried.drain(..) {
@@ -134,7 +119,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
                 !self.has_undecodable
             }
             Cause::UndecodableImage | Cause::NoImages => !self.has_pictures,
-            cause if cause.is_about_pdf() => !self.has_documents || is_answered,
+            cause if cause.is_about_pdf() => !self.has_documents || is_handled,
             _ => false,
         })
     }

@@ -33,10 +33,14 @@ const BEFORE_STATUS: [&str; 13] = [
 const DEEPEST_WRAPPER: u8 = 8;
 
 #[derive(Default)]
-pub struct OwnWords {
-    /// The innermost one, since a gateway's own says little about what it passes on.
+pub struct ParsedError {
+    /// The innermost HTTP status, since a gateway's own says little about what it passes on.
     pub status: Option<u16>,
     status_depth: u8,
+    /// The HTTP status that the client received.
+    pub outer_status: Option<u16>,
+    /// The request's field that the error's body names, as OpenAI's errors do.
+    pub param: Option<String>,
     /// One message to a line.
     pub as_written: String,
     /// The same in lower case.
@@ -49,16 +53,12 @@ pub fn is_in_name(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-impl OwnWords {
-    pub fn of(text: &str) -> Self {
-        let mut own = Self::default();
-        own.add_message(&text.replace(['“', '”'], "`"), 0);
-        own.words = own.as_written.to_ascii_lowercase();
-        own
-    }
-
-    pub fn with_status(self, status: Option<u16>) -> Self {
-        Self { status, ..self }
+impl ParsedError {
+    pub fn new(text: &str, http_status: Option<u16>) -> Self {
+        let mut error = Self { status: http_status, outer_status: http_status, ..Self::default() };
+        error.add_message(&text.replace(['“', '”'], "`"), 0);
+        error.words = error.as_written.to_ascii_lowercase();
+        error
     }
 
     fn add_message(&mut self, text: &str, depth: u8) {
@@ -86,6 +86,8 @@ impl OwnWords {
                 self.add_member(&key, &mut quotes);
             } else if MESSAGE_KEYS.contains(&key.as_str()) || CODE_KEYS.contains(&key.as_str()) {
                 self.add_message(&unescape(quoted), depth + 1);
+            } else if key == "param" {
+                self.param = Some(unescape(quoted));
             }
         }
         self.as_written.push('\n');
@@ -132,6 +134,7 @@ impl OwnWords {
         let Ok(status @ 400..600) = digits.parse::<u16>() else { return false };
         if digits.len() == 3 && depth >= self.status_depth {
             (self.status, self.status_depth) = (Some(status), depth);
+            self.outer_status.get_or_insert(status);
         }
         digits.len() == 3
     }
@@ -164,7 +167,7 @@ fn is_the_apis_own(name: &str, is_in_backticks: bool) -> bool {
         || ["type", "other", "system"].contains(&name)
         || name.starts_with("image/")
         || name.starts_with("rs_")
-        || subject::of_field(name).is_some()
+        || subject::from_path(name).is_some()
 }
 
 /// Splits a text at its quotations.
@@ -275,7 +278,7 @@ mod tests {
             "failed. Provider: P; model: m; upstream_status: HTTP 400; cause: too > long",
             r#"400 error="too > long""#,
         ] {
-            let own = OwnWords::of(text);
+            let own = ParsedError::new(text, None);
             assert!(own.status == Some(400) && own.words.contains("too > long"), "{text}: {}", own.words);
         }
     }
@@ -289,7 +292,7 @@ mod tests {
             "400 The model's value 'it's a secret' is not kept",
             "400 tool mcp__secret__get at https://secret.example is not kept",
         ] {
-            let words = OwnWords::of(text).words;
+            let words = ParsedError::new(text, None).words;
             assert!(words.contains("kept") && !words.contains("secret"), "{text}: {words}");
         }
     }
@@ -299,7 +302,7 @@ mod tests {
 
         #[test]
         fn any_text_can_be_read(text in r#"(["'`\\{}\[\]:, é]|400|loc|input|message|u00|; cause: ){0,24}"#) {
-            let own = OwnWords::of(&text);
+            let own = ParsedError::new(&text, None);
             prop_assert!(own.names.iter().all(|&(at, _)| own.words.is_char_boundary(at)));
         }
     }

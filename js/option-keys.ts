@@ -1,0 +1,90 @@
+// Rejects option keys that a function does not have. Ignoring `dryrun`, say, would write what the caller ruled out.
+import type * as api from "../index.js";
+import * as check from "./arguments.js";
+
+/** Returns the list of keys that it is given. The compiler rejects a list that lacks a key of `Options`. */
+const keysOf =
+  <Options>() =>
+  <Key extends keyof Options>(keys: [keyof Options] extends [Key] ? Key[] : never): Key[] =>
+    keys;
+
+const CALL = keysOf<api.CallOptions>()(["timeoutMs", "signal", "log"]);
+const CHOICE = keysOf<api.AgentChoice>()(["format", "formats"]);
+const FOLDERS = keysOf<api.AgentFolders>()([
+  "claudeDir",
+  "codexDir",
+  "cursorDir",
+  "piDir",
+  "geminiDir",
+  "copilotDir",
+  "opencodeDir",
+]);
+const FIND = [...CHOICE, ...FOLDERS, ...CALL];
+const RULES = ["skip", "limits", "error", "lastResort"] as const;
+const REPAIR = keysOf<api.RepairOptions>()(["dryRun", "force", "undo", ...RULES, ...CALL]);
+const CONTENT = ["history", "maxTokens", "images"] as const;
+
+const KEYS = {
+  repairTranscript: REPAIR,
+  repairSession: keysOf<api.RepairSessionOptions>()([...REPAIR, ...CHOICE, ...FOLDERS]),
+  repairMessages: keysOf<api.RepairMessagesOptions>()([...RULES, ...CALL]),
+  healingSessionStore: keysOf<api.HealingOptions>()(["skip", "limits", "log", "timeoutMs", "onRepair"]),
+  findSession: FIND,
+  discardUndo: FIND,
+  undoRepair: CALL,
+  undoSession: keysOf<api.UndoSessionOptions>()(["force", ...FIND]),
+  revealSession: keysOf<api.RevealSessionOptions>()(["cwd", "force", "dryRun", ...FIND]),
+  listSessions: keysOf<api.ListSessionsOptions>()(["cwd", "limit", "countMessages", "unopened", ...FIND]),
+  readForeignTranscript: keysOf<api.ReadForeignTranscriptOptions>()([
+    "sessionId",
+    ...CONTENT,
+    ...CHOICE,
+    "signal",
+    "log",
+  ]),
+  convertSession: keysOf<api.ConvertSessionOptions>()([
+    "to",
+    "sessionId",
+    "cwd",
+    "provider",
+    "handover",
+    ...CONTENT,
+    "claudeDir",
+    "codexDir",
+    ...CALL,
+  ]),
+};
+
+/** The options that change what a call does, as opposed to those that only describe a session, such as `cwd`. */
+const SWITCHES = ["dryRun", "force", "undo", "thorough", "to", "handover", ...RULES, ...CONTENT];
+
+const spelling = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
+const givenKeys = (options: object): string[] =>
+  Object.keys(options).filter((key) => options[key as keyof object] !== undefined);
+
+function notAnOption(key: string, where: string, known: readonly string[]): TypeError {
+  // Only the scrub calls Claude Code's folder `configDir`.
+  const meant = known.find((name) => spelling(name) === spelling(key === "configDir" ? "claudeDir" : key));
+  return check.invalid(key, meant ? `passed as ${meant}` : `left out: ${where} has no such option`);
+}
+
+/** Returns `options` if the function `name` has all of its keys. */
+export function checkKeys<Options>(name: keyof typeof KEYS, options: Options): Options & object {
+  const known: readonly string[] = KEYS[name];
+  const object = check.object(options, "options");
+  const unknown = givenKeys(object).find((key) => !known.includes(key));
+  if (unknown !== undefined) throw notAnOption(unknown, name, known);
+  return object;
+}
+
+const OTHER_FUNCTIONS_OPTIONS = new Set([...SWITCHES, ...FOLDERS, "configDir"].map(spelling));
+
+/**
+ * Checks an object that may be a larger one of the caller's, such as the options of a contract's function or a row of a
+ * listing. It may have any key, except for an option that only other functions would obey.
+ */
+export function checkLargerObject(name: string, object: unknown, known: readonly string[] = []): void {
+  if (typeof object !== "object" || object === null) return;
+  const ignored = givenKeys(object).find((key) => !known.includes(key) && OTHER_FUNCTIONS_OPTIONS.has(spelling(key)));
+  if (ignored !== undefined) throw notAnOption(ignored, name, known);
+}

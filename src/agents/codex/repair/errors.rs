@@ -1,0 +1,84 @@
+//! Reads a rollout's errors, and the events that decide whether they still count.
+
+use super::outline::{CURED, FIXED, Outline};
+use crate::agents::codex::record::RolloutLine;
+use crate::api_error::{ApiError, ErrorKind, Event, MARK, Mark, assign_statuses};
+use crate::error::Result;
+use crate::jsonl::{Draft, Value};
+
+/// An `Event` whose details have not been read from its record yet.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Reply,
+    UserTurn,
+    Compaction,
+    ModelChange,
+    Error {
+        record: usize,
+        /// How many items the request held.
+        parts: usize,
+    },
+    Mark {
+        record: usize,
+    },
+}
+
+/// The errors among `steps`, and then the `passed` one.
+pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Option<&str>) -> Result<Vec<ApiError>> {
+    let mut events = Vec::new();
+    for &step in steps {
+        match step {
+            Step::Reply => events.push(Event::Reply),
+            Step::UserTurn => events.push(Event::UserTurn),
+            Step::Compaction => events.push(Event::Compaction),
+            Step::ModelChange => events.push(Event::ModelChange),
+            Step::Error { record, parts } => {
+                let (mut error, mark) = outline.read(draft, record, saved_error)?;
+                error.saved = Some((record, outline.records[record].extent.line));
+                error.parts = parts;
+                events.push(Event::Error(Box::new(error)));
+                events.extend(mark.map(Event::Mark));
+            }
+            Step::Mark { record } => {
+                let mark = outline.read(draft, record, |record| Mark::read(record.get("payload").get(MARK)))?;
+                events.push(Event::Mark(mark));
+            }
+        }
+    }
+    events.extend(passed.map(ApiError::passed));
+    Ok(assign_statuses(events))
+}
+
+/// The error in a record, and the mark that its key stands for if a repair has renamed that.
+fn saved_error(record: Value) -> (ApiError, Option<Mark>) {
+    let event = if let RolloutLine::Event(event) = RolloutLine::new(record) { event } else { record };
+    let [saved, fixed, cured] = event.pick(["error", FIXED, CURED]);
+    let [message, info] = saved.or(fixed).or(cured).or(event).pick(["message", "codex_error_info"]);
+    let text = message.text().unwrap_or_default();
+    // The kind is a word, or an object whose one field has that word as its key.
+    let (kind, details) = info.members().next().unwrap_or((info, Value::default()));
+    let kind = match &*kind.bytes().unwrap_or_default() {
+        b"context_window_exceeded" => ErrorKind::TooLong,
+        b"usage_limit_exceeded" | b"session_budget_exceeded" | b"rate_limit_exceeded" | b"unauthorized" => {
+            ErrorKind::Account
+        }
+        b"server_overloaded"
+        | b"internal_server_error"
+        | b"sandbox_error"
+        | b"thread_rollback_failed"
+        | b"http_connection_failed"
+        | b"response_stream_connection_failed" => ErrorKind::Server,
+        b"model_not_found" => ErrorKind::Setting,
+        b"bad_request" | b"invalid_prompt" | b"cyber_policy" => ErrorKind::Rejected,
+        // Codex saves the raw JSON body only for status 400.
+        _ if text.trim_start().starts_with('{') => ErrorKind::Rejected,
+        _ => ErrorKind::Unstated,
+    };
+    let error = ApiError::new(text, kind, details.get("http_status_code").number());
+    let mark = if fixed.is_present() {
+        Some(Mark { causes: vec![error.cause_name()], is_client_open: false })
+    } else {
+        cured.is_present().then(|| Mark::read(cured))
+    };
+    (error, mark)
+}

@@ -1,0 +1,157 @@
+//! An API error, as a client saved it or a host passed it.
+//!
+//! `parse` finds the error's own message inside any gateway's wrapper, and `classify` works out the cause from that.
+//! `status` decides whether the error still counts, going by what followed it, which includes the `mark` of a repair.
+
+mod cause;
+mod classify;
+mod figures;
+mod mark;
+mod parse;
+mod status;
+mod subject;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use cause::Cause;
+pub use figures::Figures;
+pub use mark::{MARK, Mark};
+use parse::ParsedError;
+pub use status::{ErrorStatus, Event, assign_statuses};
+
+/// In bytes. What an error has beyond this is an echo of the request, and reading it would copy it many times.
+const LONGEST_TEXT: usize = 1 << 20;
+/// A word with a digit in it that is at least this long is an id or a time, which differs from request to request.
+const SHORTEST_ID: usize = 8;
+
+pub struct ApiError {
+    /// The record and the line in which the error is saved. `None` for an error that the caller passed.
+    pub saved: Option<(usize, u32)>,
+    /// How many of the conversation's parts the rejected request held.
+    pub parts: usize,
+    pub status: ErrorStatus,
+    /// The repair in progress has fixed the cause, and must not look for a second one.
+    pub is_fixed: bool,
+    /// The saved error makes the client strip the nearest image or document before it, on every load.
+    pub is_marker: bool,
+    pub cause: Cause,
+    pub figures: Figures,
+    /// The whole error, for quoting.
+    pub text: String,
+    parsed: ParsedError,
+}
+
+/// The kind of error that a client has saved beside the error's text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    Unstated,
+    /// The API rejected the request.
+    Rejected,
+    TooLong,
+    /// The server or the connection failed. A gateway may report a rejection that way too.
+    Server,
+    /// Billing, a login or a rate limit.
+    Account,
+    /// The model, or another of the request's settings.
+    Setting,
+}
+
+impl ApiError {
+    /// `http_status` is the status that the client saved beside the text, if it saved one.
+    pub fn new(mut text: String, kind: ErrorKind, http_status: Option<u16>) -> Self {
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        text.shrink_to_fit();
+        let parsed = ParsedError::new(&text, http_status);
+        let (cause, figures) = classify::classify(&parsed, kind);
+        let status = ErrorStatus::Active;
+        Self { saved: None, parts: usize::MAX, status, is_fixed: false, is_marker: false, cause, figures, text, parsed }
+    }
+
+    /// The event for an error that the caller passes. A caller does so because it blames the request.
+    pub fn passed(text: &str) -> Event {
+        Event::Error(Box::new(Self::new(text.to_owned(), ErrorKind::Rejected, None)))
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.status == ErrorStatus::Active
+    }
+
+    /// Whether a rule has yet to find what caused the error.
+    pub fn needs_fix(&self) -> bool {
+        self.is_active() && !self.is_fixed
+    }
+
+    /// The name of the cause in a mark. Errors that no rule knows are told apart by a hash of their message.
+    pub fn cause_name(&self) -> String {
+        if self.cause.is_known() {
+            return self.cause.to_string();
+        }
+        // A client puts "API Error: 400" before a message that a host passes without it.
+        let is_label = |word: &&str| matches!(*word, "api" | "error") || word.parse::<u16>().is_ok();
+        let is_id = |word: &&str| word.len() >= SHORTEST_ID && word.contains(|digit: char| digit.is_ascii_digit());
+        let words = self.parsed.words.split(|character: char| !character.is_alphanumeric());
+        let words = words.filter(|word| !word.is_empty()).skip_while(is_label);
+        let message: String = words.chain(self.names()).filter(|word| !is_id(word)).collect();
+        format!("unknown-{:016x}", xxh3_64(message.as_bytes()))
+    }
+
+    /// Without an HTTP status, an error may be the client's own.
+    pub fn has_http_status(&self) -> bool {
+        self.parsed.status.is_some()
+    }
+
+    /// Whether the error's own message contains `phrase`, ignoring case.
+    pub fn says(&self, phrase: &str) -> bool {
+        self.parsed.words.contains(&phrase.to_ascii_lowercase())
+    }
+
+    /// The names that the error's own message puts in quotes.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.parsed.names.iter().map(|(_, name)| name.as_str())
+    }
+
+    /// The name that follows one of `phrases`: `x` in `input tag 'x'`.
+    pub fn name_after(&self, phrases: &[&str]) -> Option<&str> {
+        let follows =
+            |&&(at, _): &&(usize, String)| phrases.iter().any(|phrase| self.parsed.words[..at].ends_with(phrase));
+        self.parsed.names.iter().find(follows).map(|(_, name)| name.as_str())
+    }
+
+    /// The words of the error's own message that could be an id.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        let texts = self.names().chain([self.parsed.as_written.as_str()]);
+        texts.flat_map(|text| text.split(|character: char| !parse::is_in_name(character)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cause_name(text: &str) -> String {
+        ApiError::new(text.to_owned(), ErrorKind::Rejected, None).cause_name()
+    }
+
+    #[test]
+    fn the_names_that_marks_store_do_not_change() {
+        let names = [
+            ("Prompt is too long", "over-tokens"),
+            ("413 Request too large", "over-request-bytes"),
+            ("many-image requests: 2000 pixels", "over-side-over20-images"),
+            ("Invalid `signature` in `thinking` block", "invalid-signature"),
+            ("Could not process image", "undecodable-image"),
+            ("PDF too large", "long-pdf"),
+            ("400 something new", "unknown-47b0c5521ad5393c"),
+        ];
+        for (text, name) in names {
+            assert_eq!(cause_name(text), name);
+        }
+    }
+
+    #[test]
+    fn an_unknown_error_is_known_by_its_message_and_not_by_its_request_id() {
+        let name = cause_name("400 Rejected (code 7), trace 0a1b2c3d4e5f");
+        assert_eq!(cause_name("API Error: 400 Rejected (code 7), trace 9f8e7d6c5b4a"), name);
+        assert_ne!(cause_name("400 Rejected (code 8), trace 0a1b2c3d4e5f"), name);
+    }
+}
