@@ -122,13 +122,13 @@ export interface ScrubTranscriptOptions extends CallOptions {
   /** The folder that holds `projects/`: `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
   configDir: string;
   sessionId: string;
-  /** With `maxTokens`, `maxImages` or `maxRequestBytes`, every scrub runs the full repair, and shortens to that limit. */
+  /** With `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub runs the full repair and shortens to that limit. */
   limits?: Limits;
   /** `false` writes no undo journal. */
   undo?: boolean;
   /** Always runs every rule of {@link repairSession}, including those that shorten the conversation. */
   thorough?: boolean;
-  /** The error of the request that just failed. Passing it allows the scrub to shorten the conversation. */
+  /** The error of the request that just failed. If it is about size, the scrub may shorten the conversation. */
   error?: string | Error;
 }
 
@@ -152,7 +152,7 @@ export interface ScrubTranscriptResult {
 /**
  * Corrects mislabelled images, replaces unreadable and oversized ones, and takes `cache_control` off blank text.
  * If the session has an active error, it also fixes every other malformation. It shortens the conversation only if
- * you pass `error`, `limits` or `thorough`.
+ * you pass `thorough`, a limit on the conversation's size, or an `error` about its size.
  *
  * `log.info` gets the `rules` that were applied. `log.warn` gets the code `ERR_STILL_REJECTED` if an error remains.
  * A problem with the file does not reject the promise: it is logged, and the file stays as it was.
@@ -220,7 +220,7 @@ export interface HealingReport {
   findings: Finding[];
   /** No reply has followed some of the fixes yet. If `false`, this load only repeats fixes that have already worked. */
   isNew: boolean;
-  /** The same error came back after its fix, so the fix was not enough or the client has not loaded it. */
+  /** The same error was saved again. Either its fix was not enough, or the client had not loaded that fix. */
   isErrorRepeated: boolean;
   /** An error that no rule fixes, or the one that came back. */
   unresolved?: Unresolved;
@@ -299,7 +299,8 @@ export interface FileRepair extends RepairResult {
  * How a session was before its repair. The first state that applies is given.
  *
  * - `"stuck"`: a rule found a fault in the history, which the API has rejected or would reject.
- * - `"failing"`: the last request failed, and no rule found a fault. The cause may be the history, a setting or the endpoint.
+ * - `"failing"`: the last request failed, and no rule found a fault. The cause may be the history, a setting or
+ *   the endpoint.
  * - `"history-missing"`: a resume would leave out a part of the history.
  * - `"empty"`: the session holds no message.
  * - `"untidy"`: a repair would change nothing that the session sends.

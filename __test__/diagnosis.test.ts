@@ -266,13 +266,15 @@ describe.runIf(isUnix)("the next step", () => {
   });
 
   test("for an error that an open client repeats is to reload the session", () => {
-    const error = () => savedError("Could not process image");
-    const marked = { ...error(), answeredByThreadmend: { causes: ["undecodable-image"], clientOpen: true } };
-    const it = folderWith([transcript(...START, user("see"), marked, user("again"), error())]);
+    const error = () => savedError("this model does not support image input");
+    const marked = { ...error(), answeredByThreadmend: { causes: ["no-images"], clientOpen: true } };
+    const it = folderWith([transcript(...START, user("see"), marked, user([GOOD_IMAGE]), error())]);
     for (const command of ["check", "repair"]) {
       const { status, stdout } = threadmend([command], it);
-      expect([status, stdout]).toEqual([1, expect.stringMatching(/^Stuck: .*\/resume .*--error/s)]);
+      expect([status, stdout]).toEqual([1, expect.stringMatching(/^Stuck: .*\/resume /s)]);
     }
+    const { stdout } = threadmend(["check", "--config-dir", it.configDir], it);
+    expect(paste(stdout, "If the error stays after that:").stdout).toMatch(/^Repaired: .*unknown-block/s);
   });
 
   test("under a running Claude Code is a forced repair and /resume", () => {

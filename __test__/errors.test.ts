@@ -161,8 +161,20 @@ describe("a scrub shortens only when it is asked to", () => {
   });
 
   test("and a limit that it is given overrides the saved error's", async () => {
-    const { outcome } = await scrub([history, savedError(OVERFLOW)], { limits: { maxTokens: 1_000_000 } });
-    expect(outcome.changed).toBe(false);
+    const scrubTo = (maxTokens) => scrub([history, savedError(OVERFLOW)], { limits: { maxTokens } });
+    expect(await scrubTo(1_000_000)).toMatchObject({ rules: [], warnings: [{ reason: "elsewhere" }] });
+    expect(await scrubTo(1000)).toMatchObject({ rules: [], warnings: [{ reason: "cannot-fit" }] });
+  });
+
+  test("and a passed error allows that only for the last failure's cause", async () => {
+    const signature = "Invalid `signature` in `thinking` block";
+    const exited = "Claude Code process exited with code 1";
+    const overflowed = [user("go"), ...reply(thinking(), "a"), ...history, savedError(OVERFLOW)];
+    for (const error of [signature, exited]) {
+      const { rules } = await scrub([overflowed, user("go on"), savedError(signature)], { error });
+      expect(rules).toEqual(["thinking-refused"]);
+    }
+    expect((await scrub([overflowed], { error: exited })).rules).toEqual(["too-long"]);
   });
 
   test("and not a subagent that has finished, which leaves its session untidy", async () => {
@@ -174,10 +186,10 @@ describe("a scrub shortens only when it is asked to", () => {
     expect([countOf(it.file, "thinking"), read(subagent)]).toEqual([0, content]);
   });
 
-  test("and its warning about an unknown error does not quote that error", async () => {
-    const { warnings } = await scrub([history, savedError("@secret is not permitted")]);
+  test("and its warning about an error that no rule fixes does not quote that error", async () => {
+    const { warnings } = await scrub([history, savedError("unknown variant `secret`, expected `low`")]);
     expect(warnings).toMatchObject([{ reason: "no-rule" }]);
-    expect(JSON.stringify(warnings)).not.toContain("@secret");
+    expect(JSON.stringify(warnings)).not.toContain("secret");
   });
 });
 

@@ -131,6 +131,13 @@ describe("an error applies to what came before it", () => {
     );
   });
 
+  test("once, if a client repeats it after another error", async () => {
+    const read = (name) => [user([pdf(`%PDF-1 ${name} %%EOF`)]), ...reply("read")];
+    const errors = ["PDF too large", "Could not process image", "PDF too large", "Could not process image"];
+    const failures = errors.flatMap((error) => [user("again"), savedError(error)]);
+    expect((await load(read("a"), read("b"), failures)).match(/application\/pdf/g)).toHaveLength(1);
+  });
+
   test("until a picture has been accepted, if it was about pictures", async () => {
     const picture = image("image/jpeg", JPEG);
     const refused = [user([picture]), savedError("400 This model does not support image input")];

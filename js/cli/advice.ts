@@ -2,9 +2,10 @@
 import { findSession, repairSession } from "../index.js";
 import { type Options, ruleFlags } from "./options.js";
 import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
+import { LONGEST_QUOTE } from "./report.js";
 import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resumeCommand } from "./shell.js";
 import { sessionNamer, whereToLook } from "./target.js";
-import { print, wrap } from "./terminal.js";
+import { oneLine, print, wrap } from "./terminal.js";
 
 /** Notices of what keeps even a resume by id from finding the session. */
 const MISPLACED = ["folder-gone", "other-folder", "too-deep"];
@@ -82,6 +83,13 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
 /** No rule explains the error, so only a test can show whether the history is to blame. */
 async function printForFailing(outcome: Outcome, name: string, options: Options): Promise<void> {
   const reason = outcome.remaining?.reason;
+  if (options.lastResort) {
+    const why =
+      reason === "no-rule"
+        ? "has nothing more to remove"
+        : "did not run, because this error is no rejection of the history";
+    print(wrap(`The last resort ${why}.`));
+  }
   print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the endpoint."));
   // The last resort needs a rejection, and some endpoints word one as an outage.
   const withRejection = reason === "no-rule" ? options : { ...options, error: "rejected" };
@@ -91,7 +99,6 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
     print(wrap(`If the new session works and this one still fails, the cause is this session's history. ${what}`));
     printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
-    if (options.lastResort && reason === "no-rule") print(wrap("The last resort has nothing more to remove."));
     print(wrap("If the new session works, rewind this one to before the turn that failed, or make a copy."));
     printCleanCopy(outcome, name, options);
   }
@@ -100,8 +107,8 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
 function printForRepeatedError(outcome: Outcome, name: string, options: Options): void {
   print(wrap("A client that was open during the repair still sends the old history, until you reload the session."));
   printStep("To reload it in Claude Code", `/resume ${outcome.id}`);
-  print(wrap("If you have reloaded it and the error stays, pass the error on, which allows a further repair:"));
-  print(`  ${repairCommand(name, options)} --error "<the error message>"`);
+  const error = oneLine(outcome.remaining?.message.slice(0, LONGEST_QUOTE) ?? "");
+  printStep("If the error stays after that", repairCommand(name, { ...options, error }));
 }
 
 async function printForRemainingError(outcome: Outcome, name: string, options: Options): Promise<void> {

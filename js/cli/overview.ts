@@ -39,7 +39,7 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
   const parts = tallies.filter(([number]) => number > 0).map(([number, what]) => `${number} ${what}`);
   if (isPartial) parts.push("some could not be looked for");
   const incurable = read.filter(isBeyondRepair).length;
-  const rest = incurable > 0 ? ` For ${incurable} of them no fix is known.` : "";
+  const rest = incurable > 0 ? ` A repair may not be enough for ${incurable} of them.` : "";
   return `Checked ${counted(count, "session")}: ${parts.join(", ") || (rest ? "none repaired" : "nothing to repair")}.${rest}`;
 }
 
@@ -66,9 +66,8 @@ export async function printOverview(
   } else if (options.dryRun && outcomes.some(({ findings }) => findings.length > 0)) {
     const within = options.cwd === undefined ? [] : ["--cwd", resolve(options.cwd)];
     printStep("To repair", ownCommand(["repair", "--all", ...within, ...ruleFlags(options)], options));
-  } else if (incurable) {
-    printStep("To see why", ownCommand(["check", nameOf(incurable)], options));
   }
+  if (incurable) printStep("To see why", ownCommand(["check", nameOf(incurable)], options));
   if (changed[0]) {
     printStep(changed.length === 1 ? "To undo" : "To undo one", ownCommand(["undo", nameOf(changed[0])], options));
   }

@@ -7,7 +7,7 @@ import { counted, fitted, oneLine, paint, print, wrap } from "./terminal.js";
 
 const NUMBERS_SHOWN = 8;
 const CAUSES_SHOWN = 5;
-const LONGEST_QUOTE = 1000;
+export const LONGEST_QUOTE = 1000;
 
 type Verdict = [colour: "red" | "green" | "yellow", word: string, rest: string];
 
@@ -21,15 +21,16 @@ const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
 };
 
 /** The verdict on a session with an error that no rule fixes. */
-function verdictOnError({ changed, findings }: Outcome, { reason }: Native.Remaining): Verdict {
+function verdictOnError({ changed }: Outcome, { reason }: Native.Remaining): Verdict {
   if (reason === "repeated")
     return ["red", "Stuck", "the same error came back after a repair. Claude Code may not have loaded that repair."];
   if (reason === "cannot-fit") return ["red", "Stuck", "this session cannot be shortened to the limit that you gave."];
   if (changed && reason === "untested")
-    return ["yellow", "Changed", "what is sent is different now. Only a resume can tell if that was the cause."];
-  const fault =
-    findings.length > 0 ? "no fault in the history explains its error" : "no fault was found in the history";
-  return ["red", "Failing", `the last request failed, and ${fault}.`];
+    return ["yellow", "Changed", "the history has changed. Only a resume can tell if that fixes the error."];
+  if (reason === "elsewhere") return ["red", "Failing", "the last error points at a setting, the model or billing."];
+  if (reason === "unconfirmed")
+    return ["red", "Failing", "the last request failed, but may not have been rejected. Resuming may be enough."];
+  return ["red", "Failing", "the last request failed, and no fault in the history explains its error."];
 }
 
 function verdictOf(outcome: Outcome): Verdict {
@@ -37,17 +38,16 @@ function verdictOf(outcome: Outcome): Verdict {
   const isInSubagents = findings.length > 0 && findings.every(({ filePath = "" }) => subagents.includes(filePath));
   if (changed && findings.some(({ rule }) => rule === "last-resort"))
     return ["yellow", "Changed", "some content was removed. Only a resume can tell if that was enough."];
-  if (remaining && (changed || findings.length === 0)) return verdictOnError(outcome, remaining);
+  if (remaining && (changed || findings.length === 0 || state === "failing")) return verdictOnError(outcome, remaining);
   if (changed && isInSubagents) return ["green", "Repaired", "the transcript of a subagent has changed."];
   if (changed) return ["green", "Repaired", WHAT_A_REPAIR_DID[state]];
   switch (state) {
     case "stuck":
+    case "failing":
       if (remaining) return ["red", "Stuck", "the history has a fault. Repairing it may not fix the error below."];
       if (isInSubagents)
         return ["red", "Stuck", "the API would refuse a subagent of this session. It can be repaired."];
       return ["red", "Stuck", `the API ${lastError ? "refuses" : "would refuse"} this session. It can be repaired.`];
-    case "failing":
-      return ["red", "Failing", "the last request failed, and no fault in the history explains its error."];
     case "history-missing":
       return ["red", "History missing", "a resume would leave out a part of this session."];
     case "empty":
@@ -62,11 +62,7 @@ function verdictOf(outcome: Outcome): Verdict {
         return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
       if (outcome.notices.length > 0) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
       if (lastError)
-        return [
-          "yellow",
-          "No fault found",
-          "the last error shows an outage, a rate limit or a problem with the account.",
-        ];
+        return ["yellow", "No fault found", "its last turn failed, but the error does not point at the history."];
       return ["green", "Healthy", "Nothing to repair."];
   }
 }
@@ -83,11 +79,10 @@ function printQuote({ line, message }: Unresolved, about: string): void {
   print(wrap(quote, "  "));
 }
 
-function printErrorOf({ remaining, lastError, state, isErrorHandled }: Outcome): void {
+function printErrorOf({ remaining, lastError, isErrorHandled }: Outcome): void {
   if (remaining) printQuote(remaining, "The error");
   else if (!lastError) return;
   else if (isErrorHandled) printQuote(lastError, "The error from before that repair");
-  else if (state === "stuck") printQuote(lastError, "The error");
   else printQuote(lastError, "The last error");
 }
 

@@ -74,7 +74,8 @@ const MENTIONS: &[(Cause, &[&str])] = &[
 const ELSEWHERE: &[&str] = &[
     "api key", "/login", "organization", "billing", "credit", "balance", "quota", "budget", "usage limit",
     "extra usage", "good standing", "余额", "额度", "invalid model", "unknown model", "model identifier", "model not",
-    "model_not_found", "selected model", "beta", "max_tokens", "input_schema", "content filtering",
+    "model_not_found", "selected model", "not supported when using", "requires a newer version", "beta",
+    "anthropic-beta", "max_tokens", "input_schema", "content filtering",
 ];
 
 /// Words with which an SDK reports a request that got no answer.
@@ -182,6 +183,7 @@ mod tests {
         assert_eq!(cause("Could not process image", ErrorKind::Account, Some(400)), Cause::Outage);
         assert_eq!(cause("Could not process image", ErrorKind::Setting, None), Cause::Elsewhere);
         assert_eq!(cause("Try again", ErrorKind::Unstated, Some(529)), Cause::Outage);
+        assert_eq!(cause("The stream broke", ErrorKind::Unstated, Some(200)), Cause::Unconfirmed);
         assert_eq!(cause("Overloaded", ErrorKind::Unstated, Some(400)), Cause::Unknown);
     }
 
@@ -205,6 +207,8 @@ mod tests {
             &[
                 "API Error: 400 Your credit balance is too low to access the Anthropic API",
                 "API Error: 400 invalid beta flag",
+                "API Error: 400 Unexpected value(s) `context-1m` for the `anthropic-beta` header.",
+                "API Error: 400 metadata.user_id: string too long",
                 "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
                 "API Error: 400 body.thinking.type: Input should be 'enabled' or 'disabled'",
                 "API Error: 400 system: text content blocks must be non-empty",

@@ -76,6 +76,11 @@ impl ApiError {
         self.status == ErrorStatus::Active
     }
 
+    /// Whether the error still stands in the way, though a repeated one allows no removal.
+    pub fn is_unhandled(&self) -> bool {
+        matches!(self.status, ErrorStatus::Active | ErrorStatus::Repeated)
+    }
+
     /// Whether a rule has yet to find what caused the error.
     pub fn needs_fix(&self) -> bool {
         self.is_active() && !self.is_fixed

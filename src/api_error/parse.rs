@@ -55,7 +55,9 @@ pub fn is_in_name(character: char) -> bool {
 
 impl ParsedError {
     pub fn new(text: &str, http_status: Option<u16>) -> Self {
-        let mut error = Self { status: http_status, outer_status: http_status, ..Self::default() };
+        // A stream that breaks has status 200, which says nothing about the failure.
+        let status = http_status.filter(|&status| status >= 400);
+        let mut error = Self { status, outer_status: status, ..Self::default() };
         error.add_message(&text.replace(['“', '”'], "`"), 0);
         error.words = error.as_written.to_ascii_lowercase();
         error

@@ -9,7 +9,7 @@ pub enum Subject {
     Setting,
 }
 
-const SETTINGS: [&str; 24] = [
+const SETTINGS: [&str; 25] = [
     "anthropic_beta",
     "betas",
     "container",
@@ -20,6 +20,7 @@ const SETTINGS: [&str; 24] = [
     "max_output_tokens",
     "max_tokens",
     "mcp_servers",
+    "metadata",
     "model",
     "output_config",
     "output_format",

@@ -130,8 +130,12 @@ impl<'a, T: Transcript> Engine<'a, T> {
         }
         if findings.is_empty() && mode != Mode::Scrub {
             let withheld_rule = |cause| {
-                let mut fixing = rules.iter().filter(|rule| rule.fixes.contains(&cause));
-                Some(fixing.find(|rule| is_withheld(rule, &conversation, options))?.name)
+                for rule in rules.iter().filter(|rule| rule.causes.contains(&cause)) {
+                    if is_withheld(rule, &conversation, options) && !rule.run(&self.transcript, &case)?.is_empty() {
+                        return Ok(Some(rule.name));
+                    }
+                }
+                Ok(None)
             };
             self.report.remaining = verdict::remaining(&case, options, self.has_changed_request, withheld_rule)?;
             let reason = self.report.remaining.as_ref().map(|remaining| remaining.reason);
@@ -199,12 +203,16 @@ fn conversation<'a, T: Transcript>(
 }
 
 /// A host may have switched to a larger model since an error was saved, which the transcript does not show. So a scrub
-/// shortens only if its caller gives the limit, or passes an error that can be about the history.
+/// shortens only if its caller gives the limit, or passes an error that calls for the rule. A passed error that names
+/// no cause, such as "the process exited", stands for the newest error that does.
 fn is_withheld<T>(rule: &Listed<T>, conversation: &Conversation, options: &Options) -> bool {
-    let is_asked = |error: &ApiError| error.saved.is_none() && error.cause.may_be_in_history();
-    options.is_for_scrub
-        && rule.shortens_to.is_some_and(|limit| !options.has_limit(limit))
-        && !conversation.errors.last().is_some_and(is_asked)
+    if !options.is_for_scrub || rule.shortens_to.is_none_or(|limit| options.has_limit(limit)) {
+        return false;
+    }
+    let is_passed =
+        conversation.errors.last().is_some_and(|last| last.saved.is_none() && last.cause.may_be_in_history());
+    let newest = conversation.errors.iter().rfind(|error| error.cause.is_known());
+    !(is_passed && newest.is_some_and(|error| rule.causes.contains(&error.cause)))
 }
 
 fn has_taken_last_resort(progress: &Progress) -> bool {
@@ -216,7 +224,7 @@ fn has_taken_last_resort(progress: &Progress) -> bool {
 fn handled_errors(conversation: &Conversation, is_last_resort: bool) -> HandledErrors {
     let mut handled = HandledErrors::default();
     let mut causes = Vec::new();
-    for error in conversation.errors.iter().filter(|error| error.is_active()) {
+    for error in conversation.errors.iter().filter(|error| error.is_unhandled()) {
         let names_no_cause = !error.cause.is_known() && error.cause != Cause::Elsewhere;
         if error.is_fixed || names_no_cause || is_last_resort {
             match error.saved {
@@ -232,7 +240,7 @@ fn handled_errors(conversation: &Conversation, is_last_resort: bool) -> HandledE
 
 fn record_attempt<T>(progress: &mut Progress, rule: &Listed<T>, findings: &[Finding]) {
     *progress.runs.entry(rule.name).or_default() += 1;
-    progress.fixed.extend(rule.fixes);
+    progress.fixed.extend(rule.causes);
     for finding in findings {
         if let Site::Record(record) = finding.site {
             progress.tried.insert((rule.name, record));
@@ -246,10 +254,8 @@ fn limits(conversation: &Conversation, options: &Options) -> Limits {
         let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) else { continue };
         // A marker strips an image however old it is, so its limit still counts: a smaller image beats none.
         let counts = error.is_active() || (error.is_marker && error.cause.is_about_picture());
-        // The caller knows which endpoint comes next, and a saved error may be another endpoint's.
-        let is_overridden = error.saved.is_some() && options.has_limit(limit);
         // The `too-long` rule takes the window from the error itself, because it must do so only once.
-        if counts && !is_overridden && limit != Limit::Tokens {
+        if counts && !options.overrides_limit_of(error) && limit != Limit::Tokens {
             limits = limits.at_most(limit, value);
         }
     }

@@ -18,6 +18,7 @@ pub use lines::changed_lines;
 pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
 pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 
+use crate::api_error::{ApiError, Cause};
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
 use crate::rules::RuleName;
@@ -58,6 +59,11 @@ impl Options {
 
     pub fn has_limit(&self, limit: Limit) -> bool {
         self.limits.iter().any(|&(given, _)| given == limit)
+    }
+
+    /// The caller knows which model comes next, and a saved error may be about another model's limit.
+    fn overrides_limit_of(&self, error: &ApiError) -> bool {
+        error.saved.is_some() && matches!(error.cause, Cause::Over(limit) if self.has_limit(limit))
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Options, QuotedError, Reason, Remaining, State};
 use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::Result;
+use crate::limits::Limit;
 use crate::rules::{Case, Harm, RuleName, too_long};
 
 impl From<Harm> for State {
@@ -25,36 +26,35 @@ impl From<Reason> for State {
     }
 }
 
-/// The error that stands most in the way, if any does. `withheld_rule` gives the rule that could fix a cause but was
+/// The error that stands most in the way, if any does. `withheld_rule` gives the rule that would fix a cause but was
 /// not allowed to run.
 pub fn remaining(
     case: &Case,
     options: &Options,
     has_changed_request: bool,
-    withheld_rule: impl Fn(Cause) -> Option<RuleName>,
+    withheld_rule: impl Fn(Cause) -> Result<Option<RuleName>>,
 ) -> Result<Option<Remaining>> {
-    let newest = |is_wanted: fn(&ApiError) -> bool| case.conversation.errors.iter().rfind(|error| is_wanted(error));
-    let quote = |error: &ApiError, reason| Remaining { line: line_of(error), message: error.text.clone(), reason };
-
-    if let Some(error) = newest(|error| error.needs_fix() && error.cause.may_be_in_history()) {
-        let reason = match withheld_rule(error.cause) {
-            Some(rule) if error.cause.is_known() => Reason::NeedsShortening(rule),
-            _ if has_changed_request => Reason::Untested,
-            _ => Reason::NoRule,
-        };
-        return Ok(Some(quote(error, reason)));
-    }
-    if !options.skip.contains(&RuleName::TooLong)
+    if options.has_limit(Limit::Tokens)
+        && !options.skip.contains(&RuleName::TooLong)
         && let Some(message) = too_long::shortfall(case)?
     {
         return Ok(Some(Remaining { line: None, message, reason: Reason::CannotFit }));
     }
-    if let Some(error) = newest(|error| error.status == ErrorStatus::Repeated && !error.is_fixed) {
-        return Ok(Some(quote(error, Reason::Repeated)));
-    }
-    let reason =
-        |error: &ApiError| if error.cause == Cause::Elsewhere { Reason::Elsewhere } else { Reason::Unconfirmed };
-    Ok(newest(ApiError::needs_fix).map(|error| quote(error, reason(error))))
+    let unfixed = || case.conversation.errors.iter().rev().filter(|error| error.is_unhandled() && !error.is_fixed);
+    let is_elsewhere = |error: &ApiError| error.cause == Cause::Elsewhere || options.overrides_limit_of(error);
+    let is_rejection = |error: &&ApiError| error.is_active() && error.cause.may_be_in_history() && !is_elsewhere(error);
+
+    let (error, reason) = if let Some(error) = unfixed().find(is_rejection) {
+        let otherwise = if has_changed_request { Reason::Untested } else { Reason::NoRule };
+        (error, withheld_rule(error.cause)?.map_or(otherwise, Reason::NeedsShortening))
+    } else if let Some(error) = unfixed().find(|error| error.status == ErrorStatus::Repeated) {
+        (error, Reason::Repeated)
+    } else if let Some(error) = unfixed().next() {
+        (error, if is_elsewhere(error) { Reason::Elsewhere } else { Reason::Unconfirmed })
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Remaining { line: line_of(error), message: error.text.clone(), reason }))
 }
 
 pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {

@@ -1,8 +1,8 @@
 //! What a rule is, and the rules that the Messages API and the Responses API share. A rule changes nothing: it returns
 //! findings, each with its fixes. Each agent lists the rules that apply to it, in order.
 //!
-//! A fix that loses nothing needs no error. A fix that removes content needs either content that every endpoint rejects,
-//! or an active error.
+//! A fix that loses nothing needs no error. A fix that removes content needs either content that every endpoint
+//! rejects, or an active error.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
@@ -34,7 +34,7 @@ pub type Findings = Result<Vec<Finding>>;
 pub struct Rule<Check = fn(&Case) -> Findings> {
     pub name: RuleName,
     /// The causes of the errors that a finding of this rule fixes.
-    pub fixes: &'static [Cause],
+    pub causes: &'static [Cause],
     pub harm: Harm,
     /// Every endpoint refuses what it finds, so its cure is right for other threads that share the record.
     pub is_universal: bool,
@@ -56,8 +56,8 @@ pub enum Harm {
 }
 
 impl<Check: Copy> Rule<Check> {
-    pub const fn new(name: RuleName, fixes: &'static [Cause], check: Check) -> Self {
-        Self { name, fixes, harm: Harm::Rejection, is_universal: false, shortens_to: None, check }
+    pub const fn new(name: RuleName, causes: &'static [Cause], check: Check) -> Self {
+        Self { name, causes, harm: Harm::Rejection, is_universal: false, shortens_to: None, check }
     }
 
     #[must_use]
@@ -76,8 +76,8 @@ impl<Check: Copy> Rule<Check> {
     }
 
     fn with_check<Other>(&self, check: Other) -> Rule<Other> {
-        let Self { name, fixes, harm, is_universal, shortens_to, .. } = *self;
-        Rule { name, fixes, harm, is_universal, shortens_to, check }
+        let Self { name, causes, harm, is_universal, shortens_to, .. } = *self;
+        Rule { name, causes, harm, is_universal, shortens_to, check }
     }
 }
 

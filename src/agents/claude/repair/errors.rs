@@ -81,6 +81,7 @@ fn api_error(record: &Record) -> ApiError {
     let kind = match &*kind.bytes().unwrap_or_default() {
         _ if api_error.is("prompt_too_long") => ErrorKind::TooLong,
         _ if api_error.is("effort_requires_thinking") => ErrorKind::Setting,
+        _ if api_error.is("org_disabled_credential") => ErrorKind::Account,
         b"model_not_found" => ErrorKind::Setting,
         b"authentication_failed"
         | b"oauth_org_not_allowed"

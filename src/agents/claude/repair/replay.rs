@@ -1,10 +1,12 @@
 //! A store is never written, so each load must repeat the repairs of earlier loads.
 //!
-//! The thread is therefore repaired in stretches, as it grew. Each stretch ends at an error, and is repaired as the load
-//! after that error found it. So an error applies to what came before it in the same way at every load, and the sizes
-//! that later replies report are those of the repaired history.
+//! The thread is therefore repaired in stretches, as it grew. Each stretch ends at an error, and is repaired as the
+//! load after that error found it. So an error applies to what came before it in the same way at every load, and the
+//! sizes that later replies report are those of the repaired history.
 
-use foldhash::HashMap;
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{ClaudeTranscript as Claude, errors};
 use crate::api_error::{ApiError, Cause, ErrorStatus};
@@ -14,28 +16,25 @@ use crate::limits::Limit;
 
 /// How far two counts of one request can differ, by the reminders that a client adds.
 const SLACK_TOKENS: u64 = 2000;
-/// Each stretch costs a pass over the thread. Beyond this many, the oldest are repaired as one, which keeps a load linear.
+/// Each stretch costs a pass over the thread. Beyond this many, the oldest are joined, which keeps a load linear.
 const MOST_STRETCHES: usize = 16;
 
+/// Errors are named by their records.
 #[derive(Default)]
 pub struct Replay {
-    /// For each stretch that ends at an error, the record after that error, if there is one.
-    ends: Vec<Option<usize>>,
-    /// An index into `ends`. A last stretch, which is the whole thread, follows those.
-    current: usize,
-    /// What becomes of each error that was active at some load, by its record.
-    roles: HashMap<usize, Role>,
+    /// The stretches that are still to be repaired. After them, the whole thread is repaired once more.
+    stretches: VecDeque<Stretch>,
+    /// The errors that may come from a client that stayed open, and so never loaded the repair of an earlier error.
+    repeats: HashSet<usize>,
+    /// The errors after which the API accepted more than they allowed, so the session has moved to another model.
+    disproved: HashSet<usize>,
 }
 
-#[derive(Clone, Copy)]
-enum Role {
-    Applied {
-        stretch: usize,
-        /// The error may come from a client that stayed open, and so never loaded the repair of an earlier one.
-        is_repeat: bool,
-    },
-    /// The API has since accepted more than the error allowed, so the session has moved to another model.
-    Disproved,
+#[derive(Default)]
+struct Stretch {
+    errors: HashSet<usize>,
+    /// The record after the last error, if there is one.
+    end: Option<usize>,
 }
 
 impl Replay {
@@ -53,54 +52,63 @@ impl Replay {
             replay.add_run(claude, &sizes, &errors);
             start += run.len() + 1;
         }
-        replay.current = replay.ends.len().saturating_sub(MOST_STRETCHES);
+        while replay.stretches.len() > MOST_STRETCHES {
+            replay.join_with_next(0);
+        }
         Ok(replay)
     }
 
     fn add_run(&mut self, claude: &Claude, sizes: &Sizes, errors: &[ApiError]) {
-        let mut earlier_errors: HashMap<Cause, &ApiError> = HashMap::default();
+        let live = &claude.thread.live;
+        let mut newest_by_cause: HashMap<Cause, &ApiError> = HashMap::default();
         for error in errors.iter().filter(|error| error.is_active() && error.cause.is_known()) {
-            let record = claude.thread.live[error.parts];
+            let record = live[error.parts];
             if is_disproved(claude, sizes, error) {
-                self.roles.insert(record, Role::Disproved);
+                self.disproved.insert(record);
                 continue;
             }
-            let earlier = earlier_errors.insert(error.cause, error);
-            let is_repeat = earlier.is_some_and(|earlier| sizes.may_repeat(earlier, error));
-            // A repeat only extends the stretch, so that one repair covers what was added in between.
-            if is_repeat {
-                self.ends.pop();
+            let end = live.get(error.parts + 1).copied();
+            self.stretches.push_back(Stretch { errors: HashSet::from_iter([record]), end });
+            let earlier = newest_by_cause.insert(error.cause, error);
+            // A repeat only extends the earlier error's stretch, so that one repair covers what was added in between.
+            if let Some(earlier) = earlier.filter(|earlier| sizes.may_repeat(earlier, error)) {
+                self.repeats.insert(record);
+                while self.stretches.back().is_some_and(|last| !last.errors.contains(&live[earlier.parts])) {
+                    self.join_with_next(self.stretches.len() - 2);
+                }
             }
-            self.roles.insert(record, Role::Applied { stretch: self.ends.len(), is_repeat });
-            self.ends.push(claude.thread.live.get(error.parts + 1).copied());
         }
+    }
+
+    fn join_with_next(&mut self, index: usize) {
+        let next = self.stretches.remove(index + 1).unwrap_or_default();
+        self.stretches[index].errors.extend(next.errors);
+        self.stretches[index].end = next.end;
     }
 
     /// The live records of the present stretch, and of those before it.
     pub fn so_far<'a>(&self, claude: &'a Claude) -> &'a [usize] {
         let live = &claude.thread.live;
-        let end = self.ends.get(self.current).and_then(|&end| claude.thread.place(end?));
+        let end = self.stretches.front().and_then(|stretch| claude.thread.place(stretch.end?));
         &live[..end.unwrap_or(live.len())]
     }
 
     /// Gives the errors the statuses that they had at the load which the present stretch stands for.
     pub fn adjust_statuses(&self, errors: &mut [ApiError]) {
-        let first = self.ends.len().saturating_sub(MOST_STRETCHES);
         for error in errors {
-            error.status = match error.saved.and_then(|(record, _)| self.roles.get(&record)) {
-                Some(&Role::Applied { stretch, .. }) if stretch.max(first) == self.current => ErrorStatus::Active,
-                Some(Role::Applied { is_repeat: true, .. }) if error.status == ErrorStatus::Handled => {
-                    ErrorStatus::Repeated
-                }
-                Some(Role::Disproved) => ErrorStatus::Past,
-                _ => error.status,
-            };
+            let Some((record, _)) = error.saved else { continue };
+            if self.stretches.front().is_some_and(|stretch| stretch.errors.contains(&record)) {
+                error.status = ErrorStatus::Active;
+            } else if self.disproved.contains(&record) {
+                error.status = ErrorStatus::Past;
+            } else if self.repeats.contains(&record) && error.status == ErrorStatus::Handled {
+                error.status = ErrorStatus::Repeated;
+            }
         }
     }
 
     pub fn advance(&mut self) -> bool {
-        self.current += 1;
-        self.current <= self.ends.len()
+        self.stretches.pop_front().is_some()
     }
 }
 
@@ -175,8 +183,8 @@ impl Sizes {
         largest_later > overflow.figures.limit.unwrap_or(guess)
     }
 
-    /// Whether `later` can come from a client that never loaded the repair of `earlier`. Only a count of tokens can show
-    /// otherwise, because that client's count would have grown by what was added in between.
+    /// Whether `later` can come from a client that never loaded the repair of `earlier`. Only a count of tokens can
+    /// show otherwise, because that client's count would have grown by what was added in between.
     fn may_repeat(&self, earlier: &ApiError, later: &ApiError) -> bool {
         let (Some(then), Some(now)) = (earlier.figures.count, later.figures.count) else { return true };
         let added = self.0[later.parts].bytes - self.0[earlier.parts].bytes;

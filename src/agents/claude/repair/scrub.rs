@@ -9,7 +9,7 @@ use super::conversation::is_poisoned;
 use super::{ClaudeTranscript, depth, errors};
 use crate::agents::claude::{Entry, FAILED_COMPACTION, Record};
 use crate::agents::keeper::ScrubNeed;
-use crate::api_error::{ApiError, ErrorStatus};
+use crate::api_error::ApiError;
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Source};
 use crate::limits::Limit;
@@ -36,10 +36,8 @@ pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
     })?;
     let has_poison = parts.iter().any(|(_, seen)| seen.has_poison);
     let has_error = options.error.is_some() || parts.iter().any(|(_, seen)| seen.has_error);
-    // If the scrub changes an image, a marker falls on another one, and only the full repair can tell whether it may go.
-    let counts = |error: &ApiError| {
-        matches!(error.status, ErrorStatus::Active | ErrorStatus::Repeated) || (has_poison && error.is_marker)
-    };
+    // If the scrub changes an image, a marker falls on another one. Only the full repair can remove a marker.
+    let counts = |error: &ApiError| error.is_unhandled() || (has_poison && error.is_marker);
     let need = if has_error && read_errors(source, options)?.iter().any(counts) {
         ScrubNeed::FullRepair
     } else if has_poison {

@@ -14,7 +14,7 @@ use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value
 
 /// The `origin` of a compaction that a repair has added.
 pub const OURS: &str = "threadmend";
-/// The new name of a handled error's `error` key, which marks that error's cause. It is equally long, and Codex ignores it.
+/// A repair marks an error's cause by renaming its `error` key to this, which is equally long. Codex ignores it.
 pub const FIXED: &str = "fixed";
 /// The key of the marks that earlier releases wrote. Its value is a renamed error, or `true`.
 pub const CURED: &str = "cured";
