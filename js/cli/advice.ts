@@ -87,7 +87,7 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
     const why =
       reason === "no-rule"
         ? "has nothing more to remove"
-        : "did not run, because this error is no rejection of the history";
+        : "did not run, because nothing shows that the API rejected the history";
     print(wrap(`The last resort ${why}.`));
   }
   print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the endpoint."));

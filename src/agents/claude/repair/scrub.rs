@@ -7,7 +7,7 @@ use memchr::memmem::{Finder, FinderBuilder};
 
 use super::conversation::is_poisoned;
 use super::{ClaudeTranscript, depth, errors};
-use crate::agents::claude::{Entry, FAILED_COMPACTION, Record};
+use crate::agents::claude::{Entry, Record};
 use crate::agents::keeper::ScrubNeed;
 use crate::api_error::ApiError;
 use crate::error::Result;
@@ -26,9 +26,9 @@ pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
         return Ok(ScrubNeed::FullRepair);
     }
     let parts = jsonl::sift(source, |seen: &mut Sighting, parser, line| {
-        let is_suspect =
-            (!seen.has_error && could_be_error(line.bytes)) || (!seen.has_poison && could_be_poisoned(line.bytes));
-        if is_suspect && let Some(value) = parser.parse(line.bytes) {
+        if is_suspect(line.bytes)
+            && let Some(value) = parser.parse(line.bytes)
+        {
             let entry = Entry::new(&Record::new(value), line, depth(Mode::Scrub));
             seen.has_error |= errors::is_error(&entry);
             seen.has_poison |= is_poisoned(&entry, options);
@@ -60,37 +60,33 @@ struct QuotesAreRare;
 
 impl HeuristicFrequencyRank for QuotesAreRare {
     fn rank(&self, byte: u8) -> u8 {
-        b"\"M_m0\\".iter().position(|&rare| rare == byte).map_or(u8::MAX, |rank| rank as u8)
+        b"\"<_g0\\".iter().position(|&rare| rare == byte).map_or(u8::MAX, |rank| rank as u8)
     }
 }
 
 struct Finders {
-    image: Finder<'static>,
+    /// The end of both `"image"` and `"isApiErrorMessage"`, so that one pass over a line finds either.
+    age: Finder<'static>,
     cache_control: Finder<'static>,
     escape: Finder<'static>,
-    error: Finder<'static>,
     failed_compaction: Finder<'static>,
 }
 
 static FINDERS: LazyLock<Finders> = LazyLock::new(|| {
     let finder = |needle| FinderBuilder::new().build_forward_with_ranker(QuotesAreRare, needle);
     Finders {
-        image: finder("mage\""),
+        age: finder("age\""),
         cache_control: finder("_control\""),
         escape: finder("\\u00"),
-        error: finder("ErrorMessage\""),
-        failed_compaction: Finder::new(FAILED_COMPACTION),
+        failed_compaction: finder("\"<local-command-stderr>"),
     }
 });
 
-fn could_be_error(line: &[u8]) -> bool {
-    FINDERS.error.find(line).is_some() || FINDERS.failed_compaction.find(line).is_some()
-}
-
-/// Whether the line can hold an `"image"` or a `"cache_control"`, even spelt with escapes.
-fn could_be_poisoned(line: &[u8]) -> bool {
-    let Finders { image, cache_control, escape, .. } = &*FINDERS;
-    image.find(line).is_some()
+/// Whether the line can hold an error, or an `"image"` or a `"cache_control"`, even spelt with escapes.
+fn is_suspect(line: &[u8]) -> bool {
+    let Finders { age, cache_control, escape, failed_compaction } = &*FINDERS;
+    age.find_iter(line).any(|at| line[..at].ends_with(b"m") || line[..at].ends_with(b"ErrorMess"))
         || cache_control.find(line).is_some()
+        || failed_compaction.find(line).is_some()
         || escape.find_iter(line).any(|at| matches!(line.get(at + 4), Some(b'5'..=b'7')))
 }
