@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::apply::{self, SortedFixes};
 use super::context::Reporter;
 use super::{FileEdits, HandledErrors, Mode, Options, Plan, Purpose, Reason, Report, State, Transcript, verdict};
-use crate::api_error::{ApiError, Cause, ErrorStatus};
+use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
