@@ -31,10 +31,10 @@ pub enum Error {
     #[error("{start:?} starts {} session ids, such as {} and {}; give more of it", ids.len(), ids[0], ids[1])]
     AmbiguousId { start: String, ids: Vec<String> },
     #[error(
-        "the latest repair was in another folder, and this folder's session has gone on since its own; \
-         name the session to undo (this folder's is {id})"
+        "session {id} has had a reply since the latest change, so an undo could break it again; to undo that change \
+         anyway, name the session"
     )]
-    LaterRepairElsewhere { id: String },
+    RepliedSince { id: String },
     #[error(
         "Unrecognized transcript format for a repair: it is a session of {agent}, which can only be read; \
          `threadmend convert` carries it on in Claude Code or Codex"
@@ -109,14 +109,12 @@ pub enum Error {
     InTheWay(PathBuf),
     #[error("Codex has compressed it since the repair; `zstd -d --rm` it, and undo again")]
     CompressedSince,
-    #[error("{} has been changed again since it was revealed; undo that first, by the session's id", .0.display())]
-    ChangedSinceReveal(PathBuf),
     #[error("there is no repair to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
     UndoConflict(PathBuf),
-    #[error("the repair also changed {}, which has been repaired again since; undo that thread's repair first", .0.display())]
-    RepairedAgain(PathBuf),
+    #[error("{} has been changed again since; undo that change first, by its session's id", .0.display())]
+    ChangedAgain(PathBuf),
     #[error("the undo journal {} is damaged or comes from a newer threadmend", .0.display())]
     BadJournal(PathBuf),
 
@@ -148,7 +146,7 @@ impl Error {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
             Self::SessionIdRequired => "ERR_SESSION_ID_REQUIRED",
             Self::NoSuchSession(_) | Self::NoSessionWithId { .. } | Self::NoSessionInFolder { .. } => "ERR_NO_SESSION",
-            Self::AmbiguousId { .. } | Self::LaterRepairElsewhere { .. } => "ERR_AMBIGUOUS_SESSION",
+            Self::AmbiguousId { .. } | Self::RepliedSince { .. } => "ERR_AMBIGUOUS_SESSION",
             Self::InTheWay(_) => "EEXIST",
             Self::DatabaseDamaged(_) => "ERR_DATABASE_DAMAGED",
             Self::DatabaseLocked | Self::DatabaseOpenHere => "ERR_DATABASE_LOCKED",
@@ -172,7 +170,7 @@ impl Error {
             }
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
-            Self::UndoConflict(_) | Self::RepairedAgain(_) | Self::ChangedSinceReveal(_) => "ERR_UNDO_CONFLICT",
+            Self::UndoConflict(_) | Self::ChangedAgain(_) => "ERR_UNDO_CONFLICT",
             Self::BadJournal(_) => "ERR_BAD_JOURNAL",
             Self::Timeout(_) => "ERR_TIMEOUT",
             Self::OutOfMemory => "ENOMEM",
@@ -190,9 +188,9 @@ impl Error {
         Self::Internal(format!("a rule has asked for an edit that cannot be made in {target}"))
     }
 
-    /// The journal that is damaged, or that its transcript no longer matches.
-    pub(crate) fn journal(&self) -> Option<&Path> {
-        if let Self::BadJournal(path) | Self::UndoConflict(path) = self { Some(path) } else { None }
+    /// Whether the error concerns a whole session, even though it came up at one of its files.
+    pub(crate) fn is_about_session(&self) -> bool {
+        matches!(self, Self::Aborted | Self::Timeout(_) | Self::SessionLive { .. } | Self::SessionMayBeLive(_))
     }
 
     /// For `map_err`: an I/O error that concerns `path` rather than the transcript.
@@ -203,7 +201,7 @@ impl Error {
     /// For `map_err`: any error that concerns `path` rather than the transcript.
     pub(crate) fn about(path: &Path) -> impl Fn(Self) -> Self {
         move |error| match error {
-            Self::Aborted | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
+            Self::Aborted | Self::Timeout(_) | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
             _ => Self::About { path: path.to_owned(), error: Box::new(error) },
         }
     }

@@ -1,8 +1,9 @@
 //! The link between blocking work and whoever waits for it. The work reports progress, and the waiter can give up.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::memory;
@@ -19,27 +20,16 @@ const COMMITTED: u8 = 2;
 pub struct Watch {
     /// `GIVEN_UP` and `COMMITTED` in one word, so that whichever comes first excludes the other.
     state: AtomicU8,
-    progress: Arc<Progress>,
+    timed_out_after: OnceLock<Duration>,
+    steps: AtomicU64,
+    /// How many threads are in work that has no I/O and so cannot hang.
+    computing: AtomicU32,
+    has_waited: AtomicBool,
     bytes_read: AtomicU64,
     /// Temporary files and the folders made for them, listed so that the waiter can remove them if the work is stuck.
     litter: Mutex<Vec<PathBuf>>,
     /// Kept here so that the waiter can report them even if the work never ends.
     warnings: Mutex<Vec<Warning>>,
-}
-
-#[derive(Debug, Default)]
-pub struct Progress {
-    steps: AtomicU64,
-    /// How many threads are in work that has no I/O and so cannot hang.
-    computing: AtomicU32,
-}
-
-impl Progress {
-    /// Whether anything happened since `seen`, which is brought up to date.
-    pub fn has_advanced(&self, seen: &mut u64) -> bool {
-        let steps = self.steps.load(SeqCst);
-        std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
-    }
 }
 
 /// Trouble that did not stop the work. It never holds text of a conversation.
@@ -53,12 +43,18 @@ pub struct Warning {
 impl Watch {
     /// Whether anything happened since `seen`, which is brought up to date.
     pub fn has_progressed(&self, seen: &mut u64) -> bool {
-        self.progress.has_advanced(seen)
+        let steps = self.steps.load(SeqCst);
+        std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
     }
 
-    /// For a thread that cannot borrow the watch.
-    pub fn progress(&self) -> Arc<Progress> {
-        Arc::clone(&self.progress)
+    /// Whether the work has waited for someone else since the last call.
+    pub fn has_waited(&self) -> bool {
+        self.has_waited.swap(false, SeqCst)
+    }
+
+    pub fn time_out(&self, after: Duration) {
+        let _ = self.timed_out_after.set(after);
+        self.give_up();
     }
 
     pub fn give_up(&self) {
@@ -89,11 +85,21 @@ impl Watch {
 impl Watch {
     /// Fails if the waiter has given up.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.is_stopped() { Err(Error::Aborted) } else { Ok(()) }
+        if !self.is_stopped() {
+            return Ok(());
+        }
+        Err(self.timed_out_after.get().map_or(Error::Aborted, |after| Error::Timeout(after.as_millis() as u64)))
+    }
+
+    /// Sleeps while another process has the turn. Work that waits gives up its slot, so it holds up no other call.
+    pub(crate) fn wait(&self, duration: Duration) -> Result<()> {
+        self.has_waited.store(true, SeqCst);
+        std::thread::sleep(duration);
+        self.check()
     }
 
     pub(crate) fn step(&self) -> Result<()> {
-        self.progress.steps.fetch_add(1, SeqCst);
+        self.steps.fetch_add(1, SeqCst);
         self.check()
     }
 
@@ -111,11 +117,11 @@ impl Watch {
         struct Computing<'a>(&'a Watch);
         impl Drop for Computing<'_> {
             fn drop(&mut self) {
-                self.0.progress.steps.fetch_add(1, SeqCst);
-                self.0.progress.computing.fetch_sub(1, SeqCst);
+                self.0.steps.fetch_add(1, SeqCst);
+                self.0.computing.fetch_sub(1, SeqCst);
             }
         }
-        self.progress.computing.fetch_add(1, SeqCst);
+        self.computing.fetch_add(1, SeqCst);
         let _until_done = Computing(self);
         work()
     }

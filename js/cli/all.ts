@@ -7,7 +7,7 @@ import { native, type Native } from "../native.js";
 import { searchOf } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
 import type { Options } from "./options.js";
-import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
+import { hasFailed, isBeyondRepair, isListed, isRepairedByAll, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printOverview } from "./overview.js";
 import { drawProgress, printError, printJson } from "./terminal.js";
 
@@ -31,13 +31,17 @@ function failed(checked: Outcome, { code, message }: CodedError): Outcome {
 
 /** Each repair is a call of its own, so that one which hangs or is interrupted costs the others nothing. */
 async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): Promise<Outcome[]> {
-  const sick = outcomes.filter(({ findings }) => findings.length > 0);
+  const sick = outcomes.filter(isRepairedByAll);
+  const operation = native.startOperation();
   const [queue, repaired] = [sick.values(), new Map<Outcome, Outcome>()];
   const work = async (): Promise<void> => {
     for (const checked of queue) {
       drawProgress(repaired.size, sick.length);
       try {
-        repaired.set(checked, outcomeOf(await repairSessionAt(checked.filePath, settings, checked.subagents)));
+        repaired.set(
+          checked,
+          outcomeOf(await repairSessionAt(checked.filePath, settings, { subagents: checked.subagents, operation })),
+        );
       } catch (error) {
         if (settings.signal?.aborted) return;
         repaired.set(checked, failed(checked, error as CodedError));
@@ -46,7 +50,7 @@ async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): 
   };
   await Promise.all(Array.from({ length: REPAIRS_AT_ONCE }, work));
   drawProgress(1, 1);
-  return outcomes.flatMap((checked) => (checked.findings.length > 0 ? (repaired.get(checked) ?? []) : checked));
+  return outcomes.flatMap((checked) => (isRepairedByAll(checked) ? (repaired.get(checked) ?? []) : checked));
 }
 
 export async function mendAll(options: Options, settings: RepairSessionOptions): Promise<number> {
@@ -65,7 +69,5 @@ export async function mendAll(options: Options, settings: RepairSessionOptions):
   else if (!options.signal.aborted) await printOverview(outcomes, count, failures.length > 0, options);
 
   if (failures.length > 0 || outcomes.some(hasFailed)) return 2;
-  // Clients leave many empty sessions behind, which matter only to someone who asks about one of them.
-  const isListed = (outcome: Outcome): boolean => needsAttention(outcome) && outcome.state !== "empty";
   return Number(outcomes.some(options.command === "check" ? isListed : isBeyondRepair));
 }

@@ -26,8 +26,8 @@ export const COMMANDS = {
     hasSession: true,
     summary: "take back the last repair or reveal",
     about:
-      "Takes back a session's last repair or reveal, in every file that it changed, and keeps the turns added since.",
-    examples: ["undo", "undo 3f2a"],
+      "Takes back the latest repair or reveal, in whichever project, and keeps the turns added since. Name a session to take back only that session's last change.",
+    examples: ["undo --list", "undo", "undo 3f2a --dry-run"],
   },
   reveal: {
     hasSession: true,
@@ -73,6 +73,7 @@ export interface Flag {
   limit?: keyof Limits;
 }
 
+const DRY_RUN = "only say what would be done";
 const TO_FIT = "shorten it to fit a context window of n tokens";
 const WHICH_TURNS = "full keeps compacted turns, and all keeps rewound ones too";
 const IN_DATABASE = "which session, where the path is that of a database";
@@ -83,7 +84,8 @@ const limit = (name: keyof Limits, meaning: string, least = 1) =>
   ({ value: "n", least, limit: name, help: forRules(meaning) }) satisfies Flag;
 
 export const FLAGS = {
-  "dry-run": { help: { repair: "only say what would be done", reveal: "only say what would be done" } },
+  "dry-run": { help: { repair: DRY_RUN, undo: DRY_RUN, reveal: DRY_RUN } },
+  list: { help: { undo: "show the changes that can be undone" } },
   force: {
     help: {
       repair: "even if Claude Code has it open, or an image is too large to downscale",
@@ -123,7 +125,7 @@ export const FLAGS = {
     help: {
       check: "the folder whose session is meant, or with --all, whose sessions",
       repair: "the folder whose session is meant, or with --all, whose sessions",
-      undo: "the folder whose session is meant",
+      undo: "only the changes to this folder's sessions",
       reveal: "the folder whose picker is to show it, instead of the current one",
       list: "only those that ran in this folder",
       convert: "the folder to go on in, instead of the session's own",

@@ -19,7 +19,7 @@ const SIZE_UNITS = [
   ["kB", 1e3],
 ] as const;
 
-function age(modifiedAt: number): string {
+export function age(modifiedAt: number): string {
   const seconds = (Date.now() - modifiedAt) / 1000;
   const unit = AGE_UNITS.find(([, length]) => seconds >= length);
   return unit ? `${Math.floor(seconds / unit[1])}${unit[0]}` : "now";

@@ -8,26 +8,14 @@ import { mendAll } from "./all.js";
 import type { Options } from "./options.js";
 import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printSession } from "./report.js";
-import { pathsOf, whereToLook } from "./target.js";
+import { pathOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
-
-async function mendSession(path: string, settings: RepairSessionOptions): Promise<Outcome> {
-  try {
-    return outcomeOf(await repairSessionAt(path, settings));
-  } catch (error) {
-    if ((error as CodedError).code !== "ERR_SESSION_LIVE") throw error;
-    // An open session is an error only if it needs repair.
-    const outcome = outcomeOf(await repairSessionAt(path, { ...settings, dryRun: true }));
-    if (outcome.findings.length > 0) throw error;
-    return outcome;
-  }
-}
 
 /** An error proves something only about the session that it came from, so that one is never guessed among two. */
 async function sessionMeant(options: Options): Promise<string> {
-  const [path] = await pathsOf(options, "stuck", options.cwd);
+  const path = await pathOf(options, "stuck", options.cwd);
   if (options.error === undefined || options.session !== undefined) return path;
-  const [newest] = await pathsOf(options, "newest-repairable", options.cwd);
+  const newest = await pathOf(options, "newest-repairable", options.cwd);
   if (newest === path) return path;
   const message =
     "--error could be about this folder's newest session, or about an older one that is damaged; " +
@@ -39,7 +27,7 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
   const path = await sessionMeant(options);
   let outcome: Outcome;
   try {
-    outcome = await mendSession(path, settings);
+    outcome = outcomeOf(await repairSessionAt(path, settings));
   } catch (failure) {
     const { code, message, path: filePath } = failure as CodedError;
     if (filePath === undefined || options.signal.aborted) throw failure;

@@ -30,6 +30,11 @@ export const isBeyondRepair = (outcome: Outcome): boolean =>
 /** Whether `check` exits with 1. An untidy session works as it is. */
 export const needsAttention = ({ state }: Outcome): boolean => state !== "healthy" && state !== "untidy";
 
+/** Whether `--all` lists the session. Clients leave many empty sessions, which matter only to someone who names one. */
+export const isListed = (outcome: Outcome): boolean => needsAttention(outcome) && outcome.state !== "empty";
+
+export const isRepairedByAll = (outcome: Outcome): boolean => isListed(outcome) && outcome.findings.length > 0;
+
 export function toJson(outcome: Outcome): object {
   const { id, format, state, title, cwd, notices, lastError, unresolved, files } = outcome;
   if (isUnread(outcome)) return { sessionId: id, files };

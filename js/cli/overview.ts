@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { SessionState } from "../../index.js";
 import { printStep, repairCommand } from "./advice.js";
 import { type Options, ruleFlags } from "./options.js";
-import { hasFailed, isBeyondRepair, isUnread, type Outcome } from "./outcome.js";
+import { hasFailed, isBeyondRepair, isRepairedByAll, isUnread, type Outcome } from "./outcome.js";
 import { causeOf } from "./report.js";
 import { ownCommand } from "./shell.js";
 import { sessionNamer } from "./target.js";
@@ -51,7 +51,7 @@ export async function printOverview(
 ): Promise<void> {
   const grave = GRAVE.flatMap(([state]) => outcomes.filter((outcome) => outcome.state === state && !isUnread(outcome)));
   const changed = outcomes.filter((outcome) => outcome.changed);
-  const nameOf = grave.length + changed.length > 0 ? await sessionNamer(options) : ({ id }: { id: string }) => id;
+  const nameOf = grave.length > 0 ? await sessionNamer(options) : ({ id }: { id: string }) => id;
   for (const outcome of grave) {
     const [, now = "", repaired = ""] = GRAVE.find(([state]) => state === outcome.state) ?? [];
     const label = outcome.changed && !isBeyondRepair(outcome) ? paint("green", repaired) : paint("red", now);
@@ -63,12 +63,11 @@ export async function printOverview(
   const incurable = grave.find(isBeyondRepair);
   if (options.dryRun && only && only.findings.length > 0) {
     printStep("To repair", repairCommand(nameOf(only), options));
-  } else if (options.dryRun && outcomes.some(({ findings }) => findings.length > 0)) {
+  } else if (options.dryRun && outcomes.some(isRepairedByAll)) {
     const within = options.cwd === undefined ? [] : ["--cwd", resolve(options.cwd)];
     printStep("To repair", ownCommand(["repair", "--all", ...within, ...ruleFlags(options)], options));
   }
   if (incurable) printStep("To see why", ownCommand(["check", nameOf(incurable)], options));
-  if (changed[0]) {
-    printStep(changed.length === 1 ? "To undo" : "To undo one", ownCommand(["undo", nameOf(changed[0])], options));
-  }
+  if (changed.length > 1) printStep("To undo all", ownCommand(["undo"], options));
+  else if (changed[0]) printStep("To undo", ownCommand(["undo", nameOf(changed[0])], options));
 }

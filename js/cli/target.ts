@@ -5,7 +5,7 @@ import type { FindSessionOptions, FoundSession } from "../../index.js";
 import { Call } from "../call.js";
 import { FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { find, isPath, locate, queryOf, searchOf, sessionsOfFolder } from "../sessions/find.js";
+import { find, isPath, locate, queryOf, searchOf, sessionOfFolder } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
@@ -21,12 +21,11 @@ export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<Find
   return { claudeDir, codexDir, signal, log };
 }
 
-/** The files of the session that was named, or else of those that `pick` chooses in `cwd`. */
-export async function pathsOf(options: Options, pick: Pick, cwd = "."): Promise<[string, ...string[]]> {
+/** The file of the session that was named, or else of the one that `pick` chooses in `cwd`. */
+export async function pathOf(options: Options, pick: Pick, cwd = "."): Promise<string> {
   const where = whereToLook(options);
-  if (options.session !== undefined) return [(await locate(queryOf(options.session), pick, where)).path];
-  const [first, ...rest] = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where);
-  return [first.filePath, ...rest.map(({ filePath }) => filePath)];
+  if (options.session !== undefined) return (await locate(queryOf(options.session), pick, where)).path;
+  return (await sessionOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where)).filePath;
 }
 
 export async function anyAgentsSession(options: Options): Promise<FoundSession> {
@@ -38,7 +37,7 @@ export async function anyAgentsSession(options: Options): Promise<FoundSession> 
   if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
   if (session !== undefined)
     return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
-  const [newest] = await sessionsOfFolder({ cwd: process.cwd(), pick: "newest", mayClimb: true }, search, where);
+  const newest = await sessionOfFolder({ cwd: process.cwd(), pick: "newest", mayClimb: true }, search, where);
   return find(queryOf(newest), where, search);
 }
 
@@ -46,7 +45,7 @@ export async function anyAgentsSession(options: Options): Promise<FoundSession> 
 export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
   const search = searchOf(whereToLook(options));
   const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });
-  const pathOf = new Map<string, string | null>();
-  for (const { session } of files) pathOf.set(session.id, pathOf.has(session.id) ? null : session.filePath);
-  return ({ id, filePath }) => (isPlainId(id) && !isPath(id) && pathOf.get(id) === filePath ? id : resolve(filePath));
+  const onlyPath = new Map<string, string | null>();
+  for (const { session } of files) onlyPath.set(session.id, onlyPath.has(session.id) ? null : session.filePath);
+  return ({ id, filePath }) => (isPlainId(id) && !isPath(id) && onlyPath.get(id) === filePath ? id : resolve(filePath));
 }

@@ -1,50 +1,80 @@
-import type { SessionUndo } from "../../index.js";
-import type { Native } from "../native.js";
-import { undoProject } from "../sessions/reveal.js";
+// `undo`: lists the operations that can be taken back, or takes one back and says which.
+import { resolve } from "node:path";
+import { Call } from "../call.js";
+import { native, type Native } from "../native.js";
+import { searchOf } from "../sessions/find.js";
 import { byOutcome, undoSessionAt } from "../sessions/undo.js";
+import { age } from "./list.js";
 import { type Options, usageError } from "./options.js";
-import { pathsOf, whereToLook } from "./target.js";
-import { oneLine, print, printError, printJson, wrap } from "./terminal.js";
+import { pathOf, whereToLook } from "./target.js";
+import { counted, fitted, oneLine, paint, print, printError, printJson, wrap } from "./terminal.js";
 
-type Result = { session?: Native.Session; undone: Native.Undone };
+/** The history shows this many sessions of each operation. */
+const SESSIONS_SHOWN = 5;
 
-/** Failures that come after a success go to `errors`. */
-async function undoEach(options: Options, errors: SessionUndo["errors"]): Promise<Result[]> {
-  const { session, from, cwd, force } = options;
-  const settings = { ...whereToLook(options), force };
-  if (from !== undefined) {
-    if (session !== undefined) throw usageError("undo takes a session or --from, not both");
-    return [{ undone: await undoProject(from, { ...settings, cwd }) }];
+async function queryOf(options: Options): Promise<Native.HistoryQuery> {
+  const { session, cwd, from } = options;
+  if (session !== undefined && from !== undefined) throw usageError("undo takes a session or --from, not both");
+  if (session !== undefined) return { path: await pathOf(options, "last-changed") };
+  if (from !== undefined) return { from: resolve(from), cwd: resolve(cwd ?? ".") };
+  return { cwd: cwd && resolve(cwd) };
+}
+
+const kindOf = ({ isReveal }: Native.Change): string => (isReveal ? "reveal" : "repair");
+
+/** For example "repair of 3 sessions, made 5m ago". */
+function summaryOf(change: Native.Change): string {
+  const { sessions, time } = change;
+  const what = sessions.length > 0 ? counted(sessions.length, "session") : "a project's memory";
+  return `${kindOf(change)} of ${what}, made ${age(time) === "now" ? "just now" : `${age(time)} ago`}`;
+}
+
+function printSessions({ sessions }: Native.Change, limit: number): void {
+  for (const { session, title } of sessions.slice(0, limit)) {
+    print(`  ${oneLine(session.id)}`);
+    if (title) print(fitted(`Title: "${title}"`, "    "));
   }
-  const results: Result[] = [];
-  // There are several only where a whole project was revealed.
-  for (const path of await pathsOf(options, "last-changed", cwd)) {
-    try {
-      results.push(await undoSessionAt(path, settings));
-    } catch (failure) {
-      if (results.length === 0 || options.signal.aborted) throw failure;
-      const { code, message } = failure as SessionUndo["errors"][number];
-      errors.push({ code, message });
-    }
+  if (sessions.length > limit) print(`  and ${sessions.length - limit} more`);
+}
+
+function changeToJson(change: Native.Change): object {
+  const sessions = change.sessions.map(({ session, title }) => ({ ...session, title }));
+  return { kind: kindOf(change), time: change.time, sessions };
+}
+
+function printHistory(changes: Native.Change[]): void {
+  print(changes.length > 0 ? "These changes can be undone, newest first." : "There is nothing to undo.");
+  for (const change of changes) {
+    print(`\n${paint("bold", `A ${summaryOf(change)}`)}`);
+    printSessions(change, SESSIONS_SHOWN);
   }
-  return results;
 }
 
 export async function undo(options: Options): Promise<number> {
-  const errors: SessionUndo["errors"] = [];
-  const results = await undoEach(options, errors);
-  const undone = results.flatMap((result) => byOutcome(result.undone).undone);
-  errors.push(...results.flatMap((result) => byOutcome(result.undone).errors));
-  if (options.json) {
-    printJson({ sessionId: results[0]?.session?.id, undone, errors });
-  } else if (results.some((result) => result.undone.wasReveal)) {
-    print(wrap("Undid the reveal. What it brought has left the picker, and is back as it was:"));
-    for (const { filePath } of undone) print(`  ${oneLine(filePath)}`);
-  } else {
-    for (const { filePath } of undone) print(`Undid the last repair of ${oneLine(filePath)}`);
+  const where = whereToLook(options);
+  const query = await queryOf(options);
+  if (options.list) {
+    const changes = await new Call().run((job) => native.listChanges(job, query, searchOf(where)), where);
+    if (options.json) printJson({ operations: changes.map(changeToJson) });
+    else printHistory(changes);
+    return 0;
   }
-  if (!options.json && errors.length === 0 && results.some((result) => result.undone.remaining > 0))
-    print("An earlier change can still be undone.");
+
+  const settings = { dryRun: options.dryRun === true, force: options.force === true };
+  const result = await (query.path === undefined
+    ? new Call().run((job) => native.undoLatest(job, query, searchOf(where), settings), where)
+    : undoSessionAt(query.path, settings, where));
+  const { change, remaining } = result;
+  const { undone, errors } = byOutcome(result);
+  if (options.json) {
+    printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
+  } else {
+    print(wrap(`${settings.dryRun ? "Would undo" : "Undid"} the ${summaryOf(change)}:`));
+    printSessions(change, Infinity);
+    print(`${settings.dryRun ? "To be restored" : "Restored"}:`);
+    for (const { filePath } of undone) print(paint("dim", `  ${oneLine(filePath)}`));
+    if (errors.length === 0 && remaining > 0) print("An earlier change can still be undone.");
+  }
   for (const error of errors) printError(error);
   return errors.length > 0 ? 2 : 0;
 }

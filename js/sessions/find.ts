@@ -41,12 +41,12 @@ export function queryOf(session: SessionQuery): Query {
   return isPath(session) ? { path: resolve(session) } : { start: session };
 }
 
-export function sessionsOfFolder(
+export function sessionOfFolder(
   query: Native.FolderQuery,
   search: Native.Search,
   options: FindSessionOptions,
-): Promise<[Native.Session, ...Native.Session[]]> {
-  return new Call().run((job) => native.sessionsOfFolder(job, query, search), options);
+): Promise<Native.Session> {
+  return new Call().run((job) => native.sessionOfFolder(job, query, search), options);
 }
 
 /** The file that a query means. `pick` chooses among a folder's sessions. */
@@ -58,10 +58,10 @@ export async function locate(
 ): Promise<{ path: string; id?: string }> {
   check.callOptions(options);
   if ("path" in query) return query;
-  const [{ filePath, id }] =
+  const { filePath, id } =
     "cwd" in query
-      ? await sessionsOfFolder({ cwd: query.cwd, pick, mayClimb: false }, search, options)
-      : [await new Call().run((job) => native.sessionWithId(job, query.start, search), options)];
+      ? await sessionOfFolder({ cwd: query.cwd, pick, mayClimb: false }, search, options)
+      : await new Call().run((job) => native.sessionWithId(job, query.start, search), options);
   return { path: filePath, id };
 }
 

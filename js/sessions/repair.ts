@@ -59,14 +59,17 @@ export async function repairTranscript(filePath: string, options: RepairOptions 
   return merged(filePath, reports);
 }
 
-/** `subagents` are looked for unless they are given. */
+/** `batch` is for a session that has just been checked along with others, and is repaired in one operation with them. */
 export async function repairSessionAt(
   path: string,
   options: RepairSessionOptions,
-  subagents?: string[],
+  batch?: { subagents: string[]; operation: number },
 ): Promise<Native.SessionReport> {
-  const settings = repairOptions(options);
-  const report = await new Call(path).run((job) => native.repairSession(job, path, subagents, settings), options);
+  const settings = { ...repairOptions(options), operation: batch?.operation };
+  const report = await new Call(path).run(
+    (job) => native.repairSession(job, path, batch?.subagents, settings),
+    options,
+  );
   logChanges(report.files, options);
   return report;
 }

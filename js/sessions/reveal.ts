@@ -33,12 +33,6 @@ export function revealProject(from: string, options: RevealSessionOptions): Prom
   return new Call().run((job) => native.revealProject(job, resolve(from), search, settings), options);
 }
 
-/** Takes back the last `revealProject` of `from`. */
-export function undoProject(from: string, options: RevealSessionOptions): Promise<Native.Undone> {
-  const [settings, search] = [revealOptions(options), searchOf(options)];
-  return new Call().run((job) => native.undoProject(job, resolve(from), search, settings), options);
-}
-
 export async function revealSession(query: SessionQuery, options: RevealSessionOptions = {}): Promise<SessionReveal> {
   const result = sessionReveal(await revealOne(query, checkKeys("revealSession", options)), options);
   if (result.changed) tell(options.log, "info", "revealed the session", { filePath: result.filePath });

@@ -9,17 +9,24 @@ import { checkKeys } from "../option-keys.js";
 import { locate, queryOf, searchOf } from "./find.js";
 
 export async function undoRepair(filePath: string, options: CallOptions = {}): Promise<UndoResult> {
-  checkKeys("undoRepair", options);
+  check.callOptions(checkKeys("undoRepair", options));
   const path = check.path(filePath, "filePath");
-  const undo = new Call(path).run((job) => native.undoFile(job, path, foldersOf({})), check.callOptions(options));
-  const { files, remaining } = await undo;
+  // The caller owns the client, as with the scrub, so an open session is no reason to refuse.
+  const settings = { dryRun: false, force: true };
+  const { files, remaining } = await new Call(path).run(
+    (job) => native.undoSession(job, path, false, foldersOf({}), settings),
+    options,
+  );
   for (const { error, filePath: failed } of files) if (error) throw toError(error, failed);
   return { filePath, remaining };
 }
 
-export function undoSessionAt(path: string, options: UndoSessionOptions): Promise<Native.UndoneSession> {
-  const [force, folders] = [check.flag(options.force, "force") === true, foldersOf(options)];
-  return new Call(path).run((job) => native.undoSession(job, path, folders, force), options);
+export function undoSessionAt(
+  path: string,
+  settings: Native.UndoOptions,
+  options: FindSessionOptions,
+): Promise<Native.Undone> {
+  return new Call(path).run((job) => native.undoSession(job, path, true, foldersOf(options), settings), options);
 }
 
 export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" | "errors"> {
@@ -37,11 +44,11 @@ export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" 
 
 export async function undoSession(query: SessionQuery, options: UndoSessionOptions = {}): Promise<SessionUndo> {
   checkKeys("undoSession", options);
-  check.flag(options.force, "force");
+  const force = check.flag(options.force, "force") === true;
   const { path } = await locate(queryOf(query), "last-changed", options);
-  const { session, undone } = await undoSessionAt(path, options);
-  const format = session.format as SessionUndo["format"];
-  return { ...session, format, ...byOutcome(undone), remaining: undone.remaining };
+  const undone = await undoSessionAt(path, { dryRun: false, force }, options);
+  const session = undone.change.sessions[0]?.session as Pick<SessionUndo, "format" | "id" | "filePath">;
+  return { ...session, ...byOutcome(undone), remaining: undone.remaining };
 }
 
 export async function discardUndo(

@@ -1,5 +1,6 @@
 //! The one list of agents. All that is known of each lies in its folder.
 
+pub mod backend;
 pub mod claude;
 pub mod codex;
 mod copilot;
@@ -8,19 +9,21 @@ mod detect;
 mod digest;
 mod gemini;
 mod homes;
-pub mod keeper;
 pub mod messages;
+pub mod notice;
 mod opencode;
 mod pi;
-pub mod picker;
 mod profile;
 mod qwen;
+
+use std::path::PathBuf;
 
 pub use detect::{Choice, Undetected, detect};
 pub use homes::{Environment, Homes};
 pub use profile::Profile;
 
 use crate::import::reader::Reader;
+use crate::undo::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Agent {
@@ -63,6 +66,11 @@ impl Agent {
     /// Its name for people.
     pub fn title(self) -> &'static str {
         self.profile().title
+    }
+
+    /// The agent's journals in `home`.
+    pub fn store(self, home: PathBuf) -> Store {
+        Store { home, agent: self.name() }
     }
 
     pub fn reader(self) -> &'static dyn Reader {

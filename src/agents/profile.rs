@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Environment;
-use super::keeper::NewKeeper;
+use super::backend::NewBackend;
 use crate::import::reader::Reader;
 use crate::import::writer::Target;
 
@@ -20,7 +20,7 @@ pub struct Profile {
     /// If sessions can be written for it.
     pub target: Option<&'static Target>,
     /// If its sessions can be repaired.
-    pub keeper: Option<NewKeeper>,
+    pub backend: Option<NewBackend>,
     /// If we ever tell a person to resume one of its sessions.
     pub resume: Option<Resume>,
 }

@@ -16,7 +16,7 @@ const LARGEST_SIDE_FILE: u64 = 16 << 20;
 pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
     let error = match outcome {
         Ok(value) => return Some(value),
-        Err(Error::Aborted) => return None,
+        Err(Error::Aborted | Error::Timeout(_)) => return None,
         Err(Error::Io { source, other }) => {
             let source = os::if_present::<()>(Err(source)).err()?;
             Error::Io { source, other: other.filter(|other| other != path) }

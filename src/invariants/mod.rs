@@ -8,7 +8,7 @@ mod generate;
 mod import;
 mod json;
 mod other_agents;
-mod repair;
+pub(crate) mod repair;
 mod rollout;
 
 pub use generate::transcript;

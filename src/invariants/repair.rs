@@ -3,9 +3,9 @@ use std::path::Path;
 
 use serde_json::Value as Tree;
 
-use crate::agents::claude::repair::{ClaudeTranscript, first_look};
+use crate::agents::backend::Links;
+use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
 use crate::agents::codex::repair::CodexTranscript;
-use crate::agents::keeper::ScrubNeed;
 use crate::agents::messages::API;
 use crate::agents::{Agent, Environment, Homes};
 use crate::api_error::MARK;
@@ -15,7 +15,8 @@ use crate::image::Format;
 use crate::jsonl::{Draft, Source, Span};
 use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
 use crate::rules::image::is_over;
-use crate::sessions::{self, Keepers, Settings};
+use crate::sessions::undo::{UndoSettings, undo_session};
+use crate::sessions::{self, Backends, Settings};
 use crate::watch::Watch;
 
 fn options(mode: Mode) -> Options {
@@ -135,9 +136,9 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, text).unwrap();
     let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
-    let keepers = Keepers::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Scrub), is_dry_run: false, is_forced: true, keeps_journal: false };
-    let scrubbed = sessions::scrub(&keepers, Agent::Claude, &path, settings, &Watch::default()).unwrap().remove(0);
+    let backends = Backends::new(Homes { environment, ..Homes::default() });
+    let settings = Settings { rules: options(Mode::Scrub), is_forced: true, ..Settings::default() };
+    let scrubbed = sessions::scrub(&backends, &path, settings, &Watch::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
     let (scrubbed_text, watch) = (fs::read(&path).unwrap(), Watch::default());
@@ -153,18 +154,19 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
 pub fn assert_undo_is_exact(text: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let path = &crate::os::real_path(folder.path()).unwrap().join("session.jsonl");
-    let in_memory = repaired_saving_to(Some(&crate::undo::side_folder_of(path)), text, Mode::Full);
+    let in_memory = repaired_saving_to(Some(&path.with_extension("").join("tool-results")), text, Mode::Full);
     let Some((expected, _)) = in_memory.filter(|(_, report)| !report.findings.is_empty()) else { return };
     fs::write(path, text).unwrap();
     let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
-    let keepers = Keepers::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Full), is_dry_run: false, is_forced: false, keeps_journal: true };
-    if !keepers.identify(path, &Watch::default()).is_ok_and(|session| session.agent == Agent::Claude) {
+    let backends = Backends::new(Homes { environment, ..Homes::default() });
+    let settings = Settings { rules: options(Mode::Full), keeps_journal: true, ..Settings::default() };
+    if !backends.identify(path, Links::Ignore, &Watch::default()).is_ok_and(|session| session.agent == Agent::Claude) {
         return;
     }
-    sessions::repair_file(&keepers, path, &settings, &Watch::default()).unwrap();
+    sessions::repair_file(&backends, path, &settings, &Watch::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
-    assert_eq!(sessions::undo_file(&keepers, path, &Watch::default()).unwrap().remaining, 0);
+    let own = backends.identify_repaired(path, &Watch::default()).unwrap();
+    assert_eq!(undo_session(&own, true, UndoSettings::default(), &Watch::default()).unwrap().remaining, 0);
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 

@@ -4,16 +4,14 @@
 //! transcript would make the client's appends fail. It exists only while held, so finding one that nobody holds
 //! means that a rewrite was killed. Whoever takes it next clears what that one left.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::pulse::{Pulse, Reading};
 use crate::error::{Error, Result};
 use crate::os::{self, Provisional};
 use crate::watch::Watch;
@@ -22,12 +20,15 @@ use crate::watch::Watch;
 const LONGEST_NAME: usize = 120;
 const LOCK_SUFFIX: &str = ".threadmend.lock";
 const SCRATCH_SUFFIX: &str = ".tmp-threadmend";
+/// The name of the new file in the scratch folder.
+pub(super) const NEW_FILE: &str = "new";
+/// How long a holder may go without writing, as when it waits for a writer or flushes its file.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Lock<'a> {
     /// Closing it releases the lock, however the process ends.
-    file: Arc<File>,
+    file: File,
     path: PathBuf,
-    pulse: Option<Pulse>,
     /// Of the target, or of its folder if it is gone.
     owner: Metadata,
     /// False if the file system has no locks. The check of the file's bytes before the rename is then what stops one
@@ -51,49 +52,47 @@ fn beside(target: &Path, suffix: &str) -> PathBuf {
 }
 
 impl<'a> Lock<'a> {
-    /// The holder's progress counts as this call's, so only a holder that is stuck makes it time out.
+    /// Waiting counts as progress for `HOLDER_PATIENCE` after the holder's new file last grew. Then the call's own
+    /// time-out starts to run.
     pub fn acquire(target: &Path, watch: &'a Watch) -> Result<Self> {
         let path = beside(target, LOCK_SUFFIX);
-        let mut last_reading = None;
+        let mut last_seen = None;
+        let mut since = Instant::now();
         loop {
-            let file = os::open_lock(&path).map_err(Error::at(&path))?;
-            let reading = Some(Reading::of(&file.metadata().map_err(Error::at(&path))?));
-            if let Some(lock) = Self::take(file, target, watch)? {
+            if let Some(lock) = Self::take(os::open_lock(&path).map_err(Error::at(&path))?, target, watch)? {
                 return Ok(lock);
             }
-            if last_reading.is_none() {
+            let written = Some(beside(target, SCRATCH_SUFFIX).join(NEW_FILE).metadata().map_or(0, |file| file.len()));
+            if written != last_seen {
                 debug!(file = %target.display(), "waiting for another rewrite's lock");
+                (last_seen, since) = (written, Instant::now());
             }
-            if reading != last_reading {
+            if since.elapsed() < HOLDER_PATIENCE {
                 watch.step()?;
-                last_reading = reading;
             }
-            watch.check()?;
-            std::thread::sleep(Duration::from_millis(2));
+            watch.wait(Duration::from_millis(2))?;
         }
-    }
-
-    /// Whether a rewrite of `target` is under way, or was killed.
-    pub fn exists_for(target: &Path) -> Result<bool> {
-        os::exists(&beside(target, LOCK_SUFFIX))
     }
 
     /// The lock, if a killed rewrite left it behind.
     pub fn abandoned(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
-        if !Self::exists_for(target)? {
+        let path = beside(target, LOCK_SUFFIX);
+        if !os::exists(&path)? {
             return Ok(None);
         }
-        let path = beside(target, LOCK_SUFFIX);
         Self::take(os::open_lock(&path).map_err(Error::at(&path))?, target, watch)
     }
 
-    /// If `path` is the lock of a killed rewrite whose file has since gone, clears what that rewrite left.
-    pub fn clear_if_orphaned(path: &Path, watch: &'a Watch) -> Result<()> {
-        let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-        let Some(name) = name.strip_prefix('.').and_then(|name| name.strip_suffix(LOCK_SUFFIX)) else { return Ok(()) };
-        let target = path.with_file_name(name);
-        if !os::exists(&target)? && Self::abandoned(&target, watch)?.is_some() {
-            debug!(file = %target.display(), "cleared what a killed rewrite left of a file that is gone");
+    /// Clears what killed rewrites have left in `folder` of files that have since been deleted.
+    pub fn clear_orphans(folder: &Path, watch: &'a Watch) -> Result<()> {
+        for entry in os::children(folder)? {
+            let name = entry.file_name();
+            let target = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(LOCK_SUFFIX));
+            if let Some(target) = target.map(|name| folder.join(name))
+                && !os::exists(&target)?
+            {
+                Self::abandoned(&target, watch)?;
+            }
         }
         Ok(())
     }
@@ -111,10 +110,8 @@ impl<'a> Lock<'a> {
         if os::if_present(os::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
             return Ok(None);
         }
-        let owner = target.metadata().or_else(|_| target.parent().unwrap_or(target).metadata())?;
-        let file = Arc::new(file);
-        let pulse = Pulse::start(Arc::clone(&file), watch);
-        let lock = Self { file, path, pulse, owner, is_exclusive, target: target.to_owned(), watch };
+        let owner = target.metadata().or_else(|_| os::parent(target).metadata())?;
+        let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), watch };
         // Should root be killed here, the owner must still be able to take the lock.
         os::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
         os::remove_all(&lock.scratch_folder())?;
@@ -143,9 +140,6 @@ impl<'a> Lock<'a> {
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
         self.watch.remove_litter();
-        if let Some(pulse) = self.pulse.take() {
-            pulse.stop();
-        }
         // If it stays, the next call takes it for a killed rewrite's and removes it.
         let _ = fs::remove_file(&self.path);
         // A child that the host is forking shares the descriptor, so closing it may not be enough.

@@ -8,7 +8,6 @@ mod lines;
 mod lock;
 mod original;
 mod parse;
-mod pulse;
 mod rewrite;
 mod salvage;
 mod scan;

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Source;
 use crate::error::Result;
@@ -13,6 +13,8 @@ use crate::watch::Watch;
 pub const QUIET: Duration = Duration::from_millis(25);
 /// A file that was last written longer ago than this has no write in flight.
 const RECENT: Duration = Duration::from_secs(2);
+/// How long to wait for a writer to close the file. Clients hold it for a single write.
+pub const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Original {
     pub(super) file: File,
@@ -40,6 +42,14 @@ impl Original {
         Ok(self.file.metadata()?.len() > self.metadata.len())
     }
 
+    /// Whether `path` still leads to this file, and nobody has written to the file since it was opened.
+    pub fn is_unchanged(&self, path: &Path) -> Result<bool> {
+        let now = self.file.metadata()?;
+        Ok(os::is_at(&self.file, path)?
+            && now.len() == self.metadata.len()
+            && now.modified()? == self.metadata.modified()?)
+    }
+
     /// Its whole lines, and an unfinished last one unless that is an append in flight, which only looks torn.
     pub fn settled<'a>(&'a self, watch: &'a Watch) -> Result<Source<'a>> {
         let source = self.source(watch);
@@ -54,8 +64,28 @@ impl Original {
         Ok(if self.has_grown()? { source.prefix(source.last_line_start()?) } else { source })
     }
 
-    /// Whether another process has it open for writing. `None` if there is no telling.
-    pub fn has_writers(&self) -> Option<bool> {
-        os::has_writers(&self.file)
+    /// Whether a process has the file open for writing. `path` is its real path. Where the system cannot tell, a rewrite
+    /// goes ahead, and carries over what is written just after it.
+    pub(super) fn has_writer(&self, path: &Path, watch: &Watch) -> bool {
+        // Asking a share could fail a client's append. It replaces no open file, so the rename itself will tell.
+        if os::is_on_windows_share(path) {
+            return false;
+        }
+        os::has_writers(&self.file).unwrap_or_else(|| watch.compute(|| os::is_open_for_writing(path)).unwrap_or(false))
+    }
+
+    /// Returns whether all writers have closed the file in time. A child that the host is forking counts as a writer of
+    /// the host's files until it starts its program, so one look is not enough.
+    pub fn wait_for_writers(&self, path: &Path, watch: &Watch) -> Result<bool> {
+        let since = Instant::now();
+        while self.has_writer(path, watch) {
+            if since.elapsed() >= PATIENCE {
+                tracing::debug!(file = %path.display(), "a writer keeps the file open");
+                return Ok(false);
+            }
+            watch.step()?;
+            watch.wait(Duration::from_millis(2))?;
+        }
+        Ok(true)
     }
 }

@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 
 use super::fingerprint::Running;
-use super::original::QUIET;
+use super::lock::NEW_FILE;
+use super::original::{PATIENCE, QUIET};
 use super::{Fingerprint, Lock, Original, Source};
 use crate::error::{Error, Result};
 use crate::{memory, os};
 
-/// How long to wait for a writer to close the file. Clients hold it for a single write.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// Flushing in steps keeps a huge file's fsync from looking like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
 /// The disk is set to work on each such part while the next is copied.
@@ -54,7 +53,7 @@ impl<'a> Rewrite<'a> {
     pub fn begin(lock: &'a Lock<'a>, original: &Original) -> Result<Self> {
         let folder = lock.scratch_folder();
         lock.provisional().folder(&folder, os::EVERYTHING)?;
-        let (file, path) = lock.provisional().temporary(&folder, "new")?;
+        let (file, path) = lock.provisional().temporary(&folder, NEW_FILE)?;
         os::copy_owner_and_rights(&original.file, &file)?;
         Ok(Self {
             lock,
@@ -128,8 +127,11 @@ impl<'a> Rewrite<'a> {
         let _ = self.output.get_ref().set_modified(original.file.metadata()?.modified()? + Duration::from_millis(1));
         self.sync()?;
         self.verify(&original)?;
-        if self.has_writer(&original) {
-            self.wait_for_writer_to_close(&original)?;
+        if original.has_writer(&self.lock.target, watch) {
+            // A program that keeps the file open would write all its later lines to the replaced one.
+            if !original.wait_for_writers(&self.lock.target, watch)? {
+                return Err(Error::KeptOpen);
+            }
             self.verify(&original)?;
         }
         last_look(&original)?;
@@ -147,30 +149,6 @@ impl<'a> Rewrite<'a> {
         }
         if let Err(error) = os::remove_all(&self.lock.scratch_folder()) {
             watch.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
-        }
-        Ok(())
-    }
-
-    /// Where there is no telling, the rewrite goes ahead, and what is written just after it is carried over.
-    fn has_writer(&self, original: &Original) -> bool {
-        // Asking a share could fail a client's append. It replaces no open file, so the rename itself will tell.
-        if os::is_on_windows_share(&self.lock.target) {
-            return false;
-        }
-        let ask_the_system = || self.lock.watch.compute(|| os::is_open_for_writing(&self.lock.target));
-        original.has_writers().unwrap_or_else(|| ask_the_system().unwrap_or(false))
-    }
-
-    /// A program that keeps the file open would write all its later lines to the replaced one.
-    fn wait_for_writer_to_close(&self, original: &Original) -> Result<()> {
-        let since = Instant::now();
-        while self.has_writer(original) {
-            if since.elapsed() >= PATIENCE {
-                debug!(file = %self.lock.target.display(), "not replaced, since a writer keeps it open");
-                return Err(Error::KeptOpen);
-            }
-            self.lock.watch.step()?;
-            std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
     }
@@ -254,7 +232,7 @@ impl<'a> Rewrite<'a> {
     fn finish(&mut self, replaced: &Original) -> Result<()> {
         let (renamed, mut pending) = (Instant::now(), Vec::new());
         self.carry_over(replaced, &mut pending)?;
-        let folder_synced = os::sync_folder(self.lock.target.parent().unwrap_or(&self.lock.target));
+        let folder_synced = os::sync_folder(os::parent(&self.lock.target));
         self.outwait_writers(replaced, renamed, &mut pending)?;
         self.write(&pending)?;
         if self.written.len > self.synced {
@@ -265,7 +243,7 @@ impl<'a> Rewrite<'a> {
 
     fn outwait_writers(&mut self, replaced: &Original, renamed: Instant, pending: &mut Vec<u8>) -> Result<()> {
         loop {
-            let writers = replaced.has_writers();
+            let writers = os::has_writers(&replaced.file);
             let wait = match writers {
                 // An `open` that has found the old file may not count as its writer yet.
                 Some(false) => QUIET / 2,

@@ -10,12 +10,12 @@ use napi_derive::napi;
 use super::agents::Folders;
 use super::job::Job;
 use super::{number, path_text};
-use crate::agents::keeper::Keeper;
+use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
 use crate::os;
 use crate::sessions::find::{self, Scope};
-use crate::sessions::{self, Keepers};
+use crate::sessions::{self, Backends};
 use crate::watch::Watch;
 
 pub type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
@@ -30,7 +30,7 @@ pub struct Search {
 
 impl Search {
     pub fn run<T>(self, work: impl FnOnce(Scope) -> T) -> T {
-        work(Scope { keepers: &Keepers::new(self.folders.into()), agents: &self.formats })
+        work(Scope { backends: &Backends::new(self.folders.into()), agents: &self.formats })
     }
 }
 
@@ -75,7 +75,7 @@ fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
 }
 
 fn files_in(scope: Scope, watch: &Watch) -> Result<Vec<SessionFile>> {
-    let (sessions, mut failures) = find::on_disk(scope, Keeper::sessions, watch)?;
+    let find::OnDisk { sessions, mut failures, .. } = find::on_disk(scope, watch)?;
     let mut files = Vec::new();
     for session in sessions {
         watch.step()?;
@@ -138,13 +138,13 @@ pub struct FolderQuery {
     pub may_climb: bool,
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<[Session, ...Session[]]>")]
-pub fn sessions_of_folder<'env>(
+#[napi(catch_unwind, ts_return_type = "Promise<Session>")]
+pub fn session_of_folder<'env>(
     env: &'env Env,
     job: &Job,
     query: FolderQuery,
     search: Search,
-) -> Promise<'env, Vec<Session>> {
+) -> Promise<'env, Session> {
     let pick = match query.pick {
         FolderPick::Newest => find::Pick::Newest,
         FolderPick::NewestRepairable => find::Pick::NewestRepairable,
@@ -152,8 +152,8 @@ pub fn sessions_of_folder<'env>(
         FolderPick::LastChanged => find::Pick::LastChanged,
     };
     job.run(env, move |watch| {
-        let found = search.run(|scope| find::by_folder(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
-        Ok(found.into_iter().map(Session::from).collect::<Vec<_>>())
+        let mut found = search.run(|scope| find::by_folder(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
+        Ok(Session::from(found.swap_remove(0)))
     })
 }
 
@@ -170,5 +170,6 @@ pub fn home_around(
     path: String,
     folders: Folders,
 ) -> Option<String> {
-    Keepers::new(folders.into()).get(agent)?.home_around(Path::new(&path)).as_deref().map(path_text)
+    let file = Backends::new(folders.into()).locate(agent, Path::new(&path), Links::Ignore).ok()?.file;
+    file.is_in_home.then(|| path_text(&file.store.home))
 }

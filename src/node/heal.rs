@@ -10,7 +10,7 @@ use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
 use crate::error::Result;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Options, Purpose, Transcript};
+use crate::repair::{self, Mode, Options, Plan, Purpose, Transcript};
 use crate::watch::Watch;
 
 /// So many values, or so much JSON, take JavaScript's thread about a millisecond.
@@ -89,8 +89,9 @@ fn is_healthy<T: Transcript>(
 ) -> Result<bool> {
     let source = Source::memory(text, watch);
     let draft = Draft::new(vec![source], false);
-    let report = repair::report_if_healthy(survey(source)?, draft, Purpose::in_memory(options))?;
-    Ok(report.is_some_and(|report| report.remaining.is_none()))
+    // The text is only a sketch, so a fix can fail on it. The caller then heals the whole text.
+    let plan = repair::plan(survey(source)?, draft, Purpose::in_memory(options));
+    Ok(plan.is_ok_and(|Plan { report, .. }| report.findings.is_empty() && report.remaining.is_none()))
 }
 
 fn survey_store(source: Source) -> Result<ClaudeTranscript> {

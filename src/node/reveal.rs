@@ -1,5 +1,7 @@
 //! Putting sessions into the picker of a folder.
 
+use std::path::PathBuf;
+
 use napi::Env;
 use napi_derive::napi;
 
@@ -8,8 +10,19 @@ use super::find::{Promise, Search, Session};
 use super::job::Job;
 use super::path_text;
 use super::sessions::Notice;
-use super::undo::Undone;
-use crate::sessions::{Keepers, reveal};
+use crate::agents::Agent;
+use crate::agents::backend::Links;
+use crate::agents::claude::reveal::{self, Revealer};
+use crate::error::{Error, Result};
+use crate::sessions::Backends;
+use crate::sessions::find::Scope;
+
+const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker goes by the folder that a file lies in");
+
+/// The home in which a whole project is revealed.
+pub fn claude_home(scope: Scope) -> Result<PathBuf> {
+    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.of(Agent::Claude)) } else { Err(NO_PICKER) }
+}
 
 #[napi(object, object_to_js = false)]
 pub struct RevealOptions {
@@ -34,8 +47,9 @@ pub struct Revealed {
 }
 
 impl From<reveal::Revealed> for Revealed {
-    fn from(reveal::Revealed { session, cwd, is_needed, notices }: reveal::Revealed) -> Self {
-        Self { session: session.into(), cwd, is_needed, notices: notices.into_iter().map(Notice::from).collect() }
+    fn from(reveal::Revealed { id, path, cwd, is_needed, notices }: reveal::Revealed) -> Self {
+        let session = Session { format: Agent::Claude, id, file_path: path_text(&path) };
+        Self { session, cwd, is_needed, notices: notices.into_iter().map(Notice::from).collect() }
     }
 }
 
@@ -48,7 +62,12 @@ pub fn reveal_session<'env>(
     options: RevealOptions,
 ) -> Promise<'env, Revealed> {
     job.run(env, move |watch| {
-        reveal::reveal_session(&Keepers::new(folders.into()), path.as_ref(), &options.into(), watch).map(Revealed::from)
+        let backends = Backends::new(folders.into());
+        let own = backends.identify(path.as_ref(), Links::Search, watch)?;
+        if own.agent != Agent::Claude {
+            return Err(NO_PICKER);
+        }
+        Revealer::new(own.file.store.home, &options.into(), watch)?.reveal_session(&own.file.path).map(Revealed::from)
     })
 }
 
@@ -75,25 +94,12 @@ pub fn reveal_project<'env>(
     options: RevealOptions,
 ) -> Promise<'env, RevealedProject> {
     job.run(env, move |watch| {
-        let project = search.run(|scope| reveal::reveal_project(scope, from.as_ref(), &options.into(), watch))?;
+        let project = Revealer::new(search.run(claude_home)?, &options.into(), watch)?.reveal_project(from.as_ref())?;
         let left = project.left.into_iter().map(|left| Left { path: path_text(&left.path), reason: left.reason });
         Ok(RevealedProject {
             sessions: project.sessions.into_iter().map(Revealed::from).collect(),
             shared: project.shared as u32,
             left: left.collect(),
         })
-    })
-}
-
-#[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
-pub fn undo_project<'env>(
-    env: &'env Env,
-    job: &Job,
-    from: String,
-    search: Search,
-    options: RevealOptions,
-) -> Promise<'env, Undone> {
-    job.run(env, move |watch| {
-        search.run(|scope| reveal::undo_project(scope, from.as_ref(), &options.into(), watch)).map(Undone::from)
     })
 }

@@ -10,9 +10,10 @@ use super::find::{Promise, Search, Session};
 use super::job::{Job, Trouble};
 use super::path_text;
 use super::repair::{Finding, Remaining, RuleOptions};
-use crate::agents::{Agent, keeper};
+use crate::agents::backend::Description;
+use crate::agents::notice;
 use crate::repair::{self, Mode, State};
-use crate::sessions::{self, Keepers, Settings, Wanted};
+use crate::sessions::{self, Backends, Settings, Wanted};
 
 #[napi(object, object_to_js = false)]
 pub struct RepairOptions {
@@ -21,17 +22,20 @@ pub struct RepairOptions {
     pub dry_run: bool,
     pub force: bool,
     pub keeps_journal: bool,
+    /// The number of a larger operation that this repair is part of.
+    pub operation: Option<i64>,
 }
 
 impl RepairOptions {
-    fn with_mode(self, mode: Mode) -> (Keepers, Settings) {
+    fn with_mode(self, mode: Mode) -> (Backends, Settings) {
         let settings = Settings {
             rules: self.rules.with_mode(mode),
             is_dry_run: self.dry_run,
             is_forced: self.force,
             keeps_journal: self.keeps_journal,
+            operation: self.operation.map(i64::unsigned_abs),
         };
-        (Keepers::new(self.folders.into()), settings)
+        (Backends::new(self.folders.into()), settings)
     }
 }
 
@@ -80,8 +84,8 @@ pub struct Notice {
     pub detail: String,
 }
 
-impl From<keeper::Notice> for Notice {
-    fn from(notice: keeper::Notice) -> Self {
+impl From<notice::Notice> for Notice {
+    fn from(notice: notice::Notice) -> Self {
         Self { kind: notice.kind.name(), detail: notice.detail }
     }
 }
@@ -126,7 +130,7 @@ impl From<sessions::SessionReport> for SessionReport {
         let error = own.and_then(|own| own.last_error.as_ref());
         let is_error_handled = error.is_some_and(|error| error.is_handled);
         let last_error = error.map(|error| LastError { line: error.line, message: error.message.clone() });
-        let keeper::Description { title, cwd, notices } = report.description;
+        let Description { title, cwd, notices } = report.description;
         let notices = notices.into_iter().map(Notice::from).collect();
         Self {
             session: report.session.into(),
@@ -146,8 +150,8 @@ pub fn scrub_file<'env>(
     options: RepairOptions,
 ) -> Promise<'env, Vec<FileReport>> {
     job.run(env, move |watch| {
-        let (keepers, settings) = options.with_mode(Mode::Scrub);
-        sessions::scrub(&keepers, Agent::Claude, path.as_ref(), settings, watch).map(file_reports)
+        let (backends, settings) = options.with_mode(Mode::Scrub);
+        sessions::scrub(&backends, path.as_ref(), settings, watch).map(file_reports)
     })
 }
 
@@ -160,8 +164,8 @@ pub fn repair_file<'env>(
     options: RepairOptions,
 ) -> Promise<'env, Vec<FileReport>> {
     job.run(env, move |watch| {
-        let (keepers, settings) = options.with_mode(Mode::Full);
-        sessions::repair_file(&keepers, path.as_ref(), &settings, watch).map(file_reports)
+        let (backends, settings) = options.with_mode(Mode::Full);
+        sessions::repair_file(&backends, path.as_ref(), &settings, watch).map(file_reports)
     })
 }
 
@@ -175,9 +179,9 @@ pub fn repair_session<'env>(
     options: RepairOptions,
 ) -> Promise<'env, SessionReport> {
     job.run(env, move |watch| {
-        let (keepers, settings) = options.with_mode(Mode::Full);
+        let (backends, settings) = options.with_mode(Mode::Full);
         let subagents = subagents.map(|paths| paths.into_iter().map(PathBuf::from).collect());
-        sessions::repair_session(&keepers, path.as_ref(), subagents, &settings, watch).map(SessionReport::from)
+        sessions::repair_session(&backends, path.as_ref(), subagents, &settings, watch).map(SessionReport::from)
     })
 }
 

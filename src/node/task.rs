@@ -32,7 +32,6 @@ pub struct Task {
     /// How long the work may go without progress.
     patience: Duration,
     has_started: AtomicBool,
-    has_timed_out: AtomicBool,
     slot: Mutex<Option<SemaphorePermit<'static>>>,
     /// Whoever takes this settles the promise, one way or the other.
     reject: Mutex<Option<Reject>>,
@@ -53,7 +52,6 @@ impl Task {
             span,
             patience,
             has_started: AtomicBool::new(false),
-            has_timed_out: AtomicBool::new(false),
             slot: Mutex::new(None),
             reject: Mutex::new(Some(reject)),
         }
@@ -90,12 +88,8 @@ impl Task {
 
     /// Rejects the promise, unless it has been settled.
     pub fn fail(&self, error: Error) {
-        // The work knows only that it was stopped, not why.
-        if self.has_timed_out.load(SeqCst) && self.watch.is_stopped() {
-            self.reject_with(Error::Timeout(self.patience.as_millis() as u64));
-        } else {
-            self.reject_with(error);
-        }
+        // Whatever error stopped work ends with, the reason is that it was stopped.
+        self.reject_with(self.watch.check().err().unwrap_or(error));
     }
 
     fn reject_with(&self, error: Error) {
@@ -121,13 +115,9 @@ impl Task {
             if self.is_settled() {
                 return;
             }
-            if self.has_progressed(&mut seen) {
-                stalled = Duration::ZERO;
-                continue;
-            }
-            stalled += LOOK_INTERVAL;
-            if stalled >= STUCK && locked(&self.slot).take().is_some() {
-                tracing::debug!("makes no progress, and gives up its slot");
+            stalled = if self.has_progressed(&mut seen) { Duration::ZERO } else { stalled + LOOK_INTERVAL };
+            if (stalled >= STUCK || self.watch.has_waited()) && locked(&self.slot).take().is_some() {
+                tracing::debug!("is waiting or stuck, and gives up its slot");
             }
             if stalled >= self.patience {
                 self.time_out();
@@ -150,8 +140,7 @@ impl Task {
     }
 
     fn time_out(&self) {
-        self.has_timed_out.store(true, SeqCst);
-        self.watch.give_up();
+        self.watch.time_out(self.patience);
         if !self.has_started.load(SeqCst) {
             self.reject_with(no_thread());
         }

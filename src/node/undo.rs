@@ -1,4 +1,4 @@
-//! Taking repairs back, and discarding what that needs.
+//! Listing operations, taking them back, and discarding their journals.
 
 use napi::Env;
 use napi_derive::napi;
@@ -6,8 +6,41 @@ use napi_derive::napi;
 use super::agents::Folders;
 use super::find::{Promise, Search, Session};
 use super::job::{Job, Trouble};
-use super::path_text;
-use crate::sessions::{self, Keepers, discard};
+use super::reveal::claude_home;
+use super::{number, path_text};
+use crate::agents::claude::reveal::{Request, Revealer};
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::sessions::find::{self, Pick, Scope};
+use crate::sessions::undo::{self, UndoSettings};
+use crate::sessions::{Backends, cleanup, history};
+use crate::undo::Operation;
+use crate::watch::Watch;
+
+#[napi(object, object_from_js = false)]
+pub struct ChangedSession {
+    pub session: Session,
+    pub title: Option<String>,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct Change {
+    /// In milliseconds since 1970.
+    pub time: f64,
+    pub is_reveal: bool,
+    pub sessions: Vec<ChangedSession>,
+}
+
+impl Change {
+    fn new(change: &history::Change, watch: &Watch) -> Self {
+        let sessions = change.sessions.iter().map(|own| {
+            // A title is only a courtesy, and the undo may have brought back the fault that keeps it from being read.
+            let description = Input::open(&own.file.path, watch).and_then(|input| own.describe(&input));
+            ChangedSession { session: own.session().into(), title: description.unwrap_or_default().title }
+        });
+        Self { time: number(change.number), is_reveal: change.is_reveal, sessions: sessions.collect() }
+    }
+}
 
 #[napi(object, object_from_js = false)]
 pub struct UndoneFile {
@@ -18,53 +51,134 @@ pub struct UndoneFile {
 
 #[napi(object, object_from_js = false)]
 pub struct Undone {
+    pub change: Change,
     pub files: Vec<UndoneFile>,
-    pub was_reveal: bool,
     pub remaining: u32,
 }
 
-impl From<sessions::Undone> for Undone {
-    fn from(undone: sessions::Undone) -> Self {
+impl Undone {
+    fn new(undone: undo::Undone, watch: &Watch) -> Self {
         let files = undone.files.into_iter().map(|(path, outcome)| UndoneFile {
             file_path: path_text(&path),
             error: outcome.as_ref().err().map(Trouble::from),
             remaining: outcome.unwrap_or_default() as u32,
         });
-        Self { files: files.collect(), was_reveal: undone.was_reveal, remaining: undone.remaining as u32 }
+        Self { change: Change::new(&undone.change, watch), files: files.collect(), remaining: undone.remaining as u32 }
     }
 }
 
-#[napi(object, object_from_js = false)]
-pub struct UndoneSession {
-    pub session: Session,
-    pub undone: Undone,
+#[napi(object, object_to_js = false)]
+pub struct UndoOptions {
+    pub dry_run: bool,
+    pub force: bool,
 }
 
+impl From<UndoOptions> for UndoSettings {
+    fn from(options: UndoOptions) -> Self {
+        Self { is_dry_run: options.dry_run, is_forced: options.force }
+    }
+}
+
+/// Without `is_whole_session`, this leaves out subagents and the moves of a reveal.
 #[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
-pub fn undo_file<'env>(env: &'env Env, job: &Job, path: String, folders: Folders) -> Promise<'env, Undone> {
-    job.run(env, move |watch| Ok(sessions::undo_file(&Keepers::new(folders.into()), path.as_ref(), watch)?.into()))
-}
-
-#[napi(catch_unwind, ts_return_type = "Promise<UndoneSession>")]
 pub fn undo_session<'env>(
     env: &'env Env,
     job: &Job,
     path: String,
+    is_whole_session: bool,
     folders: Folders,
-    force: bool,
-) -> Promise<'env, UndoneSession> {
+    options: UndoOptions,
+) -> Promise<'env, Undone> {
     job.run(env, move |watch| {
-        let (session, undone) = sessions::undo_session(&Keepers::new(folders.into()), path.as_ref(), force, watch)?;
-        Ok(UndoneSession { session: session.into(), undone: undone.into() })
+        let backends = Backends::new(folders.into());
+        let own = backends.identify_repaired(path.as_ref(), watch)?;
+        Ok(Undone::new(undo::undo_session(&own, is_whole_session, options.into(), watch)?, watch))
     })
+}
+
+/// Narrows the history to one transcript, to one working folder, or to the last reveal of `from` into `cwd`.
+#[napi(object, object_to_js = false)]
+pub struct HistoryQuery {
+    pub path: Option<String>,
+    pub cwd: Option<String>,
+    pub from: Option<String>,
+}
+
+impl HistoryQuery {
+    fn run<'a>(&self, scope: Scope<'a>, watch: &Watch) -> Result<Vec<history::Change<'a>>> {
+        let sessions = match (&self.path, &self.cwd, &self.from) {
+            (Some(path), ..) => vec![scope.backends.identify_repaired(path.as_ref(), watch)?.session()],
+            (_, Some(cwd), None) => find::by_folder(scope, cwd.as_ref(), Pick::AllWithParents, true, watch)?,
+            _ => {
+                let all = find::on_disk(scope, watch)?;
+                let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, watch)?;
+                if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
+                    let request = Request { cwd: cwd.into(), is_dry_run: true, is_forced: false };
+                    let number =
+                        Revealer::new(claude_home(scope)?, &request, watch)?.last_reveal_from(from.as_ref())?;
+                    changes.retain(|change| change.number == number);
+                }
+                return Ok(changes);
+            }
+        };
+        history::history(scope, &sessions, false, watch)
+    }
+}
+
+/// The operations that can be undone, newest first.
+#[napi(catch_unwind, ts_return_type = "Promise<Change[]>")]
+pub fn list_changes<'env>(
+    env: &'env Env,
+    job: &Job,
+    query: HistoryQuery,
+    search: Search,
+) -> Promise<'env, Vec<Change>> {
+    job.run(env, move |watch| {
+        search.run(|scope| {
+            Ok(query.run(scope, watch)?.iter().map(|change| Change::new(change, watch)).collect::<Vec<_>>())
+        })
+    })
+}
+
+/// Takes back the newest operation that `query` finds.
+#[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
+pub fn undo_latest<'env>(
+    env: &'env Env,
+    job: &Job,
+    query: HistoryQuery,
+    search: Search,
+    options: UndoOptions,
+) -> Promise<'env, Undone> {
+    let settings = options.into();
+    job.run(env, move |watch| {
+        search.run(|scope| {
+            for change in query.run(scope, watch)? {
+                match undo::undo_change(scope, change, query.from.is_some(), settings, watch) {
+                    // Its files have been restored by hand.
+                    Err(Error::NothingToUndo) => {}
+                    undone => return Ok(Undone::new(undone?, watch)),
+                }
+            }
+            Err(Error::NothingToUndo)
+        })
+    })
+}
+
+/// Returns the number for an operation that is made up of several calls.
+#[napi(catch_unwind)]
+pub fn start_operation() -> f64 {
+    number(Operation::number_after(0))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<number>")]
 pub fn discard_journals<'env>(env: &'env Env, job: &Job, path: String, folders: Folders) -> Promise<'env, u32> {
-    job.run(env, move |watch| Ok(discard::by_path(&Keepers::new(folders.into()), path.as_ref(), watch)? as u32))
+    job.run(
+        env,
+        move |watch| Ok(cleanup::discard_by_path(&Backends::new(folders.into()), path.as_ref(), watch)? as u32),
+    )
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<number>")]
 pub fn discard_journals_by_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, u32> {
-    job.run(env, move |watch| Ok(search.run(|scope| discard::by_start_of_id(scope, &start, watch))? as u32))
+    job.run(env, move |watch| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, watch))? as u32))
 }

@@ -61,6 +61,20 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
     if_present(std::fs::remove_file(path)).map(drop).map_err(Error::at(path))
 }
 
+/// Removes `folder` and the folders above it while they are empty. `top` is the last one that may be removed.
+pub fn remove_empty_folders(folder: &Path, top: &Path) {
+    for empty in folder.ancestors().take_while(|ancestor| ancestor.starts_with(top)) {
+        if if_present(std::fs::remove_dir(empty)).is_err() {
+            return;
+        }
+    }
+}
+
+/// Flushes `folder`, and as many folders above it as were `created` on the way to it.
+pub fn sync_folders(folder: &Path, created: usize) -> Result<()> {
+    folder.ancestors().take(created + 1).try_for_each(|changed| sync_folder(changed).map_err(Error::at(changed)))
+}
+
 /// Removes a file, or a folder with all that is in it.
 pub fn remove_all(path: &Path) -> Result<()> {
     match if_present(path.symlink_metadata()).map_err(Error::at(path))? {
@@ -86,6 +100,13 @@ pub fn is_missing(error: &Error) -> bool {
 /// Whether the cause is that this user may not do it there.
 pub fn is_forbidden(error: &Error) -> bool {
     matches!(kind_of(error), Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
+}
+
+/// Like `working_folder`, for a folder that a session is to go on in.
+pub fn existing_working_folder(folder: &Path) -> Result<String> {
+    let real = if_present(working_folder(folder)).map_err(Error::at(folder))?;
+    let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
+    real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
 }
 
 /// A word for a temporary name, unlike any that another call or process has.

@@ -15,6 +15,20 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
+/// Like `real_path`, for a file that may have been deleted.
+pub fn real_or_absolute(path: &Path) -> io::Result<PathBuf> {
+    super::if_present(real_path(path))?.map_or_else(|| std::path::absolute(path), Ok)
+}
+
+/// The folder that holds `path`. A root is its own parent.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own == extension)
+}
+
 /// A folder that an agent has saved, as people spell it. Codex can save one with Windows' `\\?\`.
 pub fn plainly_spelt(folder: String) -> String {
     if cfg!(windows) { without_verbatim_prefix(&folder) } else { folder }

@@ -31,15 +31,19 @@ pub fn link_for_now(file: &Path, link: &Path) -> io::Result<()> {
 }
 
 /// On Windows, only some users may do this.
-pub fn link_to_folder(folder: &Path, link: &Path) -> io::Result<()> {
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
-    return std::os::unix::fs::symlink(folder, link);
+    return std::os::unix::fs::symlink(target, link);
     #[cfg(windows)]
-    return std::os::windows::fs::symlink_dir(folder, link);
+    return if target.is_dir() {
+        std::os::windows::fs::symlink_dir(target, link)
+    } else {
+        std::os::windows::fs::symlink_file(target, link)
+    };
 }
 
-pub fn remove_link_to_folder(link: &Path) -> io::Result<()> {
-    if cfg!(windows) { std::fs::remove_dir(link) } else { std::fs::remove_file(link) }
+pub fn remove_symlink(link: &Path) -> io::Result<()> {
+    if cfg!(windows) && link.is_dir() { std::fs::remove_dir(link) } else { std::fs::remove_file(link) }
 }
 
 /// Whether a path could not be followed because its links go round in a circle.

@@ -7,8 +7,8 @@ use super::{Batch, Counts, Edit, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
+use crate::rules::SideFile;
 use crate::rules::{BlockChange, Fix, Progress};
-use crate::undo::SideFile;
 
 /// One rule's fixes, sorted by where they fall.
 #[derive(Default)]

@@ -10,8 +10,8 @@ use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
 use crate::limits::{Limit, Limits};
+use crate::rules::SideFile;
 use crate::rules::{Case, Decoder, Finding, Harm, Listed, Progress, RuleName, Site, last_resort};
-use crate::undo::SideFile;
 
 /// One fix can uncover another fault, but only a few times in a row. More rounds mean that a rule never settles.
 const MOST_ROUNDS: usize = 16;
@@ -19,7 +19,7 @@ const MOST_ROUNDS: usize = 16;
 /// # Errors
 /// When a file cannot be read, something is past one of our own limits, or a rule does not settle.
 pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Plan> {
-    let mut engine = Engine::new(transcript, draft, purpose, true);
+    let mut engine = Engine::new(transcript, draft, purpose);
     loop {
         engine.settle()?;
         engine.mark_errors()?;
@@ -36,24 +36,10 @@ pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Res
     Ok(Plan { edits: draft.into_replacements()?.into_iter().map(file_edits).collect(), report })
 }
 
-/// The report if no rule finds anything, else `None`. Stops at the first finding, and downscales no picture.
-pub fn report_if_healthy<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Option<Report>> {
-    let mut engine = Engine::new(transcript, draft, Purpose { side_folder: None, ..purpose }, false);
-    loop {
-        if engine.next_batch(&engine.transcript.rules())?.is_some() {
-            return Ok(None);
-        }
-        if !engine.transcript.advance(purpose.options) {
-            return Ok(Some(engine.report));
-        }
-    }
-}
-
 struct Engine<'a, T> {
     transcript: T,
     draft: Draft<'a>,
     purpose: Purpose<'a>,
-    may_rescale: bool,
     decoder: Decoder,
     progress: Progress,
     report: Report,
@@ -66,12 +52,11 @@ struct Engine<'a, T> {
 }
 
 impl<'a, T: Transcript> Engine<'a, T> {
-    fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>, may_rescale: bool) -> Self {
+    fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>) -> Self {
         Self {
             transcript,
             draft,
             purpose,
-            may_rescale,
             decoder: Decoder::default(),
             progress: Progress::default(),
             report: Report::default(),
@@ -102,7 +87,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
             conversation: &conversation,
             limits: limits(&conversation, options),
             decoder: &self.decoder,
-            may_rescale: self.may_rescale && mode != Mode::Scrub,
+            may_rescale: mode != Mode::Scrub,
             is_scrub: mode == Mode::Scrub || options.is_for_scrub,
             stubs_huge_images: options.stubs_huge_images,
             side_folder: self.purpose.side_folder,

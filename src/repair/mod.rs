@@ -8,12 +8,14 @@ mod lines;
 mod removal;
 mod report;
 mod staleness;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod verdict;
 
 use std::path::Path;
 
-pub use engine::{plan, report_if_healthy};
+pub use engine::plan;
 pub use lines::changed_lines;
 pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
 pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
@@ -22,7 +24,7 @@ use crate::api_error::{ApiError, Cause};
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
 use crate::rules::RuleName;
-use crate::undo::SideFile;
+use crate::rules::SideFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {

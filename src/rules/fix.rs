@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::Harm;
+use super::SideFile;
 use crate::conversation::{Block, Conversation};
 use crate::image::Format;
 use crate::note::Note;
-use crate::undo::SideFile;
 
 pub enum Fix {
     Block {

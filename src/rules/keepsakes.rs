@@ -6,10 +6,15 @@ use super::{BlockChange, Case, Finding, Fix};
 use crate::conversation::{Block, Media};
 use crate::error::Result;
 use crate::note::{Note, Subject};
-use crate::undo::SideFile;
 
 /// `threadmend-<hash>.<ending>`, and the separator before it.
 const NAME_BYTES: usize = 33;
+
+pub struct SideFile {
+    /// The name is made from a hash of the content.
+    pub name: String,
+    pub content: Vec<u8>,
+}
 
 pub struct Keepsakes<'a, 'b> {
     case: &'b Case<'a>,

@@ -22,7 +22,7 @@ pub mod unknown_block;
 
 pub use case::{Case, Decoder, Progress};
 pub use fix::{BlockChange, Finding, Fix, PartChange, RecordChange, Site};
-pub use keepsakes::{stub, stub_unfit};
+pub use keepsakes::{SideFile, stub, stub_unfit};
 pub use name::RuleName;
 
 use crate::api_error::Cause;

@@ -115,13 +115,12 @@ fn compress(case: &Case, excess: u64, reason: &str) -> Findings {
         if excess == 0 {
             break;
         }
-        match image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)? {
-            Some(finding) => findings.push(finding),
-            // A first look rescales nothing, and needs only to know that there is something to do.
-            None if !case.may_rescale => findings.push(stub_naming(case, block, picture, reason, None)),
-            None => continue,
+        if let Some(finding) =
+            image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)?
+        {
+            findings.push(finding);
+            excess = excess.saturating_sub(saving(picture));
         }
-        excess = excess.saturating_sub(saving(picture));
     }
     Ok(findings)
 }

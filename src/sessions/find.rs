@@ -2,39 +2,37 @@
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
 
-use super::keepers::{Keepers, Session};
+use super::backends::{Backends, Session};
+use super::conversation::Settings;
+use super::history::history;
 use super::list::{self, Row};
-use super::mend::Settings;
-use super::repair::mend_transcripts;
-use super::undo::latest_change;
-use crate::agents::keeper::{Keeper, Listing};
+use super::repair::repair_files;
+use crate::agents::backend::Links;
 use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::repair::{Options, Reason, Report, State};
-use crate::undo::{Journals, MoveRecords};
 use crate::watch::Watch;
 
 /// Where to look: in the homes of these agents, and in no other.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
-    pub keepers: &'a Keepers,
+    pub backends: &'a Backends,
     pub agents: &'a [Agent],
 }
 
 impl Scope<'_> {
     pub fn repairable(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.keepers.get(agent).is_some()).collect()
+        self.agents.iter().copied().filter(|&agent| self.backends.of(agent).is_ok()).collect()
     }
 
     fn only_read(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.keepers.get(agent).is_none()).collect()
+        self.agents.iter().copied().filter(|&agent| self.backends.of(agent).is_err()).collect()
     }
 
     pub fn places(self, agents: &[Agent]) -> Vec<PathBuf> {
-        agents.iter().rev().flat_map(|&agent| self.keepers.homes.places(agent)).collect()
+        agents.iter().rev().flat_map(|&agent| self.backends.homes.places(agent)).collect()
     }
 }
 
@@ -45,18 +43,20 @@ pub enum Pick {
     NewestRepairable,
     /// The newest that is stuck or was rejected, or else that lacks history, or else the newest that can be repaired.
     Stuck,
-    /// The one that was repaired or revealed last. All those of a project that was revealed as a whole.
+    /// The one that was repaired or revealed last.
     LastChanged,
     /// All that can be repaired.
     All,
+    /// Like `All`, but the folders above count even if the folder has sessions of its own.
+    AllWithParents,
 }
 
 /// The session in the file at `path`. A database holds many, and needs `id`.
 pub fn by_path(scope: Scope, path: &Path, id: Option<String>, watch: &Watch) -> Result<Session> {
     let input = Input::open(path, watch)?.with_session(id);
-    let agent = scope.keepers.agent_of(path, &input)?;
-    if scope.keepers.get(agent).is_some() {
-        return scope.keepers.session_at(agent, path);
+    let agent = scope.backends.agent_of(path, &input)?;
+    if scope.backends.of(agent).is_ok() {
+        return Ok(scope.backends.locate(agent, path, Links::Search)?.session());
     }
     Choice::Among(scope.agents).agent_of(&input)?;
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -71,18 +71,15 @@ pub fn cwd_of(session: &Session, watch: &Watch) -> Result<Option<String>> {
 
 /// The session with this id, or else the only one whose id starts so.
 pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
-    let (mut matches, mut failures) = on_disk(scope, Keeper::sessions, watch)?;
+    let OnDisk { sessions: mut matches, archived, failures } = on_disk(scope, watch)?;
     matches.retain(|session| session.id.starts_with(start));
     let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
     if !has_exact(&matches) {
-        let others = rows(&scope.only_read(), scope.keepers, None, None, watch)?;
+        let others = rows(&scope.only_read(), scope.backends, None, None, watch)?;
         matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
     }
-    if !matches.iter().any(|session| scope.keepers.get(session.agent).is_none() || has_messages(session, watch)) {
-        let (mut strays, mut more_failures) = on_disk(scope, Keeper::strays, watch)?;
-        strays.append(&mut half_moved(scope)?);
-        matches.extend(strays.into_iter().filter(|session| session.id.starts_with(start)));
-        failures.append(&mut more_failures);
+    if !matches.iter().any(|session| scope.backends.of(session.agent).is_err() || has_messages(session, watch)) {
+        matches.extend(archived.into_iter().filter(|session| session.id.starts_with(start)));
     }
     if has_exact(&matches) {
         matches.retain(|session| session.id == start);
@@ -113,47 +110,30 @@ fn has_messages(session: &Session, watch: &Watch) -> bool {
     head.is_ok_and(|head| head.is_session)
 }
 
-/// The sessions that a killed reveal has left on their way.
-fn half_moved(scope: Scope) -> Result<Vec<Session>> {
-    let mut sessions = Vec::new();
-    for agent in scope.repairable() {
-        for record in MoveRecords::in_home(&scope.keepers.homes.of(agent)).pending()? {
-            if let Some(path) = record.transcript() {
-                sessions.push(Session { agent, id: record.session_id.clone(), path: path.clone() });
-            }
-        }
-    }
-    Ok(sessions)
-}
-
 /// At least one session of the working folder `cwd`. With `may_climb`, the folders above it in its project count too:
 /// for the newest only if it has none.
 pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Session>> {
     let (agents, limit) = match pick {
         Pick::Newest => (scope.agents.to_vec(), Some(1)),
         Pick::NewestRepairable => (scope.repairable(), Some(1)),
-        Pick::Stuck | Pick::LastChanged | Pick::All => (scope.repairable(), None),
+        Pick::Stuck | Pick::LastChanged | Pick::All | Pick::AllWithParents => (scope.repairable(), None),
     };
     let mut sessions = Vec::new();
     let mut folder = Some(cwd);
     while let Some(current) = folder {
-        sessions.append(&mut in_folder(&agents, scope.keepers, current, limit, watch)?);
-        let looks_on = sessions.is_empty() || matches!(pick, Pick::Stuck | Pick::LastChanged);
+        sessions.append(&mut in_folder(&agents, scope.backends, current, limit, watch)?);
+        let looks_on = sessions.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
         // A folder that is not there may be a slip of the hand, and is in no project.
         if !(may_climb && looks_on && current.is_dir()) {
             break;
         }
-        folder = parent_in_project(current, &scope.keepers.homes.environment.user_home);
+        folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
     }
     if !sessions.is_empty() {
         tracing::debug!(?cwd, count = sessions.len(), ?pick, "choosing among a folder's sessions");
-        let chosen = choose(sessions, pick, scope.keepers, watch)?;
-        if may_climb && matches!(pick, Pick::LastChanged) {
-            refuse_if_overtaken(scope, &chosen[0], watch)?;
-        }
-        return Ok(chosen);
+        return choose(sessions, pick, scope, watch);
     }
-    let (_, failures) = on_disk(scope, Keeper::sessions, watch)?;
+    let failures = on_disk(scope, watch)?.failures;
     let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
     Err(failures.into_iter().next().unwrap_or_else(not_found))
 }
@@ -168,22 +148,25 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
 }
 
 /// `sessions` are the nearest folder's first, and newest first.
-fn choose(mut sessions: Vec<Session>, pick: Pick, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
+fn choose(mut sessions: Vec<Session>, pick: Pick, scope: Scope, watch: &Watch) -> Result<Vec<Session>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
         Pick::Stuck if sessions.len() == 1 => 0,
-        Pick::Stuck => gravest(&sessions, keepers, watch),
-        Pick::All => return Ok(sessions),
-        Pick::LastChanged => return last_changed(sessions, keepers, watch),
+        Pick::Stuck => gravest(&sessions, scope.backends, watch),
+        Pick::All | Pick::AllWithParents => return Ok(sessions),
+        Pick::LastChanged => {
+            let changes = history(scope, &sessions, false, watch)?;
+            return Ok(vec![changes.first().ok_or(Error::NothingToUndo)?.sessions[0].session()]);
+        }
     };
     watch.check()?;
     Ok(vec![sessions.swap_remove(index)])
 }
 
-fn gravest(sessions: &[Session], keepers: &Keepers, watch: &Watch) -> usize {
+fn gravest(sessions: &[Session], backends: &Backends, watch: &Watch) -> usize {
     let mut lacking_history = None;
     for (index, session) in sessions.iter().enumerate() {
-        let Ok(report) = check(keepers, session, watch) else { continue };
+        let Ok(report) = check(backends, session, watch) else { continue };
         let is_rejected =
             report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
         if report.state == State::Stuck || is_rejected {
@@ -197,79 +180,53 @@ fn gravest(sessions: &[Session], keepers: &Keepers, watch: &Watch) -> usize {
 }
 
 /// Judged by its own transcript, and without the caller's limits, under which any session could count as stuck.
-fn check(keepers: &Keepers, session: &Session, watch: &Watch) -> Result<Report> {
+fn check(backends: &Backends, session: &Session, watch: &Watch) -> Result<Report> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
-    let settings = Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false };
-    let paths = std::slice::from_ref(&session.path);
-    mend_transcripts(keepers.of(session.agent)?, paths, &settings, watch)?.swap_remove(0).report
+    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
+    let own = backends.locate(session.agent, &session.path, Links::Ignore)?;
+    repair_files(&own, Some(Vec::new()), &settings, watch)?.swap_remove(0).report
 }
 
-fn last_changed(sessions: Vec<Session>, keepers: &Keepers, watch: &Watch) -> Result<Vec<Session>> {
-    let mut changed = Vec::new();
-    for session in sessions {
-        if let Some(change) = latest_change(keepers, &session, watch).map_err(Error::about(&session.path))? {
-            changed.push((change, session));
-        }
-    }
-    let last = changed.iter().map(|(change, _)| *change).max().ok_or(Error::NothingToUndo)?;
-    changed.retain(|(change, _)| *change == last);
-    if !last.is_move {
-        changed.truncate(1);
-    }
-    Ok(changed.into_iter().map(|(_, session)| session).collect())
+#[derive(Default)]
+pub struct OnDisk {
+    pub sessions: Vec<Session>,
+    pub archived: Vec<Session>,
+    /// Why some sessions may be missing.
+    pub failures: Vec<Error>,
 }
 
-/// Whoever names no session may mean a later repair in another folder, and would then break one that works here.
-fn refuse_if_overtaken(scope: Scope, session: &Session, watch: &Watch) -> Result<()> {
-    let Some(change) = latest_change(scope.keepers, session, watch)? else { return Ok(()) };
-    // A rewrite keeps the file's time, so a later one is the client's.
-    let written = session.path.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    if written <= Duration::from_millis(change.number) {
-        return Ok(());
-    }
+/// Lists the sessions that can be repaired, without opening them.
+pub fn on_disk(scope: Scope, watch: &Watch) -> Result<OnDisk> {
+    let mut all = OnDisk::default();
     for agent in scope.repairable() {
-        let latest = Journals::latest_run_in(&scope.keepers.homes.of(agent), watch)?;
-        if latest.is_some_and(|run| run.number() > change.number) {
-            return Err(Error::LaterRepairElsewhere { id: session.id.clone() });
-        }
+        let mut found = scope.backends.of(agent)?.list(&scope.backends.homes.of(agent), watch)?;
+        let session = |(id, path)| Session { agent, id, path };
+        all.sessions.extend(found.sessions.into_iter().map(session));
+        all.archived.extend(found.archived.into_iter().map(session));
+        all.failures.append(&mut found.failures);
     }
-    Ok(())
-}
-
-/// What `listing` finds in the home of each agent that has a keeper, and why some may be missing.
-pub fn on_disk(
-    scope: Scope,
-    listing: fn(&(dyn Keeper + 'static), &Watch) -> Result<Listing>,
-    watch: &Watch,
-) -> Result<(Vec<Session>, Vec<Error>)> {
-    let (mut sessions, mut failures) = (Vec::new(), Vec::new());
-    for agent in scope.repairable() {
-        let mut found = listing(scope.keepers.of(agent)?, watch)?;
-        sessions.extend(found.sessions.into_iter().map(|(id, path)| Session { agent, id, path }));
-        failures.append(&mut found.failures);
-    }
-    Ok((sessions, failures))
+    Ok(all)
 }
 
 /// Newest first.
 fn in_folder(
     agents: &[Agent],
-    keepers: &Keepers,
+    backends: &Backends,
     cwd: &Path,
     limit: Option<usize>,
     watch: &Watch,
 ) -> Result<Vec<Session>> {
-    Ok(rows(agents, keepers, Some(cwd), limit, watch)?.into_iter().map(Session::from).collect())
+    Ok(rows(agents, backends, Some(cwd), limit, watch)?.into_iter().map(Session::from).collect())
 }
 
 fn rows(
     agents: &[Agent],
-    keepers: &Keepers,
+    backends: &Backends,
     cwd: Option<&Path>,
     limit: Option<usize>,
     watch: &Watch,
 ) -> Result<Vec<Row>> {
-    let (agents, homes, cwd) = (agents.to_vec(), keepers.homes.clone(), cwd.map(Path::to_owned));
+    let (agents, homes, cwd) = (agents.to_vec(), backends.homes.clone(), cwd.map(Path::to_owned));
     list::list(&list::Query { agents, homes, cwd, limit, ..list::Query::default() }, watch)
 }
 

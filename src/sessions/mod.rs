@@ -1,21 +1,23 @@
-//! A session is its files: the transcript, its subagents', and those that it inherits from. They are found, diagnosed,
-//! repaired, revealed and undone as one. What differs between agents is asked of their `Keeper`.
+//! Treats a session's files as one: its transcript, its subagents' transcripts, and the files that it inherits from.
+//!
+//! `find` and `list` look sessions up. `repair` repairs one, a `conversation` at a time, and `survey` checks many.
+//! `history` lists the operations that have changed sessions, `undo` takes one back, and `cleanup` deletes their
+//! journals. All of these ask the agent's `SessionBackend` for whatever differs between agents.
 
-mod chain;
+mod backends;
+pub mod cleanup;
+mod conversation;
 pub mod convert;
-pub mod discard;
 pub mod find;
-mod keepers;
+pub mod history;
 pub mod list;
-mod mend;
 mod repair;
-pub mod reveal;
 mod survey;
-mod undo;
-mod write;
+#[cfg(test)]
+mod tests;
+pub mod undo;
 
-pub use keepers::{Keepers, Session};
-pub use mend::{FileReport, Settings};
+pub use backends::{Backends, Session};
+pub use conversation::{FileReport, Settings};
 pub use repair::{SessionReport, repair_file, repair_session, scrub};
 pub use survey::{Wanted, survey};
-pub use undo::{Undone, undo_file, undo_session};

@@ -1,25 +1,24 @@
-//! Repairs a transcript, or all the files of a session as one run, and says how the session was.
+//! Repairs a transcript, or all the files of a session as one operation, and says how the session was.
 
 use std::path::{Path, PathBuf};
 
-use super::chain::Chain;
-use super::keepers::{Keepers, Session};
-use super::mend::{FileReport, Settings, SharedRun, mend};
+use super::backends::{Backends, Located, Session};
+use super::cleanup;
+use super::conversation::{Conversation, FileReport, Settings};
 use crate::agents::Agent;
-use crate::agents::keeper::{Description, Keeper, NoticeKind, ScrubNeed};
+use crate::agents::backend::{Description, Links, Relatives};
+use crate::agents::claude::repair::{ScrubNeed, first_look};
 use crate::error::Result;
 use crate::import::Input;
 use crate::jsonl::Original;
 use crate::memory;
 use crate::repair::{Mode, Report, State};
+use crate::undo::Operation;
 use crate::watch::Watch;
-
-/// A prompt that stands in for a title is cut to this many characters.
-const LONGEST_TITLE: usize = 200;
 
 pub struct SessionReport {
     pub session: Session,
-    /// The session's own transcript comes first. Trouble with a subagent's is in that file's report.
+    /// The session's own transcript comes first. An error in a subagent's transcript is in that file's report.
     pub files: Vec<FileReport>,
     pub description: Description,
 }
@@ -35,9 +34,6 @@ impl SessionReport {
                 state = state.min(if has_finished { State::Untidy } else { report.state });
             }
         }
-        if self.description.notices.iter().any(|notice| notice.kind == NoticeKind::MissingParent) {
-            state = state.min(State::HistoryMissing);
-        }
         state
     }
 }
@@ -46,96 +42,94 @@ impl SessionReport {
 ///
 /// # Errors
 /// Whatever the error, the file is as it was.
-pub fn repair_file(keepers: &Keepers, path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
-    let keeper = keepers.of(keepers.owner_of(path, watch)?)?;
-    mend_transcripts(keeper, &[path.to_owned()], settings, watch)
+pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
+    repair_files(&backends.identify(path, Links::Ignore, watch)?, Some(Vec::new()), settings, watch)
 }
 
 /// `subagents` are looked for unless they are given.
 ///
 /// # Errors
-/// If the session's own transcript cannot be repaired. Then no file has changed.
+/// If the session's own transcript cannot be repaired.
 pub fn repair_session(
-    keepers: &Keepers,
+    backends: &Backends,
     path: &Path,
     subagents: Option<Vec<PathBuf>>,
     settings: &Settings,
     watch: &Watch,
 ) -> Result<SessionReport> {
-    let session = keepers.identify(path, watch)?;
-    let keeper = keepers.of(session.agent)?;
-    // First, since nothing may fail once a file has been replaced.
-    let description = describe(keeper, &session.path, &Input::open(&session.path, watch)?)?;
-    let files = match subagents {
-        Some(subagents) => mend_transcripts(keeper, &[vec![session.path.clone()], subagents].concat(), settings, watch),
-        None => mend_with_subagents(keeper, &session.path, settings, watch),
-    }?;
-    Ok(SessionReport { session, files, description })
+    let own = backends.identify(path, Links::Search, watch)?;
+    // This comes first, since nothing may fail once a file has been replaced.
+    let description = own.describe(&Input::open(&own.file.path, watch)?)?;
+    Ok(SessionReport { files: repair_files(&own, subagents, settings, watch)?, session: own.session(), description })
 }
 
-/// The quick repair before `agent` resumes a session. One with an active error gets the full repair instead.
-pub fn scrub(
-    keepers: &Keepers,
-    agent: Agent,
-    path: &Path,
-    mut settings: Settings,
-    watch: &Watch,
-) -> Result<Vec<FileReport>> {
-    let keeper = keepers.of(agent)?;
-    let need = keeper.scrub_need(Original::open(path)?.settled(watch)?, &settings.rules)?;
-    if need == ScrubNeed::FullRepair {
-        (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
-        return Ok(repair_session(keepers, path, None, &settings, watch)?.files);
+/// The quick repair before Claude Code resumes a session. A session with an active error gets the full repair instead.
+pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, watch: &Watch) -> Result<Vec<FileReport>> {
+    let locate = || backends.locate(Agent::Claude, path, Links::Ignore);
+    match first_look(Original::open(path)?.settled(watch)?, &settings.rules)? {
+        ScrubNeed::FullRepair => {
+            (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
+            repair_files(&backends.identify(path, Links::Ignore, watch)?, None, &settings, watch)
+        }
+        ScrubNeed::Blocks => repair_files(&locate()?, Some(Vec::new()), &settings, watch),
+        ScrubNeed::Nothing => {
+            cleanup::run_if_due(&locate()?, watch)?;
+            Ok(vec![FileReport::unchanged(path, Ok(Report::default()))])
+        }
     }
-    keeper.file(path)?.journals().tidy(watch)?;
-    if need == ScrubNeed::Blocks {
-        return mend_transcripts(keeper, &[path.to_owned()], &settings, watch);
-    }
-    Ok(vec![FileReport::unchanged(path, Ok(Report::default()))])
 }
 
-pub(super) fn describe(keeper: &dyn Keeper, path: &Path, input: &Input) -> Result<Description> {
-    let mut description = keeper.describe(path, input)?;
-    if let Some(title) = &mut description.title
-        && let Some((end, _)) = title.char_indices().nth(LONGEST_TITLE)
-    {
-        title.replace_range(end.., "…");
-    }
-    Ok(description)
-}
-
-pub(super) fn mend_with_subagents(
-    keeper: &dyn Keeper,
-    path: &Path,
+/// Repairs a conversation and then its `subagents`, which are looked for unless they are given. Once a file has been
+/// rewritten, no error hides that: a time-out, for one, goes into the reports of the files that were not reached.
+pub(super) fn repair_files(
+    own: &Located,
+    subagents: Option<Vec<PathBuf>>,
     settings: &Settings,
     watch: &Watch,
 ) -> Result<Vec<FileReport>> {
-    mend_transcripts(keeper, &[vec![path.to_owned()], keeper.subagents(path, watch)?].concat(), settings, watch)
-}
+    let relatives = own.backend.relatives(&own.file, subagents.is_none(), watch)?;
+    let subagents = subagents.as_ref().unwrap_or(&relatives.subagents);
+    let mut operation = None;
+    let mut start_operation = |members: &[Located]| match operation {
+        Some(started) => Ok(started),
+        None => Ok(*operation.insert(new_operation(own, members, subagents, settings, watch)?)),
+    };
+    let mut reports = Conversation::new(own, &relatives, settings, watch)?.repair(&mut start_operation)?;
 
-/// `paths` are a session's own transcript, and then its subagents'.
-pub(super) fn mend_transcripts(
-    keeper: &dyn Keeper,
-    paths: &[PathBuf],
-    settings: &Settings,
-    watch: &Watch,
-) -> Result<Vec<FileReport>> {
-    let mut run = SharedRun::of(paths);
-    let mut reports = mend(&Chain::of(&paths[0], keeper, watch)?, settings, &mut run, watch)?;
-    if paths.len() == 1 {
-        return Ok(reports);
-    }
     // A passed error and the last resort are about the session's own request.
-    let mut settings = settings.clone();
-    (settings.rules.error, settings.rules.is_last_resort) = (None, false);
-    for path in &paths[1..] {
+    let mut for_subagents = settings.clone();
+    (for_subagents.rules.error, for_subagents.rules.is_last_resort) = (None, false);
+    for path in subagents {
         watch.end_commit();
-        let of_subagent = match memory::guard(|| mend(&Chain::of(path, keeper, watch)?, &settings, &mut run, watch)) {
-            Ok(files) => files,
-            Err(error) if watch.is_stopped() => return Err(error),
+        let outcome = memory::guard(|| {
+            watch.step()?;
+            Conversation::new(&own.relative(path)?, &Relatives::default(), &for_subagents, watch)?
+                .repair(&mut start_operation)
+        });
+        let files = match outcome {
+            Err(error) if error.is_about_session() && !reports.iter().any(|file| file.is_changed) => return Err(error),
             Err(error) => vec![FileReport::unchanged(path, Err(error))],
+            Ok(files) => files,
         };
-        reports.extend(of_subagent.into_iter().map(|file| FileReport { is_subagent: true, ..file }));
+        reports.extend(files.into_iter().map(|file| FileReport { is_subagent: true, ..file }));
     }
     Ok(reports)
+}
+
+/// An undo goes by the operations' numbers, so a new one must follow all that have changed the session.
+fn new_operation(
+    own: &Located,
+    members: &[Located],
+    subagents: &[PathBuf],
+    settings: &Settings,
+    watch: &Watch,
+) -> Result<Operation> {
+    // A subagent that cannot be reached is skipped here, and its own repair reports the error.
+    let subagents: Vec<_> = subagents.iter().filter_map(|path| own.relative(path).ok()).collect();
+    let mut latest = 0;
+    for member in members.iter().chain(&subagents).chain([own]) {
+        latest = latest.max(member.file.journals.latest_number(watch)?);
+    }
+    let number = settings.operation.filter(|&given| given >= latest).unwrap_or_else(|| Operation::number_after(latest));
+    Ok(Operation::new(number, &own.file.id))
 }

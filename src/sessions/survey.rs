@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::find::{Pick, Scope, by_folder, on_disk};
-use super::keepers::{Keepers, Session};
-use super::mend::{FileReport, Settings};
-use super::repair::{SessionReport, describe, mend_with_subagents};
-use crate::agents::keeper::{Description, Keeper};
+use super::backends::{Backends, Session};
+use super::cleanup;
+use super::conversation::{FileReport, Settings};
+use super::find::{OnDisk, Pick, Scope, by_folder, on_disk};
+use super::repair::{SessionReport, repair_files};
+use crate::agents::backend::{Description, Links};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::memory;
@@ -19,7 +20,7 @@ pub struct Wanted {
     pub cwd: Option<PathBuf>,
     /// Without this, a healthy session is only counted.
     pub has_healthy: bool,
-    /// Clears what killed rewrites have left, and sweeps, as a repair of each session would.
+    /// Clears what killed rewrites have left, and deletes expired journals, as a repair of each session would.
     pub tidies: bool,
 }
 
@@ -34,16 +35,16 @@ pub struct Survey {
 /// # Errors
 /// When the call is given up, or the wanted folder has no session.
 pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> Result<Survey> {
-    let (mut sessions, failures) = on_disk(scope, Keeper::sessions, watch)?;
+    let OnDisk { mut sessions, failures, .. } = on_disk(scope, watch)?;
     if let Some(cwd) = &wanted.cwd {
         sessions = by_folder(scope, cwd, Pick::All, true, watch)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 
-    let (count, settings) =
-        (sessions.len(), Settings { rules, is_dry_run: true, is_forced: false, keeps_journal: false });
+    let count = sessions.len();
+    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
     let reports = Crew::for_parts(count).map(sessions.into_iter(), |session| {
-        memory::guard(|| check(scope.keepers, &session, &settings, wanted, watch)).unwrap_or_else(|error| {
+        memory::guard(|| check(scope.backends, &session, &settings, wanted, watch)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
             Some(SessionReport { session, files, description: Description::default() })
         })
@@ -53,7 +54,7 @@ pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> R
 }
 
 fn check(
-    keepers: &Keepers,
+    backends: &Backends,
     listed: &Session,
     settings: &Settings,
     wanted: &Wanted,
@@ -61,19 +62,17 @@ fn check(
 ) -> Result<Option<SessionReport>> {
     watch.step()?;
     let input = Input::open(&listed.path, watch)?;
-    let agent = keepers.agent_of(&listed.path, &input)?;
-    let keeper = keepers.of(agent)?;
-    let files = mend_with_subagents(keeper, &listed.path, settings, watch)?;
+    let own = backends.locate(backends.agent_of(&listed.path, &input)?, &listed.path, Links::Ignore)?;
+    let files = repair_files(&own, None, settings, watch)?;
     if wanted.tidies {
         for file in files.iter().filter(|file| file.report.is_ok()) {
-            keeper.file(&file.path)?.journals().tidy(watch)?;
+            cleanup::run_if_due(&own.relative(&file.path)?, watch)?;
         }
     }
     let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
     let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy);
-    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) && !keeper.lacks_history(&input)? {
+    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) {
         return Ok(None);
     }
-    let description = describe(keeper, &listed.path, &input)?;
-    Ok(Some(SessionReport { session: Session { agent, ..listed.clone() }, files, description }))
+    Ok(Some(SessionReport { session: own.session(), files, description: own.describe(&input)? }))
 }

@@ -1,255 +1,301 @@
-//! Takes back a session's last repair or reveal, in each file that it changed and in no other.
+//! Takes back one operation, in each file that it changed and in no other.
+//!
+//! An undo is planned first, which checks every journal and changes nothing. A dry run stops there.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
-use super::keepers::{Keepers, Session};
-use super::mend::Lockout;
-use crate::agents::keeper::{Keeper, KeptFile, Lengths};
+use foldhash::HashSet;
+
+use super::backends::Located;
+use super::cleanup;
+use super::find::Scope;
+use super::history::Change;
+use crate::agents::backend::{RecordClass, SessionFile};
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::jsonl::{Lock, Original};
-use crate::undo::{self, Journals, MoveRecord, MoveRecords, Run};
+use crate::jsonl::{Lock, Original, Parser};
+use crate::os;
+use crate::undo::{MoveRecord, Operation, Route, SHARED, Store};
 use crate::watch::Watch;
 
-#[derive(Default)]
-pub struct Undone {
-    /// Each file of the repair, with how many of its earlier repairs can still be undone, or why it stays repaired.
+#[derive(Clone, Copy, Default)]
+pub struct UndoSettings {
+    pub is_dry_run: bool,
+    pub is_forced: bool,
+}
+
+pub struct Undone<'a> {
+    /// The operation, with its sessions as they are afterwards.
+    pub change: Change<'a>,
+    /// Each of its files, with how many earlier operations on that file can still be undone, or why it stays changed.
     pub files: Vec<(PathBuf, Result<usize>)>,
-    /// How many earlier repairs of any of the files can still be undone.
+    /// How many earlier operations on any of the sessions' files can still be undone.
     pub remaining: usize,
-    pub was_reveal: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Own,
-    Subagent,
-    /// It is another session's transcript too.
-    Inherited,
-}
-
-struct Member<'a> {
-    path: PathBuf,
-    role: Role,
-    file: Box<dyn KeptFile + 'a>,
-}
-
-impl Member<'_> {
-    /// For `map_err`: adds this file's path to an error, unless it is the session's own.
-    fn in_file(&self) -> impl Fn(Error) -> Error {
-        |error| if self.role == Role::Own { error } else { Error::about(&self.path)(error) }
-    }
-
-    /// A file has already been restored by now, so a failure to count is only a warning.
-    fn remaining_runs(&self, watch: &Watch) -> Vec<Option<Run>> {
-        self.file.journals().runs(watch).unwrap_or_else(|error| {
-            watch.warn(error.code(), format!("the earlier repairs could not be counted: {error}"));
-            Vec::new()
-        })
-    }
-
-    fn restore(&self, run: Run, watch: &Watch) -> Result<()> {
-        let journals = self.file.journals();
-        let lock = Lock::acquire(&journals.target, watch)?;
-        journals.settle(&lock)?;
-        let repaired = Original::open(&lock.target)?;
-        journals.remove_spent(&lock, repaired.source(watch))?;
-        let last = journals.last(repaired.source(watch))?.ok_or(Error::NothingToUndo)?;
-        if last.journal.header.run != run {
-            return Err(Error::FileChanged);
-        }
-        let (before_repair, after_repair) = (last.journal.before.len, last.journal.after.len);
-        let ending = self.file.ending(Lengths { before_repair, after_repair, now: repaired.source(watch).len }, watch);
-        tracing::debug!(path = ?self.path, "restoring");
-        undo::restore(journals, last, (&lock, repaired), ending, |original| self.file.last_look(original))
-    }
-}
-
-/// The files that a repair of one session can have changed.
-struct Members<'a> {
-    keeper: &'a dyn Keeper,
-    session_id: &'a str,
-    all: Vec<Member<'a>>,
-}
-
-/// A run, and the files that it rewrote.
-type LastRun<'a> = (Run, Vec<&'a Member<'a>>);
-
-impl<'a> Members<'a> {
-    fn of(keepers: &'a Keepers, session: &'a Session, with_subagents: bool, watch: &Watch) -> Result<Self> {
-        let keeper = keepers.of(session.agent)?;
-        let mut others = Vec::new();
-        others.extend(keeper.ancestors(&session.path, watch)?.into_iter().map(|one| (one.path, Role::Inherited)));
-        if with_subagents {
-            others.extend(keeper.subagents(&session.path, watch)?.into_iter().map(|path| (path, Role::Subagent)));
-        }
-        let mut all = vec![Member { path: session.path.clone(), role: Role::Own, file: keeper.file(&session.path)? }];
-        for (path, role) in others {
-            let file = keeper.file(&path).map_err(Error::about(&path))?;
-            all.push(Member { path, role, file });
-        }
-        Ok(Self { keeper, session_id: &session.id, all })
-    }
-
-    /// Whether this undo may take back `run` in `member`. A fork's undo must leave its parent's own repairs alone.
-    fn is_ours(&self, member: &Member, run: Option<Run>) -> bool {
-        member.role != Role::Inherited || run.is_some_and(|run| run.is_of(self.session_id))
-    }
-
-    /// The last run of ours in one file, and what stands in the way of taking it back there.
-    fn last_in(&self, member: &Member, watch: &Watch) -> Result<Option<(Run, Result<()>)>> {
-        let journals = member.file.journals();
-        if Input::open(&member.path, watch)?.is_compressed() {
-            let last = journals.runs(watch)?.into_iter().flatten().filter(|&run| self.is_ours(member, Some(run))).max();
-            return Ok(last.map(|run| (run, Err(Error::CompressedSince))));
-        }
-        journals.tidy(watch)?;
-        let (run, outcome) = match journals.last(Original::open(&journals.target)?.source(watch)) {
-            Ok(None) => return Ok(None),
-            Ok(Some(last)) => (Some(last.journal.header.run), Ok(())),
-            // A damaged or conflicting journal stops the undo only if it is, or could be, the last repair's.
-            Err(error) => match error.journal() {
-                Some(journal) => (Journals::run_of(journal, watch)?, Err(error)),
-                None => return Err(error),
-            },
-        };
-        match run {
-            _ if !self.is_ours(member, run) => Ok(None),
-            Some(run) => Ok(Some((run, outcome))),
-            None => outcome.map(|()| None),
-        }
-    }
-
-    /// The last repair, once all its journals have been checked.
-    fn last_run(&'a self, watch: &Watch) -> Result<Option<LastRun<'a>>> {
-        let (mut lasts, mut others) = (Vec::new(), Vec::new());
-        for member in &self.all {
-            match self.last_in(member, watch).map_err(member.in_file())? {
-                Some((run, outcome)) => lasts.push((run, outcome, member)),
-                None => others.push(member),
-            }
-        }
-        let last = lasts.iter().map(|(run, ..)| *run).max();
-        for member in others.into_iter().filter(|member| member.role == Role::Inherited) {
-            // A share of the fork's last repair can lie below a later repair of the parent.
-            if member.file.journals().runs(watch)?.into_iter().any(|run| run >= last && self.is_ours(member, run)) {
-                return Err(Error::RepairedAgain(member.path.clone()));
-            }
-        }
-        let Some(last) = last else { return Ok(None) };
-        let mut in_run = Vec::new();
-        for (run, outcome, member) in lasts {
-            if run == last {
-                outcome.map_err(member.in_file())?;
-                in_run.push(member);
-            }
-        }
-        Ok(Some((last, in_run)))
-    }
-
-    /// # Errors
-    /// Unless the call has been given up, no file has changed.
-    fn undo(&self, (run, in_run): LastRun, is_forced: bool, watch: &Watch) -> Result<Undone> {
-        let mut lockout = Lockout::default();
-        for member in &in_run {
-            if !is_forced {
-                member.file.refuse_if_running(watch)?;
-            }
-            lockout.add(self.keeper, &member.path, &*member.file, watch)?;
-        }
-        let mut files = Vec::new();
-        for member in in_run {
-            // The call can time out or be aborted again between files.
-            watch.end_commit();
-            let outcome = match member.restore(run, watch) {
-                Ok(()) => Ok(member.remaining_runs(watch).len()),
-                Err(error) if files.is_empty() || watch.is_stopped() => return Err(error),
-                Err(error) => Err(error),
-            };
-            files.push((member.path.clone(), outcome));
-        }
-        Ok(Undone { files, remaining: self.remaining(watch), was_reveal: false })
-    }
-
-    fn remaining(&self, watch: &Watch) -> usize {
-        let mut runs = Vec::new();
-        for member in &self.all {
-            runs.extend(member.remaining_runs(watch).into_iter().filter(|&run| self.is_ours(member, run)));
-        }
-        runs.sort();
-        runs.dedup_by(|first, second| first.is_some() && first == second);
-        runs.len()
-    }
-}
-
-/// Unlike `undo_session`, this goes ahead under a client that would only miss the change, and moves no file.
-pub fn undo_file(keepers: &Keepers, path: &Path, watch: &Watch) -> Result<Undone> {
-    let session = keepers.identify_repaired(path, watch)?;
-    let members = Members::of(keepers, &session, false, watch)?;
-    members.undo(members.last_run(watch)?.ok_or(Error::NothingToUndo)?, true, watch)
-}
-
-/// Returns the session as it is afterwards.
-pub fn undo_session(keepers: &Keepers, path: &Path, is_forced: bool, watch: &Watch) -> Result<(Session, Undone)> {
-    let session = keepers.identify_repaired(path, watch)?;
-    let members = Members::of(keepers, &session, true, watch)?;
-    let last = members.last_run(watch)?;
-    let home = keepers.home_of(&session)?;
-    let records = MoveRecords::in_home(&home);
-    let is_last = |record: &MoveRecord| last.as_ref().is_none_or(|(run, _)| run.number() <= record.number);
-    if !records.last_of(&session.id, &session.path)?.is_some_and(|record| is_last(&record)) {
-        let undone = members.undo(last.ok_or(Error::NothingToUndo)?, is_forced, watch)?;
-        return Ok((session.clone(), undone));
-    }
-
-    let _lock = records.lock(&session.path.metadata()?, watch)?;
-    let mut record = records.last_of(&session.id, &session.path)?.filter(is_last).ok_or(Error::FileChanged)?;
-    if !is_forced && let Some(picker) = members.keeper.picker() {
-        picker.refuse_if_running(&home, &record.session_id)?;
-    }
-    record.refuse_if_blocked()?;
-    record.set_pending(true)?;
-    let restored = match last {
-        Some(last) if last.0.number() == record.number => members.undo(last, is_forced, watch).map(drop),
-        _ => watch.commit(),
-    };
-    if let Err(error) = restored {
-        record.set_pending(false)?;
-        return Err(error);
-    }
-    let back = Session { agent: session.agent, id: record.session_id.clone(), path: record.route.origin.clone() };
-    record.take_back(watch)?;
-    let remaining = Members::of(keepers, &back, true, watch)?.remaining(watch);
-    Ok((back.clone(), Undone { files: vec![(back.path, Ok(remaining))], remaining, was_reveal: true }))
-}
-
-/// When a session was last changed by us. The later of two changes is the greater.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Change {
-    /// Of its run.
-    pub number: u64,
-    pub is_move: bool,
-    /// A fork's repair can leave a journal with its parent too, and is to be undone through the fork.
+/// One of the files that an operation on a session can have changed.
+pub(super) struct Member<'a> {
+    located: Located<'a>,
+    /// Set if the file is another session's transcript, which the fork with this id inherits from.
+    fork_id: Option<String>,
     is_own: bool,
 }
 
-pub(super) fn latest_change(keepers: &Keepers, session: &Session, watch: &Watch) -> Result<Option<Change>> {
-    let members = Members::of(keepers, session, true, watch)?;
-    let record = MoveRecords::in_home(&keepers.home_of(session)?).last_of(&session.id, &session.path)?;
-    let mut latest = record.map(|record| Change { number: record.number, is_move: true, is_own: true });
-    for member in &members.all {
-        let mut runs = member.file.journals().runs(watch)?;
-        runs.retain(|&run| members.is_ours(member, run));
-        let change = match runs.last() {
-            None => continue,
-            // A damaged journal could be the latest. Undoing it says so, and takes nothing older back.
-            Some(None) => Change { number: u64::MAX, is_move: false, is_own: false },
-            Some(&Some(last)) => {
-                let run = runs.iter().flatten().copied().fold(last, Run::max);
-                Change { number: run.number(), is_move: false, is_own: run.is_of(&session.id) }
-            }
-        };
-        latest = latest.max(Some(change));
+impl<'a> Member<'a> {
+    pub fn all_of(own: &Located<'a>, with_subagents: bool, watch: &Watch) -> Result<Vec<Self>> {
+        let relatives = own.backend.relatives(&own.file, with_subagents, watch)?;
+        let mut members = vec![Self { located: own.clone(), fork_id: None, is_own: true }];
+        for (path, _) in &relatives.ancestors {
+            members.push(Self { located: own.relative(path)?, fork_id: Some(own.file.id.clone()), is_own: false });
+        }
+        for path in &relatives.subagents {
+            members.push(Self { located: own.relative(path)?, fork_id: None, is_own: false });
+        }
+        Ok(members)
     }
-    Ok(latest)
+
+    /// A fork's undo must leave its parent's own repairs alone.
+    fn may_undo(&self, operation: Operation) -> bool {
+        self.fork_id.as_ref().is_none_or(|id| operation.is_of(id))
+    }
+
+    pub fn operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
+        let all = self.located.file.journals.operations(watch)?.into_iter();
+        Ok(all.filter(|&operation| self.may_undo(operation)).collect())
+    }
+
+    /// For `map_err`: adds this file's path to an error, unless it is the session's own.
+    fn in_file(&self) -> impl Fn(Error) -> Error {
+        |error| if self.is_own { error } else { Error::about(&self.located.file.path)(error) }
+    }
+}
+
+/// What an undo finds in one file.
+struct Step<'a> {
+    member: Member<'a>,
+    /// The last operation that rewrote the file, with the length that it left or the reason why it cannot be undone.
+    last: Option<(Operation, Result<u64>)>,
+    /// The last reveal that moved the file.
+    moves: Option<(MoveRecord, Route)>,
+    /// The numbers of all the operations that this undo, or a later one, may take back in the file.
+    numbers: Vec<u64>,
+}
+
+impl<'a> Step<'a> {
+    fn read(member: Member<'a>, records: &[MoveRecord], settings: UndoSettings, watch: &Watch) -> Result<Self> {
+        let file = &member.located.file;
+        if !settings.is_dry_run {
+            cleanup::run_if_due(&member.located, watch)?;
+        }
+        let operations = member.operations(watch)?;
+        let mut numbers: Vec<_> = operations.iter().map(|operation| operation.number).collect();
+        let input = Input::open(&file.path, watch).map_err(member.in_file())?;
+        let last = if input.is_compressed() {
+            operations.first().map(|&operation| (operation, Err(Error::CompressedSince)))
+        } else if let Some(last) = file.journals.last(input.source()).map_err(member.in_file())? {
+            if member.fork_id.is_none() {
+                numbers = [&last.earlier[..], &[last.operation.number]].concat();
+            }
+            Some((last.operation, last.journal.map(|journal| journal.after.len)))
+        } else {
+            numbers.clear();
+            None
+        };
+        let moves = MoveRecord::last_of(records, &file.id, &file.path)?;
+        numbers.extend(moves.as_ref().map(|(record, _)| record.number));
+        Ok(Self { member, last, moves, numbers })
+    }
+
+    /// Checks that operation `number` can be taken back in this file, and forgets what other operations did.
+    fn restrict_to(&mut self, number: u64) -> Result<()> {
+        let is_later = |(operation, _): &(Operation, _)| operation.number > number || !self.member.may_undo(*operation);
+        if self.last.as_ref().is_some_and(is_later) || self.numbers.iter().any(|&other| other > number) {
+            return Err(Error::ChangedAgain(self.member.located.file.path.clone()));
+        }
+        self.last = match self.last.take().filter(|(operation, _)| operation.number == number) {
+            Some((operation, len)) => Some((operation, Ok(len.map_err(self.member.in_file())?))),
+            None => None,
+        };
+        self.moves.take_if(|(record, _)| record.number != number);
+        self.moves.as_ref().map_or(Ok(()), |(_, route)| route.refuse_if_blocked())
+    }
+
+    fn run(&self, number: u64, is_forced: bool, watch: &Watch) -> Result<()> {
+        let Located { backend, file, .. } = &self.member.located;
+        let Some((record, route)) = &self.moves else {
+            let lock = Lock::acquire(&file.journals.target, watch)?;
+            let _guard = backend.guard(file, is_forced, watch)?;
+            return if self.restore(file, &lock, number)? { Ok(()) } else { Err(Error::FileChanged) };
+        };
+        // The steps of a reveal are made in reverse, so a kill leaves what a killed reveal would.
+        let _moves_lock = MoveRecord::lock(&file.store, &file.path.metadata()?, watch)?;
+        watch.commit()?;
+        record.take_back(route)?;
+        watch.end_commit();
+        let mut back = file.clone();
+        back.journals.target = os::real_path(&route.origin)?;
+        self.restore(&back, &Lock::acquire(&back.journals.target, watch)?, number)?;
+        os::remove_if_present(&record.path)
+    }
+
+    /// Returns whether there was anything to restore. In `repair --all`, both a fork's repair and its parent's own can
+    /// rewrite the parent.
+    fn restore(&self, file: &SessionFile, lock: &Lock, number: u64) -> Result<bool> {
+        tracing::debug!(path = ?file.path, "restoring");
+        let ending = |journal: &_, len| self.member.located.backend.ending(file, journal, len, lock.watch);
+        let is_restored = file.journals.restore(lock, number, ending)?;
+        let is_next = |operation: &Operation| operation.number == number && self.member.may_undo(*operation);
+        while is_restored && file.journals.operations(lock.watch)?.first().is_some_and(is_next) {
+            if !file.journals.restore(lock, number, ending)? {
+                break;
+            }
+        }
+        Ok(is_restored)
+    }
+}
+
+/// Takes back the last operation on one session. Without `is_whole_session`, subagents and reveals' moves are left out.
+pub fn undo_session<'a>(
+    own: &Located<'a>,
+    is_whole_session: bool,
+    settings: UndoSettings,
+    watch: &Watch,
+) -> Result<Undone<'a>> {
+    let records = if is_whole_session { MoveRecord::list(&own.file.store)? } else { Vec::new() };
+    let members = Member::all_of(own, is_whole_session, watch)?.into_iter();
+    let steps = members.map(|member| Step::read(member, &records, settings, watch)).collect::<Result<Vec<_>>>()?;
+    let number = steps.iter().flat_map(|step| step.numbers.iter().copied()).max().ok_or(Error::NothingToUndo)?;
+    let is_reveal = steps[0].moves.as_ref().is_some_and(|(record, _)| record.number == number);
+    let mut undone = run(Change { number, is_reveal, sessions: vec![own.clone()] }, steps, settings, watch)?;
+    // A project's memory stays with the sessions that are still in the new place, and goes back with the last of them.
+    let is_other = |record: &MoveRecord| record.number == number && record.session_id != SHARED && record.path.exists();
+    if is_reveal && !records.iter().any(is_other) {
+        take_back_shared(&own.file.store, &records, &mut undone, settings, watch)?;
+    }
+    Ok(undone)
+}
+
+/// Takes back an operation in all its sessions. If the user has not named the operation, a session that has had a reply
+/// since stops the undo, because it would get its fault back.
+pub fn undo_change<'a>(
+    scope: Scope,
+    change: Change<'a>,
+    is_named: bool,
+    settings: UndoSettings,
+    watch: &Watch,
+) -> Result<Undone<'a>> {
+    let store = scope.backends.store(crate::agents::Agent::Claude);
+    let records = if change.is_reveal { MoveRecord::list(&store)? } else { Vec::new() };
+    let mut steps = Vec::new();
+    let mut seen = HashSet::default();
+    for own in &change.sessions {
+        for member in Member::all_of(own, true, watch)? {
+            let is_own = member.is_own;
+            let step = Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, watch)?;
+            if is_own && !is_named && has_reply_since(&step, change.number, watch)? {
+                return Err(Error::RepliedSince { id: own.file.id.clone() });
+            }
+            if seen.insert(step.member.located.file.journals.target.clone()) {
+                steps.push(step);
+            }
+        }
+    }
+    let mut undone = run(change, steps, settings, watch)?;
+    if undone.files.iter().all(|(_, outcome)| outcome.is_ok()) {
+        take_back_shared(&store, &records, &mut undone, settings, watch)?;
+    }
+    if undone.files.is_empty() { Err(Error::NothingToUndo) } else { Ok(undone) }
+}
+
+/// # Errors
+/// If no file has been restored. After the first, an error goes into the result instead.
+fn run<'a>(
+    mut change: Change<'a>,
+    mut steps: Vec<Step<'a>>,
+    settings: UndoSettings,
+    watch: &Watch,
+) -> Result<Undone<'a>> {
+    let number = change.number;
+    let count_earlier = |steps: &[Step]| {
+        let numbers = steps.iter().flat_map(|step| &step.numbers);
+        numbers.filter(|&&other| other < number).collect::<HashSet<_>>().len()
+    };
+    let remaining = count_earlier(&steps);
+    steps.retain(|step| step.numbers.contains(&number));
+    for step in &mut steps {
+        step.restrict_to(number)?;
+        if !settings.is_dry_run {
+            let Located { backend, file, .. } = &step.member.located;
+            backend.guard(file, settings.is_forced, watch).map_err(step.member.in_file())?;
+        }
+    }
+
+    let mut files = Vec::new();
+    for step in &steps {
+        watch.end_commit();
+        let outcome = if settings.is_dry_run {
+            Ok(())
+        } else {
+            watch.step().and_then(|()| step.run(number, settings.is_forced, watch))
+        };
+        let mut path = step.member.located.file.path.clone();
+        match outcome {
+            Err(error) if files.is_empty() => return Err(step.member.in_file()(error)),
+            Err(error) => files.push((path, Err(error))),
+            Ok(()) => {
+                if let Some((_, route)) = &step.moves {
+                    let moved = change.sessions.iter_mut().find(|own| own.file.path == path);
+                    path.clone_from(&route.origin);
+                    if let Some(own) = moved.filter(|_| !settings.is_dry_run) {
+                        *own = own.relative(&path)?;
+                    }
+                }
+                files.push((path, Ok(count_earlier(std::slice::from_ref(step)))));
+            }
+        }
+    }
+    Ok(Undone { change, files, remaining })
+}
+
+/// Takes back the moves of a project's memory, if the operation made any.
+fn take_back_shared(
+    store: &Store,
+    records: &[MoveRecord],
+    undone: &mut Undone,
+    settings: UndoSettings,
+    watch: &Watch,
+) -> Result<()> {
+    let is_shared = |record: &&MoveRecord| record.number == undone.change.number && record.session_id == SHARED;
+    let Some(record) = records.iter().find(is_shared) else { return Ok(()) };
+    let route = record.read()?;
+    let take_back = || {
+        route.refuse_if_blocked()?;
+        if settings.is_dry_run {
+            return Ok(0);
+        }
+        let _lock = MoveRecord::lock(store, &record.path.metadata()?, watch)?;
+        record.take_back(&route)?;
+        os::remove_if_present(&record.path).map(|()| 0)
+    };
+    undone.files.push((os::parent(&route.origin).to_owned(), take_back()));
+    Ok(())
+}
+
+/// `step` is that of a session's own transcript.
+fn has_reply_since(step: &Step, number: u64, watch: &Watch) -> Result<bool> {
+    let Located { backend, file, .. } = &step.member.located;
+    let original = Original::open(&file.path)?;
+    let Some((_, Ok(len))) = step.last.as_ref().filter(|(operation, _)| operation.number == number) else {
+        // The operation changed only other files, so no journal says how long this one was. Any later write counts.
+        return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number));
+    };
+    let mut lines = original.source(watch).lines(*len..original.metadata.len());
+    let mut parser = Parser::default();
+    while let Some(line) = lines.next_line()? {
+        if parser.parse(line.bytes).is_some_and(|record| backend.classify(record) == RecordClass::Reply) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

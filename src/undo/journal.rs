@@ -1,4 +1,4 @@
-//! One journal: the bytes that a rewrite replaced, and the side files that it relies on.
+//! Reads and writes one journal: the bytes that a rewrite replaced. docs/undo.md has the byte format.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::run::Run;
-use super::side_files::Listed;
+use super::operation::{Operation, millis};
 use crate::error::{Error, Result};
 use crate::jsonl::{Fingerprint, Original, Source};
 use crate::os;
@@ -16,9 +15,9 @@ use crate::watch::Watch;
 
 const MAGIC_1: &[u8; 18] = b"threadmend undo 1\n";
 const MAGIC_2: &[u8; 18] = b"threadmend undo 2\n";
-/// The magic, then the run's number.
+/// The magic, then the operation's number.
 const HEADER_1: u64 = 18 + 8;
-/// The magic, the run's number and session, the length of the list of side files, and a hash of those.
+/// The magic, the operation's number and session, the length of a list that is now left empty, and a hash of those.
 const HEADER_2: u64 = 18 + 4 * 8;
 /// An edit's offset in the old file, its old length and its new length.
 const EDIT_HEAD: u64 = 24;
@@ -26,36 +25,31 @@ const EDIT_HEAD: u64 = 24;
 const TRAILER: u64 = 2 * 24 + CHECKSUM;
 const CHECKSUM: u64 = 16;
 
-/// A journal's header, which can be read without verifying the whole journal's checksum.
-pub struct JournalHeader {
-    pub run: Run,
-    /// Format 2's header has a hash of its own, so its run can be trusted even if the rest is damaged.
-    pub is_verified: bool,
-    side_files: Range<u64>,
-}
-
-impl JournalHeader {
-    /// `None` if the header is damaged, or of a later format.
-    pub fn of(path: &Path, watch: &Watch) -> Result<Option<Self>> {
-        Self::read(Original::open(path).map_err(Error::about(path))?.source(watch))
-    }
-
-    fn read(source: Source) -> Result<Option<Self>> {
-        Ok(Self::parse(&source.read(0..source.len.min(HEADER_2))?))
-    }
-
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let field = |index: usize| bytes.get(18 + index * 8..)?.first_chunk().copied().map(u64::from_le_bytes);
+/// Returns the journal's operation and the offset of its first edit, or `None` if the header is damaged or of a later
+/// format.
+fn read_header(source: Source) -> Result<Option<(Operation, u64)>> {
+    let bytes = source.read(0..source.len.min(HEADER_2))?;
+    let field = |index: usize| bytes.get(18 + index * 8..)?.first_chunk().copied().map(u64::from_le_bytes);
+    let parse = || {
         if bytes.starts_with(MAGIC_1) {
-            let run = Run { number: field(0)?, session: 0 };
-            return Some(Self { run, is_verified: false, side_files: HEADER_1..HEADER_1 });
+            return Some((Operation { number: field(0)?, session: 0 }, HEADER_1));
         }
         if !bytes.starts_with(MAGIC_2) || field(3)? != xxh3_64(&bytes[..18 + 3 * 8]) {
             return None;
         }
-        let run = Run { number: field(0)?, session: field(1)? };
-        Some(Self { run, is_verified: true, side_files: HEADER_2..HEADER_2.checked_add(field(2)?)? })
-    }
+        Some((Operation { number: field(0)?, session: field(1)? }, HEADER_2.checked_add(field(2)?)?))
+    };
+    Ok(parse())
+}
+
+/// Reads only the header. A journal with a damaged header counts as an operation at the time of the file's last change,
+/// so an undo reports the damage and does not skip to an older operation.
+pub fn read_operation(path: &Path, watch: &Watch) -> Result<Operation> {
+    let file = Original::open(path).map_err(Error::about(path))?;
+    Ok(match read_header(file.source(watch))? {
+        Some((operation, _)) => operation,
+        None => Operation { number: millis(file.metadata.modified()?), session: 0 },
+    })
 }
 
 pub struct JournalWriter {
@@ -65,14 +59,12 @@ pub struct JournalWriter {
 }
 
 impl JournalWriter {
-    /// `side_files` is the list that `side_files::list` makes.
-    pub fn new(file: File, path: PathBuf, run: Run, side_files: &[u8]) -> Result<Self> {
+    pub fn new(file: File, path: PathBuf, operation: Operation) -> Result<Self> {
         let mut writer = Self { output: BufWriter::new(file), checksum: Xxh3Default::new(), path };
-        let fields = [run.number, run.session, side_files.len() as u64].map(u64::to_le_bytes);
+        let fields = [operation.number, operation.session, 0].map(u64::to_le_bytes);
         let header = [MAGIC_2, fields.as_flattened()].concat();
-        for part in [&header[..], &xxh3_64(&header).to_le_bytes(), side_files] {
-            writer.write(part)?;
-        }
+        writer.write(&header)?;
+        writer.write(&xxh3_64(&header).to_le_bytes())?;
         Ok(writer)
     }
 
@@ -98,51 +90,40 @@ impl JournalWriter {
     }
 }
 
-/// A journal whose checksum holds. It keeps no file open, since a session may have hundreds.
+/// A journal whose checksum holds. It keeps no file open, since an operation may have thousands.
 pub struct Journal {
     pub path: PathBuf,
-    pub header: JournalHeader,
     pub before: Fingerprint,
     pub after: Fingerprint,
+    first_edit: u64,
 }
 
 impl Journal {
-    pub fn open(path: PathBuf, watch: &Watch) -> Result<Self> {
-        let file = Original::open(&path).map_err(Error::about(&path))?;
+    pub fn open(path: &Path, watch: &Watch) -> Result<Self> {
+        let file = Original::open(path).map_err(Error::about(path))?;
         let source = file.source(watch);
-        let header = match JournalHeader::read(source)? {
-            Some(header) if header.side_files.end.saturating_add(TRAILER) <= source.len => header,
-            _ => return Err(Error::BadJournal(path)),
-        };
+        let damaged = || Error::BadJournal(path.to_owned());
+        let (_, first_edit) = read_header(source)?.ok_or_else(damaged)?;
+        if first_edit.saturating_add(TRAILER) > source.len {
+            return Err(damaged());
+        }
         let trailer = source.read(source.len - TRAILER..source.len)?;
         let fingerprint = |at: usize| Fingerprint {
             len: number(&trailer[at..at + 8]) as u64,
             hash: number(&trailer[at + 8..at + 24]),
         };
         if !(Fingerprint { len: source.len - CHECKSUM, hash: number(&trailer[48..]) }).is_start_of(source)? {
-            return Err(Error::BadJournal(path));
+            return Err(damaged());
         }
-        Ok(Self { path, header, before: fingerprint(0), after: fingerprint(24) })
+        Ok(Self { path: path.to_owned(), before: fingerprint(0), after: fingerprint(24), first_edit })
     }
 
-    /// `None` if it is damaged.
-    pub fn open_if_sound(path: PathBuf, watch: &Watch) -> Result<Option<Self>> {
-        match Self::open(path, watch) {
-            Ok(journal) => Ok(Some(journal)),
-            Err(Error::BadJournal(_)) => Ok(None),
-            Err(error) => Err(error),
-        }
+    pub fn is_format_1(&self) -> bool {
+        self.first_edit == HEADER_1
     }
 
-    pub fn side_files(&self, watch: &Watch) -> Result<Vec<Listed>> {
-        if self.header.side_files.is_empty() {
-            return Ok(Vec::new());
-        }
-        Ok(Listed::parse(&Original::open(&self.path)?.source(watch).read(self.header.side_files.clone())?))
-    }
-
-    /// Hands over each edit in turn: where its new bytes lie in the repaired file, and where its old ones lie in
-    /// the journal's source.
+    /// Calls `restore` for each edit, with the range of its new bytes in the repaired file, and with the journal and the
+    /// range of its old bytes there.
     pub fn replay(
         &self,
         watch: &Watch,
@@ -150,7 +131,7 @@ impl Journal {
     ) -> Result<()> {
         let file = Original::open(&self.path).map_err(Error::about(&self.path))?;
         let source = file.source(watch);
-        let (mut at, mut old_end, mut new_end) = (self.header.side_files.end, 0, 0);
+        let (mut at, mut old_end, mut new_end) = (self.first_edit, 0, 0);
         while at + TRAILER < source.len {
             let head = source.read(at..at + EDIT_HEAD)?;
             let [offset, old_len, new_len] = [0, 8, 16].map(|start| number(&head[start..start + 8]) as u64);

@@ -1,29 +1,36 @@
-//! Undo journals: what a rewrite replaced, where that is kept, and putting it back. docs/undo.md has the formats.
+//! Makes changes to transcripts reversible.
+//!
+//! An [`Operation`] is one repair or one reveal, however many files it changes. Before `write` replaces a transcript, it
+//! saves the replaced bytes in a journal (`journal`), along with the operation's number and hashes of the old and the
+//! new file. `restore` puts those bytes back. A reveal also moves files, and `moves` records that.
+//!
+//! Journals are filed under the session's id (`store`). The hashes tell whether a journal applies to a file
+//! (`journals`), so a transcript can be moved or copied and still be undone. `cleanup` deletes journals.
+//!
+//! Only `migrate` knows anything of an agent's folders. docs/undo.md describes the stored formats.
 
-mod begin;
-mod discard;
-mod effect;
+mod cleanup;
 mod journal;
 mod journals;
-mod last;
-mod mentions;
+mod migrate;
 mod moves;
+mod operation;
 mod restore;
-mod run;
-mod settle;
-mod shelf;
 mod side_files;
-mod sweep;
-mod whereabouts;
+mod store;
+#[cfg(test)]
+mod tests;
+mod write;
 
+pub use journal::Journal;
 pub use journals::Journals;
-pub use moves::{Move, MoveRecord, MoveRecords, Route, is_same_place};
-pub use restore::{Ending, restore};
-pub use run::Run;
-pub use shelf::Shelf;
-pub use side_files::{SideFile, folder_of as side_folder_of};
+pub use moves::{Move, MoveRecord, Route, SHARED, is_same_place};
+pub use operation::Operation;
+pub use restore::Ending;
+pub use store::{JournalDir, Store};
+pub use write::Planned;
 
 /// Whether a folder of this name holds our journals or a rewrite's temporary files, which must not be copied elsewhere.
 pub fn is_private_folder(name: &str) -> bool {
-    name == shelf::BESIDE || crate::jsonl::Lock::is_scratch_folder(name)
+    name == store::BESIDE || crate::jsonl::Lock::is_scratch_folder(name)
 }

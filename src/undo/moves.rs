@@ -1,8 +1,8 @@
-//! Moves a session's files, with a record from which that can be taken back.
+//! Moves a session's files, and keeps a record from which the moves can be finished or taken back.
 //!
-//! A record is `<home>/threadmend/moves/<run>.<session id>.moved`, in JSON. It is on disk before the first file moves.
-//! Its name ends in `.pending` while files are moving, in either direction, and so after a kill. Each step can be taken
-//! back whether or not it was made, so a pending record needs no note of how far it got.
+//! A record is `<home>/threadmend/moves/<operation>.<session id>.moved`, in JSON. It is on disk before the first file
+//! moves. Each move is safe to repeat and safe to take back, whether or not it was made, so a record needs no note of how
+//! far a killed run got.
 
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
@@ -10,97 +10,89 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Run;
+use super::store::Store;
 use crate::error::{Error, Result};
 use crate::jsonl::Lock;
-use crate::os;
+use crate::os::{self, parent};
 use crate::watch::Watch;
 
-const DONE: &str = "moved";
-const PENDING: &str = "pending";
-/// A record that is being written. The folder's lock lets there be only one.
-const UNFINISHED: &str = "unfinished";
+/// Takes the place of a session's id in the record for files that all sessions of a project share.
+pub const SHARED: &str = "shared";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Move {
     /// It need not exist. Taking the move back then still fetches what has appeared at `to` since.
     pub from: PathBuf,
     pub to: PathBuf,
-    /// Where the thing that is at `to` goes first.
+    /// The file that is at `to` is first renamed to this.
     pub aside: Option<PathBuf>,
-    /// A link takes the folder's place, since a conversation names files in it.
+    /// A link is left at `from`, because a conversation may name that path.
     pub leaves_link: bool,
 }
 
 impl Move {
-    pub fn new(from: PathBuf, to: PathBuf) -> Self {
-        Self { from, to, aside: None, leaves_link: false }
+    pub fn new(from: &Path, to: &Path) -> Self {
+        Self { from: from.to_owned(), to: to.to_owned(), aside: None, leaves_link: false }
     }
 
-    /// A move to a name that is taken by something of no worth there. That is kept, under a hidden name.
-    pub fn displacing(from: PathBuf, to: PathBuf) -> Self {
+    /// Creates a move to a name that is taken. The file that has the name is kept, under a hidden name.
+    pub fn displacing(from: &Path, to: &Path) -> Self {
         let aside = to.with_file_name(format!(".threadmend-aside-{}", os::unique_word()));
         Self { aside: Some(aside), ..Self::new(from, to) }
     }
 
-    fn make(&self, owner: &Metadata, watch: &Watch) -> Result<()> {
-        if !os::exists(&self.from)? {
+    pub fn make(&self, owner: &Metadata, watch: &Watch) -> Result<()> {
+        if self.has_left_link() {
             return Ok(());
         }
-        if let Some(aside) = &self.aside {
-            rename(&self.to, aside, owner)?;
+        if os::exists(&self.from)? {
+            if let Some(aside) = &self.aside {
+                rename_if_free(&self.to, aside, owner)?;
+            }
+            rename(&self.from, &self.to, owner)?;
         }
-        rename(&self.from, &self.to, owner)?;
         if self.leaves_link
-            && let Err(error) = os::link_to_folder(&self.to, &self.from).map_err(Error::at(&self.from))
+            && os::exists(&self.to)?
+            && let Err(error) = os::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
         {
             watch.warn(error.code(), format!("no link leads to the saved outputs from their old folder: {error}"));
         }
-        Ok(())
+        watch.step()
     }
 
     fn has_left_link(&self) -> bool {
-        self.leaves_link && self.from.is_symlink()
+        self.leaves_link && self.from.is_symlink() && self.is_made()
+    }
+
+    /// Whether the file at `to` is the one that this move brings there.
+    fn is_made(&self) -> bool {
+        let is_there = |path: &PathBuf| path.symlink_metadata().is_ok();
+        let leads_back = self.to.read_link().is_ok_and(|target| target == self.from);
+        is_there(&self.to) && !leads_back && self.aside.as_ref().is_none_or(is_there)
     }
 
     fn take_back(&self, owner: &Metadata) -> Result<()> {
         if self.has_left_link() {
-            os::remove_link_to_folder(&self.from).map_err(Error::at(&self.from))?;
+            os::remove_symlink(&self.from).map_err(Error::at(&self.from))?;
         }
-        if os::exists(&self.to)? && !os::exists(&self.from)? {
-            rename(&self.to, &self.from, owner)?;
+        rename_if_free(&self.to, &self.from, owner)?;
+        match &self.aside {
+            Some(aside) => rename_if_free(aside, &self.to, owner),
+            None => Ok(()),
         }
-        if let Some(aside) = &self.aside
-            && os::exists(aside)?
-            && !os::exists(&self.to)?
-        {
-            rename(aside, &self.to, owner)?;
-        }
-        Ok(())
     }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
 }
 
 fn rename(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
     tracing::debug!(?from, ?to, "moving");
-    os::create_folders_for(owner, folder_of(to))?;
+    let created = os::create_folders_for(owner, parent(to))?;
     os::move_to_free_name(from, to).map_err(Error::at(to))?;
-    for folder in [folder_of(to), folder_of(from)] {
-        os::sync_folder(folder).map_err(Error::at(folder))?;
-    }
-    Ok(())
+    os::sync_folders(parent(to), created.len())?;
+    os::sync_folders(parent(from), 0)
 }
 
-/// Removes the folders between `project` and `moved` that are empty now.
-fn remove_emptied(moved: &Path, project: &Path) {
-    for folder in moved.ancestors().skip(1) {
-        if folder == project || !folder.starts_with(project) || fs::remove_dir(folder).is_err() {
-            return;
-        }
-    }
+fn rename_if_free(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
+    if os::exists(from)? && !os::exists(to)? { rename(from, to, owner) } else { Ok(()) }
 }
 
 /// Whether two paths name one entry of one folder. A link at their end is not followed.
@@ -108,20 +100,21 @@ pub fn is_same_place(first: &Path, second: &Path) -> bool {
     if first.file_name() != second.file_name() {
         return false;
     }
-    match (os::real_path(folder_of(first)), os::real_path(folder_of(second))) {
+    match (os::real_path(parent(first)), os::real_path(parent(second))) {
         (Ok(first), Ok(second)) => first == second,
         _ => first == second,
     }
 }
 
-/// A session's journey. On disk, a path within the home is relative to it, so that the home can be moved too.
+/// The moves of one session. On disk, a path within the home is relative to it, so that the home can be moved too.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Route {
-    /// The transcript's path before and after.
+    /// The transcript's path before the moves.
     pub origin: PathBuf,
     pub destination: PathBuf,
     /// Where the file itself was before. It differs from `origin` if that is a link.
     pub transcript: PathBuf,
+    /// The transcript's move is the last.
     pub moves: Vec<Move>,
 }
 
@@ -138,177 +131,123 @@ impl Route {
         self
     }
 
-    /// Each path that the transcript has on its way. The file is at the first of them that exists.
-    fn stops(&self) -> [&PathBuf; 3] {
-        [&self.transcript, &self.destination, &self.origin]
-    }
-
-    fn leads_through(&self, path: &Path) -> bool {
-        self.stops().iter().any(|stop| is_same_place(stop, path))
-    }
-}
-
-pub struct MoveRecord {
-    path: PathBuf,
-    /// The number of its run.
-    pub number: u64,
-    pub session_id: String,
-    pub is_pending: bool,
-    pub route: Route,
-}
-
-/// The records of one home.
-pub struct MoveRecords {
-    home: PathBuf,
-    folder: PathBuf,
-}
-
-impl MoveRecords {
-    pub fn in_home(home: &Path) -> Self {
-        Self { home: home.to_owned(), folder: home.join("threadmend").join("moves") }
-    }
-
-    /// Whoever holds this lock knows that a pending record is a killed run's.
-    pub fn lock<'a>(&self, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
-        os::create_folders_for(owner, &self.folder)?;
-        let lock = Lock::acquire(&self.folder, watch)?;
-        os::remove_if_present(&self.folder.join(UNFINISHED))?;
-        Ok(lock)
-    }
-
-    pub fn all(&self) -> Result<Vec<MoveRecord>> {
-        self.select(|_, _| true)
-    }
-
-    pub fn pending(&self) -> Result<Vec<MoveRecord>> {
-        self.select(|_, is_pending| is_pending)
-    }
-
-    /// The last move of the transcript that is now at `path`.
-    pub fn last_of(&self, session_id: &str, path: &Path) -> Result<Option<MoveRecord>> {
-        let mut records = self.select(|id, is_pending| is_pending || id == session_id)?;
-        records.retain(|record| record.route.leads_through(path));
-        Ok(records.pop())
-    }
-
-    /// Removes a session's records, and what they put aside. With `path`, another project's session of that id keeps
-    /// its own. Returns how many there were.
-    pub fn discard(&self, session_id: &str, path: Option<&Path>) -> Result<usize> {
-        let mut records = self.select(|id, is_pending| id == session_id && !is_pending)?;
-        if let Some(path) = path
-            && !records.iter().any(|record| record.route.leads_through(path))
-        {
-            records.clear();
-        }
-        for record in &records {
-            for aside in record.route.moves.iter().filter_map(|one| one.aside.as_ref()) {
-                os::remove_if_present(aside)?;
-            }
-            os::remove_if_present(&record.path)?;
-        }
-        Ok(records.len())
-    }
-
-    /// Oldest first. Only the wanted ones are opened.
-    fn select(&self, is_wanted: impl Fn(&str, bool) -> bool) -> Result<Vec<MoveRecord>> {
-        let mut records = Vec::new();
-        for entry in os::children(&self.folder)? {
-            let (name, path) = (entry.file_name(), entry.path());
-            let Some((number, id, is_pending)) = name.to_str().and_then(parse_name) else { continue };
-            if !is_wanted(id, is_pending) {
-                continue;
-            }
-            let Some(json) = os::if_present(fs::read(&path)).map_err(Error::at(&path))? else { continue };
-            let Ok(route) = serde_json::from_slice::<Route>(&json) else { return Err(Error::BadJournal(path)) };
-            let route = route.with_paths(|stored| self.home.join(stored));
-            records.push(MoveRecord { path, number, session_id: id.to_owned(), is_pending, route });
-        }
-        records.sort_by_key(|record| record.number);
-        Ok(records)
-    }
-
-    /// Puts a pending record on disk. The caller holds the lock.
-    pub fn begin(&self, run: Run, session_id: &str, route: Route, owner: &Metadata) -> Result<MoveRecord> {
-        let stored = route.clone().with_paths(|path| path.strip_prefix(&self.home).unwrap_or(path).to_owned());
-        let (unfinished, number) = (self.folder.join(UNFINISHED), run.number());
-        let path = self.folder.join(format!("{number}.{session_id}.{PENDING}"));
-        let write = || -> io::Result<()> {
-            let mut file = os::private().create_new(true).open(&unfinished)?;
-            file.write_all(&serde_json::to_vec(&stored)?)?;
-            os::hand_over(owner, &unfinished)?;
-            os::sync_file(&file)?;
-            fs::rename(&unfinished, &path)?;
-            os::sync_folder(&self.folder)
-        };
-        write().map_err(Error::at(&path))?;
-        Ok(MoveRecord { path, number, session_id: session_id.to_owned(), is_pending: true, route })
-    }
-}
-
-/// A record's run, its session, and whether it is pending.
-fn parse_name(name: &str) -> Option<(u64, &str, bool)> {
-    let (number, rest) = name.split_once('.')?;
-    let (id, state) = rest.rsplit_once('.')?;
-    if state != DONE && state != PENDING {
-        return None;
-    }
-    Some((number.parse().ok()?, id, state == PENDING))
-}
-
-impl MoveRecord {
-    /// Where the transcript is now, if it is anywhere on its route.
-    pub fn transcript(&self) -> Option<&PathBuf> {
-        self.route.stops().into_iter().find(|stop| stop.is_file())
-    }
-
-    pub fn make_moves(&self, owner: &Metadata, watch: &Watch) -> Result<()> {
-        for one in &self.route.moves {
-            one.make(owner, watch)?;
-            remove_emptied(&one.from, folder_of(&self.route.origin));
-            watch.step()?;
-        }
-        Ok(())
-    }
-
-    pub fn set_pending(&mut self, is_pending: bool) -> Result<()> {
-        let path = self.path.with_extension(if is_pending { PENDING } else { DONE });
-        fs::rename(&self.path, &path).map_err(Error::at(&self.path))?;
-        (self.path, self.is_pending) = (path, is_pending);
-        os::sync_folder(folder_of(&self.path)).map_err(Error::at(&self.path))
+    pub fn leads_through(&self, path: &Path) -> bool {
+        [&self.transcript, &self.destination, &self.origin].iter().any(|stop| is_same_place(stop, path))
     }
 
     /// # Errors
     /// If something new lies where a file must go back to.
     pub fn refuse_if_blocked(&self) -> Result<()> {
-        // In a pending record, both names are taken wherever a move has not been made yet.
-        if self.is_pending {
-            return Ok(());
-        }
-        for one in &self.route.moves {
-            if os::exists(&one.to)? && os::exists(&one.from)? && !one.has_left_link() {
+        for one in &self.moves {
+            if one.is_made() && os::exists(&one.from)? && !one.has_left_link() {
                 return Err(Error::InTheWay(one.from.clone()));
             }
         }
         Ok(())
     }
+}
 
-    /// Moves everything back, and removes the record.
-    pub fn take_back(self, watch: &Watch) -> Result<()> {
-        let (owner, lock) = match self.transcript() {
-            Some(transcript) => (transcript.metadata()?, Some(Lock::acquire(&transcript.canonicalize()?, watch)?)),
-            None => (self.path.metadata()?, None),
+#[derive(Clone)]
+pub struct MoveRecord {
+    pub path: PathBuf,
+    /// The number of its operation.
+    pub number: u64,
+    pub session_id: String,
+    home: PathBuf,
+}
+
+fn folder_in(store: &Store) -> PathBuf {
+    store.root().with_file_name("moves")
+}
+
+impl MoveRecord {
+    /// Lets one reveal, or one undo of a reveal, run at a time in a home.
+    pub fn lock<'a>(store: &Store, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
+        os::create_folders_for(owner, &folder_in(store))?;
+        Lock::acquire(&folder_in(store), watch)
+    }
+
+    /// Lists the records in a home, newest first, without opening them.
+    pub fn list(store: &Store) -> Result<Vec<Self>> {
+        let from_name = |path: PathBuf| {
+            let (number, id) = path.file_stem()?.to_str()?.split_once('.')?;
+            Some(Self { number: number.parse().ok()?, session_id: id.to_owned(), home: store.home.clone(), path })
         };
-        for one in self.route.moves.iter().rev() {
-            one.take_back(&owner)?;
-            remove_emptied(&one.to, folder_of(&self.route.destination));
+        let mut records: Vec<_> =
+            os::children(&folder_in(store))?.iter().filter_map(|one| from_name(one.path())).collect();
+        records.sort_by_key(|record| std::cmp::Reverse(record.number));
+        Ok(records)
+    }
+
+    /// Returns the newest of `records` that has moved the session whose transcript is at `path`.
+    pub fn last_of(records: &[Self], session_id: &str, path: &Path) -> Result<Option<(Self, Route)>> {
+        for record in records.iter().filter(|record| record.session_id == session_id) {
+            let route = record.read()?;
+            if route.leads_through(path) {
+                return Ok(Some((record.clone(), route)));
+            }
         }
-        drop(lock);
-        for stop in self.route.stops() {
-            // This clears the lock that a killed run left there. If it fails, an empty file stays.
-            let _ = Lock::abandoned(stop, watch);
+        Ok(None)
+    }
+
+    /// Writes a record and flushes it. The caller holds the lock.
+    pub fn create(store: &Store, number: u64, session_id: &str, route: &Route, owner: &Metadata) -> Result<Self> {
+        let stored = route.clone().with_paths(|path| path.strip_prefix(&store.home).unwrap_or(path).to_owned());
+        let folder = folder_in(store);
+        let path = folder.join(format!("{number}.{session_id}.moved"));
+        let unfinished = folder.join("unfinished");
+        os::remove_if_present(&unfinished)?;
+        let write = || -> io::Result<()> {
+            let mut file = os::open_for(owner, &unfinished)?;
+            file.write_all(&serde_json::to_vec(&stored)?)?;
+            os::sync_file(&file)?;
+            fs::rename(&unfinished, &path)?;
+            os::sync_folder(&folder)
+        };
+        write().map_err(Error::at(&path))?;
+        Ok(Self { path, number, session_id: session_id.to_owned(), home: store.home.clone() })
+    }
+
+    pub fn read(&self) -> Result<Route> {
+        let json = fs::read(&self.path).map_err(Error::at(&self.path))?;
+        let route: Route = serde_json::from_slice(&json).map_err(|_| Error::BadJournal(self.path.clone()))?;
+        Ok(route.with_paths(|stored| self.home.join(stored)))
+    }
+
+    /// Makes the moves of `route` in reverse. The record stays until the caller has finished the undo.
+    pub fn take_back(&self, route: &Route) -> Result<()> {
+        let record = self.path.metadata().map_err(Error::at(&self.path))?;
+        let project = parent(&route.destination);
+        let is_newer = |path: &PathBuf| {
+            path.metadata().is_ok_and(|file| file.is_file() && file.modified().ok() > record.modified().ok())
+        };
+        // Turns, forks and repairs that came after the move may name files by their new path.
+        let mut may_be_named = Vec::new();
+        for one in route.moves.iter().filter(|one| one.to.is_dir()) {
+            let neighbours = os::children(project)?.into_iter().map(|entry| entry.path());
+            if neighbours.chain(os::descendants(&one.to)?).any(|path| is_newer(&path)) {
+                may_be_named.push(one);
+            }
         }
-        // The move may have made the folder. If anything else is in it, this fails, as it should.
-        let _ = fs::remove_dir(folder_of(&self.route.destination));
+        for one in route.moves.iter().rev() {
+            one.take_back(&record)?;
+        }
+        for one in may_be_named {
+            // The link cannot be made if the name is in use again, or on some Windows accounts.
+            let _ = os::symlink(&one.from, &one.to);
+        }
+        for one in &route.moves {
+            os::remove_empty_folders(parent(&one.to), project);
+        }
+        Ok(())
+    }
+
+    /// Deletes the record, and the files that its moves have put aside.
+    pub fn discard(&self) -> Result<()> {
+        let moves = self.read().map(|route| route.moves).unwrap_or_default();
+        for aside in moves.iter().filter_map(|one| one.aside.as_ref()) {
+            os::remove_if_present(aside)?;
+        }
         os::remove_if_present(&self.path)
     }
 }

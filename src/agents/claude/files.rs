@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use foldhash::HashMap;
 
 use super::write::project_name;
-use crate::agents::keeper::Listing;
+use crate::agents::backend::Listing;
 use crate::error::{Error, Result};
 use crate::jsonl::{Original, Parser};
 use crate::os;
@@ -65,7 +65,7 @@ pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
 /// folder was moved into one that was already there.
 pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Listing> {
     let mut listing = Listing::default();
-    for project in children(&config_dir.join(PROJECTS), &mut listing) {
+    for project in listing.children(&config_dir.join(PROJECTS)) {
         watch.step()?;
         for nested in add_sessions_in(&project.path(), &mut listing) {
             let mut deeper = Listing::default();
@@ -84,17 +84,10 @@ pub fn is_nested_project(entry: &DirEntry) -> bool {
     entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != MEMORY && !is_uuid(&name) && !name.starts_with('.')
 }
 
-fn children(folder: &Path, listing: &mut Listing) -> Vec<DirEntry> {
-    os::children(folder).unwrap_or_else(|error| {
-        listing.failures.push(error);
-        Vec::new()
-    })
-}
-
 /// Returns the folders in which more may lie.
 pub fn add_sessions_in(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
     let mut nested = Vec::new();
-    for entry in children(project, listing) {
+    for entry in listing.children(project) {
         let path = entry.path();
         let Some(id) = transcript_name(&path) else {
             if is_nested_project(&entry) {

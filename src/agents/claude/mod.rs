@@ -1,13 +1,12 @@
 //! What a Claude Code transcript is: its files, its records and their blocks, and which of them are live.
 
 mod aside;
+pub mod backend;
 mod files;
 mod graph;
-pub mod keeper;
 mod leaf;
 mod notices;
 mod outline;
-mod picker;
 mod places;
 mod process;
 pub mod profile;
@@ -16,6 +15,7 @@ mod record;
 mod regroup;
 pub mod repair;
 pub mod request;
+pub mod reveal;
 pub mod stranded;
 mod thread;
 mod title;

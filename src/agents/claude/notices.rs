@@ -5,7 +5,7 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::files::{self, PROJECTS};
-use crate::agents::keeper::{Notice, NoticeKind};
+use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::import::Input;
 use crate::jsonl::Value;

@@ -6,10 +6,16 @@ use std::path::{Path, PathBuf};
 
 use super::files::{PROJECTS, first_session_id, is_subagent};
 use super::process::{Client, clients_of};
+use crate::agents::Agent;
+use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
 use crate::os;
-use crate::undo::{Journals, Shelf};
+use crate::undo::{JournalDir, Journals};
 use crate::watch::Watch;
+
+fn id_from_name(name: &str) -> &str {
+    name.strip_suffix(".jsonl").unwrap_or(name)
+}
 
 /// A transcript's position below a folder named `projects`.
 #[derive(PartialEq)]
@@ -45,11 +51,16 @@ impl Place {
         }
         let has = |name: &str| os::exists(&self.config_dir.join(name));
         // A user's home folder has a `.claude.json` too, and is told apart by the `.claude` folder in it.
-        Ok((has(".claude.json")? || has("history.jsonl")? || has("threadmend/undo")?) && !has(".claude")?)
+        let has_journals = has("threadmend/claude")? || has("threadmend/undo")?;
+        Ok((has(".claude.json")? || has("history.jsonl")? || has_journals) && !has(".claude")?)
     }
 
     fn path(&self) -> PathBuf {
         self.config_dir.join(PROJECTS).join(&self.relative)
+    }
+
+    fn journal_dir(&self) -> JournalDir {
+        Agent::Claude.store(self.config_dir.clone()).session(id_from_name(self.name(1)))
     }
 
     /// The id of the transcript's session. For a subagent, that is the session which started it.
@@ -57,12 +68,12 @@ impl Place {
         if is_subagent(Path::new(self.name(1))) {
             return first_session_id(&self.path(), watch);
         }
-        Ok(Some(self.name(1).trim_end_matches(".jsonl").to_owned()))
+        Ok(Some(id_from_name(self.name(1)).to_owned()))
     }
 }
 
 /// The config folder in which the absolute `path` is a session's transcript, or a subagent's.
-pub fn config_dir_around(path: &Path, named: &Path) -> Option<PathBuf> {
+fn config_dir_around(path: &Path, named: &Path) -> Option<PathBuf> {
     let mut places = Place::all_of(path);
     places.find(|place| place.is_in_config_dir(named).unwrap_or(false)).map(|place| place.config_dir)
 }
@@ -77,8 +88,9 @@ pub struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    /// The places that the file's two paths show. `real` is `path` with its links resolved.
-    pub fn of(path: &Path, real: PathBuf, named: &'a Path) -> Result<Self> {
+    /// Finds the places that `path` shows, both as it is given and with its links resolved.
+    pub fn of(path: &Path, named: &'a Path) -> Result<Self> {
+        let real = os::real_or_absolute(path)?;
         let (mut sure, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
         for place in Place::all_of(&real).chain(Place::all_of(&given)) {
             let list = if place.is_in_config_dir(named)? { &mut sure } else { &mut doubtful };
@@ -89,36 +101,51 @@ impl<'a> Places<'a> {
         Ok(Self { real, sure, doubtful, named })
     }
 
-    /// The transcript's path in a config folder, if it is in one or a link in the named one leads to it.
-    pub fn known_path(&self) -> Result<Option<PathBuf>> {
-        match self.sure.last() {
-            Some(place) => Ok(Some(place.path())),
-            None => path_through_link(&self.real, self.named),
-        }
+    /// The path in the named config folder of a file that lies outside it, if a link there leads to the file.
+    pub fn path_through_link(&self) -> Result<Option<PathBuf>> {
+        if self.sure.is_empty() { path_through_link(&self.real, self.named) } else { Ok(None) }
     }
 
-    /// Journals are looked for in the doubtful places too, since an older release may have put them there.
-    pub fn journals(&self) -> Journals {
-        let mut shelves = Vec::new();
-        if self.sure.is_empty() {
-            shelves.push(Shelf::beside(&self.real));
+    pub fn into_file(self, given: &Path) -> Result<SessionFile> {
+        let with_journals = |place: &Place| (place.journal_dir(), place.path());
+        let mut journals = Journals::new(self.real.clone(), self.sure.iter().map(with_journals).collect());
+        // The first release put journals in doubtful places too.
+        for place in &self.doubtful {
+            journals.also_search(place.journal_dir(), place.path());
         }
-        for place in self.sure.iter().chain(&self.doubtful) {
-            shelves.push(Shelf::in_projects(&place.config_dir, &place.relative));
-        }
-        Journals::new(self.real.clone(), shelves, Some(self.side_folder()))
+        let place = self.sure.last();
+        let path = place.map_or_else(|| given.to_owned(), Place::path);
+        let home = match place {
+            Some(place) => Some(place.config_dir.clone()),
+            // A session that lies one folder too deep has a home too.
+            None => config_dir_around(os::parent(&std::path::absolute(given)?), self.named),
+        };
+        Ok(SessionFile {
+            id: id_from_name(&path.file_name().unwrap_or_default().to_string_lossy()).to_owned(),
+            path,
+            is_in_home: home.is_some(),
+            store: Agent::Claude.store(home.unwrap_or_else(|| self.named.to_owned())),
+            is_claimed: place.is_some(),
+            is_subagent: place.is_some_and(|place| place.name(2) == "subagents"),
+            side_folder: Some(self.session_folder().join("tool-results")),
+            journals,
+        })
     }
 
-    /// `<session>/tool-results`, the one folder of its own that the client lets the model read without asking.
-    fn side_folder(&self) -> PathBuf {
+    /// The session's own folder. Its `tool-results` is the one folder that the client lets the model read without asking.
+    fn session_folder(&self) -> PathBuf {
         let transcript = match self.sure.last() {
             Some(place) if place.name(2) == "subagents" => {
-                place.config_dir.join(PROJECTS).join(place.name(0)).join(place.name(1)).with_added_extension("jsonl")
+                return place.config_dir.join(PROJECTS).join(place.name(0)).join(place.name(1));
             }
             Some(place) => place.path(),
             None => self.real.clone(),
         };
-        crate::undo::side_folder_of(&transcript)
+        if os::has_extension(&transcript, "jsonl") {
+            transcript.with_extension("")
+        } else {
+            transcript.with_added_extension("files")
+        }
     }
 
     /// The clients that have the session open, or may have.

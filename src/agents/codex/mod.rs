@@ -1,7 +1,7 @@
 //! Codex: its rollout files, and the thread that they hold.
 
+pub mod backend;
 pub mod files;
-pub mod keeper;
 mod notices;
 mod process;
 pub mod profile;

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::files::{ARCHIVED, Lineage};
 use super::record::RolloutLine;
-use crate::agents::keeper::{Notice, NoticeKind};
+use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::import::reader::Head;
 use crate::import::{Input, lenient};

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::files;
 use crate::error::{Error, Result};
-use crate::jsonl::Original;
 use crate::os;
 use crate::watch::Watch;
 
@@ -76,9 +75,9 @@ impl Turn {
                 Ok(()) => break,
                 Err(TryLockError::Error(error)) if os::is_unsupported(&error) => break,
                 Err(TryLockError::Error(error)) => return Err(Error::at(thread_lock)(error)),
-                Err(TryLockError::WouldBlock) => watch.check()?,
+                Err(TryLockError::WouldBlock) => {}
             }
-            std::thread::sleep(Duration::from_millis(2));
+            watch.wait(Duration::from_millis(2))?;
         }
         Ok(turn)
     }
@@ -99,13 +98,4 @@ impl Drop for Turn {
             let _ = file.unlock();
         }
     }
-}
-
-/// Older clients take no lock, and the open file is the only sign of them.
-pub fn refuse_if_open(path: &Path, rollout: &Original) -> Result<()> {
-    let is_open = match rollout.has_writers() {
-        Some(is_open) => is_open,
-        None => os::is_open_for_writing(path)?,
-    };
-    if is_open { Err(Error::CodexLive) } else { Ok(()) }
 }

@@ -15,7 +15,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &read::Rollouts,
     target: Some(&write::TARGET),
-    keeper: Some(super::keeper::new),
+    backend: Some(super::backend::new),
     resume: Some(Resume { command: &["codex", "resume"], home_variable: HOME_VARIABLE, needs_cwd: false }),
 };
 

@@ -26,7 +26,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &EventLogs,
     target: None,
-    keeper: None,
+    backend: None,
     resume: None,
 };
 

@@ -25,7 +25,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Transcripts,
     target: None,
-    keeper: None,
+    backend: None,
     resume: None,
 };
 

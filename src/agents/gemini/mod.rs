@@ -22,7 +22,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Chats,
     target: None,
-    keeper: None,
+    backend: None,
     resume: None,
 };
 

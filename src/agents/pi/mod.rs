@@ -20,7 +20,7 @@ pub static PROFILE: Profile = Profile {
     places,
     reader: &Sessions,
     target: None,
-    keeper: None,
+    backend: None,
     resume: None,
 };
 

@@ -72,7 +72,9 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
-    let cwd = working_folder(conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)))?;
+    let cwd = crate::os::existing_working_folder(
+        conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
+    )?;
     let destination = Destination {
         home: &conversion.homes.of(conversion.to),
         provider: conversion.provider.as_deref(),
@@ -116,14 +118,6 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
         dropped: imported.dropped,
         omitted: imported.omitted,
     })
-}
-
-/// The folder's real path, since a client that is started there looks its sessions up by that path.
-fn working_folder(named: Option<&Path>) -> Result<String> {
-    let folder = named.unwrap_or(Path::new("."));
-    let real = crate::os::if_present(crate::os::working_folder(folder)).map_err(Error::at(folder))?;
-    let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
-    real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
 }
 
 fn title_from(prompt: &str) -> String {

@@ -11,7 +11,7 @@ mod survey;
 
 use foldhash::HashSet;
 
-pub use scrub::first_look;
+pub use scrub::{ScrubNeed, first_look};
 
 use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};

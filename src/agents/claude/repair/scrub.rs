@@ -8,7 +8,6 @@ use memchr::memmem::{Finder, FinderBuilder};
 use super::conversation::is_poisoned;
 use super::{ClaudeTranscript, depth, errors};
 use crate::agents::claude::{Entry, Record};
-use crate::agents::keeper::ScrubNeed;
 use crate::api_error::ApiError;
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Source};
@@ -19,6 +18,15 @@ use crate::repair::{Mode, Options};
 struct Sighting {
     has_poison: bool,
     has_error: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScrubNeed {
+    Nothing,
+    /// The scrub's own rules, which judge one block at a time.
+    Blocks,
+    /// The session has an active error, or the caller has set a limit on its size. See `Options::is_for_scrub`.
+    FullRepair,
 }
 
 pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {

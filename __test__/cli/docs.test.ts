@@ -1,0 +1,81 @@
+// The docs' examples run against a copy of the bundled session, and their lists agree with the code.
+import { execFileSync } from "node:child_process";
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { projectOf, threadmend } from "../support/cli";
+import { filesIn, read, ROOT, scratch } from "../support/files";
+import { ruleNames } from "../support/rules";
+
+const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)];
+const all = (path, pattern) => [...read(ROOT, path).matchAll(pattern)].map(([, found]) => found);
+const anchorsOf = (page) =>
+  all(page, /^#+ (.*)/gm).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+
+function brickedProject() {
+  const [configDir, cwd] = [scratch(), scratch()];
+  cpSync(join(ROOT, "examples/bricked/projects/-srv-demo-widgets"), projectOf(configDir, cwd), { recursive: true });
+  const file = join(configDir, filesIn(configDir)[0]);
+  writeFileSync(file, read(file).replaceAll('"/srv/demo/widgets"', JSON.stringify(cwd)));
+  return { configDir, cwd };
+}
+
+describe.each(PAGES)("%s", (page) => {
+  test.each(all(page, /```js\n(.*?)```/gs))("example %# prints what its comments say", (code) => {
+    const env = { ...process.env, CLAUDE_CONFIG_DIR: brickedProject().configDir };
+    const output = execFileSync(process.execPath, ["--input-type=module"], {
+      input: code,
+      cwd: ROOT,
+      env,
+      encoding: "utf8",
+    });
+    expect(output.trimEnd().split("\n")).toEqual([...code.matchAll(/; \/\/ (.*)/g)].map(([, printed]) => printed));
+  });
+
+  test("its links lead to a file, and to a heading in it", () => {
+    const isBroken = (link) => {
+      const [file, anchor] = link.split("#");
+      const path = file ? join(dirname(page), file) : page;
+      return !existsSync(join(ROOT, path)) || (anchor !== undefined && !anchorsOf(path).includes(anchor));
+    };
+    expect(all(page, /\]\(([^):]+)\)/g).filter(isBroken)).toEqual([]);
+  });
+});
+
+test.each(["README.md", "docs/cli.md"])("the commands of %s work, in order", (page) => {
+  const project = brickedProject();
+  const commands = all(page, /```sh\n(threadmend .*?)```/gs).flatMap((block) => block.trim().split("\n"));
+  expect(commands).not.toEqual([]);
+  for (const args of commands.map((line) => line.split("#")[0].trim().split(" ").slice(1)))
+    expect(threadmend(args, project)).toMatchObject({ status: args[0] === "check" ? 1 : 0, stderr: "" });
+});
+
+test("the README shows what a repair really prints", () => {
+  const project = brickedProject();
+  const printed = threadmend(["repair"], project)
+    .stdout.replace(projectOf(project.configDir, project.cwd), "/home/me/.claude/projects/-srv-demo-widgets")
+    .replace(project.cwd, "/srv/demo/widgets");
+  expect(all("README.md", /```text\n(.*?)```/gs)).toEqual([printed.replaceAll("\\", "/")]);
+});
+
+test("the README lists every page", () => {
+  expect(all("README.md", /^\| \[.*?\]\((.*?)\)/gm).sort()).toEqual(PAGES.slice(1).sort());
+});
+
+test("every rule is a RuleName, and has a row", async () => {
+  const [union] = all("index.d.ts", /type RuleName =(.*?);/gs);
+  expect(union.match(/[\w-]+/g).sort()).toEqual(await ruleNames());
+  expect(all("docs/rules.md", /^\| `([a-z\d-]+)`/gm).sort()).toEqual(await ruleNames());
+});
+
+test("every error code is documented", () => {
+  const sources = ["src/error.rs", ...filesIn(join(ROOT, "js")).map((path) => `js/${path}`)];
+  // A code that is only compared with may be one of Node's own.
+  const codes = (paths) => new Set(paths.flatMap((path) => all(path, /(?<!== )["`](ERR_\w+)/g)));
+  expect(codes(["docs/api.md", "docs/cli.md"])).toEqual(codes(sources));
+});

@@ -1,0 +1,126 @@
+//! The interface through which `sessions/` finds, repairs and undoes the sessions of one agent.
+
+use std::any::Any;
+use std::path::{Path, PathBuf};
+
+use super::notice::Notice;
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::jsonl::{Source, Value};
+use crate::repair::{Plan, Purpose};
+use crate::undo::{Ending, Journal, Journals, Store};
+use crate::watch::Watch;
+
+/// Creates an agent's backend for the home at this path, without touching the disk.
+pub type NewBackend = fn(PathBuf) -> Box<dyn SessionBackend>;
+
+/// Knows one agent's files. A backend lasts for one call, and may cache what it has read until then.
+pub trait SessionBackend: Sync {
+    /// Lists the sessions in `home` without opening them, so that a session too broken to read is found too.
+    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing>;
+
+    /// Works out from a transcript's path where it belongs. The file need not exist.
+    fn locate(&self, path: &Path, links: Links) -> Result<SessionFile>;
+
+    /// Finds the other transcripts of the file's session.
+    fn relatives(&self, file: &SessionFile, with_subagents: bool, watch: &Watch) -> Result<Relatives>;
+
+    /// Checks that no client has the session open, and keeps clients out if the agent has a lock for that. `is_forced`
+    /// lets the call go ahead under a client that would miss the change, but never under one that would lose turns.
+    fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard>;
+
+    /// Plans a repair. `sources` are the file at `path` and then its ancestors.
+    fn plan(&self, path: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan>;
+
+    fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description>;
+
+    fn classify(&self, record: Value) -> RecordClass;
+
+    /// Says how the undo of `journal` treats the lines that follow it, in a file that is now `len` bytes long.
+    fn ending(&self, _file: &SessionFile, _journal: &Journal, _len: u64, _watch: &Watch) -> Ending {
+        Ending::MayMove
+    }
+}
+
+/// Whether `locate` searches the home for a link to a file that lies outside it. The search lists every project.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Links {
+    Search,
+    Ignore,
+}
+
+#[derive(Clone)]
+pub struct SessionFile {
+    pub id: String,
+    /// The path by which the agent knows the file.
+    pub path: PathBuf,
+    /// The home that holds the file, or else the backend's own.
+    pub store: Store,
+    pub is_in_home: bool,
+    /// The file's place or name shows that it is this agent's, whatever its records say.
+    pub is_claimed: bool,
+    /// The file is a subagent's, and its journals are filed with those of the session that started it.
+    pub is_subagent: bool,
+    /// The folder for the session's side files, if the agent lets the model read them.
+    pub side_folder: Option<PathBuf>,
+    pub journals: Journals,
+}
+
+#[derive(Default)]
+pub struct Relatives {
+    /// Each subagent's transcript is a conversation of its own.
+    pub subagents: Vec<PathBuf>,
+    /// The files that the conversation starts in, newest first, each with the offset where the inherited part ends.
+    pub ancestors: Vec<(PathBuf, u64)>,
+    /// Some of the inherited history cannot be found.
+    pub is_incomplete: bool,
+}
+
+#[derive(Default)]
+pub struct ClientGuard {
+    /// The call was forced, and a client still has the old history in memory.
+    pub is_client_open: bool,
+    /// The client cannot open the session until this is dropped.
+    pub _lock: Option<Box<dyn Any>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordClass {
+    /// A real reply, which shows that the API accepted a request.
+    Reply,
+    /// Another record that only this agent writes.
+    Own,
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Each session's id and transcript.
+    pub sessions: Vec<(String, PathBuf)>,
+    /// The sessions that their user has archived. They are found only by their id.
+    pub archived: Vec<(String, PathBuf)>,
+    /// Every folder that was searched for transcripts.
+    pub folders: Vec<PathBuf>,
+    /// Why some sessions may be missing.
+    pub failures: Vec<Error>,
+}
+
+impl Listing {
+    /// Lists one folder. A failure is recorded, so that the other folders can still be listed.
+    pub fn children(&mut self, folder: &Path) -> Vec<std::fs::DirEntry> {
+        self.folders.push(folder.to_owned());
+        crate::os::children(folder).unwrap_or_else(|error| {
+            self.failures.push(error);
+            Vec::new()
+        })
+    }
+}
+
+/// What can be said of a session apart from its conversation.
+#[derive(Default)]
+pub struct Description {
+    /// The name that it was given, or else its first prompt.
+    pub title: Option<String>,
+    pub cwd: Option<String>,
+    pub notices: Vec<Notice>,
+}

@@ -1,0 +1,127 @@
+//! Claude Code's `SessionBackend`.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashMap;
+
+use super::files::{self, SubagentsById};
+use super::places::Places;
+use super::read::Transcripts;
+use super::repair::ClaudeTranscript;
+use super::title::Title;
+use super::{Record, RecordKind, notices, process};
+use crate::agents::backend::{
+    ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
+};
+use crate::agents::notice::NoticeKind;
+use crate::error::Result;
+use crate::import::Input;
+use crate::import::reader::Reader;
+use crate::jsonl::{Draft, Kind, Source, Value};
+use crate::repair::{self, Plan, Purpose};
+use crate::watch::Watch;
+
+pub fn new(config_dir: PathBuf) -> Box<dyn SessionBackend> {
+    Box::new(ConfigFolder::new(config_dir))
+}
+
+pub struct ConfigFolder {
+    pub(super) path: PathBuf,
+    /// For each project that has been listed, the subagents that lie beside its sessions.
+    beside: Mutex<HashMap<PathBuf, Arc<SubagentsById>>>,
+}
+
+impl ConfigFolder {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, beside: Mutex::default() }
+    }
+
+    /// The session's subagents that lie beside it, and not in its own folder.
+    pub(super) fn subagents_beside(&self, session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
+        let (Some(id), Some(project)) = (files::transcript_name(session), session.parent()) else {
+            return Ok(Vec::new());
+        };
+        let listed = || self.beside.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = listed().get(project).cloned();
+        let by_id = if let Some(known) = known {
+            known
+        } else {
+            let found = Arc::new(files::subagents_in(project, watch)?);
+            listed().insert(project.to_owned(), Arc::clone(&found));
+            found
+        };
+        Ok(by_id.get(id).cloned().unwrap_or_default())
+    }
+}
+
+impl SessionBackend for ConfigFolder {
+    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing> {
+        files::sessions(home, watch)
+    }
+
+    fn locate(&self, path: &Path, links: Links) -> Result<SessionFile> {
+        let places = Places::of(path, &self.path)?;
+        if links == Links::Search
+            && let Some(linked) = places.path_through_link()?
+        {
+            return self.locate(&linked, Links::Ignore);
+        }
+        places.into_file(path)
+    }
+
+    fn relatives(&self, file: &SessionFile, with_subagents: bool, watch: &Watch) -> Result<Relatives> {
+        let mut relatives = Relatives::default();
+        if with_subagents && files::transcript_name(&file.path).is_some() && !files::is_subagent(&file.path) {
+            relatives.subagents = files::subagents_below(&file.path)?;
+            relatives.subagents.append(&mut self.subagents_beside(&file.path, watch)?);
+        }
+        Ok(relatives)
+    }
+
+    fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard> {
+        match Places::of(&file.path, &self.path)?.clients(watch).and_then(process::refuse_if_any) {
+            Err(error) if !is_forced => Err(error),
+            outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), _lock: None }),
+        }
+    }
+
+    fn plan(&self, _: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {
+        let transcript = ClaudeTranscript::survey(sources[0], purpose.options.mode)?;
+        repair::plan(transcript, Draft::new(sources, false), purpose)
+    }
+
+    fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
+        let mut head = Transcripts.head(input)?;
+        let mut notices = Vec::new();
+        if !files::is_subagent(&file.path) {
+            notices = notices::of_marks(input)?;
+            if let Some(title) = Title::of_large(input.source())?
+                && head.title.as_ref() != Some(&title.text)
+            {
+                let detail = "Its title lies too far from the file's ends, so the picker shows it under another name.";
+                notices.push(NoticeKind::Title.because(detail));
+                head.title = Some(title.text);
+            }
+            if file.is_in_home {
+                notices.append(&mut notices::of_place(&file.path, &file.store.home, head.cwd.as_deref()));
+            }
+        }
+        Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices })
+    }
+
+    /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.
+    fn classify(&self, value: Value) -> RecordClass {
+        let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
+        let is_message = (type_.is("user") || type_.is("assistant")) && message.kind() == Kind::Object;
+        if !(is_message && uuid.is_present() && parent.is_present()) {
+            return RecordClass::Unknown;
+        }
+        let record = Record::new(value);
+        if record.kind == RecordKind::Assistant && !record.flags.is_synthetic {
+            RecordClass::Reply
+        } else {
+            RecordClass::Own
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Puts sessions into Claude Code's picker for a folder, without changing anything that is sent.
+//!
+//! A reveal records its moves (`plan`), edits the transcript under a journal (`edits`), and then moves the files. The
+//! transcript moves last. So after a kill it is still in its old place, and the next reveal finds the record there and
+//! repeats it.
+
+mod edits;
+mod plan;
+
+use std::path::{Path, PathBuf};
+
+pub use plan::Left;
+
+use super::backend::ConfigFolder;
+use super::files::MEMORY;
+use super::process;
+use crate::agents::Agent;
+use crate::agents::backend::{Links, SessionBackend, SessionFile};
+use crate::agents::notice::Notice;
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::jsonl::{Fingerprint, Lock, Original};
+use crate::os;
+use crate::repair::FileEdits;
+use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
+use crate::watch::Watch;
+
+pub struct Request {
+    /// The working folder whose picker is to show the sessions.
+    pub cwd: PathBuf,
+    pub is_dry_run: bool,
+    pub is_forced: bool,
+}
+
+pub struct Revealed {
+    pub id: String,
+    /// The transcript's path afterwards.
+    pub path: PathBuf,
+    /// The working folder as the client names it.
+    pub cwd: String,
+    /// The session had to be moved or edited, or in a dry run would have to.
+    pub is_needed: bool,
+    /// What still hides the session.
+    pub notices: Vec<Notice>,
+}
+
+pub struct RevealedProject {
+    pub sessions: Vec<Revealed>,
+    /// How many files that belong to no single session came along.
+    pub shared: usize,
+    pub left: Vec<Left>,
+}
+
+/// What a reveal has to do for one session.
+struct Step {
+    file: SessionFile,
+    route: Route,
+    /// The record of the route, once there is one.
+    record: Option<MoveRecord>,
+    is_needed: bool,
+    /// The user named this session, so the marks that hide it on purpose are removed too.
+    is_named: bool,
+    /// The number of the last operation that has changed the session.
+    latest: u64,
+}
+
+pub struct Revealer<'a> {
+    folder: ConfigFolder,
+    store: Store,
+    cwd: String,
+    request: &'a Request,
+    watch: &'a Watch,
+}
+
+impl<'a> Revealer<'a> {
+    pub fn new(home: PathBuf, request: &'a Request, watch: &'a Watch) -> Result<Self> {
+        // A client knows its working folder by its real path.
+        let cwd = os::existing_working_folder(&request.cwd)?;
+        Ok(Self { folder: ConfigFolder::new(home.clone()), store: Agent::Claude.store(home), cwd, request, watch })
+    }
+
+    pub fn reveal_session(&self, path: &Path) -> Result<Revealed> {
+        let _lock = self.lock(path)?;
+        let mut step = self.plan(path, &MoveRecord::list(&self.store)?, true)?;
+        let number = self.record(std::slice::from_mut(&mut step))?;
+        self.run(step, number)
+    }
+
+    /// Brings along all that belonged to the working folder `from`, as one operation.
+    pub fn reveal_project(&self, from: &Path) -> Result<RevealedProject> {
+        let from = self.former_folder(from)?;
+        let not_found = || Error::NoSessionInFolder { cwd: from.clone().into(), places: vec![self.store.home.clone()] };
+        let old = self.folder.project_folder(&from);
+        if !old.is_dir() {
+            return Err(not_found());
+        }
+        let _lock = self.lock(&old)?;
+        let plan::Project { sessions: paths, shared, mut left } =
+            self.folder.plan_project(&from, &self.cwd, self.watch)?;
+        if paths.is_empty() && shared.is_empty() {
+            return Err(not_found());
+        }
+        let records = MoveRecord::list(&self.store)?;
+        let mut steps = Vec::new();
+        for path in paths {
+            match self.plan(&path, &records, false) {
+                Ok(step) => steps.push(step),
+                Err(error @ Error::InTheWay(_)) => left.push(Left { path, reason: error.to_string() }),
+                Err(error) => return Err(Error::about(&path)(error)),
+            }
+        }
+        let number = self.record(&mut steps)?;
+
+        let shared_count = shared.len();
+        if shared_count > 0 && !self.request.is_dry_run {
+            let origin = old.join(SHARED);
+            let destination = self.folder.project_folder(&self.cwd).join(SHARED);
+            let route = Route { transcript: origin.clone(), origin, destination, moves: shared };
+            let owner = old.metadata()?;
+            // A killed run of this operation has already recorded these moves, along with those that it made.
+            if !records.iter().any(|record| record.number == number && record.session_id == SHARED) {
+                MoveRecord::create(&self.store, number, SHARED, &route, &owner)?;
+            }
+            for one in &route.moves {
+                one.make(&owner, self.watch)?;
+                os::remove_empty_folders(os::parent(&one.from), &old.join(MEMORY));
+            }
+        }
+
+        let mut sessions = Vec::new();
+        for step in steps {
+            self.watch.end_commit();
+            let path = step.route.origin.clone();
+            match self.run(step, number) {
+                Ok(revealed) => sessions.push(revealed),
+                Err(error) if sessions.is_empty() && shared_count == 0 => return Err(Error::about(&path)(error)),
+                Err(error) => left.push(Left { path, reason: error.to_string() }),
+            }
+        }
+        Ok(RevealedProject { sessions, shared: shared_count, left })
+    }
+
+    /// Returns the number of the last operation that brought files here from the working folder `from`.
+    pub fn last_reveal_from(&self, from: &Path) -> Result<u64> {
+        let old = self.folder.project_folder(&self.former_folder(from)?);
+        let new = self.folder.project_folder(&self.cwd);
+        let is_wanted = |route: Route| os::parent(&route.origin) == old && os::parent(&route.destination) == new;
+        let record = MoveRecord::list(&self.store)?.into_iter().find(|record| record.read().is_ok_and(is_wanted));
+        Ok(record.ok_or(Error::NothingToUndo)?.number)
+    }
+
+    /// Returns `from` as its client knew it: by its real path, unless it has become a link to the new folder.
+    fn former_folder(&self, from: &Path) -> Result<String> {
+        let real = os::if_present(os::working_folder(from))?.filter(|real| real != Path::new(&self.cwd));
+        Ok(real.as_deref().unwrap_or(from).to_string_lossy().into_owned())
+    }
+
+    /// Whatever is created for the lock belongs to the owner of `owned`.
+    fn lock(&self, owned: &Path) -> Result<Option<Lock<'a>>> {
+        if self.request.is_dry_run {
+            return Ok(None);
+        }
+        MoveRecord::lock(&self.store, &owned.metadata()?, self.watch).map(Some)
+    }
+
+    fn plan(&self, path: &Path, records: &[MoveRecord], is_named: bool) -> Result<Step> {
+        let origin = std::path::absolute(path)?;
+        let destination = self.folder.project_folder(&self.cwd).join(origin.file_name().unwrap_or_default());
+        let mut file = self.folder.locate(&origin, Links::Ignore)?;
+        if !self.request.is_forced && !self.request.is_dry_run {
+            process::refuse_if_any(process::clients_of(&self.store.home, &file.id)?)?;
+        }
+        if !file.is_claimed {
+            // A journal beside the file would not be found after the move.
+            let target = file.journals.target;
+            file.journals = self.folder.locate(&destination, Links::Ignore)?.journals;
+            file.journals.target = target;
+        }
+        let latest = file.journals.latest_number(self.watch)?;
+
+        if let Some((record, route)) = MoveRecord::last_of(records, &file.id, &origin)?
+            && record.number >= latest
+            && route.destination == destination
+            && !route.moves.is_empty()
+            && os::exists(&route.transcript)?
+        {
+            route.refuse_if_blocked()?;
+            return Ok(Step { file, route, record: Some(record), is_needed: true, is_named, latest });
+        }
+        let moves = self.folder.plan_moves(&origin, &destination, self.watch)?;
+        let is_needed =
+            !moves.is_empty() || !edits::plan(&Input::open(&origin, self.watch)?, &self.cwd, is_named)?.is_empty();
+        let transcript = moves.last().map_or(&origin, |last| &last.from).clone();
+        Ok(Step {
+            file,
+            route: Route { origin, destination, transcript, moves },
+            record: None,
+            is_needed,
+            is_named,
+            latest,
+        })
+    }
+
+    /// Records all the steps before any is made, and returns their operation's number. If a killed run has recorded some
+    /// of them, this run continues that operation.
+    fn record(&self, steps: &mut [Step]) -> Result<u64> {
+        let latest = steps.iter().map(|step| step.latest).max().unwrap_or(0);
+        let resumed = steps.iter().filter_map(|step| Some(step.record.as_ref()?.number)).max();
+        let number = resumed.filter(|&number| number >= latest).unwrap_or_else(|| Operation::number_after(latest));
+        for step in steps.iter_mut().filter(|step| step.is_needed && step.record.is_none() && !self.request.is_dry_run)
+        {
+            self.watch.step()?;
+            step.record = Some(MoveRecord::create(
+                &self.store,
+                number,
+                &step.file.id,
+                &step.route,
+                &step.route.origin.metadata()?,
+            )?);
+        }
+        Ok(number)
+    }
+
+    fn run(&self, step: Step, number: u64) -> Result<Revealed> {
+        let mut now = &step.route.origin;
+        if let Some(record) = step.record.as_ref().filter(|_| !self.request.is_dry_run) {
+            let is_edited = self.edit(&step, number);
+            let was_edited = matches!(is_edited, Ok(true));
+            if let Err(error) = is_edited.and_then(|_| self.make_moves(&step.route)) {
+                // A move across file systems, for one, fails again on every run, so the session is put back.
+                record.take_back(&step.route)?;
+                if was_edited {
+                    let journals = &step.file.journals;
+                    journals.restore(&Lock::acquire(&journals.target, self.watch)?, number, |_, _| Ending::MayMove)?;
+                }
+                os::remove_if_present(&record.path)?;
+                return Err(error);
+            }
+            now = &step.route.destination;
+        }
+        let file = self.folder.locate(now, Links::Ignore)?;
+        let notices = self.folder.describe(&file, &Input::open(now, self.watch)?)?.notices;
+        Ok(Revealed {
+            id: file.id,
+            path: step.route.destination,
+            cwd: self.cwd.clone(),
+            is_needed: step.is_needed,
+            notices,
+        })
+    }
+
+    fn make_moves(&self, route: &Route) -> Result<()> {
+        let owner = route.transcript.metadata()?;
+        self.watch.commit()?;
+        route.moves.iter().try_for_each(|one| one.make(&owner, self.watch))
+    }
+
+    /// Returns whether the transcript needed an edit.
+    fn edit(&self, step: &Step, number: u64) -> Result<bool> {
+        let journals = &step.file.journals;
+        let lock = Lock::acquire(&journals.target, self.watch)?;
+        let original = Original::open(&journals.target)?;
+        let input = Input::open(&step.route.origin, self.watch)?;
+        if input.source().len != original.metadata.len() {
+            return Err(Error::FileChanged);
+        }
+        let fingerprint = Fingerprint::of(input.source())?;
+        let edits = FileEdits { replacements: edits::plan(&input, &self.cwd, step.is_named)?, side_files: Vec::new() };
+        drop(input);
+        if edits.replacements.is_empty() {
+            return journals.resolve_pending(&lock).map(|()| false);
+        }
+        let planned = Planned { original, fingerprint, edits: &edits, side_folder: None };
+        journals.write(&lock, planned, Some(Operation::new(number, &step.file.id))).map(|()| true)
+    }
+}

@@ -1,0 +1,224 @@
+//! Plans the moves that put a session, or a whole project, into the picker of a folder.
+
+use std::path::{Path, PathBuf};
+
+use crate::agents::backend::Listing;
+use crate::agents::claude::Record;
+use crate::agents::claude::backend::ConfigFolder;
+use crate::agents::claude::files::{self, MEMORY, PROJECTS};
+use crate::agents::claude::read::Transcripts;
+use crate::agents::claude::write::project_name;
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::import::reader::Reader;
+use crate::os;
+use crate::undo::{Move, is_same_place};
+use crate::watch::Watch;
+
+const NOT_A_SESSION: &str = "it is not a session's own transcript";
+
+#[derive(Default)]
+pub struct Project {
+    pub sessions: Vec<PathBuf>,
+    /// The moves of the files that belong to no single session.
+    pub shared: Vec<Move>,
+    pub left: Vec<Left>,
+}
+
+/// Something that stays behind when a project moves.
+pub struct Left {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+impl ConfigFolder {
+    /// The folder that holds the sessions of the working folder `cwd`.
+    pub(super) fn project_folder(&self, cwd: &str) -> PathBuf {
+        self.path.join(PROJECTS).join(project_name(cwd))
+    }
+
+    /// Plans the moves that bring all of a session's files to `place`. The transcript's move comes last.
+    ///
+    /// # Errors
+    /// If something else is in the way.
+    pub(super) fn plan_moves(&self, path: &Path, place: &Path, watch: &Watch) -> Result<Vec<Move>> {
+        let Some(id) = files::transcript_name(path) else { return Err(Error::NotRevealable(NOT_A_SESSION)) };
+        if files::is_subagent(path) {
+            return Err(Error::NotRevealable(NOT_A_SESSION));
+        }
+        let mut sources = vec![path.to_owned()];
+        if path.is_symlink() {
+            sources.push(os::real_path(path)?);
+        }
+        let real = sources[sources.len() - 1].clone();
+        if is_same_place(&real, place) {
+            return Ok(Vec::new());
+        }
+
+        let mut merger = Merger::default();
+        for source in sources.iter().filter(|source| source.ends_with(format!("{id}.jsonl"))) {
+            merger.add(&source.with_extension(""), &place.with_extension(""))?;
+            for subagent in self.subagents_beside(source, watch)? {
+                let name = subagent.file_name().unwrap_or_default();
+                merger.add(&subagent, &place.with_file_name(name))?;
+            }
+        }
+        if let Some(taken) = merger.taken.pop() {
+            return Err(Error::InTheWay(taken.to));
+        }
+        let mut moves = merger.moves;
+        // The model has been told the paths of files in the session's folder. That text cannot follow the move, since
+        // signatures cover it.
+        for one in &mut moves {
+            one.leaves_link = !files::is_subagent(&one.from);
+        }
+        moves.push(if !os::exists(place)? {
+            Move::new(&real, place)
+        } else if leads_to(place, &real) || is_stub(place, watch)? {
+            Move::displacing(&real, place)
+        } else {
+            return Err(Error::InTheWay(place.to_owned()));
+        });
+        Ok(moves)
+    }
+
+    /// Plans what must come along when the working folder `from` has become `cwd`.
+    pub(super) fn plan_project(&self, from: &str, cwd: &str, watch: &Watch) -> Result<Project> {
+        let (old, new) = (self.project_folder(from), self.project_folder(cwd));
+        let mut project = Project::default();
+        let mut is_shared = false;
+        for path in sessions_in(&old)? {
+            match cwd_of(&path, watch)? {
+                // Different folders can have one project, since its name keeps only their letters and digits.
+                Some(own)
+                    if !os::is_same_folder(own.as_ref(), from.as_ref())
+                        && files::is_filed_under(&path, own.as_ref())
+                        && Path::new(&own).is_dir() =>
+                {
+                    is_shared = true;
+                    project.left.push(Left { path, reason: format!("it ran in {own}") });
+                }
+                _ => project.sessions.push(path),
+            }
+        }
+
+        let memory = old.join(MEMORY);
+        if os::exists(&memory)? {
+            if is_shared {
+                project.left.push(Left { path: memory, reason: "another folder's sessions use it too".to_owned() });
+            } else {
+                // File by file, so that an undo leaves what is noted later where it is.
+                let mut merger = Merger { is_piecewise: true, ..Merger::default() };
+                merger.add(&memory, &new.join(MEMORY))?;
+                project.shared = merger.moves;
+                for Move { from, .. } in merger.taken {
+                    project.left.push(Left { path: from, reason: "this folder has a file of that name".to_owned() });
+                }
+            }
+        }
+        project.left.append(&mut self.strangers_in(&old, watch)?);
+        project.left.append(&mut nested_projects(&self.path, from, &new, watch)?);
+        Ok(project)
+    }
+
+    /// What lies in a project's folder, and belongs neither to one of its sessions nor to its memory.
+    fn strangers_in(&self, project: &Path, watch: &Watch) -> Result<Vec<Left>> {
+        let mut known = foldhash::HashSet::from_iter([project.join(MEMORY)]);
+        for session in sessions_in(project)? {
+            known.extend(self.subagents_beside(&session, watch)?);
+            known.extend([session.with_extension(""), session]);
+        }
+        let mut strangers = Vec::new();
+        for entry in os::children(project)? {
+            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            // The folders of sessions that were moved earlier have left links.
+            if !is_hidden && !entry.path().is_symlink() && !known.contains(&entry.path()) {
+                strangers.push(Left { path: entry.path(), reason: "it belongs to none of the sessions".to_owned() });
+            }
+        }
+        Ok(strangers)
+    }
+}
+
+fn sessions_in(project: &Path) -> Result<Vec<PathBuf>> {
+    let mut listing = Listing::default();
+    files::add_sessions_in(project, &mut listing);
+    if let Some(failure) = listing.failures.pop() {
+        return Err(failure);
+    }
+    Ok(listing.sessions.into_iter().map(|(_, path)| path).filter(|path| path.is_file()).collect())
+}
+
+fn cwd_of(transcript: &Path, watch: &Watch) -> Result<Option<String>> {
+    let head = Input::open(transcript, watch).and_then(|input| Transcripts.head(&input));
+    Ok(head.map_err(Error::about(transcript))?.cwd)
+}
+
+/// The projects of the folders inside `from`, apart from the project `new`.
+fn nested_projects(home: &Path, from: &str, new: &Path, watch: &Watch) -> Result<Vec<Left>> {
+    let (prefix, mut nested) = (format!("{}-", project_name(from)), Vec::new());
+    for entry in os::children(&home.join(PROJECTS))? {
+        let path = entry.path();
+        if path == new || !entry.file_name().to_string_lossy().starts_with(&prefix) {
+            continue;
+        }
+        for session in sessions_in(&path)? {
+            if let Some(cwd) = cwd_of(&session, watch)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
+                nested.push(Left { path, reason: format!("its sessions ran in a folder of their own, {cwd}") });
+                break;
+            }
+        }
+    }
+    Ok(nested)
+}
+
+/// Plans to move files and folders. A folder whose name is taken by a folder is moved piece by piece.
+#[derive(Default)]
+struct Merger {
+    /// Every folder is moved piece by piece.
+    is_piecewise: bool,
+    moves: Vec<Move>,
+    /// The moves that cannot be made, because something else has that name.
+    taken: Vec<Move>,
+}
+
+impl Merger {
+    fn add(&mut self, from: &Path, to: &Path) -> Result<()> {
+        let whole = Move::new(from, to);
+        if is_same_place(from, to) {
+            return Ok(());
+        }
+        let is_folder = from.is_dir() && !from.is_symlink();
+        if !(os::exists(to)? || (self.is_piecewise && is_folder)) {
+            self.moves.push(whole);
+        } else if !os::exists(from)? || leads_to(from, to) {
+            // It is there already.
+        } else if leads_to(to, from) {
+            self.moves.push(Move::displacing(from, to));
+        } else if is_folder && (to.is_dir() || !os::exists(to)?) {
+            for entry in os::children(from)? {
+                self.add(&entry.path(), &to.join(entry.file_name()))?;
+            }
+        } else {
+            self.taken.push(whole);
+        }
+        Ok(())
+    }
+}
+
+fn leads_to(link: &Path, target: &Path) -> bool {
+    link.is_symlink() && matches!((link.canonicalize(), target.canonicalize()), (Ok(one), Ok(other)) if one == other)
+}
+
+/// Whether the file surely holds no message, as when a client has only written a title under a session's id.
+fn is_stub(path: &Path, watch: &Watch) -> Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    let mut has_message = false;
+    let unreadable = Input::open(path, watch)?.records(|record| {
+        has_message = Record::new(record).kind.is_in_chain();
+        !has_message
+    })?;
+    Ok(!has_message && unreadable == 0)
+}

@@ -1,0 +1,160 @@
+//! Codex's `SessionBackend`.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+
+use super::files::{self, Lineage};
+use super::notices::{self, Providers};
+use super::process::WriterLock;
+use super::read::{Rollouts, titles_in};
+use super::record::RolloutLine;
+use super::repair::CodexTranscript;
+use crate::agents::Agent;
+use crate::agents::backend::{
+    ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
+};
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::import::reader::Reader;
+use crate::jsonl::{Original, Source, Value};
+use crate::os;
+use crate::repair::{self, Plan, Purpose};
+use crate::undo::{Ending, Journal, Journals, Store};
+use crate::watch::Watch;
+
+pub fn new(home: PathBuf) -> Box<dyn SessionBackend> {
+    Box::new(Home { path: home, settings: OnceLock::new() })
+}
+
+struct Home {
+    path: PathBuf,
+    /// Read when the first of its threads is described.
+    settings: OnceLock<Settings>,
+}
+
+/// What a home says of all its threads.
+struct Settings {
+    /// By thread id.
+    titles: HashMap<String, String>,
+    providers: Option<Providers>,
+}
+
+impl Settings {
+    fn of(home: &Path, watch: &Watch) -> Self {
+        Self { titles: titles_in(home, watch), providers: Providers::of(home, watch) }
+    }
+}
+
+/// Returns the id and the current file of each thread below `top`.
+fn threads_below(top: PathBuf, listing: &mut Listing, watch: &Watch) -> Result<Vec<(String, PathBuf)>> {
+    let mut paths = Vec::new();
+    let mut folders = vec![top];
+    while let Some(folder) = folders.pop() {
+        watch.step()?;
+        for entry in listing.children(&folder) {
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_folder { &mut folders } else { &mut paths }.push(entry.path());
+        }
+    }
+    let current = files::rollouts_among(paths).into_iter().filter(|rollout| !rollout.is_superseded);
+    Ok(current.map(|rollout| (rollout.thread_id, rollout.path)).collect())
+}
+
+impl SessionBackend for Home {
+    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing> {
+        let mut listing = Listing::default();
+        listing.sessions = threads_below(home.join(files::SESSIONS), &mut listing, watch)?;
+        listing.archived = threads_below(home.join(files::ARCHIVED), &mut listing, watch)?;
+        Ok(listing)
+    }
+
+    fn locate(&self, path: &Path, _: Links) -> Result<SessionFile> {
+        let real = os::real_or_absolute(path)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut known = None;
+        let mut places = Vec::new();
+        for spelling in [std::path::absolute(path)?, real.clone()] {
+            let (Some(id), Some(home)) = (files::thread_id(&spelling), files::home_of(&spelling)) else { continue };
+            let store = Agent::Codex.store(home.to_owned());
+            if known.as_ref().is_none_or(|(_, first): &(PathBuf, Store)| first.home != store.home) {
+                // Journals are filed under the plain file's name, since Codex compresses rollouts.
+                let plain = if files::is_plain(&spelling) { spelling.clone() } else { spelling.with_extension("") };
+                places.push((store.session(id), plain));
+            }
+            known.get_or_insert((spelling, store));
+        }
+        let is_in_home = known.is_some();
+        let (known, store) = known.unwrap_or_else(|| (real.clone(), Agent::Codex.store(self.path.clone())));
+        Ok(SessionFile {
+            id: files::thread_id(&known).or(name.strip_suffix(".jsonl")).unwrap_or(&name).to_owned(),
+            path: known,
+            store,
+            is_in_home,
+            is_claimed: files::thread_id(path).is_some(),
+            is_subagent: false,
+            side_folder: None,
+            journals: Journals::new(real, places),
+        })
+    }
+
+    fn relatives(&self, file: &SessionFile, _: bool, watch: &Watch) -> Result<Relatives> {
+        let input = Input::open(&file.path, watch)?;
+        let Lineage { ancestors, is_incomplete, .. } = Lineage::of(&input)?;
+        let ancestors = ancestors.into_iter().map(|one| (one.path, one.base.end_offset.unwrap_or(u64::MAX))).collect();
+        Ok(Relatives { subagents: Vec::new(), ancestors, is_incomplete })
+    }
+
+    /// Codex would write every later turn to the replaced file, so forcing does not apply.
+    fn guard(&self, file: &SessionFile, _: bool, watch: &Watch) -> Result<ClientGuard> {
+        let lock = WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, watch)).transpose()?;
+        // Older clients take no lock, and the open file is the only sign of them.
+        let target = &file.journals.target;
+        if !Original::open(target)?.wait_for_writers(target, watch)? {
+            return Err(Error::CodexLive);
+        }
+        Ok(ClientGuard { is_client_open: false, _lock: Some(Box::new(lock)) })
+    }
+
+    fn plan(&self, path: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {
+        let draft = CodexTranscript::draft(sources);
+        repair::plan(CodexTranscript::survey(path, &draft)?, draft, purpose)
+    }
+
+    fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
+        let head = Rollouts.head(input)?;
+        let of_other_home;
+        let settings = match &file.store.home {
+            _ if !file.is_in_home => None,
+            home if *home == self.path => Some(self.settings.get_or_init(|| Settings::of(home, input.watch))),
+            home => {
+                of_other_home = Settings::of(home, input.watch);
+                Some(&of_other_home)
+            }
+        };
+        let title = settings.and_then(|settings| settings.titles.get(&file.id));
+        let title = title.filter(|title| !title.is_empty()).cloned();
+        let providers = settings.and_then(|settings| settings.providers.as_ref());
+        let notices = notices::of(&file.path, input, &head, providers)?;
+        Ok(Description { title: title.or(head.title).or(head.preview), cwd: head.cwd, notices })
+    }
+
+    fn classify(&self, record: Value) -> RecordClass {
+        match RolloutLine::new(record) {
+            RolloutLine::Response(item) if item.get("role").is("assistant") || item.get("name").is_present() => {
+                RecordClass::Reply
+            }
+            RolloutLine::Unknown => RecordClass::Unknown,
+            _ => RecordClass::Own,
+        }
+    }
+
+    fn ending(&self, file: &SessionFile, journal: &Journal, len: u64, watch: &Watch) -> Ending {
+        let Journal { before, after, .. } = journal;
+        if after.len > before.len && (len > after.len || files::may_be_inherited_past(&file.path, before.len, watch)) {
+            return Ending::Padded;
+        }
+        Ending::AsItWas
+    }
+}

@@ -1,0 +1,55 @@
+//! The reasons why a client would not list or open a session. No repair changes these.
+
+#[derive(Debug)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoticeKind {
+    StartedBySdk,
+    Team,
+    Sidechain,
+    Background,
+    FolderGone,
+    OtherFolder,
+    SameName,
+    Title,
+    TooDeep,
+    Link,
+    FileName,
+    ProviderGone,
+    OtherProvider,
+    Archived,
+    MissingParent,
+    NoPrompt,
+}
+
+impl NoticeKind {
+    pub fn because(self, detail: impl Into<String>) -> Notice {
+        Notice { kind: self, detail: detail.into() }
+    }
+
+    /// Its name in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StartedBySdk => "started-by-sdk",
+            Self::Team => "team",
+            Self::Sidechain => "sidechain",
+            Self::Background => "background",
+            Self::FolderGone => "folder-gone",
+            Self::OtherFolder => "other-folder",
+            Self::SameName => "same-name",
+            Self::Title => "title",
+            Self::TooDeep => "too-deep",
+            Self::Link => "link",
+            Self::FileName => "file-name",
+            Self::ProviderGone => "provider-gone",
+            Self::OtherProvider => "other-provider",
+            Self::Archived => "archived",
+            Self::MissingParent => "missing-parent",
+            Self::NoPrompt => "no-prompt",
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Holds the backends for one call, and decides which of them a file belongs to.
+
+use std::path::{Path, PathBuf};
+
+use crate::agents::backend::{Description, Links, RecordClass, SessionBackend, SessionFile};
+use crate::agents::{self, Agent, Homes, Undetected};
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::undo::Store;
+use crate::watch::Watch;
+
+/// A prompt that stands in for a title is cut to this many characters.
+const LONGEST_TITLE: usize = 200;
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub agent: Agent,
+    pub id: String,
+    /// Its own transcript, under the path by which its agent knows it.
+    pub path: PathBuf,
+}
+
+/// A transcript, with the backend of the agent that wrote it.
+#[derive(Clone)]
+pub struct Located<'a> {
+    pub agent: Agent,
+    pub backend: &'a dyn SessionBackend,
+    pub file: SessionFile,
+}
+
+impl Located<'_> {
+    pub fn session(&self) -> Session {
+        Session { agent: self.agent, id: self.file.id.clone(), path: self.file.path.clone() }
+    }
+
+    /// Locates another file of the same agent, such as a subagent's transcript.
+    pub fn relative(&self, path: &Path) -> Result<Self> {
+        let file = self.backend.locate(path, Links::Ignore).map_err(Error::about(path))?;
+        Ok(Self { file, ..*self })
+    }
+
+    pub fn describe(&self, input: &Input) -> Result<Description> {
+        let mut description = self.backend.describe(&self.file, input)?;
+        if let Some(title) = &mut description.title
+            && let Some((end, _)) = title.char_indices().nth(LONGEST_TITLE)
+        {
+            title.replace_range(end.., "…");
+        }
+        Ok(description)
+    }
+}
+
+pub struct Backends {
+    pub homes: Homes,
+    all: Vec<(Agent, Box<dyn SessionBackend>)>,
+}
+
+impl Backends {
+    pub fn new(homes: Homes) -> Self {
+        let all = Agent::ALL.into_iter().filter_map(|agent| Some((agent, agent.profile().backend?(homes.of(agent)))));
+        Self { all: all.collect(), homes }
+    }
+
+    /// The agents whose sessions can be repaired. The one with the loosest test of what is its own comes last.
+    pub fn agents(&self) -> impl DoubleEndedIterator<Item = Agent> {
+        self.all.iter().map(|(agent, _)| *agent)
+    }
+
+    /// # Errors
+    /// If the agent's sessions can only be read.
+    pub fn of(&self, agent: Agent) -> Result<&dyn SessionBackend> {
+        let found = self.all.iter().find(|(own, _)| *own == agent);
+        found.map(|(_, backend)| &**backend).ok_or(Error::OnlyRead { agent: agent.title() })
+    }
+
+    /// The journals in the agent's own home.
+    pub fn store(&self, agent: Agent) -> Store {
+        agent.store(self.homes.of(agent))
+    }
+
+    pub fn locate(&self, agent: Agent, path: &Path, links: Links) -> Result<Located<'_>> {
+        let backend = self.of(agent)?;
+        Ok(Located { agent, backend, file: backend.locate(path, links)? })
+    }
+
+    /// Returns the agent that wrote the file. If its records are too few or too broken to tell, its place decides.
+    pub fn agent_of(&self, path: &Path, input: &Input) -> Result<Agent> {
+        let cause = match agents::detect(input)? {
+            Ok(agent) => return Ok(agent),
+            Err(cause) => cause,
+        };
+        for agent in self.agents().filter(|_| cause != Undetected::Qwen) {
+            if self.locate(agent, path, Links::Search)?.file.is_claimed {
+                tracing::debug!(?path, ?agent, "the file is known only by its place");
+                return Ok(agent);
+            }
+        }
+        Err(cause.into())
+    }
+
+    /// Locates a transcript that is to be rewritten. A file outside the agent's home must pass a stricter test than the
+    /// detector's.
+    pub fn identify(&self, path: &Path, links: Links, watch: &Watch) -> Result<Located<'_>> {
+        let input = Input::open(path, watch)?;
+        let located = self.locate(self.agent_of(path, &input)?, path, links)?;
+        let mut is_sure = located.file.is_in_home || located.file.is_claimed;
+        if !is_sure {
+            input.records(|record| {
+                is_sure = located.backend.classify(record) != RecordClass::Unknown;
+                !is_sure
+            })?;
+        }
+        match links {
+            _ if is_sure => Ok(located),
+            Links::Ignore => self.identify(path, Links::Search, watch),
+            Links::Search => Err(Error::UnknownFormat("it only resembles a session, and lies in no agent's folder")),
+        }
+    }
+
+    /// Like `identify`, but any file that has journals will do. A repair may have left too little to tell whose the file
+    /// is, and earlier releases repaired files that they did not know.
+    pub fn identify_repaired(&self, path: &Path, watch: &Watch) -> Result<Located<'_>> {
+        let unknown = match self.identify(path, Links::Search, watch) {
+            Err(error @ (Error::UnknownFormat(_) | Error::OnlyRead { .. })) => error,
+            known => return known,
+        };
+        for agent in self.agents().rev() {
+            let located = self.locate(agent, path, Links::Search)?;
+            if !located.file.journals.operations(watch)?.is_empty() {
+                return Ok(located);
+            }
+        }
+        Err(unknown)
+    }
+}

@@ -1,0 +1,216 @@
+//! Repairs one conversation. It has one file, unless it is a Codex fork that inherits from other files.
+//!
+//! The repair is planned without a lock, so checking a file and repairing it read it the same one time. The plan is
+//! made again, under the lock, only if a file has changed meanwhile.
+
+use std::path::{Path, PathBuf};
+
+use super::backends::Located;
+use super::cleanup;
+use crate::agents::backend::{ClientGuard, Links, Relatives};
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::jsonl::{Fingerprint, Lock, Original, Source};
+use crate::repair::{Options, Plan, Purpose, Report, State};
+use crate::undo::{Operation, Planned};
+use crate::watch::Watch;
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub rules: Options,
+    pub is_dry_run: bool,
+    /// Goes ahead although a client that would only miss the change has the session open.
+    pub is_forced: bool,
+    pub keeps_journal: bool,
+    /// The number of a larger operation that this repair is part of.
+    pub operation: Option<u64>,
+}
+
+pub struct FileReport {
+    pub path: PathBuf,
+    pub is_changed: bool,
+    pub is_subagent: bool,
+    pub report: Result<Report>,
+}
+
+impl FileReport {
+    pub fn unchanged(path: &Path, report: Result<Report>) -> Self {
+        Self { path: path.to_owned(), is_changed: false, is_subagent: false, report }
+    }
+}
+
+/// Returns the operation for a repair's journals. It is given the files that are about to be written.
+pub type StartOperation<'a> = &'a mut dyn FnMut(&[Located]) -> Result<Operation>;
+
+struct OpenFile {
+    original: Original,
+    /// The contents of a compressed file.
+    expanded: Option<Vec<u8>>,
+    /// How much of the file, or of its contents, belongs to the conversation.
+    len: u64,
+}
+
+impl OpenFile {
+    fn open(path: &Path, inherited_end: Option<u64>, watch: &Watch) -> Result<Self> {
+        let expanded = Input::open(path, watch)?.expanded()?;
+        let original = Original::open(path)?;
+        let whole = match &expanded {
+            Some(text) => Source::memory(text, watch),
+            None => original.settled(watch)?,
+        };
+        let len = match inherited_end {
+            // Cutting at a line's start keeps an offset that has shifted from making a sound record look torn.
+            Some(end) => whole.prefix(end.min(whole.len)).last_line_start()?,
+            None => whole.len,
+        };
+        Ok(Self { original, expanded, len })
+    }
+
+    fn source<'a>(&'a self, watch: &'a Watch) -> Source<'a> {
+        let whole = self.expanded.as_ref().map_or(self.original.source(watch), |text| Source::memory(text, watch));
+        whole.prefix(self.len)
+    }
+}
+
+pub struct Conversation<'a> {
+    /// The conversation's own file, and then those that it inherits from, newest first.
+    members: Vec<Located<'a>>,
+    /// Where the inherited part of each member ends.
+    ends: Vec<Option<u64>>,
+    is_incomplete: bool,
+    settings: &'a Settings,
+    watch: &'a Watch,
+}
+
+impl<'a> Conversation<'a> {
+    pub fn new(own: &Located<'a>, relatives: &Relatives, settings: &'a Settings, watch: &'a Watch) -> Result<Self> {
+        let mut members = vec![own.clone()];
+        let mut ends = vec![None];
+        for (path, end) in &relatives.ancestors {
+            members.push(own.relative(path)?);
+            ends.push(Some(*end));
+        }
+        Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, watch })
+    }
+
+    /// Returns the report of the conversation's own file, and then one for each inherited file that has findings.
+    ///
+    /// # Errors
+    /// Whatever the error, the conversation's own file is as it was.
+    pub fn repair(mut self, start_operation: StartOperation) -> Result<Vec<FileReport>> {
+        if !self.settings.is_dry_run {
+            cleanup::run_if_due(&self.members[0], self.watch)?;
+        }
+        let mut files = self.open()?;
+        let mut plan = self.plan(&files, false)?;
+        if self.settings.is_dry_run || changed_files(&plan).is_empty() {
+            return Ok(self.reports(plan.report, &[]));
+        }
+
+        // The search for a link is too slow for healthy files, but the journal and the side files must follow one.
+        let own = &mut self.members[0];
+        let linked = own.backend.locate(&own.file.path, Links::Search)?;
+        let mut is_stale = std::mem::replace(&mut own.file, linked).path != own.file.path;
+        // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
+        let mut locks = Vec::new();
+        for member in self.members.iter().rev() {
+            locks.insert(0, Lock::acquire(&member.file.journals.target, self.watch)?);
+        }
+        let guard = self.guard(0)?;
+        let mut fingerprints = self.fingerprints(&files)?;
+        for (file, lock) in files.iter().zip(&locks) {
+            is_stale |= !file.original.is_unchanged(&lock.target)?;
+        }
+        if is_stale || guard.is_client_open {
+            drop(plan);
+            files = self.open()?;
+            fingerprints = self.fingerprints(&files)?;
+            plan = self.plan(&files, guard.is_client_open)?;
+        }
+
+        let changed = changed_files(&plan);
+        let _guards = self.guard_ancestors(&changed, &files)?;
+        let operation = if self.settings.keeps_journal { Some(start_operation(&self.members)?) } else { None };
+        // The conversation's own file is written last, since it holds the mark that the error has been handled.
+        for (index, OpenFile { original, .. }) in files.into_iter().enumerate().rev() {
+            if changed.contains(&index) {
+                let file = &self.members[index].file;
+                tracing::debug!(path = ?file.path, is_inherited = index > 0, "rewriting");
+                self.watch.end_commit();
+                let side_folder = file.side_folder.as_deref();
+                let planned =
+                    Planned { original, fingerprint: fingerprints[index], edits: &plan.edits[index], side_folder };
+                file.journals.write(&locks[index], planned, operation).map_err(self.in_file(index))?;
+            }
+        }
+        Ok(self.reports(plan.report, &changed))
+    }
+
+    /// For `map_err`: adds the path of file `index` to an error, unless that is the conversation's own file.
+    fn in_file(&self, index: usize) -> impl Fn(Error) -> Error {
+        move |error| if index == 0 { error } else { Error::about(&self.members[index].file.path)(error) }
+    }
+
+    fn open(&self) -> Result<Vec<OpenFile>> {
+        let open = |index: usize| OpenFile::open(&self.members[index].file.path, self.ends[index], self.watch);
+        (0..self.members.len()).map(|index| open(index).map_err(self.in_file(index))).collect()
+    }
+
+    fn fingerprints(&self, files: &[OpenFile]) -> Result<Vec<Fingerprint>> {
+        files.iter().map(|file| Fingerprint::of(file.source(self.watch))).collect()
+    }
+
+    fn plan(&self, files: &[OpenFile], is_client_open: bool) -> Result<Plan> {
+        let Located { backend, file, .. } = &self.members[0];
+        let purpose =
+            Purpose { options: &self.settings.rules, side_folder: file.side_folder.as_deref(), is_client_open };
+        backend.plan(&file.path, files.iter().map(|file| file.source(self.watch)).collect(), purpose)
+    }
+
+    fn guard(&self, index: usize) -> Result<ClientGuard> {
+        let Located { backend, file, .. } = &self.members[index];
+        backend.guard(file, self.settings.is_forced, self.watch).map_err(self.in_file(index))
+    }
+
+    /// Checks that every file in `changed` can be written, before any is.
+    fn guard_ancestors(&self, changed: &[usize], files: &[OpenFile]) -> Result<Vec<ClientGuard>> {
+        let mut guards = Vec::new();
+        // A thread that has been rewound has several files, but only one lock.
+        let mut guarded = vec![&self.members[0].file.id];
+        for &index in changed {
+            if files[index].expanded.is_some() {
+                return Err(self.in_file(index)(Error::Compressed));
+            }
+            if !guarded.contains(&&self.members[index].file.id) {
+                guarded.push(&self.members[index].file.id);
+                guards.push(self.guard(index)?);
+            }
+        }
+        Ok(guards)
+    }
+
+    fn reports(&self, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
+        if self.is_incomplete {
+            report.state = report.state.min(State::HistoryMissing);
+        }
+        let of_file = |index: usize, report| FileReport {
+            is_changed: changed.contains(&index),
+            ..FileReport::unchanged(&self.members[index].file.path, Ok(report))
+        };
+        let mut reports = Vec::new();
+        for index in (1..self.members.len()).rev() {
+            let start = report.findings.partition_point(|finding| (finding.file as usize) < index);
+            let findings = report.findings.split_off(start);
+            if !findings.is_empty() {
+                reports.push(of_file(index, Report { findings, ..Report::default() }));
+            }
+        }
+        reports.push(of_file(0, report));
+        reports.reverse();
+        reports
+    }
+}
+
+fn changed_files(plan: &Plan) -> Vec<usize> {
+    (0..plan.edits.len()).filter(|&index| !plan.edits[index].replacements.is_empty()).collect()
+}

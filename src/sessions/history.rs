@@ -1,0 +1,74 @@
+//! Lists the operations that can still be undone.
+//!
+//! There is no log to keep in step with the files. Each journal and each move record carries the number of its
+//! operation, and the history is those numbers, collected over the sessions that exist.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::backends::{Located, Session};
+use super::find::Scope;
+use super::undo::Member;
+use crate::agents::backend::Links;
+use crate::error::Result;
+use crate::import::lenient;
+use crate::undo::{MoveRecord, SHARED};
+use crate::watch::Watch;
+
+/// One repair or reveal.
+#[derive(Default)]
+pub struct Change<'a> {
+    pub number: u64,
+    pub is_reveal: bool,
+    /// The sessions that it changed. A Codex thread comes after the fork whose repair changed it.
+    pub sessions: Vec<Located<'a>>,
+}
+
+/// Returns the operations that have changed `sessions`, newest first. `is_whole_home` adds the reveals that moved only a
+/// project's memory. A session that cannot be read is skipped with a warning.
+pub fn history<'a>(
+    scope: Scope<'a>,
+    sessions: &[Session],
+    is_whole_home: bool,
+    watch: &Watch,
+) -> Result<Vec<Change<'a>>> {
+    let mut changes = BTreeMap::<u64, Change>::new();
+    let mut records = HashMap::<String, Vec<MoveRecord>>::default();
+    for agent in scope.repairable() {
+        for record in MoveRecord::list(&scope.backends.store(agent))? {
+            if is_whole_home && record.session_id == SHARED {
+                changes.entry(record.number).or_default().is_reveal = true;
+            }
+            records.entry(record.session_id.clone()).or_default().push(record);
+        }
+    }
+    for session in sessions {
+        watch.step()?;
+        let mut add = || {
+            let own = scope.backends.locate(session.agent, &session.path, Links::Ignore)?;
+            // Each number, and whether the operation was asked for this session.
+            let mut numbers = BTreeMap::new();
+            for member in Member::all_of(&own, true, watch)? {
+                for operation in member.operations(watch)? {
+                    *numbers.entry(operation.number).or_default() |= operation.is_of(&own.file.id);
+                }
+            }
+            let own_records = records.get(&own.file.id).map_or(&[][..], Vec::as_slice);
+            if !matches!(MoveRecord::last_of(own_records, &own.file.id, &own.file.path), Ok(None)) {
+                for record in own_records {
+                    numbers.insert(record.number, true);
+                    changes.entry(record.number).or_default().is_reveal = true;
+                }
+            }
+            for (number, is_asked_for) in numbers {
+                let sessions = &mut changes.entry(number).or_default().sessions;
+                sessions.insert(if is_asked_for { 0 } else { sessions.len() }, own.clone());
+            }
+            Ok(())
+        };
+        lenient::attempt(&session.path, watch, add());
+    }
+    watch.check()?;
+    Ok(changes.into_iter().rev().map(|(number, change)| Change { number, ..change }).collect())
+}

@@ -1,0 +1,98 @@
+//! Deletes journals, because they hold parts of a conversation that its owner may have deleted.
+//!
+//! A caller can discard a session's journals at once. Otherwise they expire: they are deleted when they are 30 days old
+//! and their session is gone.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::journals::{Journals, Owner};
+use super::moves::MoveRecord;
+use super::store::{JournalDir, Store, StoredFile, is_journal};
+use crate::error::Result;
+use crate::jsonl::{Lock, Original};
+use crate::os;
+use crate::watch::Watch;
+
+const KEEP_FOR: Duration = Duration::from_hours(30 * 24);
+
+fn is_old(path: &Path) -> bool {
+    path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_FOR))
+}
+
+impl JournalDir {
+    /// Deletes the files whose origin passes `is_wanted`. Returns how many of them were journals.
+    pub fn discard(&self, is_wanted: impl Fn(&Path) -> bool, watch: &Watch) -> Result<usize> {
+        let mut files = self.files(None, watch)?;
+        files.retain(|file| is_wanted(&file.origin));
+        self.delete(&files, watch)
+    }
+
+    /// Deletes `files`, and the temporary copies that killed rewrites have left of their transcripts.
+    fn delete(&self, files: &[StoredFile], watch: &Watch) -> Result<usize> {
+        for file in files {
+            Lock::abandoned(&file.origin, watch)?;
+            self.remove(&file.path)?;
+        }
+        Ok(files.iter().filter(|file| is_journal(&file.path)).count())
+    }
+
+    /// Deletes the old journals of transcripts that are no longer at their origin.
+    pub fn expire(&self, watch: &Watch) -> Result<()> {
+        let files = self.files(None, watch)?;
+        for same_origin in files.chunk_by(|first, second| first.origin == second.origin) {
+            if same_origin.iter().all(|file| is_old(&file.path)) && !os::exists(&same_origin[0].origin)? {
+                self.delete(same_origin, watch)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Lists the ids that have journals or move records.
+    pub fn session_ids(&self, watch: &Watch) -> Result<Vec<String>> {
+        self.migrate(watch)?;
+        let folders = os::children(&self.root())?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(folders.chain(MoveRecord::list(self)?.into_iter().map(|record| record.session_id)).collect())
+    }
+
+    /// Deletes what is old of the sessions for which `is_gone` holds.
+    pub fn expire(&self, is_gone: impl Fn(&str) -> bool, watch: &Watch) -> Result<()> {
+        for id in self.session_ids(watch)?.iter().filter(|id| is_gone(id)) {
+            watch.step()?;
+            self.session(id).expire(watch)?;
+        }
+        for record in MoveRecord::list(self)? {
+            if is_gone(&record.session_id) && is_old(&record.path) {
+                record.discard()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Journals {
+    /// Deletes the transcript's journals, and returns how many there were. With `is_whole_session`, it also deletes
+    /// those of the session's other files. A copy of the session in another folder keeps its own.
+    pub fn discard(&self, is_whole_session: bool, watch: &Watch) -> Result<usize> {
+        Lock::abandoned(&self.target, watch)?;
+        let mut origins: Vec<_> = self.entries(false, watch)?.into_iter().map(|entry| entry.file.origin).collect();
+        if self.target.is_file()
+            && let Some(last) = self.last(Original::open(&self.target)?.source(watch))?
+        {
+            origins.push(last.entry.file.origin);
+        }
+        origins.extend(self.places.iter().map(|(_, transcript)| transcript.clone()));
+        let (copies, own): (Vec<_>, Vec<_>) =
+            origins.into_iter().partition(|origin| self.owner_of(origin) == Owner::Other);
+
+        let mut count = 0;
+        for (dir, _) in &self.places {
+            let is_of_copy = |origin: &Path| copies.iter().any(|copy| origin.starts_with(os::parent(copy)));
+            let is_of_session = |origin: &Path| is_whole_session && dir.store.is_some() && !is_of_copy(origin);
+            count += dir.discard(|origin| is_of_session(origin) || own.iter().any(|one| one == origin), watch)?;
+        }
+        Ok(count)
+    }
+}

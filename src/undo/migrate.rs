@@ -1,0 +1,56 @@
+//! Moves journals from where earlier releases put them, below `<home>/threadmend/undo/`, to their session's folder.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::store::{Store, is_journal, next_journal};
+use crate::error::{Error, Result};
+use crate::jsonl::Lock;
+use crate::os;
+use crate::watch::Watch;
+
+impl Store {
+    /// Each move is one rename, so the next call finishes a migration that was killed.
+    pub(super) fn migrate(&self, watch: &Watch) -> Result<()> {
+        let old_root = self.root().with_file_name("undo");
+        let Ok(owner) = old_root.metadata() else { return Ok(()) };
+        let _lock = match Lock::acquire(&old_root, watch) {
+            // Another user's journals are left for that user to migrate.
+            Err(error) if os::is_forbidden(&error) => return Ok(()),
+            lock => lock?,
+        };
+        for path in os::descendants(&old_root)? {
+            watch.step()?;
+            let key = os::parent(&path).strip_prefix(&old_root).ok();
+            let Some((agent, id, transcript)) = key.and_then(read_old_key) else { continue };
+            if is_journal(&path) {
+                let folder = Self { agent, ..self.clone() }.session(id).folder_for(&self.home.join(transcript));
+                os::create_folders_for(&owner, &folder)?;
+                os::hide_from_git(&owner, &folder, os::EVERYTHING).map_err(Error::at(&folder))?;
+                let new_path = next_journal(&folder)?.with_extension(path.extension().unwrap_or_default());
+                fs::rename(&path, new_path).map_err(Error::at(&path))?;
+            } else {
+                os::remove_if_present(&path)?;
+            }
+            os::remove_empty_folders(os::parent(&path), &old_root);
+        }
+        os::remove_empty_folders(&old_root, &old_root);
+        Ok(())
+    }
+}
+
+/// Earlier releases filed a Codex rollout's journals under its name, and a Claude Code transcript's under its path below
+/// `projects`. Returns the agent, the session's id, and the transcript's path below the home.
+fn read_old_key(key: &Path) -> Option<(&'static str, &str, PathBuf)> {
+    const UUID_LEN: usize = 36;
+    let mut names = key.iter().map(OsStr::to_str);
+    let first = names.next()??;
+    Some(match names.next() {
+        Some(name) => ("claude", name?.strip_suffix(".jsonl").or(name)?, Path::new("projects").join(key)),
+        None => {
+            let stem = first.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
+            ("codex", stem.get(stem.len().saturating_sub(UUID_LEN)..)?, Path::new("sessions").join(key))
+        }
+    })
+}

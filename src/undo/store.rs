@@ -1,0 +1,116 @@
+//! Says where journals are kept.
+//!
+//! Each session has one [`JournalDir`] in its agent's home. Inside it, a transcript's journals are filed under the
+//! transcript's name, and then under the folder that it was in when it was changed:
+//!
+//! ```text
+//! <home>/threadmend/claude/<id>/<id>.jsonl/projects/<project>/000001.undo
+//! ```
+//!
+//! So a transcript that has moved finds its journals by id and name, and a copy can tell that they are the original's.
+//! A file outside a home, or in a home that may not be written, uses `<its folder>/.threadmend-undo/` in the same way.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::os;
+use crate::watch::Watch;
+
+pub const BESIDE: &str = ".threadmend-undo";
+/// The extension of a journal whose rewrite has taken place.
+pub const DONE: &str = "undo";
+/// The extension of a journal while its transcript is being replaced. After a kill, only the transcript's bytes tell
+/// whether it was.
+pub const PENDING: &str = "pending";
+
+pub fn is_journal(path: &Path) -> bool {
+    os::has_extension(path, DONE) || os::has_extension(path, PENDING)
+}
+
+/// Returns the path for a new journal in `folder`, without its extension.
+pub fn next_journal(folder: &Path) -> Result<PathBuf> {
+    let numbers =
+        os::children(folder)?.into_iter().filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
+    Ok(folder.join(format!("{:06}", numbers.max().unwrap_or(0u32).saturating_add(1))))
+}
+
+/// All the journals in one agent's home.
+#[derive(Clone)]
+pub struct Store {
+    pub home: PathBuf,
+    /// The agent's name. Two agents can share a home, so each has its own folder there.
+    pub agent: &'static str,
+}
+
+impl Store {
+    pub fn root(&self) -> PathBuf {
+        self.home.join("threadmend").join(self.agent)
+    }
+
+    pub fn session(&self, id: &str) -> JournalDir {
+        // The id of a file named `...jsonl` must not lead out of the root.
+        let name = if id.trim_matches('.').is_empty() { "_" } else { id };
+        JournalDir { root: self.root().join(name), base: self.home.clone(), store: Some(self.clone()) }
+    }
+}
+
+/// The journals of one session in a home, or of the files in one folder.
+#[derive(Clone)]
+pub struct JournalDir {
+    pub(super) root: PathBuf,
+    /// The transcripts' paths are stored relative to this folder, so that it can be moved or copied as a whole.
+    base: PathBuf,
+    pub(super) store: Option<Store>,
+}
+
+/// A journal, or another file in a folder of journals.
+pub struct StoredFile {
+    pub path: PathBuf,
+    /// The path that the transcript had when this file was written.
+    pub origin: PathBuf,
+}
+
+impl JournalDir {
+    pub fn beside(folder: &Path) -> Self {
+        Self { root: folder.join(BESIDE), base: folder.to_owned(), store: None }
+    }
+
+    pub(super) fn folder_for(&self, transcript: &Path) -> PathBuf {
+        let mut folder = self.root.join(transcript.file_name().unwrap_or_default());
+        folder.extend(os::parent(transcript).strip_prefix(&self.base).into_iter().flatten());
+        folder
+    }
+
+    /// Lists the files of the transcripts that have this name, or of all transcripts.
+    pub(super) fn files(&self, name: Option<&OsStr>, watch: &Watch) -> Result<Vec<StoredFile>> {
+        if let Some(store) = &self.store {
+            store.migrate(watch)?;
+        }
+        let paths = match os::descendants(&self.root.join(name.unwrap_or_default())) {
+            // This user's rewrites cannot have used this folder either.
+            Err(error) if os::is_forbidden(&error) => Vec::new(),
+            paths => paths?,
+        };
+        Ok(paths.into_iter().filter_map(|path| Some(StoredFile { origin: self.origin_of(&path)?, path })).collect())
+    }
+
+    fn origin_of(&self, stored: &Path) -> Option<PathBuf> {
+        let mut parts = stored.parent()?.strip_prefix(&self.root).ok()?.iter();
+        let name = parts.next()?;
+        Some(self.base.join(parts.as_path()).join(name))
+    }
+
+    /// Removes a file and then its folder, if that is empty. A `.gitignore` goes only with the folder.
+    pub(super) fn remove(&self, path: &Path) -> Result<()> {
+        if !path.ends_with(os::GIT_IGNORE) {
+            os::remove_if_present(path)?;
+        }
+        let folder = os::parent(path);
+        if os::children(folder)?.iter().all(|entry| entry.file_name() == os::GIT_IGNORE) {
+            os::remove_if_present(&folder.join(os::GIT_IGNORE))?;
+            os::remove_empty_folders(folder, &self.root);
+        }
+        Ok(())
+    }
+}
