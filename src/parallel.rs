@@ -58,6 +58,7 @@ impl Crew {
 
     /// Runs `work` on each of `parts`, and returns the results in order. A thread that is free takes the next part.
     pub fn map<P, T: Send>(&self, parts: impl Iterator<Item = P> + Send, work: impl Fn(P) -> T + Sync) -> Vec<T> {
+        let work = |part| crate::memory::scope(|| work(part));
         let Some(pool) = self.pool else { return parts.map(work).collect() };
         let (parts, done) = (Mutex::new(parts.enumerate()), Mutex::new(Vec::new()));
         // A panic poisons the lock. The scope passes that panic on, so the other threads only have to stop.

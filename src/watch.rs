@@ -107,7 +107,7 @@ impl Watch {
     pub(crate) fn step_over(&self, bytes: usize) -> Result<()> {
         let before = self.bytes_read.fetch_add(bytes as u64, SeqCst);
         if before / BYTES_PER_MEMORY_CHECK != (before + bytes as u64) / BYTES_PER_MEMORY_CHECK {
-            memory::require_headroom();
+            memory::check_headroom();
         }
         self.step()
     }

@@ -82,7 +82,7 @@ jobs:
       - if: ${{ endsWith(matrix.target, 'musl') }}
         run: >-
           docker run --rm -v "$PWD:/src" -w /src node:22-alpine
-          sh -c 'npm ci --ignore-scripts && npx vitest run --project api --exclude __test__/thread.test.ts'
+          sh -c 'npm ci --ignore-scripts && npx vitest run --project api --exclude __test__/repair/thread.test.ts'
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}

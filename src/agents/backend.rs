@@ -81,7 +81,8 @@ pub struct ClientGuard {
     /// The call was forced, and a client still has the old history in memory.
     pub is_client_open: bool,
     /// The client cannot open the session until this is dropped.
-    pub _lock: Option<Box<dyn Any>>,
+    #[allow(dead_code, reason = "it is only held")]
+    pub lock: Option<Box<dyn Any>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -55,7 +55,7 @@ impl Outcome {
 /// Only when the call is given up: one file's trouble goes into the report.
 pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<CarryReport> {
     let (mut report, listed) = (CarryReport::default(), walk(root, watch)?);
-    memory::require(listed.len() * BYTES_PER_FILE);
+    memory::claim(listed.len() * BYTES_PER_FILE);
     let mut side_files = Vec::new();
     for file in &listed {
         match &file.kind {

@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::tree::open_regular;
-use crate::memory;
 use crate::os::{self, Directory};
 use crate::watch::Watch;
 
@@ -87,7 +86,6 @@ pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
     for entry in dir.entries()? {
         let (name, _) = entry?;
         if name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()) {
-            memory::reserve(&mut names, 1);
             names.push(name);
         }
     }

@@ -58,7 +58,7 @@ pub fn decode(bytes: &[u8]) -> Option<Decoded> {
     }
     // Some decoders copy all of the file.
     needed += bytes.len() as u64 * 2;
-    memory::require(needed as usize);
+    memory::claim(needed as usize);
     // A GIF's frame or a TIFF's tile can claim to be larger than the picture.
     decoder.set_limits(limit_of(needed + FIRST_HEADER_LIMIT)).ok()?;
 
@@ -80,7 +80,7 @@ fn open(bytes: &[u8], format: ImageFormat) -> Option<impl ImageDecoder> {
     loop {
         let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
         reader.limits(limit_of(limit));
-        memory::require(unlimited as usize);
+        memory::claim(unlimited as usize);
         match unless_it_panics(|| reader.into_decoder())? {
             Ok(decoder) => return Some(decoder),
             Err(ImageError::Limits(_)) if limit < MAX_PIXELS * 8 => limit *= 2,
@@ -90,7 +90,7 @@ fn open(bytes: &[u8], format: ImageFormat) -> Option<impl ImageDecoder> {
         if format != ImageFormat::Png {
             return None;
         }
-        memory::require(limit as usize * 2);
+        memory::claim(limit as usize * 2);
     }
 }
 

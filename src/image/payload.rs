@@ -37,7 +37,6 @@ impl<'a> Payload<'a> {
         if unpadded.chunks(16 << 10).all(|chunk| dispatch!(Level::new(), _ => are_digits(chunk))) {
             return Self(Cow::Borrowed(unpadded));
         }
-        crate::memory::require(text.len() * 2);
         let standard = text.iter().map(|&byte| match byte {
             b'-' => b'+',
             b'_' => b'/',
@@ -81,7 +80,6 @@ impl<'a> Payload<'a> {
 
     /// The last `count` bytes, or up to two more.
     pub fn tail(&self, count: usize) -> Vec<u8> {
-        crate::memory::require(count * 3);
         LENIENT.decode(self.digits(self.len().saturating_sub(count), self.len())).unwrap_or_default()
     }
 

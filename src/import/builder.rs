@@ -58,7 +58,7 @@ struct Calls {
 }
 
 pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> Vec<Message> {
-    memory::require(items.len() * MEMORY_PER_ITEM);
+    memory::claim(items.len() * MEMORY_PER_ITEM);
     let call_count = items.iter().filter(|item| matches!(item, Item::Assistant(Part::Call { .. }))).count();
     let (mut turns, mut calls) = (Vec::with_capacity(call_count), HashMap::with_capacity(call_count));
     for item in items {

@@ -4,7 +4,6 @@ use super::Input;
 use super::input::without_mark;
 use crate::error::{Error, Result};
 use crate::jsonl::{MAX_LINE, Parser, Value};
-use crate::memory;
 
 pub const BROKEN_DOCUMENT: Error = Error::UnknownFormat("it begins as indented JSON, but is cut short or is not valid");
 
@@ -44,8 +43,6 @@ impl Input<'_> {
             return Err(Error::UnknownFormat("it is indented JSON, and over the limit of 256 MiB for that"));
         }
         let (mut json, mut parser) = (source.read(0..source.len)?, Parser::default());
-        // A reader may hold its text decoded, trimmed and joined at once.
-        memory::require(json.len() * 3);
         if let Some(document) = parser.parse(without_mark(&json)) {
             return Ok(Some(visit(document, false)));
         }

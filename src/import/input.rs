@@ -241,7 +241,7 @@ fn is_database_by_name(path: &Path) -> Result<bool> {
     if ["jsonl", "json", "zst"].iter().any(|text| extension == *text) || !path.metadata()?.is_file() {
         return Ok(false);
     }
-    Ok(extension == "db" || os::exists(&write_ahead_log(&dunce::canonicalize(path)?))?)
+    Ok(extension == "db" || os::exists(&write_ahead_log(&os::real_path(path)?))?)
 }
 
 /// `database` is a real path: SQLite keeps the log beside the file, not beside a link to it.

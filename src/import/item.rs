@@ -164,7 +164,7 @@ impl<'a> Items<'a> {
     pub fn push(&mut self, item: Item) {
         // A few bytes of a record can make an item, so its length says little.
         if self.all.len() == self.all.capacity() {
-            memory::require(self.all.len() * 2 * MEMORY_PER_ITEM);
+            memory::claim(self.all.len() * 2 * MEMORY_PER_ITEM);
         }
         self.all.push(item);
     }

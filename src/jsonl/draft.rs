@@ -97,7 +97,6 @@ impl<'a> Draft<'a> {
         let in_file = |span: Span| record.offset + u64::from(span.start)..record.offset + u64::from(span.end);
         let Some(patch) = self.patches.get(&(record.file, record.offset)) else { return source.read(in_file(span)) };
         let mut bytes = Vec::new();
-        memory::reserve(&mut bytes, span.len());
         for stretch in patch.slice(span) {
             match stretch {
                 Stretch::Old(old) => source.append_to(&mut bytes, in_file(old))?,
@@ -136,7 +135,7 @@ impl<'a> Draft<'a> {
     pub fn checkpoint(&self) -> Checkpoint {
         let is_new = |(_, stretch): &&(u32, Stretch)| matches!(stretch, Stretch::New(_));
         let new = self.patches.values().flat_map(|patch| &patch.stretches).filter(is_new);
-        memory::require(new.map(|(_, stretch)| stretch.len() as usize).sum());
+        memory::claim(new.map(|(_, stretch)| stretch.len() as usize).sum());
         Checkpoint(self.patches.clone())
     }
 
@@ -191,7 +190,6 @@ impl<'a> Draft<'a> {
 fn pad(mut record: Vec<u8>, len: usize) -> Vec<u8> {
     assert!(record.len() <= len, "an edit would move the bytes after it");
     let ending = record.pop_if(|last| matches!(last, b'\n' | b'\r'));
-    memory::reserve(&mut record, len);
     record.resize(len - usize::from(ending.is_some()), b' ');
     record.extend(ending);
     record

@@ -56,8 +56,6 @@ fn unescape_into(contents: &[u8], buffer: &mut Vec<u8>) -> usize {
     // That beats a call to memcpy, and needs a second block of room on both sides.
     let room = contents.len() + 2 * BLOCK;
     if buffer.len() < room {
-        // The caller makes a copy.
-        crate::memory::require(room * 2);
         *buffer = vec![0; room];
     }
     dispatch!(Level::new(), simd => unescape_with(simd, contents, buffer))

@@ -127,7 +127,7 @@ impl<R: Read> Lines<R> {
         self.offset += taken as u64;
         self.count = self.count.saturating_add(1);
         if self.is_kept && self.count.is_multiple_of(LINES_PER_MEMORY_CHECK) {
-            memory::require(self.count as usize * KEPT_PER_LINE);
+            memory::claim(self.count as usize * KEPT_PER_LINE);
         }
         Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
     }

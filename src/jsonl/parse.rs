@@ -13,13 +13,13 @@ use crate::memory;
 
 const NO_PARENT: u32 = u32::MAX;
 /// What a reader or a rule makes of each value in a document.
-const KEPT_PER_TOKEN: usize = 192;
-/// A text may be held decoded, trimmed and joined at once.
-const COPIES_OF_A_TEXT: usize = 3;
-/// A byte that is not UTF-8 is decoded as U+FFFD, and a buffer that grows to hold those doubles.
-const GROWTH_OF_INVALID_TEXT: usize = 4;
+const KEPT_PER_TOKEN: usize = 320;
+/// A text may be held decoded, joined, edited and quoted at once, in buffers that double as they grow.
+const COPIES_OF_A_TEXT: usize = 5;
+/// A byte that is not UTF-8 is decoded as U+FFFD.
+const GROWTH_OF_INVALID_TEXT: usize = 3;
 /// The copies of a smaller document, such as one with a screenshot, fit in the headroom that reading keeps checking.
-const LARGE_DOCUMENT: usize = 8 << 20;
+const LARGE_DOCUMENT: usize = 16 << 20;
 
 /// Holds the index of the last document, and reuses its memory for the next.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Parser {
         let value = Value::new(json, &self.tokens);
         let (for_text, for_tokens) = (value.span().len() * COPIES_OF_A_TEXT, self.tokens.len() * KEPT_PER_TOKEN);
         if for_text + for_tokens >= LARGE_DOCUMENT {
-            require_room_to_use(value.raw(), for_text, for_tokens);
+            claim_room_to_use(value.raw(), for_text, for_tokens);
         }
         Some(value)
     }
@@ -129,14 +129,11 @@ impl Parser {
     }
 }
 
-/// Whoever copies or takes apart a document parses it first, so asking here covers every reader and rule.
+/// Whoever copies or takes apart a document parses it first, so this claim covers every reader and rule.
 #[cold]
-fn require_room_to_use(json: &[u8], for_text: usize, for_tokens: usize) {
-    let at_worst = for_text * GROWTH_OF_INVALID_TEXT + for_tokens;
-    // The text is looked at only when memory is short.
-    if !memory::is_available(at_worst) {
-        memory::require(if str::from_utf8(json).is_ok() { for_text + for_tokens } else { at_worst });
-    }
+fn claim_room_to_use(json: &[u8], for_text: usize, for_tokens: usize) {
+    let growth = if encoding_rs::Encoding::utf8_valid_up_to(json) == json.len() { 1 } else { GROWTH_OF_INVALID_TEXT };
+    memory::claim(for_text * growth + for_tokens);
 }
 
 /// Moves `at` past whitespace and returns the byte there.

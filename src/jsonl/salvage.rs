@@ -44,7 +44,7 @@ pub fn salvage_also(parser: &mut Parser, line: &[u8], is_other_record: fn(Value)
         (false, false) if records.is_empty() => return None,
         (false, false) => Fault::Joined,
     };
-    memory::require(records.len() * KEPT_PER_LINE);
+    memory::claim(records.len() * KEPT_PER_LINE);
     parser.salvaged += 1 + records.len();
     Some(Salvage { records, fault })
 }

@@ -55,7 +55,7 @@ fn fold_parts<S: Default + Send>(
     }
     // Each part has asked only for its own lines, and the caller goes on to build on all of them.
     if is_kept && all_lines as usize + all_salvaged >= LINES_PER_MEMORY_CHECK as usize {
-        memory::require(all_lines as usize * KEPT_PER_LINE + all_salvaged * KEPT_PER_DAMAGE);
+        memory::claim(all_lines as usize * KEPT_PER_LINE + all_salvaged * KEPT_PER_DAMAGE);
     }
     Ok(states)
 }

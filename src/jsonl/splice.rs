@@ -10,7 +10,6 @@ pub struct Splice {
 
 /// `json` after `splices`, which are in order.
 pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
-    crate::memory::require(json.len() * 2);
     let (mut edited, mut copied) = (Vec::with_capacity(json.len()), 0);
     for Splice { span, with } in splices {
         edited.extend(&json[copied..span.start as usize]);

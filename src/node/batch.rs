@@ -106,7 +106,7 @@ impl Batch {
         if self.json.len().max(self.ascii.len()).max(self.wide.len()) > LONGEST_STRING {
             return Err(Error::OutOfMemory);
         }
-        memory::require(self.weight() * 2);
+        memory::claim(self.weight() * 2);
         Ok(())
     }
 
@@ -138,7 +138,6 @@ impl Batch {
 
     /// Any JSON. What is not ASCII is in a string, so it can be escaped.
     fn escaped(&mut self, mut json: &str) {
-        memory::require(json.len() * 3);
         loop {
             let (ascii, rest) = json.split_at(encoding_rs::Encoding::ascii_valid_up_to(json.as_bytes()));
             self.json.push_str(ascii);
@@ -154,7 +153,6 @@ impl Batch {
     /// `text` is UTF-8.
     fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         let text = text.as_ref();
-        memory::require(text.len() * 3);
         if text.is_ascii() {
             self.ascii.extend_from_slice(text);
             return self.number(text.len());

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use napi::bindgen_prelude::{PromiseRaw, ToNapiValue};
@@ -40,6 +41,12 @@ fn thrown(env: Env, error: &Error) -> napi::Error {
         Ok(napi::Error::from(object.to_unknown()))
     };
     create().unwrap_or_else(|failure| failure)
+}
+
+/// Node already knows the limit of the container that it runs in.
+#[napi(catch_unwind)]
+pub fn set_physical_memory(bytes: i64) {
+    memory::PHYSICAL_LIMIT.store(bytes.unsigned_abs() as usize, Ordering::SeqCst);
 }
 
 /// What JavaScript's thread runs to settle a promise.

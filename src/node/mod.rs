@@ -22,7 +22,6 @@ mod repair;
 mod reveal;
 mod runtime;
 mod sessions;
-mod standby;
 mod task;
 mod text;
 mod undo;

@@ -180,8 +180,9 @@ pub fn repair_session<'env>(
 ) -> Promise<'env, SessionReport> {
     job.run(env, move |watch| {
         let (backends, settings) = options.with_mode(Mode::Full);
-        let subagents = subagents.map(|paths| paths.into_iter().map(PathBuf::from).collect());
-        sessions::repair_session(&backends, path.as_ref(), subagents, &settings, watch).map(SessionReport::from)
+        let subagents: Option<Vec<_>> = subagents.map(|paths| paths.into_iter().map(PathBuf::from).collect());
+        sessions::repair_session(&backends, path.as_ref(), subagents.as_deref(), &settings, watch)
+            .map(SessionReport::from)
     })
 }
 

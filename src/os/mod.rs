@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 mod attributes;
 mod create;
 mod directory;
+mod free_memory;
 mod path;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -21,6 +22,7 @@ mod writers;
 
 pub use create::*;
 pub use directory::{Directory, EntryKind};
+pub use free_memory::can_allocate;
 pub use path::*;
 pub use platform::*;
 pub use process_start::has_started_since;

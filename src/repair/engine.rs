@@ -149,7 +149,6 @@ impl<'a, T: Transcript> Engine<'a, T> {
 
         let (mut reporter, mut fixes) = (Reporter::new(&self.transcript, &conversation), Vec::new());
         for finding in findings {
-            crate::memory::reserve(&mut self.report.findings, 1);
             self.report.findings.push(reporter.report(rule.name, &finding)?);
             fixes.extend(finding.fixes);
         }

@@ -11,7 +11,6 @@ pub fn changed_lines(text: &[u8], replacements: Replacements) -> Vec<(u32, Optio
         }
         let (mut line, mut copied) = (None::<Vec<u8>>, start);
         while let Some((range, with)) = replacements.next_if(|(range, _)| (range.start as usize) < end) {
-            crate::memory::require((end - start) * 3);
             line.get_or_insert_default().extend([&text[copied..range.start as usize], &with].concat());
             copied = range.end as usize;
         }

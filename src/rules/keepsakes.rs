@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{BlockChange, Case, Finding, Fix};
 use crate::conversation::{Block, Media};
 use crate::error::Result;
+use crate::jsonl::Value;
 use crate::note::{Note, Subject};
 
 /// `threadmend-<hash>.<ending>`, and the separator before it.
@@ -19,11 +20,13 @@ pub struct SideFile {
 pub struct Keepsakes<'a, 'b> {
     case: &'b Case<'a>,
     files: Vec<SideFile>,
+    /// Content that leaves no placeholder which could name a file. It is saved together in one.
+    unnamed: String,
 }
 
 impl<'a, 'b> Keepsakes<'a, 'b> {
     pub fn new(case: &'b Case<'a>) -> Self {
-        Self { case, files: Vec::new() }
+        Self { case, files: Vec::new(), unnamed: String::new() }
     }
 
     /// Whether there is a folder to save to.
@@ -41,7 +44,6 @@ impl<'a, 'b> Keepsakes<'a, 'b> {
         if !self.are_kept() {
             return None;
         }
-        crate::memory::require(text.len());
         self.save(text.as_bytes().to_vec(), "txt")
     }
 
@@ -75,7 +77,21 @@ impl<'a, 'b> Keepsakes<'a, 'b> {
         Some(path)
     }
 
-    pub fn into_fixes(self) -> impl Iterator<Item = Fix> {
+    /// Saves the text that `read` finds in a block which is removed without a placeholder.
+    pub fn save_unnamed(&mut self, block: Block, read: impl FnOnce(Value) -> Option<String>) -> Result<()> {
+        if self.are_kept()
+            && let Some(text) = self.case.conversation.read(block, read)?
+        {
+            self.unnamed.extend([&text, "\n\n"]);
+        }
+        Ok(())
+    }
+
+    pub fn into_fixes(mut self) -> impl Iterator<Item = Fix> {
+        if !self.unnamed.is_empty() {
+            let text = std::mem::take(&mut self.unnamed);
+            self.save(text.into_bytes(), "txt");
+        }
         self.files.into_iter().map(Fix::Save)
     }
 }

@@ -184,7 +184,7 @@ fn check(backends: &Backends, session: &Session, watch: &Watch) -> Result<Report
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
     let own = backends.locate(session.agent, &session.path, Links::Ignore)?;
-    repair_files(&own, Some(Vec::new()), &settings, watch)?.swap_remove(0).report
+    repair_files(&own, Some(&[]), &settings, watch)?.swap_remove(0).report
 }
 
 #[derive(Default)]

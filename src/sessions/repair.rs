@@ -43,7 +43,7 @@ impl SessionReport {
 /// # Errors
 /// Whatever the error, the file is as it was.
 pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
-    repair_files(&backends.identify(path, Links::Ignore, watch)?, Some(Vec::new()), settings, watch)
+    repair_files(&backends.identify(path, Links::Ignore, watch)?, Some(&[]), settings, watch)
 }
 
 /// `subagents` are looked for unless they are given.
@@ -53,7 +53,7 @@ pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, watch:
 pub fn repair_session(
     backends: &Backends,
     path: &Path,
-    subagents: Option<Vec<PathBuf>>,
+    subagents: Option<&[PathBuf]>,
     settings: &Settings,
     watch: &Watch,
 ) -> Result<SessionReport> {
@@ -71,7 +71,7 @@ pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, watch: &W
             (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
             repair_files(&backends.identify(path, Links::Ignore, watch)?, None, &settings, watch)
         }
-        ScrubNeed::Blocks => repair_files(&locate()?, Some(Vec::new()), &settings, watch),
+        ScrubNeed::Blocks => repair_files(&locate()?, Some(&[]), &settings, watch),
         ScrubNeed::Nothing => {
             cleanup::run_if_due(&locate()?, watch)?;
             Ok(vec![FileReport::unchanged(path, Ok(Report::default()))])
@@ -83,12 +83,12 @@ pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, watch: &W
 /// rewritten, no error hides that: a time-out, for one, goes into the reports of the files that were not reached.
 pub(super) fn repair_files(
     own: &Located,
-    subagents: Option<Vec<PathBuf>>,
+    subagents: Option<&[PathBuf]>,
     settings: &Settings,
     watch: &Watch,
 ) -> Result<Vec<FileReport>> {
     let relatives = own.backend.relatives(&own.file, subagents.is_none(), watch)?;
-    let subagents = subagents.as_ref().unwrap_or(&relatives.subagents);
+    let subagents = subagents.unwrap_or(&relatives.subagents);
     let mut operation = None;
     let mut start_operation = |members: &[Located]| match operation {
         Some(started) => Ok(started),

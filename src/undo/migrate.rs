@@ -46,11 +46,9 @@ fn read_old_key(key: &Path) -> Option<(&'static str, &str, PathBuf)> {
     const UUID_LEN: usize = 36;
     let mut names = key.iter().map(OsStr::to_str);
     let first = names.next()??;
-    Some(match names.next() {
-        Some(name) => ("claude", name?.strip_suffix(".jsonl").or(name)?, Path::new("projects").join(key)),
-        None => {
-            let stem = first.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
-            ("codex", stem.get(stem.len().saturating_sub(UUID_LEN)..)?, Path::new("sessions").join(key))
-        }
-    })
+    if let Some(name) = names.next() {
+        return Some(("claude", name?.strip_suffix(".jsonl").or(name)?, Path::new("projects").join(key)));
+    }
+    let stem = first.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
+    Some(("codex", stem.get(stem.len().saturating_sub(UUID_LEN)..)?, Path::new("sessions").join(key)))
 }

@@ -82,7 +82,7 @@ impl SessionBackend for ConfigFolder {
     fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard> {
         match Places::of(&file.path, &self.path)?.clients(watch).and_then(process::refuse_if_any) {
             Err(error) if !is_forced => Err(error),
-            outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), _lock: None }),
+            outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), lock: None }),
         }
     }
 

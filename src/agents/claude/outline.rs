@@ -8,7 +8,6 @@ use super::record::Flags;
 use super::{Depth, Id, Parent, Record, RecordKind, Shape, Side, Slots, is_claude_record};
 use crate::agents::messages::{media_slot, slots};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Salvage, Span, Value};
-use crate::memory;
 
 /// The JSON type of a record's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +120,6 @@ impl Outline {
         if self.entries.is_empty() {
             self.entries = part.entries;
         } else {
-            memory::reserve(&mut self.entries, part.entries.len());
             self.entries.append(&mut part.entries);
         }
         self.damage.append(&mut part.damage);

@@ -114,7 +114,7 @@ impl SessionBackend for Home {
         if !Original::open(target)?.wait_for_writers(target, watch)? {
             return Err(Error::CodexLive);
         }
-        Ok(ClientGuard { is_client_open: false, _lock: Some(Box::new(lock)) })
+        Ok(ClientGuard { is_client_open: false, lock: Some(Box::new(lock)) })
     }
 
     fn plan(&self, path: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {

@@ -64,7 +64,7 @@ impl<'a> Events<'a> {
                     Some(text) => {
                         // A small file can repeat a large text any number of times.
                         self.repeated_bytes += text.len();
-                        memory::require(self.repeated_bytes);
+                        memory::claim(self.repeated_bytes);
                         items.user(Origin::Automation, Part::Text(format!("{prefix}{text}{suffix}")));
                     }
                     None => items.unmapped_in_prompt(),

@@ -42,12 +42,12 @@ struct Spread {
 
 impl Spread {
     fn add(&mut self, line: &[u8]) {
-        memory::reserve(&mut self.lines, line.len() + 1);
+        // `lines` and `joined` both double as they grow, and an escape can lengthen the joined text.
+        memory::claim((self.lines.len() + line.len()) * 6);
         self.lines.extend_from_slice(line);
         self.lines.push(b'\n');
         let mut is_escaped = false;
         for &byte in line.strip_suffix(b"\r").unwrap_or(line).iter().chain(b"\n") {
-            memory::reserve(&mut self.joined, 2);
             match byte {
                 b'\n' if self.is_in_string => self.joined.extend_from_slice(br"\n"),
                 b'\r' if self.is_in_string => self.joined.extend_from_slice(br"\r"),
@@ -65,7 +65,6 @@ impl Spread {
             return true;
         }
         let (Self { lines, joined, .. }, mut parser) = (std::mem::take(self), Parser::default());
-        memory::require(joined.len() * 3);
         if let Some(event) = parser.parse(&joined).filter(|&value| is_event(value)) {
             return visit(event);
         }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::conversation::Id;
-use crate::import::item::{Item, Items, Loss, MEMORY_PER_ITEM, Origin, Part, push_part};
+use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::import::{History, Options, markup};
 use crate::jsonl::{self, Kind, Parser, Value};
 
@@ -62,7 +62,6 @@ impl Saved {
         let [type_, content] = message.pick(["type", "content"]);
         let is_summary =
             type_.is("user") && parts_of(content).next().and_then(text_of).is_some_and(|text| is_summary(&text));
-        crate::memory::require(message.raw().len());
         Self { json: message.raw().to_vec(), content: None, results: HashMap::default(), is_summary }
     }
 
@@ -257,7 +256,6 @@ fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool
 
 /// A prompt's own parts, and those of the files that it names. In older chats both are in one string.
 fn split_at_files(items: &mut Items, saved: &[Value]) -> (Vec<Part>, Vec<Part>) {
-    crate::memory::require(saved.len() * MEMORY_PER_ITEM);
     let (mut own, mut files) = (Vec::new(), Vec::new());
     for &value in saved {
         match plain_part(items, value) {

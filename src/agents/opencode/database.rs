@@ -69,7 +69,7 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        let path = dunce::canonicalize(path)?;
+        let path = crate::os::real_path(path)?;
         if !path.metadata()?.is_file() {
             return Err(Error::NotAFile);
         }
@@ -263,7 +263,7 @@ fn immutable_uri(path: &Path) -> String {
 fn bytes<'a>(row: &'a Row, column: &str) -> Option<&'a [u8]> {
     match row.get_ref(column) {
         Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => {
-            memory::require(bytes.len() * COPIES_OF_A_VALUE);
+            memory::claim(bytes.len() * COPIES_OF_A_VALUE);
             Some(bytes)
         }
         _ => None,

@@ -18,16 +18,19 @@ pub struct Losses<'a, 'b> {
     fixes: Vec<Fix>,
     /// By the noun for one of them.
     counts: BTreeMap<&'static str, usize>,
-    /// The blocks that leave no note which could name a file. They are saved together in one.
-    unnoted: String,
     /// The server tools' results that go, whose calls must go too.
     pub server_results: Vec<Id>,
 }
 
 impl<'a, 'b> Losses<'a, 'b> {
     pub fn new(case: &'b Case<'a>) -> Self {
-        let (fixes, counts, unnoted, server_results) = Default::default();
-        Self { case, keepsakes: Keepsakes::new(case), fixes, counts, unnoted, server_results }
+        Self {
+            case,
+            keepsakes: Keepsakes::new(case),
+            fixes: Vec::new(),
+            counts: BTreeMap::new(),
+            server_results: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, noun: &'static str, fix: Fix) {
@@ -79,9 +82,7 @@ impl<'a, 'b> Losses<'a, 'b> {
                 ("unusual block", Subject::Block)
             }
         };
-        if self.keepsakes.are_kept() {
-            self.unnoted.extend([&conversation.read(block, |value| value.to_json())?, "\n"]);
-        }
+        self.keepsakes.save_unnamed(block, |value| Some(value.to_json()))?;
         self.add(noun, Fix::of(block, BlockChange::Remove { note: Note::removed(what) }));
         Ok(true)
     }
@@ -90,9 +91,6 @@ impl<'a, 'b> Losses<'a, 'b> {
     pub fn into_finding(mut self, cure: impl FnOnce(&str) -> String) -> Option<Finding> {
         let conversation = self.case.conversation;
         let first = self.fixes.iter().filter_map(Fix::part).min()?;
-        if !self.unnoted.is_empty() {
-            self.keepsakes.save_text(&self.unnoted);
-        }
         let counted = |(noun, &count): (&&str, &usize)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let cure = cure(&self.counts.iter().map(counted).collect::<Vec<_>>().join(", "));
         let changes = self.fixes.len();

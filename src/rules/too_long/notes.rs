@@ -13,12 +13,11 @@ pub struct Notes<'a, 'b> {
     keepsakes: Keepsakes<'a, 'b>,
     /// Tokens a byte.
     rate: f64,
-    thinking: String,
 }
 
 impl<'a, 'b> Notes<'a, 'b> {
     pub fn new(case: &'b Case<'a>, rate: f64) -> Self {
-        Self { case, keepsakes: Keepsakes::new(case), rate, thinking: String::new() }
+        Self { case, keepsakes: Keepsakes::new(case), rate }
     }
 
     /// Nothing for an input that has no long value to lose.
@@ -69,14 +68,9 @@ impl<'a, 'b> Notes<'a, 'b> {
         Ok(Note::cut(what, bytes, self.keepsakes.save_media(block, media)?))
     }
 
-    /// Removed thinking leaves no note that could name a file, so all of it is saved together in one.
     pub fn keep_thinking(&mut self, block: Block) -> Result<()> {
-        if self.keepsakes.are_kept()
-            && let Some(text) = self.case.conversation.read_member(block, Member::Text, |text| text.filled_text())?
-        {
-            self.thinking.extend([&text, "\n\n"]);
-        }
-        Ok(())
+        let member = self.case.conversation.api.member;
+        self.keepsakes.save_unnamed(block, |value| member(value, Member::Text).filled_text())
     }
 
     /// The note that replaces whole old turns. The turns are saved together in one text file.
@@ -89,7 +83,7 @@ impl<'a, 'b> Notes<'a, 'b> {
             if self.keepsakes.are_kept() {
                 let words = self.tell(block)?;
                 if told.len() + words.len() > told.capacity() {
-                    memory::require((told.len() + words.len()) * 2);
+                    memory::claim((told.len() + words.len()) * 2);
                 }
                 told += &words;
             }
@@ -126,10 +120,7 @@ impl<'a, 'b> Notes<'a, 'b> {
         })
     }
 
-    pub fn into_fixes(mut self) -> impl Iterator<Item = Fix> {
-        if !self.thinking.is_empty() {
-            self.keepsakes.save_text(&self.thinking);
-        }
+    pub fn into_fixes(self) -> impl Iterator<Item = Fix> {
         self.keepsakes.into_fixes()
     }
 }

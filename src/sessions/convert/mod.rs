@@ -102,7 +102,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
         messages: imported.messages,
     };
     // A record is put together in memory, and quoting can make a text six times as long.
-    crate::memory::require(largest * 8);
+    crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
     new_file::clear_abandoned(&writer.folders(input.watch), input.watch);
     tracing::debug!(?source, to = ?conversion.to, ?file_path, "writing a conversion");

@@ -13,7 +13,6 @@ use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{History, Input, Options, time};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
-use crate::memory;
 use crate::watch::Watch;
 pub use content::result_parts;
 use head::Labels;
@@ -57,7 +56,6 @@ impl Reader for Transcripts {
                 gathered.last_request = Some(read_again(source, entry, |record| record.request_tokens())?);
             }
         }
-        memory::reserve(&mut gathered.items, carried.len());
         for record in carried {
             let mut items = match converted[record].take() {
                 Some(items) => items,

@@ -54,8 +54,6 @@ fn mark_of(claude: &Claude, draft: &Draft, record: usize) -> Result<Mark> {
 
 /// Returns nothing for a marker that has been dismissed.
 fn saved_error(claude: &Claude, record: &Record, index: usize, place: usize) -> Option<ApiError> {
-    // The record's texts are decoded, and then joined.
-    crate::memory::require(record.value.raw().len() * 4);
     let mut error = if record.flags.is_failed_compaction { compaction_error(record) } else { api_error(record) };
     // The client words every 404 so, and that is also how some gateways reject an image.
     if error.says("issue with the selected model") && has_untried_image(claude, place) {

@@ -4,11 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::response;
 use super::step::Step;
-use crate::import::item::{Item, Loss, MEMORY_PER_ITEM, Origin, Part, typed_text};
+use crate::import::item::{Item, Loss, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
-use crate::memory;
 
 pub struct Replay<'a> {
     options: &'a Options,
@@ -161,7 +160,6 @@ impl<'a> Replay<'a> {
 
     fn compact(&mut self, compacted: Value) {
         let [message, replacement, origin] = compacted.pick(["message", "replacement_history", "origin"]);
-        memory::require(replacement.items().count() * 2 * MEMORY_PER_ITEM);
         if origin.is("threadmend") {
             return self.take_cure(replacement);
         }

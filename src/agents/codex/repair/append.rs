@@ -20,7 +20,6 @@ pub fn lines(ends: &Ends, draft: &Draft, records: &[(&str, &str)]) -> Vec<u8> {
     for (&(type_, payload), step) in records.iter().zip(appended_records + 1..) {
         let ordinal =
             if ends.is_paginated { ends.highest_ordinal.map(|highest| highest.saturating_add(step)) } else { None };
-        crate::memory::require(payload.len() * 3);
         lines.extend(record(&time, ordinal, type_, payload).into_bytes());
         lines.push(b'\n');
     }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::item::{Item, ItemId, Role, data_url, split_data_url};
 use super::outline::{Event, Record};
-use super::room::{ATTEMPTS, LABELS, Room, Wording};
+use super::room::{Attempt, LABELS};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Parser, Splice, Splices, Value, quote};
@@ -45,13 +45,13 @@ fn removes(edits: &[Edit], item: &Item) -> bool {
 }
 
 pub fn has_room(record: &Record, draft: &Draft, edits: &[Edit]) -> Result<bool> {
-    Ok(attempt(record, draft, edits, Fit::InItsLine)?.is_some())
+    Ok(fitting_edit(record, draft, edits, Fit::InItsLine)?.is_some())
 }
 
 pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) -> Result<()> {
     let mut extent = record.extent;
     let Edited { json, splices, is_removed } =
-        attempt(record, draft, edits, fit)?.ok_or(Error::NoRoom { line: extent.line })?;
+        fitting_edit(record, draft, edits, fit)?.ok_or(Error::NoRoom { line: extent.line })?;
     draft.splice(extent, splices);
     extent.len = json.len() as u32;
     if is_removed {
@@ -70,19 +70,19 @@ struct Edited {
 }
 
 /// The edit that gives up the least and still fits.
-fn attempt(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Result<Option<Edited>> {
+fn fitting_edit(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Result<Option<Edited>> {
     let (json, mut parser) = (draft.read(record.extent, 0..record.extent.len)?, Parser::default());
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
     let is_removed = edits.iter().any(|edit| match edit {
         Edit::Part { change: PartChange::Remove, .. } => record.event == Event::Item,
         _ => matches!(edit, Edit::Record(RecordChange::Remove)),
     });
-    for (room, wording) in ATTEMPTS {
+    for attempt in [Attempt::AsItIs, Attempt::Squeezed] {
         let mut splices = Splices::default();
         if is_removed {
             splices.replace(value.span(), filler(value).unwrap_or_default());
         } else {
-            edit_record(value, record, edits, (room, wording), &mut splices)?;
+            edit_record(value, record, edits, attempt, &mut splices)?;
         }
         let splices = splices.finish();
         let edited = jsonl::apply(&json, &splices);
@@ -100,13 +100,7 @@ fn filler(record: Value) -> Option<String> {
     if filler.len() <= record.raw().len() { Some(filler) } else { None }
 }
 
-fn edit_record(
-    value: Value,
-    record: &Record,
-    edits: &[Edit],
-    (room, wording): (Room, Wording),
-    splices: &mut Splices,
-) -> Result<()> {
+fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, splices: &mut Splices) -> Result<()> {
     // By where each edited object starts. Its members are removed in one go, since each removal also takes a comma.
     let (mut forgotten, mut removed) = (BTreeMap::<u32, Vec<&str>>::new(), Vec::new());
     for edit in edits {
@@ -123,7 +117,7 @@ fn edit_record(
                     BlockChange::Forget(keys) => {
                         forgotten.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str));
                     }
-                    _ => edit_block(block, item, change, wording, splices)?,
+                    _ => edit_block(block, item, change, attempt, splices)?,
                 }
             }
             Edit::Part { at, change } => {
@@ -132,7 +126,7 @@ fn edit_record(
                     PartChange::Remove => removed.push(*at),
                     PartChange::Fill(text) => {
                         let role = if item.get("role").is("assistant") { Role::Assistant } else { Role::User };
-                        splices.set(item, "content", &format!("[{}]", text_part(role, &wording.of(text))));
+                        splices.set(item, "content", &format!("[{}]", text_part(role, &attempt.word(text))));
                         keys.push(LABELS);
                     }
                     PartChange::MendSurrogates => splices.replace_lone_surrogates(item),
@@ -160,10 +154,12 @@ fn edit_record(
     removed.extend(metadata_of_removed(value, &removed));
     splices.remove_within(value, removed);
     for (at, mut keys) in forgotten {
-        keys.extend(room.keys());
+        if attempt == Attempt::Squeezed {
+            keys.push(LABELS);
+        }
         splices.remove_members(value.at(at), &keys);
     }
-    room.make(value, splices);
+    attempt.make_room(value, splices);
     Ok(())
 }
 
@@ -192,12 +188,12 @@ pub fn message(role: Role, text: &str) -> String {
     format!(r#"{{"type":"message","role":"{name}","content":[{}]}}"#, text_part(role, text))
 }
 
-fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording, splices: &mut Splices) -> Result<()> {
+fn edit_block(block: Value, item: &Item, change: &BlockChange, attempt: Attempt, splices: &mut Splices) -> Result<()> {
     match change {
         BlockChange::ToText(text) if block.span() == item.span => {
-            splices.replace(block.span(), message(item.role, &wording.of(text)));
+            splices.replace(block.span(), message(item.role, &attempt.word(text)));
         }
-        BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &wording.of(text))),
+        BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &attempt.word(text))),
         BlockChange::Relabel(format) => {
             let url = block.get("image_url").bytes().unwrap_or_default();
             let base64 = String::from_utf8_lossy(split_data_url(&url).map_or(&url[..], |(_, base64)| base64));
@@ -217,7 +213,7 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, wording: Wording,
             _ => splices.set(block, "arguments", &quote(json)),
         },
         BlockChange::Output(_) if block.get("type").is("tool_search_output") => splices.set(block, "tools", "[]"),
-        BlockChange::Output(text) => splices.set(block, "output", &quote(&wording.of(text))),
+        BlockChange::Output(text) => splices.set(block, "output", &quote(&attempt.word(text))),
         BlockChange::Remove { .. }
         | BlockChange::Forget(_)
         | BlockChange::Uncache

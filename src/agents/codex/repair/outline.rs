@@ -226,7 +226,6 @@ impl Outline {
             damage.line += lines_before;
             damage.records = damage.records.start + self.records.len()..damage.records.end + self.records.len();
         }
-        crate::memory::reserve(&mut self.records, records.len());
         self.records.append(&mut records);
         self.damage.append(&mut damage);
         let ends = &mut self.ends;

@@ -160,7 +160,7 @@ fn history(codex: &Codex, draft: &Draft) -> Result<String> {
     }
     let extents =
         codex.thread.live.iter().map(|&place| (outline.records[place.record].extent, &outline.item(place).span));
-    memory::require(extents.clone().map(|(_, span)| span.len()).sum::<usize>() * 3);
+    memory::claim(extents.clone().map(|(_, span)| span.len()).sum::<usize>() * 6);
     for (extent, span) in extents {
         items.push(parser.parse(&draft.read(extent, span.clone())?).ok_or(Error::FileChanged)?.to_json());
     }

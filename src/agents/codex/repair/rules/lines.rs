@@ -20,7 +20,7 @@ pub const NUL: OwnRule<Codex> = rule(RuleName::NulBytes, |codex, _| Ok(mend(code
 fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
     let finding = |damage: &Damage| {
         let blank = |range: std::ops::Range<u64>, ends_line: bool| {
-            crate::memory::require((range.end - range.start) as usize * 2);
+            crate::memory::claim((range.end - range.start) as usize * 2);
             let mut with = vec![b' '; (range.end - range.start) as usize];
             if ends_line && let Some(last) = with.last_mut() {
                 *last = b'\n';
@@ -69,7 +69,6 @@ fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
         let json = case.conversation.draft.read(record.extent, 0..record.extent.len)?;
         // One fix for the whole record, since it can have millions of such bytes.
         let mut with = Vec::new();
-        crate::memory::reserve(&mut with, json.len());
         for chunk in json.utf8_chunks() {
             with.extend(chunk.valid().as_bytes());
             with.resize(with.len() + chunk.invalid().len(), b'?');
