@@ -4,16 +4,17 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `error`, `watch`, `memory`, `parallel`, `os` | failures, progress and giving up, idle cores, platforms |
-//! | `jsonl` | lines, JSON values as byte ranges, splices, the atomic rewrite |
+//! | `error`, `watch`, `memory`, `parallel` | errors, progress and stopping, the memory budget, idle cores |
+//! | `fs` | open files, locks, the atomic rewrite, system calls |
+//! | `jsonl` | lines, JSON values as byte ranges, splices |
 //! | `image` | format, size, token cost, repeats, downscaling |
 //! | `note` | the texts that tell the model what was taken out |
 //! | `fit` | what a conversation gives up to fit a budget of tokens |
-//! | `undo` | the journals, and putting back what they hold |
 //! | `limits`, `api_error` | what an API accepts; an error's cause, and whether the error still counts |
 //! | `conversation` | what an agent would send, in no agent's vocabulary |
 //! | `rules` | a conversation -> findings, each with its fix |
 //! | `repair` | runs the rules, and turns their fixes into edits |
+//! | `undo` | writes edits under a journal, and puts back what a journal holds |
 //! | `agents`, `import` | each agent's files, records and writer; a reader for each -> one thread builder; listing |
 //! | `sessions` | finds, repairs and undoes a session's files as one |
 //! | `artifacts` | carrying side files back to a shared store |
@@ -30,6 +31,7 @@ mod artifacts;
 mod conversation;
 mod error;
 mod fit;
+mod fs;
 mod image;
 mod import;
 pub mod inspect;
@@ -41,7 +43,6 @@ mod memory;
 #[cfg(feature = "node")]
 mod node;
 mod note;
-mod os;
 mod parallel;
 mod repair;
 mod rules;

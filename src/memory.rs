@@ -13,7 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 
 /// What must be left for the host, and for the small allocations that are made without a claim.
 const HEADROOM: usize = 64 << 20;
@@ -62,7 +62,7 @@ pub fn check_headroom() {
 }
 
 fn fits(bytes: usize) -> bool {
-    os::can_allocate(bytes.saturating_add(HEADROOM), PHYSICAL_LIMIT.load(SeqCst))
+    fs::can_allocate(bytes.saturating_add(HEADROOM), PHYSICAL_LIMIT.load(SeqCst))
 }
 
 fn refuse(bytes: usize) {

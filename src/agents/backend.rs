@@ -110,7 +110,7 @@ impl Listing {
     /// Lists one folder. A failure is recorded, so that the other folders can still be listed.
     pub fn children(&mut self, folder: &Path) -> Vec<std::fs::DirEntry> {
         self.folders.push(folder.to_owned());
-        crate::os::children(folder).unwrap_or_else(|error| {
+        crate::fs::children(folder).unwrap_or_else(|error| {
             self.failures.push(error);
             Vec::new()
         })

@@ -10,9 +10,9 @@ use super::staged::{Staged, clear_leftovers};
 use super::tree::{FolderTree, open_regular};
 use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::{Error, Result};
+use crate::fs::{self, Directory, EntryKind};
 use crate::jsonl::Source;
 use crate::memory;
-use crate::os::{self, Directory, EntryKind};
 use crate::parallel::Crew;
 use crate::watch::Watch;
 
@@ -47,7 +47,7 @@ impl Outcome {
     /// A batch can use up the last descriptors, and another run can take a name while its copy waits in one.
     fn deserves_a_retry(&self) -> bool {
         matches!(self, Self::Failed(_, error)
-            if os::is_out_of_descriptors(error) || error.kind() == ErrorKind::AlreadyExists)
+            if fs::is_out_of_descriptors(error) || error.kind() == ErrorKind::AlreadyExists)
     }
 }
 
@@ -66,7 +66,7 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
         }
     }
 
-    let batch_size = (os::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
+    let batch_size = (fs::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
     let parts = Crew::for_parts(side_files.len() / FILES_PER_THREAD).map_split(&side_files, |part| {
         let mut carrier = Carrier::new(root, store_home, watch);
         part.chunks(batch_size).map(|batch| carrier.carry(batch)).collect::<Result<Vec<_>>>()
@@ -163,7 +163,7 @@ impl<'a> Carrier<'a> {
         }
         match clear_leftovers(target) {
             Ok(()) => {}
-            Err(error) if os::is_out_of_descriptors(&error) => return Err(error),
+            Err(error) if fs::is_out_of_descriptors(&error) => return Err(error),
             Err(error) => {
                 let error = Error::from(error);
                 self.watch.warn(error.code(), format!("an earlier run's temporary files stay in the store: {error}"));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::tree::open_regular;
-use crate::os::{self, Directory};
+use crate::fs::{self, Directory};
 use crate::watch::Watch;
 
 /// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
@@ -32,9 +32,9 @@ pub struct Synced(Staged);
 impl Staged {
     pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Directory>, watch: &Watch) -> io::Result<Self> {
         let staged = Self::create(dir)?;
-        os::copy_access(metadata, &staged.file)?;
+        fs::copy_access(metadata, &staged.file)?;
         while io::copy(&mut source.take(COPY_STEP), &mut &staged.file)? == COPY_STEP {
-            os::sync_file(&staged.file)?;
+            fs::sync_file(&staged.file)?;
             watch.step().map_err(io::Error::other)?;
         }
         Ok(staged)
@@ -42,12 +42,12 @@ impl Staged {
 
     fn create(mut dir: Rc<Directory>) -> io::Result<Self> {
         loop {
-            let name = OsString::from(format!("{TEMPORARY}{}", os::unique_word()));
+            let name = OsString::from(format!("{TEMPORARY}{}", fs::unique_word()));
             let staged = Self { file: dir.create_private_file(&name)?, dir, name, is_named: false };
             // Where locks do not work, `clear_leftovers` goes by age.
             let _ = staged.file.lock();
             // Another run may have taken it for a leftover before it was locked.
-            if os::if_present(staged.dir.kind_of(&staged.name))?.is_some() {
+            if fs::if_present(staged.dir.kind_of(&staged.name))?.is_some() {
                 return Ok(staged);
             }
             dir = Rc::clone(&staged.dir);
@@ -57,7 +57,7 @@ impl Staged {
     /// The copies share the wait for the disk.
     pub fn sync_all(copies: Vec<Self>, watch: &Watch) -> impl Iterator<Item = io::Result<Synced>> {
         let files: Vec<_> = copies.iter().map(|copy| &copy.file).collect();
-        let results = os::sync_files(&files, || watch.step().map_err(io::Error::other));
+        let results = fs::sync_files(&files, || watch.step().map_err(io::Error::other));
         results.into_iter().zip(copies).map(|(result, copy)| result.map(|()| Synced(copy)))
     }
 }
@@ -92,7 +92,7 @@ pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
     // The listing is closed by now, so that clearing needs no more descriptors than copying does.
     let mut outcome = Ok(());
     for name in &names {
-        if let Err(error) = os::if_present(remove_if_abandoned(dir, name)) {
+        if let Err(error) = fs::if_present(remove_if_abandoned(dir, name)) {
             outcome = Err(error);
         }
     }

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::os::{self, Directory, EntryKind};
+use crate::fs::{self, Directory, EntryKind};
 
 pub const PROJECTS: &str = "projects";
 
@@ -34,7 +34,7 @@ impl<'a> FolderTree<'a> {
             return Ok(Rc::clone(dir));
         }
         self.current = None;
-        let mut dir = self.open_or_create(|| Directory::open(self.home), || os::create_private_dirs(self.home))?;
+        let mut dir = self.open_or_create(|| Directory::open(self.home), || fs::create_private_dirs(self.home))?;
         dir = self.enter(&dir, PROJECTS.as_ref())?;
         for name in names {
             dir = self.enter(&dir, name)?;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::classify::{self, METADATA_SUFFIX, SessionKey, TRANSCRIPT_SUFFIX};
 use super::tree::{FolderTree, PROJECTS};
 use crate::error::Result;
+use crate::fs::{self, Directory, EntryKind};
 use crate::memory;
-use crate::os::{self, Directory, EntryKind};
 use crate::undo;
 use crate::watch::Watch;
 
@@ -78,7 +78,7 @@ type Children = Vec<(OsString, io::Result<EntryKind>)>;
 pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Sighting>> {
     let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), watch };
     let projects = Arc::new(Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) });
-    let children = match os::if_present(walk.tree.folder(&[])) {
+    let children = match fs::if_present(walk.tree.folder(&[])) {
         Ok(Some(dir)) => children_of(&dir),
         Ok(None) => {
             tracing::debug!(projects = ?projects.path, "there is no such folder, so nothing to carry");

@@ -8,8 +8,8 @@ use memchr::memmem;
 
 use super::zstd::{self, Decompressed};
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
-use crate::os;
 use crate::watch::Watch;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
@@ -226,7 +226,7 @@ pub fn records_in(
 
 impl Medium<'_> {
     fn of_file(path: &Path, watch: &Watch) -> Result<Self> {
-        let (file, metadata) = os::open_regular(path)?;
+        let (file, metadata) = fs::open_regular(path)?;
         let len = metadata.len();
         let magic = Source::file(&file, len, watch).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
         let is_compressed = magic.starts_with(zstd::MAGIC);
@@ -241,7 +241,7 @@ fn is_database_by_name(path: &Path) -> Result<bool> {
     if ["jsonl", "json", "zst"].iter().any(|text| extension == *text) || !path.metadata()?.is_file() {
         return Ok(false);
     }
-    Ok(extension == "db" || os::exists(&write_ahead_log(&os::real_path(path)?))?)
+    Ok(extension == "db" || fs::exists(&write_ahead_log(&fs::real_path(path)?))?)
 }
 
 /// `database` is a real path: SQLite keeps the log beside the file, not beside a link to it.

@@ -5,8 +5,8 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::jsonl::Source;
-use crate::os;
 use crate::watch::Watch;
 
 /// Settings and indexes of projects are far smaller.
@@ -18,7 +18,7 @@ pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
         Ok(value) => return Some(value),
         Err(Error::Aborted | Error::Timeout(_)) => return None,
         Err(Error::Io { source, other }) => {
-            let source = os::if_present::<()>(Err(source)).err()?;
+            let source = fs::if_present::<()>(Err(source)).err()?;
             Error::Io { source, other: other.filter(|other| other != path) }
         }
         Err(error) => error,
@@ -28,7 +28,7 @@ pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
 }
 
 pub fn children(folder: &Path, watch: &Watch) -> Vec<DirEntry> {
-    attempt(folder, watch, watch.step().and_then(|()| os::children(folder))).unwrap_or_default()
+    attempt(folder, watch, watch.step().and_then(|()| fs::children(folder))).unwrap_or_default()
 }
 
 /// The entries of `folder` whose name ends in `suffix`, each with the rest of its name.
@@ -70,7 +70,7 @@ pub fn side_file(path: &Path, watch: &Watch) -> Option<String> {
 
 /// A small text file, without its byte-order mark.
 pub fn read_side_file(path: &Path, watch: &Watch) -> Result<String> {
-    let (file, metadata) = os::open_regular(path)?;
+    let (file, metadata) = fs::open_regular(path)?;
     if metadata.len() > LARGEST_SIDE_FILE {
         return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
     }

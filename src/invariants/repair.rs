@@ -153,7 +153,7 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
 /// On disk, with the journal and the side files.
 pub fn assert_undo_is_exact(text: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
-    let path = &crate::os::real_path(folder.path()).unwrap().join("session.jsonl");
+    let path = &crate::fs::real_path(folder.path()).unwrap().join("session.jsonl");
     let in_memory = repaired_saving_to(Some(&path.with_extension("").join("tool-results")), text, Mode::Full);
     let Some((expected, _)) = in_memory.filter(|(_, report)| !report.findings.is_empty()) else { return };
     fs::write(path, text).unwrap();

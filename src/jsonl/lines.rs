@@ -5,8 +5,8 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::Source;
-use super::source::RangeReader;
 use crate::error::{Error, Result};
+use crate::fs::RangeReader;
 use crate::memory;
 
 pub const MAX_LINE: usize = 256 << 20;
@@ -58,6 +58,12 @@ pub struct Lines<R> {
     max_line: usize,
     /// The caller keeps something of most lines, so there must be memory for that.
     pub(super) is_kept: bool,
+}
+
+impl<'a> Source<'a> {
+    pub fn lines(self, range: Range<u64>) -> Lines<RangeReader<'a>> {
+        Lines::new(self.reader(range.clone()), range.start)
+    }
 }
 
 impl<'a> Lines<RangeReader<'a>> {

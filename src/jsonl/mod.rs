@@ -1,17 +1,12 @@
-//! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges on disk.
+//! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges in a draft.
 
 mod block;
 mod draft;
 mod escape;
-mod fingerprint;
 mod lines;
-mod lock;
-mod original;
 mod parse;
-mod rewrite;
 mod salvage;
 mod scan;
-mod source;
 mod splice;
 mod string;
 mod text;
@@ -19,18 +14,15 @@ mod value;
 
 pub use draft::{Checkpoint, Draft, Extent, Replacements};
 pub use escape::quote;
-pub use fingerprint::Fingerprint;
 pub use lines::{Line, Lines, MAX_LINE};
-pub use lock::Lock;
-pub use original::Original;
 pub use parse::Parser;
-pub use rewrite::Rewrite;
 pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
-pub use source::Source;
 pub use splice::{Splice, Splices, apply, control_escapes};
 pub use text::{is_blank, is_plain_word, trim, trim_in_place};
 pub use value::{Kind, Value};
+
+pub use crate::fs::Source;
 
 /// A byte range within one line.
 pub type Span = std::ops::Range<u32>;

@@ -13,7 +13,7 @@ use super::{number, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 use crate::sessions::find::{self, Scope};
 use crate::sessions::{self, Backends};
 use crate::watch::Watch;
@@ -66,7 +66,7 @@ pub struct SessionFile {
 }
 
 fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
-    let Some(metadata) = os::if_present(session.path.metadata()).map_err(Error::at(&session.path))? else {
+    let Some(metadata) = fs::if_present(session.path.metadata()).map_err(Error::at(&session.path))? else {
         return Ok(None);
     };
     let age = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -160,7 +160,7 @@ pub fn session_of_folder<'env>(
 /// Whether two absolute paths are spellings of one folder on this system.
 #[napi(catch_unwind)]
 pub fn is_same_folder(first: String, second: String) -> bool {
-    os::is_same_folder(first.as_ref(), second.as_ref())
+    fs::is_same_folder(first.as_ref(), second.as_ref())
 }
 
 /// The agent's home that holds the transcript at the absolute `path`, if one does.

@@ -11,8 +11,7 @@ use super::backends::{Backends, Located};
 use super::find::{Scope, by_id};
 use crate::agents::backend::Links;
 use crate::error::{Error, Result};
-use crate::jsonl::Lock;
-use crate::os;
+use crate::fs::{self, Lock};
 use crate::undo::{JournalDir, MoveRecord};
 use crate::watch::Watch;
 
@@ -26,12 +25,12 @@ pub(super) fn run_if_due(own: &Located, watch: &Watch) -> Result<()> {
         if own.file.is_in_home && is_due(&own.file.store.root()) {
             clean_home(own, watch)?;
         }
-        let folder = os::parent(&own.file.journals.target);
+        let folder = fs::parent(&own.file.journals.target);
         if is_due(folder) { clean_folder(folder, watch) } else { Ok(()) }
     };
     // A failed cleanup loses nothing, so the call goes on. What this user may not touch is left to whoever may.
     if let Err(error) = clean()
-        && !os::is_forbidden(&error)
+        && !fs::is_forbidden(&error)
     {
         watch.check()?;
         watch.warn(error.code(), format!("old undo journals were not deleted: {error}"));
@@ -60,7 +59,7 @@ fn clean_folder(folder: &Path, watch: &Watch) -> Result<()> {
 
 fn clean_home(own: &Located, watch: &Watch) -> Result<()> {
     let store = &own.file.store;
-    if !os::may_create(&store.root()) {
+    if !fs::may_create(&store.root()) {
         // Then the journals lie beside the transcripts.
         return own.backend.list(&store.home, watch)?.folders.iter().try_for_each(|folder| clean_folder(folder, watch));
     }

@@ -63,7 +63,7 @@ pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
     let resolved = query
         .cwd
         .as_ref()
-        .and_then(|cwd| lenient::attempt(cwd, watch, crate::os::working_folder(cwd).map_err(Into::into)));
+        .and_then(|cwd| lenient::attempt(cwd, watch, crate::fs::working_folder(cwd).map_err(Into::into)));
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
     let (mut rows, mut rest) = (Vec::new(), &candidates[..]);
     let limit = query.limit.unwrap_or(usize::MAX);
@@ -111,7 +111,7 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
     let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
     let is_in = |&cwd: &&Path| match &head.cwd {
-        Some(own) if crate::os::is_same_folder(own.as_ref(), cwd) => true,
+        Some(own) if crate::fs::is_same_folder(own.as_ref(), cwd) => true,
         // Two folders can be filed under one name. A session then belongs to the one that it ran in.
         Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
         None => is_filed_under(cwd),

@@ -1,4 +1,3 @@
-use std::fs;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -9,7 +8,7 @@ use super::undo::{UndoSettings, undo_change};
 use super::*;
 use crate::agents::{Agent, Environment, Homes};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 use crate::repair::State;
 use crate::watch::Watch;
 
@@ -26,7 +25,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let environment = Environment { user_home: os::real_path(folder.path()).unwrap(), ..Environment::default() };
+        let environment = Environment { user_home: fs::real_path(folder.path()).unwrap(), ..Environment::default() };
         Self {
             backends: Backends::new(Homes { environment, ..Homes::default() }),
             watch: Watch::default(),
@@ -41,8 +40,8 @@ impl Fixture {
     /// Writes a transcript with a torn line.
     fn broken(&self, name: &str) -> PathBuf {
         let path = self.backends.homes.of(Agent::Claude).join(format!("projects/-app/{name}.jsonl"));
-        fs::create_dir_all(os::parent(&path)).unwrap();
-        fs::write(&path, format!("{PROMPT}\n{{\"torn\n")).unwrap();
+        std::fs::create_dir_all(fs::parent(&path)).unwrap();
+        std::fs::write(&path, format!("{PROMPT}\n{{\"torn\n")).unwrap();
         path
     }
 
@@ -98,7 +97,7 @@ fn an_operation_below_a_later_one_is_not_undone() {
 fn a_reply_stops_only_an_undo_that_was_not_asked_for_by_name() {
     let fixture = Fixture::new();
     let path = fixture.repair("a", None);
-    fs::write(&path, format!("{PROMPT}\n{REPLY}\n")).unwrap();
+    std::fs::write(&path, format!("{PROMPT}\n{REPLY}\n")).unwrap();
     assert!(matches!(fixture.undo(0, false), Err(Error::RepliedSince { id }) if id == "a"));
     assert_eq!(fixture.undo(0, true).unwrap(), 1);
 }
@@ -112,5 +111,5 @@ fn a_dry_run_reports_each_subagent_and_writes_nothing() {
     let files: Vec<_> = report.files.iter().map(|file| (&file.path, file.is_subagent, file.is_changed)).collect();
     assert_eq!(files, [(&paths[0], false, false), (&paths[1], true, false)]);
     assert_ne!(report.state(), State::Healthy);
-    assert_eq!(os::descendants(&fixture.backends.homes.of(Agent::Claude)).unwrap().len(), 2);
+    assert_eq!(fs::descendants(&fixture.backends.homes.of(Agent::Claude)).unwrap().len(), 2);
 }

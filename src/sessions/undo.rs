@@ -13,9 +13,9 @@ use super::find::Scope;
 use super::history::Change;
 use crate::agents::backend::{RecordClass, SessionFile};
 use crate::error::{Error, Result};
+use crate::fs::{self, Lock, Original};
 use crate::import::Input;
-use crate::jsonl::{Lock, Original, Parser};
-use crate::os;
+use crate::jsonl::Parser;
 use crate::undo::{MoveRecord, Operation, Route, SHARED, Store};
 use crate::watch::Watch;
 
@@ -134,9 +134,9 @@ impl<'a> Step<'a> {
         record.take_back(route)?;
         watch.end_commit();
         let mut back = file.clone();
-        back.journals.target = os::real_path(&route.origin)?;
+        back.journals.target = fs::real_path(&route.origin)?;
         self.restore(&back, &Lock::acquire(&back.journals.target, watch)?, number)?;
-        os::remove_if_present(&record.path)
+        fs::remove_if_present(&record.path)
     }
 
     /// Returns whether there was anything to restore. In `repair --all`, both a fork's repair and its parent's own can
@@ -276,9 +276,9 @@ fn take_back_shared(
         }
         let _lock = MoveRecord::lock(store, &record.path.metadata()?, watch)?;
         record.take_back(&route)?;
-        os::remove_if_present(&record.path).map(|()| 0)
+        fs::remove_if_present(&record.path).map(|()| 0)
     };
-    undone.files.push((os::parent(&route.origin).to_owned(), take_back()));
+    undone.files.push((fs::parent(&route.origin).to_owned(), take_back()));
     Ok(())
 }
 

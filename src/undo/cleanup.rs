@@ -10,8 +10,7 @@ use super::journals::{Journals, Owner};
 use super::moves::MoveRecord;
 use super::store::{JournalDir, Store, StoredFile, is_journal};
 use crate::error::Result;
-use crate::jsonl::{Lock, Original};
-use crate::os;
+use crate::fs::{self, Lock, Original};
 use crate::watch::Watch;
 
 const KEEP_FOR: Duration = Duration::from_hours(30 * 24);
@@ -41,7 +40,7 @@ impl JournalDir {
     pub fn expire(&self, watch: &Watch) -> Result<()> {
         let files = self.files(None, watch)?;
         for same_origin in files.chunk_by(|first, second| first.origin == second.origin) {
-            if same_origin.iter().all(|file| is_old(&file.path)) && !os::exists(&same_origin[0].origin)? {
+            if same_origin.iter().all(|file| is_old(&file.path)) && !fs::exists(&same_origin[0].origin)? {
                 self.delete(same_origin, watch)?;
             }
         }
@@ -53,7 +52,7 @@ impl Store {
     /// Lists the ids that have journals or move records.
     pub fn session_ids(&self, watch: &Watch) -> Result<Vec<String>> {
         self.migrate(watch)?;
-        let folders = os::children(&self.root())?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+        let folders = fs::children(&self.root())?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
         Ok(folders.chain(MoveRecord::list(self)?.into_iter().map(|record| record.session_id)).collect())
     }
 
@@ -89,7 +88,7 @@ impl Journals {
 
         let mut count = 0;
         for (dir, _) in &self.places {
-            let is_of_copy = |origin: &Path| copies.iter().any(|copy| origin.starts_with(os::parent(copy)));
+            let is_of_copy = |origin: &Path| copies.iter().any(|copy| origin.starts_with(fs::parent(copy)));
             let is_of_session = |origin: &Path| is_whole_session && dir.store.is_some() && !is_of_copy(origin);
             count += dir.discard(|origin| is_of_session(origin) || own.iter().any(|one| one == origin), watch)?;
         }

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::operation::{Operation, millis};
 use crate::error::{Error, Result};
-use crate::jsonl::{Fingerprint, Original, Source};
-use crate::os;
+use crate::fs::{self, Fingerprint, Original};
+use crate::jsonl::Source;
 use crate::watch::Watch;
 
 const MAGIC_1: &[u8; 18] = b"threadmend undo 1\n";
@@ -85,7 +85,7 @@ impl JournalWriter {
             self.write(&hash.to_le_bytes())?;
         }
         self.write(&self.checksum.digest128().to_le_bytes())?;
-        self.output.flush().and_then(|()| os::sync_file(self.output.get_ref())).map_err(Error::at(&self.path))?;
+        self.output.flush().and_then(|()| fs::sync_file(self.output.get_ref())).map_err(Error::at(&self.path))?;
         Ok(self.path)
     }
 }

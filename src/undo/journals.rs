@@ -1,7 +1,6 @@
 //! Finds the journals of one transcript, and decides from its bytes which of them an undo takes back.
 
 use std::cmp::Reverse;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use tracing::debug;
@@ -10,8 +9,8 @@ use super::journal::{Journal, read_operation};
 use super::operation::Operation;
 use super::store::{DONE, JournalDir, StoredFile, is_journal};
 use crate::error::{Error, Result};
-use crate::jsonl::{Lock, Original, Parser, Source};
-use crate::os;
+use crate::fs::{self, Lock, Original};
+use crate::jsonl::{Parser, Source};
 use crate::watch::Watch;
 
 #[derive(Clone)]
@@ -65,7 +64,7 @@ enum Effect {
 impl Journals {
     pub fn new(target: PathBuf, in_homes: Vec<(JournalDir, PathBuf)>) -> Self {
         let mut places = in_homes;
-        places.push((JournalDir::beside(os::parent(&target)), target.clone()));
+        places.push((JournalDir::beside(fs::parent(&target)), target.clone()));
         Self { target, places }
     }
 
@@ -75,7 +74,7 @@ impl Journals {
     }
 
     pub(super) fn owner_of(&self, origin: &Path) -> Owner {
-        match os::real_path(origin) {
+        match fs::real_path(origin) {
             Ok(real) if real == self.target => Owner::This,
             Ok(_) => Owner::Other,
             Err(_) => Owner::Gone,
@@ -92,7 +91,7 @@ impl Journals {
                 match read_operation(&file.path, watch) {
                     Ok(operation) => entries.push(Entry { dir, owner: self.owner_of(&file.origin), file, operation }),
                     // Another repair or undo, which holds the lock, has just renamed this journal.
-                    Err(error) if os::is_missing(&error) => {}
+                    Err(error) if fs::is_missing(&error) => {}
                     Err(error) => return Err(error),
                 }
             }
@@ -137,7 +136,7 @@ impl Journals {
         }
         for (dir, transcript) in &self.places {
             for StoredFile { path, origin } in dir.files(transcript.file_name(), lock.watch)? {
-                if self.owner_of(&origin) != Owner::This || os::has_extension(&path, DONE) {
+                if self.owner_of(&origin) != Owner::This || fs::has_extension(&path, DONE) {
                     continue;
                 }
                 let took_place = is_journal(&path)
@@ -151,7 +150,7 @@ impl Journals {
                     };
                 if took_place {
                     debug!(journal = %path.display(), "keeping the journal of a killed rewrite");
-                    fs::rename(&path, path.with_extension(DONE)).map_err(Error::at(&path))?;
+                    std::fs::rename(&path, path.with_extension(DONE)).map_err(Error::at(&path))?;
                 } else {
                     dir.remove(&path)?;
                 }
@@ -201,7 +200,7 @@ fn effect(journal: &Journal, transcript: Source, owner: Owner) -> Result<Effect>
     // An empty prefix matches any file, so it proves nothing about a file at another path.
     let starts_as_new = (after.len > 0 || owner == Owner::This) && after.is_start_of(transcript)?;
     // A format 1 journal got its final name before the rewrite, so only in format 2 does the name prove anything.
-    let is_confirmed = owner != Owner::Other && !journal.is_format_1() && os::has_extension(&journal.path, DONE);
+    let is_confirmed = owner != Owner::Other && !journal.is_format_1() && fs::has_extension(&journal.path, DONE);
     if starts_as_new && is_confirmed {
         return Ok(Effect::Applied);
     }

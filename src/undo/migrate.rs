@@ -1,13 +1,11 @@
 //! Moves journals from where earlier releases put them, below `<home>/threadmend/undo/`, to their session's folder.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::store::{Store, is_journal, next_journal};
 use crate::error::{Error, Result};
-use crate::jsonl::Lock;
-use crate::os;
+use crate::fs::{self, Lock};
 use crate::watch::Watch;
 
 impl Store {
@@ -17,25 +15,25 @@ impl Store {
         let Ok(owner) = old_root.metadata() else { return Ok(()) };
         let _lock = match Lock::acquire(&old_root, watch) {
             // Another user's journals are left for that user to migrate.
-            Err(error) if os::is_forbidden(&error) => return Ok(()),
+            Err(error) if fs::is_forbidden(&error) => return Ok(()),
             lock => lock?,
         };
-        for path in os::descendants(&old_root)? {
+        for path in fs::descendants(&old_root)? {
             watch.step()?;
-            let key = os::parent(&path).strip_prefix(&old_root).ok();
+            let key = fs::parent(&path).strip_prefix(&old_root).ok();
             let Some((agent, id, transcript)) = key.and_then(read_old_key) else { continue };
             if is_journal(&path) {
                 let folder = Self { agent, ..self.clone() }.session(id).folder_for(&self.home.join(transcript));
-                os::create_folders_for(&owner, &folder)?;
-                os::hide_from_git(&owner, &folder, os::EVERYTHING).map_err(Error::at(&folder))?;
+                fs::create_folders_for(&owner, &folder)?;
+                fs::hide_from_git(&owner, &folder, fs::EVERYTHING).map_err(Error::at(&folder))?;
                 let new_path = next_journal(&folder)?.with_extension(path.extension().unwrap_or_default());
-                fs::rename(&path, new_path).map_err(Error::at(&path))?;
+                std::fs::rename(&path, new_path).map_err(Error::at(&path))?;
             } else {
-                os::remove_if_present(&path)?;
+                fs::remove_if_present(&path)?;
             }
-            os::remove_empty_folders(os::parent(&path), &old_root);
+            fs::remove_empty_folders(fs::parent(&path), &old_root);
         }
-        os::remove_empty_folders(&old_root, &old_root);
+        fs::remove_empty_folders(&old_root, &old_root);
         Ok(())
     }
 }

@@ -32,5 +32,5 @@ pub use write::Planned;
 
 /// Whether a folder of this name holds our journals or a rewrite's temporary files, which must not be copied elsewhere.
 pub fn is_private_folder(name: &str) -> bool {
-    name == store::BESIDE || crate::jsonl::Lock::is_scratch_folder(name)
+    name == store::BESIDE || crate::fs::Lock::is_scratch_folder(name)
 }

@@ -4,7 +4,7 @@
 //! moves. Each move is safe to repeat and safe to take back, whether or not it was made, so a record needs no note of how
 //! far a killed run got.
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::store::Store;
 use crate::error::{Error, Result};
-use crate::jsonl::Lock;
-use crate::os::{self, parent};
+use crate::fs::{self, Lock, parent};
 use crate::watch::Watch;
 
 /// Takes the place of a session's id in the record for files that all sessions of a project share.
@@ -37,7 +36,7 @@ impl Move {
 
     /// Creates a move to a name that is taken. The file that has the name is kept, under a hidden name.
     pub fn displacing(from: &Path, to: &Path) -> Self {
-        let aside = to.with_file_name(format!(".threadmend-aside-{}", os::unique_word()));
+        let aside = to.with_file_name(format!(".threadmend-aside-{}", fs::unique_word()));
         Self { aside: Some(aside), ..Self::new(from, to) }
     }
 
@@ -45,15 +44,15 @@ impl Move {
         if self.has_left_link() {
             return Ok(());
         }
-        if os::exists(&self.from)? {
+        if fs::exists(&self.from)? {
             if let Some(aside) = &self.aside {
                 rename_if_free(&self.to, aside, owner)?;
             }
             rename(&self.from, &self.to, owner)?;
         }
         if self.leaves_link
-            && os::exists(&self.to)?
-            && let Err(error) = os::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
+            && fs::exists(&self.to)?
+            && let Err(error) = fs::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
         {
             watch.warn(error.code(), format!("no link leads to the saved outputs from their old folder: {error}"));
         }
@@ -73,7 +72,7 @@ impl Move {
 
     fn take_back(&self, owner: &Metadata) -> Result<()> {
         if self.has_left_link() {
-            os::remove_symlink(&self.from).map_err(Error::at(&self.from))?;
+            fs::remove_symlink(&self.from).map_err(Error::at(&self.from))?;
         }
         rename_if_free(&self.to, &self.from, owner)?;
         match &self.aside {
@@ -85,14 +84,14 @@ impl Move {
 
 fn rename(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
     tracing::debug!(?from, ?to, "moving");
-    let created = os::create_folders_for(owner, parent(to))?;
-    os::move_to_free_name(from, to).map_err(Error::at(to))?;
-    os::sync_folders(parent(to), created.len())?;
-    os::sync_folders(parent(from), 0)
+    let created = fs::create_folders_for(owner, parent(to))?;
+    fs::move_to_free_name(from, to).map_err(Error::at(to))?;
+    fs::sync_folders(parent(to), created.len())?;
+    fs::sync_folders(parent(from), 0)
 }
 
 fn rename_if_free(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
-    if os::exists(from)? && !os::exists(to)? { rename(from, to, owner) } else { Ok(()) }
+    if fs::exists(from)? && !fs::exists(to)? { rename(from, to, owner) } else { Ok(()) }
 }
 
 /// Whether two paths name one entry of one folder. A link at their end is not followed.
@@ -100,7 +99,7 @@ pub fn is_same_place(first: &Path, second: &Path) -> bool {
     if first.file_name() != second.file_name() {
         return false;
     }
-    match (os::real_path(parent(first)), os::real_path(parent(second))) {
+    match (fs::real_path(parent(first)), fs::real_path(parent(second))) {
         (Ok(first), Ok(second)) => first == second,
         _ => first == second,
     }
@@ -139,7 +138,7 @@ impl Route {
     /// If something new lies where a file must go back to.
     pub fn refuse_if_blocked(&self) -> Result<()> {
         for one in &self.moves {
-            if one.is_made() && os::exists(&one.from)? && !one.has_left_link() {
+            if one.is_made() && fs::exists(&one.from)? && !one.has_left_link() {
                 return Err(Error::InTheWay(one.from.clone()));
             }
         }
@@ -163,7 +162,7 @@ fn folder_in(store: &Store) -> PathBuf {
 impl MoveRecord {
     /// Lets one reveal, or one undo of a reveal, run at a time in a home.
     pub fn lock<'a>(store: &Store, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
-        os::create_folders_for(owner, &folder_in(store))?;
+        fs::create_folders_for(owner, &folder_in(store))?;
         Lock::acquire(&folder_in(store), watch)
     }
 
@@ -174,7 +173,7 @@ impl MoveRecord {
             Some(Self { number: number.parse().ok()?, session_id: id.to_owned(), home: store.home.clone(), path })
         };
         let mut records: Vec<_> =
-            os::children(&folder_in(store))?.iter().filter_map(|one| from_name(one.path())).collect();
+            fs::children(&folder_in(store))?.iter().filter_map(|one| from_name(one.path())).collect();
         records.sort_by_key(|record| std::cmp::Reverse(record.number));
         Ok(records)
     }
@@ -196,20 +195,20 @@ impl MoveRecord {
         let folder = folder_in(store);
         let path = folder.join(format!("{number}.{session_id}.moved"));
         let unfinished = folder.join("unfinished");
-        os::remove_if_present(&unfinished)?;
+        fs::remove_if_present(&unfinished)?;
         let write = || -> io::Result<()> {
-            let mut file = os::open_for(owner, &unfinished)?;
+            let mut file = fs::open_for(owner, &unfinished)?;
             file.write_all(&serde_json::to_vec(&stored)?)?;
-            os::sync_file(&file)?;
-            fs::rename(&unfinished, &path)?;
-            os::sync_folder(&folder)
+            fs::sync_file(&file)?;
+            std::fs::rename(&unfinished, &path)?;
+            fs::sync_folder(&folder)
         };
         write().map_err(Error::at(&path))?;
         Ok(Self { path, number, session_id: session_id.to_owned(), home: store.home.clone() })
     }
 
     pub fn read(&self) -> Result<Route> {
-        let json = fs::read(&self.path).map_err(Error::at(&self.path))?;
+        let json = std::fs::read(&self.path).map_err(Error::at(&self.path))?;
         let route: Route = serde_json::from_slice(&json).map_err(|_| Error::BadJournal(self.path.clone()))?;
         Ok(route.with_paths(|stored| self.home.join(stored)))
     }
@@ -224,8 +223,8 @@ impl MoveRecord {
         // Turns, forks and repairs that came after the move may name files by their new path.
         let mut may_be_named = Vec::new();
         for one in route.moves.iter().filter(|one| one.to.is_dir()) {
-            let neighbours = os::children(project)?.into_iter().map(|entry| entry.path());
-            if neighbours.chain(os::descendants(&one.to)?).any(|path| is_newer(&path)) {
+            let neighbours = fs::children(project)?.into_iter().map(|entry| entry.path());
+            if neighbours.chain(fs::descendants(&one.to)?).any(|path| is_newer(&path)) {
                 may_be_named.push(one);
             }
         }
@@ -234,10 +233,10 @@ impl MoveRecord {
         }
         for one in may_be_named {
             // The link cannot be made if the name is in use again, or on some Windows accounts.
-            let _ = os::symlink(&one.from, &one.to);
+            let _ = fs::symlink(&one.from, &one.to);
         }
         for one in &route.moves {
-            os::remove_empty_folders(parent(&one.to), project);
+            fs::remove_empty_folders(parent(&one.to), project);
         }
         Ok(())
     }
@@ -246,8 +245,8 @@ impl MoveRecord {
     pub fn discard(&self) -> Result<()> {
         let moves = self.read().map(|route| route.moves).unwrap_or_default();
         for aside in moves.iter().filter_map(|one| one.aside.as_ref()) {
-            os::remove_if_present(aside)?;
+            fs::remove_if_present(aside)?;
         }
-        os::remove_if_present(&self.path)
+        fs::remove_if_present(&self.path)
     }
 }

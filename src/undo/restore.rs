@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::journals::{Journals, Owner};
 use super::store::PENDING;
 use crate::error::{Error, Result};
-use crate::jsonl::{Lock, Original, Rewrite};
+use crate::fs::{Lock, Original, Rewrite};
 
 /// What happens at the end of the part of the file that a journal covers.
 #[derive(Clone, Copy)]

@@ -3,15 +3,14 @@
 //! A side file is never deleted once its repair is committed, not even by an undo, because a fork or a copy of the
 //! session may name it. It goes when the client deletes the session's folder.
 
-use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use tracing::debug;
 
 use crate::error::{Error, Result};
-use crate::jsonl::{Fingerprint, Original, Source};
-use crate::os::{self, Provisional};
+use crate::fs::{self, Fingerprint, Original, Provisional};
+use crate::jsonl::Source;
 use crate::rules::SideFile;
 use crate::watch::Watch;
 
@@ -30,17 +29,17 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
         let (mut file, missing) = match whole_part(&path, content, provisional.watch).map_err(Error::about(&path))? {
             Some(len) if len == content.len() => continue,
             // Another transcript may name it already, so it is no litter.
-            Some(len) => (os::open_for(provisional.owner, &path).map_err(Error::at(&path))?, &content[len..]),
+            Some(len) => (fs::open_for(provisional.owner, &path).map_err(Error::at(&path))?, &content[len..]),
             None => (provisional.file(&path).map_err(Error::at(&path))?, &content[..]),
         };
         file.write_all(missing).map_err(Error::at(&path))?;
         if is_only_copy {
-            os::sync_file(&file).map_err(Error::at(&path))?;
+            fs::sync_file(&file).map_err(Error::at(&path))?;
         }
         provisional.watch.step()?;
     }
     if is_only_copy {
-        os::sync_folders(folder, created)?;
+        fs::sync_folders(folder, created)?;
     }
     Ok(())
 }
@@ -48,7 +47,7 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
 /// How much of `content` the file at `path` holds already; a killed repair leaves only the start. `None` if the name is
 /// free. A file that holds anything else is moved out of the way.
 fn whole_part(path: &Path, content: &[u8], watch: &Watch) -> Result<Option<usize>> {
-    if !os::exists(path)? {
+    if !fs::exists(path)? {
         return Ok(None);
     }
     let found = Fingerprint::of(Original::open(path)?.source(watch))?;
@@ -56,6 +55,6 @@ fn whole_part(path: &Path, content: &[u8], watch: &Watch) -> Result<Option<usize
         return Ok(Some(found.len as usize));
     }
     debug!(file = %path.display(), "a side file has been changed, so it is set aside and written again");
-    fs::rename(path, path.with_added_extension("changed"))?;
+    std::fs::rename(path, path.with_added_extension("changed"))?;
     Ok(None)
 }

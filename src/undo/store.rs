@@ -14,7 +14,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::os;
+use crate::fs;
 use crate::watch::Watch;
 
 pub const BESIDE: &str = ".threadmend-undo";
@@ -25,13 +25,13 @@ pub const DONE: &str = "undo";
 pub const PENDING: &str = "pending";
 
 pub fn is_journal(path: &Path) -> bool {
-    os::has_extension(path, DONE) || os::has_extension(path, PENDING)
+    fs::has_extension(path, DONE) || fs::has_extension(path, PENDING)
 }
 
 /// Returns the path for a new journal in `folder`, without its extension.
 pub fn next_journal(folder: &Path) -> Result<PathBuf> {
     let numbers =
-        os::children(folder)?.into_iter().filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
+        fs::children(folder)?.into_iter().filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
     Ok(folder.join(format!("{:06}", numbers.max().unwrap_or(0u32).saturating_add(1))))
 }
 
@@ -78,7 +78,7 @@ impl JournalDir {
 
     pub(super) fn folder_for(&self, transcript: &Path) -> PathBuf {
         let mut folder = self.root.join(transcript.file_name().unwrap_or_default());
-        folder.extend(os::parent(transcript).strip_prefix(&self.base).into_iter().flatten());
+        folder.extend(fs::parent(transcript).strip_prefix(&self.base).into_iter().flatten());
         folder
     }
 
@@ -87,9 +87,9 @@ impl JournalDir {
         if let Some(store) = &self.store {
             store.migrate(watch)?;
         }
-        let paths = match os::descendants(&self.root.join(name.unwrap_or_default())) {
+        let paths = match fs::descendants(&self.root.join(name.unwrap_or_default())) {
             // This user's rewrites cannot have used this folder either.
-            Err(error) if os::is_forbidden(&error) => Vec::new(),
+            Err(error) if fs::is_forbidden(&error) => Vec::new(),
             paths => paths?,
         };
         Ok(paths.into_iter().filter_map(|path| Some(StoredFile { origin: self.origin_of(&path)?, path })).collect())
@@ -103,13 +103,13 @@ impl JournalDir {
 
     /// Removes a file and then its folder, if that is empty. A `.gitignore` goes only with the folder.
     pub(super) fn remove(&self, path: &Path) -> Result<()> {
-        if !path.ends_with(os::GIT_IGNORE) {
-            os::remove_if_present(path)?;
+        if !path.ends_with(fs::GIT_IGNORE) {
+            fs::remove_if_present(path)?;
         }
-        let folder = os::parent(path);
-        if os::children(folder)?.iter().all(|entry| entry.file_name() == os::GIT_IGNORE) {
-            os::remove_if_present(&folder.join(os::GIT_IGNORE))?;
-            os::remove_empty_folders(folder, &self.root);
+        let folder = fs::parent(path);
+        if fs::children(folder)?.iter().all(|entry| entry.file_name() == fs::GIT_IGNORE) {
+            fs::remove_if_present(&folder.join(fs::GIT_IGNORE))?;
+            fs::remove_empty_folders(folder, &self.root);
         }
         Ok(())
     }

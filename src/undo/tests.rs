@@ -1,4 +1,4 @@
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -6,8 +6,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::error::Error;
-use crate::jsonl::{Fingerprint, Lock, Original};
-use crate::os;
+use crate::fs::{self, Fingerprint, Lock, Original};
 use crate::repair::FileEdits;
 use crate::watch::Watch;
 
@@ -20,14 +19,14 @@ struct Home {
 impl Home {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store { home: os::real_path(folder.path()).unwrap(), agent: "claude" };
+        let store = Store { home: fs::real_path(folder.path()).unwrap(), agent: "claude" };
         Self { store, watch: Watch::default(), _folder: folder }
     }
 
     fn put(&self, relative: &str, text: &str) -> PathBuf {
         let path = self.store.home.join(relative);
-        fs::create_dir_all(os::parent(&path)).unwrap();
-        fs::write(&path, text).unwrap();
+        std::fs::create_dir_all(fs::parent(&path)).unwrap();
+        std::fs::write(&path, text).unwrap();
         path
     }
 
@@ -50,14 +49,14 @@ impl Home {
     }
 
     fn stored(&self) -> Vec<PathBuf> {
-        let mut paths = os::descendants(&self.store.home.join("threadmend")).unwrap();
-        paths.retain(|path| !path.ends_with(os::GIT_IGNORE));
+        let mut paths = fs::descendants(&self.store.home.join("threadmend")).unwrap();
+        paths.retain(|path| !path.ends_with(fs::GIT_IGNORE));
         paths
     }
 }
 
 fn text(path: &Path) -> String {
-    fs::read_to_string(path).unwrap()
+    std::fs::read_to_string(path).unwrap()
 }
 
 #[test]
@@ -81,7 +80,7 @@ fn a_copy_borrows_the_journal_and_a_moved_file_uses_it_up() {
     assert!(home.restore(&copy, 10).unwrap());
     assert_eq!((text(&copy), home.stored().len()), ("1\n".to_owned(), 1));
 
-    fs::rename(&path, &copy).unwrap();
+    std::fs::rename(&path, &copy).unwrap();
     assert!(home.restore(&copy, 10).unwrap());
     assert_eq!((text(&copy), home.stored().len()), ("1\n".to_owned(), 0));
 }
@@ -93,8 +92,8 @@ fn the_bytes_decide_whether_a_pending_journal_stays() {
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
         let journal = home.stored().remove(0);
-        fs::rename(&journal, journal.with_extension("pending")).unwrap();
-        fs::write(&path, bytes).unwrap();
+        std::fs::rename(&journal, journal.with_extension("pending")).unwrap();
+        std::fs::write(&path, bytes).unwrap();
         home.journals(&path).resolve_pending(&Lock::acquire(&path, &home.watch).unwrap()).unwrap();
         assert_eq!(home.stored(), vec![journal; kept]);
     }
@@ -106,7 +105,7 @@ fn a_journal_with_a_damaged_header_is_not_skipped_for_an_older_one() {
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "2");
     home.edit(&path, 20, "2");
-    fs::write(&home.stored()[1], "").unwrap();
+    std::fs::write(&home.stored()[1], "").unwrap();
     let journals = home.journals(&path);
     let file = Original::open(&path).unwrap();
     assert!(matches!(journals.last(file.source(&home.watch)).unwrap().unwrap().journal, Err(Error::BadJournal(_))));
@@ -140,12 +139,12 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
         let home = Home::new();
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
-        for stored in os::descendants(&home.store.root()).unwrap() {
+        for stored in fs::descendants(&home.store.root()).unwrap() {
             let then = SystemTime::now() - Duration::from_hours(days * 24);
             File::options().write(true).open(stored).unwrap().set_modified(then).unwrap();
         }
         if !exists {
-            fs::remove_file(&path).unwrap();
+            std::fs::remove_file(&path).unwrap();
         }
         home.store.expire(|_| !is_listed, &home.watch).unwrap();
         assert_eq!(home.stored().len(), kept, "{days} days, listed: {is_listed}, exists: {exists}");
@@ -175,7 +174,7 @@ fn moves_can_be_repeated_and_taken_back_from_any_point() {
         let owner = output.metadata().unwrap();
         let _lock = MoveRecord::lock(&home.store, &owner, &home.watch).unwrap();
         let record = MoveRecord::create(&home.store, 10, "s", &route, &owner).unwrap();
-        let before = os::descendants(&home.store.home).unwrap();
+        let before = fs::descendants(&home.store.home).unwrap();
 
         for one in route.moves[..made].iter().chain(&route.moves[..made]) {
             one.make(&owner, &home.watch).unwrap();
@@ -186,7 +185,7 @@ fn moves_can_be_repeated_and_taken_back_from_any_point() {
             route.refuse_if_blocked().unwrap();
             record.take_back(&record.read().unwrap()).unwrap();
         }
-        assert_eq!((os::descendants(&home.store.home).unwrap(), text(&route.destination)), (before, "stub".to_owned()));
+        assert_eq!((fs::descendants(&home.store.home).unwrap(), text(&route.destination)), (before, "stub".to_owned()));
     }
 }
 

@@ -1,6 +1,5 @@
 //! Applies edits to a transcript and writes their journal, in steps that leave the truth on disk after a kill.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::journal::JournalWriter;
@@ -9,8 +8,7 @@ use super::operation::Operation;
 use super::side_files;
 use super::store::{DONE, PENDING, next_journal};
 use crate::error::{Error, Result};
-use crate::jsonl::{Fingerprint, Lock, Original, Rewrite};
-use crate::os;
+use crate::fs::{self, Fingerprint, Lock, Original, Rewrite};
 use crate::repair::FileEdits;
 
 /// The edits for one open file.
@@ -71,7 +69,7 @@ impl Journals {
         })?;
         if let Some(pending) = pending {
             // If this rename fails, the journal stays pending, and the next rewrite resolves that.
-            let _ = fs::rename(&pending, pending.with_extension(DONE));
+            let _ = std::fs::rename(&pending, pending.with_extension(DONE));
         }
         Ok(())
     }
@@ -80,11 +78,11 @@ impl Journals {
         for (dir, transcript) in &self.places {
             let begin = || NewJournal::create(dir.folder_for(transcript), lock, operation);
             match begin() {
-                Err(error) if os::is_forbidden(&error) && dir.store.is_some() => {
+                Err(error) if fs::is_forbidden(&error) && dir.store.is_some() => {
                     tracing::debug!(%error, "the home may not be written, so the journal goes to the next place");
                 }
                 // The undo of another file has just removed an empty folder on the way to ours.
-                Err(error) if os::is_missing(&error) => return begin(),
+                Err(error) if fs::is_missing(&error) => return begin(),
                 journal => return journal,
             }
         }
@@ -94,7 +92,7 @@ impl Journals {
 
 impl NewJournal {
     fn create(folder: PathBuf, lock: &Lock, operation: Operation) -> Result<Self> {
-        let new_folders = lock.provisional().folder(&folder, os::EVERYTHING)?;
+        let new_folders = lock.provisional().folder(&folder, fs::EVERYTHING)?;
         let (file, path) = lock.provisional().temporary(&folder, "unfinished")?;
         Ok(Self { writer: JournalWriter::new(file, path, operation)?, folder, new_folders })
     }
@@ -104,9 +102,9 @@ impl NewJournal {
         let unfinished = self.writer.finish(before, after)?;
         lock.watch.step()?;
         let pending = next_journal(&self.folder)?.with_extension(PENDING);
-        os::move_to_free_name(&unfinished, &pending).map_err(Error::at(&pending))?;
+        fs::move_to_free_name(&unfinished, &pending).map_err(Error::at(&pending))?;
         lock.watch.add_litter(pending.clone());
-        os::sync_folders(&self.folder, self.new_folders)?;
+        fs::sync_folders(&self.folder, self.new_folders)?;
         Ok(pending)
     }
 }

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 use super::write::project_name;
 use crate::agents::backend::Listing;
 use crate::error::{Error, Result};
-use crate::jsonl::{Original, Parser};
-use crate::os;
+use crate::fs::{self, Original};
+use crate::jsonl::Parser;
 use crate::watch::Watch;
 
 pub const PROJECTS: &str = "projects";
@@ -30,7 +30,7 @@ pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Opti
     for project in projects.read_dir().map_err(Error::at(&projects))? {
         watch.step()?;
         let path = project.map_err(Error::at(&projects))?.path().join(&name);
-        match os::if_present(path.metadata()).map_err(Error::at(&path)) {
+        match fs::if_present(path.metadata()).map_err(Error::at(&path)) {
             Ok(Some(metadata)) if metadata.is_dir() => {
                 watch.warn("EISDIR", format!("{} is a directory", path.display()));
             }
@@ -58,7 +58,7 @@ pub fn is_uuid(text: &str) -> bool {
 /// Whether the transcript lies in the project of the working folder `cwd`.
 pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
     let project = transcript.parent().and_then(Path::file_name);
-    project.is_some_and(|project| os::is_same_folder(project.as_ref(), project_name(&cwd.to_string_lossy()).as_ref()))
+    project.is_some_and(|project| fs::is_same_folder(project.as_ref(), project_name(&cwd.to_string_lossy()).as_ref()))
 }
 
 /// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's
@@ -107,7 +107,7 @@ pub fn add_sessions_in(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
 
 /// The subagents in a session's own folder.
 pub fn subagents_below(session: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = os::descendants(&session.with_extension("").join("subagents"))?;
+    let mut found = fs::descendants(&session.with_extension("").join("subagents"))?;
     found.retain(|path| is_subagent(path));
     Ok(found)
 }
@@ -133,7 +133,7 @@ pub fn subagents_in(project: &Path, watch: &Watch) -> Result<SubagentsById> {
 /// Every repair of a session lists its project, so this makes no path for the other files, and does not sort them.
 fn subagent_files(project: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    let Some(entries) = os::if_present(project.read_dir())? else { return Ok(paths) };
+    let Some(entries) = fs::if_present(project.read_dir())? else { return Ok(paths) };
     for entry in entries {
         let name = entry?.file_name();
         if name.as_encoded_bytes().starts_with(b"agent-") && is_subagent(name.as_ref()) {

@@ -7,9 +7,9 @@ use memchr::memmem;
 use super::files::{self, PROJECTS};
 use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
+use crate::fs;
 use crate::import::Input;
 use crate::jsonl::Value;
-use crate::os;
 
 /// How much of each end of a file the picker reads.
 pub const PICKER_READS: u64 = 64 << 10;
@@ -112,7 +112,7 @@ pub fn of_place(path: &Path, home: &Path, cwd: Option<&str>) -> Vec<Notice> {
 
 fn of_folder(path: &Path, cwd: &str) -> Option<Notice> {
     // A client knows its working folder by its real path.
-    let Ok(real) = os::working_folder(cwd.as_ref()) else {
+    let Ok(real) = fs::working_folder(cwd.as_ref()) else {
         // If it is filed elsewhere, it has followed its folder to a new name.
         if !files::is_filed_under(path, cwd.as_ref()) {
             return None;
@@ -125,7 +125,7 @@ fn of_folder(path: &Path, cwd: &str) -> Option<Notice> {
         return Some(NoticeKind::OtherFolder.because(detail));
     }
     let here = std::env::current_dir().ok()?;
-    if !files::is_filed_under(path, &here) || os::working_folder(&here).ok()? == real {
+    if !files::is_filed_under(path, &here) || fs::working_folder(&here).ok()? == real {
         return None;
     }
     let detail =

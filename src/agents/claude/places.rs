@@ -9,7 +9,7 @@ use super::process::{Client, clients_of};
 use crate::agents::Agent;
 use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 use crate::undo::{JournalDir, Journals};
 use crate::watch::Watch;
 
@@ -49,7 +49,7 @@ impl Place {
         if self.config_dir == named || self.name(0).starts_with('-') || self.name(0).get(1..3) == Some("--") {
             return Ok(true);
         }
-        let has = |name: &str| os::exists(&self.config_dir.join(name));
+        let has = |name: &str| fs::exists(&self.config_dir.join(name));
         // A user's home folder has a `.claude.json` too, and is told apart by the `.claude` folder in it.
         let has_journals = has("threadmend/claude")? || has("threadmend/undo")?;
         Ok((has(".claude.json")? || has("history.jsonl")? || has_journals) && !has(".claude")?)
@@ -90,7 +90,7 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     /// Finds the places that `path` shows, both as it is given and with its links resolved.
     pub fn of(path: &Path, named: &'a Path) -> Result<Self> {
-        let real = os::real_or_absolute(path)?;
+        let real = fs::real_or_absolute(path)?;
         let (mut sure, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
         for place in Place::all_of(&real).chain(Place::all_of(&given)) {
             let list = if place.is_in_config_dir(named)? { &mut sure } else { &mut doubtful };
@@ -118,7 +118,7 @@ impl<'a> Places<'a> {
         let home = match place {
             Some(place) => Some(place.config_dir.clone()),
             // A session that lies one folder too deep has a home too.
-            None => config_dir_around(os::parent(&std::path::absolute(given)?), self.named),
+            None => config_dir_around(fs::parent(&std::path::absolute(given)?), self.named),
         };
         Ok(SessionFile {
             id: id_from_name(&path.file_name().unwrap_or_default().to_string_lossy()).to_owned(),
@@ -141,7 +141,7 @@ impl<'a> Places<'a> {
             Some(place) => place.path(),
             None => self.real.clone(),
         };
-        if os::has_extension(&transcript, "jsonl") {
+        if fs::has_extension(&transcript, "jsonl") {
             transcript.with_extension("")
         } else {
             transcript.with_added_extension("files")
@@ -174,7 +174,7 @@ impl<'a> Places<'a> {
 /// The path in `config_dir` of the file at `real`, if a link there leads to it.
 fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> {
     for link in links_in(&config_dir.join(PROJECTS))? {
-        let Some(target) = unless_forbidden(os::if_present(os::real_path(&link)).map_err(Error::at(&link)))? else {
+        let Some(target) = unless_forbidden(fs::if_present(fs::real_path(&link)).map_err(Error::at(&link)))? else {
             continue;
         };
         let Ok(rest) = real.strip_prefix(target) else { continue };
@@ -190,9 +190,9 @@ fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> 
 /// `projects`, and each project or session that is a link.
 fn links_in(projects: &Path) -> Result<Vec<PathBuf>> {
     let mut links = vec![projects.to_owned()];
-    for project in unless_forbidden(os::children(projects))? {
-        for entry in unless_forbidden(os::children(&project.path()))?.into_iter().chain([project]) {
-            if os::if_present(entry.file_type())?.is_some_and(|kind| kind.is_symlink()) {
+    for project in unless_forbidden(fs::children(projects))? {
+        for entry in unless_forbidden(fs::children(&project.path()))?.into_iter().chain([project]) {
+            if fs::if_present(entry.file_type())?.is_some_and(|kind| kind.is_symlink()) {
                 links.push(entry.path());
             }
         }
@@ -203,7 +203,7 @@ fn links_in(projects: &Path) -> Result<Vec<PathBuf>> {
 /// Passes over what this user cannot reach: no client of theirs can have reached the file through it.
 fn unless_forbidden<T: Default>(result: Result<T>) -> Result<T> {
     match result {
-        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied || os::is_link_loop(&source) => {
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied || fs::is_link_loop(&source) => {
             Ok(T::default())
         }
         result => result,

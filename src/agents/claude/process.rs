@@ -4,8 +4,8 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::jsonl::Parser;
-use crate::os;
 
 const LONGEST_ANNOUNCEMENT: u64 = 1 << 20;
 
@@ -29,7 +29,7 @@ pub fn refuse_if_any(clients: Vec<Client>) -> Result<()> {
 /// Clients announce themselves in `sessions/<pid>.json`. A killed one leaves its file behind, so the pid is checked.
 pub fn clients_of(config_dir: &Path, session_id: &str) -> Result<Vec<Client>> {
     let mut clients = Vec::new();
-    for entry in os::children(&config_dir.join("sessions"))? {
+    for entry in fs::children(&config_dir.join("sessions"))? {
         let path = entry.path();
         if path.extension().is_some_and(|ending| ending == "json")
             && let Some(client) = announced(path, session_id)?
@@ -59,12 +59,12 @@ fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> 
         parser.parse(&json).unwrap_or_default().pick(["pid", "sessionId", "startedAt", "procStart", "pidDomain"]);
     let (Some(pid), true) = (pid.number(), session.is(session_id)) else { return Ok(None) };
     if let Some(domain) = domain.filled_text()
-        && !os::shares_pids_with(&domain)?
+        && !fs::shares_pids_with(&domain)?
     {
         return Ok(Some(Client { announcement, pid: None }));
     }
     let ticks = ticks.text().filter(|ticks| ticks.parse::<u64>().is_ok());
-    if !os::is_running(pid, ticks.as_deref()) || os::has_started_since(pid, started_at.number().unwrap_or(0)) {
+    if !fs::is_running(pid, ticks.as_deref()) || fs::has_started_since(pid, started_at.number().unwrap_or(0)) {
         return Ok(None);
     }
     Ok(Some(Client { announcement, pid: Some(pid) }))
@@ -72,6 +72,6 @@ fn announced(announcement: PathBuf, session_id: &str) -> Result<Option<Client>> 
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut json = Vec::new();
-    os::open_regular(path)?.0.take(LONGEST_ANNOUNCEMENT).read_to_end(&mut json)?;
+    fs::open_regular(path)?.0.take(LONGEST_ANNOUNCEMENT).read_to_end(&mut json)?;
     Ok(json)
 }

@@ -101,7 +101,7 @@ fn result(ToolResult { call_id, parts, is_error }: &ToolResult) -> String {
 
 /// The name of the folder for a working directory's sessions. The client derives it from UTF-16 units, as here.
 pub fn project_name(cwd: &str) -> String {
-    let cwd = &crate::os::composed(cwd);
+    let cwd = &crate::fs::composed(cwd);
     let letter = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
     let name: String = cwd.encode_utf16().map(letter).collect();
     if name.len() <= LONGEST_PROJECT_NAME {

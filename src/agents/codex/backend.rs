@@ -16,10 +16,10 @@ use crate::agents::backend::{
     ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
 };
 use crate::error::{Error, Result};
+use crate::fs::{self, Original};
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::jsonl::{Original, Source, Value};
-use crate::os;
+use crate::jsonl::{Source, Value};
 use crate::repair::{self, Plan, Purpose};
 use crate::undo::{Ending, Journal, Journals, Store};
 use crate::watch::Watch;
@@ -71,7 +71,7 @@ impl SessionBackend for Home {
     }
 
     fn locate(&self, path: &Path, _: Links) -> Result<SessionFile> {
-        let real = os::real_or_absolute(path)?;
+        let real = fs::real_or_absolute(path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut known = None;
         let mut places = Vec::new();

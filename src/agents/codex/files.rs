@@ -11,9 +11,9 @@ pub use finder::Finder;
 
 use super::record::RolloutLine;
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::import::Input;
 use crate::jsonl::Value;
-use crate::os;
 use crate::watch::Watch;
 
 pub const SESSIONS: &str = "sessions";
@@ -57,7 +57,7 @@ pub struct Rollout {
 
 /// The rollouts below a folder, none of them opened.
 fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
-    let paths = os::descendants(folder)?;
+    let paths = fs::descendants(folder)?;
     watch.step()?;
     Ok(rollouts_among(paths))
 }
@@ -223,7 +223,7 @@ pub fn open_ancestor<'a>(path: &Path, watch: &'a Watch) -> Result<Option<(Input<
     match Input::open(path, watch).and_then(|input| Ok((Header::of(&input)?, input))) {
         Ok((header, input)) => Ok(Some((input, header))),
         Err(Error::UnknownFormat(_)) => Ok(None),
-        Err(Error::Io { source, .. }) => os::if_present(Err(source)).map_err(Error::at(path)),
+        Err(Error::Io { source, .. }) => fs::if_present(Err(source)).map_err(Error::at(path)),
         Err(error) => Err(Error::about(path)(error)),
     }
 }

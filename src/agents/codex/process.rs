@@ -1,12 +1,12 @@
 //! Whether Codex has a thread open. If a repair replaced the file then, Codex would write on to the deleted file.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::files;
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 use crate::watch::Watch;
 
 const LOCKS: &str = "thread-writer-locks";
@@ -31,15 +31,15 @@ impl WriterLock {
     pub fn take(path: &Path, watch: &Watch) -> Result<Option<Self>> {
         let _turn = Turn::wait_to_open(path, watch)?;
         loop {
-            let was_there = os::exists(path)?;
-            let Some(file) = os::if_present(os::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
+            let was_there = fs::exists(path)?;
+            let Some(file) = fs::if_present(fs::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
             let made = if was_there { None } else { Some(path.to_owned()) };
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Err(Error::CodexLive),
-                Err(TryLockError::Error(error)) if os::is_unsupported(&error) => return Ok(Some(Self { file, made })),
+                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => return Ok(Some(Self { file, made })),
                 Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
                 // An older Codex that has just exited may have removed the file that we locked, so try again.
-                Ok(()) if os::if_present(os::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
+                Ok(()) if fs::if_present(fs::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
                 Ok(()) => return Ok(Some(Self { file, made })),
             }
         }
@@ -52,7 +52,7 @@ impl Drop for WriterLock {
         if let Some(path) = &self.made
             && let Some(_turn) = Turn::try_to_remove(path)
         {
-            let _ = fs::remove_file(path);
+            let _ = std::fs::remove_file(path);
         }
         let _ = self.file.unlock();
     }
@@ -64,7 +64,7 @@ struct Turn(Option<File>);
 impl Turn {
     fn beside(thread_lock: &Path) -> Result<Self> {
         let path = thread_lock.with_file_name(COORDINATION);
-        Ok(Self(os::if_present(os::private().open(&path)).map_err(Error::at(&path))?))
+        Ok(Self(fs::if_present(fs::private().open(&path)).map_err(Error::at(&path))?))
     }
 
     /// Waiting is not progress, so a Codex that is stuck makes the call time out.
@@ -73,7 +73,7 @@ impl Turn {
         while let Some(file) = &turn.0 {
             match file.try_lock_shared() {
                 Ok(()) => break,
-                Err(TryLockError::Error(error)) if os::is_unsupported(&error) => break,
+                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => break,
                 Err(TryLockError::Error(error)) => return Err(Error::at(thread_lock)(error)),
                 Err(TryLockError::WouldBlock) => {}
             }

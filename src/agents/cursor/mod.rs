@@ -9,11 +9,11 @@ use crate::agents::claude::ContentBlock;
 use crate::agents::claude::read::result_parts;
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
+use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::jsonl::{self, Kind, Parser, Value};
-use crate::os;
 use crate::watch::Watch;
 
 const TRANSCRIPTS: &str = "agent-transcripts";
@@ -85,7 +85,7 @@ impl Reader for Transcripts {
                 };
                 let newer = path.with_extension("").join(&name);
                 // If the check fails, this file is listed, and the newer file's own entry reports the error.
-                if !matches!(os::exists(&newer), Ok(true)) {
+                if !matches!(fs::exists(&newer), Ok(true)) {
                     sessions.push(Listed::file(id, path));
                 }
             }

@@ -19,7 +19,7 @@ use crate::import::reader::Head;
 use crate::import::write_ahead_log;
 use crate::jsonl::{self, Kind, Parser, Value};
 use crate::watch::Watch;
-use crate::{memory, os};
+use crate::{fs, memory};
 
 /// How long to wait for a lock. Writers do not block readers: only recovery, the last checkpoint or an exclusive lock
 /// does.
@@ -69,17 +69,17 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        let path = crate::os::real_path(path)?;
+        let path = crate::fs::real_path(path)?;
         if !path.metadata()?.is_file() {
             return Err(Error::NotAFile);
         }
         let claim = Claim::take(&path)?;
         // SQLite's own errors do not say why a file cannot be opened.
-        let explain = |error| os::open_regular(&path).err().unwrap_or(error);
+        let explain = |error| fs::open_regular(&path).err().unwrap_or(error);
         let (connection, tables) = match connect(&path, OpenFlags::empty()) {
             // SQLite must create files beside the database even to read it, which fails in a read-only folder. If there
             // is no write-ahead log, nobody is writing, so the database can be opened as immutable.
-            Err(error) if is_refusal(&error) && !os::exists(&write_ahead_log(&path))? => {
+            Err(error) if is_refusal(&error) && !fs::exists(&write_ahead_log(&path))? => {
                 connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
                     .map_err(|error| explain(error.into()))?
             }

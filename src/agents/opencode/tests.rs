@@ -29,7 +29,7 @@ struct Running {
 impl Running {
     fn new(schema: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let path = crate::os::real_path(folder.path()).unwrap().join("opencode.db");
+        let path = crate::fs::real_path(folder.path()).unwrap().join("opencode.db");
         let claim = Claim::take(&path).unwrap();
         let writer = Connection::open(&path).unwrap();
         writer.execute_batch(schema).unwrap();

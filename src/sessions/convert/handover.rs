@@ -12,7 +12,7 @@ pub fn message(from: Agent, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Mess
     if from != to {
         sentences.push("The tools called in it are not yours, so use your own from here on.".to_owned());
     }
-    if !old_cwd.is_some_and(|old| crate::os::is_same_folder(old.as_ref(), cwd.as_ref())) {
+    if !old_cwd.is_some_and(|old| crate::fs::is_same_folder(old.as_ref(), cwd.as_ref())) {
         sentences.push(format!("You now work in {}, so check any earlier path before you use it.", quote(cwd)));
     }
     Message::User(Origin::Automation, vec![Part::note(&Note::Handover { text: sentences.join(" ") })])

@@ -72,7 +72,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
-    let cwd = crate::os::existing_working_folder(
+    let cwd = crate::fs::existing_working_folder(
         conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
     )?;
     let destination = Destination {

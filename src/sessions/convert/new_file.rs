@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::import::lenient;
-use crate::os;
 use crate::watch::Watch;
 
 /// No client takes a file with this ending for a session.
@@ -24,18 +24,18 @@ pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -
     let place = || {
         watch.step().map_err(io::Error::other)?;
         let owner = nearest_metadata(folder)?;
-        os::create_folders_for(&owner, folder).map_err(io::Error::other)?;
-        let file = os::private().write(true).create_new(true).open(&draft)?;
+        fs::create_folders_for(&owner, folder).map_err(io::Error::other)?;
+        let file = fs::private().write(true).create_new(true).open(&draft)?;
         watch.add_litter(draft.clone());
         // The lock shows that this process lives. A disk without locks has its drafts judged by their age.
         let _ = file.lock();
-        os::hand_over(&owner, &draft)?;
+        fs::hand_over(&owner, &draft)?;
         let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, watch });
         contents(&mut out)?;
         out.flush()?;
         drop(out);
-        os::sync_file(&file)?;
-        let handle = os::Directory::open(folder)?;
+        fs::sync_file(&file)?;
+        let handle = fs::Directory::open(folder)?;
         watch.commit().map_err(io::Error::other)?;
         handle.rename_new(draft.file_name().unwrap_or_default(), name)
     };
@@ -44,7 +44,7 @@ pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -
         return watch.check().and(Err(Error::at(folder)(error)));
     }
     watch.keep_litter();
-    if let Err(error) = os::sync_folder(folder).map_err(Error::at(folder)) {
+    if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
         watch.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
     }
     Ok(())
@@ -52,7 +52,7 @@ pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -
 
 fn nearest_metadata(folder: &Path) -> io::Result<Metadata> {
     for ancestor in folder.ancestors() {
-        if let Some(metadata) = os::if_present(ancestor.metadata())? {
+        if let Some(metadata) = fs::if_present(ancestor.metadata())? {
             return Ok(metadata);
         }
     }
@@ -68,12 +68,12 @@ pub fn clear_abandoned(folders: &[PathBuf], watch: &Watch) {
 }
 
 fn clear_if_abandoned(draft: &Path) -> Result<()> {
-    let (file, metadata) = os::open_regular(draft)?;
+    let (file, metadata) = fs::open_regular(draft)?;
     let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > SURELY_ABANDONED);
     // A draft is locked before its first byte is written.
     if is_old || (metadata.len() > 0 && file.try_lock_shared().is_ok()) {
         tracing::debug!(?draft, "deleting what a killed conversion left");
-        os::remove_if_present(draft)?;
+        fs::remove_if_present(draft)?;
     }
     Ok(())
 }

@@ -7,10 +7,10 @@ use crate::agents::claude::notices::Marks;
 use crate::agents::claude::read::Transcripts;
 use crate::agents::claude::title::Title;
 use crate::error::Result;
+use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
 use crate::jsonl::{Parser, Replacements, Splices, quote};
-use crate::os;
 
 pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     let (source, marks, head) = (input.source(), Marks::of(input)?, Transcripts.head(input)?);
@@ -36,7 +36,7 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     }
 
     let mut appended = String::new();
-    if head.cwd.as_deref().is_some_and(|own| !os::is_same_folder(own.as_ref(), cwd.as_ref())) {
+    if head.cwd.as_deref().is_some_and(|own| !fs::is_same_folder(own.as_ref(), cwd.as_ref())) {
         // The client writes this record when it moves a session itself, as into a worktree.
         let id = quote(input.path.as_deref().and_then(transcript_name).unwrap_or_default());
         let _ = writeln!(appended, r#"{{"type":"relocated","relocatedCwd":{},"sessionId":{id}}}"#, quote(cwd));

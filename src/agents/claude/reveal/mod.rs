@@ -18,9 +18,8 @@ use crate::agents::Agent;
 use crate::agents::backend::{Links, SessionBackend, SessionFile};
 use crate::agents::notice::Notice;
 use crate::error::{Error, Result};
+use crate::fs::{self, Fingerprint, Lock, Original};
 use crate::import::Input;
-use crate::jsonl::{Fingerprint, Lock, Original};
-use crate::os;
 use crate::repair::FileEdits;
 use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
 use crate::watch::Watch;
@@ -75,7 +74,7 @@ pub struct Revealer<'a> {
 impl<'a> Revealer<'a> {
     pub fn new(home: PathBuf, request: &'a Request, watch: &'a Watch) -> Result<Self> {
         // A client knows its working folder by its real path.
-        let cwd = os::existing_working_folder(&request.cwd)?;
+        let cwd = fs::existing_working_folder(&request.cwd)?;
         Ok(Self { folder: ConfigFolder::new(home.clone()), store: Agent::Claude.store(home), cwd, request, watch })
     }
 
@@ -123,7 +122,7 @@ impl<'a> Revealer<'a> {
             }
             for one in &route.moves {
                 one.make(&owner, self.watch)?;
-                os::remove_empty_folders(os::parent(&one.from), &old.join(MEMORY));
+                fs::remove_empty_folders(fs::parent(&one.from), &old.join(MEMORY));
             }
         }
 
@@ -144,14 +143,14 @@ impl<'a> Revealer<'a> {
     pub fn last_reveal_from(&self, from: &Path) -> Result<u64> {
         let old = self.folder.project_folder(&self.former_folder(from)?);
         let new = self.folder.project_folder(&self.cwd);
-        let is_wanted = |route: Route| os::parent(&route.origin) == old && os::parent(&route.destination) == new;
+        let is_wanted = |route: Route| fs::parent(&route.origin) == old && fs::parent(&route.destination) == new;
         let record = MoveRecord::list(&self.store)?.into_iter().find(|record| record.read().is_ok_and(is_wanted));
         Ok(record.ok_or(Error::NothingToUndo)?.number)
     }
 
     /// Returns `from` as its client knew it: by its real path, unless it has become a link to the new folder.
     fn former_folder(&self, from: &Path) -> Result<String> {
-        let real = os::if_present(os::working_folder(from))?.filter(|real| real != Path::new(&self.cwd));
+        let real = fs::if_present(fs::working_folder(from))?.filter(|real| real != Path::new(&self.cwd));
         Ok(real.as_deref().unwrap_or(from).to_string_lossy().into_owned())
     }
 
@@ -182,7 +181,7 @@ impl<'a> Revealer<'a> {
             && record.number >= latest
             && route.destination == destination
             && !route.moves.is_empty()
-            && os::exists(&route.transcript)?
+            && fs::exists(&route.transcript)?
         {
             route.refuse_if_blocked()?;
             return Ok(Step { file, route, record: Some(record), is_needed: true, is_named, latest });
@@ -233,7 +232,7 @@ impl<'a> Revealer<'a> {
                     let journals = &step.file.journals;
                     journals.restore(&Lock::acquire(&journals.target, self.watch)?, number, |_, _| Ending::MayMove)?;
                 }
-                os::remove_if_present(&record.path)?;
+                fs::remove_if_present(&record.path)?;
                 return Err(error);
             }
             now = &step.route.destination;

@@ -9,9 +9,9 @@ use crate::agents::claude::files::{self, MEMORY, PROJECTS};
 use crate::agents::claude::read::Transcripts;
 use crate::agents::claude::write::project_name;
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::os;
 use crate::undo::{Move, is_same_place};
 use crate::watch::Watch;
 
@@ -48,7 +48,7 @@ impl ConfigFolder {
         }
         let mut sources = vec![path.to_owned()];
         if path.is_symlink() {
-            sources.push(os::real_path(path)?);
+            sources.push(fs::real_path(path)?);
         }
         let real = sources[sources.len() - 1].clone();
         if is_same_place(&real, place) {
@@ -72,7 +72,7 @@ impl ConfigFolder {
         for one in &mut moves {
             one.leaves_link = !files::is_subagent(&one.from);
         }
-        moves.push(if !os::exists(place)? {
+        moves.push(if !fs::exists(place)? {
             Move::new(&real, place)
         } else if leads_to(place, &real) || is_stub(place, watch)? {
             Move::displacing(&real, place)
@@ -91,7 +91,7 @@ impl ConfigFolder {
             match cwd_of(&path, watch)? {
                 // Different folders can have one project, since its name keeps only their letters and digits.
                 Some(own)
-                    if !os::is_same_folder(own.as_ref(), from.as_ref())
+                    if !fs::is_same_folder(own.as_ref(), from.as_ref())
                         && files::is_filed_under(&path, own.as_ref())
                         && Path::new(&own).is_dir() =>
                 {
@@ -103,7 +103,7 @@ impl ConfigFolder {
         }
 
         let memory = old.join(MEMORY);
-        if os::exists(&memory)? {
+        if fs::exists(&memory)? {
             if is_shared {
                 project.left.push(Left { path: memory, reason: "another folder's sessions use it too".to_owned() });
             } else {
@@ -129,7 +129,7 @@ impl ConfigFolder {
             known.extend([session.with_extension(""), session]);
         }
         let mut strangers = Vec::new();
-        for entry in os::children(project)? {
+        for entry in fs::children(project)? {
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             // The folders of sessions that were moved earlier have left links.
             if !is_hidden && !entry.path().is_symlink() && !known.contains(&entry.path()) {
@@ -157,7 +157,7 @@ fn cwd_of(transcript: &Path, watch: &Watch) -> Result<Option<String>> {
 /// The projects of the folders inside `from`, apart from the project `new`.
 fn nested_projects(home: &Path, from: &str, new: &Path, watch: &Watch) -> Result<Vec<Left>> {
     let (prefix, mut nested) = (format!("{}-", project_name(from)), Vec::new());
-    for entry in os::children(&home.join(PROJECTS))? {
+    for entry in fs::children(&home.join(PROJECTS))? {
         let path = entry.path();
         if path == new || !entry.file_name().to_string_lossy().starts_with(&prefix) {
             continue;
@@ -189,14 +189,14 @@ impl Merger {
             return Ok(());
         }
         let is_folder = from.is_dir() && !from.is_symlink();
-        if !(os::exists(to)? || (self.is_piecewise && is_folder)) {
+        if !(fs::exists(to)? || (self.is_piecewise && is_folder)) {
             self.moves.push(whole);
-        } else if !os::exists(from)? || leads_to(from, to) {
+        } else if !fs::exists(from)? || leads_to(from, to) {
             // It is there already.
         } else if leads_to(to, from) {
             self.moves.push(Move::displacing(from, to));
-        } else if is_folder && (to.is_dir() || !os::exists(to)?) {
-            for entry in os::children(from)? {
+        } else if is_folder && (to.is_dir() || !fs::exists(to)?) {
+            for entry in fs::children(from)? {
                 self.add(&entry.path(), &to.join(entry.file_name()))?;
             }
         } else {

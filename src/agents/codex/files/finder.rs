@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{ARCHIVED, Name, SESSIONS, home_of};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::fs;
 
 /// Past this many, the remembered names are forgotten. They take some 20 MB by then.
 const MOST_NAMES: usize = 100_000;
@@ -119,7 +119,7 @@ impl Finder {
         if self.listed.contains(&folder) {
             return Ok(());
         }
-        let entries = os::children(&folder);
+        let entries = fs::children(&folder);
         self.listed.insert(folder);
         // In name order, a plain file comes before its compressed copy.
         for entry in entries? {
@@ -127,7 +127,7 @@ impl Finder {
             if let Some(name) = Name::of(&path) {
                 remember(name.rollout, &entry.file_name().to_string_lossy());
                 self.known.entry(name.rollout.to_owned()).or_insert(path);
-            } else if self.home.is_some() && os::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+            } else if self.home.is_some() && fs::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
                 self.unlisted.push(path);
             }
         }

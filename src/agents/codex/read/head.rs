@@ -57,7 +57,7 @@ pub fn of_lineage(lineage: &Lineage) -> Result<Head> {
 
 pub fn head(input: &Input) -> Result<Head> {
     let mut head = of_lineage(&Lineage::of(input)?)?;
-    head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::os::plainly_spelt);
+    head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::fs::plainly_spelt);
     Ok(head)
 }
 
@@ -133,7 +133,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         let mut head =
             Head { id: None, cwd: latest_cwd(&input)?.or(header.cwd), is_session: preview.is_some(), preview, title };
         input.records(|record| observe(&mut head, record))?;
-        head.cwd = head.cwd.map(crate::os::plainly_spelt);
+        head.cwd = head.cwd.map(crate::fs::plainly_spelt);
         Ok(head)
     })
 }

@@ -55,7 +55,7 @@ impl Reader for Rollouts {
         )?;
         let mut gathered = replay.finish();
         gathered.head = head::of_lineage(&lineage)?;
-        gathered.head.cwd = setting.cwd.or(gathered.head.cwd).map(crate::os::plainly_spelt);
+        gathered.head.cwd = setting.cwd.or(gathered.head.cwd).map(crate::fs::plainly_spelt);
         if options.copy.is_some() {
             gathered.provider = setting.provider.or(head::provider(input)?);
             gathered.head.title = head::title_of(input)?;

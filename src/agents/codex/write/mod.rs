@@ -12,11 +12,11 @@ use uuid::Uuid;
 
 use super::files::{SESSIONS, TITLES};
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
 use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::jsonl::{Source, Value, quote};
 use crate::note::{Note, Subject};
-use crate::os;
 use crate::watch::Watch;
 pub use provider::provider;
 
@@ -138,10 +138,10 @@ impl Writer for Home {
     fn register(&self, session: &NewSession) -> Result<()> {
         let path = self.path.join(TITLES);
         let append = || {
-            let mut file = os::private().read(true).append(true).create(true).open(&path)?;
+            let mut file = fs::private().read(true).append(true).create(true).open(&path)?;
             let len = file.metadata()?.len();
             if len == 0 {
-                os::hand_over(&self.path.metadata()?, &path)?;
+                fs::hand_over(&self.path.metadata()?, &path)?;
             }
             let is_open_line =
                 !Source::file(&file, len, &Watch::default()).is_line_start(len).map_err(io::Error::other)?;

@@ -104,7 +104,7 @@ pub fn for_copy(destination: &Destination, watch: &Watch) -> Result<String> {
 }
 
 fn lies_in(home: &Path, rollout: Option<&Path>) -> bool {
-    let real = |folder: &Path| crate::os::real_path(folder).ok();
+    let real = |folder: &Path| crate::fs::real_path(folder).ok();
     rollout.and_then(files::home_of).and_then(real).is_some_and(|own| Some(own) == real(home))
 }
 

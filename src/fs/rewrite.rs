@@ -1,6 +1,6 @@
 //! Replaces a file atomically and durably, while clients that know nothing of us append to it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use super::lock::NEW_FILE;
 use super::original::{PATIENCE, QUIET};
 use super::{Fingerprint, Lock, Original, Source};
 use crate::error::{Error, Result};
-use crate::{memory, os};
+use crate::{fs, memory};
 
 /// Flushing in steps keeps a huge file's fsync from looking like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
@@ -52,9 +52,9 @@ impl Replaced {
 impl<'a> Rewrite<'a> {
     pub fn begin(lock: &'a Lock<'a>, original: &Original) -> Result<Self> {
         let folder = lock.scratch_folder();
-        lock.provisional().folder(&folder, os::EVERYTHING)?;
+        lock.provisional().folder(&folder, fs::EVERYTHING)?;
         let (file, path) = lock.provisional().temporary(&folder, NEW_FILE)?;
-        os::copy_owner_and_rights(&original.file, &file)?;
+        fs::copy_owner_and_rights(&original.file, &file)?;
         Ok(Self {
             lock,
             path,
@@ -89,7 +89,7 @@ impl<'a> Rewrite<'a> {
         self.written.add(bytes);
         self.output.write_all(bytes)?;
         if self.written.len - self.sent_to_disk >= BYTES_PER_WRITEBACK {
-            os::start_writeback(self.output.get_ref(), std::mem::replace(&mut self.sent_to_disk, self.written.len));
+            fs::start_writeback(self.output.get_ref(), std::mem::replace(&mut self.sent_to_disk, self.written.len));
         }
         if self.written.len - self.synced >= BYTES_PER_SYNC {
             self.sync()?;
@@ -112,7 +112,7 @@ impl<'a> Rewrite<'a> {
 
     fn sync(&mut self) -> Result<()> {
         self.output.flush()?;
-        os::sync_file(self.output.get_ref())?;
+        fs::sync_file(self.output.get_ref())?;
         self.synced = self.written.len;
         self.lock.watch.step()
     }
@@ -136,7 +136,7 @@ impl<'a> Rewrite<'a> {
         }
         last_look(&original)?;
         self.catch_up(&original)?;
-        if !os::is_at(&original.file, &self.lock.target)? {
+        if !fs::is_at(&original.file, &self.lock.target)? {
             return Err(Error::FileChanged);
         }
         watch.commit()?;
@@ -147,7 +147,7 @@ impl<'a> Rewrite<'a> {
         if let Err(error) = memory::guard(|| self.finish(&replaced.open()?)) {
             watch.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
         }
-        if let Err(error) = os::remove_all(&self.lock.scratch_folder()) {
+        if let Err(error) = fs::remove_all(&self.lock.scratch_folder()) {
             watch.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
         }
         Ok(())
@@ -167,9 +167,9 @@ impl<'a> Rewrite<'a> {
     }
 
     fn rename(&self, original: Original) -> Result<Replaced> {
-        match fs::rename(&self.path, &self.lock.target) {
+        match std::fs::rename(&self.path, &self.lock.target) {
             Ok(()) => Ok(Replaced::Open(original)),
-            Err(error) if os::is_held_open(&error) => Ok(Replaced::Linked(self.rename_over_closed(original)?)),
+            Err(error) if fs::is_held_open(&error) => Ok(Replaced::Linked(self.rename_over_closed(original)?)),
             // Where there are no locks, another rewrite has cleared our temporary file away.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::FileChanged),
             Err(error) => Err(error.into()),
@@ -192,16 +192,16 @@ impl<'a> Rewrite<'a> {
                 return Err(Error::FileChanged);
             }
             if !is_linked {
-                if let Err(error) = os::link_for_now(target, &link) {
+                if let Err(error) = fs::link_for_now(target, &link) {
                     failure = error;
                     continue;
                 }
                 self.lock.watch.add_litter(link.clone());
                 is_linked = true;
             }
-            match fs::rename(&self.path, target) {
+            match std::fs::rename(&self.path, target) {
                 Ok(()) => return Ok(link),
-                Err(error) if os::is_held_open(&error) => failure = error,
+                Err(error) if fs::is_held_open(&error) => failure = error,
                 Err(error) => return Err(error.into()),
             }
         }
@@ -232,7 +232,7 @@ impl<'a> Rewrite<'a> {
     fn finish(&mut self, replaced: &Original) -> Result<()> {
         let (renamed, mut pending) = (Instant::now(), Vec::new());
         self.carry_over(replaced, &mut pending)?;
-        let folder_synced = os::sync_folder(os::parent(&self.lock.target));
+        let folder_synced = fs::sync_folder(fs::parent(&self.lock.target));
         self.outwait_writers(replaced, renamed, &mut pending)?;
         self.write(&pending)?;
         if self.written.len > self.synced {
@@ -243,7 +243,7 @@ impl<'a> Rewrite<'a> {
 
     fn outwait_writers(&mut self, replaced: &Original, renamed: Instant, pending: &mut Vec<u8>) -> Result<()> {
         loop {
-            let writers = os::has_writers(&replaced.file);
+            let writers = fs::has_writers(&replaced.file);
             let wait = match writers {
                 // An `open` that has found the old file may not count as its writer yet.
                 Some(false) => QUIET / 2,
@@ -275,7 +275,7 @@ impl<'a> Rewrite<'a> {
 }
 
 fn explain_refused_rename(cause: &io::Error, could_link: bool) -> io::Error {
-    let message = if could_link || os::is_held_open(cause) {
+    let message = if could_link || fs::is_held_open(cause) {
         "another program holds the file open, so it cannot be replaced; close that program and try again"
     } else {
         "this disk can neither replace an open file nor link to one, so an appended line could be lost; repair a copy \
@@ -293,7 +293,7 @@ mod tests {
     fn carries_over_a_line_from_a_writer_that_opened_the_file_just_before_the_rename() {
         let (folder, watch) = (tempfile::tempdir().unwrap(), Watch::default());
         let path = folder.path().join("session.jsonl");
-        fs::write(&path, "old\n").unwrap();
+        std::fs::write(&path, "old\n").unwrap();
         let (lock, original) = (Lock::acquire(&path, &watch).unwrap(), Original::open(&path).unwrap());
         let mut rewrite = Rewrite::begin(&lock, &original).unwrap();
         rewrite.skip_until(original.source(&watch), 4, |_| Ok(())).unwrap();
@@ -302,7 +302,7 @@ mod tests {
             let open_late = |_: &Original| {
                 let (mut writer, path) = (File::options().append(true).open(&path)?, &path);
                 scope.spawn(move || {
-                    while os::is_at(&writer, path).unwrap() {
+                    while fs::is_at(&writer, path).unwrap() {
                         std::thread::yield_now();
                     }
                     writer.write_all(b"late\n").unwrap();
@@ -311,6 +311,6 @@ mod tests {
             };
             rewrite.commit(original, open_late).unwrap();
         });
-        assert_eq!(fs::read_to_string(&path).unwrap(), "new\nlate\n");
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "new\nlate\n");
     }
 }

@@ -5,7 +5,7 @@
 //! means that a rewrite was killed. Whoever takes it next clears what that one left.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::os::{self, Provisional};
+use crate::fs::{self, Provisional};
 use crate::watch::Watch;
 
 /// With a longer name, a suffix could pass what a file system allows: 255 bytes on most, 143 on eCryptfs.
@@ -59,7 +59,7 @@ impl<'a> Lock<'a> {
         let mut last_seen = None;
         let mut since = Instant::now();
         loop {
-            if let Some(lock) = Self::take(os::open_lock(&path).map_err(Error::at(&path))?, target, watch)? {
+            if let Some(lock) = Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, watch)? {
                 return Ok(lock);
             }
             let written = Some(beside(target, SCRATCH_SUFFIX).join(NEW_FILE).metadata().map_or(0, |file| file.len()));
@@ -77,19 +77,19 @@ impl<'a> Lock<'a> {
     /// The lock, if a killed rewrite left it behind.
     pub fn abandoned(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
-        if !os::exists(&path)? {
+        if !fs::exists(&path)? {
             return Ok(None);
         }
-        Self::take(os::open_lock(&path).map_err(Error::at(&path))?, target, watch)
+        Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, watch)
     }
 
     /// Clears what killed rewrites have left in `folder` of files that have since been deleted.
     pub fn clear_orphans(folder: &Path, watch: &'a Watch) -> Result<()> {
-        for entry in os::children(folder)? {
+        for entry in fs::children(folder)? {
             let name = entry.file_name();
             let target = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(LOCK_SUFFIX));
             if let Some(target) = target.map(|name| folder.join(name))
-                && !os::exists(&target)?
+                && !fs::exists(&target)?
             {
                 Self::abandoned(&target, watch)?;
             }
@@ -103,18 +103,18 @@ impl<'a> Lock<'a> {
         let is_exclusive = match file.try_lock() {
             Ok(()) => true,
             Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) if os::is_unsupported(&error) => false,
+            Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => false,
             Err(TryLockError::Error(error)) => return Err(Error::at(&path)(error)),
         };
         // The last holder may have removed the file between our opening and our locking it.
-        if os::if_present(os::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
+        if fs::if_present(fs::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
             return Ok(None);
         }
-        let owner = target.metadata().or_else(|_| os::parent(target).metadata())?;
+        let owner = target.metadata().or_else(|_| fs::parent(target).metadata())?;
         let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), watch };
         // Should root be killed here, the owner must still be able to take the lock.
-        os::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
-        os::remove_all(&lock.scratch_folder())?;
+        fs::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
+        fs::remove_all(&lock.scratch_folder())?;
         Ok(Some(lock))
     }
 
@@ -141,7 +141,7 @@ impl Drop for Lock<'_> {
     fn drop(&mut self) {
         self.watch.remove_litter();
         // If it stays, the next call takes it for a killed rewrite's and removes it.
-        let _ = fs::remove_file(&self.path);
+        let _ = std::fs::remove_file(&self.path);
         // A child that the host is forking shares the descriptor, so closing it may not be enough.
         let _ = self.file.unlock();
     }

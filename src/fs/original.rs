@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Source;
 use crate::error::Result;
-use crate::os;
+use crate::fs;
 use crate::watch::Watch;
 
 /// How long a file must stand still before an unfinished last line counts as torn rather than in flight.
@@ -24,7 +24,7 @@ pub struct Original {
 
 impl Original {
     pub fn open(path: &Path) -> Result<Self> {
-        let (file, metadata) = os::open_regular(path)?;
+        let (file, metadata) = fs::open_regular(path)?;
         Ok(Self { file, metadata })
     }
 
@@ -45,7 +45,7 @@ impl Original {
     /// Whether `path` still leads to this file, and nobody has written to the file since it was opened.
     pub fn is_unchanged(&self, path: &Path) -> Result<bool> {
         let now = self.file.metadata()?;
-        Ok(os::is_at(&self.file, path)?
+        Ok(fs::is_at(&self.file, path)?
             && now.len() == self.metadata.len()
             && now.modified()? == self.metadata.modified()?)
     }
@@ -68,10 +68,10 @@ impl Original {
     /// goes ahead, and carries over what is written just after it.
     pub(super) fn has_writer(&self, path: &Path, watch: &Watch) -> bool {
         // Asking a share could fail a client's append. It replaces no open file, so the rename itself will tell.
-        if os::is_on_windows_share(path) {
+        if fs::is_on_windows_share(path) {
             return false;
         }
-        os::has_writers(&self.file).unwrap_or_else(|| watch.compute(|| os::is_open_for_writing(path)).unwrap_or(false))
+        fs::has_writers(&self.file).unwrap_or_else(|| watch.compute(|| fs::is_open_for_writing(path)).unwrap_or(false))
     }
 
     /// Returns whether all writers have closed the file in time. A child that the host is forking counts as a writer of

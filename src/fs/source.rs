@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::Lines;
 use crate::error::{Error, Result};
 use crate::watch::Watch;
-use crate::{memory, os};
+use crate::{fs, memory};
 
 #[derive(Clone, Copy)]
 enum Backing<'a> {
@@ -39,10 +38,6 @@ impl<'a> Source<'a> {
 
     pub fn reader(self, range: Range<u64>) -> RangeReader<'a> {
         RangeReader { source: self, range }
-    }
-
-    pub fn lines(self, range: Range<u64>) -> Lines<impl Read + use<'a>> {
-        Lines::new(self.reader(range.clone()), range.start)
     }
 
     pub fn read(self, range: Range<u64>) -> Result<Vec<u8>> {
@@ -107,7 +102,7 @@ impl Read for RangeReader<'_> {
         }
         let buffer = &mut buffer[..wanted];
         let read = match self.source.backing {
-            Backing::File(file) => os::read_at(file, buffer, self.range.start)?,
+            Backing::File(file) => fs::read_at(file, buffer, self.range.start)?,
             Backing::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
         };
         self.source.watch.step_over(read).map_err(io::Error::other)?;

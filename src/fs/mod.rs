@@ -1,4 +1,7 @@
-//! What differs between operating systems. With `node`, the only place that may hold `unsafe`.
+//! Reads and replaces files that other programs are using, and hides what differs between operating systems.
+//!
+//! An `Original` is an open transcript, and a `Source` reads its bytes. Under a `Lock`, a `Rewrite` replaces the file
+//! atomically. The other modules wrap system calls. Only they and `node` may hold `unsafe`.
 
 use std::fs::{DirEntry, File, Metadata};
 use std::io;
@@ -10,7 +13,10 @@ use crate::error::{Error, Result};
 mod attributes;
 mod create;
 mod directory;
+mod fingerprint;
 mod free_memory;
+mod lock;
+mod original;
 mod path;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -18,16 +24,23 @@ mod platform;
 mod process_start;
 mod publish;
 mod rename;
+mod rewrite;
+mod source;
 mod writers;
 
 pub use create::*;
 pub use directory::{Directory, EntryKind};
+pub use fingerprint::Fingerprint;
 pub use free_memory::can_allocate;
+pub use lock::Lock;
+pub use original::Original;
 pub use path::*;
 pub use platform::*;
 pub use process_start::has_started_since;
 pub use publish::*;
 pub use rename::*;
+pub use rewrite::Rewrite;
+pub use source::{RangeReader, Source};
 pub use writers::is_open_for_writing;
 
 /// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.
