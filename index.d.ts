@@ -371,14 +371,14 @@ export interface SessionUndo {
   undone: UndoResult[];
   /** For each file that could not be written after another had been. Undoing again takes those back. */
   errors: { code: string; message: string }[];
-  /** Repairs of any of its files that can still be undone. */
+  /** Earlier changes to any of its files that can still be undone. */
   remaining: number;
 }
 
-/** Takes back a session's last repair or scrub in every file that it rewrote, once all its journals have been checked. */
+/** Takes back a session's last repair, scrub or reveal in every file that it changed, once all its journals have been checked. */
 export declare function undoSession(session: SessionQuery, options?: UndoSessionOptions): Promise<SessionUndo>;
 
-/** Deletes a session's undo journals, which hold parts of its conversation. The session itself may be gone already. */
+/** Deletes a session's undo journals, which hold parts of its conversation. The session itself may be gone already. Side files in the session's own folder stay. */
 export declare function discardUndo(
   session: SessionQuery,
   options?: FindSessionOptions,

@@ -18,6 +18,17 @@ function seededSessions(folder: string): string {
   return home;
 }
 
+/** Copies of `files` that each have one small fault, as many real sessions do: the last newline is missing. */
+function withFindings(files: string[], folder: string): string[] {
+  return files.map((file, index) => {
+    const copy = join(folder, `with-finding-${index}.jsonl`);
+    fs.writeFileSync(copy, fs.readFileSync(file, "utf8").trimEnd());
+    // A file that was written a moment ago may have an append in flight, and a check would wait for that.
+    fs.utimesSync(copy, 1e9, 1e9);
+    return copy;
+  });
+}
+
 /** Leaves out what either side refuses, such as a file with no conversation or with a torn line. */
 async function filesByAgent(home: string): Promise<Record<string, string[]>> {
   const files: Record<string, string[]> = {};
@@ -40,6 +51,7 @@ export async function sessions(folder: string, real?: string): Promise<void> {
   const check = (file: string): Promise<unknown> => repairTranscript(file, { dryRun: true });
   for (const [job, files, ours, theirs] of [
     ["Full check, Claude Code", claude, check, baseline.scan],
+    ["Full check, Claude Code, each with a finding", withFindings(claude, folder), check, baseline.scan],
     ["Import, Claude Code", claude, readForeignTranscript, baseline.read],
     ["Import, Codex", codex, readForeignTranscript, baseline.read],
   ] as const) {

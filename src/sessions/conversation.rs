@@ -141,10 +141,24 @@ impl<'a> Conversation<'a> {
                 let side_folder = file.side_folder.as_deref();
                 let planned =
                     Planned { original, fingerprint: fingerprints[index], edits: &plan.edits[index], side_folder };
-                file.journals.write(&locks[index], planned, operation).map_err(self.in_file(index))?;
+                let written = file.journals.write(&locks[index], planned, operation);
+                if let Err(error) = &written {
+                    self.warn_of_rewritten(changed.iter().filter(|&&other| other > index), error);
+                }
+                written.map_err(self.in_file(index))?;
             }
         }
         Ok(self.reports(plan.report, &changed))
+    }
+
+    fn warn_of_rewritten<'i>(&self, indexes: impl Iterator<Item = &'i usize>, error: &Error) {
+        for &index in indexes {
+            let path = self.members[index].file.path.display();
+            self.watch.warn(
+                error.code(),
+                format!("the repair stopped after it had rewritten {path}; run it again, or undo it"),
+            );
+        }
     }
 
     /// For `map_err`: adds the path of file `index` to an error, unless that is the conversation's own file.
