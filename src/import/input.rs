@@ -84,16 +84,6 @@ impl<'a> Input<'a> {
         Box::new(Decompressed::new(BufReader::new(stored), source.len, self.watch))
     }
 
-    /// The decompressed contents, or `None` if the input is not compressed.
-    pub fn expanded(&self) -> Result<Option<Vec<u8>>> {
-        if !self.is_compressed() {
-            return Ok(None);
-        }
-        let mut text = Vec::new();
-        self.reader().read_to_end(&mut text)?;
-        Ok(Some(text))
-    }
-
     pub fn lines(&self) -> Lines<impl Read + '_> {
         Lines::new(self.reader(), 0)
     }

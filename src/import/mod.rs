@@ -13,7 +13,7 @@ pub mod reader;
 mod shorten;
 pub mod time;
 pub mod writer;
-mod zstd;
+pub mod zstd;
 
 pub use builder::{Message, ToolResult};
 pub use document::BROKEN_DOCUMENT;

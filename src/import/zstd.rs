@@ -1,10 +1,12 @@
 //! Reads a compressed session.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::fs::Source;
+use crate::memory;
 use crate::watch::Watch;
 
 pub const MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
@@ -25,6 +27,20 @@ impl<'a, R: BufRead> Decompressed<'a, R> {
     pub fn new(input: R, len: u64, watch: &'a Watch) -> Self {
         Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MOST_EXPANSION, watch }
     }
+}
+
+/// Returns the decompressed contents, or `None` if `source` is not compressed.
+pub fn expand(source: Source) -> Result<Option<Vec<u8>>> {
+    if source.read(0..source.len.min(MAGIC.len() as u64))? != MAGIC {
+        return Ok(None);
+    }
+    let mut text = Vec::new();
+    // The buffer doubles as it grows, so the room for that is claimed first.
+    let mut contents = Decompressed::new(BufReader::new(source.reader(0..source.len)), source.len, source.watch);
+    while (&mut contents).take(1 << 20).read_to_end(&mut text)? > 0 {
+        memory::reserve(&mut text, 1 << 20);
+    }
+    Ok(Some(text))
 }
 
 impl<R: BufRead> Read for Decompressed<'_, R> {

@@ -140,14 +140,15 @@ impl<'a> Value<'a> {
     }
 
     /// A string's contents, borrowed unless they hold escapes. They may not be UTF-8.
-    #[inline]
+    #[expect(clippy::inline_always, reason = "it runs for every key of every record, and a key seldom has an escape")]
+    #[inline(always)]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
+        #[inline(never)]
+        fn unescaped(contents: &[u8]) -> Vec<u8> {
+            escape::unescape(contents, <[u8]>::to_vec)
+        }
         let [b'"', contents @ .., _] = self.raw() else { return None };
-        Some(if self.tokens[0].flags == 0 {
-            contents.into()
-        } else {
-            escape::unescape(contents, <[u8]>::to_vec).into()
-        })
+        Some(if self.tokens[0].flags == 0 { contents.into() } else { unescaped(contents).into() })
     }
 
     /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.

@@ -12,10 +12,11 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::task::{Task, Work, no_thread};
+use super::task::{LOOK_INTERVAL, Task, Work, no_thread};
 
 const THREAD_NAME: &str = "threadmend";
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(2);
@@ -26,53 +27,85 @@ const MOST_THREADS: usize = 1 << 16;
 static SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get).clamp(4, 8)));
 
-/// Runs `work` as soon as a slot is free. That wait has no time limit, since work that is stuck gives its slot up.
+struct Runtime {
+    handle: Handle,
+    /// Takes each task that has got a slot to `supervise_the_slow`.
+    launched: mpsc::UnboundedSender<Arc<Task>>,
+}
+
+/// Runs `work` as soon as a slot is free. The wait for one has no time limit, since stuck work gives its slot up.
 ///
 /// Call this only once a promise has been made: that is when napi keeps the addon from being unloaded.
 pub fn submit(task: Arc<Task>, work: Work) {
-    let runtime = match runtime() {
+    let runtime = match Runtime::get() {
         Ok(runtime) => runtime,
         Err(error) => return task.fail(error.into()),
     };
     // Going through the runtime's thread would cost a short call a second wake-up.
     if let Ok(slot) = SLOTS.try_acquire() {
-        return launch(runtime, task, slot, work);
+        return runtime.launch(task, slot, work);
     }
     tracing::debug!(parent: &task.span, "waits for a slot");
-    runtime.spawn(async move {
+    runtime.handle.spawn(async move {
         let slot = SLOTS.acquire().await.expect("the semaphore is never closed");
-        launch(runtime, task, slot, work);
+        runtime.launch(task, slot, work);
     });
 }
 
-/// Fails while no thread can be started. The next job tries again.
-fn runtime() -> io::Result<&'static Handle> {
-    static HANDLE: OnceLock<Handle> = OnceLock::new();
-    if let Some(handle) = HANDLE.get() {
-        return Ok(handle);
+impl Runtime {
+    /// Fails while no thread can be had. The next job tries again.
+    fn get() -> io::Result<&'static Self> {
+        static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+        if let Some(runtime) = RUNTIME.get() {
+            return Ok(runtime);
+        }
+        // Where two of Node's threads get here at once, the loser's runtime ends as its sender is dropped.
+        let started = Self::start()?;
+        Ok(RUNTIME.get_or_init(|| started))
     }
-    let runtime = Builder::new_current_thread()
-        .enable_time()
-        .thread_name(THREAD_NAME)
-        .thread_keep_alive(KEEP_IDLE_FOR)
-        .max_blocking_threads(MOST_THREADS)
-        .build()?;
-    let handle = runtime.handle().clone();
-    // If two of Node's threads get here at once, the runtime that is not stored stays idle.
-    thread::Builder::new()
-        .name(THREAD_NAME.to_owned())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(HANDLE.get_or_init(|| handle))
+
+    fn start() -> io::Result<Self> {
+        let runtime = Builder::new_current_thread()
+            .enable_time()
+            .thread_name(THREAD_NAME)
+            .thread_keep_alive(KEEP_IDLE_FOR)
+            .max_blocking_threads(MOST_THREADS)
+            .build()?;
+        let handle = runtime.handle().clone();
+        let (launched, receiver) = mpsc::unbounded_channel();
+        thread::Builder::new()
+            .name(THREAD_NAME.to_owned())
+            .spawn(move || runtime.block_on(supervise_the_slow(receiver)))?;
+        Ok(Self { handle, launched })
+    }
+
+    fn launch(&self, task: Arc<Task>, slot: SemaphorePermit<'static>, work: Work) {
+        task.hold_slot(slot);
+        let running = Arc::clone(&task);
+        // tokio panics if it has no thread and is refused one.
+        if catch_unwind(AssertUnwindSafe(|| self.handle.spawn_blocking(move || running.run(work)))).is_err() {
+            task.give_up_slot();
+            return task.fail(no_thread());
+        }
+        // The receiver lives as long as the process.
+        let _ = self.launched.send(task);
+    }
 }
 
-fn launch(runtime: &Handle, task: Arc<Task>, slot: SemaphorePermit<'static>, work: Work) {
-    task.hold_slot(slot);
-    let running = Arc::clone(&task);
-    // tokio panics if it has no thread and is refused one.
-    if catch_unwind(AssertUnwindSafe(|| runtime.spawn_blocking(move || running.run(work)))).is_err() {
-        task.give_up_slot();
-        return task.fail(no_thread());
+/// Most tasks are over before the first look at them is due. Taking them in batches spares those a timer, and spares
+/// JavaScript's thread the system call that would wake this one for each.
+async fn supervise_the_slow(mut launched: mpsc::UnboundedReceiver<Arc<Task>>) {
+    while let Some(first) = launched.recv().await {
+        sleep(LOOK_INTERVAL).await;
+        let mut batch = vec![first];
+        while let Ok(next) = launched.try_recv() {
+            batch.push(next);
+        }
+        for task in batch {
+            if !task.is_settled() {
+                let span = task.span.clone();
+                tokio::spawn(task.supervise().instrument(span));
+            }
+        }
     }
-    let span = task.span.clone();
-    runtime.spawn(task.supervise().instrument(span));
 }

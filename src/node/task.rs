@@ -13,7 +13,7 @@ use tracing::Span;
 use crate::error::Error;
 use crate::watch::Watch;
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(25);
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long without progress, work gives up its slot.
 const STUCK: Duration = Duration::from_millis(500);
 /// How long work that was given up gets to remove its temporary files itself, and then another thread to do so.
@@ -73,7 +73,7 @@ impl Task {
         self.give_up_slot();
     }
 
-    fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         locked(&self.reject).is_none()
     }
 

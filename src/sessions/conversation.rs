@@ -10,7 +10,7 @@ use super::cleanup;
 use crate::agents::backend::{ClientGuard, Links, Relatives};
 use crate::error::{Error, Result};
 use crate::fs::{Fingerprint, Lock, Original};
-use crate::import::Input;
+use crate::import::zstd;
 use crate::jsonl::Source;
 use crate::repair::{Options, Plan, Purpose, Report, State};
 use crate::undo::{Operation, Planned};
@@ -53,8 +53,8 @@ struct OpenFile {
 
 impl OpenFile {
     fn open(path: &Path, inherited_end: Option<u64>, watch: &Watch) -> Result<Self> {
-        let expanded = Input::open(path, watch)?.expanded()?;
         let original = Original::open(path)?;
+        let expanded = zstd::expand(original.source(watch))?;
         let whole = match &expanded {
             Some(text) => Source::memory(text, watch),
             None => original.settled(watch)?,
