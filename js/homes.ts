@@ -20,7 +20,10 @@ export function foldersOf(options: AgentFolders): Native.Folders {
   for (const { format, variables } of AGENTS) {
     const named = options[`${format}Dir`];
     if (named !== undefined) folders.named.push({ format, path: resolve(check.path(named, `${format}Dir`)) });
-    for (const name of variables) folders.variables[name] = process.env[name] ?? "";
+    for (const name of variables) {
+      const value = process.env[name];
+      if (value) folders.variables[name] = value;
+    }
   }
   return folders;
 }

@@ -156,6 +156,7 @@ fn skip_space(json: &[u8], at: usize) -> usize {
 }
 
 /// The length of the number or literal that `json` starts with.
+#[inline(always)]
 fn scalar_length(json: &[u8]) -> Option<usize> {
     match json {
         [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => return Some(4),
