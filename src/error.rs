@@ -31,8 +31,8 @@ pub enum Error {
     #[error("{start:?} starts {} session ids, such as {} and {}; give more of it", ids.len(), ids[0], ids[1])]
     AmbiguousId { start: String, ids: Vec<String> },
     #[error(
-        "session {id} has had a reply since the latest change, so an undo could break it again; to undo that change \
-         anyway, name the session"
+        "session {id} has been used since the latest change, so an undo could break it again; to undo that change \
+         anyway, name a session that `threadmend undo --list` shows for it"
     )]
     RepliedSince { id: String },
     #[error(
@@ -105,17 +105,17 @@ pub enum Error {
     DatabaseLocked,
     #[error("this process has the database open already, and a second reader would take its locks; close it first")]
     DatabaseOpenHere,
-    #[error("{} is in the way, and nothing is overwritten", .0.display())]
+    #[error("{} is in the way, and nothing is overwritten; move it away and try again", .0.display())]
     InTheWay(PathBuf),
     #[error("Codex has compressed it since the repair; `zstd -d --rm` it, and undo again")]
     CompressedSince,
-    #[error("there is no repair to undo")]
+    #[error("there is nothing to undo")]
     NothingToUndo,
     #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
     UndoConflict(PathBuf),
     #[error("{} has been changed again since; undo that change first, by its session's id", .0.display())]
     ChangedAgain(PathBuf),
-    #[error("the undo journal {} is damaged or comes from a newer threadmend", .0.display())]
+    #[error("the undo journal {} is damaged or comes from a newer threadmend; delete it to give up that undo", .0.display())]
     BadJournal(PathBuf),
 
     // The machine's fault.

@@ -168,6 +168,14 @@ describe("the cleanup", () => {
     expect(journalsIn(codexHome)).toHaveLength(1);
   });
 
+  test.runIf(isUnix)("spares a session behind a link to a drive that is not mounted", async () => {
+    const it = await repaired();
+    fs.rmSync(dirname(it.file), { recursive: true });
+    fs.symlinkSync(join(scratch(), "not-mounted"), dirname(it.file));
+    cleanUpAfter(400, it.configDir, inAnotherProject(it));
+    expect(journalsIn(it.configDir)).toHaveLength(1);
+  });
+
   test("trusts no empty listing", async () => {
     const it = await repaired();
     const unlisted = subagentOf(it, HEALTHY);

@@ -5,7 +5,7 @@ import { repairSession } from "threadmend";
 import { expect, test } from "vitest";
 import { sessionIn, threadmend } from "../support/cli";
 import { announce, contentsOf, put, read, scratch, subagentOf } from "../support/files";
-import { ask, inputImage, rollout, say, thread } from "../support/rollout";
+import { ask, header, inputImage, numbered, rollout, say, thread } from "../support/rollout";
 import { HEALTHY, POISONED, reply, savedError, transcript, user } from "../support/transcript";
 
 /** A config folder with one broken session in each of `count` projects. */
@@ -28,7 +28,7 @@ test("undo goes back through the operations of all projects, and says what it to
   for (const { file } of home.sessions) await repairSession(file);
   const { stdout } = threadmend(["undo"], { ...home, cwd: home.sessions[0].cwd });
   expect(stdout).toContain(
-    `Undid the repair of 1 session, made just now:\n  ${home.sessions[1].sessionId}\n    Title: "look`,
+    `Undid the repair of 1 session, made just now:\n  ${home.sessions[1].sessionId} (claude)\n    Title: "look`,
   );
   expect(areOriginal(home)).toEqual([false, true]);
   threadmend(["undo"], home);
@@ -94,6 +94,23 @@ test("a reply counts even if the repair changed only a subagent", async () => {
   fs.appendFileSync(it.file, transcript(user("more"), reply("it works")));
   expect(threadmend(["undo"], it)).toMatchObject({ status: 2, stderr: expect.stringContaining(it.sessionId) });
   expect(threadmend(["undo", it.sessionId], it).status).toBe(0);
+});
+
+test("a session that was restored from a backup leaves the history", () => {
+  const home = broken(2);
+  threadmend(["repair", "--all"], home);
+  fs.writeFileSync(home.sessions[1].file, home.sessions[1].original);
+  expect(historyOf(home)).toMatchObject([{ sessions: [{ id: home.sessions[0].sessionId }] }]);
+  expect([threadmend(["undo"], home).status, areOriginal(home), historyOf(home)]).toEqual([0, [true, true], []]);
+});
+
+test("a fork that has gone on keeps its parent's repair from being undone unasked", async () => {
+  const parent = thread(rollout(ask("q", inputImage(btoa("junk"))), say("a")));
+  await repairSession(parent.file);
+  const id = crypto.randomUUID();
+  const base = { thread_id: parent.id, end_ordinal_exclusive: 3, end_byte_offset: fs.statSync(parent.file).size };
+  thread(numbered(3, header({ id, history_base: base }), ask("more"), say("it works")), { ...parent, id });
+  expect(threadmend(["undo"], parent)).toMatchObject({ status: 2, stderr: expect.stringContaining(id) });
 });
 
 test("a deleted session, and another session's damaged record, do not stop an undo", async () => {

@@ -263,6 +263,14 @@ describe("reveal --from", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
+  test("is not undone at all if a new file is in the memory's way", () => {
+    const it = project();
+    threadmend(["reveal", "--from", GONE], it);
+    put(join(it.old, "memory/MEMORY.md"), "new");
+    const before = projectsOf(it);
+    expect([threadmend(["undo"], it).status, projectsOf(it)]).toEqual([2, before]);
+  });
+
   test("brings a memory that has outlived its sessions, and takes it back", () => {
     const it = { configDir: scratch(), cwd: scratch() };
     put(join(projectOf(it.configDir, GONE), "memory/MEMORY.md"), "kept");

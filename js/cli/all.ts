@@ -8,7 +8,7 @@ import { searchOf } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
 import type { Options } from "./options.js";
 import { hasFailed, isBeyondRepair, isListed, isRepairedByAll, type Outcome, outcomeOf, toJson } from "./outcome.js";
-import { printOverview } from "./overview.js";
+import { printInterrupted, printOverview } from "./overview.js";
 import { drawProgress, printError, printJson } from "./terminal.js";
 
 /** A rewrite mostly waits for the disk. The addon limits its own threads. */
@@ -66,7 +66,8 @@ export async function mendAll(options: Options, settings: RepairSessionOptions):
   for (const failure of failures) printError(failure);
   for (const { files } of outcomes) for (const { error } of files) if (error) printError(error);
   if (options.json) printJson({ sessions: outcomes.map(toJson) });
-  else if (!options.signal.aborted) await printOverview(outcomes, count, failures.length > 0, options);
+  else if (options.signal.aborted) printInterrupted(outcomes, options);
+  else await printOverview(outcomes, count, failures.length > 0, options);
 
   if (failures.length > 0 || outcomes.some(hasFailed)) return 2;
   return Number(outcomes.some(options.command === "check" ? isListed : isBeyondRepair));

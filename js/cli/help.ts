@@ -18,7 +18,7 @@ const NEWEST = "Without one, it is the current folder's newest.";
 const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   check: STUCK_OR_NEWEST,
   repair: STUCK_OR_NEWEST,
-  undo: "Without one, it is the current folder's session that was changed last.",
+  undo: "Without one, it takes back the latest change in all of that change's sessions.",
   export: NEWEST,
   convert: NEWEST,
 };

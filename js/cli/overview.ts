@@ -43,6 +43,12 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
   return `Checked ${counted(count, "session")}: ${parts.join(", ") || (rest ? "none repaired" : "nothing to repair")}.${rest}`;
 }
 
+export function printInterrupted(outcomes: Outcome[], options: Options): void {
+  const repaired = outcomes.filter(({ changed }) => changed).length;
+  print(`Stopped after repairing ${counted(repaired, "session")}.`);
+  if (repaired > 0) printStep("To undo", ownCommand(["undo"], options));
+}
+
 export async function printOverview(
   outcomes: Outcome[],
   count: number,

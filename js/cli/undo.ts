@@ -30,15 +30,16 @@ function summaryOf(change: Native.Change): string {
 }
 
 function printSessions({ sessions }: Native.Change, limit: number): void {
-  for (const { session, title } of sessions.slice(0, limit)) {
-    print(`  ${oneLine(session.id)}`);
+  for (const { session, title, cwd } of sessions.slice(0, limit)) {
+    print(`  ${oneLine(session.id)} (${session.format})`);
     if (title) print(fitted(`Title: "${title}"`, "    "));
+    if (cwd) print(fitted(`Folder: ${cwd}`, "    "));
   }
   if (sessions.length > limit) print(`  and ${sessions.length - limit} more`);
 }
 
 function changeToJson(change: Native.Change): object {
-  const sessions = change.sessions.map(({ session, title }) => ({ ...session, title }));
+  const sessions = change.sessions.map(({ session, title, cwd }) => ({ ...session, title, cwd }));
   return { kind: kindOf(change), time: change.time, sessions };
 }
 
@@ -69,7 +70,11 @@ export async function undo(options: Options): Promise<number> {
   if (options.json) {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {
-    print(wrap(`${settings.dryRun ? "Would undo" : "Undid"} the ${summaryOf(change)}:`));
+    print(
+      wrap(
+        `${settings.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${summaryOf(change)}:`,
+      ),
+    );
     printSessions(change, Infinity);
     print(`${settings.dryRun ? "To be restored" : "Restored"}:`);
     for (const { filePath } of undone) print(paint("dim", `  ${oneLine(filePath)}`));

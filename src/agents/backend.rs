@@ -4,7 +4,8 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use super::notice::Notice;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::fs::Walk;
 use crate::import::Input;
 use crate::jsonl::{Source, Value};
 use crate::repair::{Plan, Purpose};
@@ -17,7 +18,7 @@ pub type NewBackend = fn(PathBuf) -> Box<dyn SessionBackend>;
 /// Knows one agent's files. A backend lasts for one call, and may cache what it has read until then.
 pub trait SessionBackend: Sync {
     /// Lists the sessions in `home` without opening them, so that a session too broken to read is found too.
-    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing>;
+    fn list(&self, home: &Path, watch: &Watch) -> Listing;
 
     /// Works out from a transcript's path where it belongs. The file need not exist.
     fn locate(&self, path: &Path, links: Links) -> Result<SessionFile>;
@@ -100,21 +101,8 @@ pub struct Listing {
     pub sessions: Vec<(String, PathBuf)>,
     /// The sessions that their user has archived. They are found only by their id.
     pub archived: Vec<(String, PathBuf)>,
-    /// Every folder that was searched for transcripts.
-    pub folders: Vec<PathBuf>,
-    /// Why some sessions may be missing.
-    pub failures: Vec<Error>,
-}
-
-impl Listing {
-    /// Lists one folder. A failure is recorded, so that the other folders can still be listed.
-    pub fn children(&mut self, folder: &Path) -> Vec<std::fs::DirEntry> {
-        self.folders.push(folder.to_owned());
-        crate::fs::children(folder).unwrap_or_else(|error| {
-            self.failures.push(error);
-            Vec::new()
-        })
-    }
+    /// The folders that were searched, and the reasons why some sessions may be missing.
+    pub walk: Walk,
 }
 
 /// What can be said of a session apart from its conversation.

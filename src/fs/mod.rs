@@ -3,9 +3,9 @@
 //! An `Original` is an open transcript, and a `Source` reads its bytes. Under a `Lock`, a `Rewrite` replaces the file
 //! atomically. The other modules wrap system calls. Only they and `node` may hold `unsafe`.
 
-use std::fs::{DirEntry, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::error::{Error, Result};
 
@@ -26,6 +26,7 @@ mod publish;
 mod rename;
 mod rewrite;
 mod source;
+mod walk;
 mod writers;
 
 pub use create::*;
@@ -41,6 +42,7 @@ pub use publish::*;
 pub use rename::*;
 pub use rewrite::Rewrite;
 pub use source::{RangeReader, Source};
+pub use walk::{Walk, children, descendants};
 pub use writers::is_open_for_writing;
 
 /// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.
@@ -127,26 +129,4 @@ pub fn existing_working_folder(folder: &Path) -> Result<String> {
 /// A word for a temporary name, unlike any that another call or process has.
 pub fn unique_word() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
-}
-
-/// The entries of a folder in name order; none if there is no such folder.
-pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
-    let list = || if_present(folder.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>();
-    let mut entries = list().map_err(Error::at(folder))?;
-    entries.sort_by_cached_key(DirEntry::file_name);
-    Ok(entries)
-}
-
-/// Everything below `folder` that is not a folder. Links to folders are not followed, so the walk ends.
-pub fn descendants(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in children(folder)? {
-        let path = entry.path();
-        match if_present(entry.file_type()).map_err(Error::at(&path))? {
-            Some(kind) if kind.is_dir() => found.append(&mut descendants(&path)?),
-            Some(_) => found.push(path),
-            None => {}
-        }
-    }
-    Ok(found)
 }

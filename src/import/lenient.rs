@@ -5,7 +5,7 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::fs;
+use crate::fs::{self, Walk};
 use crate::jsonl::Source;
 use crate::watch::Watch;
 
@@ -46,22 +46,11 @@ pub fn folders_below(root: &Path, depth: usize, watch: &Watch) -> Vec<PathBuf> {
     folders
 }
 
-/// Everything below `folder` that is not a folder. Links to folders are not followed, so the walk ends.
-pub fn descendants(folder: &Path, watch: &Watch) -> Vec<PathBuf> {
-    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in children(&folder, watch) {
-            let path = entry.path();
-            if let Some(kind) = attempt(&path, watch, entry.file_type().map_err(Error::from)) {
-                if kind.is_dir() {
-                    folders.push(path);
-                } else {
-                    files.push(path);
-                }
-            }
-        }
+/// Warns of each folder that a walk of `home` could not list.
+pub fn warn_of(walk: Walk, home: &Path, watch: &Watch) {
+    for failure in walk.failures {
+        attempt::<()>(home, watch, Err(failure));
     }
-    files
 }
 
 pub fn side_file(path: &Path, watch: &Watch) -> Option<String> {

@@ -140,9 +140,9 @@ impl<'a> Value<'a> {
     }
 
     /// A string's contents, borrowed unless they hold escapes. They may not be UTF-8.
-    #[expect(clippy::inline_always, reason = "it runs for every key of every record, and a key seldom has an escape")]
     #[inline(always)]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
+        // This runs for every key of every record, and a key seldom has an escape.
         #[inline(never)]
         fn unescaped(contents: &[u8]) -> Vec<u8> {
             escape::unescape(contents, <[u8]>::to_vec)

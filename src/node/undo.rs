@@ -8,6 +8,7 @@ use super::find::{Promise, Search, Session};
 use super::job::{Job, Trouble};
 use super::reveal::claude_home;
 use super::{number, path_text};
+use crate::agents::backend::Description;
 use crate::agents::claude::reveal::{Request, Revealer};
 use crate::error::{Error, Result};
 use crate::import::Input;
@@ -21,6 +22,7 @@ use crate::watch::Watch;
 pub struct ChangedSession {
     pub session: Session,
     pub title: Option<String>,
+    pub cwd: Option<String>,
 }
 
 #[napi(object, object_from_js = false)]
@@ -36,7 +38,8 @@ impl Change {
         let sessions = change.sessions.iter().map(|own| {
             // A title is only a courtesy, and the undo may have brought back the fault that keeps it from being read.
             let description = Input::open(&own.file.path, watch).and_then(|input| own.describe(&input));
-            ChangedSession { session: own.session().into(), title: description.unwrap_or_default().title }
+            let Description { title, cwd, .. } = description.unwrap_or_default();
+            ChangedSession { session: own.session().into(), title, cwd }
         });
         Self { time: number(change.number), is_reveal: change.is_reveal, sessions: sessions.collect() }
     }
@@ -152,14 +155,8 @@ pub fn undo_latest<'env>(
     let settings = options.into();
     job.run(env, move |watch| {
         search.run(|scope| {
-            for change in query.run(scope, watch)? {
-                match undo::undo_change(scope, change, query.from.is_some(), settings, watch) {
-                    // Its files have been restored by hand.
-                    Err(Error::NothingToUndo) => {}
-                    undone => return Ok(Undone::new(undone?, watch)),
-                }
-            }
-            Err(Error::NothingToUndo)
+            let change = query.run(scope, watch)?.into_iter().next().ok_or(Error::NothingToUndo)?;
+            Ok(Undone::new(undo::undo_change(scope, change, query.from.is_some(), settings, watch)?, watch))
         })
     })
 }

@@ -61,15 +61,21 @@ fn clean_home(own: &Located, watch: &Watch) -> Result<()> {
     let store = &own.file.store;
     if !fs::may_create(&store.root()) {
         // Then the journals lie beside the transcripts.
-        return own.backend.list(&store.home, watch)?.folders.iter().try_for_each(|folder| clean_folder(folder, watch));
+        return own
+            .backend
+            .list(&store.home, watch)
+            .walk
+            .folders
+            .iter()
+            .try_for_each(|folder| clean_folder(folder, watch));
     }
     if store.session_ids(watch)?.is_empty() {
         return Ok(());
     }
-    let listing = own.backend.list(&store.home, watch)?;
+    let listing = own.backend.list(&store.home, watch);
     let ids: HashSet<_> = listing.sessions.iter().chain(&listing.archived).map(|(id, _)| id.as_str()).collect();
     // An empty listing may only mean that a drive is not mounted.
-    if ids.is_empty() || !listing.failures.is_empty() {
+    if ids.is_empty() || !listing.walk.failures.is_empty() {
         return Ok(());
     }
     store.expire(|id| !ids.contains(id), watch)
@@ -110,7 +116,7 @@ pub fn discard_by_id(scope: Scope, start: &str, watch: &Watch) -> Result<usize> 
         count += store.session(start).discard(|_| true, watch)?;
         count += discard_records(&MoveRecord::list(&store)?, start)?;
         let is_its_own = |origin: &Path| backend.locate(origin, Links::Ignore).is_ok_and(|file| file.id == start);
-        for folder in backend.list(&home, watch)?.folders {
+        for folder in backend.list(&home, watch).walk.folders {
             count += JournalDir::beside(&folder).discard(is_its_own, watch)?;
             Lock::clear_orphans(&folder, watch)?;
         }

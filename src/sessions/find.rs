@@ -199,13 +199,13 @@ pub struct OnDisk {
 pub fn on_disk(scope: Scope, watch: &Watch) -> Result<OnDisk> {
     let mut all = OnDisk::default();
     for agent in scope.repairable() {
-        let mut found = scope.backends.of(agent)?.list(&scope.backends.homes.of(agent), watch)?;
+        let mut found = scope.backends.of(agent)?.list(&scope.backends.homes.of(agent), watch);
         let session = |(id, path)| Session { agent, id, path };
         all.sessions.extend(found.sessions.into_iter().map(session));
         all.archived.extend(found.archived.into_iter().map(session));
-        all.failures.append(&mut found.failures);
+        all.failures.append(&mut found.walk.failures);
     }
-    Ok(all)
+    watch.check().map(|()| all)
 }
 
 /// Newest first.

@@ -23,6 +23,8 @@ pub struct Change<'a> {
     pub is_reveal: bool,
     /// The sessions that it changed. A Codex thread comes after the fork whose repair changed it.
     pub sessions: Vec<Located<'a>>,
+    /// Other threads that inherit from a file that it changed.
+    pub forks: Vec<Located<'a>>,
 }
 
 /// Returns the operations that have changed `sessions`, newest first. `is_whole_home` adds the reveals that moved only a
@@ -49,13 +51,19 @@ pub fn history<'a>(
             let own = scope.backends.locate(session.agent, &session.path, Links::Ignore)?;
             // Each number, and whether the operation was asked for this session.
             let mut numbers = BTreeMap::new();
-            for member in Member::all_of(&own, true, watch)? {
-                for operation in member.operations(watch)? {
-                    *numbers.entry(operation.number).or_default() |= operation.is_of(&own.file.id);
+            let members = Member::all_of(&own, true, watch)?;
+            for member in &members {
+                for operation in member.applied_operations(watch)? {
+                    if member.may_undo(operation) {
+                        *numbers.entry(operation.number).or_default() |= operation.is_of(&own.file.id);
+                    } else {
+                        changes.entry(operation.number).or_default().forks.push(own.clone());
+                    }
                 }
             }
             let own_records = records.get(&own.file.id).map_or(&[][..], Vec::as_slice);
-            if !matches!(MoveRecord::last_of(own_records, &own.file.id, &own.file.path), Ok(None)) {
+            // A damaged record is listed too, so that an undo reports it and does not skip it.
+            if !matches!(members[0].last_moves(own_records), Ok(None)) {
                 for record in own_records {
                     numbers.insert(record.number, true);
                     changes.entry(record.number).or_default().is_reveal = true;
@@ -70,5 +78,6 @@ pub fn history<'a>(
         lenient::attempt(&session.path, watch, add());
     }
     watch.check()?;
+    changes.retain(|_, change| change.is_reveal || !change.sessions.is_empty());
     Ok(changes.into_iter().rev().map(|(number, change)| Change { number, ..change }).collect())
 }

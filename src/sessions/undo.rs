@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::import::Input;
 use crate::jsonl::Parser;
-use crate::undo::{MoveRecord, Operation, Route, SHARED, Store};
+use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store, is_same_place};
 use crate::watch::Watch;
 
 #[derive(Clone, Copy, Default)]
@@ -56,13 +56,29 @@ impl<'a> Member<'a> {
     }
 
     /// A fork's undo must leave its parent's own repairs alone.
-    fn may_undo(&self, operation: Operation) -> bool {
+    pub fn may_undo(&self, operation: Operation) -> bool {
         self.fork_id.as_ref().is_none_or(|id| operation.is_of(id))
     }
 
-    pub fn operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
-        let all = self.located.file.journals.operations(watch)?.into_iter();
-        Ok(all.filter(|&operation| self.may_undo(operation)).collect())
+    /// The operations whose changes are in this file, whoever may undo them. Those reverted by hand are left out.
+    pub fn applied_operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
+        let file = &self.located.file;
+        let mut operations = file.journals.operations(watch)?;
+        if !operations.is_empty() {
+            let input = Input::open(&file.path, watch)?;
+            if !input.is_compressed() {
+                let last = file.journals.last(input.source())?.map(|last| last.operation.number);
+                operations.retain(|operation| Some(operation.number) <= last);
+            }
+        }
+        Ok(operations)
+    }
+
+    /// The last reveal that has moved this file, or has begun to.
+    pub fn last_moves(&self, records: &[MoveRecord]) -> Result<Option<(MoveRecord, Route)>> {
+        let file = &self.located.file;
+        let last = MoveRecord::last_of(records, &file.id, &file.path)?;
+        Ok(last.filter(|(_, route)| is_same_place(&route.destination, &file.path) || !route.is_complete()))
     }
 
     /// For `map_err`: adds this file's path to an error, unless it is the session's own.
@@ -88,7 +104,8 @@ impl<'a> Step<'a> {
         if !settings.is_dry_run {
             cleanup::run_if_due(&member.located, watch)?;
         }
-        let operations = member.operations(watch)?;
+        let mut operations = file.journals.operations(watch)?;
+        operations.retain(|&operation| member.may_undo(operation));
         let mut numbers: Vec<_> = operations.iter().map(|operation| operation.number).collect();
         let input = Input::open(&file.path, watch).map_err(member.in_file())?;
         let last = if input.is_compressed() {
@@ -102,7 +119,7 @@ impl<'a> Step<'a> {
             numbers.clear();
             None
         };
-        let moves = MoveRecord::last_of(records, &file.id, &file.path)?;
+        let moves = member.last_moves(records)?;
         numbers.extend(moves.as_ref().map(|(record, _)| record.number));
         Ok(Self { member, last, moves, numbers })
     }
@@ -129,7 +146,7 @@ impl<'a> Step<'a> {
             return if self.restore(file, &lock, number)? { Ok(()) } else { Err(Error::FileChanged) };
         };
         // The steps of a reveal are made in reverse, so a kill leaves what a killed reveal would.
-        let _moves_lock = MoveRecord::lock(&file.store, &file.path.metadata()?, watch)?;
+        let _moves_lock = MoveRecord::lock(&file.store, fs::parent(&route.origin), &file.path.metadata()?, watch)?;
         watch.commit()?;
         record.take_back(route)?;
         watch.end_commit();
@@ -167,7 +184,8 @@ pub fn undo_session<'a>(
     let steps = members.map(|member| Step::read(member, &records, settings, watch)).collect::<Result<Vec<_>>>()?;
     let number = steps.iter().flat_map(|step| step.numbers.iter().copied()).max().ok_or(Error::NothingToUndo)?;
     let is_reveal = steps[0].moves.as_ref().is_some_and(|(record, _)| record.number == number);
-    let mut undone = run(Change { number, is_reveal, sessions: vec![own.clone()] }, steps, settings, watch)?;
+    let mut undone =
+        run(Change { number, is_reveal, sessions: vec![own.clone()], forks: Vec::new() }, steps, settings, watch)?;
     // A project's memory stays with the sessions that are still in the new place, and goes back with the last of them.
     let is_other = |record: &MoveRecord| record.number == number && record.session_id != SHARED && record.path.exists();
     if is_reveal && !records.iter().any(is_other) {
@@ -191,15 +209,18 @@ pub fn undo_change<'a>(
     let mut seen = HashSet::default();
     for own in &change.sessions {
         for member in Member::all_of(own, true, watch)? {
-            let is_own = member.is_own;
-            let step = Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, watch)?;
-            if is_own && !is_named && has_reply_since(&step, change.number, watch)? {
-                return Err(Error::RepliedSince { id: own.file.id.clone() });
-            }
-            if seen.insert(step.member.located.file.journals.target.clone()) {
-                steps.push(step);
+            if seen.insert(member.located.file.journals.target.clone()) {
+                steps.push(Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, watch)?);
             }
         }
+    }
+    for own in change.sessions.iter().chain(&change.forks).filter(|_| !is_named) {
+        if has_reply_since(own, change.number, watch)? {
+            return Err(Error::RepliedSince { id: own.file.id.clone() });
+        }
+    }
+    if let Some(record) = shared_record(&records, change.number) {
+        record.read()?.refuse_if_blocked()?;
     }
     let mut undone = run(change, steps, settings, watch)?;
     if undone.files.iter().all(|(_, outcome)| outcome.is_ok()) {
@@ -266,31 +287,37 @@ fn take_back_shared(
     settings: UndoSettings,
     watch: &Watch,
 ) -> Result<()> {
-    let is_shared = |record: &&MoveRecord| record.number == undone.change.number && record.session_id == SHARED;
-    let Some(record) = records.iter().find(is_shared) else { return Ok(()) };
+    let Some(record) = shared_record(records, undone.change.number) else { return Ok(()) };
     let route = record.read()?;
     let take_back = || {
         route.refuse_if_blocked()?;
         if settings.is_dry_run {
             return Ok(0);
         }
-        let _lock = MoveRecord::lock(store, &record.path.metadata()?, watch)?;
+        let _lock = MoveRecord::lock(store, fs::parent(&route.origin), &record.path.metadata()?, watch)?;
         record.take_back(&route)?;
         fs::remove_if_present(&record.path).map(|()| 0)
     };
-    undone.files.push((fs::parent(&route.origin).to_owned(), take_back()));
+    let first = route.moves.first().map_or(&route.origin, |one| &one.from);
+    undone.files.push((fs::parent(first).to_owned(), take_back()));
     Ok(())
 }
 
-/// `step` is that of a session's own transcript.
-fn has_reply_since(step: &Step, number: u64, watch: &Watch) -> Result<bool> {
-    let Located { backend, file, .. } = &step.member.located;
+fn shared_record(records: &[MoveRecord], number: u64) -> Option<&MoveRecord> {
+    records.iter().find(|record| record.number == number && record.session_id == SHARED)
+}
+
+fn has_reply_since(own: &Located, number: u64, watch: &Watch) -> Result<bool> {
+    let Located { backend, file, .. } = own;
     let original = Original::open(&file.path)?;
-    let Some((_, Ok(len))) = step.last.as_ref().filter(|(operation, _)| operation.number == number) else {
+    let len = match file.journals.last(original.source(watch))?.filter(|last| last.operation.number == number) {
+        Some(Last { journal: Ok(journal), .. }) => journal.after.len,
+        // The undo reports that error instead.
+        Some(_) => return Ok(false),
         // The operation changed only other files, so no journal says how long this one was. Any later write counts.
-        return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number));
+        None => return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number)),
     };
-    let mut lines = original.source(watch).lines(*len..original.metadata.len());
+    let mut lines = original.source(watch).lines(len..original.metadata.len());
     let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
         if parser.parse(line.bytes).is_some_and(|record| backend.classify(record) == RecordClass::Reply) {

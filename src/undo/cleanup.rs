@@ -19,6 +19,11 @@ fn is_old(path: &Path) -> bool {
     path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_FOR))
 }
 
+/// A link that leads nowhere may lead to a drive that is not mounted, so a file behind it does not count as gone.
+fn is_gone(path: &Path) -> Result<bool> {
+    Ok(!fs::exists(path)? && !path.ancestors().any(|folder| folder.is_symlink() && !folder.exists()))
+}
+
 impl JournalDir {
     /// Deletes the files whose origin passes `is_wanted`. Returns how many of them were journals.
     pub fn discard(&self, is_wanted: impl Fn(&Path) -> bool, watch: &Watch) -> Result<usize> {
@@ -40,7 +45,7 @@ impl JournalDir {
     pub fn expire(&self, watch: &Watch) -> Result<()> {
         let files = self.files(None, watch)?;
         for same_origin in files.chunk_by(|first, second| first.origin == second.origin) {
-            if same_origin.iter().all(|file| is_old(&file.path)) && !fs::exists(&same_origin[0].origin)? {
+            if same_origin.iter().all(|file| is_old(&file.path)) && is_gone(&same_origin[0].origin)? {
                 self.delete(same_origin, watch)?;
             }
         }
@@ -56,14 +61,14 @@ impl Store {
         Ok(folders.chain(MoveRecord::list(self)?.into_iter().map(|record| record.session_id)).collect())
     }
 
-    /// Deletes what is old of the sessions for which `is_gone` holds.
-    pub fn expire(&self, is_gone: impl Fn(&str) -> bool, watch: &Watch) -> Result<()> {
-        for id in self.session_ids(watch)?.iter().filter(|id| is_gone(id)) {
+    /// Deletes what is old of the sessions for which `is_unlisted` holds.
+    pub fn expire(&self, is_unlisted: impl Fn(&str) -> bool, watch: &Watch) -> Result<()> {
+        for id in self.session_ids(watch)?.iter().filter(|id| is_unlisted(id)) {
             watch.step()?;
             self.session(id).expire(watch)?;
         }
         for record in MoveRecord::list(self)? {
-            if is_gone(&record.session_id) && is_old(&record.path) {
+            if is_unlisted(&record.session_id) && is_old(&record.path) {
                 record.discard()?;
             }
         }

@@ -23,7 +23,7 @@ mod tests;
 mod write;
 
 pub use journal::Journal;
-pub use journals::Journals;
+pub use journals::{Journals, Last};
 pub use moves::{Move, MoveRecord, Route, SHARED, is_same_place};
 pub use operation::Operation;
 pub use restore::Ending;

@@ -134,6 +134,11 @@ impl Route {
         [&self.transcript, &self.destination, &self.origin].iter().any(|stop| is_same_place(stop, path))
     }
 
+    /// Whether the transcript has arrived. If so, a file at the origin is another one.
+    pub fn is_complete(&self) -> bool {
+        self.moves.last().is_none_or(Move::is_made)
+    }
+
     /// # Errors
     /// If something new lies where a file must go back to.
     pub fn refuse_if_blocked(&self) -> Result<()> {
@@ -160,16 +165,17 @@ fn folder_in(store: &Store) -> PathBuf {
 }
 
 impl MoveRecord {
-    /// Lets one reveal, or one undo of a reveal, run at a time in a home.
-    pub fn lock<'a>(store: &Store, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
+    /// Lets one reveal, or one undo of a reveal, run at a time on the sessions that come from the folder `project`.
+    pub fn lock<'a>(store: &Store, project: &Path, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
         fs::create_folders_for(owner, &folder_in(store))?;
-        Lock::acquire(&folder_in(store), watch)
+        Lock::acquire(&folder_in(store).join(project.file_name().unwrap_or_default()), watch)
     }
 
-    /// Lists the records in a home, newest first, without opening them.
+    /// Lists the records in a home, newest first, without opening them. An earlier release named unfinished ones `.pending`.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
         let from_name = |path: PathBuf| {
-            let (number, id) = path.file_stem()?.to_str()?.split_once('.')?;
+            let is_record = fs::has_extension(&path, "moved") || fs::has_extension(&path, "pending");
+            let (number, id) = path.file_stem().filter(|_| is_record)?.to_str()?.split_once('.')?;
             Some(Self { number: number.parse().ok()?, session_id: id.to_owned(), home: store.home.clone(), path })
         };
         let mut records: Vec<_> =
@@ -194,7 +200,8 @@ impl MoveRecord {
         let stored = route.clone().with_paths(|path| path.strip_prefix(&store.home).unwrap_or(path).to_owned());
         let folder = folder_in(store);
         let path = folder.join(format!("{number}.{session_id}.moved"));
-        let unfinished = folder.join("unfinished");
+        // The lock's name is the project's, so no other process uses this name now.
+        let unfinished = folder.join(parent(&route.origin).file_name().unwrap_or_default()).with_added_extension("new");
         fs::remove_if_present(&unfinished)?;
         let write = || -> io::Result<()> {
             let mut file = fs::open_for(owner, &unfinished)?;

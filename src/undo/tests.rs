@@ -172,7 +172,7 @@ fn moves_can_be_repeated_and_taken_back_from_any_point() {
         let moves = vec![folder, Move::displacing(&origin, &destination)];
         let route = Route { transcript: origin.clone(), origin, destination, moves };
         let owner = output.metadata().unwrap();
-        let _lock = MoveRecord::lock(&home.store, &owner, &home.watch).unwrap();
+        let _lock = MoveRecord::lock(&home.store, fs::parent(&route.origin), &owner, &home.watch).unwrap();
         let record = MoveRecord::create(&home.store, 10, "s", &route, &owner).unwrap();
         let before = fs::descendants(&home.store.home).unwrap();
 

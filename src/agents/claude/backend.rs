@@ -56,7 +56,7 @@ impl ConfigFolder {
 }
 
 impl SessionBackend for ConfigFolder {
-    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing> {
+    fn list(&self, home: &Path, watch: &Watch) -> Listing {
         files::sessions(home, watch)
     }
 

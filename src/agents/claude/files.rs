@@ -63,31 +63,29 @@ pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
 
 /// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's
 /// folder was moved into one that was already there.
-pub fn sessions(config_dir: &Path, watch: &Watch) -> Result<Listing> {
+pub fn sessions(config_dir: &Path, watch: &Watch) -> Listing {
     let mut listing = Listing::default();
-    for project in listing.children(&config_dir.join(PROJECTS)) {
-        watch.step()?;
-        for nested in add_sessions_in(&project.path(), &mut listing) {
-            let mut deeper = Listing::default();
-            add_sessions_in(&nested, &mut deeper);
-            listing.sessions.extend(deeper.sessions.into_iter().filter(|(id, _)| is_uuid(id)));
-            listing.failures.append(&mut deeper.failures);
+    for project in listing.walk.children(&config_dir.join(PROJECTS), watch) {
+        for nested in add_sessions_in(&project.path(), &mut listing, watch) {
+            let first = listing.sessions.len();
+            add_sessions_in(&nested, &mut listing, watch);
+            listing.sessions.extract_if(first.., |(id, _)| !is_uuid(id)).for_each(drop);
         }
     }
-    Ok(listing)
+    listing
 }
 
 /// Whether this entry of a project is a folder that neither the client nor we put there.
-pub fn is_nested_project(entry: &DirEntry) -> bool {
+fn is_nested_project(entry: &DirEntry) -> bool {
     let name = entry.file_name();
     let name = name.to_string_lossy();
     entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != MEMORY && !is_uuid(&name) && !name.starts_with('.')
 }
 
 /// Returns the folders in which more may lie.
-pub fn add_sessions_in(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
+pub fn add_sessions_in(project: &Path, listing: &mut Listing, watch: &Watch) -> Vec<PathBuf> {
     let mut nested = Vec::new();
-    for entry in listing.children(project) {
+    for entry in listing.walk.children(project, watch) {
         let path = entry.path();
         let Some(id) = transcript_name(&path) else {
             if is_nested_project(&entry) {
@@ -97,7 +95,10 @@ pub fn add_sessions_in(project: &Path, listing: &mut Listing) -> Vec<PathBuf> {
         };
         if path.to_str().is_none() {
             // JavaScript could not pass such a path back.
-            listing.failures.push(Error::at(&path)(io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
+            listing
+                .walk
+                .failures
+                .push(Error::at(&path)(io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
         } else if !is_subagent(&path) {
             listing.sessions.push((id.to_owned(), path));
         }

@@ -16,7 +16,7 @@ use crate::agents::backend::{
     ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
 };
 use crate::error::{Error, Result};
-use crate::fs::{self, Original};
+use crate::fs::{self, Original, Walk};
 use crate::import::Input;
 use crate::import::reader::Reader;
 use crate::jsonl::{Source, Value};
@@ -47,27 +47,12 @@ impl Settings {
     }
 }
 
-/// Returns the id and the current file of each thread below `top`.
-fn threads_below(top: PathBuf, listing: &mut Listing, watch: &Watch) -> Result<Vec<(String, PathBuf)>> {
-    let mut paths = Vec::new();
-    let mut folders = vec![top];
-    while let Some(folder) = folders.pop() {
-        watch.step()?;
-        for entry in listing.children(&folder) {
-            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            if is_folder { &mut folders } else { &mut paths }.push(entry.path());
-        }
-    }
-    let current = files::rollouts_among(paths).into_iter().filter(|rollout| !rollout.is_superseded);
-    Ok(current.map(|rollout| (rollout.thread_id, rollout.path)).collect())
-}
-
 impl SessionBackend for Home {
-    fn list(&self, home: &Path, watch: &Watch) -> Result<Listing> {
-        let mut listing = Listing::default();
-        listing.sessions = threads_below(home.join(files::SESSIONS), &mut listing, watch)?;
-        listing.archived = threads_below(home.join(files::ARCHIVED), &mut listing, watch)?;
-        Ok(listing)
+    fn list(&self, home: &Path, watch: &Watch) -> Listing {
+        let mut walk = Walk::default();
+        let [sessions, archived] =
+            files::FOLDERS.map(|folder| files::threads_below(&home.join(folder), &mut walk, watch));
+        Listing { sessions, archived, walk }
     }
 
     fn locate(&self, path: &Path, _: Links) -> Result<SessionFile> {

@@ -11,7 +11,7 @@ pub use finder::Finder;
 
 use super::record::RolloutLine;
 use crate::error::{Error, Result};
-use crate::fs;
+use crate::fs::{self, Walk};
 use crate::import::Input;
 use crate::jsonl::Value;
 use crate::watch::Watch;
@@ -48,32 +48,17 @@ pub fn home_of(rollout: &Path) -> Option<&Path> {
     rollout.ancestors().find(|folder| folder.ends_with(SESSIONS) || folder.ends_with(ARCHIVED))?.parent()
 }
 
-pub struct Rollout {
-    pub thread_id: String,
-    pub path: PathBuf,
-    /// The thread goes on in another file.
-    pub is_superseded: bool,
-}
-
-/// The rollouts below a folder, none of them opened.
-fn rollouts(folder: &Path, watch: &Watch) -> Result<Vec<Rollout>> {
-    let paths = fs::descendants(folder)?;
-    watch.step()?;
-    Ok(rollouts_among(paths))
-}
-
-pub fn rollouts_among(mut paths: Vec<PathBuf>) -> Vec<Rollout> {
+/// Returns the id and the current file of each thread below `folder`, without opening any.
+pub fn threads_below(folder: &Path, walk: &mut Walk, watch: &Watch) -> Vec<(String, PathBuf)> {
+    let mut paths = walk.descendants(folder, watch);
     // Newest first by rollout id, which sorts by time. The time in a file's name is local, so it can jump back.
     paths.sort_by_cached_key(|path| {
         let rank = |name: Name| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
         Reverse(Name::of(path).map(rank))
     });
-    let mut threads = HashSet::default();
-    let rollout = |path: PathBuf| {
-        let thread_id = thread_id(&path)?.to_owned();
-        Some(Rollout { is_superseded: !threads.insert(thread_id.clone()), thread_id, path })
-    };
-    paths.into_iter().filter_map(rollout).collect()
+    let mut seen = HashSet::default();
+    let threads = paths.into_iter().filter_map(|path| Some((thread_id(&path)?.to_owned(), path)));
+    threads.filter(|(id, _)| seen.insert(id.clone())).collect()
 }
 
 /// Of a plain and a compressed copy, Codex reads the plain one.
@@ -116,15 +101,15 @@ impl Header {
 /// Whether a fork inherits more than the first `len` bytes of `rollout`. It may, if some rollout cannot be read.
 pub fn may_be_inherited_past(rollout: &Path, len: u64, watch: &Watch) -> bool {
     let (Some(name), Some(home)) = (Name::of(rollout), home_of(rollout)) else { return false };
-    let inherits = |other: &Rollout| {
+    let inherits = |other: &PathBuf| {
         let is_past = |base: Base| base.rollout == name.rollout && base.end_offset > Some(len);
-        match Input::open(&other.path, watch).and_then(|input| Header::of(&input)) {
+        match Input::open(other, watch).and_then(|input| Header::of(&input)) {
             Ok(header) => header.base.is_some_and(is_past),
             Err(_) => true,
         }
     };
-    FOLDERS.iter().any(|folder| match rollouts(&home.join(folder), watch) {
-        Ok(all) => all.iter().any(inherits),
+    FOLDERS.iter().any(|folder| match fs::descendants(&home.join(folder)) {
+        Ok(all) => all.iter().filter(|path| thread_id(path).is_some()).any(inherits),
         Err(_) => true,
     })
 }

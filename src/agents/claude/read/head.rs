@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::content;
 use super::prompt::Preview;
+use crate::agents::backend::Listing;
 use crate::agents::claude::{Record, files};
 use crate::error::Result;
 use crate::import::item::typed_text;
@@ -76,20 +77,9 @@ pub fn head(input: &Input) -> Result<Head> {
 }
 
 pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let mut sessions = Vec::new();
-    for project in lenient::children(&home.join(files::PROJECTS), watch) {
-        for entry in lenient::children(&project.path(), watch) {
-            let path = entry.path();
-            if let Some(id) = files::transcript_name(&path) {
-                if !files::is_subagent(&path) {
-                    sessions.push(Listed::file(id.to_owned(), path));
-                }
-            } else if files::is_nested_project(&entry) {
-                let too_deep = lenient::ending_in(".jsonl", &path, watch).into_iter();
-                sessions.extend(too_deep.filter(|(id, _)| files::is_uuid(id)).map(|(id, path)| Listed::file(id, path)));
-            }
-        }
-    }
+    let Listing { sessions, walk, .. } = files::sessions(home, watch);
+    lenient::warn_of(walk, home, watch);
+    let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
     // A session that lies one folder too deep belongs to the project around that.
     let is_filed_under = |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
     Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &super::Transcripts) }

@@ -79,7 +79,7 @@ impl<'a> Revealer<'a> {
     }
 
     pub fn reveal_session(&self, path: &Path) -> Result<Revealed> {
-        let _lock = self.lock(path)?;
+        let _lock = self.lock(fs::parent(&std::path::absolute(path)?))?;
         let mut step = self.plan(path, &MoveRecord::list(&self.store)?, true)?;
         let number = self.record(std::slice::from_mut(&mut step))?;
         self.run(step, number)
@@ -154,12 +154,11 @@ impl<'a> Revealer<'a> {
         Ok(real.as_deref().unwrap_or(from).to_string_lossy().into_owned())
     }
 
-    /// Whatever is created for the lock belongs to the owner of `owned`.
-    fn lock(&self, owned: &Path) -> Result<Option<Lock<'a>>> {
+    fn lock(&self, project: &Path) -> Result<Option<Lock<'a>>> {
         if self.request.is_dry_run {
             return Ok(None);
         }
-        MoveRecord::lock(&self.store, &owned.metadata()?, self.watch).map(Some)
+        MoveRecord::lock(&self.store, project, &project.metadata()?, self.watch).map(Some)
     }
 
     fn plan(&self, path: &Path, records: &[MoveRecord], is_named: bool) -> Result<Step> {
@@ -180,10 +179,9 @@ impl<'a> Revealer<'a> {
         if let Some((record, route)) = MoveRecord::last_of(records, &file.id, &origin)?
             && record.number >= latest
             && route.destination == destination
-            && !route.moves.is_empty()
-            && fs::exists(&route.transcript)?
+            && !route.is_complete()
+            && route.refuse_if_blocked().is_ok()
         {
-            route.refuse_if_blocked()?;
             return Ok(Step { file, route, record: Some(record), is_needed: true, is_named, latest });
         }
         let moves = self.folder.plan_moves(&origin, &destination, self.watch)?;

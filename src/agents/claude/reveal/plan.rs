@@ -87,7 +87,7 @@ impl ConfigFolder {
         let (old, new) = (self.project_folder(from), self.project_folder(cwd));
         let mut project = Project::default();
         let mut is_shared = false;
-        for path in sessions_in(&old)? {
+        for path in sessions_in(&old, watch)? {
             match cwd_of(&path, watch)? {
                 // Different folders can have one project, since its name keeps only their letters and digits.
                 Some(own)
@@ -124,7 +124,7 @@ impl ConfigFolder {
     /// What lies in a project's folder, and belongs neither to one of its sessions nor to its memory.
     fn strangers_in(&self, project: &Path, watch: &Watch) -> Result<Vec<Left>> {
         let mut known = foldhash::HashSet::from_iter([project.join(MEMORY)]);
-        for session in sessions_in(project)? {
+        for session in sessions_in(project, watch)? {
             known.extend(self.subagents_beside(&session, watch)?);
             known.extend([session.with_extension(""), session]);
         }
@@ -140,10 +140,10 @@ impl ConfigFolder {
     }
 }
 
-fn sessions_in(project: &Path) -> Result<Vec<PathBuf>> {
+fn sessions_in(project: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
     let mut listing = Listing::default();
-    files::add_sessions_in(project, &mut listing);
-    if let Some(failure) = listing.failures.pop() {
+    files::add_sessions_in(project, &mut listing, watch);
+    if let Some(failure) = listing.walk.failures.pop() {
         return Err(failure);
     }
     Ok(listing.sessions.into_iter().map(|(_, path)| path).filter(|path| path.is_file()).collect())
@@ -162,7 +162,7 @@ fn nested_projects(home: &Path, from: &str, new: &Path, watch: &Watch) -> Result
         if path == new || !entry.file_name().to_string_lossy().starts_with(&prefix) {
             continue;
         }
-        for session in sessions_in(&path)? {
+        for session in sessions_in(&path, watch)? {
             if let Some(cwd) = cwd_of(&session, watch)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
                 nested.push(Left { path, reason: format!("its sessions ran in a folder of their own, {cwd}") });
                 break;

@@ -10,6 +10,7 @@ use crate::agents::codex::files::{self, Base, Finder, Header, Lineage};
 use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::write::marked_origin;
 use crate::error::Result;
+use crate::fs::Walk;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
 use crate::import::{Input, Options, lenient, markup};
@@ -116,9 +117,10 @@ pub fn title_of(input: &Input) -> Result<Option<String>> {
 }
 
 pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let rollouts = files::rollouts_among(lenient::descendants(&home.join(files::SESSIONS), watch));
-    let sessions =
-        rollouts.into_iter().filter(|one| !one.is_superseded).map(|one| Listed::file(one.thread_id, one.path));
+    let mut walk = Walk::default();
+    let threads = files::threads_below(&home.join(files::SESSIONS), &mut walk, watch);
+    lenient::warn_of(walk, home, watch);
+    let sessions = threads.into_iter().map(|(id, path)| Listed::file(id, path));
     let titles = titles_in(home, watch);
     let inheritance = Mutex::new(Inheritance { finder: Finder::in_home(home), previews: HashMap::default(), watch });
     Catalog::new(sessions.collect(), move |session| {

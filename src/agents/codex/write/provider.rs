@@ -109,7 +109,9 @@ fn lies_in(home: &Path, rollout: Option<&Path>) -> bool {
 }
 
 fn of_newest_thread(home: &Path, watch: &Watch) -> Option<String> {
-    let mut paths = lenient::descendants(&home.join(SESSIONS), watch);
+    let mut walk = crate::fs::Walk::default();
+    let mut paths = walk.descendants(&home.join(SESSIONS), watch);
+    lenient::warn_of(walk, home, watch);
     paths.retain(|path| files::thread_id(path).is_some());
     // A rollout's name starts with its time.
     paths.sort_unstable_by(|first, second| second.file_name().cmp(&first.file_name()));

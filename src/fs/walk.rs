@@ -1,0 +1,56 @@
+//! Lists folders.
+
+use std::fs::DirEntry;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::if_present;
+use crate::error::{Error, Result};
+use crate::watch::Watch;
+
+/// Returns the entries of a folder in name order, or none if there is no such folder.
+pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
+    let list = || if_present(folder.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>();
+    let mut entries = list().map_err(Error::at(folder))?;
+    entries.sort_by_cached_key(DirEntry::file_name);
+    Ok(entries)
+}
+
+/// Like `Walk::descendants`, but any folder that cannot be listed is an error.
+pub fn descendants(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut walk = Walk::default();
+    let found = walk.descendants(folder, &Watch::default());
+    walk.failures.into_iter().next().map_or(Ok(found), Err)
+}
+
+/// Lists many folders, and goes on past those that cannot be listed.
+#[derive(Default)]
+pub struct Walk {
+    /// Every folder that was looked into.
+    pub folders: Vec<PathBuf>,
+    pub failures: Vec<Error>,
+}
+
+impl Walk {
+    pub fn children(&mut self, folder: &Path, watch: &Watch) -> Vec<DirEntry> {
+        self.folders.push(folder.to_owned());
+        watch.step().and_then(|()| children(folder)).unwrap_or_else(|error| {
+            self.failures.push(error);
+            Vec::new()
+        })
+    }
+
+    /// Returns everything below `folder` that is not a folder, in name order. Links to folders are not followed, so the
+    /// walk ends.
+    pub fn descendants(&mut self, folder: &Path, watch: &Watch) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        for entry in self.children(folder, watch) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                found.append(&mut self.descendants(&entry.path(), watch));
+            } else {
+                found.push(entry.path());
+            }
+        }
+        found
+    }
+}
