@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::backends::{Located, Session};
 use super::find::Scope;
-use super::undo::Member;
+use super::member::Member;
 use crate::agents::backend::Links;
 use crate::error::Result;
 use crate::import::lenient;

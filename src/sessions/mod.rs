@@ -11,6 +11,7 @@ pub mod convert;
 pub mod find;
 pub mod history;
 pub mod list;
+mod member;
 mod repair;
 mod survey;
 #[cfg(test)]

@@ -11,12 +11,13 @@ use super::backends::Located;
 use super::cleanup;
 use super::find::Scope;
 use super::history::Change;
+use super::member::Member;
 use crate::agents::backend::{RecordClass, SessionFile};
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::import::Input;
 use crate::jsonl::Parser;
-use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store, is_same_place};
+use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
 use crate::watch::Watch;
 
 #[derive(Clone, Copy, Default)]
@@ -34,64 +35,11 @@ pub struct Undone<'a> {
     pub remaining: usize,
 }
 
-/// One of the files that an operation on a session can have changed.
-pub(super) struct Member<'a> {
-    located: Located<'a>,
-    /// Set if the file is another session's transcript, which the fork with this id inherits from.
-    fork_id: Option<String>,
-    is_own: bool,
-}
-
-impl<'a> Member<'a> {
-    pub fn all_of(own: &Located<'a>, with_subagents: bool, watch: &Watch) -> Result<Vec<Self>> {
-        let relatives = own.backend.relatives(&own.file, with_subagents, watch)?;
-        let mut members = vec![Self { located: own.clone(), fork_id: None, is_own: true }];
-        for (path, _) in &relatives.ancestors {
-            members.push(Self { located: own.relative(path)?, fork_id: Some(own.file.id.clone()), is_own: false });
-        }
-        for path in &relatives.subagents {
-            members.push(Self { located: own.relative(path)?, fork_id: None, is_own: false });
-        }
-        Ok(members)
-    }
-
-    /// A fork's undo must leave its parent's own repairs alone.
-    pub fn may_undo(&self, operation: Operation) -> bool {
-        self.fork_id.as_ref().is_none_or(|id| operation.is_of(id))
-    }
-
-    /// The operations whose changes are in this file, whoever may undo them. Those reverted by hand are left out.
-    pub fn applied_operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
-        let file = &self.located.file;
-        let mut operations = file.journals.operations(watch)?;
-        if !operations.is_empty() {
-            let input = Input::open(&file.path, watch)?;
-            if !input.is_compressed() {
-                let last = file.journals.last(input.source())?.map(|last| last.operation.number);
-                operations.retain(|operation| Some(operation.number) <= last);
-            }
-        }
-        Ok(operations)
-    }
-
-    /// The last reveal that has moved this file, or has begun to.
-    pub fn last_moves(&self, records: &[MoveRecord]) -> Result<Option<(MoveRecord, Route)>> {
-        let file = &self.located.file;
-        let last = MoveRecord::last_of(records, &file.id, &file.path)?;
-        Ok(last.filter(|(_, route)| is_same_place(&route.destination, &file.path) || !route.is_complete()))
-    }
-
-    /// For `map_err`: adds this file's path to an error, unless it is the session's own.
-    fn in_file(&self) -> impl Fn(Error) -> Error {
-        |error| if self.is_own { error } else { Error::about(&self.located.file.path)(error) }
-    }
-}
-
 /// What an undo finds in one file.
 struct Step<'a> {
     member: Member<'a>,
-    /// The last operation that rewrote the file, with the length that it left or the reason why it cannot be undone.
-    last: Option<(Operation, Result<u64>)>,
+    /// The last operation that rewrote the file, and whether its journal still applies.
+    last: Option<(Operation, Result<()>)>,
     /// The last reveal that moved the file.
     moves: Option<(MoveRecord, Route)>,
     /// The numbers of all the operations that this undo, or a later one, may take back in the file.
@@ -114,7 +62,7 @@ impl<'a> Step<'a> {
             if member.fork_id.is_none() {
                 numbers = [&last.earlier[..], &[last.operation.number]].concat();
             }
-            Some((last.operation, last.journal.map(|journal| journal.after.len)))
+            Some((last.operation, last.journal.map(drop)))
         } else {
             numbers.clear();
             None
@@ -130,10 +78,9 @@ impl<'a> Step<'a> {
         if self.last.as_ref().is_some_and(is_later) || self.numbers.iter().any(|&other| other > number) {
             return Err(Error::ChangedAgain(self.member.located.file.path.clone()));
         }
-        self.last = match self.last.take().filter(|(operation, _)| operation.number == number) {
-            Some((operation, len)) => Some((operation, Ok(len.map_err(self.member.in_file())?))),
-            None => None,
-        };
+        if let Some((_, outcome)) = self.last.take().filter(|(operation, _)| operation.number == number) {
+            outcome.map_err(self.member.in_file())?;
+        }
         self.moves.take_if(|(record, _)| record.number != number);
         self.moves.as_ref().map_or(Ok(()), |(_, route)| route.refuse_if_blocked())
     }
