@@ -40,7 +40,8 @@ test("a poisoned thread is refused, repaired, resumed and undone from the comman
   expect((await it.resume())[0].refused).toContain("could not be verified");
   expect(threadmend(["repair"], it).stdout).toContain(`codex resume ${it.id}`);
   expectWhole((await it.resume())[0]);
-  expect(threadmend(["undo"], it).status).toBe(0);
+  // The session has had a reply since the repair, so it must be named.
+  expect([threadmend(["undo"], it).status, threadmend(["undo", it.id], it).status]).toEqual([2, 0]);
   expect((await it.resume())[0].refused).toContain("could not be verified");
 });
 

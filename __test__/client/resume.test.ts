@@ -139,7 +139,8 @@ test("the bundled session is found, repaired, resumed and undone from the comman
   expect(await resume()).toBe("Could not process image");
   expect(threadmend(["repair"], it).stdout).toContain(`claude --resume ${id}`);
   expect(await resume()).toBeUndefined();
-  expect(threadmend(["undo"], it).status).toBe(0);
+  // The session has had a reply since the repair, so it must be named.
+  expect([threadmend(["undo"], it).status, threadmend(["undo", id], it).status]).toEqual([2, 0]);
   expect(await resume()).toBe("Could not process image");
 });
 

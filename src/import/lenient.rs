@@ -49,7 +49,8 @@ pub fn folders_below(root: &Path, depth: usize, watch: &Watch) -> Vec<PathBuf> {
 /// Warns of each folder that a walk of `home` could not list.
 pub fn warn_of(walk: Walk, home: &Path, watch: &Watch) {
     for failure in walk.failures {
-        attempt::<()>(home, watch, Err(failure));
+        let folder = if let Error::Io { other: Some(folder), .. } = &failure { folder } else { home }.to_owned();
+        attempt::<()>(&folder, watch, Err(failure));
     }
 }
 
