@@ -58,3 +58,13 @@ test("with memory to spare, a picture that is one pixel high is downscaled", asy
   expect(png.readUInt32BE(16)).toBeLessThanOrEqual(8000);
   expect(png.readUInt32BE(20)).toBe(1);
 });
+
+test.runIf(process.platform === "linux")("large calls at once share one budget, and release it when they end", () => {
+  const { file } = session(transcript(user("word ".repeat(8 * MIB)), savedError("something new")));
+  const script = `const check = () => require("threadmend").repairTranscript(process.argv[1], { dryRun: true, lastResort: true })
+      .then(() => "resolved", (error) => error.code);
+    Promise.all([check(), check(), check(), check()]).then(async (codes) => console.log(codes.sort()[0], await check()))`;
+  const command = [`--data=${700 * MIB}`, "--core=0", process.execPath, "-e", script, file];
+  const { stdout, signal } = spawnSync("prlimit", command, { cwd: ROOT, encoding: "utf8" });
+  expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(ENOMEM|resolved) resolved$/)]);
+});

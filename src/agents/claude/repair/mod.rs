@@ -86,8 +86,11 @@ impl Transcript for ClaudeTranscript {
         if ends.contains(&self.len) {
             self.outline.open_tail = None;
         }
-        edit::make(self, draft, edits, placeholder)?;
-        self.thread = draft.sources[0].watch.compute(|| Thread::new(&self.outline));
+        // A fix of the bytes between records, such as a missing newline, leaves the thread as it is.
+        if !edits.is_empty() {
+            edit::make(self, draft, edits, placeholder)?;
+            self.thread = draft.sources[0].watch.compute(|| Thread::new(&self.outline));
+        }
         Ok(())
     }
 
