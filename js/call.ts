@@ -1,6 +1,6 @@
 // One call into the addon: text in, then an answer or a coded error out, with its warnings delivered first.
 import type { CallOptions, ScrubLogger } from "../index.js";
-import { codedError } from "./errors.js";
+import { type CodedError, codedError } from "./errors.js";
 import { native, type Native } from "./native.js";
 import { abortWith } from "./signal.js";
 import type { Steps } from "./steps.js";
@@ -100,6 +100,10 @@ export class Call {
   /** The addon's own error lacks the path and the caller's stack, and under Jest it belongs to another realm. */
   #forCaller(error: unknown): unknown {
     if ((error as Error | null)?.name !== "AddonError") return error;
-    return toError(error as Native.Trouble, this.#path);
+    const { retryAfterSeconds } = error as CodedError;
+    return Object.assign(
+      toError(error as Native.Trouble, this.#path),
+      retryAfterSeconds !== undefined && { retryAfterSeconds },
+    );
   }
 }

@@ -7,7 +7,8 @@ import { buildInspector } from "./cargo.mjs";
 
 /** One that is plain JavaScript, and a native one that works round some faults itself. */
 const CLAUDE_VERSIONS = ["2.1.112", "2.1.358"];
-const CODEX_VERSION = "0.177.3";
+/** One that saves tools' outputs whole, and one that numbers its records and runs a daemon. */
+const CODEX_VERSIONS = ["0.98.0", "0.177.4"];
 
 function install(client: string, name: string): string {
   const folder = resolve("target/clients", name);
@@ -20,14 +21,14 @@ function install(client: string, name: string): string {
 }
 
 const folders = CLAUDE_VERSIONS.map((version) => install(`@anthropic-ai/claude-code@${version}`, version));
-const codex = install(`@openai/codex@${CODEX_VERSION}`, `codex-${CODEX_VERSION}`);
+const codex = CODEX_VERSIONS.map((version) => install(`@openai/codex@${version}`, `codex-${version}`));
 
 const isolated = [process.getuid?.() === 0 ? "-n" : "-rn", "sh", "-c", 'ip link set lo up && exec env -i "$@"', "sh"];
 const environment = [
   "PATH=/usr/bin:/bin",
   "NO_COLOR=1",
   `THREADMEND_CLIENTS=${folders.join(":")}`,
-  `THREADMEND_CODEX=${codex}`,
+  `THREADMEND_CODEX=${codex.join(":")}`,
   `THREADMEND_INSPECTOR=${buildInspector()}`,
   `THREADMEND_TRANSCRIPTS=${process.env.THREADMEND_TRANSCRIPTS ?? ""}`,
 ];

@@ -95,6 +95,11 @@ pub enum Error {
     )]
     CodexLive,
     #[error(
+        "Codex's background daemon (pid {pid}) has this thread open, and lets go of it about {seconds} seconds after \
+         you leave the thread in Codex; try again then"
+    )]
+    CodexDaemon { pid: u32, seconds: u32 },
+    #[error(
         "a program keeps the file open for writing, and its later lines would be lost if the file were replaced; \
          close it first"
     )]
@@ -165,9 +170,11 @@ impl Error {
             Self::Compressed | Self::CompressedSince => "ERR_COMPRESSED",
             Self::NoRoom { .. } => "ERR_NO_ROOM",
             Self::NotAFile => "ERR_NOT_A_FILE",
-            Self::SessionLive { .. } | Self::SessionMayBeLive(_) | Self::CodexLive | Self::KeptOpen => {
-                "ERR_SESSION_LIVE"
-            }
+            Self::SessionLive { .. }
+            | Self::SessionMayBeLive(_)
+            | Self::CodexLive
+            | Self::CodexDaemon { .. }
+            | Self::KeptOpen => "ERR_SESSION_LIVE",
             Self::FileChanged => "ERR_FILE_CHANGED",
             Self::NothingToUndo => "ERR_NOTHING_TO_UNDO",
             Self::UndoConflict(_) | Self::ChangedAgain(_) => "ERR_UNDO_CONFLICT",
@@ -177,6 +184,16 @@ impl Error {
             Self::About { error, .. } => error.code(),
             Self::Io { source, .. } => errno_name(source),
             Self::Internal(_) => "ERR_INTERNAL",
+        }
+    }
+
+    /// The number of seconds after which the same call is likely to work, if the user has left the session.
+    #[must_use]
+    pub fn retry_after_seconds(&self) -> Option<u32> {
+        match self {
+            Self::CodexDaemon { seconds, .. } => Some(*seconds),
+            Self::About { error, .. } => error.retry_after_seconds(),
+            _ => None,
         }
     }
 

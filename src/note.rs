@@ -25,6 +25,10 @@ pub enum Note {
     Output {
         text: String,
     },
+    /// A result that holds what the user answered.
+    Answer {
+        text: String,
+    },
     /// `[image omitted on import]`
     Omitted(Subject),
     /// Ends a conversion, to tell the next model where the conversation came from.
@@ -97,6 +101,7 @@ const TO_FIT: &str = " was removed to fit the context window";
 const SAVED_TO: &str = ", and saved to: ";
 const CALL: &str = "[earlier tool call: ";
 const OUTPUT: &str = "[earlier tool result]";
+const ANSWER: &str = "[earlier answer from the user]\n";
 
 impl Note {
     pub const fn removed(what: Subject) -> Self {
@@ -120,6 +125,9 @@ impl Note {
         }
         if let Some(rest) = text.strip_prefix(OUTPUT) {
             return Some(Self::Output { text: rest.strip_prefix('\n').unwrap_or(rest).to_owned() });
+        }
+        if let Some(rest) = text.strip_prefix(ANSWER) {
+            return Some(Self::Answer { text: rest.to_owned() });
         }
         match text.strip_prefix('[')?.strip_suffix(']')? {
             MISSING_START => Some(Self::MissingStart),
@@ -201,6 +209,7 @@ impl fmt::Display for Note {
             }
             Self::Call { name, input } => return write!(out, "{CALL}{name}] {input}"),
             Self::Output { text } => return write!(out, "{OUTPUT}\n{text}"),
+            Self::Answer { text } => return write!(out, "{ANSWER}{text}"),
             Self::Omitted(what) => return write!(out, "[{what}{ON_IMPORT}]"),
             Self::Handover { text } => return write!(out, "[{HANDOVER}{text}]"),
             Self::MissingStart => return write!(out, "[{MISSING_START}]"),
@@ -239,6 +248,7 @@ mod tests {
         let mut notes = vec![
             Note::Call { name: "Read".into(), input: r#"{"a":["b"] }"#.into() },
             Note::Output { text: "one\ntwo".into() },
+            Note::Answer { text: "yes".into() },
             Note::Handover { text: "From [here].".into() },
             Note::MissingStart,
             Note::UnreadableStart,

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { findSession, repairTranscript } from "threadmend";
 import { expect, test } from "vitest";
 import { Author, seeded } from "../../bench/corpus.mjs";
-import { exec } from "../lab/codex";
+import { exec, terminalUi } from "../lab/codex";
 import { threadmend } from "../support/cli";
 import { folderWith, read, scratch } from "../support/files";
 import { functionCall, reasoning, say, SEALED } from "../support/rollout";
@@ -91,4 +91,28 @@ test("a thread gets past an endpoint that refuses every call and does not say so
   }
   expect(request.refused).toBeUndefined();
   expect(JSON.stringify(request.input)).toMatch(/@question.*@answer.*lookup.*next/);
+});
+
+test("the command repairs a thread right after /exit in the terminal UI, and the daemon stays", async () => {
+  const it = { codexHome: scratch(), cwd: folderWith({}) };
+  const replies = [[reasoning({ encrypted_content: "gAAAAABelse" }), say("@answer"), functionCall("call_1")]];
+  const ui = await terminalUi(it, { replies }, 8);
+  await ui.converse(["@question"], "could not be verified");
+  const daemon = ui.daemonPid();
+
+  const { status, stderr } = threadmend(["repair"], it);
+  expect([status, stderr]).toEqual([0, expect.stringContaining("daemon")]);
+  await ui.converse(["resume", "--last", "next"], "OK.");
+  expectWhole(ui.requests.findLast(({ input }) => JSON.stringify(input).includes("@answer")));
+  expect(ui.daemonPid()).toBe(daemon);
+});
+
+test("a thread that is pinned to version 2 of the multi-agent tools gets version 1", async () => {
+  const it = await begin({ replies: REPLIES });
+  writeFileSync(it.file, read(it.file).replaceAll('"multi_agent_version":"v1"', '"multi_agent_version":"v2"'));
+  const sendsVersion2 = async () => JSON.stringify(await it.resume()).includes("followup_task");
+  expect(await sendsVersion2()).toBe(true);
+  const error = "Invalid Value: 'tools'. Function 'functions.followup_task' declares encrypted parameters.";
+  await repairTranscript(it.file, { error });
+  expect(await sendsVersion2()).toBe(false);
 });

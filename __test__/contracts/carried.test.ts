@@ -257,9 +257,14 @@ describe("Codex", () => {
       return [script(transcribed).filter((line) => !line.startsWith("tool")), transcribed.dropped];
     };
     const before = await outline();
-    await repairSession(file, { limits: { maxTokens: 100_000 } });
+    await repairSession(file, { limits: { maxTokens: 50_000 } });
     expect(read(file)).toContain('"origin":"threadmend"');
     expect(await outline()).toEqual(before);
+  });
+
+  test("the turns behind a missing summary outlast a repair", async () => {
+    const content = rollout(ask("q"), say("a"), compacted(ask("q")), ask("r"), cured(ask("q"), ask("r")));
+    expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r"]);
   });
 
   test("the turns behind an encrypted summary outlast a repair", async () => {

@@ -299,13 +299,11 @@ describe("for Codex", () => {
     expect((await convert(file, "codex", { codexDir, provider: "named" })).provider).toBe("named");
   });
 
-  test("where config.toml names no provider, the newest thread does, or else a profile", async () => {
-    const [profile, { file }] = [{ "work.config.toml": "model_provider = 'work'" }, session(HEALTHY)];
-    expect((await convert(file, "codex", { codexDir: folderWith(profile) })).provider).toBe("work");
-    const { codexHome } = codex.thread(codex.numbered(0, codex.header({ model_provider: "last" })), {
-      codexHome: folderWith(profile),
+  test("where config.toml names no provider, a copy goes to neither a profile's nor the newest thread's", async () => {
+    const { codexHome } = codex.thread(codex.numbered(0, codex.header({ model_provider: "work" })), {
+      codexHome: folderWith({ "work.config.toml": "model_provider = 'work'" }),
     });
-    expect((await convert(file, "codex", { codexDir: codexHome })).provider).toBe("last");
+    expect((await convert(session(HEALTHY).file, "codex", { codexDir: codexHome })).provider).toBe("openai");
   });
 
   test("a failed call is still one when the rollout is read back", async () => {

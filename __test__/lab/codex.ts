@@ -1,23 +1,31 @@
-// Runs the real Codex client, as scripts/offline.mts has installed and confined it.
+// Runs the real Codex clients, as scripts/offline.mts has installed and confined them.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
 import { machine, networkInterfaces } from "node:os";
-import { join } from "node:path";
-import { scratch } from "../support/files";
+import { basename, join } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import { onTestFinished, vi } from "vitest";
+import { put, scratch } from "../support/files";
 import { startResponses } from "./responses";
 
 if (!process.env.THREADMEND_CODEX || Object.keys(networkInterfaces()).some((name) => name !== "lo")) {
   throw new Error("Codex runs only without a network: npm run test:client");
 }
 
-const PROGRAM = join(
-  process.env.THREADMEND_CODEX,
-  `node_modules/@openai/codex-linux-${process.arch}/vendor/${machine()}-unknown-linux-musl/bin/codex`,
-);
+const TRIPLE = `${machine()}-unknown-linux-musl`;
+
+export const [OLD, NEW] = process.env.THREADMEND_CODEX.split(":").map((folder) => {
+  const [old, current] = [`codex/vendor/${TRIPLE}/codex`, `codex-linux-${process.arch}/vendor/${TRIPLE}/bin`].map(
+    (path) => join(folder, "node_modules/@openai", path, "codex"),
+  );
+  const isOld = existsSync(old);
+  return { version: basename(folder), program: isOld ? old : current, model: isOld ? "gpt-5.2-codex" : "gpt-5.5" };
+});
 
 /** A provider named OpenAI makes it behave as it does with OpenAI's servers. What is turned off only costs time. */
-const settings = (url, window) => [
-  'model="gpt-5.5"',
+const settings = (client, url, window?) => [
+  `model="${client.model}"`,
   'model_provider="mock"',
   `model_providers.mock={name="OpenAI",base_url="${url}",env_key="MOCK_KEY",wire_api="responses",request_max_retries=0,stream_max_retries=0}`,
   'sandbox_mode="read-only"',
@@ -31,24 +39,60 @@ const settings = (url, window) => [
   ].map((name) => `${name}=false`),
 ];
 
+function processOptions({ codexHome, cwd }) {
+  const home = scratch();
+  const env = { PATH: "/usr/bin:/bin", SHELL: "/bin/bash", TERM: "xterm-256color", MOCK_KEY: "dummy-key" };
+  const folders = { HOME: home, TMPDIR: home, CODEX_HOME: codexHome };
+  return { cwd, env: { ...env, ...folders }, timeout: 60_000, killSignal: "SIGKILL" as const };
+}
+
 /** One turn of `codex exec`. Returns the requests that the client made. */
-export async function exec({ codexHome, cwd }, args, api?) {
-  const [{ url, requests }, home] = [await startResponses(api), scratch()];
-  const flags = settings(url, api?.window).flatMap((setting) => ["-c", setting]);
-  const child = spawn(PROGRAM, [...flags, "exec", "--skip-git-repo-check", ...args], {
-    cwd,
-    env: {
-      PATH: "/usr/bin:/bin",
-      SHELL: "/bin/bash",
-      HOME: home,
-      TMPDIR: home,
-      CODEX_HOME: codexHome,
-      MOCK_KEY: "dummy-key",
-    },
+export async function exec({ codexHome, cwd, client = NEW }, args, api?) {
+  const { url, requests } = await startResponses(api);
+  const flags = settings(client, url, api?.window).flatMap((setting) => ["-c", setting]);
+  const child = spawn(client.program, [...flags, "exec", "--skip-git-repo-check", ...args], {
+    ...processOptions({ codexHome, cwd }),
     stdio: "ignore",
-    timeout: 60_000,
-    killSignal: "SIGKILL",
   });
   await once(child, "close");
   return requests;
+}
+
+/**
+ * Sets a home up for the terminal UI, which uses its background daemon only if no setting is given as a flag. `converse`
+ * runs the UI with `args`, waits until the screen shows `awaited`, and types /exit.
+ */
+export async function terminalUi({ codexHome, cwd }, api, unloadSeconds) {
+  const { url, requests } = await startResponses(api);
+  const more = [
+    `thread_unload_delay_secs=${unloadSeconds}`,
+    "check_for_update_on_startup=false",
+    `notice.model_migrations."${NEW.model}"="none"`,
+    `projects.${JSON.stringify(cwd)}.trust_level="trusted"`,
+  ];
+  put(join(codexHome, "config.toml"), [...settings(NEW, url), ...more].join("\n"));
+  const daemonPid = () => JSON.parse(readFileSync(join(codexHome, "app-server-daemon/daemon.pid"), "utf8")).pid;
+  onTestFinished(() => void process.kill(daemonPid(), "SIGKILL"));
+
+  async function converse(args, awaited) {
+    const command = `stty cols 120 rows 40; exec ${[NEW.program, ...args].map((word) => `'${word}'`).join(" ")}`;
+    const child = spawn("script", ["-qfec", command, "/dev/null"], processOptions({ codexHome, cwd }));
+    const closed = once(child, "close");
+    let screen = "";
+    child.stdout.setEncoding("utf8").on("data", (text) => {
+      screen += stripVTControlCharacters(text);
+      // The UI asks the terminal where the cursor is.
+      if (text.includes("\u001b[6n")) child.stdin.write("\u001b[1;1R");
+    });
+    async function see(text) {
+      await vi.waitUntil(() => screen.includes(text), 40_000).catch(() => Promise.reject(new Error(screen)));
+      screen = "";
+    }
+    await see(awaited);
+    child.stdin.write("/exit");
+    await see("exit Codex");
+    child.stdin.write("\r");
+    await closed;
+  }
+  return { requests, daemonPid, converse };
 }

@@ -23,12 +23,12 @@ export async function startResponses({ replies = [], window = Infinity, rejects 
   const server = createServer(async (request, response) => {
     if (!request.url.startsWith("/v1/responses")) return response.writeHead(404).end();
     const body = await text(request);
-    const { input } = JSON.parse(body);
+    const { input, tools } = JSON.parse(body);
     const tokens = Math.ceil(body.length / BYTES_PER_TOKEN);
     const fault = rejects?.test(JSON.stringify(input)) ? "Request rejected (code 7)" : input.map(faultOf).find(Boolean);
     const refused = fault ?? (tokens > window ? "Your input exceeds the context window of this model." : undefined);
     const isCompaction = input.some(({ type }) => type === "compaction_trigger");
-    requests.push({ input, isCompaction, refused });
+    requests.push({ input, tools, isCompaction, refused });
     if (fault) {
       const error = { message: fault, type: "invalid_request_error" };
       return response.writeHead(400, { "content-type": "application/json" }).end(JSON.stringify({ error }));

@@ -139,7 +139,7 @@ describe("what is never written", () => {
         ...TURN,
         ask("look", { type: "input_image", image_url: "https://example.com/a.png" }),
       ),
-      "ordinals that repeat or jump": rollout(...TURN) + numbered(3, ask("a")) + numbered(50, say("b")),
+      "ordinals that jump": rollout(...TURN) + numbered(50, ask("a"), say("b")),
       "damage that was rolled back": rollout(
         ...TURN,
         BROKEN,
@@ -212,6 +212,11 @@ test("an overflow loses its oldest outputs, and the saved usage is corrected", a
   expect(last.total_tokens).toBeGreaterThan(window * 0.2);
   expect((await readForeignTranscript(file)).preview).toBe("@question");
   expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
+});
+
+test("an output counts only for what Codex sends of it", async () => {
+  const content = rollout(ask("q"), functionCall("call_1"), output("call_1", "word ".repeat(400_000)), say("a"));
+  expect((await repaired(content, { limits: { maxTokens: 60_000, maxRequestBytes: 100_000 } })).rules).toEqual([]);
 });
 
 describe("pictures are downscaled and kept", () => {

@@ -9,6 +9,7 @@ import {
   compacted,
   functionCall,
   inputImage,
+  itemsOf,
   model,
   numbered,
   output,
@@ -148,16 +149,34 @@ test("the results of parallel calls stay in the conversation as text", async () 
 });
 
 test.each([
-  "User has answered your questions: Where? = @1;",
-  "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n@1;",
-])("what was typed into a result stays: %s", async (answer) => {
+  ["AskUserQuestion", "In any wording: @1;"],
+  ["Bash", "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n@1;"],
+])("what was typed into a result of %s stays", async (name, answer) => {
   const typed = `${answer}${" and so on".repeat(300)}`;
-  const { file } = session(transcript(user("go"), ...reply(call("a")), user([result("a", typed)])));
+  const { file } = session(transcript(user("go"), ...reply(call("a", { name })), user([result("a", typed)])));
   for (let run = 0; run < 5; run++) {
     refuse(file);
     await repairTranscript(file, { lastResort: true });
   }
   expect(JSON.stringify(await sent(file))).toContain(JSON.stringify(typed).slice(1, -1));
+});
+
+test("unusual items become messages before any reasoning or ordinary call is removed", async () => {
+  const from = { author: "/root/a", recipient: "/root" };
+  const unusual = [
+    { type: "function_call_output", name: "send_message_to_thread", output: "@2;" },
+    { type: "agent_message", ...from, content: [{ type: "input_text", text: "@3;" }] },
+    { type: "inter_agent_communication", payload: { ...from, content: "@4;", trigger_turn: false } },
+    { type: "web_search_call", action: { type: "search", query: "@5;" } },
+  ];
+  const ordinary = [reasoning(), functionCall("call_1"), output("call_1")];
+  const { file } = thread(rollout(ask("@1;"), ...unusual, ...ordinary, refused(OPAQUE)));
+  await repairTranscript(file, { lastResort: true });
+  const items = itemsOf(read(file)).slice(-8);
+  expect(items.slice(0, 5).map((item) => `${item.type} ${marksIn(item)}`)).toEqual(
+    [1, 2, 3, 4, 5].map((n) => `message @${n};`),
+  );
+  expect(items.slice(5)).toEqual(ordinary);
 });
 
 test("an encrypted summary goes, and its turns come back", async () => {

@@ -266,3 +266,36 @@ test("its types take and give the SDK's MessageParam[]", () => {
   ];
   expect(spawnSync(process.execPath, tsc, { cwd: project, encoding: "utf8" })).toMatchObject({ stdout: "", status: 0 });
 });
+
+describe("a final assistant message", () => {
+  const given = [GO, says(thinking(), text("a")), GO, says(text("cut sh \n"))];
+
+  test("is removed once the model has rejected it", async () => {
+    const error = "400 This model does not support assistant message prefill.";
+    expect((await repairMessages(given, { error })).messages).toEqual(given.slice(0, 3));
+  });
+
+  test("otherwise loses only its trailing whitespace", async () => {
+    expect((await repairMessages(given)).messages).toEqual([...given.slice(0, 3), says(text("cut sh"))]);
+  });
+});
+
+test.each([
+  "messages.1.content.4: Invalid encrypted_index in text block",
+  "Failed to decrypt web search result content",
+])("a web search is removed with its citations, and other server tools stay, after: %s", async (error) => {
+  const run = { ...SEARCH, id: "srvtoolu_2", name: "code_execution" };
+  const ran = [run, { type: "code_execution_tool_result", tool_use_id: run.id, content: {} }];
+  const cited = text("a fact", { citations: [{ url: "https://a.example", encrypted_index: "AAAA" }] });
+  const { messages } = await repairMessages([GO, says(...ran, SEARCH, FOUND, cited), GO], { error: `400 ${error}` });
+  expect(messages).toEqual([GO, says(...ran, text("a fact")), GO]);
+});
+
+test("a call loses its caller only if that call is gone", async () => {
+  const run = { ...SEARCH, id: "srvtoolu_2", name: "code_execution" };
+  const caller = { type: "code_execution_20260120", tool_id: run.id };
+  const nested = [{ ...SEARCH, caller }, { ...FOUND, caller }, call("a", { caller })];
+  expect((await repairMessages([GO, says(run, ...nested), asks(result("a"))])).changed).toBe(false);
+  const { messages } = await repairMessages([GO, says(...nested), asks(result("a"))]);
+  expect(messages[1]).toEqual(says(SEARCH, FOUND, call("a")));
+});

@@ -46,7 +46,16 @@ const shot = (width, height, noise = 0) => image("image/png", png(width, height,
 const ruleOf = (name) => name.split(",")[0];
 
 test("every rule has a case", async () => {
-  const testedElsewhere = ["citation-stale", "system-place", "last-resort"];
+  const testedElsewhere = [
+    "citation-stale",
+    "caller-stale",
+    "prefill",
+    "system-place",
+    "last-resort",
+    "ordinal-order",
+    "multi-agent-version",
+    "shared-message-id",
+  ];
   const tested = [...Object.keys(CASES).map(ruleOf), ...codexCases.map(({ rule }) => rule), ...testedElsewhere];
   expect([...new Set(tested)].sort()).toEqual(await ruleNames());
 });
@@ -430,5 +439,34 @@ describe("refusals", () => {
     await expect(repairTranscript(join(scratch(), "none"))).rejects.toMatchObject({ code: "ENOENT" });
     await expect(repairTranscript(scratch())).rejects.toMatchObject({ code: "EISDIR" });
     await expect(repairTranscript(session(HEALTHY).file, { skip: ["typo" as any] })).rejects.toThrow(TypeError);
+  });
+});
+
+describe("records that share a message id", () => {
+  const idsAfter = async (...records) => {
+    const { file } = session(transcript(user("go"), ...records));
+    await repairTranscript(file);
+    return recordsOf(read(file)).flatMap(({ message }) => message.id ?? []);
+  };
+  const part = (block, more?) => ({
+    type: "assistant",
+    message: { id: "m", role: "assistant", content: [block], ...more },
+  });
+  const start = [
+    part(thinking()),
+    part(call("a")),
+    user([result("a")]),
+    part(thinking()),
+    part(call("b")),
+    user([result("b")]),
+  ];
+
+  test("get one id for each step if they are a whole tool loop", async () => {
+    expect(await idsAfter(...start, part(text("done")))).toEqual(["m_1", "m_1", "m_2", "m_2", "m"]);
+  });
+
+  test("keep it if they are one reply that was streamed slowly", async () => {
+    expect(await idsAfter(...start)).toEqual(["m", "m", "m", "m"]);
+    expect(await idsAfter(...start, part(text("now"), { stop_reason: "tool_use" }))).toEqual(["m", "m", "m", "m", "m"]);
   });
 });

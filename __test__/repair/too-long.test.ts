@@ -422,3 +422,19 @@ describe("the size of an import", () => {
     expect((await convert()).omitted.shortened).toBeGreaterThan(0);
   });
 });
+
+test("files that were attached with @ are counted and shortened, and the prompt stays", async () => {
+  const content = "a line of the log\n".repeat(8000);
+  const attachment = {
+    type: "file",
+    filename: "a.log",
+    content: { type: "text", file: { filePath: "a.log", content } },
+  };
+  const attached = { type: "attachment", attachment, rendered: [{ content }] };
+  const error = savedError("prompt is too long: 250000 tokens > 200000 maximum");
+  const { file } = session(transcript(user("see these"), attached, attached, attached, attached, error));
+  expect((await repairTranscript(file)).findings).toMatchObject([{ rule: "too-long" }]);
+  const [prompt, oldest] = recordsOf(read(file));
+  expect([prompt.message.content, oldest.rendered]).toEqual(["see these", undefined]);
+  expect(oldest.attachment.content.file.content).toContain("removed to fit the context window");
+});

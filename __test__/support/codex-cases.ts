@@ -209,7 +209,7 @@ const ITEM_CASES = {
       items: ["old ", "new "].flatMap((word) =>
         withTool(functionCall(word.trim()), word.repeat(word === "old " ? 50_000 : 500)),
       ),
-      options: { limits: { maxTokens: 30_000 } },
+      options: { limits: { maxTokens: 15_000 } },
       has: "new ".repeat(500),
       lacks: "old ".repeat(40_000),
     },

@@ -2,14 +2,16 @@
 import fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import {
+  convertSession,
   discardUndo,
+  findSession,
   listSessions,
   readForeignTranscript,
   repairSession,
   revealSession,
   undoSession,
 } from "threadmend";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { projectOf, sessionIn, threadmend } from "../support/cli";
 import { announce, contentsOf, filesIn, isUnix, put, read, scratch, SESSION_ID, subagentOf } from "../support/files";
 import { HEALTHY, POISONED, recordsOf, reply, SAVED_FORMS, toLines, transcript, user } from "../support/transcript";
@@ -30,6 +32,7 @@ describe("a hidden session", () => {
   const HIDDEN = {
     "started-by-sdk": (cwd) => sessionIn(cwd, marked({ entrypoint: "sdk-cli" })),
     team: (cwd) => sessionIn(cwd, marked({ teamName: "crew" })),
+    nested: (cwd) => sessionIn(cwd, marked({ nestedSession: true })),
     "folder-gone": () => sessionIn(GONE, HEALTHY),
     "other-folder"(cwd) {
       const it = sessionIn(cwd, HEALTHY);
@@ -286,4 +289,37 @@ describe("reveal --from", () => {
     const before = projectsOf(it);
     expect([threadmend(["reveal", "--from", GONE], it).status, projectsOf(it)]).toEqual([2, before]);
   });
+});
+
+test("the picker goes by the last entrypoint if a long first prompt hides the first", async () => {
+  const cwd = scratch();
+  const from = (first, last) =>
+    sessionIn(
+      cwd,
+      transcript(user("a".repeat(70_000), { entrypoint: first }), reply("hi"), user("more", { entrypoint: last })),
+    );
+  expect(await kindsOf(from("sdk-ts", "cli").file)).toEqual([]);
+  const { file } = from("cli", "sdk-ts");
+  expect(await kindsOf(file)).toEqual(["started-by-sdk"]);
+  await revealSession(file, { cwd });
+  expect(recordsOf(read(file)).flatMap(({ entrypoint }) => entrypoint ?? [])).toEqual(["cli", "cli"]);
+});
+
+test("CLAUDE_CODE_PROJECT_DIR_NAME names the project for a check, a reveal and a conversion", async () => {
+  const cwd = scratch();
+  const it = sessionIn(cwd, HEALTHY);
+  vi.stubEnv("CLAUDE_CONFIG_DIR", it.configDir);
+  vi.stubEnv("CLAUDE_CODE_PROJECT_DIR_NAME", "work");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const project = join(it.configDir, "projects/work");
+  expect(await kindsOf(it.file)).toEqual(["other-folder"]);
+  const { filePath } = await revealSession(it.file, { cwd });
+  expect([dirname(filePath), await kindsOf(filePath)]).toEqual([project, []]);
+  expect(dirname((await convertSession(filePath, { to: "claude" })).filePath)).toBe(project);
+});
+
+test("a session is found from a folder in which it worked for a while", async () => {
+  const cwd = scratch();
+  const it = sessionIn(scratch(), transcript(user("hello"), reply("hi"), user("there", { cwd }), user("back")));
+  expect(await findSession({ cwd }, { claudeDir: it.configDir })).toMatchObject({ id: it.sessionId });
 });

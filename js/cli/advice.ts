@@ -10,7 +10,7 @@ import { oneLine, print, wrap } from "./terminal.js";
 /** Notices of what keeps even a resume by id from finding the session. */
 const MISPLACED = ["folder-gone", "other-folder", "too-deep"];
 /** Notices of what only keeps it out of the picker, and that `reveal` cures. */
-const UNLISTED = ["started-by-sdk", "team", "link", "title", "same-name"];
+const UNLISTED = ["started-by-sdk", "team", "nested", "link", "title", "same-name"];
 
 /** A command is never wrapped, so that it can be copied whole. */
 export function printStep(label: string, command: string): void {
@@ -54,6 +54,11 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
   } else if (hasNotice(outcome, "provider-gone")) {
     print(wrap("Put that provider back into config.toml, or go on with another one:"));
     printCleanCopy(outcome, name, options);
+  } else if (hasNotice(outcome, "no-provider")) {
+    print(wrap("Once Codex has filed it so, changing the header does not help. A copy has a provider."));
+    printCleanCopy(outcome, name, options);
+  } else if (hasNotice(outcome, "other-model")) {
+    printForPinnedModel(outcome);
   } else if (canResume(format, outcome)) {
     printStep("To resume", resumeCommand(format, outcome));
   } else if (id.startsWith("agent-")) {
@@ -104,6 +109,14 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
   }
 }
 
+/** Once a model has been named on resuming, Codex keeps that one. */
+function printForPinnedModel({ format, id, filePath, configuredModel = "" }: Outcome): void {
+  printStep(
+    "To resume with that model",
+    agentCommand(format, ["codex", "resume", id, "--model", configuredModel], filePath),
+  );
+}
+
 function printForRepeatedError(outcome: Outcome, name: string, options: Options): void {
   print(wrap("A client that was open during the repair still sends the old history, until you reload the session."));
   printStep("To reload it in Claude Code", `/resume ${outcome.id}`);
@@ -115,6 +128,7 @@ async function printForRemainingError(outcome: Outcome, name: string, options: O
   const reason = outcome.remaining?.reason;
   if (reason === "repeated") printForRepeatedError(outcome, name, options);
   else if (reason === "cannot-fit") print(wrap("Load fewer tools, or use a model with a larger context window."));
+  else if (hasNotice(outcome, "other-model")) printForPinnedModel(outcome);
   else await printForFailing(outcome, name, options);
   if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
 }
@@ -122,7 +136,7 @@ async function printForRemainingError(outcome: Outcome, name: string, options: O
 export async function printNextStep(outcome: Outcome, options: Options): Promise<void> {
   const { changed, findings, remaining, state, lastError } = outcome;
   const name = (await sessionNamer(options))(outcome);
-  const needsHelp = hasNotice(outcome, ...MISPLACED, "archived", "provider-gone");
+  const needsHelp = hasNotice(outcome, ...MISPLACED, "archived", "provider-gone", "no-provider");
   if (findings.length > 0 && !changed) {
     print("");
     printStep("To repair", repairCommand(name, options));

@@ -5,6 +5,7 @@ import type { CodedError } from "../errors.js";
 import { repairSessionAt } from "../sessions/repair.js";
 import { printNextStep, printWayAround } from "./advice.js";
 import { mendAll } from "./all.js";
+import { waitingForDaemon } from "./daemon.js";
 import type { Options } from "./options.js";
 import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printSession } from "./report.js";
@@ -27,7 +28,7 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
   const path = await sessionMeant(options);
   let outcome: Outcome;
   try {
-    outcome = outcomeOf(await repairSessionAt(path, settings));
+    outcome = outcomeOf(await waitingForDaemon(() => repairSessionAt(path, settings), options.signal));
   } catch (failure) {
     const { code, message, path: filePath } = failure as CodedError;
     if (filePath === undefined || options.signal.aborted) throw failure;

@@ -60,7 +60,10 @@ function verdictOf(outcome: Outcome): Verdict {
       if (outcome.isErrorHandled) return ["green", "Repaired earlier", "it has not been refused since."];
       if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
         return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
-      if (outcome.notices.length > 0) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
+      if (hasNotice(outcome, "no-provider"))
+        return ["yellow", "Out of reach", "its history is sound, but its agent may not open it."];
+      if (outcome.notices.some(({ kind }) => kind !== "other-model"))
+        return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
       if (lastError)
         return ["yellow", "No fault found", "its last turn failed, but the error does not point at the history."];
       return ["green", "Healthy", "Nothing to repair."];

@@ -79,11 +79,13 @@ export function printError(error: { message: string }): void {
 /** The library's warnings are for the person too. */
 export const log = { info() {}, warn: (message: string): void => printError({ message }) };
 
-/** Drawn on standard error, and only if that is a terminal. */
+/** Replaces the current line of standard error, if that is a terminal. */
+export function drawStatus(text: string): void {
+  if (process.stderr.isTTY && process.env.TERM !== "dumb") process.stderr.write(`\r${text}\x1b[K`);
+}
+
 export function drawProgress(done: number, total: number): void {
-  if (!process.stderr.isTTY || process.env.TERM === "dumb") return;
   const label = ` ${done}/${total}`;
   const width = Math.max(0, Math.min(30, (process.stderr.columns || 80) - label.length - 1));
-  const bar = "█".repeat((width * done) / total).padEnd(width, "░") + label;
-  process.stderr.write(`\r${done < total ? bar : ""}\x1b[K`);
+  drawStatus(done < total ? "█".repeat((width * done) / total).padEnd(width, "░") + label : "");
 }

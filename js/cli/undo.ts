@@ -4,6 +4,7 @@ import { Call } from "../call.js";
 import { native, type Native } from "../native.js";
 import { searchOf } from "../sessions/find.js";
 import { byOutcome, undoSessionAt } from "../sessions/undo.js";
+import { waitingForDaemon } from "./daemon.js";
 import { age } from "./list.js";
 import { type Options, usageError } from "./options.js";
 import { pathOf, whereToLook } from "./target.js";
@@ -62,9 +63,11 @@ export async function undo(options: Options): Promise<number> {
   }
 
   const settings = { dryRun: options.dryRun === true, force: options.force === true };
-  const result = await (query.path === undefined
-    ? new Call().run((job) => native.undoLatest(job, query, searchOf(where), settings), where)
-    : undoSessionAt(query.path, settings, where));
+  const run = (): Promise<Native.Undone> =>
+    query.path === undefined
+      ? new Call().run((job) => native.undoLatest(job, query, searchOf(where), settings), where)
+      : undoSessionAt(query.path, settings, where);
+  const result = await waitingForDaemon(run, options.signal);
   const { change, remaining } = result;
   const { undone, errors } = byOutcome(result);
   if (options.json) {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::path::{Path, PathBuf};
 
+use super::Homes;
 use super::notice::Notice;
 use crate::error::Result;
 use crate::fs::Walk;
@@ -12,8 +13,8 @@ use crate::repair::{Plan, Purpose};
 use crate::undo::{Ending, Journal, Journals, Store};
 use crate::watch::Watch;
 
-/// Creates an agent's backend for the home at this path, without touching the disk.
-pub type NewBackend = fn(PathBuf) -> Box<dyn SessionBackend>;
+/// Creates an agent's backend for its home, without touching the disk.
+pub type NewBackend = fn(&Homes) -> Box<dyn SessionBackend>;
 
 /// Knows one agent's files. A backend lasts for one call, and may cache what it has read until then.
 pub trait SessionBackend: Sync {
@@ -112,4 +113,6 @@ pub struct Description {
     pub title: Option<String>,
     pub cwd: Option<String>,
     pub notices: Vec<Notice>,
+    /// The model that the settings choose for a new session, if the agent resumes a session with its old model.
+    pub configured_model: Option<String>,
 }

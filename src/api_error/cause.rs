@@ -41,10 +41,15 @@ pub enum Cause {
     ErrorResult,
     ServerTool,
     Citation,
+    /// A call names as its caller a call that is not there.
+    Caller,
     ToolReference,
     UnknownBlock,
     SystemPlace,
     EmptyContent,
+    /// The request ends in an assistant message.
+    Prefill,
+    TrailingWhitespace,
     Surrogate,
     SyntheticReplyId,
     /// The client will not open the file.

@@ -29,6 +29,10 @@ const KNOWN_MESSAGES: &[(Cause, &[&str])] = &[
     (Cause::InvalidSignature, &["`redacted_thinking` blocks in the latest", "each thinking block must contain"]),
     (Cause::InvalidSignature, &["the encrypted content", "invalid_encrypted_content", "cannot be `thinking`"]),
     (Cause::ServerTool, &["advisor tool result content", "invalid value: 'other'", "invalid `encrypted_content`"]),
+    (Cause::ServerTool, &["encrypted_index", "decrypt web search result"]),
+    (Cause::Caller, &["not found for tool use block"]),
+    (Cause::Prefill, &["assistant message prefill", "must end with a user message"]),
+    (Cause::TrailingWhitespace, &["cannot end with trailing whitespace"]),
     (Cause::ToolReference, &["tool reference '", "not found in available tools"]),
     (Cause::SyntheticReplyId, &["previous_message_id:"]),
     (Cause::LockedPdf, &["pdf specified is password protected", "pdf is password protected"]),
@@ -75,7 +79,8 @@ const ELSEWHERE: &[&str] = &[
     "api key", "/login", "organization", "billing", "credit", "balance", "quota", "budget", "usage limit",
     "extra usage", "good standing", "余额", "额度", "invalid model", "unknown model", "model identifier", "model not",
     "model_not_found", "selected model", "not supported when using", "requires a newer version", "beta",
-    "anthropic-beta", "max_tokens", "input_schema", "content filtering",
+    "anthropic-beta", "max_tokens", "input_schema", "content filtering", "unsupported model", "not a valid model",
+    "model does not exist", "does not exist or you do not have access", "supported api model",
 ];
 
 /// Words with which an SDK reports a request that got no answer.

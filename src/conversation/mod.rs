@@ -6,6 +6,8 @@ mod slot;
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 pub use pairs::Pairs;
 pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 
@@ -28,8 +30,8 @@ pub struct Api {
     pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
     /// The members without which a block or an item of this type is not valid, or means something else.
     pub needed_members: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
-    /// Whether a tool's output holds words that the person typed, as the answer to a question does.
-    pub is_typed_answer: fn(output: &str) -> bool,
+    /// Whether an ordinary tool's output quotes the user, as when they declined the call and said why.
+    pub quotes_user: fn(output: &str) -> bool,
     /// The most pixels that the client sends of a picture. It scales a larger one down itself.
     pub most_pixels_sent: u64,
     /// A signature covers all that was sent before it, so an edit invalidates the thinking after it.
@@ -76,6 +78,45 @@ pub struct Part<'a> {
     /// It is sent as the user's, but the client wrote it, as it does a skill's text.
     pub is_injected: bool,
     pub has_lone_surrogate: bool,
+    /// It is an item of a type that few endpoints know.
+    pub is_unusual: bool,
+    /// The client sends no more than this many bytes of the text in it.
+    pub output_limit: u32,
+}
+
+impl<'a> Part<'a> {
+    /// A part with all of a record's `slots`, and with every flag off.
+    pub fn new(record: usize, extent: Extent, slots: &'a [Slot]) -> Self {
+        Self {
+            record,
+            extent,
+            item: None,
+            slots,
+            first_slot: 0,
+            is_real_reply: false,
+            is_message: false,
+            is_removable: false,
+            is_prefill: false,
+            is_anchor: false,
+            is_foreign: false,
+            is_injected: false,
+            has_lone_surrogate: false,
+            is_unusual: false,
+            output_limit: u32::MAX,
+        }
+    }
+
+    /// For each of the slots, how many of its bytes the client leaves out because of `output_limit`.
+    pub fn unsent_bytes(&self) -> impl Iterator<Item = u64> {
+        let has_blocks = self.slots.len() > 1;
+        self.slots.iter().scan(u64::from(self.output_limit), move |left, slot| {
+            let is_text = matches!(slot.shape, Shape::Text { .. }) || !has_blocks;
+            let len = if is_text { slot.span.len() as u64 } else { 0 };
+            let sent = len.min(*left);
+            *left -= sent;
+            Some(len - sent)
+        })
+    }
 }
 
 pub struct Message {
@@ -139,6 +180,10 @@ pub struct Conversation<'a> {
     pub is_foreign: bool,
     /// The messages go straight to the API, so no client will mend calls that lack their results.
     pub is_sent_as_it_is: bool,
+    /// The model with which the client resumes the conversation, whatever its settings say.
+    pub pinned_model: Option<String>,
+    /// The ids of the calls that ask the user a question.
+    questions: HashSet<Id>,
 }
 
 impl<'a> Conversation<'a> {
@@ -154,6 +199,8 @@ impl<'a> Conversation<'a> {
             usage: Usage::default(),
             is_foreign: false,
             is_sent_as_it_is: false,
+            pinned_model: None,
+            questions: HashSet::default(),
         }
     }
 
@@ -163,6 +210,11 @@ impl<'a> Conversation<'a> {
         let blocks = part.slots.iter().zip(part.first_slot..);
         self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: place as u32, index }));
         self.parts.push(part);
+        for slot in part.slots {
+            if let Shape::Call { id, is_question: true, .. } = slot.shape {
+                self.questions.insert(id);
+            }
+        }
         match self.messages.last_mut() {
             Some(last) if last.is_assistant == is_assistant => {
                 (last.parts.end, last.blocks.end) = (place + 1, self.blocks.len());
@@ -238,11 +290,17 @@ impl<'a> Conversation<'a> {
 
     /// Whether a result, or a text inside one, holds words that the person typed.
     pub fn is_typed_answer(&self, block: Block) -> Result<bool> {
+        let part = self.part_of(block);
+        let outer = || part.slots[..=(block.index - part.first_slot) as usize].iter().rfind(|slot| !slot.is_nested);
+        let is_answer = |slot: &Slot| matches!(slot.shape, Shape::Result { id, .. } if self.questions.contains(&id));
+        if !self.questions.is_empty() && outer().is_some_and(is_answer) {
+            return Ok(true);
+        }
         if block.slot.span.len() > LONGEST_TYPED_ANSWER {
             return Ok(false);
         }
         let member = if block.slot.is_nested { Member::Text } else { Member::Output };
-        self.read_member(block, member, |output| output.text().is_some_and(|text| (self.api.is_typed_answer)(&text)))
+        self.read_member(block, member, |output| output.text().is_some_and(|text| (self.api.quotes_user)(&text)))
     }
 
     /// The blocks inside `blocks[index]`, if that is a result.

@@ -82,6 +82,10 @@ pub enum Shape {
         name_len: u16,
         has_legal_name: bool,
         has_legal_input: bool,
+        /// The tool asks the user a question, so its result is something that a person typed.
+        is_question: bool,
+        /// Code that another call ran has made this call, and its `caller` field names that one.
+        has_caller: bool,
     },
     Result {
         side: Side,

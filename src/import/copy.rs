@@ -1,7 +1,9 @@
 //! What a session that is to go on needs beyond an import.
 
 use super::item::{Item, Loss, Origin, Part};
-use crate::note::Subject;
+use super::{ForCopy, Message};
+use crate::fit;
+use crate::note::{Note, Subject};
 
 /// With these a person leaves a session, or takes something out of it. Any other command may be a request.
 const CLOSING_COMMANDS: [&str; 7] = ["/clear", "/copy", "/exit", "/export", "/logout", "/quit", "/resume"];
@@ -15,6 +17,33 @@ pub fn prepare(items: &mut Vec<Item>) {
     }
     drop_closing_commands(items);
     answer_kept_prompts(items);
+}
+
+/// Cuts the outputs that the next client would otherwise cut without saying so. The texts of one output share its limit.
+/// Returns how many outputs were cut.
+pub fn shorten_outputs(messages: &mut [Message], copy: &ForCopy) -> usize {
+    let mut count = 0;
+    for message in messages {
+        let Message::Tool(results) = message else { continue };
+        for result in results {
+            let text_of = |part: &Part| if let Part::Text(text) = part { text.len() } else { 0 };
+            let total: usize = result.parts.iter().map(text_of).sum();
+            if total <= copy.longest_output {
+                continue;
+            }
+            let mut texts = Vec::new();
+            result.parts.retain_mut(|part| {
+                let Part::Text(text) = part else { return true };
+                texts.push(std::mem::take(text));
+                false
+            });
+            let note = Note::cut(Subject::MostOfOutput, total, copy.original.clone()).to_string();
+            let kept = copy.longest_output.saturating_sub(note.len() + "\n\n".len());
+            result.parts.insert(0, Part::Text(fit::clip(&texts.join("\n"), kept, &note)));
+            count += 1;
+        }
+    }
+    count
 }
 
 /// Stands for a reply that is left out, so that the next model does not take an old prompt for an open one.

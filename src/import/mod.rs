@@ -49,6 +49,8 @@ pub struct ForCopy {
     pub needs_room: bool,
     /// Another agent is to go on, whose models count tokens differently.
     pub changes_agent: bool,
+    /// How many bytes of a tool's output the next client sends.
+    pub longest_output: usize,
     /// The source's path, which the note for each cut names.
     pub original: Option<String>,
 }
@@ -104,6 +106,9 @@ pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<I
     }
     let mut messages =
         input.watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
+    if let Some(copy) = &options.copy {
+        gathered.omitted.shortened += copy::shorten_outputs(&mut messages, copy);
+    }
     if let Some(tokens) = options.max_tokens {
         let copy = options.copy.as_ref();
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);

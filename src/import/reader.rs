@@ -21,6 +21,11 @@ pub trait Reader: Sync {
     /// The sessions in one of the agent's folders. What cannot be listed is warned of, and passed over.
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a>;
 
+    /// The working folder that one of a session's records names. A session can move from folder to folder.
+    fn cwd_of(&self, _record: Value) -> Option<String> {
+        None
+    }
+
     /// A tool's output without the lines that the agent puts in front of each.
     fn output_body<'a>(&self, output: &'a str) -> &'a str {
         output

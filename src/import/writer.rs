@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
+use crate::agents::Homes;
 use crate::error::Result;
 use crate::import::{Message, Omitted};
 use crate::watch::Watch;
@@ -14,6 +15,8 @@ use crate::watch::Watch;
 pub struct Target {
     /// In tokens: the smallest context window among the client's models.
     pub window: u64,
+    /// How many bytes of a tool's output the client sends.
+    pub longest_output: usize,
     pub pictures: PictureLimits,
     pub new_id: fn() -> Uuid,
     /// Reads what it needs from the agent's home folder.
@@ -54,6 +57,7 @@ impl NewSession {
 /// What a writer may need to choose the new session's provider.
 pub struct Destination<'a> {
     pub home: &'a Path,
+    pub homes: &'a Homes,
     /// The one that the caller named.
     pub provider: Option<&'a str>,
     /// That of the source, if it is the same agent's session.

@@ -38,6 +38,9 @@ fn thrown(env: Env, error: &Error) -> napi::Error {
         let mut object = env.create_error(napi::Error::from_reason(error.to_string()))?;
         object.set("name", "AddonError")?;
         object.set("code", error.code())?;
+        if let Some(seconds) = error.retry_after_seconds() {
+            object.set("retryAfterSeconds", seconds)?;
+        }
         Ok(napi::Error::from(object.to_unknown()))
     };
     create().unwrap_or_else(|failure| failure)

@@ -41,6 +41,7 @@ pub fn list_sessions<'env>(
     options: ListOptions,
 ) -> napi::Result<PromiseRaw<'env, Vec<ListedSession>>> {
     let query = list::Query {
+        searches_turns: false,
         agents: options.formats,
         homes: options.folders.into(),
         cwd: options.cwd.map(Into::into),

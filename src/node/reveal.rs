@@ -67,7 +67,9 @@ pub fn reveal_session<'env>(
         if own.agent != Agent::Claude {
             return Err(NO_PICKER);
         }
-        Revealer::new(own.file.store.home, &options.into(), watch)?.reveal_session(&own.file.path).map(Revealed::from)
+        Revealer::new(own.file.store.home, &backends.homes, &options.into(), watch)?
+            .reveal_session(&own.file.path)
+            .map(Revealed::from)
     })
 }
 
@@ -94,7 +96,10 @@ pub fn reveal_project<'env>(
     options: RevealOptions,
 ) -> Promise<'env, RevealedProject> {
     job.run(env, move |watch| {
-        let project = Revealer::new(search.run(claude_home)?, &options.into(), watch)?.reveal_project(from.as_ref())?;
+        let request = options.into();
+        let project = search.run(|scope| {
+            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, watch)?.reveal_project(from.as_ref())
+        })?;
         let left = project.left.into_iter().map(|left| Left { path: path_text(&left.path), reason: left.reason });
         Ok(RevealedProject {
             sessions: project.sessions.into_iter().map(Revealed::from).collect(),

@@ -117,8 +117,8 @@ impl HistoryQuery {
                 let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, watch)?;
                 if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
                     let request = Request { cwd: cwd.into(), is_dry_run: true, is_forced: false };
-                    let number =
-                        Revealer::new(claude_home(scope)?, &request, watch)?.last_reveal_from(from.as_ref())?;
+                    let number = Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, watch)?
+                        .last_reveal_from(from.as_ref())?;
                     changes.retain(|change| change.number == number);
                 }
                 return Ok(changes);

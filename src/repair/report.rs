@@ -47,6 +47,8 @@ pub struct QuotedError {
     pub message: String,
     /// An earlier repair has dealt with the error.
     pub is_handled: bool,
+    /// The model that the session is pinned to, if the error may be about that.
+    pub blamed_model: Option<String>,
 }
 
 /// An error that may still stand in the way after the repair.

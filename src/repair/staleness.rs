@@ -76,6 +76,10 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
                 let next_sent = || conversation.parts.iter().position(|part| part.record > record);
                 places.get(&record).copied().or_else(next_sent).unwrap_or(none)
             }
+            Fix::Record { record, change: RecordChange::MessageId(_) } => {
+                let places = parts_by_record.get_or_insert_with(|| places(conversation));
+                places.get(&record).map_or(none, |&part| after(part))
+            }
             Fix::Record { .. } | Fix::Gap { .. } | Fix::Save(_) => none,
         };
         first = first.min(stale_from);

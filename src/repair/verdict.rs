@@ -60,7 +60,11 @@ pub fn remaining(
 pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {
     let last = conversation.recent_errors().next_back()?;
     let is_handled = last.status == ErrorStatus::Handled;
-    Some(QuotedError { line: line_of(last), message: last.text.clone(), is_handled })
+    let is_blamed = |model: &String| {
+        !last.cause.is_known() && (last.says(model) || (last.cause == Cause::Elsewhere && last.says("model")))
+    };
+    let blamed_model = conversation.pinned_model.clone().filter(is_blamed);
+    Some(QuotedError { line: line_of(last), message: last.text.clone(), is_handled, blamed_model })
 }
 
 fn line_of(error: &ApiError) -> Option<u32> {

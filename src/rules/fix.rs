@@ -62,6 +62,8 @@ pub enum PartChange {
     Remove,
     /// Text in place of all its content.
     Fill(String),
+    /// Replaces the item with a plain message that holds this text.
+    ToMessage(String),
     /// Adds a block, given as JSON, at the part's start.
     Prepend(String),
     ResultsFirst,
@@ -84,9 +86,11 @@ pub enum RecordChange {
     Dismiss,
     /// Sets the record's mark, given as JSON.
     Mark(String),
+    /// Sets the id of the reply that the record is a part of.
+    MessageId(String),
     /// Sets the size of the request that the record reports, in tokens.
     Usage(u64),
-    /// Replaces a span of the record's bytes. This must not change what the request says.
+    /// Replaces a span of the record's bytes. This must not change what the conversation says.
     Rewrite {
         span: Range<u32>,
         with: Vec<u8>,

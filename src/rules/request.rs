@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::keepsakes::stub_naming;
 use super::{Case, Findings, Rule, RuleName, image, stub, too_long};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Conversation, Media};
+use crate::conversation::{Block, Conversation, Media, Part};
 use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
 use crate::limits::Limit;
@@ -59,7 +59,8 @@ fn image_count(case: &Case) -> Findings {
 /// About how many bytes the first `parts` parts take in a request.
 pub fn bytes(conversation: &Conversation, parts: usize) -> u64 {
     let own = conversation.blocks_before(parts).iter().filter(|block| !block.slot.is_nested);
-    own.map(|block| block.slot.span.len() as u64).sum::<u64>() + NOTE_BYTES * parts as u64
+    let unsent: u64 = conversation.parts[..parts].iter().flat_map(Part::unsent_bytes).sum();
+    own.map(|block| block.slot.span.len() as u64).sum::<u64>() - unsent + NOTE_BYTES * parts as u64
 }
 
 pub const SIZE: Rule = <Rule>::new(RuleName::RequestSize, TOO_LARGE, size).shortening_to(Limit::RequestBytes);

@@ -57,7 +57,7 @@ pub struct Backends {
 
 impl Backends {
     pub fn new(homes: Homes) -> Self {
-        let all = Agent::ALL.into_iter().filter_map(|agent| Some((agent, agent.profile().backend?(homes.of(agent)))));
+        let all = Agent::ALL.into_iter().filter_map(|agent| Some((agent, agent.profile().backend?(&homes))));
         Self { all: all.collect(), homes }
     }
 

@@ -111,7 +111,7 @@ fn has_messages(session: &Session, watch: &Watch) -> bool {
 }
 
 /// At least one session of the working folder `cwd`. With `may_climb`, the folders above it in its project count too:
-/// for the newest only if it has none.
+/// for the newest only if it has none. If none of them has a session, those that worked in `cwd` for a while count.
 pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Session>> {
     let (agents, limit) = match pick {
         Pick::Newest => (scope.agents.to_vec(), Some(1)),
@@ -128,6 +128,19 @@ pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &
             break;
         }
         folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
+    }
+    if sessions.is_empty() {
+        let agents = agents.iter().copied().filter(|agent| agent.profile().backend.is_some()).collect();
+        let homes = scope.backends.homes.clone();
+        let query = list::Query {
+            agents,
+            homes,
+            cwd: Some(cwd.to_owned()),
+            searches_turns: true,
+            limit,
+            count_messages: false,
+        };
+        sessions.extend(list::list(&query, watch)?.into_iter().map(Session::from));
     }
     if !sessions.is_empty() {
         tracing::debug!(?cwd, count = sessions.len(), ?pick, "choosing among a folder's sessions");

@@ -10,6 +10,7 @@ use crate::agents::{Agent, Homes};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Listed, is_note};
 use crate::import::{Input, Options, import, lenient};
+use crate::jsonl::{Value, quote};
 use crate::parallel::Crew;
 use crate::watch::Watch;
 
@@ -20,6 +21,8 @@ pub struct Query {
     pub agents: Vec<Agent>,
     pub homes: Homes,
     pub cwd: Option<PathBuf>,
+    /// Also searches each session for a turn that ran in `cwd`, which takes reading the files.
+    pub searches_turns: bool,
     pub limit: Option<usize>,
     /// Reads each listed session whole.
     pub count_messages: bool,
@@ -70,7 +73,7 @@ pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
         let read = |batch: &[Candidate]| {
-            let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, watch));
+            let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, query.searches_turns, watch));
             rows.map(|row| if query.count_messages { counted(row, watch) } else { row }).collect::<Vec<_>>()
         };
         let crew = Crew::for_parts(batch.len() / FILES_PER_THREAD);
@@ -106,7 +109,7 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<V
     Ok(candidates)
 }
 
-fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
+fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, watch: &Watch) -> Option<Row> {
     let Candidate { agent, catalog, session, modified, bytes } = *candidate;
     let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
     let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
@@ -116,7 +119,8 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
         Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
         None => is_filed_under(cwd),
     };
-    if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in)) {
+    let has_turn = || lenient::attempt(&session.path, watch, has_turn_in(candidate, cwds, watch)) == Some(true);
+    if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in) || (searches_turns && has_turn())) {
         return None;
     }
     Some(Row {
@@ -130,6 +134,14 @@ fn row(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Option<Row> {
         modified_at: modified.as_millis() as u64,
         bytes,
     })
+}
+
+fn has_turn_in(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Result<bool> {
+    let quoted: Vec<_> = cwds.iter().map(|cwd| quote(&cwd.to_string_lossy())).collect();
+    let words: Vec<_> = quoted.iter().map(String::as_str).collect();
+    let reader = candidate.agent.reader();
+    let find = |record: Value| reader.cwd_of(record).filter(|own| cwds.contains(&Path::new(own)));
+    Ok(Input::open(&candidate.session.path, watch)?.find_last(&words, find)?.is_some())
 }
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.

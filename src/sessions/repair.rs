@@ -8,6 +8,7 @@ use super::conversation::{Conversation, FileReport, Settings};
 use crate::agents::Agent;
 use crate::agents::backend::{Description, Links, Relatives};
 use crate::agents::claude::repair::{ScrubNeed, first_look};
+use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::fs::Original;
 use crate::import::Input;
@@ -24,6 +25,16 @@ pub struct SessionReport {
 }
 
 impl SessionReport {
+    /// Says that the session keeps a model which has failed, though the settings now choose another.
+    pub fn model_notice(&self) -> Option<Notice> {
+        let report = self.files[0].report.as_ref().ok()?;
+        let pinned = report.last_error.as_ref()?.blamed_model.as_ref()?;
+        let configured = self.description.configured_model.as_ref().filter(|&configured| configured != pinned)?;
+        let detail =
+            format!("This session keeps the model \"{pinned}\", although the settings now choose \"{configured}\".");
+        Some(NoticeKind::OtherModel.because(detail))
+    }
+
     /// How the session was before its repair.
     pub fn state(&self) -> State {
         let mut state = self.files[0].report.as_ref().map_or(State::Healthy, |own| own.state);

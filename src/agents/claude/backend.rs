@@ -10,11 +10,12 @@ use super::places::Places;
 use super::read::Transcripts;
 use super::repair::ClaudeTranscript;
 use super::title::Title;
-use super::{Record, RecordKind, notices, process};
+use super::{Record, RecordKind, notices, process, profile};
 use crate::agents::backend::{
     ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
 };
 use crate::agents::notice::NoticeKind;
+use crate::agents::{Agent, Homes};
 use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
@@ -22,19 +23,20 @@ use crate::jsonl::{Draft, Kind, Source, Value};
 use crate::repair::{self, Plan, Purpose};
 use crate::watch::Watch;
 
-pub fn new(config_dir: PathBuf) -> Box<dyn SessionBackend> {
-    Box::new(ConfigFolder::new(config_dir))
+pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
+    Box::new(ConfigFolder::new(homes.of(Agent::Claude), homes))
 }
 
 pub struct ConfigFolder {
     pub(super) path: PathBuf,
+    pub(super) pinned_project: Option<String>,
     /// For each project that has been listed, the subagents that lie beside its sessions.
     beside: Mutex<HashMap<PathBuf, Arc<SubagentsById>>>,
 }
 
 impl ConfigFolder {
-    pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, beside: Mutex::default() }
+    pub(super) fn new(path: PathBuf, homes: &Homes) -> Self {
+        Self { path, pinned_project: profile::pinned_project(homes), beside: Mutex::default() }
     }
 
     /// The session's subagents that lie beside it, and not in its own folder.
@@ -104,10 +106,15 @@ impl SessionBackend for ConfigFolder {
                 head.title = Some(title.text);
             }
             if file.is_in_home {
-                notices.append(&mut notices::of_place(&file.path, &file.store.home, head.cwd.as_deref()));
+                notices.append(&mut notices::of_place(
+                    &file.path,
+                    &file.store.home,
+                    head.cwd.as_deref(),
+                    self.pinned_project.as_deref(),
+                ));
             }
         }
-        Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices })
+        Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices, configured_model: None })
     }
 
     /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.

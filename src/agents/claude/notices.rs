@@ -5,22 +5,24 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::files::{self, PROJECTS};
+use super::profile::PROJECT_VARIABLE;
 use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::fs;
 use crate::import::Input;
-use crate::jsonl::Value;
+use crate::jsonl::{Parser, Value};
 
 /// How much of each end of a file the picker reads.
 pub const PICKER_READS: u64 = 64 << 10;
 
-/// What the first records say of who the session is for.
-#[derive(Default)]
+/// What the picker sees of who the session is for. It searches the text at the file's ends and parses no records, so a
+/// field counts only if it lies within those bytes.
 pub struct Marks {
-    /// The first `entrypoint`. The later ones do not count.
     entrypoint: Option<String>,
+    /// The start of the file has no `entrypoint`, as when the first prompt holds a screenshot, so the last one counts.
+    pub goes_by_last_entrypoint: bool,
     pub has_team: bool,
-    /// The first `sessionKind`.
+    pub is_nested: bool,
     kind: Option<String>,
     first_message: Option<FirstMessage>,
 }
@@ -32,39 +34,54 @@ enum FirstMessage {
     Ordinary,
 }
 
+impl FirstMessage {
+    fn of(record: Value) -> Option<Self> {
+        let [is_sidechain, message] = record.pick(["isSidechain", "message"]);
+        if !message.is_present() {
+            None
+        } else if is_sidechain.is_true() {
+            Some(Self::Sidechain)
+        } else if memmem::find(message.raw(), b"<command-name>/loop<").is_some() {
+            Some(Self::Loop)
+        } else {
+            Some(Self::Ordinary)
+        }
+    }
+}
+
+/// The values of the fields named `key` in `text`, as words.
+fn values(text: &[u8], key: &str) -> Vec<String> {
+    let label = format!("\"{key}\":");
+    let mut parser = Parser::default();
+    let value = |at: usize| {
+        parser.parse_start(&text[at + label.len()..]).filter(|value| !value.is_nullish()).map(Value::to_words)
+    };
+    memmem::find_iter(text, &label).filter_map(value).collect()
+}
+
 impl Marks {
     pub fn of(input: &Input) -> Result<Self> {
-        let mut marks = Self::default();
+        let source = input.source();
+        let head = source.read(0..source.len.min(PICKER_READS))?;
+        let first = |key| values(&head, key).into_iter().next();
+        let mut entrypoint = first("entrypoint");
+        let goes_by_last_entrypoint = entrypoint.is_none();
+        if goes_by_last_entrypoint {
+            entrypoint = values(&source.read(source.len.saturating_sub(PICKER_READS)..source.len)?, "entrypoint").pop();
+        }
+        let mut first_message = None;
         input.records_with_lines(usize::MAX, |record, line| {
-            if line.offset >= PICKER_READS {
-                return false;
-            }
-            marks.observe(record);
-            true
+            first_message = FirstMessage::of(record).filter(|_| line.offset < PICKER_READS);
+            first_message.is_none() && line.offset < PICKER_READS
         })?;
-        Ok(marks)
-    }
-
-    fn observe(&mut self, record: Value) {
-        let [entrypoint, team, kind, is_sidechain, message] =
-            record.pick(["entrypoint", "teamName", "sessionKind", "isSidechain", "message"]);
-        self.has_team |= team.filled_text().is_some();
-        if self.entrypoint.is_none() {
-            self.entrypoint = entrypoint.text();
-        }
-        if self.kind.is_none() {
-            self.kind = kind.text();
-        }
-        if self.first_message.is_some() || !message.is_present() {
-            return;
-        }
-        self.first_message = Some(if is_sidechain.is_true() {
-            FirstMessage::Sidechain
-        } else if memmem::find(message.raw(), b"<command-name>/loop<").is_some() {
-            FirstMessage::Loop
-        } else {
-            FirstMessage::Ordinary
-        });
+        Ok(Self {
+            entrypoint,
+            goes_by_last_entrypoint,
+            has_team: first("teamName").is_some_and(|team| !team.is_empty()),
+            is_nested: first("nestedSession").is_some_and(|flag| flag == "true"),
+            kind: first("sessionKind"),
+            first_message,
+        })
     }
 
     pub fn is_of_sdk(&self) -> bool {
@@ -81,22 +98,31 @@ pub fn of_marks(input: &Input) -> Result<Vec<Notice>> {
     if marks.has_team {
         notices.push(NoticeKind::Team.because("It was part of an agent team from its start, so the picker hides it."));
     }
+    if marks.is_nested {
+        notices.push(NoticeKind::Nested.because("It was started from inside another session, so the picker hides it."));
+    }
     if marks.first_message == Some(FirstMessage::Sidechain) {
         notices.push(NoticeKind::Sidechain.because("It opens with a subagent's message, so the picker hides it."));
     }
     if marks.first_message == Some(FirstMessage::Loop) {
         notices.push(NoticeKind::Background.because("It opens with /loop, so the picker hides it."));
-    } else if matches!(marks.kind.as_deref(), Some("daemon" | "bg")) {
+    } else if matches!(marks.kind.as_deref(), Some("daemon" | "daemon-worker" | "bg")) {
         notices.push(NoticeKind::Background.because("It ran in the background, so the picker may hide it."));
     }
     Ok(notices)
 }
 
-/// `path` lies in the config folder `home`, and its records say that it ran in `cwd`.
-pub fn of_place(path: &Path, home: &Path, cwd: Option<&str>) -> Vec<Notice> {
+/// `path` lies in the config folder `home`, and its records say that it ran in `cwd`. `pinned` is the project that
+/// the client uses for every working folder, if there is one.
+pub fn of_place(path: &Path, home: &Path, cwd: Option<&str>, pinned: Option<&str>) -> Vec<Notice> {
     let mut notices = Vec::new();
     if path.ancestors().nth(2) != Some(&home.join(PROJECTS)) {
         notices.push(NoticeKind::TooDeep.because("Its file lies one folder too deep, where Claude Code never looks."));
+    } else if let Some(pinned) = pinned {
+        if !fs::parent(path).ends_with(pinned) {
+            let detail = format!("It is not filed under \"{pinned}\", the project that {PROJECT_VARIABLE} names.");
+            notices.push(NoticeKind::OtherFolder.because(detail));
+        }
     } else if let Some(cwd) = cwd {
         notices.extend(of_folder(path, cwd));
     }

@@ -7,6 +7,7 @@ use memchr::memmem;
 use super::record::Flags;
 use super::{Depth, Id, Parent, Record, RecordKind, Shape, Side, Slots, is_claude_record};
 use crate::agents::messages::{media_slot, slots};
+use crate::conversation::{Fill, Slot};
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Salvage, Span, Value};
 
 /// The JSON type of a record's content.
@@ -136,14 +137,22 @@ fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
     Parent::of(memmem::find(torn, KEY).and_then(|at| parser.parse_start(&torn[at + KEY.len()..])).unwrap_or_default())
 }
 
+fn mention_slot(content: Value, depth: Depth) -> Slot {
+    let [type_, file] = content.pick(["type", "file"]);
+    if type_.is("image") || type_.is("pdf") {
+        return media_slot(content, type_.is("image"), file.get("base64"), file.get("type"), depth);
+    }
+    let text = file.first_of(["content", "cells"]);
+    let shape =
+        Shape::Text { fill: Fill::Filled, is_cached: false, is_cited: false, is_bracketed: Shape::is_bracketed(text) };
+    Slot { span: text.span(), is_nested: false, shape }
+}
+
 impl Entry {
     pub fn new(record: &Record, line: Line, depth: Depth) -> Self {
         let content = record.content;
         let (form, slots) = match content.kind() {
-            Kind::Object if record.kind == RecordKind::Mention => {
-                let [data, media_type] = content.get("file").pick(["base64", "type"]);
-                (Form::Blocks, [media_slot(content, content.get("type").is("image"), data, media_type, depth)].into())
-            }
+            Kind::Object if record.kind == RecordKind::Mention => (Form::Blocks, [mention_slot(content, depth)].into()),
             Kind::Array => (Form::Blocks, slots(content, depth)),
             Kind::String => (Form::Text, slots(content, depth)),
             _ => (Form::Unusable, Slots::new()),

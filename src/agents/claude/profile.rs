@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use super::{read, write};
-use crate::agents::Environment;
 use crate::agents::profile::{Profile, Resume};
+use crate::agents::{Agent, Environment, Homes};
 
 const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+pub const PROJECT_VARIABLE: &str = "CLAUDE_CODE_PROJECT_DIR_NAME";
 
 pub static PROFILE: Profile = Profile {
     name: "claude",
     title: "Claude Code",
-    variables: &[HOME_VARIABLE],
+    variables: &[HOME_VARIABLE, PROJECT_VARIABLE],
     places,
     reader: &read::Transcripts,
     target: Some(&write::TARGET),
@@ -21,4 +22,13 @@ pub static PROFILE: Profile = Profile {
 
 fn places(environment: &Environment) -> Vec<PathBuf> {
     vec![environment.path(HOME_VARIABLE).unwrap_or_else(|| environment.user_home.join(".claude"))]
+}
+
+/// The project in which the client files every session, whatever its working folder. The client honours this setting
+/// only with a config folder of its own, and only if it is a short and plain name.
+pub fn pinned_project(homes: &Homes) -> Option<String> {
+    let has_own_home = homes.named.contains_key(&Agent::Claude) || homes.environment.path(HOME_VARIABLE).is_some();
+    let name = homes.environment.variables.get(PROJECT_VARIABLE)?;
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (has_own_home && is_plain && (1..=64).contains(&name.len())).then(|| name.clone())
 }

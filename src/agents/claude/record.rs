@@ -2,7 +2,7 @@
 
 use super::Aside;
 use crate::api_error::MARK;
-use crate::conversation::Id;
+use crate::conversation::{Fill, Id};
 use crate::jsonl::{Kind, Value};
 
 /// How the message of a failed `/compact` starts.
@@ -31,7 +31,7 @@ pub enum RecordKind {
     Assistant,
     /// A prompt typed during a tool call. It has no `user` record.
     Queued,
-    /// A picture or PDF that a prompt names with `@`. Its data is in this attachment, not in the prompt.
+    /// A file that a prompt names with `@`. Its content is in this attachment, not in the prompt.
     Mention,
     /// An API error, saved as an `assistant` record. It is never sent.
     SavedError,
@@ -215,11 +215,19 @@ fn is_failed_compaction(output: &[u8]) -> bool {
     message.strip_prefix(b"Error: ").unwrap_or(message).starts_with(FAILED_COMPACTION.as_bytes())
 }
 
-/// Newer clients leave a mentioned PDF's `base64` empty and do not send the PDF, so such a record does not count.
+/// Newer clients leave a mentioned PDF's `base64` empty and do not send the PDF, so such a record does not count. Nor
+/// does an empty file, which is sent as a reminder that says so.
 fn is_mention(attachment: Value) -> bool {
     let [type_, content] = attachment.pick(["type", "content"]);
-    let [media, file] = content.pick(["type", "file"]);
-    type_.is("file") && (media.is("image") || (media.is("pdf") && file.get("base64").raw().len() > 2))
+    let [kind, file] = content.pick(["type", "file"]);
+    type_.is("file")
+        && match &*kind.bytes().unwrap_or_default() {
+            b"image" => true,
+            b"pdf" => file.get("base64").raw().len() > 2,
+            b"text" => Fill::of(file.get("content")) == Fill::Filled,
+            b"notebook" => file.get("cells").kind() == Kind::Array,
+            _ => false,
+        }
 }
 
 fn is_claude_model(model: &[u8]) -> bool {

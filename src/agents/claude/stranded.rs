@@ -161,6 +161,7 @@ fn trace_branches(
         let tip = &mut tips[origin.turn as usize];
         // A note extends the branch only if its parent is the tip. A note anywhere else was itself written late.
         let extends = match entry.kind {
+            RecordKind::Mention => parent == *tip,
             RecordKind::Aside => {
                 parent == *tip && !matches!(entry.flags.aside, Aside::Unknown | Aside::Progress { .. })
             }

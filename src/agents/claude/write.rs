@@ -8,6 +8,8 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
+use super::files::PROJECTS;
+use super::profile::pinned_project;
 use crate::error::Result;
 use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
 use crate::import::{Message, Origin, Part, ToolResult, lenient};
@@ -18,26 +20,34 @@ const LONGEST_PROJECT_NAME: usize = 200;
 
 pub static TARGET: Target = Target {
     window: 200_000,
+    longest_output: usize::MAX,
     // Bedrock's request size is the lowest.
     pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
     new_id: Uuid::new_v4,
     open,
 };
 
-struct ConfigFolder(PathBuf);
+struct ConfigFolder {
+    projects: PathBuf,
+    pinned_project: Option<String>,
+}
 
 #[expect(clippy::unnecessary_wraps, reason = "other agents' can fail")]
 fn open(destination: &Destination, _: &Watch) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(ConfigFolder(destination.home.to_owned())))
+    Ok(Box::new(ConfigFolder {
+        projects: destination.home.join(PROJECTS),
+        pinned_project: pinned_project(destination.homes),
+    }))
 }
 
 impl Writer for ConfigFolder {
     fn folders(&self, watch: &Watch) -> Vec<PathBuf> {
-        lenient::folders_below(&self.0.join("projects"), 1, watch)
+        lenient::folders_below(&self.projects, 1, watch)
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {
-        self.0.join("projects").join(project_name(&session.cwd)).join(format!("{}.jsonl", session.id))
+        let project = self.pinned_project.clone().unwrap_or_else(|| project_name(&session.cwd));
+        self.projects.join(project).join(format!("{}.jsonl", session.id))
     }
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {

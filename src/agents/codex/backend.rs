@@ -5,16 +5,17 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use super::config::Config;
 use super::files::{self, Lineage};
-use super::notices::{self, Providers};
-use super::process::WriterLock;
+use super::notices;
+use super::process::{self, WriterLock};
 use super::read::{Rollouts, titles_in};
 use super::record::RolloutLine;
 use super::repair::CodexTranscript;
-use crate::agents::Agent;
 use crate::agents::backend::{
     ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
 };
+use crate::agents::{Agent, Homes};
 use crate::error::{Error, Result};
 use crate::fs::{self, Original, Walk};
 use crate::import::Input;
@@ -24,8 +25,8 @@ use crate::repair::{self, Plan, Purpose};
 use crate::undo::{Ending, Journal, Journals, Store};
 use crate::watch::Watch;
 
-pub fn new(home: PathBuf) -> Box<dyn SessionBackend> {
-    Box::new(Home { path: home, settings: OnceLock::new() })
+pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
+    Box::new(Home { path: homes.of(Agent::Codex), settings: OnceLock::new() })
 }
 
 struct Home {
@@ -38,12 +39,13 @@ struct Home {
 struct Settings {
     /// By thread id.
     titles: HashMap<String, String>,
-    providers: Option<Providers>,
+    /// `None` if the settings are not valid, so that nothing can be said.
+    config: Option<Config>,
 }
 
 impl Settings {
     fn of(home: &Path, watch: &Watch) -> Self {
-        Self { titles: titles_in(home, watch), providers: Providers::of(home, watch) }
+        Self { titles: titles_in(home, watch), config: Config::read(home, watch).ok() }
     }
 }
 
@@ -93,7 +95,12 @@ impl SessionBackend for Home {
 
     /// Codex would write every later turn to the replaced file, so forcing does not apply.
     fn guard(&self, file: &SessionFile, _: bool, watch: &Watch) -> Result<ClientGuard> {
-        let lock = WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, watch)).transpose()?;
+        let lock = match WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, watch)).transpose() {
+            Err(Error::CodexLive) => {
+                return Err(process::daemon_error(&file.store.home, watch).unwrap_or(Error::CodexLive));
+            }
+            lock => lock?,
+        };
         // Older clients take no lock, and the open file is the only sign of them.
         let target = &file.journals.target;
         if !Original::open(target)?.wait_for_writers(target, watch)? {
@@ -120,9 +127,10 @@ impl SessionBackend for Home {
         };
         let title = settings.and_then(|settings| settings.titles.get(&file.id));
         let title = title.filter(|title| !title.is_empty()).cloned();
-        let providers = settings.and_then(|settings| settings.providers.as_ref());
-        let notices = notices::of(&file.path, input, &head, providers)?;
-        Ok(Description { title: title.or(head.title).or(head.preview), cwd: head.cwd, notices })
+        let config = settings.and_then(|settings| settings.config.as_ref());
+        let notices = notices::of(&file.path, input, &head, config)?;
+        let configured_model = config.and_then(Config::model).map(str::to_owned);
+        Ok(Description { title: title.or(head.title).or(head.preview), cwd: head.cwd, notices, configured_model })
     }
 
     fn classify(&self, record: Value) -> RecordClass {

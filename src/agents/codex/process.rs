@@ -4,15 +4,27 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::config::{self, Config};
 use super::files;
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::import::lenient;
+use crate::jsonl::Parser;
 use crate::watch::Watch;
 
 const LOCKS: &str = "thread-writer-locks";
 /// Codex holds this lock shared while it opens a thread's lock, and exclusively while it removes one or swaps a
 /// rollout for its compressed copy. An older Codex has no such file.
 const COORDINATION: &str = ".coordination.lock";
+
+/// The error for a locked thread, if the daemon behind Codex's terminal UI is running in this home. The daemon keeps a
+/// thread for a while after the user has left it. It must not be stopped, since it may be working on other threads.
+pub fn daemon_error(home: &Path, watch: &Watch) -> Option<Error> {
+    let announcement = lenient::read_side_file(&home.join("app-server-daemon/daemon.pid"), watch).ok()?;
+    let pid = Parser::default().parse(announcement.as_bytes())?.get("pid").number()?;
+    let seconds = Config::read(home, watch).map_or(config::DEFAULT_UNLOAD_SECONDS, |config| config.unload_seconds());
+    fs::is_running(pid, None).then_some(Error::CodexDaemon { pid, seconds })
+}
 
 /// Codex's own lock on a thread. While it is held, Codex refuses to open the thread.
 pub struct WriterLock {

@@ -9,8 +9,10 @@ pub enum RolloutLine<'a> {
     Response(Value<'a>),
     Compacted(Value<'a>),
     Event(Value<'a>),
-    /// Conversation in a form that no reader here knows.
-    Unmapped,
+    /// A message from another agent, which Codex turns into an item.
+    Communication(Value<'a>),
+    /// What Codex has told the model of its instructions and tools, or has kept for its reviewer.
+    State,
     Bookkeeping,
     Unknown,
 }
@@ -24,7 +26,8 @@ impl<'a> RolloutLine<'a> {
             (Some(b"response_item"), Kind::Object) => Self::Response(payload),
             (Some(b"compacted"), Kind::Object) => Self::Compacted(payload),
             (Some(b"event_msg"), Kind::Object) => Self::Event(payload),
-            (Some(b"inter_agent_communication"), Kind::Object) => Self::Unmapped,
+            (Some(b"inter_agent_communication"), Kind::Object) => Self::Communication(payload),
+            (Some(b"world_state" | b"retained_context"), Kind::Object) => Self::State,
             (Some(b"response_item" | b"compacted"), _) => Self::Unknown,
             (Some(_), Kind::Missing) => Self::Response(record),
             (Some(_), _) => Self::Bookkeeping,

@@ -28,6 +28,7 @@ pub enum ContentBlock<'a> {
         id: Value<'a>,
         name: Value<'a>,
         input: Value<'a>,
+        caller: Value<'a>,
     },
     Result {
         side: Side,
@@ -50,8 +51,8 @@ impl<'a> ContentBlock<'a> {
     pub fn new(value: Value<'a>) -> Self {
         let Some(type_) = value.get("type").bytes() else { return Self::Malformed };
         let call = |side| {
-            let [id, name, input] = value.pick(["id", "name", "input"]);
-            Self::Call { side, id, name, input }
+            let [id, name, input, caller] = value.pick(["id", "name", "input", "caller"]);
+            Self::Call { side, id, name, input, caller }
         };
         let result = |side| {
             let [call_id, content, is_error, stated] = value.pick(["tool_use_id", "content", "is_error", "status"]);

@@ -28,7 +28,12 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
             Edit::Part { change: PartChange::MendControls, .. } => splices.replace_controls(content),
             // These concern the record around the content, which its owner edits.
             Edit::Part {
-                change: PartChange::Remove | PartChange::Fill(_) | PartChange::MendSurrogates | PartChange::Forget(_),
+                change:
+                    PartChange::Remove
+                    | PartChange::Fill(_)
+                    | PartChange::ToMessage(_)
+                    | PartChange::MendSurrogates
+                    | PartChange::Forget(_),
                 ..
             }
             | Edit::Record(_) => {}

@@ -2,6 +2,7 @@
 
 mod block;
 mod edit;
+mod prefill;
 mod request;
 pub mod rules;
 mod slots;
@@ -24,21 +25,21 @@ pub static API: Api = Api {
         .with(Limit::ToolName, 200),
     member,
     needed_members,
-    is_typed_answer,
+    quotes_user,
     most_pixels_sent: u64::MAX,
     binds_thinking: true,
 };
 
-/// In Claude Code's words for an answered question, and for a call that was turned down with a reason.
-fn is_typed_answer(output: &str) -> bool {
+/// Claude Code words the result like this when the user declines a call and says why.
+fn quotes_user(output: &str) -> bool {
     let is_turned_down = output.starts_with("The user doesn't want to") || output.starts_with("Permission ");
-    output.starts_with("User has answered your question") || (is_turned_down && output.contains("he user said:"))
+    is_turned_down && output.contains("he user said:")
 }
 
 fn member(block: Value<'_>, member: Member) -> Value<'_> {
     match member {
         Member::Type => block.get("type"),
-        Member::Text if block.kind() == Kind::String => block,
+        Member::Text if matches!(block.kind(), Kind::String | Kind::Array) => block,
         Member::Text => block.first_of(["text", "thinking"]),
         Member::CallId => block.first_of(["id", "tool_use_id"]),
         Member::Name => block.get("name"),

@@ -1,6 +1,6 @@
 //! The messages of a request that a host is about to send, one on each line.
 
-use super::{API, edit_content, is_foreign, rules, slots, system_place, text_block};
+use super::{API, edit_content, is_foreign, prefill, rules, slots, system_place, text_block};
 use crate::api_error::{ApiError, assign_statuses};
 use crate::conversation::{Conversation, Depth, Part, Shape, Side, Slot, Slots, Status};
 use crate::error::{Error, Result};
@@ -85,7 +85,10 @@ fn is_removable(
 
 impl Transcript for Request {
     fn rules(&self) -> Vec<Listed<Self>> {
-        rules::ALL.iter().map(Listed::from).chain([Listed::from(&system_place::RULE)]).collect()
+        let mut listed = vec![Listed::from(&prefill::REJECTED)];
+        listed.extend(rules::ALL.iter().map(Listed::from));
+        listed.extend([&prefill::WHITESPACE, &system_place::RULE].map(Listed::from));
+        listed
     }
 
     fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
@@ -104,19 +107,13 @@ impl Transcript for Request {
                 continue;
             }
             let part = Part {
-                record,
-                extent: message.extent,
-                item: None,
-                slots: &message.slots,
-                first_slot: 0,
                 is_real_reply: is_assistant,
                 is_message: true,
                 is_removable: is_removable(neighbour(place.checked_sub(1)), message, after, has_late_results),
                 is_prefill,
                 is_anchor: true,
-                is_foreign: false,
-                is_injected: false,
                 has_lone_surrogate: message.has_lone_surrogate,
+                ..Part::new(record, message.extent, &message.slots)
             };
             conversation.push(is_assistant, part);
         }
@@ -131,7 +128,9 @@ impl Transcript for Request {
     fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()> {
         for (record, edits) in batch.edits {
             let message = &mut self.messages[record];
-            if edits.iter().any(|edit| matches!(edit, Edit::Part { change: PartChange::Remove, .. })) {
+            if edits.iter().any(|edit| {
+                matches!(edit, Edit::Part { change: PartChange::Remove, .. } | Edit::Record(RecordChange::Remove))
+            }) {
                 draft.remove(message.extent, true);
                 (message.role, message.slots) = (Role::None, Slots::new());
                 continue;
@@ -157,11 +156,12 @@ fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()
         // `edit_content` has made these.
         Edit::Block { .. }
         | Edit::Part { change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::MendControls, .. } => {}
-        Edit::Part { change: PartChange::Remove | PartChange::Forget(_), .. }
+        Edit::Part { change: PartChange::Remove | PartChange::Forget(_) | PartChange::ToMessage(_), .. }
         | Edit::Record(
             RecordChange::Remove
             | RecordChange::Relink { .. }
             | RecordChange::Dismiss
+            | RecordChange::MessageId(_)
             | RecordChange::Mark(_)
             | RecordChange::Usage(_),
         ) => return Err(Error::unfit_edit("a request")),

@@ -62,7 +62,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             is_signed: Fill::of(signature) == Fill::Filled,
             is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
         },
-        ContentBlock::Call { side, id, name, input } => {
+        ContentBlock::Call { side, id, name, input, caller } => {
             let name_len = name.char_count();
             Shape::Call {
                 side,
@@ -71,6 +71,8 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
                 name_len,
                 has_legal_name: name_len > 0,
                 has_legal_input: input.kind() == Kind::Object,
+                is_question: name.is("AskUserQuestion"),
+                has_caller: caller.get("tool_id").is_present(),
             }
         }
         ContentBlock::Result { side, call_id, content, status, is_error } => {

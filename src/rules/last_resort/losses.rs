@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::FAULT;
-use crate::conversation::{Block, Id, Member, Shape, Side};
+use crate::conversation::{Block, Id, Media, Shape, Side};
 use crate::error::Result;
 use crate::jsonl;
 use crate::note::{Note, Subject};
 use crate::rules::keepsakes::{Keepsakes, subject_of};
 use crate::rules::{BlockChange, Case, Finding, Fix, Site};
 
-pub const REASON: &str = "the request was refused";
+const REASON: &str = "the request was refused";
 
 pub struct Losses<'a, 'b> {
     case: &'b Case<'a>,
-    pub keepsakes: Keepsakes<'a, 'b>,
+    keepsakes: Keepsakes<'a, 'b>,
     fixes: Vec<Fix>,
     /// By the noun for one of them.
     counts: BTreeMap<&'static str, usize>,
@@ -47,24 +47,25 @@ impl<'a, 'b> Losses<'a, 'b> {
         Note::Removed { what, reason: Some(REASON.to_owned()), saved_to: self.keepsakes.save_text(text) }.to_string()
     }
 
+    /// Saves an image or a document, and returns the note that says where.
+    pub fn media_note(&mut self, block: Block, media: &Media) -> Result<Note> {
+        let saved_to = self.keepsakes.save_media(block, media)?;
+        Ok(Note::Removed { what: subject_of(media), reason: Some(REASON.to_owned()), saved_to })
+    }
+
     /// Takes the block unless it is a text, a summary, or an ordinary call or result. Returns whether it did.
     pub fn take_if_unusual(&mut self, block: Block) -> Result<bool> {
         let conversation = self.case.conversation;
         let (noun, what) = match *block.shape() {
-            Shape::Text { .. } | Shape::Summary => return Ok(false),
+            Shape::Text { .. }
+            | Shape::Summary
+            | Shape::Call { side: Side::Client, .. }
+            | Shape::Result { side: Side::Client, .. } => return Ok(false),
             Shape::Media(ref media) => {
-                let saved_to = self.keepsakes.save_media(block, media)?;
-                let note = Note::Removed { what: subject_of(media), reason: Some(REASON.to_owned()), saved_to };
+                let note = self.media_note(block, media)?;
                 let noun = if media.is_image { "picture" } else { "document" };
                 self.add(noun, Fix::of(block, BlockChange::ToText(note.to_string())));
                 return Ok(true);
-            }
-            Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. } => {
-                let type_ = conversation.read_member(block, Member::Type, |type_| type_.text())?;
-                if !type_.is_some_and(|type_| type_.starts_with("tool_search")) {
-                    return Ok(false);
-                }
-                ("tool search block", Subject::Block)
             }
             Shape::Call { side: Side::Server, .. } => ("server tool block", Subject::ServerCall),
             Shape::Result { side: Side::Server, id, .. } => {

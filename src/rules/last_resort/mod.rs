@@ -1,9 +1,9 @@
 //! The way out of a rejection that no rule fixes. It reads nothing of the error: each run gives up the next kind of
 //! content, and the endpoint has the last word. What was typed and said always stays.
 
+mod as_text;
 mod losses;
 mod plain;
-mod tools_as_text;
 mod untried;
 
 use super::{Case, Finding, Findings, Rule, RuleName, too_long};
@@ -15,19 +15,25 @@ const FAULT: &str = "the conversation is refused, and no rule knows why";
 type Step = fn(&Case) -> Result<Option<Finding>>;
 
 /// From the least loss to the most. Each finds nothing to do a second time, except the last.
-const STEPS: [Step; 4] = [untried::step, plain::step, tools_as_text::step, halve];
+const STEPS: [Step; 5] = [as_text::unusual_items, untried::step, plain::step, as_text::calls_and_results, halve];
 
 /// No agent lists it. The engine runs it once, on request, when the listed rules have found nothing.
 pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], first_step_that_changes_something);
 
 fn first_step_that_changes_something(case: &Case) -> Findings {
-    for (step, number) in STEPS.iter().zip(1..) {
+    for (step, number) in STEPS.iter().zip(0..) {
         if let Some(finding) = step(case)? {
             tracing::debug!(step = number, "the last resort");
             return Ok(vec![finding]);
         }
     }
     Ok(Vec::new())
+}
+
+/// The text of a message that can take the place of the output in `part`.
+pub fn output_as_message(case: &Case, part: usize) -> Result<String> {
+    let blocks = case.conversation.blocks_of(part);
+    Ok(as_text::output_as_text(case, blocks, &mut losses::Losses::new(case))?.to_string())
 }
 
 /// What was added after the first error did not cause it, and a client adds something on every resume.

@@ -1,6 +1,6 @@
 //! The first step: what came after the last accepted request is the first suspect.
 
-use super::losses::{Losses, REASON};
+use super::losses::Losses;
 use super::parts_first_refused;
 use crate::conversation::{Block, Conversation, Member, Shape, Side};
 use crate::error::Result;
@@ -48,20 +48,22 @@ pub fn step(case: &Case) -> Result<Option<Finding>> {
 
 fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -> Result<()> {
     let block = conversation.blocks[index];
+    for &block in &conversation.blocks[index..=index + conversation.blocks_inside(index).len()] {
+        if conversation.is_typed_answer(block)? {
+            return Ok(());
+        }
+    }
     let mut text = conversation.read_member(block, Member::Output, |output| output.text())?.unwrap_or_default();
     for &inner in conversation.blocks_inside(index) {
         text += &match inner.shape() {
             Shape::Text { .. } => conversation.read_member(inner, Member::Text, |text| text.to_words())?,
-            Shape::Media(media) => {
-                let saved_to = losses.keepsakes.save_media(inner, media)?;
-                Note::Removed { what: Subject::Block, reason: Some(REASON.to_owned()), saved_to }.to_string()
-            }
+            Shape::Media(media) => losses.media_note(inner, media)?.to_string(),
             _ => conversation.read(inner, |value| value.to_json())?,
         };
         text.push('\n');
     }
     let is_taken = Note::parse(&text).is_some_and(|note| !matches!(note, Note::Call { .. } | Note::Output { .. }));
-    if !is_taken && !text.is_empty() && !(conversation.api.is_typed_answer)(&text) {
+    if !is_taken && !text.is_empty() {
         let note = losses.note(Subject::Result, &text);
         losses.add("tool result", Fix::of(block, BlockChange::Output(note)));
     }

@@ -147,11 +147,12 @@ impl<'a> Measured<'a> {
                     weights.push(weight);
                 };
                 let blocks = conversation.blocks_of(part);
-                for (index, &block) in blocks.iter().enumerate() {
+                for ((index, &block), unsent) in blocks.iter().enumerate().zip(conversation.parts[part].unsent_bytes())
+                {
                     let holds_blocks =
                         !block.slot.is_nested && blocks.get(index + 1).is_some_and(|next| next.slot.is_nested);
                     let (worth, weight) = weigh(conversation, block, message.is_assistant, holds_blocks)?;
-                    add(worth, Some(block), weight);
+                    add(worth, Some(block), Weight { bytes: weight.bytes.saturating_sub(unsent), ..weight });
                 }
                 add(Worth::Fixed, None, Weight { bytes: 0, tokens: 4, older_tokens: 4 });
             }
@@ -190,7 +191,7 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
         Shape::Text { .. } if block.slot.is_nested => (worth_of_output(conversation, block)?, text(bytes)),
         Shape::Text { .. } => {
             let worth = match conversation.note_in(block)? {
-                Some(Note::Output { text }) if (conversation.api.is_typed_answer)(&text) => Worth::Prose,
+                Some(Note::Answer { .. }) => Worth::Prose,
                 Some(Note::Call { .. } | Note::Output { .. }) => Worth::Result,
                 Some(_) => Worth::Fixed,
                 None if part.is_injected => Worth::Injected,

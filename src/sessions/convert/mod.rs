@@ -65,6 +65,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
         copy: Some(ForCopy {
             needs_room: conversion.max_tokens.is_none(),
             changes_agent: source != conversion.to,
+            longest_output: target.longest_output,
             original: original.map(str::to_owned),
         }),
     };
@@ -77,6 +78,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     )?;
     let destination = Destination {
         home: &conversion.homes.of(conversion.to),
+        homes: &conversion.homes,
         provider: conversion.provider.as_deref(),
         source_provider: if source == conversion.to { imported.provider.as_deref() } else { None },
         source_path: source_path.as_deref(),

@@ -44,7 +44,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 add(&mut items, placeholder);
             }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
-            (ContentBlock::Call { side: Side::Client, id, name, input }, None) => {
+            (ContentBlock::Call { side: Side::Client, id, name, input, .. }, None) => {
                 items.push(Item::call(id, name.text().unwrap_or_default(), input));
             }
             (ContentBlock::Result { side: Side::Client, call_id, content, is_error, .. }, _) => {

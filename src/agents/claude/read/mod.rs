@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{History, Input, Options, time};
+use crate::jsonl::Value;
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
 use crate::watch::Watch;
 pub use content::result_parts;
@@ -68,6 +69,10 @@ impl Reader for Transcripts {
 
     fn head(&self, input: &Input) -> Result<Head> {
         head::head(input)
+    }
+
+    fn cwd_of(&self, record: Value) -> Option<String> {
+        record.get("cwd").text()
     }
 
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {

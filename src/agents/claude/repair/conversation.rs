@@ -58,19 +58,14 @@ impl Claude {
         let is_blank = || !matches!(entry.slots[0].shape, Shape::Text { fill: Fill::Filled, .. });
         let is_message = matches!(entry.kind, RecordKind::User | RecordKind::Assistant);
         Part {
-            record,
-            extent: self.extent(record),
-            item: None,
-            slots: if is_wrapped && is_blank() { &[] } else { &entry.slots },
-            first_slot: 0,
             is_real_reply: entry.is_real_reply(),
             is_message,
             is_removable: self.is_removable(record),
-            is_prefill: false,
             is_anchor: is_message && self.thread.is_on_path(record),
             is_foreign: entry.flags.is_foreign,
-            is_injected: entry.flags.is_meta,
+            is_injected: entry.flags.is_meta || entry.kind == RecordKind::Mention,
             has_lone_surrogate: entry.has_lone_surrogate,
+            ..Part::new(record, self.extent(record), if is_wrapped && is_blank() { &[] } else { &entry.slots })
         }
     }
 

@@ -78,6 +78,11 @@ fn edit_record(
     for edit in edits {
         match edit {
             Edit::Block { change, .. } if record.kind == RecordKind::Mention => edit_mention(record, change, splices)?,
+            Edit::Part { change: PartChange::MendControls, .. } if record.kind == RecordKind::Mention => {
+                for value in record.sent() {
+                    splices.replace_controls(value);
+                }
+            }
             // `edit_content` has made these.
             Edit::Block { .. }
             | Edit::Part {
@@ -101,8 +106,9 @@ fn edit_record(
                 fill(record, DISMISSED, splices);
             }
             Edit::Record(RecordChange::Mark(mark)) => splices.set(record.value, MARK, mark),
+            Edit::Record(RecordChange::MessageId(id)) => splices.set(record.body, "id", &quote(id)),
             Edit::Record(RecordChange::Usage(tokens)) => report_usage(record.body.get("usage"), *tokens, splices),
-            Edit::Part { change: PartChange::Remove | PartChange::Forget(_), .. }
+            Edit::Part { change: PartChange::Remove | PartChange::Forget(_) | PartChange::ToMessage(_), .. }
             | Edit::Record(RecordChange::Remove | RecordChange::Rewrite { .. }) => {
                 return Err(Error::unfit_edit("a transcript"));
             }
@@ -166,4 +172,6 @@ fn mention_to_text(record: &Record, text: &str, splices: &mut Splices) {
     let path = quote(&record.body.get("filename").text().unwrap_or_default());
     let file = format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
     splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
+    // Newer clients save the text that they made of the file, and send that for as long as it is there.
+    splices.remove_members(record.value, &["rendered", "renderedRole"]);
 }

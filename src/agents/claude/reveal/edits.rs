@@ -10,30 +10,37 @@ use crate::error::Result;
 use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::jsonl::{Parser, Replacements, Splices, quote};
+use crate::jsonl::{Kind, Parser, Replacements, Span, Splices, quote};
+
+/// The entrypoint of a session that was started in a terminal, as JSON.
+const CLI: &str = r#""cli""#;
 
 pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     let (source, marks, head) = (input.source(), Marks::of(input)?, Transcripts.head(input)?);
     let mut must_set_entrypoint = is_named && marks.is_of_sdk();
-    let must_remove_team = is_named && marks.has_team;
+    let must_set_last = must_set_entrypoint && marks.goes_by_last_entrypoint;
+    let marked = [("teamName", marks.has_team), ("nestedSession", marks.is_nested)];
+    let unwanted: Vec<_> = marked.iter().filter(|&&(_, is_set)| is_named && is_set).map(|&(key, _)| key).collect();
+    let mut last_entrypoint = None;
 
     let mut replacements = Replacements::new();
     let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
     while let Some(line) = lines.next_line()? {
         let Some(record) = parser.parse(line.bytes) else { continue };
         let mut splices = Splices::default();
-        if must_set_entrypoint && record.get("entrypoint").text().is_some() {
-            splices.set(record, "entrypoint", &quote("cli"));
+        let in_file = |span: Span| line.offset + u64::from(span.start)..line.offset + u64::from(span.end);
+        let entrypoint = record.get("entrypoint");
+        if must_set_entrypoint && entrypoint.kind() == Kind::String {
+            splices.replace(entrypoint.span(), CLI);
             must_set_entrypoint = false;
+        } else if must_set_last && entrypoint.kind() == Kind::String {
+            last_entrypoint = Some(in_file(entrypoint.span()));
         }
-        if must_remove_team {
-            splices.remove_members(record, &["teamName"]);
-        }
-        for splice in splices.finish() {
-            let range = line.offset + u64::from(splice.span.start)..line.offset + u64::from(splice.span.end);
-            replacements.push((range, splice.with));
-        }
+        splices.remove_members(record, &unwanted);
+        replacements.extend(splices.finish().into_iter().map(|splice| (in_file(splice.span), splice.with)));
     }
+    replacements.extend(last_entrypoint.map(|range| (range, CLI.into())));
+    replacements.sort_by_key(|(range, _)| range.start);
 
     let mut appended = String::new();
     if head.cwd.as_deref().is_some_and(|own| !fs::is_same_folder(own.as_ref(), cwd.as_ref())) {

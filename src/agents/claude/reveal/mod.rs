@@ -14,9 +14,9 @@ pub use plan::Left;
 use super::backend::ConfigFolder;
 use super::files::MEMORY;
 use super::process;
-use crate::agents::Agent;
 use crate::agents::backend::{Links, SessionBackend, SessionFile};
 use crate::agents::notice::Notice;
+use crate::agents::{Agent, Homes};
 use crate::error::{Error, Result};
 use crate::fs::{self, Fingerprint, Lock, Original};
 use crate::import::Input;
@@ -72,10 +72,16 @@ pub struct Revealer<'a> {
 }
 
 impl<'a> Revealer<'a> {
-    pub fn new(home: PathBuf, request: &'a Request, watch: &'a Watch) -> Result<Self> {
+    pub fn new(home: PathBuf, homes: &Homes, request: &'a Request, watch: &'a Watch) -> Result<Self> {
         // A client knows its working folder by its real path.
         let cwd = fs::existing_working_folder(&request.cwd)?;
-        Ok(Self { folder: ConfigFolder::new(home.clone()), store: Agent::Claude.store(home), cwd, request, watch })
+        Ok(Self {
+            folder: ConfigFolder::new(home.clone(), homes),
+            store: Agent::Claude.store(home),
+            cwd,
+            request,
+            watch,
+        })
     }
 
     pub fn reveal_session(&self, path: &Path) -> Result<Revealed> {

@@ -34,7 +34,7 @@ pub struct Left {
 impl ConfigFolder {
     /// The folder that holds the sessions of the working folder `cwd`.
     pub(super) fn project_folder(&self, cwd: &str) -> PathBuf {
-        self.path.join(PROJECTS).join(project_name(cwd))
+        self.path.join(PROJECTS).join(self.pinned_project.clone().unwrap_or_else(|| project_name(cwd)))
     }
 
     /// Plans the moves that bring all of a session's files to `place`. The transcript's move comes last.
@@ -92,8 +92,8 @@ impl ConfigFolder {
                 // Different folders can have one project, since its name keeps only their letters and digits.
                 Some(own)
                     if !fs::is_same_folder(own.as_ref(), from.as_ref())
-                        && files::is_filed_under(&path, own.as_ref())
-                        && Path::new(&own).is_dir() =>
+                        && (self.pinned_project.is_some()
+                            || (files::is_filed_under(&path, own.as_ref()) && Path::new(&own).is_dir())) =>
                 {
                     is_shared = true;
                     project.left.push(Left { path, reason: format!("it ran in {own}") });

@@ -70,6 +70,10 @@ impl Reader for Rollouts {
         head::head(input)
     }
 
+    fn cwd_of(&self, record: Value) -> Option<String> {
+        record.get("payload").get("cwd").text()
+    }
+
     fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
         head::catalog(home, watch)
     }

@@ -1,9 +1,11 @@
-//! A thread's history under Codex's replay rules: items are appended, compaction replaces them, rollback pops turns.
+//! Replays a thread for an import. Unlike Codex, an import keeps the turns behind a summary that it cannot read, and can
+//! be asked to keep the turns that were compacted or rolled back.
 
 use foldhash::{HashMap, HashSet};
 
 use super::response;
 use super::step::Step;
+use crate::agents::codex::history;
 use crate::import::item::{Item, Loss, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
@@ -12,13 +14,11 @@ use crate::jsonl::{self, Parser, Value};
 pub struct Replay<'a> {
     options: &'a Options,
     /// The items of each record that has any.
-    records: Vec<Vec<Item>>,
-    /// How many of the first records are prompts that a compaction has kept. The next compaction can skip them.
-    kept_prompts: usize,
-    /// How many of the first records are known not to be prompts. A rollback can skip them.
-    promptless: usize,
+    records: history::History<Vec<Item>>,
     /// How many of the first records stand in place of a summary that cannot be read.
     unsummarised: usize,
+    /// The prompts that Codex sends in place of those records, if their summary is missing altogether.
+    bare_prompts: Option<Vec<Vec<Item>>>,
     failed_calls: HashSet<String>,
     /// `view_image` has been called, and nobody has spoken since.
     awaits_image: bool,
@@ -52,10 +52,9 @@ impl<'a> Replay<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
-            records: Vec::new(),
-            kept_prompts: 0,
-            promptless: 0,
+            records: history::History::default(),
             unsummarised: 0,
+            bare_prompts: None,
             failed_calls: HashSet::default(),
             awaits_image: false,
             last_request: None,
@@ -84,7 +83,10 @@ impl<'a> Replay<'a> {
             Step::Typed(text) => self.add_typed(&text),
             Step::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
             Step::RollBack(_) if self.options.history == History::All => {}
-            Step::RollBack(turns) => self.roll_back(turns),
+            Step::RollBack(turns) => {
+                self.abandoned += self.records.roll_back(turns, |record| is_prompt(record));
+                self.unsummarised = self.unsummarised.min(self.records.len());
+            }
             Step::Usage(tokens) => self.last_request = Some(tokens),
             Step::Fail(call_id) => drop(self.failed_calls.insert(call_id)),
         }
@@ -103,18 +105,6 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn roll_back(&mut self, turns: usize) {
-        let prompts = (self.promptless..self.records.len()).rev().filter(|&index| is_prompt(&self.records[index]));
-        let undone: Vec<_> = prompts.take(turns).collect();
-        let first_undone = undone.last().copied().unwrap_or(self.records.len());
-        self.abandoned += self.records.drain(first_undone..).count();
-        self.kept_prompts = self.kept_prompts.min(first_undone);
-        self.unsummarised = self.unsummarised.min(first_undone);
-        if undone.len() < turns {
-            self.promptless = first_undone;
-        }
-    }
-
     fn add_typed(&mut self, text: &str) {
         let prompt = Item::User(Origin::Human, vec![Part::Text(jsonl::trim(text).to_owned())]);
         // An item with a label has been read rightly already.
@@ -124,12 +114,12 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn replayed<'v>(&self, items: impl Iterator<Item = Value<'v>>) -> Self {
+    fn replayed<'v>(&self, items: impl Iterator<Item = Value<'v>>) -> Vec<Vec<Item>> {
         let mut fresh = Self::new(self.options);
         for item in items {
             fresh.take(Step::of_item(item, self.options));
         }
-        fresh
+        fresh.records.split_off(0)
     }
 
     /// A repair of ours has written the whole history again, cured. No turn is lost by that, and none is new.
@@ -139,23 +129,27 @@ impl<'a> Replay<'a> {
         }
         let items: Vec<_> = cured.items().collect();
         let summary = items.iter().rposition(|&item| response::is_encrypted_summary(item));
-        // The turns that were kept for an encrypted summary go on standing for it.
+        // The turns that were kept for an encrypted or a missing summary go on standing for it.
         let (kept, first_new) = match summary {
             Some(summary) if self.unsummarised > 0 => (self.unsummarised, summary + 1),
+            None if self.bare_prompts.is_some() => (self.unsummarised, 0),
             _ => (0, 0),
         };
         let mut fresh = self.replayed(items[first_new..].iter().copied());
-        restore_origins(&mut fresh.records, &self.records);
+        if let Some(prompts) = self.bare_prompts.as_ref().filter(|_| kept > 0) {
+            fresh.drain(..fresh.iter().zip(prompts).take_while(|(record, prompt)| record == prompt).count());
+        }
+        restore_origins(&mut fresh, &self.records);
         // A summary that was gone has left no item to write again.
         if summary.is_none()
-            && let Some(place) = self.records.iter().position(|record| has_lost_summary(record))
-            && let Some(record) = fresh.records.get_mut(place)
+            && let Some(place) = self.records[kept..].iter().position(|record| has_lost_summary(record))
+            && let Some(record) = fresh.get_mut(place)
         {
             record.push(Item::Lost(Loss::Summary));
         }
-        self.records.truncate(kept);
-        self.records.append(&mut fresh.records);
-        (self.unsummarised, self.kept_prompts, self.promptless) = (kept, 0, 0);
+        self.records.split_off(kept);
+        self.records.extend(fresh);
+        self.unsummarised = kept;
     }
 
     fn compact(&mut self, compacted: Value) {
@@ -167,54 +161,54 @@ impl<'a> Replay<'a> {
         let mut fresh = self.replayed(replacement.items());
         // A summary that the server made is encrypted, and a tool may have stripped it. The history is kept then, or
         // little but old prompts would be left.
-        let is_only_prompts =
-            message.is_none() && !fresh.records.iter().any(|record| is_summary(record) || is_reply(record));
+        let is_only_prompts = message.is_none() && !fresh.iter().any(|record| is_summary(record) || is_reply(record));
         let lacks_summary = is_only_prompts || replacement.items().any(response::is_encrypted_summary);
         if lacks_summary && !self.records.is_empty() {
             tracing::debug!("keeping the history of a compaction that has no readable summary");
             self.unsummarised = self.records.len();
+            self.bare_prompts = (!replacement.items().any(response::is_encrypted_summary)).then_some(fresh);
             return;
         }
         if let Some(message) = message {
             // Codex writes the summary as a reply first, and then drops that reply.
-            self.records
-                .pop_if(|last| matches!(&last[..], [Item::Assistant(Part::Text(text))] if is_echo(text, &message)));
+            if let Some([Item::Assistant(Part::Text(reply))]) = self.records.last().map(Vec::as_slice)
+                && is_echo(reply, &message)
+            {
+                self.records.split_off(self.records.len() - 1);
+            }
             let is_message = |record: &&mut Vec<Item>| matches!(&record[..], [Item::User(_, parts)] if *parts == [Part::Text(message.clone())]);
             let summary = vec![Item::User(Origin::Summary, vec![Part::Text(message.clone())])];
             let is_needed = replacement.is_nullish()
-                || (self.options.history != History::Live && !fresh.records.iter().any(|record| is_summary(record)));
-            match fresh.records.iter_mut().find(is_message) {
+                || (self.options.history != History::Live && !fresh.iter().any(|record| is_summary(record)));
+            match fresh.iter_mut().find(is_message) {
                 Some(record) => *record = summary,
-                None if is_needed => fresh.records.push(summary),
+                None if is_needed => fresh.push(summary),
                 None => {}
             }
         }
         self.unsummarised = 0;
         if self.options.history != History::Live && !self.records.is_empty() {
-            self.records.extend(fresh.records.into_iter().rfind(|record| is_summary(record)));
+            self.records.extend(fresh.into_iter().rfind(|record| is_summary(record)));
             return;
         }
-        let start = if replacement.is_nullish() { self.kept_prompts } else { 0 };
-        let replaced = self.records.split_off(start);
-        self.promptless = self.promptless.min(start);
-        let before = replaced.len();
-        if !fresh.records.iter().any(|record| is_summary(record) || has_lost_summary(record) || is_reply(record))
-            && let Some(last_prompt) = fresh.records.last_mut()
+        if !fresh.iter().any(|record| is_summary(record) || has_lost_summary(record) || is_reply(record))
+            && let Some(last_prompt) = fresh.last_mut()
         {
             last_prompt.push(Item::Lost(Loss::Summary));
         }
-        restore_origins(&mut fresh.records, &replaced);
-        if replacement.is_nullish() {
-            self.records.extend(replaced.into_iter().filter(|record| is_prompt(record)));
-        }
-        self.kept_prompts = self.records.len();
-        self.records.append(&mut fresh.records);
-        let after = self.records[start..].iter().filter(|record| !is_summary(record)).count();
-        self.compacted += before.saturating_sub(after);
+        let removed = if replacement.is_nullish() {
+            self.records.keep_only_prompts(|record| is_prompt(record))
+        } else {
+            restore_origins(&mut fresh, &self.records);
+            self.records.split_off(0).len()
+        };
+        self.compacted += removed.saturating_sub(fresh.iter().filter(|record| !is_summary(record)).count());
+        self.records.extend(fresh);
     }
 
-    pub fn finish(self) -> Gathered {
-        let mut gathered = Gathered { items: self.records.into_iter().flatten().collect(), ..Gathered::default() };
+    pub fn finish(mut self) -> Gathered {
+        let items = self.records.split_off(0).into_iter().flatten().collect();
+        let mut gathered = Gathered { items, ..Gathered::default() };
         for item in &mut gathered.items {
             if let Item::Result { call_id, is_error, .. } = item {
                 *is_error |= self.failed_calls.contains(call_id);

@@ -105,11 +105,11 @@ impl Steps {
                 self.all.extend(Step::of_event(event, options));
             }
             RolloutLine::TurnContext(context) => self.setting.observe(context),
-            RolloutLine::Unmapped => {
-                self.all.push(Step::Add(response::told(record.get("payload").get("content"), options)));
+            RolloutLine::Communication(communication) => {
+                self.all.push(Step::Add(response::told(communication.get("content"), options)));
             }
             RolloutLine::Unknown => self.unknown_records += 1,
-            RolloutLine::Meta(_) | RolloutLine::Bookkeeping => {}
+            RolloutLine::Meta(_) | RolloutLine::State | RolloutLine::Bookkeeping => {}
         }
     }
 }

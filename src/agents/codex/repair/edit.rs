@@ -9,7 +9,7 @@ use super::outline::{Event, Record};
 use super::room::{Attempt, LABELS};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Parser, Splice, Splices, Value, quote};
+use crate::jsonl::{self, Draft, Kind, Parser, Splice, Splices, Value, quote};
 use crate::repair::{Edit, Edits};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
@@ -23,7 +23,7 @@ pub enum Fit {
 /// The API refuses an item with an id if the reasoning that it came with is gone.
 pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
     let (mut is_parted, mut companions) = (false, Vec::new());
-    for &place in &codex.thread.live {
+    for &place in codex.thread.live() {
         let item = codex.outline.item(place);
         match item.role {
             Role::Reasoning => is_parted = edits.get(&place.record).is_some_and(|edits| removes(edits, item)),
@@ -50,23 +50,19 @@ pub fn has_room(record: &Record, draft: &Draft, edits: &[Edit]) -> Result<bool> 
 
 pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) -> Result<()> {
     let mut extent = record.extent;
-    let Edited { json, splices, is_removed } =
+    let Edited { json, splices } =
         fitting_edit(record, draft, edits, fit)?.ok_or(Error::NoRoom { line: extent.line })?;
     draft.splice(extent, splices);
     extent.len = json.len() as u32;
-    if is_removed {
-        record.extent = extent;
-        record.clear();
-    } else {
-        *record = Record::new(Parser::default().parse(&json).ok_or_else(Error::bad_edit)?, extent);
-    }
+    let mut parser = Parser::default();
+    let value = if json.trim_ascii().is_empty() { Value::default() } else { parser.parse(&json).ok_or_else(Error::bad_edit)? };
+    *record = Record::new(value, extent);
     Ok(())
 }
 
 struct Edited {
     json: Vec<u8>,
     splices: Vec<Splice>,
-    is_removed: bool,
 }
 
 /// The edit that gives up the least and still fits.
@@ -80,14 +76,16 @@ fn fitting_edit(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Res
     for attempt in [Attempt::AsItIs, Attempt::Squeezed] {
         let mut splices = Splices::default();
         if is_removed {
-            splices.replace(value.span(), filler(value).unwrap_or_default());
+            // An event is removed only to free its ordinal.
+            let filler = if record.items.is_empty() { None } else { filler(value) };
+            splices.replace(value.span(), filler.unwrap_or_default());
         } else {
             edit_record(value, record, edits, attempt, &mut splices)?;
         }
         let splices = splices.finish();
         let edited = jsonl::apply(&json, &splices);
         if fit == Fit::Anywhere || edited.len() <= draft.old_len(record.extent) as usize {
-            return Ok(Some(Edited { json: edited, splices, is_removed }));
+            return Ok(Some(Edited { json: edited, splices }));
         }
     }
     Ok(None)
@@ -129,6 +127,14 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
                         splices.set(item, "content", &format!("[{}]", text_part(role, &attempt.word(text))));
                         keys.push(LABELS);
                     }
+                    PartChange::ToMessage(text) => {
+                        let role = record.items[record.items.partition_point(|item| item.span.start < *at)].role;
+                        splices.replace(item.span(), message(role, text));
+                        if value.get("type").is("inter_agent_communication") {
+                            splices.set(value, "type", r#""response_item""#);
+                        }
+                        forgotten.remove(at);
+                    }
                     PartChange::MendSurrogates => splices.replace_lone_surrogates(item),
                     PartChange::MendControls => splices.replace_controls(item),
                     PartChange::Forget(spare) => keys.extend(spare.iter().map(String::as_str)),
@@ -145,7 +151,11 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
                 report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
             Edit::Record(
-                RecordChange::Remove | RecordChange::Relink { .. } | RecordChange::Dismiss | RecordChange::Mark(_),
+                RecordChange::Remove
+                | RecordChange::Relink { .. }
+                | RecordChange::Dismiss
+                | RecordChange::MessageId(_)
+                | RecordChange::Mark(_),
             ) => {
                 return Err(Error::unfit_edit("a rollout"));
             }
@@ -179,7 +189,7 @@ fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
     }
 }
 
-fn text_part(role: Role, text: &str) -> String {
+pub fn text_part(role: Role, text: &str) -> String {
     format!(r#"{{"type":"{}_text","text":{}}}"#, if role.is_the_models() { "output" } else { "input" }, quote(text))
 }
 
@@ -193,6 +203,7 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, attempt: Attempt,
         BlockChange::ToText(text) if block.span() == item.span => {
             splices.replace(block.span(), message(item.role, &attempt.word(text)));
         }
+        BlockChange::ToText(text) if block.kind() == Kind::String => splices.replace(block.span(), quote(text)),
         BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &attempt.word(text))),
         BlockChange::Relabel(format) => {
             let url = block.get("image_url").bytes().unwrap_or_default();

@@ -15,7 +15,7 @@ pub static API: Api = Api {
         .with(Limit::ToolInput, 1 << 20),
     member,
     needed_members,
-    is_typed_answer: |output| output.starts_with(r#"{"answers":"#),
+    quotes_user: |_| false,
     // 2,500 patches of 32 by 32 pixels.
     most_pixels_sent: 2_560_000,
     binds_thinking: false,
@@ -97,6 +97,17 @@ pub struct Item {
     pub id: ItemId,
     pub flaw: Option<Flaw>,
     pub has_lone_surrogate: bool,
+    pub support: Support,
+}
+
+/// How widely an item's type is accepted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    Common,
+    /// A freeform tool's call or output. OpenAI's models make such calls all the time, and few other providers know them.
+    Freeform,
+    /// Only OpenAI knows the type, and even its threads seldom hold one.
+    Rare,
 }
 
 impl Item {
@@ -149,8 +160,46 @@ impl Item {
                 flaw = Some(Flaw::Unencrypted);
             }
         }
-        let (slots, has_lone_surrogate) = (first_slot..slots.len() as u32, item.has_lone_surrogate());
-        Self { span: item.span(), slots, role, id: judge_id(id, &type_), flaw, has_lone_surrogate }
+        let support = match &*type_ {
+            b"custom_tool_call" | b"custom_tool_call_output" => Support::Freeform,
+            b"agent_message"
+            | b"local_shell_call"
+            | b"tool_search_call"
+            | b"tool_search_output"
+            | b"web_search_call" => Support::Rare,
+            _ if flaw == Some(Flaw::NoCallId) => Support::Rare,
+            _ => Support::Common,
+        };
+        let slots = first_slot..slots.len() as u32;
+        let has_lone_surrogate = item.has_lone_surrogate();
+        Self { span: item.span(), slots, role, id: judge_id(id, &type_), flaw, has_lone_surrogate, support }
+    }
+
+    /// An item that no rule concerns.
+    pub fn without_blocks(item: Value) -> Self {
+        Self {
+            span: item.span(),
+            slots: 0..0,
+            role: Role::Harness,
+            id: ItemId::None,
+            flaw: None,
+            has_lone_surrogate: false,
+            support: Support::Common,
+        }
+    }
+
+    /// Codex sends the payload of an `inter_agent_communication` record as an `agent_message`.
+    pub fn of_communication(communication: Value, slots: &mut Vec<Slot>) -> Self {
+        let content = communication.get("content");
+        if Fill::of(content) == Fill::Filled {
+            slots.push(Slot { span: content.span(), is_nested: false, shape: Shape::text(content) });
+        }
+        Self {
+            slots: 0..slots.len() as u32,
+            role: Role::User,
+            support: Support::Rare,
+            ..Self::without_blocks(communication)
+        }
     }
 }
 
@@ -181,6 +230,8 @@ fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
         has_legal_id: (1..=LONGEST_ID).contains(&call_id.char_count()) || call_id.is_nullish(),
         name_len: if is_named { name.char_count() } else { 1 },
         has_legal_name: !is_named || name.is_plain_word(),
+        has_caller: false,
+        is_question: name.is("request_user_input"),
         has_legal_input: is_named || !arguments.descendants().any(has_long_key),
     }
 }

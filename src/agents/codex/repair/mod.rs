@@ -3,7 +3,7 @@
 //! cost another thread something, or the cure has no room, the thread gets a history of its own instead.
 
 mod append;
-mod conversation;
+mod compaction;
 mod edit;
 mod errors;
 mod item;
@@ -11,6 +11,8 @@ mod outline;
 mod own_history;
 mod room;
 mod rules;
+mod schema;
+mod thread;
 
 use std::path::{Path, PathBuf};
 
@@ -19,9 +21,9 @@ use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
 use crate::repair::{Batch, HandledErrors, Options, Reported, Transcript};
 use crate::rules::Listed;
-use conversation::Thread;
 use outline::Outline;
 use own_history::Placement;
+use thread::Thread;
 
 pub struct CodexTranscript {
     outline: Outline,
@@ -37,7 +39,7 @@ impl CodexTranscript {
     pub fn survey(path: &Path, draft: &Draft) -> Result<Self> {
         let outline = Outline::of(&draft.sources)?;
         let thread = Thread::replay(&outline, draft)?;
-        tracing::debug!(files = draft.sources.len(), items = thread.live.len(), "the live thread");
+        tracing::debug!(files = draft.sources.len(), items = thread.history.len(), "the live thread");
         Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default() })
     }
 

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::item::Item;
+use super::item::{Item, Role};
+use super::schema;
 use crate::agents::codex::read::is_rollout_record;
 use crate::agents::codex::record::RolloutLine;
+use crate::agents::codex::truncation::Budget;
 use crate::api_error::MARK;
 use crate::conversation::Slot;
 use crate::error::{Error, Result};
@@ -21,11 +23,13 @@ pub const CURED: &str = "cured";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
+    Header,
     Item,
-    /// The record's items replace the history. If it has none, Codex keeps only the text of the earlier prompts.
     Compaction {
         /// A repair has added it. It holds all the turns before it, and no summary.
         is_ours: bool,
+        /// The record's items replace the history. Otherwise its one item is a summary, which follows the prompts.
+        is_listed: bool,
     },
     Rollback {
         turns: u32,
@@ -39,12 +43,18 @@ pub enum Event {
         tokens: u32,
         window: u32,
     },
-    /// A hash of the name of the model that answers from here on.
-    Model {
-        name: u64,
-        is_foreign: bool,
+    /// The settings of a turn.
+    Context {
+        model: Option<Model>,
     },
+    State,
     Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Model {
+    pub name_hash: u64,
+    pub is_foreign: bool,
 }
 
 pub struct Record {
@@ -53,6 +63,9 @@ pub struct Record {
     pub items: Vec<Item>,
     pub slots: Vec<Slot>,
     pub is_utf8: bool,
+    pub ordinal: Option<u64>,
+    /// How many bytes of an output Codex sends, if the record says so.
+    pub output_limit: Option<u32>,
 }
 
 impl Record {
@@ -64,19 +77,42 @@ impl Record {
                 items = vec![Item::new(item, &mut slots)];
                 Event::Item
             }
+            RolloutLine::Communication(communication) => {
+                items = vec![Item::of_communication(communication, &mut slots)];
+                Event::Item
+            }
             RolloutLine::Compacted(compacted) => {
-                items = compacted.get("replacement_history").items().map(|item| Item::new(item, &mut slots)).collect();
-                Event::Compaction { is_ours: compacted.get("origin").is(OURS) }
+                let [listed, origin] = compacted.pick(["replacement_history", "origin"]);
+                let is_ours = origin.is(OURS);
+                items = listed.items().map(|item| Item::new(item, &mut slots)).collect();
+                if listed.is_nullish() {
+                    items.push(Item::without_blocks(compacted));
+                }
+                // Earlier releases could write a history that Codex skips. A newer Codex can read its own, whatever we know.
+                if is_ours && listed.items().any(|item| schema::is_parsable(item) == Some(false)) {
+                    Event::Other
+                } else {
+                    Event::Compaction { is_ours, is_listed: !listed.is_nullish() }
+                }
             }
             RolloutLine::Event(event) => event_of(event),
-            RolloutLine::TurnContext(context) => context.get("model").text().map_or(Event::Other, |name| model(&name)),
-            _ => Event::Other,
+            RolloutLine::TurnContext(context) => {
+                Event::Context { model: context.get("model").text().map(|name| Model::new(&name)) }
+            }
+            RolloutLine::Meta(_) => Event::Header,
+            RolloutLine::State => Event::State,
+            RolloutLine::Bookkeeping | RolloutLine::Unknown => Event::Other,
         };
-        Self { extent, event, items, slots, is_utf8: std::str::from_utf8(value.raw()).is_ok() }
+        let is_output = event == Event::Item && items[0].role == Role::Output;
+        let budget = if is_output { Budget::of_record(value) } else { None };
+        let output_limit = budget.map(|budget| budget.bytes().try_into().unwrap_or(u32::MAX));
+        let is_utf8 = std::str::from_utf8(value.raw()).is_ok();
+        Self { extent, event, items, slots, is_utf8, ordinal: value.get("ordinal").number(), output_limit }
     }
 
+    /// Outlines the record as a blank line.
     pub fn clear(&mut self) {
-        *self = Self { extent: self.extent, event: Event::Other, items: Vec::new(), slots: Vec::new(), is_utf8: true };
+        *self = Self::new(Value::default(), self.extent);
     }
 }
 
@@ -100,11 +136,13 @@ fn event_of(event: Value) -> Event {
     }
 }
 
-fn model(name: &str) -> Event {
-    let is_of_o_series = matches!(name.as_bytes(), [b'o', digit, ..] if digit.is_ascii_digit());
-    let is_openais =
-        (name.starts_with("gpt-") && !name.starts_with("gpt-oss")) || name.starts_with("codex") || is_of_o_series;
-    Event::Model { name: xxhash_rust::xxh3::xxh3_64(name.as_bytes()), is_foreign: !is_openais }
+impl Model {
+    fn new(name: &str) -> Self {
+        let is_of_o_series = matches!(name.as_bytes(), [b'o', digit, ..] if digit.is_ascii_digit());
+        let is_openais =
+            (name.starts_with("gpt-") && !name.starts_with("gpt-oss")) || name.starts_with("codex") || is_of_o_series;
+        Self { name_hash: xxhash_rust::xxh3::xxh3_64(name.as_bytes()), is_foreign: !is_openais }
+    }
 }
 
 /// An event that is neither sent nor displayed.
@@ -132,11 +170,23 @@ pub struct Ends {
     /// `None` if the rollout has no record.
     pub starts_with_header: Option<bool>,
     pub is_paginated: bool,
+    first_ordinal: Option<u64>,
     pub highest_ordinal: Option<u64>,
+    /// Some ordinal is not above all those before it.
+    pub has_disorder: bool,
     pub last_has_ordinal: bool,
     pub lines: u32,
     pub has_final_newline: bool,
     is_rollout: bool,
+}
+
+impl Ends {
+    /// Takes in the first and the highest ordinal of the records that come next.
+    fn add_ordinals(&mut self, first: Option<u64>, highest: Option<u64>) {
+        self.has_disorder |= first.is_some() && first <= self.highest_ordinal;
+        self.first_ordinal = self.first_ordinal.or(first);
+        self.highest_ordinal = self.highest_ordinal.max(highest);
+    }
 }
 
 #[derive(Default)]
@@ -149,12 +199,19 @@ pub struct Outline {
 
 impl Outline {
     pub fn of(sources: &[Source]) -> Result<Self> {
+        let outline = Self::scan(sources, false)?;
+        // Any record's ordinal may have to change then.
+        if outline.ends.has_disorder { Self::scan(sources, true) } else { Ok(outline) }
+    }
+
+    fn scan(sources: &[Source], keeps_all: bool) -> Result<Self> {
         let mut outline = Self::default();
         for (file, &source) in sources.iter().enumerate().rev() {
             outline.ends = Ends::default();
-            for (lines_before, part) in
-                jsonl::scan(source, |part: &mut Self, parser, line| part.add_line(parser, line, file as u32))?
-            {
+            let add_line = |part: &mut Self, parser: &mut Parser, line: Line| {
+                part.add_line(parser, line, file as u32, keeps_all);
+            };
+            for (lines_before, part) in jsonl::scan(source, add_line)? {
                 outline.append(lines_before, part);
             }
         }
@@ -173,12 +230,12 @@ impl Outline {
         Parser::default().parse(&draft.read(extent, 0..extent.len)?).map(take).ok_or(Error::FileChanged)
     }
 
-    fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32) {
+    fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32, keeps_all: bool) {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
         (self.ends.lines, self.ends.has_final_newline) = (line.number, line.has_newline);
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
             let record = self.note(value, extent(line.offset, line.bytes.len()));
-            if record.event != Event::Other || !record.is_utf8 {
+            if keeps_all || record.event != Event::Other || !record.is_utf8 {
                 self.records.push(record);
             }
             return;
@@ -208,14 +265,16 @@ impl Outline {
     }
 
     fn note(&mut self, value: Value, extent: Extent) -> Record {
-        let (ends, ordinal) = (&mut self.ends, value.get("ordinal").number::<u64>());
+        let record = Record::new(value, extent);
+        let ends = &mut self.ends;
         if ends.starts_with_header.is_none() {
-            ends.starts_with_header = Some(matches!(RolloutLine::new(value), RolloutLine::Meta(_)));
-            ends.is_paginated = ordinal.is_some();
+            ends.starts_with_header = Some(record.event == Event::Header);
+            ends.is_paginated = record.ordinal.is_some();
         }
         ends.is_rollout = ends.is_rollout || is_rollout_record(value);
-        (ends.highest_ordinal, ends.last_has_ordinal) = (ends.highest_ordinal.max(ordinal), ordinal.is_some());
-        Record::new(value, extent)
+        ends.add_ordinals(record.ordinal, record.ordinal);
+        ends.last_has_ordinal = record.ordinal.is_some();
+        record
     }
 
     fn append(&mut self, lines_before: u32, Self { mut records, mut damage, ends: later }: Self) {
@@ -239,8 +298,9 @@ impl Outline {
         if later.lines > 0 {
             ends.has_final_newline = later.has_final_newline;
         }
-        (ends.highest_ordinal, ends.is_rollout) =
-            (ends.highest_ordinal.max(later.highest_ordinal), ends.is_rollout || later.is_rollout);
+        ends.add_ordinals(later.first_ordinal, later.highest_ordinal);
+        ends.has_disorder |= later.has_disorder;
+        ends.is_rollout |= later.is_rollout;
     }
 
     /// Drops the damage in these ranges, which have been overwritten.

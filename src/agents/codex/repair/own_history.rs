@@ -5,15 +5,12 @@
 //! The rules need not know. Their edits are made in the draft as usual, and at the end are copied out and taken back.
 
 use super::edit::{self, Fit};
-use super::item::Role;
-use super::outline::{FIXED, OURS};
-use super::{CodexTranscript as Codex, append};
+use super::outline::FIXED;
+use super::{CodexTranscript as Codex, append, compaction};
 use crate::agents::codex::files;
-use crate::agents::codex::read::is_prompt;
 use crate::api_error::{MARK, Mark};
-use crate::error::{Error, Result};
-use crate::jsonl::{self, Checkpoint, Draft, Parser, quote};
-use crate::memory;
+use crate::error::Result;
+use crate::jsonl::{Checkpoint, Draft, quote};
 use crate::repair::{Batch, Edit, HandledErrors, Reported};
 use crate::rules::RecordChange;
 
@@ -118,20 +115,11 @@ pub fn mark_errors(codex: &mut Codex, draft: &mut Draft, handled: HandledErrors)
 
 pub fn finish(mut codex: Codex, draft: &mut Draft, findings: &mut [Reported]) -> Result<()> {
     let Placement::OwnHistory { before, usage, mark } = std::mem::take(&mut codex.placement) else { return Ok(()) };
-    let compaction = format!(
-        r#"{{"message":"","origin":"{OURS}","{MARK}":{},"replacement_history":[{}]}}"#,
-        mark.to_json(),
-        history(&codex, draft)?
-    );
-    if compaction.len() > jsonl::MAX_LINE {
-        return Err(Error::LineTooLong { offset: draft.sources[0].len });
+    let mut records = compaction::records(&codex, draft, &mark)?;
+    if let Some(usage) = usage {
+        records.push(codex.outline.read(draft, usage, compaction::type_and_payload)?);
     }
-    let usage = match usage {
-        Some(record) => Some(codex.outline.read(draft, record, |record| record.get("payload").to_json())?),
-        None => None,
-    };
-    let mut records = vec![("compacted", compaction.as_str())];
-    records.extend(usage.as_deref().map(|usage| ("event_msg", usage)));
+    let records: Vec<_> = records.iter().map(|(type_, payload)| (type_.as_str(), payload.as_str())).collect();
     draft.restore(before);
     append_to(&codex, draft, &records);
     // The cure of what an unchanged parent holds is at this thread's end.
@@ -142,27 +130,6 @@ pub fn finish(mut codex: Codex, draft: &mut Draft, findings: &mut [Reported]) ->
 }
 
 fn append_to(codex: &Codex, draft: &mut Draft, records: &[(&str, &str)]) {
-    let (end, lines) = (draft.sources[0].len, append::lines(&codex.outline.ends, draft, records));
+    let (end, lines) = (draft.sources[0].len, append::lines(&codex.outline, draft, records));
     draft.replace_gap(0, end..end, lines);
-}
-
-/// All that the thread sends, as the elements of a JSON array.
-fn history(codex: &Codex, draft: &Draft) -> Result<String> {
-    let (outline, mut parser, mut items) = (&codex.outline, Parser::default(), Vec::new());
-    // The oldest kind of compaction lists no items. Codex sends the prompts before it, and then its summary.
-    if let Some((compaction, earlier)) = &codex.thread.unlisted {
-        for &place in earlier.iter().filter(|&&place| outline.item(place).role == Role::User) {
-            let json = draft.read(outline.records[place.record].extent, outline.item(place).span.clone())?;
-            items.extend(parser.parse(&json).filter(|&item| is_prompt(item)).map(|item| item.to_json()));
-        }
-        let summary = outline.read(draft, *compaction, |record| record.get("payload").get("message").filled_text())?;
-        items.extend(summary.map(|summary| edit::message(Role::User, &summary)));
-    }
-    let extents =
-        codex.thread.live.iter().map(|&place| (outline.records[place.record].extent, &outline.item(place).span));
-    memory::claim(extents.clone().map(|(_, span)| span.len()).sum::<usize>() * 6);
-    for (extent, span) in extents {
-        items.push(parser.parse(&draft.read(extent, span.clone())?).ok_or(Error::FileChanged)?.to_json());
-    }
-    Ok(items.join(","))
 }

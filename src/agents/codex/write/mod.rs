@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::files::{SESSIONS, TITLES};
+use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
@@ -18,7 +19,6 @@ use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::jsonl::{Source, Value, quote};
 use crate::note::{Note, Subject};
 use crate::watch::Watch;
-pub use provider::provider;
 
 /// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.
 const LONGEST_ARGUMENTS: usize = 1 << 20;
@@ -30,6 +30,7 @@ const ORIGIN_MARK: &str = "threadmend_origin";
 
 pub static TARGET: Target = Target {
     window: 272_000,
+    longest_output: Budget::USUAL.bytes(),
     // The request size is the WebSocket's.
     pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,

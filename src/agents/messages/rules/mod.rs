@@ -45,6 +45,7 @@ pub static ALL: &[Rule] = &[
     text::BLANK_MESSAGE,
     surrogate::RULE,
     too_long::RULE,
+    stale::CALLERS,
     stale::CITATIONS,
     stale::THINKING,
 ];

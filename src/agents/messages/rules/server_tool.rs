@@ -8,6 +8,9 @@ use crate::jsonl::Value;
 use crate::note::{Note, Subject};
 use crate::rules::{Case, Finding, Findings, Rule, RuleName};
 
+const TOOLS_BY_PHRASE: [(&str, &str); 3] =
+    [("advisor", "advisor"), ("web search", "web_search"), ("encrypted_index", "web_search")];
+
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
 
 fn broken_pair(case: &Case) -> Findings {
@@ -25,17 +28,17 @@ fn broken_pair(case: &Case) -> Findings {
         conversation.active_errors(Cause::ServerTool).chain(conversation.active_errors(Cause::UnansweredCall));
     let named: HashSet<_> = complaints.flat_map(ApiError::ids).map(|word| Id::new(word.as_bytes())).collect();
     // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
-    // advisor tool if it mentions the advisor.
+    // tool that it mentions.
     let names_no_id = |error: &&ApiError| !error.ids().any(|word| word.starts_with("srvtoolu_"));
     let complaint = conversation.active_errors(Cause::ServerTool).find(names_no_id);
-    let blames_advisor = complaint.is_some_and(|error| error.says("advisor"));
+    let blamed_tool = TOOLS_BY_PHRASE.iter().find(|(phrase, _)| complaint.is_some_and(|error| error.says(phrase)));
 
     let mut doomed = [orphans, surplus].concat();
     for pair in calls {
         let (is_foreign, is_suspect) = conversation.read(pair.call, |block| {
             let [type_, id, name] =
                 [Member::Type, Member::CallId, Member::Name].map(|member| (conversation.api.member)(block, member));
-            (type_.is("server_tool_use") && !is_servers_id(id), !blames_advisor || name.is("advisor"))
+            (type_.is("server_tool_use") && !is_servers_id(id), blamed_tool.is_none_or(|(_, tool)| name.is(tool)))
         })?;
         let is_blamed = is_suspect && complaint.is_some_and(|error| (pair.call.part as usize) < error.parts);
         let is_refused =

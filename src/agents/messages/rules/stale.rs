@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use crate::api_error::Cause;
-use crate::conversation::{Block, Shape, Side};
+use crate::conversation::{Block, Id, Shape, Side};
 use crate::jsonl::Value;
-use crate::rules::{BlockChange, Case, Finding, Findings, Harm, Rule, RuleName, thinking};
+use crate::rules::{BlockChange, Case, Finding, Findings, Fix, Harm, Rule, RuleName, thinking};
 
 pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
 
@@ -21,13 +21,49 @@ fn stale_thinking(case: &Case) -> Findings {
     thinking::remove(case, blocks, "an edit before this thinking invalidates its signature")
 }
 
-pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation], stale_citations);
+/// Finds a call that was made from code whose own call is gone. The API answers "source tool not found for tool use
+/// block". The fix removes the `caller` field from the call and its result, which makes it an ordinary call.
+pub const CALLERS: Rule = Rule::new(RuleName::CallerStale, &[Cause::Caller], stale_callers);
+
+fn stale_callers(case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let mut server_calls = HashSet::default();
+    let mut orphans = HashSet::default();
+    let mut findings = Vec::new();
+    for &block in &conversation.blocks {
+        let forget = || BlockChange::Forget(vec!["caller".to_owned()]);
+        match *block.shape() {
+            Shape::Call { side, id, has_caller, .. } => {
+                let caller = |call: Value| Id::of_call(call.get("caller").get("tool_id"));
+                if has_caller && !server_calls.contains(&conversation.read(block, caller)?) {
+                    orphans.insert(id);
+                    let fault = "a tool call names a caller that is gone";
+                    findings.push(Finding::of_block(conversation, block, fault, "makes it a direct call", forget()));
+                }
+                if side == Side::Server {
+                    server_calls.insert(id);
+                }
+            }
+            Shape::Result { side: Side::Server, id, .. } if orphans.contains(&id) => {
+                if let Some(finding) = findings.last_mut() {
+                    finding.fixes.push(Fix::of(block, forget()));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(findings)
+}
+
+pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation, Cause::ServerTool], stale_citations);
 
 /// A citation of a web page holds while a search that found the page is still there. Any other kind counts its sources
 /// by their place in the request, so it does not outlast the loss of one.
 fn stale_citations(case: &Case) -> Findings {
     let (conversation, suspects) = (case.conversation, &case.progress.after_lost_source);
-    let (is_refused, mut findings) = (conversation.has_active_error(Cause::Citation), Vec::new());
+    let is_refused = conversation.has_active_error(Cause::Citation)
+        || conversation.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
+    let mut findings = Vec::new();
     if suspects.is_empty() && !is_refused {
         return Ok(findings);
     }

@@ -6,6 +6,7 @@ mod lines;
 mod links;
 mod media_facts;
 mod saved_errors;
+mod shared_id;
 
 use super::ClaudeTranscript as Claude;
 use crate::agents::messages;
@@ -20,6 +21,7 @@ static OWN: &[OwnRule<Claude>] = &[
     links::MISSING_PARENT,
     links::CYCLE,
     links::STRANDED,
+    shared_id::RULE,
     saved_errors::SYNTHETIC_REPLY,
 ];
 

@@ -8,7 +8,7 @@ use crate::fit;
 use crate::jsonl::Parser;
 use crate::limits::Limit;
 use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, PartChange, Rule, RuleName};
+use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, PartChange, Rule, RuleName, last_resort};
 
 pub const SEARCH_ACTION: OwnRule<Codex> = OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], unknown_search);
 
@@ -46,23 +46,8 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
         return Ok(findings);
     }
     for part in flawed(codex, Flaw::NoCallId) {
-        let [output, inner @ ..] = conversation.blocks_of(part) else { continue };
-        let mut texts = Vec::from_iter(conversation.read_member(*output, Member::Output, |output| output.text())?);
-        for &block in inner {
-            texts.push(match block.shape() {
-                Shape::Media(_) => Note::removed_because(Subject::Image, "its output named no call").to_string(),
-                _ => conversation.read_member(block, Member::Text, |text| text.text())?.unwrap_or_default(),
-            });
-        }
-        // Bare text would pass for something that the user typed.
-        let change = BlockChange::ToText(Note::Output { text: texts.join("\n") }.to_string());
-        findings.push(Finding::of_block(
-            conversation,
-            *output,
-            "an output names no call",
-            "makes it a message",
-            change,
-        ));
+        let change = PartChange::ToMessage(last_resort::output_as_message(case, part)?);
+        findings.push(Finding::of_part(conversation, part, "an output names no call", "makes it a message", change));
     }
     Ok(findings)
 }
@@ -95,7 +80,7 @@ fn long_output(case: &Case) -> Findings {
     }
     let note = Note::removed_because(Subject::MostOfOutput, "the API takes no more").to_string();
     for result in conversation.blocks_where(|shape| matches!(shape, Shape::Result { .. })) {
-        if result.slot.span.len() as u64 > limit
+        if (result.slot.span.len() as u64).min(conversation.part_of(result).output_limit.into()) > limit
             && let Some(text) = conversation.read_member(result, Member::Output, |output| output.text())?
             && text.encode_utf16().count() as u64 > limit
         {

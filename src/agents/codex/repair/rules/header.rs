@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::{Codex, lines};
+use crate::agents::codex::config::{Config, DEFAULT_PROVIDER};
+use crate::agents::codex::files;
 use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::repair::item::{Item, Role};
 use crate::agents::codex::repair::outline::is_slight;
-use crate::agents::codex::{files, write};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Value};
 use crate::rules::{Case, Finding, Findings, Fix, OwnRule, RuleName, Site};
@@ -103,11 +104,11 @@ fn rebuilt(codex: &Codex, source: Source, id: &str) -> Result<String> {
     if provider.is_none()
         && let Some(home) = files::home_of(&home)
     {
-        provider = Some(write::provider(home, source.watch)?);
+        provider = Some(Config::read(home, source.watch)?.provider().to_owned());
     }
     let (time, cwd) = (time.unwrap_or_default(), cwd.unwrap_or_else(|| "/".to_owned()));
     let mut meta = json!({ "id": id, "timestamp": time, "cwd": cwd, "originator": "threadmend", "cli_version": "0.0.0", "source": "cli" });
-    meta["model_provider"] = provider.unwrap_or_else(|| "openai".to_owned()).into();
+    meta["model_provider"] = provider.unwrap_or_else(|| DEFAULT_PROVIDER.to_owned()).into();
     for (key, value) in inherited {
         meta[key] = value;
     }
@@ -147,8 +148,8 @@ fn is_expendable(record: Value) -> bool {
     match RolloutLine::new(record) {
         RolloutLine::Response(item) => Item::new(item, &mut Vec::new()).role == Role::Harness,
         RolloutLine::Event(_) => is_slight(record),
-        RolloutLine::TurnContext(_) | RolloutLine::Bookkeeping | RolloutLine::Unknown => true,
-        RolloutLine::Meta(_) | RolloutLine::Compacted(_) | RolloutLine::Unmapped => false,
+        RolloutLine::TurnContext(_) | RolloutLine::State | RolloutLine::Bookkeeping | RolloutLine::Unknown => true,
+        RolloutLine::Meta(_) | RolloutLine::Compacted(_) | RolloutLine::Communication(_) => false,
     }
 }
 

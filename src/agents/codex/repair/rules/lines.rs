@@ -1,8 +1,6 @@
-//! The rules about a rollout's lines: what crashes leave, and what a client needs at the end to append to it.
-//! Codex copes with a last line that is torn or has no newline.
+//! The rules about the damaged lines that crashes leave. Codex copes with a last line that is torn or has no newline.
 
 use super::Codex;
-use crate::agents::codex::repair::append;
 use crate::agents::codex::repair::outline::Damage;
 use crate::api_error::Cause;
 use crate::jsonl::Fault;
@@ -85,20 +83,6 @@ fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
     Ok(findings)
 }
 
-pub const LAST_ORDINAL: OwnRule<Codex> = rule(RuleName::LastOrdinal, last_ordinal);
-
-/// An older client appends records without ordinals to a newer client's rollout. The newer then refuses the file.
-fn last_ordinal(codex: &Codex, case: &Case) -> Findings {
-    let (ends, draft) = (&codex.outline.ends, case.conversation.draft);
-    if !ends.is_paginated || ends.last_has_ordinal || draft.appended().len() > "\n".len() {
-        return Ok(Vec::new());
-    }
-    let (end, with) = (draft.sources[0].len, append::lines(ends, draft, &[("event_msg", append::EMPTY_EVENT)]));
-    let (fault, cure) = ("the last record has no ordinal", "adds an empty record that has one");
-    let fix = Fix::Gap { file: 0, range: end..end, with };
-    Ok(vec![Finding::new(Site::Line { file: 0, line: ends.lines }, fault, cure, vec![fix])])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,15 +109,5 @@ mod tests {
         let latin1: Vec<_> =
             format!("{}\n", said("caf~")).bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
         assert_eq!(rollout_text(RuleName::InvalidUtf8, &latin1), format!("{}\n", said("caf?")));
-    }
-
-    #[test]
-    fn a_last_record_without_an_ordinal_is_followed_by_one_with_the_next() {
-        let text = format!("{}\n{}", with(said("q"), "ordinal", 4), said("r"));
-        let repaired = rollout_text(RuleName::LastOrdinal, text.as_bytes());
-        assert!(
-            repaired.starts_with(&text) && repaired.lines().nth(2).unwrap().contains(r#""ordinal":5"#),
-            "{repaired}"
-        );
     }
 }

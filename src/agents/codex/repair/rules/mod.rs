@@ -2,10 +2,12 @@
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
+mod agent_tools;
 mod calls;
 mod header;
 mod item_ids;
 mod lines;
+mod ordinals;
 mod sealed;
 
 use super::CodexTranscript as Codex;
@@ -21,7 +23,9 @@ pub fn listed() -> Vec<Listed<Codex>> {
         Listed::from(&lines::JOINED),
         Listed::from(&lines::NUL),
         Listed::from(&lines::INVALID_UTF8),
-        Listed::from(&lines::LAST_ORDINAL),
+        Listed::from(&ordinals::ORDER),
+        Listed::from(&ordinals::LAST),
+        Listed::from(&agent_tools::RULE),
         Listed::from(&image::DATA),
         Listed::from(&sealed::COMPACTION_REFUSED),
         Listed::from(&thinking::UNSIGNED),
@@ -50,7 +54,7 @@ pub fn listed() -> Vec<Listed<Codex>> {
 
 /// Each item that is sent, with its index among the conversation's parts.
 fn items(codex: &Codex) -> impl Iterator<Item = (usize, &Item)> {
-    codex.thread.live.iter().map(|&place| codex.outline.item(place)).enumerate()
+    codex.thread.live().iter().map(|&place| codex.outline.item(place)).enumerate()
 }
 
 fn flawed(codex: &Codex, flaw: Flaw) -> impl Iterator<Item = usize> {

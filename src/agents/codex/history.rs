@@ -1,0 +1,79 @@
+//! How Codex replays a rollout: each item is appended, a compaction replaces the items, and a rollback removes the last
+//! turns. An import and a repair both replay a thread with this, each with its own type of entry.
+
+use std::ops::Deref;
+
+pub struct History<T> {
+    entries: Vec<T>,
+    /// How many of the first entries are known not to be prompts, so that a rollback can skip them.
+    promptless: usize,
+    /// How many of the first entries are prompts that `keep_only_prompts` has kept.
+    kept_prompts: usize,
+}
+
+impl<T> History<T> {
+    pub fn push(&mut self, entry: T) {
+        self.entries.push(entry);
+    }
+
+    /// Removes the entries from index `len` on, and returns them.
+    pub fn split_off(&mut self, len: usize) -> Vec<T> {
+        self.promptless = self.promptless.min(len);
+        self.kept_prompts = self.kept_prompts.min(len);
+        self.entries.split_off(len)
+    }
+
+    /// Removes the last `turns` prompts and all that follows them. Returns how many entries that is.
+    pub fn roll_back(&mut self, turns: usize, mut is_prompt: impl FnMut(&T) -> bool) -> usize {
+        let mut left = turns;
+        let mut kept = self.entries.len();
+        for index in (self.promptless..self.entries.len()).rev() {
+            if left == 0 {
+                break;
+            }
+            if is_prompt(&self.entries[index]) {
+                left -= 1;
+                kept = index;
+            }
+        }
+        if left > 0 {
+            self.promptless = kept;
+        }
+        self.split_off(kept).len()
+    }
+
+    /// The oldest kind of compaction lists no items. Codex then keeps the text of the earlier prompts, and adds the
+    /// summary. Returns how many entries were removed.
+    pub fn keep_only_prompts(&mut self, is_prompt: impl FnMut(&T) -> bool) -> usize {
+        let before = self.entries.len();
+        let later = self.split_off(self.kept_prompts);
+        self.entries.extend(later.into_iter().filter(is_prompt));
+        self.kept_prompts = self.entries.len();
+        before - self.entries.len()
+    }
+
+    /// How many of the first entries are prompts of which Codex sends only the text.
+    pub fn kept_prompts(&self) -> usize {
+        self.kept_prompts
+    }
+}
+
+impl<T> Default for History<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), promptless: 0, kept_prompts: 0 }
+    }
+}
+
+impl<T> Extend<T> for History<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, entries: I) {
+        self.entries.extend(entries);
+    }
+}
+
+impl<T> Deref for History<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.entries
+    }
+}

@@ -1,0 +1,54 @@
+//! Codex saves a tool's output whole, and removes its middle each time it loads the thread.
+
+use crate::jsonl::Value;
+
+/// Codex estimates tokens at this many bytes each.
+const BYTES_PER_TOKEN: usize = 4;
+
+/// How much text of one output Codex sends.
+#[derive(Clone, Copy)]
+pub enum Budget {
+    Tokens(usize),
+    Bytes(usize),
+}
+
+impl Budget {
+    /// The budget of every model in Codex's own catalogue: 10,000 tokens, and a fifth more for the output's header.
+    pub const USUAL: Self = Self::Tokens(12_000);
+
+    /// Newer clients save the budget in the `metadata` of each output's record.
+    pub fn of_record(record: Value) -> Option<Self> {
+        record.get("metadata").get("fallback_token_limit_override").number().map(Self::Tokens)
+    }
+
+    /// Older clients save the model's policy in each `turn_context`.
+    pub fn of_turn(context: Value) -> Option<Self> {
+        let [mode, limit] = context.get("truncation_policy").pick(["mode", "limit"]);
+        let limit = limit.number::<usize>()?.saturating_mul(6).div_ceil(5);
+        Some(if mode.is("bytes") { Self::Bytes(limit) } else { Self::Tokens(limit) })
+    }
+
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Tokens(tokens) => tokens.saturating_mul(BYTES_PER_TOKEN),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+
+    /// Charges `text` to the budget. If it does not fit, returns what Codex sends in its place.
+    pub fn spend(&mut self, text: &str) -> Option<String> {
+        let budget = *self;
+        *self = match budget {
+            Self::Tokens(left) => Self::Tokens(left.saturating_sub(text.len().div_ceil(BYTES_PER_TOKEN))),
+            Self::Bytes(left) => Self::Bytes(left.saturating_sub(text.len())),
+        };
+        let excess = text.len().checked_sub(budget.bytes()).filter(|&excess| excess > 0)?;
+        let head_end = text.floor_char_boundary(budget.bytes() / 2);
+        let tail_start = text.ceil_char_boundary(budget.bytes() / 2 + excess);
+        let removed = match budget {
+            Self::Tokens(_) => format!("{} tokens", excess.div_ceil(BYTES_PER_TOKEN)),
+            Self::Bytes(_) => format!("{} chars", text[head_end..tail_start].chars().count()),
+        };
+        Some(format!("{}…{removed} truncated…{}", &text[..head_end], &text[tail_start..]))
+    }
+}

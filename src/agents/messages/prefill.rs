@@ -1,0 +1,45 @@
+//! A request that ends in an assistant message asks the model to continue that message.
+
+use super::request::{Request, Role};
+use crate::api_error::Cause;
+use crate::conversation::{Fill, Member, Shape};
+use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+
+/// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
+/// message prefill". They are usually a reply that was interrupted. The fix removes them.
+pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::Prefill], rejected);
+
+#[expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
+fn rejected(request: &Request, case: &Case) -> Findings {
+    let last_prompt = request.messages.iter().rposition(|message| message.role == Role::User);
+    let Some(last_prompt) = last_prompt.filter(|_| case.conversation.has_active_error(Cause::Prefill)) else {
+        return Ok(Vec::new());
+    };
+    let replies =
+        (last_prompt..request.messages.len()).filter(|&index| request.messages[index].role == Role::Assistant);
+    let fault = "the request ends in an assistant message, which this model does not accept";
+    Ok(replies.map(|index| Finding::of_record(index, fault, "removes it", RecordChange::Remove)).collect())
+}
+
+/// Finds whitespace at the end of a final assistant message, which every model rejects. The fix trims it.
+pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::TrailingWhitespace], whitespace);
+
+fn whitespace(_: &Request, case: &Case) -> Findings {
+    let conversation = case.conversation;
+    let last = conversation.blocks.last().copied().filter(|&block| {
+        conversation.part_of(block).is_prefill && matches!(block.shape(), Shape::Text { fill: Fill::Filled, .. })
+    });
+    let Some(block) = last.filter(|_| case.is_strict_about(Cause::TrailingWhitespace)) else { return Ok(Vec::new()) };
+    let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
+    if text.trim_end().len() == text.len() {
+        return Ok(Vec::new());
+    }
+    let change = BlockChange::ToText(text.trim_end().to_owned());
+    Ok(vec![Finding::of_block(
+        conversation,
+        block,
+        "the final assistant message ends in whitespace",
+        "trims it",
+        change,
+    )])
+}

@@ -1,0 +1,71 @@
+//! The two steps that turn content into plain text, which loses none of its words.
+
+use super::losses::Losses;
+use crate::conversation::{Block, Member, Shape};
+use crate::error::Result;
+use crate::fit;
+use crate::note::{Note, Subject};
+use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
+
+/// Turns each item of a type that few endpoints know into a message.
+pub fn unusual_items(case: &Case) -> Result<Option<Finding>> {
+    let conversation = case.conversation;
+    let mut losses = Losses::new(case);
+    for (index, part) in conversation.parts.iter().enumerate().filter(|(_, part)| part.is_unusual) {
+        let blocks = conversation.blocks_of(index);
+        let note = match blocks {
+            [call] if part.is_real_reply => call_as_text(case, *call)?,
+            _ => output_as_text(case, blocks, &mut losses)?,
+        };
+        losses.add("unusual item", Fix::Part { part: index, change: PartChange::ToMessage(note.to_string()) });
+    }
+    Ok(losses.into_finding(|what| format!("turns {what} into plain text")))
+}
+
+pub fn calls_and_results(case: &Case) -> Result<Option<Finding>> {
+    let conversation = case.conversation;
+    let mut losses = Losses::new(case);
+    for (index, &block) in conversation.blocks.iter().enumerate() {
+        let (noun, note) = match block.shape() {
+            Shape::Call { .. } => ("tool call", call_as_text(case, block)?),
+            Shape::Result { .. } => {
+                let blocks = &conversation.blocks[index..=index + conversation.blocks_inside(index).len()];
+                ("tool result", output_as_text(case, blocks, &mut losses)?)
+            }
+            _ => continue,
+        };
+        losses.add(noun, Fix::of(block, BlockChange::ToText(note.to_string())));
+    }
+    Ok(losses.into_finding(|what| format!("turns calls and results into text ({what})")))
+}
+
+fn call_as_text(case: &Case, call: Block) -> Result<Note> {
+    case.conversation.read(call, |call| {
+        let [type_, name, input] =
+            [Member::Type, Member::Name, Member::Input].map(|member| (case.conversation.api.member)(call, member));
+        Note::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
+    })
+}
+
+/// `blocks` are a result and those inside it, or the blocks of a message from another agent. Their text is labelled,
+/// since bare text would pass for something that the user typed.
+pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Result<Note> {
+    let conversation = case.conversation;
+    let mut texts = Vec::new();
+    let mut is_answer = false;
+    for &block in blocks {
+        is_answer |= conversation.is_typed_answer(block)?;
+        texts.extend(match block.shape() {
+            Shape::Result { .. } => conversation.read_member(block, Member::Output, |text| text.text())?,
+            Shape::Media(media) => Some(losses.media_note(block, media)?.to_string()),
+            _ => conversation.read_member(block, Member::Text, |text| text.text())?,
+        });
+    }
+    let mut text = texts.join("\n");
+    // A client that shortens an output does not shorten a message.
+    let limit = blocks.first().map_or(usize::MAX, |&block| conversation.part_of(block).output_limit as usize);
+    if text.len() > limit {
+        text = fit::clip(&text, limit, &Note::removed(Subject::MostOfOutput).to_string());
+    }
+    Ok(if is_answer { Note::Answer { text } } else { Note::Output { text } })
+}
