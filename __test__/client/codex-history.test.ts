@@ -1,5 +1,5 @@
 // After a repair has appended a history, the real Codex sends what it sent before, less what was repaired.
-import { appendFileSync, cpSync } from "node:fs";
+import { appendFileSync, cpSync, rmSync } from "node:fs";
 import { convertSession, findSession, repairSession } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { exec, NEW, OLD } from "../lab/codex";
@@ -50,7 +50,12 @@ const FOR_BOTH = {
     functionCall("call_d", { arguments: {} }),
     { type: "reasoning", encrypted_content: null },
   ],
-  "a rollback": [ask("taken back"), say("gone too"), event("thread_rolled_back", { num_turns: 1 })],
+  "a rollback": [
+    event("task_started", { turn_id: "a" }),
+    ask("taken back"),
+    say("gone too"),
+    event("thread_rolled_back", { num_turns: 1 }),
+  ],
   "a compaction": [compacted(ask("kept"), functionCall("call_e"), output("call_e", long(100_000)), ask("summary"))],
 };
 const FOR_NEW = {
@@ -81,9 +86,11 @@ describe.each([OLD, NEW])("$version", (client) => {
     const added = recordsOf(numbered(recordsOf(read(file)).length, ...records, ask("more"), reasoning(), say("done")));
     const asOld = ({ timestamp, type, payload }) => ({ timestamp, type, payload });
     appendFileSync(file, toLines(client === OLD ? added.map(asOld) : added));
-    const twin = { ...it, codexHome: scratch() };
-    cpSync(it.codexHome, twin.codexHome, { recursive: true, filter: (path) => !path.includes(".sqlite") });
-    const before = inputOf(await exec(twin, ["resume", id, "next"]));
+    const saved = scratch();
+    cpSync(it.codexHome, saved, { recursive: true });
+    const before = inputOf(await exec(it, ["resume", id, "next"]));
+    rmSync(it.codexHome, { recursive: true });
+    cpSync(saved, it.codexHome, { recursive: true });
 
     // A fork shares the records, so the repair must leave them as they are.
     const fork = crypto.randomUUID();

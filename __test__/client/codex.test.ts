@@ -110,7 +110,7 @@ test("the command repairs a thread right after /exit in the terminal UI, and the
 test("a thread that is pinned to version 2 of the multi-agent tools gets version 1", async () => {
   const it = await begin({ replies: REPLIES });
   writeFileSync(it.file, read(it.file).replaceAll('"multi_agent_version":"v1"', '"multi_agent_version":"v2"'));
-  const sendsVersion2 = async () => JSON.stringify(await it.resume()).includes("followup_task");
+  const sendsVersion2 = async () => JSON.stringify((await it.resume())[0].tools).includes("followup_task");
   expect(await sendsVersion2()).toBe(true);
   const error = "Invalid Value: 'tools'. Function 'functions.followup_task' declares encrypted parameters.";
   await repairTranscript(it.file, { error });

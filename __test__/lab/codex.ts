@@ -1,7 +1,7 @@
 // Runs the real Codex clients, as scripts/offline.mts has installed and confined them.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { machine, networkInterfaces } from "node:os";
 import { basename, join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
@@ -67,12 +67,17 @@ export async function terminalUi({ codexHome, cwd }, api, unloadSeconds) {
   const more = [
     `thread_unload_delay_secs=${unloadSeconds}`,
     "check_for_update_on_startup=false",
-    `notice.model_migrations."${NEW.model}"="none"`,
+    `notice.model_migrations."${NEW.model}"="gpt-6-sol"`,
     `projects.${JSON.stringify(cwd)}.trust_level="trusted"`,
   ];
   put(join(codexHome, "config.toml"), [...settings(NEW, url), ...more].join("\n"));
-  const daemonPid = () => JSON.parse(readFileSync(join(codexHome, "app-server-daemon/daemon.pid"), "utf8")).pid;
-  onTestFinished(() => void process.kill(daemonPid(), "SIGKILL"));
+  const folder = join(codexHome, "app-server-daemon");
+  const pidIn = (name) => JSON.parse(readFileSync(join(folder, name), "utf8")).pid;
+  const daemonPid = () => pidIn("daemon.pid");
+  // The daemon and its updater outlive the UI that starts them.
+  onTestFinished(() => {
+    for (const name of readdirSync(folder)) if (name.endsWith(".pid")) process.kill(pidIn(name), "SIGKILL");
+  });
 
   async function converse(args, awaited) {
     const command = `stty cols 120 rows 40; exec ${[NEW.program, ...args].map((word) => `'${word}'`).join(" ")}`;
@@ -84,8 +89,11 @@ export async function terminalUi({ codexHome, cwd }, api, unloadSeconds) {
       // The UI asks the terminal where the cursor is.
       if (text.includes("\u001b[6n")) child.stdin.write("\u001b[1;1R");
     });
+    /** The UI often moves the cursor instead of writing a space. */
     async function see(text) {
-      await vi.waitUntil(() => screen.includes(text), 40_000).catch(() => Promise.reject(new Error(screen)));
+      await vi
+        .waitUntil(() => screen.replaceAll(" ", "").includes(text.replaceAll(" ", "")), 40_000)
+        .catch(() => Promise.reject(new Error(screen)));
       screen = "";
     }
     await see(awaited);

@@ -80,7 +80,7 @@ const ELSEWHERE: &[&str] = &[
     "extra usage", "good standing", "余额", "额度", "invalid model", "unknown model", "model identifier", "model not",
     "model_not_found", "selected model", "not supported when using", "requires a newer version", "beta",
     "anthropic-beta", "max_tokens", "input_schema", "content filtering", "unsupported model", "not a valid model",
-    "model does not exist", "does not exist or you do not have access", "supported api model",
+    "model does not exist", "does not exist or you do not have access", "supported api model", "invalid value: 'tools'",
 ];
 
 /// Words with which an SDK reports a request that got no answer.

@@ -48,13 +48,22 @@ pub fn records(codex: &Codex, draft: &Draft, mark: &Mark) -> Result<Vec<(String,
     }
     let mut records = vec![("compacted".to_owned(), payload)];
     for record in thread.baseline(outline) {
-        records.push(outline.read(draft, record, type_and_payload)?);
+        records.push(outline.read(draft, record, copy_of)?);
+    }
+    // Codex would count the records as part of the turn that was rolled back, and skip them.
+    if thread.ends_in_rollback {
+        let event = |type_| ("event_msg".to_owned(), format!(r#"{{"type":"{type_}","turn_id":"{OURS}"}}"#));
+        records.insert(0, event("task_started"));
+        records.push(event("task_complete"));
     }
     Ok(records)
 }
 
-pub fn type_and_payload(record: Value) -> (String, String) {
-    (record.get("type").to_words(), record.get("payload").to_json())
+/// A record's type and payload. The copy names no turn, because it does not stand in the turn of the original.
+pub fn copy_of(record: Value) -> (String, String) {
+    let fields = record.get("payload").members().filter(|(key, _)| !key.is("turn_id"));
+    let fields: Vec<_> = fields.map(|(key, value)| format!("{}:{}", key.to_json(), value.to_json())).collect();
+    (record.get("type").to_words(), format!("{{{}}}", fields.join(",")))
 }
 
 fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {

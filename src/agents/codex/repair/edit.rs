@@ -55,7 +55,11 @@ pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) ->
     draft.splice(extent, splices);
     extent.len = json.len() as u32;
     let mut parser = Parser::default();
-    let value = if json.trim_ascii().is_empty() { Value::default() } else { parser.parse(&json).ok_or_else(Error::bad_edit)? };
+    let value = if json.trim_ascii().is_empty() {
+        Value::default()
+    } else {
+        parser.parse(&json).ok_or_else(Error::bad_edit)?
+    };
     *record = Record::new(value, extent);
     Ok(())
 }

@@ -117,7 +117,7 @@ pub fn finish(mut codex: Codex, draft: &mut Draft, findings: &mut [Reported]) ->
     let Placement::OwnHistory { before, usage, mark } = std::mem::take(&mut codex.placement) else { return Ok(()) };
     let mut records = compaction::records(&codex, draft, &mark)?;
     if let Some(usage) = usage {
-        records.push(codex.outline.read(draft, usage, compaction::type_and_payload)?);
+        records.push(codex.outline.read(draft, usage, compaction::copy_of)?);
     }
     let records: Vec<_> = records.iter().map(|(type_, payload)| (type_.as_str(), payload.as_str())).collect();
     draft.restore(before);

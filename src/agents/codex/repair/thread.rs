@@ -26,6 +26,8 @@ pub struct Thread {
     /// The `State` and `Context` records since that compaction, each after the length of the history at the time.
     settings: Vec<(usize, usize)>,
     last_context: Option<usize>,
+    /// No turn has started since the last rollback.
+    pub ends_in_rollback: bool,
     /// The next `Context` is the copy that follows a history of ours, and so starts no turn.
     awaits_copied_context: bool,
     /// What has happened since the last rollback that bears on errors.
@@ -112,6 +114,7 @@ impl Thread {
     fn start_turn(&mut self, record: usize, model: Option<Model>) {
         self.settings.push((self.history.len(), record));
         self.last_context = Some(record);
+        self.ends_in_rollback = false;
         if !std::mem::take(&mut self.awaits_copied_context) {
             self.steps.push(Step::UserTurn);
         }
@@ -175,6 +178,7 @@ impl Thread {
     }
 
     fn roll_back(&mut self, outline: &Outline, draft: &Draft, turns: u32) -> Result<()> {
+        self.ends_in_rollback = true;
         let mut outcome = Ok(());
         if self.history.roll_back(turns as usize, outline.prompt_test(draft, &mut outcome)) > 0 {
             self.settings.truncate(self.settings.partition_point(|&(len, _)| len < self.history.len()));
