@@ -214,6 +214,18 @@ test("an overflow loses its oldest outputs, and the saved usage is corrected", a
   expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
 });
 
+test("items between a call and its output are moved, for a provider that needs that", async () => {
+  const hook = { type: "message", role: "developer", content: [{ type: "input_text", text: "from a hook" }] };
+  const [first, second] = [functionCall("call_1"), functionCall("call_2")];
+  const items = [ask("q"), first, say("and"), second, hook, output("call_1"), output("call_2"), ask("more")];
+  expect((await repaired(rollout(...items))).rules).toEqual([]);
+  const { rules, after } = await repaired(rollout(...items, refused("No tool output found for tool call call_1")));
+  expect([rules, itemsOf(after).slice(items.length)]).toEqual([
+    ["result-order"],
+    [ask("q"), say("and"), first, second, output("call_1"), output("call_2"), hook, ask("more")],
+  ]);
+});
+
 test("an output counts only for what Codex sends of it", async () => {
   const content = rollout(ask("q"), functionCall("call_1"), output("call_1", "word ".repeat(400_000)), say("a"));
   expect((await repaired(content, { limits: { maxTokens: 60_000, maxRequestBytes: 100_000 } })).rules).toEqual([]);

@@ -32,6 +32,12 @@ describe("a pinned model", () => {
   });
 });
 
+test("a thread that fails at its old provider gets the command for a copy at the configured one", () => {
+  const content = numbered(0, header({ cwd: scratch() }), ...TURN, failed("unexpected status 401 Unauthorized"));
+  const it = withConfig(content, 'model_provider = "relay"');
+  expect(threadmend(["check", it.id], it).stdout).toContain(`convert ${it.id} --to codex --provider relay\n`);
+});
+
 describe("a header without a provider", () => {
   const without = (more) => thread(numbered(0, header({ model_provider: undefined, ...more }), ...TURN));
 

@@ -29,11 +29,21 @@ export function repairCommand(name: string, options: Options, ...more: string[])
 type Source = Pick<Outcome, "format" | "filePath" | "cwd">;
 
 /** The copy goes to the home that holds the original, and into the current folder if its own is gone. */
-function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options): void {
+function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options, ...more: string[]): void {
   const home = name === filePath ? (options[`${format}Dir`] ?? homeAround(format, filePath)) : options[`${format}Dir`];
   const folder = cwd !== undefined && isFolder(cwd) ? [] : ["--cwd", process.cwd()];
-  const command = ownCommand(["convert", name, "--to", format, ...folder], { ...options, [`${format}Dir`]: home });
+  const command = ownCommand(["convert", name, "--to", format, ...folder, ...more], {
+    ...options,
+    [`${format}Dir`]: home,
+  });
   printStep("To go on in a clean copy", command);
+}
+
+/** A copy keeps its thread's provider unless it is given another, which is then sent the whole conversation. */
+function printCopyForProvider(outcome: Outcome, name: string, options: Options): void {
+  const provider = outcome.configuredProvider ?? "openai";
+  print(wrap(`New sessions use the provider "${oneLine(provider)}". A copy can go on there, with all its history.`));
+  printCleanCopy(outcome, name, options, "--provider", provider);
 }
 
 /** A session stays in the folder that it ran in, if that is still there. */
@@ -52,12 +62,12 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
   } else if (hasNotice(outcome, "archived")) {
     printStep("To bring it back", agentCommand(format, ["codex", "unarchive", id], filePath));
   } else if (hasNotice(outcome, "provider-gone")) {
-    print(wrap("Put that provider back into config.toml, or go on with another one:"));
-    printCleanCopy(outcome, name, options);
+    print(wrap("To go on with that provider, put it back into config.toml."));
+    printCopyForProvider(outcome, name, options);
   } else if (hasNotice(outcome, "no-provider")) {
     print(wrap("Once Codex has filed it so, changing the header does not help. A copy has a provider."));
     printCleanCopy(outcome, name, options);
-  } else if (hasNotice(outcome, "other-model")) {
+  } else if (needsOtherModel(outcome)) {
     printForPinnedModel(outcome);
   } else if (canResume(format, outcome)) {
     printStep("To resume", resumeCommand(format, outcome));
@@ -88,6 +98,8 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
 /** No rule explains the error, so only a test can show whether the history is to blame. */
 async function printForFailing(outcome: Outcome, name: string, options: Options): Promise<void> {
   const reason = outcome.remaining?.reason;
+  if (reason !== "no-rule" && hasNotice(outcome, "other-provider", "provider-gone"))
+    return printCopyForProvider(outcome, name, options);
   if (options.lastResort) {
     const why =
       reason === "no-rule"
@@ -109,6 +121,10 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
   }
 }
 
+/** The configured model belongs to the configured provider, so it is no use to a thread of another. */
+const needsOtherModel = (outcome: Outcome): boolean =>
+  hasNotice(outcome, "other-model") && !hasNotice(outcome, "other-provider", "provider-gone");
+
 /** Once a model has been named on resuming, Codex keeps that one. */
 function printForPinnedModel({ format, id, filePath, configuredModel = "" }: Outcome): void {
   printStep(
@@ -128,7 +144,7 @@ async function printForRemainingError(outcome: Outcome, name: string, options: O
   const reason = outcome.remaining?.reason;
   if (reason === "repeated") printForRepeatedError(outcome, name, options);
   else if (reason === "cannot-fit") print(wrap("Load fewer tools, or use a model with a larger context window."));
-  else if (hasNotice(outcome, "other-model")) printForPinnedModel(outcome);
+  else if (needsOtherModel(outcome)) printForPinnedModel(outcome);
   else await printForFailing(outcome, name, options);
   if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
 }

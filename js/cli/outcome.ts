@@ -3,16 +3,24 @@ import type { SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
 
-export interface Outcome extends SessionRepair, Pick<Native.SessionReport, "isErrorHandled" | "configuredModel"> {
+export interface Outcome
+  extends SessionRepair, Pick<Native.SessionReport, "isErrorHandled" | "configuredModel" | "configuredProvider"> {
   subagents: string[];
   /** The error that no rule has fixed, and why. */
   remaining?: Native.Remaining;
 }
 
 export function outcomeOf(report: Native.SessionReport): Outcome {
-  const { files, isErrorHandled, configuredModel } = report;
+  const { files, isErrorHandled, configuredModel, configuredProvider } = report;
   const subagents = files.filter(({ isSubagent }) => isSubagent).map(({ filePath }) => filePath);
-  return { ...sessionRepair(report), isErrorHandled, configuredModel, subagents, remaining: files[0]?.remaining };
+  return {
+    ...sessionRepair(report),
+    isErrorHandled,
+    configuredModel,
+    configuredProvider,
+    subagents,
+    remaining: files[0]?.remaining,
+  };
 }
 
 export const hasFailed = ({ files }: Outcome): boolean => files.some(({ error }) => error);

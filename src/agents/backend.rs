@@ -113,6 +113,7 @@ pub struct Description {
     pub title: Option<String>,
     pub cwd: Option<String>,
     pub notices: Vec<Notice>,
-    /// The model that the settings choose for a new session, if the agent resumes a session with its old model.
+    /// What the settings choose for a new session, if the agent resumes a session with its old model and provider.
     pub configured_model: Option<String>,
+    pub configured_provider: Option<String>,
 }

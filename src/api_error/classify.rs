@@ -20,7 +20,7 @@ const KNOWN_MESSAGES: &[(Cause, &[&str])] = &[
     (Cause::SystemPlace, &["role 'system' must"]),
     (Cause::Citation, &["for citation index"]),
     (Cause::UnansweredCall, &["ids were found without", "tool use concurrency", "without a corresponding"]),
-    (Cause::UnansweredCall, &["must be followed by tool messages"]),
+    (Cause::UnansweredCall, &["must be followed by tool messages", "no tool output found for"]),
     (Cause::Unencrypted, &["encrypted function output content"]),
     (Cause::PartedThinking, &["without its required"]),
     (Cause::MissingSignature, &["signature: field required", "items are not persisted", "with id 'rs_"]),

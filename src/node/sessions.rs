@@ -113,6 +113,7 @@ pub struct SessionReport {
     /// An earlier repair has dealt with the last error.
     pub is_error_handled: bool,
     pub configured_model: Option<String>,
+    pub configured_provider: Option<String>,
     /// The session's own transcript comes first.
     pub files: Vec<FileReport>,
 }
@@ -132,13 +133,14 @@ impl From<sessions::SessionReport> for SessionReport {
         let is_error_handled = error.is_some_and(|error| error.is_handled);
         let last_error = error.map(|error| LastError { line: error.line, message: error.message.clone() });
         let model_notice = report.model_notice();
-        let Description { title, cwd, notices, configured_model } = report.description;
+        let Description { title, cwd, notices, configured_model, configured_provider } = report.description;
         let notices = notices.into_iter().chain(model_notice).map(Notice::from).collect();
         Self {
             session: report.session.into(),
             diagnosis: Diagnosis { state, notices, last_error, title, cwd },
             is_error_handled,
             configured_model,
+            configured_provider,
             files: file_reports(report.files),
         }
     }

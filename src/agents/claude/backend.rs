@@ -114,7 +114,7 @@ impl SessionBackend for ConfigFolder {
                 ));
             }
         }
-        Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices, configured_model: None })
+        Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices, ..Description::default() })
     }
 
     /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.

@@ -130,7 +130,14 @@ impl SessionBackend for Home {
         let config = settings.and_then(|settings| settings.config.as_ref());
         let notices = notices::of(&file.path, input, &head, config)?;
         let configured_model = config.and_then(Config::model).map(str::to_owned);
-        Ok(Description { title: title.or(head.title).or(head.preview), cwd: head.cwd, notices, configured_model })
+        let configured_provider = config.map(|config| config.provider().to_owned());
+        Ok(Description {
+            title: title.or(head.title).or(head.preview),
+            cwd: head.cwd,
+            notices,
+            configured_model,
+            configured_provider,
+        })
     }
 
     fn classify(&self, record: Value) -> RecordClass {

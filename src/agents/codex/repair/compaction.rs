@@ -7,7 +7,7 @@
 use super::item::Role;
 use super::outline::{Event, OURS};
 use super::thread::ItemIndex;
-use super::{CodexTranscript as Codex, edit, schema};
+use super::{CodexTranscript as Codex, edit, order, schema};
 use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::truncation::Budget;
 use crate::api_error::{MARK, Mark};
@@ -69,8 +69,9 @@ pub fn copy_of(record: Value) -> (String, String) {
 fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {
     let Codex { outline, thread, .. } = codex;
     memory::claim(thread.history.iter().map(|&place| outline.item(place).span.len()).sum::<usize>() * 6);
-    let mut entries = kept_prompts(codex, draft, &thread.history[..thread.history.kept_prompts()])?;
+    let mut sent = kept_prompts(codex, draft, &thread.history[..thread.history.kept_prompts()])?;
     let budget = thread.output_budget(outline, draft)?;
+    let mut entries = Vec::new();
     for places in thread.live().chunk_by(|first, second| first.record == second.record) {
         let is_listed = matches!(outline.records[places[0].record].event, Event::Compaction { is_listed: true, .. });
         outline.read(draft, places[0].record, |record| {
@@ -78,11 +79,16 @@ fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {
                 // A rollback can have removed the last of the compaction's items.
                 entries.extend(listed_entries(record.get("payload"), places.len()));
             } else {
-                entries.extend(entry_of(record, budget));
+                entries.push(entry_of(record, budget));
             }
         })?;
     }
-    Ok(entries)
+    if codex.puts_outputs_first {
+        sent.extend(order::with_outputs_first(codex).into_iter().filter_map(|index| entries[index].take()));
+    } else {
+        sent.extend(entries.into_iter().flatten());
+    }
+    Ok(sent)
 }
 
 fn kept_prompts(codex: &Codex, draft: &Draft, prompts: &[ItemIndex]) -> Result<Vec<Entry>> {
@@ -102,11 +108,12 @@ fn kept_prompts(codex: &Codex, draft: &Draft, prompts: &[ItemIndex]) -> Result<V
     Ok(entries)
 }
 
-fn listed_entries(compaction: Value, count: usize) -> Vec<Entry> {
+fn listed_entries(compaction: Value, count: usize) -> Vec<Option<Entry>> {
     let [items, metadata] = compaction.pick(["replacement_history", "replacement_history_metadata"]);
     let metadata = metadata.items().map(|entry| Some(entry.to_json())).chain(std::iter::repeat(None));
-    let sent = items.items().zip(metadata).take(count).filter(|&(item, _)| schema::is_parsable(item) == Some(true));
-    sent.map(|(item, metadata)| (item.to_json(), metadata)).collect()
+    let entry =
+        |(item, metadata): (Value, _)| (schema::is_parsable(item) == Some(true)).then(|| (item.to_json(), metadata));
+    items.items().zip(metadata).take(count).map(entry).collect()
 }
 
 /// What Codex makes of a record that holds one item. `None` if it sends nothing for it.

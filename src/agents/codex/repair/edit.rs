@@ -142,7 +142,9 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
                     PartChange::MendSurrogates => splices.replace_lone_surrogates(item),
                     PartChange::MendControls => splices.replace_controls(item),
                     PartChange::Forget(spare) => keys.extend(spare.iter().map(String::as_str)),
-                    PartChange::Prepend(_) | PartChange::ResultsFirst => return Err(Error::unfit_edit("a rollout")),
+                    // The order changes only when the history is appended.
+                    PartChange::ResultsFirst => {}
+                    PartChange::Prepend(_) => return Err(Error::unfit_edit("a rollout")),
                 }
             }
             Edit::Record(RecordChange::Rewrite { span, with }) => {

@@ -7,6 +7,7 @@ mod compaction;
 mod edit;
 mod errors;
 mod item;
+mod order;
 mod outline;
 mod own_history;
 mod room;
@@ -32,6 +33,8 @@ pub struct CodexTranscript {
     /// The file's name holds the thread's id.
     path: PathBuf,
     placement: Placement,
+    /// The appended history is to have each output right after its call.
+    puts_outputs_first: bool,
 }
 
 impl CodexTranscript {
@@ -40,7 +43,7 @@ impl CodexTranscript {
         let outline = Outline::of(&draft.sources)?;
         let thread = Thread::replay(&outline, draft)?;
         tracing::debug!(files = draft.sources.len(), items = thread.history.len(), "the live thread");
-        Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default() })
+        Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default(), puts_outputs_first: false })
     }
 
     pub fn draft(sources: Vec<Source>) -> Draft {

@@ -12,7 +12,7 @@ use crate::api_error::{MARK, Mark};
 use crate::error::Result;
 use crate::jsonl::{Checkpoint, Draft, quote};
 use crate::repair::{Batch, Edit, HandledErrors, Reported};
-use crate::rules::RecordChange;
+use crate::rules::{PartChange, RecordChange};
 
 pub enum Placement {
     InPlace {
@@ -35,7 +35,12 @@ impl Default for Placement {
 }
 
 pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &Batch) -> Result<()> {
-    if matches!(codex.placement, Placement::InPlace { .. }) && !may_be_in_place(codex, draft, batch)? {
+    // No byte may move, so only an appended history can have another order.
+    let reorders = |edit: &Edit| matches!(edit, Edit::Part { change: PartChange::ResultsFirst, .. });
+    codex.puts_outputs_first |= batch.edits.values().flatten().any(reorders);
+    if matches!(codex.placement, Placement::InPlace { .. })
+        && (codex.puts_outputs_first || !may_be_in_place(codex, draft, batch)?)
+    {
         codex.placement = Placement::OwnHistory { before: draft.checkpoint(), usage: None, mark: Mark::default() };
     }
     for (&record, edits) in &batch.edits {

@@ -2,6 +2,7 @@
 
 use super::{Codex, flawed};
 use crate::agents::codex::repair::item::Flaw;
+use crate::agents::codex::repair::order;
 use crate::api_error::Cause;
 use crate::conversation::{Id, Member, Shape};
 use crate::fit;
@@ -50,6 +51,21 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
         findings.push(Finding::of_part(conversation, part, "an output names no call", "makes it a message", change));
     }
     Ok(findings)
+}
+
+/// Finds items that stand between a call and its output, after a provider has answered "No tool output found". The fix
+/// moves them out of the way.
+pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], split_pairs);
+
+fn split_pairs(codex: &Codex, case: &Case) -> Findings {
+    if codex.puts_outputs_first || !case.conversation.has_active_error(Cause::UnansweredCall) {
+        return Ok(Vec::new());
+    }
+    let first_moved = order::with_outputs_first(codex).into_iter().enumerate().position(|(new, old)| new != old);
+    let fault = "other items stand between a tool call and its output";
+    let cure = "puts each output right after its call";
+    let finding = |part| Finding::of_part(case.conversation, part, fault, cure, PartChange::ResultsFirst);
+    Ok(first_moved.map(finding).into_iter().collect())
 }
 
 pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], arguments_not_json);

@@ -34,6 +34,7 @@ pub fn listed() -> Vec<Listed<Codex>> {
         Listed::from(&sealed::UNENCRYPTED),
         Listed::from(&calls::SEARCH_ACTION),
         Listed::from(&calls::WITHOUT_CALL_ID),
+        Listed::from(&calls::ORDER),
         Listed::from(&item_ids::ILLEGAL),
         Listed::from(&ids::ILLEGAL),
         Listed::from(&tool_call::NAME),
