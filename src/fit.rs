@@ -13,6 +13,8 @@ pub const USUAL_OVERHEAD: u64 = 20_000;
 pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 2691;
 /// How much of a replaced text its note keeps as a preview.
 pub const PREVIEW_BYTES: usize = 160;
+/// The tools with which Claude Code and Codex ask the user a question.
+pub const QUESTION_TOOLS: [&str; 2] = ["AskUserQuestion", "request_user_input"];
 /// What the note for one piece costs, with a usual path and a preview.
 const NOTE_TOKENS: u64 = 220;
 /// The least that a clipped prompt or reply keeps: its opening and its conclusion.
@@ -35,6 +37,8 @@ pub enum Worth {
     Prose,
     /// What a person typed, or a summary.
     Typed,
+    /// What a person typed into a tool's result. Its round stays for as long as the old prompts do.
+    Answer,
     /// Envelopes, and anything else that is removed only with its whole round.
     Fixed,
     /// It is never cut, and its round is never removed.
@@ -133,8 +137,9 @@ impl<'a> Fitting<'a> {
                 continue;
             }
             // It cannot stay whole, so it leaves room for the talk around it and for the newest of the work.
-            let is_talk =
-                |&other: &usize| other != index && matches!(self.pieces[other].worth, Worth::Typed | Worth::Prose);
+            let is_talk = |&other: &usize| {
+                other != index && matches!(self.pieces[other].worth, Worth::Typed | Worth::Answer | Worth::Prose)
+            };
             let talk: u64 = (0..self.pieces.len()).filter(is_talk).map(|other| self.size(other)).sum();
             self.clip_as_needed(index, (self.budget / 4 * 3).saturating_sub(talk).max(self.budget / 2));
         }
@@ -162,6 +167,7 @@ impl<'a> Fitting<'a> {
         self.clip_all(all, Worth::Injected, 0);
         self.clip_all(all, Worth::Prose, SHORTEST_CLIP);
         self.drop_rounds(last_round, false);
+        self.clip_all(all, Worth::Answer, SHORTEST_CLIP);
         self.clip_long_prompts(last_round, 0);
         self.drop_rounds(last_round, true);
         let mut rest: Vec<_> = (0..all).collect();
@@ -307,7 +313,8 @@ impl<'a> Fitting<'a> {
                 return;
             }
             let stays = Some(number) == self.latest_prompt || round.iter().any(|piece| piece.worth == Worth::Kept);
-            if !stays && (with_prompts || !is_in_prompt) {
+            let is_typed = is_in_prompt || round.iter().any(|piece| piece.worth == Worth::Answer);
+            if !stays && (with_prompts || !is_typed) {
                 for index in start..start + round.len() {
                     self.set(index, Cut::Round);
                 }

@@ -219,8 +219,8 @@ test("items between a call and its output are moved, for a provider that needs t
   const [first, second] = [functionCall("call_1"), functionCall("call_2")];
   const items = [ask("q"), first, say("and"), second, hook, output("call_1"), output("call_2"), ask("more")];
   expect((await repaired(rollout(...items))).rules).toEqual([]);
-  const { rules, after } = await repaired(rollout(...items, refused("No tool output found for tool call call_1")));
-  expect([rules, itemsOf(after).slice(items.length)]).toEqual([
+  const { file } = thread(rollout(...items, refused("No tool output found for tool call call_1")));
+  expect([rulesOf(await repairTranscript(file)), itemsOf(read(file)).slice(items.length)]).toEqual([
     ["result-order"],
     [ask("q"), say("and"), first, second, output("call_1"), output("call_2"), hook, ask("more")],
   ]);

@@ -6,7 +6,20 @@ import { findSession, repairSession } from "threadmend";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI, threadmend } from "../support/cli";
 import { folderWith, put, read, scratch } from "../support/files";
-import { ask, event, failed, header, inputImage, model, numbered, rollout, say, thread } from "../support/rollout";
+import {
+  ask,
+  event,
+  failed,
+  functionCall,
+  header,
+  inputImage,
+  model,
+  numbered,
+  output,
+  rollout,
+  say,
+  thread,
+} from "../support/rollout";
 import { recordsOf } from "../support/transcript";
 
 const TURN = [ask("q"), event("user_message", { message: "q" }), say("a")];
@@ -83,6 +96,12 @@ test.each([
   const { file } = thread(content);
   expect(await repairSession(file)).toMatchObject({ state: "history-missing", findings: [{ rule: "ordinal-order" }] });
   expect([recordsOf(read(file)).map(({ ordinal }) => ordinal), read(file).length]).toEqual([expected, content.length]);
+});
+
+test("an output counts for as much as tool_output_token_limit lets Codex send", async () => {
+  const content = rollout(ask("q"), functionCall("call_1"), output("call_1", "word ".repeat(80_000)), say("a"));
+  const { file } = withConfig(content, "tool_output_token_limit = 90000");
+  expect((await repairSession(file, { limits: { maxTokens: 60_000 } })).findings).toMatchObject([{ rule: "too-long" }]);
 });
 
 test("a thread is found from a folder that one of its turns ran in", async () => {

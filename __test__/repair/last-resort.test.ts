@@ -168,15 +168,17 @@ test("unusual items become messages before any reasoning or ordinary call is rem
     { type: "agent_message", ...from, content: [{ type: "input_text", text: "@3;" }] },
     { type: "inter_agent_communication", payload: { ...from, content: "@4;", trigger_turn: false } },
     { type: "web_search_call", action: { type: "search", query: "@5;" } },
+    { type: "local_shell_call", call_id: "call_0", status: "completed", action: { type: "exec", command: ["@6;"] } },
+    output("call_0", "@7;"),
   ];
   const ordinary = [reasoning(), functionCall("call_1"), output("call_1")];
   const { file } = thread(rollout(ask("@1;"), ...unusual, ...ordinary, refused(OPAQUE)));
   await repairTranscript(file, { lastResort: true });
-  const items = itemsOf(read(file)).slice(-8);
-  expect(items.slice(0, 5).map((item) => `${item.type} ${marksIn(item)}`)).toEqual(
-    [1, 2, 3, 4, 5].map((n) => `message @${n};`),
+  const items = itemsOf(read(file)).slice(-10);
+  expect(items.slice(0, 7).map((item) => `${item.type} ${marksIn(item)}`)).toEqual(
+    [1, 2, 3, 4, 5, 6, 7].map((n) => `message @${n};`),
   );
-  expect(items.slice(5)).toEqual(ordinary);
+  expect(items.slice(7)).toEqual(ordinary);
 });
 
 test("an encrypted summary goes, and its turns come back", async () => {

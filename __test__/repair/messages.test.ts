@@ -268,7 +268,7 @@ test("its types take and give the SDK's MessageParam[]", () => {
 });
 
 describe("a final assistant message", () => {
-  const given = [GO, says(thinking(), text("a")), GO, says(text("cut sh \n"))];
+  const given = [GO, says(thinking(), text("a")), GO, says(text("cut sh "), text("\n"))];
 
   test("is removed once the model has rejected it", async () => {
     const error = "400 This model does not support assistant message prefill.";

@@ -438,3 +438,13 @@ test("files that were attached with @ are counted and shortened, and the prompt 
   expect([prompt.message.content, oldest.rendered]).toEqual(["see these", undefined]);
   expect(oldest.attachment.content.file.content).toContain("removed to fit the context window");
 });
+
+test("an answer to a question stays as long as the prompts do, in a repair and in an import", async () => {
+  const answer = `@answer ${"and so on ".repeat(200)}end`;
+  const asked = [reply(call("q", { name: "AskUserQuestion" })), user([result("q", answer)])];
+  const talk = Array.from({ length: 200 }, () => [reply("word ".repeat(100)), user("on")]).flat();
+  const { file } = session(transcript(user("go"), ...asked, ...talk));
+  expect(JSON.stringify((await readForeignTranscript(file, { maxTokens: 20_000 })).messages)).toContain(answer);
+  expect((await repairTranscript(file, { limits: { maxTokens: 20_000 } })).changed).toBe(true);
+  expect(read(file)).toContain(answer);
+});

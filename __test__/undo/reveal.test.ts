@@ -13,7 +13,18 @@ import {
 } from "threadmend";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { projectOf, sessionIn, threadmend } from "../support/cli";
-import { announce, contentsOf, filesIn, isUnix, put, read, scratch, SESSION_ID, subagentOf } from "../support/files";
+import {
+  announce,
+  contentsOf,
+  filesIn,
+  isUnix,
+  makeOld,
+  put,
+  read,
+  scratch,
+  SESSION_ID,
+  subagentOf,
+} from "../support/files";
 import { HEALTHY, POISONED, recordsOf, reply, SAVED_FORMS, toLines, transcript, user } from "../support/transcript";
 
 const GONE = "/srv/old-name";
@@ -146,6 +157,8 @@ describe("a move", () => {
     const it = moved();
     const output = put(join(dirname(it.file), SESSION_ID, "tool-results/a.txt"), "kept");
     fs.appendFileSync(it.file, toLines([user(`saved to: ${output}`, { uuid: "u3", parentUuid: "u2" })]));
+    // A file that is newer than a move may name the new path, and an undo then leaves a link there.
+    makeOld(it.configDir, 1);
     const before = projectsOf(it);
     for (const cwd of [it.options.cwd, scratch(), it.options.cwd]) {
       await revealSession(SESSION_ID, { ...it.options, cwd });

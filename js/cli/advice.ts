@@ -98,8 +98,9 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
 /** No rule explains the error, so only a test can show whether the history is to blame. */
 async function printForFailing(outcome: Outcome, name: string, options: Options): Promise<void> {
   const reason = outcome.remaining?.reason;
-  if (reason !== "no-rule" && hasNotice(outcome, "other-provider", "provider-gone"))
-    return printCopyForProvider(outcome, name, options);
+  // Removing content cannot help a thread that Codex will not open.
+  if (hasNotice(outcome, "provider-gone", "no-provider")) return printHowToGoOn(outcome, name, options);
+  if (reason !== "no-rule" && hasNotice(outcome, "other-provider")) return printCopyForProvider(outcome, name, options);
   if (options.lastResort) {
     const why =
       reason === "no-rule"

@@ -1,7 +1,7 @@
 // Codex's terminal UI runs on a background daemon, which keeps a thread for a while after the user has left it.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CodedError } from "../errors.js";
-import { drawStatus, printError } from "./terminal.js";
+import { counted, drawStatus, printError } from "./terminal.js";
 
 /** The daemon needs a moment to shut the thread down once its delay is over. */
 const GRACE_SECONDS = 10;
@@ -18,7 +18,7 @@ export async function waitingForDaemon<T>(change: () => Promise<T>, signal: Abor
       if (delay === undefined) throw error;
       if (deadline === undefined) {
         deadline = performance.now() + (delay + GRACE_SECONDS) * 1000;
-        const why = `Codex's background daemon keeps a thread open for ${delay} seconds after you leave it`;
+        const why = `Codex's background daemon keeps a thread open for ${counted(delay, "second")} after you leave it`;
         printError({ message: `${why}. Waiting up to ${delay + GRACE_SECONDS} seconds; press Ctrl-C to stop.` });
       }
       const left = Math.ceil((deadline - performance.now()) / 1000);

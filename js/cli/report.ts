@@ -14,7 +14,7 @@ type Verdict = [colour: "red" | "green" | "yellow", word: string, rest: string];
 const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
   stuck: "this session was stuck, and can go on now.",
   failing: "the file is in order, but its last request failed.",
-  "history-missing": "history that a resume left out is back.",
+  "history-missing": "the file's history is complete and in order again.",
   empty: "the file is in order, but it holds no message.",
   untidy: "the file was untidy. What is sent has not changed.",
   healthy: "nothing that is sent has changed.",
@@ -49,7 +49,7 @@ function verdictOf(outcome: Outcome): Verdict {
         return ["red", "Stuck", "the API would refuse a subagent of this session. It can be repaired."];
       return ["red", "Stuck", `the API ${lastError ? "refuses" : "would refuse"} this session. It can be repaired.`];
     case "history-missing":
-      return ["red", "History missing", "a resume would leave out a part of this session."];
+      return ["red", "History missing", "a resume would not send or not display a part of this session."];
     case "empty":
       return ["yellow", "Empty", "this file holds no message, so there is nothing to resume."];
     case "untidy":

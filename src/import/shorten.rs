@@ -103,7 +103,9 @@ fn rate_of(messages: &mut [Message], tokens: u64) -> Option<f64> {
 /// For each message its envelope, and then its parts.
 fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<Piece> {
     let (mut pieces, mut round) = (Vec::new(), 0);
+    let mut questions = Vec::new();
     for message in messages {
+        let first = pieces.len();
         let (is_in_prompt, text, envelopes) = match message {
             Message::User(Origin::Automation, _) => (true, Worth::Injected, 1),
             Message::User(..) => (true, Worth::Typed, prompt_envelopes),
@@ -122,8 +124,23 @@ fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<P
             };
             Piece { worth, tokens, round, is_in_prompt }
         }));
+        match message {
+            Message::Assistant(parts) => questions = parts.iter().filter_map(question_id).collect(),
+            Message::Tool(results) => {
+                let calls = results.iter().flat_map(|result| result.parts.iter().map(|_| &result.call_id));
+                for (piece, _) in pieces[first + 1..].iter_mut().zip(calls).filter(|(_, id)| questions.contains(*id)) {
+                    piece.worth = Worth::Answer;
+                }
+            }
+            Message::User(..) => {}
+        }
     }
     pieces
+}
+
+fn question_id(part: &Part) -> Option<String> {
+    let Part::Call { id, name, .. } = part else { return None };
+    fit::QUESTION_TOOLS.contains(&name.as_str()).then(|| id.clone())
 }
 
 fn picture_tokens(base64: &str) -> u64 {

@@ -15,8 +15,8 @@ use crate::watch::Watch;
 pub struct Target {
     /// In tokens: the smallest context window among the client's models.
     pub window: u64,
-    /// How many bytes of a tool's output the client sends.
-    pub longest_output: usize,
+    /// How many bytes of a tool's output the client with this home sends.
+    pub longest_output: fn(&Path, &Watch) -> usize,
     pub pictures: PictureLimits,
     pub new_id: fn() -> Uuid,
     /// Reads what it needs from the agent's home folder.

@@ -20,7 +20,7 @@ const LONGEST_PROJECT_NAME: usize = 200;
 
 pub static TARGET: Target = Target {
     window: 200_000,
-    longest_output: usize::MAX,
+    longest_output: |_, _| usize::MAX,
     // Bedrock's request size is the lowest.
     pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
     new_id: Uuid::new_v4,

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::import::lenient;
 use crate::watch::Watch;
@@ -25,6 +26,7 @@ struct Settings {
     model_providers: toml::Table,
     profile: Option<String>,
     profiles: BTreeMap<String, Settings>,
+    tool_output_token_limit: Option<usize>,
     thread_unload_delay_secs: Option<u32>,
 }
 
@@ -95,6 +97,11 @@ impl Config {
     /// Whether Codex can open a thread that is saved under this provider.
     pub fn knows(&self, provider: &str) -> bool {
         self.defines(provider) || BUILT_IN_PROVIDERS.contains(&provider)
+    }
+
+    /// How much of an output Codex sends, if the settings override the model's own policy.
+    pub fn output_budget(&self) -> Option<Budget> {
+        self.in_effect().find_map(|settings| settings.tool_output_token_limit).map(Budget::of_tokens)
     }
 
     /// How long the daemon keeps a thread after its last client has left.

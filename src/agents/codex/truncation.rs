@@ -5,6 +5,11 @@ use crate::jsonl::Value;
 /// Codex estimates tokens at this many bytes each.
 const BYTES_PER_TOKEN: usize = 4;
 
+/// Codex allows a fifth more than a limit, for the lines that it puts in front of an output.
+const fn with_header(limit: usize) -> usize {
+    limit.saturating_mul(6).div_ceil(5)
+}
+
 /// How much text of one output Codex sends.
 #[derive(Clone, Copy)]
 pub enum Budget {
@@ -13,8 +18,13 @@ pub enum Budget {
 }
 
 impl Budget {
-    /// The budget of every model in Codex's own catalogue: 10,000 tokens, and a fifth more for the output's header.
-    pub const USUAL: Self = Self::Tokens(12_000);
+    /// The budget of every model in Codex's own catalogue.
+    pub const USUAL: Self = Self::of_tokens(10_000);
+
+    /// The budget for a limit of this many tokens.
+    pub const fn of_tokens(limit: usize) -> Self {
+        Self::Tokens(with_header(limit))
+    }
 
     /// Newer clients save the budget in the `metadata` of each output's record.
     pub fn of_record(record: Value) -> Option<Self> {
@@ -24,8 +34,8 @@ impl Budget {
     /// Older clients save the model's policy in each `turn_context`.
     pub fn of_turn(context: Value) -> Option<Self> {
         let [mode, limit] = context.get("truncation_policy").pick(["mode", "limit"]);
-        let limit = limit.number::<usize>()?.saturating_mul(6).div_ceil(5);
-        Some(if mode.is("bytes") { Self::Bytes(limit) } else { Self::Tokens(limit) })
+        let limit = limit.number()?;
+        Some(if mode.is("bytes") { Self::Bytes(with_header(limit)) } else { Self::of_tokens(limit) })
     }
 
     pub const fn bytes(self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::request::{Request, Role};
 use crate::api_error::Cause;
-use crate::conversation::{Fill, Member, Shape};
+use crate::conversation::{Member, Shape};
 use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
 
 /// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
@@ -26,20 +26,19 @@ pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause
 
 fn whitespace(_: &Request, case: &Case) -> Findings {
     let conversation = case.conversation;
-    let last = conversation.blocks.last().copied().filter(|&block| {
-        conversation.part_of(block).is_prefill && matches!(block.shape(), Shape::Text { fill: Fill::Filled, .. })
-    });
-    let Some(block) = last.filter(|_| case.is_strict_about(Cause::TrailingWhitespace)) else { return Ok(Vec::new()) };
-    let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
-    if text.trim_end().len() == text.len() {
-        return Ok(Vec::new());
+    let mut findings = Vec::new();
+    let prefill = conversation.blocks.iter().rev().take_while(|&&block| conversation.part_of(block).is_prefill);
+    for &block in prefill.take_while(|block| matches!(block.shape(), Shape::Text { .. })) {
+        let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
+        let trimmed = text.trim_end();
+        if trimmed.len() < text.len() && case.is_strict_about(Cause::TrailingWhitespace) {
+            let fault = "the final assistant message ends in whitespace";
+            let change = BlockChange::ToText(trimmed.to_owned());
+            findings.push(Finding::of_block(conversation, block, fault, "trims it", change));
+        }
+        if !trimmed.is_empty() {
+            break;
+        }
     }
-    let change = BlockChange::ToText(text.trim_end().to_owned());
-    Ok(vec![Finding::of_block(
-        conversation,
-        block,
-        "the final assistant message ends in whitespace",
-        "trims it",
-        change,
-    )])
+    Ok(findings)
 }

@@ -2,6 +2,7 @@
 
 use super::ContentBlock;
 use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
+use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
 use crate::jsonl::{Kind, Value};
 
@@ -71,7 +72,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
                 name_len,
                 has_legal_name: name_len > 0,
                 has_legal_input: input.kind() == Kind::Object,
-                is_question: name.is("AskUserQuestion"),
+                is_question: QUESTION_TOOLS.iter().any(|tool| name.is(tool)),
                 has_caller: caller.get("tool_id").is_present(),
             }
         }

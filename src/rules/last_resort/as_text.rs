@@ -1,5 +1,7 @@
 //! The two steps that turn content into plain text, which loses none of its words.
 
+use foldhash::HashSet;
+
 use super::losses::Losses;
 use crate::conversation::{Block, Member, Shape};
 use crate::error::Result;
@@ -11,7 +13,20 @@ use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
 pub fn unusual_items(case: &Case) -> Result<Option<Finding>> {
     let conversation = case.conversation;
     let mut losses = Losses::new(case);
-    for (index, part) in conversation.parts.iter().enumerate().filter(|(_, part)| part.is_unusual) {
+    let mut unusual_calls = HashSet::default();
+    for (index, part) in conversation.parts.iter().enumerate() {
+        // A local shell call has an ordinary output, which the client would drop once its call is a message.
+        let is_unusual = match part.slots.first().map(|slot| &slot.shape) {
+            Some(Shape::Call { id, .. }) if part.is_unusual => {
+                unusual_calls.insert(*id);
+                true
+            }
+            Some(Shape::Result { id, .. }) => unusual_calls.remove(id) || part.is_unusual,
+            _ => part.is_unusual,
+        };
+        if !is_unusual {
+            continue;
+        }
         let blocks = conversation.blocks_of(index);
         let note = match blocks {
             [call] if part.is_real_reply => call_as_text(case, *call)?,
@@ -53,10 +68,19 @@ pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Res
     let conversation = case.conversation;
     let mut texts = Vec::new();
     let mut is_answer = false;
+    if let Some(part) = blocks.first().map(|&block| conversation.part_of(block))
+        && let Some((start, end)) = part.item
+    {
+        let author = conversation.read_span(part, start..end, |item| item.get("author").text())?;
+        texts.extend(author.map(|author| format!("From {author}:")));
+    }
     for &block in blocks {
         is_answer |= conversation.is_typed_answer(block)?;
         texts.extend(match block.shape() {
-            Shape::Result { .. } => conversation.read_member(block, Member::Output, |text| text.text())?,
+            Shape::Result { is_empty: false, .. } if blocks.len() == 1 => {
+                Some(conversation.read_member(block, Member::Output, |output| output.to_words())?)
+            }
+            Shape::Result { .. } => None,
             Shape::Media(media) => Some(losses.media_note(block, media)?.to_string()),
             _ => conversation.read_member(block, Member::Text, |text| text.text())?,
         });

@@ -191,7 +191,7 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
         Shape::Text { .. } if block.slot.is_nested => (worth_of_output(conversation, block)?, text(bytes)),
         Shape::Text { .. } => {
             let worth = match conversation.note_in(block)? {
-                Some(Note::Answer { .. }) => Worth::Prose,
+                Some(Note::Answer { .. }) => Worth::Answer,
                 Some(Note::Call { .. } | Note::Output { .. }) => Worth::Result,
                 Some(_) => Worth::Fixed,
                 None if part.is_injected => Worth::Injected,
@@ -214,9 +214,8 @@ fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_bl
     })
 }
 
-/// A typed answer is no prompt, so it stays for as long as the talk around it does.
 fn worth_of_output(conversation: &Conversation, block: Block) -> Result<Worth> {
-    Ok(if conversation.is_typed_answer(block)? { Worth::Prose } else { Worth::Result })
+    Ok(if conversation.is_typed_answer(block)? { Worth::Answer } else { Worth::Result })
 }
 
 fn media_tokens(media: &Media, tier: Tier) -> u64 {

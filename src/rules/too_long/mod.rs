@@ -77,7 +77,9 @@ pub fn shorten_to_bytes(case: &Case, limit: u64) -> Findings {
 /// Cuts the conversation to half its size, as far as that can be done with all that was typed and said left whole.
 pub fn halve(case: &Case, fault: &str) -> Result<Option<Finding>> {
     let mut measured = Measured::by_bytes(case.conversation)?;
-    for piece in measured.pieces.iter_mut().filter(|piece| matches!(piece.worth, Worth::Typed | Worth::Prose)) {
+    for piece in
+        measured.pieces.iter_mut().filter(|piece| matches!(piece.worth, Worth::Typed | Worth::Answer | Worth::Prose))
+    {
         piece.worth = Worth::Kept;
     }
     Cuts::new(case, &measured, measured.tokens() / 2).into_finding(fault)

@@ -65,7 +65,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
         copy: Some(ForCopy {
             needs_room: conversion.max_tokens.is_none(),
             changes_agent: source != conversion.to,
-            longest_output: target.longest_output,
+            longest_output: (target.longest_output)(&conversion.homes.of(conversion.to), input.watch),
             original: original.map(str::to_owned),
         }),
     };

@@ -70,7 +70,7 @@ fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {
     let Codex { outline, thread, .. } = codex;
     memory::claim(thread.history.iter().map(|&place| outline.item(place).span.len()).sum::<usize>() * 6);
     let mut sent = kept_prompts(codex, draft, &thread.history[..thread.history.kept_prompts()])?;
-    let budget = thread.output_budget(outline, draft)?;
+    let budget = codex.output_budget(draft)?;
     let mut entries = Vec::new();
     for places in thread.live().chunk_by(|first, second| first.record == second.record) {
         let is_listed = matches!(outline.records[places[0].record].event, Event::Compaction { is_listed: true, .. });

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::conversation::{Api, Depth, Fill, Id, Media, Member, Shape, Side, Slot, Status};
+use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
 use crate::jsonl::{Kind, Span, Value};
 use crate::limits::{Limit, Limits};
@@ -231,7 +232,7 @@ fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
         name_len: if is_named { name.char_count() } else { 1 },
         has_legal_name: !is_named || name.is_plain_word(),
         has_caller: false,
-        is_question: name.is("request_user_input"),
+        is_question: QUESTION_TOOLS.iter().any(|tool| name.is(tool)),
         has_legal_input: is_named || !arguments.descendants().any(has_long_key),
     }
 }

@@ -17,6 +17,9 @@ mod thread;
 
 use std::path::{Path, PathBuf};
 
+use super::config::Config;
+use super::files;
+use super::truncation::Budget;
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
@@ -46,6 +49,15 @@ impl CodexTranscript {
         Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default(), puts_outputs_first: false })
     }
 
+    /// How much Codex sends of an output whose own record does not say.
+    fn output_budget(&self, draft: &Draft) -> Result<Budget> {
+        let path = std::path::absolute(&self.path)?;
+        // Codex does not start with settings that are not valid, so those say nothing.
+        let config = files::home_of(&path).and_then(|home| Config::read(home, draft.sources[0].watch).ok());
+        let saved = self.thread.output_budget(&self.outline, draft)?;
+        Ok(config.and_then(|config| config.output_budget()).or(saved).unwrap_or(Budget::USUAL))
+    }
+
     pub fn draft(sources: Vec<Source>) -> Draft {
         Draft::new(sources, true)
     }
@@ -57,7 +69,7 @@ impl Transcript for CodexTranscript {
     }
 
     fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
-        self.thread.conversation(&self.outline, draft, options)
+        self.thread.conversation(&self.outline, draft, options, || self.output_budget(draft))
     }
 
     fn extent(&self, record: usize) -> Extent {

@@ -101,9 +101,9 @@ impl Thread {
         records.clone().filter(is_state).chain(records.rev().find(|record| !is_state(record)))
     }
 
-    /// How much Codex sends of an output whose own record does not say.
-    pub fn output_budget(&self, outline: &Outline, draft: &Draft) -> Result<Budget> {
-        Ok(self.read_context(outline, draft, Budget::of_turn)?.unwrap_or(Budget::USUAL))
+    /// The budget for outputs that the last turn has saved.
+    pub fn output_budget(&self, outline: &Outline, draft: &Draft) -> Result<Option<Budget>> {
+        self.read_context(outline, draft, Budget::of_turn)
     }
 
     fn read_context<T>(&self, outline: &Outline, draft: &Draft, take: fn(Value) -> Option<T>) -> Result<Option<T>> {
@@ -219,11 +219,14 @@ impl Thread {
         outline: &'a Outline,
         draft: &'a Draft<'a>,
         options: &Options,
+        output_budget: impl FnOnce() -> Result<Budget>,
     ) -> Result<Conversation<'a>> {
         let errors = errors::read(outline, draft, &self.steps, options.error.as_deref())?;
-        // Telling what was typed takes reading each message, and only cuts need to know.
+        // Telling what was typed takes reading each message, and the budget takes reading the settings. Only cuts need
+        // to know either.
         let may_cut = errors.iter().any(ApiError::is_active) || options.may_need_sizes();
-        let budget = self.output_budget(outline, draft)?.bytes().try_into().unwrap_or(u32::MAX);
+        let budget = if may_cut { output_budget()? } else { Budget::USUAL };
+        let budget = budget.bytes().try_into().unwrap_or(u32::MAX);
         let is_foreign = self.is_foreign();
         let mut conversation = Conversation::new(&API, draft, self.live().len());
         for &place in self.live() {

@@ -5,11 +5,12 @@
 mod provider;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use uuid::Uuid;
 
+use super::config::Config;
 use super::files::{SESSIONS, TITLES};
 use super::truncation::Budget;
 use crate::error::{Error, Result};
@@ -30,12 +31,16 @@ const ORIGIN_MARK: &str = "threadmend_origin";
 
 pub static TARGET: Target = Target {
     window: 272_000,
-    longest_output: Budget::USUAL.bytes(),
+    longest_output,
     // The request size is the WebSocket's.
     pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,
     open,
 };
+
+fn longest_output(home: &Path, watch: &Watch) -> usize {
+    Config::read(home, watch).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::USUAL).bytes()
+}
 
 struct Home {
     path: PathBuf,

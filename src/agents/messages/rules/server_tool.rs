@@ -8,8 +8,12 @@ use crate::jsonl::Value;
 use crate::note::{Note, Subject};
 use crate::rules::{Case, Finding, Findings, Rule, RuleName};
 
-const TOOLS_BY_PHRASE: [(&str, &str); 3] =
-    [("advisor", "advisor"), ("web search", "web_search"), ("encrypted_index", "web_search")];
+const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
+    ("advisor", "advisor"),
+    ("web search", "web_search"),
+    ("search_result", "web_search"),
+    ("encrypted_index", "web_search"),
+];
 
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
 
