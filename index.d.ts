@@ -5,6 +5,65 @@
  * failure is an `Error` with a stable `code` and the `path` concerned. docs/api.md lists the codes.
  */
 
+// Errors
+
+/** docs/api.md says what causes each code. Later releases may add codes. */
+export type ErrorCode =
+  | "ERR_INVALID_ARG_VALUE"
+  | "ERR_NO_SESSION"
+  | "ERR_AMBIGUOUS_SESSION"
+  | "ERR_NOT_A_FILE"
+  | "ERR_UNKNOWN_FORMAT"
+  | "ERR_NO_CONVERSATION"
+  | "ERR_SESSION_ID_REQUIRED"
+  | "ERR_DATABASE_LOCKED"
+  | "ERR_DATABASE_DAMAGED"
+  | "ERR_NO_CWD"
+  | "ERR_BAD_CONFIG"
+  | "ERR_LINE_TOO_LONG"
+  | "ERR_IMAGE_TOO_LARGE"
+  | "ERR_COMPRESSION_BOMB"
+  | "ERR_COMPRESSED"
+  | "ERR_NO_ROOM"
+  | "ERR_SESSION_LIVE"
+  | "ERR_FILE_CHANGED"
+  | "ERR_NOTHING_TO_UNDO"
+  | "ERR_UNDO_CONFLICT"
+  | "ERR_BAD_JOURNAL"
+  | "ERR_TIMEOUT"
+  | "ERR_NO_BINARY"
+  | "ERR_INTERNAL"
+  | "ABORT_ERR"
+  | "EACCES"
+  | "EAGAIN"
+  | "EBUSY"
+  | "EDQUOT"
+  | "EEXIST"
+  | "EFBIG"
+  | "EINVAL"
+  | "EIO"
+  | "EISDIR"
+  | "ELOOP"
+  | "EMFILE"
+  | "ENAMETOOLONG"
+  | "ENFILE"
+  | "ENOENT"
+  | "ENOMEM"
+  | "ENOSPC"
+  | "ENOTDIR"
+  | "ENOTSUP"
+  | "EPERM"
+  | "EROFS";
+
+/** What the functions throw or reject with. An aborted call rejects with its signal's reason instead. */
+export interface ThreadmendError extends Error {
+  code: ErrorCode;
+  /** The file that the error is about. */
+  path?: string;
+  /** With `ERR_SESSION_LIVE`: Codex's daemon holds the thread, and releases it this long after the user has left it. */
+  retryAfterSeconds?: number;
+}
+
 // Repair
 
 /** Takes a call's diagnostics before it settles. They never hold conversation text. A method that throws is ignored. */
@@ -19,17 +78,17 @@ export interface ScrubLogger {
  */
 export interface Limits {
   /** Base64 characters in one image. Default 5,242,880. */
-  maxImageBase64?: number;
+  maxImageBase64?: number | undefined;
   /** Pixels on an image's longer side. Default 8,000. */
-  maxImageSide?: number;
+  maxImageSide?: number | undefined;
   /** The same, once a request holds more than 20 images. Default 3,000. */
-  maxSideOver20Images?: number;
+  maxSideOver20Images?: number | undefined;
   /** Images and documents in a request. No default. */
-  maxImages?: number;
+  maxImages?: number | undefined;
   /** Bytes of messages in a request. No default, except for a Codex rollout that has had no reply: 16,515,072. */
-  maxRequestBytes?: number;
+  maxRequestBytes?: number | undefined;
   /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
-  maxTokens?: number;
+  maxTokens?: number | undefined;
 }
 
 /** docs/rules.md says what each one finds and does. Later releases may add names. */
@@ -117,10 +176,10 @@ export interface Unresolved {
 
 export interface CallOptions {
   /** How long I/O may go without any progress. Default 10,000. */
-  timeoutMs?: number;
+  timeoutMs?: number | undefined;
   /** Rejects the call with its reason, unless the file is already being replaced. */
-  signal?: AbortSignal;
-  log?: ScrubLogger;
+  signal?: AbortSignal | undefined;
+  log?: ScrubLogger | undefined;
 }
 
 export interface ScrubTranscriptOptions extends CallOptions {
@@ -128,13 +187,13 @@ export interface ScrubTranscriptOptions extends CallOptions {
   configDir: string;
   sessionId: string;
   /** With `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub runs the full repair and shortens to that limit. */
-  limits?: Limits;
+  limits?: Limits | undefined;
   /** `false` writes no undo journal. */
-  undo?: boolean;
+  undo?: boolean | undefined;
   /** Always runs every rule of {@link repairSession}, including those that shorten the conversation. */
-  thorough?: boolean;
+  thorough?: boolean | undefined;
   /** The error of the request that just failed. If it is about size, the scrub may shorten the conversation. */
-  error?: string | Error;
+  error?: string | Error | undefined;
 }
 
 export interface ScrubTranscriptResult {
@@ -176,17 +235,17 @@ export declare function sniffImageMediaType(base64: string): string | null;
 
 export interface RepairOptions extends CallOptions {
   /** Finds the same, and writes nothing. */
-  dryRun?: boolean;
+  dryRun?: boolean | undefined;
   /** Goes ahead although Claude Code has the session open, or an image is too large to downscale. Not for a running Codex. */
-  force?: boolean;
-  skip?: readonly RuleName[];
-  limits?: Limits;
+  force?: boolean | undefined;
+  skip?: readonly RuleName[] | undefined;
+  limits?: Limits | undefined;
   /** `false` writes no undo journal. */
-  undo?: boolean;
+  undo?: boolean | undefined;
   /** The API error that you caught, or an error that has it as its `cause`. It counts like a saved error. */
-  error?: string | Error;
+  error?: string | Error | undefined;
   /** If an error is `unresolved`, removes one more kind of content. */
-  lastResort?: boolean;
+  lastResort?: boolean | undefined;
 }
 
 export interface RepairResult {
@@ -198,7 +257,7 @@ export interface RepairResult {
 }
 
 /** Cures every known fault in what a Claude Code transcript or a Codex rollout would send. A healthy one is not written. */
-export declare function repairTranscript(filePath: string, options?: RepairOptions): Promise<RepairResult>;
+export declare function repairTranscript(file: SessionFile, options?: RepairOptions): Promise<RepairResult>;
 
 export interface UndoResult {
   filePath: string;
@@ -207,16 +266,16 @@ export interface UndoResult {
 }
 
 /** Takes back a file's last repair or scrub, byte for byte, and keeps what has been appended since. */
-export declare function undoRepair(filePath: string, options?: CallOptions): Promise<UndoResult>;
+export declare function undoRepair(file: SessionFile, options?: CallOptions): Promise<UndoResult>;
 
 export interface HealingOptions {
-  skip?: readonly RuleName[];
-  limits?: Limits;
-  log?: ScrubLogger;
+  skip?: readonly RuleName[] | undefined;
+  limits?: Limits | undefined;
+  log?: ScrubLogger | undefined;
   /** How long healing may go without any progress. Default 10,000. */
-  timeoutMs?: number;
+  timeoutMs?: number | undefined;
   /** Called for each load that was repaired, or that has an `unresolved` error. */
-  onRepair?(report: HealingReport): void;
+  onRepair?: ((report: HealingReport) => void) | undefined;
 }
 
 export interface HealingReport {
@@ -245,11 +304,11 @@ export interface RequestMessage {
 
 export interface RepairMessagesOptions extends CallOptions {
   /** The API error that this request got. Some faults show only in the error. */
-  error?: string | Error;
+  error?: string | Error | undefined;
   /** If no rule fixes `error`, removes one more kind of content. */
-  lastResort?: boolean;
-  skip?: readonly RuleName[];
-  limits?: Limits;
+  lastResort?: boolean | undefined;
+  skip?: readonly RuleName[] | undefined;
+  limits?: Limits | undefined;
 }
 
 export interface MessageFinding {
@@ -276,8 +335,14 @@ export declare function repairMessages<Message extends RequestMessage>(
 
 // Sessions
 
-/** A transcript's path, a session's id or the start of one, a folder's newest session (for an undo, the one changed last), or one that was found before. A database needs `id`. */
-export type SessionQuery = string | { cwd: string } | { filePath: string; id?: string };
+/** A transcript's path, or a row of {@link listSessions}. A session in opencode's database needs `id`. */
+export type SessionFile = string | { filePath: string; id?: string | undefined };
+
+/**
+ * Names a session by its path, its id, the start of its id, or a row of {@link listSessions}. `{ cwd }` names the
+ * newest session of a folder, or for an undo the one that was changed last.
+ */
+export type SessionQuery = SessionFile | { cwd: string };
 
 /** Where any agent's folder is named, an id or a folder is looked for only in the named ones. */
 export interface FindSessionOptions extends AgentChoice, AgentFolders, CallOptions {}
@@ -297,7 +362,7 @@ export interface RepairSessionOptions extends RepairOptions, FindSessionOptions 
 
 export interface FileRepair extends RepairResult {
   /** This file is as it was. */
-  error?: { code: string; message: string };
+  error?: { code: ErrorCode; message: string };
 }
 
 /**
@@ -313,10 +378,31 @@ export interface FileRepair extends RepairResult {
  */
 export type SessionState = "stuck" | "failing" | "history-missing" | "empty" | "untidy" | "healthy";
 
+/** docs/cli.md says what each kind means. Later releases may add kinds. */
+export type NoticeKind =
+  | "started-by-sdk"
+  | "team"
+  | "nested"
+  | "sidechain"
+  | "background"
+  | "folder-gone"
+  | "other-folder"
+  | "same-name"
+  | "title"
+  | "too-deep"
+  | "link"
+  | "file-name"
+  | "provider-gone"
+  | "no-provider"
+  | "other-provider"
+  | "other-model"
+  | "archived"
+  | "missing-parent"
+  | "no-prompt";
+
 /** Why a client would not list or open a session, or not all of it. No repair changes that. */
 export interface Notice {
-  /** docs/cli.md lists them. Later releases may add kinds. */
-  kind: string;
+  kind: NoticeKind;
   /** For people; the wording may change. */
   detail: string;
 }
@@ -339,13 +425,46 @@ export interface SessionRepair extends RepairResult {
 /** Repairs all the files of a session as one repair. It rejects only if its own transcript cannot be repaired. */
 export declare function repairSession(session: SessionQuery, options?: RepairSessionOptions): Promise<SessionRepair>;
 
+export interface RecoverSessionOptions extends Omit<RepairSessionOptions, "dryRun" | "undo" | "lastResort"> {
+  /**
+   * Resumes the session once, and waits until the client has exited. It resolves to the API's error, or to nothing if
+   * the API accepted the request. It must continue the same session, and must not fork it.
+   */
+  retry(): Promise<string | Error | undefined | void>;
+  /** Pass `false` to remove only what a rule has found to be the cause. Default `true`. */
+  lastResort?: boolean | undefined;
+}
+
+export interface SessionRecovery {
+  /** The last call of `retry` succeeded. */
+  recovered: boolean;
+  /** How many times `retry` was called. */
+  attempts: number;
+  /** The changes that were kept, because the API accepted a request after them. */
+  findings: Finding[];
+  /** The last error, if the session was not recovered. */
+  error?: string;
+}
+
+/**
+ * Repairs a session whose request has failed, and calls `retry` until the API accepts a request.
+ *
+ * It runs the rules first. If they change nothing, it retries once unchanged. After that it removes one more kind of
+ * content before each retry. It stops at an outage, when nothing is left to remove, or after eight retries. Every change
+ * that no accepted request followed is then undone, also if `retry` throws or the call is aborted.
+ *
+ * @example
+ * const { recovered } = await recoverSession(sessionId, { error, retry: () => resume(sessionId) });
+ */
+export declare function recoverSession(session: SessionQuery, options: RecoverSessionOptions): Promise<SessionRecovery>;
+
 export interface RevealSessionOptions extends FindSessionOptions {
   /** The folder whose picker is to show it. Default: the process's. */
-  cwd?: string;
+  cwd?: string | undefined;
   /** Goes ahead although Claude Code has the session open. */
-  force?: boolean;
+  force?: boolean | undefined;
   /** Writes nothing. */
-  dryRun?: boolean;
+  dryRun?: boolean | undefined;
 }
 
 export interface SessionReveal {
@@ -366,7 +485,7 @@ export declare function revealSession(session: SessionQuery, options?: RevealSes
 
 export interface UndoSessionOptions extends FindSessionOptions {
   /** Goes ahead although Claude Code has the session open. */
-  force?: boolean;
+  force?: boolean | undefined;
 }
 
 export interface SessionUndo {
@@ -375,7 +494,7 @@ export interface SessionUndo {
   filePath: string;
   undone: UndoResult[];
   /** For each file that could not be written after another had been. Undoing again takes those back. */
-  errors: { code: string; message: string }[];
+  errors: { code: ErrorCode; message: string }[];
   /** Earlier changes to any of its files that can still be undone. */
   remaining: number;
 }
@@ -398,9 +517,9 @@ export type AgentFormat = ForeignFormat | "pi" | "gemini" | "copilot" | "opencod
 
 export interface AgentChoice {
   /** Only this agent, whatever `formats` says. A file is then read as that agent's without being detected. */
-  format?: AgentFormat;
+  format?: AgentFormat | undefined;
   /** Only these agents. */
-  formats?: "all" | readonly AgentFormat[];
+  formats?: "all" | readonly AgentFormat[] | undefined;
 }
 
 export interface TextPart {
@@ -505,21 +624,21 @@ export declare function parseCursorTranscript(text: string): ForeignImportResult
 
 export interface ReadForeignTranscriptOptions extends AgentChoice {
   /** Which session, where the file is opencode's database. Other files ignore it. */
-  sessionId?: string;
+  sessionId?: string | undefined;
   /** `"full"` keeps the turns that were compacted, and `"all"` the abandoned ones too. Default `"live"`. */
-  history?: "live" | "full" | "all";
+  history?: "live" | "full" | "all" | undefined;
   /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
-  maxTokens?: number;
+  maxTokens?: number | undefined;
   /** Told of a side file that could not be read. */
-  log?: ScrubLogger;
+  log?: ScrubLogger | undefined;
   /** `"keep"` carries pictures instead of placeholders. Default `"omit"`. */
-  images?: "omit" | "keep";
-  signal?: AbortSignal;
+  images?: "omit" | "keep" | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 /** Reads a transcript of any size off the main thread, with `.jsonl.zst` and history inherited from other files. */
 export declare function readForeignTranscript(
-  filePath: string,
+  file: SessionFile,
   options?: ReadForeignTranscriptOptions,
 ): Promise<ForeignImportResult<AgentFormat>>;
 
@@ -546,11 +665,11 @@ export interface ImportAnySessionOptions extends ReadForeignTranscriptOptions {
   provider: string;
   model: string;
   /** Instead of the transcript's own, which comes before the process's. */
-  cwd?: string;
+  cwd?: string | undefined;
 }
 
 export interface ImportForeignSessionOptions extends ImportAnySessionOptions {
-  format?: ForeignFormat;
+  format?: ForeignFormat | undefined;
   formats?: undefined;
 }
 
@@ -592,32 +711,32 @@ export type ImportForeignTranscriptResult =
 
 export interface ListSessionsOptions extends AgentChoice, AgentFolders, CallOptions {
   /** Only sessions that ran in this folder. */
-  cwd?: string;
-  limit?: number;
+  cwd?: string | undefined;
+  limit?: number | undefined;
   /** Gives each row its `messageCount`, at the cost of reading the session whole. */
-  countMessages?: boolean;
+  countMessages?: boolean | undefined;
   /**
    * Every file that can be repaired, Claude Code's and Codex's, without opening any. That includes those too broken
    * to be listed, and Codex's subagents. Rows have no `cwd` or `preview`.
    */
-  unopened?: boolean;
+  unopened?: boolean | undefined;
 }
 
 export interface AgentFolders {
   /** Default `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
-  claudeDir?: string;
+  claudeDir?: string | undefined;
   /** Default `CODEX_HOME`, or `~/.codex`. */
-  codexDir?: string;
+  codexDir?: string | undefined;
   /** Default `~/.cursor`. */
-  cursorDir?: string;
+  cursorDir?: string | undefined;
   /** Default `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
-  piDir?: string;
+  piDir?: string | undefined;
   /** Default `.gemini` in `GEMINI_CLI_HOME`, or in `~`. */
-  geminiDir?: string;
+  geminiDir?: string | undefined;
   /** Default `COPILOT_HOME`, or `~/.copilot`. */
-  copilotDir?: string;
+  copilotDir?: string | undefined;
   /** The folder, or one database. Default `OPENCODE_DB`, or `opencode` in `XDG_DATA_HOME` or `~/.local/share`. */
-  opencodeDir?: string;
+  opencodeDir?: string | undefined;
 }
 
 export interface SessionSummary<Format extends AgentFormat = AgentFormat> {
@@ -645,19 +764,19 @@ export declare function listSessions(options?: ListSessionsOptions): Promise<Ses
 export interface ConvertSessionOptions extends Pick<AgentFolders, "claudeDir" | "codexDir">, CallOptions {
   to: "claude" | "codex";
   /** Which session, where the source is opencode's database. */
-  sessionId?: string;
+  sessionId?: string | undefined;
   /** The folder to go on in, instead of the session's own. It must exist. */
-  cwd?: string;
+  cwd?: string | undefined;
   /** The context window to fit the conversation to. Default 200,000 for Claude Code and 272,000 for Codex. */
-  maxTokens?: number;
+  maxTokens?: number | undefined;
   /** As for {@link readForeignTranscript}. */
-  history?: "live" | "full" | "all";
+  history?: "live" | "full" | "all" | undefined;
   /** `"omit"` leaves placeholders, for a model that takes no pictures. Default `"keep"`. */
-  images?: "keep" | "omit";
+  images?: "keep" | "omit" | undefined;
   /** Codex's model provider. By default a Codex thread keeps its own, and any other session gets the one in use. */
-  provider?: string;
+  provider?: string | undefined;
   /** Ends the copy with a note that tells the next model which agent and folder the work came from. */
-  handover?: boolean;
+  handover?: boolean | undefined;
 }
 
 export interface ConvertedSession {
@@ -673,7 +792,34 @@ export interface ConvertedSession {
 }
 
 /** Writes any agent's session as a new one of Claude Code or Codex. The source is only read, and nothing is overwritten. */
-export declare function convertSession(filePath: string, options: ConvertSessionOptions): Promise<ConvertedSession>;
+export declare function convertSession(file: SessionFile, options: ConvertSessionOptions): Promise<ConvertedSession>;
+
+/** A message for {@link createSession}. Every {@link ImportedMessage} is one. Without `provenance`, a person typed it. */
+export type SessionMessage =
+  | { role: "user"; content: string | readonly (TextPart | ImagePart)[]; provenance?: Provenance | undefined }
+  | { role: "assistant"; content: string | readonly (TextPart | ThinkingPart | ImagePart | ToolCallPart)[] }
+  | { role: "tool"; content: readonly ToolResultPart[] };
+
+export interface CreateSessionOptions extends Omit<ConvertSessionOptions, "sessionId" | "history"> {
+  /** The folder in which the session is resumed. It must exist. */
+  cwd: string;
+  /** A UUID. If a session has it already, the call rejects with `EEXIST`. By default a new id is made. */
+  id?: string | undefined;
+  /** The name in the client's picker. By default it is the start of the first prompt. */
+  title?: string | undefined;
+}
+
+/**
+ * Writes messages that you hold as a session that Claude Code or Codex can resume. Thinking, and tool calls that have no
+ * result, are left out and counted. A conversation that does not fit `maxTokens` is shortened.
+ *
+ * @example
+ * const { sessionId } = await createSession([{ role: "user", content: "Hello" }], { to: "claude", cwd });
+ */
+export declare function createSession(
+  messages: readonly SessionMessage[],
+  options: CreateSessionOptions,
+): Promise<ConvertedSession>;
 
 // Images. Whatever they are given as a block or a payload, these answer and do not throw.
 
@@ -693,7 +839,7 @@ export type ImageTier = "standard" | "high";
 
 export interface ImageCostOptions {
   /** Costs images as {@link estimateImageTokens} does, instead of as `width * height / 750`, up to 4,784. */
-  tier?: ImageTier;
+  tier?: ImageTier | undefined;
 }
 
 export interface ImageDedupResult {

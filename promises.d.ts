@@ -11,12 +11,14 @@ type Promised<F extends (...args: never[]) => unknown> = (...args: Parameters<F>
 export declare const MIN_DEDUP_IMAGE_CHARS = 1000;
 
 export declare const convertSession: typeof api.convertSession;
+export declare const createSession: typeof api.createSession;
 export declare const discardUndo: typeof api.discardUndo;
 export declare const findSession: typeof api.findSession;
 export declare const importForeignSession: typeof api.importForeignSession;
 export declare const listSessions: typeof api.listSessions;
 export declare const locateTranscriptPath: typeof api.locateTranscriptPath;
 export declare const readForeignTranscript: typeof api.readForeignTranscript;
+export declare const recoverSession: typeof api.recoverSession;
 export declare const repairMessages: typeof api.repairMessages;
 export declare const repairSession: typeof api.repairSession;
 export declare const repairTranscript: typeof api.repairTranscript;

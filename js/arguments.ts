@@ -42,9 +42,22 @@ export function flag(value: unknown, name: string): boolean | undefined {
   return value;
 }
 
+export function choice<const T extends string>(value: unknown, name: string, choices: readonly T[]): T {
+  if (choices.includes(value as T)) return value as T;
+  throw invalid(name, `one of ${choices.map((one) => `"${one}"`).join(", ")}`);
+}
+
+/** Like `choice`, for a value that may be absent. */
 export function oneOf<const T extends string>(value: unknown, name: string, choices: readonly T[]): T | undefined {
-  if (value === undefined || choices.includes(value as T)) return value as T | undefined;
-  throw invalid(name, `one of ${choices.map((choice) => `"${choice}"`).join(", ")}`);
+  return value === undefined ? undefined : choice(value, name, choices);
+}
+
+export function json(value: unknown, name: string, serialise: (value: unknown) => string = JSON.stringify): string {
+  try {
+    return serialise(value);
+  } catch (cause) {
+    throw Object.assign(invalid(name, "something that JSON can hold"), { cause });
+  }
 }
 
 export function callOptions({ timeoutMs, signal, log }: CallOptions): CallOptions {

@@ -1,11 +1,9 @@
 // One call into the addon: text in, then an answer or a coded error out, with its warnings delivered first.
-import type { CallOptions, ScrubLogger } from "../index.js";
-import { type CodedError, codedError } from "./errors.js";
+import type { CallOptions, ScrubLogger, ThreadmendError } from "../index.js";
+import { codedError } from "./errors.js";
 import { native, type Native } from "./native.js";
 import { abortWith } from "./signal.js";
 import type { Steps } from "./steps.js";
-
-export { type CodedError, codedError } from "./errors.js";
 
 const LONGEST_TIMEOUT_MS = 2 ** 32 - 1;
 /** Text goes to the addon in slices of this many characters, which fit in the processor's cache. */
@@ -24,7 +22,7 @@ export function tell(
 }
 
 /** `path` is the file that the trouble is with. */
-export function toError({ code, message }: Native.Trouble, path?: string): Error {
+export function toError({ code, message }: Native.Trouble, path?: string): ThreadmendError {
   if (code === "ERR_INVALID_ARG_VALUE") return Object.assign(new TypeError(message), { code });
   if (path === undefined) return codedError(message, code);
   // Callers match on how an unknown format's message begins.
@@ -100,7 +98,7 @@ export class Call {
   /** The addon's own error lacks the path and the caller's stack, and under Jest it belongs to another realm. */
   #forCaller(error: unknown): unknown {
     if ((error as Error | null)?.name !== "AddonError") return error;
-    const { retryAfterSeconds } = error as CodedError;
+    const { retryAfterSeconds } = error as ThreadmendError;
     return Object.assign(
       toError(error as Native.Trouble, this.#path),
       retryAfterSeconds !== undefined && { retryAfterSeconds },

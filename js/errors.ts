@@ -1,10 +1,5 @@
-export interface CodedError extends Error {
-  code: string;
-  path?: string;
-  /** Codex's daemon holds the thread, and lets go this long after the user has left it. */
-  retryAfterSeconds?: number;
-}
+import type { ErrorCode, ThreadmendError } from "../index.js";
 
-export function codedError(message: string, code: string, path?: string): CodedError {
+export function codedError(message: string, code: ErrorCode, path?: string): ThreadmendError {
   return Object.assign(new Error(message), { code }, path === undefined ? {} : { path });
 }

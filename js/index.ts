@@ -10,6 +10,7 @@ export {
   sniffImageMediaType,
 } from "./images.js";
 export { convertSession } from "./import/convert.js";
+export { createSession } from "./import/create.js";
 export { describeDropped, describeOmitted } from "./import/describe.js";
 export { listSessions } from "./import/list.js";
 export {
@@ -26,6 +27,7 @@ export { locateTranscriptPath, scrubPoisonedTranscript } from "./repair/scrub.js
 export { repairMessages } from "./repair/messages.js";
 export { healingSessionStore } from "./repair/store.js";
 export { findSession } from "./sessions/find.js";
+export { recoverSession } from "./sessions/recover.js";
 export { repairSession, repairTranscript } from "./sessions/repair.js";
 export { revealSession } from "./sessions/reveal.js";
 export { discardUndo, undoRepair, undoSession } from "./sessions/undo.js";

@@ -23,10 +23,12 @@ const FIND = [...CHOICE, ...FOLDERS, ...CALL];
 const RULES = ["skip", "limits", "error", "lastResort"] as const;
 const REPAIR = keysOf<api.RepairOptions>()(["dryRun", "force", "undo", ...RULES, ...CALL]);
 const CONTENT = ["history", "maxTokens", "images"] as const;
+const WRITE = ["to", "cwd", "provider", "handover", "maxTokens", "images", "claudeDir", "codexDir", ...CALL] as const;
 
 const KEYS = {
   repairTranscript: REPAIR,
   repairSession: keysOf<api.RepairSessionOptions>()([...REPAIR, ...CHOICE, ...FOLDERS]),
+  recoverSession: keysOf<api.RecoverSessionOptions>()(["retry", "force", ...RULES, ...FIND]),
   repairMessages: keysOf<api.RepairMessagesOptions>()([...RULES, ...CALL]),
   healingSessionStore: keysOf<api.HealingOptions>()(["skip", "limits", "log", "timeoutMs", "onRepair"]),
   findSession: FIND,
@@ -42,17 +44,8 @@ const KEYS = {
     "signal",
     "log",
   ]),
-  convertSession: keysOf<api.ConvertSessionOptions>()([
-    "to",
-    "sessionId",
-    "cwd",
-    "provider",
-    "handover",
-    ...CONTENT,
-    "claudeDir",
-    "codexDir",
-    ...CALL,
-  ]),
+  convertSession: keysOf<api.ConvertSessionOptions>()(["sessionId", "history", ...WRITE]),
+  createSession: keysOf<api.CreateSessionOptions>()(["id", "title", ...WRITE]),
 };
 
 /** The options that change what a call does, as opposed to those that only describe a session, such as `cwd`. */

@@ -5,6 +5,7 @@ import * as api from "./index.js";
 export { carryOffThread as carryBackSessionArtifacts } from "./carry.js";
 export {
   convertSession,
+  createSession,
   discardUndo,
   findSession,
   importForeignSession,
@@ -12,6 +13,7 @@ export {
   locateTranscriptPath,
   MIN_DEDUP_IMAGE_CHARS,
   readForeignTranscript,
+  recoverSession,
   repairMessages,
   repairSession,
   repairTranscript,

@@ -17,6 +17,7 @@
 //! | `undo` | writes edits under a journal, and puts back what a journal holds |
 //! | `agents`, `import` | each agent's files, records and writer; a reader for each -> one thread builder; listing |
 //! | `sessions` | finds, repairs and undoes a session's files as one |
+//! | `markdown` | makes a reply's Markdown safe to export |
 //! | `artifacts` | carrying side files back to a shared store |
 //! | `node` | the boundary to JavaScript |
 
@@ -39,6 +40,7 @@ pub mod inspect;
 pub mod invariants;
 mod jsonl;
 mod limits;
+mod markdown;
 mod memory;
 #[cfg(feature = "node")]
 mod node;

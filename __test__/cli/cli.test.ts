@@ -39,7 +39,7 @@ describe("check, repair and undo", () => {
       stdout: expect.stringMatching(/^Stuck.*labels it image\/jpeg.*image-type, line 1.*in a subagent/s),
     });
     const { status, stdout } = threadmend(["repair"], it);
-    expect([status, stdout.split("\n").slice(-3, -1)]).toEqual([
+    expect([status, stdout.split("\n").slice(-7, -5)]).toEqual([
       0,
       [`To resume: claude --resume ${SESSION_ID}`, `To undo:   threadmend undo ${SESSION_ID}`],
     ]);
@@ -166,15 +166,13 @@ describe("list and export", () => {
   const HOSTILE =
     "# not a heading\n<script>x</script> [link](http://example.com) *a* \x1b[2J\x9b\u202e\n```\nopen fence";
 
-  test("list shows age, size, folder and first prompt", () => {
+  test("list shows age, folder and first prompt", () => {
     const it = session(HEALTHY);
     fs.utimesSync(it.file, new Date(), new Date(Date.now() - 3.5 * 3600_000));
     expect(threadmend(["list"], it).stdout.split("\n")[1].split(/ +/)).toEqual([
       "11111111",
       "claude",
       "3h",
-      String(HEALTHY.length),
-      "B",
       "demo",
       "hello",
     ]);
@@ -200,12 +198,12 @@ describe("list and export", () => {
     expect(JSON.parse(threadmend(["export", file, "--json"]).stdout)).toEqual(await readForeignTranscript(file));
   });
 
-  test("what was said stays text in Markdown", () => {
+  test("a prompt, a tool's name and its result stay text in Markdown", () => {
     const { file } = session(
-      transcript(user(HOSTILE), reply(HOSTILE, call("a", { name: "<b>" })), user([result("a", HOSTILE)])),
+      transcript(user(HOSTILE), reply(call("a", { name: "<b>" })), user([result("a", HOSTILE)])),
     );
     const html = new MarkdownIt({ html: true }).render(threadmend(["export", file]).stdout);
-    expect(html.match(/<h\d>.*?</g)).toEqual(["<h1>Claude Code session<", "<h2>User<", "<h2>Assistant<"]);
+    expect(html.match(/<h\d>.{4}/g)).toEqual(["<h1># no", "<h2>User", "<h2>Assi"]);
     expect(html).not.toMatch(/<(script|a|em|b)\b/);
     expect(html.match(/# not a heading/g)).toHaveLength(3);
   });

@@ -1,6 +1,6 @@
 // The docs' examples run against a copy of the bundled session, and their lists agree with the code.
-import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { projectOf, threadmend } from "../support/cli";
@@ -47,6 +47,21 @@ describe.each(PAGES)("%s", (page) => {
   });
 });
 
+test("every example compiles under strict TypeScript", () => {
+  const project = scratch();
+  mkdirSync(join(project, "node_modules"));
+  symlinkSync(ROOT, join(project, "node_modules/threadmend"), "junction");
+  for (const scope of ["@anthropic-ai", "@types"])
+    symlinkSync(join(ROOT, "node_modules", scope), join(project, "node_modules", scope), "junction");
+  const examples = PAGES.flatMap((page) => all(page, /```[jt]s\n(.*?)```/gs));
+  expect(examples).not.toEqual([]);
+  for (const [index, code] of examples.entries()) writeFileSync(join(project, `${index}.mts`), code);
+  const compilerOptions = { strict: true, noEmit: true, module: "nodenext", types: ["node"], skipLibCheck: true };
+  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions }));
+  const tsc = [join(ROOT, "node_modules/typescript/bin/tsc"), "-p", project];
+  expect(spawnSync(process.execPath, tsc, { encoding: "utf8" })).toMatchObject({ stdout: "", status: 0 });
+});
+
 test.each(["README.md", "docs/cli.md"])("the commands of %s work, in order", (page) => {
   const project = brickedProject();
   const commands = all(page, /```sh\n(threadmend .*?)```/gs).flatMap((block) => block.trim().split("\n"));
@@ -68,9 +83,15 @@ test("the README lists every page", () => {
 });
 
 test("every rule is a RuleName, and has a row", async () => {
-  const [union] = all("index.d.ts", /type RuleName =(.*?);/gs);
-  expect(union.match(/[\w-]+/g).sort()).toEqual(await ruleNames());
+  expect(unionOf("RuleName").sort()).toEqual(await ruleNames());
   expect(all("docs/rules.md", /^\| `([a-z\d-]+)`/gm).sort()).toEqual(await ruleNames());
+});
+
+const unionOf = (name) => all("index.d.ts", new RegExp(`type ${name} =(.*?);`, "gs"))[0].match(/[\w-]+/g);
+
+test("the types list every notice kind, and every error code of the addon", () => {
+  expect(unionOf("NoticeKind")).toEqual(all("src/agents/notice.rs", /=> "([a-z-]+)"/g));
+  expect(unionOf("ErrorCode")).toEqual(expect.arrayContaining(all("src/error.rs", /"([A-Z_]{3,})"/g)));
 });
 
 test("every error code is documented", () => {

@@ -1,5 +1,5 @@
 // The real Codex writes a thread, fails to resume it, and resumes it after the repair.
-import { writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { findSession, repairTranscript } from "threadmend";
 import { expect, test } from "vitest";
@@ -105,6 +105,18 @@ test("the command repairs a thread right after /exit in the terminal UI, and the
   await ui.converse(["resume", "--last", "next"], "OK.");
   expectWhole(ui.requests.findLast(({ input }) => JSON.stringify(input).includes("@answer")));
   expect(ui.daemonPid()).toBe(daemon);
+});
+
+test("the command that `reveal --from` prints brings a thread to its renamed folder", async () => {
+  const it = await begin({ replies: REPLIES });
+  const moved = { ...it, cwd: join(scratch(), "new-name") };
+  renameSync(it.cwd, moved.cwd);
+  const [, command] = /To bring it: codex (.*)/.exec(threadmend(["reveal", "--from", it.cwd], moved).stdout);
+  const ui = await terminalUi(moved, {}, 1);
+  await ui.converse([...command.split(" "), "next"], "OK.");
+  await ui.converse(["resume", "--last", "--include-non-interactive", "@again"], "@again");
+  expect((await findSession({ cwd: moved.cwd }, { codexDir: it.codexHome })).id).toBe(it.id);
+  expectWhole(ui.requests.findLast(({ input }) => JSON.stringify(input).includes("@again")));
 });
 
 test("a thread that is pinned to version 2 of the multi-agent tools gets version 1", async () => {

@@ -103,6 +103,14 @@ const USES = {
     await importSession({ filePath: it.file, sessionManager, provider: "anthropic", model: "m" });
     expect(sessionManager.appendEntry).toHaveBeenCalledWith("p", expect.objectContaining({ id: expect.any(String) }));
   },
+  async createSession(create, it, api) {
+    const options = { to: "codex", codexDir: it.folders.codexDir, cwd: __dirname };
+    await has(api.readForeignTranscript(await create([{ role: "user", content: "hi" }], options)), { preview: "hi" });
+  },
+  async recoverSession(recover, it) {
+    await has(recover(it.file, { retry: async () => "400 still rejected" }), { recovered: false });
+    expect(it.isRestored()).toBe(true);
+  },
   async convertSession(convert, it, api) {
     const { filePath } = await convert(it.file, { to: "codex", codexDir: it.folders.codexDir, cwd: __dirname });
     await has(api.readForeignTranscript(filePath), { format: "codex" });

@@ -12,10 +12,10 @@ const require = createRequire(import.meta.url);
 const plain = require("threadmend");
 
 const RELEASED =
-  `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts convertSession dedupImages describeDropped describeImage describeOmitted detectForeignFormat
+  `MIN_DEDUP_IMAGE_CHARS carryBackSessionArtifacts convertSession createSession dedupImages describeDropped describeImage describeOmitted detectForeignFormat
   discardUndo estimateImageTokens findSession healingSessionStore imageBackReference imageSize importForeignSession isImageBlock listSessions
   locateTranscriptPath mirroredMetadataFields parseClaudeTranscript parseCodexTranscript parseCursorTranscript
-  parseForeignTranscript readForeignTranscript repairMessages repairSession repairTranscript repairTranscriptMetadata revealSession scrubPoisonedTranscript
+  parseForeignTranscript readForeignTranscript recoverSession repairMessages repairSession repairTranscript repairTranscriptMetadata revealSession scrubPoisonedTranscript
   sniffImageMediaType undoRepair undoSession`.split(/\s+/);
 
 test.each(["threadmend", "threadmend/promises"])("%s exports the released names to require and import", (entry) => {

@@ -1,16 +1,20 @@
 // What to type next, after `check` and `repair`.
+import type { NoticeKind, SessionSummary } from "../../index.js";
 import { findSession, repairSession } from "../index.js";
+import { undoLatest } from "../sessions/undo.js";
 import { type Options, ruleFlags } from "./options.js";
 import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
 import { LONGEST_QUOTE } from "./report.js";
 import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resumeCommand } from "./shell.js";
-import { sessionNamer, whereToLook } from "./target.js";
-import { oneLine, print, wrap } from "./terminal.js";
+import { sessionNamer, titleOf, whereToLook } from "./target.js";
+import { ago, counted, oneLine, print, quotedTitle, wrap } from "./terminal.js";
 
 /** Notices of what keeps even a resume by id from finding the session. */
-const MISPLACED = ["folder-gone", "other-folder", "too-deep"];
+const MISPLACED: NoticeKind[] = ["folder-gone", "other-folder", "too-deep"];
 /** Notices of what only keeps it out of the picker, and that `reveal` cures. */
-const UNLISTED = ["started-by-sdk", "team", "nested", "link", "title", "same-name"];
+const UNLISTED: NoticeKind[] = ["started-by-sdk", "team", "nested", "link", "title", "same-name"];
+
+const OTHERS_SHOWN = 3;
 
 /** A command is never wrapped, so that it can be copied whole. */
 export function printStep(label: string, command: string): void {
@@ -58,6 +62,8 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
   if (hasNotice(outcome, ...MISPLACED)) {
     const label = cwd !== undefined && isFolder(cwd) ? "First put it back" : "First bring it here";
     printStep(label, revealCommand(outcome, name, options));
+    if (hasNotice(outcome, "folder-gone") && cwd !== undefined)
+      printStep("Or bring its whole project", ownCommand(["reveal", "--from", cwd], options));
     if (canResume(format, outcome)) printStep("To resume", resumeCommand(format, outcome));
   } else if (hasNotice(outcome, "archived")) {
     printStep("To bring it back", agentCommand(format, ["codex", "unarchive", id], filePath));
@@ -95,6 +101,15 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
   return trial?.findings.some(({ rule }) => rule === "last-resort") === true;
 }
 
+/** Whether the session has had no reply since its last repair. */
+async function hasUnprovenRepair({ filePath }: Outcome, options: Options): Promise<boolean> {
+  const trial = undoLatest({ path: filePath }, { dryRun: true, force: true }, whereToLook(options));
+  return trial.then(
+    ({ change }) => !change.isReveal,
+    () => false,
+  );
+}
+
 /** No rule explains the error, so only a test can show whether the history is to blame. */
 async function printForFailing(outcome: Outcome, name: string, options: Options): Promise<void> {
   const reason = outcome.remaining?.reason;
@@ -117,6 +132,10 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
     print(wrap(`If the new session works and this one still fails, the cause is this session's history. ${what}`));
     printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
+    if (!outcome.changed && (await hasUnprovenRepair(outcome, options))) {
+      print(wrap("The repairs since the last reply have not helped, so put back what they removed."));
+      printStep("To undo them", ownCommand(["undo", name, "--since-reply"], options));
+    }
     print(wrap("If the new session works, rewind this one to before the turn that failed, or make a copy."));
     printCleanCopy(outcome, name, options);
   }
@@ -185,6 +204,19 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     print(`\n${wrap("If the API refuses it all the same, pass on what it says:")}`);
     print(`  ${repairCommand(name, options)} --error "<the error message>"`);
   }
+}
+
+/** Names the folder's sessions that need repair, apart from the one that was chosen. */
+export async function printOthersInNeed(others: SessionSummary[], options: Options): Promise<void> {
+  if (others.length === 0) return;
+  const nameOf = await sessionNamer(options);
+  print(`\n${counted(others.length, "other session")} here ${others.length === 1 ? "needs" : "need"} repair:`);
+  for (const other of others.slice(0, OTHERS_SHOWN)) {
+    const used = `, last used ${ago(other.modifiedAt)}`;
+    print(`  ${quotedTitle(titleOf(other), used.length + 2)}${used}`);
+    print(`    ${ownCommand(["repair", nameOf(other)], options)}`);
+  }
+  if (others.length > OTHERS_SHOWN) printStep("To see all", ownCommand(["check", "--all"], options));
 }
 
 /** After a repair of the session at `path` has failed with `code`. */

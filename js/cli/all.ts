@@ -1,8 +1,7 @@
 // `check --all` and `repair --all`.
 import { resolve } from "node:path";
-import type { RepairSessionOptions } from "../../index.js";
+import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { Call } from "../call.js";
-import type { CodedError } from "../errors.js";
 import { native, type Native } from "../native.js";
 import { searchOf } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
@@ -24,7 +23,7 @@ function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions):
   return new Call().run((job) => native.surveySessions(job, searchOf(settings), wanted), settings);
 }
 
-function failed(checked: Outcome, { code, message }: CodedError): Outcome {
+function failed(checked: Outcome, { code, message }: ThreadmendError): Outcome {
   const files = [{ filePath: checked.filePath, changed: false, findings: [], error: { code, message } }];
   return { ...checked, findings: [], unresolved: undefined, remaining: undefined, files };
 }
@@ -44,7 +43,7 @@ async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): 
         );
       } catch (error) {
         if (settings.signal?.aborted) return;
-        repaired.set(checked, failed(checked, error as CodedError));
+        repaired.set(checked, failed(checked, error as ThreadmendError));
       }
     }
   };

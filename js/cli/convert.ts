@@ -3,18 +3,17 @@ import { AGENT_NAMES } from "./agents.js";
 import { unreadable } from "./markdown.js";
 import { type Options, usageError } from "./options.js";
 import { resumeCommand } from "./shell.js";
-import { anyAgentsSession, whereToLook } from "./target.js";
-import { oneLine, paint, print, printJson, wrap } from "./terminal.js";
+import { anyAgentsSession, titleOf, whereToLook } from "./target.js";
+import { ago, oneLine, paint, print, printJson, quotedTitle, wrap } from "./terminal.js";
 
 export async function convert(options: Options): Promise<number> {
   const { to, cwd, maxTokens, history, images, provider } = options;
   if (!to) throw usageError("convert needs --to claude or --to codex");
   if (provider !== undefined && to !== "codex") throw usageError("--provider goes with --to codex");
-  const source = await anyAgentsSession(options);
-  const converted = await convertSession(source.filePath, {
+  const source = await anyAgentsSession(options, "newest-original");
+  const converted = await convertSession(source, {
     ...whereToLook(options),
     to,
-    sessionId: source.id,
     cwd,
     maxTokens,
     history,
@@ -30,6 +29,10 @@ export async function convert(options: Options): Promise<number> {
   print(
     `${paint("green", "Converted")} ${AGENT_NAMES[source.format]} session ${oneLine(source.id)} for ${AGENT_NAMES[to]}`,
   );
+  if ("modifiedAt" in source) {
+    print(`  Title: ${quotedTitle(titleOf(source), "  Title: ".length)}`);
+    print(`  Last used: ${ago(source.modifiedAt)}`);
+  }
   print(paint("dim", oneLine(filePath)));
   print(wrap(`Left out: ${describeOmitted(omitted)}`));
   if (unreadable(dropped)) print(wrap(`Dropped: ${unreadable(dropped)}`));

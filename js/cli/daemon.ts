@@ -1,6 +1,6 @@
 // Codex's terminal UI runs on a background daemon, which keeps a thread for a while after the user has left it.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { CodedError } from "../errors.js";
+import type { ThreadmendError } from "../../index.js";
 import { counted, drawStatus, printError } from "./terminal.js";
 
 /** The daemon needs a moment to shut the thread down once its delay is over. */
@@ -14,7 +14,7 @@ export async function waitingForDaemon<T>(change: () => Promise<T>, signal: Abor
     try {
       return await change();
     } catch (error) {
-      const { retryAfterSeconds: delay, code, path } = error as CodedError;
+      const { retryAfterSeconds: delay, code, path } = error as ThreadmendError;
       if (delay === undefined) throw error;
       if (deadline === undefined) {
         deadline = performance.now() + (delay + GRACE_SECONDS) * 1000;

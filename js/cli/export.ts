@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { AgentFormat, ForeignImportResult } from "../../index.js";
-import { readForeignTranscript } from "../index.js";
+import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../index.js";
+import { readWithTitle } from "../import/read.js";
 import { toMarkdown } from "./markdown.js";
 import type { Options } from "./options.js";
 import { anyAgentsSession } from "./target.js";
@@ -14,23 +14,26 @@ function* toJson({ messages, ...rest }: ForeignImportResult<AgentFormat>): Gener
   yield "]}\n";
 }
 
+/** Leaves out tool calls, their results, thinking, and the text that the agent has added in the user's name. */
+function withoutTools(message: ImportedMessage): ImportedMessage[] {
+  if (message.role === "tool" || message.provenance?.kind === "automation") return [];
+  if (message.role === "user") return [message];
+  const content = message.content.filter(({ type }) => type === "text" || type === "image");
+  return content.length > 0 ? [{ ...message, content }] : [];
+}
+
 export async function exportSession(options: Options): Promise<number> {
   const { history, images, maxTokens, signal } = options;
-  const { filePath, id } = await anyAgentsSession(options);
-  const transcript = await readForeignTranscript(filePath, {
-    sessionId: id,
-    history,
-    images,
-    maxTokens,
-    signal,
-    log,
-  });
+  const { filePath, id } = await anyAgentsSession(options, "newest");
+  const settings = { sessionId: id, history, images, maxTokens, signal, log };
+  const { transcript, title } = await readWithTitle(filePath, settings);
+  if (options.noTools) transcript.messages = transcript.messages.flatMap(withoutTools);
   if (transcript.messages.length === 0) {
     const { abandoned, compacted } = transcript.omitted ?? {};
     const hint = abandoned || compacted ? "; --history all shows the turns that it has left behind" : "";
     throw Object.assign(new Error(`No conversation found in ${filePath}${hint}`), { code: "ERR_NO_CONVERSATION" });
   }
-  for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript)) {
+  for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript, id, title)) {
     const failure = await new Promise((written) => process.stdout.write(piece, written));
     // Writes to a terminal or a file finish at once, and Ctrl-C is only seen when the event loop turns.
     await setImmediate();

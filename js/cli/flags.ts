@@ -27,7 +27,7 @@ export const COMMANDS = {
     summary: "take back the last repair or reveal",
     about:
       "Takes back the latest repair or reveal, in whichever project, and keeps the turns added since. Name a session to take back only that session's last change.",
-    examples: ["undo --list", "undo", "undo 3f2a --dry-run"],
+    examples: ["undo --list", "undo", "undo 3f2a --dry-run", "undo 3f2a --since-reply"],
   },
   reveal: {
     hasSession: true,
@@ -39,14 +39,14 @@ export const COMMANDS = {
   list: {
     hasSession: false,
     summary: "show every agent's sessions",
-    about: "Shows every agent's sessions. The newest comes first, or last where it would scroll off the screen.",
-    examples: ["list --limit 10", "list --cwd ."],
+    about: "Shows every agent's sessions, newest first.",
+    examples: ["list --limit 10", "list --cwd .", "list --agent codex --search login"],
   },
   export: {
     hasSession: true,
     summary: "print a session as Markdown or JSON messages",
     about: "Prints the conversation that the session's agent would resume.",
-    examples: ["export > session.md", "export 3f2a --json --history full"],
+    examples: ["export > session.md", "export 3f2a --no-tools", "export 3f2a --json --history full"],
   },
   convert: {
     hasSession: true,
@@ -86,6 +86,7 @@ const limit = (name: keyof Limits, meaning: string, least = 1) =>
 export const FLAGS = {
   "dry-run": { help: { repair: DRY_RUN, undo: DRY_RUN, reveal: DRY_RUN } },
   list: { help: { undo: "show the changes that can be undone" } },
+  "since-reply": { help: { undo: "undo all of the session's repairs since its last reply" } },
   force: {
     help: {
       repair: "even if Claude Code has it open, or an image is too large to downscale",
@@ -132,6 +133,12 @@ export const FLAGS = {
     },
   },
   limit: { value: "n", least: 1, help: { list: "only the newest n" } },
+  search: { value: "words", help: { list: "only those with all these words in the title or first prompt" } },
+  agent: {
+    value: "name",
+    help: { list: "only those of claude, codex, cursor, pi, gemini, copilot or opencode" },
+  },
+  "no-tools": { help: { export: "only prompts, replies and summaries" } },
   format: { value: ["markdown", "json"], help: { export: "Markdown unless given; --json is the same" } },
   history: {
     value: ["live", "full", "all"],

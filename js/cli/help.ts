@@ -13,14 +13,15 @@ const OVERVIEW = {
   examples: ["repair", "check --all", "export 3f2a > session.md"],
 };
 const SESSION = "A session is a path, an id, or the start of an id.";
-const STUCK_OR_NEWEST = "Without one, it is the current folder's stuck session, or else its newest.";
+const STUCK_OR_NEWEST =
+  "Without one, it is the current folder's newest, unless another one is stuck that was used within a day of it.";
 const NEWEST = "Without one, it is the current folder's newest.";
 const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   check: STUCK_OR_NEWEST,
   repair: STUCK_OR_NEWEST,
   undo: "Without one, it takes back the latest change in all of that change's sessions.",
   export: NEWEST,
-  convert: NEWEST,
+  convert: "Without one, it is the current folder's newest, not counting copies that have not been used.",
 };
 const EXIT_STATUS = "Exit status: 0 if the session works or was repaired, 1 if it needs attention, 2 on an error.";
 

@@ -1,34 +1,18 @@
 import type { SessionSummary } from "../../index.js";
+import { FORMATS } from "../formats.js";
 import { listSessions } from "../index.js";
 import { searchOf } from "../sessions/find.js";
-import type { Options } from "./options.js";
-import { whereToLook } from "./target.js";
-import { displayWidth, fitted, oneLine, paint, print, printJson, truncate } from "./terminal.js";
+import { type Options, usageError } from "./options.js";
+import { titleOf, whereToLook } from "./target.js";
+import { age, columns, displayWidth, fitted, LONGEST_LINE, oneLine } from "./terminal.js";
+import { paint, print, printJson, truncate, wrap } from "./terminal.js";
 
 const SHORTEST_ID = 8;
 const WIDEST_FOLDER = 14;
-const AGE_UNITS = [
-  ["y", 31_536_000],
-  ["d", 86_400],
-  ["h", 3600],
-  ["m", 60],
-] as const;
-const SIZE_UNITS = [
-  ["GB", 1e9],
-  ["MB", 1e6],
-  ["kB", 1e3],
-] as const;
-
-export function age(modifiedAt: number): string {
-  const seconds = (Date.now() - modifiedAt) / 1000;
-  const unit = AGE_UNITS.find(([, length]) => seconds >= length);
-  return unit ? `${Math.floor(seconds / unit[1])}${unit[0]}` : "now";
-}
-
-function size(bytes: number): string {
-  const [name, length] = SIZE_UNITS.find(([, unit]) => bytes >= unit) ?? ["B", 1];
-  return `${(bytes / length).toFixed(length > 1 && bytes < 10 * length ? 1 : 0)} ${name}`;
-}
+/** Titles are compared up to this many characters. */
+const LONGEST_TITLE = 2000;
+/** The width of a title's start, when the middle is left out. */
+const START_WIDTH = 12;
 
 /** The time that opens a version 7 UUID or an opencode id. Sessions that are not shown may share most of it. */
 const LEADING_TIME = /^(?:[\da-f]{8}-[\da-f]{4}(?=-7)|ses_[\da-f]{12})/;
@@ -47,35 +31,69 @@ function shortFolder(cwd: string | undefined): string {
   return truncate(name, WIDEST_FOLDER);
 }
 
+function sharedLength(first: string, second = ""): number {
+  let length = 0;
+  while (length < first.length && first[length] === second[length]) length++;
+  return length;
+}
+
+/** Shortens each title. Titles that start alike lose their middle, so that the word in which they differ is shown. */
+function shortTitles(titles: string[], width: number): Map<string, string> {
+  const sorted = [...new Set(titles)].sort();
+  return new Map(
+    sorted.map((title, index) => {
+      const shared = Math.max(sharedLength(title, sorted[index - 1]), sharedLength(title, sorted[index + 1]));
+      const short = truncate(title, width);
+      if (short === title || shared < short.length - 1) return [title, short];
+      // The rest starts at a word if one is near. The `u` flag keeps a surrogate pair together.
+      const lead = /\S{0,10}$/u.exec(title.slice(0, shared))?.[0] ?? "";
+      return [title, truncate(truncate(title, START_WIDTH) + title.slice(shared - lead.length), width)];
+    }),
+  );
+}
+
+const padded = (text: string, width: number): string => text + " ".repeat(width - displayWidth(text));
+
 function printTable(sessions: SessionSummary[]): void {
-  const idWidth = distinctLength(sessions.map(({ id }) => id));
-  const widthOf = (cell: (session: SessionSummary) => string, least: number): number =>
-    sessions.reduce((width, session) => Math.max(width, displayWidth(cell(session))), least);
-  const agentWidth = widthOf(({ format }) => format, "AGENT".length);
-  const folderWidth = widthOf(({ cwd }) => shortFolder(cwd), "FOLDER".length);
-  const row = (id: string, agent: string, since: string, bytes: string, folder: string, title: string): string => {
-    const start = [
-      id.slice(0, idWidth).padEnd(idWidth),
-      agent.padEnd(agentWidth),
-      since.padStart(4),
-      bytes.padStart(6),
-    ];
-    return fitted([...start, folder + " ".repeat(folderWidth - displayWidth(folder)), title].join("  "));
-  };
-  print(paint("dim", row("ID", "AGENT", "AGE", "SIZE", "FOLDER", "TITLE OR FIRST PROMPT")));
-  // On a terminal the top of a long list scrolls away.
-  const isLong = process.stdout.isTTY && sessions.length + 2 > (process.stdout.rows || 24);
-  for (const { id, format, modifiedAt, bytes, cwd, preview, title } of isLong ? sessions.toReversed() : sessions) {
-    // A database's size says nothing of one session in it.
-    const shownSize = format === "opencode" ? "-" : size(bytes);
-    print(row(id, format, age(modifiedAt), shownSize, shortFolder(cwd), title ?? preview ?? ""));
-  }
+  const idLength = distinctLength(sessions.map(({ id }) => id));
+  const rows = [
+    ["ID", "AGENT", "AGE", "FOLDER"],
+    ...sessions.map(({ id, format, modifiedAt, cwd }) => [
+      oneLine(id.slice(0, idLength)),
+      format,
+      age(modifiedAt),
+      shortFolder(cwd),
+    ]),
+  ];
+  const widths = [0, 1, 2, 3].map((at) => rows.reduce((most, row) => Math.max(most, displayWidth(row[at] ?? "")), 0));
+  const [heading = "", ...starts] = rows.map((row) =>
+    row.map((cell, at) => padded(cell, (widths[at] ?? 0) + 2)).join(""),
+  );
+  const titles = sessions.map((session) => oneLine(titleOf(session).slice(0, LONGEST_TITLE)).trim());
+  const short = shortTitles(titles, Math.min(columns(), LONGEST_LINE) - heading.length);
+  print(paint("dim", fitted(`${heading}TITLE OR FIRST PROMPT`)));
+  for (const [index, title] of titles.entries()) print(fitted(`${starts[index]}${short.get(title)}`));
+  if (process.stdout.isTTY && sessions.length + 2 > (process.stdout.rows || 24))
+    print(wrap(`${sessions.length} sessions, newest first. To see fewer, use --limit, --search or --cwd.`));
+}
+
+const folded = (text: string): string => text.normalize().toLowerCase();
+
+function matches({ title = "", preview = "" }: SessionSummary, search: string): boolean {
+  const text = folded(`${title}\n${preview}`);
+  return folded(search)
+    .split(/\s+/)
+    .every((word) => text.includes(word));
 }
 
 export async function list(options: Options): Promise<number> {
-  const { cwd, limit, json } = options;
+  const { cwd, limit, json, search, agent } = options;
+  const format = FORMATS.find((name) => name === agent);
+  if (agent !== undefined && !format) throw usageError(`--agent takes one of ${FORMATS.join(", ")}`);
   const where = whereToLook(options);
-  const sessions = await listSessions({ ...where, formats: searchOf(where).formats, cwd, limit });
+  const formats = searchOf(where).formats.filter((name) => name === (format ?? name));
+  const all = await listSessions({ ...where, formats, cwd, limit: search === undefined ? limit : undefined });
+  const sessions = search === undefined ? all : all.filter((session) => matches(session, search)).slice(0, limit);
   if (json) printJson(sessions);
   else if (sessions.length === 0) print("No sessions found.");
   else printTable(sessions);

@@ -1,4 +1,4 @@
-// A conversation as Markdown in which nothing that was said can become a heading, a link or HTML.
+// Writes a conversation as Markdown. Prompts are shown as they were typed, and replies keep their own formatting.
 import type {
   AgentFormat,
   ForeignImportDropped,
@@ -7,8 +7,9 @@ import type {
   ToolResultPart,
 } from "../../index.js";
 import { describeDropped, describeOmitted } from "../index.js";
+import { native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
-import { oneLine, printable } from "./terminal.js";
+import { oneLine, printable, truncate } from "./terminal.js";
 
 type Part = Exclude<ImportedMessage["content"], string>[number];
 
@@ -17,6 +18,7 @@ const SPEAKERS = {
   automation: "Added by the agent's harness",
   compaction_summary: "Summary of earlier turns",
 };
+const LONGEST_TITLE = 100;
 const FENCED = /^(`{3,})([\w+#.-]*)[ \t]*\n([^]*?)\n\1[ \t]*$/my;
 
 function fenced(text: string, language = ""): string {
@@ -53,22 +55,25 @@ function prose(original: string): string {
   return lines.join("\n");
 }
 
+/** A model's Markdown, made harmless. It must not start indented, or it could continue a list in the text before it. */
+function formatted(original: string): string {
+  const text = printable(original).trim();
+  return native.sanitizeMarkdown(text) ?? fenced(text);
+}
+
 const inline = (text: string): string => escapeLine(oneLine(text));
 
 function result({ content, isError }: ToolResultPart): string {
-  const parts =
-    typeof content === "string"
-      ? [fenced(content)]
-      : content.map((one) => (one.type === "text" ? fenced(one.text) : part(one)));
+  const parts = typeof content === "string" ? [fenced(content)] : content.map((one) => part(one, fenced));
   return [isError ? "**Result (failed)**" : "**Result**", ...parts].join("\n\n");
 }
 
-function part(one: Part): string {
+function part(one: Part, write: (text: string) => string): string {
   switch (one.type) {
     case "text":
-      return prose(one.text);
+      return write(one.text);
     case "thinking":
-      return `> *Thinking*\n>\n> ${prose(one.text).replaceAll("\n", "\n> ")}`;
+      return formatted(`> *Thinking*\n>\n> ${one.text.trim().replaceAll("\n", "\n> ")}`);
     case "image":
       return `![image](data:${one.mediaType};base64,${one.data})`;
     case "tool_call":
@@ -83,27 +88,30 @@ export function unreadable({ toolResults, messages, records }: ForeignImportDrop
   return toolResults + messages + records > 0 ? describeDropped({ toolResults, messages, records }) : undefined;
 }
 
-export function* toMarkdown({
-  format,
-  messages,
-  cwd,
-  startedAt,
-  dropped,
-  omitted,
-}: ForeignImportResult<AgentFormat>): Generator<string> {
+export function* toMarkdown(
+  transcript: ForeignImportResult<AgentFormat>,
+  id: string,
+  title?: string,
+): Generator<string> {
+  const { format, messages, preview, cwd, startedAt, dropped, omitted } = transcript;
   const facts = {
+    Agent: AGENT_NAMES[format],
+    Session: id,
     Folder: cwd,
     Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
     Dropped: unreadable(dropped),
     "Left out": omitted && describeOmitted(omitted),
   };
-  yield `# ${AGENT_NAMES[format]} session\n\n`;
+  const heading = truncate(oneLine((title ?? preview ?? "").trim().slice(0, 4 * LONGEST_TITLE)), LONGEST_TITLE);
+  yield `# ${inline(heading).replace(/#$/, "\\#") || `${AGENT_NAMES[format]} session`}\n\n`;
   for (const [name, value] of Object.entries(facts)) if (value) yield `- ${name}: ${inline(value)}\n`;
   let previous = "";
   for (const { provenance, content } of messages) {
     const speaker = provenance ? SPEAKERS[provenance.kind] : "Assistant";
     if (provenance || speaker !== previous) yield `\n## ${speaker}\n`;
     previous = speaker;
-    for (const piece of typeof content === "string" ? [prose(content)] : content.map(part)) yield `\n${piece}\n`;
+    const write = provenance && provenance.kind !== "compaction_summary" ? prose : formatted;
+    for (const piece of typeof content === "string" ? [write(content)] : content.map((one) => part(one, write)))
+      yield `\n${piece}\n`;
   }
 }

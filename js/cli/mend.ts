@@ -1,23 +1,23 @@
 // `check` and `repair`, of one session.
 import { basename } from "node:path";
-import type { RepairSessionOptions } from "../../index.js";
-import type { CodedError } from "../errors.js";
+import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { repairSessionAt } from "../sessions/repair.js";
-import { printNextStep, printWayAround } from "./advice.js";
+import { printNextStep, printOthersInNeed, printWayAround } from "./advice.js";
 import { mendAll } from "./all.js";
 import { waitingForDaemon } from "./daemon.js";
+import { suggestOldFolders } from "./moved.js";
 import type { Options } from "./options.js";
 import { hasFailed, isBeyondRepair, needsAttention, type Outcome, outcomeOf, toJson } from "./outcome.js";
 import { printSession } from "./report.js";
-import { pathOf, whereToLook } from "./target.js";
+import { type Target, targetOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
 
 /** An error proves something only about the session that it came from, so that one is never guessed among two. */
-async function sessionMeant(options: Options): Promise<string> {
-  const path = await pathOf(options, "stuck", options.cwd);
-  if (options.error === undefined || options.session !== undefined) return path;
-  const newest = await pathOf(options, "newest-repairable", options.cwd);
-  if (newest === path) return path;
+async function sessionMeant(options: Options): Promise<Target> {
+  const target = await targetOf(options, "stuck", options.cwd);
+  if (options.error === undefined || options.session !== undefined) return target;
+  const newest = await targetOf(options, "newest-repairable", options.cwd);
+  if (newest.path === target.path) return target;
   const message =
     "--error could be about this folder's newest session, or about an older one that is damaged; " +
     "name the session, as `threadmend list` shows it";
@@ -25,12 +25,13 @@ async function sessionMeant(options: Options): Promise<string> {
 }
 
 async function mendOne(options: Options, settings: RepairSessionOptions): Promise<number> {
-  const path = await sessionMeant(options);
+  const { path, candidates } = await sessionMeant(options).catch((error) => suggestOldFolders(error, options));
+  const [chosen, ...others] = candidates;
   let outcome: Outcome;
   try {
     outcome = outcomeOf(await waitingForDaemon(() => repairSessionAt(path, settings), options.signal));
   } catch (failure) {
-    const { code, message, path: filePath } = failure as CodedError;
+    const { code, message, path: filePath } = failure as ThreadmendError;
     if (filePath === undefined || options.signal.aborted) throw failure;
     const files = [{ filePath, changed: false, findings: [], error: { code, message } }];
     if (options.json) printJson({ sessions: [{ sessionId: basename(filePath, ".jsonl"), files }] });
@@ -39,9 +40,12 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
     return 2;
   }
   if (options.json) printJson({ sessions: [toJson(outcome)] });
-  else printSession(outcome);
+  else printSession(outcome, chosen?.modifiedAt);
   for (const { error } of outcome.files) if (error) printError(error);
-  if (!options.json) await printNextStep(outcome, options);
+  if (!options.json) {
+    await printNextStep(outcome, options);
+    await printOthersInNeed(others, options);
+  }
 
   if (hasFailed(outcome)) return 2;
   return Number(options.command === "check" ? needsAttention(outcome) : isBeyondRepair(outcome));

@@ -1,5 +1,5 @@
 // What `check` and `repair` have learnt of a session.
-import type { SessionRepair } from "../../index.js";
+import type { NoticeKind, SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
 
@@ -28,8 +28,11 @@ export const hasFailed = ({ files }: Outcome): boolean => files.some(({ error })
 /** Nothing is known of a session whose own transcript could not be read. */
 export const isUnread = ({ files, findings }: Outcome): boolean => findings.length === 0 && Boolean(files[0]?.error);
 
-export const hasNotice = ({ notices }: Pick<Outcome, "notices">, ...kinds: string[]): boolean =>
+export const hasNotice = ({ notices }: Pick<Outcome, "notices">, ...kinds: NoticeKind[]): boolean =>
   notices.some(({ kind }) => kinds.includes(kind));
+
+/** Whether the session's agent may not list it, or not open it. */
+export const isHidden = ({ notices }: Outcome): boolean => notices.some(({ kind }) => kind !== "other-model");
 
 /** Whether the person is left with a session that may not go on, whatever a repair does. */
 export const isBeyondRepair = (outcome: Outcome): boolean =>

@@ -3,7 +3,15 @@ import { resolve } from "node:path";
 import type { SessionState } from "../../index.js";
 import { printStep, repairCommand } from "./advice.js";
 import { type Options, ruleFlags } from "./options.js";
-import { hasFailed, isBeyondRepair, isRepairedByAll, isUnread, type Outcome } from "./outcome.js";
+import {
+  hasFailed,
+  isBeyondRepair,
+  isHidden,
+  isRepairedByAll,
+  isUnread,
+  needsAttention,
+  type Outcome,
+} from "./outcome.js";
 import { causeOf } from "./report.js";
 import { ownCommand } from "./shell.js";
 import { sessionNamer } from "./target.js";
@@ -24,6 +32,10 @@ function printEntry(outcome: Outcome, label: string, name: string): void {
   print("");
 }
 
+/** The sessions whose only problem is that their agent does not list them. */
+const hiddenOf = (outcomes: Outcome[]): Outcome[] =>
+  outcomes.filter((outcome) => isHidden(outcome) && !needsAttention(outcome));
+
 function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRun }: Options): string {
   const read = outcomes.filter((outcome) => !isUnread(outcome));
   const inState = (state: SessionState): number => read.filter((outcome) => outcome.state === state).length;
@@ -35,6 +47,7 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
         [inState("untidy"), "untidy in ways that change nothing that is sent"],
       ]
     : [[read.filter(({ changed }) => changed).length, "repaired"]];
+  if (dryRun) tallies.push([hiddenOf(outcomes).length, "hidden from their agent's picker"]);
   tallies.push([inState("empty"), "with no message"], [outcomes.filter(hasFailed).length, "with errors"]);
   const parts = tallies.filter(([number]) => number > 0).map(([number, what]) => `${number} ${what}`);
   if (isPartial) parts.push("some could not be looked for");
@@ -57,7 +70,8 @@ export async function printOverview(
 ): Promise<void> {
   const grave = GRAVE.flatMap(([state]) => outcomes.filter((outcome) => outcome.state === state && !isUnread(outcome)));
   const changed = outcomes.filter((outcome) => outcome.changed);
-  const nameOf = grave.length > 0 ? await sessionNamer(options) : ({ id }: { id: string }) => id;
+  const [hidden] = options.dryRun ? hiddenOf(outcomes) : [];
+  const nameOf = grave.length > 0 || hidden ? await sessionNamer(options) : ({ id }: { id: string }) => id;
   for (const outcome of grave) {
     const [, now = "", repaired = ""] = GRAVE.find(([state]) => state === outcome.state) ?? [];
     const label = outcome.changed && !isBeyondRepair(outcome) ? paint("green", repaired) : paint("red", now);
@@ -74,6 +88,7 @@ export async function printOverview(
     printStep("To repair", ownCommand(["repair", "--all", ...within, ...ruleFlags(options)], options));
   }
   if (incurable) printStep("To see why", ownCommand(["check", nameOf(incurable)], options));
+  if (hidden) printStep("To see why one is hidden", ownCommand(["check", nameOf(hidden)], options));
   if (changed.length > 1) printStep("To undo all", ownCommand(["undo"], options));
   else if (changed[0]) printStep("To undo", ownCommand(["undo", nameOf(changed[0])], options));
 }

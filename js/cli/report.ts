@@ -1,9 +1,9 @@
 // What `check` and `repair` say of one session: the verdict, which session it is, the error, and the cause.
-import type { Finding, Notice, SessionState, Unresolved } from "../../index.js";
+import type { Finding, Notice, SessionState, SessionSummary, Unresolved } from "../../index.js";
 import type { Native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
-import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
-import { counted, fitted, oneLine, paint, print, wrap } from "./terminal.js";
+import { hasFailed, hasNotice, isHidden, type Outcome } from "./outcome.js";
+import { ago, counted, oneLine, paint, print, quotedTitle, wrap } from "./terminal.js";
 
 const NUMBERS_SHOWN = 8;
 const CAUSES_SHOWN = 5;
@@ -62,18 +62,21 @@ function verdictOf(outcome: Outcome): Verdict {
         return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
       if (hasNotice(outcome, "no-provider"))
         return ["yellow", "Out of reach", "its history is sound, but its agent may not open it."];
-      if (outcome.notices.some(({ kind }) => kind !== "other-model"))
-        return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
+      if (isHidden(outcome)) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
       if (lastError)
         return ["yellow", "No fault found", "its last turn failed, but the error does not point at the history."];
       return ["green", "Healthy", "Nothing to repair."];
   }
 }
 
-export function printIdentity({ format, id, title, cwd }: Pick<Outcome, "format" | "id" | "title" | "cwd">): void {
-  if (title) print(paint("bold", fitted(title, "  ")));
+type Identity = Pick<SessionSummary, "format" | "id" | "title" | "cwd">;
+
+/** `modifiedAt` is given if the command chose the session, so that the user can tell whether it is the right one. */
+export function printIdentity({ format, id, title, cwd }: Identity, modifiedAt?: number): void {
   print(wrap(`${AGENT_NAMES[format]} session ${oneLine(id)}`, "  "));
-  if (cwd) print(paint("dim", `  in ${oneLine(cwd)}`));
+  if (title) print(`  Title: ${paint("bold", quotedTitle(title, "  Title: ".length))}`);
+  if (cwd) print(`  Folder: ${oneLine(cwd)}`);
+  if (modifiedAt !== undefined) print(`  Last used: ${ago(modifiedAt)}`);
 }
 
 function printQuote({ line, message }: Unresolved, about: string): void {
@@ -134,10 +137,10 @@ export function printNotices(notices: Notice[]): void {
   for (const { detail } of notices) print(`\n${wrap(oneLine(detail))}`);
 }
 
-export function printSession(outcome: Outcome): void {
+export function printSession(outcome: Outcome, modifiedAt?: number): void {
   const [colour, word, rest] = verdictOf(outcome);
   print(wrap(`${paint(colour, word)}${word === "Healthy" ? "." : ":"} ${rest}`));
-  printIdentity(outcome);
+  printIdentity(outcome, modifiedAt);
   printErrorOf(outcome);
   for (const [index, { filePath, findings, changed }] of outcome.files.entries()) {
     if (findings.length === 0) continue;

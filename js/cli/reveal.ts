@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
-import type { RevealSessionOptions } from "../../index.js";
+import type { RevealSessionOptions, ThreadmendError } from "../../index.js";
 import type { Native } from "../native.js";
 import { repairSession } from "../sessions/repair.js";
 import { revealOne, revealProject, sessionReveal } from "../sessions/reveal.js";
 import { printStep } from "./advice.js";
+import { codexThreadsOf, printCodexThreads } from "./moved.js";
 import { type Options, usageError } from "./options.js";
 import { printNotices } from "./report.js";
 import { agentCommand, canResume, isHere, ownCommand, resumeCommand } from "./shell.js";
@@ -47,10 +48,17 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
 }
 
 async function revealFrom(from: string, options: Options, settings: RevealSessionOptions): Promise<number> {
-  const { sessions, shared, left } = await revealProject(from, settings);
+  const cwd = resolve(options.cwd ?? ".");
+  const threads = await codexThreadsOf(from, options);
+  const { sessions, shared, left } = await revealProject(from, settings).catch((error: ThreadmendError) => {
+    // A project may have only Codex threads.
+    if (threads.length === 0 || !["ERR_NO_SESSION", "ERR_UNKNOWN_FORMAT"].includes(error.code)) throw error;
+    return { sessions: [], shared: 0, left: [] };
+  });
   const status = sessions.length + shared > 0 ? 0 : 1;
   if (options.json) {
-    printJson({ sessions: sessions.map((one) => sessionReveal(one, settings)), left });
+    const leftThreads = threads.map(({ filePath: path }) => ({ path, reason: "it is a Codex thread" }));
+    printJson({ sessions: sessions.map((one) => sessionReveal(one, settings)), left: [...left, ...leftThreads] });
     return status;
   }
   const memory = shared > 0 ? ` and ${counted(shared, "memory file")}` : "";
@@ -58,6 +66,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   print(wrap(`${options.dryRun ? paint("yellow", "Would bring") : paint("green", "Brought")} ${brought}.`));
   if (left.length > 0) print(`\n${options.dryRun ? "This would stay" : "This has stayed"} behind:`);
   for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
+  printCodexThreads(threads, cwd);
   if (status !== 0 || options.dryRun) return status;
 
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
@@ -65,7 +74,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   for (const { session, notices } of hidden)
     print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");
-  const [cwd, first] = [resolve(options.cwd ?? "."), sessions[0]?.session];
+  const first = sessions[0]?.session;
   const folder = isHere(cwd) ? undefined : cwd;
   if (first) printStep("To resume", agentCommand(first.format, ["claude", "--resume"], first.filePath, folder));
   if (shared > 0 || sessions.some(({ isNeeded }) => isNeeded))

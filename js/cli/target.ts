@@ -1,11 +1,11 @@
 // Which session the person means.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { FindSessionOptions, FoundSession } from "../../index.js";
+import type { FindSessionOptions, FoundSession, SessionSummary } from "../../index.js";
 import { Call } from "../call.js";
 import { FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { find, isPath, locate, queryOf, searchOf, sessionOfFolder } from "../sessions/find.js";
+import { find, isPath, locate, queryOf, searchOf, sessionsOfFolder } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
@@ -21,14 +21,27 @@ export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<Find
   return { claudeDir, codexDir, signal, log };
 }
 
-/** The file of the session that was named, or else of the one that `pick` chooses in `cwd`. */
-export async function pathOf(options: Options, pick: Pick, cwd = "."): Promise<string> {
-  const where = whereToLook(options);
-  if (options.session !== undefined) return (await locate(queryOf(options.session), pick, where)).path;
-  return (await sessionOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where)).filePath;
+export const titleOf = ({ title, preview }: Partial<SessionSummary>): string => title ?? preview ?? "";
+
+export interface Target {
+  path: string;
+  /** If the user named no session: the one that was chosen, and then the folder's others that need repair. */
+  candidates: SessionSummary[];
 }
 
-export async function anyAgentsSession(options: Options): Promise<FoundSession> {
+/** Finds the session that was named, or else the one that `pick` chooses in `cwd`. */
+export async function targetOf(options: Options, pick: Pick, cwd = "."): Promise<Target> {
+  const where = whereToLook(options);
+  if (options.session !== undefined) {
+    const { path } = await locate(queryOf(options.session), pick, where);
+    return { path, candidates: [] };
+  }
+  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where);
+  return { path: candidates[0].filePath, candidates };
+}
+
+/** Like `targetOf`, for the commands that only read. A session that was not named comes with its title and age. */
+export async function anyAgentsSession(options: Options, pick: Pick): Promise<FoundSession | SessionSummary> {
   const { session, sessionId: id, to } = options;
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
   const where = whereToLook(options);
@@ -37,8 +50,7 @@ export async function anyAgentsSession(options: Options): Promise<FoundSession> 
   if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
   if (session !== undefined)
     return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
-  const newest = await sessionOfFolder({ cwd: process.cwd(), pick: "newest", mayClimb: true }, search, where);
-  return find(queryOf(newest), where, search);
+  return (await sessionsOfFolder({ cwd: process.cwd(), pick, mayClimb: true }, search, where))[0];
 }
 
 /** Gives the word that names a session in a command: its id if that means its file and no other, or else its path. */

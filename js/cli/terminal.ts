@@ -6,7 +6,7 @@ import truncatedWidth from "fast-string-truncated-width";
 /** Control characters, and those that reorder or break a line. */
 export const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
-const LONGEST_LINE = 200;
+export const LONGEST_LINE = 200;
 
 /** Keeps newlines and tabs. */
 export function printable(text: string): string {
@@ -46,6 +46,10 @@ export function truncate(text: string, width: number): string {
 export const fitted = (text: string, indent = "", width = Math.min(columns(), LONGEST_LINE)): string =>
   truncate(indent + oneLine(text.slice(0, 4 * width)).trimEnd(), width);
 
+/** A title in quotes, cut to fit beside the `used` columns of its line. */
+export const quotedTitle = (title: string, used: number): string =>
+  title ? `"${fitted(title, "", Math.max(Math.min(columns(), LONGEST_LINE) - used - 2, 1))}"` : "(no title)";
+
 /** Breaks our own sentences between words. */
 export function wrap(text: string, indent = "", width = columns()): string {
   const lines = [""];
@@ -58,6 +62,22 @@ export function wrap(text: string, indent = "", width = columns()): string {
 }
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+const AGE_UNITS = [
+  ["y", 31_536_000],
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+] as const;
+
+/** The time since `time`, such as "3h", or "now". */
+export function age(time: number): string {
+  const seconds = (Date.now() - time) / 1000;
+  const unit = AGE_UNITS.find(([, length]) => seconds >= length);
+  return unit ? `${Math.floor(seconds / unit[1])}${unit[0]}` : "now";
+}
+
+export const ago = (time: number): string => (age(time) === "now" ? "just now" : `${age(time)} ago`);
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);

@@ -1,14 +1,13 @@
 // `undo`: lists the operations that can be taken back, or takes one back and says which.
 import { resolve } from "node:path";
-import { Call } from "../call.js";
-import { native, type Native } from "../native.js";
-import { searchOf } from "../sessions/find.js";
-import { byOutcome, undoSessionAt } from "../sessions/undo.js";
+import type { ThreadmendError } from "../../index.js";
+import { codedError } from "../errors.js";
+import type { Native } from "../native.js";
+import { byOutcome, listChanges, undoLatest, undoSessionAt } from "../sessions/undo.js";
 import { waitingForDaemon } from "./daemon.js";
-import { age } from "./list.js";
 import { type Options, usageError } from "./options.js";
-import { pathOf, whereToLook } from "./target.js";
-import { counted, fitted, oneLine, paint, print, printError, printJson, wrap } from "./terminal.js";
+import { targetOf, whereToLook } from "./target.js";
+import { ago, counted, fitted, oneLine, paint, print, printError, printJson, wrap } from "./terminal.js";
 
 /** The history shows this many sessions of each operation. */
 const SESSIONS_SHOWN = 5;
@@ -16,7 +15,7 @@ const SESSIONS_SHOWN = 5;
 async function queryOf(options: Options): Promise<Native.HistoryQuery> {
   const { session, cwd, from } = options;
   if (session !== undefined && from !== undefined) throw usageError("undo takes a session or --from, not both");
-  if (session !== undefined) return { path: await pathOf(options, "last-changed") };
+  if (session !== undefined) return { path: (await targetOf(options, "last-changed")).path };
   if (from !== undefined) return { from: resolve(from), cwd: resolve(cwd ?? ".") };
   return { cwd: cwd && resolve(cwd) };
 }
@@ -27,7 +26,7 @@ const kindOf = ({ isReveal }: Native.Change): string => (isReveal ? "reveal" : "
 function summaryOf(change: Native.Change): string {
   const { sessions, time } = change;
   const what = sessions.length > 0 ? counted(sessions.length, "session") : "a project's memory";
-  return `${kindOf(change)} of ${what}, made ${age(time) === "now" ? "just now" : `${age(time)} ago`}`;
+  return `${kindOf(change)} of ${what}, made ${ago(time)}`;
 }
 
 function printSessions({ sessions }: Native.Change, limit: number): void {
@@ -52,11 +51,39 @@ function printHistory(changes: Native.Change[]): void {
   }
 }
 
+/** Undoes repairs, newest first, until it meets one that a reply has followed. Returns them as one, and their number. */
+async function undoSinceReply(
+  query: Native.HistoryQuery,
+  settings: Native.UndoOptions,
+  options: Options,
+): Promise<[Native.Undone, number]> {
+  const where = whereToLook(options);
+  const files = new Map<string, Native.UndoneFile>();
+  let last: Native.Undone | undefined;
+  let count = 0;
+  for (const { isReveal } of await listChanges(query, where)) {
+    if (isReveal || last?.files.some(({ error }) => error)) break;
+    try {
+      last = await waitingForDaemon(() => undoLatest(query, settings, where), options.signal);
+    } catch (error) {
+      // The addon gives this code to an undo that a later reply has stopped.
+      if ((error as ThreadmendError).code === "ERR_AMBIGUOUS_SESSION") break;
+      throw error;
+    }
+    for (const file of last.files) files.set(file.filePath, file);
+    count++;
+  }
+  if (!last) throw codedError("the session has not been repaired since its last reply", "ERR_NOTHING_TO_UNDO");
+  return [{ ...last, files: [...files.values()] }, count];
+}
+
 export async function undo(options: Options): Promise<number> {
+  if (options.sinceReply && (options.session === undefined || options.list || options.dryRun))
+    throw usageError("--since-reply needs a session, and does not go with --list or --dry-run");
   const where = whereToLook(options);
   const query = await queryOf(options);
   if (options.list) {
-    const changes = await new Call().run((job) => native.listChanges(job, query, searchOf(where)), where);
+    const changes = await listChanges(query, where);
     if (options.json) printJson({ operations: changes.map(changeToJson) });
     else printHistory(changes);
     return 0;
@@ -64,20 +91,17 @@ export async function undo(options: Options): Promise<number> {
 
   const settings = { dryRun: options.dryRun === true, force: options.force === true };
   const run = (): Promise<Native.Undone> =>
-    query.path === undefined
-      ? new Call().run((job) => native.undoLatest(job, query, searchOf(where), settings), where)
-      : undoSessionAt(query.path, settings, where);
-  const result = await waitingForDaemon(run, options.signal);
+    query.path === undefined ? undoLatest(query, settings, where) : undoSessionAt(query.path, settings, where);
+  const [result, count] = options.sinceReply
+    ? await undoSinceReply(query, settings, options)
+    : [await waitingForDaemon(run, options.signal), 1];
   const { change, remaining } = result;
   const { undone, errors } = byOutcome(result);
   if (options.json) {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {
-    print(
-      wrap(
-        `${settings.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${summaryOf(change)}:`,
-      ),
-    );
+    const what = count > 1 ? `${count} repairs since the last reply` : summaryOf(change);
+    print(wrap(`${settings.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${what}:`));
     printSessions(change, Infinity);
     print(`${settings.dryRun ? "To be restored" : "Restored"}:`);
     for (const { filePath } of undone) print(paint("dim", `  ${oneLine(filePath)}`));

@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
-import type { ConvertedSession, ConvertSessionOptions } from "../../index.js";
+import type { ConvertedSession, ConvertSessionOptions, SessionFile } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { foldersOf } from "../homes.js";
-import { native } from "../native.js";
+import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
+import { fileOf } from "../sessions/find.js";
 import { historyOf, imagesOf, maxTokensOf, sessionIdOf } from "./read.js";
 
 function providerOf({ to, provider }: ConvertSessionOptions): string | undefined {
@@ -14,12 +15,11 @@ function providerOf({ to, provider }: ConvertSessionOptions): string | undefined
   return provider;
 }
 
-export async function convertSession(filePath: string, options: ConvertSessionOptions): Promise<ConvertedSession> {
-  const call = new Call(check.path(filePath, "filePath"));
-  const to = check.oneOf(checkKeys("convertSession", options).to ?? null, "to", ["claude", "codex"]) ?? options.to;
-  const source = { path: filePath, sessionId: sessionIdOf(options) };
-  const conversion = {
-    to,
+/** Checks the options that `convertSession` and `createSession` share. */
+export function conversionOf(options: ConvertSessionOptions): Native.ConvertOptions {
+  check.callOptions(options);
+  return {
+    to: check.choice(options.to, "to", ["claude", "codex"]),
     folders: foldersOf(options),
     cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
     maxTokens: maxTokensOf(options),
@@ -28,5 +28,11 @@ export async function convertSession(filePath: string, options: ConvertSessionOp
     provider: providerOf(options),
     handsOver: check.flag(options.handover, "handover") ?? false,
   };
-  return call.run((job) => native.convertSession(job, source, conversion), check.callOptions(options));
+}
+
+export async function convertSession(file: SessionFile, options: ConvertSessionOptions): Promise<ConvertedSession> {
+  const { path, id } = fileOf(file);
+  const conversion = conversionOf(checkKeys("convertSession", options));
+  const source = { path, sessionId: sessionIdOf(options) ?? id };
+  return new Call(path).run((job) => native.convertSession(job, source, conversion), options);
 }

@@ -1,9 +1,12 @@
 import type { AgentFormat, ForeignImportResult, ReadForeignTranscriptOptions as Options } from "../../index.js";
+import type { SessionFile, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, type CodedError, codedError } from "../call.js";
+import { Call } from "../call.js";
+import { codedError } from "../errors.js";
 import { FORMATS, formatsOf } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
+import { fileOf } from "../sessions/find.js";
 import { gradually } from "../steps.js";
 import { withMessages } from "./batch.js";
 
@@ -20,12 +23,15 @@ export const historyOf = ({ history }: Pick<Options, "history">): Native.History
 export const imagesOf = ({ images }: Pick<Options, "images">): Options["images"] =>
   check.oneOf(images, "images", ["omit", "keep"]);
 
-export async function readForeignTranscript(
-  filePath: string,
-  options: Options = {},
-): Promise<ForeignImportResult<AgentFormat>> {
+export interface TitledTranscript {
+  transcript: ForeignImportResult<AgentFormat>;
+  title: string | undefined;
+}
+
+export async function readWithTitle(file: SessionFile, options: Options): Promise<TitledTranscript> {
   const { signal, log } = check.callOptions(checkKeys("readForeignTranscript", options));
-  const call = new Call(check.path(filePath, "filePath"));
+  const { path: filePath, id } = fileOf(file);
+  const call = new Call(filePath);
   const settings: Native.ImportOptions = {
     format: check.oneOf(options.format, "format", FORMATS),
     formats: formatsOf(options),
@@ -33,14 +39,22 @@ export async function readForeignTranscript(
     keepsImages: imagesOf(options) === "keep",
     maxTokens: maxTokensOf(options),
   };
-  const source = { path: filePath, sessionId: sessionIdOf(options) };
+  const source = { path: filePath, sessionId: sessionIdOf(options) ?? id };
   try {
     const answer = await call.run((job) => native.importFile(job, source, settings), { signal, log });
-    return await gradually(withMessages(call, answer), signal);
+    const transcript = await gradually(withMessages(call, answer), signal);
+    return { transcript, title: answer.takeTitle() ?? undefined };
   } catch (failure) {
-    const error = failure as CodedError;
+    const error = failure as ThreadmendError;
     if (signal?.aborted || error.code === "ERR_UNKNOWN_FORMAT") throw error;
     const reason = error.path === undefined ? `${filePath}: ${error.message}` : error.message;
     throw codedError(`Could not read transcript at ${reason}`, error.code, filePath);
   }
+}
+
+export async function readForeignTranscript(
+  file: SessionFile,
+  options: Options = {},
+): Promise<ForeignImportResult<AgentFormat>> {
+  return (await readWithTitle(file, options)).transcript;
 }

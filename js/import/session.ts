@@ -7,7 +7,7 @@ import type {
   ImportForeignSessionOptions,
 } from "../../index.js";
 import * as check from "../arguments.js";
-import { codedError } from "../call.js";
+import { codedError } from "../errors.js";
 import { CONTRACT_FORMATS } from "../formats.js";
 import { checkLargerObject } from "../option-keys.js";
 import { describeDropped } from "./describe.js";
@@ -28,7 +28,7 @@ export async function importForeignSession(opts: Options): Promise<ImportedSessi
   check.string(model, "model");
   if (opts.cwd !== undefined) check.string(opts.cwd, "cwd");
 
-  const transcript = await readForeignTranscript(filePath, {
+  const transcript = await readForeignTranscript(check.path(filePath, "filePath"), {
     format: opts.format,
     formats: formats ?? CONTRACT_FORMATS,
     sessionId: opts.sessionId,

@@ -26,17 +26,13 @@ function isForeign(block: unknown): boolean {
 function checked(message: unknown, index: number, serialise: (message: unknown) => string): string {
   const name = `messages[${index}]`;
   const { role, content } = check.object(message as Partial<RequestMessage>, name);
-  check.oneOf(role ?? null, `${name}.role`, ["user", "assistant", "system"]);
+  check.choice(role, `${name}.role`, ["user", "assistant", "system"]);
   if (content != null && typeof content !== "string" && !Array.isArray(content))
     throw check.invalid(`${name}.content`, "a string or an array of blocks");
   const hasForeignMember = FOREIGN_MEMBERS.some((key) => (message as Record<string, unknown>)[key] != null);
   if (hasForeignMember || (Array.isArray(content) && content.some(isForeign)))
     throw check.invalid(name, "a message of Anthropic's Messages API, not of another API");
-  try {
-    return serialise(message);
-  } catch (cause) {
-    throw Object.assign(check.invalid(name, "something that JSON can hold"), { cause });
-  }
+  return check.json(message, name, serialise);
 }
 
 export async function repairMessages<Message extends RequestMessage>(

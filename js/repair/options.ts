@@ -49,7 +49,7 @@ function messagesOf(error: unknown): string[] {
   return messages;
 }
 
-function errorText(error: RepairOptions["error"]): string | undefined {
+export function errorText(error: RepairOptions["error"]): string | undefined {
   if (error === undefined) return undefined;
   const messages = messagesOf(error);
   if (messages.length === 0) throw check.invalid("error", "a string or an Error");
@@ -64,6 +64,7 @@ export function ruleOptions(
     limits: limitsOf(limits),
     skip: skipOf(skip),
     error: errorText(error),
+    isErrorNew: false,
     stubsHugeImages,
     lastResort: check.flag(lastResort, "lastResort") === true,
   };

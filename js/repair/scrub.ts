@@ -1,9 +1,8 @@
 // The scrub's contract: it runs before every resume, so trouble with a file is logged and never rejects.
 import { resolve } from "node:path";
-import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult } from "../../index.js";
+import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
-import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkLargerObject } from "../option-keys.js";
@@ -29,7 +28,7 @@ function warnIfRejected({ filePath, remaining }: Native.FileReport, { log }: Cal
 
 function warn(error: unknown, { signal, log }: CallOptions): null {
   signal?.throwIfAborted();
-  const { code, message, path } = error as CodedError;
+  const { code, message, path } = error as ThreadmendError;
   tell(log, "warn", `transcript left as it was (${code}): ${message}`, { code, filePath: path });
   return null;
 }

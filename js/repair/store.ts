@@ -1,8 +1,7 @@
 // Repairs sessions that live in an Agent SDK SessionStore, on their way out of it.
-import type { HealingOptions, HealingReport, SessionKey } from "../../index.js";
+import type { HealingOptions, HealingReport, SessionKey, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
 import { tell } from "../call.js";
-import type { CodedError } from "../errors.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { gradually } from "../steps.js";
@@ -108,7 +107,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
       tell(log, "info", "healed a stored session", { key, isNew, findings: logged });
       return await gradually(withRepairs(loaded, healed));
     } catch (error) {
-      const { code, message } = error as CodedError;
+      const { code, message } = error as ThreadmendError;
       tell(log, "warn", `stored session loaded as it is: ${message}`, { code, key: args[0] });
       return entries;
     }

@@ -1,7 +1,7 @@
 // Hands a caller's path, id or folder to src/sessions/find.rs.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { FindSessionOptions, FoundSession, SessionQuery } from "../../index.js";
+import type { FindSessionOptions, FoundSession, SessionFile, SessionQuery, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { formatsOf } from "../formats.js";
@@ -29,24 +29,32 @@ export function isPath(session: string): boolean {
   }
 }
 
+/** Checks an argument that is a path or a row of a listing. The path stays as the caller wrote it. */
+export function fileOf(file: SessionFile): { path: string; id?: string } {
+  if (typeof file !== "object" || file === null) return { path: check.path(file, "filePath") };
+  checkLargerObject("the session argument", file);
+  const path = check.path(file.filePath, "session.filePath");
+  return file.id === undefined ? { path } : { path, id: check.string(file.id, "session.id") };
+}
+
 export function queryOf(session: SessionQuery): Query {
   if (typeof session === "object" && session !== null) {
+    if ("filePath" in session) return { ...fileOf(session), path: resolve(session.filePath) };
     checkLargerObject("the session argument", session);
-    if (!("filePath" in session)) return { cwd: resolve(check.path(session.cwd, "session.cwd")) };
-    const path = resolve(check.path(session.filePath, "session.filePath"));
-    return session.id === undefined ? { path } : { path, id: check.string(session.id, "session.id") };
+    return { cwd: resolve(check.path(session.cwd, "session.cwd")) };
   }
   if (typeof session !== "string" || session === "" || session.includes("\0"))
     throw check.invalid("session", "a path, an id, the start of an id, or { cwd }");
   return isPath(session) ? { path: resolve(session) } : { start: session };
 }
 
-export function sessionOfFolder(
+/** Returns the chosen session first. The pick `stuck` adds the folder's other sessions that need repair. */
+export function sessionsOfFolder(
   query: Native.FolderQuery,
   search: Native.Search,
   options: FindSessionOptions,
-): Promise<Native.Session> {
-  return new Call().run((job) => native.sessionOfFolder(job, query, search), options);
+): Promise<[SessionSummary, ...SessionSummary[]]> {
+  return new Call().run((job) => native.sessionsOfFolder(job, query, search), options);
 }
 
 /** The file that a query means. `pick` chooses among a folder's sessions. */
@@ -60,7 +68,7 @@ export async function locate(
   if ("path" in query) return query;
   const { filePath, id } =
     "cwd" in query
-      ? await sessionOfFolder({ cwd: query.cwd, pick, mayClimb: false }, search, options)
+      ? (await sessionsOfFolder({ cwd: query.cwd, pick, mayClimb: false }, search, options))[0]
       : await new Call().run((job) => native.sessionWithId(job, query.start, search), options);
   return { path: filePath, id };
 }

@@ -1,14 +1,13 @@
 import type { FileRepair, RepairOptions, RepairResult, RepairSessionOptions } from "../../index.js";
-import type { SessionQuery, SessionRepair } from "../../index.js";
+import type { SessionFile, SessionQuery, SessionRepair } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
-import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { ruleOptions } from "../repair/options.js";
 import { unresolvedOf } from "../repair/remaining.js";
-import { locate, queryOf } from "./find.js";
+import { fileOf, locate, queryOf } from "./find.js";
 
 export function repairOptions(options: RepairSessionOptions): Native.RepairOptions {
   const force = check.flag(options.force, "force") === true;
@@ -40,7 +39,7 @@ export function merged(filePath: string, reports: Native.FileReport[]): RepairRe
 }
 
 function fileRepair({ filePath, changed, findings, remaining, error }: Native.FileReport): FileRepair {
-  const failure = error && (toError(error, filePath) as CodedError);
+  const failure = error && toError(error, filePath);
   const trouble = failure && { error: { code: failure.code, message: failure.message } };
   return { filePath, changed, findings, ...unresolvedOf(remaining), ...trouble };
 }
@@ -51,25 +50,32 @@ export function sessionRepair({ session, diagnosis, files }: Native.SessionRepor
   return { ...session, format, ...diagnosis, ...merged(session.filePath, files), files: files.map(fileRepair) };
 }
 
-export async function repairTranscript(filePath: string, options: RepairOptions = {}): Promise<RepairResult> {
+export async function repairTranscript(file: SessionFile, options: RepairOptions = {}): Promise<RepairResult> {
   const settings = repairOptions(checkKeys("repairTranscript", options));
-  const path = check.path(filePath, "filePath");
+  const { path } = fileOf(file);
   const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
   logChanges(reports, options);
-  return merged(filePath, reports);
+  return merged(path, reports);
 }
 
-/** `batch` is for a session that has just been checked along with others, and is repaired in one operation with them. */
+/** What a repair needs to know when it is one step of a larger job. */
+interface Step {
+  /** The number of the job's operation, so that one undo takes back all its steps. */
+  operation?: number;
+  /** The session's subagents, if they have just been listed. */
+  subagents?: string[];
+  /** `error` answers a request that was sent after the last repair. */
+  isErrorNew?: boolean;
+}
+
 export async function repairSessionAt(
   path: string,
   options: RepairSessionOptions,
-  batch?: { subagents: string[]; operation: number },
+  { operation, subagents, isErrorNew = false }: Step = {},
 ): Promise<Native.SessionReport> {
-  const settings = { ...repairOptions(options), operation: batch?.operation };
-  const report = await new Call(path).run(
-    (job) => native.repairSession(job, path, batch?.subagents, settings),
-    options,
-  );
+  const settings = { ...repairOptions(options), operation };
+  settings.rules.isErrorNew = isErrorNew;
+  const report = await new Call(path).run((job) => native.repairSession(job, path, subagents, settings), options);
   logChanges(report.files, options);
   return report;
 }

@@ -1,16 +1,15 @@
-import type { CallOptions, FindSessionOptions, SessionQuery, SessionUndo } from "../../index.js";
+import type { CallOptions, FindSessionOptions, SessionFile, SessionQuery, SessionUndo } from "../../index.js";
 import type { UndoResult, UndoSessionOptions } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, toError } from "../call.js";
-import type { CodedError } from "../errors.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { locate, queryOf, searchOf } from "./find.js";
+import { fileOf, locate, queryOf, searchOf } from "./find.js";
 
-export async function undoRepair(filePath: string, options: CallOptions = {}): Promise<UndoResult> {
+export async function undoRepair(file: SessionFile, options: CallOptions = {}): Promise<UndoResult> {
   check.callOptions(checkKeys("undoRepair", options));
-  const path = check.path(filePath, "filePath");
+  const { path } = fileOf(file);
   // The caller owns the client, as with the scrub, so an open session is no reason to refuse.
   const settings = { dryRun: false, force: true };
   const { files, remaining } = await new Call(path).run(
@@ -18,7 +17,21 @@ export async function undoRepair(filePath: string, options: CallOptions = {}): P
     options,
   );
   for (const { error, filePath: failed } of files) if (error) throw toError(error, failed);
-  return { filePath, remaining };
+  return { filePath: path, remaining };
+}
+
+/** Lists the operations that can still be undone, newest first. */
+export function listChanges(query: Native.HistoryQuery, options: FindSessionOptions): Promise<Native.Change[]> {
+  return new Call().run((job) => native.listChanges(job, query, searchOf(options)), options);
+}
+
+/** Undoes the newest operation that `query` finds, unless one of its sessions has had a reply since. */
+export function undoLatest(
+  query: Native.HistoryQuery,
+  settings: Native.UndoOptions,
+  options: FindSessionOptions,
+): Promise<Native.Undone> {
+  return new Call().run((job) => native.undoLatest(job, query, searchOf(options), settings), options);
 }
 
 export function undoSessionAt(
@@ -33,7 +46,7 @@ export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" 
   const result: Pick<SessionUndo, "undone" | "errors"> = { undone: [], errors: [] };
   for (const { filePath, remaining, error } of files) {
     if (error) {
-      const { code, message } = toError(error, filePath) as CodedError;
+      const { code, message } = toError(error, filePath);
       result.errors.push({ code, message });
     } else {
       result.undone.push({ filePath, remaining });

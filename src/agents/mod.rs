@@ -15,6 +15,7 @@ mod opencode;
 mod pi;
 mod profile;
 mod qwen;
+mod sqlite;
 
 use std::path::PathBuf;
 

@@ -72,6 +72,14 @@ impl ApiError {
         Event::Error(Box::new(Self::new(text.to_owned(), ErrorKind::Rejected, None)))
     }
 
+    /// Whether the caller has passed the text of an error that the client saved as an outage. Some of those, such as
+    /// "You've hit your limit", can only be recognised by the kind that is saved beside the text.
+    fn is_copy_of_outage(&self, earlier: &Self) -> bool {
+        // The saved text may have details before the message that the host gets, and the SDK may put a prefix before that.
+        let is_copy = || earlier.text.lines().next_back().is_some_and(|message| self.text.contains(message));
+        earlier.status == ErrorStatus::Outage && self.saved.is_none() && !self.cause.is_known() && is_copy()
+    }
+
     pub fn is_active(&self) -> bool {
         self.status == ErrorStatus::Active
     }

@@ -50,6 +50,9 @@ pub fn assign_statuses(events: Vec<Event>) -> Vec<ApiError> {
             }
             Event::UserTurn => recent.start_request(),
             Event::Error(mut error) => {
+                if errors.last().is_some_and(|last| error.is_copy_of_outage(last)) {
+                    error.cause = Cause::Outage;
+                }
                 error.status = recent.add_error(&error, errors.len());
                 errors.push(*error);
             }

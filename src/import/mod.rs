@@ -3,6 +3,7 @@
 mod builder;
 mod copy;
 mod document;
+mod host;
 mod input;
 pub mod item;
 pub mod ledger;
@@ -21,7 +22,8 @@ pub use input::{Input, records_in, write_ahead_log};
 pub use item::{Origin, Part};
 
 use crate::error::Result;
-use reader::Reader;
+use crate::watch::Watch;
+use reader::{Gathered, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum History {
@@ -100,12 +102,19 @@ impl Omitted {
 /// # Errors
 /// When the input cannot be read, or is past one of our own limits.
 pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<Imported> {
-    let mut gathered = reader.read(input, options)?;
+    Ok(assemble(reader.read(input, options)?, Some(reader), options, input.watch))
+}
+
+/// Like [`import`], for messages that a host holds. `input` has one of them on each line.
+pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
+    Ok(assemble(host::read(input, options)?, None, options, input.watch))
+}
+
+fn assemble(mut gathered: Gathered, reader: Option<&dyn Reader>, options: &Options, watch: &Watch) -> Imported {
     if options.copy.is_some() {
         copy::prepare(&mut gathered.items);
     }
-    let mut messages =
-        input.watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
+    let mut messages = watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
     if let Some(copy) = &options.copy {
         gathered.omitted.shortened += copy::shorten_outputs(&mut messages, copy);
     }
@@ -114,10 +123,10 @@ pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<I
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
         let last_request = if is_comparable { gathered.last_request } else { None };
         let fitting = shorten::Fitting { tokens, last_request, copy, reader };
-        input.watch.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
+        watch.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
     }
     tracing::debug!(messages = messages.len(), dropped = ?gathered.dropped, omitted = ?gathered.omitted, "imported");
-    Ok(Imported {
+    Imported {
         messages,
         cwd: gathered.head.cwd,
         preview: gathered.head.preview,
@@ -126,5 +135,5 @@ pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<I
         provider: gathered.provider,
         dropped: gathered.dropped,
         omitted: gathered.omitted,
-    })
+    }
 }

@@ -19,7 +19,8 @@ pub struct Fitting<'a> {
     /// What the API charged for the last request, if the same kind of model is to go on.
     pub last_request: Option<u64>,
     pub copy: Option<&'a ForCopy>,
-    pub reader: &'a dyn Reader,
+    /// The reader of the agent that wrote the conversation, if an agent did.
+    pub reader: Option<&'a dyn Reader>,
 }
 
 impl Fitting<'_> {
@@ -83,7 +84,8 @@ impl Fitting<'_> {
             Part::Image { .. } => *part = Part::Text(self.note(Subject::APicture, bytes / 4 * 3)),
             Part::Text(text) if worth == Worth::Result => {
                 let note = self.note(Subject::MostOfOutput, bytes);
-                *text = fit::clip(self.reader.output_body(text), kept_bytes, &note);
+                let body = self.reader.map_or(text.as_str(), |reader| reader.output_body(text));
+                *text = fit::clip(body, kept_bytes, &note);
             }
             Part::Text(text) => *text = fit::clip(text, kept_bytes, &self.note(Subject::MostOfText, bytes)),
         }

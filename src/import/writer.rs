@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::agents::Homes;
 use crate::error::Result;
-use crate::import::{Message, Omitted};
+use crate::import::{Input, Message, Omitted};
 use crate::watch::Watch;
 
 pub struct Target {
@@ -19,6 +19,8 @@ pub struct Target {
     pub longest_output: fn(&Path, &Watch) -> usize,
     pub pictures: PictureLimits,
     pub new_id: fn() -> Uuid,
+    /// Whether a writer made this session, and no turn has been taken in it since.
+    pub is_unused_copy: fn(&Input) -> Result<bool>,
     /// Reads what it needs from the agent's home folder.
     pub open: fn(&Destination, &Watch) -> Result<Box<dyn Writer>>,
 }
@@ -54,11 +56,13 @@ impl NewSession {
     }
 }
 
-/// What a writer may need to choose the new session's provider.
+/// What a writer may need to choose the new session's path and provider.
 pub struct Destination<'a> {
     pub home: &'a Path,
     pub homes: &'a Homes,
-    /// The one that the caller named.
+    /// The session's id, if the caller chose it.
+    pub id: Option<&'a str>,
+    /// The provider that the caller named.
     pub provider: Option<&'a str>,
     /// That of the source, if it is the same agent's session.
     pub source_provider: Option<&'a str>,

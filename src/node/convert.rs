@@ -1,4 +1,4 @@
-//! Converting a session.
+//! Converting a session, creating one from a host's messages, and exporting a reply as Markdown.
 
 use napi::Env;
 use napi::bindgen_prelude::PromiseRaw;
@@ -9,7 +9,8 @@ use super::import::{Dropped, History, Omitted, SessionSource};
 use super::job::Job;
 use super::path_text;
 use crate::agents::Agent;
-use crate::sessions::convert::{self, Conversion};
+use crate::import::Input;
+use crate::sessions::convert::{self, Conversion, Converted};
 
 #[napi(object, object_to_js = false)]
 pub struct ConvertOptions {
@@ -22,6 +23,25 @@ pub struct ConvertOptions {
     pub keeps_images: bool,
     pub provider: Option<String>,
     pub hands_over: bool,
+    pub id: Option<String>,
+    pub title: Option<String>,
+}
+
+impl From<ConvertOptions> for Conversion {
+    fn from(options: ConvertOptions) -> Self {
+        Self {
+            to: options.to,
+            homes: options.folders.into(),
+            cwd: options.cwd.map(Into::into),
+            max_tokens: options.max_tokens.map(i64::unsigned_abs),
+            history: options.history.into(),
+            keep_images: options.keeps_images,
+            provider: options.provider,
+            hands_over: options.hands_over,
+            id: options.id,
+            title: options.title,
+        }
+    }
 }
 
 #[napi(object, object_from_js = false)]
@@ -34,6 +54,19 @@ pub struct ConvertedSession {
     pub omitted: Option<Omitted>,
 }
 
+impl From<Converted> for ConvertedSession {
+    fn from(converted: Converted) -> Self {
+        Self {
+            session_id: converted.session_id,
+            file_path: path_text(&converted.file_path),
+            cwd: converted.cwd,
+            provider: converted.provider,
+            dropped: Dropped::new(&converted.dropped, &converted.omitted),
+            omitted: Omitted::if_any(&converted.omitted),
+        }
+    }
+}
+
 #[napi(catch_unwind, ts_return_type = "Promise<ConvertedSession>")]
 pub fn convert_session<'env>(
     env: &'env Env,
@@ -41,25 +74,22 @@ pub fn convert_session<'env>(
     source: SessionSource,
     options: ConvertOptions,
 ) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
-    let conversion = Conversion {
-        to: options.to,
-        homes: options.folders.into(),
-        cwd: options.cwd.map(Into::into),
-        max_tokens: options.max_tokens.map(i64::unsigned_abs),
-        history: options.history.into(),
-        keep_images: options.keeps_images,
-        provider: options.provider,
-        hands_over: options.hands_over,
-    };
-    job.run(env, move |watch| {
-        let converted = convert::convert(&source.open(watch)?, &conversion)?;
-        Ok(ConvertedSession {
-            session_id: converted.session_id,
-            file_path: path_text(&converted.file_path),
-            cwd: converted.cwd,
-            provider: converted.provider,
-            dropped: Dropped::new(&converted.dropped, &converted.omitted),
-            omitted: Omitted::if_any(&converted.omitted),
-        })
-    })
+    job.run(env, move |watch| convert::convert(&source.open(watch)?, &options.into()).map(ConvertedSession::from))
+}
+
+/// The job's text holds one message on each line.
+#[napi(catch_unwind, ts_return_type = "Promise<ConvertedSession>")]
+pub fn create_session<'env>(
+    env: &'env Env,
+    job: &mut Job,
+    options: ConvertOptions,
+) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
+    let text = job.take_text();
+    job.run(env, move |watch| convert::create(&Input::text(&text, watch), &options.into()).map(ConvertedSession::from))
+}
+
+/// Returns `null` if the text can only be shown safely as code.
+#[napi(catch_unwind)]
+pub fn sanitize_markdown(text: String) -> Option<String> {
+    crate::markdown::sanitize(&text)
 }

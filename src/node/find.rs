@@ -9,12 +9,14 @@ use napi_derive::napi;
 
 use super::agents::Folders;
 use super::job::Job;
+use super::list::ListedSession;
 use super::{number, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::sessions::find::{self, Scope};
+use crate::sessions::folder::{self, Pick};
 use crate::sessions::{self, Backends};
 use crate::watch::Watch;
 
@@ -125,6 +127,7 @@ pub fn session_with_id<'env>(env: &'env Env, job: &Job, start: String, search: S
 #[napi(string_enum = "kebab-case")]
 pub enum FolderPick {
     Newest,
+    NewestOriginal,
     NewestRepairable,
     Stuck,
     LastChanged,
@@ -138,22 +141,24 @@ pub struct FolderQuery {
     pub may_climb: bool,
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<Session>")]
-pub fn session_of_folder<'env>(
+/// Returns the chosen session first. The pick `stuck` adds the folder's other sessions that need repair.
+#[napi(catch_unwind, ts_return_type = "Promise<[ListedSession, ...ListedSession[]]>")]
+pub fn sessions_of_folder<'env>(
     env: &'env Env,
     job: &Job,
     query: FolderQuery,
     search: Search,
-) -> Promise<'env, Session> {
+) -> Promise<'env, Vec<ListedSession>> {
     let pick = match query.pick {
-        FolderPick::Newest => find::Pick::Newest,
-        FolderPick::NewestRepairable => find::Pick::NewestRepairable,
-        FolderPick::Stuck => find::Pick::Stuck,
-        FolderPick::LastChanged => find::Pick::LastChanged,
+        FolderPick::Newest => Pick::Newest,
+        FolderPick::NewestOriginal => Pick::NewestOriginal,
+        FolderPick::NewestRepairable => Pick::NewestRepairable,
+        FolderPick::Stuck => Pick::Stuck,
+        FolderPick::LastChanged => Pick::LastChanged,
     };
     job.run(env, move |watch| {
-        let mut found = search.run(|scope| find::by_folder(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
-        Ok(Session::from(found.swap_remove(0)))
+        let rows = search.run(|scope| folder::rows(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
+        Ok(rows.into_iter().map(ListedSession::from).collect())
     })
 }
 

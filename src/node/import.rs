@@ -166,6 +166,11 @@ impl Import {
         }
     }
 
+    #[napi(catch_unwind)]
+    pub fn take_title(&mut self) -> Option<String> {
+        self.imported.title.take()
+    }
+
     /// Waits a moment for the next part of the messages, and says how many bytes it may take in JavaScript's heap.
     #[napi(catch_unwind)]
     pub fn weigh_batch(&mut self, job: &Job) -> napi::Result<Option<f64>> {

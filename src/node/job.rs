@@ -22,6 +22,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An error, or a warning, as JavaScript gets it.
 #[napi(object, object_from_js = false)]
 pub struct Trouble {
+    #[napi(ts_type = "import('../index.js').ErrorCode")]
     pub code: String,
     pub message: String,
 }

@@ -34,6 +34,22 @@ pub struct ListedSession {
     pub bytes: f64,
 }
 
+impl From<list::Row> for ListedSession {
+    fn from(row: list::Row) -> Self {
+        Self {
+            format: row.agent,
+            id: row.id,
+            file_path: path_text(&row.file_path),
+            cwd: row.cwd,
+            preview: row.preview,
+            title: row.title,
+            message_count: row.message_count.map(|count| count as u32),
+            modified_at: number(row.modified_at),
+            bytes: number(row.bytes),
+        }
+    }
+}
+
 #[napi(catch_unwind, ts_return_type = "Promise<ListedSession[]>")]
 pub fn list_sessions<'env>(
     env: &'env Env,
@@ -48,18 +64,5 @@ pub fn list_sessions<'env>(
         limit: options.limit.map(|limit| limit.unsigned_abs() as usize),
         count_messages: options.counts_messages,
     };
-    job.run(env, move |watch| {
-        let rows = list::list(&query, watch)?.into_iter().map(|row| ListedSession {
-            format: row.agent,
-            id: row.id,
-            file_path: path_text(&row.file_path),
-            cwd: row.cwd,
-            preview: row.preview,
-            title: row.title,
-            message_count: row.message_count.map(|count| count as u32),
-            modified_at: number(row.modified_at),
-            bytes: number(row.bytes),
-        });
-        Ok(rows.collect())
-    })
+    job.run(env, move |watch| Ok(list::list(&query, watch)?.into_iter().map(ListedSession::from).collect()))
 }

@@ -26,6 +26,8 @@ pub struct RuleOptions {
     pub skip: Vec<String>,
     /// The API's error as the host caught it.
     pub error: Option<String>,
+    /// `error` answers a request that was sent after the last repair.
+    pub is_error_new: bool,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
     pub last_resort: bool,
@@ -47,6 +49,7 @@ impl RuleOptions {
             limits,
             skip: self.skip.iter().filter_map(|name| name.parse().ok()).collect(),
             error: self.error,
+            is_error_new: self.is_error_new,
             stubs_huge_images: self.stubs_huge_images,
             is_last_resort: self.last_resort,
             is_for_scrub: false,

@@ -10,8 +10,9 @@ use super::find::{Promise, Search, Session};
 use super::job::{Job, Trouble};
 use super::path_text;
 use super::repair::{Finding, Remaining, RuleOptions};
-use crate::agents::backend::Description;
+use crate::agents::backend::{Description, Links};
 use crate::agents::notice;
+use crate::api_error::Cause;
 use crate::repair::{self, Mode, State};
 use crate::sessions::{self, Backends, Settings, Wanted};
 
@@ -80,6 +81,7 @@ fn file_reports(files: Vec<sessions::FileReport>) -> Vec<FileReport> {
 
 #[napi(object, object_from_js = false)]
 pub struct Notice {
+    #[napi(ts_type = "import('../index.js').NoticeKind")]
     pub kind: &'static str,
     pub detail: String,
 }
@@ -112,6 +114,10 @@ pub struct SessionReport {
     pub diagnosis: Diagnosis,
     /// An earlier repair has dealt with the last error.
     pub is_error_handled: bool,
+    /// The last error is an outage, a rate limit or a problem with the account.
+    pub is_outage: bool,
+    /// The last error is a rejection that may be about the history.
+    pub is_rejection: bool,
     pub configured_model: Option<String>,
     pub configured_provider: Option<String>,
     /// The session's own transcript comes first.
@@ -131,6 +137,8 @@ impl From<sessions::SessionReport> for SessionReport {
         let own = report.files[0].report.as_ref().ok();
         let error = own.and_then(|own| own.last_error.as_ref());
         let is_error_handled = error.is_some_and(|error| error.is_handled);
+        let is_outage = error.is_some_and(|error| error.cause == Cause::Outage);
+        let is_rejection = error.is_some_and(|error| error.cause.may_be_in_history());
         let last_error = error.map(|error| LastError { line: error.line, message: error.message.clone() });
         let model_notice = report.model_notice();
         let Description { title, cwd, notices, configured_model, configured_provider } = report.description;
@@ -139,6 +147,8 @@ impl From<sessions::SessionReport> for SessionReport {
             session: report.session.into(),
             diagnosis: Diagnosis { state, notices, last_error, title, cwd },
             is_error_handled,
+            is_outage,
+            is_rejection,
             configured_model,
             configured_provider,
             files: file_reports(report.files),
@@ -191,12 +201,27 @@ pub fn repair_session<'env>(
     })
 }
 
+/// Whether the transcript has a reply after its first `len` bytes, which shows that the API has accepted a request.
+#[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
+pub fn has_reply_after<'env>(
+    env: &'env Env,
+    job: &Job,
+    path: String,
+    len: i64,
+    folders: Folders,
+) -> Promise<'env, bool> {
+    job.run(env, move |watch| {
+        let backends = Backends::new(folders.into());
+        backends.identify(path.as_ref(), Links::Ignore, watch)?.has_reply_after(len.unsigned_abs(), watch)
+    })
+}
+
 #[napi(object, object_to_js = false)]
 pub struct SurveyOptions {
     pub rules: RuleOptions,
     /// Only the sessions of this working folder.
     pub cwd: Option<String>,
-    /// Without this, a healthy session is only counted.
+    /// Without this, a healthy session is only counted, unless it is hidden.
     pub has_healthy: bool,
     /// Clears what killed rewrites have left, as a repair would.
     pub tidies: bool,

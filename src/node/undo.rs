@@ -12,7 +12,8 @@ use crate::agents::backend::Description;
 use crate::agents::claude::reveal::{Request, Revealer};
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::sessions::find::{self, Pick, Scope};
+use crate::sessions::find::{self, Scope};
+use crate::sessions::folder::{self, Pick};
 use crate::sessions::undo::{self, UndoSettings};
 use crate::sessions::{Backends, cleanup, history};
 use crate::undo::Operation;
@@ -111,7 +112,7 @@ impl HistoryQuery {
     fn run<'a>(&self, scope: Scope<'a>, watch: &Watch) -> Result<Vec<history::Change<'a>>> {
         let sessions = match (&self.path, &self.cwd, &self.from) {
             (Some(path), ..) => vec![scope.backends.identify_repaired(path.as_ref(), watch)?.session()],
-            (_, Some(cwd), None) => find::by_folder(scope, cwd.as_ref(), Pick::AllWithParents, true, watch)?,
+            (_, Some(cwd), None) => folder::sessions(scope, cwd.as_ref(), Pick::AllWithParents, watch)?,
             _ => {
                 let all = find::on_disk(scope, watch)?;
                 let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, watch)?;

@@ -20,7 +20,7 @@ pub use lines::changed_lines;
 pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
 pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 
-use crate::api_error::{ApiError, Cause};
+use crate::api_error::{ApiError, Cause, Event};
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
 use crate::rules::RuleName;
@@ -38,12 +38,15 @@ pub enum Mode {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "the switches are independent of each other")]
 pub struct Options {
     pub mode: Mode,
     pub limits: GivenLimits,
     pub skip: Vec<RuleName>,
     /// An API error that the caller has caught.
     pub error: Option<String>,
+    /// `error` is the answer to a request that was sent after the last repair, even if the transcript does not show that.
+    pub is_error_new: bool,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
     /// Takes one step of the last resort, if the conversation has been rejected and no rule fixes that.
@@ -54,6 +57,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// Returns the events that follow those of the transcript, if the caller has passed an error.
+    pub fn passed_events(&self) -> Vec<Event> {
+        let Some(text) = &self.error else { return Vec::new() };
+        let error = ApiError::passed(text);
+        if self.is_error_new { vec![Event::UserTurn, error] } else { vec![error] }
+    }
+
     /// Whether a rule may need the conversation's size although no error is saved.
     pub fn may_need_sizes(&self) -> bool {
         self.error.is_some() || self.has_limit(Limit::Tokens) || self.has_limit(Limit::RequestBytes)

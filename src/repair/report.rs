@@ -1,5 +1,6 @@
 //! What a repair tells its caller.
 
+use crate::api_error::Cause;
 use crate::rules::RuleName;
 
 /// A finding as it is reported.
@@ -45,6 +46,7 @@ pub enum State {
 pub struct QuotedError {
     pub line: Option<u32>,
     pub message: String,
+    pub cause: Cause,
     /// An earlier repair has dealt with the error.
     pub is_handled: bool,
     /// The model that the session is pinned to, if the error may be about that.

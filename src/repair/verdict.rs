@@ -64,7 +64,7 @@ pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {
         !last.cause.is_known() && (last.says(model) || (last.cause == Cause::Elsewhere && last.says("model")))
     };
     let blamed_model = conversation.pinned_model.clone().filter(is_blamed);
-    Some(QuotedError { line: line_of(last), message: last.text.clone(), is_handled, blamed_model })
+    Some(QuotedError { line: line_of(last), message: last.text.clone(), cause: last.cause, is_handled, blamed_model })
 }
 
 fn line_of(error: &ApiError) -> Option<u32> {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use crate::agents::backend::{Description, Links, RecordClass, SessionBackend, SessionFile};
 use crate::agents::{self, Agent, Homes, Undetected};
 use crate::error::{Error, Result};
+use crate::fs::Original;
 use crate::import::Input;
+use crate::jsonl::Parser;
 use crate::undo::Store;
 use crate::watch::Watch;
 
@@ -29,6 +31,20 @@ pub struct Located<'a> {
 }
 
 impl Located<'_> {
+    /// Whether the transcript has a reply after its first `len` bytes.
+    pub fn has_reply_after(&self, len: u64, watch: &Watch) -> Result<bool> {
+        let original = Original::open(&self.file.path)?;
+        let end = original.metadata.len();
+        let mut lines = original.source(watch).lines(len.min(end)..end);
+        let mut parser = Parser::default();
+        while let Some(line) = lines.next_line()? {
+            if parser.parse(line.bytes).is_some_and(|record| self.backend.classify(record) == RecordClass::Reply) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn session(&self) -> Session {
         Session { agent: self.agent, id: self.file.id.clone(), path: self.file.path.clone() }
     }

@@ -1,18 +1,14 @@
-//! Which session a path, an id or a folder means.
+//! Finds the session that a path or an id means. `folder` does the same for a working folder.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use super::backends::{Backends, Session};
-use super::conversation::Settings;
-use super::history::history;
 use super::list::{self, Row};
-use super::repair::repair_files;
 use crate::agents::backend::Links;
 use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::repair::{Options, Reason, Report, State};
 use crate::watch::Watch;
 
 /// Where to look: in the homes of these agents, and in no other.
@@ -34,21 +30,6 @@ impl Scope<'_> {
     pub fn places(self, agents: &[Agent]) -> Vec<PathBuf> {
         agents.iter().rev().flat_map(|&agent| self.backends.homes.places(agent)).collect()
     }
-}
-
-/// Which of a folder's sessions is meant.
-#[derive(Clone, Copy, Debug)]
-pub enum Pick {
-    Newest,
-    NewestRepairable,
-    /// The newest that is stuck or was rejected, or else that lacks history, or else the newest that can be repaired.
-    Stuck,
-    /// The one that was repaired or revealed last.
-    LastChanged,
-    /// All that can be repaired.
-    All,
-    /// Like `All`, but the folders above count even if the folder has sessions of its own.
-    AllWithParents,
 }
 
 /// The session in the file at `path`. A database holds many, and needs `id`.
@@ -75,7 +56,9 @@ pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
     matches.retain(|session| session.id.starts_with(start));
     let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
     if !has_exact(&matches) {
-        let others = rows(&scope.only_read(), scope.backends, None, None, watch)?;
+        let query =
+            list::Query { agents: scope.only_read(), homes: scope.backends.homes.clone(), ..Default::default() };
+        let others = list::list(&query, watch)?;
         matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
     }
     if !matches.iter().any(|session| scope.backends.of(session.agent).is_err() || has_messages(session, watch)) {
@@ -110,96 +93,6 @@ fn has_messages(session: &Session, watch: &Watch) -> bool {
     head.is_ok_and(|head| head.is_session)
 }
 
-/// At least one session of the working folder `cwd`. With `may_climb`, the folders above it in its project count too:
-/// for the newest only if it has none. If none of them has a session, those that worked in `cwd` for a while count.
-pub fn by_folder(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Session>> {
-    let (agents, limit) = match pick {
-        Pick::Newest => (scope.agents.to_vec(), Some(1)),
-        Pick::NewestRepairable => (scope.repairable(), Some(1)),
-        Pick::Stuck | Pick::LastChanged | Pick::All | Pick::AllWithParents => (scope.repairable(), None),
-    };
-    let mut sessions = Vec::new();
-    let mut folder = Some(cwd);
-    while let Some(current) = folder {
-        sessions.append(&mut in_folder(&agents, scope.backends, current, limit, watch)?);
-        let looks_on = sessions.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
-        // A folder that is not there may be a slip of the hand, and is in no project.
-        if !(may_climb && looks_on && current.is_dir()) {
-            break;
-        }
-        folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
-    }
-    if sessions.is_empty() {
-        let agents = agents.iter().copied().filter(|agent| agent.profile().backend.is_some()).collect();
-        let homes = scope.backends.homes.clone();
-        let query = list::Query {
-            agents,
-            homes,
-            cwd: Some(cwd.to_owned()),
-            searches_turns: true,
-            limit,
-            count_messages: false,
-        };
-        sessions.extend(list::list(&query, watch)?.into_iter().map(Session::from));
-    }
-    if !sessions.is_empty() {
-        tracing::debug!(?cwd, count = sessions.len(), ?pick, "choosing among a folder's sessions");
-        return choose(sessions, pick, scope, watch);
-    }
-    let failures = on_disk(scope, watch)?.failures;
-    let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
-    Err(failures.into_iter().next().unwrap_or_else(not_found))
-}
-
-/// The folder above, unless that is no longer the same work: outside a repository, the user's home, or the root.
-fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path> {
-    let parent = folder.parent()?;
-    if folder.join(".git").exists() || user_home.starts_with(parent) || parent.parent().is_none() {
-        return None;
-    }
-    Some(parent)
-}
-
-/// `sessions` are the nearest folder's first, and newest first.
-fn choose(mut sessions: Vec<Session>, pick: Pick, scope: Scope, watch: &Watch) -> Result<Vec<Session>> {
-    let index = match pick {
-        Pick::Newest | Pick::NewestRepairable => 0,
-        Pick::Stuck if sessions.len() == 1 => 0,
-        Pick::Stuck => gravest(&sessions, scope.backends, watch),
-        Pick::All | Pick::AllWithParents => return Ok(sessions),
-        Pick::LastChanged => {
-            let changes = history(scope, &sessions, false, watch)?;
-            return Ok(vec![changes.first().ok_or(Error::NothingToUndo)?.sessions[0].session()]);
-        }
-    };
-    watch.check()?;
-    Ok(vec![sessions.swap_remove(index)])
-}
-
-fn gravest(sessions: &[Session], backends: &Backends, watch: &Watch) -> usize {
-    let mut lacking_history = None;
-    for (index, session) in sessions.iter().enumerate() {
-        let Ok(report) = check(backends, session, watch) else { continue };
-        let is_rejected =
-            report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
-        if report.state == State::Stuck || is_rejected {
-            return index;
-        }
-        if report.state == State::HistoryMissing {
-            lacking_history = lacking_history.or(Some(index));
-        }
-    }
-    lacking_history.unwrap_or(0)
-}
-
-/// Judged by its own transcript, and without the caller's limits, under which any session could count as stuck.
-fn check(backends: &Backends, session: &Session, watch: &Watch) -> Result<Report> {
-    let rules = Options { stubs_huge_images: true, ..Options::default() };
-    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
-    let own = backends.locate(session.agent, &session.path, Links::Ignore)?;
-    repair_files(&own, Some(&[]), &settings, watch)?.swap_remove(0).report
-}
-
 #[derive(Default)]
 pub struct OnDisk {
     pub sessions: Vec<Session>,
@@ -219,28 +112,6 @@ pub fn on_disk(scope: Scope, watch: &Watch) -> Result<OnDisk> {
         all.failures.append(&mut found.walk.failures);
     }
     watch.check().map(|()| all)
-}
-
-/// Newest first.
-fn in_folder(
-    agents: &[Agent],
-    backends: &Backends,
-    cwd: &Path,
-    limit: Option<usize>,
-    watch: &Watch,
-) -> Result<Vec<Session>> {
-    Ok(rows(agents, backends, Some(cwd), limit, watch)?.into_iter().map(Session::from).collect())
-}
-
-fn rows(
-    agents: &[Agent],
-    backends: &Backends,
-    cwd: Option<&Path>,
-    limit: Option<usize>,
-    watch: &Watch,
-) -> Result<Vec<Row>> {
-    let (agents, homes, cwd) = (agents.to_vec(), backends.homes.clone(), cwd.map(Path::to_owned));
-    list::list(&list::Query { agents, homes, cwd, limit, ..list::Query::default() }, watch)
 }
 
 impl From<Row> for Session {

@@ -28,7 +28,7 @@ pub struct Query {
     pub count_messages: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Row {
     pub agent: Agent,
     pub id: String,

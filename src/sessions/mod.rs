@@ -1,6 +1,6 @@
 //! Treats a session's files as one: its transcript, its subagents' transcripts, and the files that it inherits from.
 //!
-//! `find` and `list` look sessions up. `repair` repairs one, a `conversation` at a time, and `survey` checks many.
+//! `find`, `folder` and `list` look sessions up. `repair` repairs one, a `conversation` at a time, and `survey` checks many.
 //! `history` lists the operations that have changed sessions, `undo` takes one back, and `cleanup` deletes their
 //! journals. All of these ask the agent's `SessionBackend` for whatever differs between agents.
 
@@ -9,6 +9,7 @@ pub mod cleanup;
 mod conversation;
 pub mod convert;
 pub mod find;
+pub mod folder;
 pub mod history;
 pub mod list;
 mod member;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::backends::{Backends, Session};
 use super::cleanup;
 use super::conversation::{FileReport, Settings};
-use super::find::{OnDisk, Pick, Scope, by_folder, on_disk};
+use super::find::{OnDisk, Scope, on_disk};
+use super::folder::{self, Pick};
 use super::repair::{SessionReport, repair_files};
 use crate::agents::backend::{Description, Links};
 use crate::error::{Error, Result};
@@ -18,7 +19,7 @@ use crate::watch::Watch;
 pub struct Wanted {
     /// Only the sessions of this working folder.
     pub cwd: Option<PathBuf>,
-    /// Without this, a healthy session is only counted.
+    /// Without this, a healthy session is only counted, unless it is hidden.
     pub has_healthy: bool,
     /// Clears what killed rewrites have left, and deletes expired journals, as a repair of each session would.
     pub tidies: bool,
@@ -37,7 +38,7 @@ pub struct Survey {
 pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> Result<Survey> {
     let OnDisk { mut sessions, failures, .. } = on_disk(scope, watch)?;
     if let Some(cwd) = &wanted.cwd {
-        sessions = by_folder(scope, cwd, Pick::All, true, watch)?;
+        sessions = folder::sessions(scope, cwd, Pick::All, watch)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 
@@ -71,8 +72,9 @@ fn check(
     }
     let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
     let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy);
-    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) {
+    let description = own.describe(&input)?;
+    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) && description.notices.is_empty() {
         return Ok(None);
     }
-    Ok(Some(SessionReport { session: own.session(), files, description: own.describe(&input)? }))
+    Ok(Some(SessionReport { session: own.session(), files, description }))
 }

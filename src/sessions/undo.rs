@@ -12,11 +12,10 @@ use super::cleanup;
 use super::find::Scope;
 use super::history::Change;
 use super::member::Member;
-use crate::agents::backend::{RecordClass, SessionFile};
+use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::import::Input;
-use crate::jsonl::Parser;
 use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
 use crate::watch::Watch;
 
@@ -255,21 +254,13 @@ fn shared_record(records: &[MoveRecord], number: u64) -> Option<&MoveRecord> {
 }
 
 fn has_reply_since(own: &Located, number: u64, watch: &Watch) -> Result<bool> {
-    let Located { backend, file, .. } = own;
-    let original = Original::open(&file.path)?;
-    let len = match file.journals.last(original.source(watch))?.filter(|last| last.operation.number == number) {
+    let original = Original::open(&own.file.path)?;
+    let len = match own.file.journals.last(original.source(watch))?.filter(|last| last.operation.number == number) {
         Some(Last { journal: Ok(journal), .. }) => journal.after.len,
         // The undo reports that error instead.
         Some(_) => return Ok(false),
         // The operation changed only other files, so no journal says how long this one was. Any later write counts.
         None => return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number)),
     };
-    let mut lines = original.source(watch).lines(len..original.metadata.len());
-    let mut parser = Parser::default();
-    while let Some(line) = lines.next_line()? {
-        if parser.parse(line.bytes).is_some_and(|record| backend.classify(record) == RecordClass::Reply) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    own.has_reply_after(len, watch)
 }

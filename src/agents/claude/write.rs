@@ -12,8 +12,8 @@ use super::files::PROJECTS;
 use super::profile::pinned_project;
 use crate::error::Result;
 use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
-use crate::import::{Message, Origin, Part, ToolResult, lenient};
-use crate::jsonl::quote;
+use crate::import::{Input, Message, Origin, Part, ToolResult, lenient};
+use crate::jsonl::{Value, quote};
 use crate::watch::Watch;
 
 const LONGEST_PROJECT_NAME: usize = 200;
@@ -24,8 +24,23 @@ pub static TARGET: Target = Target {
     // Bedrock's request size is the lowest.
     pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
     new_id: Uuid::new_v4,
+    is_unused_copy,
     open,
 };
+
+/// A reply that the API sent never has an id that repeats the uuid of its record.
+fn is_unused_copy(input: &Input) -> Result<bool> {
+    let is_written_here = |record: Value| {
+        let uuid = Uuid::try_parse_ascii(&record.get("uuid").bytes()?).ok()?;
+        Some(record.get("message").get("id").is(&reply_id(uuid)))
+    };
+    let judge = |record: Value| record.get("type").is("assistant").then(|| is_written_here(record) == Some(true));
+    Ok(input.find_last(&["\"assistant\""], judge)? == Some(true))
+}
+
+fn reply_id(record: Uuid) -> String {
+    format!("msg_{}", record.simple())
+}
 
 struct ConfigFolder {
     projects: PathBuf,
@@ -66,13 +81,13 @@ impl Writer for ConfigFolder {
                 Message::Tool(results) => ("user", "", array(results.iter().map(result))),
             };
             // Each reply gets its own id, since the client merges replies that share an id or have none.
-            let reply_id = if role == "assistant" {
-                format!(r#""id":"msg_{}","type":"message","#, uuid.simple())
+            let reply_fields = if role == "assistant" {
+                format!(r#""id":"{}","type":"message","#, reply_id(uuid))
             } else {
                 String::new()
             };
             write!(out, r#"{{"parentUuid":{parent},"isSidechain":false,"type":"{role}",{flag}"#)?;
-            write!(out, r#""message":{{{reply_id}"role":"{role}","content":{content}}},"#)?;
+            write!(out, r#""message":{{{reply_fields}"role":"{role}","content":{content}}},"#)?;
             writeln!(out, r#""uuid":"{uuid}","timestamp":"{timestamp}","cwd":{cwd},"sessionId":"{id}"}}"#)?;
             parent = format!("\"{uuid}\"");
         }

@@ -1,7 +1,7 @@
 //! The messages of a request that a host is about to send, one on each line.
 
 use super::{API, edit_content, is_foreign, prefill, rules, slots, system_place, text_block};
-use crate::api_error::{ApiError, assign_statuses};
+use crate::api_error::assign_statuses;
 use crate::conversation::{Conversation, Depth, Part, Shape, Side, Slot, Slots, Status};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Source, Splices, Value};
@@ -94,7 +94,7 @@ impl Transcript for Request {
     fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
         let mut conversation = Conversation::new(&API, draft, self.messages.len());
         conversation.is_sent_as_it_is = true;
-        conversation.errors = assign_statuses(options.error.iter().map(|text| ApiError::passed(text)).collect());
+        conversation.errors = assign_statuses(options.passed_events());
         let sent: Vec<_> = self.messages.iter().enumerate().filter(|(_, message)| message.role != Role::None).collect();
         let neighbour = |place: Option<usize>| Some(sent.get(place?)?.1);
         let is_running = |shape: &Shape| matches!(shape, Shape::Result { status: Status::Running, .. });

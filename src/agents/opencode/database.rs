@@ -1,29 +1,22 @@
 //! opencode's SQLite file, read while opencode writes to it. Only the session tables are queried, through indexes, so
 //! the cost depends on the session's size. The other tables hold gigabytes of events, and credentials.
 
-use std::fmt::Write;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
-use rusqlite::config::DbConfig;
+use foldhash::HashMap;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+use rusqlite::{ErrorCode, Row};
 
-use super::claim::Claim;
 use super::replay::{Content, Replay};
 use super::{v1, v2};
+use crate::agents::sqlite::Snapshot;
 use crate::error::{Error, Result};
 use crate::import::reader::Head;
-use crate::import::write_ahead_log;
 use crate::jsonl::{self, Kind, Parser, Value};
+use crate::memory;
 use crate::watch::Watch;
-use crate::{fs, memory};
 
-/// How long to wait for a lock. Writers do not block readers: only recovery, the last checkpoint or an exclusive lock
-/// does.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// A value may be held decoded, trimmed, joined and as a preview at once.
 const COPIES_OF_A_VALUE: usize = 4;
 const NOT_OPENCODES: &str = "it is a SQLite database without the tables of opencode 1.x or 2.x";
@@ -57,46 +50,27 @@ pub struct Session {
     pub revert: Vec<u8>,
 }
 
-/// All queries see one moment, whatever opencode commits meanwhile.
 pub struct Database {
-    connection: Connection,
+    snapshot: Snapshot,
     generations: Vec<Generation>,
     has_session_parts: bool,
     has_blobs: bool,
-    /// After `connection`, so that it is dropped after that has closed.
-    _claim: Claim,
 }
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        let path = crate::fs::real_path(path)?;
-        if !path.metadata()?.is_file() {
-            return Err(Error::NotAFile);
-        }
-        let claim = Claim::take(&path)?;
-        // SQLite's own errors do not say why a file cannot be opened.
-        let explain = |error| fs::open_regular(&path).err().unwrap_or(error);
-        let (connection, tables) = match connect(&path, OpenFlags::empty()) {
-            // SQLite must create files beside the database even to read it, which fails in a read-only folder. If there
-            // is no write-ahead log, nobody is writing, so the database can be opened as immutable.
-            Err(error) if is_refusal(&error) && !fs::exists(&write_ahead_log(&path))? => {
-                connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
-                    .map_err(|error| explain(error.into()))?
-            }
-            Err(error) if is_refusal(&error) => return Err(explain(error.into())),
-            connected => connected?,
-        };
+        let snapshot = Snapshot::open(path)?;
+        let tables = &snapshot.tables;
         let is_there = |generation: &Generation| generation.tables().iter().all(|&table| tables.contains(table));
         let generations: Vec<_> = Generation::NEWEST_FIRST.into_iter().filter(is_there).collect();
         if generations.is_empty() {
             return Err(Error::UnknownFormat(NOT_OPENCODES));
         }
         Ok(Self {
-            connection,
             generations,
             has_session_parts: tables.contains("session_part"),
             has_blobs: tables.contains("blob"),
-            _claim: claim,
+            snapshot,
         })
     }
 
@@ -124,7 +98,7 @@ impl Database {
     pub fn session(&self, id: &str) -> Result<Session> {
         for &generation in &self.generations {
             let mut query =
-                self.connection.prepare(&format!("SELECT * FROM {} WHERE id = ?", generation.tables()[0]))?;
+                self.snapshot.connection.prepare(&format!("SELECT * FROM {} WHERE id = ?", generation.tables()[0]))?;
             if let Some(row) = query.query([id])?.next()? {
                 return Ok(Session {
                     generation,
@@ -209,7 +183,7 @@ impl Database {
         if !self.has_blobs {
             return None;
         }
-        let mut query = self.connection.prepare_cached("SELECT data FROM blob WHERE hash = ?").ok()?;
+        let mut query = self.snapshot.connection.prepare_cached("SELECT data FROM blob WHERE hash = ?").ok()?;
         query.query_row([hash], |row| Ok(bytes(row, "data").map(<[u8]>::to_vec))).ok()?
     }
 
@@ -221,7 +195,7 @@ impl Database {
         watch: &Watch,
         mut visit: impl FnMut(&Row) -> Result<bool>,
     ) -> Result<()> {
-        let mut query = self.connection.prepare_cached(sql)?;
+        let mut query = self.snapshot.connection.prepare_cached(sql)?;
         let mut rows = query.query(values)?;
         while let Some(row) = rows.next()? {
             watch.step()?;
@@ -231,33 +205,6 @@ impl Database {
         }
         Ok(())
     }
-}
-
-/// A connection inside a read transaction, and the tables' names. Views are left out, since a view could read any
-/// table.
-fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<(Connection, HashSet<String>)> {
-    let connection =
-        Connection::open_with_flags(name, flags | OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(PATIENCE)?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-    connection.execute_batch("BEGIN")?;
-    let mut query = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0")?;
-    let tables = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    drop(query);
-    Ok((connection, tables))
-}
-
-fn is_refusal(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
-}
-
-fn immutable_uri(path: &Path) -> String {
-    let escaped = path.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut uri, byte| {
-        let _ = write!(uri, "%{byte:02x}");
-        uri
-    });
-    format!("file:{escaped}?immutable=1")
 }
 
 fn bytes<'a>(row: &'a Row, column: &str) -> Option<&'a [u8]> {

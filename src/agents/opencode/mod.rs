@@ -1,6 +1,5 @@
 //! opencode: a session in the database of 1.x or 2.x, or as `opencode export` prints it.
 
-mod claim;
 mod database;
 mod replay;
 #[cfg(test)]

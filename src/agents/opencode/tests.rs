@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::claim::Claim;
+use crate::agents::sqlite::Claim;
 use crate::error::Result;
 use crate::import::{self, Input, Message, Options, Part};
 use crate::watch::Watch;

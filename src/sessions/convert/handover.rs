@@ -6,10 +6,11 @@ use crate::jsonl::quote;
 use crate::note::Note;
 
 /// Folders are quoted, so that no name can pass for more of the note.
-pub fn message(from: Agent, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Message {
+pub fn message(from: Option<Agent>, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Message {
     let place = old_cwd.map(|folder| format!(" in {}", quote(folder))).unwrap_or_default();
-    let mut sentences = vec![format!("The conversation above was copied from a session of {}{place}.", from.title())];
-    if from != to {
+    let agent = from.map_or("another program", Agent::title);
+    let mut sentences = vec![format!("The conversation above was copied from a session of {agent}{place}.")];
+    if from != Some(to) {
         sentences.push("The tools called in it are not yours, so use your own from here on.".to_owned());
     }
     if !old_cwd.is_some_and(|old| crate::fs::is_same_folder(old.as_ref(), cwd.as_ref())) {

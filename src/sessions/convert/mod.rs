@@ -1,4 +1,4 @@
-//! Writes a conversation as a new session of another agent, or of the same one.
+//! Writes a conversation as a new session of Claude Code or Codex. It comes from any agent's session, or from a host.
 
 mod handover;
 mod new_file;
@@ -9,11 +9,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::Backends;
+use super::find::{Scope, on_disk};
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
-use crate::import::writer::{Destination, NewSession};
-use crate::import::{Dropped, ForCopy, History, Input, Omitted, Options, import};
+use crate::import::writer::{Destination, NewSession, Target};
+use crate::import::{Dropped, ForCopy, History, Imported, Input, Omitted, Options, import, import_messages};
 use crate::jsonl;
+use crate::watch::Watch;
 
 /// In characters, for a title that is made from the first prompt.
 const LONGEST_TITLE: usize = 100;
@@ -32,6 +35,38 @@ pub struct Conversion {
     pub provider: Option<String>,
     /// Ends the conversation with a note that says where it came from.
     pub hands_over: bool,
+    /// The new session's id, which is a UUID. By default a new one is made.
+    pub id: Option<String>,
+    /// By default it is the source's title, or else the start of the first prompt.
+    pub title: Option<String>,
+}
+
+/// Where a conversation comes from. A host's messages have neither an agent nor a file.
+#[derive(Clone, Copy, Default)]
+struct Source<'a> {
+    agent: Option<Agent>,
+    path: Option<&'a Path>,
+}
+
+impl Conversion {
+    fn target(&self) -> Result<&'static Target> {
+        self.to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", self.to.title())))
+    }
+
+    fn import_options(&self, source: Source, watch: &Watch) -> Result<Options> {
+        let target = self.target()?;
+        Ok(Options {
+            history: self.history,
+            keep_images: self.keep_images,
+            max_tokens: self.max_tokens.or(Some(target.window)),
+            copy: Some(ForCopy {
+                needs_room: self.max_tokens.is_none(),
+                changes_agent: source.agent != Some(self.to),
+                longest_output: (target.longest_output)(&self.homes.of(self.to), watch),
+                original: source.path.and_then(Path::to_str).map(str::to_owned),
+            }),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -49,27 +84,30 @@ pub struct Converted {
 /// # Errors
 /// As `import`; when nothing was said or the working directory is not there; when the file cannot be written.
 pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
-    let Some(target) = conversion.to.profile().target else {
-        return Err(Error::Internal(format!("there is no writer for {}", conversion.to.title())));
-    };
-    let source = detect(input)??;
-    let source_path = match &input.path {
-        Some(path) => Some(std::path::absolute(path)?),
-        None => None,
-    };
-    let original = source_path.as_deref().and_then(Path::to_str);
-    let options = Options {
-        history: conversion.history,
-        keep_images: conversion.keep_images,
-        max_tokens: conversion.max_tokens.or(Some(target.window)),
-        copy: Some(ForCopy {
-            needs_room: conversion.max_tokens.is_none(),
-            changes_agent: source != conversion.to,
-            longest_output: (target.longest_output)(&conversion.homes.of(conversion.to), input.watch),
-            original: original.map(str::to_owned),
-        }),
-    };
-    let mut imported = import(source.reader(), input, &options)?;
+    let agent = detect(input)??;
+    let path = input.path.as_deref().map(std::path::absolute).transpose()?;
+    let source = Source { agent: Some(agent), path: path.as_deref() };
+    let imported = import(agent.reader(), input, &conversion.import_options(source, input.watch)?)?;
+    write(imported, source, conversion, input.watch)
+}
+
+/// Like [`convert`], for a host's messages. It also fails if any session in the agent's folder has the id.
+pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
+    if let Some(id) = &conversion.id {
+        // A client looks for an id in every project and under every date, so a free file name is not enough.
+        let backends = Backends::new(conversion.homes.clone());
+        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.watch)?;
+        let mut sessions = found.sessions.into_iter().chain(found.archived);
+        if let Some(existing) = sessions.find(|session| session.id.eq_ignore_ascii_case(id)) {
+            return Err(Error::InTheWay(existing.path));
+        }
+    }
+    let imported = import_messages(input, &conversion.import_options(Source::default(), input.watch)?)?;
+    write(imported, Source::default(), conversion, input.watch)
+}
+
+fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch: &Watch) -> Result<Converted> {
+    let target = conversion.target()?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
@@ -79,38 +117,40 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let destination = Destination {
         home: &conversion.homes.of(conversion.to),
         homes: &conversion.homes,
+        id: conversion.id.as_deref(),
         provider: conversion.provider.as_deref(),
-        source_provider: if source == conversion.to { imported.provider.as_deref() } else { None },
-        source_path: source_path.as_deref(),
+        source_provider: if source.agent == Some(conversion.to) { imported.provider.as_deref() } else { None },
+        source_path: source.path,
     };
-    let writer = (target.open)(&destination, input.watch)?;
+    let writer = (target.open)(&destination, watch)?;
     let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
-    input.watch.compute(|| nul::remove(messages));
-    writer.shorten(messages, original, omitted);
-    input.watch.compute(|| pictures::admit(messages, target.pictures, omitted, input.watch))?;
+    watch.compute(|| nul::remove(messages));
+    writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
+    watch.compute(|| pictures::admit(messages, target.pictures, omitted, watch))?;
     if conversion.hands_over {
-        messages.push(handover::message(source, conversion.to, imported.cwd.as_deref(), &cwd));
+        messages.push(handover::message(source.agent, conversion.to, imported.cwd.as_deref(), &cwd));
     }
 
     let largest =
         messages.iter_mut().map(|message| message.parts_mut().map(|part| part.size()).sum()).max().unwrap_or(0usize);
-    let title = imported.title.or(imported.preview.as_deref().map(title_from));
+    let title = conversion.title.clone().or(imported.title).or(imported.preview.as_deref().map(title_from));
     let session = NewSession {
-        id: (target.new_id)().to_string(),
+        id: conversion.id.clone().unwrap_or_else(|| (target.new_id)().to_string()),
         created: Timestamp::now(),
         cwd,
-        title: title.unwrap_or_else(|| format!("Session from {}", source.title())),
-        source_format: source.name(),
+        title: title
+            .unwrap_or_else(|| format!("Session from {}", source.agent.map_or("another program", Agent::title))),
+        source_format: source.agent.map_or("host", Agent::name),
         messages: imported.messages,
     };
     // A record is put together in memory, and quoting can make a text six times as long.
     crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
-    new_file::clear_abandoned(&writer.folders(input.watch), input.watch);
-    tracing::debug!(?source, to = ?conversion.to, ?file_path, "writing a conversion");
-    new_file::write(&file_path, input.watch, |out| writer.write(&session, out))?;
+    new_file::clear_abandoned(&writer.folders(watch), watch);
+    tracing::debug!(source = ?source.agent, to = ?conversion.to, ?file_path, "writing a conversion");
+    new_file::write(&file_path, watch, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
-        input.watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
+        watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
     }
     Ok(Converted {
         session_id: session.id,

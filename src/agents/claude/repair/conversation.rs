@@ -17,7 +17,7 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) ->
     let live = claude.replay.so_far(claude);
     let mut errors = Vec::new();
     if claude.mode != Mode::Scrub {
-        errors = errors::read(claude, draft, 0..live.len(), options.error.as_deref())?;
+        errors = errors::read(claude, draft, 0..live.len(), options.passed_events())?;
         claude.replay.adjust_statuses(&mut errors);
     }
     let has_error = |causes: &[Cause]| {

@@ -21,8 +21,8 @@ pub fn is_error(entry: &Entry) -> bool {
 
 /// The errors at these `places` of the live thread, and then the `passed` one. Each saved error's `parts` holds its
 /// place in the live thread.
-pub fn read(claude: &Claude, draft: &Draft, places: Range<usize>, passed: Option<&str>) -> Result<Vec<ApiError>> {
-    if passed.is_none() && !places.clone().any(|place| is_error(&claude.outline.entries[claude.thread.live[place]])) {
+pub fn read(claude: &Claude, draft: &Draft, places: Range<usize>, passed: Vec<Event>) -> Result<Vec<ApiError>> {
+    if passed.is_empty() && !places.clone().any(|place| is_error(&claude.outline.entries[claude.thread.live[place]])) {
         return Ok(Vec::new());
     }
     let mut events = Vec::new();
@@ -47,7 +47,7 @@ pub fn read(claude: &Claude, draft: &Draft, places: Range<usize>, passed: Option
             events.push(Event::Compaction);
         }
     }
-    events.extend(passed.map(ApiError::passed));
+    events.extend(passed);
     Ok(assign_statuses(events))
 }
 

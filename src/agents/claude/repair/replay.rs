@@ -48,7 +48,7 @@ impl Replay {
         let mut start = 0;
         // A load between two replies saw only the errors since the first of them.
         for run in live.split(|&record| claude.outline.entries[record].is_real_reply()) {
-            let errors = errors::read(claude, draft, start..start + run.len(), None)?;
+            let errors = errors::read(claude, draft, start..start + run.len(), Vec::new())?;
             replay.add_run(claude, &sizes, &errors);
             start += run.len() + 1;
         }

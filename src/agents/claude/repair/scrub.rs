@@ -59,7 +59,7 @@ pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
 
 fn read_errors(source: Source, options: &Options) -> Result<Vec<ApiError>> {
     let claude = ClaudeTranscript::outlined(source, Mode::Scrub)?;
-    errors::read(&claude, &Draft::new(vec![source], false), 0..claude.thread.live.len(), options.error.as_deref())
+    errors::read(&claude, &Draft::new(vec![source], false), 0..claude.thread.live.len(), options.passed_events())
 }
 
 /// Ranks bytes for the searcher, which scans for a needle's two rarest. By default it would stop at every `image` in

@@ -24,7 +24,7 @@ pub enum Step {
 }
 
 /// The errors among `steps`, and then the `passed` one.
-pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Option<&str>) -> Result<Vec<ApiError>> {
+pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Vec<Event>) -> Result<Vec<ApiError>> {
     let mut events = Vec::new();
     for &step in steps {
         match step {
@@ -45,7 +45,7 @@ pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Option<&st
             }
         }
     }
-    events.extend(passed.map(ApiError::passed));
+    events.extend(passed);
     Ok(assign_statuses(events))
 }
 

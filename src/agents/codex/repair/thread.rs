@@ -221,7 +221,7 @@ impl Thread {
         options: &Options,
         output_budget: impl FnOnce() -> Result<Budget>,
     ) -> Result<Conversation<'a>> {
-        let errors = errors::read(outline, draft, &self.steps, options.error.as_deref())?;
+        let errors = errors::read(outline, draft, &self.steps, options.passed_events())?;
         // Telling what was typed takes reading each message, and the budget takes reading the settings. Only cuts need
         // to know either.
         let may_cut = errors.iter().any(ApiError::is_active) || options.may_need_sizes();

@@ -2,6 +2,7 @@
 //!
 //! The rollout has no ordinals, so every release opens it. It has no item ids, which the API would try to look up.
 
+mod index;
 mod provider;
 
 use std::io::{self, Write};
@@ -12,11 +13,12 @@ use uuid::Uuid;
 
 use super::config::Config;
 use super::files::{SESSIONS, TITLES};
+use super::record::RolloutLine;
 use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
-use crate::import::{Message, Omitted, Origin, Part, ToolResult, lenient};
+use crate::import::{Input, Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::jsonl::{Source, Value, quote};
 use crate::note::{Note, Subject};
 use crate::watch::Watch;
@@ -27,6 +29,7 @@ const LONGEST_TEXT: usize = 10 << 20;
 /// The event that displays a result has only its start, or the file would hold everything twice.
 const LONGEST_DISPLAYED: usize = 4 << 10;
 
+const ORIGINATOR: &str = "threadmend";
 const ORIGIN_MARK: &str = "threadmend_origin";
 
 pub static TARGET: Target = Target {
@@ -35,8 +38,23 @@ pub static TARGET: Target = Target {
     // The request size is the WebSocket's.
     pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,
+    is_unused_copy,
     open,
 };
+
+/// Codex saves a `turn_context` record for each turn, and a copy starts without one.
+fn is_unused_copy(input: &Input) -> Result<bool> {
+    let mut is_unused = false;
+    input.records(|record| {
+        match RolloutLine::new(record) {
+            RolloutLine::Meta(meta) => is_unused = meta.get("originator").is(ORIGINATOR),
+            RolloutLine::TurnContext(_) => is_unused = false,
+            _ => {}
+        }
+        is_unused
+    })?;
+    Ok(is_unused)
+}
 
 fn longest_output(home: &Path, watch: &Watch) -> usize {
     Config::read(home, watch).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::USUAL).bytes()
@@ -46,10 +64,16 @@ struct Home {
     path: PathBuf,
     /// Codex neither lists nor opens a thread of another provider than the configured one.
     provider: String,
+    /// Where the thread must go, if Codex has known one with the same id.
+    recorded_path: Option<PathBuf>,
 }
 
 fn open(destination: &Destination, watch: &Watch) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(Home { path: destination.home.to_owned(), provider: provider::for_copy(destination, watch)? }))
+    Ok(Box::new(Home {
+        path: destination.home.to_owned(),
+        provider: provider::for_copy(destination, watch)?,
+        recorded_path: destination.id.and_then(|id| index::recorded_path(destination.home, id, watch)),
+    }))
 }
 
 /// Who wrote a user's message, if a conversion has said so.
@@ -91,6 +115,9 @@ impl Writer for Home {
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {
+        if let Some(path) = &self.recorded_path {
+            return path.clone();
+        }
         let [year, month, day, time] =
             ["%Y", "%m", "%d", "%Y-%m-%dT%H-%M-%S"].map(|form| session.created.strftime(form).to_string());
         self.path.join(SESSIONS).join(year).join(month).join(day).join(format!("rollout-{time}-{}.jsonl", session.id))
@@ -100,7 +127,7 @@ impl Writer for Home {
         let mut rollout = Recorder { out, timestamp: session.timestamp(0) };
         let (id, cwd, provider) = (&session.id, quote(&session.cwd), quote(&self.provider));
         let (timestamp, version) = (session.timestamp(0), env!("CARGO_PKG_VERSION"));
-        let origin = format!(r#""originator":"threadmend","cli_version":"{version}","source":"cli""#);
+        let origin = format!(r#""originator":"{ORIGINATOR}","cli_version":"{version}","source":"cli""#);
         rollout.record(
             "session_meta",
             &format!(r#""id":"{id}","timestamp":"{timestamp}","cwd":{cwd},{origin},"model_provider":{provider}"#),

@@ -1,0 +1,206 @@
+// `recoverSession`, against a stand-in for a client and its endpoint.
+import { appendFileSync } from "node:fs";
+import { discardUndo, recoverSession, repairSession, scrubPoisonedTranscript, undoSession } from "threadmend";
+import { describe, expect, test } from "vitest";
+import { read, session, subagentOf } from "../support/files";
+import {
+  ask,
+  functionCall,
+  itemsOf,
+  numbered,
+  output,
+  reasoning,
+  refused,
+  rollout,
+  say,
+  thread,
+} from "../support/rollout";
+import {
+  call,
+  MISLABELLED,
+  POISONED,
+  recordsOf,
+  reply,
+  result,
+  savedError,
+  thinking,
+  toLines,
+  transcript,
+  user,
+} from "../support/transcript";
+
+const UNKNOWN = "API Error: 400 Request rejected (code 7)";
+const OUTAGE = "API Error: 529 Overloaded";
+/** The error as a client saves it. */
+function saved(error, more?) {
+  const record = savedError("", more);
+  record.message.content[0].text = error;
+  return record;
+}
+
+const WORK = [user("@Q1"), reply(thinking(), call("a")), user([result("a", "@R1")]), reply("@A1"), user("@Q2")];
+const STUCK = transcript(...WORK, saved(UNKNOWN));
+
+/** Appends records to a transcript, as its client would. */
+function append(file, ...records) {
+  let parentUuid = recordsOf(read(file)).findLast(({ uuid }) => uuid).uuid;
+  for (const record of records.flat()) {
+    const uuid = crypto.randomUUID();
+    appendFileSync(file, toLines([{ ...record, uuid, parentUuid }]));
+    parentUuid = uuid;
+  }
+}
+
+/** Returns a `retry` that saves what `answer` returns for the file's present content and the attempt's number. */
+function client(file, answer) {
+  let attempts = 0;
+  return async () => {
+    const error = answer(read(file), ++attempts);
+    append(file, user("Go on."), error ? saved(error) : reply("@done"));
+    return error;
+  };
+}
+
+const rulesOf = ({ findings }) => findings.map(({ rule }) => rule);
+const rejectsCalls = (content) => (content.includes('"tool_use"') ? UNKNOWN : undefined);
+
+describe("a recovery that works", () => {
+  test("runs the rules first", async () => {
+    const { file } = session(POISONED);
+    const retry = client(file, (content) => (content.includes("image/png") ? UNKNOWN : undefined));
+    const recovery = await recoverSession(file, { error: UNKNOWN, retry });
+    expect([recovery.recovered, recovery.attempts, rulesOf(recovery)]).toEqual([true, 1, ["image-type"]]);
+  });
+
+  test("changes nothing if the error passes by itself", async () => {
+    const { file } = session(STUCK);
+    const recovery = await recoverSession(file, { error: UNKNOWN, retry: async () => {} });
+    expect([recovery, read(file)]).toEqual([{ recovered: true, attempts: 1, findings: [] }, STUCK]);
+  });
+
+  test("stops at the first step that helps, and one undo takes all its steps back", async () => {
+    const { file } = session(STUCK);
+    const recovery = await recoverSession(file, { error: UNKNOWN, retry: client(file, rejectsCalls) });
+    expect(recovery).toMatchObject({ recovered: true, attempts: 3 });
+    expect(read(file)).toMatch(/@Q1.*@R1.*@A1.*@Q2/s);
+    expect((await undoSession(file)).remaining).toBe(0);
+    expect(read(file).startsWith(STUCK)).toBe(true);
+  });
+
+  test("needs no client that saves its errors", async () => {
+    const { file } = session(transcript(...WORK));
+    const retry = async () => (rejectsCalls(read(file)) ? new Error(UNKNOWN) : undefined);
+    expect(await recoverSession(file, { error: UNKNOWN, retry })).toMatchObject({ recovered: true, attempts: 3 });
+  });
+});
+
+describe("a recovery that does not work puts everything back", () => {
+  test.each([
+    ["when no step is left", () => UNKNOWN, UNKNOWN],
+    ["at an outage", (_, attempt) => (attempt < 3 ? UNKNOWN : OUTAGE), OUTAGE],
+    ["when the connection fails", (_, attempt) => (attempt < 3 ? UNKNOWN : "Connection error."), "Connection error."],
+  ])("%s", async (name, answer, error) => {
+    const { file } = session(STUCK);
+    const recovery = await recoverSession(file, { error: UNKNOWN, retry: client(file, answer) });
+    expect(recovery).toEqual({ recovered: false, attempts: error === UNKNOWN ? 4 : 3, findings: [], error });
+    expect(read(file).startsWith(STUCK)).toBe(true);
+    await expect(undoSession(file)).rejects.toMatchObject({ code: "ERR_NOTHING_TO_UNDO" });
+  });
+
+  test("in a subagent's transcript too, and leaves an earlier repair alone", async () => {
+    const it = session(transcript(user([MISLABELLED]), reply("seen"), ...WORK));
+    await repairSession(it.file);
+    const before = read(it.file);
+    const subagent = subagentOf(it, POISONED);
+    await recoverSession(it.file, { error: UNKNOWN, retry: client(it.file, () => UNKNOWN) });
+    expect([read(it.file).startsWith(before), read(subagent)]).toEqual([true, POISONED]);
+    expect(await discardUndo(it.file)).toEqual({ discarded: 1 });
+  });
+
+  test("under a scrub that the host runs before each retry", async () => {
+    const it = session(STUCK);
+    const resume = client(it.file, () => UNKNOWN);
+    async function retry() {
+      append(it.file, user([MISLABELLED]));
+      await scrubPoisonedTranscript({ configDir: it.configDir, sessionId: it.sessionId });
+      return resume();
+    }
+    expect((await recoverSession(it.file, { error: UNKNOWN, retry })).recovered).toBe(false);
+    expect(read(it.file).startsWith(STUCK)).toBe(true);
+  });
+
+  test("if `retry` throws, or the call is aborted", async () => {
+    const { file } = session(POISONED);
+    const retry = () => Promise.reject(new Error("host bug"));
+    await expect(recoverSession(file, { error: UNKNOWN, retry })).rejects.toThrow("host bug");
+    expect(read(file)).toBe(POISONED);
+
+    const stop = new AbortController();
+    const abort = async () => (stop.abort(), UNKNOWN);
+    const aborted = recoverSession(file, { error: UNKNOWN, retry: abort, signal: stop.signal });
+    await expect(aborted).rejects.toMatchObject({ name: "AbortError" });
+    expect(read(file)).toBe(POISONED);
+  });
+
+  test("in a Codex thread", async () => {
+    const items = [ask("q"), reasoning(), functionCall("call_1"), output("call_1"), say("a"), ask("more")];
+    const content = rollout(...items, refused("code 7"));
+    const { file } = thread(content);
+    const seen = new Set();
+    async function retry() {
+      seen.add(JSON.stringify(itemsOf(read(file))));
+      const next = recordsOf(read(file)).at(-1).ordinal + 1;
+      appendFileSync(file, numbered(next, refused("code 7")));
+      return "400 code 7";
+    }
+    expect((await recoverSession(file, { retry })).recovered).toBe(false);
+    expect(seen.size).toBeGreaterThan(2);
+    expect([read(file).startsWith(content), itemsOf(read(file))]).toEqual([true, items]);
+  });
+});
+
+test("an outage is not retried, even if only the saved error shows that it is one", async () => {
+  const limit = "You've hit your limit · resets 3pm";
+  const content = transcript(...WORK, saved(limit, { error: "rate_limit" }));
+  const { file } = session(content);
+  for (const error of [OUTAGE, limit]) {
+    const recovery = await recoverSession(file, { error, retry: async () => expect.unreachable() });
+    expect(recovery).toEqual({ recovered: false, attempts: 0, findings: [], error });
+  }
+  await repairSession(file, { error: limit, lastResort: true });
+  expect(read(file)).toBe(content);
+});
+
+test("a change stays if a reply followed it, and a later error gets an unchanged retry of its own", async () => {
+  const { file } = session(POISONED);
+  const contents = [];
+  async function retry() {
+    contents.push(read(file));
+    if (contents.length === 2) append(file, reply(thinking(), call("b")), user([result("b")]));
+    append(file, saved(UNKNOWN));
+    return contents.length < 4 ? UNKNOWN : OUTAGE;
+  }
+  const recovery = await recoverSession(file, { error: UNKNOWN, retry });
+  expect([recovery.recovered, rulesOf(recovery)]).toEqual([false, ["image-type"]]);
+  expect(contents.map((content) => content.includes('"thinking"'))).toEqual([false, false, true, false]);
+  expect(read(file)).toMatch(/image\/jpeg.*"thinking"/s);
+});
+
+test("it gives up after eight retries", async () => {
+  const { file } = session(STUCK);
+  async function retry() {
+    append(file, reply("partly"), user("more"), saved(UNKNOWN));
+    return UNKNOWN;
+  }
+  expect(await recoverSession(file, { error: UNKNOWN, retry })).toMatchObject({ recovered: false, attempts: 8 });
+});
+
+test("`lastResort: false` ends it after the unchanged retry", async () => {
+  const { file } = session(STUCK);
+  const recovery = await recoverSession(file, { error: UNKNOWN, retry: client(file, rejectsCalls), lastResort: false });
+  expect(recovery).toMatchObject({ recovered: false, attempts: 1 });
+});
+
+test.each([{ undo: false }, { dryRun: true }, { retry: undefined }])("%j is a TypeError", async (options: any) => {
+  await expect(recoverSession(session(STUCK).file, { retry: async () => {}, ...options })).rejects.toThrow(TypeError);
+});

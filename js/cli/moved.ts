@@ -1,0 +1,51 @@
+// Advice for a project whose folder has been renamed or moved. Both agents know a session by the folder that it ran in.
+import { basename, dirname, resolve } from "node:path";
+import type { SessionSummary, ThreadmendError } from "../../index.js";
+import { listSessions } from "../index.js";
+import { searchOf } from "../sessions/find.js";
+import { printStep } from "./advice.js";
+import type { Options } from "./options.js";
+import { agentCommand, isFolder, ownCommand } from "./shell.js";
+import { titleOf, whereToLook } from "./target.js";
+import { counted, oneLine, print, quotedTitle, wrap } from "./terminal.js";
+
+const FOLDERS_SHOWN = 3;
+
+function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<SessionSummary[]> {
+  const where = whereToLook(options);
+  return listSessions({ ...where, formats: searchOf(where).formats.filter((name) => agents.includes(name)), cwd });
+}
+
+/** Rethrows `error`. If it says that a folder has no session, this first names folders that it may have been. */
+export async function suggestOldFolders(error: ThreadmendError, options: Options): Promise<never> {
+  const cwd = resolve(options.cwd ?? ".");
+  if (error.code !== "ERR_NO_SESSION" || options.session !== undefined || options.json || !isFolder(cwd)) throw error;
+  const folders = new Set((await sessionsOf(["claude", "codex"], options)).flatMap((session) => session.cwd ?? []));
+  const gone = [...folders].filter((folder) => !isFolder(folder));
+  // A rename keeps the parent folder, and a move keeps the name.
+  const likely = gone.filter((folder) => dirname(folder) === dirname(cwd) || basename(folder) === basename(cwd));
+  const shown = [...new Set([...likely, ...gone])].slice(0, FOLDERS_SHOWN);
+  if (shown.length > 0)
+    print(wrap("Some sessions ran in folders that no longer exist. If this project was renamed or moved, run:"));
+  const into = options.cwd === undefined ? [] : ["--cwd", cwd];
+  for (const folder of shown) print(`  ${ownCommand(["reveal", "--from", folder, ...into], options)}`);
+  throw error;
+}
+
+export const codexThreadsOf = (folder: string, options: Options): Promise<SessionSummary[]> =>
+  sessionsOf(["codex"], options, folder);
+
+/** Codex keeps each thread's folder in its database, which only Codex writes to. */
+export function printCodexThreads(threads: SessionSummary[], cwd: string): void {
+  if (threads.length === 0) return;
+  const what = `The old folder has ${counted(threads.length, "Codex thread")}, which reveal cannot move.`;
+  print("");
+  print(wrap(`${what} Codex lists a thread here once you have resumed it here and sent a prompt.`));
+  for (const thread of threads) {
+    print(`  ${quotedTitle(titleOf(thread), 2)}`);
+    printStep(
+      "  To bring it",
+      agentCommand("codex", ["codex", "resume", oneLine(thread.id), "--cd", cwd], thread.filePath),
+    );
+  }
+}

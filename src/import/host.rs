@@ -1,0 +1,56 @@
+//! Reads a host's own messages, which have the shape of an import's result. `js/import/create.ts` has checked that shape.
+
+use super::item::{Item, Items, Origin, Part, push_part};
+use super::reader::Gathered;
+use super::{Input, Options};
+use crate::error::Result;
+use crate::jsonl::Value;
+
+pub fn read(input: &Input, options: &Options) -> Result<Gathered> {
+    let mut gathered = Gathered::default();
+    gathered.dropped.records = input.records(|message| {
+        let mut items = items_of(message, options);
+        gathered.head.observe(&items);
+        gathered.items.append(&mut items);
+        true
+    })?;
+    Ok(gathered)
+}
+
+fn items_of(message: Value, options: &Options) -> Vec<Item> {
+    let mut items = Items::new(options);
+    let [role, content, provenance] = message.pick(["role", "content", "provenance"]);
+    let origin = match provenance.get("kind").text().as_deref() {
+        None | Some("prompt") => Origin::Human,
+        Some("compaction_summary") => Origin::Summary,
+        Some(_) => Origin::Automation,
+    };
+    for block in content.items() {
+        match block.get("type").text().as_deref() {
+            Some("thinking") => items.thinking(block.get("text")),
+            Some("tool_call") => {
+                let name = block.get("name").text().unwrap_or_default();
+                items.push(Item::call(block.get("id"), name, block.get("args")));
+            }
+            Some("tool_result") => {
+                let mut parts = Vec::new();
+                for inner in block.get("content").items() {
+                    push_part(&mut parts, text_or_image(&mut items, inner));
+                }
+                items.push(Item::result(block.get("toolCallId"), parts, block.get("isError").is_true()));
+            }
+            _ => {
+                let part = text_or_image(&mut items, block);
+                if role.is("user") { items.user(origin, part) } else { items.assistant(part) }
+            }
+        }
+    }
+    items.finish_message()
+}
+
+fn text_or_image(items: &mut Items, block: Value) -> Part {
+    if block.get("type").is("image") {
+        return items.image(block.get("data"));
+    }
+    Part::Text(block.get("text").text().unwrap_or_default())
+}

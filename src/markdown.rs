@@ -1,0 +1,148 @@
+//! Makes a model's Markdown safe to put into a larger document, and keeps its formatting.
+//!
+//! A reply may repeat text from any file or web page. So it must not be able to run HTML, load an image, hide text, pass
+//! for one of the document's own headings, or leave a code block open over the turns that follow. Code is never changed.
+
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
+
+/// The document's own headings use the first two levels.
+const DEMOTION: usize = 2;
+const DEEPEST_HEADING: usize = 6;
+const SCRIPT_SCHEMES: [&str; 3] = ["javascript:", "vbscript:", "data:"];
+/// Follows a text while it is parsed. If it is not parsed as a heading, the text has left a block open.
+const PROBE: &str = "\n\n# end";
+
+/// Returns `None` if escaping does not make the text safe. The caller must then show it as code.
+pub fn sanitize(text: &str) -> Option<String> {
+    // The parser does not let a tab follow a closing fence, but the specification and other renderers do.
+    let lines = text.lines().map(|line| if line.trim_end().ends_with(['`', '~']) { line.trim_end() } else { line });
+    let text = &lines.collect::<Vec<_>>().join("\n");
+    // The text is parsed as if these characters were escaped already, since escaping a tag changes what counts as code.
+    let openers: Vec<usize> = (0..text.len()).filter(|&at| is_opener(text.as_bytes(), at)).collect();
+    let mut masked = [text, PROBE].concat();
+    for &at in &openers {
+        masked.replace_range(at..=at, "%");
+    }
+
+    let mut edits: Vec<(Range<usize>, String)> = Vec::new();
+    let mut code = Vec::new();
+    for (event, range) in parse(&masked).into_offset_iter().filter(|(_, range)| range.start < text.len()) {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if range.end == masked.len() => {
+                let opening = &text[range.start..];
+                let length = opening.bytes().take_while(|byte| *byte == opening.as_bytes()[0]).count();
+                edits.push((text.len()..text.len(), format!("\n{}", &opening[..length])));
+                code.push(range);
+            }
+            Event::Start(Tag::CodeBlock(_)) | Event::Code(_) => code.push(range),
+            Event::Start(Tag::Heading { level, .. }) => edits.extend(demote(text, range, level)),
+            Event::Start(Tag::Link { dest_url, .. }) if is_script(&dest_url) => edits.push(escape(range.start)),
+            _ => {}
+        }
+    }
+    edits.extend(openers.into_iter().filter(|&at| !is_inside(&code, at)).map(escape));
+    edits.sort_by_key(|(range, _)| range.start);
+
+    let mut result = String::with_capacity(text.len() + edits.len());
+    let mut copied = 0;
+    for (range, replacement) in edits {
+        result.push_str(text.get(copied..range.start)?);
+        result.push_str(&replacement);
+        copied = range.end;
+    }
+    result.push_str(&text[copied..]);
+    (is_safe(&result) && !has_ambiguous_table(&result)).then_some(result)
+}
+
+fn parse(text: &str) -> Parser<'_> {
+    Parser::new_ext(text, Options::ENABLE_TABLES)
+}
+
+/// Renderers disagree on where a table can start, and so on what is code around it. This returns whether a line that
+/// could be a table's second row is in neither a table nor the middle of a code block.
+fn has_ambiguous_table(text: &str) -> bool {
+    let mut clear = Vec::new();
+    for (event, range) in parse(text).into_offset_iter() {
+        let second_line = || text[range.clone()].find('\n').map_or(range.end, |end| range.start + end + 1);
+        match event {
+            Event::Start(Tag::Table(_)) => clear.push(range),
+            Event::Start(Tag::CodeBlock(_)) if !text[range.start..second_line()].contains('|') => clear.push(range),
+            _ => {}
+        }
+    }
+    let mut end = 0;
+    let mut follows_pipe = false;
+    text.split_inclusive('\n').any(|line| {
+        end += line.len();
+        let is_rule =
+            follows_pipe && line.contains('-') && line.chars().all(|character| "|-:> \t\n".contains(character));
+        follows_pipe = line.contains('|');
+        is_rule && !is_inside(&clear, end - 1)
+    })
+}
+
+/// `ranges` are in order, and do not overlap.
+fn is_inside(ranges: &[Range<usize>], at: usize) -> bool {
+    ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at)
+}
+
+/// Whether the character at `at` could make HTML, an image, or a link definition, which is not displayed.
+fn is_opener(text: &[u8], at: usize) -> bool {
+    let is_escaped = || text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+    match text[at] {
+        b'<' => !is_escaped() && !is_web_address(&text[at + 1..]),
+        b'!' => text.get(at + 1) == Some(&b'[') && !is_escaped(),
+        b':' => text[..at].ends_with(b"]"),
+        _ => false,
+    }
+}
+
+/// Whether `rest` starts with the remainder of a link such as `<https://example.com>`.
+fn is_web_address(rest: &[u8]) -> bool {
+    let end = || rest.iter().find(|byte| !byte.is_ascii_graphic() || b"<>`|".contains(byte));
+    (rest.starts_with(b"https://") || rest.starts_with(b"http://")) && end() == Some(&b'>')
+}
+
+fn is_script(url: &str) -> bool {
+    let url: String = url.chars().filter(char::is_ascii_graphic).take(16).collect();
+    SCRIPT_SCHEMES.iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme))
+}
+
+fn escape(at: usize) -> (Range<usize>, String) {
+    (at..at, "\\".to_owned())
+}
+
+fn demote(text: &str, heading: Range<usize>, level: HeadingLevel) -> Vec<(Range<usize>, String)> {
+    let start = heading.start..heading.start;
+    let source = text[heading.start..heading.end.min(text.len())].trim_end();
+    if !source.contains('\n') {
+        return vec![(start, "#".repeat(DEMOTION.min(DEEPEST_HEADING - level as usize)))];
+    }
+    // The heading is underlined, and that form has only two levels.
+    let underline = heading.start + source.trim_end_matches(['=', '-']).len()..heading.start + source.len();
+    vec![(start, "#".repeat(level as usize + DEMOTION) + " "), (underline, String::new())]
+}
+
+fn is_safe(text: &str) -> bool {
+    let probed = [text, PROBE].concat();
+    let mut has_ended = false;
+    for (event, range) in parse(&probed).into_offset_iter() {
+        match event {
+            Event::Start(Tag::Heading { .. }) if range.start > text.len() => has_ended = true,
+            Event::Start(Tag::Heading { level, .. }) if level as usize <= DEMOTION => return false,
+            Event::Start(Tag::Link { dest_url, .. }) if is_script(&dest_url) => return false,
+            // Renderers agree on indented code only if it follows a blank line.
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+                if probed[range.clone()].contains(['<', '['])
+                    && !probed[..range.start].trim_end_matches([' ', '\t']).ends_with("\n\n") =>
+            {
+                return false;
+            }
+            Event::Start(Tag::Image { .. }) | Event::Html(_) | Event::InlineHtml(_) => return false,
+            _ => {}
+        }
+    }
+    has_ended
+}

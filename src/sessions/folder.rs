@@ -1,0 +1,148 @@
+//! Finds the sessions of a working folder, and chooses the one that a user who names none is likely to mean.
+
+use std::path::Path;
+
+use super::backends::{Backends, Session};
+use super::conversation::Settings;
+use super::find::{Scope, on_disk};
+use super::history::history;
+use super::list::{Query, Row, list};
+use super::repair::repair_files;
+use crate::agents::backend::Links;
+use crate::error::{Error, Result};
+use crate::import::Input;
+use crate::parallel::Crew;
+use crate::repair::{Options, Reason, State};
+use crate::undo::is_same_place;
+use crate::watch::Watch;
+
+/// A session that was last used this long before the newest one is not repaired unless the user names it.
+const RECENT_MILLIS: u64 = 24 * 60 * 60 * 1000;
+
+/// Which of a folder's sessions is meant.
+#[derive(Clone, Copy, Debug)]
+pub enum Pick {
+    Newest,
+    /// The newest, not counting a converted copy that nobody has used yet.
+    NewestOriginal,
+    NewestRepairable,
+    /// The recent session that needs repair most, or else the newest. All others that need repair follow it.
+    Stuck,
+    /// The one that was repaired or revealed last.
+    LastChanged,
+    /// All that can be repaired.
+    All,
+    /// Like `All`, but the folders above count even if the folder has sessions of its own.
+    AllWithParents,
+}
+
+/// Like [`rows`] with `may_climb`, for callers that need only the files.
+pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, watch: &Watch) -> Result<Vec<Session>> {
+    Ok(rows(scope, cwd, pick, true, watch)?.into_iter().map(Session::from).collect())
+}
+
+/// Returns at least one session of the working folder `cwd`. With `may_climb`, a folder that has no session stands for
+/// the nearest one above it in the same project. If that finds none either, the sessions that started elsewhere and
+/// worked in `cwd` for a while count.
+pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Row>> {
+    let is_any_agent = matches!(pick, Pick::Newest | Pick::NewestOriginal);
+    let agents = if is_any_agent { scope.agents.to_vec() } else { scope.repairable() };
+    let limit = matches!(pick, Pick::Newest | Pick::NewestRepairable).then_some(1);
+    let query_for = |folder: &Path| Query {
+        agents: agents.clone(),
+        homes: scope.backends.homes.clone(),
+        cwd: Some(folder.to_owned()),
+        limit,
+        ..Query::default()
+    };
+    let mut rows = Vec::new();
+    let mut folder = Some(cwd);
+    while let Some(current) = folder {
+        rows.append(&mut list(&query_for(current), watch)?);
+        let wants_more = rows.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
+        // A folder that does not exist may be a typing error, and is in no project.
+        if !(may_climb && wants_more && current.is_dir()) {
+            break;
+        }
+        folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
+    }
+    if rows.is_empty() {
+        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, watch)?;
+    }
+    if !rows.is_empty() {
+        tracing::debug!(?cwd, count = rows.len(), ?pick, "choosing among a folder's sessions");
+        return choose(rows, pick, scope, watch);
+    }
+    let failures = on_disk(scope, watch)?.failures;
+    let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
+    Err(failures.into_iter().next().unwrap_or_else(not_found))
+}
+
+/// Returns the parent folder, unless it is outside the repository, or is the user's home or the root.
+fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path> {
+    let parent = folder.parent()?;
+    if folder.join(".git").exists() || user_home.starts_with(parent) || parent.parent().is_none() {
+        return None;
+    }
+    Some(parent)
+}
+
+/// `rows` holds the nearest folder's sessions first, and each folder's newest first.
+fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, watch: &Watch) -> Result<Vec<Row>> {
+    let index = match pick {
+        Pick::Newest | Pick::NewestRepairable => 0,
+        Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, watch)).unwrap_or(0),
+        Pick::Stuck if rows.len() == 1 => 0,
+        Pick::Stuck => return in_need_of_repair(rows, scope.backends, watch),
+        Pick::All | Pick::AllWithParents => return Ok(rows),
+        Pick::LastChanged => {
+            let sessions: Vec<_> = rows.iter().cloned().map(Session::from).collect();
+            let changes = history(scope, &sessions, false, watch)?;
+            let changed = &changes.first().ok_or(Error::NothingToUndo)?.sessions[0].file;
+            rows.iter().position(|row| is_same_place(&row.file_path, &changed.path)).ok_or(Error::NothingToUndo)?
+        }
+    };
+    watch.check()?;
+    Ok(vec![rows.swap_remove(index)])
+}
+
+fn is_unused_copy(row: &Row, watch: &Watch) -> bool {
+    let Some(target) = row.agent.profile().target else { return false };
+    matches!(Input::open(&row.file_path, watch).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
+}
+
+/// How much a session needs a repair. The greatest need comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Rejected,
+    HistoryMissing,
+    None,
+}
+
+fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, watch: &Watch) -> Result<Vec<Row>> {
+    let newest = rows.iter().map(|row| row.modified_at).max().unwrap_or(0);
+    let mut judged = Crew::for_parts(rows.len()).map(rows.into_iter(), |row| {
+        (crate::memory::guard(|| need_of(&row, backends, watch)).unwrap_or(Need::None), row)
+    });
+    watch.check()?;
+    let recent = judged.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
+    let index = recent.min_by_key(|(_, (need, _))| *need).map_or(0, |(index, _)| index);
+    let (_, chosen) = judged.remove(index);
+    let others = judged.into_iter().filter(|(need, _)| *need != Need::None).map(|(_, row)| row);
+    Ok(std::iter::once(chosen).chain(others).collect())
+}
+
+/// Judges a session by its own transcript. The caller's limits are left out, since any session could exceed those.
+fn need_of(row: &Row, backends: &Backends, watch: &Watch) -> Result<Need> {
+    let rules = Options { stubs_huge_images: true, ..Options::default() };
+    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
+    let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;
+    let report = repair_files(&own, Some(&[]), &settings, watch)?.swap_remove(0).report?;
+    let is_rejected = report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
+    Ok(match report.state {
+        State::Stuck => Need::Rejected,
+        _ if is_rejected => Need::Rejected,
+        State::HistoryMissing => Need::HistoryMissing,
+        _ => Need::None,
+    })
+}
