@@ -798,7 +798,12 @@ export declare function convertSession(file: SessionFile, options: ConvertSessio
 export type SessionMessage =
   | { role: "user"; content: string | readonly (TextPart | ImagePart)[]; provenance?: Provenance | undefined }
   | { role: "assistant"; content: string | readonly (TextPart | ThinkingPart | ImagePart | ToolCallPart)[] }
-  | { role: "tool"; content: readonly ToolResultPart[] };
+  | { role: "tool"; content: readonly SessionToolResult[] };
+
+export interface SessionToolResult extends Pick<ToolResultPart, "type" | "toolCallId"> {
+  content: string | readonly (TextPart | ImagePart)[];
+  isError?: boolean | undefined;
+}
 
 export interface CreateSessionOptions extends Omit<ConvertSessionOptions, "sessionId" | "history"> {
   /** The folder in which the session is resumed. It must exist. */

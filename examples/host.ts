@@ -27,9 +27,10 @@ export async function runQuery(chat: Chat, message: SDKUserMessage, isNew = fals
   try {
     for await (const received of query({ prompt, options: { ...chat.options, ...session } })) {
       chat.onMessage(received);
+      if (received.type !== "result") continue;
+      if (received.subtype === "error_during_execution") throw new Error(received.errors.join("\n"));
       // An API error arrives as a result whose subtype is "success". A query can have several results, and the last counts.
-      if (received.type === "result" && received.subtype === "success")
-        error = received.is_error ? received.result : undefined;
+      error = received.subtype === "success" && received.is_error ? received.result : undefined;
     }
   } catch (thrown) {
     // The SDK throws the API's error once more when the client exits. Any other error is not for threadmend to fix.

@@ -6,4 +6,4 @@ export type * as Native from "./binding.js";
 
 export const native = loadAddon() as typeof import("./binding.js");
 
-native.setPhysicalMemory(Math.min(process.constrainedMemory() || Infinity, totalmem()));
+native.initialize(Math.min(process.constrainedMemory() || Infinity, totalmem()));

@@ -4,6 +4,7 @@ import { execFileSync, execSync } from "node:child_process";
 import fs from "node:fs";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { BUNDLE } from "./bundle.mjs";
 import { buildLibrary } from "./cargo.mjs";
 
 const { values: options } = parseArgs({
@@ -38,17 +39,9 @@ async function buildAddon() {
   fs.writeFileSync("js/binding.d.ts", dts);
 }
 
-/** Each file that Node requires costs about half a millisecond, which is most of the time that loading takes. */
 async function bundle() {
   const { build } = await import("rolldown");
-  await build({
-    input: { index: "js/index.ts", promises: "js/promises.ts", cli: "js/cli/main.ts" },
-    external: [/^@?threadmend/, /\.node$/],
-    makeAbsoluteExternalsRelative: false,
-    platform: "node",
-    transform: { target: "node20" },
-    output: { dir: "dist", cleanDir: true, format: "cjs", strict: true, chunkFileNames: "[name].chunk.js" },
-  });
+  await build(BUNDLE);
   fs.chmodSync("dist/cli.js", 0o755);
 }
 

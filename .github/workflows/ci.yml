@@ -78,11 +78,11 @@ jobs:
         run: cp release/*/*.node .
       - if: ${{ !endsWith(matrix.target, 'musl') }}
         run: npx vitest run --project api
-      # The container has no cargo for thread.test.ts, which does not use the binary anyway.
+      # The image lacks some programs. Each test that needs one says so, and is skipped.
       - if: ${{ endsWith(matrix.target, 'musl') }}
         run: >-
           docker run --rm -v "$PWD:/src" -w /src node:22-alpine
-          sh -c 'npm ci --ignore-scripts && npx vitest run --project api --exclude __test__/repair/thread.test.ts'
+          sh -c 'npm ci --ignore-scripts && npx vitest run --project api'
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
@@ -97,34 +97,43 @@ jobs:
           if-no-files-found: error
           overwrite: true
 
+  # Publishes the real tarballs to a registry on loopback, and installs them from there.
+  rehearse:
+    needs: platform
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v8
+        with:
+          path: release
+          merge-multiple: true
+      - run: npm ci --ignore-scripts
+      - run: npx vitest run --project install registry
+        env:
+          THREADMEND_TARBALLS: release
+
   publish:
     if: startsWith(github.ref, 'refs/tags/v')
-    needs: [check, platform]
+    needs: [check, rehearse]
     runs-on: ubuntu-24.04
     permissions:
       contents: read
       # npm trades this token for the right to publish, and adds provenance. That takes npm 11.5.1, which Node 24 has.
       id-token: write
     steps:
+      - uses: actions/checkout@v7
       - uses: actions/setup-node@v7
         with:
           node-version: 24
+          registry-url: https://registry.npmjs.org
       - uses: actions/download-artifact@v8
         with:
+          path: release
           merge-multiple: true
-      - name: Publish the platforms, and then the package that depends on them
-        run: |
-          version=${GITHUB_REF_NAME#v}
-          root="./threadmend-$version.tgz"
-          test -f "$root"
-          # A prerelease must not become what a plain `npm install` gets.
-          if [[ $version == *-* ]]; then tag=next; else tag=latest; fi
-          for tarball in ./threadmend-binding-*.tgz "$root"; do
-            package=$(tar -xOf "$tarball" package/package.json | jq -r '.name + "@" + .version')
-            # An earlier run may have stopped halfway, and npm refuses a version that it has.
-            if [ -n "$(npm view "$package" version 2>/dev/null)" ]; then
-              echo "$package is already published"
-            else
-              npm publish "$tarball" --tag "$tag" --access public
-            fi
-          done
+      - run: node scripts/publish.mjs "${GITHUB_REF_NAME#v}" release
+        env:
+          # Only the first release needs this secret, because a package must exist before it can trust a workflow.
+          NODE_AUTH_TOKEN: ${{ secrets.NPM_TOKEN }}

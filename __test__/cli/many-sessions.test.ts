@@ -1,5 +1,5 @@
 // The command, for a user who has many sessions.
-import { appendFileSync, utimesSync } from "node:fs";
+import { appendFileSync, mkdirSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { sessionIn, threadmend } from "../support/cli";
@@ -38,6 +38,15 @@ describe("with no id", () => {
     expect(stdout).toMatch(new RegExp(`^Healthy.*${newest.sessionId}`, "s"));
     expect(stdout).toContain(`"look", last used 1d ago\n    threadmend repair ${old.sessionId}`);
     expect(read(old.file)).toBe(before);
+  });
+
+  test("a session that has just been repaired is not passed over for a newer one that works", () => {
+    const { add, run } = project();
+    const failing = add(transcript(user("q"), reply(thinking(), "a"), user("r"), savedError("code 7")), 1);
+    add(HEALTHY);
+    run("repair", "--last-resort");
+    expect(run("check").stdout).toContain(failing.sessionId);
+    expect(run("repair", "--last-resort", "--error", "400 code 7").stderr).toContain("name the session");
   });
 
   test.each(["claude", "codex"])("`convert` passes over its own copy for %s until that has been used", (to) => {
@@ -84,7 +93,7 @@ describe("`list`", () => {
     add(transcript(user("login only")), 1);
     addThread(cwd);
     const ids = (...args) => JSON.parse(run("list", "--json", ...args).stdout).map(({ id }) => id);
-    expect(ids("--search", "café  login", "--limit", "1")).toEqual([titled.sessionId]);
+    expect(ids("--search", "cafe  login", "--limit", "1")).toEqual([titled.sessionId]);
     expect(ids("--agent", "codex")).toEqual([THREAD_ID]);
     expect(run("list", "--agent", "other")).toMatchObject({ status: 2, stderr: expect.stringContaining("opencode") });
   });
@@ -113,6 +122,7 @@ describe("in a renamed folder", () => {
     const { add, cwd, run } = project();
     add(HEALTHY, 0, join(scratch(), "unrelated"));
     add(HEALTHY, 5, join(dirname(cwd), "old-name"));
+    add(HEALTHY, 1, join(dirname(cwd), "old-name/inner"));
     const { status, stdout } = run("check");
     expect([status, stdout]).toEqual([
       2,
@@ -120,11 +130,21 @@ describe("in a renamed folder", () => {
     ]);
   });
 
+  test("`reveal --from` sends an inner folder's sessions to the same folder in the new place", () => {
+    const { add, cwd, run } = project();
+    const old = join(scratch(), "old-name");
+    for (const folder of [old, join(old, "web")]) add(HEALTHY, 0, folder);
+    mkdirSync(join(cwd, "web"));
+    expect(run("reveal", "--from", old).stdout).toContain(
+      `reveal --from ${join(old, "web")} --cwd ${join(cwd, "web")}`,
+    );
+  });
+
   test.each([0, 1])("`reveal --from` says how to bring a Codex thread, beside %i other sessions", (count) => {
     const { add, addThread, run } = project();
     const old = join(scratch(), "old-name");
     if (count > 0) add(HEALTHY, 0, old);
     addThread(old);
-    expect(run("reveal", "--from", old).stdout).toMatch(new RegExp(`"in Codex"\n.*codex resume ${THREAD_ID} --cd `));
+    expect(run("reveal", "--from", old).stdout).toMatch(new RegExp(`"in Codex".*\n.*codex resume ${THREAD_ID} --cd `));
   });
 });

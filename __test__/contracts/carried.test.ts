@@ -6,6 +6,7 @@ import { describeDropped, listSessions, readForeignTranscript, repairSession } f
 import { describe, expect, test } from "vitest";
 import { png } from "../../bench/corpus.mjs";
 import { folderWith, put, read, ROOT, scratch, session } from "../support/files";
+import { program } from "../support/programs";
 import {
   ask,
   compacted,
@@ -87,11 +88,11 @@ test.each([
     () => transcript(user("q"), reply(call("c", { input: { list: Array(3e6).fill({}) } })), user([result("c")])),
   ],
 ])("%s that would fill JavaScript's heap is refused", { timeout: 60_000 }, (_, content) => {
-  const program = `const { readForeignTranscript } = require("threadmend");
+  const script = `const { readForeignTranscript } = require("threadmend");
     const outcome = (file) => readForeignTranscript(file).then(({ messages }) => messages.length, ({ code }) => code);
     outcome(process.argv[1]).then(async (fits) => console.log(fits, await outcome(process.argv[2])));`;
   const files = [transcript(user(FILLER.repeat(50))), content()].map((one) => session(one).file);
-  const { stdout } = spawnSync(process.execPath, ["--max-old-space-size=64", "-e", program, ...files], {
+  const { stdout } = spawnSync(process.execPath, ["--max-old-space-size=64", "-e", script, ...files], {
     cwd: ROOT,
     encoding: "utf8",
   });
@@ -103,9 +104,9 @@ test.runIf(process.platform === "linux").each([
   ["a compaction's items", () => rollout({ type: "compacted", payload: { replacement_history: Array(4e6).fill(0) } })],
   ["pictures' marks", () => toLines([{ role: "user", message: { content: "[Image]".repeat(6e6) } }])],
 ])("under a cap on memory, the host survives millions of %s", (_, content) => {
-  const program = 'require("threadmend").readForeignTranscript(process.argv[1]).catch(({ code }) => console.log(code))';
-  const args = [`--data=${560 * 2 ** 20}`, "--core=0", process.execPath, "-e", program, session(content()).file];
-  expect(spawnSync("prlimit", args, { cwd: ROOT, encoding: "utf8" }).stdout).toBe("ENOMEM\n");
+  const script = 'require("threadmend").readForeignTranscript(process.argv[1]).catch(({ code }) => console.log(code))';
+  const args = [`--data=${560 * 2 ** 20}`, "--core=0", process.execPath, "-e", script, session(content()).file];
+  expect(spawnSync(program("prlimit"), args, { cwd: ROOT, encoding: "utf8" }).stdout).toBe("ENOMEM\n");
 });
 
 describe("Claude Code: what a person attaches", () => {

@@ -103,7 +103,8 @@ describe.each(TARGETS)("to %s", (to) => {
     const said = recordsOf(read(filePath)).filter(({ uuid, type }) => uuid || type === "response_item");
     const times = said.map(({ timestamp }) => Date.parse(timestamp));
     expect(times.map((time) => time - times[0])).toEqual([0, 1, 2, 3]);
-    expect(times[3]).toBeLessThanOrEqual(Date.now());
+    // On Windows, JavaScript's clock can be a tick behind the addon's.
+    expect(times[3]).toBeLessThanOrEqual(Date.now() + 50);
   });
 
   test("takes history and images", async () => {

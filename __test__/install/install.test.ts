@@ -4,7 +4,7 @@ import { cpSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { folderWith, read, ROOT, scratch } from "../support/files";
+import { folderWith, ROOT, scratch } from "../support/files";
 
 // npm and cargo keep their settings under the home folder, which each test replaces. The product is not run with it.
 // With the checkout's target folder, an install from git compiles only this crate.
@@ -34,17 +34,6 @@ function tarball() {
 const binaryIn = (folder) => readdirSync(folder).find((name) => name.endsWith(".node"));
 
 test("from npm pack's tarball", () => expectItWorks(install(tarball())));
-
-test("with the binary in its platform package", () => {
-  const project = install(tarball());
-  const installed = join(project, "node_modules/threadmend");
-  const binary = binaryIn(installed);
-  const manifests = join(ROOT, "npm", binary.split(".")[1]);
-  const platformPackage = join(project, "node_modules", JSON.parse(read(manifests, "package.json")).name);
-  cpSync(manifests, platformPackage, { recursive: true });
-  renameSync(join(installed, binary), join(platformPackage, binary));
-  expectItWorks(project);
-});
 
 test("with the binary where NAPI_RS_NATIVE_LIBRARY_PATH says", () => {
   const project = install(tarball());

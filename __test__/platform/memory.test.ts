@@ -5,6 +5,7 @@ import { repairTranscript } from "threadmend";
 import { expect, test } from "vitest";
 import { pngOf } from "../../bench/corpus.mjs";
 import { picture, read, ROOT, session } from "../support/files";
+import { program } from "../support/programs";
 import { ask, rollout, thread } from "../support/rollout";
 import { blocksOf, image, reply, savedError, text, transcript, user } from "../support/transcript";
 
@@ -47,7 +48,7 @@ test.runIf(process.platform === "linux").each(Object.keys(SESSIONS))("the host s
   const script = `require("threadmend").repairTranscript(process.argv[1], { dryRun: true, timeoutMs: 300_000 })
     .then(() => console.log("resolved"), (error) => console.log(error.code))`;
   const command = [`--data=${512 * MIB}`, "--core=0", process.execPath, "-e", script, SESSIONS[name]().file];
-  const { stdout, signal } = spawnSync("prlimit", command, { cwd: ROOT, encoding: "utf8" });
+  const { stdout, signal } = spawnSync(program("prlimit"), command, { cwd: ROOT, encoding: "utf8" });
   expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(resolved|ENOMEM)$/)]);
 });
 
@@ -65,6 +66,6 @@ test.runIf(process.platform === "linux")("large calls at once share one budget, 
       .then(() => "resolved", (error) => error.code);
     Promise.all([check(), check(), check(), check()]).then(async (codes) => console.log(codes.sort()[0], await check()))`;
   const command = [`--data=${700 * MIB}`, "--core=0", process.execPath, "-e", script, file];
-  const { stdout, signal } = spawnSync("prlimit", command, { cwd: ROOT, encoding: "utf8" });
+  const { stdout, signal } = spawnSync(program("prlimit"), command, { cwd: ROOT, encoding: "utf8" });
   expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(ENOMEM|resolved) resolved$/)]);
 });

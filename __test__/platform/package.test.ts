@@ -94,3 +94,12 @@ test("works in several worker threads at once", async () => {
   );
   expect(await Promise.all(workers.map((worker) => once(worker, "message")))).toEqual([[1], [1], [1], [1]]);
 });
+
+test("the addon stays loaded after a worker that made only synchronous calls has ended", () => {
+  // So many messages start the addon's threads, which would crash the process if their code were unloaded.
+  const work = `const line = JSON.stringify({ role: "user", message: { content: "hello" } }) + "\\n";
+    require("threadmend").parseCursorTranscript(line.repeat(200_000));`;
+  const script = `new (require("node:worker_threads").Worker)(process.argv[1], { eval: true }).on("exit", (code) =>
+    setTimeout(() => console.log(code, process.report.getReport().sharedObjects.some((path) => /threadmend.*\\.node$/.test(path))), 200));`;
+  expect(execFileSync(process.execPath, ["-e", script, work], { cwd: ROOT, encoding: "utf8" })).toBe("0 true\n");
+});

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { repairSession, repairTranscript, scrubPoisonedTranscript, undoRepair, undoSession } from "threadmend";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { filesIn, read, session, subagentOf } from "../support/files";
+import { program } from "../support/programs";
 import { POISONED, recordingLog } from "../support/transcript";
 
 const LATE = '{"type":"mode","sessionId":"s"}\n';
@@ -47,7 +48,7 @@ describe("a writer", () => {
 describe.runIf(process.platform === "linux")("extended attributes", () => {
   // Node has no calls for them.
   const python = (code, path) =>
-    execFileSync("python3", ["-c", `import os, sys; path = sys.argv[1]; ${code}`, path], { encoding: "utf8" });
+    execFileSync(program("python3"), ["-c", `import os, sys; path = sys.argv[1]; ${code}`, path], { encoding: "utf8" });
   const set = (path, name, hex) => python(`os.setxattr(path, "${name}", bytes.fromhex("${hex}"))`, path);
   const rightsOf = (path) => [
     python("print(sorted((name, os.getxattr(path, name)) for name in os.listxattr(path)))", path),
@@ -79,7 +80,11 @@ describe.runIf(process.platform === "linux")("extended attributes", () => {
 describe.runIf(process.platform === "linux")("a call that waits", () => {
   /** Holds a transcript's lock, as another repair would. Returns a function that lets go. */
   async function holdLock(file) {
-    const holder = spawn("flock", ["--no-fork", join(dirname(file), `.${basename(file)}.threadmend.lock`), "cat"]);
+    const holder = spawn(program("flock"), [
+      "--no-fork",
+      join(dirname(file), `.${basename(file)}.threadmend.lock`),
+      "cat",
+    ]);
     onTestFinished(() => void holder.kill());
     holder.stdin.write("\n");
     await once(holder.stdout, "data");

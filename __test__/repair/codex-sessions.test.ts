@@ -7,6 +7,7 @@ import { discardUndo, repairSession, repairTranscript, undoRepair, undoSession }
 import { describe, expect, onTestFinished, test } from "vitest";
 import { threadmend } from "../support/cli";
 import { filesIn, put, read, scratch } from "../support/files";
+import { program } from "../support/programs";
 import {
   ask,
   failed,
@@ -257,13 +258,13 @@ describe("a compressed rollout", () => {
 describe.runIf(process.platform === "linux")("a running Codex", () => {
   const lockOf = ({ codexHome, id }) => put(join(codexHome, "thread-writer-locks", `${id}.lock`), "");
   const SIGNS = {
-    "its lock": (it) => ["flock", "--no-fork", lockOf(it), "cat"],
+    "its lock": (it) => [program("flock"), "--no-fork", lockOf(it), "cat"],
     "its open file": ({ file }) => ["sh", "-c", 'exec cat 3>>"$0"', file],
   };
 
   /** Returns once the command has echoed a line, with a function that ends it. */
-  async function run([program, ...args]: string[]) {
-    const child = spawn(program, args);
+  async function run([command, ...args]: string[]) {
+    const child = spawn(command, args);
     onTestFinished(() => void child.kill());
     child.stdin.write("\n");
     await once(child.stdout, "data");
@@ -310,7 +311,7 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
 
   test("is waited for while it swaps files under its coordination lock", async () => {
     const it = thread(POISONED);
-    const end = await run(["flock", "--no-fork", lockOf({ ...it, id: ".coordination" }), "cat"]);
+    const end = await run([program("flock"), "--no-fork", lockOf({ ...it, id: ".coordination" }), "cat"]);
     await expect(repairTranscript(it.file, { timeoutMs: 200 })).rejects.toMatchObject({ code: "ERR_TIMEOUT" });
     await end();
     expect((await repairTranscript(it.file)).changed).toBe(true);
@@ -322,7 +323,7 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
     const lock = lockOf(it);
     await run(["sh", "-c", 'exec cat 3<"$0"', it.file]);
     expect((await repairTranscript(it.file)).changed).toBe(true);
-    expect(spawnSync("flock", ["--nonblock", lock, "true"]).status).toBe(0);
+    expect(spawnSync(program("flock"), ["--nonblock", lock, "true"]).status).toBe(0);
   });
 });
 

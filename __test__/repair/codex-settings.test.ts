@@ -6,6 +6,7 @@ import { findSession, repairSession } from "threadmend";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI, threadmend } from "../support/cli";
 import { folderWith, put, read, scratch } from "../support/files";
+import { program } from "../support/programs";
 import {
   ask,
   event,
@@ -116,7 +117,7 @@ describe.runIf(process.platform === "linux")("a thread that the daemon holds", (
     const content = rollout(ask("q", inputImage(btoa("not an image"))), say("a"));
     const it = withConfig(content, "thread_unload_delay_secs = 30");
     const lock = put(join(it.codexHome, "thread-writer-locks", `${it.id}.lock`), "");
-    const daemon = spawn("flock", ["--no-fork", lock, "sh", "-c", "echo; exec cat"]);
+    const daemon = spawn(program("flock"), ["--no-fork", lock, "sh", "-c", "echo; exec cat"]);
     onTestFinished(() => void daemon.kill());
     put(join(it.codexHome, "app-server-daemon/daemon.pid"), JSON.stringify({ pid: daemon.pid }));
     await once(daemon.stdout, "data");

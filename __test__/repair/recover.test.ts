@@ -98,6 +98,11 @@ describe("a recovery that does not work puts everything back", () => {
   test.each([
     ["when no step is left", () => UNKNOWN, UNKNOWN],
     ["at an outage", (_, attempt) => (attempt < 3 ? UNKNOWN : OUTAGE), OUTAGE],
+    [
+      "when a stream is dropped",
+      (_, attempt) => (attempt < 3 ? UNKNOWN : "API Error: terminated"),
+      "API Error: terminated",
+    ],
     ["when the connection fails", (_, attempt) => (attempt < 3 ? UNKNOWN : "Connection error."), "Connection error."],
   ])("%s", async (name, answer, error) => {
     const { file } = session(STUCK);
@@ -136,7 +141,7 @@ describe("a recovery that does not work puts everything back", () => {
     expect(read(file)).toBe(POISONED);
 
     const stop = new AbortController();
-    const abort = async () => (stop.abort(), UNKNOWN);
+    const abort = async () => stop.abort();
     const aborted = recoverSession(file, { error: UNKNOWN, retry: abort, signal: stop.signal });
     await expect(aborted).rejects.toMatchObject({ name: "AbortError" });
     expect(read(file)).toBe(POISONED);
@@ -184,6 +189,24 @@ test("a change stays if a reply followed it, and a later error gets an unchanged
   expect([recovery.recovered, rulesOf(recovery)]).toEqual([false, ["image-type"]]);
   expect(contents.map((content) => content.includes('"thinking"'))).toEqual([false, false, true, false]);
   expect(read(file)).toMatch(/image\/jpeg.*"thinking"/s);
+});
+
+test("an error that does not show a rejection gets one unchanged retry, and no last resort", async () => {
+  const { file } = session(transcript(...WORK));
+  const error = "stream disconnected before completion";
+  const recovery = await recoverSession(file, {
+    error,
+    retry: client(file, (_, attempt) => (attempt < 3 ? error : undefined)),
+  });
+  expect(recovery).toEqual({ recovered: false, attempts: 1, findings: [], error });
+});
+
+test("an error that the client saved counts, even if `retry` misses it", async () => {
+  const { file } = session(STUCK);
+  const resume = client(file, () => UNKNOWN);
+  const recovery = await recoverSession(file, { retry: async () => void (await resume()) });
+  expect(recovery).toMatchObject({ recovered: false, findings: [], error: UNKNOWN });
+  expect(read(file).startsWith(STUCK)).toBe(true);
 });
 
 test("it gives up after eight retries", async () => {

@@ -1,15 +1,17 @@
 // The live thread as the crate sees it, which the addon does not show.
 import { execFileSync } from "node:child_process";
 import { buildInspector } from "../../scripts/cargo.mjs";
+import { program } from "./programs";
 import { toLines } from "./transcript";
 
 // The tests of real clients run where there is no cargo, and are given the program.
-const program = process.env.THREADMEND_INSPECTOR ?? buildInspector();
+let inspector = process.env.THREADMEND_INSPECTOR;
 
 /** For each transcript: each message as line numbers, and each relink as `[line, new parent's line, messages]`. */
 export function inspectAll(transcripts, client = "new") {
+  inspector ??= program("cargo") && buildInspector();
   const input = JSON.stringify(transcripts.map((records) => toLines(records)));
-  return JSON.parse(execFileSync(program, [client], { input, encoding: "utf8", maxBuffer: Infinity }));
+  return JSON.parse(execFileSync(inspector, [client], { input, encoding: "utf8", maxBuffer: Infinity }));
 }
 
 export const inspect = (records, client?) => inspectAll([records], client)[0];

@@ -19,6 +19,7 @@ import {
   session,
   subagentOf,
 } from "../support/files";
+import { program } from "../support/programs";
 import { ask, inputImage, rollout, say, thread, THREAD_ID } from "../support/rollout";
 import { call, HEALTHY, POISONED, reply, result, transcript, user } from "../support/transcript";
 
@@ -219,7 +220,7 @@ describe.runIf(isUnix)("what a killed repair has left", () => {
     put(join(configDir, ".gitignore"), "*.jsonl\n");
     await killRepairOf(file, FIT);
     expect(holdingText(configDir).length).toBeGreaterThan(3);
-    const git = (...args) => execFileSync("git", args, { cwd: configDir, encoding: "utf8", stdio: "pipe" });
+    const git = (...args) => execFileSync(program("git"), args, { cwd: configDir, encoding: "utf8", stdio: "pipe" });
     git("init");
     git("add", "-A");
     const staged = git("ls-files").split("\n");

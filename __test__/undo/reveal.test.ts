@@ -1,6 +1,6 @@
 // Putting hidden sessions and moved projects into a folder's picker, and taking that back.
 import fs from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import {
   convertSession,
   discardUndo,
@@ -27,7 +27,7 @@ import {
 } from "../support/files";
 import { HEALTHY, POISONED, recordsOf, reply, SAVED_FORMS, toLines, transcript, user } from "../support/transcript";
 
-const GONE = "/srv/old-name";
+const GONE = resolve("/srv/old-name");
 const OTHER_ID = "22222222-2222-4222-8222-222222222222";
 const STUB = '{"type":"ai-title","aiTitle":"stub"}\n';
 const marked = (fields) => transcript(user("hello", fields), reply("hi"), user("more", fields));
@@ -145,6 +145,7 @@ describe("a move", () => {
     put(join(dirname(it.file), "agent-beside.jsonl"), HEALTHY);
     put(join(dirname(it.file), "agent-other.jsonl"), HEALTHY.replaceAll(SESSION_ID, OTHER_ID));
     put(join(dirname(it.place), SESSION_ID, "tool-results/there.txt"), "there");
+    makeOld(it.configDir, 1);
     const before = projectsOf(it);
     await revealSession(it.file, it.options);
     const left = filesIn(dirname(it.file)).filter((path) => path.endsWith(".jsonl"));

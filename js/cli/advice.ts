@@ -206,14 +206,18 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
   }
 }
 
+export function titleAndAge(session: SessionSummary): string {
+  const used = `, last used ${ago(session.modifiedAt)}`;
+  return `  ${quotedTitle(titleOf(session), used.length + 2)}${used}`;
+}
+
 /** Names the folder's sessions that need repair, apart from the one that was chosen. */
 export async function printOthersInNeed(others: SessionSummary[], options: Options): Promise<void> {
   if (others.length === 0) return;
   const nameOf = await sessionNamer(options);
   print(`\n${counted(others.length, "other session")} here ${others.length === 1 ? "needs" : "need"} repair:`);
   for (const other of others.slice(0, OTHERS_SHOWN)) {
-    const used = `, last used ${ago(other.modifiedAt)}`;
-    print(`  ${quotedTitle(titleOf(other), used.length + 2)}${used}`);
+    print(titleAndAge(other));
     print(`    ${ownCommand(["repair", nameOf(other)], options)}`);
   }
   if (others.length > OTHERS_SHOWN) printStep("To see all", ownCommand(["check", "--all"], options));

@@ -1,5 +1,6 @@
+import { resolve } from "node:path";
 import { ALL_FLAGS, type CommandName, COMMANDS, meaningOf } from "./flags.js";
-import { columns, wrap } from "./terminal.js";
+import { columns, oneLine, wrap } from "./terminal.js";
 
 type Row = [term: string, meaning: string];
 
@@ -55,6 +56,7 @@ export function helpFor(command: CommandName | undefined): string {
     table("Options", flagRows(command), width),
     ["Examples:", ...examples.map((example) => `  threadmend ${example}`)].join("\n"),
     !command && wrap(EXIT_STATUS, "", width),
+    !command && `The manual is in this folder:\n${oneLine(resolve(__dirname, "../docs"))}`,
   ];
   return sections.filter(Boolean).join("\n\n");
 }

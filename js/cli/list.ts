@@ -77,7 +77,12 @@ function printTable(sessions: SessionSummary[]): void {
     print(wrap(`${sessions.length} sessions, newest first. To see fewer, use --limit, --search or --cwd.`));
 }
 
-const folded = (text: string): string => text.normalize().toLowerCase();
+/** Drops case and accents. */
+const folded = (text: string): string =>
+  text
+    .normalize("NFD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 
 function matches({ title = "", preview = "" }: SessionSummary, search: string): boolean {
   const text = folded(`${title}\n${preview}`);
@@ -95,7 +100,8 @@ export async function list(options: Options): Promise<number> {
   const all = await listSessions({ ...where, formats, cwd, limit: search === undefined ? limit : undefined });
   const sessions = search === undefined ? all : all.filter((session) => matches(session, search)).slice(0, limit);
   if (json) printJson(sessions);
-  else if (sessions.length === 0) print("No sessions found.");
+  else if (sessions.length === 0)
+    print(`No sessions found.${search ? " Only titles and first prompts were searched." : ""}`);
   else printTable(sessions);
   return 0;
 }

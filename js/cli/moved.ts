@@ -1,13 +1,14 @@
 // Advice for a project whose folder has been renamed or moved. Both agents know a session by the folder that it ran in.
-import { basename, dirname, resolve } from "node:path";
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import type { SessionSummary, ThreadmendError } from "../../index.js";
 import { listSessions } from "../index.js";
 import { searchOf } from "../sessions/find.js";
-import { printStep } from "./advice.js";
+import { printStep, titleAndAge } from "./advice.js";
 import type { Options } from "./options.js";
 import { agentCommand, isFolder, ownCommand } from "./shell.js";
-import { titleOf, whereToLook } from "./target.js";
-import { counted, oneLine, print, quotedTitle, wrap } from "./terminal.js";
+import { whereToLook } from "./target.js";
+import { counted, oneLine, print, wrap } from "./terminal.js";
 
 const FOLDERS_SHOWN = 3;
 
@@ -19,17 +20,37 @@ function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<S
 /** Rethrows `error`. If it says that a folder has no session, this first names folders that it may have been. */
 export async function suggestOldFolders(error: ThreadmendError, options: Options): Promise<never> {
   const cwd = resolve(options.cwd ?? ".");
-  if (error.code !== "ERR_NO_SESSION" || options.session !== undefined || options.json || !isFolder(cwd)) throw error;
+  if (error.code !== "ERR_NO_SESSION" || options.session !== undefined || options.json) throw error;
+  if (!isFolder(cwd) || cwd === homedir()) throw error;
   const folders = new Set((await sessionsOf(["claude", "codex"], options)).flatMap((session) => session.cwd ?? []));
-  const gone = [...folders].filter((folder) => !isFolder(folder));
+  const missing = [...folders].filter((folder) => !isFolder(folder));
+  // A folder inside another has moved along with it, to a folder inside this one.
+  const gone = missing.filter((folder) => !missing.some((other) => folder.startsWith(other + sep)));
   // A rename keeps the parent folder, and a move keeps the name.
   const likely = gone.filter((folder) => dirname(folder) === dirname(cwd) || basename(folder) === basename(cwd));
   const shown = [...new Set([...likely, ...gone])].slice(0, FOLDERS_SHOWN);
   if (shown.length > 0)
-    print(wrap("Some sessions ran in folders that no longer exist. If this project was renamed or moved, run:"));
+    print(
+      wrap(
+        "Some sessions ran in folders that no longer exist. If this folder is one of them under a new name, run its command:",
+      ),
+    );
   const into = options.cwd === undefined ? [] : ["--cwd", cwd];
   for (const folder of shown) print(`  ${ownCommand(["reveal", "--from", folder, ...into], options)}`);
   throw error;
+}
+
+/** Each folder inside the old one is a project of its own, and goes to the same place inside the new one. */
+export async function printInnerProjects(from: string, cwd: string, options: Options): Promise<void> {
+  const folders = new Set((await sessionsOf(["claude", "codex"], options)).flatMap((session) => session.cwd ?? []));
+  for (const folder of [...folders].filter((one) => one.startsWith(resolve(from) + sep))) {
+    const inner = join(cwd, relative(from, folder));
+    if (isFolder(inner))
+      printStep(
+        "To bring an inner folder's sessions",
+        ownCommand(["reveal", "--from", folder, "--cwd", inner], options),
+      );
+  }
 }
 
 export const codexThreadsOf = (folder: string, options: Options): Promise<SessionSummary[]> =>
@@ -42,7 +63,7 @@ export function printCodexThreads(threads: SessionSummary[], cwd: string): void 
   print("");
   print(wrap(`${what} Codex lists a thread here once you have resumed it here and sent a prompt.`));
   for (const thread of threads) {
-    print(`  ${quotedTitle(titleOf(thread), 2)}`);
+    print(titleAndAge(thread));
     printStep(
       "  To bring it",
       agentCommand("codex", ["codex", "resume", oneLine(thread.id), "--cd", cwd], thread.filePath),

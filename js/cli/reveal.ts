@@ -4,7 +4,7 @@ import type { Native } from "../native.js";
 import { repairSession } from "../sessions/repair.js";
 import { revealOne, revealProject, sessionReveal } from "../sessions/reveal.js";
 import { printStep } from "./advice.js";
-import { codexThreadsOf, printCodexThreads } from "./moved.js";
+import { codexThreadsOf, printCodexThreads, printInnerProjects } from "./moved.js";
 import { type Options, usageError } from "./options.js";
 import { printNotices } from "./report.js";
 import { agentCommand, canResume, isHere, ownCommand, resumeCommand } from "./shell.js";
@@ -66,6 +66,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   print(wrap(`${options.dryRun ? paint("yellow", "Would bring") : paint("green", "Brought")} ${brought}.`));
   if (left.length > 0) print(`\n${options.dryRun ? "This would stay" : "This has stayed"} behind:`);
   for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
+  await printInnerProjects(from, cwd, options);
   printCodexThreads(threads, cwd);
   if (status !== 0 || options.dryRun) return status;
 

@@ -1,6 +1,5 @@
 // All output passes through here, so that control characters in a transcript never reach the terminal.
 import { stripVTControlCharacters, styleText } from "node:util";
-/*! Bundles fast-string-truncated-width: MIT License, Copyright (c) 2024-present Fabio Spampinato */
 import truncatedWidth from "fast-string-truncated-width";
 
 /** Control characters, and those that reorder or break a line. */

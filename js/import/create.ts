@@ -57,7 +57,10 @@ export async function createSession(
 ): Promise<ConvertedSession> {
   if (!Array.isArray(messages)) throw check.invalid("messages", "an array");
   check.path(checkKeys("createSession", options).cwd, "cwd");
-  const title = options.title === undefined ? undefined : check.string(options.title, "title").trim() || undefined;
+  const title =
+    options.title === undefined
+      ? undefined
+      : check.string(options.title, "title").replaceAll("\0", "").trim() || undefined;
   const conversion = { ...conversionOf(options), id: idOf(options), title };
   return runOnLines(Array.from(messages), toLine, (job) => native.createSession(job, conversion), options);
 }

@@ -49,10 +49,10 @@ function messagesOf(error: unknown): string[] {
   return messages;
 }
 
-export function errorText(error: RepairOptions["error"]): string | undefined {
+export function errorText(error: RepairOptions["error"], name = "error"): string | undefined {
   if (error === undefined) return undefined;
   const messages = messagesOf(error);
-  if (messages.length === 0) throw check.invalid("error", "a string or an Error");
+  if (messages.length === 0) throw check.invalid(name, "a string or an Error");
   return messages.join("\n").trim() || undefined;
 }
 
@@ -64,7 +64,7 @@ export function ruleOptions(
     limits: limitsOf(limits),
     skip: skipOf(skip),
     error: errorText(error),
-    isErrorNew: false,
+    errorOrigin: "caller",
     stubsHugeImages,
     lastResort: check.flag(lastResort, "lastResort") === true,
   };

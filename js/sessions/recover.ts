@@ -5,7 +5,7 @@ import type { SessionQuery, SessionRecovery } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call, tell, toError } from "../call.js";
 import { foldersOf } from "../homes.js";
-import { native } from "../native.js";
+import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { errorText } from "../repair/options.js";
 import { locate, queryOf } from "./find.js";
@@ -28,14 +28,14 @@ class Trial {
   }
 
   /** Prepares the session for the next retry. Returns false if no retry is worth making. */
-  async prepare(error: string | undefined, isErrorNew: boolean): Promise<boolean> {
+  async prepare(error: string | undefined, errorOrigin: Native.ErrorOrigin): Promise<boolean> {
     const options = { ...this.#options, error, lastResort: false };
-    const { isOutage, isRejection } = await repairSessionAt(this.#path, { ...options, dryRun: true }, { isErrorNew });
+    const { isOutage, isRejection } = await repairSessionAt(this.#path, { ...options, dryRun: true }, { errorOrigin });
     if (isOutage) return false;
 
     const lastResort = this.#hasRetriedUnchanged && isRejection && this.#options.lastResort !== false;
     const operation = (this.#operation ??= await this.#startOperation());
-    const { files } = await repairSessionAt(this.#path, { ...options, lastResort }, { operation, isErrorNew });
+    const { files } = await repairSessionAt(this.#path, { ...options, lastResort }, { operation, errorOrigin });
     const { changed, findings } = merged(
       this.#path,
       files.filter((file, index) => index === 0 || file.changed),
@@ -71,6 +71,44 @@ class Trial {
   }
 }
 
+/** The error at the end of the transcript, unless a repair has dealt with it. */
+async function savedError(path: string, options: RepairSessionOptions): Promise<Native.LastError | undefined> {
+  const settings = { ...options, error: undefined, lastResort: false, dryRun: true };
+  const { diagnosis, isErrorHandled } = await repairSessionAt(path, settings);
+  return isErrorHandled ? undefined : diagnosis.lastError;
+}
+
+/** Calls `retry`, and returns its error. `keepChanges` is called if the API has accepted a request, whatever comes then. */
+async function attempt(
+  path: string,
+  retry: RecoverSessionOptions["retry"],
+  options: RepairSessionOptions,
+  keepChanges: () => void,
+): Promise<string | undefined> {
+  const { signal, timeoutMs } = options;
+  const before = await savedError(path, options);
+  const { size } = await stat(path);
+  signal?.throwIfAborted();
+  let answer;
+  let hasReply;
+  try {
+    answer = await retry();
+  } finally {
+    // A turn can get replies and fail later. The changes have then worked, and an undo would break the session again.
+    const call = new Call(path);
+    hasReply = await call.run((job) => native.hasReplyAfter(job, path, size, foldersOf(options)), { timeoutMs });
+    if (hasReply) keepChanges();
+  }
+  if (answer == null && hasReply) return undefined;
+
+  // A host can miss an error, or swallow its own abort. Neither may pass for an accepted request.
+  const after = await savedError(path, options);
+  const saved = after?.line === before?.line ? undefined : after?.message;
+  if (answer != null) return errorText(answer, "the result of retry") ?? saved ?? "The request failed.";
+  if (saved === undefined) keepChanges();
+  return saved;
+}
+
 async function recover(
   path: string,
   retry: RecoverSessionOptions["retry"],
@@ -78,34 +116,19 @@ async function recover(
 ): Promise<SessionRecovery> {
   const findings: Finding[] = [];
   let trial = new Trial(path, options);
-  let error = errorText(options.error);
-  let attempts = 0;
   const keepChanges = (): void => {
     findings.push(...trial.findings);
     trial = new Trial(path, options);
   };
-  const hasReplyAfter = (size: number): Promise<boolean> =>
-    new Call(path).run((job) => native.hasReplyAfter(job, path, size, foldersOf(options)), {
-      timeoutMs: options.timeoutMs,
-    });
-
+  let error = errorText(options.error);
+  let attempts = 0;
   try {
-    while (attempts < MOST_RETRIES && (await trial.prepare(error, attempts > 0))) {
-      const { size } = await stat(path);
-      options.signal?.throwIfAborted();
+    while (attempts < MOST_RETRIES && (await trial.prepare(error, attempts > 0 ? "retry" : "recovery"))) {
       attempts++;
-      let isAccepted = false;
-      try {
-        const answer = await retry();
-        isAccepted = answer == null;
-        error = errorText(answer ?? undefined);
-      } finally {
-        // A turn can get replies and fail later. The changes have then worked, and an undo would break the session again.
-        if (isAccepted || (await hasReplyAfter(size))) keepChanges();
-      }
-      if (isAccepted) return { recovered: true, attempts, findings };
+      error = await attempt(path, retry, options, keepChanges);
+      if (error === undefined) return { recovered: true, attempts, findings };
     }
-    return { recovered: false, attempts, findings, ...(error !== undefined && { error }) };
+    return { recovered: false, attempts, findings, error: error ?? (await savedError(path, options))?.message };
   } finally {
     await trial.undo();
   }

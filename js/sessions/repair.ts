@@ -64,17 +64,16 @@ interface Step {
   operation?: number;
   /** The session's subagents, if they have just been listed. */
   subagents?: string[];
-  /** `error` answers a request that was sent after the last repair. */
-  isErrorNew?: boolean;
+  errorOrigin?: Native.ErrorOrigin;
 }
 
 export async function repairSessionAt(
   path: string,
   options: RepairSessionOptions,
-  { operation, subagents, isErrorNew = false }: Step = {},
+  { operation, subagents, errorOrigin = "caller" }: Step = {},
 ): Promise<Native.SessionReport> {
   const settings = { ...repairOptions(options), operation };
-  settings.rules.isErrorNew = isErrorNew;
+  settings.rules.errorOrigin = errorOrigin;
   const report = await new Call(path).run((job) => native.repairSession(job, path, subagents, settings), options);
   logChanges(report.files, options);
   return report;

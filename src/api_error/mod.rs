@@ -67,17 +67,20 @@ impl ApiError {
         Self { saved: None, parts: usize::MAX, status, is_fixed: false, is_marker: false, cause, figures, text, parsed }
     }
 
-    /// The event for an error that the caller passes. A caller does so because it blames the request.
-    pub fn passed(text: &str) -> Event {
-        Event::Error(Box::new(Self::new(text.to_owned(), ErrorKind::Rejected, None)))
-    }
-
-    /// Whether the caller has passed the text of an error that the client saved as an outage. Some of those, such as
-    /// "You've hit your limit", can only be recognised by the kind that is saved beside the text.
-    fn is_copy_of_outage(&self, earlier: &Self) -> bool {
-        // The saved text may have details before the message that the host gets, and the SDK may put a prefix before that.
+    /// A client saves the kind of an error beside its text, and the caller has only the text. So if the caller passes
+    /// the text of the error `earlier`, and that text says too little, the saved kind decides. For example, "You've hit
+    /// your limit" is an outage.
+    fn inherit_cause(&mut self, earlier: &Self) {
+        // The saved text may have details before the message that the host gets, and the SDK may add a prefix.
         let is_copy = || earlier.text.lines().next_back().is_some_and(|message| self.text.contains(message));
-        earlier.status == ErrorStatus::Outage && self.saved.is_none() && !self.cause.is_known() && is_copy()
+        let says_too_little = match earlier.cause {
+            Cause::Outage => !self.cause.is_known(),
+            Cause::Unknown | Cause::BadRequest => self.cause == Cause::Unconfirmed,
+            _ => false,
+        };
+        if self.saved.is_none() && earlier.status != ErrorStatus::Past && says_too_little && is_copy() {
+            self.cause = earlier.cause;
+        }
     }
 
     pub fn is_active(&self) -> bool {

@@ -50,8 +50,8 @@ pub fn assign_statuses(events: Vec<Event>) -> Vec<ApiError> {
             }
             Event::UserTurn => recent.start_request(),
             Event::Error(mut error) => {
-                if errors.last().is_some_and(|last| error.is_copy_of_outage(last)) {
-                    error.cause = Cause::Outage;
+                if let Some(last) = errors.last() {
+                    error.inherit_cause(last);
                 }
                 error.status = recent.add_error(&error, errors.len());
                 errors.push(*error);

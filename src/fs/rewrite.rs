@@ -126,12 +126,15 @@ impl<'a> Rewrite<'a> {
         // A file system that cannot set it only costs the session its place in that order.
         let _ = self.output.get_ref().set_modified(original.file.metadata()?.modified()? + Duration::from_millis(1));
         self.sync()?;
+        let verified_at = original.file.metadata()?.modified()?;
         self.verify(&original)?;
-        if original.has_writer(&self.lock.target, watch) {
-            // A program that keeps the file open would write all its later lines to the replaced one.
-            if !original.wait_for_writers(&self.lock.target, watch)? {
-                return Err(Error::KeptOpen);
-            }
+        // A program that keeps the file open would write all its later lines to the replaced one.
+        let had_writer = original.has_writer(&self.lock.target, watch);
+        if had_writer && !original.wait_for_writers(&self.lock.target, watch)? {
+            return Err(Error::KeptOpen);
+        }
+        // Looking for writers can be slow enough for another program to overwrite the file.
+        if had_writer || original.file.metadata()?.modified()? != verified_at {
             self.verify(&original)?;
         }
         last_look(&original)?;

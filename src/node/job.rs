@@ -47,10 +47,12 @@ fn thrown(env: Env, error: &Error) -> napi::Error {
     create().unwrap_or_else(|failure| failure)
 }
 
-/// Node already knows the limit of the container that it runs in.
+/// Runs once, as the package loads. Node already knows the memory limit of the container that it runs in.
 #[napi(catch_unwind)]
-pub fn set_physical_memory(bytes: i64) {
-    memory::PHYSICAL_LIMIT.store(bytes.unsigned_abs() as usize, Ordering::SeqCst);
+pub fn initialize(physical_memory: i64) {
+    // Node unloads an addon with the last worker that has loaded it, and our threads outlive that worker.
+    napi::bindgen_prelude::retain_current_module_for_unload_safety();
+    memory::PHYSICAL_LIMIT.store(physical_memory.unsigned_abs() as usize, Ordering::SeqCst);
 }
 
 /// What JavaScript's thread runs to settle a promise.

@@ -19,6 +19,13 @@ pub struct Limits {
     pub max_tokens: Option<i64>,
 }
 
+#[napi(string_enum = "kebab-case")]
+pub enum ErrorOrigin {
+    Caller,
+    Recovery,
+    Retry,
+}
+
 #[napi(object, object_to_js = false)]
 pub struct RuleOptions {
     pub limits: Limits,
@@ -26,8 +33,7 @@ pub struct RuleOptions {
     pub skip: Vec<String>,
     /// The API's error as the host caught it.
     pub error: Option<String>,
-    /// `error` answers a request that was sent after the last repair.
-    pub is_error_new: bool,
+    pub error_origin: ErrorOrigin,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
     pub last_resort: bool,
@@ -49,7 +55,11 @@ impl RuleOptions {
             limits,
             skip: self.skip.iter().filter_map(|name| name.parse().ok()).collect(),
             error: self.error,
-            is_error_new: self.is_error_new,
+            error_origin: match self.error_origin {
+                ErrorOrigin::Caller => repair::ErrorOrigin::Caller,
+                ErrorOrigin::Recovery => repair::ErrorOrigin::Recovery,
+                ErrorOrigin::Retry => repair::ErrorOrigin::Retry,
+            },
             stubs_huge_images: self.stubs_huge_images,
             is_last_resort: self.last_resort,
             is_for_scrub: false,

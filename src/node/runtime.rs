@@ -34,8 +34,6 @@ struct Runtime {
 }
 
 /// Runs `work` as soon as a slot is free. The wait for one has no time limit, since stuck work gives its slot up.
-///
-/// Call this only once a promise has been made: that is when napi keeps the addon from being unloaded.
 pub fn submit(task: Arc<Task>, work: Work) {
     let runtime = match Runtime::get() {
         Ok(runtime) => runtime,

@@ -20,7 +20,7 @@ pub use lines::changed_lines;
 pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
 pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 
-use crate::api_error::{ApiError, Cause, Event};
+use crate::api_error::{ApiError, Cause, ErrorKind, Event};
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
 use crate::rules::RuleName;
@@ -37,16 +37,26 @@ pub enum Mode {
     Store,
 }
 
+/// Why an error was passed, which decides how much it proves.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum ErrorOrigin {
+    /// The caller blames the request, so the error counts as a rejection unless it shows otherwise.
+    #[default]
+    Caller,
+    /// A recovery passes on whatever error it gets, so the error must itself show that the request was rejected.
+    Recovery,
+    /// Like `Recovery`, for a request that was sent after the last repair, even if the transcript does not show that.
+    Retry,
+}
+
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "the switches are independent of each other")]
 pub struct Options {
     pub mode: Mode,
     pub limits: GivenLimits,
     pub skip: Vec<RuleName>,
     /// An API error that the caller has caught.
     pub error: Option<String>,
-    /// `error` is the answer to a request that was sent after the last repair, even if the transcript does not show that.
-    pub is_error_new: bool,
+    pub error_origin: ErrorOrigin,
     /// Replaces a picture that is too large to decode, instead of refusing the repair.
     pub stubs_huge_images: bool,
     /// Takes one step of the last resort, if the conversation has been rejected and no rule fixes that.
@@ -60,8 +70,12 @@ impl Options {
     /// Returns the events that follow those of the transcript, if the caller has passed an error.
     pub fn passed_events(&self) -> Vec<Event> {
         let Some(text) = &self.error else { return Vec::new() };
-        let error = ApiError::passed(text);
-        if self.is_error_new { vec![Event::UserTurn, error] } else { vec![error] }
+        let event = |kind| Event::Error(Box::new(ApiError::new(text.clone(), kind, None)));
+        match self.error_origin {
+            ErrorOrigin::Caller => vec![event(ErrorKind::Rejected)],
+            ErrorOrigin::Recovery => vec![event(ErrorKind::Unstated)],
+            ErrorOrigin::Retry => vec![Event::UserTurn, event(ErrorKind::Unstated)],
+        }
     }
 
     /// Whether a rule may need the conversation's size although no error is saved.

@@ -116,6 +116,8 @@ fn is_unused_copy(row: &Row, watch: &Watch) -> bool {
 enum Need {
     Rejected,
     HistoryMissing,
+    /// The session has been repaired and not yet resumed, so the user is probably still working on it.
+    Untested,
     None,
 }
 
@@ -128,7 +130,7 @@ fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, watch: &Watch) -> Resu
     let recent = judged.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
     let index = recent.min_by_key(|(_, (need, _))| *need).map_or(0, |(index, _)| index);
     let (_, chosen) = judged.remove(index);
-    let others = judged.into_iter().filter(|(need, _)| *need != Need::None).map(|(_, row)| row);
+    let others = judged.into_iter().filter(|(need, _)| *need < Need::Untested).map(|(_, row)| row);
     Ok(std::iter::once(chosen).chain(others).collect())
 }
 
@@ -143,6 +145,7 @@ fn need_of(row: &Row, backends: &Backends, watch: &Watch) -> Result<Need> {
         State::Stuck => Need::Rejected,
         _ if is_rejected => Need::Rejected,
         State::HistoryMissing => Need::HistoryMissing,
+        _ if report.last_error.is_some_and(|error| error.is_handled) => Need::Untested,
         _ => Need::None,
     })
 }
