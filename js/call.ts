@@ -22,7 +22,7 @@ export function tell(
 }
 
 /** `path` is the file that the trouble is with. */
-export function toError({ code, message }: Native.Trouble, path?: string): ThreadmendError {
+export function toError({ code, message }: Native.JobError, path?: string): ThreadmendError {
   if (code === "ERR_INVALID_ARG_VALUE") return Object.assign(new TypeError(message), { code });
   if (path === undefined) return codedError(message, code);
   // Callers match on how an unknown format's message begins.
@@ -100,7 +100,7 @@ export class Call {
     if ((error as Error | null)?.name !== "AddonError") return error;
     const { retryAfterSeconds } = error as ThreadmendError;
     return Object.assign(
-      toError(error as Native.Trouble, this.#path),
+      toError(error as Native.JobError, this.#path),
       retryAfterSeconds !== undefined && { retryAfterSeconds },
     );
   }

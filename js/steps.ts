@@ -15,7 +15,7 @@ export function atOnce<T>(steps: Steps<T>): T {
   }
 }
 
-export async function gradually<T>(steps: Steps<T>, signal?: AbortSignal): Promise<T> {
+export async function runYielding<T>(steps: Steps<T>, signal?: AbortSignal): Promise<T> {
   for (let stintEnd = performance.now() + STINT_MS; ;) {
     signal?.throwIfAborted();
     const step = steps.next();

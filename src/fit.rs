@@ -10,7 +10,7 @@ pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;
 /// The tokens assumed for a system prompt and its tools, when no figure is known.
 pub const USUAL_OVERHEAD: u64 = 20_000;
 /// What current models charge for a screenshot of 1920 by 1080 pixels.
-pub const PICTURE_OF_UNKNOWN_SIZE: u64 = 2691;
+pub const IMAGE_OF_UNKNOWN_SIZE: u64 = 2691;
 /// How much of a replaced text its note keeps as a preview.
 pub const PREVIEW_BYTES: usize = 160;
 /// The tools with which Claude Code and Codex ask the user a question.
@@ -23,7 +23,7 @@ const SHORTEST_CLIP: u64 = 220;
 const ROOM_TO_GO_ON: u64 = 33_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Worth {
+pub enum CutPriority {
     /// A tool's output or a picture, which the model can usually fetch again.
     Result,
     Input,
@@ -47,7 +47,7 @@ pub enum Worth {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
-    pub worth: Worth,
+    pub priority: CutPriority,
     pub tokens: u64,
     /// A round is a prompt, or a reply with its results. They are numbered in order.
     pub round: usize,
@@ -59,7 +59,7 @@ pub struct Piece {
 pub enum Cut {
     Keep,
     /// The piece is replaced with a note.
-    Note,
+    Placeholder,
     /// The piece's start and end are kept, in about this many tokens.
     Clip(u64),
     /// The piece is removed with its whole round.
@@ -114,7 +114,7 @@ impl<'a> Fitting<'a> {
             budget,
             note_tokens,
             first_cut: pieces.len(),
-            latest_prompt: pieces.iter().rfind(|piece| piece.worth == Worth::Typed).map(|piece| piece.round),
+            latest_prompt: pieces.iter().rfind(|piece| piece.priority == CutPriority::Typed).map(|piece| piece.round),
         };
         fitting.shorten_giants();
         fitting.give_up_the_old();
@@ -127,8 +127,8 @@ impl<'a> Fitting<'a> {
         let giants: Vec<_> = (0..self.pieces.len()).filter(|&index| self.size(index) > self.budget / 10 * 9).collect();
         let (typed_last, others): (Vec<_>, Vec<_>) = giants.into_iter().partition(|&index| self.is_typed_last(index));
         for index in others {
-            match self.pieces[index].worth {
-                Worth::Typed => self.clip_as_needed(index, self.budget / 8),
+            match self.pieces[index].priority {
+                CutPriority::Typed => self.clip_as_needed(index, self.budget / 8),
                 _ => self.shorten(index, self.budget / 8),
             }
         }
@@ -138,7 +138,11 @@ impl<'a> Fitting<'a> {
             }
             // It cannot stay whole, so it leaves room for the talk around it and for the newest of the work.
             let is_talk = |&other: &usize| {
-                other != index && matches!(self.pieces[other].worth, Worth::Typed | Worth::Answer | Worth::Prose)
+                other != index
+                    && matches!(
+                        self.pieces[other].priority,
+                        CutPriority::Typed | CutPriority::Answer | CutPriority::Prose
+                    )
             };
             let talk: u64 = (0..self.pieces.len()).filter(is_talk).map(|other| self.size(other)).sum();
             self.clip_as_needed(index, (self.budget / 4 * 3).saturating_sub(talk).max(self.budget / 2));
@@ -149,12 +153,12 @@ impl<'a> Fitting<'a> {
         let (pieces, last_round) = (self.pieces, self.last_round());
         let (recent, newest_results) = (self.start_of_recent(), self.start_of_newest_results());
         let old = newest_results.min(pieces.partition_point(|piece| piece.round < last_round));
-        let is_working = |worth| matches!(worth, Worth::Input | Worth::Thinking { .. });
-        self.note_all(newest_results, |worth| worth == Worth::Result);
+        let is_working = |priority| matches!(priority, CutPriority::Input | CutPriority::Thinking { .. });
+        self.note_all(newest_results, |priority| priority == CutPriority::Result);
         self.note_all(old, is_working);
         self.note_all(pieces.len(), is_working);
-        self.note_all(old, |worth| worth == Worth::Injected);
-        self.clip_all(old.min(recent), Worth::Prose, SHORTEST_CLIP);
+        self.note_all(old, |priority| priority == CutPriority::Injected);
+        self.clip_all(old.min(recent), CutPriority::Prose, SHORTEST_CLIP);
         // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
         let newest_round = pieces.get(newest_results).map_or(last_round, |piece| piece.round);
         let prompts_fit = self.clip_long_prompts(newest_round, self.budget / 2);
@@ -163,11 +167,11 @@ impl<'a> Fitting<'a> {
 
     fn give_up_the_recent(&mut self) {
         let (all, last_round) = (self.pieces.len(), self.last_round());
-        self.clip_all(all, Worth::Result, 0);
-        self.clip_all(all, Worth::Injected, 0);
-        self.clip_all(all, Worth::Prose, SHORTEST_CLIP);
+        self.clip_all(all, CutPriority::Result, 0);
+        self.clip_all(all, CutPriority::Injected, 0);
+        self.clip_all(all, CutPriority::Prose, SHORTEST_CLIP);
         self.drop_rounds(last_round, false);
-        self.clip_all(all, Worth::Answer, SHORTEST_CLIP);
+        self.clip_all(all, CutPriority::Answer, SHORTEST_CLIP);
         self.clip_long_prompts(last_round, 0);
         self.drop_rounds(last_round, true);
         let mut rest: Vec<_> = (0..all).collect();
@@ -182,8 +186,8 @@ impl<'a> Fitting<'a> {
         let piece = self.pieces[index];
         match self.cuts[index] {
             Cut::Keep => piece.tokens,
-            Cut::Note if matches!(piece.worth, Worth::Thinking { .. }) => 0,
-            Cut::Note => self.note_tokens,
+            Cut::Placeholder if matches!(piece.priority, CutPriority::Thinking { .. }) => 0,
+            Cut::Placeholder => self.note_tokens,
             Cut::Clip(tokens) => tokens + self.note_tokens,
             Cut::Round => 0,
         }
@@ -198,7 +202,7 @@ impl<'a> Fitting<'a> {
     }
 
     fn is_typed_last(&self, index: usize) -> bool {
-        self.pieces[index].worth == Worth::Typed && Some(self.pieces[index].round) == self.latest_prompt
+        self.pieces[index].priority == CutPriority::Typed && Some(self.pieces[index].round) == self.latest_prompt
     }
 
     fn set(&mut self, index: usize, cut: Cut) {
@@ -208,9 +212,11 @@ impl<'a> Fitting<'a> {
         let first_before = self.first_cut;
         self.first_cut = first_before.min(index);
         for later in index + 1..first_before {
-            if self.pieces[later].worth == (Worth::Thinking { is_bound: true }) && self.cuts[later] == Cut::Keep {
+            if self.pieces[later].priority == (CutPriority::Thinking { is_bound: true })
+                && self.cuts[later] == Cut::Keep
+            {
                 self.total -= self.size(later);
-                self.cuts[later] = Cut::Note;
+                self.cuts[later] = Cut::Placeholder;
             }
         }
     }
@@ -220,27 +226,27 @@ impl<'a> Fitting<'a> {
         !self.fits() && self.size(index) > tokens + self.note_tokens * 3 / 2
     }
 
-    fn note(&mut self, index: usize) {
-        let needs_no_note = matches!(self.pieces[index].worth, Worth::Thinking { .. });
+    fn placeholder(&mut self, index: usize) {
+        let needs_no_note = matches!(self.pieces[index].priority, CutPriority::Thinking { .. });
         if self.is_worth_cutting(index, 0) || (needs_no_note && !self.fits() && self.cuts[index] == Cut::Keep) {
-            self.set(index, Cut::Note);
+            self.set(index, Cut::Placeholder);
         }
     }
 
-    fn note_all(&mut self, end: usize, is_wanted: impl Fn(Worth) -> bool) {
+    fn note_all(&mut self, end: usize, is_wanted: impl Fn(CutPriority) -> bool) {
         for index in 0..end {
-            if self.cuts[index] == Cut::Keep && is_wanted(self.pieces[index].worth) {
-                self.note(index);
+            if self.cuts[index] == Cut::Keep && is_wanted(self.pieces[index].priority) {
+                self.placeholder(index);
             }
         }
     }
 
-    /// Clips a text to `tokens`. An input or thinking cannot be clipped, and is cut as by `note`.
+    /// Clips a text to `tokens`. An input or thinking cannot be clipped, and is cut as by `placeholder`.
     fn shorten(&mut self, index: usize, tokens: u64) {
-        match self.pieces[index].worth {
-            Worth::Fixed | Worth::Kept => {}
-            Worth::Input | Worth::Thinking { .. } => self.note(index),
-            _ if tokens == 0 => self.note(index),
+        match self.pieces[index].priority {
+            CutPriority::Fixed | CutPriority::Kept => {}
+            CutPriority::Input | CutPriority::Thinking { .. } => self.placeholder(index),
+            _ if tokens == 0 => self.placeholder(index),
             _ if self.is_worth_cutting(index, tokens) => self.set(index, Cut::Clip(tokens)),
             _ => {}
         }
@@ -252,9 +258,9 @@ impl<'a> Fitting<'a> {
         self.shorten(index, self.size(index).saturating_sub(excess + self.note_tokens).max(least));
     }
 
-    fn clip_all(&mut self, end: usize, worth: Worth, least: u64) {
+    fn clip_all(&mut self, end: usize, priority: CutPriority, least: u64) {
         for index in 0..end {
-            if self.pieces[index].worth == worth {
+            if self.pieces[index].priority == priority {
                 self.clip_as_needed(index, least);
             }
         }
@@ -298,7 +304,7 @@ impl<'a> Fitting<'a> {
     /// Where the recent results start. The very last result counts as recent whatever its size.
     fn start_of_newest_results(&self) -> usize {
         let (all, recent) = (self.pieces.len(), self.start_of_recent());
-        let is_result = |&index: &usize| self.pieces[index].worth == Worth::Result;
+        let is_result = |&index: &usize| self.pieces[index].priority == CutPriority::Result;
         let is_within_budget =
             |&last: &usize| (last + 1..all).map(|index| self.size(index)).sum::<u64>() <= self.budget;
         (recent..all).find(is_result).or_else(|| (0..recent).rfind(is_result).filter(is_within_budget)).unwrap_or(all)
@@ -312,8 +318,9 @@ impl<'a> Fitting<'a> {
             if self.fits() || number >= end {
                 return;
             }
-            let stays = Some(number) == self.latest_prompt || round.iter().any(|piece| piece.worth == Worth::Kept);
-            let is_typed = is_in_prompt || round.iter().any(|piece| piece.worth == Worth::Answer);
+            let stays =
+                Some(number) == self.latest_prompt || round.iter().any(|piece| piece.priority == CutPriority::Kept);
+            let is_typed = is_in_prompt || round.iter().any(|piece| piece.priority == CutPriority::Answer);
             if !stays && (with_prompts || !is_typed) {
                 for index in start..start + round.len() {
                     self.set(index, Cut::Round);
@@ -340,9 +347,14 @@ mod tests {
     /// Each round is a prompt of 100 tokens, then a reply with an input and a result of the given sizes.
     fn session(rounds: &[(u64, u64, u64)]) -> Vec<Piece> {
         let round = |(index, &(prose, input, result)): (usize, &(u64, u64, u64))| {
-            let piece = |worth, tokens| Piece { worth, tokens, round: index * 2 + 1, is_in_prompt: false };
-            let prompt = Piece { worth: Worth::Typed, tokens: 100, round: index * 2, is_in_prompt: true };
-            [prompt, piece(Worth::Prose, prose), piece(Worth::Input, input), piece(Worth::Result, result)]
+            let piece = |priority, tokens| Piece { priority, tokens, round: index * 2 + 1, is_in_prompt: false };
+            let prompt = Piece { priority: CutPriority::Typed, tokens: 100, round: index * 2, is_in_prompt: true };
+            [
+                prompt,
+                piece(CutPriority::Prose, prose),
+                piece(CutPriority::Input, input),
+                piece(CutPriority::Result, result),
+            ]
         };
         rounds.iter().enumerate().flat_map(round).collect()
     }
@@ -353,7 +365,7 @@ mod tests {
 
     #[test]
     fn the_oldest_results_go_first_and_no_more_than_must() {
-        assert_eq!(cut_pieces(&[(10, 1000, 5000); 10], 52_000), [(3, Cut::Note), (7, Cut::Note)]);
+        assert_eq!(cut_pieces(&[(10, 1000, 5000); 10], 52_000), [(3, Cut::Placeholder), (7, Cut::Placeholder)]);
     }
 
     #[test]
@@ -385,15 +397,15 @@ mod tests {
         assert_eq!(cuts(&pieces, 100_000).0, [Cut::Keep, Cut::Keep, Cut::Keep, Cut::Clip(4760)]);
     }
 
-    fn prompt(worth: Worth, tokens: u64, round: usize) -> Piece {
-        Piece { worth, tokens, round, is_in_prompt: true }
+    fn prompt(priority: CutPriority, tokens: u64, round: usize) -> Piece {
+        Piece { priority, tokens, round, is_in_prompt: true }
     }
 
     #[test]
     fn a_short_instruction_outlasts_injected_text_and_long_pastes() {
-        for worth in [Worth::Injected, Worth::Typed] {
-            let long = (1..11).map(|round| prompt(worth, 20_000, round));
-            let pieces: Vec<_> = [prompt(Worth::Typed, 20, 0)].into_iter().chain(long).collect();
+        for priority in [CutPriority::Injected, CutPriority::Typed] {
+            let long = (1..11).map(|round| prompt(priority, 20_000, round));
+            let pieces: Vec<_> = [prompt(CutPriority::Typed, 20, 0)].into_iter().chain(long).collect();
             let (cuts, left) = cuts(&pieces, 100_000);
             assert!(cuts[0] == Cut::Keep && !cuts.contains(&Cut::Round) && left <= 100_000, "{cuts:?}");
         }
@@ -401,13 +413,18 @@ mod tests {
 
     #[test]
     fn injected_text_goes_before_a_paste() {
-        let pieces = [prompt(Worth::Typed, 30_000, 0), prompt(Worth::Injected, 30_000, 1), prompt(Worth::Typed, 9, 2)];
-        assert_eq!(cuts(&pieces, 50_000).0, [Cut::Keep, Cut::Note, Cut::Keep]);
+        let pieces = [
+            prompt(CutPriority::Typed, 30_000, 0),
+            prompt(CutPriority::Injected, 30_000, 1),
+            prompt(CutPriority::Typed, 9, 2),
+        ];
+        assert_eq!(cuts(&pieces, 50_000).0, [Cut::Keep, Cut::Placeholder, Cut::Keep]);
     }
 
     #[test]
     fn the_newest_prompt_stays_whole_if_it_can_and_else_keeps_at_least_half_the_budget() {
-        let with_prompt = |tokens| [session(&[(10, 10, 9000); 10]), vec![prompt(Worth::Typed, tokens, 20)]].concat();
+        let with_prompt =
+            |tokens| [session(&[(10, 10, 9000); 10]), vec![prompt(CutPriority::Typed, tokens, 20)]].concat();
         assert_eq!(cuts(&with_prompt(95_000), 100_000).0.pop(), Some(Cut::Keep));
         assert_eq!(cuts(&with_prompt(300_000), 100_000).0.pop(), Some(Cut::Clip(73_900)));
     }

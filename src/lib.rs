@@ -4,11 +4,11 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `error`, `watch`, `memory`, `parallel` | errors, progress and stopping, the memory budget, idle cores |
+//! | `error`, `job`, `memory`, `parallel` | errors, progress and stopping, the memory budget, idle cores |
 //! | `fs` | open files, locks, the atomic rewrite, system calls |
 //! | `jsonl` | lines, JSON values as byte ranges, splices |
 //! | `image` | format, size, token cost, repeats, downscaling |
-//! | `note` | the texts that tell the model what was taken out |
+//! | `placeholder` | the texts that tell the model what was taken out |
 //! | `fit` | what a conversation gives up to fit a budget of tokens |
 //! | `limits`, `api_error` | what an API accepts; an error's cause, and whether the error still counts |
 //! | `conversation` | what an agent would send, in no agent's vocabulary |
@@ -38,16 +38,16 @@ mod import;
 pub mod inspect;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
+mod job;
 mod jsonl;
 mod limits;
 mod markdown;
 mod memory;
 #[cfg(feature = "node")]
 mod node;
-mod note;
 mod parallel;
+mod placeholder;
 mod repair;
 mod rules;
 mod sessions;
 mod undo;
-mod watch;

@@ -29,13 +29,13 @@ fn pool() -> Option<&'static ThreadPool> {
 }
 
 /// The calling thread and the helpers that it has reserved.
-pub struct Crew {
+pub struct WorkerSet {
     helpers: usize,
     /// There is one exactly when there are helpers.
     pool: Option<&'static ThreadPool>,
 }
 
-impl Crew {
+impl WorkerSet {
     const ALONE: Self = Self { helpers: 0, pool: None };
 
     /// Reserves what is idle, up to one thread for each of `parts`.
@@ -96,7 +96,7 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for WorkerSet {
     fn drop(&mut self) {
         if self.helpers > 0 {
             IDLE_HELPERS.fetch_add(self.helpers, SeqCst);

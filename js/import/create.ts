@@ -3,7 +3,7 @@ import type { ConvertedSession, CreateSessionOptions, SessionMessage } from "../
 import * as check from "../arguments.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { runOnLines } from "../repair/healed.js";
+import { runOnLines } from "../repair/in-memory.js";
 import { conversionOf } from "./convert.js";
 
 type Fields = Record<string, unknown>;

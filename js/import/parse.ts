@@ -4,7 +4,7 @@ import * as check from "../arguments.js";
 import { Call } from "../call.js";
 import { CONTRACT_FORMATS, FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { atOnce, gradually } from "../steps.js";
+import { atOnce, runYielding } from "../steps.js";
 import { withMessages } from "./batch.js";
 
 export function detectForeignFormat(text: string): ForeignFormat | undefined {
@@ -46,8 +46,8 @@ export function parseOffThread(text: string, format?: ForeignFormat): Promise<Fo
 export function parseOffThread(text: string, format?: AgentFormat): Promise<ForeignImportResult<AgentFormat>>;
 export async function parseOffThread(text: string, format?: AgentFormat): Promise<ForeignImportResult<AgentFormat>> {
   const [options, call] = [optionsFor(text, format), new Call()];
-  await gradually(call.write(text));
-  return gradually(withMessages(call, await call.run((job) => native.importText(job, options))));
+  await runYielding(call.write(text));
+  return runYielding(withMessages(call, await call.run((job) => native.importText(job, options))));
 }
 
 export const parseClaudeTranscript = (text: string): ForeignImportResult => parseForeignTranscript(text, "claude");

@@ -7,7 +7,7 @@ import { FORMATS, formatsOf } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { fileOf } from "../sessions/find.js";
-import { gradually } from "../steps.js";
+import { runYielding } from "../steps.js";
 import { withMessages } from "./batch.js";
 
 export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | undefined =>
@@ -42,7 +42,7 @@ export async function readWithTitle(file: SessionFile, options: Options): Promis
   const source = { path: filePath, sessionId: sessionIdOf(options) ?? id };
   try {
     const answer = await call.run((job) => native.importFile(job, source, settings), { signal, log });
-    const transcript = await gradually(withMessages(call, answer), signal);
+    const transcript = await runYielding(withMessages(call, answer), signal);
     return { transcript, title: answer.takeTitle() ?? undefined };
   } catch (failure) {
     const error = failure as ThreadmendError;

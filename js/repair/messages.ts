@@ -3,8 +3,8 @@ import type { MessagesRepair, RepairMessagesOptions, RequestMessage } from "../.
 import * as check from "../arguments.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { gradually } from "../steps.js";
-import { findingsOf, runOnLines, withRepairs } from "./healed.js";
+import { runYielding } from "../steps.js";
+import { findingsOf, runOnLines, withRepairs } from "./in-memory.js";
 import { ruleOptions } from "./options.js";
 import { unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
@@ -48,20 +48,20 @@ export async function repairMessages<Message extends RequestMessage>(
     const sketcher = new Sketcher();
     const sketch = (message: unknown, index: number): string => checked(message, index, sketcher.draw);
     const isHealthy = await runOnLines(given, sketch, (job) => native.areMessagesHealthy(job, rules), options);
-    if (isHealthy && (await gradually(sketcher.leftOutOnlyBase64(), options.signal)))
+    if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64(), options.signal)))
       return { messages: given, changed: false, findings: [] };
   }
   const whole = (message: unknown, index: number): string => checked(message, index, JSON.stringify);
-  const healed = await runOnLines(given, whole, (job) => native.healMessages(job, rules), options);
-  const findings = (await gradually(findingsOf(healed))).map(({ rule, line, detail }) => ({
+  const result = await runOnLines(given, whole, (job) => native.repairMessages(job, rules), options);
+  const findings = (await runYielding(findingsOf(result))).map(({ rule, line, detail }) => ({
     rule,
     index: line - 1,
     detail,
   }));
   return {
-    messages: await gradually(withRepairs(given, healed)),
+    messages: await runYielding(withRepairs(given, result)),
     changed: findings.length > 0,
     findings,
-    ...unresolvedOf(healed.takeRemaining()),
+    ...unresolvedOf(result.takeRemaining()),
   };
 }

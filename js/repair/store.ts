@@ -4,8 +4,8 @@ import * as check from "../arguments.js";
 import { tell } from "../call.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { gradually } from "../steps.js";
-import { findingsOf, runOnLines, withRepairs } from "./healed.js";
+import { runYielding } from "../steps.js";
+import { findingsOf, runOnLines, withRepairs } from "./in-memory.js";
 import { ruleOptions } from "./options.js";
 import { quoted, unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
@@ -88,14 +88,14 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
       if (isSketchEnough(rules) && !loaded.some(mayBeError)) {
         const sketcher = new Sketcher();
         const isHealthy = await runOnLines(loaded, sketcher.draw, (job) => native.areEntriesHealthy(job, rules), call);
-        if (isHealthy && (await gradually(sketcher.leftOutOnlyBase64()))) return entries;
+        if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64()))) return entries;
       }
       const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
-      const healed = await runOnLines(loaded, whole, (job) => native.healEntries(job, rules), call);
-      const findings = await gradually(findingsOf(healed));
+      const result = await runOnLines(loaded, whole, (job) => native.repairEntries(job, rules), call);
+      const findings = await runYielding(findingsOf(result));
       const key = args[0] as SessionKey;
       const { isNew } = healed;
-      const remaining = healed.takeRemaining();
+      const remaining = result.takeRemaining();
       const isErrorRepeated = remaining?.reason === "repeated";
       // A host of a store has no other sign that the session is still stuck, so a repeated error is unresolved here.
       const { unresolved } = isErrorRepeated ? { unresolved: quoted(remaining) } : unresolvedOf(remaining);
@@ -105,7 +105,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
       // A log gets no name from the conversation.
       const logged = findings.map(({ rule, line, uuid, detail }) => ({ rule, line, uuid, detail }));
       tell(log, "info", "healed a stored session", { key, isNew, findings: logged });
-      return await gradually(withRepairs(loaded, healed));
+      return await runYielding(withRepairs(loaded, result));
     } catch (error) {
       const { code, message } = error as ThreadmendError;
       tell(log, "warn", `stored session loaded as it is: ${message}`, { code, key: args[0] });

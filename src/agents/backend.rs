@@ -8,10 +8,10 @@ use super::notice::Notice;
 use crate::error::Result;
 use crate::fs::Walk;
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::jsonl::{Source, Value};
-use crate::repair::{Plan, Purpose};
+use crate::repair::{Plan, RepairContext};
 use crate::undo::{Ending, Journal, Journals, Store};
-use crate::watch::Watch;
 
 /// Creates an agent's backend for its home, without touching the disk.
 pub type NewBackend = fn(&Homes) -> Box<dyn SessionBackend>;
@@ -19,27 +19,27 @@ pub type NewBackend = fn(&Homes) -> Box<dyn SessionBackend>;
 /// Knows one agent's files. A backend lasts for one call, and may cache what it has read until then.
 pub trait SessionBackend: Sync {
     /// Lists the sessions in `home` without opening them, so that a session too broken to read is found too.
-    fn list(&self, home: &Path, watch: &Watch) -> Listing;
+    fn list(&self, home: &Path, job: &JobContext) -> Listing;
 
     /// Works out from a transcript's path where it belongs. The file need not exist.
     fn locate(&self, path: &Path, links: Links) -> Result<SessionFile>;
 
     /// Finds the other transcripts of the file's session.
-    fn relatives(&self, file: &SessionFile, with_subagents: bool, watch: &Watch) -> Result<Relatives>;
+    fn relatives(&self, file: &SessionFile, with_subagents: bool, job: &JobContext) -> Result<Relatives>;
 
     /// Checks that no client has the session open, and keeps clients out if the agent has a lock for that. `is_forced`
     /// lets the call go ahead under a client that would miss the change, but never under one that would lose turns.
-    fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard>;
+    fn guard(&self, file: &SessionFile, is_forced: bool, job: &JobContext) -> Result<ClientGuard>;
 
     /// Plans a repair. `sources` are the file at `path` and then its ancestors.
-    fn plan(&self, path: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan>;
+    fn plan(&self, path: &Path, sources: Vec<Source>, repair_context: RepairContext) -> Result<Plan>;
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description>;
 
     fn classify(&self, record: Value) -> RecordClass;
 
     /// Says how the undo of `journal` treats the lines that follow it, in a file that is now `len` bytes long.
-    fn ending(&self, _file: &SessionFile, _journal: &Journal, _len: u64, _watch: &Watch) -> Ending {
+    fn ending(&self, _file: &SessionFile, _journal: &Journal, _len: u64, _job: &JobContext) -> Ending {
         Ending::MayMove
     }
 }

@@ -45,7 +45,7 @@ impl Homes {
         places.into_iter().map(|place| std::path::absolute(&place).unwrap_or(place)).collect()
     }
 
-    pub fn of(&self, agent: Agent) -> PathBuf {
+    pub fn home(&self, agent: Agent) -> PathBuf {
         self.places(agent).swap_remove(0)
     }
 }

@@ -73,16 +73,14 @@ impl Cause {
         matches!(self, Self::InvalidPdf | Self::LockedPdf | Self::LongPdf)
     }
 
-    pub fn is_about_picture(self) -> bool {
+    pub fn is_about_image(self) -> bool {
         use Limit::{ImageBase64, ImageSide, SideOver20Images};
         matches!(self, Self::BadImage | Self::UndecodableImage | Self::RejectedImage | Self::NoImages)
             || matches!(self, Self::Over(ImageBase64 | ImageSide | SideOver20Images))
     }
 
     pub fn is_about_media(self) -> bool {
-        self.is_about_pdf()
-            || self.is_about_picture()
-            || matches!(self, Self::Over(Limit::Images | Limit::RequestBytes))
+        self.is_about_pdf() || self.is_about_image() || matches!(self, Self::Over(Limit::Images | Limit::RequestBytes))
     }
 
     /// Whether the message says what is wrong with the history.

@@ -11,10 +11,10 @@ use super::tree::{FolderTree, open_regular};
 use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::{Error, Result};
 use crate::fs::{self, Directory, EntryKind};
+use crate::job::JobContext;
 use crate::jsonl::Source;
 use crate::memory;
-use crate::parallel::Crew;
-use crate::watch::Watch;
+use crate::parallel::WorkerSet;
 
 /// A thread holds up to this many copies open, to flush them together.
 const LARGEST_BATCH: u64 = 256;
@@ -53,8 +53,8 @@ impl Outcome {
 
 /// # Errors
 /// Only when the call is given up: one file's trouble goes into the report.
-pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<CarryReport> {
-    let (mut report, listed) = (CarryReport::default(), walk(root, watch)?);
+pub fn carry_back(root: &Path, store_home: &Path, job: &JobContext) -> Result<CarryReport> {
+    let (mut report, listed) = (CarryReport::default(), walk(root, job)?);
     memory::claim(listed.len() * BYTES_PER_FILE);
     let mut side_files = Vec::new();
     for file in &listed {
@@ -67,12 +67,12 @@ pub fn carry_back(root: &Path, store_home: &Path, watch: &Watch) -> Result<Carry
     }
 
     let batch_size = (fs::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
-    let parts = Crew::for_parts(side_files.len() / FILES_PER_THREAD).map_split(&side_files, |part| {
-        let mut carrier = Carrier::new(root, store_home, watch);
+    let parts = WorkerSet::for_parts(side_files.len() / FILES_PER_THREAD).map_split(&side_files, |part| {
+        let mut carrier = Carrier::new(root, store_home, job);
         part.chunks(batch_size).map(|batch| carrier.carry(batch)).collect::<Result<Vec<_>>>()
     });
 
-    let mut carrier = Carrier::new(root, store_home, watch);
+    let mut carrier = Carrier::new(root, store_home, job);
     for part in parts {
         for (file, outcome) in part?.into_iter().flatten() {
             if outcome.deserves_a_retry() {
@@ -106,16 +106,16 @@ struct Carrier<'a> {
     store: FolderTree<'a>,
     /// The store's folders that have been cleared of leftovers.
     cleared: HashSet<&'a [OsString]>,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl<'a> Carrier<'a> {
-    fn new(root: &'a Path, store_home: &'a Path, watch: &'a Watch) -> Self {
+    fn new(root: &'a Path, store_home: &'a Path, job: &'a JobContext) -> Self {
         Self {
             working_copy: FolderTree::reading(root),
             store: FolderTree::creating(store_home),
             cleared: HashSet::default(),
-            watch,
+            job,
         }
     }
 
@@ -123,7 +123,7 @@ impl<'a> Carrier<'a> {
     fn carry(&mut self, batch: &[&'a Sighting]) -> Result<Vec<(&'a Sighting, Outcome)>> {
         let (mut outcomes, mut copies, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (place, &file) in batch.iter().enumerate() {
-            self.watch.step()?;
+            self.job.step()?;
             match self.stage(file) {
                 Ok(copy) => {
                     copies.push(copy);
@@ -133,13 +133,13 @@ impl<'a> Carrier<'a> {
                 Err(outcome) => outcomes.push((file, outcome)),
             }
         }
-        for (place, synced) in places.into_iter().zip(Staged::sync_all(copies, self.watch)) {
-            self.watch.step()?;
+        for (place, synced) in places.into_iter().zip(Staged::sync_all(copies, self.job)) {
+            self.job.step()?;
             if let Err(error) = synced.and_then(|copy| copy.name(&batch[place].name)) {
                 outcomes[place].1 = Outcome::Failed(COPY_FAILED, error);
             }
         }
-        self.watch.check()?;
+        self.job.check()?;
         Ok(outcomes)
     }
 
@@ -150,9 +150,9 @@ impl<'a> Carrier<'a> {
         self.clear_once(&folder.names, &target).map_err(failed(COPY_FAILED))?;
         let opened = self.working_copy.folder(&folder.names).and_then(|dir| open_regular(&dir, name));
         let (source, metadata) = opened.map_err(failed(COPY_FAILED))?;
-        match compare(Source::file(&source, metadata.len(), self.watch), &target, name) {
+        match compare(Source::file(&source, metadata.len(), self.job), &target, name) {
             Some(outcome) => Err(outcome),
-            None => Staged::copy(&source, &metadata, target, self.watch).map_err(failed(COPY_FAILED)),
+            None => Staged::copy(&source, &metadata, target, self.job).map_err(failed(COPY_FAILED)),
         }
     }
 
@@ -166,7 +166,7 @@ impl<'a> Carrier<'a> {
             Err(error) if fs::is_out_of_descriptors(&error) => return Err(error),
             Err(error) => {
                 let error = Error::from(error);
-                self.watch.warn(error.code(), format!("an earlier run's temporary files stay in the store: {error}"));
+                self.job.warn(error.code(), format!("an earlier run's temporary files stay in the store: {error}"));
             }
         }
         self.cleared.insert(names);
@@ -184,7 +184,7 @@ fn compare(ours: Source, target: &Directory, name: &OsStr) -> Option<Outcome> {
         Err(error) => return Some(Outcome::Failed("the store's file cannot be read", error)),
         Ok(opened) => opened,
     };
-    Some(match have_same_bytes(ours, Source::file(&file, metadata.len(), ours.watch)) {
+    Some(match have_same_bytes(ours, Source::file(&file, metadata.len(), ours.job)) {
         Ok(true) => Outcome::Identical,
         Ok(false) => Outcome::Conflict("the store has a different file of this name, which is never overwritten"),
         Err(error) => Outcome::Failed("the files cannot be compared", io::Error::other(error)),

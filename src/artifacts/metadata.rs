@@ -6,8 +6,8 @@ use super::classify::SessionKey;
 use super::tree::{FolderTree, open_regular};
 use super::walk::{Artifact, FileKind, Sighting, walk};
 use crate::error::Result;
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::watch::Watch;
 
 /// Real ones have a few hundred bytes.
 const LARGEST: u64 = 16 << 20;
@@ -24,13 +24,13 @@ pub struct MetadataFile {
 
 /// # Errors
 /// Only when the call is given up.
-pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
+pub fn metadata_files(root: &Path, job: &JobContext) -> Result<Vec<MetadataFile>> {
     let (mut files, mut tree) = (Vec::new(), FolderTree::reading(root));
-    for file in walk(root, watch)? {
-        watch.step()?;
+    for file in walk(root, job)? {
+        job.step()?;
         let (key, text) = match &file.kind {
             FileKind::Metadata(key) => {
-                let text = read(&mut tree, &file, watch).map_err(|error| format!("it cannot be read: {error}"));
+                let text = read(&mut tree, &file, job).map_err(|error| format!("it cannot be read: {error}"));
                 (Some(key.clone()), text)
             }
             FileKind::Unreadable(reason) => (None, Err(reason.clone())),
@@ -44,11 +44,11 @@ pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
     Ok(files)
 }
 
-fn read(tree: &mut FolderTree, Sighting { folder, name, .. }: &Sighting, watch: &Watch) -> Result<String> {
+fn read(tree: &mut FolderTree, Sighting { folder, name, .. }: &Sighting, job: &JobContext) -> Result<String> {
     let (file, metadata) = open_regular(&*tree.folder(&folder.names)?, name)?;
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());
     }
-    let bytes = Source::file(&file, metadata.len(), watch).read(0..metadata.len())?;
+    let bytes = Source::file(&file, metadata.len(), job).read(0..metadata.len())?;
     Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
 }

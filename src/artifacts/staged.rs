@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::tree::open_regular;
 use crate::fs::{self, Directory};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
 const TEMPORARY: &str = ".tmp-threadmend-";
@@ -30,12 +30,12 @@ pub struct Staged {
 pub struct Synced(Staged);
 
 impl Staged {
-    pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Directory>, watch: &Watch) -> io::Result<Self> {
+    pub fn copy(source: &File, metadata: &Metadata, dir: Rc<Directory>, job: &JobContext) -> io::Result<Self> {
         let staged = Self::create(dir)?;
         fs::copy_access(metadata, &staged.file)?;
         while io::copy(&mut source.take(COPY_STEP), &mut &staged.file)? == COPY_STEP {
             fs::sync_file(&staged.file)?;
-            watch.step().map_err(io::Error::other)?;
+            job.step().map_err(io::Error::other)?;
         }
         Ok(staged)
     }
@@ -55,9 +55,9 @@ impl Staged {
     }
 
     /// The copies share the wait for the disk.
-    pub fn sync_all(copies: Vec<Self>, watch: &Watch) -> impl Iterator<Item = io::Result<Synced>> {
+    pub fn sync_all(copies: Vec<Self>, job: &JobContext) -> impl Iterator<Item = io::Result<Synced>> {
         let files: Vec<_> = copies.iter().map(|copy| &copy.file).collect();
-        let results = fs::sync_files(&files, || watch.step().map_err(io::Error::other));
+        let results = fs::sync_files(&files, || job.step().map_err(io::Error::other));
         results.into_iter().zip(copies).map(|(result, copy)| result.map(|()| Synced(copy)))
     }
 }

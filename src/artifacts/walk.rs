@@ -9,9 +9,9 @@ use super::classify::{self, METADATA_SUFFIX, SessionKey, TRANSCRIPT_SUFFIX};
 use super::tree::{FolderTree, PROJECTS};
 use crate::error::Result;
 use crate::fs::{self, Directory, EntryKind};
+use crate::job::JobContext;
 use crate::memory;
 use crate::undo;
-use crate::watch::Watch;
 
 /// Bounds the walk's recursion.
 const DEEPEST: usize = 100;
@@ -75,8 +75,8 @@ type Children = Vec<(OsString, io::Result<EntryKind>)>;
 ///
 /// # Errors
 /// Only when the call is given up.
-pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Sighting>> {
-    let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), watch };
+pub fn walk(root: &Path, job: &JobContext) -> Result<Vec<Sighting>> {
+    let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), job };
     let projects = Arc::new(Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) });
     let children = match fs::if_present(walk.tree.folder(&[])) {
         Ok(Some(dir)) => children_of(&dir),
@@ -96,12 +96,12 @@ pub fn walk(root: &Path, watch: &Watch) -> Result<Vec<Sighting>> {
 struct Walk<'a> {
     tree: FolderTree<'a>,
     listed: Vec<Sighting>,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl Walk<'_> {
     fn descend(&mut self, folder: &Arc<Folder>, children: &Children) -> Result<()> {
-        self.watch.step()?;
+        self.job.step()?;
         for (name, entry) in children {
             let kind = match entry {
                 Ok(EntryKind::File) => kind_of_file(&folder.texts, &name.to_string_lossy(), children),

@@ -14,10 +14,10 @@ pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::error::{Error, Result};
 use crate::image::Payload;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Extent, Parser, Span, Value};
 use crate::limits::Limits;
-use crate::note::Note;
-use crate::watch::Watch;
+use crate::placeholder::Placeholder;
 
 /// In bytes. A longer result is not read to find out.
 const LONGEST_TYPED_ANSWER: usize = 32 << 10;
@@ -226,8 +226,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub fn watch(&self) -> &'a Watch {
-        self.draft.sources[0].watch
+    pub fn job(&self) -> &'a JobContext {
+        self.draft.sources[0].job
     }
 
     pub fn part_of(&self, block: Block) -> &Part<'a> {
@@ -281,11 +281,11 @@ impl<'a> Conversation<'a> {
     }
 
     /// The note of ours that a text block is.
-    pub fn note_in(&self, block: Block) -> Result<Option<Note>> {
+    pub fn note_in(&self, block: Block) -> Result<Option<Placeholder>> {
         if !matches!(block.shape(), Shape::Text { is_bracketed: true, .. }) {
             return Ok(None);
         }
-        self.read_member(block, Member::Text, |text| Note::parse(&text.text()?))
+        self.read_member(block, Member::Text, |text| Placeholder::parse(&text.text()?))
     }
 
     /// Whether a result, or a text inside one, holds words that the person typed.

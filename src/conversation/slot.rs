@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::image::{Format, Payload, Picture, Size, pdf_is_whole};
+use crate::image::{Format, ImageInfo, Payload, Size, pdf_is_whole};
 use crate::jsonl::{self, Span, Value};
 
 /// A record's, reply's or tool call's id, hashed so that a million records fit in memory.
@@ -19,7 +19,7 @@ impl Id {
         Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
     }
 
-    pub fn of(value: Value) -> Option<Self> {
+    pub fn from_value(value: Value) -> Option<Self> {
         value.bytes().map(|text| Self::new(&text))
     }
 
@@ -116,7 +116,12 @@ pub enum Status {
 impl Shape {
     /// A text block with nothing but this text in it.
     pub fn text(text: Value) -> Self {
-        Self::Text { fill: Fill::of(text), is_cached: false, is_cited: false, is_bracketed: Self::is_bracketed(text) }
+        Self::Text {
+            fill: Fill::from_text(text),
+            is_cached: false,
+            is_cited: false,
+            is_bracketed: Self::is_bracketed(text),
+        }
     }
 
     pub fn is_bracketed(text: Value) -> bool {
@@ -143,7 +148,7 @@ pub enum Fill {
 }
 
 impl Fill {
-    pub fn of(text: Value) -> Self {
+    pub fn from_text(text: Value) -> Self {
         match text.raw() {
             b"\"\"" => Self::Empty,
             [b'"', first, ..] if first.is_ascii_graphic() && *first != b'\\' => Self::Filled,
@@ -217,10 +222,10 @@ impl Media {
         self.is_strict = payload.is_exactly(text);
         self.len = payload.text_len();
         if self.is_image {
-            let picture = Picture::inspect(&payload);
-            self.format = picture.map(|picture| picture.format);
-            self.size = picture.and_then(|picture| picture.size);
-            self.is_whole = picture.is_some_and(|picture| picture.is_whole) && self.size.is_some();
+            let image = ImageInfo::inspect(&payload);
+            self.format = image.map(|image| image.format);
+            self.size = image.and_then(|image| image.size);
+            self.is_whole = image.is_some_and(|image| image.is_whole) && self.size.is_some();
         } else {
             self.is_whole = pdf_is_whole(&payload);
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{create_private_dirs, exists, hand_over, if_present, private};
 use crate::error::{Error, Result};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 pub const GIT_IGNORE: &str = ".gitignore";
 /// The pattern for a folder that holds only our files.
@@ -48,7 +48,7 @@ pub fn hide_from_git(owner: &Metadata, folder: &Path, patterns: &str) -> io::Res
 #[derive(Clone, Copy)]
 pub struct Provisional<'a> {
     pub owner: &'a Metadata,
-    pub watch: &'a Watch,
+    pub job: &'a JobContext,
     /// No other process can be at work on the same file, so temporary names need not differ from theirs.
     pub is_alone: bool,
 }
@@ -59,11 +59,11 @@ impl Provisional<'_> {
         let created = create_folders_for(self.owner, folder)?;
         let count = created.len();
         for new in created {
-            self.watch.add_litter(new);
+            self.job.add_temporary_file(new);
         }
         let ignore_file = folder.join(GIT_IGNORE);
         if !exists(&ignore_file)? {
-            self.watch.add_litter(ignore_file);
+            self.job.add_temporary_file(ignore_file);
         }
         hide_from_git(self.owner, folder, patterns).map_err(Error::at(folder))?;
         Ok(count)
@@ -72,7 +72,7 @@ impl Provisional<'_> {
     /// Fails if the name is taken.
     pub fn file(self, path: &Path) -> io::Result<File> {
         let file = private().create_new(true).open(path)?;
-        self.watch.add_litter(path.to_owned());
+        self.job.add_temporary_file(path.to_owned());
         hand_over(self.owner, path)?;
         Ok(file)
     }

@@ -14,7 +14,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(source: Source) -> Result<Self> {
+    pub fn read(source: Source) -> Result<Self> {
         let mut running = Running::default();
         source.stream(0..source.len, |bytes| {
             running.add(bytes);
@@ -24,7 +24,7 @@ impl Fingerprint {
     }
 
     pub fn is_start_of(self, source: Source) -> Result<bool> {
-        Ok(self.len <= source.len && Self::of(source.prefix(self.len))? == self)
+        Ok(self.len <= source.len && Self::read(source.prefix(self.len))? == self)
     }
 }
 

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Provisional};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// With a longer name, a suffix could pass what a file system allows: 255 bytes on most, 143 on eCryptfs.
 const LONGEST_NAME: usize = 120;
@@ -36,7 +36,7 @@ pub struct Lock<'a> {
     is_exclusive: bool,
     /// The file that this lock guards, with links resolved.
     pub target: PathBuf,
-    pub watch: &'a Watch,
+    pub job: &'a JobContext,
 }
 
 fn beside(target: &Path, suffix: &str) -> PathBuf {
@@ -54,12 +54,12 @@ fn beside(target: &Path, suffix: &str) -> PathBuf {
 impl<'a> Lock<'a> {
     /// Waiting counts as progress for `HOLDER_PATIENCE` after the holder's new file last grew. Then the call's own
     /// time-out starts to run.
-    pub fn acquire(target: &Path, watch: &'a Watch) -> Result<Self> {
+    pub fn acquire(target: &Path, job: &'a JobContext) -> Result<Self> {
         let path = beside(target, LOCK_SUFFIX);
         let mut last_seen = None;
         let mut since = Instant::now();
         loop {
-            if let Some(lock) = Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, watch)? {
+            if let Some(lock) = Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, job)? {
                 return Ok(lock);
             }
             let written = Some(beside(target, SCRATCH_SUFFIX).join(NEW_FILE).metadata().map_or(0, |file| file.len()));
@@ -68,37 +68,37 @@ impl<'a> Lock<'a> {
                 (last_seen, since) = (written, Instant::now());
             }
             if since.elapsed() < HOLDER_PATIENCE {
-                watch.step()?;
+                job.step()?;
             }
-            watch.wait(Duration::from_millis(2))?;
+            job.wait(Duration::from_millis(2))?;
         }
     }
 
     /// The lock, if a killed rewrite left it behind.
-    pub fn abandoned(target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
+    pub fn abandoned(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
         if !fs::exists(&path)? {
             return Ok(None);
         }
-        Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, watch)
+        Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, job)
     }
 
     /// Clears what killed rewrites have left in `folder` of files that have since been deleted.
-    pub fn clear_orphans(folder: &Path, watch: &'a Watch) -> Result<()> {
+    pub fn clear_orphans(folder: &Path, job: &'a JobContext) -> Result<()> {
         for entry in fs::children(folder)? {
             let name = entry.file_name();
             let target = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(LOCK_SUFFIX));
             if let Some(target) = target.map(|name| folder.join(name))
                 && !fs::exists(&target)?
             {
-                Self::abandoned(&target, watch)?;
+                Self::abandoned(&target, job)?;
             }
         }
         Ok(())
     }
 
     /// `None` if another holds it.
-    fn take(file: File, target: &Path, watch: &'a Watch) -> Result<Option<Self>> {
+    fn take(file: File, target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
         let is_exclusive = match file.try_lock() {
             Ok(()) => true,
@@ -111,7 +111,7 @@ impl<'a> Lock<'a> {
             return Ok(None);
         }
         let owner = target.metadata().or_else(|_| fs::parent(target).metadata())?;
-        let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), watch };
+        let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), job };
         // Should root be killed here, the owner must still be able to take the lock.
         fs::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
         fs::remove_all(&lock.scratch_folder())?;
@@ -123,7 +123,7 @@ impl<'a> Lock<'a> {
     }
 
     pub fn provisional(&self) -> Provisional<'_> {
-        Provisional { owner: &self.owner, watch: self.watch, is_alone: self.is_exclusive }
+        Provisional { owner: &self.owner, job: self.job, is_alone: self.is_exclusive }
     }
 
     /// Where the holder writes the new file. It is a folder so that it can have a `.gitignore`, and its name is fixed
@@ -139,7 +139,7 @@ impl<'a> Lock<'a> {
 
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
-        self.watch.remove_litter();
+        self.job.remove_temporary_files();
         // If it stays, the next call takes it for a killed rewrite's and removes it.
         let _ = std::fs::remove_file(&self.path);
         // A child that the host is forking shares the descriptor, so closing it may not be enough.

@@ -106,7 +106,7 @@ impl<'a> Rewrite<'a> {
     pub fn start_line_before_more(&mut self) -> Result<()> {
         self.output.flush()?;
         let len = self.written.len;
-        self.owes_newline = !Source::file(self.output.get_ref(), len, self.lock.watch).is_line_start(len)?;
+        self.owes_newline = !Source::file(self.output.get_ref(), len, self.lock.job).is_line_start(len)?;
         Ok(())
     }
 
@@ -114,13 +114,17 @@ impl<'a> Rewrite<'a> {
         self.output.flush()?;
         fs::sync_file(self.output.get_ref())?;
         self.synced = self.written.len;
-        self.lock.watch.step()
+        self.lock.job.step()
     }
 
-    /// Copies the rest of the original, however it has grown, and renames the result over it. `last_look` comes
+    /// Copies the rest of the original, however it has grown, and renames the result over it. `check_before_rename` comes
     /// after all that is slow, and can still call the rewrite off.
-    pub fn commit(mut self, original: Original, last_look: impl FnOnce(&Original) -> Result<()>) -> Result<()> {
-        let watch = self.lock.watch;
+    pub fn commit(
+        mut self,
+        original: Original,
+        check_before_rename: impl FnOnce(&Original) -> Result<()>,
+    ) -> Result<()> {
+        let job = self.lock.job;
         self.catch_up(&original)?;
         // Pickers order sessions by this time, and a repair is not activity; a later time still shows as a change.
         // A file system that cannot set it only costs the session its place in that order.
@@ -129,29 +133,29 @@ impl<'a> Rewrite<'a> {
         let verified_at = original.file.metadata()?.modified()?;
         self.verify(&original)?;
         // A program that keeps the file open would write all its later lines to the replaced one.
-        let had_writer = original.has_writer(&self.lock.target, watch);
-        if had_writer && !original.wait_for_writers(&self.lock.target, watch)? {
+        let had_writer = original.has_writer(&self.lock.target, job);
+        if had_writer && !original.wait_for_writers(&self.lock.target, job)? {
             return Err(Error::KeptOpen);
         }
         // Looking for writers can be slow enough for another program to overwrite the file.
         if had_writer || original.file.metadata()?.modified()? != verified_at {
             self.verify(&original)?;
         }
-        last_look(&original)?;
+        check_before_rename(&original)?;
         self.catch_up(&original)?;
         if !fs::is_at(&original.file, &self.lock.target)? {
             return Err(Error::FileChanged);
         }
-        watch.commit()?;
+        job.commit()?;
         let replaced = self.rename(original)?;
-        watch.keep_litter();
+        job.keep_temporary_files();
 
         // The file has been replaced, so nothing from here on may be reported as if it had not.
         if let Err(error) = memory::guard(|| self.finish(&replaced.open()?)) {
-            watch.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
+            job.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
         }
         if let Err(error) = fs::remove_all(&self.lock.scratch_folder()) {
-            watch.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
+            job.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
         }
         Ok(())
     }
@@ -159,7 +163,7 @@ impl<'a> Rewrite<'a> {
     /// A program that writes the file in place keeps its inode, and perhaps its length. Only the bytes tell.
     fn verify(&self, original: &Original) -> Result<()> {
         let before = original.file.metadata()?;
-        let is_same = self.taken.fingerprint().is_start_of(original.current(self.lock.watch)?)?;
+        let is_same = self.taken.fingerprint().is_start_of(original.current(self.lock.job)?)?;
         let after = original.file.metadata()?;
         // An append in flight changes the time a moment before the length.
         let was_overwritten = after.modified()? != before.modified()? && {
@@ -190,7 +194,7 @@ impl<'a> Rewrite<'a> {
         let mut failure = io::ErrorKind::ResourceBusy.into();
         for attempt in 0..RENAME_ATTEMPTS {
             std::thread::sleep(Duration::from_millis(2 << attempt));
-            self.lock.watch.step()?;
+            self.lock.job.step()?;
             if target.metadata()?.len() != self.taken.len {
                 return Err(Error::FileChanged);
             }
@@ -199,7 +203,7 @@ impl<'a> Rewrite<'a> {
                     failure = error;
                     continue;
                 }
-                self.lock.watch.add_litter(link.clone());
+                self.lock.job.add_temporary_file(link.clone());
                 is_linked = true;
             }
             match std::fs::rename(&self.path, target) {
@@ -215,7 +219,7 @@ impl<'a> Rewrite<'a> {
     fn catch_up(&mut self, original: &Original) -> Result<()> {
         let mut still_since = Instant::now();
         loop {
-            let source = original.current(self.lock.watch)?;
+            let source = original.current(self.lock.job)?;
             if source.len < self.taken.len {
                 return Err(Error::FileChanged);
             }
@@ -257,7 +261,7 @@ impl<'a> Rewrite<'a> {
             self.carry_over(replaced, pending)?;
             if is_over && writers == Some(true) {
                 let message = "a program keeps the replaced file open: what it writes there from now on is lost";
-                self.lock.watch.warn("ERR_SESSION_LIVE", message);
+                self.lock.job.warn("ERR_SESSION_LIVE", message);
             }
             if is_over {
                 return Ok(());
@@ -268,7 +272,7 @@ impl<'a> Rewrite<'a> {
 
     /// Appends whole lines in a single write, so that they cannot interleave with a client's.
     fn carry_over(&mut self, replaced: &Original, pending: &mut Vec<u8>) -> Result<()> {
-        let (source, known) = (replaced.current(self.lock.watch)?, pending.len());
+        let (source, known) = (replaced.current(self.lock.job)?, pending.len());
         source.append_to(pending, self.taken.len..source.len.max(self.taken.len))?;
         self.taken.add(&pending[known..]);
         let whole = memchr::memrchr(b'\n', pending).map_or(0, |newline| newline + 1);
@@ -290,16 +294,16 @@ fn explain_refused_rename(cause: &io::Error, could_link: bool) -> io::Error {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::watch::Watch;
+    use crate::job::JobContext;
 
     #[test]
     fn carries_over_a_line_from_a_writer_that_opened_the_file_just_before_the_rename() {
-        let (folder, watch) = (tempfile::tempdir().unwrap(), Watch::default());
+        let (folder, job) = (tempfile::tempdir().unwrap(), JobContext::default());
         let path = folder.path().join("session.jsonl");
         std::fs::write(&path, "old\n").unwrap();
-        let (lock, original) = (Lock::acquire(&path, &watch).unwrap(), Original::open(&path).unwrap());
+        let (lock, original) = (Lock::acquire(&path, &job).unwrap(), Original::open(&path).unwrap());
         let mut rewrite = Rewrite::begin(&lock, &original).unwrap();
-        rewrite.skip_until(original.source(&watch), 4, |_| Ok(())).unwrap();
+        rewrite.skip_until(original.source(&job), 4, |_| Ok(())).unwrap();
         rewrite.write(b"new\n").unwrap();
         std::thread::scope(|scope| {
             let open_late = |_: &Original| {

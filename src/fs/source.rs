@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::watch::Watch;
+use crate::job::JobContext;
 use crate::{fs, memory};
 
 #[derive(Clone, Copy)]
@@ -20,16 +20,16 @@ pub struct Source<'a> {
     backing: Backing<'a>,
     /// What lies past this was appended later, and is not ours to read.
     pub len: u64,
-    pub watch: &'a Watch,
+    pub job: &'a JobContext,
 }
 
 impl<'a> Source<'a> {
-    pub fn file(file: &'a File, len: u64, watch: &'a Watch) -> Self {
-        Self { backing: Backing::File(file), len, watch }
+    pub fn file(file: &'a File, len: u64, job: &'a JobContext) -> Self {
+        Self { backing: Backing::File(file), len, job }
     }
 
-    pub fn memory(bytes: &'a [u8], watch: &'a Watch) -> Self {
-        Self { backing: Backing::Memory(bytes), len: bytes.len() as u64, watch }
+    pub fn memory(bytes: &'a [u8], job: &'a JobContext) -> Self {
+        Self { backing: Backing::Memory(bytes), len: bytes.len() as u64, job }
     }
 
     pub fn prefix(self, len: u64) -> Self {
@@ -105,7 +105,7 @@ impl Read for RangeReader<'_> {
             Backing::File(file) => fs::read_at(file, buffer, self.range.start)?,
             Backing::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
         };
-        self.source.watch.step_over(read).map_err(io::Error::other)?;
+        self.source.job.step_over(read).map_err(io::Error::other)?;
         if read == 0 {
             return Err(io::Error::other(Error::FileChanged));
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::if_present;
 use crate::error::{Error, Result};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// Returns the entries of a folder in name order, or none if there is no such folder.
 pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
@@ -19,7 +19,7 @@ pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
 /// Like `Walk::descendants`, but any folder that cannot be listed is an error.
 pub fn descendants(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut walk = Walk::default();
-    let found = walk.descendants(folder, &Watch::default());
+    let found = walk.descendants(folder, &JobContext::default());
     walk.failures.into_iter().next().map_or(Ok(found), Err)
 }
 
@@ -32,9 +32,9 @@ pub struct Walk {
 }
 
 impl Walk {
-    pub fn children(&mut self, folder: &Path, watch: &Watch) -> Vec<DirEntry> {
+    pub fn children(&mut self, folder: &Path, job: &JobContext) -> Vec<DirEntry> {
         self.folders.push(folder.to_owned());
-        watch.step().and_then(|()| children(folder)).unwrap_or_else(|error| {
+        job.step().and_then(|()| children(folder)).unwrap_or_else(|error| {
             self.failures.push(error);
             Vec::new()
         })
@@ -42,11 +42,11 @@ impl Walk {
 
     /// Returns everything below `folder` that is not a folder, in name order. Links to folders are not followed, so the
     /// walk ends.
-    pub fn descendants(&mut self, folder: &Path, watch: &Watch) -> Vec<PathBuf> {
+    pub fn descendants(&mut self, folder: &Path, job: &JobContext) -> Vec<PathBuf> {
         let mut found = Vec::new();
-        for entry in self.children(folder, watch) {
+        for entry in self.children(folder, job) {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                found.append(&mut self.descendants(&entry.path(), watch));
+                found.append(&mut self.descendants(&entry.path(), job));
             } else {
                 found.push(entry.path());
             }

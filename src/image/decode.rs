@@ -62,15 +62,15 @@ pub fn decode(bytes: &[u8]) -> Option<Decoded> {
     // A GIF's frame or a TIFF's tile can claim to be larger than the picture.
     decoder.set_limits(limit_of(needed + FIRST_HEADER_LIMIT)).ok()?;
 
-    let picture = unless_it_panics(|| {
+    let image = unless_it_panics(|| {
         let orientation = decoder.orientation();
-        let mut picture = DynamicImage::from_decoder(decoder).ok()?;
+        let mut image = DynamicImage::from_decoder(decoder).ok()?;
         if let Ok(orientation) = orientation {
-            picture.apply_orientation(orientation);
+            image.apply_orientation(orientation);
         }
-        Some(picture)
+        Some(image)
     })??;
-    Some(Decoded { pixels: picture.into_rgba8(), was_jpeg: format == ImageFormat::Jpeg, _turn: turn })
+    Some(Decoded { pixels: image.into_rgba8(), was_jpeg: format == ImageFormat::Jpeg, _turn: turn })
 }
 
 /// Reads the headers. The decoder's limit is raised only as far as they need, and each rise is asked for.

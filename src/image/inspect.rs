@@ -6,7 +6,7 @@ use super::header::{self, Format, Size};
 use super::payload::Payload;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Picture {
+pub struct ImageInfo {
     pub format: Format,
     /// Absent when the header is broken.
     pub size: Option<Size>,
@@ -14,7 +14,7 @@ pub struct Picture {
     pub is_whole: bool,
 }
 
-impl Picture {
+impl ImageInfo {
     pub fn inspect(payload: &Payload) -> Option<Self> {
         let format = Format::sniff(payload)?;
         let is_whole = match format {

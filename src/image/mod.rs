@@ -13,5 +13,5 @@ pub use decode::{MAX_PIXELS, decodes};
 pub use dedup::{Payloads, first_copies};
 pub use downscale::{Bounds, downscale};
 pub use header::{Format, Size, Unsized, size};
-pub use inspect::{Picture, pdf_is_whole};
+pub use inspect::{ImageInfo, pdf_is_whole};
 pub use payload::Payload;

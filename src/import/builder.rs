@@ -6,11 +6,11 @@ use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 use super::item::{Item, Loss, MEMORY_PER_ITEM, Origin, Part, push_part};
-use super::names::{CallIds, mend_name};
+use super::names::{CallIds, fix_name};
 use super::{Dropped, Omitted};
 use crate::jsonl::is_blank;
 use crate::memory;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message {
@@ -100,18 +100,18 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
             }
         }
     }
-    if let Some(note) = note_for_start(&messages, dropped, omitted) {
-        messages.insert(0, Message::User(Origin::Automation, vec![Part::note(&note)]));
+    if let Some(placeholder) = note_for_start(&messages, dropped, omitted) {
+        messages.insert(0, Message::User(Origin::Automation, vec![Part::placeholder(&placeholder)]));
     }
     messages
 }
 
-fn note_for_start(messages: &[Message], dropped: &Dropped, omitted: &Omitted) -> Option<Note> {
+fn note_for_start(messages: &[Message], dropped: &Dropped, omitted: &Omitted) -> Option<Placeholder> {
     let is_summary = |message: &Message| matches!(message, Message::User(Origin::Summary, _));
     match messages.first()? {
-        _ if omitted.inherited > 0 && !messages.iter().any(is_summary) => Some(Note::MissingStart),
-        Message::Assistant(_) if dropped.records > 0 => Some(Note::UnreadableStart),
-        Message::Assistant(_) => Some(Note::MissingStart),
+        _ if omitted.inherited > 0 && !messages.iter().any(is_summary) => Some(Placeholder::MissingStart),
+        Message::Assistant(_) if dropped.records > 0 => Some(Placeholder::UnreadableStart),
+        Message::Assistant(_) => Some(Placeholder::MissingStart),
         _ => None,
     }
 }
@@ -163,11 +163,11 @@ fn make_textual(parts: &mut Vec<Part>) -> usize {
     let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
     if images > 0 {
         for part in std::mem::take(parts) {
-            push_part(parts, if let Part::Image { .. } = part { Part::placeholder(Subject::Image) } else { part });
+            push_part(parts, if let Part::Image { .. } = part { Part::omitted(Subject::Image) } else { part });
         }
     }
     if parts.iter().all(|part| matches!(part, Part::Text(text) if is_blank(text))) {
-        *parts = vec![Part::note(&Note::NoOutput)];
+        *parts = vec![Part::placeholder(&Placeholder::NoOutput)];
     }
     images
 }
@@ -184,7 +184,7 @@ fn add_reply(
         is_kept[*call] = true;
         if let Part::Call { id, name, .. } = &mut parts[*call] {
             ids.mend(id);
-            mend_name(name);
+            fix_name(name);
             result.call_id.clone_from(id);
         }
     }

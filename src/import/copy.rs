@@ -3,7 +3,7 @@
 use super::item::{Item, Loss, Origin, Part};
 use super::{ForCopy, Message};
 use crate::fit;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
 /// With these a person leaves a session, or takes something out of it. Any other command may be a request.
 const CLOSING_COMMANDS: [&str; 7] = ["/clear", "/copy", "/exit", "/export", "/logout", "/quit", "/resume"];
@@ -37,9 +37,9 @@ pub fn shorten_outputs(messages: &mut [Message], copy: &ForCopy) -> usize {
                 texts.push(std::mem::take(text));
                 false
             });
-            let note = Note::cut(Subject::MostOfOutput, total, copy.original.clone()).to_string();
-            let kept = copy.longest_output.saturating_sub(note.len() + "\n\n".len());
-            result.parts.insert(0, Part::Text(fit::clip(&texts.join("\n"), kept, &note)));
+            let placeholder = Placeholder::cut(Subject::MostOfOutput, total, copy.original.clone()).to_string();
+            let kept = copy.longest_output.saturating_sub(placeholder.len() + "\n\n".len());
+            result.parts.insert(0, Part::Text(fit::clip(&texts.join("\n"), kept, &placeholder)));
             count += 1;
         }
     }
@@ -48,7 +48,7 @@ pub fn shorten_outputs(messages: &mut [Message], copy: &ForCopy) -> usize {
 
 /// Stands for a reply that is left out, so that the next model does not take an old prompt for an open one.
 pub fn omitted_reply() -> Part {
-    Part::placeholder(Subject::Reply)
+    Part::omitted(Subject::Reply)
 }
 
 /// Those that end the conversation were for the old client.

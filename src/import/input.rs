@@ -9,8 +9,8 @@ use memchr::memmem;
 use super::zstd::{self, Decompressed};
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::job::JobContext;
 use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
-use crate::watch::Watch;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// How much of each end of a file `records_at_ends` searches. An agent's own picker reads no more.
@@ -35,15 +35,15 @@ pub struct Input<'a> {
     pub path: Option<PathBuf>,
     /// Which session, where the file holds many.
     pub session_id: Option<String>,
-    pub watch: &'a Watch,
+    pub job: &'a JobContext,
 }
 
 impl<'a> Input<'a> {
     /// # Errors
     /// When it is no readable, regular file.
-    pub fn open(path: &Path, watch: &'a Watch) -> Result<Self> {
-        let medium = if is_database_by_name(path)? { Medium::Database } else { Medium::of_file(path, watch)? };
-        Ok(Self { medium, path: Some(path.to_owned()), session_id: None, watch })
+    pub fn open(path: &Path, job: &'a JobContext) -> Result<Self> {
+        let medium = if is_database_by_name(path)? { Medium::Database } else { Medium::of_file(path, job)? };
+        Ok(Self { medium, path: Some(path.to_owned()), session_id: None, job })
     }
 
     #[must_use]
@@ -52,8 +52,8 @@ impl<'a> Input<'a> {
     }
 
     #[must_use]
-    pub fn text(text: &'a [u8], watch: &'a Watch) -> Self {
-        Self { medium: Medium::Text(text), path: None, session_id: None, watch }
+    pub fn text(text: &'a [u8], job: &'a JobContext) -> Self {
+        Self { medium: Medium::Text(text), path: None, session_id: None, job }
     }
 
     #[must_use]
@@ -69,9 +69,9 @@ impl<'a> Input<'a> {
     /// The bytes as stored.
     pub fn source(&self) -> Source<'_> {
         match &self.medium {
-            Medium::File { file, len, .. } => Source::file(file, *len, self.watch),
-            Medium::Text(text) => Source::memory(text, self.watch),
-            Medium::Database => Source::memory(&[], self.watch),
+            Medium::File { file, len, .. } => Source::file(file, *len, self.job),
+            Medium::Text(text) => Source::memory(text, self.job),
+            Medium::Database => Source::memory(&[], self.job),
         }
     }
 
@@ -81,7 +81,7 @@ impl<'a> Input<'a> {
         if !self.is_compressed() {
             return Box::new(stored);
         }
-        Box::new(Decompressed::new(BufReader::new(stored), source.len, self.watch))
+        Box::new(Decompressed::new(BufReader::new(stored), source.len, self.job))
     }
 
     pub fn lines(&self) -> Lines<impl Read + '_> {
@@ -215,10 +215,10 @@ pub fn records_in(
 }
 
 impl Medium<'_> {
-    fn of_file(path: &Path, watch: &Watch) -> Result<Self> {
+    fn of_file(path: &Path, job: &JobContext) -> Result<Self> {
         let (file, metadata) = fs::open_regular(path)?;
         let len = metadata.len();
-        let magic = Source::file(&file, len, watch).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
+        let magic = Source::file(&file, len, job).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
         let is_compressed = magic.starts_with(zstd::MAGIC);
         Ok(if magic == SQLITE_MAGIC { Self::Database } else { Self::File { file, len, is_compressed } })
     }

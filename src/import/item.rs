@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::Options;
-use crate::image::{Payload, Picture};
+use crate::image::{ImageInfo, Payload};
 use crate::jsonl::{self, Kind, Parser, Value};
 use crate::memory;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
 /// About the most that an item takes besides its text, in the growing lists that it passes through.
 pub const MEMORY_PER_ITEM: usize = 256;
@@ -31,19 +31,19 @@ pub enum Part {
 }
 
 impl Part {
-    pub fn note(note: &Note) -> Self {
-        Self::Text(note.to_string())
+    pub fn placeholder(placeholder: &Placeholder) -> Self {
+        Self::Text(placeholder.to_string())
     }
 
     /// Stands where the import has left something out.
-    pub fn placeholder(what: Subject) -> Self {
-        Self::note(&Note::Omitted(what))
+    pub fn omitted(what: Subject) -> Self {
+        Self::placeholder(&Placeholder::Omitted(what))
     }
 
     /// The note of ours that this part is.
-    pub fn as_note(&self) -> Option<Note> {
+    pub fn as_placeholder(&self) -> Option<Placeholder> {
         match self {
-            Self::Text(text) => Note::parse(text.trim()),
+            Self::Text(text) => Placeholder::parse(text.trim()),
             _ => None,
         }
     }
@@ -179,7 +179,9 @@ impl<'a> Items<'a> {
 
     /// Blocks of one origin make one message. Nobody typed a note of ours, but a picture's placeholder keeps its place.
     pub fn user(&mut self, mut origin: Origin, part: Part) {
-        if origin == Origin::Human && part.as_note().is_some_and(|note| note != Note::Omitted(Subject::Image)) {
+        if origin == Origin::Human
+            && part.as_placeholder().is_some_and(|placeholder| placeholder != Placeholder::Omitted(Subject::Image))
+        {
             origin = Origin::Automation;
         }
         if let Some(Item::User(open, parts)) = self.all.last_mut()
@@ -220,29 +222,29 @@ impl<'a> Items<'a> {
 
     /// As `image` for a picture, and as `document` for any other file.
     pub fn file(&mut self, media_type: Value, data: Value) -> Part {
-        if is_picture(media_type) { self.image(data) } else { self.document() }
+        if is_image(media_type) { self.image(data) } else { self.document() }
     }
 
     /// Counts a document, and returns its placeholder.
     pub fn document(&mut self) -> Part {
         self.lose(Loss::Document);
-        Part::placeholder(Subject::Document)
+        Part::omitted(Subject::Document)
     }
 
     /// Counts a block that no message can hold, and returns its placeholder.
     pub fn unmapped(&mut self) -> Part {
         self.lose(Loss::Unmapped);
-        Part::placeholder(Subject::Block)
+        Part::omitted(Subject::Block)
     }
 
     pub fn unmapped_in_prompt(&mut self) {
-        let placeholder = self.unmapped();
-        self.user(Origin::Automation, placeholder);
+        let omitted = self.unmapped();
+        self.user(Origin::Automation, omitted);
     }
 
     pub fn unmapped_in_reply(&mut self) {
-        let placeholder = self.unmapped();
-        self.assistant(placeholder);
+        let omitted = self.unmapped();
+        self.assistant(omitted);
     }
 
     pub fn assistant(&mut self, part: Part) {
@@ -259,12 +261,12 @@ impl<'a> Items<'a> {
     /// Like `image`. `base64` is called only if pictures are kept.
     pub fn image_of<'d>(&mut self, base64: impl FnOnce() -> Option<Cow<'d, [u8]>>) -> Part {
         if self.options.keep_images
-            && let Some(picture) = base64().and_then(|text| sound_picture(&text))
+            && let Some(image) = base64().and_then(|text| sound_image(&text))
         {
-            return picture;
+            return image;
         }
         self.lose(Loss::Image);
-        Part::placeholder(Subject::Image)
+        Part::omitted(Subject::Image)
     }
 
     /// A prompt that held only documents is still a prompt, so that its turn starts with one.
@@ -287,15 +289,15 @@ impl<'a> Items<'a> {
     }
 }
 
-pub fn is_picture(media_type: Value) -> bool {
+pub fn is_image(media_type: Value) -> bool {
     media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/"))
 }
 
-fn sound_picture(base64: &[u8]) -> Option<Part> {
+fn sound_image(base64: &[u8]) -> Option<Part> {
     let payload = Payload::unwrapped(base64);
-    let picture = Picture::inspect(&payload).filter(|picture| picture.is_whole && picture.size.is_some())?;
+    let image = ImageInfo::inspect(&payload).filter(|image| image.is_whole && image.size.is_some())?;
     let data = if payload.is_exactly(base64) { String::from_utf8(base64.to_vec()).ok()? } else { payload.to_text() };
-    Some(Part::Image { media_type: picture.format.media_type(), data })
+    Some(Part::Image { media_type: image.format.media_type(), data })
 }
 
 /// What a person typed in these items, without our notes.
@@ -318,7 +320,7 @@ fn typed_words(parts: &[Part]) -> Vec<&str> {
         let Part::Text(text) = part else { continue };
         let (mut start, mut end) = (0, 0);
         for line in text.split_inclusive('\n') {
-            if Note::parse(line.trim_end()).is_some() {
+            if Placeholder::parse(line.trim_end()).is_some() {
                 stretches.push(jsonl::trim(&text[start..end]));
                 start = end + line.len();
             }

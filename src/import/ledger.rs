@@ -46,7 +46,7 @@ impl Ledger {
     }
 
     /// Gives `gathered` the records that `history` asks for, and counts the others.
-    pub fn settle(mut self, history: History, gathered: &mut Gathered) {
+    pub fn finish(mut self, history: History, gathered: &mut Gathered) {
         if let Some((first_kept, summary)) = self.compaction {
             for (fate, _) in self.records[..first_kept].iter_mut().filter(|(fate, _)| *fate == Fate::Live) {
                 *fate = Fate::Compacted;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Walk};
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::watch::Watch;
 
 /// Settings and indexes of projects are far smaller.
 const LARGEST_SIDE_FILE: u64 = 16 << 20;
 
 /// The outcome of work on `path`, unless it failed.
-pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
+pub fn attempt<T>(path: &Path, job: &JobContext, outcome: Result<T>) -> Option<T> {
     let error = match outcome {
         Ok(value) => return Some(value),
         Err(Error::Aborted | Error::Timeout(_)) => return None,
@@ -23,47 +23,47 @@ pub fn attempt<T>(path: &Path, watch: &Watch, outcome: Result<T>) -> Option<T> {
         }
         Err(error) => error,
     };
-    watch.warn(error.code(), format!("passed over {}: {error}", path.display()));
+    job.warn(error.code(), format!("passed over {}: {error}", path.display()));
     None
 }
 
-pub fn children(folder: &Path, watch: &Watch) -> Vec<DirEntry> {
-    attempt(folder, watch, watch.step().and_then(|()| fs::children(folder))).unwrap_or_default()
+pub fn children(folder: &Path, job: &JobContext) -> Vec<DirEntry> {
+    attempt(folder, job, job.step().and_then(|()| fs::children(folder))).unwrap_or_default()
 }
 
 /// The entries of `folder` whose name ends in `suffix`, each with the rest of its name.
-pub fn ending_in(suffix: &str, folder: &Path, watch: &Watch) -> Vec<(String, PathBuf)> {
+pub fn ending_in(suffix: &str, folder: &Path, job: &JobContext) -> Vec<(String, PathBuf)> {
     let named = |entry: DirEntry| Some((entry.file_name().to_str()?.strip_suffix(suffix)?.to_owned(), entry.path()));
-    children(folder, watch).into_iter().filter_map(named).collect()
+    children(folder, job).into_iter().filter_map(named).collect()
 }
 
 /// The folders that lie `depth` levels below `root`.
-pub fn folders_below(root: &Path, depth: usize, watch: &Watch) -> Vec<PathBuf> {
+pub fn folders_below(root: &Path, depth: usize, job: &JobContext) -> Vec<PathBuf> {
     let mut folders = vec![root.to_owned()];
     for _ in 0..depth {
-        folders = folders.iter().flat_map(|folder| children(folder, watch)).map(|entry| entry.path()).collect();
+        folders = folders.iter().flat_map(|folder| children(folder, job)).map(|entry| entry.path()).collect();
     }
     folders
 }
 
 /// Warns of each folder that a walk of `home` could not list.
-pub fn warn_of(walk: Walk, home: &Path, watch: &Watch) {
+pub fn warn_of(walk: Walk, home: &Path, job: &JobContext) {
     for failure in walk.failures {
         let folder = if let Error::Io { other: Some(folder), .. } = &failure { folder } else { home }.to_owned();
-        attempt::<()>(&folder, watch, Err(failure));
+        attempt::<()>(&folder, job, Err(failure));
     }
 }
 
-pub fn side_file(path: &Path, watch: &Watch) -> Option<String> {
-    attempt(path, watch, read_side_file(path, watch))
+pub fn side_file(path: &Path, job: &JobContext) -> Option<String> {
+    attempt(path, job, read_side_file(path, job))
 }
 
 /// A small text file, without its byte-order mark.
-pub fn read_side_file(path: &Path, watch: &Watch) -> Result<String> {
+pub fn read_side_file(path: &Path, job: &JobContext) -> Result<String> {
     let (file, metadata) = fs::open_regular(path)?;
     if metadata.len() > LARGEST_SIDE_FILE {
         return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
     }
-    let bytes = Source::file(&file, metadata.len(), watch).read(0..metadata.len())?;
+    let bytes = Source::file(&file, metadata.len(), job).read(0..metadata.len())?;
     Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
 }

@@ -22,7 +22,7 @@ pub use input::{Input, records_in, write_ahead_log};
 pub use item::{Origin, Part};
 
 use crate::error::Result;
-use crate::watch::Watch;
+use crate::job::JobContext;
 use reader::{Gathered, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,19 +102,19 @@ impl Omitted {
 /// # Errors
 /// When the input cannot be read, or is past one of our own limits.
 pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<Imported> {
-    Ok(assemble(reader.read(input, options)?, Some(reader), options, input.watch))
+    Ok(assemble(reader.read(input, options)?, Some(reader), options, input.job))
 }
 
 /// Like [`import`], for messages that a host holds. `input` has one of them on each line.
 pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
-    Ok(assemble(host::read(input, options)?, None, options, input.watch))
+    Ok(assemble(host::read(input, options)?, None, options, input.job))
 }
 
-fn assemble(mut gathered: Gathered, reader: Option<&dyn Reader>, options: &Options, watch: &Watch) -> Imported {
+fn assemble(mut gathered: Gathered, reader: Option<&dyn Reader>, options: &Options, job: &JobContext) -> Imported {
     if options.copy.is_some() {
         copy::prepare(&mut gathered.items);
     }
-    let mut messages = watch.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
+    let mut messages = job.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
     if let Some(copy) = &options.copy {
         gathered.omitted.shortened += copy::shorten_outputs(&mut messages, copy);
     }
@@ -123,14 +123,14 @@ fn assemble(mut gathered: Gathered, reader: Option<&dyn Reader>, options: &Optio
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
         let last_request = if is_comparable { gathered.last_request } else { None };
         let fitting = shorten::Fitting { tokens, last_request, copy, reader };
-        watch.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
+        job.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
     }
     tracing::debug!(messages = messages.len(), dropped = ?gathered.dropped, omitted = ?gathered.omitted, "imported");
     Imported {
         messages,
         cwd: gathered.head.cwd,
         preview: gathered.head.preview,
-        title: gathered.head.title.filter(|title| !reader::is_note(title)),
+        title: gathered.head.title.filter(|title| !reader::is_placeholder(title)),
         started_at: gathered.started_at,
         provider: gathered.provider,
         dropped: gathered.dropped,

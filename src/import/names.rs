@@ -37,7 +37,7 @@ fn respell(text: &str, longest: usize) -> String {
     word
 }
 
-pub fn mend_name(name: &mut String) {
+pub fn fix_name(name: &mut String) {
     if !is_valid_name(name) {
         *name = respell(&format!("{}{name}", if name.starts_with(opens_name) { "" } else { "_" }), LONGEST_NAME);
     }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::item::Item;
 use super::{Dropped, Input, Omitted, Options};
 use crate::error::Result;
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::note::Note;
-use crate::watch::Watch;
+use crate::placeholder::Placeholder;
 
 pub trait Reader: Sync {
     /// Whether the sample can only be this agent's.
@@ -19,7 +19,7 @@ pub trait Reader: Sync {
     fn head(&self, input: &Input) -> Result<Head>;
 
     /// The sessions in one of the agent's folders. What cannot be listed is warned of, and passed over.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a>;
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a>;
 
     /// The working folder that one of a session's records names. A session can move from folder to folder.
     fn cwd_of(&self, _record: Value) -> Option<String> {
@@ -84,8 +84,8 @@ impl Head {
 }
 
 /// Earlier conversions could take a title from one of our notes.
-pub fn is_note(title: &str) -> bool {
-    Note::parse(title).is_some()
+pub fn is_placeholder(title: &str) -> bool {
+    Placeholder::parse(title).is_some()
 }
 
 /// A session that has been found and not yet read.
@@ -119,7 +119,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// For sessions that are one file each, and need nothing else.
-    pub fn of_files(sessions: Vec<Listed>, watch: &'a Watch, reader: &'a dyn Reader) -> Self {
-        Self::new(sessions, move |session| reader.head(&Input::open(&session.path, watch)?))
+    pub fn of_files(sessions: Vec<Listed>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
+        Self::new(sessions, move |session| reader.head(&Input::open(&session.path, job)?))
     }
 }

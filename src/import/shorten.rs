@@ -3,9 +3,9 @@
 use super::copy::omitted_reply;
 use super::reader::Reader;
 use super::{ForCopy, Message, Omitted, Origin, Part};
-use crate::fit::{self, Cut, Piece, Worth};
-use crate::image::{self, Payload, Picture, Tier};
-use crate::note::{Note, Subject};
+use crate::fit::{self, Cut, CutPriority, Piece};
+use crate::image::{self, ImageInfo, Payload, Tier};
+use crate::placeholder::{Placeholder, Subject};
 
 /// What a message's or a call's envelope costs.
 const ENVELOPE_TOKENS: u64 = 12;
@@ -46,7 +46,7 @@ impl Fitting<'_> {
                 match cut {
                     Cut::Keep => {}
                     Cut::Round => dropped_bytes += part.size(),
-                    Cut::Note | Cut::Clip(_) => self.stand_in(part, piece.worth, cut.kept_bytes(rate)),
+                    Cut::Placeholder | Cut::Clip(_) => self.stand_in(part, piece.priority, cut.kept_bytes(rate)),
                 }
             }
             if is_dropped {
@@ -60,34 +60,34 @@ impl Fitting<'_> {
             if let Message::Assistant(parts) = &mut message {
                 parts.retain(|part| !matches!(part, Part::Thinking(text) if text.is_empty()));
                 if parts.is_empty() {
-                    parts.push(Part::note(&Note::removed(Subject::Thinking)));
+                    parts.push(Part::placeholder(&Placeholder::removed(Subject::Thinking)));
                 }
             }
             kept.push(message);
         }
         if let Some(place) = first_dropped {
-            let note = self.note(Subject::EarlierTurns, dropped_bytes);
-            kept.insert(place, Message::User(Origin::Automation, vec![Part::Text(note)]));
+            let placeholder = self.placeholder(Subject::EarlierTurns, dropped_bytes);
+            kept.insert(place, Message::User(Origin::Automation, vec![Part::Text(placeholder)]));
         }
         *messages = kept;
     }
 
-    fn note(&self, what: Subject, bytes: usize) -> String {
-        Note::cut(what, bytes, self.copy.and_then(|copy| copy.original.clone())).to_string()
+    fn placeholder(&self, what: Subject, bytes: usize) -> String {
+        Placeholder::cut(what, bytes, self.copy.and_then(|copy| copy.original.clone())).to_string()
     }
 
-    fn stand_in(&self, part: &mut Part, worth: Worth, kept_bytes: usize) {
+    fn stand_in(&self, part: &mut Part, priority: CutPriority, kept_bytes: usize) {
         let bytes = part.size();
         match part {
             Part::Thinking(text) => text.clear(),
-            Part::Call { args, .. } => *args = fit::shortened_input(args, &self.note(Subject::Input, bytes)),
-            Part::Image { .. } => *part = Part::Text(self.note(Subject::APicture, bytes / 4 * 3)),
-            Part::Text(text) if worth == Worth::Result => {
-                let note = self.note(Subject::MostOfOutput, bytes);
+            Part::Call { args, .. } => *args = fit::shortened_input(args, &self.placeholder(Subject::Input, bytes)),
+            Part::Image { .. } => *part = Part::Text(self.placeholder(Subject::AImage, bytes / 4 * 3)),
+            Part::Text(text) if priority == CutPriority::Result => {
+                let placeholder = self.placeholder(Subject::MostOfOutput, bytes);
                 let body = self.reader.map_or(text.as_str(), |reader| reader.output_body(text));
-                *text = fit::clip(body, kept_bytes, &note);
+                *text = fit::clip(body, kept_bytes, &placeholder);
             }
-            Part::Text(text) => *text = fit::clip(text, kept_bytes, &self.note(Subject::MostOfText, bytes)),
+            Part::Text(text) => *text = fit::clip(text, kept_bytes, &self.placeholder(Subject::MostOfText, bytes)),
         }
     }
 }
@@ -109,29 +109,34 @@ fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<P
     for message in messages {
         let first = pieces.len();
         let (is_in_prompt, text, envelopes) = match message {
-            Message::User(Origin::Automation, _) => (true, Worth::Injected, 1),
-            Message::User(..) => (true, Worth::Typed, prompt_envelopes),
-            Message::Assistant(parts) => (false, Worth::Prose, parts.len()),
-            Message::Tool(results) => (false, Worth::Result, results.len()),
+            Message::User(Origin::Automation, _) => (true, CutPriority::Injected, 1),
+            Message::User(..) => (true, CutPriority::Typed, prompt_envelopes),
+            Message::Assistant(parts) => (false, CutPriority::Prose, parts.len()),
+            Message::Tool(results) => (false, CutPriority::Result, results.len()),
         };
-        round += usize::from(text != Worth::Result);
-        pieces.push(Piece { worth: Worth::Fixed, tokens: ENVELOPE_TOKENS * envelopes as u64, round, is_in_prompt });
+        round += usize::from(text != CutPriority::Result);
+        pieces.push(Piece {
+            priority: CutPriority::Fixed,
+            tokens: ENVELOPE_TOKENS * envelopes as u64,
+            round,
+            is_in_prompt,
+        });
         pieces.extend(message.parts_mut().map(|part| {
             let by_size = fit::tokens(part.size() as u64, rate);
-            let (worth, tokens) = match part {
+            let (priority, tokens) = match part {
                 Part::Text(_) => (text, by_size),
-                Part::Thinking(_) => (Worth::Thinking { is_bound: false }, by_size),
-                Part::Call { .. } => (Worth::Input, by_size),
-                Part::Image { data, .. } => (Worth::Result, picture_tokens(data)),
+                Part::Thinking(_) => (CutPriority::Thinking { is_bound: false }, by_size),
+                Part::Call { .. } => (CutPriority::Input, by_size),
+                Part::Image { data, .. } => (CutPriority::Result, image_tokens(data)),
             };
-            Piece { worth, tokens, round, is_in_prompt }
+            Piece { priority, tokens, round, is_in_prompt }
         }));
         match message {
             Message::Assistant(parts) => questions = parts.iter().filter_map(question_id).collect(),
             Message::Tool(results) => {
                 let calls = results.iter().flat_map(|result| result.parts.iter().map(|_| &result.call_id));
                 for (piece, _) in pieces[first + 1..].iter_mut().zip(calls).filter(|(_, id)| questions.contains(*id)) {
-                    piece.worth = Worth::Answer;
+                    piece.priority = CutPriority::Answer;
                 }
             }
             Message::User(..) => {}
@@ -145,7 +150,7 @@ fn question_id(part: &Part) -> Option<String> {
     fit::QUESTION_TOOLS.contains(&name.as_str()).then(|| id.clone())
 }
 
-fn picture_tokens(base64: &str) -> u64 {
-    let size = Picture::inspect(&Payload::lenient(base64.as_bytes())).and_then(|picture| picture.size);
-    size.map_or(fit::PICTURE_OF_UNKNOWN_SIZE, |size| image::tokens(size, Tier::HIGH).into())
+fn image_tokens(base64: &str) -> u64 {
+    let size = ImageInfo::inspect(&Payload::lenient(base64.as_bytes())).and_then(|image| image.size);
+    size.map_or(fit::IMAGE_OF_UNKNOWN_SIZE, |size| image::tokens(size, Tier::HIGH).into())
 }

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 use crate::jsonl::Value;
 
 /// An ISO 8601 string, or a number of seconds or milliseconds.
-pub fn of(value: Value) -> Option<i64> {
+pub fn parse(value: Value) -> Option<i64> {
     match value.bytes() {
         Some(text) => iso(str::from_utf8(&text).ok()?),
         None => value

@@ -10,24 +10,24 @@ use uuid::Uuid;
 use crate::agents::Homes;
 use crate::error::Result;
 use crate::import::{Input, Message, Omitted};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 pub struct Target {
     /// In tokens: the smallest context window among the client's models.
     pub window: u64,
     /// How many bytes of a tool's output the client with this home sends.
-    pub longest_output: fn(&Path, &Watch) -> usize,
-    pub pictures: PictureLimits,
+    pub longest_output: fn(&Path, &JobContext) -> usize,
+    pub images: ImageLimits,
     pub new_id: fn() -> Uuid,
     /// Whether a writer made this session, and no turn has been taken in it since.
     pub is_unused_copy: fn(&Input) -> Result<bool>,
     /// Reads what it needs from the agent's home folder.
-    pub open: fn(&Destination, &Watch) -> Result<Box<dyn Writer>>,
+    pub open: fn(&Destination, &JobContext) -> Result<Box<dyn Writer>>,
 }
 
 /// What the agent's API takes on every endpoint.
 #[derive(Clone, Copy)]
-pub struct PictureLimits {
+pub struct ImageLimits {
     pub count: usize,
     pub base64: usize,
     pub side: u32,
@@ -79,7 +79,7 @@ pub trait Writer {
     fn shorten(&self, _: &mut [Message], _original: Option<&str>, _: &mut Omitted) {}
 
     /// The folders in which a session of any earlier conversion may lie.
-    fn folders(&self, watch: &Watch) -> Vec<PathBuf>;
+    fn folders(&self, job: &JobContext) -> Vec<PathBuf>;
 
     fn path(&self, session: &NewSession) -> PathBuf;
 

@@ -6,8 +6,8 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use crate::error::{Error, Result};
 use crate::fs::Source;
+use crate::job::JobContext;
 use crate::memory;
-use crate::watch::Watch;
 
 pub const MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Sessions shrink about tenfold.
@@ -19,13 +19,13 @@ pub struct Decompressed<'a, R: BufRead> {
     input: Option<R>,
     frame: Option<StreamingDecoder<R, FrameDecoder>>,
     allowance: u64,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl<'a, R: BufRead> Decompressed<'a, R> {
     /// `len` is the compressed size.
-    pub fn new(input: R, len: u64, watch: &'a Watch) -> Self {
-        Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MOST_EXPANSION, watch }
+    pub fn new(input: R, len: u64, job: &'a JobContext) -> Self {
+        Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MOST_EXPANSION, job }
     }
 }
 
@@ -36,7 +36,7 @@ pub fn expand(source: Source) -> Result<Option<Vec<u8>>> {
     }
     let mut text = Vec::new();
     // The buffer doubles as it grows, so the room for that is claimed first.
-    let mut contents = Decompressed::new(BufReader::new(source.reader(0..source.len)), source.len, source.watch);
+    let mut contents = Decompressed::new(BufReader::new(source.reader(0..source.len)), source.len, source.job);
     while (&mut contents).take(1 << 20).read_to_end(&mut text)? > 0 {
         memory::reserve(&mut text, 1 << 20);
     }
@@ -46,11 +46,11 @@ pub fn expand(source: Source) -> Result<Option<Vec<u8>>> {
 impl<R: BufRead> Read for Decompressed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let damaged =
-            || io::Error::other(self.watch.check().err().unwrap_or(Error::UnknownFormat("the zstd data is damaged")));
+            || io::Error::other(self.job.check().err().unwrap_or(Error::UnknownFormat("the zstd data is damaged")));
         loop {
             if let Some(frame) = &mut self.frame {
                 let read = frame.read(buffer).map_err(|_| damaged())?;
-                self.watch.step_over(read).map_err(io::Error::other)?;
+                self.job.step_over(read).map_err(io::Error::other)?;
                 self.allowance =
                     self.allowance.checked_sub(read as u64).ok_or_else(|| io::Error::other(Error::CompressionBomb))?;
                 if read > 0 {

@@ -11,10 +11,10 @@ use super::repair::applied;
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::messages::Request;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Options, Purpose, Transcript};
+use crate::repair::{self, Mode, Options, RepairContext, Transcript};
 use crate::rules::RuleName;
-use crate::watch::Watch;
 
 pub const THREAD_ID: &str = "0199aaaa-0000-7000-8000-000000000001";
 
@@ -32,7 +32,7 @@ fn repaired<T: Transcript>(
         is_last_resort: rules.contains(&RuleName::LastResort),
         ..Options::default()
     };
-    let plan = repair::plan(transcript, draft, Purpose::in_memory(&options)).unwrap();
+    let plan = repair::plan(transcript, draft, RepairContext::in_memory(&options)).unwrap();
     String::from_utf8(applied(text, plan).0).unwrap()
 }
 
@@ -49,8 +49,8 @@ pub fn request(rule: RuleName, messages: &[impl Display], error: Option<&str>) -
 }
 
 pub fn request_with(rules: &[RuleName], messages: &[impl Display], error: Option<&str>) -> Vec<Value> {
-    let (text, watch) = (to_lines(messages), Watch::default());
-    let source = Source::memory(text.as_bytes(), &watch);
+    let (text, job) = (to_lines(messages), JobContext::default());
+    let source = Source::memory(text.as_bytes(), &job);
     from_lines(&repaired(
         rules,
         text.as_bytes(),
@@ -61,8 +61,8 @@ pub fn request_with(rules: &[RuleName], messages: &[impl Display], error: Option
 }
 
 fn repaired_transcript(rule: RuleName, text: &str, error: Option<&str>) -> String {
-    let watch = Watch::default();
-    let source = Source::memory(text.as_bytes(), &watch);
+    let job = JobContext::default();
+    let source = Source::memory(text.as_bytes(), &job);
     let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
     repaired(&[rule], text.as_bytes(), error, transcript, Draft::new(vec![source], false))
 }
@@ -76,8 +76,8 @@ pub fn transcript_text(rule: RuleName, text: &str) -> String {
 }
 
 fn repaired_rollout(rule: RuleName, text: &[u8], error: Option<&str>) -> String {
-    let watch = Watch::default();
-    let draft = CodexTranscript::draft(vec![Source::memory(text, &watch)]);
+    let job = JobContext::default();
+    let draft = CodexTranscript::draft(vec![Source::memory(text, &job)]);
     let path = format!("/rollout-2026-01-02T03-04-05-{THREAD_ID}.jsonl");
     repaired(&[rule], text, error, CodexTranscript::survey(Path::new(&path), &draft).unwrap(), draft)
 }
@@ -171,11 +171,11 @@ pub fn png(width: u32) -> String {
     BASE64_STANDARD.encode(bytes.into_inner())
 }
 
-pub fn picture(width: u32) -> Value {
+pub fn png_block(width: u32) -> Value {
     image("image/png", &png(width))
 }
 
-pub fn width_of(picture: &Value) -> u32 {
-    let bytes = BASE64_STANDARD.decode(picture["source"]["data"].as_str().unwrap()).unwrap();
+pub fn width_of(image: &Value) -> u32 {
+    let bytes = BASE64_STANDARD.decode(image["source"]["data"].as_str().unwrap()).unwrap();
     ::image::load_from_memory(&bytes).unwrap().width()
 }

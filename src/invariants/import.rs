@@ -3,13 +3,13 @@ use std::collections::BTreeSet;
 use crate::agents::{Agent, Choice};
 use crate::import::names::{is_valid_id, is_valid_name};
 use crate::import::{self, History, Input, Message, Options, Part};
+use crate::job::JobContext;
 use crate::jsonl::is_blank;
-use crate::watch::Watch;
 
 /// Whichever format the text is taken for, the result is a thread that providers accept.
 pub fn assert_imports(text: &[u8]) {
-    let watch = Watch::default();
-    let input = Input::text(text, &watch);
+    let job = JobContext::default();
+    let input = Input::text(text, &job);
     for agent in Agent::ALL {
         for history in [History::Live, History::Full, History::All] {
             let options = Options { history, keep_images: history == History::Full, ..Options::default() };

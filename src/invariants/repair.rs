@@ -12,12 +12,12 @@ use crate::api_error::MARK;
 use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
 use crate::image::Format;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Source, Span};
-use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
+use crate::repair::{self, Counts, Mode, Options, Plan, RepairContext, Report};
 use crate::rules::image::is_over;
 use crate::sessions::undo::{UndoSettings, undo_session};
 use crate::sessions::{self, Backends, Settings};
-use crate::watch::Watch;
 
 fn options(mode: Mode) -> Options {
     Options { mode, stubs_huge_images: true, ..Options::default() }
@@ -39,10 +39,11 @@ fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
 }
 
 fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
-    let (watch, options) = (Watch::default(), options(mode));
-    let (source, purpose) = (Source::memory(text, &watch), Purpose { side_folder, ..Purpose::in_memory(&options) });
+    let (job, options) = (JobContext::default(), options(mode));
+    let (source, repair_context) =
+        (Source::memory(text, &job), RepairContext { side_folder, ..RepairContext::in_memory(&options) });
     let plan = ClaudeTranscript::survey(source, mode)
-        .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
+        .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), repair_context));
     let (repaired, report) = match plan {
         Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. }) => return None,
         plan => applied(text, plan.unwrap()),
@@ -57,10 +58,10 @@ fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Op
 }
 
 fn plan_rollout(text: &[u8]) -> Result<Plan> {
-    let (watch, options) = (Watch::default(), options(Mode::Full));
-    let draft = CodexTranscript::draft(vec![Source::memory(text, &watch)]);
+    let (job, options) = (JobContext::default(), options(Mode::Full));
+    let draft = CodexTranscript::draft(vec![Source::memory(text, &job)]);
     let path = Path::new("/rollout-2026-01-02T03-04-05-0199aaaa-0000-7000-8000-000000000001.jsonl");
-    repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose::in_memory(&options))
+    repair::plan(CodexTranscript::survey(path, &draft)?, draft, RepairContext::in_memory(&options))
 }
 
 fn is_damaged(text: &[u8], line: u32) -> bool {
@@ -103,13 +104,13 @@ pub fn assert_repair_settles(text: &[u8]) {
 
 /// Each step of the last resort leaves a session in which no rule finds anything.
 pub fn assert_last_resort_settles(text: &[u8]) {
-    let watch = Watch::default();
+    let job = JobContext::default();
     let refused = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
     let Some((mut text, _)) = repaired(text, Mode::Full) else { return };
     for _ in 0..4 {
-        let source = Source::memory(&text, &watch);
+        let source = Source::memory(&text, &job);
         let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-        let plan = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&refused));
+        let plan = repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(&refused));
         let (after, report) = applied(&text, plan.unwrap());
         let again = repaired(&after, Mode::Full).unwrap().1.findings;
         let [shown_before, shown_after] = [&text, &after].map(|text| String::from_utf8_lossy(text));
@@ -138,14 +139,15 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
     let settings = Settings { rules: options(Mode::Scrub), is_forced: true, ..Settings::default() };
-    let scrubbed = sessions::scrub(&backends, &path, settings, &Watch::default()).unwrap().remove(0);
+    let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
-    let (scrubbed_text, watch) = (fs::read(&path).unwrap(), Watch::default());
-    let source = Source::memory(&scrubbed_text, &watch);
+    let (scrubbed_text, job) = (fs::read(&path).unwrap(), JobContext::default());
+    let source = Source::memory(&scrubbed_text, &job);
     let check = Options { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
     let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-    let left = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&check)).unwrap().report;
+    let left =
+        repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(&check)).unwrap().report;
     assert!(left.findings.is_empty(), "{}\n{:#?}", String::from_utf8_lossy(text), left.findings);
     true
 }
@@ -160,13 +162,16 @@ pub fn assert_undo_is_exact(text: &[u8]) {
     let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
     let settings = Settings { rules: options(Mode::Full), keeps_journal: true, ..Settings::default() };
-    if !backends.identify(path, Links::Ignore, &Watch::default()).is_ok_and(|session| session.agent == Agent::Claude) {
+    if !backends
+        .identify(path, Links::Ignore, &JobContext::default())
+        .is_ok_and(|session| session.agent == Agent::Claude)
+    {
         return;
     }
-    sessions::repair_file(&backends, path, &settings, &Watch::default()).unwrap();
+    sessions::repair_file(&backends, path, &settings, &JobContext::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
-    let own = backends.identify_repaired(path, &Watch::default()).unwrap();
-    assert_eq!(undo_session(&own, true, UndoSettings::default(), &Watch::default()).unwrap().remaining, 0);
+    let own = backends.identify_repaired(path, &JobContext::default()).unwrap();
+    assert_eq!(undo_session(&own, true, UndoSettings::default(), &JobContext::default()).unwrap().remaining, 0);
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 
@@ -195,10 +200,10 @@ fn count_plainly(record: &Tree) -> Counts {
         if block["type"] == "image" && source["type"].as_str().is_none_or(|kind| kind == "base64") {
             let data = source["data"].as_str().unwrap_or_default().as_bytes();
             let declared = Format::ALL.into_iter().find(|format| source["media_type"] == format.media_type());
-            let picture = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
-            if picture.is_broken() || is_over(&picture, &API.limits, 0) {
+            let image = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
+            if image.is_broken() || is_over(&image, &API.limits, 0) {
                 counts.stubbed += 1;
-            } else if picture.is_mislabelled() || !picture.is_strict {
+            } else if image.is_mislabelled() || !image.is_strict {
                 counts.corrected += 1;
             }
         } else if block["type"] == "text" && block["text"].as_str().is_some_and(crate::jsonl::is_blank) {

@@ -13,7 +13,7 @@ pub struct Chunk<S: Simd>(u8x64<S>);
 impl<S: Simd> Chunk<S> {
     /// The start of `bytes`, followed by zeros if that is too short.
     #[inline(always)]
-    pub fn of(simd: S, bytes: &[u8]) -> Self {
+    pub fn load(simd: S, bytes: &[u8]) -> Self {
         Self(u8x64::load_array_ref(simd, padded(bytes, &mut None)))
     }
 

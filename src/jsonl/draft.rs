@@ -218,15 +218,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::watch::Watch;
+    use crate::job::JobContext;
 
     proptest! {
         #![proptest_config(crate::invariants::seeded(500))]
 
         #[test]
         fn edits_of_edits_come_to_the_same_as_making_each(edits in vec((0..30u32, 0..6u32, 0..5usize), 0..8)) {
-            let (file, watch) = (b"..abcdefghijklmnopqrst\n", Watch::default());
-            let mut draft = Draft::new(vec![Source::memory(file, &watch)], false);
+            let (file, job) = (b"..abcdefghijklmnopqrst\n", JobContext::default());
+            let mut draft = Draft::new(vec![Source::memory(file, &job)], false);
             let mut expected = file[2..22].to_vec();
             for (number, (start, len, new_len)) in edits.into_iter().enumerate() {
                 let record = Extent { file: 0, offset: 2, line: 1, len: expected.len() as u32 };

@@ -69,7 +69,7 @@ fn unescape_with<S: Simd>(simd: S, contents: &[u8], text: &mut [u8]) -> usize {
         && let Some(output) = text[len..].first_chunk_mut::<{ 2 * BLOCK }>()
     {
         let input = padded::<{ 2 * BLOCK }>(rest, &mut spare);
-        let mut escapes = escaping(Chunk::of(simd, input).any_of(*b"\\"));
+        let mut escapes = escaping(Chunk::load(simd, input).any_of(*b"\\"));
         let (mut read, mut written) = (0, 0);
         while read < BLOCK {
             output[written % BLOCK..][..BLOCK].copy_from_slice(&input[read..][..BLOCK]);

@@ -6,7 +6,7 @@ use super::lines::{KEPT_PER_LINE, LINES_PER_MEMORY_CHECK};
 use super::{Line, Lines, Parser, Source};
 use crate::error::Result;
 use crate::memory;
-use crate::parallel::Crew;
+use crate::parallel::WorkerSet;
 
 /// Below this, waking a thread costs more than it saves.
 const SMALLEST_PART: u64 = 64 << 10;
@@ -37,7 +37,7 @@ fn fold_parts<S: Default + Send>(
     is_kept: bool,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
 ) -> Result<Vec<(u32, S)>> {
-    let crew = Crew::for_parts((source.len / SMALLEST_PART) as usize);
+    let workers = WorkerSet::for_parts((source.len / SMALLEST_PART) as usize);
     let fold = |part: Range<u64>| -> Result<_> {
         let (mut state, mut parser, mut lines) = (S::default(), Parser::default(), Lines::starting_in(source, part)?);
         lines.is_kept = is_kept;
@@ -47,7 +47,7 @@ fn fold_parts<S: Default + Send>(
         Ok((lines.count(), parser.salvaged, state))
     };
     let (mut states, mut all_lines, mut all_salvaged) = (Vec::new(), 0u32, 0);
-    for folded in crew.map(parts(source.len, crew.size() as u64), fold) {
+    for folded in workers.map(parts(source.len, workers.size() as u64), fold) {
         let (lines, salvaged, state) = folded?;
         states.push((all_lines, state));
         all_lines = all_lines.saturating_add(lines);
@@ -70,12 +70,12 @@ fn parts(len: u64, threads: u64) -> impl Iterator<Item = Range<u64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::watch::Watch;
+    use crate::job::JobContext;
 
     #[test]
     fn each_line_belongs_to_one_part_wherever_the_cuts_fall() {
-        let (text, watch) = ("a\n\n\u{feff}long line\r\nb\nend".as_bytes(), Watch::default());
-        let (source, len) = (Source::memory(text, &watch), text.len() as u64);
+        let (text, job) = ("a\n\n\u{feff}long line\r\nb\nend".as_bytes(), JobContext::default());
+        let (source, len) = (Source::memory(text, &job), text.len() as u64);
         for (first, second) in (0..=len).flat_map(|first| (first..=len).map(move |second| (first, second))) {
             let mut offsets = Vec::new();
             for part in [0..first, first..second, second..len] {

@@ -31,7 +31,7 @@ impl<S: Simd> Strings<S> {
         let mut ahead = self.specials.unbounded_shr((at - self.start) as u32);
         // The padding counts as a control character, so the loop ends.
         while ahead == 0 {
-            ahead = Chunk::of(simd, &bytes[at..]).specials();
+            ahead = Chunk::load(simd, &bytes[at..]).specials();
             (self.start, self.specials) = (at, ahead);
             if ahead == 0 {
                 at = simd.vectorize(
@@ -56,7 +56,7 @@ impl<S: Simd> Strings<S> {
 #[inline(always)]
 fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
     let long_at = at + STRETCH;
-    while bytes[at..].first_chunk::<BLOCK>().is_some() && Chunk::of(simd, &bytes[at..]).specials() == 0 {
+    while bytes[at..].first_chunk::<BLOCK>().is_some() && Chunk::load(simd, &bytes[at..]).specials() == 0 {
         at += BLOCK;
         // Few strings get this far, and those that do are mostly pictures.
         if at == long_at {
@@ -72,7 +72,7 @@ fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
 fn skip_escaped<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
     let (mut flags, mut opens_escaped) = (ESCAPED, 0);
     loop {
-        let block = Chunk::of(simd, &bytes[at..]);
+        let block = Chunk::load(simd, &bytes[at..]);
         let backslashes = block.any_of(*b"\\");
         let common = block.any_of(*b"nt\"");
         let escapes = escaping(backslashes & !opens_escaped);

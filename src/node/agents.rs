@@ -93,5 +93,5 @@ impl From<Folders> for Homes {
 
 #[napi(catch_unwind)]
 pub fn agent_home(#[napi(ts_arg_type = "import('../index.js').AgentFormat")] agent: Agent, folders: Folders) -> String {
-    path_text(&Homes::from(folders).of(agent))
+    path_text(&Homes::from(folders).home(agent))
 }

@@ -7,7 +7,7 @@ use napi_derive::napi;
 use super::job::Job;
 use crate::artifacts;
 use crate::error::Result;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 #[napi(object, object_from_js = false)]
 pub struct Artifact {
@@ -34,8 +34,8 @@ pub struct CarryReport {
     pub skipped: Vec<Artifact>,
 }
 
-fn carry(root: &str, store_home: &str, watch: &Watch) -> Result<CarryReport> {
-    let report = artifacts::carry_back(root.as_ref(), store_home.as_ref(), watch)?;
+fn carry(root: &str, store_home: &str, context: &JobContext) -> Result<CarryReport> {
+    let report = artifacts::carry_back(root.as_ref(), store_home.as_ref(), context)?;
     let [copied, identical, conflicts, skipped] = [report.copied, report.identical, report.conflicts, report.skipped]
         .map(|list| list.into_iter().map(Artifact::from).collect());
     Ok(CarryReport { copied, identical, conflicts, skipped })
@@ -43,7 +43,7 @@ fn carry(root: &str, store_home: &str, watch: &Watch) -> Result<CarryReport> {
 
 #[napi(catch_unwind)]
 pub fn carry_back_sync(job: &Job, root: String, store_home: String) -> napi::Result<CarryReport> {
-    job.run_here(|watch| carry(&root, &store_home, watch))
+    job.run_here(|context| carry(&root, &store_home, context))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<CarryReport>")]
@@ -53,7 +53,7 @@ pub fn carry_back<'env>(
     root: String,
     store_home: String,
 ) -> napi::Result<PromiseRaw<'env, CarryReport>> {
-    job.run(env, move |watch| carry(&root, &store_home, watch))
+    job.run(env, move |context| carry(&root, &store_home, context))
 }
 
 #[napi(object, object_from_js = false)]
@@ -78,8 +78,8 @@ pub fn metadata_files<'env>(
     job: &Job,
     root: String,
 ) -> napi::Result<PromiseRaw<'env, Vec<MetadataFile>>> {
-    job.run(env, move |watch| {
-        let files = artifacts::metadata_files(root.as_ref(), watch)?.into_iter().map(|file| {
+    job.run(env, move |context| {
+        let files = artifacts::metadata_files(root.as_ref(), context)?.into_iter().map(|file| {
             let key = file.key.map(|key| SessionKey {
                 project_key: key.project_key,
                 session_id: key.session_id,

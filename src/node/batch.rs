@@ -63,7 +63,7 @@ pub struct Batches(Receiver<Result<Option<Batch>>>);
 impl Batches {
     /// Also returns the work that packs them. On another thread, it packs later batches while JavaScript takes the
     /// earlier ones. It does not panic.
-    pub fn of(messages: Vec<Message>) -> (Self, impl FnOnce() + Send) {
+    pub fn new(messages: Vec<Message>) -> (Self, impl FnOnce() + Send) {
         let (sender, receiver) = mpsc::channel();
         let pack = move || {
             let mut messages = messages.into_iter();

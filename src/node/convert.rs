@@ -74,7 +74,7 @@ pub fn convert_session<'env>(
     source: SessionSource,
     options: ConvertOptions,
 ) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
-    job.run(env, move |watch| convert::convert(&source.open(watch)?, &options.into()).map(ConvertedSession::from))
+    job.run(env, move |context| convert::convert(&source.open(context)?, &options.into()).map(ConvertedSession::from))
 }
 
 /// The job's text holds one message on each line.
@@ -85,7 +85,9 @@ pub fn create_session<'env>(
     options: ConvertOptions,
 ) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
     let text = job.take_text();
-    job.run(env, move |watch| convert::create(&Input::text(&text, watch), &options.into()).map(ConvertedSession::from))
+    job.run(env, move |context| {
+        convert::create(&Input::text(&text, context), &options.into()).map(ConvertedSession::from)
+    })
 }
 
 /// Returns `null` if the text can only be shown safely as code.

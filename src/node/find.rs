@@ -15,10 +15,10 @@ use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::job::JobContext;
 use crate::sessions::find::{self, Scope};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::{self, Backends};
-use crate::watch::Watch;
 
 pub type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
 
@@ -57,7 +57,9 @@ pub fn locate_transcript<'env>(
     config_dir: String,
     session_id: String,
 ) -> Promise<'env, Option<String>> {
-    job.run(env, move |watch| Ok(claude::locate(config_dir.as_ref(), &session_id, watch)?.as_deref().map(path_text)))
+    job.run(env, move |context| {
+        Ok(claude::locate(config_dir.as_ref(), &session_id, context)?.as_deref().map(path_text))
+    })
 }
 
 #[napi(object, object_from_js = false)]
@@ -76,18 +78,18 @@ fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
     Ok(Some(SessionFile { session: session.into(), modified_at, bytes }))
 }
 
-fn files_in(scope: Scope, watch: &Watch) -> Result<Vec<SessionFile>> {
-    let find::OnDisk { sessions, mut failures, .. } = find::on_disk(scope, watch)?;
+fn files_in(scope: Scope, context: &JobContext) -> Result<Vec<SessionFile>> {
+    let find::OnDisk { sessions, mut failures, .. } = find::on_disk(scope, context)?;
     let mut files = Vec::new();
     for session in sessions {
-        watch.step()?;
+        context.step()?;
         match with_size(session) {
             Ok(file) => files.extend(file),
             Err(error) => failures.push(error),
         }
     }
     for failure in failures {
-        watch.warn(failure.code(), failure.to_string());
+        context.warn(failure.code(), failure.to_string());
     }
     Ok(files)
 }
@@ -95,7 +97,7 @@ fn files_in(scope: Scope, watch: &Watch) -> Result<Vec<SessionFile>> {
 /// The sessions that can be repaired, none of them opened.
 #[napi(catch_unwind, ts_return_type = "Promise<SessionFile[]>")]
 pub fn session_files<'env>(env: &'env Env, job: &Job, search: Search) -> Promise<'env, Vec<SessionFile>> {
-    job.run(env, move |watch| search.run(|scope| files_in(scope, watch)))
+    job.run(env, move |context| search.run(|scope| files_in(scope, context)))
 }
 
 #[napi(object, object_from_js = false)]
@@ -113,15 +115,15 @@ pub fn session_at<'env>(
     id: Option<String>,
     search: Search,
 ) -> Promise<'env, Found> {
-    job.run(env, move |watch| {
-        let session = search.run(|scope| find::by_path(scope, path.as_ref(), id, watch))?;
-        Ok(Found { cwd: find::cwd_of(&session, watch)?, session: session.into() })
+    job.run(env, move |context| {
+        let session = search.run(|scope| find::by_path(scope, path.as_ref(), id, context))?;
+        Ok(Found { cwd: find::cwd_of(&session, context)?, session: session.into() })
     })
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Session>")]
 pub fn session_with_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, Session> {
-    job.run(env, move |watch| search.run(|scope| find::by_id(scope, &start, watch)).map(Session::from))
+    job.run(env, move |context| search.run(|scope| find::by_id(scope, &start, context)).map(Session::from))
 }
 
 #[napi(string_enum = "kebab-case")]
@@ -156,8 +158,8 @@ pub fn sessions_of_folder<'env>(
         FolderPick::Stuck => Pick::Stuck,
         FolderPick::LastChanged => Pick::LastChanged,
     };
-    job.run(env, move |watch| {
-        let rows = search.run(|scope| folder::rows(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
+    job.run(env, move |context| {
+        let rows = search.run(|scope| folder::rows(scope, query.cwd.as_ref(), pick, query.may_climb, context))?;
         Ok(rows.into_iter().map(ListedSession::from).collect())
     })
 }

@@ -10,8 +10,8 @@ use super::number;
 use crate::agents::{Agent, Choice, Undetected, detect};
 use crate::error::Result;
 use crate::import::{self, Input};
-use crate::parallel::Crew;
-use crate::watch::Watch;
+use crate::job::JobContext;
+use crate::parallel::WorkerSet;
 
 /// Fewer messages are packed sooner than a helper wakes.
 const MESSAGES_PER_THREAD: usize = 32;
@@ -32,7 +32,7 @@ fn detection(input: &Input) -> Result<Detection> {
 #[napi(catch_unwind)]
 pub fn detect_text_sync(job: &mut Job) -> napi::Result<Detection> {
     let text = job.take_text();
-    job.run_here(|watch| detection(&Input::text(&text, watch)))
+    job.run_here(|context| detection(&Input::text(&text, context)))
 }
 
 #[napi(object, object_to_js = false)]
@@ -43,8 +43,8 @@ pub struct SessionSource {
 }
 
 impl SessionSource {
-    pub(super) fn open(self, watch: &Watch) -> Result<Input<'_>> {
-        Ok(Input::open(self.path.as_ref(), watch)?.with_session(self.session_id))
+    pub(super) fn open(self, context: &JobContext) -> Result<Input<'_>> {
+        Ok(Input::open(self.path.as_ref(), context)?.with_session(self.session_id))
     }
 }
 
@@ -210,7 +210,7 @@ fn read(input: &Input, options: ImportOptions) -> Result<(Agent, import::Importe
 
 /// The import as JavaScript gets it, and the work that fills its batches.
 fn handed_over((agent, mut imported): (Agent, import::Imported)) -> (Import, impl FnOnce() + Send) {
-    let (batches, pack) = Batches::of(std::mem::take(&mut imported.messages));
+    let (batches, pack) = Batches::new(std::mem::take(&mut imported.messages));
     (Import { agent, imported, batches, waiting: None }, pack)
 }
 
@@ -221,7 +221,7 @@ pub fn import_file<'env>(
     source: SessionSource,
     options: ImportOptions,
 ) -> napi::Result<PromiseRaw<'env, Import>> {
-    job.run_and_go_on(env, move |watch| read(&source.open(watch)?, options).map(handed_over))
+    job.run_and_go_on(env, move |context| read(&source.open(context)?, options).map(handed_over))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
@@ -231,18 +231,18 @@ pub fn import_text<'env>(
     options: ImportOptions,
 ) -> napi::Result<PromiseRaw<'env, Import>> {
     let text = job.take_text();
-    job.run_and_go_on(env, move |watch| read(&Input::text(&text, watch), options).map(handed_over))
+    job.run_and_go_on(env, move |context| read(&Input::text(&text, context), options).map(handed_over))
 }
 
 #[napi(catch_unwind)]
 pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<Import> {
     let text = job.take_text();
-    job.run_here(|watch| {
-        let (agent, imported) = read(&Input::text(&text, watch), options)?;
+    job.run_here(|context| {
+        let (agent, imported) = read(&Input::text(&text, context), options)?;
         drop(text);
-        let crew = Crew::for_parts((imported.messages.len() / MESSAGES_PER_THREAD).min(2));
+        let workers = WorkerSet::for_parts((imported.messages.len() / MESSAGES_PER_THREAD).min(2));
         let (import, pack) = handed_over((agent, imported));
-        crew.hand_off(pack);
+        workers.hand_off(pack);
         Ok(import)
     })
 }

@@ -14,20 +14,20 @@ use super::task::Task;
 use super::text::Text;
 use super::{log, runtime};
 use crate::error::{Error, Result};
+use crate::job::JobContext;
 use crate::memory;
-use crate::watch::Watch;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An error, or a warning, as JavaScript gets it.
 #[napi(object, object_from_js = false)]
-pub struct Trouble {
+pub struct JobError {
     #[napi(ts_type = "import('../index.js').ErrorCode")]
     pub code: String,
     pub message: String,
 }
 
-impl From<&Error> for Trouble {
+impl From<&Error> for JobError {
     fn from(error: &Error) -> Self {
         Self { code: error.code().to_owned(), message: error.to_string() }
     }
@@ -63,7 +63,7 @@ fn settlement<T>(outcome: Result<T>) -> impl FnOnce(Env) -> napi::Result<T> {
 #[napi]
 pub struct Job {
     env: Env,
-    watch: Arc<Watch>,
+    context: Arc<JobContext>,
     timeout: Duration,
     text: Text,
     /// The work that was last sent to the runtime.
@@ -75,7 +75,7 @@ impl Job {
     #[napi(constructor, catch_unwind)]
     pub fn new(env: Env) -> Self {
         log::start();
-        Self { env, watch: Arc::default(), timeout: DEFAULT_TIMEOUT, text: Text::default(), task: Cell::new(None) }
+        Self { env, context: Arc::default(), timeout: DEFAULT_TIMEOUT, text: Text::default(), task: Cell::new(None) }
     }
 
     /// Adds a slice of the text that the job is about. `total` is the length of the whole text, or a guess at it.
@@ -101,14 +101,14 @@ impl Job {
     pub fn abort(&self) {
         match self.task.take() {
             Some(task) => task.abort(),
-            None => self.watch.give_up(),
+            None => self.context.give_up(),
         }
     }
 
     #[napi(catch_unwind)]
-    pub fn take_warnings(&self) -> Vec<Trouble> {
-        let warnings = self.watch.take_warnings().into_iter();
-        warnings.map(|warning| Trouble { code: warning.code.to_owned(), message: warning.message }).collect()
+    pub fn take_warnings(&self) -> Vec<JobError> {
+        let warnings = self.context.take_warnings().into_iter();
+        warnings.map(|warning| JobError { code: warning.code.to_owned(), message: warning.message }).collect()
     }
 }
 
@@ -119,9 +119,9 @@ impl Job {
     }
 
     /// Runs `work` on JavaScript's thread.
-    pub fn run_here<T>(&self, work: impl FnOnce(&Watch) -> Result<T>) -> napi::Result<T> {
+    pub fn run_here<T>(&self, work: impl FnOnce(&JobContext) -> Result<T>) -> napi::Result<T> {
         let _entered = log::span_for(&work).entered();
-        memory::guard(|| work(&self.watch)).map_err(|error| {
+        memory::guard(|| work(&self.context)).map_err(|error| {
             tracing::debug!(code = error.code(), "failed");
             thrown(self.env, &error)
         })
@@ -131,16 +131,16 @@ impl Job {
     pub fn run<'env, T: ToNapiValue + Send + 'static>(
         &self,
         env: &'env Env,
-        work: impl FnOnce(&Watch) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&JobContext) -> Result<T> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
-        self.submit(env, log::span_for(&work), |watch| Ok((work(watch)?, || {})))
+        self.submit(env, log::span_for(&work), |context| Ok((work(context)?, || {})))
     }
 
     /// Like `run`, for work that also returns what its thread is to do after answering. That must not panic.
     pub fn run_and_go_on<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
         &self,
         env: &'env Env,
-        work: impl FnOnce(&Watch) -> Result<(T, Rest)> + Send + 'static,
+        work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
         self.submit(env, log::span_for(&work), work)
     }
@@ -149,22 +149,22 @@ impl Job {
         &self,
         env: &'env Env,
         span: Span,
-        work: impl FnOnce(&Watch) -> Result<(T, Rest)> + Send + 'static,
+        work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
     ) -> napi::Result<PromiseRaw<'env, T>> {
         let (to_resolve, promise) = env.create_deferred()?;
         let to_reject = to_resolve.clone();
         let reject = Box::new(move |error| to_reject.resolve(settlement(Err(error))));
-        let task = Arc::new(Task::new(Arc::clone(&self.watch), span, self.timeout, reject));
+        let task = Arc::new(Task::new(Arc::clone(&self.context), span, self.timeout, reject));
         self.task.set(Some(Arc::clone(&task)));
 
-        let checked_work = |watch: &Watch| {
-            watch.step()?;
+        let checked_work = |context: &JobContext| {
+            context.step()?;
             tracing::debug!("started");
-            work(watch)
+            work(context)
         };
         runtime::submit(
             task,
-            Box::new(move |task| match memory::guard(|| checked_work(&task.watch)) {
+            Box::new(move |task| match memory::guard(|| checked_work(&task.context)) {
                 Ok((value, rest)) => {
                     if task.claim_success() {
                         to_resolve.resolve(settlement(Ok(value)));
@@ -181,6 +181,6 @@ impl Job {
 /// JavaScript holds a job until it settles, so this stops only the work of a worker thread that is terminated.
 impl Drop for Job {
     fn drop(&mut self) {
-        self.watch.give_up();
+        self.context.give_up();
     }
 }

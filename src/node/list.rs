@@ -64,5 +64,5 @@ pub fn list_sessions<'env>(
         limit: options.limit.map(|limit| limit.unsigned_abs() as usize),
         count_messages: options.counts_messages,
     };
-    job.run(env, move |watch| Ok(list::list(&query, watch)?.into_iter().map(ListedSession::from).collect()))
+    job.run(env, move |context| Ok(list::list(&query, context)?.into_iter().map(ListedSession::from).collect()))
 }

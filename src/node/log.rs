@@ -42,7 +42,7 @@ pub fn span_for<Work>(_work: &Work) -> Span {
     tracing::error_span!("call", operation = %operation_of::<Work>(), id = CALLS.fetch_add(1, Relaxed))
 }
 
-/// A closure's type is named after the function that it is written in, such as `node::heal::heal_entries::{{closure}}`.
+/// A closure's type is named after the function that it is written in, such as `node::in_memory::repair_entries::{{closure}}`.
 fn operation_of<Work>() -> &'static str {
     let path = std::any::type_name::<Work>().trim_end_matches("::{{closure}}");
     path.rsplit_once("::").map_or(path, |(_, function)| function)

@@ -21,7 +21,7 @@ const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker goes by
 
 /// The home in which a whole project is revealed.
 pub fn claude_home(scope: Scope) -> Result<PathBuf> {
-    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.of(Agent::Claude)) } else { Err(NO_PICKER) }
+    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.home(Agent::Claude)) } else { Err(NO_PICKER) }
 }
 
 #[napi(object, object_to_js = false)]
@@ -61,13 +61,13 @@ pub fn reveal_session<'env>(
     folders: Folders,
     options: RevealOptions,
 ) -> Promise<'env, Revealed> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let backends = Backends::new(folders.into());
-        let own = backends.identify(path.as_ref(), Links::Search, watch)?;
+        let own = backends.identify(path.as_ref(), Links::Search, context)?;
         if own.agent != Agent::Claude {
             return Err(NO_PICKER);
         }
-        Revealer::new(own.file.store.home, &backends.homes, &options.into(), watch)?
+        Revealer::new(own.file.store.home, &backends.homes, &options.into(), context)?
             .reveal_session(&own.file.path)
             .map(Revealed::from)
     })
@@ -95,10 +95,10 @@ pub fn reveal_project<'env>(
     search: Search,
     options: RevealOptions,
 ) -> Promise<'env, RevealedProject> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let request = options.into();
         let project = search.run(|scope| {
-            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, watch)?.reveal_project(from.as_ref())
+            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?.reveal_project(from.as_ref())
         })?;
         let left = project.left.into_iter().map(|left| Left { path: path_text(&left.path), reason: left.reason });
         Ok(RevealedProject {

@@ -7,7 +7,7 @@ use napi_derive::napi;
 
 use super::agents::Folders;
 use super::find::{Promise, Search, Session};
-use super::job::{Job, Trouble};
+use super::job::{Job, JobError};
 use super::path_text;
 use super::repair::{Finding, Remaining, RuleOptions};
 use crate::agents::backend::{Description, Links};
@@ -55,12 +55,12 @@ pub struct FileReport {
     pub findings: Vec<Finding>,
     pub counts: Counts,
     pub remaining: Option<Remaining>,
-    pub error: Option<Trouble>,
+    pub error: Option<JobError>,
 }
 
 impl From<sessions::FileReport> for FileReport {
     fn from(file: sessions::FileReport) -> Self {
-        let error = file.report.as_ref().err().map(Trouble::from);
+        let error = file.report.as_ref().err().map(JobError::from);
         let report = file.report.unwrap_or_default();
         let repair::Counts { corrected, stubbed, cache_stripped } = report.counts;
         Self {
@@ -164,9 +164,9 @@ pub fn scrub_file<'env>(
     path: String,
     options: RepairOptions,
 ) -> Promise<'env, Vec<FileReport>> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let (backends, settings) = options.with_mode(Mode::Scrub);
-        sessions::scrub(&backends, path.as_ref(), settings, watch).map(file_reports)
+        sessions::scrub(&backends, path.as_ref(), settings, context).map(file_reports)
     })
 }
 
@@ -178,9 +178,9 @@ pub fn repair_file<'env>(
     path: String,
     options: RepairOptions,
 ) -> Promise<'env, Vec<FileReport>> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let (backends, settings) = options.with_mode(Mode::Full);
-        sessions::repair_file(&backends, path.as_ref(), &settings, watch).map(file_reports)
+        sessions::repair_file(&backends, path.as_ref(), &settings, context).map(file_reports)
     })
 }
 
@@ -193,10 +193,10 @@ pub fn repair_session<'env>(
     subagents: Option<Vec<String>>,
     options: RepairOptions,
 ) -> Promise<'env, SessionReport> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let (backends, settings) = options.with_mode(Mode::Full);
         let subagents: Option<Vec<_>> = subagents.map(|paths| paths.into_iter().map(PathBuf::from).collect());
-        sessions::repair_session(&backends, path.as_ref(), subagents.as_deref(), &settings, watch)
+        sessions::repair_session(&backends, path.as_ref(), subagents.as_deref(), &settings, context)
             .map(SessionReport::from)
     })
 }
@@ -210,9 +210,9 @@ pub fn has_reply_after<'env>(
     len: i64,
     folders: Folders,
 ) -> Promise<'env, bool> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let backends = Backends::new(folders.into());
-        backends.identify(path.as_ref(), Links::Ignore, watch)?.has_reply_after(len.unsigned_abs(), watch)
+        backends.identify(path.as_ref(), Links::Ignore, context)?.has_reply_after(len.unsigned_abs(), context)
     })
 }
 
@@ -232,7 +232,7 @@ pub struct Survey {
     pub count: u32,
     pub reports: Vec<SessionReport>,
     /// Why some sessions may be missing.
-    pub failures: Vec<Trouble>,
+    pub failures: Vec<JobError>,
     /// The homes that were looked in.
     pub places: Vec<String>,
 }
@@ -247,13 +247,13 @@ pub fn survey_sessions<'env>(
 ) -> Promise<'env, Survey> {
     let wanted = Wanted { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy, tidies: options.tidies };
     let rules = options.rules.with_mode(Mode::Full);
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         search.run(|scope| {
-            let survey = sessions::survey(scope, &wanted, rules, watch)?;
+            let survey = sessions::survey(scope, &wanted, rules, context)?;
             Ok(Survey {
                 count: survey.count as u32,
                 reports: survey.reports.into_iter().map(SessionReport::from).collect(),
-                failures: survey.failures.iter().map(Trouble::from).collect(),
+                failures: survey.failures.iter().map(JobError::from).collect(),
                 places: scope.places(&scope.repairable()).iter().map(|place| path_text(place)).collect(),
             })
         })

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Span;
 
 use crate::error::Error;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long without progress, work gives up its slot.
@@ -27,7 +27,7 @@ pub type Work = Box<dyn FnOnce(&Task) + Send>;
 type Reject = Box<dyn FnOnce(Error) + Send>;
 
 pub struct Task {
-    pub watch: Arc<Watch>,
+    pub context: Arc<JobContext>,
     pub span: Span,
     /// How long the work may go without progress.
     patience: Duration,
@@ -46,9 +46,9 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Task {
-    pub fn new(watch: Arc<Watch>, span: Span, patience: Duration, reject: Reject) -> Self {
+    pub fn new(context: Arc<JobContext>, span: Span, patience: Duration, reject: Reject) -> Self {
         Self {
-            watch,
+            context,
             span,
             patience,
             has_started: AtomicBool::new(false),
@@ -89,7 +89,7 @@ impl Task {
     /// Rejects the promise, unless it has been settled.
     pub fn fail(&self, error: Error) {
         // Whatever error stopped work ends with, the reason is that it was stopped.
-        self.reject_with(self.watch.check().err().unwrap_or(error));
+        self.reject_with(self.context.check().err().unwrap_or(error));
     }
 
     fn reject_with(&self, error: Error) {
@@ -100,7 +100,7 @@ impl Task {
 
     /// Work that has started fails by itself, once it has cleared up.
     pub fn abort(&self) {
-        self.watch.give_up();
+        self.context.give_up();
         if !self.has_started.load(SeqCst) {
             self.fail(Error::Aborted);
         }
@@ -110,13 +110,13 @@ impl Task {
     pub async fn supervise(self: Arc<Self>) {
         let mut seen = Seen::default();
         let mut stalled = Duration::ZERO;
-        while !self.watch.is_stopped() {
+        while !self.context.is_stopped() {
             sleep(LOOK_INTERVAL).await;
             if self.is_settled() {
                 return;
             }
             stalled = if self.has_progressed(&mut seen) { Duration::ZERO } else { stalled + LOOK_INTERVAL };
-            if (stalled >= STUCK || self.watch.has_waited()) && locked(&self.slot).take().is_some() {
+            if (stalled >= STUCK || self.context.has_waited()) && locked(&self.slot).take().is_some() {
                 tracing::debug!("is waiting or stuck, and gives up its slot");
             }
             if stalled >= self.patience {
@@ -132,7 +132,7 @@ impl Task {
             let all_progress = ALL_PROGRESS.load(SeqCst);
             return std::mem::replace(&mut seen.all_progress, all_progress) != all_progress;
         }
-        let has_progressed = self.watch.has_progressed(&mut seen.steps);
+        let has_progressed = self.context.has_progressed(&mut seen.steps);
         if has_progressed {
             ALL_PROGRESS.fetch_add(1, SeqCst);
         }
@@ -140,7 +140,7 @@ impl Task {
     }
 
     fn time_out(&self) {
-        self.watch.time_out(self.patience);
+        self.context.time_out(self.patience);
         if !self.has_started.load(SeqCst) {
             self.reject_with(no_thread());
         }
@@ -155,8 +155,8 @@ impl Task {
         }
         tracing::debug!("does not stop, and is left behind");
         // Removing the files may hang as the work does. If tokio panics for want of a thread, only `clear_up` ends.
-        let watch = Arc::clone(&self.watch);
-        let clear_up = tokio::spawn(async { spawn_blocking(move || watch.remove_litter()).await });
+        let context = Arc::clone(&self.context);
+        let clear_up = tokio::spawn(async { spawn_blocking(move || context.remove_temporary_files()).await });
         let _ = timeout(GRACE, clear_up).await;
         self.fail(Error::Aborted);
     }

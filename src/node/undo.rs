@@ -5,19 +5,19 @@ use napi_derive::napi;
 
 use super::agents::Folders;
 use super::find::{Promise, Search, Session};
-use super::job::{Job, Trouble};
+use super::job::{Job, JobError};
 use super::reveal::claude_home;
 use super::{number, path_text};
 use crate::agents::backend::Description;
 use crate::agents::claude::reveal::{Request, Revealer};
 use crate::error::{Error, Result};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::sessions::find::{self, Scope};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::undo::{self, UndoSettings};
 use crate::sessions::{Backends, cleanup, history};
 use crate::undo::Operation;
-use crate::watch::Watch;
 
 #[napi(object, object_from_js = false)]
 pub struct ChangedSession {
@@ -35,10 +35,10 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(change: &history::Change, watch: &Watch) -> Self {
+    fn new(change: &history::Change, context: &JobContext) -> Self {
         let sessions = change.sessions.iter().map(|own| {
             // A title is only a courtesy, and the undo may have brought back the fault that keeps it from being read.
-            let description = Input::open(&own.file.path, watch).and_then(|input| own.describe(&input));
+            let description = Input::open(&own.file.path, context).and_then(|input| own.describe(&input));
             let Description { title, cwd, .. } = description.unwrap_or_default();
             ChangedSession { session: own.session().into(), title, cwd }
         });
@@ -50,7 +50,7 @@ impl Change {
 pub struct UndoneFile {
     pub file_path: String,
     pub remaining: u32,
-    pub error: Option<Trouble>,
+    pub error: Option<JobError>,
 }
 
 #[napi(object, object_from_js = false)]
@@ -61,13 +61,17 @@ pub struct Undone {
 }
 
 impl Undone {
-    fn new(undone: undo::Undone, watch: &Watch) -> Self {
+    fn new(undone: undo::Undone, context: &JobContext) -> Self {
         let files = undone.files.into_iter().map(|(path, outcome)| UndoneFile {
             file_path: path_text(&path),
-            error: outcome.as_ref().err().map(Trouble::from),
+            error: outcome.as_ref().err().map(JobError::from),
             remaining: outcome.unwrap_or_default() as u32,
         });
-        Self { change: Change::new(&undone.change, watch), files: files.collect(), remaining: undone.remaining as u32 }
+        Self {
+            change: Change::new(&undone.change, context),
+            files: files.collect(),
+            remaining: undone.remaining as u32,
+        }
     }
 }
 
@@ -93,10 +97,10 @@ pub fn undo_session<'env>(
     folders: Folders,
     options: UndoOptions,
 ) -> Promise<'env, Undone> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let backends = Backends::new(folders.into());
-        let own = backends.identify_repaired(path.as_ref(), watch)?;
-        Ok(Undone::new(undo::undo_session(&own, is_whole_session, options.into(), watch)?, watch))
+        let own = backends.identify_repaired(path.as_ref(), context)?;
+        Ok(Undone::new(undo::undo_session(&own, is_whole_session, options.into(), context)?, context))
     })
 }
 
@@ -109,23 +113,23 @@ pub struct HistoryQuery {
 }
 
 impl HistoryQuery {
-    fn run<'a>(&self, scope: Scope<'a>, watch: &Watch) -> Result<Vec<history::Change<'a>>> {
+    fn run<'a>(&self, scope: Scope<'a>, context: &JobContext) -> Result<Vec<history::Change<'a>>> {
         let sessions = match (&self.path, &self.cwd, &self.from) {
-            (Some(path), ..) => vec![scope.backends.identify_repaired(path.as_ref(), watch)?.session()],
-            (_, Some(cwd), None) => folder::sessions(scope, cwd.as_ref(), Pick::AllWithParents, watch)?,
+            (Some(path), ..) => vec![scope.backends.identify_repaired(path.as_ref(), context)?.session()],
+            (_, Some(cwd), None) => folder::sessions(scope, cwd.as_ref(), Pick::AllWithParents, context)?,
             _ => {
-                let all = find::on_disk(scope, watch)?;
-                let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, watch)?;
+                let all = find::on_disk(scope, context)?;
+                let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, context)?;
                 if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
                     let request = Request { cwd: cwd.into(), is_dry_run: true, is_forced: false };
-                    let number = Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, watch)?
+                    let number = Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?
                         .last_reveal_from(from.as_ref())?;
                     changes.retain(|change| change.number == number);
                 }
                 return Ok(changes);
             }
         };
-        history::history(scope, &sessions, false, watch)
+        history::history(scope, &sessions, false, context)
     }
 }
 
@@ -137,9 +141,9 @@ pub fn list_changes<'env>(
     query: HistoryQuery,
     search: Search,
 ) -> Promise<'env, Vec<Change>> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         search.run(|scope| {
-            Ok(query.run(scope, watch)?.iter().map(|change| Change::new(change, watch)).collect::<Vec<_>>())
+            Ok(query.run(scope, context)?.iter().map(|change| Change::new(change, context)).collect::<Vec<_>>())
         })
     })
 }
@@ -154,10 +158,10 @@ pub fn undo_latest<'env>(
     options: UndoOptions,
 ) -> Promise<'env, Undone> {
     let settings = options.into();
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         search.run(|scope| {
-            let change = query.run(scope, watch)?.into_iter().next().ok_or(Error::NothingToUndo)?;
-            Ok(Undone::new(undo::undo_change(scope, change, query.from.is_some(), settings, watch)?, watch))
+            let change = query.run(scope, context)?.into_iter().next().ok_or(Error::NothingToUndo)?;
+            Ok(Undone::new(undo::undo_change(scope, change, query.from.is_some(), settings, context)?, context))
         })
     })
 }
@@ -170,13 +174,12 @@ pub fn start_operation() -> f64 {
 
 #[napi(catch_unwind, ts_return_type = "Promise<number>")]
 pub fn discard_journals<'env>(env: &'env Env, job: &Job, path: String, folders: Folders) -> Promise<'env, u32> {
-    job.run(
-        env,
-        move |watch| Ok(cleanup::discard_by_path(&Backends::new(folders.into()), path.as_ref(), watch)? as u32),
-    )
+    job.run(env, move |context| {
+        Ok(cleanup::discard_by_path(&Backends::new(folders.into()), path.as_ref(), context)? as u32)
+    })
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<number>")]
 pub fn discard_journals_by_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, u32> {
-    job.run(env, move |watch| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, watch))? as u32))
+    job.run(env, move |context| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, context))? as u32))
 }

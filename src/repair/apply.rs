@@ -40,7 +40,7 @@ pub fn prepare(
                 let media = part.slots[slot - part.first_slot as usize].shape.media();
                 let is_image = media.is_some_and(|media| media.is_image);
                 if is_image {
-                    progress.edited_pictures.insert(part.record);
+                    progress.edited_images.insert(part.record);
                 } else if media.is_some() {
                     progress.edited_documents.insert(part.record);
                 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
-use super::{Context, Reported, Transcript};
+use super::{Location, Reported, Transcript};
 use crate::conversation::{Block, Conversation, Id, Member, Shape};
 use crate::error::Result;
 use crate::fit;
@@ -40,7 +40,7 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
         let detail = finding.detail.clone();
         let record = match finding.site {
             Site::Line { file, line } => {
-                return Ok(Reported { rule, file, line, uuid: None, detail, context: Context::default() });
+                return Ok(Reported { rule, file, line, uuid: None, detail, context: Location::default() });
             }
             Site::Record(record) => record,
         };
@@ -52,14 +52,14 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
         let uuid = self.last_uuid.as_ref().and_then(|(_, uuid)| uuid.clone());
         // These two change many blocks in one finding.
         let is_about_one = !matches!(rule, RuleName::TooLong | RuleName::LastResort);
-        let context = if is_about_one { self.context(record, finding)? } else { Context::default() };
+        let context = if is_about_one { self.context(record, finding)? } else { Location::default() };
         Ok(Reported { rule, file: extent.file, line: extent.line, uuid, detail, context })
     }
 
-    fn context(&self, record: usize, finding: &Finding) -> Result<Context> {
+    fn context(&self, record: usize, finding: &Finding) -> Result<Location> {
         let conversation = self.conversation;
-        let places = self.places.get_or_init(|| Places::of(conversation));
-        let mut context = Context { turn: places.turns.get(&record).copied(), ..Context::default() };
+        let places = self.places.get_or_init(|| Places::new(conversation));
+        let mut context = Location { turn: places.turns.get(&record).copied(), ..Location::default() };
         if let Some(&Fix::Block { part, slot, .. }) = finding.fixes.first()
             && let Some(&call) = places.calls.get(&(part, slot))
         {
@@ -77,7 +77,7 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
 }
 
 impl<'a> Places<'a> {
-    fn of(conversation: &Conversation<'a>) -> Self {
+    fn new(conversation: &Conversation<'a>) -> Self {
         let (mut places, mut turn) = (Self::default(), 0);
         let (mut by_id, mut call) = (HashMap::<Id, Block>::default(), None);
         for message in &conversation.messages {

@@ -4,26 +4,26 @@ use std::cell::OnceCell;
 
 use super::apply::{self, SortedFixes};
 use super::context::Reporter;
-use super::{FileEdits, HandledErrors, Mode, Options, Plan, Purpose, Reason, Report, State, Transcript, verdict};
+use super::{FileEdits, HandledErrors, Mode, Options, Plan, Reason, RepairContext, Report, State, Transcript, verdict};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
 use crate::limits::{Limit, Limits};
 use crate::rules::SideFile;
-use crate::rules::{Case, Decoder, Finding, Harm, Listed, Progress, RuleName, Site, last_resort};
+use crate::rules::{Decoder, Finding, Harm, Listed, Progress, RuleContext, RuleName, Site, last_resort};
 
 /// One fix can uncover another fault, but only a few times in a row. More rounds mean that a rule never settles.
 const MOST_ROUNDS: usize = 16;
 
 /// # Errors
 /// When a file cannot be read, something is past one of our own limits, or a rule does not settle.
-pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Result<Plan> {
-    let mut engine = Engine::new(transcript, draft, purpose);
+pub fn plan<T: Transcript>(transcript: T, draft: Draft, repair_context: RepairContext) -> Result<Plan> {
+    let mut engine = Engine::new(transcript, draft, repair_context);
     loop {
-        engine.settle()?;
+        engine.run_rules()?;
         engine.mark_errors()?;
-        if !engine.transcript.advance(purpose.options) {
+        if !engine.transcript.advance(repair_context.options) {
             break;
         }
     }
@@ -39,7 +39,7 @@ pub fn plan<T: Transcript>(transcript: T, draft: Draft, purpose: Purpose) -> Res
 struct Engine<'a, T> {
     transcript: T,
     draft: Draft<'a>,
-    purpose: Purpose<'a>,
+    repair_context: RepairContext<'a>,
     decoder: Decoder,
     progress: Progress,
     report: Report,
@@ -52,11 +52,11 @@ struct Engine<'a, T> {
 }
 
 impl<'a, T: Transcript> Engine<'a, T> {
-    fn new(transcript: T, draft: Draft<'a>, purpose: Purpose<'a>) -> Self {
+    fn new(transcript: T, draft: Draft<'a>, repair_context: RepairContext<'a>) -> Self {
         Self {
             transcript,
             draft,
-            purpose,
+            repair_context,
             decoder: Decoder::default(),
             progress: Progress::default(),
             report: Report::default(),
@@ -67,7 +67,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         }
     }
 
-    fn settle(&mut self) -> Result<()> {
+    fn run_rules(&mut self) -> Result<()> {
         let rules = self.transcript.rules();
         (self.turns, self.has_changed_request) = (0, false);
         self.progress.runs.clear();
@@ -81,16 +81,16 @@ impl<'a, T: Transcript> Engine<'a, T> {
 
     /// The fixes of the next rule that finds something. When no rule does, it writes the verdict into the report.
     fn next_batch(&mut self, rules: &[Listed<T>]) -> Result<Option<SortedFixes>> {
-        let (options, mode) = (self.purpose.options, self.transcript.mode());
+        let (options, mode) = (self.repair_context.options, self.transcript.mode());
         let conversation = conversation(&self.transcript, &self.draft, options, &self.progress)?;
-        let case = Case {
+        let context = RuleContext {
             conversation: &conversation,
             limits: limits(&conversation, options),
             decoder: &self.decoder,
             may_rescale: mode != Mode::Scrub,
             is_scrub: mode == Mode::Scrub || options.is_for_scrub,
             stubs_huge_images: options.stubs_huge_images,
-            side_folder: self.purpose.side_folder,
+            side_folder: self.repair_context.side_folder,
             progress: &self.progress,
             pairs: OnceCell::new(),
         };
@@ -99,9 +99,9 @@ impl<'a, T: Transcript> Engine<'a, T> {
             self.report.last_error = verdict::last_error(&conversation);
         }
         let run = |rule: &Listed<T>| {
-            conversation.watch().step()?;
+            conversation.job().step()?;
             let may_run = !options.skip.contains(&rule.name) && !is_withheld(rule, &conversation, options);
-            if may_run { rule.run(&self.transcript, &case) } else { Ok(Vec::new()) }
+            if may_run { rule.run(&self.transcript, &context) } else { Ok(Vec::new()) }
         };
         let last_resort = Listed::from(&last_resort::RULE);
         let (mut rule, mut findings) = (&last_resort, Vec::new());
@@ -116,13 +116,13 @@ impl<'a, T: Transcript> Engine<'a, T> {
         if findings.is_empty() && mode != Mode::Scrub {
             let withheld_rule = |cause| {
                 for rule in rules.iter().filter(|rule| rule.causes.contains(&cause)) {
-                    if is_withheld(rule, &conversation, options) && !rule.run(&self.transcript, &case)?.is_empty() {
+                    if is_withheld(rule, &conversation, options) && !rule.run(&self.transcript, &context)?.is_empty() {
                         return Ok(Some(rule.name));
                     }
                 }
                 Ok(None)
             };
-            self.report.remaining = verdict::remaining(&case, options, self.has_changed_request, withheld_rule)?;
+            self.report.remaining = verdict::remaining(&context, options, self.has_changed_request, withheld_rule)?;
             let reason = self.report.remaining.as_ref().map(|remaining| remaining.reason);
             let otherwise = if conversation.parts.is_empty() { State::Empty } else { State::Healthy };
             self.report.state = self.report.state.min(reason.map_or(otherwise, State::from));
@@ -134,7 +134,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         if findings.is_empty() {
             return Ok(None);
         }
-        drop(case);
+        drop(context);
         tracing::debug!(rule = %rule.name, findings = findings.len(), "a rule fires");
         if self.turns > MOST_ROUNDS * rules.len() {
             return Err(Error::Internal(format!("the rule {} does not settle", rule.name)));
@@ -161,7 +161,7 @@ impl<'a, T: Transcript> Engine<'a, T> {
         if self.transcript.mode() == Mode::Scrub || !self.has_changed_request {
             return Ok(());
         }
-        handled.mark.is_client_open = self.purpose.is_client_open;
+        handled.mark.is_client_open = self.repair_context.is_client_open;
         // An open client still has the faults in memory, so it can get an error about them after the repair.
         if handled.mark.is_client_open && handled.mark.causes.is_empty() {
             handled.mark.add(self.progress.fixed.iter().map(Cause::to_string));
@@ -237,7 +237,7 @@ fn limits(conversation: &Conversation, options: &Options) -> Limits {
     for error in &conversation.errors {
         let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) else { continue };
         // A marker strips an image however old it is, so its limit still counts: a smaller image beats none.
-        let counts = error.is_active() || (error.is_marker && error.cause.is_about_picture());
+        let counts = error.is_active() || (error.is_marker && error.cause.is_about_image());
         // The `too-long` rule takes the window from the error itself, because it must do so only once.
         if counts && !options.overrides_limit_of(error) && limit != Limit::Tokens {
             limits = limits.at_most(limit, value);

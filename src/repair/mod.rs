@@ -17,7 +17,7 @@ use std::path::Path;
 
 pub use engine::plan;
 pub use lines::changed_lines;
-pub use report::{Context, Counts, QuotedError, Reason, Remaining, Report, Reported, State};
+pub use report::{Counts, Location, QuotedError, Reason, Remaining, Report, Reported, State};
 pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 
 use crate::api_error::{ApiError, Cause, ErrorKind, Event};
@@ -95,7 +95,7 @@ impl Options {
 
 /// A plan's options, and what it needs to know of the session's surroundings.
 #[derive(Clone, Copy)]
-pub struct Purpose<'a> {
+pub struct RepairContext<'a> {
     pub options: &'a Options,
     /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
@@ -103,7 +103,7 @@ pub struct Purpose<'a> {
     pub is_client_open: bool,
 }
 
-impl<'a> Purpose<'a> {
+impl<'a> RepairContext<'a> {
     /// For a conversation that has no folder and no client.
     pub fn in_memory(options: &'a Options) -> Self {
         Self { options, side_folder: None, is_client_open: false }

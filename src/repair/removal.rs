@@ -13,8 +13,8 @@ pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
     let (mut resolved, mut removals) = (Vec::with_capacity(fixes.len()), BTreeMap::<usize, HashMap<usize, _>>::new());
     for fix in fixes {
         match fix {
-            Fix::Block { part, slot, change: BlockChange::Remove { note } } => {
-                removals.entry(part).or_default().insert(slot, note);
+            Fix::Block { part, slot, change: BlockChange::Remove { placeholder } } => {
+                removals.entry(part).or_default().insert(slot, placeholder);
             }
             fix => resolved.push(fix),
         }
@@ -29,8 +29,12 @@ pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
             continue;
         }
         let mut remove = |slot: usize, leaves_note: bool| {
-            let Some(note) = notes.get(&slot).cloned() else { return };
-            let change = if leaves_note { BlockChange::ToText(note.to_string()) } else { BlockChange::Remove { note } };
+            let Some(placeholder) = notes.get(&slot).cloned() else { return };
+            let change = if leaves_note {
+                BlockChange::ToText(placeholder.to_string())
+            } else {
+                BlockChange::Remove { placeholder }
+            };
             resolved.push(Fix::Block { part: index, slot, change });
         };
         for family in numbered.chunk_by(|_, (_, next)| next.is_nested) {

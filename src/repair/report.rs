@@ -13,12 +13,12 @@ pub struct Reported {
     pub line: u32,
     pub uuid: Option<String>,
     pub detail: String,
-    pub context: Context,
+    pub context: Location,
 }
 
 /// Where a finding is, in a person's terms.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Context {
+pub struct Location {
     /// The number of the prompt that it belongs to, counted from the last compaction.
     pub turn: Option<u32>,
     /// The tool in whose call or result it is, and the file that the call names.

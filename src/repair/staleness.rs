@@ -65,7 +65,7 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
                 if others.iter().all(|(_, slot)| is_never_sent(&slot.shape)) { none } else { after(part) }
             }
             // If the API accepted this text, the client had already replaced the surrogates in memory.
-            Fix::Part { change: PartChange::MendSurrogates, .. } => none,
+            Fix::Part { change: PartChange::FixSurrogates, .. } => none,
             Fix::Part { part, .. } => after(part),
             Fix::Record {
                 record,

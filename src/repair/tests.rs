@@ -3,8 +3,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::invariants::repair::applied;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
-use crate::watch::Watch;
 
 const BAD_ID: &str = "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'";
 
@@ -30,10 +30,10 @@ fn transcript(call_id: &str, error: Option<&str>) -> Vec<u8> {
 }
 
 fn repaired(text: &[u8], options: &Options) -> (Vec<u8>, Report) {
-    let watch = Watch::default();
-    let source = Source::memory(text, &watch);
+    let job = JobContext::default();
+    let source = Source::memory(text, &job);
     let outline = ClaudeTranscript::survey(source, options.mode).unwrap();
-    applied(text, plan(outline, Draft::new(vec![source], false), Purpose::in_memory(options)).unwrap())
+    applied(text, plan(outline, Draft::new(vec![source], false), RepairContext::in_memory(options)).unwrap())
 }
 
 #[test]

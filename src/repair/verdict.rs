@@ -5,7 +5,7 @@ use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::limits::Limit;
-use crate::rules::{Case, Harm, RuleName, too_long};
+use crate::rules::{Harm, RuleContext, RuleName, too_long};
 
 impl From<Harm> for State {
     fn from(harm: Harm) -> Self {
@@ -29,18 +29,18 @@ impl From<Reason> for State {
 /// The error that stands most in the way, if any does. `withheld_rule` gives the rule that would fix a cause but was
 /// not allowed to run.
 pub fn remaining(
-    case: &Case,
+    context: &RuleContext,
     options: &Options,
     has_changed_request: bool,
     withheld_rule: impl Fn(Cause) -> Result<Option<RuleName>>,
 ) -> Result<Option<Remaining>> {
     if options.has_limit(Limit::Tokens)
         && !options.skip.contains(&RuleName::TooLong)
-        && let Some(message) = too_long::shortfall(case)?
+        && let Some(message) = too_long::shortfall(context)?
     {
         return Ok(Some(Remaining { line: None, message, reason: Reason::CannotFit }));
     }
-    let unfixed = || case.conversation.errors.iter().rev().filter(|error| error.is_unhandled() && !error.is_fixed);
+    let unfixed = || context.conversation.errors.iter().rev().filter(|error| error.is_unhandled() && !error.is_fixed);
     let is_elsewhere = |error: &ApiError| error.cause == Cause::Elsewhere || options.overrides_limit_of(error);
     let is_rejection = |error: &&ApiError| error.is_active() && error.cause.may_be_in_history() && !is_elsewhere(error);
 

@@ -6,7 +6,7 @@ use super::Harm;
 use super::SideFile;
 use crate::conversation::{Block, Conversation};
 use crate::image::Format;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 pub enum Fix {
     Block {
@@ -35,9 +35,9 @@ pub enum Fix {
 
 #[derive(Clone)]
 pub enum BlockChange {
-    /// If removing the block would leave a message or a result empty, `note` takes its place.
+    /// If removing the block would leave a message or a result empty, `placeholder` takes its place.
     Remove {
-        note: Note,
+        placeholder: Placeholder,
     },
     ToText(String),
     Relabel(Format),
@@ -67,9 +67,9 @@ pub enum PartChange {
     /// Adds a block, given as JSON, at the part's start.
     Prepend(String),
     ResultsFirst,
-    MendSurrogates,
+    FixSurrogates,
     /// Writes U+FFFD for each control character but tabs and line breaks.
-    MendControls,
+    EscapeControls,
     /// Removes these members of the part's item.
     Forget(Vec<String>),
 }
@@ -120,7 +120,7 @@ impl Finding {
     }
 
     pub fn of_block(conversation: &Conversation, block: Block, fault: &str, cure: &str, change: BlockChange) -> Self {
-        Self::new(Site::Record(conversation.part_of(block).record), fault, cure, vec![Fix::of(block, change)])
+        Self::new(Site::Record(conversation.part_of(block).record), fault, cure, vec![Fix::for_block(block, change)])
     }
 
     pub fn of_part(conversation: &Conversation, part: usize, fault: &str, cure: &str, change: PartChange) -> Self {
@@ -131,13 +131,13 @@ impl Finding {
         Self::new(Site::Record(record), fault, cure, vec![Fix::Record { record, change }])
     }
 
-    pub fn removal(conversation: &Conversation, block: Block, fault: &str, note: Note) -> Self {
-        Self::of_block(conversation, block, fault, "removes it", BlockChange::Remove { note })
+    pub fn removal(conversation: &Conversation, block: Block, fault: &str, placeholder: Placeholder) -> Self {
+        Self::of_block(conversation, block, fault, "removes it", BlockChange::Remove { placeholder })
     }
 }
 
 impl Fix {
-    pub fn of(block: Block, change: BlockChange) -> Self {
+    pub fn for_block(block: Block, change: BlockChange) -> Self {
         Self::Block { part: block.part as usize, slot: block.index as usize, change }
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{BlockChange, Case, Finding, Findings, Fix, Rule, RuleName};
+use super::{BlockChange, Finding, Findings, Fix, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Id, Member, Shape, Side};
 
@@ -13,18 +13,18 @@ const LONGEST_STEM: usize = 32;
 
 pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], illegal);
 
-fn illegal(case: &Case) -> Findings {
+fn illegal(context: &RuleContext) -> Findings {
     let is_illegal = |call: Block| matches!(call.shape(), Shape::Call { side: Side::Client, has_legal_id: false, .. });
-    if !case.conversation.blocks.iter().copied().any(is_illegal) || !case.is_strict_about(Cause::CallId) {
+    if !context.conversation.blocks.iter().copied().any(is_illegal) || !context.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
-    rename(case, "a tool call has an id that the API refuses", is_illegal)
+    rename(context, "a tool call has an id that the API refuses", is_illegal)
 }
 
 /// Renames calls and their results. A new id depends only on earlier blocks, so it stays the same at every load of a
 /// store, even as the session grows.
-pub fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
-    let conversation = case.conversation;
+pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
+    let conversation = context.conversation;
     let id_of = |block: &Block| match *block.shape() {
         Shape::Call { id, .. } | Shape::Result { id, .. } => Some(id),
         _ => None,
@@ -55,7 +55,7 @@ pub fn rename(case: &Case, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Fi
                 }
                 Shape::Result { side: Side::Client, id, .. } => {
                     if let Some((finding, name)) = open.get_mut(&id).and_then(Namesakes::answer) {
-                        findings[finding].fixes.push(Fix::of(block, BlockChange::CallId(name)));
+                        findings[finding].fixes.push(Fix::for_block(block, BlockChange::CallId(name)));
                     }
                 }
                 _ => {}

@@ -6,24 +6,24 @@
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
-mod case;
+mod context;
 mod fix;
 pub mod ids;
 pub mod image;
-mod keepsakes;
 pub mod last_resort;
 mod name;
 pub mod request;
+mod side_file_writer;
 pub mod surrogate;
 pub mod thinking;
 pub mod too_long;
 pub mod tool_call;
 pub mod unknown_block;
 
-pub use case::{Case, Decoder, Progress};
+pub use context::{Decoder, Progress, RuleContext};
 pub use fix::{BlockChange, Finding, Fix, PartChange, RecordChange, Site};
-pub use keepsakes::{SideFile, stub, stub_unfit};
 pub use name::RuleName;
+pub use side_file_writer::{SideFile, stub, stub_unfit};
 
 use crate::api_error::Cause;
 use crate::error::Result;
@@ -31,7 +31,7 @@ use crate::limits::Limit;
 
 pub type Findings = Result<Vec<Finding>>;
 
-pub struct Rule<Check = fn(&Case) -> Findings> {
+pub struct Rule<Check = fn(&RuleContext) -> Findings> {
     pub name: RuleName,
     /// The causes of the errors that a finding of this rule fixes.
     pub causes: &'static [Cause],
@@ -44,7 +44,7 @@ pub struct Rule<Check = fn(&Case) -> Findings> {
 }
 
 /// A rule that needs more of an agent's transcript than the conversation.
-pub type OwnRule<T> = Rule<fn(&T, &Case) -> Findings>;
+pub type OwnRule<T> = Rule<fn(&T, &RuleContext) -> Findings>;
 
 /// What a fault does to a session. The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,8 +85,8 @@ impl<Check: Copy> Rule<Check> {
 pub type Listed<T> = Rule<AnyCheck<T>>;
 
 pub enum AnyCheck<T> {
-    Shared(fn(&Case) -> Findings),
-    Own(fn(&T, &Case) -> Findings),
+    Shared(fn(&RuleContext) -> Findings),
+    Own(fn(&T, &RuleContext) -> Findings),
 }
 
 impl<T> From<&Rule> for Listed<T> {
@@ -102,10 +102,10 @@ impl<T> From<&OwnRule<T>> for Listed<T> {
 }
 
 impl<T> Listed<T> {
-    pub fn run(&self, transcript: &T, case: &Case) -> Findings {
+    pub fn run(&self, transcript: &T, context: &RuleContext) -> Findings {
         match self.check {
-            AnyCheck::Shared(check) => check(case),
-            AnyCheck::Own(check) => check(transcript, case),
+            AnyCheck::Shared(check) => check(context),
+            AnyCheck::Own(check) => check(transcript, context),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::keepsakes::stub_naming;
-use super::{Case, Findings, Rule, RuleName, image, stub, too_long};
+use super::side_file_writer::stub_naming;
+use super::{Findings, Rule, RuleContext, RuleName, image, stub, too_long};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media, Part};
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::limits::Limit;
 /// About what a note, or a message's envelope, takes in a request.
 const NOTE_BYTES: u64 = 128;
 /// A screenshot that is compressed to this many base64 characters is still legible.
-const SMALL_PICTURE: u64 = 512 << 10;
+const SMALL_IMAGE: u64 = 512 << 10;
 
 type Sent<'a> = (Block<'a>, &'a Media);
 
@@ -27,12 +27,12 @@ pub const IMAGE_COUNT: Rule =
     <Rule>::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count).shortening_to(Limit::Images);
 
 /// Endpoints differ widely in this, and clients leave pictures out by themselves, so there is no default limit.
-fn image_count(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::Images]);
+fn image_count(context: &RuleContext) -> Findings {
+    let (conversation, limit) = (context.conversation, context.limits[Limit::Images]);
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
-    let (pictures, documents): (Vec<_>, Vec<_>) =
+    let (images, documents): (Vec<_>, Vec<_>) =
         media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
     // Some endpoints count each page of a document. The error gives the total, which is split among them by size.
     let pages =
@@ -47,11 +47,11 @@ fn image_count(case: &Case) -> Findings {
     let reason = format!("a request may hold only {limit} images{}", if pages > 0 { " and pages" } else { "" });
     let shed_documents = Shedding::new(conversation, &documents)?.take(of_documents.saturating_sub(limit), weight);
     let left = of_documents - shed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
-    let excess = (pictures.len() as u64 + left).saturating_sub(limit);
-    let mut findings = stubs(case, &documents, &shed_documents, &reason)?;
+    let excess = (images.len() as u64 + left).saturating_sub(limit);
+    let mut findings = stubs(context, &documents, &shed_documents, &reason)?;
     if excess > 0 {
-        let shed = Shedding::new(conversation, &pictures)?.take(excess, weight);
-        findings.extend(stubs(case, &pictures, &shed, &reason)?);
+        let shed = Shedding::new(conversation, &images)?.take(excess, weight);
+        findings.extend(stubs(context, &images, &shed, &reason)?);
     }
     Ok(findings)
 }
@@ -67,8 +67,8 @@ pub const SIZE: Rule = <Rule>::new(RuleName::RequestSize, TOO_LARGE, size).short
 
 const TOO_LARGE: &[Cause] = &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected];
 
-fn size(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::RequestBytes]);
+fn size(context: &RuleContext) -> Findings {
+    let (conversation, limit) = (context.conversation, context.limits[Limit::RequestBytes]);
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
@@ -85,49 +85,49 @@ fn size(case: &Case) -> Findings {
             && bytes(conversation, last_reply.unwrap_or(0)) <= limit);
     let reason = format!("a request may hold only {limit} bytes");
     if is_rejected {
-        shed(case, excess, &reason)
+        shed(context, excess, &reason)
     } else if conversation.is_foreign || last_reply.is_some() {
         Ok(Vec::new())
     } else {
-        compress(case, excess, &reason)
+        compress(context, excess, &reason)
     }
 }
 
 /// What compressing it would save.
 fn saving(media: &Media) -> u64 {
-    if media.is_image { (media.len as u64).saturating_sub(SMALL_PICTURE) } else { 0 }
+    if media.is_image { (media.len as u64).saturating_sub(SMALL_IMAGE) } else { 0 }
 }
 
 /// With no error, the limit may not be this endpoint's. So pictures are only compressed, and only if that is enough.
-fn compress(case: &Case, excess: u64, reason: &str) -> Findings {
-    let most_pixels = case.conversation.api.most_pixels_sent;
-    let sent_len = |picture: &Media| match picture.size {
-        Some(size) if size.pixels() > most_pixels => picture.len as u64 * most_pixels / size.pixels(),
-        _ => picture.len as u64,
+fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
+    let most_pixels = context.conversation.api.most_pixels_sent;
+    let sent_len = |image: &Media| match image.size {
+        Some(size) if size.pixels() > most_pixels => image.len as u64 * most_pixels / size.pixels(),
+        _ => image.len as u64,
     };
-    let saving = |picture: &Media| sent_len(picture).saturating_sub(SMALL_PICTURE);
-    let pictures: Vec<_> = image::pictures(&case.conversation.blocks).collect();
-    let unsent: u64 = pictures.iter().map(|(_, picture)| picture.len as u64 - sent_len(picture)).sum();
+    let saving = |image: &Media| sent_len(image).saturating_sub(SMALL_IMAGE);
+    let images: Vec<_> = image::images(&context.conversation.blocks).collect();
+    let unsent: u64 = images.iter().map(|(_, image)| image.len as u64 - sent_len(image)).sum();
     let (mut excess, mut findings) = (excess.saturating_sub(unsent), Vec::new());
-    if pictures.iter().map(|(_, picture)| saving(picture)).sum::<u64>() < excess {
+    if images.iter().map(|(_, image)| saving(image)).sum::<u64>() < excess {
         return Ok(findings);
     }
-    for (block, picture) in pictures.into_iter().filter(|(_, picture)| saving(picture) > 0) {
+    for (block, image) in images.into_iter().filter(|(_, image)| saving(image) > 0) {
         if excess == 0 {
             break;
         }
         if let Some(finding) =
-            image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)?
+            image::shrink(context, block, image, image::bounds(context, image, 0, SMALL_IMAGE), reason)?
         {
             findings.push(finding);
-            excess = excess.saturating_sub(saving(picture));
+            excess = excess.saturating_sub(saving(image));
         }
     }
     Ok(findings)
 }
 
-fn shed(case: &Case, mut excess: u64, reason: &str) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::RequestBytes]);
+fn shed(context: &RuleContext, mut excess: u64, reason: &str) -> Findings {
+    let (conversation, limit) = (context.conversation, context.limits[Limit::RequestBytes]);
     let mut sent = media(&conversation.blocks);
     sent.retain(|(_, media)| media.len as u64 > NOTE_BYTES);
     let whole = |media: &Media| media.len as u64 - NOTE_BYTES;
@@ -135,11 +135,11 @@ fn shed(case: &Case, mut excess: u64, reason: &str) -> Findings {
     if sent.iter().map(|(_, media)| whole(media)).sum::<u64>() < excess {
         let is_named = limit != conversation.api.limits[Limit::RequestBytes];
         let is_proved = is_named || conversation.has_active_error(Cause::Over(Limit::RequestBytes));
-        return if is_proved { too_long::shorten_to_bytes(case, limit) } else { Ok(Vec::new()) };
+        return if is_proved { too_long::shorten_to_bytes(context, limit) } else { Ok(Vec::new()) };
     }
     let hopeless: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
     if !hopeless.is_empty() {
-        return hopeless.into_iter().map(|&(block, media)| stub(case, block, media, reason)).collect();
+        return hopeless.into_iter().map(|&(block, media)| stub(context, block, media, reason)).collect();
     }
 
     // Repeats go first. Originals are removed only if compressing all the large pictures would not be enough.
@@ -153,18 +153,18 @@ fn shed(case: &Case, mut excess: u64, reason: &str) -> Findings {
         shedding.take(excess - savings - of_repeats, |media| whole(media) - saving(media))
     };
     excess = excess.saturating_sub(shed.iter().map(|&(index, _)| whole(sent[index].1)).sum());
-    let mut findings = stubs(case, &sent, &shed, reason)?;
-    for (block, picture) in shedding.originals().map(|index| sent[index]).filter(|(_, media)| saving(media) > 0) {
+    let mut findings = stubs(context, &sent, &shed, reason)?;
+    for (block, image) in shedding.originals().map(|index| sent[index]).filter(|(_, media)| saving(media) > 0) {
         if excess == 0 {
             break;
         }
         findings.push(
-            match image::shrink(case, block, picture, image::bounds(case, picture, 0, SMALL_PICTURE), reason)? {
+            match image::shrink(context, block, image, image::bounds(context, image, 0, SMALL_IMAGE), reason)? {
                 Some(finding) => finding,
-                None => stub(case, block, picture, reason)?,
+                None => stub(context, block, image, reason)?,
             },
         );
-        excess = excess.saturating_sub(saving(picture));
+        excess = excess.saturating_sub(saving(image));
     }
     Ok(findings)
 }
@@ -215,14 +215,14 @@ impl<'a> Shedding<'a> {
     }
 }
 
-fn stubs(case: &Case, sent: &[Sent], shed: &[(usize, bool)], reason: &str) -> Findings {
+fn stubs(context: &RuleContext, sent: &[Sent], shed: &[(usize, bool)], reason: &str) -> Findings {
     let (repeated, mut findings) = (format!("the same one is shown above, and {reason}"), Vec::new());
     for &(index, is_shown) in shed {
         let (block, media) = sent[index];
         findings.push(if is_shown {
-            stub_naming(case, block, media, &repeated, None)
+            stub_naming(context, block, media, &repeated, None)
         } else {
-            stub(case, block, media, reason)?
+            stub(context, block, media, reason)?
         });
     }
     Ok(findings)
@@ -266,16 +266,16 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn a_repeat_goes_before_an_older_picture() {
-        let given = [user([picture(8), picture(9), picture(9)])];
-        let note = text("[image removed: the same one is shown above, and a request may hold only 2 images]");
+    fn a_repeat_goes_before_an_older_image() {
+        let given = [user([png_block(8), png_block(9), png_block(9)])];
+        let placeholder = text("[image removed: the same one is shown above, and a request may hold only 2 images]");
         let error = Some("too many images and documents: 3 + 0 > 2");
-        assert_eq!(request(RuleName::ImageCount, &given, error), [user([picture(8), picture(9), note])]);
+        assert_eq!(request(RuleName::ImageCount, &given, error), [user([png_block(8), png_block(9), placeholder])]);
     }
 
     #[test]
-    fn without_an_error_no_number_of_pictures_is_too_many() {
-        let given = [user(vec![picture(8); 700])];
+    fn without_an_error_no_number_of_images_is_too_many() {
+        let given = [user(vec![png_block(8); 700])];
         assert_eq!(request(RuleName::ImageCount, &given, None), given);
     }
 

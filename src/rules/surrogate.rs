@@ -1,15 +1,15 @@
 //! Text that is not Unicode.
 
-use super::{Case, Finding, Findings, PartChange, Rule, RuleName};
+use super::{Finding, Findings, PartChange, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 
 pub const RULE: Rule = <Rule>::new(RuleName::LoneSurrogate, &[Cause::Surrogate], lone_surrogate).universal();
 
-fn lone_surrogate(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn lone_surrogate(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let (fault, cure) = ("text holds half of a character, left by a cut through an emoji", "writes U+FFFD for it");
     let affected = (0..conversation.parts.len()).filter(|&part| conversation.parts[part].has_lone_surrogate);
-    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, cure, PartChange::MendSurrogates)).collect())
+    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, cure, PartChange::FixSurrogates)).collect())
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! Thinking that the API refuses. Only the API can make a signature, so such thinking can only be removed.
 
-use super::{Case, Finding, Findings, Rule, RuleName};
+use super::{Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Shape};
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
-pub fn remove<'a>(case: &Case, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
+pub fn remove<'a>(context: &RuleContext, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
     Ok(blocks
-        .map(|block| Finding::removal(case.conversation, block, fault, Note::removed(Subject::Thinking)))
+        .map(|block| Finding::removal(context.conversation, block, fault, Placeholder::removed(Subject::Thinking)))
         .collect())
 }
 
@@ -26,8 +26,8 @@ pub const UNSIGNED: Rule = Rule::new(
 
 /// Empty thinking with a signature is normal. Other providers sign nothing and need their thinking sent back, so their
 /// thinking is removed only after an error.
-fn unsigned(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn unsigned(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let is_refused = conversation.has_active_error(Cause::InvalidSignature)
         || conversation.has_active_error(Cause::MissingSignature);
     let is_unsound = |shape: &Shape| {
@@ -35,18 +35,22 @@ fn unsigned(case: &Case) -> Findings {
     };
     let is_at_fault =
         |block: &Block| is_refused || !(conversation.is_foreign || conversation.part_of(*block).is_foreign);
-    remove(case, conversation.blocks_where(is_unsound).filter(is_at_fault), "thinking has no signature that could hold")
+    remove(
+        context,
+        conversation.blocks_where(is_unsound).filter(is_at_fault),
+        "thinking has no signature that could hold",
+    )
 }
 
 pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], refused);
 
 /// Removes all thinking before the error. The API names only the first bad block, and by its index in the client's
 /// request, which the transcript does not show.
-fn refused(case: &Case) -> Findings {
-    let Some(error) = case.conversation.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
-    let sent = case.conversation.blocks_before(error.parts).iter().copied();
+fn refused(context: &RuleContext) -> Findings {
+    let Some(error) = context.conversation.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
+    let sent = context.conversation.blocks_before(error.parts).iter().copied();
     let thinking = sent.filter(|block| matches!(block.shape(), Shape::Thinking { .. }));
-    remove(case, thinking, "thinking has a signature that the API has refused")
+    remove(context, thinking, "thinking has a signature that the API has refused")
 }
 
 #[cfg(test)]

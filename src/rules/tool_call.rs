@@ -1,21 +1,21 @@
 //! Calls that are malformed in themselves.
 
-use super::{BlockChange, Case, Finding, Findings, Rule, RuleName};
+use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Member, Shape, Side};
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::limits::Limit;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
 /// How many bytes are kept of an input that is too long.
 const START_OF_INPUT: usize = 400;
 
 pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
 
-fn name(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::ToolName]);
-    let is_strict = case.is_strict_about(Cause::ToolName) || case.is_strict_about(Cause::Over(Limit::ToolName));
+fn name(context: &RuleContext) -> Findings {
+    let (conversation, limit) = (context.conversation, context.limits[Limit::ToolName]);
+    let is_strict = context.is_strict_about(Cause::ToolName) || context.is_strict_about(Cause::Over(Limit::ToolName));
     let is_refused = |shape: &Shape| match *shape {
         Shape::Call { side: Side::Client, name_len, has_legal_name, .. } => {
             name_len == 0 || (is_strict && (!has_legal_name || u64::from(name_len) > limit))
@@ -39,9 +39,9 @@ fn name(case: &Case) -> Findings {
 
 pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
 
-fn input(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::ToolInput]);
-    let is_strict = case.is_strict_about(Cause::Over(Limit::ToolInput));
+fn input(context: &RuleContext) -> Findings {
+    let (conversation, limit) = (context.conversation, context.limits[Limit::ToolInput]);
+    let is_strict = context.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
     for &call in &conversation.blocks {
         let Shape::Call { has_legal_input, .. } = *call.shape() else { continue };
@@ -52,10 +52,14 @@ fn input(case: &Case) -> Findings {
         findings.extend(conversation.read_member(call, Member::Input, |input| {
             let (fault, cure, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
-                    let note =
-                        Note::removed_because(Subject::MostOfText, &format!("the API takes only {limit} characters"));
-                    let json =
-                        format!(r#"{{"raw":{}}}"#, quote(&format!("{} {note}", fit::head(&text, START_OF_INPUT))));
+                    let placeholder = Placeholder::removed_because(
+                        Subject::MostOfText,
+                        &format!("the API takes only {limit} characters"),
+                    );
+                    let json = format!(
+                        r#"{{"raw":{}}}"#,
+                        quote(&format!("{} {placeholder}", fit::head(&text, START_OF_INPUT)))
+                    );
                     ("a tool call's input is longer than the API takes", "keeps only its start", json)
                 }
                 None if has_legal_input => return None,

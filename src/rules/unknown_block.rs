@@ -2,22 +2,22 @@
 
 use foldhash::HashSet;
 
-use super::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub};
+use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Member, Shape, Side};
 use crate::error::Result;
 use crate::jsonl;
 use crate::limits::Limit;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], unknown_block);
 
-fn unknown_block(case: &Case) -> Findings {
+fn unknown_block(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
-    for block in rejected_blocks(case.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
+    for block in rejected_blocks(context.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
-        let words = case.conversation.read(block, |value| value.get(key).text())?;
-        findings.push(as_text_or_nothing(case, block, words, "a block is of a type that the API refuses"));
+        let words = context.conversation.read(block, |value| value.get(key).text())?;
+        findings.push(as_text_or_nothing(context, block, words, "a block is of a type that the API refuses"));
     }
     Ok(findings)
 }
@@ -26,15 +26,15 @@ fn unknown_block(case: &Case) -> Findings {
 pub const MEDIA: Rule = <Rule>::new(RuleName::UnknownBlock, &[Cause::UnknownBlock, Cause::NoImages], unsupported_media)
     .shortening_to(Limit::Images);
 
-fn unsupported_media(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn unsupported_media(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut blocks = rejected_blocks(conversation)?;
     if conversation.has_active_error(Cause::NoImages) {
         let is_image = |shape: &Shape| shape.media().is_some_and(|media| media.is_image);
         blocks.retain(|block| !is_image(block.shape()));
         blocks.extend(conversation.blocks_where(is_image));
     }
-    let remove = |block: Block| Some(stub(case, block, block.shape().media()?, "this endpoint takes none"));
+    let remove = |block: Block| Some(stub(context, block, block.shape().media()?, "this endpoint takes none"));
     blocks.into_iter().filter_map(remove).collect()
 }
 
@@ -64,12 +64,12 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
     Ok(blocks)
 }
 
-pub fn as_text_or_nothing(case: &Case, block: Block, words: Option<String>, fault: &str) -> Finding {
+pub fn as_text_or_nothing(context: &RuleContext, block: Block, words: Option<String>, fault: &str) -> Finding {
     match words {
         Some(words) if !jsonl::is_blank(&words) => {
-            Finding::of_block(case.conversation, block, fault, "makes it a text", BlockChange::ToText(words))
+            Finding::of_block(context.conversation, block, fault, "makes it a text", BlockChange::ToText(words))
         }
-        _ => Finding::removal(case.conversation, block, fault, Note::NoContent),
+        _ => Finding::removal(context.conversation, block, fault, Placeholder::NoContent),
     }
 }
 
@@ -82,14 +82,14 @@ mod tests {
 
     #[test]
     fn only_the_type_that_the_error_refuses_goes() {
-        let given = [user([json!({"type": "novel", "text": "words"}), picture(8)])];
+        let given = [user([json!({"type": "novel", "text": "words"}), png_block(8)])];
         let error = Some("Input tag 'novel' found using 'type' does not match any of the expected tags: 'image'");
-        assert_eq!(request(RuleName::UnknownBlock, &given, error), [user([text("words"), picture(8)])]);
+        assert_eq!(request(RuleName::UnknownBlock, &given, error), [user([text("words"), png_block(8)])]);
     }
 
     #[test]
-    fn a_model_that_takes_no_pictures_costs_nothing_else() {
-        let given = [user([json!({"type": "novel"}), picture(8)])];
+    fn a_model_that_takes_no_images_costs_nothing_else() {
+        let given = [user([json!({"type": "novel"}), png_block(8)])];
         let repaired = request(RuleName::UnknownBlock, &given, Some("this model does not support image input"));
         assert_eq!(repaired, [user([json!({"type": "novel"}), text("[image removed: this endpoint takes none]")])]);
     }

@@ -7,9 +7,9 @@ use crate::agents::{self, Agent, Homes, Undetected};
 use crate::error::{Error, Result};
 use crate::fs::Original;
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::jsonl::Parser;
 use crate::undo::Store;
-use crate::watch::Watch;
 
 /// A prompt that stands in for a title is cut to this many characters.
 const LONGEST_TITLE: usize = 200;
@@ -32,10 +32,10 @@ pub struct Located<'a> {
 
 impl Located<'_> {
     /// Whether the transcript has a reply after its first `len` bytes.
-    pub fn has_reply_after(&self, len: u64, watch: &Watch) -> Result<bool> {
+    pub fn has_reply_after(&self, len: u64, job: &JobContext) -> Result<bool> {
         let original = Original::open(&self.file.path)?;
         let end = original.metadata.len();
-        let mut lines = original.source(watch).lines(len.min(end)..end);
+        let mut lines = original.source(job).lines(len.min(end)..end);
         let mut parser = Parser::default();
         while let Some(line) = lines.next_line()? {
             if parser.parse(line.bytes).is_some_and(|record| self.backend.classify(record) == RecordClass::Reply) {
@@ -84,18 +84,18 @@ impl Backends {
 
     /// # Errors
     /// If the agent's sessions can only be read.
-    pub fn of(&self, agent: Agent) -> Result<&dyn SessionBackend> {
+    pub fn get(&self, agent: Agent) -> Result<&dyn SessionBackend> {
         let found = self.all.iter().find(|(own, _)| *own == agent);
         found.map(|(_, backend)| &**backend).ok_or(Error::OnlyRead { agent: agent.title() })
     }
 
     /// The journals in the agent's own home.
     pub fn store(&self, agent: Agent) -> Store {
-        agent.store(self.homes.of(agent))
+        agent.store(self.homes.home(agent))
     }
 
     pub fn locate(&self, agent: Agent, path: &Path, links: Links) -> Result<Located<'_>> {
-        let backend = self.of(agent)?;
+        let backend = self.get(agent)?;
         Ok(Located { agent, backend, file: backend.locate(path, links)? })
     }
 
@@ -116,8 +116,8 @@ impl Backends {
 
     /// Locates a transcript that is to be rewritten. A file outside the agent's home must pass a stricter test than the
     /// detector's.
-    pub fn identify(&self, path: &Path, links: Links, watch: &Watch) -> Result<Located<'_>> {
-        let input = Input::open(path, watch)?;
+    pub fn identify(&self, path: &Path, links: Links, job: &JobContext) -> Result<Located<'_>> {
+        let input = Input::open(path, job)?;
         let located = self.locate(self.agent_of(path, &input)?, path, links)?;
         let mut is_sure = located.file.is_in_home || located.file.is_claimed;
         if !is_sure {
@@ -128,21 +128,21 @@ impl Backends {
         }
         match links {
             _ if is_sure => Ok(located),
-            Links::Ignore => self.identify(path, Links::Search, watch),
+            Links::Ignore => self.identify(path, Links::Search, job),
             Links::Search => Err(Error::UnknownFormat("it only resembles a session, and lies in no agent's folder")),
         }
     }
 
     /// Like `identify`, but any file that has journals will do. A repair may have left too little to tell whose the file
     /// is, and earlier releases repaired files that they did not know.
-    pub fn identify_repaired(&self, path: &Path, watch: &Watch) -> Result<Located<'_>> {
-        let unknown = match self.identify(path, Links::Search, watch) {
+    pub fn identify_repaired(&self, path: &Path, job: &JobContext) -> Result<Located<'_>> {
+        let unknown = match self.identify(path, Links::Search, job) {
             Err(error @ (Error::UnknownFormat(_) | Error::OnlyRead { .. })) => error,
             known => return known,
         };
         for agent in self.agents().rev() {
             let located = self.locate(agent, path, Links::Search)?;
-            if !located.file.journals.operations(watch)?.is_empty() {
+            if !located.file.journals.operations(job)?.is_empty() {
                 return Ok(located);
             }
         }

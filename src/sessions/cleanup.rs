@@ -12,28 +12,28 @@ use super::find::{Scope, by_id};
 use crate::agents::backend::Links;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
+use crate::job::JobContext;
 use crate::undo::{JournalDir, MoveRecord};
-use crate::watch::Watch;
 
 /// How often one process cleans up one home, or one folder of transcripts.
 const INTERVAL: Duration = Duration::from_hours(1);
 
 /// Clears what a killed rewrite has left of this transcript. At most once an hour, it also deletes expired journals.
-pub(super) fn run_if_due(own: &Located, watch: &Watch) -> Result<()> {
-    own.file.journals.recover(watch)?;
+pub(super) fn run_if_due(own: &Located, job: &JobContext) -> Result<()> {
+    own.file.journals.recover(job)?;
     let clean = || {
         if own.file.is_in_home && is_due(&own.file.store.root()) {
-            clean_home(own, watch)?;
+            clean_home(own, job)?;
         }
         let folder = fs::parent(&own.file.journals.target);
-        if is_due(folder) { clean_folder(folder, watch) } else { Ok(()) }
+        if is_due(folder) { clean_folder(folder, job) } else { Ok(()) }
     };
     // A failed cleanup loses nothing, so the call goes on. What this user may not touch is left to whoever may.
     if let Err(error) = clean()
         && !fs::is_forbidden(&error)
     {
-        watch.check()?;
-        watch.warn(error.code(), format!("old undo journals were not deleted: {error}"));
+        job.check()?;
+        job.warn(error.code(), format!("old undo journals were not deleted: {error}"));
     }
     Ok(())
 }
@@ -52,45 +52,39 @@ fn is_due(folder: &Path) -> bool {
     true
 }
 
-fn clean_folder(folder: &Path, watch: &Watch) -> Result<()> {
-    Lock::clear_orphans(folder, watch)?;
-    JournalDir::beside(folder).expire(watch)
+fn clean_folder(folder: &Path, job: &JobContext) -> Result<()> {
+    Lock::clear_orphans(folder, job)?;
+    JournalDir::beside(folder).expire(job)
 }
 
-fn clean_home(own: &Located, watch: &Watch) -> Result<()> {
+fn clean_home(own: &Located, job: &JobContext) -> Result<()> {
     let store = &own.file.store;
     if !fs::may_create(&store.root()) {
         // Then the journals lie beside the transcripts.
-        return own
-            .backend
-            .list(&store.home, watch)
-            .walk
-            .folders
-            .iter()
-            .try_for_each(|folder| clean_folder(folder, watch));
+        return own.backend.list(&store.home, job).walk.folders.iter().try_for_each(|folder| clean_folder(folder, job));
     }
-    if store.session_ids(watch)?.is_empty() {
+    if store.session_ids(job)?.is_empty() {
         return Ok(());
     }
-    let listing = own.backend.list(&store.home, watch);
+    let listing = own.backend.list(&store.home, job);
     let ids: HashSet<_> = listing.sessions.iter().chain(&listing.archived).map(|(id, _)| id.as_str()).collect();
     // An empty listing may only mean that a drive is not mounted.
     if ids.is_empty() || !listing.walk.failures.is_empty() {
         return Ok(());
     }
-    store.expire(|id| !ids.contains(id), watch)
+    store.expire(|id| !ids.contains(id), job)
 }
 
 /// Deletes the journals and move records of the session whose transcript is, or was, at `path`, and returns how many
 /// there were. A deleted file cannot say which agent wrote it, so each backend looks where it would have put them.
-pub fn discard_by_path(backends: &Backends, path: &Path, watch: &Watch) -> Result<usize> {
+pub fn discard_by_path(backends: &Backends, path: &Path, job: &JobContext) -> Result<usize> {
     let mut count = 0;
     for agent in backends.agents() {
         let own = backends.locate(agent, path, Links::Search)?;
         let file = &own.file;
-        count += file.journals.discard(!file.is_subagent, watch)?;
-        for subagent in own.backend.relatives(file, true, watch).unwrap_or_default().subagents {
-            count += own.relative(&subagent)?.file.journals.discard(false, watch)?;
+        count += file.journals.discard(!file.is_subagent, job)?;
+        for subagent in own.backend.relatives(file, true, job).unwrap_or_default().subagents {
+            count += own.relative(&subagent)?.file.journals.discard(false, job)?;
         }
         let records = MoveRecord::list(&file.store)?;
         // A session with the same id in another project keeps its records.
@@ -102,28 +96,28 @@ pub fn discard_by_path(backends: &Backends, path: &Path, watch: &Watch) -> Resul
 }
 
 /// Like `discard_by_path`, for the session with this id, even a deleted one, or else the only one whose id starts so.
-pub fn discard_by_id(scope: Scope, start: &str, watch: &Watch) -> Result<usize> {
+pub fn discard_by_id(scope: Scope, start: &str, job: &JobContext) -> Result<usize> {
     let agents = scope.repairable();
-    let found = match by_id(Scope { agents: &agents, ..scope }, start, watch) {
-        Ok(session) if session.id == start => return discard_by_path(scope.backends, &session.path, watch),
+    let found = match by_id(Scope { agents: &agents, ..scope }, start, job) {
+        Ok(session) if session.id == start => return discard_by_path(scope.backends, &session.path, job),
         found => found,
     };
     let mut count = 0;
     for agent in agents {
-        let home = scope.backends.homes.of(agent);
-        let backend = scope.backends.of(agent)?;
+        let home = scope.backends.homes.home(agent);
+        let backend = scope.backends.get(agent)?;
         let store = scope.backends.store(agent);
-        count += store.session(start).discard(|_| true, watch)?;
+        count += store.session(start).discard(|_| true, job)?;
         count += discard_records(&MoveRecord::list(&store)?, start)?;
         let is_its_own = |origin: &Path| backend.locate(origin, Links::Ignore).is_ok_and(|file| file.id == start);
-        for folder in backend.list(&home, watch).walk.folders {
-            count += JournalDir::beside(&folder).discard(is_its_own, watch)?;
-            Lock::clear_orphans(&folder, watch)?;
+        for folder in backend.list(&home, job).walk.folders {
+            count += JournalDir::beside(&folder).discard(is_its_own, job)?;
+            Lock::clear_orphans(&folder, job)?;
         }
     }
     match found {
         _ if count > 0 => Ok(count),
-        Ok(session) => discard_by_path(scope.backends, &session.path, watch),
+        Ok(session) => discard_by_path(scope.backends, &session.path, job),
         Err(Error::NoSessionWithId { .. }) => Ok(0),
         Err(error) => Err(error),
     }

@@ -11,10 +11,10 @@ use crate::agents::backend::{ClientGuard, Links, Relatives};
 use crate::error::{Error, Result};
 use crate::fs::{Fingerprint, Lock, Original};
 use crate::import::zstd;
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::repair::{Options, Plan, Purpose, Report, State};
+use crate::repair::{Options, Plan, RepairContext, Report, State};
 use crate::undo::{Operation, Planned};
-use crate::watch::Watch;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -52,12 +52,12 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    fn open(path: &Path, inherited_end: Option<u64>, watch: &Watch) -> Result<Self> {
+    fn open(path: &Path, inherited_end: Option<u64>, job: &JobContext) -> Result<Self> {
         let original = Original::open(path)?;
-        let expanded = zstd::expand(original.source(watch))?;
+        let expanded = zstd::expand(original.source(job))?;
         let whole = match &expanded {
-            Some(text) => Source::memory(text, watch),
-            None => original.settled(watch)?,
+            Some(text) => Source::memory(text, job),
+            None => original.when_quiet(job)?,
         };
         let len = match inherited_end {
             // Cutting at a line's start keeps an offset that has shifted from making a sound record look torn.
@@ -67,8 +67,8 @@ impl OpenFile {
         Ok(Self { original, expanded, len })
     }
 
-    fn source<'a>(&'a self, watch: &'a Watch) -> Source<'a> {
-        let whole = self.expanded.as_ref().map_or(self.original.source(watch), |text| Source::memory(text, watch));
+    fn source<'a>(&'a self, job: &'a JobContext) -> Source<'a> {
+        let whole = self.expanded.as_ref().map_or(self.original.source(job), |text| Source::memory(text, job));
         whole.prefix(self.len)
     }
 }
@@ -80,18 +80,18 @@ pub struct Conversation<'a> {
     ends: Vec<Option<u64>>,
     is_incomplete: bool,
     settings: &'a Settings,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(own: &Located<'a>, relatives: &Relatives, settings: &'a Settings, watch: &'a Watch) -> Result<Self> {
+    pub fn new(own: &Located<'a>, relatives: &Relatives, settings: &'a Settings, job: &'a JobContext) -> Result<Self> {
         let mut members = vec![own.clone()];
         let mut ends = vec![None];
         for (path, end) in &relatives.ancestors {
             members.push(own.relative(path)?);
             ends.push(Some(*end));
         }
-        Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, watch })
+        Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, job })
     }
 
     /// Returns the report of the conversation's own file, and then one for each inherited file that has findings.
@@ -100,7 +100,7 @@ impl<'a> Conversation<'a> {
     /// Whatever the error, the conversation's own file is as it was.
     pub fn repair(mut self, start_operation: StartOperation) -> Result<Vec<FileReport>> {
         if !self.settings.is_dry_run {
-            cleanup::run_if_due(&self.members[0], self.watch)?;
+            cleanup::run_if_due(&self.members[0], self.job)?;
         }
         let mut files = self.open()?;
         let mut plan = self.plan(&files, false)?;
@@ -115,7 +115,7 @@ impl<'a> Conversation<'a> {
         // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
         let mut locks = Vec::new();
         for member in self.members.iter().rev() {
-            locks.insert(0, Lock::acquire(&member.file.journals.target, self.watch)?);
+            locks.insert(0, Lock::acquire(&member.file.journals.target, self.job)?);
         }
         let guard = self.guard(0)?;
         let mut fingerprints = self.fingerprints(&files)?;
@@ -137,7 +137,7 @@ impl<'a> Conversation<'a> {
             if changed.contains(&index) {
                 let file = &self.members[index].file;
                 tracing::debug!(path = ?file.path, is_inherited = index > 0, "rewriting");
-                self.watch.end_commit();
+                self.job.end_commit();
                 let side_folder = file.side_folder.as_deref();
                 let planned =
                     Planned { original, fingerprint: fingerprints[index], edits: &plan.edits[index], side_folder };
@@ -154,7 +154,7 @@ impl<'a> Conversation<'a> {
     fn warn_of_rewritten<'i>(&self, indexes: impl Iterator<Item = &'i usize>, error: &Error) {
         for &index in indexes {
             let path = self.members[index].file.path.display();
-            self.watch.warn(
+            self.job.warn(
                 error.code(),
                 format!("the repair stopped after it had rewritten {path}; run it again, or undo it"),
             );
@@ -167,24 +167,24 @@ impl<'a> Conversation<'a> {
     }
 
     fn open(&self) -> Result<Vec<OpenFile>> {
-        let open = |index: usize| OpenFile::open(&self.members[index].file.path, self.ends[index], self.watch);
+        let open = |index: usize| OpenFile::open(&self.members[index].file.path, self.ends[index], self.job);
         (0..self.members.len()).map(|index| open(index).map_err(self.in_file(index))).collect()
     }
 
     fn fingerprints(&self, files: &[OpenFile]) -> Result<Vec<Fingerprint>> {
-        files.iter().map(|file| Fingerprint::of(file.source(self.watch))).collect()
+        files.iter().map(|file| Fingerprint::read(file.source(self.job))).collect()
     }
 
     fn plan(&self, files: &[OpenFile], is_client_open: bool) -> Result<Plan> {
         let Located { backend, file, .. } = &self.members[0];
-        let purpose =
-            Purpose { options: &self.settings.rules, side_folder: file.side_folder.as_deref(), is_client_open };
-        backend.plan(&file.path, files.iter().map(|file| file.source(self.watch)).collect(), purpose)
+        let repair_context =
+            RepairContext { options: &self.settings.rules, side_folder: file.side_folder.as_deref(), is_client_open };
+        backend.plan(&file.path, files.iter().map(|file| file.source(self.job)).collect(), repair_context)
     }
 
     fn guard(&self, index: usize) -> Result<ClientGuard> {
         let Located { backend, file, .. } = &self.members[index];
-        backend.guard(file, self.settings.is_forced, self.watch).map_err(self.in_file(index))
+        backend.guard(file, self.settings.is_forced, self.job).map_err(self.in_file(index))
     }
 
     /// Checks that every file in `changed` can be written, before any is.

@@ -9,7 +9,7 @@ use crate::agents::backend::Links;
 use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// Where to look: in the homes of these agents, and in no other.
 #[derive(Clone, Copy)]
@@ -20,11 +20,11 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     pub fn repairable(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.backends.of(agent).is_ok()).collect()
+        self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_ok()).collect()
     }
 
     fn only_read(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.backends.of(agent).is_err()).collect()
+        self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_err()).collect()
     }
 
     pub fn places(self, agents: &[Agent]) -> Vec<PathBuf> {
@@ -33,10 +33,10 @@ impl Scope<'_> {
 }
 
 /// The session in the file at `path`. A database holds many, and needs `id`.
-pub fn by_path(scope: Scope, path: &Path, id: Option<String>, watch: &Watch) -> Result<Session> {
-    let input = Input::open(path, watch)?.with_session(id);
+pub fn by_path(scope: Scope, path: &Path, id: Option<String>, job: &JobContext) -> Result<Session> {
+    let input = Input::open(path, job)?.with_session(id);
     let agent = scope.backends.agent_of(path, &input)?;
-    if scope.backends.of(agent).is_ok() {
+    if scope.backends.get(agent).is_ok() {
         return Ok(scope.backends.locate(agent, path, Links::Search)?.session());
     }
     Choice::Among(scope.agents).agent_of(&input)?;
@@ -45,23 +45,23 @@ pub fn by_path(scope: Scope, path: &Path, id: Option<String>, watch: &Watch) -> 
 }
 
 /// The folder that a session ran in.
-pub fn cwd_of(session: &Session, watch: &Watch) -> Result<Option<String>> {
-    let input = Input::open(&session.path, watch)?.with_session(Some(session.id.clone()));
+pub fn cwd_of(session: &Session, job: &JobContext) -> Result<Option<String>> {
+    let input = Input::open(&session.path, job)?.with_session(Some(session.id.clone()));
     Ok(session.agent.reader().head(&input)?.cwd)
 }
 
 /// The session with this id, or else the only one whose id starts so.
-pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
-    let OnDisk { sessions: mut matches, archived, failures } = on_disk(scope, watch)?;
+pub fn by_id(scope: Scope, start: &str, job: &JobContext) -> Result<Session> {
+    let OnDisk { sessions: mut matches, archived, failures } = on_disk(scope, job)?;
     matches.retain(|session| session.id.starts_with(start));
     let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
     if !has_exact(&matches) {
         let query =
             list::Query { agents: scope.only_read(), homes: scope.backends.homes.clone(), ..Default::default() };
-        let others = list::list(&query, watch)?;
+        let others = list::list(&query, job)?;
         matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
     }
-    if !matches.iter().any(|session| scope.backends.of(session.agent).is_err() || has_messages(session, watch)) {
+    if !matches.iter().any(|session| scope.backends.get(session.agent).is_err() || has_messages(session, job)) {
         matches.extend(archived.into_iter().filter(|session| session.id.starts_with(start)));
     }
     if has_exact(&matches) {
@@ -77,7 +77,7 @@ pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
     // One id can be in several projects. A client that did not find a session may have left a newer stub of it.
     if matches.len() > 1 {
         let modified = |session: &Session| session.path.metadata().and_then(|metadata| metadata.modified()).ok();
-        matches.sort_by_cached_key(|session| Reverse((has_messages(session, watch), modified(session))));
+        matches.sort_by_cached_key(|session| Reverse((has_messages(session, job), modified(session))));
     }
     let Some(found) = matches.into_iter().next() else {
         // The session may be where we could not look.
@@ -88,8 +88,8 @@ pub fn by_id(scope: Scope, start: &str, watch: &Watch) -> Result<Session> {
     Ok(found)
 }
 
-fn has_messages(session: &Session, watch: &Watch) -> bool {
-    let head = Input::open(&session.path, watch).and_then(|input| session.agent.reader().head(&input));
+fn has_messages(session: &Session, job: &JobContext) -> bool {
+    let head = Input::open(&session.path, job).and_then(|input| session.agent.reader().head(&input));
     head.is_ok_and(|head| head.is_session)
 }
 
@@ -102,16 +102,16 @@ pub struct OnDisk {
 }
 
 /// Lists the sessions that can be repaired, without opening them.
-pub fn on_disk(scope: Scope, watch: &Watch) -> Result<OnDisk> {
+pub fn on_disk(scope: Scope, job: &JobContext) -> Result<OnDisk> {
     let mut all = OnDisk::default();
     for agent in scope.repairable() {
-        let mut found = scope.backends.of(agent)?.list(&scope.backends.homes.of(agent), watch);
+        let mut found = scope.backends.get(agent)?.list(&scope.backends.homes.home(agent), job);
         let session = |(id, path)| Session { agent, id, path };
         all.sessions.extend(found.sessions.into_iter().map(session));
         all.archived.extend(found.archived.into_iter().map(session));
         all.failures.append(&mut found.walk.failures);
     }
-    watch.check().map(|()| all)
+    job.check().map(|()| all)
 }
 
 impl From<Row> for Session {

@@ -11,10 +11,10 @@ use super::repair::repair_files;
 use crate::agents::backend::Links;
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::parallel::Crew;
+use crate::job::JobContext;
+use crate::parallel::WorkerSet;
 use crate::repair::{Options, Reason, State};
 use crate::undo::is_same_place;
-use crate::watch::Watch;
 
 /// A session that was last used this long before the newest one is not repaired unless the user names it.
 const RECENT_MILLIS: u64 = 24 * 60 * 60 * 1000;
@@ -37,14 +37,14 @@ pub enum Pick {
 }
 
 /// Like [`rows`] with `may_climb`, for callers that need only the files.
-pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, watch: &Watch) -> Result<Vec<Session>> {
-    Ok(rows(scope, cwd, pick, true, watch)?.into_iter().map(Session::from).collect())
+pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, job: &JobContext) -> Result<Vec<Session>> {
+    Ok(rows(scope, cwd, pick, true, job)?.into_iter().map(Session::from).collect())
 }
 
 /// Returns at least one session of the working folder `cwd`. With `may_climb`, a folder that has no session stands for
 /// the nearest one above it in the same project. If that finds none either, the sessions that started elsewhere and
 /// worked in `cwd` for a while count.
-pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Row>> {
+pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobContext) -> Result<Vec<Row>> {
     let is_any_agent = matches!(pick, Pick::Newest | Pick::NewestOriginal);
     let agents = if is_any_agent { scope.agents.to_vec() } else { scope.repairable() };
     let limit = matches!(pick, Pick::Newest | Pick::NewestRepairable).then_some(1);
@@ -58,7 +58,7 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch
     let mut rows = Vec::new();
     let mut folder = Some(cwd);
     while let Some(current) = folder {
-        rows.append(&mut list(&query_for(current), watch)?);
+        rows.append(&mut list(&query_for(current), job)?);
         let wants_more = rows.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
         // A folder that does not exist may be a typing error, and is in no project.
         if !(may_climb && wants_more && current.is_dir()) {
@@ -67,13 +67,13 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch
         folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
     }
     if rows.is_empty() {
-        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, watch)?;
+        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, job)?;
     }
     if !rows.is_empty() {
         tracing::debug!(?cwd, count = rows.len(), ?pick, "choosing among a folder's sessions");
-        return choose(rows, pick, scope, watch);
+        return choose(rows, pick, scope, job);
     }
-    let failures = on_disk(scope, watch)?.failures;
+    let failures = on_disk(scope, job)?.failures;
     let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
     Err(failures.into_iter().next().unwrap_or_else(not_found))
 }
@@ -88,27 +88,27 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
 }
 
 /// `rows` holds the nearest folder's sessions first, and each folder's newest first.
-fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, watch: &Watch) -> Result<Vec<Row>> {
+fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
-        Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, watch)).unwrap_or(0),
+        Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, job)).unwrap_or(0),
         Pick::Stuck if rows.len() == 1 => 0,
-        Pick::Stuck => return in_need_of_repair(rows, scope.backends, watch),
+        Pick::Stuck => return in_need_of_repair(rows, scope.backends, job),
         Pick::All | Pick::AllWithParents => return Ok(rows),
         Pick::LastChanged => {
             let sessions: Vec<_> = rows.iter().cloned().map(Session::from).collect();
-            let changes = history(scope, &sessions, false, watch)?;
+            let changes = history(scope, &sessions, false, job)?;
             let changed = &changes.first().ok_or(Error::NothingToUndo)?.sessions[0].file;
             rows.iter().position(|row| is_same_place(&row.file_path, &changed.path)).ok_or(Error::NothingToUndo)?
         }
     };
-    watch.check()?;
+    job.check()?;
     Ok(vec![rows.swap_remove(index)])
 }
 
-fn is_unused_copy(row: &Row, watch: &Watch) -> bool {
+fn is_unused_copy(row: &Row, job: &JobContext) -> bool {
     let Some(target) = row.agent.profile().target else { return false };
-    matches!(Input::open(&row.file_path, watch).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
+    matches!(Input::open(&row.file_path, job).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
 }
 
 /// How much a session needs a repair. The greatest need comes first.
@@ -121,12 +121,12 @@ enum Need {
     None,
 }
 
-fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, watch: &Watch) -> Result<Vec<Row>> {
+fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
     let newest = rows.iter().map(|row| row.modified_at).max().unwrap_or(0);
-    let mut judged = Crew::for_parts(rows.len()).map(rows.into_iter(), |row| {
-        (crate::memory::guard(|| need_of(&row, backends, watch)).unwrap_or(Need::None), row)
+    let mut judged = WorkerSet::for_parts(rows.len()).map(rows.into_iter(), |row| {
+        (crate::memory::guard(|| need_of(&row, backends, job)).unwrap_or(Need::None), row)
     });
-    watch.check()?;
+    job.check()?;
     let recent = judged.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
     let index = recent.min_by_key(|(_, (need, _))| *need).map_or(0, |(index, _)| index);
     let (_, chosen) = judged.remove(index);
@@ -135,11 +135,11 @@ fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, watch: &Watch) -> Resu
 }
 
 /// Judges a session by its own transcript. The caller's limits are left out, since any session could exceed those.
-fn need_of(row: &Row, backends: &Backends, watch: &Watch) -> Result<Need> {
+fn need_of(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
     let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;
-    let report = repair_files(&own, Some(&[]), &settings, watch)?.swap_remove(0).report?;
+    let report = repair_files(&own, Some(&[]), &settings, job)?.swap_remove(0).report?;
     let is_rejected = report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
     Ok(match report.state {
         State::Stuck => Need::Rejected,

@@ -13,8 +13,8 @@ use super::member::Member;
 use crate::agents::backend::Links;
 use crate::error::Result;
 use crate::import::lenient;
+use crate::job::JobContext;
 use crate::undo::{MoveRecord, SHARED};
-use crate::watch::Watch;
 
 /// One repair or reveal.
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub fn history<'a>(
     scope: Scope<'a>,
     sessions: &[Session],
     is_whole_home: bool,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Vec<Change<'a>>> {
     let mut changes = BTreeMap::<u64, Change>::new();
     let mut records = HashMap::<String, Vec<MoveRecord>>::default();
@@ -46,14 +46,14 @@ pub fn history<'a>(
         }
     }
     for session in sessions {
-        watch.step()?;
+        job.step()?;
         let mut add = || {
             let own = scope.backends.locate(session.agent, &session.path, Links::Ignore)?;
             // Each number, and whether the operation was asked for this session.
             let mut numbers = BTreeMap::new();
-            let members = Member::all_of(&own, true, watch)?;
+            let members = Member::all_of(&own, true, job)?;
             for member in &members {
-                for operation in member.applied_operations(watch)? {
+                for operation in member.applied_operations(job)? {
                     if member.may_undo(operation) {
                         *numbers.entry(operation.number).or_default() |= operation.is_of(&own.file.id);
                     } else {
@@ -75,9 +75,9 @@ pub fn history<'a>(
             }
             Ok(())
         };
-        lenient::attempt(&session.path, watch, add());
+        lenient::attempt(&session.path, job, add());
     }
-    watch.check()?;
+    job.check()?;
     changes.retain(|_, change| change.is_reveal || !change.sessions.is_empty());
     Ok(changes.into_iter().rev().map(|(number, change)| Change { number, ..change }).collect())
 }

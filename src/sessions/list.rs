@@ -8,11 +8,11 @@ use foldhash::HashSet;
 
 use crate::agents::{Agent, Homes};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Listed, is_note};
+use crate::import::reader::{Catalog, Listed, is_placeholder};
 use crate::import::{Input, Options, import, lenient};
+use crate::job::JobContext;
 use crate::jsonl::{Value, quote};
-use crate::parallel::Crew;
-use crate::watch::Watch;
+use crate::parallel::WorkerSet;
 
 const FILES_PER_THREAD: usize = 32;
 
@@ -54,42 +54,42 @@ struct Candidate<'a> {
 ///
 /// # Errors
 /// Only when the call is given up.
-pub fn list(query: &Query, watch: &Watch) -> Result<Vec<Row>> {
+pub fn list(query: &Query, job: &JobContext) -> Result<Vec<Row>> {
     let mut catalogs = Vec::new();
     for &agent in &query.agents {
         for place in query.homes.places(agent) {
-            catalogs.push((agent, agent.reader().catalog(&place, watch)));
+            catalogs.push((agent, agent.reader().catalog(&place, job)));
         }
     }
-    let candidates = newest_first(&catalogs, watch)?;
+    let candidates = newest_first(&catalogs, job)?;
 
     let resolved = query
         .cwd
         .as_ref()
-        .and_then(|cwd| lenient::attempt(cwd, watch, crate::fs::working_folder(cwd).map_err(Into::into)));
+        .and_then(|cwd| lenient::attempt(cwd, job, crate::fs::working_folder(cwd).map_err(Into::into)));
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
     let (mut rows, mut rest) = (Vec::new(), &candidates[..]);
     let limit = query.limit.unwrap_or(usize::MAX);
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
         let read = |batch: &[Candidate]| {
-            let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, query.searches_turns, watch));
-            rows.map(|row| if query.count_messages { counted(row, watch) } else { row }).collect::<Vec<_>>()
+            let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, query.searches_turns, job));
+            rows.map(|row| if query.count_messages { counted(row, job) } else { row }).collect::<Vec<_>>()
         };
-        let crew = Crew::for_parts(batch.len() / FILES_PER_THREAD);
-        rows.extend(crew.map_split(batch, read).into_iter().flatten());
-        watch.step()?;
+        let workers = WorkerSet::for_parts(batch.len() / FILES_PER_THREAD);
+        rows.extend(workers.map_split(batch, read).into_iter().flatten());
+        job.step()?;
         rest = later;
     }
     Ok(rows)
 }
 
-fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<Vec<Candidate<'a>>> {
+fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], job: &JobContext) -> Result<Vec<Candidate<'a>>> {
     // An agent's settings can name one folder twice.
     let (mut candidates, mut seen) = (Vec::new(), HashSet::default());
     for &(agent, ref catalog) in catalogs {
         for session in catalog.sessions.iter().filter(|session| seen.insert((agent, &session.path, &session.id))) {
-            watch.step()?;
+            job.step()?;
             let describe = || {
                 // JavaScript could not pass such a path back.
                 session.path.to_str().ok_or_else(|| std::io::Error::other("its path is not valid Unicode"))?;
@@ -101,17 +101,17 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], watch: &Watch) -> Result<V
                 }
                 Ok(Some(Candidate { agent, catalog, session, modified, bytes: metadata.len() }))
             };
-            candidates.extend(lenient::attempt(&session.path, watch, describe()).flatten());
+            candidates.extend(lenient::attempt(&session.path, job, describe()).flatten());
         }
     }
     candidates.sort_by_key(|candidate| Reverse(candidate.modified));
-    watch.step()?;
+    job.step()?;
     Ok(candidates)
 }
 
-fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, watch: &Watch) -> Option<Row> {
+fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, job: &JobContext) -> Option<Row> {
     let Candidate { agent, catalog, session, modified, bytes } = *candidate;
-    let head = lenient::attempt(&session.path, watch, watch.step().and_then(|()| (catalog.head)(session)))?;
+    let head = lenient::attempt(&session.path, job, job.step().and_then(|()| (catalog.head)(session)))?;
     let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
     let is_in = |&cwd: &&Path| match &head.cwd {
         Some(own) if crate::fs::is_same_folder(own.as_ref(), cwd) => true,
@@ -119,7 +119,7 @@ fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, watch: &Watc
         Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
         None => is_filed_under(cwd),
     };
-    let has_turn = || lenient::attempt(&session.path, watch, has_turn_in(candidate, cwds, watch)) == Some(true);
+    let has_turn = || lenient::attempt(&session.path, job, has_turn_in(candidate, cwds, job)) == Some(true);
     if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in) || (searches_turns && has_turn())) {
         return None;
     }
@@ -129,31 +129,31 @@ fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, watch: &Watc
         file_path: session.path.clone(),
         cwd: head.cwd,
         preview: head.preview,
-        title: head.title.filter(|title| !is_note(title)),
+        title: head.title.filter(|title| !is_placeholder(title)),
         message_count: None,
         modified_at: modified.as_millis() as u64,
         bytes,
     })
 }
 
-fn has_turn_in(candidate: &Candidate, cwds: &[&Path], watch: &Watch) -> Result<bool> {
+fn has_turn_in(candidate: &Candidate, cwds: &[&Path], job: &JobContext) -> Result<bool> {
     let quoted: Vec<_> = cwds.iter().map(|cwd| quote(&cwd.to_string_lossy())).collect();
     let words: Vec<_> = quoted.iter().map(String::as_str).collect();
     let reader = candidate.agent.reader();
     let find = |record: Value| reader.cwd_of(record).filter(|own| cwds.contains(&Path::new(own)));
-    Ok(Input::open(&candidate.session.path, watch)?.find_last(&words, find)?.is_some())
+    Ok(Input::open(&candidate.session.path, job)?.find_last(&words, find)?.is_some())
 }
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.
-fn counted(row: Row, watch: &Watch) -> Row {
+fn counted(row: Row, job: &JobContext) -> Row {
     let read = || {
         import(
             row.agent.reader(),
-            &Input::open(&row.file_path, watch)?.with_session(Some(row.id.clone())),
+            &Input::open(&row.file_path, job)?.with_session(Some(row.id.clone())),
             &Options::default(),
         )
     };
-    match lenient::attempt(&row.file_path, watch, read()) {
+    match lenient::attempt(&row.file_path, job, read()) {
         Some(imported) => {
             Row { message_count: Some(imported.messages.len()), title: imported.title.or(row.title), ..row }
         }

@@ -3,8 +3,8 @@
 use super::backends::Located;
 use crate::error::{Error, Result};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::undo::{MoveRecord, Operation, Route, is_same_place};
-use crate::watch::Watch;
 
 /// One of the files that an operation on a session can have changed.
 pub struct Member<'a> {
@@ -15,8 +15,8 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    pub fn all_of(own: &Located<'a>, with_subagents: bool, watch: &Watch) -> Result<Vec<Self>> {
-        let relatives = own.backend.relatives(&own.file, with_subagents, watch)?;
+    pub fn all_of(own: &Located<'a>, with_subagents: bool, job: &JobContext) -> Result<Vec<Self>> {
+        let relatives = own.backend.relatives(&own.file, with_subagents, job)?;
         let mut members = vec![Self { located: own.clone(), fork_id: None, is_own: true }];
         for (path, _) in &relatives.ancestors {
             members.push(Self { located: own.relative(path)?, fork_id: Some(own.file.id.clone()), is_own: false });
@@ -33,11 +33,11 @@ impl<'a> Member<'a> {
     }
 
     /// The operations whose changes are in this file, whoever may undo them. Those reverted by hand are left out.
-    pub fn applied_operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
+    pub fn applied_operations(&self, job: &JobContext) -> Result<Vec<Operation>> {
         let file = &self.located.file;
-        let mut operations = file.journals.operations(watch)?;
+        let mut operations = file.journals.operations(job)?;
         if !operations.is_empty() {
-            let input = Input::open(&file.path, watch)?;
+            let input = Input::open(&file.path, job)?;
             if !input.is_compressed() {
                 let last = file.journals.last(input.source())?.map(|last| last.operation.number);
                 operations.retain(|operation| Some(operation.number) <= last);

@@ -12,10 +12,10 @@ use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::fs::Original;
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::memory;
 use crate::repair::{Mode, Report, State};
 use crate::undo::Operation;
-use crate::watch::Watch;
 
 pub struct SessionReport {
     pub session: Session,
@@ -53,8 +53,8 @@ impl SessionReport {
 ///
 /// # Errors
 /// Whatever the error, the file is as it was.
-pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, watch: &Watch) -> Result<Vec<FileReport>> {
-    repair_files(&backends.identify(path, Links::Ignore, watch)?, Some(&[]), settings, watch)
+pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, job: &JobContext) -> Result<Vec<FileReport>> {
+    repair_files(&backends.identify(path, Links::Ignore, job)?, Some(&[]), settings, job)
 }
 
 /// `subagents` are looked for unless they are given.
@@ -66,25 +66,25 @@ pub fn repair_session(
     path: &Path,
     subagents: Option<&[PathBuf]>,
     settings: &Settings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<SessionReport> {
-    let own = backends.identify(path, Links::Search, watch)?;
+    let own = backends.identify(path, Links::Search, job)?;
     // This comes first, since nothing may fail once a file has been replaced.
-    let description = own.describe(&Input::open(&own.file.path, watch)?)?;
-    Ok(SessionReport { files: repair_files(&own, subagents, settings, watch)?, session: own.session(), description })
+    let description = own.describe(&Input::open(&own.file.path, job)?)?;
+    Ok(SessionReport { files: repair_files(&own, subagents, settings, job)?, session: own.session(), description })
 }
 
 /// The quick repair before Claude Code resumes a session. A session with an active error gets the full repair instead.
-pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, watch: &Watch) -> Result<Vec<FileReport>> {
+pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, job: &JobContext) -> Result<Vec<FileReport>> {
     let locate = || backends.locate(Agent::Claude, path, Links::Ignore);
-    match first_look(Original::open(path)?.settled(watch)?, &settings.rules)? {
+    match first_look(Original::open(path)?.when_quiet(job)?, &settings.rules)? {
         ScrubNeed::FullRepair => {
             (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
-            repair_files(&backends.identify(path, Links::Ignore, watch)?, None, &settings, watch)
+            repair_files(&backends.identify(path, Links::Ignore, job)?, None, &settings, job)
         }
-        ScrubNeed::Blocks => repair_files(&locate()?, Some(&[]), &settings, watch),
+        ScrubNeed::Blocks => repair_files(&locate()?, Some(&[]), &settings, job),
         ScrubNeed::Nothing => {
-            cleanup::run_if_due(&locate()?, watch)?;
+            cleanup::run_if_due(&locate()?, job)?;
             Ok(vec![FileReport::unchanged(path, Ok(Report::default()))])
         }
     }
@@ -96,25 +96,25 @@ pub(super) fn repair_files(
     own: &Located,
     subagents: Option<&[PathBuf]>,
     settings: &Settings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Vec<FileReport>> {
-    let relatives = own.backend.relatives(&own.file, subagents.is_none(), watch)?;
+    let relatives = own.backend.relatives(&own.file, subagents.is_none(), job)?;
     let subagents = subagents.unwrap_or(&relatives.subagents);
     let mut operation = None;
     let mut start_operation = |members: &[Located]| match operation {
         Some(started) => Ok(started),
-        None => Ok(*operation.insert(new_operation(own, members, subagents, settings, watch)?)),
+        None => Ok(*operation.insert(new_operation(own, members, subagents, settings, job)?)),
     };
-    let mut reports = Conversation::new(own, &relatives, settings, watch)?.repair(&mut start_operation)?;
+    let mut reports = Conversation::new(own, &relatives, settings, job)?.repair(&mut start_operation)?;
 
     // A passed error and the last resort are about the session's own request.
     let mut for_subagents = settings.clone();
     (for_subagents.rules.error, for_subagents.rules.is_last_resort) = (None, false);
     for path in subagents {
-        watch.end_commit();
+        job.end_commit();
         let outcome = memory::guard(|| {
-            watch.step()?;
-            Conversation::new(&own.relative(path)?, &Relatives::default(), &for_subagents, watch)?
+            job.step()?;
+            Conversation::new(&own.relative(path)?, &Relatives::default(), &for_subagents, job)?
                 .repair(&mut start_operation)
         });
         let files = match outcome {
@@ -133,13 +133,13 @@ fn new_operation(
     members: &[Located],
     subagents: &[PathBuf],
     settings: &Settings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Operation> {
     // A subagent that cannot be reached is skipped here, and its own repair reports the error.
     let subagents: Vec<_> = subagents.iter().filter_map(|path| own.relative(path).ok()).collect();
     let mut latest = 0;
     for member in members.iter().chain(&subagents).chain([own]) {
-        latest = latest.max(member.file.journals.latest_number(watch)?);
+        latest = latest.max(member.file.journals.latest_number(job)?);
     }
     let number = settings.operation.filter(|&given| given >= latest).unwrap_or_else(|| Operation::number_after(latest));
     Ok(Operation::new(number, &own.file.id))

@@ -11,10 +11,10 @@ use super::repair::{SessionReport, repair_files};
 use crate::agents::backend::{Description, Links};
 use crate::error::{Error, Result};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::memory;
-use crate::parallel::Crew;
+use crate::parallel::WorkerSet;
 use crate::repair::{Options, State};
-use crate::watch::Watch;
 
 pub struct Wanted {
     /// Only the sessions of this working folder.
@@ -35,22 +35,22 @@ pub struct Survey {
 
 /// # Errors
 /// When the call is given up, or the wanted folder has no session.
-pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, watch: &Watch) -> Result<Survey> {
-    let OnDisk { mut sessions, failures, .. } = on_disk(scope, watch)?;
+pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, job: &JobContext) -> Result<Survey> {
+    let OnDisk { mut sessions, failures, .. } = on_disk(scope, job)?;
     if let Some(cwd) = &wanted.cwd {
-        sessions = folder::sessions(scope, cwd, Pick::All, watch)?;
+        sessions = folder::sessions(scope, cwd, Pick::All, job)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 
     let count = sessions.len();
     let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
-    let reports = Crew::for_parts(count).map(sessions.into_iter(), |session| {
-        memory::guard(|| check(scope.backends, &session, &settings, wanted, watch)).unwrap_or_else(|error| {
+    let reports = WorkerSet::for_parts(count).map(sessions.into_iter(), |session| {
+        memory::guard(|| check(scope.backends, &session, &settings, wanted, job)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
             Some(SessionReport { session, files, description: Description::default() })
         })
     });
-    watch.check()?;
+    job.check()?;
     Ok(Survey { count, reports: reports.into_iter().flatten().collect(), failures })
 }
 
@@ -59,15 +59,15 @@ fn check(
     listed: &Session,
     settings: &Settings,
     wanted: &Wanted,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Option<SessionReport>> {
-    watch.step()?;
-    let input = Input::open(&listed.path, watch)?;
+    job.step()?;
+    let input = Input::open(&listed.path, job)?;
     let own = backends.locate(backends.agent_of(&listed.path, &input)?, &listed.path, Links::Ignore)?;
-    let files = repair_files(&own, None, settings, watch)?;
+    let files = repair_files(&own, None, settings, job)?;
     if wanted.tidies {
         for file in files.iter().filter(|file| file.report.is_ok()) {
-            cleanup::run_if_due(&own.relative(&file.path)?, watch)?;
+            cleanup::run_if_due(&own.relative(&file.path)?, job)?;
         }
     }
     let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());

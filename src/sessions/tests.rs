@@ -9,8 +9,8 @@ use super::*;
 use crate::agents::{Agent, Environment, Homes};
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::job::JobContext;
 use crate::repair::State;
-use crate::watch::Watch;
 
 const PROMPT: &str = r#"{"type":"user","uuid":"u1","parentUuid":null,"message":{"role":"user","content":"hi"}}"#;
 const REPLY: &str =
@@ -18,7 +18,7 @@ const REPLY: &str =
 
 struct Fixture {
     backends: Backends,
-    watch: Watch,
+    job: JobContext,
     _folder: TempDir,
 }
 
@@ -28,7 +28,7 @@ impl Fixture {
         let environment = Environment { user_home: fs::real_path(folder.path()).unwrap(), ..Environment::default() };
         Self {
             backends: Backends::new(Homes { environment, ..Homes::default() }),
-            watch: Watch::default(),
+            job: JobContext::default(),
             _folder: folder,
         }
     }
@@ -39,7 +39,7 @@ impl Fixture {
 
     /// Writes a transcript with a torn line.
     fn broken(&self, name: &str) -> PathBuf {
-        let path = self.backends.homes.of(Agent::Claude).join(format!("projects/-app/{name}.jsonl"));
+        let path = self.backends.homes.home(Agent::Claude).join(format!("projects/-app/{name}.jsonl"));
         std::fs::create_dir_all(fs::parent(&path)).unwrap();
         std::fs::write(&path, format!("{PROMPT}\n{{\"torn\n")).unwrap();
         path
@@ -48,12 +48,12 @@ impl Fixture {
     fn repair(&self, name: &str, operation: Option<u64>) -> PathBuf {
         let path = self.broken(name);
         let settings = Settings { keeps_journal: true, operation, ..Settings::default() };
-        assert!(repair_session(&self.backends, &path, None, &settings, &self.watch).unwrap().files[0].is_changed);
+        assert!(repair_session(&self.backends, &path, None, &settings, &self.job).unwrap().files[0].is_changed);
         path
     }
 
     fn history(&self) -> Vec<Change<'_>> {
-        history(self.scope(), &on_disk(self.scope(), &self.watch).unwrap().sessions, true, &self.watch).unwrap()
+        history(self.scope(), &on_disk(self.scope(), &self.job).unwrap().sessions, true, &self.job).unwrap()
     }
 
     fn sessions_per_operation(&self) -> Vec<usize> {
@@ -62,7 +62,7 @@ impl Fixture {
 
     fn undo(&self, index: usize, is_named: bool) -> Result<usize> {
         let change = self.history().remove(index);
-        Ok(undo_change(self.scope(), change, is_named, UndoSettings::default(), &self.watch)?.files.len())
+        Ok(undo_change(self.scope(), change, is_named, UndoSettings::default(), &self.job)?.files.len())
     }
 }
 
@@ -107,9 +107,9 @@ fn a_dry_run_reports_each_subagent_and_writes_nothing() {
     let fixture = Fixture::new();
     let paths = [fixture.broken("a"), fixture.broken("a/subagents/agent-x")];
     let settings = Settings { is_dry_run: true, ..Settings::default() };
-    let report = repair_session(&fixture.backends, &paths[0], None, &settings, &fixture.watch).unwrap();
+    let report = repair_session(&fixture.backends, &paths[0], None, &settings, &fixture.job).unwrap();
     let files: Vec<_> = report.files.iter().map(|file| (&file.path, file.is_subagent, file.is_changed)).collect();
     assert_eq!(files, [(&paths[0], false, false), (&paths[1], true, false)]);
     assert_ne!(report.state(), State::Healthy);
-    assert_eq!(fs::descendants(&fixture.backends.homes.of(Agent::Claude)).unwrap().len(), 2);
+    assert_eq!(fs::descendants(&fixture.backends.homes.home(Agent::Claude)).unwrap().len(), 2);
 }

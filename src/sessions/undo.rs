@@ -16,8 +16,8 @@ use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
-use crate::watch::Watch;
 
 #[derive(Clone, Copy, Default)]
 pub struct UndoSettings {
@@ -46,15 +46,15 @@ struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    fn read(member: Member<'a>, records: &[MoveRecord], settings: UndoSettings, watch: &Watch) -> Result<Self> {
+    fn read(member: Member<'a>, records: &[MoveRecord], settings: UndoSettings, job: &JobContext) -> Result<Self> {
         let file = &member.located.file;
         if !settings.is_dry_run {
-            cleanup::run_if_due(&member.located, watch)?;
+            cleanup::run_if_due(&member.located, job)?;
         }
-        let mut operations = file.journals.operations(watch)?;
+        let mut operations = file.journals.operations(job)?;
         operations.retain(|&operation| member.may_undo(operation));
         let mut numbers: Vec<_> = operations.iter().map(|operation| operation.number).collect();
-        let input = Input::open(&file.path, watch).map_err(member.in_file())?;
+        let input = Input::open(&file.path, job).map_err(member.in_file())?;
         let last = if input.is_compressed() {
             operations.first().map(|&operation| (operation, Err(Error::CompressedSince)))
         } else if let Some(last) = file.journals.last(input.source()).map_err(member.in_file())? {
@@ -81,24 +81,24 @@ impl<'a> Step<'a> {
             outcome.map_err(self.member.in_file())?;
         }
         self.moves.take_if(|(record, _)| record.number != number);
-        self.moves.as_ref().map_or(Ok(()), |(_, route)| route.refuse_if_blocked())
+        self.moves.as_ref().map_or(Ok(()), |(_, route)| route.fail_if_blocked())
     }
 
-    fn run(&self, number: u64, is_forced: bool, watch: &Watch) -> Result<()> {
+    fn run(&self, number: u64, is_forced: bool, job: &JobContext) -> Result<()> {
         let Located { backend, file, .. } = &self.member.located;
         let Some((record, route)) = &self.moves else {
-            let lock = Lock::acquire(&file.journals.target, watch)?;
-            let _guard = backend.guard(file, is_forced, watch)?;
+            let lock = Lock::acquire(&file.journals.target, job)?;
+            let _guard = backend.guard(file, is_forced, job)?;
             return if self.restore(file, &lock, number)? { Ok(()) } else { Err(Error::FileChanged) };
         };
         // The steps of a reveal are made in reverse, so a kill leaves what a killed reveal would.
-        let _moves_lock = MoveRecord::lock(&file.store, fs::parent(&route.origin), &file.path.metadata()?, watch)?;
-        watch.commit()?;
+        let _moves_lock = MoveRecord::lock(&file.store, fs::parent(&route.origin), &file.path.metadata()?, job)?;
+        job.commit()?;
         record.take_back(route)?;
-        watch.end_commit();
+        job.end_commit();
         let mut back = file.clone();
         back.journals.target = fs::real_path(&route.origin)?;
-        self.restore(&back, &Lock::acquire(&back.journals.target, watch)?, number)?;
+        self.restore(&back, &Lock::acquire(&back.journals.target, job)?, number)?;
         fs::remove_if_present(&record.path)
     }
 
@@ -106,10 +106,10 @@ impl<'a> Step<'a> {
     /// rewrite the parent.
     fn restore(&self, file: &SessionFile, lock: &Lock, number: u64) -> Result<bool> {
         tracing::debug!(path = ?file.path, "restoring");
-        let ending = |journal: &_, len| self.member.located.backend.ending(file, journal, len, lock.watch);
+        let ending = |journal: &_, len| self.member.located.backend.ending(file, journal, len, lock.job);
         let is_restored = file.journals.restore(lock, number, ending)?;
         let is_next = |operation: &Operation| operation.number == number && self.member.may_undo(*operation);
-        while is_restored && file.journals.operations(lock.watch)?.first().is_some_and(is_next) {
+        while is_restored && file.journals.operations(lock.job)?.first().is_some_and(is_next) {
             if !file.journals.restore(lock, number, ending)? {
                 break;
             }
@@ -123,19 +123,19 @@ pub fn undo_session<'a>(
     own: &Located<'a>,
     is_whole_session: bool,
     settings: UndoSettings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Undone<'a>> {
     let records = if is_whole_session { MoveRecord::list(&own.file.store)? } else { Vec::new() };
-    let members = Member::all_of(own, is_whole_session, watch)?.into_iter();
-    let steps = members.map(|member| Step::read(member, &records, settings, watch)).collect::<Result<Vec<_>>>()?;
+    let members = Member::all_of(own, is_whole_session, job)?.into_iter();
+    let steps = members.map(|member| Step::read(member, &records, settings, job)).collect::<Result<Vec<_>>>()?;
     let number = steps.iter().flat_map(|step| step.numbers.iter().copied()).max().ok_or(Error::NothingToUndo)?;
     let is_reveal = steps[0].moves.as_ref().is_some_and(|(record, _)| record.number == number);
     let mut undone =
-        run(Change { number, is_reveal, sessions: vec![own.clone()], forks: Vec::new() }, steps, settings, watch)?;
+        run(Change { number, is_reveal, sessions: vec![own.clone()], forks: Vec::new() }, steps, settings, job)?;
     // A project's memory stays with the sessions that are still in the new place, and goes back with the last of them.
     let is_other = |record: &MoveRecord| record.number == number && record.session_id != SHARED && record.path.exists();
     if is_reveal && !records.iter().any(is_other) {
-        take_back_shared(&own.file.store, &records, &mut undone, settings, watch)?;
+        take_back_shared(&own.file.store, &records, &mut undone, settings, job)?;
     }
     Ok(undone)
 }
@@ -147,30 +147,30 @@ pub fn undo_change<'a>(
     change: Change<'a>,
     is_named: bool,
     settings: UndoSettings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Undone<'a>> {
     let store = scope.backends.store(crate::agents::Agent::Claude);
     let records = if change.is_reveal { MoveRecord::list(&store)? } else { Vec::new() };
     let mut steps = Vec::new();
     let mut seen = HashSet::default();
     for own in &change.sessions {
-        for member in Member::all_of(own, true, watch)? {
+        for member in Member::all_of(own, true, job)? {
             if seen.insert(member.located.file.journals.target.clone()) {
-                steps.push(Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, watch)?);
+                steps.push(Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, job)?);
             }
         }
     }
     for own in change.sessions.iter().chain(&change.forks).filter(|_| !is_named) {
-        if has_reply_since(own, change.number, watch)? {
+        if has_reply_since(own, change.number, job)? {
             return Err(Error::RepliedSince { id: own.file.id.clone() });
         }
     }
     if let Some(record) = shared_record(&records, change.number) {
-        record.read()?.refuse_if_blocked()?;
+        record.read()?.fail_if_blocked()?;
     }
-    let mut undone = run(change, steps, settings, watch)?;
+    let mut undone = run(change, steps, settings, job)?;
     if undone.files.iter().all(|(_, outcome)| outcome.is_ok()) {
-        take_back_shared(&store, &records, &mut undone, settings, watch)?;
+        take_back_shared(&store, &records, &mut undone, settings, job)?;
     }
     if undone.files.is_empty() { Err(Error::NothingToUndo) } else { Ok(undone) }
 }
@@ -181,7 +181,7 @@ fn run<'a>(
     mut change: Change<'a>,
     mut steps: Vec<Step<'a>>,
     settings: UndoSettings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<Undone<'a>> {
     let number = change.number;
     let count_earlier = |steps: &[Step]| {
@@ -194,17 +194,17 @@ fn run<'a>(
         step.restrict_to(number)?;
         if !settings.is_dry_run {
             let Located { backend, file, .. } = &step.member.located;
-            backend.guard(file, settings.is_forced, watch).map_err(step.member.in_file())?;
+            backend.guard(file, settings.is_forced, job).map_err(step.member.in_file())?;
         }
     }
 
     let mut files = Vec::new();
     for step in &steps {
-        watch.end_commit();
+        job.end_commit();
         let outcome = if settings.is_dry_run {
             Ok(())
         } else {
-            watch.step().and_then(|()| step.run(number, settings.is_forced, watch))
+            job.step().and_then(|()| step.run(number, settings.is_forced, job))
         };
         let mut path = step.member.located.file.path.clone();
         match outcome {
@@ -231,16 +231,16 @@ fn take_back_shared(
     records: &[MoveRecord],
     undone: &mut Undone,
     settings: UndoSettings,
-    watch: &Watch,
+    job: &JobContext,
 ) -> Result<()> {
     let Some(record) = shared_record(records, undone.change.number) else { return Ok(()) };
     let route = record.read()?;
     let take_back = || {
-        route.refuse_if_blocked()?;
+        route.fail_if_blocked()?;
         if settings.is_dry_run {
             return Ok(0);
         }
-        let _lock = MoveRecord::lock(store, fs::parent(&route.origin), &record.path.metadata()?, watch)?;
+        let _lock = MoveRecord::lock(store, fs::parent(&route.origin), &record.path.metadata()?, job)?;
         record.take_back(&route)?;
         fs::remove_if_present(&record.path).map(|()| 0)
     };
@@ -253,14 +253,14 @@ fn shared_record(records: &[MoveRecord], number: u64) -> Option<&MoveRecord> {
     records.iter().find(|record| record.number == number && record.session_id == SHARED)
 }
 
-fn has_reply_since(own: &Located, number: u64, watch: &Watch) -> Result<bool> {
+fn has_reply_since(own: &Located, number: u64, job: &JobContext) -> Result<bool> {
     let original = Original::open(&own.file.path)?;
-    let len = match own.file.journals.last(original.source(watch))?.filter(|last| last.operation.number == number) {
+    let len = match own.file.journals.last(original.source(job))?.filter(|last| last.operation.number == number) {
         Some(Last { journal: Ok(journal), .. }) => journal.after.len,
         // The undo reports that error instead.
         Some(_) => return Ok(false),
         // The operation changed only other files, so no journal says how long this one was. Any later write counts.
         None => return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number)),
     };
-    own.has_reply_after(len, watch)
+    own.has_reply_after(len, job)
 }

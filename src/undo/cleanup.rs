@@ -11,7 +11,7 @@ use super::moves::MoveRecord;
 use super::store::{JournalDir, Store, StoredFile, is_journal};
 use crate::error::Result;
 use crate::fs::{self, Lock, Original};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 const KEEP_FOR: Duration = Duration::from_hours(30 * 24);
 
@@ -26,27 +26,27 @@ fn is_gone(path: &Path) -> Result<bool> {
 
 impl JournalDir {
     /// Deletes the files whose origin passes `is_wanted`. Returns how many of them were journals.
-    pub fn discard(&self, is_wanted: impl Fn(&Path) -> bool, watch: &Watch) -> Result<usize> {
-        let mut files = self.files(None, watch)?;
+    pub fn discard(&self, is_wanted: impl Fn(&Path) -> bool, job: &JobContext) -> Result<usize> {
+        let mut files = self.files(None, job)?;
         files.retain(|file| is_wanted(&file.origin));
-        self.delete(&files, watch)
+        self.delete(&files, job)
     }
 
     /// Deletes `files`, and the temporary copies that killed rewrites have left of their transcripts.
-    fn delete(&self, files: &[StoredFile], watch: &Watch) -> Result<usize> {
+    fn delete(&self, files: &[StoredFile], job: &JobContext) -> Result<usize> {
         for file in files {
-            Lock::abandoned(&file.origin, watch)?;
+            Lock::abandoned(&file.origin, job)?;
             self.remove(&file.path)?;
         }
         Ok(files.iter().filter(|file| is_journal(&file.path)).count())
     }
 
     /// Deletes the old journals of transcripts that are no longer at their origin.
-    pub fn expire(&self, watch: &Watch) -> Result<()> {
-        let files = self.files(None, watch)?;
+    pub fn expire(&self, job: &JobContext) -> Result<()> {
+        let files = self.files(None, job)?;
         for same_origin in files.chunk_by(|first, second| first.origin == second.origin) {
             if same_origin.iter().all(|file| is_old(&file.path)) && is_gone(&same_origin[0].origin)? {
-                self.delete(same_origin, watch)?;
+                self.delete(same_origin, job)?;
             }
         }
         Ok(())
@@ -55,17 +55,17 @@ impl JournalDir {
 
 impl Store {
     /// Lists the ids that have journals or move records.
-    pub fn session_ids(&self, watch: &Watch) -> Result<Vec<String>> {
-        self.migrate(watch)?;
+    pub fn session_ids(&self, job: &JobContext) -> Result<Vec<String>> {
+        self.migrate(job)?;
         let folders = fs::children(&self.root())?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
         Ok(folders.chain(MoveRecord::list(self)?.into_iter().map(|record| record.session_id)).collect())
     }
 
     /// Deletes what is old of the sessions for which `is_unlisted` holds.
-    pub fn expire(&self, is_unlisted: impl Fn(&str) -> bool, watch: &Watch) -> Result<()> {
-        for id in self.session_ids(watch)?.iter().filter(|id| is_unlisted(id)) {
-            watch.step()?;
-            self.session(id).expire(watch)?;
+    pub fn expire(&self, is_unlisted: impl Fn(&str) -> bool, job: &JobContext) -> Result<()> {
+        for id in self.session_ids(job)?.iter().filter(|id| is_unlisted(id)) {
+            job.step()?;
+            self.session(id).expire(job)?;
         }
         for record in MoveRecord::list(self)? {
             if is_unlisted(&record.session_id) && is_old(&record.path) {
@@ -79,11 +79,11 @@ impl Store {
 impl Journals {
     /// Deletes the transcript's journals, and returns how many there were. With `is_whole_session`, it also deletes
     /// those of the session's other files. A copy of the session in another folder keeps its own.
-    pub fn discard(&self, is_whole_session: bool, watch: &Watch) -> Result<usize> {
-        Lock::abandoned(&self.target, watch)?;
-        let mut origins: Vec<_> = self.entries(false, watch)?.into_iter().map(|entry| entry.file.origin).collect();
+    pub fn discard(&self, is_whole_session: bool, job: &JobContext) -> Result<usize> {
+        Lock::abandoned(&self.target, job)?;
+        let mut origins: Vec<_> = self.entries(false, job)?.into_iter().map(|entry| entry.file.origin).collect();
         if self.target.is_file()
-            && let Some(last) = self.last(Original::open(&self.target)?.source(watch))?
+            && let Some(last) = self.last(Original::open(&self.target)?.source(job))?
         {
             origins.push(last.entry.file.origin);
         }
@@ -95,7 +95,7 @@ impl Journals {
         for (dir, _) in &self.places {
             let is_of_copy = |origin: &Path| copies.iter().any(|copy| origin.starts_with(fs::parent(copy)));
             let is_of_session = |origin: &Path| is_whole_session && dir.store.is_some() && !is_of_copy(origin);
-            count += dir.discard(|origin| is_of_session(origin) || own.iter().any(|one| one == origin), watch)?;
+            count += dir.discard(|origin| is_of_session(origin) || own.iter().any(|one| one == origin), job)?;
         }
         Ok(count)
     }

@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::operation::{Operation, millis};
 use crate::error::{Error, Result};
 use crate::fs::{self, Fingerprint, Original};
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::watch::Watch;
 
 const MAGIC_1: &[u8; 18] = b"threadmend undo 1\n";
 const MAGIC_2: &[u8; 18] = b"threadmend undo 2\n";
@@ -44,9 +44,9 @@ fn read_header(source: Source) -> Result<Option<(Operation, u64)>> {
 
 /// Reads only the header. A journal with a damaged header counts as an operation at the time of the file's last change,
 /// so an undo reports the damage and does not skip to an older operation.
-pub fn read_operation(path: &Path, watch: &Watch) -> Result<Operation> {
+pub fn read_operation(path: &Path, job: &JobContext) -> Result<Operation> {
     let file = Original::open(path).map_err(Error::about(path))?;
-    Ok(match read_header(file.source(watch))? {
+    Ok(match read_header(file.source(job))? {
         Some((operation, _)) => operation,
         None => Operation { number: millis(file.metadata.modified()?), session: 0 },
     })
@@ -99,9 +99,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(path: &Path, watch: &Watch) -> Result<Self> {
+    pub fn open(path: &Path, job: &JobContext) -> Result<Self> {
         let file = Original::open(path).map_err(Error::about(path))?;
-        let source = file.source(watch);
+        let source = file.source(job);
         let damaged = || Error::BadJournal(path.to_owned());
         let (_, first_edit) = read_header(source)?.ok_or_else(damaged)?;
         if first_edit.saturating_add(TRAILER) > source.len {
@@ -126,11 +126,11 @@ impl Journal {
     /// range of its old bytes there.
     pub fn replay(
         &self,
-        watch: &Watch,
+        job: &JobContext,
         mut restore: impl FnMut(Range<u64>, Source, Range<u64>) -> Result<()>,
     ) -> Result<()> {
         let file = Original::open(&self.path).map_err(Error::about(&self.path))?;
-        let source = file.source(watch);
+        let source = file.source(job);
         let (mut at, mut old_end, mut new_end) = (self.first_edit, 0, 0);
         while at + TRAILER < source.len {
             let head = source.read(at..at + EDIT_HEAD)?;

@@ -10,8 +10,8 @@ use super::operation::Operation;
 use super::store::{DONE, JournalDir, StoredFile, is_journal};
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
+use crate::job::JobContext;
 use crate::jsonl::{Parser, Source};
-use crate::watch::Watch;
 
 #[derive(Clone)]
 pub struct Journals {
@@ -83,12 +83,12 @@ impl Journals {
 
     /// Lists the journals that are filed under the transcript's name, newest first. A file outside a home can also have
     /// been renamed, so `any_name` adds the journals of its neighbours.
-    pub(super) fn entries(&self, any_name: bool, watch: &Watch) -> Result<Vec<Entry<'_>>> {
+    pub(super) fn entries(&self, any_name: bool, job: &JobContext) -> Result<Vec<Entry<'_>>> {
         let mut entries = Vec::new();
         for (dir, transcript) in &self.places {
             let name = transcript.file_name().filter(|_| !any_name || dir.store.is_some());
-            for file in dir.files(name, watch)?.into_iter().rev().filter(|file| is_journal(&file.path)) {
-                match read_operation(&file.path, watch) {
+            for file in dir.files(name, job)?.into_iter().rev().filter(|file| is_journal(&file.path)) {
+                match read_operation(&file.path, job) {
                     Ok(operation) => entries.push(Entry { dir, owner: self.owner_of(&file.origin), file, operation }),
                     // Another repair or undo, which holds the lock, has just renamed this journal.
                     Err(error) if fs::is_missing(&error) => {}
@@ -101,28 +101,28 @@ impl Journals {
     }
 
     /// Lists the operations that have changed the transcript, newest first, without reading the transcript.
-    pub fn operations(&self, watch: &Watch) -> Result<Vec<Operation>> {
-        let entries = self.entries(false, watch)?.into_iter();
+    pub fn operations(&self, job: &JobContext) -> Result<Vec<Operation>> {
+        let entries = self.entries(false, job)?.into_iter();
         Ok(entries.filter(|entry| entry.owner != Owner::Other).map(|entry| entry.operation).collect())
     }
 
     /// The highest number among the journals that could apply to the transcript, or 0.
-    pub fn latest_number(&self, watch: &Watch) -> Result<u64> {
-        Ok(self.entries(false, watch)?.first().map_or(0, |entry| entry.operation.number))
+    pub fn latest_number(&self, job: &JobContext) -> Result<u64> {
+        Ok(self.entries(false, job)?.first().map_or(0, |entry| entry.operation.number))
     }
 
     pub fn last(&self, transcript: Source) -> Result<Option<Last<'_>>> {
-        match last_among(self.entries(false, transcript.watch)?, transcript)? {
+        match last_among(self.entries(false, transcript.job)?, transcript)? {
             None => {
-                Ok(last_among(self.entries(true, transcript.watch)?, transcript)?.filter(|last| last.journal.is_ok()))
+                Ok(last_among(self.entries(true, transcript.job)?, transcript)?.filter(|last| last.journal.is_ok()))
             }
             last => Ok(last),
         }
     }
 
     /// Clears what a killed rewrite of the transcript has left, if there was one.
-    pub fn recover(&self, watch: &Watch) -> Result<()> {
-        match Lock::abandoned(&self.target, watch)? {
+    pub fn recover(&self, job: &JobContext) -> Result<()> {
+        match Lock::abandoned(&self.target, job)? {
             Some(lock) => self.resolve_pending(&lock),
             None => Ok(()),
         }
@@ -135,17 +135,17 @@ impl Journals {
             return Ok(());
         }
         for (dir, transcript) in &self.places {
-            for StoredFile { path, origin } in dir.files(transcript.file_name(), lock.watch)? {
+            for StoredFile { path, origin } in dir.files(transcript.file_name(), lock.job)? {
                 if self.owner_of(&origin) != Owner::This || fs::has_extension(&path, DONE) {
                     continue;
                 }
                 let took_place = is_journal(&path)
-                    && match Journal::open(&path, lock.watch) {
+                    && match Journal::open(&path, lock.job) {
                         // A damaged journal stays, for an undo to report.
                         Err(Error::BadJournal(_)) => true,
                         journal => {
                             let file = Original::open(&self.target)?;
-                            effect(&journal?, file.source(lock.watch), Owner::This)? != Effect::NotApplied
+                            effect(&journal?, file.source(lock.job), Owner::This)? != Effect::NotApplied
                         }
                     };
                 if took_place {
@@ -166,7 +166,7 @@ fn last_among<'a>(entries: Vec<Entry<'a>>, transcript: Source) -> Result<Option<
     let mut stale = Vec::new();
     let mut older = entries.into_iter();
     while let Some(entry) = older.next() {
-        let journal = match Journal::open(&entry.file.path, transcript.watch) {
+        let journal = match Journal::open(&entry.file.path, transcript.job) {
             Err(error @ Error::BadJournal(_)) => Err(error),
             journal => {
                 let journal = journal?;

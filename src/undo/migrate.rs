@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use super::store::{Store, is_journal, next_journal};
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 impl Store {
     /// Each move is one rename, so the next call finishes a migration that was killed.
-    pub(super) fn migrate(&self, watch: &Watch) -> Result<()> {
+    pub(super) fn migrate(&self, job: &JobContext) -> Result<()> {
         let old_root = self.root().with_file_name("undo");
         let Ok(owner) = old_root.metadata() else { return Ok(()) };
-        let _lock = match Lock::acquire(&old_root, watch) {
+        let _lock = match Lock::acquire(&old_root, job) {
             // Another user's journals are left for that user to migrate.
             Err(error) if fs::is_forbidden(&error) => return Ok(()),
             lock => lock?,
         };
         for path in fs::descendants(&old_root)? {
-            watch.step()?;
+            job.step()?;
             let key = fs::parent(&path).strip_prefix(&old_root).ok();
             let Some((agent, id, transcript)) = key.and_then(read_old_key) else { continue };
             if is_journal(&path) {

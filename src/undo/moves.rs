@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::store::Store;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, parent};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// Takes the place of a session's id in the record for files that all sessions of a project share.
 pub const SHARED: &str = "shared";
@@ -40,7 +40,7 @@ impl Move {
         Self { aside: Some(aside), ..Self::new(from, to) }
     }
 
-    pub fn make(&self, owner: &Metadata, watch: &Watch) -> Result<()> {
+    pub fn make(&self, owner: &Metadata, job: &JobContext) -> Result<()> {
         if self.has_left_link() {
             return Ok(());
         }
@@ -54,9 +54,9 @@ impl Move {
             && fs::exists(&self.to)?
             && let Err(error) = fs::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
         {
-            watch.warn(error.code(), format!("no link leads to the saved outputs from their old folder: {error}"));
+            job.warn(error.code(), format!("no link leads to the saved outputs from their old folder: {error}"));
         }
-        watch.step()
+        job.step()
     }
 
     fn has_left_link(&self) -> bool {
@@ -141,7 +141,7 @@ impl Route {
 
     /// # Errors
     /// If something new lies where a file must go back to.
-    pub fn refuse_if_blocked(&self) -> Result<()> {
+    pub fn fail_if_blocked(&self) -> Result<()> {
         for one in &self.moves {
             if one.is_made() && fs::exists(&one.from)? && !one.has_left_link() {
                 return Err(Error::InTheWay(one.from.clone()));
@@ -166,9 +166,9 @@ fn folder_in(store: &Store) -> PathBuf {
 
 impl MoveRecord {
     /// Lets one reveal, or one undo of a reveal, run at a time on the sessions that come from the folder `project`.
-    pub fn lock<'a>(store: &Store, project: &Path, owner: &Metadata, watch: &'a Watch) -> Result<Lock<'a>> {
+    pub fn lock<'a>(store: &Store, project: &Path, owner: &Metadata, job: &'a JobContext) -> Result<Lock<'a>> {
         fs::create_folders_for(owner, &folder_in(store))?;
-        Lock::acquire(&folder_in(store).join(project.file_name().unwrap_or_default()), watch)
+        Lock::acquire(&folder_in(store).join(project.file_name().unwrap_or_default()), job)
     }
 
     /// Lists the records in a home, newest first, without opening them. An earlier release named unfinished ones `.pending`.

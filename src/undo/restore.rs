@@ -27,7 +27,7 @@ impl Journals {
     pub fn restore(&self, lock: &Lock, number: u64, ending: impl FnOnce(&Journal, u64) -> Ending) -> Result<bool> {
         self.resolve_pending(lock)?;
         let repaired = Original::open(&self.target)?;
-        let current = repaired.source(lock.watch);
+        let current = repaired.source(lock.job);
         let Some(last) = self.last(current)?.filter(|last| last.operation.number == number) else { return Ok(false) };
         let journal = last.journal?;
         // These would match neither version of the file after this undo, and so would block the next one.
@@ -35,7 +35,7 @@ impl Journals {
             entry.dir.remove(&entry.file.path)?;
         }
         let mut rewrite = Rewrite::begin(lock, &repaired)?;
-        journal.replay(lock.watch, |new, saved, old| {
+        journal.replay(lock.job, |new, saved, old| {
             rewrite.copy_until(current, new.start)?;
             rewrite.skip_until(current, new.end, |_| Ok(()))?;
             saved.stream(old, |bytes| rewrite.write(bytes))
@@ -63,7 +63,7 @@ impl Journals {
             return Err(error);
         }
         if let Err(error) = last.entry.dir.remove(&pending) {
-            lock.watch.warn(error.code(), format!("the repair was undone, but its journal is left: {error}"));
+            lock.job.warn(error.code(), format!("the repair was undone, but its journal is left: {error}"));
         }
         Ok(true)
     }

@@ -10,9 +10,9 @@ use tracing::debug;
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Fingerprint, Original, Provisional};
+use crate::job::JobContext;
 use crate::jsonl::Source;
 use crate::rules::SideFile;
-use crate::watch::Watch;
 
 /// The client keeps files of its own in the same folder, and git should still see those.
 const GIT_PATTERNS: &str = "/threadmend-*\n/.gitignore\n";
@@ -26,7 +26,7 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
     let created = provisional.folder(folder, GIT_PATTERNS)?;
     for SideFile { name, content } in files {
         let path = folder.join(name);
-        let (mut file, missing) = match whole_part(&path, content, provisional.watch).map_err(Error::about(&path))? {
+        let (mut file, missing) = match whole_part(&path, content, provisional.job).map_err(Error::about(&path))? {
             Some(len) if len == content.len() => continue,
             // Another transcript may name it already, so it is no litter.
             Some(len) => (fs::open_for(provisional.owner, &path).map_err(Error::at(&path))?, &content[len..]),
@@ -36,7 +36,7 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
         if is_only_copy {
             fs::sync_file(&file).map_err(Error::at(&path))?;
         }
-        provisional.watch.step()?;
+        provisional.job.step()?;
     }
     if is_only_copy {
         fs::sync_folders(folder, created)?;
@@ -46,12 +46,12 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
 
 /// How much of `content` the file at `path` holds already; a killed repair leaves only the start. `None` if the name is
 /// free. A file that holds anything else is moved out of the way.
-fn whole_part(path: &Path, content: &[u8], watch: &Watch) -> Result<Option<usize>> {
+fn whole_part(path: &Path, content: &[u8], job: &JobContext) -> Result<Option<usize>> {
     if !fs::exists(path)? {
         return Ok(None);
     }
-    let found = Fingerprint::of(Original::open(path)?.source(watch))?;
-    if found.is_start_of(Source::memory(content, watch))? {
+    let found = Fingerprint::read(Original::open(path)?.source(job))?;
+    if found.is_start_of(Source::memory(content, job))? {
         return Ok(Some(found.len as usize));
     }
     debug!(file = %path.display(), "a side file has been changed, so it is set aside and written again");

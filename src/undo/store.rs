@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::fs;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 pub const BESIDE: &str = ".threadmend-undo";
 /// The extension of a journal whose rewrite has taken place.
@@ -83,9 +83,9 @@ impl JournalDir {
     }
 
     /// Lists the files of the transcripts that have this name, or of all transcripts.
-    pub(super) fn files(&self, name: Option<&OsStr>, watch: &Watch) -> Result<Vec<StoredFile>> {
+    pub(super) fn files(&self, name: Option<&OsStr>, job: &JobContext) -> Result<Vec<StoredFile>> {
         if let Some(store) = &self.store {
-            store.migrate(watch)?;
+            store.migrate(job)?;
         }
         let paths = match fs::descendants(&self.root.join(name.unwrap_or_default())) {
             // This user's rewrites cannot have used this folder either.

@@ -7,12 +7,12 @@ use tempfile::TempDir;
 use super::*;
 use crate::error::Error;
 use crate::fs::{self, Fingerprint, Lock, Original};
+use crate::job::JobContext;
 use crate::repair::FileEdits;
-use crate::watch::Watch;
 
 struct Home {
     store: Store,
-    watch: Watch,
+    job: JobContext,
     _folder: TempDir,
 }
 
@@ -20,7 +20,7 @@ impl Home {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { home: fs::real_path(folder.path()).unwrap(), agent: "claude" };
-        Self { store, watch: Watch::default(), _folder: folder }
+        Self { store, job: JobContext::default(), _folder: folder }
     }
 
     fn put(&self, relative: &str, text: &str) -> PathBuf {
@@ -36,16 +36,16 @@ impl Home {
 
     /// Replaces the file's first byte, as operation `number`.
     fn edit(&self, path: &Path, number: u64, with: &str) {
-        let lock = Lock::acquire(path, &self.watch).unwrap();
+        let lock = Lock::acquire(path, &self.job).unwrap();
         let original = Original::open(path).unwrap();
-        let fingerprint = Fingerprint::of(original.source(&self.watch)).unwrap();
+        let fingerprint = Fingerprint::read(original.source(&self.job)).unwrap();
         let edits = FileEdits { replacements: vec![(0..1, with.into())], side_files: Vec::new() };
         let planned = Planned { original, fingerprint, edits: &edits, side_folder: None };
         self.journals(path).write(&lock, planned, Some(Operation::new(number, "s"))).unwrap();
     }
 
     fn restore(&self, path: &Path, number: u64) -> Result<bool, Error> {
-        self.journals(path).restore(&Lock::acquire(path, &self.watch).unwrap(), number, |_, _| Ending::MayMove)
+        self.journals(path).restore(&Lock::acquire(path, &self.job).unwrap(), number, |_, _| Ending::MayMove)
     }
 
     fn stored(&self) -> Vec<PathBuf> {
@@ -94,7 +94,7 @@ fn the_bytes_decide_whether_a_pending_journal_stays() {
         let journal = home.stored().remove(0);
         std::fs::rename(&journal, journal.with_extension("pending")).unwrap();
         std::fs::write(&path, bytes).unwrap();
-        home.journals(&path).resolve_pending(&Lock::acquire(&path, &home.watch).unwrap()).unwrap();
+        home.journals(&path).resolve_pending(&Lock::acquire(&path, &home.job).unwrap()).unwrap();
         assert_eq!(home.stored(), vec![journal; kept]);
     }
 }
@@ -108,7 +108,7 @@ fn a_journal_with_a_damaged_header_is_not_skipped_for_an_older_one() {
     std::fs::write(&home.stored()[1], "").unwrap();
     let journals = home.journals(&path);
     let file = Original::open(&path).unwrap();
-    assert!(matches!(journals.last(file.source(&home.watch)).unwrap().unwrap().journal, Err(Error::BadJournal(_))));
+    assert!(matches!(journals.last(file.source(&home.job)).unwrap().unwrap().journal, Err(Error::BadJournal(_))));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn migration_merges_the_old_places_of_both_agents() {
     }
     home.put(&format!("threadmend/undo/{rollout}/000001.undo"), "");
     home.put("threadmend/claude/s/s.jsonl/projects/a/000001.undo", "");
-    home.store.migrate(&home.watch).unwrap();
+    home.store.migrate(&home.job).unwrap();
     let expected = [
         "claude/s/agent-x.jsonl/projects/a/s/subagents/000001.pending",
         "claude/s/s.jsonl/projects/a/000001.undo",
@@ -146,7 +146,7 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
         if !exists {
             std::fs::remove_file(&path).unwrap();
         }
-        home.store.expire(|_| !is_listed, &home.watch).unwrap();
+        home.store.expire(|_| !is_listed, &home.job).unwrap();
         assert_eq!(home.stored().len(), kept, "{days} days, listed: {is_listed}, exists: {exists}");
     }
 }
@@ -172,17 +172,17 @@ fn moves_can_be_repeated_and_taken_back_from_any_point() {
         let moves = vec![folder, Move::displacing(&origin, &destination)];
         let route = Route { transcript: origin.clone(), origin, destination, moves };
         let owner = output.metadata().unwrap();
-        let _lock = MoveRecord::lock(&home.store, fs::parent(&route.origin), &owner, &home.watch).unwrap();
+        let _lock = MoveRecord::lock(&home.store, fs::parent(&route.origin), &owner, &home.job).unwrap();
         let record = MoveRecord::create(&home.store, 10, "s", &route, &owner).unwrap();
         let before = fs::descendants(&home.store.home).unwrap();
 
         for one in route.moves[..made].iter().chain(&route.moves[..made]) {
-            one.make(&owner, &home.watch).unwrap();
+            one.make(&owner, &home.job).unwrap();
         }
         assert_eq!(text(&output), "output");
         assert_eq!(text(&route.destination), if made == 2 { "session" } else { "stub" });
         for _ in 0..2 {
-            route.refuse_if_blocked().unwrap();
+            route.fail_if_blocked().unwrap();
             record.take_back(&record.read().unwrap()).unwrap();
         }
         assert_eq!((fs::descendants(&home.store.home).unwrap(), text(&route.destination)), (before, "stub".to_owned()));

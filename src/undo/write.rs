@@ -36,7 +36,7 @@ impl Journals {
     /// Whatever the error, the transcript is as it was.
     pub fn write(&self, lock: &Lock, planned: Planned, operation: Option<Operation>) -> Result<()> {
         let Planned { original, fingerprint, edits, side_folder } = planned;
-        let source = original.source(lock.watch).prefix(fingerprint.len);
+        let source = original.source(lock.job).prefix(fingerprint.len);
         self.resolve_pending(lock)?;
         // The journal is begun first, so that the cleanup can find whatever a kill leaves from here on.
         let mut journal = operation.map(|operation| self.begin(lock, operation)).transpose()?;
@@ -100,10 +100,10 @@ impl NewJournal {
     /// Returns the path of the pending journal, which by then would survive a power cut.
     fn finish(self, before: Fingerprint, after: Fingerprint, lock: &Lock) -> Result<PathBuf> {
         let unfinished = self.writer.finish(before, after)?;
-        lock.watch.step()?;
+        lock.job.step()?;
         let pending = next_journal(&self.folder)?.with_extension(PENDING);
         fs::move_to_free_name(&unfinished, &pending).map_err(Error::at(&pending))?;
-        lock.watch.add_litter(pending.clone());
+        lock.job.add_temporary_file(pending.clone());
         fs::sync_folders(&self.folder, self.new_folders)?;
         Ok(pending)
     }

@@ -19,12 +19,12 @@ use crate::agents::{Agent, Homes};
 use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Kind, Source, Value};
-use crate::repair::{self, Plan, Purpose};
-use crate::watch::Watch;
+use crate::repair::{self, Plan, RepairContext};
 
 pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
-    Box::new(ConfigFolder::new(homes.of(Agent::Claude), homes))
+    Box::new(ConfigFolder::new(homes.home(Agent::Claude), homes))
 }
 
 pub struct ConfigFolder {
@@ -40,7 +40,7 @@ impl ConfigFolder {
     }
 
     /// The session's subagents that lie beside it, and not in its own folder.
-    pub(super) fn subagents_beside(&self, session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
+    pub(super) fn subagents_beside(&self, session: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
         let (Some(id), Some(project)) = (files::transcript_name(session), session.parent()) else {
             return Ok(Vec::new());
         };
@@ -49,7 +49,7 @@ impl ConfigFolder {
         let by_id = if let Some(known) = known {
             known
         } else {
-            let found = Arc::new(files::subagents_in(project, watch)?);
+            let found = Arc::new(files::subagents_in(project, job)?);
             listed().insert(project.to_owned(), Arc::clone(&found));
             found
         };
@@ -58,12 +58,12 @@ impl ConfigFolder {
 }
 
 impl SessionBackend for ConfigFolder {
-    fn list(&self, home: &Path, watch: &Watch) -> Listing {
-        files::sessions(home, watch)
+    fn list(&self, home: &Path, job: &JobContext) -> Listing {
+        files::sessions(home, job)
     }
 
     fn locate(&self, path: &Path, links: Links) -> Result<SessionFile> {
-        let places = Places::of(path, &self.path)?;
+        let places = Places::new(path, &self.path)?;
         if links == Links::Search
             && let Some(linked) = places.path_through_link()?
         {
@@ -72,25 +72,25 @@ impl SessionBackend for ConfigFolder {
         places.into_file(path)
     }
 
-    fn relatives(&self, file: &SessionFile, with_subagents: bool, watch: &Watch) -> Result<Relatives> {
+    fn relatives(&self, file: &SessionFile, with_subagents: bool, job: &JobContext) -> Result<Relatives> {
         let mut relatives = Relatives::default();
         if with_subagents && files::transcript_name(&file.path).is_some() && !files::is_subagent(&file.path) {
             relatives.subagents = files::subagents_below(&file.path)?;
-            relatives.subagents.append(&mut self.subagents_beside(&file.path, watch)?);
+            relatives.subagents.append(&mut self.subagents_beside(&file.path, job)?);
         }
         Ok(relatives)
     }
 
-    fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard> {
-        match Places::of(&file.path, &self.path)?.clients(watch).and_then(process::refuse_if_any) {
+    fn guard(&self, file: &SessionFile, is_forced: bool, job: &JobContext) -> Result<ClientGuard> {
+        match Places::new(&file.path, &self.path)?.clients(job).and_then(process::fail_if_any) {
             Err(error) if !is_forced => Err(error),
             outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), lock: None }),
         }
     }
 
-    fn plan(&self, _: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {
-        let transcript = ClaudeTranscript::survey(sources[0], purpose.options.mode)?;
-        repair::plan(transcript, Draft::new(sources, false), purpose)
+    fn plan(&self, _: &Path, sources: Vec<Source>, repair_context: RepairContext) -> Result<Plan> {
+        let transcript = ClaudeTranscript::survey(sources[0], repair_context.options.mode)?;
+        repair::plan(transcript, Draft::new(sources, false), repair_context)
     }
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {

@@ -10,33 +10,33 @@ use super::write::project_name;
 use crate::agents::backend::Listing;
 use crate::error::{Error, Result};
 use crate::fs::{self, Original};
+use crate::job::JobContext;
 use crate::jsonl::Parser;
-use crate::watch::Watch;
 
 pub const PROJECTS: &str = "projects";
 /// The folder in a project that holds what the model has noted about it.
 pub const MEMORY: &str = "memory";
 
 /// The newest `<session_id>.jsonl` of any project. A project that cannot be looked into is a warning.
-pub fn locate(config_dir: &Path, session_id: &str, watch: &Watch) -> Result<Option<PathBuf>> {
+pub fn locate(config_dir: &Path, session_id: &str, job: &JobContext) -> Result<Option<PathBuf>> {
     let name = format!("{session_id}.jsonl");
     let is_plain = matches!(Path::new(&name).components().next(), Some(Component::Normal(first)) if first == &*name);
     if session_id.is_empty() || session_id.contains(['\0', '\\']) || !is_plain {
-        watch.warn("EINVAL", "the session id is not a plain file name");
+        job.warn("EINVAL", "the session id is not a plain file name");
         return Ok(None);
     }
     let projects = config_dir.join(PROJECTS);
     let mut newest = None;
     for project in projects.read_dir().map_err(Error::at(&projects))? {
-        watch.step()?;
+        job.step()?;
         let path = project.map_err(Error::at(&projects))?.path().join(&name);
         match fs::if_present(path.metadata()).map_err(Error::at(&path)) {
             Ok(Some(metadata)) if metadata.is_dir() => {
-                watch.warn("EISDIR", format!("{} is a directory", path.display()));
+                job.warn("EISDIR", format!("{} is a directory", path.display()));
             }
             Ok(Some(metadata)) => newest = newest.max(Some((metadata.modified()?, path))),
             Ok(None) => {}
-            Err(error) => watch.warn(error.code(), error.to_string()),
+            Err(error) => job.warn(error.code(), error.to_string()),
         }
     }
     Ok(newest.map(|(_, path)| path))
@@ -63,12 +63,12 @@ pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
 
 /// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's
 /// folder was moved into one that was already there.
-pub fn sessions(config_dir: &Path, watch: &Watch) -> Listing {
+pub fn sessions(config_dir: &Path, job: &JobContext) -> Listing {
     let mut listing = Listing::default();
-    for project in listing.walk.children(&config_dir.join(PROJECTS), watch) {
-        for nested in add_sessions_in(&project.path(), &mut listing, watch) {
+    for project in listing.walk.children(&config_dir.join(PROJECTS), job) {
+        for nested in add_sessions_in(&project.path(), &mut listing, job) {
             let first = listing.sessions.len();
-            add_sessions_in(&nested, &mut listing, watch);
+            add_sessions_in(&nested, &mut listing, job);
             listing.sessions.extract_if(first.., |(id, _)| !is_uuid(id)).for_each(drop);
         }
     }
@@ -83,9 +83,9 @@ fn is_nested_project(entry: &DirEntry) -> bool {
 }
 
 /// Returns the folders in which more may lie.
-pub fn add_sessions_in(project: &Path, listing: &mut Listing, watch: &Watch) -> Vec<PathBuf> {
+pub fn add_sessions_in(project: &Path, listing: &mut Listing, job: &JobContext) -> Vec<PathBuf> {
     let mut nested = Vec::new();
-    for entry in listing.walk.children(project, watch) {
+    for entry in listing.walk.children(project, job) {
         let path = entry.path();
         let Some(id) = transcript_name(&path) else {
             if is_nested_project(&entry) {
@@ -117,14 +117,14 @@ pub type SubagentsById = HashMap<String, Vec<PathBuf>>;
 
 /// The subagents in a project's folder, by session id. Clients before 2.1 put them beside the sessions, so only their
 /// records say which session they belong to.
-pub fn subagents_in(project: &Path, watch: &Watch) -> Result<SubagentsById> {
+pub fn subagents_in(project: &Path, job: &JobContext) -> Result<SubagentsById> {
     let mut by_session = SubagentsById::default();
     for path in subagent_files(project).map_err(Error::at(project))? {
-        match first_session_id(&path, watch) {
+        match first_session_id(&path, job) {
             Ok(Some(id)) => by_session.entry(id).or_default().push(path),
             Ok(None) => {}
             // An unreadable file could belong to any session, and must not block the repair of them all.
-            Err(error) if is_unreadable(&error) => watch.warn(error.code(), Error::about(&path)(error).to_string()),
+            Err(error) if is_unreadable(&error) => job.warn(error.code(), Error::about(&path)(error).to_string()),
             Err(error) => return Err(Error::about(&path)(error)),
         }
     }
@@ -155,9 +155,9 @@ fn is_unreadable(error: &Error) -> bool {
     }
 }
 
-pub fn first_session_id(path: &Path, watch: &Watch) -> Result<Option<String>> {
+pub fn first_session_id(path: &Path, job: &JobContext) -> Result<Option<String>> {
     let file = Original::open(path)?;
-    let (mut lines, mut parser) = (file.source(watch).lines(0..file.metadata.len()), Parser::default());
+    let (mut lines, mut parser) = (file.source(job).lines(0..file.metadata.len()), Parser::default());
     while let Some(line) = lines.next_line()? {
         if let Some(id) = parser.parse(line.bytes).and_then(|record| record.get("sessionId").text()) {
             return Ok(Some(id));

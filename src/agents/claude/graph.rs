@@ -152,7 +152,7 @@ impl Graph {
             }
             self.parents.push(parent);
             self.links.push(link);
-            clues.note(node, entry);
+            clues.placeholder(node, entry);
             if let Some(preserved) = &entry.preserved {
                 self.last_boundary = Some(node);
                 let tails = preserved.listed.iter().rev().chain(preserved.ends.as_ref().map(|(_, tail)| tail));
@@ -256,7 +256,7 @@ struct Clues {
 }
 
 impl Clues {
-    fn note(&mut self, node: Node, entry: &Entry) {
+    fn placeholder(&mut self, node: Node, entry: &Entry) {
         if entry.kind == RecordKind::Boundary || entry.flags.is_summary {
             self.boundary = Some(node);
         } else if entry.kind == RecordKind::Assistant {

@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use super::graph::{Graph, Node};
 use super::request::Client;
-use super::{Aside, Outline, RecordKind, Release};
+use super::{NonMessageKind, Outline, RecordKind, Release};
 
 /// Normally the record written last. A new client takes the bookmarked record instead if the last one does not descend
 /// from it, or if nothing has been written since a rewind. `None` means that the conversation is empty.
@@ -33,7 +33,8 @@ fn is_turn(graph: &Graph, outline: &Outline, node: Node) -> bool {
 fn last_written(graph: &Graph, outline: &Outline) -> Option<Node> {
     let is_loaded = |&node: &Node| {
         let entry = graph.entry(outline, node);
-        entry.kind != RecordKind::Aside || !matches!(entry.flags.aside, Aside::Unknown | Aside::Progress { .. })
+        entry.kind != RecordKind::NonMessageKind
+            || !matches!(entry.flags.aside, NonMessageKind::Unknown | NonMessageKind::Progress { .. })
     };
     let mut seen = vec![false; graph.len()];
     let last = (0..graph.len()).rev().filter(is_loaded).find(|&from| {
@@ -72,7 +73,7 @@ fn start_of_reply(graph: &Graph, outline: &Outline, from: Node) -> Node {
         let entry = graph.entry(outline, node);
         if entry.calls().next().is_some() && *reply_id.get_or_insert(entry.reply_id) == entry.reply_id {
             start = node;
-        } else if !matches!(entry.kind, RecordKind::Aside | RecordKind::Mention) && !entry.is_result() {
+        } else if !matches!(entry.kind, RecordKind::NonMessageKind | RecordKind::Mention) && !entry.is_result() {
             break;
         }
     }

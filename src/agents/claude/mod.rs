@@ -1,10 +1,10 @@
 //! What a Claude Code transcript is: its files, its records and their blocks, and which of them are live.
 
-mod aside;
 pub mod backend;
 mod files;
 mod graph;
 mod leaf;
+mod non_message;
 mod notices;
 mod outline;
 mod places;
@@ -21,9 +21,9 @@ mod thread;
 mod title;
 pub mod write;
 
-pub use aside::{Aside, PLACEHOLDER};
 pub use files::{is_uuid, locate};
 pub use graph::Link;
+pub use non_message::{NonMessageKind, PLACEHOLDER};
 pub use outline::{Damage, Entry, Form, Outline};
 pub use record::{FAILED_COMPACTION, Flags, Parent, Record, RecordKind, Release, is_claude_record};
 pub use thread::Thread;

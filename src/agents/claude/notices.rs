@@ -35,7 +35,7 @@ enum FirstMessage {
 }
 
 impl FirstMessage {
-    fn of(record: Value) -> Option<Self> {
+    fn from_record(record: Value) -> Option<Self> {
         let [is_sidechain, message] = record.pick(["isSidechain", "message"]);
         if !message.is_present() {
             None
@@ -71,7 +71,7 @@ impl Marks {
         }
         let mut first_message = None;
         input.records_with_lines(usize::MAX, |record, line| {
-            first_message = FirstMessage::of(record).filter(|_| line.offset < PICKER_READS);
+            first_message = FirstMessage::from_record(record).filter(|_| line.offset < PICKER_READS);
             first_message.is_none() && line.offset < PICKER_READS
         })?;
         Ok(Self {

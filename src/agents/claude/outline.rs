@@ -134,7 +134,9 @@ impl Outline {
 fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
     const KEY: &[u8] = b"\"parentUuid\":";
     let torn = &line[..records.first().map_or(line.len(), |record| record.start as usize)];
-    Parent::of(memmem::find(torn, KEY).and_then(|at| parser.parse_start(&torn[at + KEY.len()..])).unwrap_or_default())
+    Parent::from_link(
+        memmem::find(torn, KEY).and_then(|at| parser.parse_start(&torn[at + KEY.len()..])).unwrap_or_default(),
+    )
 }
 
 fn mention_slot(content: Value, depth: Depth) -> Slot {
@@ -165,9 +167,9 @@ impl Entry {
             kind: record.kind,
             flags: record.flags,
             has_lone_surrogate: record.sent().into_iter().any(Value::has_lone_surrogate),
-            uuid: Id::of(record.uuid),
+            uuid: Id::from_value(record.uuid),
             parent: record.parent,
-            reply_id: Id::of(record.reply_id),
+            reply_id: Id::from_value(record.reply_id),
             turn: record.turn,
             form,
             slots,
@@ -218,9 +220,9 @@ impl Preserved {
     fn new(boundary: Value) -> Self {
         let [messages, segment] = boundary.get("compactMetadata").pick(["preservedMessages", "preservedSegment"]);
         Self {
-            anchor: Id::of(messages.get("anchorUuid").or(segment.get("anchorUuid"))),
-            listed: messages.get("uuids").items().filter_map(Id::of).collect(),
-            ends: Id::of(segment.get("headUuid")).zip(Id::of(segment.get("tailUuid"))),
+            anchor: Id::from_value(messages.get("anchorUuid").or(segment.get("anchorUuid"))),
+            listed: messages.get("uuids").items().filter_map(Id::from_value).collect(),
+            ends: Id::from_value(segment.get("headUuid")).zip(Id::from_value(segment.get("tailUuid"))),
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::agents::Agent;
 use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::job::JobContext;
 use crate::undo::{JournalDir, Journals};
-use crate::watch::Watch;
 
 fn id_from_name(name: &str) -> &str {
     name.strip_suffix(".jsonl").unwrap_or(name)
@@ -64,9 +64,9 @@ impl Place {
     }
 
     /// The id of the transcript's session. For a subagent, that is the session which started it.
-    fn session_id(&self, watch: &Watch) -> Result<Option<String>> {
+    fn session_id(&self, job: &JobContext) -> Result<Option<String>> {
         if is_subagent(Path::new(self.name(1))) {
-            return first_session_id(&self.path(), watch);
+            return first_session_id(&self.path(), job);
         }
         Ok(Some(id_from_name(self.name(1)).to_owned()))
     }
@@ -89,7 +89,7 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     /// Finds the places that `path` shows, both as it is given and with its links resolved.
-    pub fn of(path: &Path, named: &'a Path) -> Result<Self> {
+    pub fn new(path: &Path, named: &'a Path) -> Result<Self> {
         let real = fs::real_or_absolute(path)?;
         let (mut sure, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
         for place in Place::all_of(&real).chain(Place::all_of(&given)) {
@@ -149,11 +149,11 @@ impl<'a> Places<'a> {
     }
 
     /// The clients that have the session open, or may have.
-    pub fn clients(&self, watch: &Watch) -> Result<Vec<Client>> {
+    pub fn clients(&self, job: &JobContext) -> Result<Vec<Client>> {
         let (mut clients, mut last_id, mut has_asked_named) = (Vec::new(), None, false);
         for place in self.sure.iter().chain(&self.doubtful) {
             has_asked_named |= place.config_dir == self.named;
-            last_id = place.session_id(watch)?;
+            last_id = place.session_id(job)?;
             if let Some(id) = &last_id {
                 clients.append(&mut clients_of(&place.config_dir, id)?);
             }

@@ -18,7 +18,7 @@ pub struct Client {
 
 /// # Errors
 /// If there is any client.
-pub fn refuse_if_any(clients: Vec<Client>) -> Result<()> {
+pub fn fail_if_any(clients: Vec<Client>) -> Result<()> {
     match clients.into_iter().next() {
         None => Ok(()),
         Some(Client { pid: Some(pid), .. }) => Err(Error::SessionLive { pid }),

@@ -1,6 +1,6 @@
 //! One line of a transcript, borrowed.
 
-use super::Aside;
+use super::NonMessageKind;
 use crate::api_error::MARK;
 use crate::conversation::{Fill, Id};
 use crate::jsonl::{Kind, Value};
@@ -16,8 +16,8 @@ pub enum Parent {
 }
 
 impl Parent {
-    pub fn of(link: Value) -> Self {
-        match Id::of(link) {
+    pub fn from_link(link: Value) -> Self {
+        match Id::from_value(link) {
             Some(id) => Self::Named(id),
             None if link.kind() == Kind::Null => Self::Null,
             None => Self::Unstated,
@@ -38,7 +38,7 @@ pub enum RecordKind {
     /// Where the history was compacted.
     Boundary,
     /// In the chain, but not conversation: attachments, progress, system notes, virtual records.
-    Aside,
+    NonMessageKind,
     /// `last-prompt`, which names the record that a resume starts from.
     Bookmark,
     /// `summary`, which gives the session a title and names the record that was last at the time.
@@ -95,8 +95,8 @@ pub struct Flags {
     pub is_foreign: bool,
     /// A bookmark that a rewind set, rather than the end of a turn.
     pub is_explicit: bool,
-    /// Which kind of `Aside` it is.
-    pub aside: Aside,
+    /// Which kind of `NonMessageKind` it is.
+    pub aside: NonMessageKind,
     pub release: Release,
     /// It has a `MARK`.
     pub is_marked: bool,
@@ -118,7 +118,7 @@ pub enum Release {
 }
 
 impl Release {
-    fn of(version: Value) -> Self {
+    fn from_version(version: Value) -> Self {
         match &*version.bytes().unwrap_or_default() {
             [b'0' | b'1', b'.', ..] | [b'2', b'.', b'0', b'.', ..] => Self::Before2_1,
             // Comparing the length first orders digits as numbers.
@@ -146,7 +146,7 @@ impl<'a> Record<'a> {
                 b"isApiErrorMessage" => is_error = member.is_true(),
                 b"isVirtual" => is_virtual = member.is_true(),
                 b"explicit" => flags.is_explicit = member.is_true(),
-                b"version" => flags.release = Release::of(member),
+                b"version" => flags.release = Release::from_version(member),
                 b"turnPosition" => turn = member.get("turnIndex").number(),
                 key if key == MARK.as_bytes() => flags.is_marked = true,
                 _ => {}
@@ -154,7 +154,7 @@ impl<'a> Record<'a> {
         }
         let type_ = type_.bytes().unwrap_or_default();
         let kind = match &*type_ {
-            b"user" | b"assistant" if is_virtual => RecordKind::Aside,
+            b"user" | b"assistant" if is_virtual => RecordKind::NonMessageKind,
             b"user" => RecordKind::User,
             b"assistant" if is_error => RecordKind::SavedError,
             b"assistant" => RecordKind::Assistant,
@@ -163,16 +163,16 @@ impl<'a> Record<'a> {
             b"system" if value.get("subtype").is("compact_boundary") => RecordKind::Boundary,
             b"last-prompt" => RecordKind::Bookmark,
             b"summary" => RecordKind::Title,
-            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::Aside,
+            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::NonMessageKind,
             _ => RecordKind::Bookkeeping,
         };
-        if kind == RecordKind::Aside {
-            flags.aside = Aside::of(value, &type_, attachment);
+        if kind == RecordKind::NonMessageKind {
+            flags.aside = NonMessageKind::from_record(value, &type_, attachment);
         }
         if kind.link_key() != "parentUuid" {
             parent = value.get(kind.link_key());
         }
-        let parent = Parent::of(parent);
+        let parent = Parent::from_link(parent);
         let (body, [content, reply_id, model]) = match kind {
             RecordKind::User | RecordKind::Assistant | RecordKind::SavedError => {
                 (message, message.pick(["content", "id", "model"]))
@@ -181,8 +181,8 @@ impl<'a> Record<'a> {
             RecordKind::Mention => (attachment, [attachment.get("content"), Value::default(), Value::default()]),
             _ => Default::default(),
         };
-        let output = if flags.aside == Aside::Command { value.get("content") } else { content };
-        if matches!(kind, RecordKind::User | RecordKind::Aside) {
+        let output = if flags.aside == NonMessageKind::Command { value.get("content") } else { content };
+        if matches!(kind, RecordKind::User | RecordKind::NonMessageKind) {
             flags.is_failed_compaction = is_failed_compaction(output.raw());
             flags.is_model_change = output.raw().starts_with(b"\"<local-command-stdout>Set model to ");
         }
@@ -201,7 +201,7 @@ impl<'a> Record<'a> {
     /// The values whose text can reach the API. An aside's can, since the client turns asides into reminders.
     pub fn sent(&self) -> [Value<'a>; 3] {
         match self.kind {
-            RecordKind::Queued | RecordKind::Mention | RecordKind::Aside => {
+            RecordKind::Queued | RecordKind::Mention | RecordKind::NonMessageKind => {
                 self.value.pick(["attachment", "rendered", "content"])
             }
             _ => [self.content, Value::default(), Value::default()],
@@ -224,7 +224,7 @@ fn is_mention(attachment: Value) -> bool {
         && match &*kind.bytes().unwrap_or_default() {
             b"image" => true,
             b"pdf" => file.get("base64").raw().len() > 2,
-            b"text" => Fill::of(file.get("content")) == Fill::Filled,
+            b"text" => Fill::from_text(file.get("content")) == Fill::Filled,
             b"notebook" => file.get("cells").kind() == Kind::Array,
             _ => false,
         }

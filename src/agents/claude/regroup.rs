@@ -44,7 +44,7 @@ pub fn continues(first: &Entry, entry: &Entry) -> bool {
         && match entry.kind {
             RecordKind::Assistant => entry.reply_id.is_some() && entry.reply_id == first.reply_id,
             RecordKind::User => !entry.is_prompt(),
-            kind => matches!(kind, RecordKind::Aside | RecordKind::Mention | RecordKind::Queued),
+            kind => matches!(kind, RecordKind::NonMessageKind | RecordKind::Mention | RecordKind::Queued),
         }
 }
 
@@ -89,8 +89,8 @@ fn beside(
         }
         calls.extend(entry.calls().map(|id| (Some(round), id)));
         rounds[node] = Some(round);
-        let is_note = entry.kind != RecordKind::Assistant && !entry.is_result();
-        below[node] = Some(if is_note { Below::OnlyNotes } else { Below::Round });
+        let is_placeholder = entry.kind != RecordKind::Assistant && !entry.is_result();
+        below[node] = Some(if is_placeholder { Below::OnlyNotes } else { Below::Round });
     }
 
     // From children to parents: a note is kept if a block or a result of the round hangs below it. It is also kept if

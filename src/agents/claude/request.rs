@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::graph::Node;
 use super::regroup::continues;
-use super::{Aside, Entry, Fill, Form, Outline, RecordKind, Release, Shape, Thread};
+use super::{Entry, Fill, Form, NonMessageKind, Outline, RecordKind, Release, Shape, Thread};
 
 /// Which releases' way of building a request is meant, where they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +37,8 @@ impl Position {
         match (entry.kind, entry.flags.aside) {
             (RecordKind::Assistant, _) => Some(Self::Reply),
             (RecordKind::User, _) if entry.is_result() => Some(Self::Result),
-            (RecordKind::User, _) | (RecordKind::Aside, Aside::Command) => Some(Self::UserText),
-            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::Aside, Aside::Reminder) => {
+            (RecordKind::User, _) | (RecordKind::NonMessageKind, NonMessageKind::Command) => Some(Self::UserText),
+            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::NonMessageKind, NonMessageKind::Reminder) => {
                 Some(Self::Attachment)
             }
             _ => None,

@@ -6,7 +6,7 @@
 //! prompt), and the next prompt's parent is a kind of record that can be written late.
 
 use super::graph::{Graph, Link, Node};
-use super::{Aside, Entry, Outline, RecordKind, Thread};
+use super::{Entry, NonMessageKind, Outline, RecordKind, Thread};
 
 /// Setting the parent of `record` to `parent` brings `messages` messages back. Records are indexes into the outline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +150,7 @@ fn trace_branches(
         let (entry, first) = (graph.entry(outline, node), graph.entry(outline, path[origin.turn as usize]));
         if origin.opening == Opening::NothingYet {
             origin.opening = match entry.kind {
-                _ if entry.is_prompt() || entry.flags.aside == Aside::Command => Opening::Typed,
+                _ if entry.is_prompt() || entry.flags.aside == NonMessageKind::Command => Opening::Typed,
                 _ if entry.is_real_reply() && opens_turn(first, entry) => Opening::Reply,
                 RecordKind::Queued => Opening::Typed,
                 RecordKind::Boundary => Opening::Compaction,
@@ -162,8 +162,9 @@ fn trace_branches(
         // A note extends the branch only if its parent is the tip. A note anywhere else was itself written late.
         let extends = match entry.kind {
             RecordKind::Mention => parent == *tip,
-            RecordKind::Aside => {
-                parent == *tip && !matches!(entry.flags.aside, Aside::Unknown | Aside::Progress { .. })
+            RecordKind::NonMessageKind => {
+                parent == *tip
+                    && !matches!(entry.flags.aside, NonMessageKind::Unknown | NonMessageKind::Progress { .. })
             }
             _ => true,
         };
@@ -196,7 +197,9 @@ fn misplaced(
 
     let last_said = turn.clone().rfind(|&place| entry(place).kind.is_conversation()).unwrap_or(turn.start);
     let has_late_result = entry(last_said).is_result() && path[last_said] > tip;
-    let can_be_late = |place| matches!(entry(place).flags.aside, Aside::Notice | Aside::Progress { opens_turn: false });
+    let can_be_late = |place| {
+        matches!(entry(place).flags.aside, NonMessageKind::Notice | NonMessageKind::Progress { opens_turn: false })
+    };
     // A compaction on a side branch may have been rewound on purpose. Only a late result shows otherwise, not a note.
     let has_late_note = origin.opening == Opening::Reply && (last_said + 1..turn.end).any(can_be_late);
     if !has_late_result && !has_late_note {

@@ -15,7 +15,7 @@ pub struct Title {
 
 impl Title {
     /// The last that a person gave, or else the last that the client made up.
-    pub fn of(source: Source) -> Result<Option<Self>> {
+    pub fn read(source: Source) -> Result<Option<Self>> {
         const KINDS: [(&str, &str); 2] = [("custom-title", "customTitle"), ("ai-title", "aiTitle")];
         let finder = memmem::Finder::new("-title\"");
         let parts = jsonl::sift(source, |last: &mut [Option<Self>; 2], parser, line| {
@@ -37,6 +37,6 @@ impl Title {
 
     /// Like `of`, but `None` for a file that the picker reads whole.
     pub fn of_large(source: Source) -> Result<Option<Self>> {
-        if source.len <= 2 * PICKER_READS { Ok(None) } else { Self::of(source) }
+        if source.len <= 2 * PICKER_READS { Ok(None) } else { Self::read(source) }
     }
 }

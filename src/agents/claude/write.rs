@@ -11,10 +11,10 @@ use uuid::Uuid;
 use super::files::PROJECTS;
 use super::profile::pinned_project;
 use crate::error::Result;
-use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
+use crate::import::writer::{Destination, ImageLimits, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Origin, Part, ToolResult, lenient};
+use crate::job::JobContext;
 use crate::jsonl::{Value, quote};
-use crate::watch::Watch;
 
 const LONGEST_PROJECT_NAME: usize = 200;
 
@@ -22,7 +22,7 @@ pub static TARGET: Target = Target {
     window: 200_000,
     longest_output: |_, _| usize::MAX,
     // Bedrock's request size is the lowest.
-    pictures: PictureLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
+    images: ImageLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
     new_id: Uuid::new_v4,
     is_unused_copy,
     open,
@@ -48,7 +48,7 @@ struct ConfigFolder {
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "other agents' can fail")]
-fn open(destination: &Destination, _: &Watch) -> Result<Box<dyn Writer>> {
+fn open(destination: &Destination, _: &JobContext) -> Result<Box<dyn Writer>> {
     Ok(Box::new(ConfigFolder {
         projects: destination.home.join(PROJECTS),
         pinned_project: pinned_project(destination.homes),
@@ -56,8 +56,8 @@ fn open(destination: &Destination, _: &Watch) -> Result<Box<dyn Writer>> {
 }
 
 impl Writer for ConfigFolder {
-    fn folders(&self, watch: &Watch) -> Vec<PathBuf> {
-        lenient::folders_below(&self.projects, 1, watch)
+    fn folders(&self, job: &JobContext) -> Vec<PathBuf> {
+        lenient::folders_below(&self.projects, 1, job)
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {

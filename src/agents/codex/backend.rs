@@ -20,13 +20,13 @@ use crate::error::{Error, Result};
 use crate::fs::{self, Original, Walk};
 use crate::import::Input;
 use crate::import::reader::Reader;
+use crate::job::JobContext;
 use crate::jsonl::{Source, Value};
-use crate::repair::{self, Plan, Purpose};
+use crate::repair::{self, Plan, RepairContext};
 use crate::undo::{Ending, Journal, Journals, Store};
-use crate::watch::Watch;
 
 pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
-    Box::new(Home { path: homes.of(Agent::Codex), settings: OnceLock::new() })
+    Box::new(Home { path: homes.home(Agent::Codex), settings: OnceLock::new() })
 }
 
 struct Home {
@@ -44,16 +44,16 @@ struct Settings {
 }
 
 impl Settings {
-    fn of(home: &Path, watch: &Watch) -> Self {
-        Self { titles: titles_in(home, watch), config: Config::read(home, watch).ok() }
+    fn of(home: &Path, job: &JobContext) -> Self {
+        Self { titles: titles_in(home, job), config: Config::read(home, job).ok() }
     }
 }
 
 impl SessionBackend for Home {
-    fn list(&self, home: &Path, watch: &Watch) -> Listing {
+    fn list(&self, home: &Path, job: &JobContext) -> Listing {
         let mut walk = Walk::default();
         let [sessions, archived] =
-            files::FOLDERS.map(|folder| files::threads_below(&home.join(folder), &mut walk, watch));
+            files::FOLDERS.map(|folder| files::threads_below(&home.join(folder), &mut walk, job));
         Listing { sessions, archived, walk }
     }
 
@@ -86,32 +86,32 @@ impl SessionBackend for Home {
         })
     }
 
-    fn relatives(&self, file: &SessionFile, _: bool, watch: &Watch) -> Result<Relatives> {
-        let input = Input::open(&file.path, watch)?;
-        let Lineage { ancestors, is_incomplete, .. } = Lineage::of(&input)?;
+    fn relatives(&self, file: &SessionFile, _: bool, job: &JobContext) -> Result<Relatives> {
+        let input = Input::open(&file.path, job)?;
+        let Lineage { ancestors, is_incomplete, .. } = Lineage::read(&input)?;
         let ancestors = ancestors.into_iter().map(|one| (one.path, one.base.end_offset.unwrap_or(u64::MAX))).collect();
         Ok(Relatives { subagents: Vec::new(), ancestors, is_incomplete })
     }
 
     /// Codex would write every later turn to the replaced file, so forcing does not apply.
-    fn guard(&self, file: &SessionFile, _: bool, watch: &Watch) -> Result<ClientGuard> {
-        let lock = match WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, watch)).transpose() {
+    fn guard(&self, file: &SessionFile, _: bool, job: &JobContext) -> Result<ClientGuard> {
+        let lock = match WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, job)).transpose() {
             Err(Error::CodexLive) => {
-                return Err(process::daemon_error(&file.store.home, watch).unwrap_or(Error::CodexLive));
+                return Err(process::daemon_error(&file.store.home, job).unwrap_or(Error::CodexLive));
             }
             lock => lock?,
         };
         // Older clients take no lock, and the open file is the only sign of them.
         let target = &file.journals.target;
-        if !Original::open(target)?.wait_for_writers(target, watch)? {
+        if !Original::open(target)?.wait_for_writers(target, job)? {
             return Err(Error::CodexLive);
         }
         Ok(ClientGuard { is_client_open: false, lock: Some(Box::new(lock)) })
     }
 
-    fn plan(&self, path: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {
+    fn plan(&self, path: &Path, sources: Vec<Source>, repair_context: RepairContext) -> Result<Plan> {
         let draft = CodexTranscript::draft(sources);
-        repair::plan(CodexTranscript::survey(path, &draft)?, draft, purpose)
+        repair::plan(CodexTranscript::survey(path, &draft)?, draft, repair_context)
     }
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
@@ -119,9 +119,9 @@ impl SessionBackend for Home {
         let of_other_home;
         let settings = match &file.store.home {
             _ if !file.is_in_home => None,
-            home if *home == self.path => Some(self.settings.get_or_init(|| Settings::of(home, input.watch))),
+            home if *home == self.path => Some(self.settings.get_or_init(|| Settings::of(home, input.job))),
             home => {
-                of_other_home = Settings::of(home, input.watch);
+                of_other_home = Settings::of(home, input.job);
                 Some(&of_other_home)
             }
         };
@@ -150,9 +150,9 @@ impl SessionBackend for Home {
         }
     }
 
-    fn ending(&self, file: &SessionFile, journal: &Journal, len: u64, watch: &Watch) -> Ending {
+    fn ending(&self, file: &SessionFile, journal: &Journal, len: u64, job: &JobContext) -> Ending {
         let Journal { before, after, .. } = journal;
-        if after.len > before.len && (len > after.len || files::may_be_inherited_past(&file.path, before.len, watch)) {
+        if after.len > before.len && (len > after.len || files::may_be_inherited_past(&file.path, before.len, job)) {
             return Ending::Padded;
         }
         Ending::AsItWas

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::import::lenient;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 pub const DEFAULT_PROVIDER: &str = "openai";
 /// Codex knows these without an entry in `model_providers`.
@@ -32,8 +32,8 @@ struct Settings {
 
 impl Settings {
     /// A missing file counts as an empty one.
-    fn read(path: &Path, watch: &Watch) -> Result<Self> {
-        let text = match lenient::read_side_file(path, watch) {
+    fn read(path: &Path, job: &JobContext) -> Result<Self> {
+        let text = match lenient::read_side_file(path, job) {
             Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
             Err(Error::Io { source, .. }) => return Err(Error::at(path)(source)),
             text => text?,
@@ -53,11 +53,10 @@ pub struct Config {
 
 impl Config {
     /// A profile's file that cannot be read is skipped with a warning, since plain `codex` does not need it.
-    pub fn read(home: &Path, watch: &Watch) -> Result<Self> {
-        let main = Settings::read(&home.join("config.toml"), watch)?;
-        let files = lenient::ending_in(".config.toml", home, watch);
-        let read =
-            |(_, path): &(String, std::path::PathBuf)| lenient::attempt(path, watch, Settings::read(path, watch));
+    pub fn read(home: &Path, job: &JobContext) -> Result<Self> {
+        let main = Settings::read(&home.join("config.toml"), job)?;
+        let files = lenient::ending_in(".config.toml", home, job);
+        let read = |(_, path): &(String, std::path::PathBuf)| lenient::attempt(path, job, Settings::read(path, job));
         Ok(Self { main, profile_files: files.iter().filter_map(read).collect() })
     }
 

@@ -13,8 +13,8 @@ use super::record::RolloutLine;
 use crate::error::{Error, Result};
 use crate::fs::{self, Walk};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::watch::Watch;
 
 pub const SESSIONS: &str = "sessions";
 /// The file in a Codex home that holds the threads' titles.
@@ -30,7 +30,7 @@ struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    fn of(path: &'a Path) -> Option<Self> {
+    fn parse(path: &'a Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
         let stem = name.strip_suffix(".zst").unwrap_or(name).strip_suffix(".jsonl")?;
         let last_id = |text: &'a str| text.get(text.len().saturating_sub(UUID_LEN)..);
@@ -40,7 +40,7 @@ impl<'a> Name<'a> {
 
 /// The thread that a rollout belongs to, going by its name.
 pub fn thread_id(rollout: &Path) -> Option<&str> {
-    Name::of(rollout).map(|name| name.thread)
+    Name::parse(rollout).map(|name| name.thread)
 }
 
 /// The Codex home that a rollout lies in, going by its absolute path.
@@ -49,12 +49,12 @@ pub fn home_of(rollout: &Path) -> Option<&Path> {
 }
 
 /// Returns the id and the current file of each thread below `folder`, without opening any.
-pub fn threads_below(folder: &Path, walk: &mut Walk, watch: &Watch) -> Vec<(String, PathBuf)> {
-    let mut paths = walk.descendants(folder, watch);
+pub fn threads_below(folder: &Path, walk: &mut Walk, job: &JobContext) -> Vec<(String, PathBuf)> {
+    let mut paths = walk.descendants(folder, job);
     // Newest first by rollout id, which sorts by time. The time in a file's name is local, so it can jump back.
     paths.sort_by_cached_key(|path| {
         let rank = |name: Name| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
-        Reverse(Name::of(path).map(rank))
+        Reverse(Name::parse(path).map(rank))
     });
     let mut seen = HashSet::default();
     let threads = paths.into_iter().filter_map(|path| Some((thread_id(&path)?.to_owned(), path)));
@@ -76,7 +76,7 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn of(input: &Input) -> Result<Self> {
+    pub fn read(input: &Input) -> Result<Self> {
         let mut header = Self::default();
         input.records(|record| match RolloutLine::new(record) {
             RolloutLine::Meta(meta) => {
@@ -99,11 +99,11 @@ impl Header {
 }
 
 /// Whether a fork inherits more than the first `len` bytes of `rollout`. It may, if some rollout cannot be read.
-pub fn may_be_inherited_past(rollout: &Path, len: u64, watch: &Watch) -> bool {
-    let (Some(name), Some(home)) = (Name::of(rollout), home_of(rollout)) else { return false };
+pub fn may_be_inherited_past(rollout: &Path, len: u64, job: &JobContext) -> bool {
+    let (Some(name), Some(home)) = (Name::parse(rollout), home_of(rollout)) else { return false };
     let inherits = |other: &PathBuf| {
         let is_past = |base: Base| base.rollout == name.rollout && base.end_offset > Some(len);
-        match Input::open(other, watch).and_then(|input| Header::of(&input)) {
+        match Input::open(other, job).and_then(|input| Header::read(&input)) {
             Ok(header) => header.base.is_some_and(is_past),
             Err(_) => true,
         }
@@ -124,8 +124,8 @@ pub struct Base {
 
 impl Base {
     /// Like `Input::records`, for the inherited part of the rollout at `path`.
-    pub fn records(&self, path: &Path, watch: &Watch, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-        let ancestor = Input::open(path, watch)?;
+    pub fn records(&self, path: &Path, job: &JobContext, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+        let ancestor = Input::open(path, job)?;
         // Converting a file's line endings shifts its offsets. If the offset no longer starts a line, ordinals decide.
         let has_exact_offset = match self.end_offset {
             Some(offset) => ancestor.is_compressed() || ancestor.source().is_line_start(offset)?,
@@ -160,20 +160,20 @@ pub struct Lineage<'a> {
 
 impl<'a> Lineage<'a> {
     /// An ancestor that is there and cannot be read is an error.
-    pub fn of(input: &'a Input) -> Result<Self> {
-        let own = Header::of(input)?;
+    pub fn read(input: &'a Input) -> Result<Self> {
+        let own = Header::read(input)?;
         let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.clone(), false);
         if next.is_some()
             && let Some(path) = &input.path
         {
             let mut finder = Finder::around(path)?;
-            let mut seen: HashSet<_> = Name::of(path).map(|name| name.rollout.to_owned()).into_iter().collect();
+            let mut seen: HashSet<_> = Name::parse(path).map(|name| name.rollout.to_owned()).into_iter().collect();
             while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
                 let Some(path) = finder.find(&base.rollout)? else {
                     is_cut = true;
                     break;
                 };
-                let Some((ancestor, header)) = open_ancestor(&path, input.watch)? else {
+                let Some((ancestor, header)) = open_ancestor(&path, input.job)? else {
                     is_cut = true;
                     break;
                 };
@@ -191,7 +191,7 @@ impl<'a> Lineage<'a> {
     pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let (mut unreadable, mut goes_on) = (0, true);
         for Ancestor { path, base } in self.ancestors.iter().rev() {
-            unreadable += base.records(path, self.input.watch, |record| {
+            unreadable += base.records(path, self.input.job, |record| {
                 goes_on = visit(record);
                 goes_on
             })?;
@@ -204,8 +204,8 @@ impl<'a> Lineage<'a> {
 }
 
 /// `None` if the file is gone, or is compressed and damaged from its start.
-pub fn open_ancestor<'a>(path: &Path, watch: &'a Watch) -> Result<Option<(Input<'a>, Header)>> {
-    match Input::open(path, watch).and_then(|input| Ok((Header::of(&input)?, input))) {
+pub fn open_ancestor<'a>(path: &Path, job: &'a JobContext) -> Result<Option<(Input<'a>, Header)>> {
+    match Input::open(path, job).and_then(|input| Ok((Header::read(&input)?, input))) {
         Ok((header, input)) => Ok(Some((input, header))),
         Err(Error::UnknownFormat(_)) => Ok(None),
         Err(Error::Io { source, .. }) => fs::if_present(Err(source)).map_err(Error::at(path)),

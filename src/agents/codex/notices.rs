@@ -68,7 +68,7 @@ impl Opening {
 }
 
 pub fn of(path: &Path, input: &Input, head: &Head, config: Option<&Config>) -> Result<Vec<Notice>> {
-    let (lineage, opening, mut notices) = (Lineage::of(input)?, Opening::of(input)?, Vec::new());
+    let (lineage, opening, mut notices) = (Lineage::read(input)?, Opening::of(input)?, Vec::new());
     if lineage.is_incomplete {
         let detail = "Its history starts in another thread's file, which is gone or cut short.";
         notices.push(NoticeKind::MissingParent.because(detail));

@@ -9,8 +9,8 @@ use super::files;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::lenient;
+use crate::job::JobContext;
 use crate::jsonl::Parser;
-use crate::watch::Watch;
 
 const LOCKS: &str = "thread-writer-locks";
 /// Codex holds this lock shared while it opens a thread's lock, and exclusively while it removes one or swaps a
@@ -19,10 +19,10 @@ const COORDINATION: &str = ".coordination.lock";
 
 /// The error for a locked thread, if the daemon behind Codex's terminal UI is running in this home. The daemon keeps a
 /// thread for a while after the user has left it. It must not be stopped, since it may be working on other threads.
-pub fn daemon_error(home: &Path, watch: &Watch) -> Option<Error> {
-    let announcement = lenient::read_side_file(&home.join("app-server-daemon/daemon.pid"), watch).ok()?;
+pub fn daemon_error(home: &Path, job: &JobContext) -> Option<Error> {
+    let announcement = lenient::read_side_file(&home.join("app-server-daemon/daemon.pid"), job).ok()?;
     let pid = Parser::default().parse(announcement.as_bytes())?.get("pid").number()?;
-    let seconds = Config::read(home, watch).map_or(config::DEFAULT_UNLOAD_SECONDS, |config| config.unload_seconds());
+    let seconds = Config::read(home, job).map_or(config::DEFAULT_UNLOAD_SECONDS, |config| config.unload_seconds());
     fs::is_running(pid, None).then_some(Error::CodexDaemon { pid, seconds })
 }
 
@@ -40,8 +40,8 @@ impl WriterLock {
     }
 
     /// `None` if this Codex keeps no folder of locks.
-    pub fn take(path: &Path, watch: &Watch) -> Result<Option<Self>> {
-        let _turn = Turn::wait_to_open(path, watch)?;
+    pub fn take(path: &Path, job: &JobContext) -> Result<Option<Self>> {
+        let _turn = Turn::wait_to_open(path, job)?;
         loop {
             let was_there = fs::exists(path)?;
             let Some(file) = fs::if_present(fs::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
@@ -80,7 +80,7 @@ impl Turn {
     }
 
     /// Waiting is not progress, so a Codex that is stuck makes the call time out.
-    fn wait_to_open(thread_lock: &Path, watch: &Watch) -> Result<Self> {
+    fn wait_to_open(thread_lock: &Path, job: &JobContext) -> Result<Self> {
         let turn = Self::beside(thread_lock)?;
         while let Some(file) = &turn.0 {
             match file.try_lock_shared() {
@@ -89,7 +89,7 @@ impl Turn {
                 Err(TryLockError::Error(error)) => return Err(Error::at(thread_lock)(error)),
                 Err(TryLockError::WouldBlock) => {}
             }
-            watch.wait(Duration::from_millis(2))?;
+            job.wait(Duration::from_millis(2))?;
         }
         Ok(turn)
     }

@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::import::ledger::{Fate, Ledger};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
+use crate::job::JobContext;
 use crate::jsonl::{Kind, Value};
-use crate::watch::Watch;
 use events::Events;
 
 const EVENTS: &str = "events.jsonl";
@@ -53,7 +53,10 @@ impl Reader for EventLogs {
         let unreadable = lines::records(input, |record| {
             let Some([type_, data]) = own_event(record) else { return true };
             gathered.head.cwd = folder_in(type_, data).or(gathered.head.cwd.take());
-            time::keep_earliest(&mut gathered.started_at, time::of(data.get("startTime").or(record.get("timestamp"))));
+            time::keep_earliest(
+                &mut gathered.started_at,
+                time::parse(data.get("startTime").or(record.get("timestamp"))),
+            );
             let items = events.items(type_, data);
             gathered.head.observe(&items);
             if let Some(place) = delivered_skill(type_, data).and_then(|name| invoked.remove(&name)) {
@@ -85,7 +88,7 @@ impl Reader for EventLogs {
             true
         })?;
         gathered.dropped.records += unreadable;
-        ledger.settle(options.history, &mut gathered);
+        ledger.finish(options.history, &mut gathered);
         if options.copy.is_some() || gathered.head.cwd.is_none() {
             workspace::complete(&mut gathered.head, input);
         }
@@ -112,7 +115,7 @@ impl Reader for EventLogs {
     }
 
     /// `session-state/<id>/events.jsonl`, and before that `session-state/<id>.jsonl`.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let listed = |entry: std::fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
             match name.strip_suffix(".jsonl") {
@@ -120,8 +123,8 @@ impl Reader for EventLogs {
                 None => Listed::file(name, entry.path().join(EVENTS)),
             }
         };
-        let sessions = lenient::children(&home.join("session-state"), watch).into_iter().map(listed).collect();
-        Catalog::of_files(sessions, watch, &Self)
+        let sessions = lenient::children(&home.join("session-state"), job).into_iter().map(listed).collect();
+        Catalog::of_files(sessions, job, &Self)
     }
 }
 

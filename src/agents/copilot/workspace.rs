@@ -9,7 +9,7 @@ use crate::import::{Input, lenient};
 
 pub fn complete(head: &mut Head, input: &Input) {
     let Some(events) = input.path.as_deref().filter(|path| path.ends_with(super::EVENTS)) else { return };
-    let yaml = lenient::side_file(&events.with_file_name("workspace.yaml"), input.watch).unwrap_or_default();
+    let yaml = lenient::side_file(&events.with_file_name("workspace.yaml"), input.job).unwrap_or_default();
     let mut fields = top_level_texts(&yaml);
     head.id = events.parent().and_then(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
     head.title = fields.remove("name").or(fields.remove("summary"));

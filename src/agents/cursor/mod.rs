@@ -13,8 +13,8 @@ use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
+use crate::job::JobContext;
 use crate::jsonl::{self, Kind, Parser, Value};
-use crate::watch::Watch;
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 
@@ -47,7 +47,7 @@ impl Reader for Transcripts {
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
         let mut gathered = Gathered { head: self.head(input)?, ..Gathered::default() };
         let unreadable = input.records(|record| {
-            let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
+            let mut time = time::parse(record.first_of(["timestamp", "createdAt", "time"]));
             match items(record, options, &mut time) {
                 Some(mut items) => gathered.items.append(&mut items),
                 None => gathered.dropped.records += 1,
@@ -74,10 +74,10 @@ impl Reader for Transcripts {
     }
 
     /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let mut sessions = Vec::new();
-        for project in lenient::children(&home.join("projects"), watch) {
-            for entry in lenient::children(&project.path().join(TRANSCRIPTS), watch) {
+        for project in lenient::children(&home.join("projects"), job) {
+            for entry in lenient::children(&project.path().join(TRANSCRIPTS), job) {
                 let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
                 let Some(id) = name.strip_suffix(".jsonl") else {
                     sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
@@ -90,7 +90,7 @@ impl Reader for Transcripts {
                 }
             }
         }
-        Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &Self) }
+        Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &Self) }
     }
 }
 
@@ -176,7 +176,7 @@ fn project_of(session: &Path) -> Option<&Path> {
 
 /// The working directory, which a project names if the person was asked to trust it.
 fn trusted_folder(input: &Input) -> Option<String> {
-    let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.watch)?;
+    let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.job)?;
     Parser::default().parse(json.as_bytes())?.get("workspacePath").filled_text()
 }
 

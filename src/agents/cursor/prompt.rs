@@ -57,12 +57,12 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
         items.user(Origin::Automation, Part::Text(notification.to_owned()));
     }
     for _ in 0..before.documents {
-        let placeholder = items.document();
-        items.user(Origin::Automation, placeholder);
+        let omitted = items.document();
+        items.user(Origin::Automation, omitted);
     }
     for _ in 0..before.images {
-        let placeholder = items.image(Value::default());
-        items.user(Origin::Human, placeholder);
+        let omitted = items.image(Value::default());
+        items.user(Origin::Human, omitted);
     }
     let is_injected = INJECTED_OPENINGS.iter().any(|opening| query.starts_with(opening));
     for typed in [query, after.rest] {

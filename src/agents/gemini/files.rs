@@ -6,15 +6,15 @@ use std::path::Path;
 use crate::agents::digest::sha256;
 use crate::import::lenient;
 use crate::import::reader::{Catalog, Listed};
+use crate::job::JobContext;
 use crate::jsonl::{self, Parser};
-use crate::watch::Watch;
 
 /// Lists the chats, without subagents, which lie deeper. A chat can have several copies: resuming a `.json` makes a
 /// `.jsonl`, and a hashed project folder is copied when it gets a name. The newest form wins, then the newest file.
-pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     let mut copies = BTreeMap::<_, Vec<_>>::new();
-    for project in lenient::children(&home.join("tmp"), watch) {
-        for chat in lenient::children(&project.path().join("chats"), watch) {
+    for project in lenient::children(&home.join("tmp"), job) {
+        for chat in lenient::children(&project.path().join("chats"), job) {
             let name = chat.file_name().to_string_lossy().into_owned();
             let stem = name.strip_suffix(".jsonl").or(name.strip_suffix(".json"));
             if let Some(stem) = stem.filter(|stem| stem.starts_with("session-")) {
@@ -23,8 +23,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         }
     }
     let rank = |path: &std::path::PathBuf| {
-        let written =
-            lenient::attempt(path, watch, path.metadata().and_then(|file| file.modified()).map_err(Into::into));
+        let written = lenient::attempt(path, job, path.metadata().and_then(|file| file.modified()).map_err(Into::into));
         let is_hashed = project_of(path).and_then(Path::file_name).is_some_and(|name| name.len() == 64);
         (path.extension().is_some_and(|extension| extension == "jsonl"), !is_hashed, written)
     };
@@ -33,7 +32,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
         paths.pop().map(|path| Listed::file(stem, path))
     };
     let sessions = copies.into_iter().filter_map(listed).collect();
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &super::Chats) }
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &super::Chats) }
 }
 
 fn project_of(chat: &Path) -> Option<&Path> {
@@ -46,15 +45,14 @@ fn is_filed_under(chat: &Path, cwd: &Path) -> bool {
 }
 
 /// A chat does not save its working directory. The project's `.project_root` does, or else the home's `projects.json`.
-pub fn cwd_of(chat: &Path, watch: &Watch) -> Option<String> {
-    let chat = lenient::attempt(chat, watch, std::path::absolute(chat).map_err(Into::into))?;
+pub fn cwd_of(chat: &Path, job: &JobContext) -> Option<String> {
+    let chat = lenient::attempt(chat, job, std::path::absolute(chat).map_err(Into::into))?;
     let project = project_of(&chat)?;
-    if let Some(root) = lenient::side_file(&project.join(".project_root"), watch).filter(|root| !jsonl::is_blank(root))
-    {
+    if let Some(root) = lenient::side_file(&project.join(".project_root"), job).filter(|root| !jsonl::is_blank(root)) {
         return Some(jsonl::trim(&root).to_owned());
     }
     let (name, list) = (project.file_name()?.to_str()?, project.parent()?.with_file_name("projects.json"));
-    let (list, mut parser) = (lenient::side_file(&list, watch)?, Parser::default());
+    let (list, mut parser) = (lenient::side_file(&list, job)?, Parser::default());
     let mut projects = parser.parse(list.as_bytes())?.get("projects").members();
     projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || sha256(cwd) == name))
 }

@@ -63,7 +63,7 @@ impl Log {
     }
 
     fn find(&self, id: Value) -> Option<usize> {
-        self.by_id.get(&Id::of(id)?).copied()
+        self.by_id.get(&Id::from_value(id)?).copied()
     }
 
     fn place_of(&self, index: usize) -> Option<usize> {
@@ -89,7 +89,7 @@ impl Log {
             if saved.is_summary {
                 self.new_summary = Some(index);
             }
-            if let Some(id) = Id::of(id) {
+            if let Some(id) = Id::from_value(id) {
                 self.by_id.insert(id, index);
             }
             self.messages.push(Logged { saved, standing: ListStatus::Rewound, is_rewritten: false });

@@ -72,7 +72,7 @@ impl Saved {
         }
         for [id, result] in calls.items().map(|call| call.pick(["id", "result"])) {
             if result.is_present()
-                && let Some(id) = Id::of(id)
+                && let Some(id) = Id::from_value(id)
             {
                 self.results.insert(id, result.raw().to_vec());
             }
@@ -124,7 +124,7 @@ impl Saved {
         let mut asked = foldhash::HashSet::default();
         let mut add_call = |items: &mut Items, call: Value| {
             let [id, name, args] = call.pick(["id", "name", "args"]);
-            if let Some(id) = Id::of(id) {
+            if let Some(id) = Id::from_value(id) {
                 answered.remove(&id);
                 asked.insert(id);
             }
@@ -149,7 +149,7 @@ impl Saved {
         }
         let mut parser = Parser::default();
         for [id, status, result] in calls.items().map(|call| call.pick(["id", "status", "result"])) {
-            let Some(key) = Id::of(id).filter(|key| asked.remove(key)) else { continue };
+            let Some(key) = Id::from_value(id).filter(|key| asked.remove(key)) else { continue };
             let result = match self.results.get(&key).and_then(|json| parser.parse(json)) {
                 // A patch that makes a result shorter has pruned it.
                 Some(patched) if patched.to_compact_json().len() >= result.to_compact_json().len() => patched,
@@ -214,11 +214,11 @@ fn add_user_message(items: &mut Items, content: Value, display: Value, answered:
         let id = group[0].get("functionResponse").get("id");
         if !is_response(&group[0]) {
             said.extend(group);
-        } else if let Some(&seen) = Id::of(id).and_then(|id| answered.get(&id)) {
+        } else if let Some(&seen) = Id::from_value(id).and_then(|id| answered.get(&id)) {
             items.has_context = true;
             said.extend(group.iter().skip(seen));
         } else {
-            if let Some(id) = Id::of(id) {
+            if let Some(id) = Id::from_value(id) {
                 answered.insert(id, group.len());
             }
             add_result(items, id, group, false);
@@ -239,7 +239,9 @@ fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool
     }
     for part in parts {
         let (origin, is_added) = match &part {
-            Part::Text(text) if part.as_note().is_none() => (origin_by_shape(text), is_shown && !is_typed(&part)),
+            Part::Text(text) if part.as_placeholder().is_none() => {
+                (origin_by_shape(text), is_shown && !is_typed(&part))
+            }
             _ => (Some(Origin::Human), is_expanded),
         };
         match origin {

@@ -10,8 +10,8 @@ use crate::agents::{Environment, Profile, qwen};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::watch::Watch;
 use log::Log;
 use message::{Answered, Saved};
 
@@ -54,7 +54,7 @@ impl Reader for Chats {
         gathered.dropped.records += unreadable;
         gathered.started_at = survey.started_at;
         gathered.head = survey.finish(input)?;
-        input.watch.compute(|| log.into_ledger(options).settle(options.history, &mut gathered));
+        input.job.compute(|| log.into_ledger(options).finish(options.history, &mut gathered));
         Ok(gathered)
     }
 
@@ -71,8 +71,8 @@ impl Reader for Chats {
         survey.finish(input)
     }
 
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
-        files::catalog(home, watch)
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
+        files::catalog(home, job)
     }
 }
 
@@ -102,7 +102,7 @@ impl Survey {
             fields_of(record).pick(["sessionId", "startTime", "kind", "summary", "messages"]);
         self.head.id = self.head.id.take().or(id.filled_text());
         self.head.title = summary.filled_text().or(self.head.title.take());
-        self.started_at = self.started_at.or(time::of(start));
+        self.started_at = self.started_at.or(time::parse(start));
         self.is_subagent |= kind.is("subagent");
         for message in messages.items().chain([record]) {
             self.is_qwen |= qwen::is_early_reply(message);
@@ -117,7 +117,7 @@ impl Survey {
         if self.is_qwen {
             return Err(qwen::REFUSAL);
         }
-        self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.watch)).or(self.told_cwd);
+        self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.job)).or(self.told_cwd);
         self.head.is_session &= !self.is_subagent;
         Ok(self.head)
     }

@@ -25,14 +25,14 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
             }
             Edit::Part { change: PartChange::Prepend(block), .. } => added.extend([block, ","]),
             Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
-            Edit::Part { change: PartChange::MendControls, .. } => splices.replace_controls(content),
+            Edit::Part { change: PartChange::EscapeControls, .. } => splices.replace_controls(content),
             // These concern the record around the content, which its owner edits.
             Edit::Part {
                 change:
                     PartChange::Remove
                     | PartChange::Fill(_)
                     | PartChange::ToMessage(_)
-                    | PartChange::MendSurrogates
+                    | PartChange::FixSurrogates
                     | PartChange::Forget(_),
                 ..
             }

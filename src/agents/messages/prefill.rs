@@ -3,16 +3,16 @@
 use super::request::{Request, Role};
 use crate::api_error::Cause;
 use crate::conversation::{Member, Shape};
-use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
 /// message prefill". They are usually a reply that was interrupted. The fix removes them.
 pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::Prefill], rejected);
 
 #[expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
-fn rejected(request: &Request, case: &Case) -> Findings {
+fn rejected(request: &Request, context: &RuleContext) -> Findings {
     let last_prompt = request.messages.iter().rposition(|message| message.role == Role::User);
-    let Some(last_prompt) = last_prompt.filter(|_| case.conversation.has_active_error(Cause::Prefill)) else {
+    let Some(last_prompt) = last_prompt.filter(|_| context.conversation.has_active_error(Cause::Prefill)) else {
         return Ok(Vec::new());
     };
     let replies =
@@ -24,14 +24,14 @@ fn rejected(request: &Request, case: &Case) -> Findings {
 /// Finds whitespace at the end of a final assistant message, which every model rejects. The fix trims it.
 pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::TrailingWhitespace], whitespace);
 
-fn whitespace(_: &Request, case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn whitespace(_: &Request, context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut findings = Vec::new();
     let prefill = conversation.blocks.iter().rev().take_while(|&&block| conversation.part_of(block).is_prefill);
     for &block in prefill.take_while(|block| matches!(block.shape(), Shape::Text { .. })) {
         let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
         let trimmed = text.trim_end();
-        if trimmed.len() < text.len() && case.is_strict_about(Cause::TrailingWhitespace) {
+        if trimmed.len() < text.len() && context.is_strict_about(Cause::TrailingWhitespace) {
             let fault = "the final assistant message ends in whitespace";
             let change = BlockChange::ToText(trimmed.to_owned());
             findings.push(Finding::of_block(conversation, block, fault, "trims it", change));

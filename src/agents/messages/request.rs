@@ -151,11 +151,13 @@ fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()
         Edit::Part { change: PartChange::Fill(text), .. } => {
             splices.set(message, "content", &format!("[{}]", text_block(text)));
         }
-        Edit::Part { change: PartChange::MendSurrogates, .. } => splices.replace_lone_surrogates(message),
+        Edit::Part { change: PartChange::FixSurrogates, .. } => splices.replace_lone_surrogates(message),
         Edit::Record(RecordChange::Rewrite { span, with }) => splices.replace(span.clone(), with.clone()),
         // `edit_content` has made these.
         Edit::Block { .. }
-        | Edit::Part { change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::MendControls, .. } => {}
+        | Edit::Part {
+            change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::EscapeControls, ..
+        } => {}
         Edit::Part { change: PartChange::Remove | PartChange::Forget(_) | PartChange::ToMessage(_), .. }
         | Edit::Record(
             RecordChange::Remove

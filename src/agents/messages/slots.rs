@@ -47,7 +47,7 @@ fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth:
 fn shape(block: &ContentBlock, depth: Depth) -> Shape {
     match *block {
         ContentBlock::Text { text, cache_control, citations } => Shape::Text {
-            fill: Fill::of(text),
+            fill: Fill::from_text(text),
             is_cached: cache_control.is_present(),
             is_cited: citations.items().next().is_some(),
             is_bracketed: Shape::is_bracketed(text),
@@ -60,7 +60,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             Shape::Media(Box::new(media))
         }
         ContentBlock::Thinking { text, signature, is_redacted } => Shape::Thinking {
-            is_signed: Fill::of(signature) == Fill::Filled,
+            is_signed: Fill::from_text(signature) == Fill::Filled,
             is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
         },
         ContentBlock::Call { side, id, name, input, caller } => {
@@ -82,7 +82,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
                 || (content.kind() == Kind::Array && content.items().next().is_none());
             Shape::Result { side, id: Id::of_call(call_id), status, is_error, is_empty }
         }
-        ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
+        ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::from_value(name) },
         ContentBlock::Summary => Shape::Summary,
         ContentBlock::Malformed => Shape::Malformed,
         ContentBlock::Unknown => Shape::Unknown,

@@ -6,7 +6,7 @@ use crate::api_error::Cause;
 use crate::conversation::{Shape, Side};
 use crate::error::Error;
 use crate::jsonl::Parser;
-use crate::rules::{Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 pub const RULE: OwnRule<Request> = OwnRule::new(RuleName::SystemPlace, &[Cause::SystemPlace], misplaced);
 
@@ -29,15 +29,15 @@ pub fn systems(messages: &[Outlined]) -> impl Iterator<Item = (usize, bool)> {
 
 /// Gateways take a system message anywhere, so one is changed only after an error, or if a repair has displaced it. One
 /// that holds more than text cannot become a user's.
-fn misplaced(request: &Request, case: &Case) -> Findings {
-    let (is_refused, mut findings) = (case.conversation.has_active_error(Cause::SystemPlace), Vec::new());
+fn misplaced(request: &Request, context: &RuleContext) -> Findings {
+    let (is_refused, mut findings) = (context.conversation.has_active_error(Cause::SystemPlace), Vec::new());
     for (index, is_placed) in systems(&request.messages) {
         let message = &request.messages[index];
         let is_text = message.slots.iter().all(|slot| matches!(slot.shape, Shape::Text { .. }));
         if is_placed || !is_text || !(is_refused || request.placed_at_first.binary_search(&index).is_ok()) {
             continue;
         }
-        let json = case.conversation.draft.read(message.extent, 0..message.extent.len)?;
+        let json = context.conversation.draft.read(message.extent, 0..message.extent.len)?;
         let span = Parser::default().parse(&json).ok_or(Error::FileChanged)?.get("role").span();
         let change = RecordChange::Rewrite { span, with: r#""user""#.into() };
         let fault = "a system message stands where the API takes none";

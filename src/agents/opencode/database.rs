@@ -13,9 +13,9 @@ use super::{v1, v2};
 use crate::agents::sqlite::Snapshot;
 use crate::error::{Error, Result};
 use crate::import::reader::Head;
+use crate::job::JobContext;
 use crate::jsonl::{self, Kind, Parser, Value};
 use crate::memory;
-use crate::watch::Watch;
 
 /// A value may be held decoded, trimmed, joined and as a preview at once.
 const COPIES_OF_A_VALUE: usize = 4;
@@ -75,11 +75,11 @@ impl Database {
     }
 
     /// Each id with the time of the last change, without subagents and archived sessions.
-    pub fn top_level_sessions(&self, watch: &Watch) -> Result<Vec<(String, u64)>> {
+    pub fn top_level_sessions(&self, job: &JobContext) -> Result<Vec<(String, u64)>> {
         let mut sessions = HashMap::default();
         for generation in &self.generations {
             // Columns were added over time, so none is asked for by name.
-            self.each(&format!("SELECT * FROM {}", generation.tables()[0]), [], watch, |row| {
+            self.each(&format!("SELECT * FROM {}", generation.tables()[0]), [], job, |row| {
                 let is_shown = text(row, "parent_id").is_none() && number(row, "time_archived").is_none();
                 let modified_at = number(row, "time_updated").unwrap_or(0).max(0).unsigned_abs();
                 sessions.entry(text(row, "id").unwrap_or_default()).or_insert(if is_shown {
@@ -118,7 +118,7 @@ impl Database {
         &self,
         session: &Session,
         replay: &mut Replay,
-        watch: &Watch,
+        job: &JobContext,
         goes_on: impl Fn(&Head) -> bool,
     ) -> Result<()> {
         let sql = match session.generation {
@@ -126,17 +126,17 @@ impl Database {
             Generation::Two => "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq",
         };
         let mut parser = Parser::default();
-        self.each(sql, [&session.id], watch, |row| {
+        self.each(sql, [&session.id], job, |row| {
             let id = text(row, "id").unwrap_or_default();
-            match (data(&mut parser, row, watch)?, session.generation) {
+            match (data(&mut parser, row, job)?, session.generation) {
                 (None, _) => {
                     replay.begin_message(id);
                     replay.gathered.dropped.records += 1;
                 }
-                (Some(info), Generation::One) => self.add_v1(replay, &id, info, watch)?,
+                (Some(info), Generation::One) => self.add_v1(replay, &id, info, job)?,
                 (Some(message), Generation::Two) => {
                     let type_ = text(row, "type").unwrap_or_default();
-                    let parts = if type_ == "assistant" { self.v2_parts(replay, &id, watch)? } else { None };
+                    let parts = if type_ == "assistant" { self.v2_parts(replay, &id, job)? } else { None };
                     v2::add(replay, id, &type_, message, parts, &|hash| self.blob(hash));
                 }
             }
@@ -144,11 +144,11 @@ impl Database {
         })
     }
 
-    fn add_v1(&self, replay: &mut Replay, id: &str, info: Value, watch: &Watch) -> Result<()> {
+    fn add_v1(&self, replay: &mut Replay, id: &str, info: Value, job: &JobContext) -> Result<()> {
         let (mut message, mut parser, mut unreadable) =
             (v1::Message::new(replay, id.to_owned(), info), Parser::default(), 0);
-        self.each("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", [id], watch, |row| {
-            match data(&mut parser, row, watch)? {
+        self.each("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", [id], job, |row| {
+            match data(&mut parser, row, job)? {
                 Some(part) => message.add(&text(row, "id").unwrap_or_default(), part),
                 None => unreadable += 1,
             }
@@ -160,12 +160,12 @@ impl Database {
     }
 
     /// Nothing if the reply's content is in its own row.
-    fn v2_parts<'a>(&self, replay: &mut Replay<'a>, id: &str, watch: &Watch) -> Result<Option<Content<'a>>> {
+    fn v2_parts<'a>(&self, replay: &mut Replay<'a>, id: &str, job: &JobContext) -> Result<Option<Content<'a>>> {
         let (mut content, mut parser, mut id_parser) = (None, Parser::default(), Parser::default());
         if self.has_session_parts {
-            self.each("SELECT * FROM session_part WHERE message_id = ? ORDER BY ordinal", [id], watch, |row| {
+            self.each("SELECT * FROM session_part WHERE message_id = ? ORDER BY ordinal", [id], job, |row| {
                 let content = content.get_or_insert_with(|| Content::new(replay.options));
-                let Some(part) = data(&mut parser, row, watch)? else {
+                let Some(part) = data(&mut parser, row, job)? else {
                     replay.gathered.dropped.records += 1;
                     return Ok(true);
                 };
@@ -192,13 +192,13 @@ impl Database {
         &self,
         sql: &str,
         values: impl rusqlite::Params,
-        watch: &Watch,
+        job: &JobContext,
         mut visit: impl FnMut(&Row) -> Result<bool>,
     ) -> Result<()> {
         let mut query = self.snapshot.connection.prepare_cached(sql)?;
         let mut rows = query.query(values)?;
         while let Some(row) = rows.next()? {
-            watch.step()?;
+            job.step()?;
             if !visit(row)? {
                 break;
             }
@@ -226,9 +226,9 @@ fn number(row: &Row, column: &str) -> Option<i64> {
 }
 
 /// Nothing if the row's JSON is damaged.
-fn data<'a>(parser: &'a mut Parser, row: &'a Row, watch: &Watch) -> Result<Option<Value<'a>>> {
+fn data<'a>(parser: &'a mut Parser, row: &'a Row, job: &JobContext) -> Result<Option<Value<'a>>> {
     let json = bytes(row, "data").unwrap_or_default();
-    watch.step_over(json.len())?;
+    job.step_over(json.len())?;
     Ok(parser.parse(json).filter(|data| data.kind() == Kind::Object))
 }
 

@@ -16,8 +16,8 @@ use crate::agents::{Environment, Profile};
 use crate::error::{Error, Result};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
+use crate::job::JobContext;
 use crate::jsonl::{Kind, Parser, Value};
-use crate::watch::Watch;
 use database::{Database, Session};
 use replay::Replay;
 
@@ -60,12 +60,12 @@ impl Reader for Sessions {
     }
 
     /// `home` is either one database, or the data folder, which has a database for each release channel.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
-        let is_file = lenient::attempt(home, watch, home.metadata().map_err(Into::into)).map(|home| home.is_file());
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
+        let is_file = lenient::attempt(home, job, home.metadata().map_err(Into::into)).map(|home| home.is_file());
         let paths = match is_file {
             Some(true) => vec![home.to_owned()],
             Some(false) => {
-                let files = lenient::ending_in(".db", home, watch).into_iter();
+                let files = lenient::ending_in(".db", home, job).into_iter();
                 files
                     .filter(|(name, _)| name == "opencode" || name.starts_with("opencode-"))
                     .map(|(_, path)| path)
@@ -77,9 +77,9 @@ impl Reader for Sessions {
         for path in paths {
             let open = || {
                 let database = Database::open(&path)?;
-                Ok((database.top_level_sessions(watch)?, database))
+                Ok((database.top_level_sessions(job)?, database))
             };
-            if let Some((sessions, database)) = lenient::attempt(&path, watch, open()) {
+            if let Some((sessions, database)) = lenient::attempt(&path, job, open()) {
                 listed.extend(sessions.into_iter().map(|(id, at)| Listed {
                     id,
                     path: path.clone(),
@@ -91,7 +91,7 @@ impl Reader for Sessions {
         Catalog::new(listed, move |listed| {
             let database = databases[&listed.path].lock().unwrap_or_else(PoisonError::into_inner);
             let session = database.session(&listed.id)?;
-            Ok(read_session(&database, &session, &Options::default(), watch, |head| head.preview.is_none())?.head)
+            Ok(read_session(&database, &session, &Options::default(), job, |head| head.preview.is_none())?.head)
         })
     }
 }
@@ -112,7 +112,7 @@ fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> R
     {
         let database = Database::open(path)?;
         let session = database.session(input.session_id.as_deref().ok_or(Error::SessionIdRequired)?)?;
-        return read_session(&database, &session, options, input.watch, goes_on);
+        return read_session(&database, &session, options, input.job, goes_on);
     }
     let (mut export, mut others) = (None, 0);
     let unreadable = input.document_or_records(|record| {
@@ -138,12 +138,12 @@ fn read_session(
     database: &Database,
     session: &Session,
     options: &Options,
-    watch: &Watch,
+    job: &JobContext,
     goes_on: fn(&Head) -> bool,
 ) -> Result<Gathered> {
     let mut replay = Replay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
     replay.gathered.head.id = Some(session.id.clone());
-    database.replay(session, &mut replay, watch, goes_on)?;
+    database.replay(session, &mut replay, job, goes_on)?;
     Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
 }
 
@@ -166,5 +166,5 @@ fn read_export(export: Value, options: &Options) -> Gathered {
         }
     }
     let cwd = directory.or(location.get("directory")).filled_text();
-    replay.finish(cwd, real_title(title.text()), time::of(times.get("created")))
+    replay.finish(cwd, real_title(title.text()), time::parse(times.get("created")))
 }

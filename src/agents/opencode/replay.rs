@@ -81,7 +81,7 @@ impl<'a> Replay<'a> {
 
     pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> Gathered {
         (self.gathered.head.cwd, self.gathered.head.title, self.gathered.started_at) = (cwd, title, started_at);
-        self.ledger.settle(self.options.history, &mut self.gathered);
+        self.ledger.finish(self.options.history, &mut self.gathered);
         self.gathered
     }
 }

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::agents::sqlite::Claim;
 use crate::error::Result;
 use crate::import::{self, Input, Message, Options, Part};
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = wal;
@@ -42,10 +42,10 @@ impl Running {
     }
 
     fn import(&self) -> Result<import::Imported> {
-        let watch = Watch::default();
+        let job = JobContext::default();
         import::import(
             &super::Sessions,
-            &Input::open(&self.path, &watch)?.with_session(Some("ses".to_owned())),
+            &Input::open(&self.path, &job)?.with_session(Some("ses".to_owned())),
             &Options::default(),
         )
     }

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::replay::{Content, Replay, add_synthetic};
 use crate::image::Payload;
-use crate::import::item::{Items, Origin, Part, is_picture, push_part};
+use crate::import::item::{Items, Origin, Part, is_image, push_part};
 use crate::jsonl::Value;
 
 /// Gives the bytes that `experimental.media_blob` has moved out of a message, by their hash.
@@ -81,15 +81,15 @@ fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
             let contents = Payload::unwrapped(&base64).decode();
             items.attached_text(&file.get("name").text().unwrap_or_default(), &String::from_utf8_lossy(&contents));
         } else {
-            let placeholder = items.document();
-            items.user(Origin::Automation, placeholder);
+            let omitted = items.document();
+            items.user(Origin::Automation, omitted);
         }
     }
     items.mark_lone_document();
 }
 
 fn media(items: &mut Items, file: Value, blobs: Blobs) -> Part {
-    if is_picture(file.get("mime")) { items.image_of(|| base64_of(file, blobs)) } else { items.document() }
+    if is_image(file.get("mime")) { items.image_of(|| base64_of(file, blobs)) } else { items.document() }
 }
 
 /// A file's contents, as base64 or a `data:` URL.

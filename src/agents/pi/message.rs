@@ -59,8 +59,8 @@ impl Role {
                     items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
                 }
                 _ => {
-                    let placeholder = items.unmapped();
-                    add(&mut items, placeholder);
+                    let omitted = items.unmapped();
+                    add(&mut items, omitted);
                 }
             }
         }
@@ -104,7 +104,7 @@ pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
 /// What pi tells the model about how a command ended.
 fn add_shell_notes(items: &mut Items, run: Value) {
     let [code, is_cancelled, is_truncated, path] = run.pick(["exitCode", "cancelled", "truncated", "fullOutputPath"]);
-    let mut tell = |note: String| items.user(Origin::Automation, Part::Text(note));
+    let mut tell = |placeholder: String| items.user(Origin::Automation, Part::Text(placeholder));
     if is_cancelled.is_true() {
         tell("[cancelled]".to_owned());
     } else if let Some(code) = code.number::<i64>().filter(|&code| code != 0) {

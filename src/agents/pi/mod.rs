@@ -9,8 +9,8 @@ use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
+use crate::job::JobContext;
 use crate::jsonl::{Kind, Parser, Value};
-use crate::watch::Watch;
 use tree::Tree;
 
 pub static PROFILE: Profile = Profile {
@@ -47,7 +47,7 @@ impl Reader for Sessions {
         let (mut gathered, mut tree) = (Gathered::default(), Tree::new(options));
         let unreadable = input.records(|record| {
             observe(&mut gathered.head, record);
-            time::keep_earliest(&mut gathered.started_at, time::of(record.get("timestamp")));
+            time::keep_earliest(&mut gathered.started_at, time::parse(record.get("timestamp")));
             if record.get("type").kind() == Kind::String {
                 let items = message::of_entry(record, options);
                 gathered.head.observe(&items);
@@ -58,7 +58,7 @@ impl Reader for Sessions {
             true
         })?;
         gathered.dropped.records += unreadable;
-        tree.into_ledger().settle(options.history, &mut gathered);
+        tree.into_ledger().finish(options.history, &mut gathered);
         Ok(gathered)
     }
 
@@ -75,12 +75,12 @@ impl Reader for Sessions {
 
     /// `sessions/<project>/<time>_<id>.jsonl`. Sessions also lie directly in a configured folder, and directly in the home,
     /// where 0.30.0 left them. Extensions keep their subagents deeper.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
-        let projects = lenient::children(&home.join("sessions"), watch).into_iter().map(|project| project.path());
-        let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, watch));
-        let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, watch));
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
+        let projects = lenient::children(&home.join("sessions"), job).into_iter().map(|project| project.path());
+        let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, job));
+        let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, job));
         let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
-        Catalog::of_files(files.map(listed).collect(), watch, &Self)
+        Catalog::of_files(files.map(listed).collect(), job, &Self)
     }
 }
 
@@ -95,8 +95,8 @@ fn observe(head: &mut Head, record: Value) {
 }
 
 /// The `sessionDir` setting. A relative one is another folder for each project, so it cannot be listed.
-fn configured_folder(home: &Path, watch: &Watch) -> Option<PathBuf> {
-    let settings = lenient::side_file(&home.join("settings.json"), watch)?;
+fn configured_folder(home: &Path, job: &JobContext) -> Option<PathBuf> {
+    let settings = lenient::side_file(&home.join("settings.json"), job)?;
     let folder = PathBuf::from(Parser::default().parse(settings.as_bytes())?.get("sessionDir").text()?);
     match folder.strip_prefix("~") {
         Ok(below_home) => Some(std::env::home_dir()?.join(below_home)),

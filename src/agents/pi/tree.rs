@@ -46,7 +46,7 @@ impl<'a> Tree<'a> {
     }
 
     fn find(&self, id: Value) -> Option<usize> {
-        self.by_id.get(&Id::of(id)?).copied()
+        self.by_id.get(&Id::from_value(id)?).copied()
     }
 
     pub fn add(&mut self, entry: Value, items: Vec<Item>) {
@@ -56,7 +56,7 @@ impl<'a> Tree<'a> {
         let previous = if is_root { None } else { self.nodes.len().checked_sub(1) };
         let parent = self.find(parent_id).or(previous);
         let effect = self.effect_of(entry);
-        if let Some(id) = Id::of(id) {
+        if let Some(id) = Id::from_value(id) {
             self.by_id.insert(id, self.nodes.len());
         }
         self.nodes.push(Node { parent, role: Role::of(entry), items, effect });

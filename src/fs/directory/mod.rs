@@ -21,7 +21,7 @@ pub enum EntryKind {
 
 impl EntryKind {
     /// The standard library and cap-std each have a `FileType` of their own, with the same methods.
-    fn of(file_type: platform::FileType) -> Self {
+    fn from_file_type(file_type: platform::FileType) -> Self {
         if file_type.is_file() {
             Self::File
         } else if file_type.is_dir() {

@@ -39,14 +39,14 @@ impl Directory {
     }
 
     pub fn kind_of(&self, name: &OsStr) -> io::Result<EntryKind> {
-        Ok(EntryKind::of(self.0.symlink_metadata(name)?.file_type()))
+        Ok(EntryKind::from_file_type(self.0.symlink_metadata(name)?.file_type()))
     }
 
     /// Each name with its kind. Where a file system's listing does not give the kind, it is `Special`.
     pub fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, EntryKind)>>> {
         Ok(self.0.entries()?.map(|entry| {
             let entry = entry?;
-            Ok((entry.file_name(), entry.file_type().map_or(EntryKind::Special, EntryKind::of)))
+            Ok((entry.file_name(), entry.file_type().map_or(EntryKind::Special, EntryKind::from_file_type)))
         }))
     }
 

@@ -62,14 +62,14 @@ impl Directory {
     }
 
     pub fn kind_of(&self, name: &OsStr) -> io::Result<EntryKind> {
-        Ok(EntryKind::of(self.path.join(name).symlink_metadata()?.file_type()))
+        Ok(EntryKind::from_file_type(self.path.join(name).symlink_metadata()?.file_type()))
     }
 
     /// Each name with its kind.
     pub fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, EntryKind)>>> {
         Ok(self.path.read_dir()?.map(|entry| {
             let entry = entry?;
-            Ok((entry.file_name(), EntryKind::of(entry.file_type()?)))
+            Ok((entry.file_name(), EntryKind::from_file_type(entry.file_type()?)))
         }))
     }
 

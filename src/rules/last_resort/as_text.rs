@@ -6,13 +6,13 @@ use super::losses::Losses;
 use crate::conversation::{Block, Member, Shape};
 use crate::error::Result;
 use crate::fit;
-use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{BlockChange, Finding, Fix, PartChange, RuleContext};
 
 /// Turns each item of a type that few endpoints know into a message.
-pub fn unusual_items(case: &Case) -> Result<Option<Finding>> {
-    let conversation = case.conversation;
-    let mut losses = Losses::new(case);
+pub fn unusual_items(context: &RuleContext) -> Result<Option<Finding>> {
+    let conversation = context.conversation;
+    let mut losses = Losses::new(context);
     let mut unusual_calls = HashSet::default();
     for (index, part) in conversation.parts.iter().enumerate() {
         // A local shell call has an ordinary output, which the client would drop once its call is a message.
@@ -28,44 +28,44 @@ pub fn unusual_items(case: &Case) -> Result<Option<Finding>> {
             continue;
         }
         let blocks = conversation.blocks_of(index);
-        let note = match blocks {
-            [call] if part.is_real_reply => call_as_text(case, *call)?,
-            _ => output_as_text(case, blocks, &mut losses)?,
+        let placeholder = match blocks {
+            [call] if part.is_real_reply => call_as_text(context, *call)?,
+            _ => output_as_text(context, blocks, &mut losses)?,
         };
-        losses.add("unusual item", Fix::Part { part: index, change: PartChange::ToMessage(note.to_string()) });
+        losses.add("unusual item", Fix::Part { part: index, change: PartChange::ToMessage(placeholder.to_string()) });
     }
     Ok(losses.into_finding(|what| format!("turns {what} into plain text")))
 }
 
-pub fn calls_and_results(case: &Case) -> Result<Option<Finding>> {
-    let conversation = case.conversation;
-    let mut losses = Losses::new(case);
+pub fn calls_and_results(context: &RuleContext) -> Result<Option<Finding>> {
+    let conversation = context.conversation;
+    let mut losses = Losses::new(context);
     for (index, &block) in conversation.blocks.iter().enumerate() {
-        let (noun, note) = match block.shape() {
-            Shape::Call { .. } => ("tool call", call_as_text(case, block)?),
+        let (noun, placeholder) = match block.shape() {
+            Shape::Call { .. } => ("tool call", call_as_text(context, block)?),
             Shape::Result { .. } => {
                 let blocks = &conversation.blocks[index..=index + conversation.blocks_inside(index).len()];
-                ("tool result", output_as_text(case, blocks, &mut losses)?)
+                ("tool result", output_as_text(context, blocks, &mut losses)?)
             }
             _ => continue,
         };
-        losses.add(noun, Fix::of(block, BlockChange::ToText(note.to_string())));
+        losses.add(noun, Fix::for_block(block, BlockChange::ToText(placeholder.to_string())));
     }
     Ok(losses.into_finding(|what| format!("turns calls and results into text ({what})")))
 }
 
-fn call_as_text(case: &Case, call: Block) -> Result<Note> {
-    case.conversation.read(call, |call| {
+fn call_as_text(context: &RuleContext, call: Block) -> Result<Placeholder> {
+    context.conversation.read(call, |call| {
         let [type_, name, input] =
-            [Member::Type, Member::Name, Member::Input].map(|member| (case.conversation.api.member)(call, member));
-        Note::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
+            [Member::Type, Member::Name, Member::Input].map(|member| (context.conversation.api.member)(call, member));
+        Placeholder::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
     })
 }
 
 /// `blocks` are a result and those inside it, or the blocks of a message from another agent. Their text is labelled,
 /// since bare text would pass for something that the user typed.
-pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Result<Note> {
-    let conversation = case.conversation;
+pub fn output_as_text(context: &RuleContext, blocks: &[Block], losses: &mut Losses) -> Result<Placeholder> {
+    let conversation = context.conversation;
     let mut texts = Vec::new();
     let mut is_answer = false;
     if let Some(part) = blocks.first().map(|&block| conversation.part_of(block))
@@ -89,7 +89,7 @@ pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Res
     // A client that shortens an output does not shorten a message.
     let limit = blocks.first().map_or(usize::MAX, |&block| conversation.part_of(block).output_limit as usize);
     if text.len() > limit {
-        text = fit::clip(&text, limit, &Note::removed(Subject::MostOfOutput).to_string());
+        text = fit::clip(&text, limit, &Placeholder::removed(Subject::MostOfOutput).to_string());
     }
-    Ok(if is_answer { Note::Answer { text } } else { Note::Output { text } })
+    Ok(if is_answer { Placeholder::Answer { text } } else { Placeholder::Output { text } })
 }

@@ -6,13 +6,13 @@ mod losses;
 mod plain;
 mod untried;
 
-use super::{Case, Finding, Findings, Rule, RuleName, too_long};
+use super::{Finding, Findings, Rule, RuleContext, RuleName, too_long};
 use crate::conversation::Conversation;
 use crate::error::Result;
 
 const FAULT: &str = "the conversation is refused, and no rule knows why";
 
-type Step = fn(&Case) -> Result<Option<Finding>>;
+type Step = fn(&RuleContext) -> Result<Option<Finding>>;
 
 /// From the least loss to the most. Each finds nothing to do a second time, except the last.
 const STEPS: [Step; 5] = [as_text::unusual_items, untried::step, plain::step, as_text::calls_and_results, halve];
@@ -20,9 +20,9 @@ const STEPS: [Step; 5] = [as_text::unusual_items, untried::step, plain::step, as
 /// No agent lists it. The engine runs it once, on request, when the listed rules have found nothing.
 pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], first_step_that_changes_something);
 
-fn first_step_that_changes_something(case: &Case) -> Findings {
+fn first_step_that_changes_something(context: &RuleContext) -> Findings {
     for (step, number) in STEPS.iter().zip(0..) {
-        if let Some(finding) = step(case)? {
+        if let Some(finding) = step(context)? {
             tracing::debug!(step = number, "the last resort");
             return Ok(vec![finding]);
         }
@@ -31,9 +31,9 @@ fn first_step_that_changes_something(case: &Case) -> Findings {
 }
 
 /// The text of a message that can take the place of the output in `part`.
-pub fn output_as_message(case: &Case, part: usize) -> Result<String> {
-    let blocks = case.conversation.blocks_of(part);
-    Ok(as_text::output_as_text(case, blocks, &mut losses::Losses::new(case))?.to_string())
+pub fn output_as_message(context: &RuleContext, part: usize) -> Result<String> {
+    let blocks = context.conversation.blocks_of(part);
+    Ok(as_text::output_as_text(context, blocks, &mut losses::Losses::new(context))?.to_string())
 }
 
 /// What was added after the first error did not cause it, and a client adds something on every resume.
@@ -42,8 +42,8 @@ fn parts_first_refused(conversation: &Conversation) -> usize {
     first_error.map_or(conversation.parts.len(), |error| error.parts)
 }
 
-fn halve(case: &Case) -> Result<Option<Finding>> {
-    too_long::halve(case, &format!("{FAULT}, so its size is the last suspect"))
+fn halve(context: &RuleContext) -> Result<Option<Finding>> {
+    too_long::halve(context, &format!("{FAULT}, so its size is the last suspect"))
 }
 
 #[cfg(test)]
@@ -61,19 +61,19 @@ mod tests {
     fn each_run_takes_one_step_and_the_words_stay() {
         let long = "line ".repeat(2000);
         let given = [
-            user([text("q"), picture(8)]),
+            user([text("q"), png_block(8)]),
             reply([text("a"), with(call("a"), "extra", 1)]),
             user([result("a", format!("\0{long}"))]),
             reply([call("b")]),
-            user([result("b", json!([picture(9)])), text("more")]),
+            user([result("b", json!([png_block(9)])), text("more")]),
         ];
         let first = step(&given);
         assert_eq!(first[..4], given[..4]);
         assert_eq!(first[4], user([result("b", "[tool result removed: the request was refused]"), text("more")]));
 
         let second = step(&first);
-        let note = text("[image removed: the request was refused]");
-        assert_eq!(second[..2], [user([text("q"), note]), reply([text("a"), call("a")])]);
+        let placeholder = text("[image removed: the request was refused]");
+        assert_eq!(second[..2], [user([text("q"), placeholder]), reply([text("a"), call("a")])]);
         assert_eq!(second[2], user([result("a", format!("\u{fffd}{long}"))]));
 
         let third = step(&second);

@@ -5,12 +5,12 @@ use super::{FAULT, parts_first_refused};
 use crate::conversation::{Api, Block, Conversation};
 use crate::error::Result;
 use crate::jsonl::{self, Value};
-use crate::rules::{BlockChange, Case, Finding, Fix, PartChange, RecordChange, Site};
+use crate::rules::{BlockChange, Finding, Fix, PartChange, RecordChange, RuleContext, Site};
 
 const SPARE_MEMBERS: &str = "needless member";
 
-pub fn step(case: &Case) -> Result<Option<Finding>> {
-    let (conversation, mut losses) = (case.conversation, Losses::new(case));
+pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
+    let (conversation, mut losses) = (context.conversation, Losses::new(context));
     let refused = parts_first_refused(conversation);
     for part in 0..refused {
         make_plain(conversation, part, &mut losses)?;
@@ -54,11 +54,11 @@ fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> 
             spare_members(conversation.api, value)
         })?;
         if !spare.is_empty() {
-            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::of(block, BlockChange::Forget(spare)));
+            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::for_block(block, BlockChange::Forget(spare)));
         }
     }
     if controls > 0 {
-        losses.add_many(controls, "control character", Fix::Part { part, change: PartChange::MendControls });
+        losses.add_many(controls, "control character", Fix::Part { part, change: PartChange::EscapeControls });
     }
     if let Some(item) = conversation.parts[part].item.map(|(start, end)| start..end)
         && !blocks.iter().any(|block| block.slot.span == item)

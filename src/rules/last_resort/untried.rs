@@ -6,17 +6,17 @@ use crate::conversation::{Block, Conversation, Member, Shape, Side};
 use crate::error::Result;
 use crate::fit;
 use crate::jsonl;
-use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Fix};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{BlockChange, Finding, Fix, RuleContext};
 
 /// A shorter input or injected text is a path, a command or a reminder, and stays.
 const LONGEST_KEPT: usize = 1024;
 
-pub fn step(case: &Case) -> Result<Option<Finding>> {
-    let conversation = case.conversation;
+pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
+    let conversation = context.conversation;
     let start = conversation.last_reply().map_or(0, |reply| conversation.messages[reply].parts.start);
     let end = parts_first_refused(conversation);
-    let (accepted, mut losses) = (conversation.blocks_before(start), Losses::new(case));
+    let (accepted, mut losses) = (conversation.blocks_before(start), Losses::new(context));
     for index in accepted.len()..conversation.blocks_before(end).len() {
         let block = conversation.blocks[index];
         // Another provider refuses a call without its thinking.
@@ -32,8 +32,8 @@ pub fn step(case: &Case) -> Result<Option<Finding>> {
                     continue;
                 }
                 let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
-                let note = losses.note(Subject::Block, &text);
-                losses.add("injected text", Fix::of(block, BlockChange::ToText(note)));
+                let placeholder = losses.placeholder(Subject::Block, &text);
+                losses.add("injected text", Fix::for_block(block, BlockChange::ToText(placeholder)));
             }
             _ => {}
         }
@@ -62,10 +62,11 @@ fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -
         };
         text.push('\n');
     }
-    let is_taken = Note::parse(&text).is_some_and(|note| !matches!(note, Note::Call { .. } | Note::Output { .. }));
+    let is_taken = Placeholder::parse(&text)
+        .is_some_and(|placeholder| !matches!(placeholder, Placeholder::Call { .. } | Placeholder::Output { .. }));
     if !is_taken && !text.is_empty() {
-        let note = losses.note(Subject::Result, &text);
-        losses.add("tool result", Fix::of(block, BlockChange::Output(note)));
+        let placeholder = losses.placeholder(Subject::Result, &text);
+        losses.add("tool result", Fix::for_block(block, BlockChange::Output(placeholder)));
     }
     Ok(())
 }
@@ -75,11 +76,11 @@ fn take_input(conversation: &Conversation, call: Block, losses: &mut Losses) -> 
         (input.to_words(), jsonl::control_escapes(input.raw()).next().is_some())
     })?;
     if has_controls {
-        let note = jsonl::quote(&losses.note(Subject::Input, &input));
-        losses.add("tool input", Fix::of(call, BlockChange::Input(format!(r#"{{"note":{note}}}"#))));
+        let placeholder = jsonl::quote(&losses.placeholder(Subject::Input, &input));
+        losses.add("tool input", Fix::for_block(call, BlockChange::Input(format!(r#"{{"note":{placeholder}}}"#))));
     } else if input.len() > fit::shortened_input(&input, "").len() + LONGEST_KEPT {
-        let note = losses.note(Subject::Input, &input);
-        losses.add("tool input", Fix::of(call, BlockChange::Input(fit::shortened_input(&input, &note))));
+        let placeholder = losses.placeholder(Subject::Input, &input);
+        losses.add("tool input", Fix::for_block(call, BlockChange::Input(fit::shortened_input(&input, &placeholder))));
     }
     Ok(())
 }

@@ -3,9 +3,9 @@
 use crate::api_error::ApiError;
 use crate::conversation::{Block, Conversation, Media, Reading, Shape, Side};
 use crate::error::Result;
-use crate::fit::{self, PICTURE_OF_UNKNOWN_SIZE, Piece, USUAL_OVERHEAD, Worth};
+use crate::fit::{self, CutPriority, IMAGE_OF_UNKNOWN_SIZE, Piece, USUAL_OVERHEAD};
 use crate::image::{self, Tier};
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 use crate::rules::thinking;
 
 /// The lowest and the highest rate that real text is charged, in tokens a byte.
@@ -141,8 +141,8 @@ impl<'a> Measured<'a> {
                 let opens_reply = message.is_assistant && part == message.parts.start;
                 round += usize::from(opens_reply || (is_in_prompt && !was_in_prompt));
                 was_in_prompt = is_in_prompt;
-                let mut add = |worth, block, weight| {
-                    measured.pieces.push(Piece { worth, tokens: 0, round, is_in_prompt });
+                let mut add = |priority, block, weight| {
+                    measured.pieces.push(Piece { priority, tokens: 0, round, is_in_prompt });
                     measured.places.push((part, block));
                     weights.push(weight);
                 };
@@ -151,10 +151,10 @@ impl<'a> Measured<'a> {
                 {
                     let holds_blocks =
                         !block.slot.is_nested && blocks.get(index + 1).is_some_and(|next| next.slot.is_nested);
-                    let (worth, weight) = weigh(conversation, block, message.is_assistant, holds_blocks)?;
-                    add(worth, Some(block), Weight { bytes: weight.bytes.saturating_sub(unsent), ..weight });
+                    let (priority, weight) = weigh(conversation, block, message.is_assistant, holds_blocks)?;
+                    add(priority, Some(block), Weight { bytes: weight.bytes.saturating_sub(unsent), ..weight });
                 }
-                add(Worth::Fixed, None, Weight { bytes: 0, tokens: 4, older_tokens: 4 });
+                add(CutPriority::Fixed, None, Weight { bytes: 0, tokens: 4, older_tokens: 4 });
             }
         }
         Ok((measured, weights))
@@ -176,52 +176,57 @@ fn first_counted_message(conversation: &Conversation) -> usize {
     summary.map_or(0, |summary| conversation.message_of(summary.part as usize))
 }
 
-fn weigh(conversation: &Conversation, block: Block, is_assistant: bool, holds_blocks: bool) -> Result<(Worth, Weight)> {
+fn weigh(
+    conversation: &Conversation,
+    block: Block,
+    is_assistant: bool,
+    holds_blocks: bool,
+) -> Result<(CutPriority, Weight)> {
     let (part, bytes) = (conversation.part_of(block), block.slot.span.len().saturating_sub(ENVELOPE_BYTES) as u64);
     let text = |bytes| Weight { bytes, ..Weight::default() };
     Ok(match block.shape() {
         // A document of plain text.
-        Shape::Media(media) if !media.is_inline && !media.is_image && bytes > PICTURE_OF_UNKNOWN_SIZE => {
-            (Worth::Result, text(bytes))
+        Shape::Media(media) if !media.is_inline && !media.is_image && bytes > IMAGE_OF_UNKNOWN_SIZE => {
+            (CutPriority::Result, text(bytes))
         }
         Shape::Media(media) => {
             let [tokens, older_tokens] = [Tier::HIGH, Tier::STANDARD].map(|tier| media_tokens(media, tier));
-            (Worth::Result, Weight { bytes: 0, tokens, older_tokens })
+            (CutPriority::Result, Weight { bytes: 0, tokens, older_tokens })
         }
-        Shape::Text { .. } if block.slot.is_nested => (worth_of_output(conversation, block)?, text(bytes)),
+        Shape::Text { .. } if block.slot.is_nested => (priority_of_output(conversation, block)?, text(bytes)),
         Shape::Text { .. } => {
-            let worth = match conversation.note_in(block)? {
-                Some(Note::Answer { .. }) => Worth::Answer,
-                Some(Note::Call { .. } | Note::Output { .. }) => Worth::Result,
-                Some(_) => Worth::Fixed,
-                None if part.is_injected => Worth::Injected,
-                None if is_assistant => Worth::Prose,
-                None => Worth::Typed,
+            let priority = match conversation.note_in(block)? {
+                Some(Placeholder::Answer { .. }) => CutPriority::Answer,
+                Some(Placeholder::Call { .. } | Placeholder::Output { .. }) => CutPriority::Result,
+                Some(_) => CutPriority::Fixed,
+                None if part.is_injected => CutPriority::Injected,
+                None if is_assistant => CutPriority::Prose,
+                None => CutPriority::Typed,
             };
-            (worth, text(bytes))
+            (priority, text(bytes))
         }
-        Shape::Result { .. } if holds_blocks => (Worth::Fixed, text(32)),
-        Shape::Result { side: Side::Client, .. } => (worth_of_output(conversation, block)?, text(bytes)),
-        Shape::Call { side: Side::Client, .. } => (Worth::Input, text(bytes)),
+        Shape::Result { .. } if holds_blocks => (CutPriority::Fixed, text(32)),
+        Shape::Result { side: Side::Client, .. } => (priority_of_output(conversation, block)?, text(bytes)),
+        Shape::Call { side: Side::Client, .. } => (CutPriority::Input, text(bytes)),
         // Other providers refuse a call without its thinking.
-        Shape::Thinking { .. } if conversation.is_foreign || part.is_foreign => (Worth::Fixed, text(bytes)),
+        Shape::Thinking { .. } if conversation.is_foreign || part.is_foreign => (CutPriority::Fixed, text(bytes)),
         // Much of the block is its signature, which is charged at about half the rate of text.
         Shape::Thinking { .. } => {
-            (Worth::Thinking { is_bound: thinking::is_bound(conversation, block) }, text(bytes * 2 / 3))
+            (CutPriority::Thinking { is_bound: thinking::is_bound(conversation, block) }, text(bytes * 2 / 3))
         }
-        Shape::Summary => (Worth::Kept, text(bytes)),
-        _ => (Worth::Fixed, text(bytes)),
+        Shape::Summary => (CutPriority::Kept, text(bytes)),
+        _ => (CutPriority::Fixed, text(bytes)),
     })
 }
 
-fn worth_of_output(conversation: &Conversation, block: Block) -> Result<Worth> {
-    Ok(if conversation.is_typed_answer(block)? { Worth::Answer } else { Worth::Result })
+fn priority_of_output(conversation: &Conversation, block: Block) -> Result<CutPriority> {
+    Ok(if conversation.is_typed_answer(block)? { CutPriority::Answer } else { CutPriority::Result })
 }
 
 fn media_tokens(media: &Media, tier: Tier) -> u64 {
     match media.size {
         Some(size) => image::tokens(size, tier).into(),
-        None if media.is_image || !media.is_inline => PICTURE_OF_UNKNOWN_SIZE,
+        None if media.is_image || !media.is_inline => IMAGE_OF_UNKNOWN_SIZE,
         None => media.len as u64 / PDF_CHARACTERS_PER_TOKEN,
     }
 }

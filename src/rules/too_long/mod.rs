@@ -5,10 +5,10 @@ mod measure;
 mod notes;
 mod window;
 
-use super::{Case, Finding, Findings, Rule, RuleName};
+use super::{Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::error::Result;
-use crate::fit::{self, Worth};
+use crate::fit::{self, CutPriority};
 use crate::limits::Limit;
 use cuts::Cuts;
 use measure::Measured;
@@ -20,12 +20,12 @@ const MOST_FITTINGS: u32 = 4;
 pub const RULE: Rule =
     <Rule>::new(RuleName::TooLong, &[Cause::Over(Limit::Tokens)], shorten).shortening_to(Limit::Tokens);
 
-fn shorten(case: &Case) -> Findings {
-    if has_tried_enough(case, RuleName::TooLong) {
+fn shorten(context: &RuleContext) -> Findings {
+    if has_tried_enough(context, RuleName::TooLong) {
         return Ok(Vec::new());
     }
-    let Some((measured, window)) = overflow(case)? else { return Ok(Vec::new()) };
-    let cuts = Cuts::new(case, &measured, fit::budget(window.tokens, measured.overhead));
+    let Some((measured, window)) = overflow(context)? else { return Ok(Vec::new()) };
+    let cuts = Cuts::new(context, &measured, fit::budget(window.tokens, measured.overhead));
     if cuts.tokens_left() >= window.tokens {
         tracing::debug!(window = window.tokens, left = cuts.tokens_left(), "no cut gets below the window");
         return Ok(Vec::new());
@@ -34,24 +34,24 @@ fn shorten(case: &Case) -> Findings {
     Ok(cuts.into_finding(&fault)?.into_iter().collect())
 }
 
-fn has_tried_enough(case: &Case, rule: RuleName) -> bool {
-    case.progress.runs.get(&rule).is_some_and(|&runs| runs >= MOST_FITTINGS)
+fn has_tried_enough(context: &RuleContext, rule: RuleName) -> bool {
+    context.progress.runs.get(&rule).is_some_and(|&runs| runs >= MOST_FITTINGS)
 }
 
 /// The conversation's size and the window, if an error or the caller's limit shows that it does not fit.
-fn overflow<'a>(case: &Case<'a>) -> Result<Option<(Measured<'a>, Window)>> {
-    let error = case.conversation.unfixed_error(Cause::Over(Limit::Tokens));
-    let given = Some(case.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
+fn overflow<'a>(context: &RuleContext<'a>) -> Result<Option<(Measured<'a>, Window)>> {
+    let error = context.conversation.unfixed_error(Cause::Over(Limit::Tokens));
+    let given = Some(context.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
     if error.is_none() && given.is_none() {
         return Ok(None);
     }
-    let measured = Measured::new(case.conversation, error)?;
-    Ok(Window::of(case.conversation, &measured, error, given).map(|window| (measured, window)))
+    let measured = Measured::new(context.conversation, error)?;
+    Ok(Window::new(context.conversation, &measured, error, given).map(|window| (measured, window)))
 }
 
 /// What to tell a caller whose limit on tokens is still exceeded when no rule finds anything more.
-pub fn shortfall(case: &Case) -> Result<Option<String>> {
-    let Some((measured, window)) = overflow(case)? else { return Ok(None) };
+pub fn shortfall(context: &RuleContext) -> Result<Option<String>> {
+    let Some((measured, window)) = overflow(context)? else { return Ok(None) };
     Ok(Some(format!(
         "The conversation comes to about {} tokens, and cannot be fitted to {}: about {} of them are the system prompt \
          and the tools.",
@@ -62,12 +62,12 @@ pub fn shortfall(case: &Case) -> Result<Option<String>> {
 }
 
 /// For a request whose text alone is over the limit on its bytes.
-pub fn shorten_to_bytes(case: &Case, limit: u64) -> Findings {
-    if has_tried_enough(case, RuleName::RequestSize) {
+pub fn shorten_to_bytes(context: &RuleContext, limit: u64) -> Findings {
+    if has_tried_enough(context, RuleName::RequestSize) {
         return Ok(Vec::new());
     }
-    let (measured, window) = (Measured::by_bytes(case.conversation)?, fit::tokens(limit, fit::TOKENS_PER_BYTE));
-    let cuts = Cuts::new(case, &measured, fit::budget(window, 0));
+    let (measured, window) = (Measured::by_bytes(context.conversation)?, fit::tokens(limit, fit::TOKENS_PER_BYTE));
+    let cuts = Cuts::new(context, &measured, fit::budget(window, 0));
     if cuts.tokens_left() >= window {
         return Ok(Vec::new());
     }
@@ -75,14 +75,16 @@ pub fn shorten_to_bytes(case: &Case, limit: u64) -> Findings {
 }
 
 /// Cuts the conversation to half its size, as far as that can be done with all that was typed and said left whole.
-pub fn halve(case: &Case, fault: &str) -> Result<Option<Finding>> {
-    let mut measured = Measured::by_bytes(case.conversation)?;
-    for piece in
-        measured.pieces.iter_mut().filter(|piece| matches!(piece.worth, Worth::Typed | Worth::Answer | Worth::Prose))
+pub fn halve(context: &RuleContext, fault: &str) -> Result<Option<Finding>> {
+    let mut measured = Measured::by_bytes(context.conversation)?;
+    for piece in measured
+        .pieces
+        .iter_mut()
+        .filter(|piece| matches!(piece.priority, CutPriority::Typed | CutPriority::Answer | CutPriority::Prose))
     {
-        piece.worth = Worth::Kept;
+        piece.priority = CutPriority::Kept;
     }
-    Cuts::new(case, &measured, measured.tokens() / 2).into_finding(fault)
+    Cuts::new(context, &measured, measured.tokens() / 2).into_finding(fault)
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ pub struct Window {
 
 impl Window {
     /// Nothing if the conversation fits, or is too small to be at fault. `given` is the caller's limit.
-    pub fn of(
+    pub fn new(
         conversation: &Conversation,
         measured: &Measured,
         error: Option<&ApiError>,

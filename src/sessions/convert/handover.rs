@@ -3,7 +3,7 @@
 use crate::agents::Agent;
 use crate::import::{Message, Origin, Part};
 use crate::jsonl::quote;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 /// Folders are quoted, so that no name can pass for more of the note.
 pub fn message(from: Option<Agent>, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Message {
@@ -16,5 +16,5 @@ pub fn message(from: Option<Agent>, to: Agent, old_cwd: Option<&str>, cwd: &str)
     if !old_cwd.is_some_and(|old| crate::fs::is_same_folder(old.as_ref(), cwd.as_ref())) {
         sentences.push(format!("You now work in {}, so check any earlier path before you use it.", quote(cwd)));
     }
-    Message::User(Origin::Automation, vec![Part::note(&Note::Handover { text: sentences.join(" ") })])
+    Message::User(Origin::Automation, vec![Part::placeholder(&Placeholder::Handover { text: sentences.join(" ") })])
 }

@@ -1,9 +1,9 @@
 //! Writes a conversation as a new session of Claude Code or Codex. It comes from any agent's session, or from a host.
 
 mod handover;
+mod images;
 mod new_file;
 mod nul;
-mod pictures;
 
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,8 @@ use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
 use crate::import::writer::{Destination, NewSession, Target};
 use crate::import::{Dropped, ForCopy, History, Imported, Input, Omitted, Options, import, import_messages};
+use crate::job::JobContext;
 use crate::jsonl;
-use crate::watch::Watch;
 
 /// In characters, for a title that is made from the first prompt.
 const LONGEST_TITLE: usize = 100;
@@ -53,7 +53,7 @@ impl Conversion {
         self.to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", self.to.title())))
     }
 
-    fn import_options(&self, source: Source, watch: &Watch) -> Result<Options> {
+    fn import_options(&self, source: Source, job: &JobContext) -> Result<Options> {
         let target = self.target()?;
         Ok(Options {
             history: self.history,
@@ -62,7 +62,7 @@ impl Conversion {
             copy: Some(ForCopy {
                 needs_room: self.max_tokens.is_none(),
                 changes_agent: source.agent != Some(self.to),
-                longest_output: (target.longest_output)(&self.homes.of(self.to), watch),
+                longest_output: (target.longest_output)(&self.homes.home(self.to), job),
                 original: source.path.and_then(Path::to_str).map(str::to_owned),
             }),
         })
@@ -87,8 +87,8 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let agent = detect(input)??;
     let path = input.path.as_deref().map(std::path::absolute).transpose()?;
     let source = Source { agent: Some(agent), path: path.as_deref() };
-    let imported = import(agent.reader(), input, &conversion.import_options(source, input.watch)?)?;
-    write(imported, source, conversion, input.watch)
+    let imported = import(agent.reader(), input, &conversion.import_options(source, input.job)?)?;
+    write(imported, source, conversion, input.job)
 }
 
 /// Like [`convert`], for a host's messages. It also fails if any session in the agent's folder has the id.
@@ -96,17 +96,17 @@ pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if let Some(id) = &conversion.id {
         // A client looks for an id in every project and under every date, so a free file name is not enough.
         let backends = Backends::new(conversion.homes.clone());
-        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.watch)?;
+        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.job)?;
         let mut sessions = found.sessions.into_iter().chain(found.archived);
         if let Some(existing) = sessions.find(|session| session.id.eq_ignore_ascii_case(id)) {
             return Err(Error::InTheWay(existing.path));
         }
     }
-    let imported = import_messages(input, &conversion.import_options(Source::default(), input.watch)?)?;
-    write(imported, Source::default(), conversion, input.watch)
+    let imported = import_messages(input, &conversion.import_options(Source::default(), input.job)?)?;
+    write(imported, Source::default(), conversion, input.job)
 }
 
-fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch: &Watch) -> Result<Converted> {
+fn write(mut imported: Imported, source: Source, conversion: &Conversion, job: &JobContext) -> Result<Converted> {
     let target = conversion.target()?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
@@ -115,18 +115,18 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch:
         conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
     )?;
     let destination = Destination {
-        home: &conversion.homes.of(conversion.to),
+        home: &conversion.homes.home(conversion.to),
         homes: &conversion.homes,
         id: conversion.id.as_deref(),
         provider: conversion.provider.as_deref(),
         source_provider: if source.agent == Some(conversion.to) { imported.provider.as_deref() } else { None },
         source_path: source.path,
     };
-    let writer = (target.open)(&destination, watch)?;
+    let writer = (target.open)(&destination, job)?;
     let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
-    watch.compute(|| nul::remove(messages));
+    job.compute(|| nul::remove(messages));
     writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
-    watch.compute(|| pictures::admit(messages, target.pictures, omitted, watch))?;
+    job.compute(|| images::admit(messages, target.images, omitted, job))?;
     if conversion.hands_over {
         messages.push(handover::message(source.agent, conversion.to, imported.cwd.as_deref(), &cwd));
     }
@@ -146,11 +146,11 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch:
     // A record is put together in memory, and quoting can make a text six times as long.
     crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
-    new_file::clear_abandoned(&writer.folders(watch), watch);
+    new_file::clear_abandoned(&writer.folders(job), job);
     tracing::debug!(source = ?source.agent, to = ?conversion.to, ?file_path, "writing a conversion");
-    new_file::write(&file_path, watch, |out| writer.write(&session, out))?;
+    new_file::write(&file_path, job, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
-        watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
+        job.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
     }
     Ok(Converted {
         session_id: session.id,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::lenient;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// No client takes a file with this ending for a session.
 const DRAFT_EXTENSION: &str = "threadmend-tmp";
@@ -16,36 +16,36 @@ const DRAFT_EXTENSION: &str = "threadmend-tmp";
 const SURELY_ABANDONED: Duration = Duration::from_hours(24);
 
 /// The new file and its folders belong to whoever owns the folder that they are put in.
-pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::Internal("a new session has no file name".to_owned()));
     };
     let draft = path.with_extension(DRAFT_EXTENSION);
     let place = || {
-        watch.step().map_err(io::Error::other)?;
+        job.step().map_err(io::Error::other)?;
         let owner = nearest_metadata(folder)?;
         fs::create_folders_for(&owner, folder).map_err(io::Error::other)?;
         let file = fs::private().write(true).create_new(true).open(&draft)?;
-        watch.add_litter(draft.clone());
+        job.add_temporary_file(draft.clone());
         // The lock shows that this process lives. A disk without locks has its drafts judged by their age.
         let _ = file.lock();
         fs::hand_over(&owner, &draft)?;
-        let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, watch });
+        let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, job });
         contents(&mut out)?;
         out.flush()?;
         drop(out);
         fs::sync_file(&file)?;
         let handle = fs::Directory::open(folder)?;
-        watch.commit().map_err(io::Error::other)?;
+        job.commit().map_err(io::Error::other)?;
         handle.rename_new(draft.file_name().unwrap_or_default(), name)
     };
     if let Err(error) = place() {
-        watch.remove_litter();
-        return watch.check().and(Err(Error::at(folder)(error)));
+        job.remove_temporary_files();
+        return job.check().and(Err(Error::at(folder)(error)));
     }
-    watch.keep_litter();
+    job.keep_temporary_files();
     if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
-        watch.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
+        job.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
     }
     Ok(())
 }
@@ -60,10 +60,10 @@ fn nearest_metadata(folder: &Path) -> io::Result<Metadata> {
 }
 
 /// Deletes the drafts of conversions that were killed, each of which holds a conversation.
-pub fn clear_abandoned(folders: &[PathBuf], watch: &Watch) {
+pub fn clear_abandoned(folders: &[PathBuf], job: &JobContext) {
     let ending = format!(".{DRAFT_EXTENSION}");
-    for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, watch)) {
-        lenient::attempt(&draft, watch, clear_if_abandoned(&draft));
+    for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, job)) {
+        lenient::attempt(&draft, job, clear_if_abandoned(&draft));
     }
 }
 
@@ -81,12 +81,12 @@ fn clear_if_abandoned(draft: &Path) -> Result<()> {
 /// Every write counts as progress, and fails once the call has been given up.
 struct Watched<'a> {
     file: &'a std::fs::File,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl Write for Watched<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.watch.step().map_err(io::Error::other)?;
+        self.job.step().map_err(io::Error::other)?;
         self.file.write(bytes)
     }
 

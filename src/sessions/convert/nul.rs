@@ -2,7 +2,7 @@
 
 use crate::import::{Message, Part};
 use crate::jsonl::is_blank;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 const ESCAPED: &str = r"\u0000";
 
@@ -12,7 +12,7 @@ pub fn remove(messages: &mut [Message]) {
             Part::Text(text) if text.contains('\0') => {
                 text.retain(|character| character != '\0');
                 if is_blank(text) {
-                    *text = Note::NoContent.to_string();
+                    *text = Placeholder::NoContent.to_string();
                 }
             }
             // An escaped backslash starts no escape.

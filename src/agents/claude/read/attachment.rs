@@ -9,7 +9,7 @@ use crate::jsonl::Value;
 const ATTACHED: [&str; 5] = ["directory", "file", "mcp_resource", "pdf_reference", "selected_lines_in_ide"];
 
 pub fn is_attached(record: &Record) -> bool {
-    if !matches!(record.kind, RecordKind::Mention | RecordKind::Aside) {
+    if !matches!(record.kind, RecordKind::Mention | RecordKind::NonMessageKind) {
         return false;
     }
     let type_ = record.value.get("attachment").get("type");
@@ -72,6 +72,6 @@ fn add_text(items: &mut Items, name: &str, text: Value) {
 }
 
 fn add_document(items: &mut Items) {
-    let placeholder = items.document();
-    items.user(Origin::Automation, placeholder);
+    let omitted = items.document();
+    items.user(Origin::Automation, omitted);
 }

@@ -15,7 +15,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
     }
     let content = record.content;
     let origin = match record.kind {
-        RecordKind::Mention | RecordKind::Aside => return attachment::items(record, options),
+        RecordKind::Mention | RecordKind::NonMessageKind => return attachment::items(record, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),
         _ if flags.is_meta => Some(Origin::Automation),
@@ -40,8 +40,8 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 add(&mut items, image);
             }
             (ContentBlock::Media { .. }, _) => {
-                let placeholder = items.document();
-                add(&mut items, placeholder);
+                let omitted = items.document();
+                add(&mut items, omitted);
             }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
             (ContentBlock::Call { side: Side::Client, id, name, input, .. }, None) => {
@@ -57,8 +57,8 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
             }
             _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
             _ => {
-                let placeholder = items.unmapped();
-                add(&mut items, placeholder);
+                let omitted = items.unmapped();
+                add(&mut items, omitted);
             }
         }
     }

@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
 use crate::import::{Input, Options, lenient};
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::watch::Watch;
 
 /// The titles and the working directory that later records set. The last record of each kind wins.
 #[derive(Default)]
@@ -76,11 +76,11 @@ pub fn head(input: &Input) -> Result<Head> {
     Ok(head)
 }
 
-pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
-    let Listing { sessions, walk, .. } = files::sessions(home, watch);
-    lenient::warn_of(walk, home, watch);
+pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
+    let Listing { sessions, walk, .. } = files::sessions(home, job);
+    lenient::warn_of(walk, home, job);
     let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
     // A session that lies one folder too deep belongs to the project around that.
     let is_filed_under = |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &super::Transcripts) }
+    Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &super::Transcripts) }
 }

@@ -12,9 +12,9 @@ use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{History, Input, Options, time};
+use crate::job::JobContext;
 use crate::jsonl::Value;
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
-use crate::watch::Watch;
 pub use content::result_parts;
 use head::Labels;
 
@@ -49,7 +49,7 @@ impl Reader for Transcripts {
         gathered.dropped.records +=
             outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
-        let carried = input.watch.compute(|| choose(&outline, &is_said, options, &mut gathered));
+        let carried = input.job.compute(|| choose(&outline, &is_said, options, &mut gathered));
         if options.max_tokens.is_some() {
             let last_reply =
                 carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
@@ -75,8 +75,8 @@ impl Reader for Transcripts {
         record.get("cwd").text()
     }
 
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
-        head::catalog(home, watch)
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
+        head::catalog(home, job)
     }
 }
 
@@ -107,7 +107,7 @@ impl Survey {
         self.outline.add_line(parser, line, Depth::Labels, |record| {
             match record.kind {
                 RecordKind::User | RecordKind::Assistant | RecordKind::SavedError if !record.flags.is_sidechain => {
-                    time::keep_earliest(&mut self.started_at, time::of(record.timestamp));
+                    time::keep_earliest(&mut self.started_at, time::parse(record.timestamp));
                 }
                 RecordKind::Bookkeeping => {
                     self.labels.observe(record.value);

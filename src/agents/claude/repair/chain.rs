@@ -24,13 +24,13 @@ pub fn add_consequences(claude: &Claude, edits: &mut Edits) -> Option<usize> {
             *edits = vec![Edit::Record(RecordChange::Remove)];
         }
     }
-    let placeholder = keep_leaf(claude, edits);
+    let omitted = keep_leaf(claude, edits);
     line_up_former_results(claude, edits);
     repeat_in_copies(claude, edits);
     relink_around_removed(claude, edits);
     // A scrub removes no copy from a damaged line, which could make the rest of that line readable, and unscrubbed.
     edits.retain(|&record, edits| claude.is_examined(record) || !is_removal(edits));
-    placeholder
+    omitted
 }
 
 /// Clients resume the branch that was written to last. If this one's newest record went, that could be another.

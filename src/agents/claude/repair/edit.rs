@@ -13,8 +13,8 @@ use crate::jsonl::{Draft, Kind, Line, Parser, Splices, Value, quote};
 use crate::repair::{self, Edit, Edits, Transcript};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
-/// The `placeholder` keeps its place in the chain, and loses all else.
-pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, placeholder: Option<usize>) -> Result<()> {
+/// The `omitted` keeps its place in the chain, and loses all else.
+pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, omitted: Option<usize>) -> Result<()> {
     let mut uuids = HashMap::default();
     for edit in edits.values().flatten() {
         if let Edit::Record(RecordChange::Relink { parent: Some(parent), .. }) = *edit
@@ -32,7 +32,7 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, placeholder: O
             continue;
         }
         let json = repair::rewrite(draft, extent, |value, splices| {
-            if placeholder == Some(record) {
+            if omitted == Some(record) {
                 splices.replace(value.span(), placeholder_for(&Record::new(value), &edits, &uuids));
                 return Ok(());
             }
@@ -78,7 +78,7 @@ fn edit_record(
     for edit in edits {
         match edit {
             Edit::Block { change, .. } if record.kind == RecordKind::Mention => edit_mention(record, change, splices)?,
-            Edit::Part { change: PartChange::MendControls, .. } if record.kind == RecordKind::Mention => {
+            Edit::Part { change: PartChange::EscapeControls, .. } if record.kind == RecordKind::Mention => {
                 for value in record.sent() {
                     splices.replace_controls(value);
                 }
@@ -86,10 +86,11 @@ fn edit_record(
             // `edit_content` has made these.
             Edit::Block { .. }
             | Edit::Part {
-                change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::MendControls, ..
+                change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::EscapeControls,
+                ..
             } => {}
             Edit::Part { change: PartChange::Fill(text), .. } => fill(record, text, splices),
-            Edit::Part { change: PartChange::MendSurrogates, .. } => {
+            Edit::Part { change: PartChange::FixSurrogates, .. } => {
                 for value in record.sent() {
                     splices.replace_lone_surrogates(value);
                 }
@@ -149,7 +150,7 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) ->
     let file = record.content.get("file");
     match change {
         BlockChange::ToText(text) => mention_to_text(record, text, splices),
-        BlockChange::Remove { note } => mention_to_text(record, &note.to_string(), splices),
+        BlockChange::Remove { placeholder } => mention_to_text(record, &placeholder.to_string(), splices),
         BlockChange::Relabel(format) => splices.set(file, "type", &quote(format.media_type())),
         BlockChange::Payload { base64, format } => {
             splices.set(file, "base64", &format!("\"{base64}\""));

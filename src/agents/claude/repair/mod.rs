@@ -53,7 +53,7 @@ impl ClaudeTranscript {
 
     fn outlined(source: Source, mode: Mode) -> Result<Self> {
         let outline = survey::outline(source, mode)?;
-        let thread = source.watch.compute(|| Thread::new(&outline));
+        let thread = source.job.compute(|| Thread::new(&outline));
         tracing::debug!(records = outline.entries.len(), live = thread.live.len(), "the live thread");
         Ok(Self { outline, thread, mended: HashSet::default(), mode, replay: Replay::default(), len: source.len })
     }
@@ -78,7 +78,7 @@ impl Transcript for ClaudeTranscript {
     }
 
     fn edit(&mut self, draft: &mut Draft, Batch { mut edits, gaps, .. }: Batch) -> Result<()> {
-        let placeholder = chain::add_consequences(self, &mut edits);
+        let omitted = chain::add_consequences(self, &mut edits);
         let ends: HashSet<_> = gaps.iter().map(|(_, range)| range.end).collect();
         for damage in self.outline.damage.iter().filter(|damage| ends.contains(&damage.range.end)) {
             self.mended.insert(damage.line);
@@ -88,8 +88,8 @@ impl Transcript for ClaudeTranscript {
         }
         // A fix of the bytes between records, such as a missing newline, leaves the thread as it is.
         if !edits.is_empty() {
-            edit::make(self, draft, edits, placeholder)?;
-            self.thread = draft.sources[0].watch.compute(|| Thread::new(&self.outline));
+            edit::make(self, draft, edits, omitted)?;
+            self.thread = draft.sources[0].job.compute(|| Thread::new(&self.outline));
         }
         Ok(())
     }

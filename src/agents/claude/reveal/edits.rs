@@ -49,7 +49,7 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
         let _ = writeln!(appended, r#"{{"type":"relocated","relocatedCwd":{},"sessionId":{id}}}"#, quote(cwd));
     }
     // The picker reads only the two ends of a file, and what is appended could push a title out of its sight.
-    if let Some(title) = Title::of(source)?
+    if let Some(title) = Title::read(source)?
         && (head.title.as_ref() != Some(&title.text) || !appended.is_empty())
     {
         let _ = writeln!(appended, "{}", title.record);

@@ -20,9 +20,9 @@ use crate::agents::{Agent, Homes};
 use crate::error::{Error, Result};
 use crate::fs::{self, Fingerprint, Lock, Original};
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::repair::FileEdits;
 use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
-use crate::watch::Watch;
 
 pub struct Request {
     /// The working folder whose picker is to show the sessions.
@@ -68,20 +68,14 @@ pub struct Revealer<'a> {
     store: Store,
     cwd: String,
     request: &'a Request,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl<'a> Revealer<'a> {
-    pub fn new(home: PathBuf, homes: &Homes, request: &'a Request, watch: &'a Watch) -> Result<Self> {
+    pub fn new(home: PathBuf, homes: &Homes, request: &'a Request, job: &'a JobContext) -> Result<Self> {
         // A client knows its working folder by its real path.
         let cwd = fs::existing_working_folder(&request.cwd)?;
-        Ok(Self {
-            folder: ConfigFolder::new(home.clone(), homes),
-            store: Agent::Claude.store(home),
-            cwd,
-            request,
-            watch,
-        })
+        Ok(Self { folder: ConfigFolder::new(home.clone(), homes), store: Agent::Claude.store(home), cwd, request, job })
     }
 
     pub fn reveal_session(&self, path: &Path) -> Result<Revealed> {
@@ -101,7 +95,7 @@ impl<'a> Revealer<'a> {
         }
         let _lock = self.lock(&old)?;
         let plan::Project { sessions: paths, shared, mut left } =
-            self.folder.plan_project(&from, &self.cwd, self.watch)?;
+            self.folder.plan_project(&from, &self.cwd, self.job)?;
         if paths.is_empty() && shared.is_empty() {
             return Err(not_found());
         }
@@ -127,14 +121,14 @@ impl<'a> Revealer<'a> {
                 MoveRecord::create(&self.store, number, SHARED, &route, &owner)?;
             }
             for one in &route.moves {
-                one.make(&owner, self.watch)?;
+                one.make(&owner, self.job)?;
                 fs::remove_empty_folders(fs::parent(&one.from), &old.join(MEMORY));
             }
         }
 
         let mut sessions = Vec::new();
         for step in steps {
-            self.watch.end_commit();
+            self.job.end_commit();
             let path = step.route.origin.clone();
             match self.run(step, number) {
                 Ok(revealed) => sessions.push(revealed),
@@ -164,7 +158,7 @@ impl<'a> Revealer<'a> {
         if self.request.is_dry_run {
             return Ok(None);
         }
-        MoveRecord::lock(&self.store, project, &project.metadata()?, self.watch).map(Some)
+        MoveRecord::lock(&self.store, project, &project.metadata()?, self.job).map(Some)
     }
 
     fn plan(&self, path: &Path, records: &[MoveRecord], is_named: bool) -> Result<Step> {
@@ -172,7 +166,7 @@ impl<'a> Revealer<'a> {
         let destination = self.folder.project_folder(&self.cwd).join(origin.file_name().unwrap_or_default());
         let mut file = self.folder.locate(&origin, Links::Ignore)?;
         if !self.request.is_forced && !self.request.is_dry_run {
-            process::refuse_if_any(process::clients_of(&self.store.home, &file.id)?)?;
+            process::fail_if_any(process::clients_of(&self.store.home, &file.id)?)?;
         }
         if !file.is_claimed {
             // A journal beside the file would not be found after the move.
@@ -180,19 +174,19 @@ impl<'a> Revealer<'a> {
             file.journals = self.folder.locate(&destination, Links::Ignore)?.journals;
             file.journals.target = target;
         }
-        let latest = file.journals.latest_number(self.watch)?;
+        let latest = file.journals.latest_number(self.job)?;
 
         if let Some((record, route)) = MoveRecord::last_of(records, &file.id, &origin)?
             && record.number >= latest
             && route.destination == destination
             && !route.is_complete()
-            && route.refuse_if_blocked().is_ok()
+            && route.fail_if_blocked().is_ok()
         {
             return Ok(Step { file, route, record: Some(record), is_needed: true, is_named, latest });
         }
-        let moves = self.folder.plan_moves(&origin, &destination, self.watch)?;
+        let moves = self.folder.plan_moves(&origin, &destination, self.job)?;
         let is_needed =
-            !moves.is_empty() || !edits::plan(&Input::open(&origin, self.watch)?, &self.cwd, is_named)?.is_empty();
+            !moves.is_empty() || !edits::plan(&Input::open(&origin, self.job)?, &self.cwd, is_named)?.is_empty();
         let transcript = moves.last().map_or(&origin, |last| &last.from).clone();
         Ok(Step {
             file,
@@ -212,7 +206,7 @@ impl<'a> Revealer<'a> {
         let number = resumed.filter(|&number| number >= latest).unwrap_or_else(|| Operation::number_after(latest));
         for step in steps.iter_mut().filter(|step| step.is_needed && step.record.is_none() && !self.request.is_dry_run)
         {
-            self.watch.step()?;
+            self.job.step()?;
             step.record = Some(MoveRecord::create(
                 &self.store,
                 number,
@@ -234,7 +228,7 @@ impl<'a> Revealer<'a> {
                 record.take_back(&step.route)?;
                 if was_edited {
                     let journals = &step.file.journals;
-                    journals.restore(&Lock::acquire(&journals.target, self.watch)?, number, |_, _| Ending::MayMove)?;
+                    journals.restore(&Lock::acquire(&journals.target, self.job)?, number, |_, _| Ending::MayMove)?;
                 }
                 fs::remove_if_present(&record.path)?;
                 return Err(error);
@@ -242,7 +236,7 @@ impl<'a> Revealer<'a> {
             now = &step.route.destination;
         }
         let file = self.folder.locate(now, Links::Ignore)?;
-        let notices = self.folder.describe(&file, &Input::open(now, self.watch)?)?.notices;
+        let notices = self.folder.describe(&file, &Input::open(now, self.job)?)?.notices;
         Ok(Revealed {
             id: file.id,
             path: step.route.destination,
@@ -254,20 +248,20 @@ impl<'a> Revealer<'a> {
 
     fn make_moves(&self, route: &Route) -> Result<()> {
         let owner = route.transcript.metadata()?;
-        self.watch.commit()?;
-        route.moves.iter().try_for_each(|one| one.make(&owner, self.watch))
+        self.job.commit()?;
+        route.moves.iter().try_for_each(|one| one.make(&owner, self.job))
     }
 
     /// Returns whether the transcript needed an edit.
     fn edit(&self, step: &Step, number: u64) -> Result<bool> {
         let journals = &step.file.journals;
-        let lock = Lock::acquire(&journals.target, self.watch)?;
+        let lock = Lock::acquire(&journals.target, self.job)?;
         let original = Original::open(&journals.target)?;
-        let input = Input::open(&step.route.origin, self.watch)?;
+        let input = Input::open(&step.route.origin, self.job)?;
         if input.source().len != original.metadata.len() {
             return Err(Error::FileChanged);
         }
-        let fingerprint = Fingerprint::of(input.source())?;
+        let fingerprint = Fingerprint::read(input.source())?;
         let edits = FileEdits { replacements: edits::plan(&input, &self.cwd, step.is_named)?, side_files: Vec::new() };
         drop(input);
         if edits.replacements.is_empty() {

@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
+use crate::job::JobContext;
 use crate::undo::{Move, is_same_place};
-use crate::watch::Watch;
 
 const NOT_A_SESSION: &str = "it is not a session's own transcript";
 
@@ -41,7 +41,7 @@ impl ConfigFolder {
     ///
     /// # Errors
     /// If something else is in the way.
-    pub(super) fn plan_moves(&self, path: &Path, place: &Path, watch: &Watch) -> Result<Vec<Move>> {
+    pub(super) fn plan_moves(&self, path: &Path, place: &Path, job: &JobContext) -> Result<Vec<Move>> {
         let Some(id) = files::transcript_name(path) else { return Err(Error::NotRevealable(NOT_A_SESSION)) };
         if files::is_subagent(path) {
             return Err(Error::NotRevealable(NOT_A_SESSION));
@@ -58,7 +58,7 @@ impl ConfigFolder {
         let mut merger = Merger::default();
         for source in sources.iter().filter(|source| source.ends_with(format!("{id}.jsonl"))) {
             merger.add(&source.with_extension(""), &place.with_extension(""))?;
-            for subagent in self.subagents_beside(source, watch)? {
+            for subagent in self.subagents_beside(source, job)? {
                 let name = subagent.file_name().unwrap_or_default();
                 merger.add(&subagent, &place.with_file_name(name))?;
             }
@@ -74,7 +74,7 @@ impl ConfigFolder {
         }
         moves.push(if !fs::exists(place)? {
             Move::new(&real, place)
-        } else if leads_to(place, &real) || is_stub(place, watch)? {
+        } else if leads_to(place, &real) || is_stub(place, job)? {
             Move::displacing(&real, place)
         } else {
             return Err(Error::InTheWay(place.to_owned()));
@@ -83,12 +83,12 @@ impl ConfigFolder {
     }
 
     /// Plans what must come along when the working folder `from` has become `cwd`.
-    pub(super) fn plan_project(&self, from: &str, cwd: &str, watch: &Watch) -> Result<Project> {
+    pub(super) fn plan_project(&self, from: &str, cwd: &str, job: &JobContext) -> Result<Project> {
         let (old, new) = (self.project_folder(from), self.project_folder(cwd));
         let mut project = Project::default();
         let mut is_shared = false;
-        for path in sessions_in(&old, watch)? {
-            match cwd_of(&path, watch)? {
+        for path in sessions_in(&old, job)? {
+            match cwd_of(&path, job)? {
                 // Different folders can have one project, since its name keeps only their letters and digits.
                 Some(own)
                     if !fs::is_same_folder(own.as_ref(), from.as_ref())
@@ -116,16 +116,16 @@ impl ConfigFolder {
                 }
             }
         }
-        project.left.append(&mut self.strangers_in(&old, watch)?);
-        project.left.append(&mut nested_projects(&self.path, from, &new, watch)?);
+        project.left.append(&mut self.strangers_in(&old, job)?);
+        project.left.append(&mut nested_projects(&self.path, from, &new, job)?);
         Ok(project)
     }
 
     /// What lies in a project's folder, and belongs neither to one of its sessions nor to its memory.
-    fn strangers_in(&self, project: &Path, watch: &Watch) -> Result<Vec<Left>> {
+    fn strangers_in(&self, project: &Path, job: &JobContext) -> Result<Vec<Left>> {
         let mut known = foldhash::HashSet::from_iter([project.join(MEMORY)]);
-        for session in sessions_in(project, watch)? {
-            known.extend(self.subagents_beside(&session, watch)?);
+        for session in sessions_in(project, job)? {
+            known.extend(self.subagents_beside(&session, job)?);
             known.extend([session.with_extension(""), session]);
         }
         let mut strangers = Vec::new();
@@ -140,30 +140,30 @@ impl ConfigFolder {
     }
 }
 
-fn sessions_in(project: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
+fn sessions_in(project: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
     let mut listing = Listing::default();
-    files::add_sessions_in(project, &mut listing, watch);
+    files::add_sessions_in(project, &mut listing, job);
     if let Some(failure) = listing.walk.failures.pop() {
         return Err(failure);
     }
     Ok(listing.sessions.into_iter().map(|(_, path)| path).filter(|path| path.is_file()).collect())
 }
 
-fn cwd_of(transcript: &Path, watch: &Watch) -> Result<Option<String>> {
-    let head = Input::open(transcript, watch).and_then(|input| Transcripts.head(&input));
+fn cwd_of(transcript: &Path, job: &JobContext) -> Result<Option<String>> {
+    let head = Input::open(transcript, job).and_then(|input| Transcripts.head(&input));
     Ok(head.map_err(Error::about(transcript))?.cwd)
 }
 
 /// The projects of the folders inside `from`, apart from the project `new`.
-fn nested_projects(home: &Path, from: &str, new: &Path, watch: &Watch) -> Result<Vec<Left>> {
+fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Result<Vec<Left>> {
     let (prefix, mut nested) = (format!("{}-", project_name(from)), Vec::new());
     for entry in fs::children(&home.join(PROJECTS))? {
         let path = entry.path();
         if path == new || !entry.file_name().to_string_lossy().starts_with(&prefix) {
             continue;
         }
-        for session in sessions_in(&path, watch)? {
-            if let Some(cwd) = cwd_of(&session, watch)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
+        for session in sessions_in(&path, job)? {
+            if let Some(cwd) = cwd_of(&session, job)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
                 nested.push(Left { path, reason: format!("its sessions ran in a folder of their own, {cwd}") });
                 break;
             }
@@ -211,12 +211,12 @@ fn leads_to(link: &Path, target: &Path) -> bool {
 }
 
 /// Whether the file surely holds no message, as when a client has only written a title under a session's id.
-fn is_stub(path: &Path, watch: &Watch) -> Result<bool> {
+fn is_stub(path: &Path, job: &JobContext) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);
     }
     let mut has_message = false;
-    let unreadable = Input::open(path, watch)?.records(|record| {
+    let unreadable = Input::open(path, job)?.records(|record| {
         has_message = Record::new(record).kind.is_in_chain();
         !has_message
     })?;

@@ -124,7 +124,7 @@ impl Finder {
         // In name order, a plain file comes before its compressed copy.
         for entry in entries? {
             let path = entry.path();
-            if let Some(name) = Name::of(&path) {
+            if let Some(name) = Name::parse(&path) {
                 remember(name.rollout, &entry.file_name().to_string_lossy());
                 self.known.entry(name.rollout.to_owned()).or_insert(path);
             } else if self.home.is_some() && fs::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {

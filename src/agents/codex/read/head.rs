@@ -14,8 +14,8 @@ use crate::fs::Walk;
 use crate::import::item::typed_text;
 use crate::import::reader::{Catalog, Head, Listed};
 use crate::import::{Input, Options, lenient, markup};
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::watch::Watch;
 
 /// Takes note of a record. Returns whether later ones can still tell more.
 fn observe(head: &mut Head, record: Value) -> bool {
@@ -57,7 +57,7 @@ pub fn of_lineage(lineage: &Lineage) -> Result<Head> {
 }
 
 pub fn head(input: &Input) -> Result<Head> {
-    let mut head = of_lineage(&Lineage::of(input)?)?;
+    let mut head = of_lineage(&Lineage::read(input)?)?;
     head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::fs::plainly_spelt);
     Ok(head)
 }
@@ -86,7 +86,7 @@ pub fn provider(input: &Input) -> Result<Option<String>> {
 }
 
 /// The names that threads have been given, by thread id.
-pub fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
+pub fn titles_in(home: &Path, job: &JobContext) -> HashMap<String, String> {
     let (path, mut titles) = (home.join(files::TITLES), HashMap::default());
     let add = |record: Value| {
         if let [Some(id), Some(title)] = record.pick(["id", "thread_name"]).map(Value::text) {
@@ -94,7 +94,7 @@ pub fn titles_in(home: &Path, watch: &Watch) -> HashMap<String, String> {
         }
         true
     };
-    lenient::attempt(&path, watch, Input::open(&path, watch).and_then(|index| index.records(add)));
+    lenient::attempt(&path, job, Input::open(&path, job).and_then(|index| index.records(add)));
     titles
 }
 
@@ -112,25 +112,25 @@ fn title(input: &Input, indexed: Option<&String>) -> Result<Option<String>> {
 pub fn title_of(input: &Input) -> Result<Option<String>> {
     let Some(path) = &input.path else { return title(input, None) };
     let path = std::path::absolute(path)?;
-    let titles = files::home_of(&path).map(|home| titles_in(home, input.watch)).unwrap_or_default();
+    let titles = files::home_of(&path).map(|home| titles_in(home, input.job)).unwrap_or_default();
     title(input, files::thread_id(&path).and_then(|id| titles.get(id)))
 }
 
-pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
+pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     let mut walk = Walk::default();
-    let threads = files::threads_below(&home.join(files::SESSIONS), &mut walk, watch);
-    lenient::warn_of(walk, home, watch);
+    let threads = files::threads_below(&home.join(files::SESSIONS), &mut walk, job);
+    lenient::warn_of(walk, home, job);
     let sessions = threads.into_iter().map(|(id, path)| Listed::file(id, path));
-    let titles = titles_in(home, watch);
-    let inheritance = Mutex::new(Inheritance { finder: Finder::in_home(home), previews: HashMap::default(), watch });
+    let titles = titles_in(home, job);
+    let inheritance = Mutex::new(Inheritance { finder: Finder::in_home(home), previews: HashMap::default(), job });
     Catalog::new(sessions.collect(), move |session| {
-        let input = Input::open(&session.path, watch)?;
-        let header = Header::of(&input)?;
+        let input = Input::open(&session.path, job)?;
+        let header = Header::read(&input)?;
         if header.is_internal {
             return Ok(Head::default());
         }
         let inherit = |base| inheritance.lock().unwrap_or_else(PoisonError::into_inner).preview(base);
-        let preview = header.base.and_then(|base| lenient::attempt(&session.path, watch, inherit(base))?);
+        let preview = header.base.and_then(|base| lenient::attempt(&session.path, job, inherit(base))?);
         let title = title(&input, titles.get(&session.id))?;
         let mut head =
             Head { id: None, cwd: latest_cwd(&input)?.or(header.cwd), is_session: preview.is_some(), preview, title };
@@ -144,7 +144,7 @@ pub fn catalog<'a>(home: &Path, watch: &'a Watch) -> Catalog<'a> {
 struct Inheritance<'a> {
     finder: Finder,
     previews: HashMap<Base, Option<String>>,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
 impl Inheritance<'_> {
@@ -159,14 +159,14 @@ impl Inheritance<'_> {
             // A placeholder until the preview is known. Meeting it again ends a cycle.
             self.previews.insert(base.clone(), None);
             let Some(path) = self.finder.find(&base.rollout)? else { break };
-            let Some((_, header)) = files::open_ancestor(&path, self.watch)? else { break };
+            let Some((_, header)) = files::open_ancestor(&path, self.job)? else { break };
             next = header.base;
             unknown.push((base, path));
         }
         for (base, path) in unknown.into_iter().rev() {
             if preview.is_none() {
                 let mut head = Head::default();
-                base.records(&path, self.watch, |record| observe(&mut head, record))?;
+                base.records(&path, self.job, |record| observe(&mut head, record))?;
                 preview = head.preview;
             }
             self.previews.insert(base, preview.clone());

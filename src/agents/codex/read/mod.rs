@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
+use crate::job::JobContext;
 use crate::jsonl::Value;
-use crate::watch::Watch;
 pub use head::titles_in;
 use replay::Replay;
 use step::{Setting, Steps};
@@ -28,7 +28,7 @@ impl Reader for Rollouts {
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let lineage = Lineage::of(input)?;
+        let lineage = Lineage::read(input)?;
         let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
         let mut take = |steps: Steps| {
             time::keep_earliest(&mut started_at, steps.started_at);
@@ -41,7 +41,7 @@ impl Reader for Rollouts {
         let mut unreadable = 0;
         for Ancestor { path, base } in lineage.ancestors.iter().rev() {
             let mut steps = Steps::default();
-            unreadable += base.records(path, input.watch, |record| {
+            unreadable += base.records(path, input.job, |record| {
                 steps.add(record, options);
                 true
             })?;
@@ -74,8 +74,8 @@ impl Reader for Rollouts {
         record.get("payload").get("cwd").text()
     }
 
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
-        head::catalog(home, watch)
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
+        head::catalog(home, job)
     }
 
     fn output_body<'a>(&self, output: &'a str) -> &'a str {

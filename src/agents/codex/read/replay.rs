@@ -31,7 +31,7 @@ pub struct Replay<'a> {
 /// Codex takes a note of ours for a prompt, as it did what the note replaced.
 pub fn is_prompt(record: &[Item]) -> bool {
     record.iter().any(|item| match item {
-        Item::User(Origin::Automation, parts) => parts.iter().any(|part| part.as_note().is_some()),
+        Item::User(Origin::Automation, parts) => parts.iter().any(|part| part.as_placeholder().is_some()),
         _ => matches!(item, Item::User(Origin::Human, _)),
     })
 }
@@ -69,7 +69,7 @@ impl<'a> Replay<'a> {
         }
         match step {
             Step::Add(items) => self.add(items),
-            Step::AddPictures(mut items) => {
+            Step::AddImages(mut items) => {
                 // Older clients hand `view_image`'s picture over as a message of its own.
                 for item in &mut items {
                     if self.awaits_image

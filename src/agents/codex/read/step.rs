@@ -11,7 +11,7 @@ use crate::jsonl::Value;
 pub enum Step {
     Add(Vec<Item>),
     /// A message of pictures alone, which is either the user's or `view_image`'s.
-    AddPictures(Vec<Item>),
+    AddImages(Vec<Item>),
     /// The JSON of the `compacted` record's payload.
     Compact(Vec<u8>),
     /// A prompt that an event shows to be typed, though it looks like context.
@@ -26,17 +26,17 @@ pub enum Step {
 impl Step {
     pub fn of_item(item: Value, options: &Options) -> Self {
         let [role, content] = item.pick(["role", "content"]);
-        let is_pictures = role.is("user")
+        let is_images = role.is("user")
             && content.items().next().is_some()
             && content.items().all(|part| part.get("type").is("input_image"));
         let items = response::items(item, options);
-        if is_pictures { Self::AddPictures(items) } else { Self::Add(items) }
+        if is_images { Self::AddImages(items) } else { Self::Add(items) }
     }
 
     /// Codex has no mark for who wrote a user's message, so a conversion adds one to the record.
     fn of_record(record: Value, item: Value, options: &Options) -> Self {
         let mut step = Self::of_item(item, options);
-        if let Self::Add(items) | Self::AddPictures(items) = &mut step
+        if let Self::Add(items) | Self::AddImages(items) = &mut step
             && let Some(Item::User(..)) = items.last()
             && let Some(marked) = write::marked_origin(record)
         {
@@ -96,7 +96,7 @@ impl Setting {
 
 impl Steps {
     pub fn add(&mut self, record: Value, options: &Options) {
-        time::keep_earliest(&mut self.started_at, time::of(record.get("timestamp")));
+        time::keep_earliest(&mut self.started_at, time::parse(record.get("timestamp")));
         match RolloutLine::new(record) {
             RolloutLine::Response(item) => self.all.push(Step::of_record(record, item, options)),
             RolloutLine::Compacted(compacted) => self.all.push(Step::Compact(compacted.raw().to_vec())),

@@ -139,8 +139,8 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
                         }
                         forgotten.remove(at);
                     }
-                    PartChange::MendSurrogates => splices.replace_lone_surrogates(item),
-                    PartChange::MendControls => splices.replace_controls(item),
+                    PartChange::FixSurrogates => splices.replace_lone_surrogates(item),
+                    PartChange::EscapeControls => splices.replace_controls(item),
                     PartChange::Forget(spare) => keys.extend(spare.iter().map(String::as_str)),
                     // The order changes only when the history is appended.
                     PartChange::ResultsFirst => {}

@@ -124,7 +124,7 @@ impl Item {
             b"reasoning" => {
                 // Reasoning with an id but no encrypted content is refused: the API looks the id up, and has not stored
                 // it.
-                let is_signed = Fill::of(item.get("encrypted_content")) == Fill::Filled || id.is_nullish();
+                let is_signed = Fill::from_text(item.get("encrypted_content")) == Fill::Filled || id.is_nullish();
                 let is_garbled = content.items().any(|part| part.get("type").is("reasoning_text"));
                 whole(Shape::Thinking { is_signed, is_garbled });
                 (Role::Reasoning, Value::default(), None)
@@ -192,7 +192,7 @@ impl Item {
     /// Codex sends the payload of an `inter_agent_communication` record as an `agent_message`.
     pub fn of_communication(communication: Value, slots: &mut Vec<Slot>) -> Self {
         let content = communication.get("content");
-        if Fill::of(content) == Fill::Filled {
+        if Fill::from_text(content) == Fill::Filled {
             slots.push(Slot { span: content.span(), is_nested: false, shape: Shape::text(content) });
         }
         Self {
@@ -255,7 +255,7 @@ fn judge_id(id: Value, type_: &[u8]) -> ItemId {
 fn shape_of_part(part: Value) -> Shape {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
     if type_.is("input_image") {
-        Shape::Media(Box::new(picture(url)))
+        Shape::Media(Box::new(image(url)))
     } else if type_.is("input_text") || type_.is("output_text") {
         Shape::text(text)
     } else {
@@ -263,7 +263,7 @@ fn shape_of_part(part: Value) -> Shape {
     }
 }
 
-fn picture(url: Value) -> Media {
+fn image(url: Value) -> Media {
     let Some(text) = url.bytes().filter(|text| !text.starts_with(b"http:") && !text.starts_with(b"https:")) else {
         return Media::new(true, 0..0, None, None, Depth::Payloads);
     };

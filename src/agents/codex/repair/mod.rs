@@ -43,7 +43,7 @@ pub struct CodexTranscript {
 impl CodexTranscript {
     /// The draft's first source is the rollout at `path`. What it inherits follows, newest first.
     pub fn survey(path: &Path, draft: &Draft) -> Result<Self> {
-        let outline = Outline::of(&draft.sources)?;
+        let outline = Outline::new(&draft.sources)?;
         let thread = Thread::replay(&outline, draft)?;
         tracing::debug!(files = draft.sources.len(), items = thread.history.len(), "the live thread");
         Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default(), puts_outputs_first: false })
@@ -53,7 +53,7 @@ impl CodexTranscript {
     fn output_budget(&self, draft: &Draft) -> Result<Budget> {
         let path = std::path::absolute(&self.path)?;
         // Codex does not start with settings that are not valid, so those say nothing.
-        let config = files::home_of(&path).and_then(|home| Config::read(home, draft.sources[0].watch).ok());
+        let config = files::home_of(&path).and_then(|home| Config::read(home, draft.sources[0].job).ok());
         let saved = self.thread.output_budget(&self.outline, draft)?;
         Ok(config.and_then(|config| config.output_budget()).or(saved).unwrap_or(Budget::USUAL))
     }

@@ -198,7 +198,7 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn of(sources: &[Source]) -> Result<Self> {
+    pub fn new(sources: &[Source]) -> Result<Self> {
         let outline = Self::scan(sources, false)?;
         // Any record's ordinal may have to change then.
         if outline.ends.has_disorder { Self::scan(sources, true) } else { Ok(outline) }
@@ -234,7 +234,7 @@ impl Outline {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
         (self.ends.lines, self.ends.has_final_newline) = (line.number, line.has_newline);
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
-            let record = self.note(value, extent(line.offset, line.bytes.len()));
+            let record = self.placeholder(value, extent(line.offset, line.bytes.len()));
             if keeps_all || record.event != Event::Other || !record.is_utf8 {
                 self.records.push(record);
             }
@@ -250,7 +250,7 @@ impl Outline {
         let first = self.records.len();
         for span in &salvage.records {
             let value = parser.parse(jsonl::slice(line.bytes, span)).unwrap_or_default();
-            let record = self.note(value, extent(line.offset + u64::from(span.start), span.len()));
+            let record = self.placeholder(value, extent(line.offset + u64::from(span.start), span.len()));
             self.records.push(record);
         }
         let (range, records) = (line.offset..line.offset + line.bytes.len() as u64, first..self.records.len());
@@ -264,7 +264,7 @@ impl Outline {
         });
     }
 
-    fn note(&mut self, value: Value, extent: Extent) -> Record {
+    fn placeholder(&mut self, value: Value, extent: Extent) -> Record {
         let record = Record::new(value, extent);
         let ends = &mut self.ends;
         if ends.starts_with_header.is_none() {

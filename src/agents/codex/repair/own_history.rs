@@ -68,7 +68,7 @@ fn may_be_in_place(codex: &mut Codex, draft: &Draft, batch: &Batch) -> Result<bo
         let path = std::path::absolute(&codex.path)?;
         let is_shared = first.file > 0
             || (first.offset < *unshared_from
-                && files::may_be_inherited_past(&path, first.offset, draft.sources[0].watch));
+                && files::may_be_inherited_past(&path, first.offset, draft.sources[0].job));
         if is_shared {
             tracing::debug!(
                 line = first.line,

@@ -2,7 +2,7 @@
 //! history instead.
 
 use crate::jsonl::{Splices, Value};
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 /// The member that holds an item's labels, some of which run parallel to its content.
 pub const LABELS: &str = "internal_chat_message_metadata_passthrough";
@@ -28,7 +28,8 @@ impl Attempt {
 
     /// Returns `text` as this attempt words it. Only a placeholder of ours is ever shortened.
     pub fn word(self, text: &str) -> String {
-        let note = Note::parse(text).filter(|note| self == Self::Squeezed && note.subject().is_some());
-        note.map_or_else(|| text.to_owned(), |note| note.terse().to_string())
+        let placeholder =
+            Placeholder::parse(text).filter(|placeholder| self == Self::Squeezed && placeholder.subject().is_some());
+        placeholder.map_or_else(|| text.to_owned(), |placeholder| placeholder.terse().to_string())
     }
 }

@@ -17,11 +17,11 @@ use super::record::RolloutLine;
 use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::fs;
-use crate::import::writer::{Destination, NewSession, PictureLimits, Target, Writer, array};
+use crate::import::writer::{Destination, ImageLimits, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Omitted, Origin, Part, ToolResult, lenient};
+use crate::job::JobContext;
 use crate::jsonl::{Source, Value, quote};
-use crate::note::{Note, Subject};
-use crate::watch::Watch;
+use crate::placeholder::{Placeholder, Subject};
 
 /// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.
 const LONGEST_ARGUMENTS: usize = 1 << 20;
@@ -36,7 +36,7 @@ pub static TARGET: Target = Target {
     window: 272_000,
     longest_output,
     // The request size is the WebSocket's.
-    pictures: PictureLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
+    images: ImageLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,
     is_unused_copy,
     open,
@@ -56,8 +56,8 @@ fn is_unused_copy(input: &Input) -> Result<bool> {
     Ok(is_unused)
 }
 
-fn longest_output(home: &Path, watch: &Watch) -> usize {
-    Config::read(home, watch).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::USUAL).bytes()
+fn longest_output(home: &Path, job: &JobContext) -> usize {
+    Config::read(home, job).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::USUAL).bytes()
 }
 
 struct Home {
@@ -68,11 +68,11 @@ struct Home {
     recorded_path: Option<PathBuf>,
 }
 
-fn open(destination: &Destination, watch: &Watch) -> Result<Box<dyn Writer>> {
+fn open(destination: &Destination, job: &JobContext) -> Result<Box<dyn Writer>> {
     Ok(Box::new(Home {
         path: destination.home.to_owned(),
-        provider: provider::for_copy(destination, watch)?,
-        recorded_path: destination.id.and_then(|id| index::recorded_path(destination.home, id, watch)),
+        provider: provider::for_copy(destination, job)?,
+        recorded_path: destination.id.and_then(|id| index::recorded_path(destination.home, id, job)),
     }))
 }
 
@@ -93,8 +93,8 @@ impl Writer for Home {
     fn shorten(&self, messages: &mut [Message], original: Option<&str>, omitted: &mut Omitted) {
         let cut = |text: &str, what, longest: usize| {
             let reason = Some("it is longer than the API takes".to_owned());
-            let note = Note::Removed { what, reason, saved_to: original.map(str::to_owned) }.to_string();
-            format!("{}\n{note}", &text[..text.floor_char_boundary(longest - note.len() - 1)])
+            let placeholder = Placeholder::Removed { what, reason, saved_to: original.map(str::to_owned) }.to_string();
+            format!("{}\n{placeholder}", &text[..text.floor_char_boundary(longest - placeholder.len() - 1)])
         };
         for part in messages.iter_mut().flat_map(Message::parts_mut) {
             match part {
@@ -110,8 +110,8 @@ impl Writer for Home {
         }
     }
 
-    fn folders(&self, watch: &Watch) -> Vec<PathBuf> {
-        lenient::folders_below(&self.path.join(SESSIONS), 3, watch)
+    fn folders(&self, job: &JobContext) -> Vec<PathBuf> {
+        lenient::folders_below(&self.path.join(SESSIONS), 3, job)
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {
@@ -177,7 +177,7 @@ impl Writer for Home {
                 fs::hand_over(&self.path.metadata()?, &path)?;
             }
             let is_open_line =
-                !Source::file(&file, len, &Watch::default()).is_line_start(len).map_err(io::Error::other)?;
+                !Source::file(&file, len, &JobContext::default()).is_line_start(len).map_err(io::Error::other)?;
             let (id, title, time) = (&session.id, quote(&session.title), session.timestamp(session.messages.len()));
             let line = format!(r#"{{"id":"{id}","thread_name":{title},"updated_at":"{time}"}}"#);
             // A single write, so that the line cannot be interleaved with one that Codex is writing.

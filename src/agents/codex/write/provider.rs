@@ -7,15 +7,15 @@ use crate::agents::codex::config::{Config, DEFAULT_PROVIDER};
 use crate::agents::codex::files;
 use crate::error::Result;
 use crate::import::writer::Destination;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
 /// A copy goes to the provider that plain `codex` uses, unless the caller names one. A copy of a Codex thread stays with
 /// that thread's provider, unless the home has none by that name and is set to another.
-pub fn for_copy(destination: &Destination, watch: &Watch) -> Result<String> {
+pub fn for_copy(destination: &Destination, job: &JobContext) -> Result<String> {
     if let Some(named) = destination.provider {
         return Ok(named.to_owned());
     }
-    let config = Config::read(destination.home, watch)?;
+    let config = Config::read(destination.home, job)?;
     let Some(own) = destination.source_provider else { return Ok(config.provider().to_owned()) };
     // The default needs no entry, so only a thread in this home shows that it is used here.
     let is_used_here = config.uses(own)

@@ -5,7 +5,7 @@ use memchr::memmem;
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::Result;
-use crate::rules::{Case, Findings, Rule, RuleName, stub, stub_unfit};
+use crate::rules::{Findings, Rule, RuleContext, RuleName, stub, stub_unfit};
 
 type Document<'a> = (Block<'a>, &'a Media);
 
@@ -16,17 +16,17 @@ fn documents<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = Document<'a>> {
 
 pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], broken);
 
-fn broken(case: &Case) -> Findings {
-    let broken = documents(&case.conversation.blocks).filter(|(_, document)| !document.is_whole);
-    broken.map(|(block, document)| stub_unfit(case, block, document, "it is not a whole PDF")).collect()
+fn broken(context: &RuleContext) -> Findings {
+    let broken = documents(&context.conversation.blocks).filter(|(_, document)| !document.is_whole);
+    broken.map(|(block, document)| stub_unfit(context, block, document, "it is not a whole PDF")).collect()
 }
 
 pub const REFUSED: Rule =
     Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], refused);
 
 /// A password, too many pages or damage in the middle of a PDF shows only in the API's error.
-fn refused(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn refused(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut findings = Vec::new();
     let mut start = 0;
     for error in conversation.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
@@ -42,7 +42,7 @@ fn refused(case: &Case) -> Findings {
         }
         start += sent.len();
         for (block, document) in culprits(conversation, sent, error.cause)? {
-            findings.push(stub(case, block, document, reason)?);
+            findings.push(stub(context, block, document, reason)?);
         }
     }
     Ok(findings)

@@ -4,29 +4,29 @@ use foldhash::HashSet;
 
 use super::pairing::PAIRING;
 use crate::api_error::Cause;
-use crate::note::{Note, Subject};
-use crate::rules::{Case, Finding, Findings, Rule, RuleName, ids};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName, ids};
 
 pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, duplicate);
 
-fn duplicate(case: &Case) -> Findings {
-    let calls = &case.pairs().calls;
+fn duplicate(context: &RuleContext) -> Findings {
+    let calls = &context.pairs().calls;
     let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
     let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
     // Some providers number each reply's calls from 0, and accept the repeated ids.
-    if repeats.is_empty() || !case.is_strict_about(Cause::CallId) {
+    if repeats.is_empty() || !context.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
     let mut removals = Vec::new();
     for twin in repeats.iter().filter(|pair| pair.is_twin && pair.result.is_none()) {
-        let note = Note::removed(Subject::RepeatedCall);
-        removals.push(Finding::removal(case.conversation, twin.call, "a tool call is written twice", note));
+        let placeholder = Placeholder::removed(Subject::RepeatedCall);
+        removals.push(Finding::removal(context.conversation, twin.call, "a tool call is written twice", placeholder));
     }
     if !removals.is_empty() {
         return Ok(removals);
     }
     let places: HashSet<_> = repeats.iter().map(|pair| (pair.call.part, pair.call.index)).collect();
-    ids::rename(case, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
+    ids::rename(context, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
 }
 
 #[cfg(test)]

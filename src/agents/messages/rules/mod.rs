@@ -56,6 +56,6 @@ pub static OF_SCRUB: &[Rule] =
 
 /// Whether one of the scrub's rules would fire on a block.
 pub fn concerns_scrub(shape: &Shape, limits: &Limits) -> bool {
-    let Some(picture) = shape.inline_image() else { return text::is_cached_blank(shape) };
-    picture.is_broken() || !picture.is_strict || picture.is_mislabelled() || image::is_over(picture, limits, 0)
+    let Some(image) = shape.inline_image() else { return text::is_cached_blank(shape) };
+    image.is_broken() || !image.is_strict || image.is_mislabelled() || image::is_over(image, limits, 0)
 }

@@ -4,25 +4,35 @@ use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Conversation, Message, Shape, Side, Slot};
 use crate::error::Result;
 use crate::jsonl::{Kind, Value, quote};
-use crate::note::{Note, Subject};
-use crate::rules::{Case, Finding, Findings, Fix, PartChange, Rule, RuleName, Site};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{Finding, Findings, Fix, PartChange, Rule, RuleContext, RuleName, Site};
 
 pub const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
 
 pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, orphan_result);
 
-fn orphan_result(case: &Case) -> Findings {
+fn orphan_result(context: &RuleContext) -> Findings {
     let fault = "a tool result has no call in the message before it";
-    let note = || Note::removed_because(Subject::Result, "its call is missing");
-    Ok(case.pairs().orphans.iter().map(|&block| Finding::removal(case.conversation, block, fault, note())).collect())
+    let placeholder = || Placeholder::removed_because(Subject::Result, "its call is missing");
+    Ok(context
+        .pairs()
+        .orphans
+        .iter()
+        .map(|&block| Finding::removal(context.conversation, block, fault, placeholder()))
+        .collect())
 }
 
 pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING, duplicate_result);
 
-fn duplicate_result(case: &Case) -> Findings {
+fn duplicate_result(context: &RuleContext) -> Findings {
     let fault = "a tool call has a second result";
-    let note = || Note::removed(Subject::RepeatedResult);
-    Ok(case.pairs().surplus.iter().map(|&block| Finding::removal(case.conversation, block, fault, note())).collect())
+    let placeholder = || Placeholder::removed(Subject::RepeatedResult);
+    Ok(context
+        .pairs()
+        .surplus
+        .iter()
+        .map(|&block| Finding::removal(context.conversation, block, fault, placeholder()))
+        .collect())
 }
 
 /// How many of the first parts to search for calls whose results are missing or misplaced. Clients mend such calls
@@ -40,15 +50,15 @@ fn blamed_parts(conversation: &Conversation) -> usize {
 pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], unanswered);
 
 /// Answers the call if possible, since removing a call from a reply would invalidate that reply's thinking.
-fn unanswered(case: &Case) -> Findings {
+fn unanswered(context: &RuleContext) -> Findings {
     const FAULT: &str = "a tool call has no result";
-    let (conversation, parts) = (case.conversation, blamed_parts(case.conversation));
-    let calls = case.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
+    let (conversation, parts) = (context.conversation, blamed_parts(context.conversation));
+    let calls = context.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
     let mut findings = Vec::new();
     for call in calls.filter(|pair| pair.result.is_none() && !pair.is_twin).map(|pair| pair.call) {
         let record = conversation.part_of(call).record;
         // An answer can change which records a client sends, so that another rule takes it out again.
-        let is_first_try = !case.progress.tried.contains(&(RuleName::UnansweredCall, record));
+        let is_first_try = !context.progress.tried.contains(&(RuleName::UnansweredCall, record));
         let can_hold_it =
             |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
         let next = conversation.messages.get(conversation.message_of(call.part as usize) + 1);
@@ -59,7 +69,7 @@ fn unanswered(case: &Case) -> Findings {
             let fix = Fix::Part { part, change: PartChange::Prepend(answer) };
             findings.push(Finding::new(Site::Record(record), FAULT, "answers it with an error", vec![fix]));
         } else {
-            findings.push(Finding::removal(conversation, call, FAULT, Note::removed(Subject::InterruptedCall)));
+            findings.push(Finding::removal(conversation, call, FAULT, Placeholder::removed(Subject::InterruptedCall)));
         }
     }
     Ok(findings)
@@ -68,7 +78,7 @@ fn unanswered(case: &Case) -> Findings {
 /// Nothing for a call that has no id. A toolset's result must repeat the toolset's name.
 fn answer_to(call: Value) -> Option<String> {
     let [id, toolset] = call.pick(["id", "toolset_name"]);
-    let (id, content) = (quote(&id.text()?), quote(&Note::Interrupted.to_string()));
+    let (id, content) = (quote(&id.text()?), quote(&Placeholder::Interrupted.to_string()));
     let toolset = toolset.text().map(|name| format!(r#","toolset_name":{}"#, quote(&name))).unwrap_or_default();
     Some(format!(r#"{{"type":"tool_result","tool_use_id":{id}{toolset},"is_error":true,"content":{content}}}"#))
 }
@@ -82,8 +92,8 @@ fn is_result(slot: &Slot) -> bool {
 pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], result_order);
 
 /// The API looks for results only at the start of a message. Old clients send a record's blocks as they stand.
-fn result_order(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn result_order(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut findings = Vec::new();
     // A client puts a message's records in order itself.
     if conversation.is_sent_as_it_is {

@@ -4,15 +4,15 @@ use foldhash::HashSet;
 
 use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Shape, Side, Status};
-use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub_unfit};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub_unfit};
 
 pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], error_result);
 
 /// A failed call's result must hold text, and nothing but text.
-fn error_result(case: &Case) -> Findings {
+fn error_result(context: &RuleContext) -> Findings {
     const ONLY_TEXT: &str = "an error result may hold only text";
-    let (conversation, mut findings) = (case.conversation, Vec::new());
+    let (conversation, mut findings) = (context.conversation, Vec::new());
     for (index, &block) in conversation.blocks.iter().enumerate() {
         let Shape::Result { side: Side::Client, status, is_error, is_empty, .. } = *block.shape() else { continue };
         if status != Status::Unstated && conversation.read(block, |result| result.get("is_error").is_present())? {
@@ -27,7 +27,7 @@ fn error_result(case: &Case) -> Findings {
             continue;
         }
         if is_empty {
-            let change = BlockChange::Output(Note::FailedSilently.to_string());
+            let change = BlockChange::Output(Placeholder::FailedSilently.to_string());
             findings.push(Finding::of_block(
                 conversation,
                 block,
@@ -38,14 +38,14 @@ fn error_result(case: &Case) -> Findings {
         }
         for &inner in conversation.blocks_inside(index) {
             if matches!(inner.shape(), Shape::Text { .. } | Shape::Malformed)
-                || !case.is_strict_about(Cause::ErrorResult)
+                || !context.is_strict_about(Cause::ErrorResult)
             {
                 continue;
             }
             findings.push(if let Some(media) = inner.shape().media() {
-                stub_unfit(case, inner, media, ONLY_TEXT)?
+                stub_unfit(context, inner, media, ONLY_TEXT)?
             } else {
-                let change = BlockChange::ToText(Note::removed_because(Subject::Block, ONLY_TEXT).to_string());
+                let change = BlockChange::ToText(Placeholder::removed_because(Subject::Block, ONLY_TEXT).to_string());
                 Finding::of_block(conversation, inner, ONLY_TEXT, "puts a note in the block's place", change)
             });
         }
@@ -55,11 +55,11 @@ fn error_result(case: &Case) -> Findings {
 
 pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], stale_reference);
 
-fn stale_reference(case: &Case) -> Findings {
-    let (conversation, mut findings) = (case.conversation, Vec::new());
+fn stale_reference(context: &RuleContext) -> Findings {
+    let (conversation, mut findings) = (context.conversation, Vec::new());
     let named = conversation.active_errors(Cause::ToolReference).flat_map(ApiError::names);
     let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
-    let late: HashSet<_> = case.pairs().late.iter().map(|late| (late.part, late.index)).collect();
+    let late: HashSet<_> = context.pairs().late.iter().map(|late| (late.part, late.index)).collect();
     let is_async = |result: Block| {
         matches!(result.shape(), Shape::Result { status: Status::Running, .. })
             || late.contains(&(result.part, result.index))
@@ -77,7 +77,12 @@ fn stale_reference(case: &Case) -> Findings {
         } else {
             continue;
         };
-        findings.push(Finding::removal(conversation, block, fault, Note::removed_because(Subject::Reference, reason)));
+        findings.push(Finding::removal(
+            conversation,
+            block,
+            fault,
+            Placeholder::removed_because(Subject::Reference, reason),
+        ));
     }
     Ok(findings)
 }

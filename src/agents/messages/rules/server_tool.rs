@@ -5,8 +5,8 @@ use foldhash::HashSet;
 use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Member, Pairs, Shape, Side};
 use crate::jsonl::Value;
-use crate::note::{Note, Subject};
-use crate::rules::{Case, Finding, Findings, Rule, RuleName};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName};
 
 const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
     ("advisor", "advisor"),
@@ -17,12 +17,12 @@ const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
 
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
 
-fn broken_pair(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn broken_pair(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let is_server = |shape: &Shape| {
         matches!(shape, Shape::Call { side: Side::Server, .. } | Shape::Result { side: Side::Server, .. })
     };
-    if conversation.blocks_where(is_server).next().is_none() || !case.is_strict_about(Cause::ServerTool) {
+    if conversation.blocks_where(is_server).next().is_none() || !context.is_strict_about(Cause::ServerTool) {
         return Ok(Vec::new());
     }
     let Pairs { calls, orphans, surplus, .. } = Pairs::new(conversation, Side::Server);
@@ -54,7 +54,7 @@ fn broken_pair(case: &Case) -> Findings {
     let fault = "the API cannot pair or read a server tool's call or result";
     Ok(doomed
         .into_iter()
-        .map(|block| Finding::removal(conversation, block, fault, Note::removed(Subject::ServerCall)))
+        .map(|block| Finding::removal(conversation, block, fault, Placeholder::removed(Subject::ServerCall)))
         .collect())
 }
 

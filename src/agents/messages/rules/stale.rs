@@ -5,12 +5,12 @@ use foldhash::HashSet;
 use crate::api_error::Cause;
 use crate::conversation::{Block, Id, Shape, Side};
 use crate::jsonl::Value;
-use crate::rules::{BlockChange, Case, Finding, Findings, Fix, Harm, Rule, RuleName, thinking};
+use crate::rules::{BlockChange, Finding, Findings, Fix, Harm, Rule, RuleContext, RuleName, thinking};
 
 pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
 
-fn stale_thinking(case: &Case) -> Findings {
-    let (conversation, stale) = (case.conversation, &case.progress.stale);
+fn stale_thinking(context: &RuleContext) -> Findings {
+    let (conversation, stale) = (context.conversation, &context.progress.stale);
     if stale.is_empty() {
         return Ok(Vec::new());
     }
@@ -18,15 +18,15 @@ fn stale_thinking(case: &Case) -> Findings {
         thinking::is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record)
     };
     let blocks = conversation.blocks.iter().copied().filter(is_stale);
-    thinking::remove(case, blocks, "an edit before this thinking invalidates its signature")
+    thinking::remove(context, blocks, "an edit before this thinking invalidates its signature")
 }
 
 /// Finds a call that was made from code whose own call is gone. The API answers "source tool not found for tool use
 /// block". The fix removes the `caller` field from the call and its result, which makes it an ordinary call.
 pub const CALLERS: Rule = Rule::new(RuleName::CallerStale, &[Cause::Caller], stale_callers);
 
-fn stale_callers(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn stale_callers(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut server_calls = HashSet::default();
     let mut orphans = HashSet::default();
     let mut findings = Vec::new();
@@ -46,7 +46,7 @@ fn stale_callers(case: &Case) -> Findings {
             }
             Shape::Result { side: Side::Server, id, .. } if orphans.contains(&id) => {
                 if let Some(finding) = findings.last_mut() {
-                    finding.fixes.push(Fix::of(block, forget()));
+                    finding.fixes.push(Fix::for_block(block, forget()));
                 }
             }
             _ => {}
@@ -59,8 +59,8 @@ pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation
 
 /// A citation of a web page holds while a search that found the page is still there. Any other kind counts its sources
 /// by their place in the request, so it does not outlast the loss of one.
-fn stale_citations(case: &Case) -> Findings {
-    let (conversation, suspects) = (case.conversation, &case.progress.after_lost_source);
+fn stale_citations(context: &RuleContext) -> Findings {
+    let (conversation, suspects) = (context.conversation, &context.progress.after_lost_source);
     let is_refused = conversation.has_active_error(Cause::Citation)
         || conversation.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
     let mut findings = Vec::new();

@@ -3,9 +3,9 @@
 use crate::api_error::Cause;
 use crate::conversation::{Block, Fill, Member, Message, Shape};
 use crate::jsonl::{self, Kind, Value};
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 use crate::rules::unknown_block::as_text_or_nothing;
-use crate::rules::{BlockChange, Case, Finding, Findings, PartChange, Rule, RuleName};
+use crate::rules::{BlockChange, Finding, Findings, PartChange, Rule, RuleContext, RuleName};
 
 const EMPTY_CONTENT: &[Cause] = &[Cause::EmptyContent];
 
@@ -15,17 +15,17 @@ pub fn is_cached_blank(shape: &Shape) -> bool {
 
 pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT, cache_control);
 
-fn cache_control(case: &Case) -> Findings {
+fn cache_control(context: &RuleContext) -> Findings {
     let uncache = |block| {
         Finding::of_block(
-            case.conversation,
+            context.conversation,
             block,
             "blank text has cache_control",
             "takes that off",
             BlockChange::Uncache,
         )
     };
-    Ok(case.conversation.blocks_where(is_cached_blank).map(uncache).collect())
+    Ok(context.conversation.blocks_where(is_cached_blank).map(uncache).collect())
 }
 
 /// Whatever words a misshapen value holds.
@@ -42,8 +42,8 @@ fn words_in(value: Value) -> Option<String> {
 
 pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, missing_content);
 
-fn missing_content(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn missing_content(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut findings = Vec::new();
     for (index, part) in
         conversation.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty())
@@ -65,13 +65,13 @@ fn missing_content(case: &Case) -> Findings {
                 index,
                 fault,
                 "gives it a text",
-                PartChange::Fill(Note::NoContent.to_string()),
+                PartChange::Fill(Placeholder::NoContent.to_string()),
             ),
         });
     }
     for block in conversation.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
         findings.push(as_text_or_nothing(
-            case,
+            context,
             block,
             conversation.read(block, words_in)?,
             "a content block has no type",
@@ -82,8 +82,8 @@ fn missing_content(case: &Case) -> Findings {
 
 pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, empty);
 
-fn empty(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn empty(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let is_empty = |block: Block| matches!(block.shape(), Shape::Text { fill: Fill::Empty | Fill::Absent, .. });
     let is_thinking = |block: &Block| matches!(block.shape(), Shape::Thinking { .. });
     let mut findings = Vec::new();
@@ -99,7 +99,7 @@ fn empty(case: &Case) -> Findings {
             let fault = "a text block is empty";
             let misshapen_words = conversation.read_member(block, Member::Text, words_in)?;
             findings.push(if misshapen_words.is_some() {
-                as_text_or_nothing(case, block, misshapen_words, "a text block holds no string")
+                as_text_or_nothing(context, block, misshapen_words, "a text block holds no string")
             } else if is_checked {
                 Finding::of_block(
                     conversation,
@@ -109,7 +109,7 @@ fn empty(case: &Case) -> Findings {
                     BlockChange::ToText("...".to_owned()),
                 )
             } else {
-                Finding::removal(conversation, block, fault, Note::NoContent)
+                Finding::removal(conversation, block, fault, Placeholder::NoContent)
             });
         }
     }
@@ -119,8 +119,8 @@ fn empty(case: &Case) -> Findings {
 pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, blank_message);
 
 /// The API accepts a whitespace block as long as the message holds something else too.
-fn blank_message(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn blank_message(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
     if !conversation.blocks.iter().any(is_blank) {
         return Ok(Vec::new());
@@ -132,11 +132,17 @@ fn blank_message(case: &Case) -> Findings {
     };
     let blank = conversation.messages.iter().flat_map(units).filter(|blocks| blocks.iter().all(is_blank));
     let fill = |blocks: &[Block]| {
-        let (fault, note) = ("a message is only whitespace", Note::NoContent);
+        let (fault, placeholder) = ("a message is only whitespace", Placeholder::NoContent);
         if conversation.part_of(blocks[0]).is_prefill {
-            return Finding::removal(conversation, blocks[0], fault, note);
+            return Finding::removal(conversation, blocks[0], fault, placeholder);
         }
-        Finding::of_block(conversation, blocks[0], fault, "gives it a text", BlockChange::ToText(note.to_string()))
+        Finding::of_block(
+            conversation,
+            blocks[0],
+            fault,
+            "gives it a text",
+            BlockChange::ToText(placeholder.to_string()),
+        )
     };
     Ok(blank.filter(|blocks| conversation.part_of(blocks[0]).is_message).map(fill).collect())
 }

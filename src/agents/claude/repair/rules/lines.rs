@@ -3,9 +3,9 @@
 use super::Claude;
 use crate::agents::claude::Damage;
 use crate::jsonl::Fault;
-use crate::rules::{Case, Finding, Findings, Fix, Harm, OwnRule, RuleName, Site};
+use crate::rules::{Finding, Findings, Fix, Harm, OwnRule, RuleContext, RuleName, Site};
 
-const fn rule(name: RuleName, check: fn(&Claude, &Case) -> Findings) -> OwnRule<Claude> {
+const fn rule(name: RuleName, check: fn(&Claude, &RuleContext) -> Findings) -> OwnRule<Claude> {
     OwnRule::new(name, &[], check).with_harm(Harm::MissingHistory)
 }
 
@@ -44,7 +44,7 @@ fn mend_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
 pub const FINAL_NEWLINE: OwnRule<Claude> = rule(RuleName::FinalNewline, final_newline).with_harm(Harm::None);
 
 /// Older clients append straight onto an unfinished last line, which makes both records unreadable.
-fn final_newline(claude: &Claude, _: &Case) -> Findings {
+fn final_newline(claude: &Claude, _: &RuleContext) -> Findings {
     let Some((line, _)) = claude.outline.open_tail else { return Ok(Vec::new()) };
     let fix = Fix::Gap { file: 0, range: claude.len..claude.len, with: "\n".into() };
     Ok(vec![Finding::new(Site::Line { file: 0, line }, "the last line has no newline", "adds one", vec![fix])])

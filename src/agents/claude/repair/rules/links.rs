@@ -3,10 +3,10 @@
 use super::Claude;
 use crate::agents::claude::{Link, RecordKind, stranded};
 use crate::api_error::Cause;
-use crate::rules::{Case, Finding, Findings, Harm, OwnRule, RecordChange, RuleName};
+use crate::rules::{Finding, Findings, Harm, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// A break between a call and its result leaves one of them alone in the request.
-const fn rule(name: RuleName, check: fn(&Claude, &Case) -> Findings) -> OwnRule<Claude> {
+const fn rule(name: RuleName, check: fn(&Claude, &RuleContext) -> Findings) -> OwnRule<Claude> {
     OwnRule::new(name, &[Cause::StrayResult, Cause::UnansweredCall], check).with_harm(Harm::MissingHistory)
 }
 
@@ -62,7 +62,7 @@ fn brings_back(messages: usize) -> String {
 
 pub const STRANDED: OwnRule<Claude> = rule(RuleName::StrandedTurns, stranded_turns);
 
-fn stranded_turns(claude: &Claude, _: &Case) -> Findings {
+fn stranded_turns(claude: &Claude, _: &RuleContext) -> Findings {
     let finding = |stranded::Relink { record, parent, messages }| {
         let change = RecordChange::Relink { parent: Some(parent), is_after_loss: false };
         Finding::of_record(

@@ -4,16 +4,16 @@ use super::Claude;
 use super::media_facts::MediaFacts;
 use crate::agents::claude::RecordKind;
 use crate::api_error::Cause;
-use crate::rules::{Case, Finding, Findings, Harm, OwnRule, RecordChange, Rule, RuleName};
+use crate::rules::{Finding, Findings, Harm, OwnRule, RecordChange, Rule, RuleContext, RuleName};
 
 pub const MARKER: Rule = <Rule>::new(RuleName::ErrorMarker, &[], stale_marker).with_harm(Harm::MissingHistory);
 
 /// A marker is a saved error that makes the client strip the nearest picture before it, even a healthy one. It is
 /// removed only once its cause is surely gone, or the session would be stuck again.
-fn stale_marker(case: &Case) -> Findings {
+fn stale_marker(context: &RuleContext) -> Findings {
     let (mut findings, mut sent) = (Vec::new(), None);
-    for error in case.conversation.errors.iter().filter(|error| error.is_marker) {
-        let sent = sent.get_or_insert_with(|| MediaFacts::new(case));
+    for error in context.conversation.errors.iter().filter(|error| error.is_marker) {
+        let sent = sent.get_or_insert_with(|| MediaFacts::new(context));
         sent.extend_to(error)?;
         if let Some((record, _)) = error.saved
             && sent.has_or_had_media()
@@ -31,8 +31,8 @@ pub const SYNTHETIC_REPLY: OwnRule<Claude> =
     OwnRule::new(RuleName::SyntheticReply, &[Cause::SyntheticReplyId], synthetic_reply);
 
 /// Some clients send the id of a reply that they made up as `previous_message_id`.
-fn synthetic_reply(claude: &Claude, case: &Case) -> Findings {
-    if !case.conversation.has_active_error(Cause::SyntheticReplyId) {
+fn synthetic_reply(claude: &Claude, context: &RuleContext) -> Findings {
+    if !context.conversation.has_active_error(Cause::SyntheticReplyId) {
         return Ok(Vec::new());
     }
     let entry = |record: usize| &claude.outline.entries[record];
@@ -58,7 +58,7 @@ mod tests {
     #[test]
     fn a_marker_goes_only_once_its_cause_has() {
         let marker = with(error("b", "a", "removed"), "errorDetails", "image appears to be a image/png image");
-        for (block, records_left) in [(picture(8), 1), (image("image/gif", &png(8)), 2)] {
+        for (block, records_left) in [(png_block(8), 1), (image("image/gif", &png(8)), 2)] {
             let records = [record("a", None, &user([block])), marker.clone()];
             assert_eq!(transcript(RuleName::ErrorMarker, &records, None).len(), records_left);
         }

@@ -6,14 +6,14 @@ use super::Claude;
 use crate::agents::claude::regroup::continues;
 use crate::agents::claude::{RecordKind, Shape};
 use crate::api_error::Cause;
-use crate::rules::{Case, Finding, Findings, Fix, OwnRule, RecordChange, RuleName, Site};
+use crate::rules::{Finding, Findings, Fix, OwnRule, RecordChange, RuleContext, RuleName, Site};
 
 /// Finds a whole tool loop that is saved under one message id. The client sends its final answer first, then all its
 /// calls and then all their results, and the API rejects the thinking of the later steps as modified. The fix gives each
 /// step an id of its own.
 pub const RULE: OwnRule<Claude> = OwnRule::new(RuleName::SharedMessageId, &[Cause::InvalidSignature], shared_id);
 
-fn shared_id(claude: &Claude, case: &Case) -> Findings {
+fn shared_id(claude: &Claude, context: &RuleContext) -> Findings {
     let entries = &claude.outline.entries;
     let mut findings = Vec::new();
     let mut rest = &claude.thread.live[..];
@@ -28,7 +28,7 @@ fn shared_id(claude: &Claude, case: &Case) -> Findings {
         }
         // With a slow stream, one reply has results between its blocks too. But such a reply stops for its calls, and the
         // next reply answers their results.
-        let (id, stops_for_calls) = claude.read(case.conversation.draft, last[last.len() - 1], |record| {
+        let (id, stops_for_calls) = claude.read(context.conversation.draft, last[last.len() - 1], |record| {
             (record.reply_id.to_words(), record.body.get("stop_reason").is("tool_use"))
         })?;
         let has = |step: &[usize], is_wanted: fn(&Shape) -> bool| {
@@ -38,7 +38,7 @@ fn shared_id(claude: &Claude, case: &Case) -> Findings {
             && has(last, |shape| matches!(shape, Shape::Text { .. }))
             && !has(last, |shape| matches!(shape, Shape::Call { .. }))
             && !rest.first().is_some_and(|&next| entries[next].is_real_reply());
-        let is_rejected = case.conversation.has_active_error(Cause::InvalidSignature)
+        let is_rejected = context.conversation.has_active_error(Cause::InvalidSignature)
             && steps[1..].iter().any(|step| has(step, |shape| matches!(shape, Shape::Thinking { .. })));
         if !ends_turn && !is_rejected {
             continue;

@@ -4,7 +4,7 @@ use super::Codex;
 use crate::agents::codex::repair::outline::Event;
 use crate::api_error::{ApiError, Cause};
 use crate::jsonl::Value;
-use crate::rules::{Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// The tools that version 2 adds or changes, and the namespace that holds them.
 const NAMES: [&str; 7] =
@@ -15,9 +15,9 @@ const NAMES: [&str; 7] =
 /// thread to version 1.
 pub const RULE: OwnRule<Codex> = OwnRule::new(RuleName::MultiAgentVersion, &[Cause::Elsewhere], check).universal();
 
-fn check(codex: &Codex, case: &Case) -> Findings {
+fn check(codex: &Codex, context: &RuleContext) -> Findings {
     let is_about_tools = |error: &ApiError| error.ids().any(|word| NAMES.contains(&word));
-    if !case.conversation.active_errors(Cause::Elsewhere).any(is_about_tools) {
+    if !context.conversation.active_errors(Cause::Elsewhere).any(is_about_tools) {
         return Ok(Vec::new());
     }
     // Codex goes by the header if that names a version, and otherwise by the last turn that names one.
@@ -25,7 +25,7 @@ fn check(codex: &Codex, case: &Case) -> Findings {
     let headers = own.clone().filter(|(_, record)| record.event == Event::Header);
     let turns = own.filter(|(_, record)| matches!(record.event, Event::Context { .. }));
     for (index, _) in headers.rev().chain(turns.rev()) {
-        let version = codex.outline.read(case.conversation.draft, index, |record: Value| {
+        let version = codex.outline.read(context.conversation.draft, index, |record: Value| {
             let version = record.get("payload").get("multi_agent_version");
             version.text().map(|name| (name, version.span()))
         })?;

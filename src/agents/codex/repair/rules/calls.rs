@@ -8,17 +8,17 @@ use crate::conversation::{Id, Member, Shape};
 use crate::fit;
 use crate::jsonl::Parser;
 use crate::limits::Limit;
-use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, PartChange, Rule, RuleName, last_resort};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{BlockChange, Finding, Findings, OwnRule, PartChange, Rule, RuleContext, RuleName, last_resort};
 
 pub const SEARCH_ACTION: OwnRule<Codex> = OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], unknown_search);
 
-fn unknown_search(codex: &Codex, case: &Case) -> Findings {
-    if !case.is_strict_about(Cause::ServerTool) {
+fn unknown_search(codex: &Codex, context: &RuleContext) -> Findings {
+    if !context.is_strict_about(Cause::ServerTool) {
         return Ok(Vec::new());
     }
     let fault = "a web search has an action that the API does not take";
-    let remove = |part| Finding::of_part(case.conversation, part, fault, "removes the search", PartChange::Remove);
+    let remove = |part| Finding::of_part(context.conversation, part, fault, "removes the search", PartChange::Remove);
     Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
 }
 
@@ -28,14 +28,14 @@ const ABOUT_CALL_ID: &[Cause] = &[Cause::ResultWithoutId, Cause::CallId, Cause::
 
 /// Codex omits an output's `call_id` on purpose for a message from another thread, and OpenAI accepts that. So such an
 /// output is changed only after an error.
-fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
-    let (conversation, mut findings) = (case.conversation, Vec::new());
+fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
+    let (conversation, mut findings) = (context.conversation, Vec::new());
     // If a call has an empty id too, the output stays: `illegal-tool-id` gives both a new id.
     let has_empty_call = || {
         conversation.blocks.iter().any(|block| matches!(block.shape(), Shape::Call { id, .. } if *id == Id::new(b"")))
     };
     let searches: Vec<_> = flawed(codex, Flaw::SearchWithEmptyCallId).collect();
-    if !searches.is_empty() && case.is_strict_about(Cause::CallId) && !has_empty_call() {
+    if !searches.is_empty() && context.is_strict_about(Cause::CallId) && !has_empty_call() {
         let fault = "a tool search's output names no call";
         findings.extend(
             searches
@@ -47,7 +47,7 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
         return Ok(findings);
     }
     for part in flawed(codex, Flaw::NoCallId) {
-        let change = PartChange::ToMessage(last_resort::output_as_message(case, part)?);
+        let change = PartChange::ToMessage(last_resort::output_as_message(context, part)?);
         findings.push(Finding::of_part(conversation, part, "an output names no call", "makes it a message", change));
     }
     Ok(findings)
@@ -57,22 +57,22 @@ fn output_without_call_id(codex: &Codex, case: &Case) -> Findings {
 /// moves them out of the way.
 pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], split_pairs);
 
-fn split_pairs(codex: &Codex, case: &Case) -> Findings {
-    if codex.puts_outputs_first || !case.conversation.has_active_error(Cause::UnansweredCall) {
+fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
+    if codex.puts_outputs_first || !context.conversation.has_active_error(Cause::UnansweredCall) {
         return Ok(Vec::new());
     }
     let first_moved = order::with_outputs_first(codex).into_iter().enumerate().position(|(new, old)| new != old);
     let fault = "other items stand between a tool call and its output";
     let cure = "puts each output right after its call";
-    let finding = |part| Finding::of_part(case.conversation, part, fault, cure, PartChange::ResultsFirst);
+    let finding = |part| Finding::of_part(context.conversation, part, fault, cure, PartChange::ResultsFirst);
     Ok(first_moved.map(finding).into_iter().collect())
 }
 
 pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], arguments_not_json);
 
 /// OpenAI accepts whatever arguments its model wrote. Other providers parse them, so this waits for an error.
-fn arguments_not_json(case: &Case) -> Findings {
-    let (conversation, mut findings) = (case.conversation, Vec::new());
+fn arguments_not_json(context: &RuleContext) -> Findings {
+    let (conversation, mut findings) = (context.conversation, Vec::new());
     if !conversation.has_active_error(Cause::ToolInput) {
         return Ok(findings);
     }
@@ -89,18 +89,18 @@ fn arguments_not_json(case: &Case) -> Findings {
 pub const OUTPUT: Rule = Rule::new(RuleName::ToolOutput, &[Cause::Over(Limit::ToolOutput)], long_output);
 
 /// Clients cut long outputs themselves, so there is a limit only once an error has named one.
-fn long_output(case: &Case) -> Findings {
-    let (conversation, limit, mut findings) = (case.conversation, case.limits[Limit::ToolOutput], Vec::new());
+fn long_output(context: &RuleContext) -> Findings {
+    let (conversation, limit, mut findings) = (context.conversation, context.limits[Limit::ToolOutput], Vec::new());
     if limit == u64::MAX {
         return Ok(findings);
     }
-    let note = Note::removed_because(Subject::MostOfOutput, "the API takes no more").to_string();
+    let placeholder = Placeholder::removed_because(Subject::MostOfOutput, "the API takes no more").to_string();
     for result in conversation.blocks_where(|shape| matches!(shape, Shape::Result { .. })) {
         if (result.slot.span.len() as u64).min(conversation.part_of(result).output_limit.into()) > limit
             && let Some(text) = conversation.read_member(result, Member::Output, |output| output.text())?
             && text.encode_utf16().count() as u64 > limit
         {
-            let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, &note));
+            let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, &placeholder));
             let fault = "a tool's output is longer than the API takes";
             findings.push(Finding::of_block(conversation, result, fault, "keeps its start and its end", change));
         }

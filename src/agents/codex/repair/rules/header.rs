@@ -10,15 +10,15 @@ use crate::agents::codex::repair::item::{Item, Role};
 use crate::agents::codex::repair::outline::is_slight;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Value};
-use crate::rules::{Case, Finding, Findings, Fix, OwnRule, RuleName, Site};
+use crate::rules::{Finding, Findings, Fix, OwnRule, RuleContext, RuleName, Site};
 
 /// A rollout's settings are among its first lines.
 const LINES_WITH_SETTINGS: u32 = 200;
 
 pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, check);
 
-fn check(codex: &Codex, case: &Case) -> Findings {
-    let (draft, site) = (case.conversation.draft, Site::Line { file: 0, line: 1 });
+fn check(codex: &Codex, context: &RuleContext) -> Findings {
+    let (draft, site) = (context.conversation.draft, Site::Line { file: 0, line: 1 });
     let source = draft.sources[0];
     if draft.has_new_start() {
         return Ok(Vec::new());
@@ -104,7 +104,7 @@ fn rebuilt(codex: &Codex, source: Source, id: &str) -> Result<String> {
     if provider.is_none()
         && let Some(home) = files::home_of(&home)
     {
-        provider = Some(Config::read(home, source.watch)?.provider().to_owned());
+        provider = Some(Config::read(home, source.job)?.provider().to_owned());
     }
     let (time, cwd) = (time.unwrap_or_default(), cwd.unwrap_or_else(|| "/".to_owned()));
     let mut meta = json!({ "id": id, "timestamp": time, "cwd": cwd, "originator": "threadmend", "cli_version": "0.0.0", "source": "cli" });

@@ -4,13 +4,13 @@ use super::{Codex, items};
 use crate::agents::codex::repair::item::{Item, ItemId, Role};
 use crate::api_error::{ApiError, Cause};
 use crate::error::Result;
-use crate::rules::{Case, Finding, Findings, OwnRule, PartChange, RuleName};
+use crate::rules::{Finding, Findings, OwnRule, PartChange, RuleContext, RuleName};
 
 pub const PARTED: OwnRule<Codex> = OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], parted_reasoning);
 
 /// Whether reasoning and the item after it came together does not show in the file, so this waits for the error.
-fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
-    let Some(error) = case.conversation.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
+fn parted_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
+    let Some(error) = context.conversation.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
     let sent: Vec<_> = items(codex).take(error.parts).collect();
     if error.says("following item") {
         let is_followed = |part: usize| {
@@ -20,13 +20,13 @@ fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
         for &(part, item) in
             sent.iter().rev().filter(|(_, item)| item.role == Role::Reasoning && item.id != ItemId::None)
         {
-            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(case, part, item, error)? {
+            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(context, part, item, error)? {
                 alone.push(part);
             }
         }
         let remove = |part| {
             Finding::of_part(
-                case.conversation,
+                context.conversation,
                 part,
                 "reasoning lacks the item that came with it",
                 "removes it",
@@ -40,38 +40,45 @@ fn parted_reasoning(codex: &Codex, case: &Case) -> Findings {
         has_reasoning =
             item.role.is_the_models() && (has_reasoning || (item.role == Role::Reasoning && item.id != ItemId::None));
         let could_be_parted = matches!(item.role, Role::Assistant | Role::Call) && item.id != ItemId::None;
-        if could_be_parted && (!has_reasoning || is_named(case, part, item, error)?) {
-            findings.push(forget_id(case, part, "an item lacks the reasoning that came with it"));
+        if could_be_parted && (!has_reasoning || is_named(context, part, item, error)?) {
+            findings.push(forget_id(context, part, "an item lacks the reasoning that came with it"));
         }
     }
     Ok(findings)
 }
 
-fn is_named(case: &Case, part: usize, item: &Item, error: &ApiError) -> Result<bool> {
-    let id =
-        case.conversation.read_span(&case.conversation.parts[part], item.span.clone(), |item| item.get("id").text())?;
+fn is_named(context: &RuleContext, part: usize, item: &Item, error: &ApiError) -> Result<bool> {
+    let id = context
+        .conversation
+        .read_span(&context.conversation.parts[part], item.span.clone(), |item| item.get("id").text())?;
     Ok(id.is_some_and(|id| error.ids().any(|word| word == id)))
 }
 
-fn forget_id(case: &Case, part: usize, fault: &str) -> Finding {
-    Finding::of_part(case.conversation, part, fault, "removes the item's id", PartChange::Forget(vec!["id".to_owned()]))
+fn forget_id(context: &RuleContext, part: usize, fault: &str) -> Finding {
+    Finding::of_part(
+        context.conversation,
+        part,
+        fault,
+        "removes the item's id",
+        PartChange::Forget(vec!["id".to_owned()]),
+    )
 }
 
 pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], illegal_item_id);
 
-fn illegal_item_id(codex: &Codex, case: &Case) -> Findings {
-    let (error, mut findings) = (case.conversation.unfixed_error(Cause::ItemId), Vec::new());
-    if !case.is_strict_about(Cause::ItemId) {
+fn illegal_item_id(codex: &Codex, context: &RuleContext) -> Findings {
+    let (error, mut findings) = (context.conversation.unfixed_error(Cause::ItemId), Vec::new());
+    if !context.is_strict_about(Cause::ItemId) {
         return Ok(findings);
     }
     for (part, item) in items(codex) {
         let is_refused = match (item.id, error) {
             (ItemId::Illegal, _) => true,
-            (ItemId::Legal, Some(error)) => is_named(case, part, item, error)?,
+            (ItemId::Legal, Some(error)) => is_named(context, part, item, error)?,
             (ItemId::Legal | ItemId::None, _) => false,
         };
         if is_refused {
-            findings.push(forget_id(case, part, "an item has an id that the API refuses"));
+            findings.push(forget_id(context, part, "an item has an id that the API refuses"));
         }
     }
     Ok(findings)

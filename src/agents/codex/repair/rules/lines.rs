@@ -4,9 +4,9 @@ use super::Codex;
 use crate::agents::codex::repair::outline::Damage;
 use crate::api_error::Cause;
 use crate::jsonl::Fault;
-use crate::rules::{Case, Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleName, Site};
+use crate::rules::{Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleContext, RuleName, Site};
 
-pub const fn rule(name: RuleName, check: fn(&Codex, &Case) -> Findings) -> OwnRule<Codex> {
+pub const fn rule(name: RuleName, check: fn(&Codex, &RuleContext) -> Findings) -> OwnRule<Codex> {
     OwnRule::new(name, &[Cause::DamagedFile], check).universal()
 }
 
@@ -61,10 +61,10 @@ fn mend(codex: &Codex, fault: Fault) -> Vec<Finding> {
 pub const INVALID_UTF8: OwnRule<Codex> = rule(RuleName::InvalidUtf8, invalid_utf8);
 
 /// Older clients refuse to open a file that has even one byte of invalid UTF-8.
-fn invalid_utf8(codex: &Codex, case: &Case) -> Findings {
+fn invalid_utf8(codex: &Codex, context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     for (index, record) in codex.outline.records.iter().enumerate().filter(|(_, record)| !record.is_utf8) {
-        let json = case.conversation.draft.read(record.extent, 0..record.extent.len)?;
+        let json = context.conversation.draft.read(record.extent, 0..record.extent.len)?;
         // One fix for the whole record, since it can have millions of such bytes.
         let mut with = Vec::new();
         for chunk in json.utf8_chunks() {

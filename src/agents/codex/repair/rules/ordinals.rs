@@ -5,7 +5,7 @@ use super::lines::rule;
 use crate::agents::codex::repair::append;
 use crate::agents::codex::repair::outline::Event;
 use crate::jsonl::Value;
-use crate::rules::{Case, Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleName, Site};
+use crate::rules::{Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleContext, RuleName, Site};
 
 /// Finds an ordinal that repeats or falls, as happens when Codex resumes a thread after a crash. Codex then displays
 /// less than the file holds, and some releases cannot fork the thread.
@@ -14,7 +14,7 @@ use crate::rules::{Case, Finding, Findings, Fix, Harm, OwnRule, RecordChange, Ru
 /// frees its ordinal. So the later records soon keep their own ordinals, which forks and Codex's database refer to.
 pub const ORDER: OwnRule<Codex> = rule(RuleName::OrdinalOrder, out_of_order).with_harm(Harm::MissingHistory);
 
-fn out_of_order(codex: &Codex, case: &Case) -> Findings {
+fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
     let outline = &codex.outline;
     let mut findings: Vec<Finding> = Vec::new();
     if !outline.ends.has_disorder {
@@ -29,7 +29,7 @@ fn out_of_order(codex: &Codex, case: &Case) -> Findings {
             was_in_order = true;
             continue;
         }
-        let (span, is_count) = outline.read(case.conversation.draft, index, |record: Value| {
+        let (span, is_count) = outline.read(context.conversation.draft, index, |record: Value| {
             (record.get("ordinal").span(), record.get("payload").get("type").is("token_count"))
         })?;
         let change = if is_count && record.event != Event::Mark {
@@ -54,9 +54,9 @@ fn out_of_order(codex: &Codex, case: &Case) -> Findings {
 /// client then refuses to open the file. The fix appends an empty record that has one.
 pub const LAST: OwnRule<Codex> = rule(RuleName::LastOrdinal, last_ordinal);
 
-fn last_ordinal(codex: &Codex, case: &Case) -> Findings {
+fn last_ordinal(codex: &Codex, context: &RuleContext) -> Findings {
     let ends = &codex.outline.ends;
-    let draft = case.conversation.draft;
+    let draft = context.conversation.draft;
     if !ends.is_paginated || ends.last_has_ordinal || draft.appended().len() > "\n".len() {
         return Ok(Vec::new());
     }

@@ -3,23 +3,25 @@
 use super::{Codex, flawed, items};
 use crate::agents::codex::repair::item::{Flaw, Role, plain_text_in};
 use crate::api_error::Cause;
-use crate::rules::{BlockChange, Case, Finding, Findings, OwnRule, RecordChange, RuleName};
+use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 pub const COMPACTION_REFUSED: OwnRule<Codex> =
     OwnRule::new(RuleName::CompactionRefused, &[Cause::InvalidSignature], refused_compaction);
 
 /// Removes a refused summary. The turns that it summed up are then sent again, so this is done only if the error names
 /// the summary, or nothing else can be to blame.
-fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
-    let Some(error) = case.conversation.unfixed_error(Cause::InvalidSignature) else { return Ok(Vec::new()) };
+fn refused_compaction(codex: &Codex, context: &RuleContext) -> Findings {
+    let Some(error) = context.conversation.unfixed_error(Cause::InvalidSignature) else { return Ok(Vec::new()) };
     let sent = || items(codex).take(error.parts);
     let Some((part, summary)) = sent().find(|(_, item)| item.role == Role::Compaction) else { return Ok(Vec::new()) };
-    let is_named = case.conversation.read_span(&case.conversation.parts[part], summary.span.clone(), |summary| {
-        let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
-        // For an item without an id, the error quotes the start and the end of its encrypted content.
-        let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
-        error.ids().any(|word| !id.is_empty() && word == id) || end.is_some_and(|end| error.says(&format!("...{end}")))
-    })?;
+    let is_named =
+        context.conversation.read_span(&context.conversation.parts[part], summary.span.clone(), |summary| {
+            let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
+            // For an item without an id, the error quotes the start and the end of its encrypted content.
+            let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
+            error.ids().any(|word| !id.is_empty() && word == id)
+                || end.is_some_and(|end| error.says(&format!("...{end}")))
+        })?;
     let names_an_item = error.says("for item") || error.says("...");
     let has_other_suspect = names_an_item || sent().any(|(_, item)| item.role == Role::Reasoning);
     if !is_named && has_other_suspect {
@@ -29,16 +31,16 @@ fn refused_compaction(codex: &Codex, case: &Case) -> Findings {
         "a summary is encrypted in a way that the API has refused",
         "removes it, which brings back the turns before it",
     );
-    let summaries = case.conversation.sealed_summaries.iter();
+    let summaries = context.conversation.sealed_summaries.iter();
     Ok(summaries.map(|&record| Finding::of_record(record, fault, cure, RecordChange::Remove)).collect())
 }
 
 pub const UNENCRYPTED: OwnRule<Codex> =
     OwnRule::new(RuleName::UnencryptedPart, &[Cause::Unencrypted], unencrypted_part);
 
-fn unencrypted_part(codex: &Codex, case: &Case) -> Findings {
-    let (conversation, mut findings) = (case.conversation, Vec::new());
-    if !case.is_strict_about(Cause::Unencrypted) {
+fn unencrypted_part(codex: &Codex, context: &RuleContext) -> Findings {
+    let (conversation, mut findings) = (context.conversation, Vec::new());
+    if !context.is_strict_about(Cause::Unencrypted) {
         return Ok(findings);
     }
     for &block in flawed(codex, Flaw::Unencrypted).flat_map(|part| conversation.blocks_of(part)) {

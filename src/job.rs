@@ -17,7 +17,7 @@ const GIVEN_UP: u8 = 1;
 const COMMITTED: u8 = 2;
 
 #[derive(Debug, Default)]
-pub struct Watch {
+pub struct JobContext {
     /// `GIVEN_UP` and `COMMITTED` in one word, so that whichever comes first excludes the other.
     state: AtomicU8,
     timed_out_after: OnceLock<Duration>,
@@ -27,7 +27,7 @@ pub struct Watch {
     has_waited: AtomicBool,
     bytes_read: AtomicU64,
     /// Temporary files and the folders made for them, listed so that the waiter can remove them if the work is stuck.
-    litter: Mutex<Vec<PathBuf>>,
+    temporary_files: Mutex<Vec<PathBuf>>,
     /// Kept here so that the waiter can report them even if the work never ends.
     warnings: Mutex<Vec<Warning>>,
 }
@@ -40,7 +40,7 @@ pub struct Warning {
 }
 
 /// The waiter's side.
-impl Watch {
+impl JobContext {
     /// Whether anything happened since `seen`, which is brought up to date.
     pub fn has_progressed(&self, seen: &mut u64) -> bool {
         let steps = self.steps.load(SeqCst);
@@ -70,9 +70,9 @@ impl Watch {
         std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn remove_litter(&self) {
+    pub fn remove_temporary_files(&self) {
         // The mutex is held throughout, so the work cannot unlock the transcript for another repair meanwhile.
-        for path in self.litter.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
+        for path in self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
             // A file that cannot be removed is left for a later call to clear. A folder stays if it is not empty.
             if std::fs::remove_file(&path).is_err() {
                 let _ = std::fs::remove_dir(&path);
@@ -82,7 +82,7 @@ impl Watch {
 }
 
 /// The work's side.
-impl Watch {
+impl JobContext {
     /// Fails if the waiter has given up.
     pub(crate) fn check(&self) -> Result<()> {
         if !self.is_stopped() {
@@ -114,7 +114,7 @@ impl Watch {
 
     /// Runs `work` with the time-out suspended.
     pub(crate) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Computing<'a>(&'a Watch);
+        struct Computing<'a>(&'a JobContext);
         impl Drop for Computing<'_> {
             fn drop(&mut self) {
                 self.0.steps.fetch_add(1, SeqCst);
@@ -144,13 +144,13 @@ impl Watch {
         self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(Warning { code, message });
     }
 
-    pub(crate) fn add_litter(&self, path: PathBuf) {
-        self.litter.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+    pub(crate) fn add_temporary_file(&self, path: PathBuf) {
+        self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).push(path);
     }
 
     /// The temporary files have become the result, so they must no longer be removed.
-    pub(crate) fn keep_litter(&self) {
-        self.litter.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    pub(crate) fn keep_temporary_files(&self) {
+        self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }
 
@@ -160,18 +160,18 @@ mod tests {
 
     #[test]
     fn work_that_was_given_up_cannot_commit() {
-        let watch = Watch::default();
-        watch.give_up();
-        assert!(matches!(watch.commit(), Err(Error::Aborted)));
+        let job = JobContext::default();
+        job.give_up();
+        assert!(matches!(job.commit(), Err(Error::Aborted)));
     }
 
     #[test]
     fn work_that_has_committed_cannot_be_given_up() {
-        let watch = Watch::default();
-        watch.commit().unwrap();
-        watch.give_up();
-        assert!(watch.step().is_ok());
-        watch.end_commit();
-        assert!(matches!(watch.commit(), Err(Error::Aborted)));
+        let job = JobContext::default();
+        job.commit().unwrap();
+        job.give_up();
+        assert!(job.step().is_ok());
+        job.end_commit();
+        assert!(matches!(job.commit(), Err(Error::Aborted)));
     }
 }

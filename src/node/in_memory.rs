@@ -9,16 +9,16 @@ use super::repair::{Finding, Remaining, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
 use crate::error::Result;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Options, Plan, Purpose, Transcript};
-use crate::watch::Watch;
+use crate::repair::{self, Mode, Options, Plan, RepairContext, Transcript};
 
 /// So many values, or so much JSON, take JavaScript's thread about a millisecond.
 const BATCH_COUNT: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
 
 #[napi(object, object_from_js = false)]
-pub struct HealedLine {
+pub struct RepairedLine {
     /// Counted from 1.
     pub line: u32,
     /// Absent where the entry is removed.
@@ -27,7 +27,7 @@ pub struct HealedLine {
 
 /// Hands its lists over in batches, since there can be one item for each of a store's entries.
 #[napi]
-pub struct Healed {
+pub struct Repaired {
     lines: std::vec::IntoIter<(u32, Option<String>)>,
     findings: std::vec::IntoIter<repair::Reported>,
     remaining: Option<repair::Remaining>,
@@ -37,15 +37,15 @@ pub struct Healed {
 }
 
 #[napi]
-impl Healed {
+impl Repaired {
     /// Empty once there are no more.
     #[napi(catch_unwind)]
-    pub fn next_lines(&mut self) -> Vec<HealedLine> {
+    pub fn next_lines(&mut self) -> Vec<RepairedLine> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while batch.len() < BATCH_COUNT && bytes < BATCH_BYTES {
             let Some((line, json)) = self.lines.next() else { break };
             bytes += json.as_ref().map_or(0, String::len);
-            batch.push(HealedLine { line, json });
+            batch.push(RepairedLine { line, json });
         }
         batch
     }
@@ -62,18 +62,18 @@ impl Healed {
     }
 }
 
-fn heal(
+fn in_memory(
     text: &[u8],
     transcript: impl Transcript,
     last_reply_line: Option<u32>,
     options: &Options,
-    watch: &Watch,
-) -> Result<Healed> {
-    let draft = Draft::new(vec![Source::memory(text, watch)], false);
-    let mut plan = repair::plan(transcript, draft, Purpose::in_memory(options))?;
+    context: &JobContext,
+) -> Result<Repaired> {
+    let draft = Draft::new(vec![Source::memory(text, context)], false);
+    let mut plan = repair::plan(transcript, draft, RepairContext::in_memory(options))?;
     let lines = repair::changed_lines(text, plan.edits.remove(0).replacements);
     let is_new = lines.last().is_some_and(|&(line, _)| Some(line) >= last_reply_line);
-    Ok(Healed {
+    Ok(Repaired {
         lines: lines.into_iter(),
         findings: plan.report.findings.into_iter(),
         remaining: plan.report.remaining,
@@ -85,12 +85,12 @@ fn is_healthy<T: Transcript>(
     text: &[u8],
     survey: fn(Source) -> Result<T>,
     options: &Options,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<bool> {
-    let source = Source::memory(text, watch);
+    let source = Source::memory(text, context);
     let draft = Draft::new(vec![source], false);
     // The text is only a sketch, so a fix can fail on it. The caller then heals the whole text.
-    let plan = repair::plan(survey(source)?, draft, Purpose::in_memory(options));
+    let plan = repair::plan(survey(source)?, draft, RepairContext::in_memory(options));
     Ok(plan.is_ok_and(|Plan { report, .. }| report.findings.is_empty() && report.remaining.is_none()))
 }
 
@@ -99,16 +99,16 @@ fn survey_store(source: Source) -> Result<ClaudeTranscript> {
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
-pub fn heal_entries<'env>(
+pub fn repair_entries<'env>(
     env: &'env Env,
     job: &mut Job,
     options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, Healed>> {
+) -> napi::Result<PromiseRaw<'env, Repaired>> {
     let text = job.take_text();
-    job.run(env, move |watch| {
-        let store = survey_store(Source::memory(&text, watch))?;
+    job.run(env, move |context| {
+        let store = survey_store(Source::memory(&text, context))?;
         let last_reply = store.last_reply_line();
-        heal(&text, store, last_reply, &options.with_mode(Mode::Store), watch)
+        in_memory(&text, store, last_reply, &options.with_mode(Mode::Store), context)
     })
 }
 
@@ -119,18 +119,24 @@ pub fn are_entries_healthy<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, bool>> {
     let text = job.take_text();
-    job.run(env, move |watch| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), watch))
+    job.run(env, move |context| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), context))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
-pub fn heal_messages<'env>(
+pub fn repair_messages<'env>(
     env: &'env Env,
     job: &mut Job,
     options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, Healed>> {
+) -> napi::Result<PromiseRaw<'env, Repaired>> {
     let text = job.take_text();
-    job.run(env, move |watch| {
-        heal(&text, Request::survey(Source::memory(&text, watch))?, None, &options.with_mode(Mode::Full), watch)
+    job.run(env, move |context| {
+        in_memory(
+            &text,
+            Request::survey(Source::memory(&text, context))?,
+            None,
+            &options.with_mode(Mode::Full),
+            context,
+        )
     })
 }
 
@@ -141,5 +147,5 @@ pub fn are_messages_healthy<'env>(
     options: RuleOptions,
 ) -> napi::Result<PromiseRaw<'env, bool>> {
     let text = job.take_text();
-    job.run(env, move |watch| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), watch))
+    job.run(env, move |context| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), context))
 }

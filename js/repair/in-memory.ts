@@ -2,7 +2,7 @@
 import type { CallOptions } from "../../index.js";
 import { Call } from "../call.js";
 import type { Native } from "../native.js";
-import { gradually, type Steps } from "../steps.js";
+import { runYielding, type Steps } from "../steps.js";
 
 /** Runs `operation` on `values`, which it gets as one line of JSON each. */
 export async function runOnLines<T>(
@@ -12,21 +12,21 @@ export async function runOnLines<T>(
   options: CallOptions,
 ): Promise<T> {
   const call = new Call();
-  await gradually(call.writeLines(values, serialise), options.signal);
+  await runYielding(call.writeLines(values, serialise), options.signal);
   return call.run(operation, options);
 }
 
-export function* findingsOf(healed: Native.Healed): Steps<Native.Finding[]> {
+export function* findingsOf(result: Native.Repaired): Steps<Native.Finding[]> {
   const findings: Native.Finding[] = [];
-  for (let batch; (batch = healed.nextFindings()).length > 0; yield) findings.push(...batch);
+  for (let batch; (batch = result.nextFindings()).length > 0; yield) findings.push(...batch);
   return findings;
 }
 
 /** Values that need no repair are the caller's own objects; the others are new ones. */
-export function* withRepairs<T>(values: readonly T[], healed: Native.Healed): Steps<T[]> {
+export function* withRepairs<T>(values: readonly T[], result: Native.Repaired): Steps<T[]> {
   const repaired: T[] = [];
   let next = 0;
-  for (let batch; (batch = healed.nextLines()).length > 0; yield) {
+  for (let batch; (batch = result.nextLines()).length > 0; yield) {
     for (const { line, json } of batch) {
       while (next < line - 1) repaired.push(values[next++] as T);
       next = line;

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::image::{self, MAX_PIXELS};
 use crate::limits::Limits;
 
-pub struct Case<'a> {
+pub struct RuleContext<'a> {
     pub conversation: &'a Conversation<'a>,
     /// The API's limits, or those that an error names, or the caller's.
     pub limits: Limits,
@@ -38,7 +38,7 @@ pub struct Progress {
     /// The records at or after a search result or a document that is gone.
     pub after_lost_source: HashSet<usize>,
     /// The records in which a picture, or a document, has been edited.
-    pub edited_pictures: HashSet<usize>,
+    pub edited_images: HashSet<usize>,
     pub edited_documents: HashSet<usize>,
     /// Each rule with each record in which it has had a finding.
     pub tried: HashSet<(RuleName, usize)>,
@@ -48,7 +48,7 @@ pub struct Progress {
     pub runs: HashMap<RuleName, u32>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> RuleContext<'a> {
     /// The client's calls and their results.
     pub fn pairs(&self) -> &Pairs<'a> {
         self.pairs.get_or_init(|| Pairs::new(self.conversation, Side::Client))
@@ -74,13 +74,13 @@ pub struct Decoder {
 
 impl Decoder {
     /// A picture that is too large to decode is assumed to be sound.
-    pub fn decodes(&self, conversation: &Conversation, block: Block, picture: &Media) -> Result<bool> {
-        if picture.size.is_some_and(|size| size.pixels() > MAX_PIXELS) {
+    pub fn decodes(&self, conversation: &Conversation, block: Block, image: &Media) -> Result<bool> {
+        if image.size.is_some_and(|size| size.pixels() > MAX_PIXELS) {
             return Ok(true);
         }
-        let bytes = conversation.decode(block, picture)?;
+        let bytes = conversation.decode(block, image)?;
         let (hash, mut sound) = (xxh3_128(&bytes), self.sound.borrow_mut());
-        if !sound.contains(&hash) && conversation.watch().compute(|| image::decodes(&bytes)) {
+        if !sound.contains(&hash) && conversation.job().compute(|| image::decodes(&bytes)) {
             sound.insert(hash);
         }
         Ok(sound.contains(&hash))

@@ -2,11 +2,11 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BlockChange, Case, Finding, Fix};
+use super::{BlockChange, Finding, Fix, RuleContext};
 use crate::conversation::{Block, Media};
 use crate::error::Result;
 use crate::jsonl::Value;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
 /// `threadmend-<hash>.<ending>`, and the separator before it.
 const NAME_BYTES: usize = 33;
@@ -17,26 +17,26 @@ pub struct SideFile {
     pub content: Vec<u8>,
 }
 
-pub struct Keepsakes<'a, 'b> {
-    case: &'b Case<'a>,
+pub struct SideFileWriter<'a, 'b> {
+    context: &'b RuleContext<'a>,
     files: Vec<SideFile>,
     /// Content that leaves no placeholder which could name a file. It is saved together in one.
     unnamed: String,
 }
 
-impl<'a, 'b> Keepsakes<'a, 'b> {
-    pub fn new(case: &'b Case<'a>) -> Self {
-        Self { case, files: Vec::new(), unnamed: String::new() }
+impl<'a, 'b> SideFileWriter<'a, 'b> {
+    pub fn new(context: &'b RuleContext<'a>) -> Self {
+        Self { context, files: Vec::new(), unnamed: String::new() }
     }
 
     /// Whether there is a folder to save to.
     pub fn are_kept(&self) -> bool {
-        self.case.side_folder.is_some()
+        self.context.side_folder.is_some()
     }
 
     /// How much a side file's path adds to a note.
     pub fn path_bytes(&self) -> usize {
-        self.case.side_folder.map_or(0, |folder| folder.as_os_str().len() + NAME_BYTES)
+        self.context.side_folder.map_or(0, |folder| folder.as_os_str().len() + NAME_BYTES)
     }
 
     /// Returns the file's path.
@@ -49,7 +49,7 @@ impl<'a, 'b> Keepsakes<'a, 'b> {
 
     /// Returns the file's path. An error page that was saved as a picture is not worth a file.
     pub fn save_media(&mut self, block: Block, media: &Media) -> Result<Option<String>> {
-        let conversation = self.case.conversation;
+        let conversation = self.context.conversation;
         if !self.are_kept() {
             return Ok(None);
         }
@@ -72,7 +72,7 @@ impl<'a, 'b> Keepsakes<'a, 'b> {
 
     fn save(&mut self, content: Vec<u8>, ending: &str) -> Option<String> {
         let name = format!("threadmend-{:016x}.{ending}", xxh3_64(&content));
-        let path = self.case.side_folder?.join(&name).to_string_lossy().into_owned();
+        let path = self.context.side_folder?.join(&name).to_string_lossy().into_owned();
         self.files.push(SideFile { name, content });
         Some(path)
     }
@@ -80,7 +80,7 @@ impl<'a, 'b> Keepsakes<'a, 'b> {
     /// Saves the text that `read` finds in a block which is removed without a placeholder.
     pub fn save_unnamed(&mut self, block: Block, read: impl FnOnce(Value) -> Option<String>) -> Result<()> {
         if self.are_kept()
-            && let Some(text) = self.case.conversation.read(block, read)?
+            && let Some(text) = self.context.conversation.read(block, read)?
         {
             self.unnamed.extend([&text, "\n\n"]);
         }
@@ -101,21 +101,31 @@ pub fn subject_of(media: &Media) -> Subject {
 }
 
 /// Replaces a picture or a document with a note that tells the model what went, why, and where it is now.
-pub fn stub(case: &Case, block: Block, media: &Media, reason: &str) -> Result<Finding> {
-    let mut keepsakes = Keepsakes::new(case);
-    let mut finding = stub_naming(case, block, media, reason, keepsakes.save_media(block, media)?);
-    finding.fixes.extend(keepsakes.into_fixes());
+pub fn stub(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
+    let mut side_file_writer = SideFileWriter::new(context);
+    let mut finding = stub_naming(context, block, media, reason, side_file_writer.save_media(block, media)?);
+    finding.fixes.extend(side_file_writer.into_fixes());
     Ok(finding)
 }
 
 /// Like `stub`, for one that no endpoint would take as it stands. The journal keeps it.
-pub fn stub_unfit(case: &Case, block: Block, media: &Media, reason: &str) -> Result<Finding> {
-    if case.is_scrub { stub(case, block, media, reason) } else { Ok(stub_naming(case, block, media, reason, None)) }
+pub fn stub_unfit(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
+    if context.is_scrub {
+        stub(context, block, media, reason)
+    } else {
+        Ok(stub_naming(context, block, media, reason, None))
+    }
 }
 
-pub fn stub_naming(case: &Case, block: Block, media: &Media, reason: &str, saved_to: Option<String>) -> Finding {
+pub fn stub_naming(
+    context: &RuleContext,
+    block: Block,
+    media: &Media,
+    reason: &str,
+    saved_to: Option<String>,
+) -> Finding {
     let fault = format!("{} is refused: {reason}", if media.is_image { "a picture" } else { "a document" });
     let cure = if saved_to.is_some() { "moves it to tool-results/" } else { "puts a note in its place" };
-    let note = Note::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
-    Finding::of_block(case.conversation, block, &fault, cure, BlockChange::ToText(note.to_string()))
+    let placeholder = Placeholder::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
+    Finding::of_block(context.conversation, block, &fault, cure, BlockChange::ToText(placeholder.to_string()))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Transcripts keep their notes for good, so a wording that has been released must go on parsing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum Placeholder {
     /// `[image removed: it is empty]`
     Removed {
         what: Subject,
@@ -60,7 +60,7 @@ pub enum Subject {
     RepeatedCall,
     InterruptedCall,
     ServerCall,
-    APicture,
+    AImage,
     ADocument,
     Input,
     MostOfOutput,
@@ -80,7 +80,7 @@ const SUBJECTS: [(Subject, &str); 17] = [
     (Subject::RepeatedCall, "repeated tool call"),
     (Subject::InterruptedCall, "interrupted tool call"),
     (Subject::ServerCall, "server tool call"),
-    (Subject::APicture, "a picture"),
+    (Subject::AImage, "a picture"),
     (Subject::ADocument, "a document"),
     (Subject::Input, "this input"),
     (Subject::MostOfOutput, "most of this output"),
@@ -103,7 +103,7 @@ const CALL: &str = "[earlier tool call: ";
 const OUTPUT: &str = "[earlier tool result]";
 const ANSWER: &str = "[earlier answer from the user]\n";
 
-impl Note {
+impl Placeholder {
     pub const fn removed(what: Subject) -> Self {
         Self::Removed { what, reason: None, saved_to: None }
     }
@@ -192,7 +192,7 @@ impl fmt::Display for Subject {
     }
 }
 
-impl fmt::Display for Note {
+impl fmt::Display for Placeholder {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let saved_to = match self {
             Self::Removed { what, reason: None, saved_to } => {
@@ -246,34 +246,34 @@ mod tests {
     fn each_note_parses_as_it_prints() {
         let path = || Some("/a [b], c/d.txt".to_owned());
         let mut notes = vec![
-            Note::Call { name: "Read".into(), input: r#"{"a":["b"] }"#.into() },
-            Note::Output { text: "one\ntwo".into() },
-            Note::Answer { text: "yes".into() },
-            Note::Handover { text: "From [here].".into() },
-            Note::MissingStart,
-            Note::UnreadableStart,
-            Note::NoOutput,
-            Note::NoContent,
-            Note::Interrupted,
-            Note::FailedSilently,
-            Note::Gone,
-            Note::Elided,
+            Placeholder::Call { name: "Read".into(), input: r#"{"a":["b"] }"#.into() },
+            Placeholder::Output { text: "one\ntwo".into() },
+            Placeholder::Answer { text: "yes".into() },
+            Placeholder::Handover { text: "From [here].".into() },
+            Placeholder::MissingStart,
+            Placeholder::UnreadableStart,
+            Placeholder::NoOutput,
+            Placeholder::NoContent,
+            Placeholder::Interrupted,
+            Placeholder::FailedSilently,
+            Placeholder::Gone,
+            Placeholder::Elided,
         ];
         for (what, _) in SUBJECTS {
-            notes.push(Note::removed(what));
-            notes.push(Note::Omitted(what));
-            notes.push(Note::Removed { what, reason: Some("it is: (odd)".into()), saved_to: path() });
-            notes.push(Note::cut(what, 3000, path()));
+            notes.push(Placeholder::removed(what));
+            notes.push(Placeholder::Omitted(what));
+            notes.push(Placeholder::Removed { what, reason: Some("it is: (odd)".into()), saved_to: path() });
+            notes.push(Placeholder::cut(what, 3000, path()));
         }
-        for note in notes {
-            assert_eq!(Note::parse(&note.to_string()), Some(note));
+        for placeholder in notes {
+            assert_eq!(Placeholder::parse(&placeholder.to_string()), Some(placeholder));
         }
     }
 
     #[test]
     fn a_persons_brackets_are_no_note() {
         for text in ["[file removed]", "[image removed] by whom?", r#"[{"image":"was removed"}]"#, "[images removed]"] {
-            assert_eq!(Note::parse(text), None, "{text}");
+            assert_eq!(Placeholder::parse(text), None, "{text}");
         }
     }
 }

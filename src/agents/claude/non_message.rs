@@ -5,9 +5,9 @@ use crate::jsonl::Value;
 /// The content of the system record that keeps the place of a removed leaf.
 pub const PLACEHOLDER: &str = "A damaged record was removed here.";
 
-/// What an `Aside` is.
+/// What an `NonMessageKind` is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Aside {
+pub enum NonMessageKind {
     /// Clients do not load a record of this type.
     #[default]
     Unknown,
@@ -69,8 +69,8 @@ const REMINDERS: [&str; 38] = [
     "verify_plan_reminder",
 ];
 
-impl Aside {
-    pub(super) fn of(record: Value, type_: &[u8], attachment: Value) -> Self {
+impl NonMessageKind {
+    pub(super) fn from_record(record: Value, type_: &[u8], attachment: Value) -> Self {
         match type_ {
             b"attachment" if is_reminder(attachment) => Self::Reminder,
             b"attachment" | b"user" | b"assistant" => Self::Unsent,
