@@ -1,4 +1,5 @@
-//! Claude Code's `SessionBackend`.
+//! Claude Code's `SessionBackend`, through which the agent-neutral code lists, locates, describes and repairs its
+//! sessions.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,10 +28,11 @@ pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
     Box::new(ConfigFolder::new(homes.home(Agent::Claude), homes))
 }
 
+/// A Claude Code config folder, such as `~/.claude`.
 pub struct ConfigFolder {
     pub(super) path: PathBuf,
     pub(super) pinned_project: Option<String>,
-    /// For each project that has been listed, the subagents that lie beside its sessions.
+    /// Caches, for each project that has been listed, the subagent transcripts that are directly in the project folder.
     beside: Mutex<HashMap<PathBuf, Arc<SubagentsById>>>,
 }
 
@@ -39,7 +41,8 @@ impl ConfigFolder {
         Self { path, pinned_project: profile::pinned_project(homes), beside: Mutex::default() }
     }
 
-    /// The session's subagents that lie beside it, and not in its own folder.
+    /// Returns the session's subagent transcripts that are next to its own transcript, where clients before 2.1 put
+    /// them.
     pub(super) fn subagents_beside(&self, session: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
         let (Some(id), Some(project)) = (files::transcript_name(session), session.parent()) else {
             return Ok(Vec::new());
@@ -97,16 +100,18 @@ impl SessionBackend for ConfigFolder {
         let mut head = Transcripts.head(input)?;
         let mut notices = Vec::new();
         if !files::is_subagent(&file.path) {
-            notices = notices::of_marks(input)?;
-            if let Some(title) = Title::of_large(input.source())?
+            notices = notices::from_content(input)?;
+            // The picker reads a small file whole, so it can miss a title only in a large one.
+            if input.source().len > 2 * notices::PICKER_READ_BYTES
+                && let Some(title) = Title::read(input.source())?
                 && head.title.as_ref() != Some(&title.text)
             {
-                let detail = "Its title lies too far from the file's ends, so the picker shows it under another name.";
+                let detail = "The title is too far from both ends of the file, so the picker shows another name.";
                 notices.push(NoticeKind::Title.because(detail));
                 head.title = Some(title.text);
             }
             if file.is_in_home {
-                notices.append(&mut notices::of_place(
+                notices.append(&mut notices::from_location(
                     &file.path,
                     &file.store.home,
                     head.cwd.as_deref(),
@@ -117,7 +122,8 @@ impl SessionBackend for ConfigFolder {
         Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices, ..Description::default() })
     }
 
-    /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.
+    /// Recognises only a record that has both a message and a parent link. Logs of `claude -p` have messages without
+    /// links, and other programs' rows can have links without a message.
     fn classify(&self, value: Value) -> RecordClass {
         let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
         let is_message = (type_.is("user") || type_.is("assistant")) && message.kind() == Kind::Object;

@@ -1,4 +1,5 @@
-//! Where transcripts lie: `<config>/projects/<project>/<session id>.jsonl`, and subagents' below or beside that.
+//! Finds transcripts on disk. A session's transcript is `<config>/projects/<project>/<session id>.jsonl`. Its
+//! subagents' transcripts are in `<session id>/subagents/`, or next to it if a client before 2.1 wrote them.
 
 use std::fs::DirEntry;
 use std::io::{self, ErrorKind};
@@ -14,10 +15,10 @@ use crate::job::JobContext;
 use crate::jsonl::Parser;
 
 pub const PROJECTS: &str = "projects";
-/// The folder in a project that holds what the model has noted about it.
+/// The folder in a project where the model keeps its notes about that project.
 pub const MEMORY: &str = "memory";
 
-/// The newest `<session_id>.jsonl` of any project. A project that cannot be looked into is a warning.
+/// Returns the newest `<session_id>.jsonl` in any project. A project that cannot be read causes only a warning.
 pub fn locate(config_dir: &Path, session_id: &str, job: &JobContext) -> Result<Option<PathBuf>> {
     let name = format!("{session_id}.jsonl");
     let is_plain = matches!(Path::new(&name).components().next(), Some(Component::Normal(first)) if first == &*name);
@@ -42,7 +43,7 @@ pub fn locate(config_dir: &Path, session_id: &str, job: &JobContext) -> Result<O
     Ok(newest.map(|(_, path)| path))
 }
 
-/// The file's name without `.jsonl`, if it ends so.
+/// Returns the file name without `.jsonl`, or `None` if the name has another extension.
 pub fn transcript_name(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl")
 }
@@ -55,14 +56,14 @@ pub fn is_uuid(text: &str) -> bool {
     text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }
 
-/// Whether the transcript lies in the project of the working folder `cwd`.
+/// Returns whether the transcript is in the project folder that belongs to the working folder `cwd`.
 pub fn is_filed_under(transcript: &Path, cwd: &Path) -> bool {
     let project = transcript.parent().and_then(Path::file_name);
     project.is_some_and(|project| fs::is_same_folder(project.as_ref(), project_name(&cwd.to_string_lossy()).as_ref()))
 }
 
-/// The main transcript of every session, none of them opened. Some may lie one folder too deep, as after a project's
-/// folder was moved into one that was already there.
+/// Lists the main transcript of every session, without opening any. The list includes sessions that are one folder too
+/// deep, which happens when a user moves a project folder into one that already exists.
 pub fn sessions(config_dir: &Path, job: &JobContext) -> Listing {
     let mut listing = Listing::default();
     for project in listing.walk.children(&config_dir.join(PROJECTS), job) {
@@ -75,14 +76,14 @@ pub fn sessions(config_dir: &Path, job: &JobContext) -> Listing {
     listing
 }
 
-/// Whether this entry of a project is a folder that neither the client nor we put there.
+/// Returns whether this entry of a project is a folder that neither the client nor threadmend created.
 fn is_nested_project(entry: &DirEntry) -> bool {
     let name = entry.file_name();
     let name = name.to_string_lossy();
     entry.file_type().is_ok_and(|kind| kind.is_dir()) && name != MEMORY && !is_uuid(&name) && !name.starts_with('.')
 }
 
-/// Returns the folders in which more may lie.
+/// Adds the sessions that are directly in `project` to `listing`. Returns the subfolders that may hold more sessions.
 pub fn add_sessions_in(project: &Path, listing: &mut Listing, job: &JobContext) -> Vec<PathBuf> {
     let mut nested = Vec::new();
     for entry in listing.walk.children(project, job) {
@@ -106,7 +107,7 @@ pub fn add_sessions_in(project: &Path, listing: &mut Listing, job: &JobContext) 
     nested
 }
 
-/// The subagents in a session's own folder.
+/// Returns the subagent transcripts in the session's own folder.
 pub fn subagents_below(session: &Path) -> Result<Vec<PathBuf>> {
     let mut found = fs::descendants(&session.with_extension("").join("subagents"))?;
     found.retain(|path| is_subagent(path));
@@ -115,15 +116,15 @@ pub fn subagents_below(session: &Path) -> Result<Vec<PathBuf>> {
 
 pub type SubagentsById = HashMap<String, Vec<PathBuf>>;
 
-/// The subagents in a project's folder, by session id. Clients before 2.1 put them beside the sessions, so only their
-/// records say which session they belong to.
+/// Returns the subagent transcripts that are directly in a project folder, grouped by session id. Clients before 2.1
+/// put them there, so only their records say which session they belong to.
 pub fn subagents_in(project: &Path, job: &JobContext) -> Result<SubagentsById> {
     let mut by_session = SubagentsById::default();
     for path in subagent_files(project).map_err(Error::at(project))? {
         match first_session_id(&path, job) {
             Ok(Some(id)) => by_session.entry(id).or_default().push(path),
             Ok(None) => {}
-            // An unreadable file could belong to any session, and must not block the repair of them all.
+            // An unreadable file could belong to any session. We only warn, so that it does not block every repair.
             Err(error) if is_unreadable(&error) => job.warn(error.code(), Error::about(&path)(error).to_string()),
             Err(error) => return Err(Error::about(&path)(error)),
         }
@@ -131,7 +132,8 @@ pub fn subagents_in(project: &Path, job: &JobContext) -> Result<SubagentsById> {
     Ok(by_session)
 }
 
-/// Every repair of a session lists its project, so this makes no path for the other files, and does not sort them.
+/// Returns the sorted paths of the project's `agent-*.jsonl` files. Every repair lists its project, so for speed this
+/// function builds and sorts no paths for the other files.
 fn subagent_files(project: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     let Some(entries) = fs::if_present(project.read_dir())? else { return Ok(paths) };
@@ -157,7 +159,8 @@ fn is_unreadable(error: &Error) -> bool {
 
 pub fn first_session_id(path: &Path, job: &JobContext) -> Result<Option<String>> {
     let file = Original::open(path)?;
-    let (mut lines, mut parser) = (file.source(job).lines(0..file.metadata.len()), Parser::default());
+    let mut lines = file.source(job).lines(0..file.metadata.len());
+    let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
         if let Some(id) = parser.parse(line.bytes).and_then(|record| record.get("sessionId").text()) {
             return Ok(Some(id));

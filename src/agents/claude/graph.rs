@@ -1,22 +1,24 @@
-//! The records as a tree. Where a parent is missing, the likeliest one is worked out from the rest of the file.
+//! Builds the tree that records form through their parent links. If a record's parent is missing from the file, this
+//! module infers the most likely parent from the records around it.
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::outline::Preserved;
-use super::{Damage, Entry, Id, Outline, Parent, RecordKind};
+use super::{Damage, Id, Outline, Parent, RecordKind, TranscriptEntry};
 
-/// A record's place in the order in which uuids first appear. A repeated record is one node.
+/// A record's index in the order in which uuids first appear. A record that was written twice is one node.
 pub type Node = usize;
 
-/// Where a node's parent comes from.
+/// How a node's parent was determined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
+    /// The record itself names the parent.
     Stated,
     /// The stated parent is not in the file, so the likeliest one was chosen.
     Bridged,
-    /// Like `Bridged`, where a torn line just before the record probably held the parent.
+    /// Like `Bridged`, but a torn line just before the record probably held the parent.
     BridgedOverTear,
-    /// The stated parent leads round in a circle.
+    /// The stated parent closes a cycle, so the link was replaced.
     Cut,
     /// The record is a compaction's summary, and its boundary record is lost.
     Summarised,
@@ -26,12 +28,16 @@ pub enum Link {
 
 /// A `last-prompt` record that names a leaf.
 pub struct Bookmark {
+    /// How many nodes were written before the bookmark.
     pub nodes_before: usize,
     /// `None` after a rewind to the start.
     pub leaf: Option<Node>,
+    /// A rewind wrote the bookmark, rather than the end of a turn.
     pub is_explicit: bool,
 }
 
+/// The record tree. `entries`, `first_lines`, `parents` and `links` are indexed by `Node`.
+#[derive(Default)]
 pub struct Graph {
     /// The index in the outline of each node's last copy, which is the one that clients keep.
     pub entries: Vec<usize>,
@@ -39,7 +45,7 @@ pub struct Graph {
     pub first_lines: Vec<u32>,
     pub parents: Vec<Option<Node>>,
     pub links: Vec<Link>,
-    /// For each node that was written before its parent: another parent, in case the link turns out to close a cycle.
+    /// Gives each node that was written before its parent a second parent, to use if the link closes a cycle.
     pub fallbacks: HashMap<Node, Option<Node>>,
     pub last_boundary: Option<Node>,
     /// The file is a subagent's own, in which every record is marked as sidechain.
@@ -60,12 +66,9 @@ impl Graph {
             first_lines: Vec::with_capacity(all.len()),
             parents: Vec::with_capacity(all.len()),
             links: Vec::with_capacity(all.len()),
-            fallbacks: HashMap::new(),
-            last_boundary: None,
             is_subagent,
             by_uuid: HashMap::with_capacity(all.len()),
-            bookmarks: Vec::new(),
-            rewinds: Vec::new(),
+            ..Self::default()
         };
         for (index, entry) in all.iter().enumerate() {
             let next = graph.entries.len();
@@ -92,7 +95,7 @@ impl Graph {
         self.entries.len()
     }
 
-    pub fn entry<'a>(&self, outline: &'a Outline, node: Node) -> &'a Entry {
+    pub fn entry<'a>(&self, outline: &'a Outline, node: Node) -> &'a TranscriptEntry {
         &outline.entries[self.entries[node]]
     }
 
@@ -104,25 +107,25 @@ impl Graph {
         if let Parent::Named(uuid) = parent { self.find(uuid) } else { None }
     }
 
-    /// `node` and the nodes above it. This never ends if they form a cycle.
+    /// Returns `node` and then its ancestors. The iterator never ends if they form a cycle.
     pub fn ancestry(&self, node: Node) -> impl Iterator<Item = Node> {
         std::iter::successors(Some(node), |&node| self.parents[node])
     }
 
-    /// The final bookmark, unless the record that it names is missing.
+    /// Returns the last bookmark, unless the record that it names is missing.
     pub fn bookmark(&self) -> Option<Bookmark> {
         let &(nodes_before, named) = self.bookmarks.last()?;
         let leaf = if named == Parent::Null { None } else { Some(self.resolve(named)?) };
         Some(Bookmark { nodes_before, leaf, is_explicit: self.rewinds.last() == Some(&(self.bookmarks.len() - 1)) })
     }
 
-    /// Whether a rewind left its bookmark after `earlier` was written and before `later` was.
+    /// Returns whether a rewind wrote its bookmark between the nodes `earlier` and `later`.
     pub fn was_rewound_between(&self, earlier: Node, later: Node) -> bool {
         let rewinds_before = |node| self.rewinds.partition_point(|&rewind| self.bookmarks[rewind].0 <= node);
         rewinds_before(earlier) < rewinds_before(later)
     }
 
-    /// The index in `path` of the last compaction, or 0. Only the records from there on are sent.
+    /// Returns the index in `path` of the last compaction, or 0. Clients send only the records from there on.
     pub fn last_compaction(&self, outline: &Outline, path: &[Node]) -> usize {
         let compacts = |&node: &Node| {
             self.entry(outline, node).kind == RecordKind::Boundary || self.links[node] == Link::Summarised
@@ -130,14 +133,15 @@ impl Graph {
         path.iter().rposition(compacts).unwrap_or(0)
     }
 
+    /// Fills in the parent and the `Link` of every node.
     fn link(&mut self, outline: &Outline) {
-        let mut clues = Clues::default();
+        let mut hints = ParentHints::default();
         // After a compaction, a record may name the last preserved record as its parent. It is linked to the summary
         // instead, so that the path passes through the compaction. A tool result stays linked to its call.
         let mut anchors_by_tail = HashMap::new();
         for node in 0..self.len() {
             let entry = self.entry(outline, node);
-            // Nearly every record follows its parent, which saves the lookup.
+            // Nearly every record comes right after its parent, so checking the previous node first saves a lookup.
             let is_named = |&other: &Node| self.entry(outline, other).uuid.map(Parent::Named) == Some(entry.parent);
             let (parent, link) = match node.checked_sub(1).filter(is_named).or_else(|| self.resolve(entry.parent)) {
                 Some(parent) => {
@@ -145,14 +149,14 @@ impl Graph {
                         anchors_by_tail.get(&parent).copied().filter(|&anchor| anchor < node && !entry.is_result());
                     (anchor.or(Some(parent)), Link::Stated)
                 }
-                None => self.bridge(outline, node, &mut clues),
+                None => self.bridge(outline, node, &mut hints),
             };
             if parent >= Some(node) {
-                self.fallbacks.insert(node, self.bridge(outline, node, &mut clues).0);
+                self.fallbacks.insert(node, self.bridge(outline, node, &mut hints).0);
             }
             self.parents.push(parent);
             self.links.push(link);
-            clues.placeholder(node, entry);
+            hints.observe(node, entry);
             if let Some(preserved) = &entry.preserved {
                 self.last_boundary = Some(node);
                 let tails = preserved.listed.iter().rev().chain(preserved.ends.as_ref().map(|(_, tail)| tail));
@@ -164,9 +168,9 @@ impl Graph {
         }
     }
 
-    /// A parent for a node that lacks one: the previous record in the file, unless there is a sign that the previous
-    /// record was rewound or compacted.
-    fn bridge(&self, outline: &Outline, node: Node, clues: &mut Clues) -> (Option<Node>, Link) {
+    /// Chooses a parent for a node whose parent is unknown. The choice is the previous record in the file, unless there
+    /// is a sign that the previous record was rewound or compacted.
+    fn bridge(&self, outline: &Outline, node: Node, hints: &mut ParentHints) -> (Option<Node>, Link) {
         let entry = self.entry(outline, node);
         let Some(previous) = node.checked_sub(1) else { return (None, Link::Stated) };
         if entry.kind == RecordKind::Boundary {
@@ -176,11 +180,11 @@ impl Graph {
             return (Some(previous), Link::Summarised);
         }
         if entry.parent == Parent::Null {
-            let call = entry.answers().find_map(|id| clues.find_call(self, outline, node, id));
+            let call = entry.answers().find_map(|id| hints.find_call(self, outline, node, id));
             return (call, if call.is_some() { Link::Bridged } else { Link::Stated });
         }
 
-        let is_earlier = |&parent: &Node| parent < node && Some(parent) >= clues.boundary;
+        let is_earlier = |&parent: &Node| parent < node && Some(parent) >= hints.boundary;
         let after_previous = outline.damage.partition_point(|damage| damage.line <= self.first_lines[previous]);
         let mut tears = outline.damage[after_previous..]
             .iter()
@@ -197,24 +201,25 @@ impl Graph {
         if let Some(parent) = tears.find_map(inherited) {
             return (parent, link);
         }
-        if let Some(rewound) = clues.same_turn(entry) {
+        if let Some(rewound) = hints.same_turn(entry) {
             return (self.parents[rewound], link);
         }
         // If a bookmark just before the node names a record older than the last prompt, the user rewound to there.
         let bookmark = self.bookmarks[..self.bookmarks.partition_point(|&(written, _)| written <= node)].last();
         let rewound_to = bookmark.filter(|(written, _)| *written == node).and_then(|&(_, leaf)| self.resolve(leaf));
-        (rewound_to.filter(is_earlier).filter(|&leaf| Some(leaf) < clues.prompt).or(Some(previous)), link)
+        (rewound_to.filter(is_earlier).filter(|&leaf| Some(leaf) < hints.prompt).or(Some(previous)), link)
     }
 
-    /// If `node` is a boundary: the node that its preserved records follow, and those records. This can cost a walk
-    /// over the whole file, so it is asked only of the last boundary.
+    /// Returns the records that the compaction boundary `node` preserves, and the node after which they are sent. This
+    /// can walk the whole file, so callers use it only for the last boundary.
     pub fn preserved(&self, outline: &Outline, node: Node) -> Option<(Node, Vec<Node>)> {
         let preserved = self.entry(outline, node).preserved.as_ref()?;
         let mut nodes: Vec<_> = preserved.listed.iter().filter_map(|&uuid| self.find(uuid)).collect();
         if nodes.is_empty()
             && let Some((head, tail)) = preserved.ends
         {
-            let (head, tail) = (self.find(head)?, self.find(tail).filter(|&tail| tail < node)?);
+            let head = self.find(head)?;
+            let tail = self.find(tail).filter(|&tail| tail < node)?;
             let parent = |child: Node| self.resolve(self.entry(outline, child).parent).or(self.parents[child]);
             let up = |&child: &Node| parent(child).filter(|parent| (head..child).contains(parent));
             nodes = std::iter::successors(Some(tail), up).collect();
@@ -224,7 +229,7 @@ impl Graph {
         Some((self.anchor(outline, node, preserved), nodes))
     }
 
-    /// The node that a boundary's preserved records follow.
+    /// Returns the node after which a boundary's preserved records are sent. That is normally the summary.
     fn anchor(&self, outline: &Outline, boundary: Node, preserved: &Preserved) -> Node {
         let summary =
             Some(boundary + 1).filter(|&next| next < self.len() && self.entry(outline, next).flags.is_summary);
@@ -233,8 +238,9 @@ impl Graph {
     }
 }
 
-/// Clients pass over a bookmark with no `leafUuid`, and over a null one that no rewind set.
-fn names_leaf(bookmark: &Entry) -> bool {
+/// Returns whether clients follow this bookmark. They skip one that has no `leafUuid`, and one whose `leafUuid` is null
+/// unless a rewind wrote it.
+fn names_leaf(bookmark: &TranscriptEntry) -> bool {
     match bookmark.parent {
         Parent::Named(_) => true,
         Parent::Null => bookmark.flags.is_explicit,
@@ -242,21 +248,21 @@ fn names_leaf(bookmark: &Entry) -> bool {
     }
 }
 
-/// What the nodes so far say about where a record with no parent belongs. `boundary`, `prompt` and `reply` are each the
-/// latest of their kind.
+/// Facts about the nodes read so far, which help to choose a parent for a record that has none. `boundary`, `prompt`
+/// and `reply` each hold the latest node of that kind.
 #[derive(Default)]
-struct Clues {
+struct ParentHints {
     boundary: Option<Node>,
     prompt: Option<Node>,
     reply: Option<Node>,
     prompts_by_turn: HashMap<u32, Node>,
-    /// The calls of the nodes before `calls_until`. Most files never need them, so they are added on demand.
+    /// The tool calls in the nodes before `calls_until`. Most files never need them, so they are added on demand.
     calls: HashMap<Id, Node>,
     calls_until: Node,
 }
 
-impl Clues {
-    fn placeholder(&mut self, node: Node, entry: &Entry) {
+impl ParentHints {
+    fn observe(&mut self, node: Node, entry: &TranscriptEntry) {
         if entry.kind == RecordKind::Boundary || entry.flags.is_summary {
             self.boundary = Some(node);
         } else if entry.kind == RecordKind::Assistant {
@@ -269,12 +275,14 @@ impl Clues {
         }
     }
 
-    /// An earlier, answered prompt with the same turn number as `entry`. The user rewound it and typed `entry` instead.
-    fn same_turn(&self, entry: &Entry) -> Option<Node> {
+    /// Returns an earlier, answered prompt with the same turn number as `entry`. Such a prompt shows that the user
+    /// rewound it and typed `entry` instead.
+    fn same_turn(&self, entry: &TranscriptEntry) -> Option<Node> {
         let earlier = self.prompts_by_turn.get(&entry.turn?).copied();
         if entry.is_prompt() && self.boundary < earlier && earlier < self.reply { earlier } else { None }
     }
 
+    /// Returns the node that makes the tool call `id`, if it is after the last compaction and before the node `before`.
     fn find_call(&mut self, graph: &Graph, outline: &Outline, before: Node, id: Id) -> Option<Node> {
         for node in std::mem::replace(&mut self.calls_until, before)..before {
             self.calls.extend(graph.entry(outline, node).calls().map(|id| (id, node)));

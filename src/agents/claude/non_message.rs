@@ -1,11 +1,12 @@
-//! The records in the chain that are not conversation, and what a client does with each.
+//! Classifies the records that have a parent link but are not messages, such as attachments, progress updates and
+//! system notices. The kind decides whether a client loads the record and whether it sends it.
 
 use crate::jsonl::Value;
 
-/// The content of the system record that keeps the place of a removed leaf.
+/// The content of the system record that replaces a removed leaf, so that clients still resume the same branch.
 pub const PLACEHOLDER: &str = "A damaged record was removed here.";
 
-/// What an `NonMessageKind` is.
+/// The kind of a `RecordKind::NonMessage` record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NonMessageKind {
     /// Clients do not load a record of this type.
@@ -15,19 +16,19 @@ pub enum NonMessageKind {
     Reminder,
     /// A local slash command or its output, which is sent as user text too.
     Command,
-    /// Loaded but never sent: the other attachments, and virtual records.
+    /// Any other attachment, or a virtual record. Clients load it but never send it.
     Unsent,
-    /// A system record for the screen, such as a retry or a turn's duration.
+    /// A system record that is only displayed, such as a retry or a turn's duration.
     Notice,
-    /// Clients drop it on loading, and hang its children on its parent.
+    /// A progress update. Clients drop it on loading, and link its children to its parent.
     Progress {
         /// The progress of a hook that runs before a prompt. Such a record is never written late.
         opens_turn: bool,
     },
 }
 
-/// The attachments that 2.1.112 turns into text. Later kinds do not matter here: the clients that know them move
-/// attachments out of a reply before they send it.
+/// The attachment types that Claude Code 2.1.112 sends as text. Newer types do not matter here, because the clients
+/// that know them move attachments out of a reply before they send it.
 const REMINDERS: [&str; 38] = [
     "agent_listing_delta",
     "agent_mention",
@@ -80,6 +81,11 @@ impl NonMessageKind {
             b"progress" => Self::Progress { opens_turn: runs_before_prompt(record.get("data")) },
             _ => Self::Unknown,
         }
+    }
+
+    /// Returns whether clients keep a record of this kind when they load a transcript.
+    pub fn is_loaded(self) -> bool {
+        !matches!(self, Self::Unknown | Self::Progress { .. })
     }
 
     pub fn is_progress(self) -> bool {

@@ -1,4 +1,5 @@
-//! A whole transcript without its text: memory follows the number of records, not the size of the file.
+//! Holds the structure of a whole transcript without its text: each record's position, links and block shapes. Memory
+//! use therefore depends on the number of records, not on the size of the file.
 
 use std::ops::Range;
 
@@ -19,8 +20,9 @@ pub enum Form {
     Unusable,
 }
 
+/// The outline of one record.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct TranscriptEntry {
     /// Where the record starts in the file. Its spans are relative to this offset.
     pub offset: u64,
     pub len: u32,
@@ -39,7 +41,7 @@ pub struct Entry {
     pub preserved: Option<Box<Preserved>>,
 }
 
-/// Records from before a boundary that are still sent, right after `anchor`.
+/// The records from before a compaction boundary that clients still send. They are sent right after `anchor`.
 #[derive(Clone, Debug)]
 pub struct Preserved {
     pub anchor: Option<Id>,
@@ -52,31 +54,31 @@ pub struct Preserved {
 #[derive(Clone, Debug)]
 pub struct Damage {
     pub line: u32,
-    /// With the newline, if there is one.
+    /// The line's bytes in the file, including the newline if there is one.
     pub range: Range<u64>,
     pub fault: Fault,
-    /// The intact records in it, relative to `range`.
+    /// The intact records in the line, relative to `range`.
     pub records: Vec<Span>,
-    /// The parent that a torn record names, if the tear has spared its `parentUuid`.
+    /// The parent that a torn record names, if its `parentUuid` is still readable.
     pub torn_parent: Parent,
 }
 
 #[derive(Default)]
 pub struct Outline {
-    /// In file order. Bookkeeping is left out.
-    pub entries: Vec<Entry>,
+    /// The records in file order, except those of kind `Bookkeeping`.
+    pub entries: Vec<TranscriptEntry>,
     pub damage: Vec<Damage>,
-    /// The number and the offset of a last line that has no newline.
-    pub open_tail: Option<(u32, u64)>,
+    /// The number of the last line, if that line has no newline.
+    pub open_tail: Option<u32>,
     pub has_claude_records: bool,
     pub has_other_records: bool,
 }
 
 impl Outline {
-    /// Adds the records of `line`, and shows each to `observe`.
+    /// Adds the records in `line`, and passes each one to `observe`.
     pub fn add_line(&mut self, parser: &mut Parser, line: Line, depth: Depth, mut observe: impl FnMut(&Record)) {
         if !line.has_newline && !line.bytes.trim_ascii().is_empty() {
-            self.open_tail = Some((line.number, line.offset));
+            self.open_tail = Some(line.number);
         }
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
             return self.add_record(value, line, depth, &mut observe);
@@ -103,7 +105,7 @@ impl Outline {
         if record.kind == RecordKind::Bookkeeping {
             self.has_other_records |= !value.get("sessionId").is_present();
         } else {
-            self.entries.push(Entry::new(&record, line, depth));
+            self.entries.push(TranscriptEntry::new(&record, line, depth));
         }
     }
 
@@ -115,7 +117,7 @@ impl Outline {
         for damage in &mut part.damage {
             damage.line = damage.line.saturating_add(lines_before);
         }
-        if let Some((line, _)) = &mut part.open_tail {
+        if let Some(line) = &mut part.open_tail {
             *line = line.saturating_add(lines_before);
         }
         if self.entries.is_empty() {
@@ -130,7 +132,7 @@ impl Outline {
     }
 }
 
-/// Clients write `parentUuid` first, so it mostly survives a tear.
+/// Returns the parent that a torn record names. Clients write `parentUuid` first, so it usually survives.
 fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
     const KEY: &[u8] = b"\"parentUuid\":";
     let torn = &line[..records.first().map_or(line.len(), |record| record.start as usize)];
@@ -139,6 +141,7 @@ fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
     )
 }
 
+/// Returns the slot for the content of a file that a prompt names with `@`.
 fn mention_slot(content: Value, depth: Depth) -> Slot {
     let [type_, file] = content.pick(["type", "file"]);
     if type_.is("image") || type_.is("pdf") {
@@ -150,7 +153,7 @@ fn mention_slot(content: Value, depth: Depth) -> Slot {
     Slot { span: text.span(), is_nested: false, shape }
 }
 
-impl Entry {
+impl TranscriptEntry {
     pub fn new(record: &Record, line: Line, depth: Depth) -> Self {
         let content = record.content;
         let (form, slots) = match content.kind() {
@@ -181,7 +184,7 @@ impl Entry {
         }
     }
 
-    /// Where a span of this record lies in the file.
+    /// Converts a span within this record to a byte range in the file.
     pub fn locate(&self, span: &Span) -> Range<u64> {
         self.offset + u64::from(span.start)..self.offset + u64::from(span.end)
     }
@@ -193,7 +196,7 @@ impl Entry {
         })
     }
 
-    /// The calls that this record answers.
+    /// Returns the ids of the tool calls that this record answers.
     pub fn answers(&self) -> impl Iterator<Item = Id> {
         self.slots.iter().filter_map(|slot| match slot.shape {
             Shape::Result { side: Side::Client, id, .. } => Some(id),
@@ -205,12 +208,12 @@ impl Entry {
         self.kind == RecordKind::User && self.answers().next().is_some()
     }
 
-    /// A `user` record that opens a turn.
+    /// Returns whether this is a `user` record that starts a turn.
     pub fn is_prompt(&self) -> bool {
         self.kind == RecordKind::User && !self.flags.is_meta && !self.is_result()
     }
 
-    /// The model wrote it, so the API accepted everything before it.
+    /// Returns whether the model wrote this record, which shows that the API accepted everything before it.
     pub fn is_real_reply(&self) -> bool {
         self.kind == RecordKind::Assistant && !self.flags.is_synthetic
     }

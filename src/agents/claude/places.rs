@@ -1,11 +1,12 @@
-//! Which config folders a transcript belongs to. Links can give it a place in several.
+//! Works out which config folders a transcript belongs to. Symbolic links can put one file in several. The answer
+//! decides where its journals are kept and where we look for running clients.
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::files::{PROJECTS, first_session_id, is_subagent};
-use super::process::{Client, clients_of};
+use super::process::{RunningClient, clients_of};
 use crate::agents::Agent;
 use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
@@ -25,10 +26,11 @@ struct Place {
 }
 
 impl Place {
-    /// Each reading of the absolute `path` as `<config folder>/projects/<transcript>`. There can be several.
+    /// Returns each way to read the absolute `path` as `<config folder>/projects/<transcript>`. There can be several.
     fn all_of(path: &Path) -> impl Iterator<Item = Self> {
         path.ancestors().filter(|folder| folder.ends_with(PROJECTS)).filter_map(|projects| {
-            let (config_dir, relative) = (projects.parent()?, path.strip_prefix(projects).ok()?);
+            let config_dir = projects.parent()?;
+            let relative = path.strip_prefix(projects).ok()?;
             let names: Vec<_> = relative.iter().map(OsStr::to_str).collect::<Option<_>>()?;
             match names[..] {
                 [_, _] | [_, _, "subagents", _, ..] => {
@@ -39,18 +41,19 @@ impl Place {
         })
     }
 
+    /// Returns one component of the path below `projects`: 0 is the project, and 1 is the session's file or folder.
     fn name(&self, index: usize) -> &str {
         self.relative.iter().nth(index).and_then(OsStr::to_str).unwrap_or_default()
     }
 
-    /// Whether this `projects` folder is the client's, since people keep their own work in folders of that name too.
-    /// One sign is a project that is named after a path, such as `-home-me-app` or `C--app`.
+    /// Returns whether this `projects` folder belongs to Claude Code, since users keep their own work in folders of
+    /// that name too. One sign is a project that is named after a path, such as `-home-me-app` or `C--app`.
     fn is_in_config_dir(&self, named: &Path) -> Result<bool> {
         if self.config_dir == named || self.name(0).starts_with('-') || self.name(0).get(1..3) == Some("--") {
             return Ok(true);
         }
         let has = |name: &str| fs::exists(&self.config_dir.join(name));
-        // A user's home folder has a `.claude.json` too, and is told apart by the `.claude` folder in it.
+        // A user's home folder has a `.claude.json` too, but unlike a config folder it contains a `.claude` folder.
         let has_journals = has("threadmend/claude")? || has("threadmend/undo")?;
         Ok((has(".claude.json")? || has("history.jsonl")? || has_journals) && !has(".claude")?)
     }
@@ -63,7 +66,7 @@ impl Place {
         Agent::Claude.store(self.config_dir.clone()).session(id_from_name(self.name(1)))
     }
 
-    /// The id of the transcript's session. For a subagent, that is the session which started it.
+    /// Returns the id of the transcript's session. For a subagent, that is the session which started it.
     fn session_id(&self, job: &JobContext) -> Result<Option<String>> {
         if is_subagent(Path::new(self.name(1))) {
             return first_session_id(&self.path(), job);
@@ -72,16 +75,18 @@ impl Place {
     }
 }
 
-/// The config folder in which the absolute `path` is a session's transcript, or a subagent's.
+/// Returns the config folder in which the absolute `path` is the transcript of a session or a subagent.
 fn config_dir_around(path: &Path, named: &Path) -> Option<PathBuf> {
     let mut places = Place::all_of(path);
     places.find(|place| place.is_in_config_dir(named).unwrap_or(false)).map(|place| place.config_dir)
 }
 
+/// All the positions that one transcript has below a `projects` folder.
 pub struct Places<'a> {
     real: PathBuf,
-    /// Those that are surely in a config folder. The agent knows the file by the last.
+    /// The places that are certainly in a config folder. The last one is the path that the client uses.
     sure: Vec<Place>,
+    /// The places whose `projects` folder may be the user's own.
     doubtful: Vec<Place>,
     /// The config folder that the caller names, or else the user's.
     named: &'a Path,
@@ -91,7 +96,9 @@ impl<'a> Places<'a> {
     /// Finds the places that `path` shows, both as it is given and with its links resolved.
     pub fn new(path: &Path, named: &'a Path) -> Result<Self> {
         let real = fs::real_or_absolute(path)?;
-        let (mut sure, mut doubtful, given) = (Vec::new(), Vec::new(), std::path::absolute(path)?);
+        let given = std::path::absolute(path)?;
+        let mut sure = Vec::new();
+        let mut doubtful = Vec::new();
         for place in Place::all_of(&real).chain(Place::all_of(&given)) {
             let list = if place.is_in_config_dir(named)? { &mut sure } else { &mut doubtful };
             if !list.contains(&place) {
@@ -101,7 +108,8 @@ impl<'a> Places<'a> {
         Ok(Self { real, sure, doubtful, named })
     }
 
-    /// The path in the named config folder of a file that lies outside it, if a link there leads to the file.
+    /// If the file is outside every config folder but a link in the named one leads to it, returns the path through
+    /// that link.
     pub fn path_through_link(&self) -> Result<Option<PathBuf>> {
         if self.sure.is_empty() { path_through_link(&self.real, self.named) } else { Ok(None) }
     }
@@ -109,7 +117,7 @@ impl<'a> Places<'a> {
     pub fn into_file(self, given: &Path) -> Result<SessionFile> {
         let with_journals = |place: &Place| (place.journal_dir(), place.path());
         let mut journals = Journals::new(self.real.clone(), self.sure.iter().map(with_journals).collect());
-        // The first release put journals in doubtful places too.
+        // The first release of threadmend wrote journals in doubtful places too, so an undo must search them.
         for place in &self.doubtful {
             journals.also_search(place.journal_dir(), place.path());
         }
@@ -117,7 +125,7 @@ impl<'a> Places<'a> {
         let path = place.map_or_else(|| given.to_owned(), Place::path);
         let home = match place {
             Some(place) => Some(place.config_dir.clone()),
-            // A session that lies one folder too deep has a home too.
+            // A session that is one folder too deep still belongs to the config folder around it.
             None => config_dir_around(fs::parent(&std::path::absolute(given)?), self.named),
         };
         Ok(SessionFile {
@@ -132,7 +140,8 @@ impl<'a> Places<'a> {
         })
     }
 
-    /// The session's own folder. Its `tool-results` is the one folder that the client lets the model read without asking.
+    /// Returns the session's own folder. Side files go in its `tool-results` subfolder, because that is the only folder
+    /// that the client lets the model read without asking.
     fn session_folder(&self) -> PathBuf {
         let transcript = match self.sure.last() {
             Some(place) if place.name(2) == "subagents" => {
@@ -148,9 +157,11 @@ impl<'a> Places<'a> {
         }
     }
 
-    /// The clients that have the session open, or may have.
-    pub fn clients(&self, job: &JobContext) -> Result<Vec<Client>> {
-        let (mut clients, mut last_id, mut has_asked_named) = (Vec::new(), None, false);
+    /// Returns the clients that have the session open, or that may have it open.
+    pub fn clients(&self, job: &JobContext) -> Result<Vec<RunningClient>> {
+        let mut clients = Vec::new();
+        let mut last_id = None;
+        let mut has_asked_named = false;
         for place in self.sure.iter().chain(&self.doubtful) {
             has_asked_named |= place.config_dir == self.named;
             last_id = place.session_id(job)?;
@@ -171,7 +182,7 @@ impl<'a> Places<'a> {
     }
 }
 
-/// The path in `config_dir` of the file at `real`, if a link there leads to it.
+/// Returns the path in `config_dir` that leads to the file at `real` through a link, if there is one.
 fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> {
     for link in links_in(&config_dir.join(PROJECTS))? {
         let Some(target) = unless_forbidden(fs::if_present(fs::real_path(&link)).map_err(Error::at(&link)))? else {
@@ -187,7 +198,7 @@ fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> 
     Ok(None)
 }
 
-/// `projects`, and each project or session that is a link.
+/// Returns `projects` itself, and each project or session in it that is a symbolic link.
 fn links_in(projects: &Path) -> Result<Vec<PathBuf>> {
     let mut links = vec![projects.to_owned()];
     for project in unless_forbidden(fs::children(projects))? {
@@ -200,7 +211,8 @@ fn links_in(projects: &Path) -> Result<Vec<PathBuf>> {
     Ok(links)
 }
 
-/// Passes over what this user cannot reach: no client of theirs can have reached the file through it.
+/// Turns a permission error or a link loop into an empty result. If this user cannot follow a path, none of their
+/// clients can have opened the file through it.
 fn unless_forbidden<T: Default>(result: Result<T>) -> Result<T> {
     match result {
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied || fs::is_link_loop(&source) => {

@@ -1,4 +1,5 @@
-//! Claude Code's entry in the list of agents.
+//! Claude Code's entry in the list of agents: its name, its config folder, its resume command, and the code that reads,
+//! writes and repairs its sessions.
 
 use std::path::PathBuf;
 
@@ -24,8 +25,8 @@ fn places(environment: &Environment) -> Vec<PathBuf> {
     vec![environment.path(HOME_VARIABLE).unwrap_or_else(|| environment.user_home.join(".claude"))]
 }
 
-/// The project in which the client files every session, whatever its working folder. The client honours this setting
-/// only with a config folder of its own, and only if it is a short and plain name.
+/// Returns the project in which the client saves every session, whatever its working folder. The client honours this
+/// setting only if its config folder is set explicitly, and only if the name is short and plain.
 pub fn pinned_project(homes: &Homes) -> Option<String> {
     let has_own_home = homes.named.contains_key(&Agent::Claude) || homes.environment.path(HOME_VARIABLE).is_some();
     let name = homes.environment.variables.get(PROJECT_VARIABLE)?;

@@ -1,13 +1,15 @@
-//! One line of a transcript, borrowed.
+//! Parses one line of a transcript into a `Record`, which borrows from that line. The record's kind and flags say how a
+//! client treats it.
 
 use super::NonMessageKind;
 use crate::api_error::MARK;
 use crate::conversation::{Fill, Id};
 use crate::jsonl::{Kind, Value};
 
-/// How the message of a failed `/compact` starts.
+/// The start of the error message that a failed `/compact` prints.
 pub const FAILED_COMPACTION: &str = "Error during compaction: ";
 
+/// The value of a record's parent link. `Unstated` means that the field is missing or holds no id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parent {
     Unstated,
@@ -29,20 +31,22 @@ impl Parent {
 pub enum RecordKind {
     User,
     Assistant,
-    /// A prompt typed during a tool call. It has no `user` record.
+    /// A prompt that the user typed during a tool call. It is saved as an attachment, with no `user` record.
     Queued,
     /// A file that a prompt names with `@`. Its content is in this attachment, not in the prompt.
     Mention,
     /// An API error, saved as an `assistant` record. It is never sent.
     SavedError,
-    /// Where the history was compacted.
+    /// The system record that marks a compaction.
     Boundary,
-    /// In the chain, but not conversation: attachments, progress, system notes, virtual records.
-    NonMessageKind,
+    /// A record that has a parent link but is not a message: an attachment, a progress update, a system notice or a
+    /// virtual record.
+    NonMessage,
     /// `last-prompt`, which names the record that a resume starts from.
     Bookmark,
     /// `summary`, which gives the session a title and names the record that was last at the time.
     Title,
+    /// Any other record. It is not part of the tree.
     Bookkeeping,
 }
 
@@ -51,11 +55,15 @@ impl RecordKind {
         matches!(self, Self::User | Self::Assistant | Self::Queued)
     }
 
+    pub fn is_conversation_or_error(self) -> bool {
+        self.is_conversation() || self == Self::SavedError
+    }
+
     pub fn is_in_chain(self) -> bool {
         !matches!(self, Self::Bookmark | Self::Title | Self::Bookkeeping)
     }
 
-    /// The member in which such a record names the one before it.
+    /// Returns the field in which a record of this kind names the record before it.
     pub fn link_key(self) -> &'static str {
         match self {
             Self::Boundary => "logicalParentUuid",
@@ -72,7 +80,7 @@ pub struct Record<'a> {
     pub parent: Parent,
     /// The `message`, or a queued prompt's `attachment`.
     pub body: Value<'a>,
-    /// What the client replays: a string or blocks.
+    /// The content that the client sends: a string or an array of blocks.
     pub content: Value<'a>,
     /// A reply is saved as one record for each block. All those records share this id.
     pub reply_id: Value<'a>,
@@ -86,27 +94,27 @@ pub struct Record<'a> {
 #[expect(clippy::struct_excessive_bools, reason = "independent flags of the format")]
 pub struct Flags {
     pub is_sidechain: bool,
-    /// Sent as the user's, but written by the client.
+    /// The client wrote the record, but sends it as a user message.
     pub is_meta: bool,
     pub is_summary: bool,
-    /// A reply that the client made up.
+    /// The client generated this reply itself, without calling the API.
     pub is_synthetic: bool,
-    /// A reply of a model that is not Claude, so the client talks to another provider's endpoint.
+    /// The reply came from a model that is not Claude, so the client uses another provider's endpoint.
     pub is_foreign: bool,
-    /// A bookmark that a rewind set, rather than the end of a turn.
+    /// The record is a bookmark that a rewind wrote, rather than the end of a turn.
     pub is_explicit: bool,
-    /// Which kind of `NonMessageKind` it is.
-    pub aside: NonMessageKind,
+    /// The kind of a `RecordKind::NonMessage` record. Every other record has `Unknown`.
+    pub non_message: NonMessageKind,
     pub release: Release,
-    /// It has a `MARK`.
+    /// The record has a `MARK` field, which a repair writes for the errors that it has handled.
     pub is_marked: bool,
-    /// It is the output of a `/compact` that failed, which is the only place where that error is saved.
+    /// The record is the output of a failed `/compact`, which is the only place where that error is saved.
     pub is_failed_compaction: bool,
-    /// It is the output of a `/model` that chose a model.
+    /// The record is the output of a `/model` that chose a model.
     pub is_model_change: bool,
 }
 
-/// The client that wrote a record, as far as its behaviour differs. A record that names none counts as current.
+/// The version of the client that wrote a record, grouped by behaviour. A record with no version counts as current.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Release {
     /// Such a client sends even replies that are only whitespace.
@@ -121,7 +129,7 @@ impl Release {
     fn from_version(version: Value) -> Self {
         match &*version.bytes().unwrap_or_default() {
             [b'0' | b'1', b'.', ..] | [b'2', b'.', b'0', b'.', ..] => Self::Before2_1,
-            // Comparing the length first orders digits as numbers.
+            // Comparing the length first makes the digit strings compare as numbers.
             [b'2', b'.', b'1', b'.', patch @ ..] if (patch.len(), patch) < (3, b"120") => Self::BeforeBookmarks,
             _ => Self::Current,
         }
@@ -131,30 +139,33 @@ impl Release {
 impl<'a> Record<'a> {
     pub fn new(value: Value<'a>) -> Self {
         let [mut type_, mut uuid, mut parent, mut message, mut attachment, mut timestamp] = [Value::default(); 6];
-        let (mut flags, mut is_error, mut is_virtual, mut turn) = (Flags::default(), false, false, None);
-        for (key, member) in value.members() {
+        let mut flags = Flags::default();
+        let mut is_error = false;
+        let mut is_virtual = false;
+        let mut turn = None;
+        for (key, field) in value.members() {
             match &*key.bytes().unwrap_or_default() {
-                b"type" => type_ = member,
-                b"uuid" => uuid = member,
-                b"parentUuid" => parent = member,
-                b"message" => message = member,
-                b"attachment" => attachment = member,
-                b"timestamp" => timestamp = member,
-                b"isSidechain" => flags.is_sidechain = member.is_true(),
-                b"isMeta" => flags.is_meta = member.is_true(),
-                b"isCompactSummary" => flags.is_summary = member.is_true(),
-                b"isApiErrorMessage" => is_error = member.is_true(),
-                b"isVirtual" => is_virtual = member.is_true(),
-                b"explicit" => flags.is_explicit = member.is_true(),
-                b"version" => flags.release = Release::from_version(member),
-                b"turnPosition" => turn = member.get("turnIndex").number(),
+                b"type" => type_ = field,
+                b"uuid" => uuid = field,
+                b"parentUuid" => parent = field,
+                b"message" => message = field,
+                b"attachment" => attachment = field,
+                b"timestamp" => timestamp = field,
+                b"isSidechain" => flags.is_sidechain = field.is_true(),
+                b"isMeta" => flags.is_meta = field.is_true(),
+                b"isCompactSummary" => flags.is_summary = field.is_true(),
+                b"isApiErrorMessage" => is_error = field.is_true(),
+                b"isVirtual" => is_virtual = field.is_true(),
+                b"explicit" => flags.is_explicit = field.is_true(),
+                b"version" => flags.release = Release::from_version(field),
+                b"turnPosition" => turn = field.get("turnIndex").number(),
                 key if key == MARK.as_bytes() => flags.is_marked = true,
                 _ => {}
             }
         }
         let type_ = type_.bytes().unwrap_or_default();
         let kind = match &*type_ {
-            b"user" | b"assistant" if is_virtual => RecordKind::NonMessageKind,
+            b"user" | b"assistant" if is_virtual => RecordKind::NonMessage,
             b"user" => RecordKind::User,
             b"assistant" if is_error => RecordKind::SavedError,
             b"assistant" => RecordKind::Assistant,
@@ -163,11 +174,11 @@ impl<'a> Record<'a> {
             b"system" if value.get("subtype").is("compact_boundary") => RecordKind::Boundary,
             b"last-prompt" => RecordKind::Bookmark,
             b"summary" => RecordKind::Title,
-            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::NonMessageKind,
+            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::NonMessage,
             _ => RecordKind::Bookkeeping,
         };
-        if kind == RecordKind::NonMessageKind {
-            flags.aside = NonMessageKind::from_record(value, &type_, attachment);
+        if kind == RecordKind::NonMessage {
+            flags.non_message = NonMessageKind::from_record(value, &type_, attachment);
         }
         if kind.link_key() != "parentUuid" {
             parent = value.get(kind.link_key());
@@ -181,8 +192,8 @@ impl<'a> Record<'a> {
             RecordKind::Mention => (attachment, [attachment.get("content"), Value::default(), Value::default()]),
             _ => Default::default(),
         };
-        let output = if flags.aside == NonMessageKind::Command { value.get("content") } else { content };
-        if matches!(kind, RecordKind::User | RecordKind::NonMessageKind) {
+        let output = if flags.non_message == NonMessageKind::Command { value.get("content") } else { content };
+        if matches!(kind, RecordKind::User | RecordKind::NonMessage) {
             flags.is_failed_compaction = is_failed_compaction(output.raw());
             flags.is_model_change = output.raw().starts_with(b"\"<local-command-stdout>Set model to ");
         }
@@ -191,17 +202,18 @@ impl<'a> Record<'a> {
         Self { value, kind, uuid, parent, body, content, reply_id, timestamp, turn, flags }
     }
 
-    /// The size of the request that a reply answered, or 0 if it reports none.
+    /// Returns the size in tokens of the request that this reply answered, or 0 if the reply reports none.
     pub fn request_tokens(&self) -> u64 {
         let counts =
             self.body.get("usage").pick(["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
         counts.into_iter().filter_map(Value::number::<u32>).map(u64::from).sum()
     }
 
-    /// The values whose text can reach the API. An aside's can, since the client turns asides into reminders.
+    /// Returns the values whose text can reach the API. That includes the text of records that are not messages, since
+    /// the client turns them into reminders.
     pub fn sent(&self) -> [Value<'a>; 3] {
         match self.kind {
-            RecordKind::Queued | RecordKind::Mention | RecordKind::NonMessageKind => {
+            RecordKind::Queued | RecordKind::Mention | RecordKind::NonMessage => {
                 self.value.pick(["attachment", "rendered", "content"])
             }
             _ => [self.content, Value::default(), Value::default()],
@@ -209,14 +221,17 @@ impl<'a> Record<'a> {
     }
 }
 
-/// `output` is a command's output as JSON. Older clients put `Error: ` before the message.
+/// Returns whether `output`, a command's output as JSON, reports a failed `/compact`. Older clients put `Error: `
+/// before the message.
 fn is_failed_compaction(output: &[u8]) -> bool {
     let Some(message) = output.strip_prefix(b"\"<local-command-stderr>") else { return false };
     message.strip_prefix(b"Error: ").unwrap_or(message).starts_with(FAILED_COMPACTION.as_bytes())
 }
 
-/// Newer clients leave a mentioned PDF's `base64` empty and do not send the PDF, so such a record does not count. Nor
-/// does an empty file, which is sent as a reminder that says so.
+/// Returns whether the attachment holds the content of a file that a prompt names with `@`.
+///
+/// Newer clients leave a PDF's `base64` empty and do not send the PDF, so such a record does not count. An empty file
+/// does not count either, because the client sends only a reminder that it is empty.
 fn is_mention(attachment: Value) -> bool {
     let [type_, content] = attachment.pick(["type", "content"]);
     let [kind, file] = content.pick(["type", "file"]);
@@ -235,7 +250,7 @@ fn is_claude_model(model: &[u8]) -> bool {
     model.is_empty() || ["claude", "opus", "sonnet", "haiku"].into_iter().any(has)
 }
 
-/// Whether `value` has a shape that only Claude Code writes.
+/// Returns whether `value` has a shape that only Claude Code writes.
 pub fn is_claude_record(value: Value) -> bool {
     let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
     match &*type_.bytes().unwrap_or_default() {

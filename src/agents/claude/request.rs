@@ -1,12 +1,13 @@
-//! Groups the live records into the messages of the request that a client would send.
+//! Groups the live records into the messages of the request that a client would send. Old and new clients order and
+//! merge records differently, so this module can imitate either.
 
 use smallvec::{SmallVec, smallvec};
 
 use super::graph::Node;
-use super::regroup::continues;
-use super::{Entry, Fill, Form, NonMessageKind, Outline, RecordKind, Release, Shape, Thread};
+use super::regroup::split_rounds;
+use super::{Fill, Form, NonMessageKind, Outline, RecordKind, Release, Shape, Thread, TranscriptEntry};
 
-/// Which releases' way of building a request is meant, where they differ.
+/// Selects which Claude Code release to imitate, where releases differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
     /// Builds requests as 2.1.112 does.
@@ -15,15 +16,16 @@ pub enum Client {
     New,
 }
 
-/// Neighbouring messages always have different roles, since the API joins neighbours that have the same role.
+/// One message of a request. Adjacent messages always have different roles, since the API joins those that have the
+/// same role.
 pub struct SentMessage {
     pub is_assistant: bool,
-    /// Indexes into the outline, in the order sent. A user message can also hold mentions, and asides that are sent as
-    /// text; an aside has no slots.
+    /// Indexes into the outline, in the order sent. A user message can also hold `@` mentions, and non-message records
+    /// that are sent as text. A non-message record has no slots.
     pub records: SmallVec<[usize; 4]>,
 }
 
-/// What a record is in a request. In a user message they stand in this order.
+/// The part that a record plays in a request. Within a user message, records are sorted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Position {
     Reply,
@@ -33,12 +35,12 @@ enum Position {
 }
 
 impl Position {
-    fn of(entry: &Entry) -> Option<Self> {
-        match (entry.kind, entry.flags.aside) {
+    fn from_entry(entry: &TranscriptEntry) -> Option<Self> {
+        match (entry.kind, entry.flags.non_message) {
             (RecordKind::Assistant, _) => Some(Self::Reply),
             (RecordKind::User, _) if entry.is_result() => Some(Self::Result),
-            (RecordKind::User, _) | (RecordKind::NonMessageKind, NonMessageKind::Command) => Some(Self::UserText),
-            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::NonMessageKind, NonMessageKind::Reminder) => {
+            (RecordKind::User, _) | (RecordKind::NonMessage, NonMessageKind::Command) => Some(Self::UserText),
+            (RecordKind::Queued | RecordKind::Mention, _) | (RecordKind::NonMessage, NonMessageKind::Reminder) => {
                 Some(Self::Attachment)
             }
             _ => None,
@@ -46,9 +48,9 @@ impl Position {
     }
 }
 
-/// The messages that `live` makes, which is the live thread or its start.
+/// Returns the messages that a client builds from `live`, which is the live thread or a prefix of it.
 ///
-/// Unanswered calls, orphan results and malformed content are kept, although a client may mend them in memory.
+/// Unanswered calls, orphan results and malformed content are kept, although a client may fix them in memory.
 /// `with_blank_replies` also keeps the replies that hold only whitespace or thinking, which clients before 2.1 send.
 pub fn messages(
     outline: &Outline,
@@ -58,14 +60,11 @@ pub fn messages(
     with_blank_replies: bool,
 ) -> Vec<SentMessage> {
     let entry = |record: usize| &outline.entries[record];
-    let (mut messages, mut parts) = (Vec::new(), Vec::new());
-    let mut rest = live;
-    while let [first, later @ ..] = rest {
-        let round;
-        (round, rest) =
-            rest.split_at(1 + later.iter().take_while(|&&next| continues(entry(*first), entry(next))).count());
+    let mut messages = Vec::new();
+    let mut parts = Vec::new();
+    for round in split_rounds(outline, live) {
         parts.clear();
-        parts.extend(round.iter().filter_map(|&record| Some((record, Position::of(entry(record))?))));
+        parts.extend(round.iter().filter_map(|&record| Some((record, Position::from_entry(entry(record))?))));
         if !with_blank_replies && parts.iter().all(|&(record, part)| part != Position::Reply || is_blank(entry(record)))
         {
             parts.retain(|&(_, part)| part != Position::Reply);
@@ -76,13 +75,13 @@ pub fn messages(
         add_round(&mut messages, &parts, client);
     }
     for message in messages.iter_mut().filter(|message| !message.is_assistant) {
-        message.records.sort_by_key(|&record| Position::of(entry(record)));
+        message.records.sort_by_key(|&record| Position::from_entry(entry(record)));
     }
     messages
 }
 
-/// Whether a reply's record holds only thinking or whitespace, as when Esc stops a reply that has just begun.
-fn is_blank(entry: &Entry) -> bool {
+/// Returns whether a reply's record holds only thinking or whitespace, as when Esc stops a reply that has just begun.
+fn is_blank(entry: &TranscriptEntry) -> bool {
     let says_nothing =
         |shape: &Shape| matches!(shape, Shape::Thinking { .. } | Shape::Text { fill: Fill::Blank | Fill::Empty, .. });
     entry.flags.release != Release::Before2_1
@@ -91,8 +90,8 @@ fn is_blank(entry: &Entry) -> bool {
         && entry.slots.iter().all(|slot| says_nothing(&slot.shape))
 }
 
-/// A new client loads a round in the order written. An old client follows the path, and inserts the records that are
-/// off the path right after the reply's last block on the path.
+/// Sorts a round into the order in which the client loads it. A new client uses the order written. An old client
+/// follows the path, and inserts the off-path records right after the reply's last block on the path.
 fn sort_as_loaded(parts: &mut [(usize, Position)], round: &[usize], thread: &Thread, client: Client) {
     let index_of = |record: usize| thread.place(record)?.checked_sub(thread.place(round[0])?);
     let ranks = ranks(round, thread, index_of);
@@ -108,11 +107,12 @@ fn sort_as_loaded(parts: &mut [(usize, Position)], round: &[usize], thread: &Thr
     }
 }
 
-/// The last written of a record and its ancestors in the round, and how many steps the record stands below that one.
+/// A record's sort key within its round. The node is whichever of the record and its ancestors in the round was written
+/// last, and the number is how many links the record is below that node.
 type Rank = Option<(Node, u32)>;
 
-/// Orders a round as written, except that no record comes before an ancestor. A quick tool's result, and the notes that
-/// hang on it, can be written before the call.
+/// Returns keys that sort a round in the order written, except that no record comes before an ancestor. The exception
+/// is needed because a fast tool's result, and its children, can be written before the call.
 fn ranks(round: &[usize], thread: &Thread, index_of: impl Fn(usize) -> Option<usize>) -> SmallVec<[Rank; 16]> {
     let parent_of = |index: usize| index_of(thread.parent(round[index])?.0?).filter(|&parent| parent < round.len());
     let mut ranks: SmallVec<[Rank; 16]> = smallvec![None; round.len()];
@@ -133,14 +133,16 @@ fn ranks(round: &[usize], thread: &Thread, index_of: impl Fn(usize) -> Option<us
     ranks
 }
 
-/// A reply's blocks form one message even if a result stands between them. Any other user message splits the reply,
-/// except that a new client moves attachments out of a reply that has no user text inside it.
+/// Appends one round to `messages`. A reply's blocks form one message even if a result comes between them. Any other
+/// user message splits the reply, except that a new client moves attachments out of a reply that has no user text
+/// inside it.
 fn add_round(messages: &mut Vec<SentMessage>, parts: &[(usize, Position)], client: Client) {
     let end_of_reply = parts.iter().rposition(|&(_, part)| part == Position::Reply).unwrap_or(0);
     let stays_whole =
         client == Client::New && parts[..end_of_reply].iter().all(|&(_, part)| part != Position::UserText);
-    // The message that the reply's last block went into, and whether a result has come since it was opened.
-    let (mut reply, mut has_result): (Option<usize>, _) = (None, false);
+    // `reply` is the index of the message that holds the reply's latest block.
+    let mut reply: Option<usize> = None;
+    let mut has_result = false;
     for &(record, part) in parts {
         let is_assistant = part == Position::Reply;
         let rejoined = if is_assistant && (has_result || stays_whole) { reply } else { None };

@@ -1,4 +1,4 @@
-//! Which records are the conversation that a client would resume.
+//! Works out the live thread: the records of the conversation that a client would resume.
 //!
 //! Records form a tree through `parentUuid`. The thread is the path from the root to one leaf, and the tree forks in
 //! five ways. Below, time runs to the right and downwards, and records in brackets are not live.
@@ -12,42 +12,43 @@
 //!     call 1 ─┬─ call 2 ── result 2
 //!             └─ result 1 ── reply
 //!
-//! A note is a dead end when the conversation goes on from its parent.
+//! A progress record or a notice is a dead end when the conversation continues from its parent.
 //!     call ─┬─ [progress]
 //!           └─ result ── reply
 //!
-//! A late note strands a branch that begins with a reply. Clients lose it, and we link it back (stranded.rs).
+//! A late notice strands a branch that begins with a reply. Clients lose it, and we link it back (stranded.rs).
 //!     prompt ─┬─ reply                       prompt ─┬─ reply ── prompt
-//!             └─ note ── prompt      =>              └─ [note]
+//!             └─ notice ── prompt    =>              └─ [notice]
 //!
 //! A compaction starts a new root. The records that it preserves are sent after its summary.
 //!     [prompt] ── [reply] ── prompt* ── reply*
 //!     boundary ── summary ── (prompt* ── reply*) ── prompt
 //! ```
 //!
-//! Broken links are mended here as a repair would mend them (graph.rs), so the thread can hold more than a client
-//! finds in the file as it is.
+//! `graph.rs` replaces broken links in memory, as a repair would replace them in the file. So the thread can hold more
+//! records than a client finds in the unrepaired file.
 
+use super::Outline;
 use super::graph::{Graph, Link, Node};
 use super::leaf::leaf;
 use super::regroup::regroup;
 use super::request::Client;
 use super::stranded::{self, Relink};
-use super::{Outline, RecordKind};
 
-/// Records are named by their index in the outline.
+/// The live thread of a transcript. Its methods identify a record by its index in the outline.
 pub struct Thread {
-    /// From the last compaction on, with the records that it preserved. Each reply is whole, and its results follow.
+    /// The live records: those from the last compaction on, and those that it preserved. The blocks of each reply are
+    /// adjacent, and its results follow them.
     pub live: Vec<usize>,
     pub(super) graph: Graph,
-    /// From the root to the leaf, across compactions.
+    /// The nodes from the root to the leaf, across compactions.
     pub(super) path: Vec<Node>,
     /// The links that were changed to bring stranded turns back.
     pub(super) rescues: Vec<Relink>,
-    /// By outline index: a live record's node, and its place in `live`.
+    /// Maps the outline index of each live record to its node and its index in `live`.
     nodes: Vec<Option<(u32, u32)>>,
-    /// Indexed by node.
-    standing: Vec<PathStatus>,
+    /// The status of each node.
+    statuses: Vec<PathStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,8 @@ impl Thread {
         Self::resumed_by(outline, Client::New)
     }
 
-    /// An old and a new client's threads differ only if a bookmark names another branch, since old ones ignore it.
+    /// Returns the thread that `client` would resume. Old clients ignore bookmarks, so their thread differs from a new
+    /// client's only if a bookmark names another branch.
     pub fn resumed_by(outline: &Outline, client: Client) -> Self {
         let mut graph = Graph::new(outline);
         let mut path = leaf(&graph, outline, client).map_or_else(Vec::new, |leaf| walk(&mut graph, leaf));
@@ -72,7 +74,8 @@ impl Thread {
             path = walk(&mut graph, leaf);
         }
         let mut last_kept = reenter_compaction(&mut graph, outline, &mut path);
-        // Turns that come back can have stranded turns of their own. No record can bring back more than once.
+        // Recovered turns can have stranded turns of their own. Each record can recover turns at most once, which
+        // bounds the loop.
         for _ in 0..graph.len() {
             let start = graph.last_compaction(outline, &path);
             let found = stranded::rescue(&mut graph, outline, &path[start..]);
@@ -87,43 +90,43 @@ impl Thread {
         rescues.dedup_by_key(|relink| relink.record);
 
         let mut sent = path[graph.last_compaction(outline, &path)..].to_vec();
-        let mut standing = vec![PathStatus::OffPath; graph.len()];
+        let mut statuses = vec![PathStatus::OffPath; graph.len()];
         for &node in &sent {
-            standing[node] = PathStatus::OnPath;
+            statuses[node] = PathStatus::OnPath;
         }
         let mut first_loaded = 0;
         if let Some((anchor, mut kept)) = sent.first().and_then(|&first| graph.preserved(outline, first)) {
             first_loaded = sent[0];
-            kept.retain(|&node| std::mem::replace(&mut standing[node], PathStatus::Preserved) == PathStatus::OffPath);
+            kept.retain(|&node| std::mem::replace(&mut statuses[node], PathStatus::Preserved) == PathStatus::OffPath);
             if let Some(last) = kept.iter().position(|&node| Some(node) == last_kept) {
                 kept.truncate(last + 1);
             }
             let after = sent.iter().position(|&node| node == anchor).unwrap_or(0) + 1;
-            standing[sent[after - 1]] = PathStatus::Preserved;
+            statuses[sent[after - 1]] = PathStatus::Preserved;
             sent.splice(after..after, kept);
         }
 
-        let is_loaded = |node| node >= first_loaded || standing[node] == PathStatus::Preserved;
+        let is_loaded = |node| node >= first_loaded || statuses[node] == PathStatus::Preserved;
         let mut live = regroup(&graph, outline, &sent, is_loaded);
         let mut nodes = vec![None; outline.entries.len()];
         for (place, record) in live.iter_mut().enumerate() {
             let node = std::mem::replace(record, graph.entries[*record]);
             nodes[*record] = Some((node as u32, place as u32));
         }
-        Self { live, graph, path, rescues, nodes, standing }
+        Self { live, graph, path, rescues, nodes, statuses }
     }
 
-    /// The live branch from its very start, compacted turns included.
+    /// Returns the live branch from its very start, including the turns that were compacted.
     pub fn whole(&self, outline: &Outline) -> Vec<usize> {
         regroup(&self.graph, outline, &self.path, |_| true).into_iter().map(|node| self.graph.entries[node]).collect()
     }
 
-    /// Every record of the chain, on whichever branch, without repeats.
+    /// Returns every record of the tree, on any branch, without repeats.
     pub fn all(&self) -> &[usize] {
         &self.graph.entries
     }
 
-    /// The earlier copies of repeated records that are live.
+    /// Returns the earlier copies of the live records that were written more than once.
     pub fn copies(&self, outline: &Outline) -> Vec<usize> {
         let is_copy = |&record: &usize| {
             let original = || Some(self.graph.entries[self.graph.find(outline.entries[record].uuid?)?]);
@@ -132,22 +135,22 @@ impl Thread {
         (0..outline.entries.len()).filter(is_copy).collect()
     }
 
-    /// Where a record stands in `live`.
+    /// Returns a record's index in `live`, or `None` if the record is not live.
     pub fn place(&self, record: usize) -> Option<usize> {
         self.nodes[record].map(|(_, place)| place as usize)
     }
 
-    /// A live record's node. Nodes are numbered in the order in which they were first written.
+    /// Returns a live record's node. Nodes are numbered in the order in which they were first written.
     pub(super) fn node(&self, record: usize) -> Option<Node> {
         self.nodes[record].map(|(node, _)| node as Node)
     }
 
-    /// A live record's parent, and how it was arrived at.
+    /// Returns a live record's parent, and how that parent was determined.
     pub fn parent(&self, record: usize) -> Option<(Option<usize>, Link)> {
         self.node(record).map(|node| self.parent_of_node(node))
     }
 
-    /// Like `all`, each with its parent and how that was arrived at.
+    /// Returns the same records as `all`, each with its parent and how that parent was determined.
     pub fn all_with_parents(&self) -> impl Iterator<Item = (usize, (Option<usize>, Link))> {
         self.all().iter().enumerate().map(|(node, &record)| (record, self.parent_of_node(node)))
     }
@@ -156,33 +159,34 @@ impl Thread {
         (self.graph.parents[node].map(|parent| self.graph.entries[parent]), self.graph.links[node])
     }
 
-    /// Whether the record is on the path from the leaf or preserved, rather than found beside a parallel call.
+    /// Returns whether the record is on the path or preserved, rather than recovered from the branch of a parallel
+    /// call.
     pub fn is_on_path(&self, record: usize) -> bool {
-        self.node(record).is_some_and(|node| self.standing[node] != PathStatus::OffPath)
+        self.node(record).is_some_and(|node| self.statuses[node] != PathStatus::OffPath)
     }
 
-    /// The last written of the records from the root to the leaf.
+    /// Returns the record on the path that was written last.
     pub fn newest_on_path(&self) -> Option<usize> {
         self.path.iter().max().map(|&node| self.graph.entries[node])
     }
 
-    /// Whether another branch has a message that was written after `record`, and so would be resumed in its place.
+    /// Returns whether another branch has a message that was written after `record`. If `record` were the newest on its
+    /// branch, clients would resume that other branch.
     pub fn has_rival_after(&self, outline: &Outline, record: usize) -> bool {
         let is_rival = |node: Node| {
-            let entry = self.graph.entry(outline, node);
             self.nodes[self.graph.entries[node]].is_none()
-                && (entry.kind.is_conversation() || entry.kind == RecordKind::SavedError)
+                && self.graph.entry(outline, node).kind.is_conversation_or_error()
         };
         self.node(record).is_some_and(|node| (node + 1..self.graph.len()).any(is_rival))
     }
 
     pub fn is_preserved(&self, record: usize) -> bool {
-        self.node(record).is_some_and(|node| self.standing[node] == PathStatus::Preserved)
+        self.node(record).is_some_and(|node| self.statuses[node] == PathStatus::Preserved)
     }
 }
 
-/// Clients move the records that the last compaction preserved to after its summary. So a `path` that continues from a
-/// preserved record must pass through the summary too. Reroutes such a path, and returns that preserved record.
+/// Reroutes a `path` that continues from a preserved record, so that it passes through the last compaction's summary.
+/// Returns that preserved record. Clients do the same, because they move the preserved records to after the summary.
 fn reenter_compaction(graph: &mut Graph, outline: &Outline, path: &mut Vec<Node>) -> Option<Node> {
     let boundary = graph.last_boundary.filter(|boundary| !path.contains(boundary))?;
     let (anchor, kept) = graph.preserved(outline, boundary)?;
@@ -199,11 +203,13 @@ fn reenter_compaction(graph: &mut Graph, outline: &Outline, path: &mut Vec<Node>
     Some(last_kept)
 }
 
-/// The nodes from a root down to `leaf`. A cycle is cut above the oldest record in it.
+/// Returns the nodes from a root down to `leaf`. A cycle is cut by giving its oldest record another parent.
 fn walk(graph: &mut Graph, leaf: Node) -> Vec<Node> {
     let mut seen = vec![false; graph.len()];
-    // `path[..settled]` ends in an earlier cut, and is not searched again.
-    let (mut path, mut oldest, mut settled) = (Vec::new(), leaf, 0);
+    let mut path = Vec::new();
+    let mut oldest = leaf;
+    // `path[..settled]` ends at an earlier cut, and is not searched again.
+    let mut settled = 0;
     let mut next = Some(leaf);
     while let Some(node) = next {
         if std::mem::replace(&mut seen[node], true) {
@@ -214,7 +220,8 @@ fn walk(graph: &mut Graph, leaf: Node) -> Vec<Node> {
             // The walk resumes at a record older than any seen so far, so it cannot loop for ever.
             next = oldest.checked_sub(1);
             next = graph.fallbacks.get(&path[cut]).map_or(next, |&fallback| fallback.min(next));
-            (graph.parents[path[cut]], graph.links[path[cut]]) = (next, Link::Cut);
+            graph.parents[path[cut]] = next;
+            graph.links[path[cut]] = Link::Cut;
         } else {
             path.push(node);
             oldest = oldest.min(node);

@@ -2,19 +2,18 @@
 
 use memchr::memmem;
 
-use super::notices::PICKER_READS;
 use crate::error::Result;
 use crate::jsonl::{self, Source};
 
 #[derive(Clone)]
 pub struct Title {
     pub text: String,
-    /// The record that gives it, as JSON.
+    /// The record that sets the title, as JSON.
     pub record: String,
 }
 
 impl Title {
-    /// The last that a person gave, or else the last that the client made up.
+    /// Returns the last title that the user set, or else the last one that the client generated.
     pub fn read(source: Source) -> Result<Option<Self>> {
         const KINDS: [(&str, &str); 2] = [("custom-title", "customTitle"), ("ai-title", "aiTitle")];
         let finder = memmem::Finder::new("-title\"");
@@ -33,10 +32,5 @@ impl Title {
         })?;
         let last_of = |kind: usize| parts.iter().rev().find_map(|(_, last)| last[kind].clone());
         Ok((0..KINDS.len()).filter_map(last_of).find(|title| !title.text.is_empty()))
-    }
-
-    /// Like `of`, but `None` for a file that the picker reads whole.
-    pub fn of_large(source: Source) -> Result<Option<Self>> {
-        if source.len <= 2 * PICKER_READS { Ok(None) } else { Self::read(source) }
     }
 }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::files::PROJECTS;
 use super::profile::pinned_project;
+use crate::agents::messages::text_block;
 use crate::error::Result;
 use crate::import::writer::{Destination, ImageLimits, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Origin, Part, ToolResult, lenient};
@@ -21,14 +22,15 @@ const LONGEST_PROJECT_NAME: usize = 200;
 pub static TARGET: Target = Target {
     window: 200_000,
     longest_output: |_, _| usize::MAX,
-    // Bedrock's request size is the lowest.
+    // These limits must suit every endpoint, and Bedrock has the lowest request size.
     images: ImageLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
     new_id: Uuid::new_v4,
     is_unused_copy,
     open,
 };
 
-/// A reply that the API sent never has an id that repeats the uuid of its record.
+/// Returns whether this module wrote the session's last reply, which means that nobody has continued the session. We
+/// derive a reply's id from the uuid of its record, and the API never does.
 fn is_unused_copy(input: &Input) -> Result<bool> {
     let is_written_here = |record: Value| {
         let uuid = Uuid::try_parse_ascii(&record.get("uuid").bytes()?).ok()?;
@@ -42,20 +44,20 @@ fn reply_id(record: Uuid) -> String {
     format!("msg_{}", record.simple())
 }
 
-struct ConfigFolder {
+struct TranscriptWriter {
     projects: PathBuf,
     pinned_project: Option<String>,
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "other agents' can fail")]
+#[expect(clippy::unnecessary_wraps, reason = "the same function can fail for other agents")]
 fn open(destination: &Destination, _: &JobContext) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(ConfigFolder {
+    Ok(Box::new(TranscriptWriter {
         projects: destination.home.join(PROJECTS),
         pinned_project: pinned_project(destination.homes),
     }))
 }
 
-impl Writer for ConfigFolder {
+impl Writer for TranscriptWriter {
     fn folders(&self, job: &JobContext) -> Vec<PathBuf> {
         lenient::folders_below(&self.projects, 1, job)
     }
@@ -66,10 +68,12 @@ impl Writer for ConfigFolder {
     }
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
-        let (id, cwd) = (&session.id, quote(&session.cwd));
+        let id = &session.id;
+        let cwd = quote(&session.cwd);
         let mut parent = "null".to_owned();
         for (index, message) in session.messages.iter().enumerate() {
-            let (uuid, timestamp) = (Uuid::new_v4(), session.timestamp(index));
+            let uuid = Uuid::new_v4();
+            let timestamp = session.timestamp(index);
             let (role, flag, content) = match message {
                 Message::User(Origin::Human, parts) => ("user", "", content(parts)),
                 // Only the first message is marked as a summary. A later summary would cut off the messages before it.
@@ -105,7 +109,7 @@ fn content(parts: &[Part]) -> String {
 
 fn block(part: &Part) -> Option<String> {
     Some(match part {
-        Part::Text(text) => format!(r#"{{"type":"text","text":{}}}"#, quote(text)),
+        Part::Text(text) => text_block(text),
         Part::Image { media_type, data } => {
             format!(r#"{{"type":"image","source":{{"type":"base64","media_type":"{media_type}","data":"{data}"}}}}"#)
         }
@@ -124,7 +128,8 @@ fn result(ToolResult { call_id, parts, is_error }: &ToolResult) -> String {
     )
 }
 
-/// The name of the folder for a working directory's sessions. The client derives it from UTF-16 units, as here.
+/// Returns the name of the project folder for the working folder `cwd`. This copies the client's algorithm, which works
+/// on UTF-16 code units and ends a long name with a base-36 hash.
 pub fn project_name(cwd: &str) -> String {
     let cwd = &crate::fs::composed(cwd);
     let letter = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);

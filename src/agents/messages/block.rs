@@ -1,4 +1,4 @@
-//! One content block of the Messages API, borrowed.
+//! Parses one content block of the Messages API into a `ContentBlock`, which borrows from the JSON text.
 
 use crate::conversation::{Side, Status};
 use crate::jsonl::{Kind, Value};
@@ -37,12 +37,12 @@ pub enum ContentBlock<'a> {
         status: Status,
         is_error: bool,
     },
-    /// A compaction that stands for the messages before it.
+    /// A `compaction` block, which replaces the messages before it.
     Summary,
     ToolReference {
         name: Value<'a>,
     },
-    /// Not an object with a type.
+    /// The value is not an object with a `type` string.
     Malformed,
     Unknown,
 }

@@ -1,18 +1,27 @@
-//! How edits to a message's content become bytes.
+//! Applies edits to a message's content, as byte splices. Claude Code transcripts and in-memory requests share this
+//! code.
 
 use super::ContentBlock;
 use crate::conversation::{Side, Slot};
 use crate::jsonl::{Kind, Splices, Value, quote};
 use crate::repair::Edit;
-use crate::rules::{BlockChange, PartChange};
+use crate::rules::{BlockChange, PartChange, RecordChange};
 
 pub fn text_block(text: &str) -> String {
     format!(r#"{{"type":"text","text":{}}}"#, quote(text))
 }
 
-/// Makes those of `edits` that fall inside `content`, whose outline is `slots`.
+/// Returns whether one of a record's `edits` removes the whole record.
+pub fn is_removal(edits: &[Edit]) -> bool {
+    edits
+        .iter()
+        .any(|edit| matches!(edit, Edit::Record(RecordChange::Remove) | Edit::Part { change: PartChange::Remove, .. }))
+}
+
+/// Applies the `edits` that fall inside `content`, and skips the others. `slots` is the outline of `content`.
 pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mut Splices) {
-    let (mut removed, mut added) = (Vec::new(), String::new());
+    let mut removed = Vec::new();
+    let mut added = String::new();
     for edit in edits {
         match edit {
             Edit::Block { change: BlockChange::Remove { .. }, .. } if content.kind() == Kind::String => {
@@ -26,7 +35,7 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
             Edit::Part { change: PartChange::Prepend(block), .. } => added.extend([block, ","]),
             Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
             Edit::Part { change: PartChange::EscapeControls, .. } => splices.replace_controls(content),
-            // These concern the record around the content, which its owner edits.
+            // These edits change the record around the content, so the caller applies them.
             Edit::Part {
                 change:
                     PartChange::Remove
@@ -49,13 +58,13 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
     }
 }
 
-/// `is_bare`: the block is a message's whole content, as a string.
+/// Applies one change to a block. `is_bare` means that the block is a plain string and is the message's whole content.
 fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut Splices) {
     let source = block.get("source");
     match change {
         BlockChange::Remove { .. } => {}
         BlockChange::ToText(text) if is_bare => splices.replace(block.span(), quote(text)),
-        // A text block keeps its other members, such as the caller's `cache_control`. Only its citations go.
+        // A text block keeps its other fields, such as the caller's `cache_control`. Only its citations are removed.
         BlockChange::ToText(text) if block.get("type").is("text") => {
             splices.set(block, "text", &quote(text));
             splices.remove_members(block, &["citations"]);

@@ -1,4 +1,9 @@
-//! The Messages API: its content blocks, which Claude Code's transcripts hold too, and a request's messages in memory.
+//! Supports Anthropic's Messages API: its content blocks, which Claude Code transcripts hold too, and the messages of a
+//! request in memory.
+//!
+//! `block` parses a content block, `slots` outlines a message's content, `rules` finds what the API would reject, and
+//! `edit` applies the fixes. Claude Code's repair uses all four. `request` repairs a host's array of messages, and adds
+//! the rules in `prefill` and `system_place`, which only a request needs.
 
 mod block;
 mod edit;
@@ -9,7 +14,7 @@ mod slots;
 mod system_place;
 
 pub use block::ContentBlock;
-pub use edit::{edit_content, text_block};
+pub use edit::{edit_content, is_removal, text_block};
 pub use request::Request;
 pub use slots::{media_slot, slots};
 
@@ -23,21 +28,23 @@ pub static API: Api = Api {
         .with(Limit::ImageSide, 8000)
         .with(Limit::SideOver20Images, 3000)
         .with(Limit::ToolName, 200),
-    member,
-    needed_members,
+    member: field,
+    needed_members: standard_fields,
     quotes_user,
     most_pixels_sent: u64::MAX,
     binds_thinking: true,
 };
 
-/// Claude Code words the result like this when the user declines a call and says why.
+/// Returns whether a tool result quotes the user. Claude Code writes such a result when the user declines a call and
+/// says why.
 fn quotes_user(output: &str) -> bool {
     let is_turned_down = output.starts_with("The user doesn't want to") || output.starts_with("Permission ");
     is_turned_down && output.contains("he user said:")
 }
 
-fn member(block: Value<'_>, member: Member) -> Value<'_> {
-    match member {
+/// Returns the value that the Messages API uses for an agent-neutral field of a block.
+fn field(block: Value<'_>, field: Member) -> Value<'_> {
+    match field {
         Member::Type => block.get("type"),
         Member::Text if matches!(block.kind(), Kind::String | Kind::Array) => block,
         Member::Text => block.first_of(["text", "thinking"]),
@@ -52,7 +59,8 @@ fn member(block: Value<'_>, member: Member) -> Value<'_> {
     }
 }
 
-fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
+/// Returns the fields that a block of this type needs, or `None` for a type whose fields we do not list.
+fn standard_fields(type_: &[u8]) -> Option<&'static [&'static str]> {
     match type_ {
         b"text" => Some(&["text"]),
         b"tool_use" => Some(&["id", "name", "input", "toolset_name"]),
@@ -61,9 +69,10 @@ fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
     }
 }
 
-/// Whether the last reply came from another provider. A gateway may give its model a Claude name, so two replies in a
-/// row with unsigned thinking count as a sign too. So does one such reply in a turn that is under way, since
-/// nobody changes provider in the middle of a turn.
+/// Returns whether the last reply came from a provider other than Anthropic.
+///
+/// A gateway may give its model a Claude name, so two replies in a row with unsigned thinking also count. One such
+/// reply is enough if its turn is still in progress, since nobody changes provider in the middle of a turn.
 pub fn is_foreign(conversation: &Conversation) -> bool {
     let replies = conversation.messages.iter().rev().filter(|message| message.is_assistant);
     let mut signed = replies.filter_map(|reply| {
@@ -77,7 +86,8 @@ pub fn is_foreign(conversation: &Conversation) -> bool {
         || is_in_unsigned_turn(conversation)
 }
 
-/// A turn is under way for as long as each reply makes a call, and each message after one holds a result.
+/// Returns whether the turn in progress has unsigned thinking. A turn is in progress as long as each reply makes a tool
+/// call and each user message holds a result.
 fn is_in_unsigned_turn(conversation: &Conversation) -> bool {
     for message in conversation.messages.iter().rev() {
         let has = |is_wanted: fn(&Shape) -> bool| {

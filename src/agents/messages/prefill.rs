@@ -1,6 +1,7 @@
-//! A request that ends in an assistant message asks the model to continue that message.
+//! Rules for a prefill, which is an assistant message at the end of a request. A prefill asks the model to continue
+//! that message.
 
-use super::request::{Request, Role};
+use super::request::{MessageRole, Request};
 use crate::api_error::Cause;
 use crate::conversation::{Member, Shape};
 use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
@@ -11,12 +12,14 @@ pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::
 
 #[expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 fn rejected(request: &Request, context: &RuleContext) -> Findings {
-    let last_prompt = request.messages.iter().rposition(|message| message.role == Role::User);
-    let Some(last_prompt) = last_prompt.filter(|_| context.conversation.has_active_error(Cause::Prefill)) else {
+    if !context.conversation.has_active_error(Cause::Prefill) {
+        return Ok(Vec::new());
+    }
+    let Some(last_prompt) = request.messages.iter().rposition(|message| message.role == MessageRole::User) else {
         return Ok(Vec::new());
     };
     let replies =
-        (last_prompt..request.messages.len()).filter(|&index| request.messages[index].role == Role::Assistant);
+        (last_prompt..request.messages.len()).filter(|&index| request.messages[index].role == MessageRole::Assistant);
     let fault = "the request ends in an assistant message, which this model does not accept";
     Ok(replies.map(|index| Finding::of_record(index, fault, "removes it", RecordChange::Remove)).collect())
 }

@@ -1,4 +1,5 @@
-//! Outlines a message's content.
+//! Outlines a message's content as slots. A slot holds one block's byte span and shape, which is what the rules read
+//! instead of the text.
 
 use super::ContentBlock;
 use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
@@ -6,7 +7,8 @@ use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
 use crate::jsonl::{Kind, Value};
 
-/// The slots of `content`, each result followed by those of its own content. A string has one text slot.
+/// Returns one slot for each block of `content`. The blocks inside a tool result follow the result's own slot. A plain
+/// string gives one text slot.
 pub fn slots(content: Value, depth: Depth) -> Slots {
     if content.kind() == Kind::String {
         return [Slot { span: content.span(), is_nested: false, shape: Shape::text(content) }].into();
@@ -32,7 +34,7 @@ pub fn slots(content: Value, depth: Depth) -> Slots {
     slots
 }
 
-/// The slot of a picture or PDF that is kept in some other form than a block, and becomes one when it is sent.
+/// Returns the slot for an image or a PDF that is not saved as a block, but that the client sends as one.
 pub fn media_slot(holder: Value, is_image: bool, data: Value, media_type: Value, depth: Depth) -> Slot {
     let media = media(is_image, true, data, media_type, depth);
     Slot { span: holder.span(), is_nested: false, shape: Shape::Media(Box::new(media)) }

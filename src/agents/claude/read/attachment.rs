@@ -1,15 +1,16 @@
-//! What a person attaches to a prompt, with `@` or by selecting it in an editor. Each is a record of its own.
+//! Imports the content that a user attaches to a prompt, with `@` or by selecting it in an editor. Claude Code saves
+//! each attachment as a separate record.
 
 use crate::agents::claude::{Record, RecordKind};
 use crate::import::Options;
 use crate::import::item::{Item, Items, Origin};
 use crate::jsonl::Value;
 
-/// The other types of attachment are the harness's context.
+/// The attachment types that come from the user. All other types are context that the client adds.
 const ATTACHED: [&str; 5] = ["directory", "file", "mcp_resource", "pdf_reference", "selected_lines_in_ide"];
 
 pub fn is_attached(record: &Record) -> bool {
-    if !matches!(record.kind, RecordKind::Mention | RecordKind::NonMessageKind) {
+    if !matches!(record.kind, RecordKind::Mention | RecordKind::NonMessage) {
         return false;
     }
     let type_ = record.value.get("attachment").get("type");
@@ -34,7 +35,7 @@ pub fn items(record: &Record, options: &Options) -> Vec<Item> {
     items.all
 }
 
-/// `content` is what the client's `Read` tool gave for the file.
+/// Adds an attached file. `content` is the output of the client's `Read` tool for that file.
 fn add_file(items: &mut Items, name: &str, content: Value) {
     let [type_, file] = content.pick(["type", "file"]);
     match &*type_.bytes().unwrap_or_default() {

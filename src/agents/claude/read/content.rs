@@ -1,4 +1,4 @@
-//! A Claude Code record's blocks as items.
+//! Converts the content blocks of a Claude Code record to import items.
 
 use super::{attachment, prompt};
 use crate::agents::claude::{ContentBlock, Record, RecordKind, Side};
@@ -6,16 +6,16 @@ use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};
 
-pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
+pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
     let mut flags = record.flags;
     if record.kind == RecordKind::Queued {
-        // The queue carries the harness's notifications too.
+        // The client queues its own notifications too, and those must not count as the user's prompts.
         let [mode, is_meta] = record.body.pick(["commandMode", "isMeta"]);
         flags.is_meta |= is_meta.is_true() || !(mode.is_nullish() || mode.is("prompt"));
     }
     let content = record.content;
     let origin = match record.kind {
-        RecordKind::Mention | RecordKind::NonMessageKind => return attachment::items(record, options),
+        RecordKind::Mention | RecordKind::NonMessage => return attachment::items(record, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),
         _ if flags.is_meta => Some(Origin::Automation),
@@ -51,7 +51,7 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 let parts = result_parts(&mut items, content);
                 items.push(Item::result(call_id, parts, is_error));
             }
-            // Its result is encrypted, or in a form that only its own API reads.
+            // This is a server tool call. Its result is encrypted, or in a form that only the same API reads.
             (ContentBlock::Call { name, input, .. }, None) => {
                 items.push(Item::told_call(&name.text().unwrap_or_default(), input));
             }
@@ -68,7 +68,8 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
     items.finish_message()
 }
 
-/// Cursor's flat exports hold results of the same shape.
+/// Converts the content of a tool result. Cursor's reader uses this too, because its flat exports hold results of the
+/// same shape.
 pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     let mut parts = Vec::new();
     match content.kind() {
@@ -76,15 +77,14 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
         _ => parts.push(Part::Text(content.to_words())),
     }
     for block in content.items() {
-        match ContentBlock::new(block) {
-            ContentBlock::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
-            ContentBlock::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
-            ContentBlock::Media { .. } => push_part(&mut parts, items.document()),
-            ContentBlock::Malformed if !block.is_nullish() => {
-                push_part(&mut parts, Part::Text(block.to_words()));
-            }
-            _ => push_part(&mut parts, items.unmapped()),
-        }
+        let part = match ContentBlock::new(block) {
+            ContentBlock::Text { text, .. } => Part::Text(text.text().unwrap_or_default()),
+            ContentBlock::Media { is_image: true, data, .. } => items.image(data),
+            ContentBlock::Media { .. } => items.document(),
+            ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_words()),
+            _ => items.unmapped(),
+        };
+        push_part(&mut parts, part);
     }
     parts
 }

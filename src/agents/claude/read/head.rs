@@ -1,16 +1,12 @@
-//! What a picker shows of a Claude Code session.
-
-use std::path::Path;
+//! Reads what a session list shows for a Claude Code session: its title, its first prompt and its working folder.
 
 use super::content;
 use super::prompt::Preview;
-use crate::agents::backend::Listing;
-use crate::agents::claude::{Record, files};
+use crate::agents::claude::Record;
 use crate::error::Result;
 use crate::import::item::typed_text;
-use crate::import::reader::{Catalog, Head, Listed};
-use crate::import::{Input, Options, lenient};
-use crate::job::JobContext;
+use crate::import::reader::Head;
+use crate::import::{Input, Options};
 use crate::jsonl::Value;
 
 /// The titles and the working directory that later records set. The last record of each kind wins.
@@ -18,13 +14,13 @@ use crate::jsonl::Value;
 pub struct Labels {
     given_title: Option<String>,
     generated_title: Option<String>,
-    /// Where the session has moved to, as when it enters a worktree.
+    /// The folder that the session has moved to, for example by entering a worktree.
     cwd: Option<String>,
 }
 
 impl Labels {
-    /// Every record that `observe` uses holds one of these.
-    const WORDS: [&str; 2] = ["-title\"", "\"relocated\""];
+    /// Every record that `observe` uses contains one of these strings, so other lines need not be parsed.
+    pub const NEEDLES: [&str; 2] = ["-title\"", "\"relocated\""];
 
     pub fn observe(&mut self, record: Value) {
         let (label, key) = match &*record.get("type").bytes().unwrap_or_default() {
@@ -36,6 +32,7 @@ impl Labels {
         *label = record.get(key).text().or(label.take());
     }
 
+    /// Merges these labels with those from an earlier part of the file. The later value wins.
     pub fn over(self, earlier: Self) -> Self {
         Self {
             given_title: self.given_title.or(earlier.given_title),
@@ -51,36 +48,22 @@ impl Labels {
     }
 }
 
-/// What the records up to the first prompt say.
+/// Reads the start of the file, until it has found the first prompt and the working folder.
 pub fn opening(input: &Input) -> Result<Head> {
-    let (mut head, mut preview, options) = (Head::default(), Preview::default(), Options::default());
+    let mut head = Head::default();
+    let mut preview = Preview::default();
+    let options = Options::default();
     input.records(|value| {
         let record = Record::new(value);
         if !record.flags.is_sidechain {
             head.cwd = head.cwd.take().or_else(|| value.get("cwd").filled_text());
             head.is_session |= record.kind.is_conversation();
             if head.preview.is_none() {
-                head.preview = preview.next(&record, || typed_text(&content::of_record(&record, &options)));
+                head.preview = preview.next(&record, || typed_text(&content::record_items(&record, &options)));
             }
         }
         head.is_incomplete()
     })?;
     head.preview = head.preview.or_else(|| preview.finish());
     Ok(head)
-}
-
-pub fn head(input: &Input) -> Result<Head> {
-    let (mut head, mut labels) = (opening(input)?, Labels::default());
-    input.records_at_ends(&Labels::WORDS, |record| labels.observe(record))?;
-    labels.apply(&mut head);
-    Ok(head)
-}
-
-pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
-    let Listing { sessions, walk, .. } = files::sessions(home, job);
-    lenient::warn_of(walk, home, job);
-    let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
-    // A session that lies one folder too deep belongs to the project around that.
-    let is_filed_under = |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &super::Transcripts) }
 }

@@ -1,4 +1,8 @@
-//! Claude Code: one pass outlines the file and converts its records. Those of the chosen thread are kept.
+//! Imports a Claude Code transcript. One pass outlines the file and converts its records to items. The reader then
+//! works out the thread from the outline, and keeps the items of that thread.
+//!
+//! `content` converts one record. It uses `prompt` to separate the user's text from the client's, and `attachment` for
+//! attached files. `head` reads the title and the first prompt for a session list.
 
 mod attachment;
 mod content;
@@ -7,14 +11,14 @@ mod prompt;
 
 use std::path::Path;
 
-use crate::agents::claude::{self, Depth, Entry, Flags, Outline, Record, RecordKind, Thread};
+use crate::agents::backend::Listing;
+use crate::agents::claude::{self, Depth, Outline, Record, RecordKind, Thread, TranscriptEntry, files};
 use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
-use crate::import::{History, Input, Options, time};
+use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::{History, Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::Value;
-use crate::jsonl::{self, Fault, Kind, Line, Parser, Source};
+use crate::jsonl::{self, Fault, Kind, Line, Parser, Source, Value};
 pub use content::result_parts;
 use head::Labels;
 
@@ -32,12 +36,14 @@ impl Reader for Transcripts {
             ));
         }
         let source = input.source();
-        let parts = jsonl::scan(source, |survey: &mut Survey, parser, line| survey.add_line(parser, line, options))?;
+        let parts = jsonl::scan(source, |scan: &mut ImportScan, parser, line| scan.add_line(parser, line, options))?;
         let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
-        let (mut outline, mut labels, mut converted) = (Outline::default(), Labels::default(), Vec::new());
-        let mut is_said = Vec::new();
+        let mut outline = Outline::default();
+        let mut labels = Labels::default();
+        let mut converted = Vec::new();
+        let mut is_imported = Vec::new();
         for (lines_before, part) in parts {
-            is_said.extend(part.is_said);
+            is_imported.extend(part.is_imported);
             outline.append(lines_before, part.outline);
             converted.resize_with(outline.entries.len() - part.converted.len(), || None);
             converted.extend(part.converted.into_iter().map(Some));
@@ -49,18 +55,17 @@ impl Reader for Transcripts {
         gathered.dropped.records +=
             outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
 
-        let carried = input.job.compute(|| choose(&outline, &is_said, options, &mut gathered));
+        let chosen = input.job.compute(|| choose(&outline, &is_imported, options, &mut gathered));
         if options.max_tokens.is_some() {
-            let last_reply =
-                carried.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
+            let last_reply = chosen.iter().map(|&record| &outline.entries[record]).rfind(|entry| entry.is_real_reply());
             if let Some(entry) = last_reply {
                 gathered.last_request = Some(read_again(source, entry, |record| record.request_tokens())?);
             }
         }
-        for record in carried {
+        for record in chosen {
             let mut items = match converted[record].take() {
                 Some(items) => items,
-                None => read_again(source, &outline.entries[record], |record| content::of_record(record, options))?,
+                None => read_again(source, &outline.entries[record], |record| content::record_items(record, options))?,
             };
             gathered.items.append(&mut items);
         }
@@ -68,7 +73,11 @@ impl Reader for Transcripts {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        head::head(input)
+        let mut head = head::opening(input)?;
+        let mut labels = Labels::default();
+        input.records_at_ends(&Labels::NEEDLES, |record| labels.observe(record))?;
+        labels.apply(&mut head);
+        Ok(head)
     }
 
     fn cwd_of(&self, record: Value) -> Option<String> {
@@ -76,33 +85,41 @@ impl Reader for Transcripts {
     }
 
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
-        head::catalog(home, job)
+        let Listing { sessions, walk, .. } = files::sessions(home, job);
+        lenient::warn_of(walk, home, job);
+        let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
+        // A session that is one folder too deep belongs to the project that contains its folder.
+        let is_filed_under =
+            |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
+        Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &Self) }
     }
 }
 
-/// Whether a `user` record holds anything that a person asked for. An interruption or a bare command does not.
+/// Returns whether a `user` record holds a request from the user. An interruption or a slash command without arguments
+/// does not count.
 pub fn is_prompt(record: &Record) -> bool {
     let is_asked = |item: &Item| match item {
         Item::User(origin, _) => matches!(origin, Origin::Human | Origin::Summary),
         Item::Command(command) => command.contains(' '),
         _ => false,
     };
-    content::of_record(record, &Options::default()).iter().any(is_asked)
+    content::record_items(record, &Options::default()).iter().any(is_asked)
 }
 
+/// The result of scanning one part of the file.
 #[derive(Default)]
-struct Survey {
+struct ImportScan {
     outline: Outline,
-    /// For each entry of the outline, whether it is part of what was said.
-    is_said: Vec<bool>,
-    /// The items of the last entries of the outline, one vector for each.
+    /// Says for each entry of the outline whether it is a prompt, a reply, a result or a user's attachment.
+    is_imported: Vec<bool>,
+    /// The items of each entry. An import of the live history drops those from before the last compaction.
     converted: Vec<Vec<Item>>,
     started_at: Option<i64>,
     untyped_records: usize,
     labels: Labels,
 }
 
-impl Survey {
+impl ImportScan {
     fn add_line(&mut self, parser: &mut Parser, line: Line, options: &Options) {
         self.outline.add_line(parser, line, Depth::Labels, |record| {
             match record.kind {
@@ -114,42 +131,45 @@ impl Survey {
                     self.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
                     return;
                 }
-                // Little from before a compaction is live, so it is not held in memory. That little is read again.
+                // Few records from before a compaction are live, so we free their items and read those few again later.
                 RecordKind::Boundary if options.history == History::Live => self.converted.clear(),
                 _ => {}
             }
-            let is_said = is_said(record);
-            self.is_said.push(is_said);
-            self.converted.push(if is_said { content::of_record(record, options) } else { Vec::new() });
+            let is_imported = is_imported(record);
+            self.is_imported.push(is_imported);
+            self.converted.push(if is_imported { content::record_items(record, options) } else { Vec::new() });
         });
     }
 }
 
-fn is_said(record: &Record) -> bool {
-    let Flags { is_sidechain, is_synthetic, .. } = record.flags;
-    (record.kind.is_conversation() || attachment::is_attached(record)) && !is_sidechain && !is_synthetic
+fn is_imported(record: &Record) -> bool {
+    (record.kind.is_conversation() || attachment::is_attached(record))
+        && !record.flags.is_sidechain
+        && !record.flags.is_synthetic
 }
 
-/// The records to carry, in order. The others are counted.
-fn choose(outline: &Outline, is_said: &[bool], options: &Options, gathered: &mut Gathered) -> Vec<usize> {
+/// Returns the records to import, in order. Counts the compacted and abandoned records in `gathered`.
+fn choose(outline: &Outline, is_imported: &[bool], options: &Options, gathered: &mut Gathered) -> Vec<usize> {
     let thread = Thread::new(outline);
-    let said = |records: &[usize]| records.iter().copied().filter(|&record| is_said[record]).collect::<Vec<_>>();
+    let imported =
+        |records: &[usize]| records.iter().copied().filter(|&record| is_imported[record]).collect::<Vec<_>>();
     if options.history == History::All {
-        return said(thread.all());
+        return imported(thread.all());
     }
-    let (live, everything) = (said(&thread.live), said(thread.all()).len());
+    let live = imported(&thread.live);
+    let everything = imported(thread.all()).len();
     if live.len() == everything && options.history == History::Live {
         return live;
     }
-    let whole = said(&thread.whole(outline));
+    let whole = imported(&thread.whole(outline));
     let on_branch = whole.len().max(live.len());
-    let carried = if options.history == History::Full { whole } else { live };
-    gathered.omitted.compacted = on_branch - carried.len();
+    let chosen = if options.history == History::Full { whole } else { live };
+    gathered.omitted.compacted = on_branch - chosen.len();
     gathered.omitted.abandoned = everything - on_branch;
-    carried
+    chosen
 }
 
-fn read_again<T>(source: Source, entry: &Entry, take: impl FnOnce(&Record) -> T) -> Result<T> {
-    let (json, mut parser) = (source.read(entry.locate(&(0..entry.len)))?, Parser::default());
-    Ok(take(&Record::new(parser.parse(&json).ok_or(Error::FileChanged)?)))
+fn read_again<T>(source: Source, entry: &TranscriptEntry, take: impl FnOnce(&Record) -> T) -> Result<T> {
+    let json = source.read(entry.locate(&(0..entry.len)))?;
+    Ok(take(&Record::new(Parser::default().parse(&json).ok_or(Error::FileChanged)?)))
 }

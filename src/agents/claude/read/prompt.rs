@@ -1,13 +1,15 @@
-//! Tells what a person typed from what Claude Code sends in their name.
+//! Separates the text that the user typed from the text that Claude Code adds to user messages, such as reminders and
+//! command output. The client wraps most of its own text in XML-like tags.
 
 use crate::agents::claude::{Record, RecordKind};
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::markup;
 use crate::jsonl::Value;
 
-/// Context for the model, or output for the person, that the conversation does not depend on.
+/// Tags for model context or command output that the conversation does not depend on. An import drops their text.
 const CONTEXT_TAGS: [&str; 5] =
     ["system-reminder", "local-command-caveat", "local-command-stdout", "local-command-stderr", "ide_opened_file"];
+/// Tags for text that the client adds and that the conversation may depend on. An import keeps it as automation.
 const INJECTED_TAGS: [&str; 8] = [
     "bash-input",
     "bash-stdout",
@@ -33,7 +35,7 @@ pub fn add(items: &mut Items, origin: Origin, text: String) {
     let mut rest = text.as_str();
     while let Some(element) = markup::leading(rest) {
         if INJECTED_TAGS.contains(&element.name) {
-            // Words after a notification are part of it; words after a selection are the prompt.
+            // Text after a notification is part of the notification. Text after any other tag is the prompt.
             let injected =
                 if element.name == "task-notification" { rest } else { &rest[..rest.len() - element.rest.len()] };
             items.user(Origin::Automation, Part::Text(injected.to_owned()));
@@ -56,9 +58,11 @@ pub fn add(items: &mut Items, origin: Origin, text: String) {
     }
 }
 
-/// `/name args`, if `text` is nothing but the tags that a slash command is saved as.
+/// Returns `/name args` if `text` holds only the tags that a slash command is saved as.
 fn slash_command(text: &str) -> Option<String> {
-    let (mut name, mut args, mut rest) = (None, "", text);
+    let mut name = None;
+    let mut args = "";
+    let mut rest = text;
     while let Some(element) = markup::leading(rest).filter(|element| element.name.starts_with("command-")) {
         match element.name {
             "command-name" => name = Some(element.inner.trim().trim_start_matches('/')),
@@ -84,6 +88,8 @@ pub struct Preview {
 }
 
 impl Preview {
+    /// Looks at the next record, and returns the first prompt once it is known. `typed` returns the user's text in the
+    /// record.
     pub fn next(&mut self, record: &Record, typed: impl FnOnce() -> Option<String>) -> Option<String> {
         let content = record.content.or(record.value.get("content"));
         let texts: Vec<_> =
@@ -111,7 +117,7 @@ impl Preview {
         }
     }
 
-    /// The last command, if no record has shown its kind and it does not look local.
+    /// Returns the last command, if no record has shown its kind and it does not look local.
     pub fn finish(&mut self) -> Option<String> {
         let command = self.command.take();
         if self.looks_local { None } else { command }

@@ -1,23 +1,24 @@
-//! What must go with an edit to keep a transcript's chain whole, and on the same branch.
+//! Adds the extra edits that a rule's edits make necessary. For example, the children of a removed record need a new
+//! parent. Afterwards the chain of parents is unbroken, and clients still resume the same branch.
 
 use foldhash::{HashMap, HashSet};
 
 use super::ClaudeTranscript as Claude;
 use crate::agents::claude::{Parent, RecordKind};
+use crate::agents::messages::is_removal;
 use crate::conversation::{Id, Shape};
 use crate::repair::{Edit, Edits, Mode};
-use crate::rules::{BlockChange, PartChange, RecordChange};
+use crate::rules::{BlockChange, RecordChange};
 
-pub fn is_removal(edits: &[Edit]) -> bool {
-    edits
-        .iter()
-        .any(|edit| matches!(edit, Edit::Record(RecordChange::Remove) | Edit::Part { change: PartChange::Remove, .. }))
+fn is_removed(edits: &Edits, record: usize) -> bool {
+    edits.get(&record).is_some_and(|edits| is_removal(edits))
 }
 
-/// Returns the record, if any, that is to become a placeholder instead of being removed.
+/// Adds the extra edits to `edits`. Returns the record, if any, that must become a placeholder instead of being
+/// removed.
 pub fn add_consequences(claude: &Claude, edits: &mut Edits) -> Option<usize> {
-    // A dismissed error is removed, except in a store. There the next turn must be the error's child, so that the error
-    // is still on the live branch at the next load.
+    // A dismissed error is removed, except in a session store. There the next turn must be the error's child, so that
+    // the error is still on the live branch at the next load.
     for (&record, edits) in edits.iter_mut() {
         let is_dismissed = edits.iter().any(|edit| matches!(edit, Edit::Record(RecordChange::Dismiss)));
         if is_dismissed && claude.mode != Mode::Store && claude.is_removable(record) {
@@ -28,26 +29,31 @@ pub fn add_consequences(claude: &Claude, edits: &mut Edits) -> Option<usize> {
     line_up_former_results(claude, edits);
     repeat_in_copies(claude, edits);
     relink_around_removed(claude, edits);
-    // A scrub removes no copy from a damaged line, which could make the rest of that line readable, and unscrubbed.
+    // A scrub never removes a copy from a damaged line. Doing so could make the rest of that line readable, and the
+    // scrub has not checked that content.
     edits.retain(|&record, edits| claude.is_examined(record) || !is_removal(edits));
     omitted
 }
 
-/// Clients resume the branch that was written to last. If this one's newest record went, that could be another.
+/// Cancels the removal of the branch's newest record if clients would then resume another branch, and returns that
+/// record. Clients resume the branch that was written to last.
 fn keep_leaf(claude: &Claude, edits: &mut Edits) -> Option<usize> {
-    let is_removed = |record: usize| edits.get(&record).is_some_and(|edits| is_removal(edits));
-    let leaf = claude.thread.newest_on_path().filter(|&leaf| is_removed(leaf))?;
-    let heir =
-        claude.thread.live.iter().copied().rfind(|&record| claude.thread.is_on_path(record) && !is_removed(record))?;
-    if !claude.thread.has_rival_after(&claude.outline, heir) {
+    let leaf = claude.thread.newest_on_path().filter(|&leaf| is_removed(edits, leaf))?;
+    let survivor = claude
+        .thread
+        .live
+        .iter()
+        .copied()
+        .rfind(|&record| claude.thread.is_on_path(record) && !is_removed(edits, record))?;
+    if !claude.thread.has_rival_after(&claude.outline, survivor) {
         return None;
     }
     edits.insert(leaf, Vec::new());
     Some(leaf)
 }
 
-/// Clients find a parallel call's result beside the path only while it is a result. So when results become text, all
-/// the live records are put on the path, in the order in which they are sent.
+/// Links all the live records into one path, in the order sent, if an off-path result is being turned into text.
+/// Clients recover the off-path record of a parallel call only as long as it is a result.
 fn line_up_former_results(claude: &Claude, edits: &mut Edits) {
     let entries = &claude.outline.entries;
     let loses_result = |(&record, edits): (&usize, &Vec<Edit>)| {
@@ -61,10 +67,10 @@ fn line_up_former_results(claude: &Claude, edits: &mut Edits) {
     if !edits.iter().any(loses_result) {
         return;
     }
-    let is_removed = |record: &usize| edits.get(record).is_some_and(|edits| is_removal(edits));
-    let live: Vec<_> = claude.thread.live.iter().copied().filter(|record| !is_removed(record)).collect();
+    let live: Vec<_> = claude.thread.live.iter().copied().filter(|&record| !is_removed(edits, record)).collect();
     for pair in live.windows(2) {
-        let (parent, record) = (pair[0], pair[1]);
+        let parent = pair[0];
+        let record = pair[1];
         let can_be_linked = entries[parent].uuid.is_some() && !claude.thread.is_preserved(record);
         if can_be_linked
             && claude.thread.parent(record).is_none_or(|(now, _)| now != Some(parent))
@@ -87,7 +93,7 @@ fn repeat_in_copies(claude: &Claude, edits: &mut Edits) {
         let layout = |record: usize| {
             entries[record].slots.iter().map(|slot| (slot.span.len(), std::mem::discriminant(&slot.shape)))
         };
-        // A scrub finds each copy's faults by itself.
+        // A scrub checks each copy separately, so it needs only the removals repeated.
         let is_alike = claude.mode != Mode::Scrub
             && entries[copy].kind == entries[original].kind
             && layout(copy).eq(layout(original));
@@ -102,23 +108,24 @@ fn relink_around_removed(claude: &Claude, edits: &mut Edits) {
     let entries = &claude.outline.entries;
     let removed: HashSet<usize> =
         edits.iter().filter(|(_, edits)| is_removal(edits)).map(|(&record, _)| record).collect();
-    let mut heirs: HashMap<usize, Option<usize>> = HashMap::default();
+    let mut survivors: HashMap<usize, Option<usize>> = HashMap::default();
     for &record in claude.thread.live.iter().filter(|record| removed.contains(record)) {
-        let (mut line, mut heir) = (Vec::new(), Some(record));
-        while let Some(ancestor) = heir.filter(|ancestor| removed.contains(ancestor)) {
-            if let Some(&known) = heirs.get(&ancestor) {
-                heir = known;
+        let mut visited = Vec::new();
+        let mut survivor = Some(record);
+        while let Some(ancestor) = survivor.filter(|ancestor| removed.contains(ancestor)) {
+            if let Some(&known) = survivors.get(&ancestor) {
+                survivor = known;
                 break;
             }
-            // A placeholder until the heir is known. Meeting it again ends a cycle.
-            heirs.insert(ancestor, None);
-            line.push(ancestor);
-            heir = claude.thread.parent(ancestor).and_then(|(parent, _)| parent);
+            // `None` stands in until the surviving ancestor is known. In a cycle, finding it again ends the loop.
+            survivors.insert(ancestor, None);
+            visited.push(ancestor);
+            survivor = claude.thread.parent(ancestor).and_then(|(parent, _)| parent);
         }
-        heirs.extend(line.into_iter().map(|link| (link, heir)));
+        survivors.extend(visited.into_iter().map(|ancestor| (ancestor, survivor)));
     }
     let by_uuid: HashMap<Id, _> =
-        heirs.into_iter().filter_map(|(record, heir)| Some((entries[record].uuid?, heir))).collect();
+        survivors.into_iter().filter_map(|(record, survivor)| Some((entries[record].uuid?, survivor))).collect();
     if by_uuid.is_empty() {
         return;
     }

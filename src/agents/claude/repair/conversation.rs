@@ -1,9 +1,9 @@
-//! The conversation that a Claude Code transcript holds.
+//! Builds the agent-neutral `Conversation` that the rules read, from the live thread of a Claude Code transcript.
 
 use super::ClaudeTranscript as Claude;
 use super::errors;
 use crate::agents::claude::request::{self, Client};
-use crate::agents::claude::{Entry, Form, Link, Record, RecordKind, Release, read};
+use crate::agents::claude::{Form, Link, Record, RecordKind, Release, TranscriptEntry, read};
 use crate::agents::messages::{self, API};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
@@ -42,7 +42,7 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) ->
     conversation.is_foreign = messages::is_foreign(&conversation);
     place_errors(claude, &mut conversation);
     if claude.mode == Mode::Scrub {
-        add_poisoned_others(claude, &mut conversation, options);
+        add_unsent_records_to_scrub(claude, &mut conversation, options);
     } else if needs_sizes {
         conversation.usage = usage(claude, &conversation)?;
         mark_what_follows_the_last_prompt(claude, &mut conversation)?;
@@ -51,8 +51,12 @@ pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) ->
 }
 
 impl Claude {
+    pub(super) fn entry(&self, record: usize) -> &TranscriptEntry {
+        &self.outline.entries[record]
+    }
+
     fn part(&self, record: usize) -> Part<'_> {
-        let entry = &self.outline.entries[record];
+        let entry = self.entry(record);
         // A queued string is wrapped in a reminder before it is sent, so it may be empty.
         let is_wrapped = entry.kind == RecordKind::Queued && entry.form == Form::Text;
         let is_blank = || !matches!(entry.slots[0].shape, Shape::Text { fill: Fill::Filled, .. });
@@ -69,21 +73,23 @@ impl Claude {
         }
     }
 
-    /// A record can be removed only if it has a parent for its children to link to, and no compaction names it.
+    /// Returns whether a record can be removed. It must have a parent for its children to link to, and no compaction
+    /// may name it.
     pub(super) fn is_removable(&self, record: usize) -> bool {
-        let has_heir = match self.thread.parent(record) {
-            Some((Some(parent), link)) => link != Link::Summarised && self.outline.entries[parent].uuid.is_some(),
+        let has_parent = match self.thread.parent(record) {
+            Some((Some(parent), link)) => link != Link::Summarised && self.entry(parent).uuid.is_some(),
             _ => false,
         };
-        has_heir && !self.thread.is_preserved(record)
+        has_parent && !self.thread.is_preserved(record)
     }
 
-    /// A scrub leaves a damaged line as it is.
+    /// Returns whether the rules see this record. A scrub skips the records on a damaged line.
     pub(super) fn is_examined(&self, record: usize) -> bool {
-        let line = self.outline.entries[record].line;
+        let line = self.entry(record).line;
         self.mode != Mode::Scrub || self.outline.damage.binary_search_by_key(&line, |damage| damage.line).is_err()
     }
 
+    /// Parses a record as it now is in the draft, and passes it to `take`.
     pub(super) fn read<T>(&self, draft: &Draft, record: usize, take: impl FnOnce(&Record) -> T) -> Result<T> {
         let extent = self.extent(record);
         let json = draft.read(extent, 0..extent.len)?;
@@ -91,31 +97,33 @@ impl Claude {
     }
 }
 
-/// Adds the poisoned records that are not sent, since the scrub promises to mend every record.
-fn add_poisoned_others<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &Options) {
+/// Adds the records that need a scrub but are not sent, because a scrub promises to fix every record in the file.
+fn add_unsent_records_to_scrub<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &Options) {
     let mut is_in = vec![false; claude.outline.entries.len()];
     for part in &conversation.parts {
         is_in[part.record] = true;
     }
     for (record, entry) in claude.outline.entries.iter().enumerate() {
-        if !is_in[record] && is_poisoned(entry, options) && claude.is_examined(record) {
+        if !is_in[record] && needs_scrub(entry, options) && claude.is_examined(record) {
             conversation
                 .push(entry.kind == RecordKind::Assistant, Part { is_real_reply: false, ..claude.part(record) });
         }
     }
 }
 
-pub fn is_poisoned(entry: &Entry, options: &Options) -> bool {
+/// Returns whether one of the scrub's rules would change a block of this record.
+pub fn needs_scrub(entry: &TranscriptEntry, options: &Options) -> bool {
     let limits = API.limits.with_all(&options.limits);
     (entry.kind.is_conversation() || entry.kind == RecordKind::Mention)
         && entry.slots.iter().any(|slot| messages::rules::concerns_scrub(&slot.shape, &limits))
 }
 
-/// Otherwise an interruption or a notification would count as what was typed last. Older records are not read.
+/// Sets `is_injected` on the user text that comes after the last real prompt. Otherwise an interruption or a
+/// notification would count as the user's last prompt. Older records are not read.
 fn mark_what_follows_the_last_prompt(claude: &Claude, conversation: &mut Conversation) -> Result<()> {
     for part in conversation.parts.iter_mut().rev() {
         let has_text = part.slots.iter().any(|slot| !slot.is_nested && matches!(slot.shape, Shape::Text { .. }));
-        let is_users = matches!(claude.outline.entries[part.record].kind, RecordKind::User | RecordKind::Queued);
+        let is_users = matches!(claude.entry(part.record).kind, RecordKind::User | RecordKind::Queued);
         if !has_text || !is_users || part.is_injected {
             continue;
         }
@@ -127,7 +135,7 @@ fn mark_what_follows_the_last_prompt(claude: &Claude, conversation: &mut Convers
     Ok(())
 }
 
-/// Turns each error's place in the live thread into a number of parts.
+/// Converts each error's `parts` from an index in the live thread to the number of parts before the error.
 fn place_errors(claude: &Claude, conversation: &mut Conversation) {
     if !conversation.errors.is_empty() {
         let mut places: Vec<_> = conversation.parts.iter().map(|part| claude.thread.place(part.record)).collect();
@@ -138,6 +146,7 @@ fn place_errors(claude: &Claude, conversation: &mut Conversation) {
     }
 }
 
+/// Reads the request size from the first and from the last reply that reports one.
 fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
     let read = |reply: &Message| -> Result<Option<(Reading, Vec<usize>)>> {
         // A reply that a compaction has preserved still reports the size from before the compaction.
@@ -150,8 +159,8 @@ fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
         let tokens = claude.read(conversation.draft, last, |record| record.request_tokens())?;
         Ok(if tokens > 0 { Some((Reading { part: reply.parts.start, tokens }, records)) } else { None })
     };
-    let (mut usage, mut replies) =
-        (Usage::default(), conversation.messages.iter().filter(|message| message.is_assistant));
+    let mut usage = Usage::default();
+    let mut replies = conversation.messages.iter().filter(|message| message.is_assistant);
     for reply in replies.by_ref() {
         if let Some((first, records)) = read(reply)? {
             usage = Usage { first: Some(first), last: Some(first), records, window: None };

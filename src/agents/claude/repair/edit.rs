@@ -1,19 +1,20 @@
-//! How edits become bytes in a Claude Code transcript.
+//! Applies edits to the records of a Claude Code transcript, as byte splices in the draft. `messages::edit_content`
+//! edits the content blocks, and this module edits the record around them.
 
 use foldhash::HashMap;
 
-use super::chain::is_removal;
 use super::errors::DISMISSED;
 use super::{ClaudeTranscript as Claude, depth};
-use crate::agents::claude::{Entry, PLACEHOLDER, Record, RecordKind, Slots};
-use crate::agents::messages::{edit_content, text_block};
+use crate::agents::claude::{PLACEHOLDER, Record, RecordKind, Slots, TranscriptEntry};
+use crate::agents::messages::{edit_content, is_removal, text_block};
 use crate::api_error::MARK;
 use crate::error::{Error, Result};
 use crate::jsonl::{Draft, Kind, Line, Parser, Splices, Value, quote};
 use crate::repair::{self, Edit, Edits, Transcript};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
-/// The `omitted` keeps its place in the chain, and loses all else.
+/// Applies `edits` to the draft and updates the outline. The record `omitted` becomes a placeholder, which keeps its
+/// place in the chain and loses its content.
 pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, omitted: Option<usize>) -> Result<()> {
     let mut uuids = HashMap::default();
     for edit in edits.values().flatten() {
@@ -25,10 +26,12 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, omitted: Optio
     }
     let mut parser = Parser::default();
     for (record, edits) in edits {
-        let (extent, entry) = (claude.extent(record), &mut claude.outline.entries[record]);
+        let extent = claude.extent(record);
+        let entry = &mut claude.outline.entries[record];
         if is_removal(&edits) {
             draft.remove(extent, entry.owns_newline);
-            (entry.kind, entry.slots) = (RecordKind::Bookkeeping, Slots::new());
+            entry.kind = RecordKind::Bookkeeping;
+            entry.slots = Slots::new();
             continue;
         }
         let json = repair::rewrite(draft, extent, |value, splices| {
@@ -39,12 +42,17 @@ pub fn make(claude: &mut Claude, draft: &mut Draft, edits: Edits, omitted: Optio
             edit_record(&Record::new(value), entry, &edits, &uuids, splices)
         })?;
         let line = Line { bytes: &json, offset: entry.offset, number: entry.line, has_newline: entry.owns_newline };
-        *entry = Entry::new(&Record::new(parser.parse(&json).ok_or_else(Error::bad_edit)?), line, depth(claude.mode));
+        *entry = TranscriptEntry::new(
+            &Record::new(parser.parse(&json).ok_or_else(Error::bad_edit)?),
+            line,
+            depth(claude.mode),
+        );
     }
     Ok(())
 }
 
-/// A system record is loaded, and never sent.
+/// Returns the JSON of the placeholder that replaces `record`. It is a system record, which clients load but never
+/// send.
 fn placeholder_for(record: &Record, edits: &[Edit], uuids: &HashMap<usize, String>) -> String {
     const KEPT: [&str; 7] = ["isSidechain", "uuid", "timestamp", "cwd", "sessionId", "version", "gitBranch"];
     let mut parent = record.value.get("parentUuid").to_json();
@@ -53,21 +61,21 @@ fn placeholder_for(record: &Record, edits: &[Edit], uuids: &HashMap<usize, Strin
             new.map_or("null", |new| &uuids[&new]).clone_into(&mut parent);
         }
     }
-    let mut members =
+    let mut fields =
         vec![format!(r#""type":"system","subtype":"informational","level":"info","content":"{PLACEHOLDER}""#)];
     if !parent.is_empty() {
-        members.insert(0, format!(r#""parentUuid":{parent}"#));
+        fields.insert(0, format!(r#""parentUuid":{parent}"#));
     }
     for (key, value) in KEPT.into_iter().zip(record.value.pick(KEPT)).filter(|(_, value)| value.is_present()) {
-        members.push(format!(r#""{key}":{}"#, value.to_json()));
+        fields.push(format!(r#""{key}":{}"#, value.to_json()));
     }
-    format!("{{{}}}", members.join(","))
+    format!("{{{}}}", fields.join(","))
 }
 
-/// `uuids` holds the uuid of each new parent, as JSON.
+/// Adds the splices for one record's edits. `uuids` holds the uuid of each new parent, as JSON.
 fn edit_record(
     record: &Record,
-    entry: &Entry,
+    entry: &TranscriptEntry,
     edits: &[Edit],
     uuids: &HashMap<usize, String>,
     splices: &mut Splices,
@@ -83,7 +91,7 @@ fn edit_record(
                     splices.replace_controls(value);
                 }
             }
-            // `edit_content` has made these.
+            // `edit_content` has already applied these edits.
             Edit::Block { .. }
             | Edit::Part {
                 change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::EscapeControls,
@@ -98,7 +106,7 @@ fn edit_record(
             Edit::Record(RecordChange::Relink { parent, .. }) => {
                 splices.set(record.value, record.kind.link_key(), parent.map_or("null", |parent| &uuids[&parent]));
             }
-            // The client recognises a marker by its text as well as by these members, so both must change.
+            // The client recognises an error marker by its text as well as by these fields, so both must change.
             Edit::Record(RecordChange::Dismiss) => {
                 splices.remove_members(
                     record.value,
@@ -118,6 +126,7 @@ fn edit_record(
     Ok(())
 }
 
+/// Rewrites a reply's `usage` so that the client reads `tokens` as the size of the conversation.
 fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
     if usage.kind() != Kind::Object {
         return;
@@ -132,6 +141,7 @@ fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
     splices.remove_members(usage, &["iterations"]);
 }
 
+/// Replaces the record's whole content with `text`.
 fn fill(record: &Record, text: &str, splices: &mut Splices) {
     let content = format!("[{}]", text_block(text));
     match record.kind {
@@ -168,11 +178,12 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) ->
     Ok(())
 }
 
-/// Rewrites it as a text file that holds `text`.
+/// Rewrites a file that was named with `@` as a text file that holds `text`.
 fn mention_to_text(record: &Record, text: &str, splices: &mut Splices) {
     let path = quote(&record.body.get("filename").text().unwrap_or_default());
     let file = format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
     splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
-    // Newer clients save the text that they made of the file, and send that for as long as it is there.
+    // Newer clients save the text that they rendered from the file, and would keep sending that instead of the new
+    // text.
     splices.remove_members(record.value, &["rendered", "renderedRole"]);
 }

@@ -1,34 +1,35 @@
-//! Reads a transcript's errors, and the events that decide whether they still count. Writes the marks of a repair.
+//! Reads the API errors that a transcript has saved, along with the events that decide whether each is still active.
+//! Also writes the marks with which a repair records that it has handled an error.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::ClaudeTranscript as Claude;
-use crate::agents::claude::{Entry, FAILED_COMPACTION, Record, RecordKind};
+use crate::agents::claude::{FAILED_COMPACTION, Record, RecordKind, TranscriptEntry};
 use crate::api_error::{ApiError, Cause, ErrorKind, Event, MARK, Mark, assign_statuses};
-use crate::conversation::Shape;
 use crate::error::Result;
 use crate::jsonl::{Draft, Kind, Value};
 use crate::repair::{Edit, Edits, HandledErrors};
 use crate::rules::RecordChange;
 
-/// The text of a marker that had to stay in the chain, and no longer strips an image.
+/// The new text of an error marker that cannot be removed from the chain. With this text, the marker no longer makes
+/// the client strip an image.
 pub const DISMISSED: &str = "API Error: its cause has been repaired.";
 
-pub fn is_error(entry: &Entry) -> bool {
+pub fn is_error(entry: &TranscriptEntry) -> bool {
     entry.kind == RecordKind::SavedError || entry.flags.is_failed_compaction
 }
 
-/// The errors at these `places` of the live thread, and then the `passed` one. Each saved error's `parts` holds its
-/// place in the live thread.
+/// Returns the errors saved at these `places` in the live thread, followed by the one that the caller `passed`. The
+/// `parts` field of each saved error holds its index in the live thread.
 pub fn read(claude: &Claude, draft: &Draft, places: Range<usize>, passed: Vec<Event>) -> Result<Vec<ApiError>> {
-    if passed.is_empty() && !places.clone().any(|place| is_error(&claude.outline.entries[claude.thread.live[place]])) {
+    if passed.is_empty() && !places.clone().any(|place| is_error(claude.entry(claude.thread.live[place]))) {
         return Ok(Vec::new());
     }
     let mut events = Vec::new();
     for place in places {
         let record = claude.thread.live[place];
-        let entry = &claude.outline.entries[record];
+        let entry = claude.entry(record);
         if is_error(entry) {
             let error = claude.read(draft, record, |error| saved_error(claude, error, record, place))?;
             events.extend(error.map(|error| Event::Error(Box::new(error))));
@@ -55,14 +56,14 @@ fn mark_of(claude: &Claude, draft: &Draft, record: usize) -> Result<Mark> {
     claude.read(draft, record, |record| Mark::read(record.value.get(MARK)))
 }
 
-/// Returns nothing for a marker that has been dismissed.
+/// Parses a saved error. Returns `None` for a marker that an earlier repair has dismissed.
 fn saved_error(claude: &Claude, record: &Record, index: usize, place: usize) -> Option<ApiError> {
     let mut error = if record.flags.is_failed_compaction { compaction_error(record) } else { api_error(record) };
-    // The client words every 404 so, and that is also how some gateways reject an image.
+    // The client shows this message for every 404, and some gateways answer 404 when they reject an image.
     if error.says("issue with the selected model") && has_untried_image(claude, place) {
         error.cause = Cause::Unknown;
     }
-    error.saved = Some((index, claude.outline.entries[index].line));
+    error.saved = Some((index, claude.entry(index).line));
     error.parts = place;
     (error.text != DISMISSED).then_some(error)
 }
@@ -71,7 +72,7 @@ fn api_error(record: &Record) -> ApiError {
     let [kind, api_error, status, details, params] =
         record.value.pick(["error", "apiError", "apiErrorStatus", "errorDetails", "apiErrorParams"]);
     let shown = record.content.items().map(|block| block.get("text")).chain([record.content]);
-    // The API's own words come first: they have the exact figures.
+    // The API's own message comes first, because it has the exact numbers.
     let mut pieces: Vec<String> = Vec::new();
     for piece in [details, params.get("server_message")].into_iter().chain(shown).filter_map(Value::filled_text) {
         pieces.retain(|earlier| !piece.contains(earlier));
@@ -101,7 +102,8 @@ fn api_error(record: &Record) -> ApiError {
     error
 }
 
-/// A compaction fails for many reasons of its own, so only a status or a known message shows a rejection.
+/// Parses the output of a failed `/compact`. A compaction can fail for many other reasons, so the error counts as a
+/// rejection only if it has a status code or a known message.
 fn compaction_error(record: &Record) -> ApiError {
     let output = record.content.or(record.value.get("content")).to_words();
     let (_, message) = output.split_once(FAILED_COMPACTION).unwrap_or_default();
@@ -109,26 +111,28 @@ fn compaction_error(record: &Record) -> ApiError {
     ApiError::new(message.to_owned(), ErrorKind::Server, None)
 }
 
-/// Whether an image was added between a real reply and `place`.
+/// Returns whether an image was added between the last real reply and `place`. Returns false if there is no such reply.
 fn has_untried_image(claude: &Claude, place: usize) -> bool {
     let mut has_image = false;
     for &record in claude.thread.live[..place].iter().rev() {
-        let entry = &claude.outline.entries[record];
+        let entry = claude.entry(record);
         if entry.is_real_reply() {
             return has_image;
         }
-        has_image |= entry.slots.iter().any(|slot| matches!(&slot.shape, Shape::Media(media) if media.is_image));
+        has_image |= entry.slots.iter().any(|slot| slot.shape.media().is_some_and(|media| media.is_image));
     }
     false
 }
 
-/// Each saved error gets a mark of its own, so that it stays handled after a rewind to it. An error that was passed, or
-/// that an open client may yet save, has no record, so the last turn holds its mark.
+/// Returns the edits that mark errors as handled.
+///
+/// Each saved error gets its own mark, so that it stays handled after a rewind to it. An error that the caller passed,
+/// or that an open client may still save, has no record, so its mark goes on the last turn.
 pub fn marks(claude: &Claude, draft: &Draft, handled: HandledErrors) -> Result<Edits> {
     let HandledErrors { saved, has_passed_error, mark: Mark { causes, is_client_open } } = handled;
     let mut by_record: BTreeMap<_, _> = saved.into_iter().map(|(record, cause)| (record, vec![cause])).collect();
     let is_turn = |&&record: &&usize| {
-        let entry = &claude.outline.entries[record];
+        let entry = claude.entry(record);
         entry.kind.is_conversation() || is_error(entry)
     };
     if (has_passed_error || is_client_open)
@@ -139,7 +143,7 @@ pub fn marks(claude: &Claude, draft: &Draft, handled: HandledErrors) -> Result<E
     }
     let mut edits = Edits::new();
     for (record, causes) in by_record {
-        let is_marked = claude.outline.entries[record].flags.is_marked;
+        let is_marked = claude.entry(record).flags.is_marked;
         let mut mark = if is_marked { mark_of(claude, draft, record)? } else { Mark::default() };
         mark.add(causes);
         mark.is_client_open = is_client_open;

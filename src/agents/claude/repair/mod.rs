@@ -1,4 +1,9 @@
-//! Repairs a Claude Code transcript: its own rules, the conversation that it holds, and how edits become bytes.
+//! Repairs a Claude Code transcript, by implementing the repair engine's `Transcript` trait.
+//!
+//! `survey` outlines the file. `conversation` and `errors` turn the live thread into what the rules read, and `rules`
+//! lists the rules. `chain` adds the edits that keep the parent links intact, and `edit` applies all edits to the
+//! draft. `scrub` decides quickly whether a file needs any of this. `replay` repeats earlier repairs for a session
+//! store, which is never written.
 
 mod chain;
 mod conversation;
@@ -19,17 +24,18 @@ use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
 use crate::repair::{Batch, HandledErrors, Mode, Options, Transcript};
 use crate::rules::Listed;
-use replay::Replay;
+use replay::StoreReplay;
 
 pub struct ClaudeTranscript {
     outline: Outline,
-    /// Made again after each edit.
+    /// The live thread, which is rebuilt after each edit.
     thread: Thread,
-    /// The damaged lines that have been mended. They stay in the outline as clues to a missing parent.
-    mended: HashSet<u32>,
+    /// The numbers of the damaged lines that have been fixed. They stay in the outline, because they help to infer a
+    /// missing parent.
+    fixed_lines: HashSet<u32>,
     mode: Mode,
-    /// Empty except for a store.
-    replay: Replay,
+    /// Empty unless the mode is `Mode::Store`.
+    replay: StoreReplay,
     /// The file's length before any edit.
     len: u64,
 }
@@ -38,16 +44,16 @@ impl ClaudeTranscript {
     pub fn survey(source: Source, mode: Mode) -> Result<Self> {
         let mut claude = Self::outlined(source, mode)?;
         match mode {
-            Mode::Full => survey::refuse_what_only_looks_torn(source, &claude.outline)?,
-            Mode::Store => claude.replay = Replay::new(&claude, &Draft::new(vec![source], false))?,
+            Mode::Full => survey::reject_unsupported_file(source, &claude.outline)?,
+            Mode::Store => claude.replay = StoreReplay::new(&claude, &Draft::new(vec![source], false))?,
             Mode::Scrub => {}
         }
         Ok(claude)
     }
 
-    /// The line of the live thread's last real reply.
+    /// Returns the line number of the last real reply in the live thread.
     pub fn last_reply_line(&self) -> Option<u32> {
-        let entries = self.thread.live.iter().map(|&record| &self.outline.entries[record]);
+        let entries = self.thread.live.iter().map(|&record| self.entry(record));
         entries.filter(|entry| entry.is_real_reply()).map(|entry| entry.line).next_back()
     }
 
@@ -55,7 +61,14 @@ impl ClaudeTranscript {
         let outline = survey::outline(source, mode)?;
         let thread = source.job.compute(|| Thread::new(&outline));
         tracing::debug!(records = outline.entries.len(), live = thread.live.len(), "the live thread");
-        Ok(Self { outline, thread, mended: HashSet::default(), mode, replay: Replay::default(), len: source.len })
+        Ok(Self {
+            outline,
+            thread,
+            fixed_lines: HashSet::default(),
+            mode,
+            replay: StoreReplay::default(),
+            len: source.len,
+        })
     }
 }
 
@@ -73,7 +86,7 @@ impl Transcript for ClaudeTranscript {
     }
 
     fn extent(&self, record: usize) -> Extent {
-        let entry = &self.outline.entries[record];
+        let entry = self.entry(record);
         Extent { file: 0, offset: entry.offset, line: entry.line, len: entry.len }
     }
 
@@ -81,7 +94,7 @@ impl Transcript for ClaudeTranscript {
         let omitted = chain::add_consequences(self, &mut edits);
         let ends: HashSet<_> = gaps.iter().map(|(_, range)| range.end).collect();
         for damage in self.outline.damage.iter().filter(|damage| ends.contains(&damage.range.end)) {
-            self.mended.insert(damage.line);
+            self.fixed_lines.insert(damage.line);
         }
         if ends.contains(&self.len) {
             self.outline.open_tail = None;

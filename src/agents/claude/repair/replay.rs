@@ -1,8 +1,9 @@
-//! A store is never written, so each load must repeat the repairs of earlier loads.
+//! Repeats earlier repairs for a session store. We never write to a store, so each load must redo the repairs of
+//! earlier loads.
 //!
-//! The thread is therefore repaired in stretches, as it grew. Each stretch ends at an error, and is repaired as the
-//! load after that error found it. So an error applies to what came before it in the same way at every load, and the
-//! sizes that later replies report are those of the repaired history.
+//! The thread is therefore repaired in stretches, in the order in which it grew. Each stretch ends at an error, and is
+//! repaired as it was by the first load after that error. So an error has the same effect on the earlier history at
+//! every load, and the token counts in later replies match the repaired history.
 
 use std::collections::VecDeque;
 
@@ -14,19 +15,21 @@ use crate::error::Result;
 use crate::jsonl::Draft;
 use crate::limits::Limit;
 
-/// How far two counts of one request can differ, by the reminders that a client adds.
+/// How much two token counts of the same request can differ, because of the reminders that a client adds.
 const SLACK_TOKENS: u64 = 2000;
-/// Each stretch costs a pass over the thread. Beyond this many, the oldest are joined, which keeps a load linear.
-const MOST_STRETCHES: usize = 16;
+/// Each stretch costs a pass over the thread. Beyond this many, the oldest are joined, so that a load takes linear
+/// time.
+const MAX_STRETCHES: usize = 16;
 
-/// Errors are named by their records.
+/// The state of a replay. Each error is identified by the outline index of its record.
 #[derive(Default)]
-pub struct Replay {
+pub struct StoreReplay {
     /// The stretches that are still to be repaired. After them, the whole thread is repaired once more.
     stretches: VecDeque<Stretch>,
     /// The errors that may come from a client that stayed open, and so never loaded the repair of an earlier error.
     repeats: HashSet<usize>,
-    /// The errors after which the API accepted more than they allowed, so the session has moved to another model.
+    /// The errors whose limit a later accepted request exceeded, which shows that the session has moved to another
+    /// model.
     disproved: HashSet<usize>,
 }
 
@@ -37,27 +40,28 @@ struct Stretch {
     end: Option<usize>,
 }
 
-impl Replay {
+impl StoreReplay {
     pub fn new(claude: &Claude, draft: &Draft) -> Result<Self> {
         let mut replay = Self::default();
         let live = &claude.thread.live;
-        if !live.iter().any(|&record| errors::is_error(&claude.outline.entries[record])) {
+        if !live.iter().any(|&record| errors::is_error(claude.entry(record))) {
             return Ok(replay);
         }
         let sizes = Sizes::new(claude, draft)?;
         let mut start = 0;
-        // A load between two replies saw only the errors since the first of them.
-        for run in live.split(|&record| claude.outline.entries[record].is_real_reply()) {
+        // The errors between two replies are judged together, because a load at that time saw no other active error.
+        for run in live.split(|&record| claude.entry(record).is_real_reply()) {
             let errors = errors::read(claude, draft, start..start + run.len(), Vec::new())?;
             replay.add_run(claude, &sizes, &errors);
             start += run.len() + 1;
         }
-        while replay.stretches.len() > MOST_STRETCHES {
+        while replay.stretches.len() > MAX_STRETCHES {
             replay.join_with_next(0);
         }
         Ok(replay)
     }
 
+    /// Adds a stretch for each active error in `errors`, which all occurred between the same two replies.
     fn add_run(&mut self, claude: &Claude, sizes: &Sizes, errors: &[ApiError]) {
         let live = &claude.thread.live;
         let mut newest_by_cause: HashMap<Cause, &ApiError> = HashMap::default();
@@ -86,14 +90,14 @@ impl Replay {
         self.stretches[index].end = next.end;
     }
 
-    /// The live records of the present stretch, and of those before it.
+    /// Returns the live records up to the end of the current stretch.
     pub fn so_far<'a>(&self, claude: &'a Claude) -> &'a [usize] {
         let live = &claude.thread.live;
         let end = self.stretches.front().and_then(|stretch| claude.thread.place(stretch.end?));
         &live[..end.unwrap_or(live.len())]
     }
 
-    /// Gives the errors the statuses that they had at the load which the present stretch stands for.
+    /// Gives the errors the statuses that they had at the load that the current stretch repeats.
     pub fn adjust_statuses(&self, errors: &mut [ApiError]) {
         for error in errors {
             let Some((record, _)) = error.saved else { continue };
@@ -107,11 +111,13 @@ impl Replay {
         }
     }
 
+    /// Moves on to the next stretch. Returns false if there was no stretch left.
     pub fn advance(&mut self) -> bool {
         self.stretches.pop_front().is_some()
     }
 }
 
+/// Returns whether the API later accepted a request that breaks the limit in `error`.
 fn is_disproved(claude: &Claude, sizes: &Sizes, error: &ApiError) -> bool {
     let most_images = match (error.cause, error.figures.limit) {
         (Cause::Over(Limit::Tokens), _) => return sizes.outgrows(error),
@@ -122,11 +128,11 @@ fn is_disproved(claude: &Claude, sizes: &Sizes, error: &ApiError) -> bool {
     images_accepted(claude, &claude.thread.live[error.parts + 1..]) > most_images
 }
 
-/// How many of the images among `records` a reply has answered, up to the next error.
+/// Counts the images in `records` that a reply has answered before the next error.
 fn images_accepted(claude: &Claude, records: &[usize]) -> u64 {
     let mut sent = 0;
     let mut accepted = 0;
-    for entry in records.iter().map(|&record| &claude.outline.entries[record]) {
+    for entry in records.iter().map(|&record| claude.entry(record)) {
         if errors::is_error(entry) {
             break;
         }
@@ -138,24 +144,25 @@ fn images_accepted(claude: &Claude, records: &[usize]) -> u64 {
     accepted
 }
 
-/// The thread's size at each place in it.
-struct Sizes(Vec<Size>);
+/// The size of the thread at each of its records.
+struct Sizes(Vec<SizeAtRecord>);
 
 #[derive(Clone, Copy, Default)]
-struct Size {
+struct SizeAtRecord {
     /// The bytes of all the content up to here.
     bytes: u64,
-    /// The tokens of the last request that was accepted up to here, and of the largest one from here on.
+    /// The tokens of the last request that the API accepted up to here.
     last_accepted: u64,
+    /// The tokens of the largest request that the API accepted from here on.
     largest_later: u64,
 }
 
 impl Sizes {
     fn new(claude: &Claude, draft: &Draft) -> Result<Self> {
         let mut sizes = Vec::new();
-        let mut size = Size::default();
+        let mut size = SizeAtRecord::default();
         for &record in &claude.thread.live {
-            let entry = &claude.outline.entries[record];
+            let entry = claude.entry(record);
             let is_reply = entry.is_real_reply() && !claude.thread.is_preserved(record);
             let tokens = if is_reply { claude.read(draft, record, |reply| reply.request_tokens())? } else { 0 };
             if !errors::is_error(entry) {
@@ -165,7 +172,7 @@ impl Sizes {
             if tokens > 0 {
                 size.last_accepted = tokens;
             }
-            sizes.push(Size { largest_later: tokens, ..size });
+            sizes.push(SizeAtRecord { largest_later: tokens, ..size });
         }
         let mut largest = 0;
         for size in sizes.iter_mut().rev() {
@@ -175,16 +182,16 @@ impl Sizes {
         Ok(Self(sizes))
     }
 
-    /// Whether the session has gone on in a larger window than the one that `overflow` shows.
+    /// Returns whether the session later continued with a larger context window than the one that `overflow` reports.
     fn outgrows(&self, overflow: &ApiError) -> bool {
-        let Size { last_accepted, largest_later, .. } = self.0[overflow.parts];
-        // With no limit named, the window was little more than what it had just accepted.
+        let SizeAtRecord { last_accepted, largest_later, .. } = self.0[overflow.parts];
+        // If the error names no limit, we assume that the window was a quarter larger than the last accepted request.
         let guess = if last_accepted > 0 { last_accepted + last_accepted / 4 } else { u64::MAX };
         largest_later > overflow.figures.limit.unwrap_or(guess)
     }
 
-    /// Whether `later` can come from a client that never loaded the repair of `earlier`. Only a count of tokens can
-    /// show otherwise, because that client's count would have grown by what was added in between.
+    /// Returns whether `later` can come from a client that never loaded the repair of `earlier`. Only token counts can
+    /// rule that out, because such a client's count would have grown by about what was added between the two errors.
     fn may_repeat(&self, earlier: &ApiError, later: &ApiError) -> bool {
         let (Some(then), Some(now)) = (earlier.figures.count, later.figures.count) else { return true };
         let added = self.0[later.parts].bytes - self.0[earlier.parts].bytes;

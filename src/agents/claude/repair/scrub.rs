@@ -1,13 +1,14 @@
-//! The scrub's first look at a transcript. It parses only the lines that could matter, and keeps nothing.
+//! Decides quickly whether a transcript needs a scrub. A vectorised search picks out the lines that could matter, and
+//! only those are parsed, so a healthy file costs one fast pass and almost no memory.
 
 use std::sync::LazyLock;
 
 use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
-use super::conversation::is_poisoned;
+use super::conversation::needs_scrub;
 use super::{ClaudeTranscript, depth, errors};
-use crate::agents::claude::{Entry, Record};
+use crate::agents::claude::{Record, TranscriptEntry};
 use crate::api_error::ApiError;
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Source};
@@ -15,45 +16,47 @@ use crate::limits::Limit;
 use crate::repair::{Mode, Options};
 
 #[derive(Default)]
-struct Sighting {
-    has_poison: bool,
+struct PrescanResult {
+    has_bad_block: bool,
     has_error: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScrubNeed {
     Nothing,
-    /// The scrub's own rules, which judge one block at a time.
+    /// The file needs only the scrub's own rules, which check one block at a time.
     Blocks,
     /// The session has an active error, or the caller has set a limit on its size. See `Options::is_for_scrub`.
     FullRepair,
 }
 
+/// Returns how much repair the transcript needs before a resume.
 pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
     if [Limit::Tokens, Limit::Images, Limit::RequestBytes].into_iter().any(|limit| options.has_limit(limit)) {
         return Ok(ScrubNeed::FullRepair);
     }
-    let parts = jsonl::sift(source, |seen: &mut Sighting, parser, line| {
+    let parts = jsonl::sift(source, |seen: &mut PrescanResult, parser, line| {
         if is_suspect(line.bytes)
             && let Some(value) = parser.parse(line.bytes)
         {
-            let entry = Entry::new(&Record::new(value), line, depth(Mode::Scrub));
+            let entry = TranscriptEntry::new(&Record::new(value), line, depth(Mode::Scrub));
             seen.has_error |= errors::is_error(&entry);
-            seen.has_poison |= is_poisoned(&entry, options);
+            seen.has_bad_block |= needs_scrub(&entry, options);
         }
     })?;
-    let has_poison = parts.iter().any(|(_, seen)| seen.has_poison);
+    let has_bad_block = parts.iter().any(|(_, seen)| seen.has_bad_block);
     let has_error = options.error.is_some() || parts.iter().any(|(_, seen)| seen.has_error);
-    // If the scrub changes an image, a marker falls on another one. Only the full repair can remove a marker.
-    let counts = |error: &ApiError| error.is_unhandled() || (has_poison && error.is_marker);
+    // If the scrub replaces an image, an error marker would strip another one instead. Only the full repair can remove
+    // a marker.
+    let counts = |error: &ApiError| error.is_unhandled() || (has_bad_block && error.is_marker);
     let need = if has_error && read_errors(source, options)?.iter().any(counts) {
         ScrubNeed::FullRepair
-    } else if has_poison {
+    } else if has_bad_block {
         ScrubNeed::Blocks
     } else {
         ScrubNeed::Nothing
     };
-    tracing::debug!(?need, has_poison, has_error, "the scrub's first look");
+    tracing::debug!(?need, has_bad_block, has_error, "the scrub's first look");
     Ok(need)
 }
 
@@ -62,8 +65,8 @@ fn read_errors(source: Source, options: &Options) -> Result<Vec<ApiError>> {
     errors::read(&claude, &Draft::new(vec![source], false), 0..claude.thread.live.len(), options.passed_events())
 }
 
-/// Ranks bytes for the searcher, which scans for a needle's two rarest. By default it would stop at every `image` in
-/// prose. With the quote ranked rarest, it stops only where the word ends a JSON string.
+/// Ranks bytes for the searcher, which scans for the two rarest bytes of a needle. By default it would stop at every
+/// `image` in prose. With the quote ranked rarest, it stops only where the word ends a JSON string.
 struct QuotesAreRare;
 
 impl HeuristicFrequencyRank for QuotesAreRare {
@@ -90,7 +93,7 @@ static FINDERS: LazyLock<Finders> = LazyLock::new(|| {
     }
 });
 
-/// Whether the line can hold an error, or an `"image"` or a `"cache_control"`, even spelt with escapes.
+/// Returns whether the line could hold an error, an `"image"` or a `"cache_control"`, even if spelt with `\u` escapes.
 fn is_suspect(line: &[u8]) -> bool {
     let Finders { age, cache_control, escape, failed_compaction } = &*FINDERS;
     age.find_iter(line).any(|at| line[..at].ends_with(b"m") || line[..at].ends_with(b"ErrorMess"))

@@ -1,9 +1,10 @@
-//! The edits after which the picker shows a transcript under its name. None of them changes what is sent.
+//! Plans the transcript edits that make the picker show a session under its title. None of these edits changes what the
+//! client sends to the API.
 
 use std::fmt::Write;
 
 use crate::agents::claude::files::transcript_name;
-use crate::agents::claude::notices::Marks;
+use crate::agents::claude::notices::PickerFields;
 use crate::agents::claude::read::Transcripts;
 use crate::agents::claude::title::Title;
 use crate::error::Result;
@@ -15,16 +16,21 @@ use crate::jsonl::{Kind, Parser, Replacements, Span, Splices, quote};
 /// The entrypoint of a session that was started in a terminal, as JSON.
 const CLI: &str = r#""cli""#;
 
+/// Returns the edits that show the transcript in the picker of `cwd`. The fields that hide a session on purpose are
+/// changed only if `is_named`, which means that the user asked for this session.
 pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
-    let (source, marks, head) = (input.source(), Marks::of(input)?, Transcripts.head(input)?);
-    let mut must_set_entrypoint = is_named && marks.is_of_sdk();
-    let must_set_last = must_set_entrypoint && marks.goes_by_last_entrypoint;
-    let marked = [("teamName", marks.has_team), ("nestedSession", marks.is_nested)];
+    let source = input.source();
+    let fields = PickerFields::read(input)?;
+    let head = Transcripts.head(input)?;
+    let mut must_set_entrypoint = is_named && fields.is_from_sdk();
+    let must_set_last = must_set_entrypoint && fields.uses_last_entrypoint;
+    let marked = [("teamName", fields.has_team), ("nestedSession", fields.is_nested)];
     let unwanted: Vec<_> = marked.iter().filter(|&&(_, is_set)| is_named && is_set).map(|&(key, _)| key).collect();
     let mut last_entrypoint = None;
 
     let mut replacements = Replacements::new();
-    let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
+    let mut lines = source.lines(0..source.len);
+    let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
         let Some(record) = parser.parse(line.bytes) else { continue };
         let mut splices = Splices::default();
@@ -44,11 +50,12 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
 
     let mut appended = String::new();
     if head.cwd.as_deref().is_some_and(|own| !fs::is_same_folder(own.as_ref(), cwd.as_ref())) {
-        // The client writes this record when it moves a session itself, as into a worktree.
+        // The client writes the same record when it moves a session itself, for example into a worktree.
         let id = quote(input.path.as_deref().and_then(transcript_name).unwrap_or_default());
         let _ = writeln!(appended, r#"{{"type":"relocated","relocatedCwd":{},"sessionId":{id}}}"#, quote(cwd));
     }
-    // The picker reads only the two ends of a file, and what is appended could push a title out of its sight.
+    // The picker reads only the two ends of a file, so we repeat the title if the picker misses it now, or if the
+    // appended record could push it out of range.
     if let Some(title) = Title::read(source)?
         && (head.title.as_ref() != Some(&title.text) || !appended.is_empty())
     {

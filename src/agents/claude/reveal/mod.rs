@@ -1,15 +1,15 @@
 //! Puts sessions into Claude Code's picker for a folder, without changing anything that is sent.
 //!
-//! A reveal records its moves (`plan`), edits the transcript under a journal (`edits`), and then moves the files. The
-//! transcript moves last. So after a kill it is still in its old place, and the next reveal finds the record there and
-//! repeats it.
+//! A reveal first saves a record of the moves that it plans (`plan`). It then edits the transcript under a journal
+//! (`edits`), and moves the files. The transcript moves last. So if the process is killed, the transcript is still in
+//! its old place, and the next reveal finds the record and finishes the moves.
 
 mod edits;
 mod plan;
 
 use std::path::{Path, PathBuf};
 
-pub use plan::Left;
+pub use plan::LeftBehind;
 
 use super::backend::ConfigFolder;
 use super::files::MEMORY;
@@ -25,7 +25,7 @@ use crate::repair::FileEdits;
 use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
 
 pub struct Request {
-    /// The working folder whose picker is to show the sessions.
+    /// The working folder whose picker should show the sessions.
     pub cwd: PathBuf,
     pub is_dry_run: bool,
     pub is_forced: bool,
@@ -33,31 +33,31 @@ pub struct Request {
 
 pub struct Revealed {
     pub id: String,
-    /// The transcript's path afterwards.
+    /// The transcript's path after the reveal.
     pub path: PathBuf,
-    /// The working folder as the client names it.
+    /// The working folder's real path, which is how the client identifies it.
     pub cwd: String,
-    /// The session had to be moved or edited, or in a dry run would have to.
+    /// The session had to be moved or edited. In a dry run, it would have to be.
     pub is_needed: bool,
-    /// What still hides the session.
+    /// The reasons why the picker still hides the session.
     pub notices: Vec<Notice>,
 }
 
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
-    /// How many files that belong to no single session came along.
+    /// The number of moved files that belong to no single session, such as the project's memory.
     pub shared: usize,
-    pub left: Vec<Left>,
+    pub left: Vec<LeftBehind>,
 }
 
-/// What a reveal has to do for one session.
-struct Step {
+/// The work that a reveal has to do for one session.
+struct RevealStep {
     file: SessionFile,
     route: Route,
-    /// The record of the route, once there is one.
+    /// The record of the route on disk, once it has been written.
     record: Option<MoveRecord>,
     is_needed: bool,
-    /// The user named this session, so the marks that hide it on purpose are removed too.
+    /// The user named this session, so the fields that hide it on purpose are removed too.
     is_named: bool,
     /// The number of the last operation that has changed the session.
     latest: u64,
@@ -73,7 +73,7 @@ pub struct Revealer<'a> {
 
 impl<'a> Revealer<'a> {
     pub fn new(home: PathBuf, homes: &Homes, request: &'a Request, job: &'a JobContext) -> Result<Self> {
-        // A client knows its working folder by its real path.
+        // A client identifies its working folder by the real path, with links resolved.
         let cwd = fs::existing_working_folder(&request.cwd)?;
         Ok(Self { folder: ConfigFolder::new(home.clone(), homes), store: Agent::Claude.store(home), cwd, request, job })
     }
@@ -85,7 +85,7 @@ impl<'a> Revealer<'a> {
         self.run(step, number)
     }
 
-    /// Brings along all that belonged to the working folder `from`, as one operation.
+    /// Moves the sessions and the memory of the working folder `from` to the new one, as a single operation.
     pub fn reveal_project(&self, from: &Path) -> Result<RevealedProject> {
         let from = self.former_folder(from)?;
         let not_found = || Error::NoSessionInFolder { cwd: from.clone().into(), places: vec![self.store.home.clone()] };
@@ -94,7 +94,7 @@ impl<'a> Revealer<'a> {
             return Err(not_found());
         }
         let _lock = self.lock(&old)?;
-        let plan::Project { sessions: paths, shared, mut left } =
+        let plan::ProjectPlan { sessions: paths, shared, mut left } =
             self.folder.plan_project(&from, &self.cwd, self.job)?;
         if paths.is_empty() && shared.is_empty() {
             return Err(not_found());
@@ -104,7 +104,7 @@ impl<'a> Revealer<'a> {
         for path in paths {
             match self.plan(&path, &records, false) {
                 Ok(step) => steps.push(step),
-                Err(error @ Error::InTheWay(_)) => left.push(Left { path, reason: error.to_string() }),
+                Err(error @ Error::InTheWay(_)) => left.push(LeftBehind { path, reason: error.to_string() }),
                 Err(error) => return Err(Error::about(&path)(error)),
             }
         }
@@ -116,7 +116,7 @@ impl<'a> Revealer<'a> {
             let destination = self.folder.project_folder(&self.cwd).join(SHARED);
             let route = Route { transcript: origin.clone(), origin, destination, moves: shared };
             let owner = old.metadata()?;
-            // A killed run of this operation has already recorded these moves, along with those that it made.
+            // A killed run of this operation may have recorded these moves already, along with those that it finished.
             if !records.iter().any(|record| record.number == number && record.session_id == SHARED) {
                 MoveRecord::create(&self.store, number, SHARED, &route, &owner)?;
             }
@@ -133,7 +133,7 @@ impl<'a> Revealer<'a> {
             match self.run(step, number) {
                 Ok(revealed) => sessions.push(revealed),
                 Err(error) if sessions.is_empty() && shared_count == 0 => return Err(Error::about(&path)(error)),
-                Err(error) => left.push(Left { path, reason: error.to_string() }),
+                Err(error) => left.push(LeftBehind { path, reason: error.to_string() }),
             }
         }
         Ok(RevealedProject { sessions, shared: shared_count, left })
@@ -148,7 +148,7 @@ impl<'a> Revealer<'a> {
         Ok(record.ok_or(Error::NothingToUndo)?.number)
     }
 
-    /// Returns `from` as its client knew it: by its real path, unless it has become a link to the new folder.
+    /// Returns `from` as its client knew it. That is its real path, unless `from` has become a link to the new folder.
     fn former_folder(&self, from: &Path) -> Result<String> {
         let real = fs::if_present(fs::working_folder(from))?.filter(|real| real != Path::new(&self.cwd));
         Ok(real.as_deref().unwrap_or(from).to_string_lossy().into_owned())
@@ -161,7 +161,8 @@ impl<'a> Revealer<'a> {
         MoveRecord::lock(&self.store, project, &project.metadata()?, self.job).map(Some)
     }
 
-    fn plan(&self, path: &Path, records: &[MoveRecord], is_named: bool) -> Result<Step> {
+    /// Plans the reveal of one session. If `records` has an unfinished reveal to the same place, the plan resumes it.
+    fn plan(&self, path: &Path, records: &[MoveRecord], is_named: bool) -> Result<RevealStep> {
         let origin = std::path::absolute(path)?;
         let destination = self.folder.project_folder(&self.cwd).join(origin.file_name().unwrap_or_default());
         let mut file = self.folder.locate(&origin, Links::Ignore)?;
@@ -182,13 +183,13 @@ impl<'a> Revealer<'a> {
             && !route.is_complete()
             && route.fail_if_blocked().is_ok()
         {
-            return Ok(Step { file, route, record: Some(record), is_needed: true, is_named, latest });
+            return Ok(RevealStep { file, route, record: Some(record), is_needed: true, is_named, latest });
         }
         let moves = self.folder.plan_moves(&origin, &destination, self.job)?;
         let is_needed =
             !moves.is_empty() || !edits::plan(&Input::open(&origin, self.job)?, &self.cwd, is_named)?.is_empty();
         let transcript = moves.last().map_or(&origin, |last| &last.from).clone();
-        Ok(Step {
+        Ok(RevealStep {
             file,
             route: Route { origin, destination, transcript, moves },
             record: None,
@@ -198,14 +199,16 @@ impl<'a> Revealer<'a> {
         })
     }
 
-    /// Records all the steps before any is made, and returns their operation's number. If a killed run has recorded some
-    /// of them, this run continues that operation.
-    fn record(&self, steps: &mut [Step]) -> Result<u64> {
+    /// Records all the steps on disk before any of them runs, and returns their operation's number. If a killed run has
+    /// recorded some of them, this run continues that operation.
+    fn record(&self, steps: &mut [RevealStep]) -> Result<u64> {
         let latest = steps.iter().map(|step| step.latest).max().unwrap_or(0);
         let resumed = steps.iter().filter_map(|step| Some(step.record.as_ref()?.number)).max();
         let number = resumed.filter(|&number| number >= latest).unwrap_or_else(|| Operation::number_after(latest));
-        for step in steps.iter_mut().filter(|step| step.is_needed && step.record.is_none() && !self.request.is_dry_run)
-        {
+        if self.request.is_dry_run {
+            return Ok(number);
+        }
+        for step in steps.iter_mut().filter(|step| step.is_needed && step.record.is_none()) {
             self.job.step()?;
             step.record = Some(MoveRecord::create(
                 &self.store,
@@ -218,13 +221,17 @@ impl<'a> Revealer<'a> {
         Ok(number)
     }
 
-    fn run(&self, step: Step, number: u64) -> Result<Revealed> {
+    /// Edits and moves one session, and reverts both if either fails. A dry run only describes the session.
+    fn run(&self, step: RevealStep, number: u64) -> Result<Revealed> {
         let mut now = &step.route.origin;
-        if let Some(record) = step.record.as_ref().filter(|_| !self.request.is_dry_run) {
+        if !self.request.is_dry_run
+            && let Some(record) = &step.record
+        {
             let is_edited = self.edit(&step, number);
             let was_edited = matches!(is_edited, Ok(true));
             if let Err(error) = is_edited.and_then(|_| self.make_moves(&step.route)) {
-                // A move across file systems, for one, fails again on every run, so the session is put back.
+                // Some moves, such as one across file systems, would fail again on every run. So we put the session
+                // back, rather than leave the reveal for the next run to finish.
                 record.take_back(&step.route)?;
                 if was_edited {
                     let journals = &step.file.journals;
@@ -252,8 +259,8 @@ impl<'a> Revealer<'a> {
         route.moves.iter().try_for_each(|one| one.make(&owner, self.job))
     }
 
-    /// Returns whether the transcript needed an edit.
-    fn edit(&self, step: &Step, number: u64) -> Result<bool> {
+    /// Edits the transcript under a journal, and returns whether it needed an edit.
+    fn edit(&self, step: &RevealStep, number: u64) -> Result<bool> {
         let journals = &step.file.journals;
         let lock = Lock::acquire(&journals.target, self.job)?;
         let original = Original::open(&journals.target)?;

@@ -1,4 +1,5 @@
-//! Plans the moves that put a session, or a whole project, into the picker of a folder.
+//! Plans the file moves that put a session, or a whole project, into the picker of a working folder. Nothing here
+//! changes a file.
 
 use std::path::{Path, PathBuf};
 
@@ -18,21 +19,21 @@ use crate::undo::{Move, is_same_place};
 const NOT_A_SESSION: &str = "it is not a session's own transcript";
 
 #[derive(Default)]
-pub struct Project {
+pub struct ProjectPlan {
     pub sessions: Vec<PathBuf>,
     /// The moves of the files that belong to no single session.
     pub shared: Vec<Move>,
-    pub left: Vec<Left>,
+    pub left: Vec<LeftBehind>,
 }
 
-/// Something that stays behind when a project moves.
-pub struct Left {
+/// A file or folder that stays where it is when a project moves.
+pub struct LeftBehind {
     pub path: PathBuf,
     pub reason: String,
 }
 
 impl ConfigFolder {
-    /// The folder that holds the sessions of the working folder `cwd`.
+    /// Returns the project folder that holds the sessions of the working folder `cwd`.
     pub(super) fn project_folder(&self, cwd: &str) -> PathBuf {
         self.path.join(PROJECTS).join(self.pinned_project.clone().unwrap_or_else(|| project_name(cwd)))
     }
@@ -40,7 +41,7 @@ impl ConfigFolder {
     /// Plans the moves that bring all of a session's files to `place`. The transcript's move comes last.
     ///
     /// # Errors
-    /// If something else is in the way.
+    /// Fails with `InTheWay` if a different file already has one of the new paths.
     pub(super) fn plan_moves(&self, path: &Path, place: &Path, job: &JobContext) -> Result<Vec<Move>> {
         let Some(id) = files::transcript_name(path) else { return Err(Error::NotRevealable(NOT_A_SESSION)) };
         if files::is_subagent(path) {
@@ -55,20 +56,20 @@ impl ConfigFolder {
             return Ok(Vec::new());
         }
 
-        let mut merger = Merger::default();
+        let mut planner = MovePlanner::default();
         for source in sources.iter().filter(|source| source.ends_with(format!("{id}.jsonl"))) {
-            merger.add(&source.with_extension(""), &place.with_extension(""))?;
+            planner.add(&source.with_extension(""), &place.with_extension(""))?;
             for subagent in self.subagents_beside(source, job)? {
                 let name = subagent.file_name().unwrap_or_default();
-                merger.add(&subagent, &place.with_file_name(name))?;
+                planner.add(&subagent, &place.with_file_name(name))?;
             }
         }
-        if let Some(taken) = merger.taken.pop() {
+        if let Some(taken) = planner.taken.pop() {
             return Err(Error::InTheWay(taken.to));
         }
-        let mut moves = merger.moves;
-        // The model has been told the paths of files in the session's folder. That text cannot follow the move, since
-        // signatures cover it.
+        let mut moves = planner.moves;
+        // The transcript gives the model the paths of files in the session's folder. We cannot update that text,
+        // because thinking signatures cover it, so each move leaves a link at the old path.
         for one in &mut moves {
             one.leaves_link = !files::is_subagent(&one.from);
         }
@@ -82,21 +83,22 @@ impl ConfigFolder {
         Ok(moves)
     }
 
-    /// Plans what must come along when the working folder `from` has become `cwd`.
-    pub(super) fn plan_project(&self, from: &str, cwd: &str, job: &JobContext) -> Result<Project> {
-        let (old, new) = (self.project_folder(from), self.project_folder(cwd));
-        let mut project = Project::default();
+    /// Plans what to move when the working folder `from` has been renamed to `cwd`.
+    pub(super) fn plan_project(&self, from: &str, cwd: &str, job: &JobContext) -> Result<ProjectPlan> {
+        let old = self.project_folder(from);
+        let new = self.project_folder(cwd);
+        let mut project = ProjectPlan::default();
         let mut is_shared = false;
         for path in sessions_in(&old, job)? {
             match cwd_of(&path, job)? {
-                // Different folders can have one project, since its name keeps only their letters and digits.
+                // Different working folders can share a project, since its name keeps only their letters and digits.
                 Some(own)
                     if !fs::is_same_folder(own.as_ref(), from.as_ref())
                         && (self.pinned_project.is_some()
                             || (files::is_filed_under(&path, own.as_ref()) && Path::new(&own).is_dir())) =>
                 {
                     is_shared = true;
-                    project.left.push(Left { path, reason: format!("it ran in {own}") });
+                    project.left.push(LeftBehind { path, reason: format!("it ran in {own}") });
                 }
                 _ => project.sessions.push(path),
             }
@@ -105,38 +107,43 @@ impl ConfigFolder {
         let memory = old.join(MEMORY);
         if fs::exists(&memory)? {
             if is_shared {
-                project.left.push(Left { path: memory, reason: "another folder's sessions use it too".to_owned() });
+                project
+                    .left
+                    .push(LeftBehind { path: memory, reason: "another folder's sessions use it too".to_owned() });
             } else {
-                // File by file, so that an undo leaves what is noted later where it is.
-                let mut merger = Merger { is_piecewise: true, ..Merger::default() };
-                merger.add(&memory, &new.join(MEMORY))?;
-                project.shared = merger.moves;
-                for Move { from, .. } in merger.taken {
-                    project.left.push(Left { path: from, reason: "this folder has a file of that name".to_owned() });
+                // The memory moves file by file, so that an undo does not move the files that the model adds later.
+                let mut planner = MovePlanner { is_file_by_file: true, ..MovePlanner::default() };
+                planner.add(&memory, &new.join(MEMORY))?;
+                project.shared = planner.moves;
+                for Move { from, .. } in planner.taken {
+                    project
+                        .left
+                        .push(LeftBehind { path: from, reason: "the new project has a file of that name".to_owned() });
                 }
             }
         }
-        project.left.append(&mut self.strangers_in(&old, job)?);
+        project.left.append(&mut self.unrelated_files(&old, job)?);
         project.left.append(&mut nested_projects(&self.path, from, &new, job)?);
         Ok(project)
     }
 
-    /// What lies in a project's folder, and belongs neither to one of its sessions nor to its memory.
-    fn strangers_in(&self, project: &Path, job: &JobContext) -> Result<Vec<Left>> {
+    /// Returns the entries of a project folder that belong neither to one of its sessions nor to its memory.
+    fn unrelated_files(&self, project: &Path, job: &JobContext) -> Result<Vec<LeftBehind>> {
         let mut known = foldhash::HashSet::from_iter([project.join(MEMORY)]);
         for session in sessions_in(project, job)? {
             known.extend(self.subagents_beside(&session, job)?);
             known.extend([session.with_extension(""), session]);
         }
-        let mut strangers = Vec::new();
+        let mut unrelated = Vec::new();
         for entry in fs::children(project)? {
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-            // The folders of sessions that were moved earlier have left links.
+            // A link is skipped because an earlier reveal leaves one in place of each session folder that it moves.
             if !is_hidden && !entry.path().is_symlink() && !known.contains(&entry.path()) {
-                strangers.push(Left { path: entry.path(), reason: "it belongs to none of the sessions".to_owned() });
+                unrelated
+                    .push(LeftBehind { path: entry.path(), reason: "it belongs to none of the sessions".to_owned() });
             }
         }
-        Ok(strangers)
+        Ok(unrelated)
     }
 }
 
@@ -154,9 +161,10 @@ fn cwd_of(transcript: &Path, job: &JobContext) -> Result<Option<String>> {
     Ok(head.map_err(Error::about(transcript))?.cwd)
 }
 
-/// The projects of the folders inside `from`, apart from the project `new`.
-fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Result<Vec<Left>> {
-    let (prefix, mut nested) = (format!("{}-", project_name(from)), Vec::new());
+/// Returns the projects of the working folders inside `from`, apart from the project `new`.
+fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Result<Vec<LeftBehind>> {
+    let prefix = format!("{}-", project_name(from));
+    let mut nested = Vec::new();
     for entry in fs::children(&home.join(PROJECTS))? {
         let path = entry.path();
         if path == new || !entry.file_name().to_string_lossy().starts_with(&prefix) {
@@ -164,7 +172,7 @@ fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Res
         }
         for session in sessions_in(&path, job)? {
             if let Some(cwd) = cwd_of(&session, job)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
-                nested.push(Left { path, reason: format!("its sessions ran in a folder of their own, {cwd}") });
+                nested.push(LeftBehind { path, reason: format!("its sessions ran in the subfolder {cwd}") });
                 break;
             }
         }
@@ -172,27 +180,28 @@ fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Res
     Ok(nested)
 }
 
-/// Plans to move files and folders. A folder whose name is taken by a folder is moved piece by piece.
+/// Plans the moves of files and folders. If a folder already exists at the destination, the two are merged by moving
+/// each entry separately.
 #[derive(Default)]
-struct Merger {
-    /// Every folder is moved piece by piece.
-    is_piecewise: bool,
+struct MovePlanner {
+    /// Moves each entry of a folder separately, even if the destination does not exist.
+    is_file_by_file: bool,
     moves: Vec<Move>,
-    /// The moves that cannot be made, because something else has that name.
+    /// The moves that cannot be made, because a different file is at the destination.
     taken: Vec<Move>,
 }
 
-impl Merger {
+impl MovePlanner {
     fn add(&mut self, from: &Path, to: &Path) -> Result<()> {
         let whole = Move::new(from, to);
         if is_same_place(from, to) {
             return Ok(());
         }
         let is_folder = from.is_dir() && !from.is_symlink();
-        if !(fs::exists(to)? || (self.is_piecewise && is_folder)) {
+        if !(fs::exists(to)? || (self.is_file_by_file && is_folder)) {
             self.moves.push(whole);
         } else if !fs::exists(from)? || leads_to(from, to) {
-            // It is there already.
+            // The source is gone or is a link to the destination, so there is nothing to move.
         } else if leads_to(to, from) {
             self.moves.push(Move::displacing(from, to));
         } else if is_folder && (to.is_dir() || !fs::exists(to)?) {
@@ -210,7 +219,7 @@ fn leads_to(link: &Path, target: &Path) -> bool {
     link.is_symlink() && matches!((link.canonicalize(), target.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
-/// Whether the file surely holds no message, as when a client has only written a title under a session's id.
+/// Returns whether the file certainly holds no message, as when a client has written only a title for a session.
 fn is_stub(path: &Path, job: &JobContext) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);

@@ -1,4 +1,5 @@
-//! PDFs that the API cannot read.
+//! Rules for PDFs that the API cannot read. A truncated PDF is visible in the data, but other problems show only in an
+//! API error.
 
 use memchr::memmem;
 
@@ -14,6 +15,8 @@ fn documents<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = Document<'a>> {
     blocks.iter().filter_map(move |&block| Some((block, block.shape().media().filter(is_document)?)))
 }
 
+/// Finds a document that is not a complete PDF, which the API rejects with "The PDF specified was not valid". The fix
+/// replaces it with a placeholder.
 pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], broken);
 
 fn broken(context: &RuleContext) -> Findings {
@@ -21,11 +24,12 @@ fn broken(context: &RuleContext) -> Findings {
     broken.map(|(block, document)| stub_unfit(context, block, document, "it is not a whole PDF")).collect()
 }
 
-pub const REFUSED: Rule =
-    Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], refused);
+/// Finds the PDFs that an active error is about: one with a password, too many pages or damage in the middle. We cannot
+/// detect those without the error. The fix replaces each PDF with a placeholder.
+pub const REJECTED: Rule =
+    Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], rejected);
 
-/// A password, too many pages or damage in the middle of a PDF shows only in the API's error.
-fn refused(context: &RuleContext) -> Findings {
+fn rejected(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
     let mut findings = Vec::new();
     let mut start = 0;
@@ -36,21 +40,22 @@ fn refused(context: &RuleContext) -> Findings {
             _ => "the API could not read it",
         };
         let sent = &conversation.blocks_before(error.parts)[start..];
-        // With no reply since the last such error, this one has the same cause. A store can have replies in between.
+        // If no reply came since the previous PDF error, this error has the same cause. In a session store, there can
+        // be replies between two such errors.
         if start > 0 && !sent.iter().any(|&block| conversation.part_of(block).is_real_reply) {
             continue;
         }
         start += sent.len();
-        for (block, document) in culprits(conversation, sent, error.cause)? {
+        for (block, document) in likely_causes(conversation, sent, error.cause)? {
             findings.push(stub(context, block, document, reason)?);
         }
     }
     Ok(findings)
 }
 
-/// The PDFs among `blocks` that are to blame: the encrypted ones if the error names a password, else those added since
-/// the last real reply, else the last one.
-fn culprits<'a>(conversation: &Conversation<'a>, blocks: &[Block<'a>], cause: Cause) -> Result<Vec<Document<'a>>> {
+/// Returns the PDFs among `blocks` that most likely caused the error. Those are the encrypted ones if the error is
+/// about a password, or else the ones added since the last real reply, or else the last one.
+fn likely_causes<'a>(conversation: &Conversation<'a>, blocks: &[Block<'a>], cause: Cause) -> Result<Vec<Document<'a>>> {
     let mut sent: Vec<_> = documents(blocks).collect();
     if cause == Cause::LockedPdf {
         let mut locked = Vec::new();
@@ -74,13 +79,13 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn one_that_is_cut_short_needs_no_error() {
+    fn a_truncated_pdf_needs_no_error() {
         let repaired = request(RuleName::InvalidPdf, &[user([pdf("%PDF-1 cut"), pdf("%PDF-1 %%EOF")])], None);
         assert_eq!(repaired, [user([text("[document removed: it is not a whole PDF]"), pdf("%PDF-1 %%EOF")])]);
     }
 
     #[test]
-    fn an_error_blames_the_one_that_has_not_been_accepted() {
+    fn an_error_blames_the_pdf_that_has_not_been_accepted() {
         let given = [user([pdf("%PDF-1 a %%EOF")]), reply([text("a")]), user([pdf("%PDF-1 b %%EOF")])];
         let repaired = request(RuleName::InvalidPdf, &given, Some("A maximum of 100 PDF pages may be provided."));
         assert_eq!(repaired[..2], given[..2]);

@@ -1,4 +1,4 @@
-//! Tool calls' ids that repeat.
+//! The rule for tool calls that reuse the id of an earlier call.
 
 use foldhash::HashSet;
 
@@ -7,6 +7,8 @@ use crate::api_error::Cause;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName, ids};
 
+/// Finds a tool call with the same id as an earlier one, which the API rejects with "ids must be unique". The fix
+/// renames the later call and its result. If the call was just written twice and has no result, the fix removes it.
 pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, duplicate);
 
 fn duplicate(context: &RuleContext) -> Findings {

@@ -1,4 +1,8 @@
-//! The rules for the Messages API, wherever its messages are kept.
+//! Lists the rules for the Messages API, which apply both to Claude Code transcripts and to requests in memory.
+//!
+//! `pairing`, `duplicate_id`, `result` and `server_tool` check tool calls and results. `document` checks PDFs, and
+//! `text` checks for empty content. `stale` cleans up what the other fixes invalidate. The remaining rules are shared
+//! with Codex, and are in `crate::rules`.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
@@ -14,7 +18,8 @@ use crate::conversation::Shape;
 use crate::limits::Limits;
 use crate::rules::{Rule, ids, image, request, surrogate, thinking, too_long, tool_call, unknown_block};
 
-/// What is removed comes before what is mended, so that nothing is mended only to be removed.
+/// The rules in the order in which they run. Rules that remove content come before rules that edit it, so that no block
+/// is edited only to be removed.
 pub static ALL: &[Rule] = &[
     pairing::ORPHAN_RESULT,
     pairing::DUPLICATE_RESULT,
@@ -31,7 +36,7 @@ pub static ALL: &[Rule] = &[
     unknown_block::MEDIA,
     image::DATA,
     document::BROKEN,
-    document::REFUSED,
+    document::REJECTED,
     request::IMAGE_COUNT,
     image::SIZE,
     request::SIZE,
@@ -50,11 +55,11 @@ pub static ALL: &[Rule] = &[
     stale::THINKING,
 ];
 
-/// The rules that judge one block alone.
-pub static OF_SCRUB: &[Rule] =
+/// The rules that a scrub runs. They check one block at a time.
+pub static SCRUB: &[Rule] =
     &[image::DATA, image::SIZE, image::ENCODING, image::MEDIA_TYPE, text::CACHE_CONTROL, stale::THINKING];
 
-/// Whether one of the scrub's rules would fire on a block.
+/// Returns whether one of the scrub's rules would fire on a block.
 pub fn concerns_scrub(shape: &Shape, limits: &Limits) -> bool {
     let Some(image) = shape.inline_image() else { return text::is_cached_blank(shape) };
     image.is_broken() || !image.is_strict || image.is_mislabelled() || image::is_over(image, limits, 0)

@@ -1,4 +1,5 @@
-//! Calls and results that do not pair up one to one.
+//! Rules for tool calls and results that do not pair up. The API requires each call to have exactly one result, at the
+//! start of the next message.
 
 use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Conversation, Message, Shape, Side, Slot};
@@ -9,37 +10,41 @@ use crate::rules::{Finding, Findings, Fix, PartChange, Rule, RuleContext, RuleNa
 
 pub const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
 
+/// Finds a tool result whose call is not in the previous message, which the API rejects with "unexpected
+/// `tool_use_id`". The fix removes the result.
 pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, orphan_result);
 
 fn orphan_result(context: &RuleContext) -> Findings {
     let fault = "a tool result has no call in the message before it";
-    let placeholder = || Placeholder::removed_because(Subject::Result, "its call is missing");
-    Ok(context
-        .pairs()
-        .orphans
-        .iter()
-        .map(|&block| Finding::removal(context.conversation, block, fault, placeholder()))
-        .collect())
+    let remove = |&block| {
+        Finding::removal(
+            context.conversation,
+            block,
+            fault,
+            Placeholder::removed_because(Subject::Result, "its call is missing"),
+        )
+    };
+    Ok(context.pairs().orphans.iter().map(remove).collect())
 }
 
+/// Finds a second result for one tool call, which the API rejects with "each `tool_use` must have a single result". The
+/// fix keeps the first result and removes the others.
 pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING, duplicate_result);
 
 fn duplicate_result(context: &RuleContext) -> Findings {
     let fault = "a tool call has a second result";
-    let placeholder = || Placeholder::removed(Subject::RepeatedResult);
-    Ok(context
-        .pairs()
-        .surplus
-        .iter()
-        .map(|&block| Finding::removal(context.conversation, block, fault, placeholder()))
-        .collect())
+    let remove =
+        |&block| Finding::removal(context.conversation, block, fault, Placeholder::removed(Subject::RepeatedResult));
+    Ok(context.pairs().surplus.iter().map(remove).collect())
 }
 
-/// How many of the first parts to search for calls whose results are missing or misplaced. Clients mend such calls
-/// themselves, so a transcript is searched only up to a current error. The saved error does not name the call.
+/// Returns how many parts, from the start, to search for calls whose results are missing or misplaced.
+///
+/// Clients normally fix such calls themselves, so a transcript is searched only up to an active error. The saved error
+/// does not name the call.
 fn blamed_parts(conversation: &Conversation) -> usize {
     if conversation.is_sent_as_it_is {
-        // The calls of a last message have yet to be run.
+        // If the last message is a reply, its calls have no results only because the host has not run them yet.
         let last = conversation.messages.last().filter(|last| last.is_assistant);
         return last.map_or(conversation.parts.len(), |last| last.parts.start);
     }
@@ -47,17 +52,21 @@ fn blamed_parts(conversation: &Conversation) -> usize {
     conversation.active_errors(Cause::UnansweredCall).find(is_about_clients_call).map_or(0, |error| error.parts)
 }
 
+/// Finds a tool call with no result, which the API rejects with "ids were found without `tool_result`". The fix adds an
+/// error result if it can, because removing a call would invalidate the reply's thinking. Otherwise it removes the
+/// call.
 pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], unanswered);
 
-/// Answers the call if possible, since removing a call from a reply would invalidate that reply's thinking.
 fn unanswered(context: &RuleContext) -> Findings {
     const FAULT: &str = "a tool call has no result";
-    let (conversation, parts) = (context.conversation, blamed_parts(context.conversation));
+    let conversation = context.conversation;
+    let parts = blamed_parts(conversation);
     let calls = context.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
     let mut findings = Vec::new();
     for call in calls.filter(|pair| pair.result.is_none() && !pair.is_twin).map(|pair| pair.call) {
         let record = conversation.part_of(call).record;
-        // An answer can change which records a client sends, so that another rule takes it out again.
+        // Adding a result can change which records a client sends, so that another rule removes the result again. We
+        // therefore try it only once for each record.
         let is_first_try = !context.progress.tried.contains(&(RuleName::UnansweredCall, record));
         let can_hold_it =
             |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
@@ -75,10 +84,12 @@ fn unanswered(context: &RuleContext) -> Findings {
     Ok(findings)
 }
 
-/// Nothing for a call that has no id. A toolset's result must repeat the toolset's name.
+/// Returns the JSON of an error result for `call`, or `None` if the call has no id. If the call belongs to a toolset,
+/// the result must repeat the toolset's name.
 fn answer_to(call: Value) -> Option<String> {
     let [id, toolset] = call.pick(["id", "toolset_name"]);
-    let (id, content) = (quote(&id.text()?), quote(&Placeholder::Interrupted.to_string()));
+    let id = quote(&id.text()?);
+    let content = quote(&Placeholder::Interrupted.to_string());
     let toolset = toolset.text().map(|name| format!(r#","toolset_name":{}"#, quote(&name))).unwrap_or_default();
     Some(format!(r#"{{"type":"tool_result","tool_use_id":{id}{toolset},"is_error":true,"content":{content}}}"#))
 }
@@ -89,13 +100,15 @@ fn is_result(slot: &Slot) -> bool {
     matches!(slot.shape, Shape::Result { side: Side::Client, .. })
 }
 
+/// Finds a tool result that comes after other content in its message. The API looks for results only at the start, and
+/// answers "ids were found without `tool_result`". Old clients send a record's blocks without reordering them. The fix
+/// moves the results to the start.
 pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], result_order);
 
-/// The API looks for results only at the start of a message. Old clients send a record's blocks as they stand.
 fn result_order(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
     let mut findings = Vec::new();
-    // A client puts a message's records in order itself.
+    // Only a request needs its messages joined, because a client sorts the records of a message itself.
     if conversation.is_sent_as_it_is {
         for message in conversation.messages.iter().filter(|message| message.parts.len() > 1) {
             findings.extend(join_before_late_result(conversation, message)?);
@@ -112,8 +125,9 @@ fn result_order(context: &RuleContext) -> Findings {
     Ok((0..blamed_parts(conversation)).filter(has_late_result).map(hoist).collect())
 }
 
-/// The API joins neighbouring user messages, so text in one stands before a result in the next. This joins them too,
-/// which lets the next round move the result to the front.
+/// Returns a finding that joins adjacent user messages, if one has other content and a later one has a result. The API
+/// joins them too, which puts that content before the result. Once they are joined, the next pass of the rule can move
+/// the result to the start.
 fn join_before_late_result(conversation: &Conversation, message: &Message) -> Result<Option<Finding>> {
     let own = || conversation.blocks_in(message).iter().filter(|block| !block.slot.is_nested);
     let (Some(first), Some(last)) =
@@ -121,7 +135,8 @@ fn join_before_late_result(conversation: &Conversation, message: &Message) -> Re
     else {
         return Ok(None);
     };
-    let (earlier, part) = (first.part as usize..last.part as usize, last.part as usize);
+    let part = last.part as usize;
+    let earlier = first.part as usize..part;
     if message.is_assistant || earlier.is_empty() {
         return Ok(None);
     }
@@ -134,7 +149,7 @@ fn join_before_late_result(conversation: &Conversation, message: &Message) -> Re
         fixes.push(Fix::Part { part, change: PartChange::Prepend(conversation.read(block, as_block)?) });
     }
     let site = Site::Record(conversation.parts[part].record);
-    Ok(Some(Finding::new(site, "a message stands between a tool call and its result", "joins the two messages", fixes)))
+    Ok(Some(Finding::new(site, "a message comes between a tool call and its result", "joins the two messages", fixes)))
 }
 
 #[cfg(test)]
@@ -155,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn of_two_results_the_first_stays() {
+    fn the_first_of_two_results_is_kept() {
         let given = [reply([call("a")]), user([result("a", "1"), result("a", "2")])];
         assert_eq!(request(RuleName::DuplicateResult, &given, None)[1], user([result("a", "1")]));
     }

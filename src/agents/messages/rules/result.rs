@@ -1,4 +1,4 @@
-//! Results that hold what they may not.
+//! Rules for tool results with content or fields that the API rejects.
 
 use foldhash::HashSet;
 
@@ -7,18 +7,23 @@ use crate::conversation::{Block, Id, Shape, Side, Status};
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub_unfit};
 
+/// Finds an error result that is empty or holds more than text, which the API rejects with "cannot be empty if
+/// `is_error`" or "all content must be type `text`". The fix uses a placeholder for the missing text or the other
+/// block.
+///
+/// The rule also finds a result that has both `status` and `is_error`, and removes one of the two fields.
 pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], error_result);
 
-/// A failed call's result must hold text, and nothing but text.
 fn error_result(context: &RuleContext) -> Findings {
     const ONLY_TEXT: &str = "an error result may hold only text";
-    let (conversation, mut findings) = (context.conversation, Vec::new());
+    let conversation = context.conversation;
+    let mut findings = Vec::new();
     for (index, &block) in conversation.blocks.iter().enumerate() {
         let Shape::Result { side: Side::Client, status, is_error, is_empty, .. } = *block.shape() else { continue };
         if status != Status::Unstated && conversation.read(block, |result| result.get("is_error").is_present())? {
-            let needless = if is_error && status == Status::Ended { "status" } else { "is_error" };
+            let redundant = if is_error && status == Status::Ended { "status" } else { "is_error" };
             let has_failed = conversation.read(block, |result| result.get("status").is("failed"))?;
-            let change = BlockChange::Forget(vec![if has_failed { "is_error" } else { needless }.to_owned()]);
+            let change = BlockChange::Forget(vec![if has_failed { "is_error" } else { redundant }.to_owned()]);
             let fault = "a result has both a status and is_error";
             findings.push(Finding::of_block(conversation, block, fault, "keeps one of them", change));
             continue;
@@ -32,7 +37,7 @@ fn error_result(context: &RuleContext) -> Findings {
                 conversation,
                 block,
                 "an error result is empty",
-                "gives it a text",
+                "adds placeholder text",
                 change,
             ));
         }
@@ -46,17 +51,20 @@ fn error_result(context: &RuleContext) -> Findings {
                 stub_unfit(context, inner, media, ONLY_TEXT)?
             } else {
                 let change = BlockChange::ToText(Placeholder::removed_because(Subject::Block, ONLY_TEXT).to_string());
-                Finding::of_block(conversation, inner, ONLY_TEXT, "puts a note in the block's place", change)
+                Finding::of_block(conversation, inner, ONLY_TEXT, "replaces the block with a placeholder", change)
             });
         }
     }
     Ok(findings)
 }
 
+/// Finds a `tool_reference` to a tool that an active error reports as "not found in available tools". Also finds any
+/// reference in the result of an async call, which may hold none. The fix removes the reference.
 pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], stale_reference);
 
 fn stale_reference(context: &RuleContext) -> Findings {
-    let (conversation, mut findings) = (context.conversation, Vec::new());
+    let conversation = context.conversation;
+    let mut findings = Vec::new();
     let named = conversation.active_errors(Cause::ToolReference).flat_map(ApiError::names);
     let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
     let late: HashSet<_> = context.pairs().late.iter().map(|late| (late.part, late.index)).collect();
@@ -73,7 +81,7 @@ fn stale_reference(context: &RuleContext) -> Findings {
         let (fault, reason) = if name.is_some_and(|name| gone.contains(&name)) {
             ("a reference names a tool that is no longer available", "the tool is no longer available")
         } else if outer.is_some_and(is_async) {
-            ("a reference stands in the result of a call that runs on", "this result may hold none")
+            ("the result of an async tool call holds a tool reference", "this result may hold none")
         } else {
             continue;
         };
@@ -95,7 +103,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn a_failed_call_gets_a_text_whichever_way_it_says_so() {
+    fn an_empty_result_gets_text_whether_is_error_or_status_reports_the_failure() {
         for (key, value) in [("is_error", json!(true)), ("status", json!("failed"))] {
             let failed = |content| [user([with(result("a", content), key, value.clone())])];
             assert_eq!(request(RuleName::ErrorResult, &failed(""), None), failed("[the tool failed without output]"));
@@ -110,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_reference_that_the_error_names_goes() {
+    fn only_the_reference_that_the_error_names_is_removed() {
         let [gone, kept] = ["Gone", "Kept"].map(|name| json!({"type": "tool_reference", "tool_name": name}));
         let given = [reply([call("a")]), user([result("a", json!([gone, kept]))])];
         let repaired = request(RuleName::ToolReference, &given, Some("400 Tool reference 'Gone' not found"));

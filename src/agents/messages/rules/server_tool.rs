@@ -1,4 +1,5 @@
-//! Tools that the API runs itself, such as web search. Their results are signed, so a bad pair can only be removed.
+//! The rule for tools that the API runs itself, such as web search. Their results are signed, so a bad call and its
+//! result can only be removed.
 
 use foldhash::HashSet;
 
@@ -8,6 +9,7 @@ use crate::jsonl::Value;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName};
 
+/// Maps a phrase in an error message to the server tool that the error is about.
 const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
     ("advisor", "advisor"),
     ("web search", "web_search"),
@@ -15,6 +17,9 @@ const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
     ("encrypted_index", "web_search"),
 ];
 
+/// Finds a server tool call or result that the API rejects: the two are in different messages, the id is not one of the
+/// API's, or an active error blames them. Typical errors mention `server_tool_use.id`, "without a corresponding" or an
+/// invalid `encrypted_content`. The fix removes both the call and the result.
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
 
 fn broken_pair(context: &RuleContext) -> Findings {
@@ -28,31 +33,30 @@ fn broken_pair(context: &RuleContext) -> Findings {
     let Pairs { calls, orphans, surplus, .. } = Pairs::new(conversation, Side::Server);
     let id_of = |block: &Block| if let Shape::Result { id, .. } = *block.shape() { Some(id) } else { None };
     let split: HashSet<_> = orphans.iter().filter_map(id_of).collect();
-    let complaints =
-        conversation.active_errors(Cause::ServerTool).chain(conversation.active_errors(Cause::UnansweredCall));
-    let named: HashSet<_> = complaints.flat_map(ApiError::ids).map(|word| Id::new(word.as_bytes())).collect();
+    let errors = conversation.active_errors(Cause::ServerTool).chain(conversation.active_errors(Cause::UnansweredCall));
+    let named: HashSet<_> = errors.flat_map(ApiError::ids).map(|word| Id::new(word.as_bytes())).collect();
     // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
     // tool that it mentions.
     let names_no_id = |error: &&ApiError| !error.ids().any(|word| word.starts_with("srvtoolu_"));
-    let complaint = conversation.active_errors(Cause::ServerTool).find(names_no_id);
-    let blamed_tool = TOOLS_BY_PHRASE.iter().find(|(phrase, _)| complaint.is_some_and(|error| error.says(phrase)));
+    let content_error = conversation.active_errors(Cause::ServerTool).find(names_no_id);
+    let blamed_tool = TOOLS_BY_PHRASE.iter().find(|(phrase, _)| content_error.is_some_and(|error| error.says(phrase)));
 
-    let mut doomed = [orphans, surplus].concat();
+    let mut to_remove = [orphans, surplus].concat();
     for pair in calls {
         let (is_foreign, is_suspect) = conversation.read(pair.call, |block| {
             let [type_, id, name] =
                 [Member::Type, Member::CallId, Member::Name].map(|member| (conversation.api.member)(block, member));
             (type_.is("server_tool_use") && !is_servers_id(id), blamed_tool.is_none_or(|(_, tool)| name.is(tool)))
         })?;
-        let is_blamed = is_suspect && complaint.is_some_and(|error| (pair.call.part as usize) < error.parts);
-        let is_refused =
+        let is_blamed = is_suspect && content_error.is_some_and(|error| (pair.call.part as usize) < error.parts);
+        let is_rejected =
             is_foreign || is_blamed || matches!(pair.call.shape(), Shape::Call { has_legal_id: false, .. });
-        if is_refused || (pair.result.is_none() && (split.contains(&pair.id) || named.contains(&pair.id))) {
-            doomed.extend([pair.call].into_iter().chain(pair.result));
+        if is_rejected || (pair.result.is_none() && (split.contains(&pair.id) || named.contains(&pair.id))) {
+            to_remove.extend([pair.call].into_iter().chain(pair.result));
         }
     }
     let fault = "the API cannot pair or read a server tool's call or result";
-    Ok(doomed
+    Ok(to_remove
         .into_iter()
         .map(|block| Finding::removal(conversation, block, fault, Placeholder::removed(Subject::ServerCall)))
         .collect())
@@ -68,7 +72,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn a_pair_goes_if_it_is_split_or_an_error_blames_it() {
+    fn a_pair_is_removed_if_it_is_split_or_an_error_blames_it() {
         let [call, found] = web_search("srvtoolu_1", "https://a.example");
         let whole = [reply([call.clone(), found.clone(), text("a")]), user([text("q")])];
         assert_eq!(request(RuleName::ServerToolPair, &whole, None), whole);

@@ -1,4 +1,5 @@
-//! What depends on something that a repair has changed or taken out.
+//! Rules for content that is no longer valid because something it depends on was changed or removed, usually by another
+//! rule.
 
 use foldhash::HashSet;
 
@@ -7,10 +8,13 @@ use crate::conversation::{Block, Id, Shape, Side};
 use crate::jsonl::Value;
 use crate::rules::{BlockChange, Finding, Findings, Fix, Harm, Rule, RuleContext, RuleName, thinking};
 
+/// Finds thinking that comes after a block which this repair has edited. A signature covers everything before it, so
+/// the API would answer "bound to a different conversation". The fix removes the thinking.
 pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
 
 fn stale_thinking(context: &RuleContext) -> Findings {
-    let (conversation, stale) = (context.conversation, &context.progress.stale);
+    let conversation = context.conversation;
+    let stale = &context.progress.stale;
     if stale.is_empty() {
         return Ok(Vec::new());
     }
@@ -55,33 +59,43 @@ fn stale_callers(context: &RuleContext) -> Findings {
     Ok(findings)
 }
 
+/// Finds a citation whose source has been removed, or any citation after an API error about citations. The fix removes
+/// the block's `citations` field and keeps its text.
+///
+/// A citation of a web page stays valid as long as a search that found the page remains. Other citations identify their
+/// source by its position in the request, so removing any source invalidates them.
 pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation, Cause::ServerTool], stale_citations);
 
-/// A citation of a web page holds while a search that found the page is still there. Any other kind counts its sources
-/// by their place in the request, so it does not outlast the loss of one.
 fn stale_citations(context: &RuleContext) -> Findings {
-    let (conversation, suspects) = (context.conversation, &context.progress.after_lost_source);
-    let is_refused = conversation.has_active_error(Cause::Citation)
+    let conversation = context.conversation;
+    let suspects = &context.progress.after_lost_source;
+    let is_rejected = conversation.has_active_error(Cause::Citation)
         || conversation.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
     let mut findings = Vec::new();
-    if suspects.is_empty() && !is_refused {
+    if suspects.is_empty() && !is_rejected {
         return Ok(findings);
     }
     let urls_in = |list: Value| list.items().map(|item| item.get("url").text()).collect::<Vec<_>>();
     let mut found = HashSet::default();
     for &block in &conversation.blocks {
         match block.shape() {
-            Shape::Result { side: Side::Server, .. } if !is_refused => {
+            Shape::Result { side: Side::Server, .. } if !is_rejected => {
                 found.extend(conversation.read(block, |result| urls_in(result.get("content")))?.into_iter().flatten());
             }
             Shape::Text { is_cited: true, .. }
-                if is_refused || suspects.contains(&conversation.part_of(block).record) =>
+                if is_rejected || suspects.contains(&conversation.part_of(block).record) =>
             {
                 let cited = conversation.read(block, |text| urls_in(text.get("citations")))?;
                 if !cited.iter().all(|url| url.as_ref().is_some_and(|url| found.contains(url))) {
-                    let (fault, cure) = ("a text cites a source that is gone", "keeps the text without its citations");
+                    let fault = "a text block cites a source that was removed";
                     let change = BlockChange::Forget(vec!["citations".to_owned()]);
-                    findings.push(Finding::of_block(conversation, block, fault, cure, change));
+                    findings.push(Finding::of_block(
+                        conversation,
+                        block,
+                        fault,
+                        "keeps the text without its citations",
+                        change,
+                    ));
                 }
             }
             _ => {}
@@ -96,7 +110,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn only_the_thinking_after_an_edit_goes() {
+    fn only_the_thinking_after_an_edit_is_removed() {
         let said = || reply([thinking("sig"), text("a")]);
         let given = [user([text("q")]), said(), user([image("image/gif", &png(8))]), said(), user([text("q")])];
         let repaired = request_with(&[RuleName::ImageType, RuleName::ThinkingStale], &given, None);
@@ -104,9 +118,9 @@ mod tests {
     }
 
     #[test]
-    fn a_search_that_goes_takes_only_its_own_citations() {
-        let ([lost_call, lost], [call, found]) =
-            (web_search("foreign", "https://a"), web_search("srvtoolu_1", "https://b"));
+    fn removing_a_search_removes_only_its_own_citations() {
+        let [lost_call, lost] = web_search("foreign", "https://a");
+        let [call, found] = web_search("srvtoolu_1", "https://b");
         let given = [reply([lost_call, lost, call.clone(), found.clone(), citing("https://a"), citing("https://b")])];
         let repaired = request_with(&[RuleName::ServerToolPair, RuleName::CitationStale], &given, None);
         assert_eq!(repaired, [reply([call, found, text("a fact"), citing("https://b")])]);

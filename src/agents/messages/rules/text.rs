@@ -1,4 +1,4 @@
-//! Content that is missing, empty or blank.
+//! Rules for messages and text blocks whose content is missing, empty or only whitespace.
 
 use crate::api_error::Cause;
 use crate::conversation::{Block, Fill, Member, Message, Shape};
@@ -13,33 +13,33 @@ pub fn is_cached_blank(shape: &Shape) -> bool {
     matches!(shape, Shape::Text { fill: Fill::Empty | Fill::Blank, is_cached: true, .. })
 }
 
+/// Finds an empty or blank text block with `cache_control`, which the API rejects with "`cache_control` cannot be set
+/// for empty text". The fix removes that field.
 pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT, cache_control);
 
 fn cache_control(context: &RuleContext) -> Findings {
-    let uncache = |block| {
-        Finding::of_block(
-            context.conversation,
-            block,
-            "blank text has cache_control",
-            "takes that off",
-            BlockChange::Uncache,
-        )
-    };
+    let fault = "a blank text block has cache_control";
+    let uncache =
+        |block| Finding::of_block(context.conversation, block, fault, "removes that field", BlockChange::Uncache);
     Ok(context.conversation.blocks_where(is_cached_blank).map(uncache).collect())
 }
 
-/// Whatever words a misshapen value holds.
-fn words_in(value: Value) -> Option<String> {
+/// Returns the text in a malformed value, or the value as JSON if it has no text. Returns `None` if there is nothing
+/// worth keeping.
+fn recover_text(value: Value) -> Option<String> {
     let is_void = value.is_nullish()
         || (value.kind() != Kind::Number && value.items().next().is_none() && value.members().next().is_none());
-    let words = match value.text().or_else(|| value.get("text").text()) {
-        Some(words) => words,
+    let content = match value.text().or_else(|| value.get("text").text()) {
+        Some(content) => content,
         None if is_void => return None,
         None => value.to_compact_json(),
     };
-    if jsonl::is_blank(&words) { None } else { Some(words) }
+    if jsonl::is_blank(&content) { None } else { Some(content) }
 }
 
+/// Finds a message with no usable content, which the API rejects with "must have non-empty content", and a block with
+/// no type. The fix keeps any text as a text block. If there is none, it removes the block or the reply, or else writes
+/// `[no content]`.
 pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, missing_content);
 
 fn missing_content(context: &RuleContext) -> Findings {
@@ -48,38 +48,31 @@ fn missing_content(context: &RuleContext) -> Findings {
     for (index, part) in
         conversation.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty())
     {
-        let content = |record: Value| words_in((conversation.api.member)(record, Member::Content));
-        let words = conversation.read_span(part, 0..part.extent.len, content)?;
+        let recover = |record: Value| recover_text((conversation.api.member)(record, Member::Content));
+        let content = conversation.read_span(part, 0..part.extent.len, recover)?;
         let is_reply = conversation.messages[conversation.message_of(index)].is_assistant;
-        let fault = "a message has no usable content";
-        findings.push(match words {
-            Some(words) => {
-                Finding::of_part(conversation, index, fault, "makes its words a text", PartChange::Fill(words))
-            }
+        let (fix, change) = match content {
+            Some(content) => ("converts its content to a text block", PartChange::Fill(content)),
             // Clients leave an empty reply out, so removing it does not change the request.
-            None if is_reply && part.is_removable => {
-                Finding::of_part(conversation, index, fault, "removes it", PartChange::Remove)
-            }
-            None => Finding::of_part(
-                conversation,
-                index,
-                fault,
-                "gives it a text",
-                PartChange::Fill(Placeholder::NoContent.to_string()),
-            ),
-        });
+            None if is_reply && part.is_removable => ("removes it", PartChange::Remove),
+            None => ("adds placeholder text", PartChange::Fill(Placeholder::NoContent.to_string())),
+        };
+        findings.push(Finding::of_part(conversation, index, "a message has no usable content", fix, change));
     }
     for block in conversation.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
         findings.push(as_text_or_nothing(
             context,
             block,
-            conversation.read(block, words_in)?,
+            conversation.read(block, recover_text)?,
             "a content block has no type",
         ));
     }
     Ok(findings)
 }
 
+/// Finds a text block whose text is empty, missing or not a string. The API answers "text content blocks must be
+/// non-empty" or "text: Field required". The fix converts a value that is not a string, and removes an empty block. If
+/// the last reply has thinking, an empty block in it becomes `...` instead.
 pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, empty);
 
 fn empty(context: &RuleContext) -> Findings {
@@ -97,9 +90,9 @@ fn empty(context: &RuleContext) -> Findings {
         let is_checked = message.parts.contains(&last_reply) && blocks.iter().any(is_thinking);
         for &block in blocks.iter().filter(|&&block| is_empty(block)) {
             let fault = "a text block is empty";
-            let misshapen_words = conversation.read_member(block, Member::Text, words_in)?;
-            findings.push(if misshapen_words.is_some() {
-                as_text_or_nothing(context, block, misshapen_words, "a text block holds no string")
+            let recovered = conversation.read_member(block, Member::Text, recover_text)?;
+            findings.push(if recovered.is_some() {
+                as_text_or_nothing(context, block, recovered, "a text block holds no string")
             } else if is_checked {
                 Finding::of_block(
                     conversation,
@@ -116,9 +109,11 @@ fn empty(context: &RuleContext) -> Findings {
     Ok(findings)
 }
 
+/// Finds a message that holds only whitespace, which the API rejects with "must contain non-whitespace text". A
+/// whitespace block next to other content is valid. The fix writes `[no content]`, or removes the block if the message
+/// is a prefill.
 pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, blank_message);
 
-/// The API accepts a whitespace block as long as the message holds something else too.
 fn blank_message(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
@@ -132,7 +127,8 @@ fn blank_message(context: &RuleContext) -> Findings {
     };
     let blank = conversation.messages.iter().flat_map(units).filter(|blocks| blocks.iter().all(is_blank));
     let fill = |blocks: &[Block]| {
-        let (fault, placeholder) = ("a message is only whitespace", Placeholder::NoContent);
+        let fault = "a message is only whitespace";
+        let placeholder = Placeholder::NoContent;
         if conversation.part_of(blocks[0]).is_prefill {
             return Finding::removal(conversation, blocks[0], fault, placeholder);
         }
@@ -140,7 +136,7 @@ fn blank_message(context: &RuleContext) -> Findings {
             conversation,
             blocks[0],
             fault,
-            "gives it a text",
+            "adds placeholder text",
             BlockChange::ToText(placeholder.to_string()),
         )
     };
@@ -156,27 +152,27 @@ mod tests {
 
     #[test]
     fn only_blank_text_loses_its_cache_control() {
-        let cached = |words| with(text(words), "cache_control", json!({"type": "ephemeral"}));
+        let cached = |content| with(text(content), "cache_control", json!({"type": "ephemeral"}));
         let repaired = request(RuleName::CacheControl, &[user([cached(" "), cached("q")])], None);
         assert_eq!(repaired, [user([text(" "), cached("q")])]);
     }
 
     #[test]
-    fn misshapen_content_keeps_its_words() {
+    fn malformed_content_keeps_its_text() {
         let given = [json!({"role": "user", "content": {"text": "a"}}), user([json!("b")]), user([])];
         let expected = [user([text("a")]), user([text("b")]), user([text("[no content]")])];
         assert_eq!(request(RuleName::MissingContent, &given, None), expected);
     }
 
     #[test]
-    fn empty_text_goes_unless_the_api_would_miss_it() {
+    fn empty_text_is_removed_unless_the_api_would_miss_it() {
         let given = [user([text(""), text("q")]), reply([thinking("sig"), text(""), text("a")]), user([text("q")])];
         let expected = [user([text("q")]), reply([thinking("sig"), text("..."), text("a")])];
         assert_eq!(request(RuleName::EmptyText, &given, None)[..2], expected);
     }
 
     #[test]
-    fn text_that_is_no_string_keeps_its_words() {
+    fn text_that_is_not_a_string_is_converted() {
         let given = [user([json!({"type": "text", "text": 42}), json!({"type": "text", "text": {"a": "b"}})])];
         assert_eq!(request(RuleName::EmptyText, &given, None), [user([text("42"), text(r#"{"a":"b"}"#)])]);
     }
@@ -191,9 +187,9 @@ mod tests {
     }
 
     #[test]
-    fn no_words_are_put_into_a_prefill() {
-        for (rule, words) in [(RuleName::EmptyText, ""), (RuleName::BlankMessage, " ")] {
-            assert_eq!(request(rule, &[user([text("q")]), reply([text(words)])], None)[1], reply([]));
+    fn no_text_is_put_into_a_prefill() {
+        for (rule, content) in [(RuleName::EmptyText, ""), (RuleName::BlankMessage, " ")] {
+            assert_eq!(request(rule, &[user([text("q")]), reply([text(content)])], None)[1], reply([]));
         }
     }
 }

@@ -1,47 +1,54 @@
-//! Breaks in the chain of parents, which make a client silently lose history.
+//! Rules for breaks in the chain of parents. A break usually causes no API error: the client silently loses history.
 
 use super::Claude;
 use crate::agents::claude::{Link, RecordKind, stranded};
 use crate::api_error::Cause;
 use crate::rules::{Finding, Findings, Harm, OwnRule, RecordChange, RuleContext, RuleName};
 
-/// A break between a call and its result leaves one of them alone in the request.
+/// Builds a rule for a broken link. A break between a tool call and its result sends one without the other, so these
+/// rules also fix the errors about unpaired calls and results.
 const fn rule(name: RuleName, check: fn(&Claude, &RuleContext) -> Findings) -> OwnRule<Claude> {
     OwnRule::new(name, &[Cause::StrayResult, Cause::UnansweredCall], check).with_harm(Harm::MissingHistory)
 }
 
+/// Finds a record whose parent is not in the file, so that clients lose all the history before it. The fix links it to
+/// the previous record, unless that record was rewound or compacted.
 pub const MISSING_PARENT: OwnRule<Claude> =
     rule(RuleName::MissingParent, |claude, _| Ok(relink(claude, &[Link::Bridged, Link::BridgedOverTear])));
+/// Finds parent links that form a cycle, which makes a resume hang. The fix gives the cycle's oldest record another
+/// parent.
 pub const CYCLE: OwnRule<Claude> = rule(RuleName::ParentCycle, |claude, _| Ok(relink(claude, &[Link::Cut])));
 
-/// Writes into the file the parents that `Thread` had to work out, for links of the given kinds.
+/// Returns findings that write the parents that `Thread` inferred into the file, for links of the given kinds.
 fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Finding> {
     let is_wanted = |&(_, (_, link)): &(usize, (Option<usize>, Link))| links.contains(&link);
     let mut broken: Vec<_> =
         thread.live.iter().filter_map(|&record| Some((record, thread.parent(record)?))).filter(is_wanted).collect();
-    // An abandoned branch is mended too if a torn line shows its parent, since that line is about to be removed.
+    // An abandoned branch is fixed too if a torn line shows its parent, since that line is about to be removed.
     if !outline.damage.is_empty() {
         let abandoned = thread
             .all_with_parents()
             .filter(|&(record, (_, link))| link == Link::BridgedOverTear && thread.place(record).is_none());
         broken.extend(abandoned.filter(is_wanted));
     }
-    let (mut findings, mut last_break) = (Vec::new(), 0);
+    let mut findings = Vec::new();
+    let mut last_break = 0;
     for (record, (parent, link)) in broken {
         let entry = &outline.entries[record];
         let can_be_named = entry.uuid.is_some() && parent.is_none_or(|parent| outline.entries[parent].uuid.is_some());
-        // A client never follows the link of a compaction's boundary, nor those of the records that it preserves: it
-        // puts these in order by the boundary's own list.
+        // A client never follows the link of a compaction boundary, or the links of the records that it preserves. It
+        // orders those records by the boundary's own list.
         let is_followed =
             entry.kind != RecordKind::Boundary && (!thread.is_preserved(record) || entry.flags.is_summary);
-        // Even such a link can decide which record is the leaf, and the torn line that shows it is about to be removed.
+        // A link that is not followed can still decide which record is the leaf. If only a torn line shows that link,
+        // we write it now, because the line is about to be removed.
         let is_over_tear = link == Link::BridgedOverTear;
         if !can_be_named || !(is_followed || is_over_tear) {
             continue;
         }
         let place = thread.place(record);
         let above = place.map_or(&[][..], |place| &thread.live[std::mem::replace(&mut last_break, place)..place]);
-        let (fault, cure) = match (link, stranded::count_messages(above.iter().map(|&lost| &outline.entries[lost]))) {
+        let (fault, fix) = match (link, stranded::count_messages(above.iter().map(|&lost| &outline.entries[lost]))) {
             (Link::Cut, _) => ("records name each other as parents", "cuts the cycle".to_owned()),
             (_, 0) => ("a record's parent is missing", "links it to the history before it".to_owned()),
             (_, count) => (
@@ -51,7 +58,7 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
         };
         let change = RecordChange::Relink { parent, is_after_loss: is_over_tear && is_followed && place.is_some() };
         let harm = if place.is_none() { Some(Harm::None) } else { None };
-        findings.push(Finding { harm, ..Finding::of_record(record, fault, &cure, change) });
+        findings.push(Finding { harm, ..Finding::of_record(record, fault, &fix, change) });
     }
     findings
 }
@@ -60,6 +67,8 @@ fn brings_back(messages: usize) -> String {
     format!("brings {messages} message{} back", if messages == 1 { "" } else { "s" })
 }
 
+/// Finds turns that clients lose because a late record put them on a side branch (see `stranded.rs`). The fix links the
+/// next prompt to the last of those turns.
 pub const STRANDED: OwnRule<Claude> = rule(RuleName::StrandedTurns, stranded_turns);
 
 fn stranded_turns(claude: &Claude, _: &RuleContext) -> Findings {

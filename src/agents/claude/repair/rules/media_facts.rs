@@ -1,4 +1,5 @@
-//! Tells whether the image or document that a saved error is about is still sent.
+//! Works out whether the image or document that caused a saved error is still in the request. The `error-marker` rule
+//! removes a marker only if that cause is gone.
 
 use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::{Block, Media, Shape};
@@ -9,22 +10,22 @@ use crate::placeholder::Subject;
 use crate::rules::{RuleContext, image, request};
 
 /// Facts about the blocks before an error, and the totals of the whole request.
+#[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct MediaFacts<'a, 'b> {
-    context: &'b RuleContext<'a>,
+pub struct MediaFacts<'a> {
     /// How many of the conversation's blocks have been looked at so far.
     blocks: usize,
     has_images: bool,
-    /// Given by URL or file id, so nothing is known of them.
+    /// Some image is given by URL or file id, so we know nothing about its content.
     has_linked_images: bool,
     has_documents: bool,
-    has_refused_media: bool,
-    /// Edited by this repair, or replaced with a note by an earlier repair.
+    has_invalid_media: bool,
+    /// This repair has edited an image, or an earlier repair replaced one with a placeholder.
     has_edited_image: bool,
     has_edited_document: bool,
     longest_base64: u64,
     longest_side: u32,
-    /// The pictures not yet known to decode.
+    /// The images that we have not yet tried to decode.
     untried: Vec<(Block<'a>, &'a Media)>,
     has_undecodable: bool,
     images_in_request: usize,
@@ -32,34 +33,24 @@ pub struct MediaFacts<'a, 'b> {
     request_bytes: u64,
 }
 
-impl<'a, 'b> MediaFacts<'a, 'b> {
-    pub fn new(context: &'b RuleContext<'a>) -> Self {
+impl<'a> MediaFacts<'a> {
+    pub fn new(context: &RuleContext) -> Self {
         Self {
-            context,
-            blocks: 0,
-            has_images: false,
-            has_linked_images: false,
-            has_documents: false,
-            has_refused_media: false,
-            has_edited_image: false,
-            has_edited_document: false,
-            longest_base64: 0,
-            longest_side: 0,
-            untried: Vec::new(),
-            has_undecodable: false,
             images_in_request: image::count(context.conversation),
             media_in_request: request::media(&context.conversation.blocks).len() as u64,
             request_bytes: request::bytes(context.conversation, context.conversation.parts.len()),
+            ..Self::default()
         }
     }
 
-    /// Whether a picture or a document is, or was, among the blocks.
+    /// Returns whether the blocks include an image or a document, or did before a repair.
     pub fn has_or_had_media(&self) -> bool {
         self.has_images || self.has_documents || self.has_edited_image || self.has_edited_document
     }
 
-    pub fn extend_to(&mut self, error: &ApiError) -> Result<()> {
-        let (conversation, progress) = (self.context.conversation, self.context.progress);
+    /// Adds the blocks before `error` that have not been looked at yet.
+    pub fn extend_to(&mut self, context: &RuleContext<'a>, error: &ApiError) -> Result<()> {
+        let RuleContext { conversation, progress, .. } = *context;
         let before = conversation.blocks_before(error.parts);
         for &block in before.iter().skip(std::mem::replace(&mut self.blocks, before.len())) {
             let record = conversation.part_of(block).record;
@@ -82,7 +73,7 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         self.has_images |= media.is_image;
         self.has_linked_images |= media.is_image && !media.is_inline;
         self.has_documents |= !media.is_image;
-        self.has_refused_media |= media.is_broken() || !media.is_strict || media.is_mislabelled();
+        self.has_invalid_media |= media.is_broken() || !media.is_strict || media.is_mislabelled();
         if media.is_image && media.is_inline {
             self.longest_base64 = self.longest_base64.max(media.len as u64);
             self.longest_side = self.longest_side.max(media.size.map_or(0, Size::longest_side));
@@ -90,14 +81,15 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
         }
     }
 
-    pub fn lacks_cause_of(&mut self, error: &ApiError) -> Result<bool> {
-        let mut limits = self.context.limits;
+    /// Returns whether the cause of `error` is certainly no longer in the request.
+    pub fn lacks_cause_of(&mut self, context: &RuleContext<'a>, error: &ApiError) -> Result<bool> {
+        let mut limits = context.limits;
         if let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) {
             limits = limits.at_most(limit, value);
         }
         let is_over =
             self.longest_base64 > limits[Limit::ImageBase64] || self.longest_side > limits.side(self.images_in_request);
-        if self.has_refused_media || is_over {
+        if self.has_invalid_media || is_over {
             return Ok(false);
         }
         let is_handled = error.is_fixed || error.status == ErrorStatus::Handled;
@@ -110,11 +102,11 @@ impl<'a, 'b> MediaFacts<'a, 'b> {
             Cause::Over(Limit::ImageSide | Limit::SideOver20Images) => !self.has_linked_images || is_handled,
             Cause::Over(Limit::ImageBase64) | Cause::BadImage => true,
             Cause::RejectedImage => !self.has_images || is_handled,
-            // The API may refuse a picture that decodes here, so decoding counts only once a picture has been edited.
+            // The API may reject an image that we can decode, so decoding is evidence only after an image was edited.
             Cause::UndecodableImage if self.has_edited_image => {
                 for (block, image) in self.untried.drain(..) {
-                    self.has_undecodable = self.has_undecodable
-                        || !self.context.decoder.decodes(self.context.conversation, block, image)?;
+                    self.has_undecodable =
+                        self.has_undecodable || !context.decoder.decodes(context.conversation, block, image)?;
                 }
                 !self.has_undecodable
             }

@@ -1,4 +1,7 @@
-//! The rules that only a Claude Code transcript needs. They run before those of the Messages API.
+//! Lists the rules for a Claude Code transcript: its own rules first, and then those of the Messages API.
+//!
+//! `lines` fixes damaged lines, `links` fixes the chain of parents, and `shared_id` splits replies that share an id.
+//! `saved_errors` removes harmful saved errors, and uses `media_facts` to tell when that is safe.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
@@ -27,9 +30,9 @@ static OWN: &[OwnRule<Claude>] = &[
 
 pub fn listed(mode: Mode) -> Vec<Listed<Claude>> {
     if mode == Mode::Scrub {
-        return messages::rules::OF_SCRUB.iter().map(Listed::from).collect();
+        return messages::rules::SCRUB.iter().map(Listed::from).collect();
     }
-    // A marker can go only once the other rules have dealt with its cause.
+    // The marker rule runs last, because a marker can be removed only after the other rules have fixed its cause.
     let shared = messages::rules::ALL.iter().chain([&saved_errors::MARKER]);
     OWN.iter().map(Listed::from).chain(shared.map(Listed::from)).collect()
 }
