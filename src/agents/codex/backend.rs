@@ -1,4 +1,4 @@
-//! Codex's `SessionBackend`.
+//! Implements `SessionBackend` for Codex. The shared repair and undo code uses it to find, lock and describe rollouts.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use super::config::Config;
 use super::files::{self, Lineage};
 use super::notices;
 use super::process::{self, WriterLock};
-use super::read::{Rollouts, titles_in};
+use super::read::{Rollouts, read_titles};
 use super::record::RolloutLine;
 use super::repair::CodexTranscript;
 use crate::agents::backend::{
@@ -26,30 +26,30 @@ use crate::repair::{self, Plan, RepairContext};
 use crate::undo::{Ending, Journal, Journals, Store};
 
 pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
-    Box::new(Home { path: homes.home(Agent::Codex), settings: OnceLock::new() })
+    Box::new(CodexBackend { path: homes.home(Agent::Codex), info: OnceLock::new() })
 }
 
-struct Home {
+struct CodexBackend {
     path: PathBuf,
-    /// Read when the first of its threads is described.
-    settings: OnceLock<Settings>,
+    /// The titles and settings in `path`, which are read when the first thread is described.
+    info: OnceLock<HomeInfo>,
 }
 
-/// What a home says of all its threads.
-struct Settings {
-    /// By thread id.
+/// The titles and settings that apply to all threads in one Codex home.
+struct HomeInfo {
+    /// Maps a thread's id to its title.
     titles: HashMap<String, String>,
-    /// `None` if the settings are not valid, so that nothing can be said.
+    /// This is `None` if config.toml is unreadable or invalid. The notices that depend on it are then skipped.
     config: Option<Config>,
 }
 
-impl Settings {
-    fn of(home: &Path, job: &JobContext) -> Self {
-        Self { titles: titles_in(home, job), config: Config::read(home, job).ok() }
+impl HomeInfo {
+    fn read(home: &Path, job: &JobContext) -> Self {
+        Self { titles: read_titles(home, job), config: Config::read(home, job).ok() }
     }
 }
 
-impl SessionBackend for Home {
+impl SessionBackend for CodexBackend {
     fn list(&self, home: &Path, job: &JobContext) -> Listing {
         let mut walk = Walk::default();
         let [sessions, archived] =
@@ -89,11 +89,15 @@ impl SessionBackend for Home {
     fn relatives(&self, file: &SessionFile, _: bool, job: &JobContext) -> Result<Relatives> {
         let input = Input::open(&file.path, job)?;
         let Lineage { ancestors, is_incomplete, .. } = Lineage::read(&input)?;
-        let ancestors = ancestors.into_iter().map(|one| (one.path, one.base.end_offset.unwrap_or(u64::MAX))).collect();
+        let ancestors = ancestors
+            .into_iter()
+            .map(|ancestor| (ancestor.path, ancestor.base.end_offset.unwrap_or(u64::MAX)))
+            .collect();
         Ok(Relatives { subagents: Vec::new(), ancestors, is_incomplete })
     }
 
-    /// Codex would write every later turn to the replaced file, so forcing does not apply.
+    /// Takes Codex's lock on the thread, and fails if Codex has the thread open. Forcing does not skip this check,
+    /// because Codex would write every later turn to the old, deleted file.
     fn guard(&self, file: &SessionFile, _: bool, job: &JobContext) -> Result<ClientGuard> {
         let lock = match WriterLock::path_for(&file.path).map(|path| WriterLock::take(&path, job)).transpose() {
             Err(Error::CodexLive) => {
@@ -101,7 +105,7 @@ impl SessionBackend for Home {
             }
             lock => lock?,
         };
-        // Older clients take no lock, and the open file is the only sign of them.
+        // Older clients take no lock, so also check that no process has the file open for writing.
         let target = &file.journals.target;
         if !Original::open(target)?.wait_for_writers(target, job)? {
             return Err(Error::CodexLive);
@@ -116,19 +120,19 @@ impl SessionBackend for Home {
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
         let head = Rollouts.head(input)?;
-        let of_other_home;
-        let settings = match &file.store.home {
+        let other_home;
+        let info = match &file.store.home {
             _ if !file.is_in_home => None,
-            home if *home == self.path => Some(self.settings.get_or_init(|| Settings::of(home, input.job))),
+            home if *home == self.path => Some(self.info.get_or_init(|| HomeInfo::read(home, input.job))),
             home => {
-                of_other_home = Settings::of(home, input.job);
-                Some(&of_other_home)
+                other_home = HomeInfo::read(home, input.job);
+                Some(&other_home)
             }
         };
-        let title = settings.and_then(|settings| settings.titles.get(&file.id));
+        let title = info.and_then(|info| info.titles.get(&file.id));
         let title = title.filter(|title| !title.is_empty()).cloned();
-        let config = settings.and_then(|settings| settings.config.as_ref());
-        let notices = notices::of(&file.path, input, &head, config)?;
+        let config = info.and_then(|info| info.config.as_ref());
+        let notices = notices::collect(&file.path, input, &head, config)?;
         let configured_model = config.and_then(Config::model).map(str::to_owned);
         let configured_provider = config.map(|config| config.provider().to_owned());
         Ok(Description {

@@ -1,4 +1,4 @@
-//! Reads the settings in a Codex home: `config.toml`, and each `<name>.config.toml`, which `--profile` chooses.
+//! Reads the settings in a Codex home: `config.toml`, and each `<name>.config.toml` that `codex --profile` can select.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -13,25 +13,25 @@ use crate::import::lenient;
 use crate::job::JobContext;
 
 pub const DEFAULT_PROVIDER: &str = "openai";
-/// Codex knows these without an entry in `model_providers`.
+/// Codex accepts these providers without an entry in `model_providers`.
 const BUILT_IN_PROVIDERS: [&str; 5] = [DEFAULT_PROVIDER, "oss", "ollama", "lmstudio", "amazon-bedrock"];
 pub const DEFAULT_UNLOAD_SECONDS: u32 = 60;
 
-/// One file's settings, or those of a profile inside it.
+/// The settings in one config file, or in one `[profiles.<name>]` table of that file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Settings {
+struct ConfigTable {
     model: Option<String>,
     model_provider: Option<String>,
     model_providers: toml::Table,
     profile: Option<String>,
-    profiles: BTreeMap<String, Settings>,
+    profiles: BTreeMap<String, ConfigTable>,
     tool_output_token_limit: Option<usize>,
     thread_unload_delay_secs: Option<u32>,
 }
 
-impl Settings {
-    /// A missing file counts as an empty one.
+impl ConfigTable {
+    /// Parses the config file at `path`. A missing file counts as an empty one.
     fn read(path: &Path, job: &JobContext) -> Result<Self> {
         let text = match lenient::read_side_file(path, job) {
             Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
@@ -46,36 +46,38 @@ impl Settings {
     }
 }
 
+/// The settings from all config files in a Codex home.
 pub struct Config {
-    main: Settings,
-    profile_files: Vec<Settings>,
+    main: ConfigTable,
+    profile_files: Vec<ConfigTable>,
 }
 
 impl Config {
-    /// A profile's file that cannot be read is skipped with a warning, since plain `codex` does not need it.
+    /// Reads the config files in `home`. An unreadable profile file is skipped with a warning, because Codex does not
+    /// need it unless that profile is selected.
     pub fn read(home: &Path, job: &JobContext) -> Result<Self> {
-        let main = Settings::read(&home.join("config.toml"), job)?;
+        let main = ConfigTable::read(&home.join("config.toml"), job)?;
         let files = lenient::ending_in(".config.toml", home, job);
-        let read = |(_, path): &(String, std::path::PathBuf)| lenient::attempt(path, job, Settings::read(path, job));
-        Ok(Self { main, profile_files: files.iter().filter_map(read).collect() })
+        let profiles = files.iter().filter_map(|(_, path)| lenient::attempt(path, job, ConfigTable::read(path, job)));
+        Ok(Self { main, profile_files: profiles.collect() })
     }
 
-    /// The settings that `codex` uses when it is given no flags. The first one that has a value decides.
-    fn in_effect(&self) -> impl Iterator<Item = &Settings> {
+    /// Returns the tables that apply when `codex` runs without flags, highest priority first.
+    fn in_effect(&self) -> impl Iterator<Item = &ConfigTable> {
         let profile = self.main.profile.as_ref().and_then(|name| self.main.profiles.get(name));
         profile.into_iter().chain([&self.main])
     }
 
-    fn all(&self) -> impl Iterator<Item = &Settings> {
+    fn all(&self) -> impl Iterator<Item = &ConfigTable> {
         iter::once(&self.main).chain(self.main.profiles.values()).chain(&self.profile_files)
     }
 
-    /// The model of a new thread, unless that is left to Codex.
+    /// Returns the model for new threads, if the config sets one.
     pub fn model(&self) -> Option<&str> {
         self.in_effect().find_map(|settings| settings.model.as_deref())
     }
 
-    /// The provider of a new thread, unless that is left to Codex.
+    /// Returns the provider for new threads, if the config sets one.
     pub fn chosen_provider(&self) -> Option<&str> {
         self.in_effect().find_map(|settings| settings.model_provider.as_deref())
     }
@@ -84,7 +86,7 @@ impl Config {
         self.chosen_provider().unwrap_or(DEFAULT_PROVIDER)
     }
 
-    /// Whether Codex starts with this provider, either by default or under some profile.
+    /// Returns whether this provider is selected, either by default or in any profile.
     pub fn uses(&self, provider: &str) -> bool {
         self.provider() == provider || self.all().any(|settings| settings.model_provider.as_deref() == Some(provider))
     }
@@ -93,17 +95,17 @@ impl Config {
         self.all().any(|settings| settings.model_providers.contains_key(provider))
     }
 
-    /// Whether Codex can open a thread that is saved under this provider.
+    /// Returns whether Codex can open a thread that was saved with this provider.
     pub fn knows(&self, provider: &str) -> bool {
         self.defines(provider) || BUILT_IN_PROVIDERS.contains(&provider)
     }
 
-    /// How much of an output Codex sends, if the settings override the model's own policy.
+    /// Returns how much of a tool output Codex sends, if the config overrides the model's own limit.
     pub fn output_budget(&self) -> Option<Budget> {
-        self.in_effect().find_map(|settings| settings.tool_output_token_limit).map(Budget::of_tokens)
+        self.in_effect().find_map(|settings| settings.tool_output_token_limit).map(Budget::from_tokens)
     }
 
-    /// How long the daemon keeps a thread after its last client has left.
+    /// Returns how long Codex's daemon keeps a thread open after its last client has disconnected.
     pub fn unload_seconds(&self) -> u32 {
         self.main.thread_unload_delay_secs.unwrap_or(DEFAULT_UNLOAD_SECONDS)
     }

@@ -1,4 +1,7 @@
-//! Rollout files, `rollout-<time>-<thread id>[_<rollout id>].jsonl[.zst]`, and how one inherits from another.
+//! Parses the names of rollout files, and follows the links from a fork to the rollouts that it inherits from.
+//!
+//! A rollout is named `rollout-<time>-<thread id>[_<rollout id>].jsonl[.zst]`. A fork need not copy its parent's
+//! history: its header can name the parent rollout and the byte offset at which the inherited part ends.
 
 mod finder;
 
@@ -7,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-pub use finder::Finder;
+pub use finder::RolloutFinder;
 
 use super::record::RolloutLine;
 use crate::error::{Error, Result};
@@ -23,13 +26,13 @@ pub const ARCHIVED: &str = "archived_sessions";
 pub const FOLDERS: [&str; 2] = [SESSIONS, ARCHIVED];
 const UUID_LEN: usize = 36;
 
-struct Name<'a> {
+struct RolloutName<'a> {
     thread: &'a str,
-    /// The same as the thread's id, unless a rewind in Codex has started another file for the thread.
+    /// This equals the thread's id, unless a rewind in Codex has started another file for the thread.
     rollout: &'a str,
 }
 
-impl<'a> Name<'a> {
+impl<'a> RolloutName<'a> {
     fn parse(path: &'a Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
         let stem = name.strip_suffix(".zst").unwrap_or(name).strip_suffix(".jsonl")?;
@@ -38,12 +41,12 @@ impl<'a> Name<'a> {
     }
 }
 
-/// The thread that a rollout belongs to, going by its name.
+/// Returns the thread id in a rollout's file name.
 pub fn thread_id(rollout: &Path) -> Option<&str> {
-    Name::parse(rollout).map(|name| name.thread)
+    RolloutName::parse(rollout).map(|name| name.thread)
 }
 
-/// The Codex home that a rollout lies in, going by its absolute path.
+/// Returns the Codex home that contains a rollout. The path must be absolute.
 pub fn home_of(rollout: &Path) -> Option<&Path> {
     rollout.ancestors().find(|folder| folder.ends_with(SESSIONS) || folder.ends_with(ARCHIVED))?.parent()
 }
@@ -51,44 +54,48 @@ pub fn home_of(rollout: &Path) -> Option<&Path> {
 /// Returns the id and the current file of each thread below `folder`, without opening any.
 pub fn threads_below(folder: &Path, walk: &mut Walk, job: &JobContext) -> Vec<(String, PathBuf)> {
     let mut paths = walk.descendants(folder, job);
-    // Newest first by rollout id, which sorts by time. The time in a file's name is local, so it can jump back.
+    // Sort newest first by rollout id, since ids are ordered by time. The time in the file name is local time, so it
+    // can jump backwards.
     paths.sort_by_cached_key(|path| {
-        let rank = |name: Name| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
-        Reverse(Name::parse(path).map(rank))
+        let rank =
+            |name: RolloutName| (name.rollout != name.thread, name.rollout.to_owned(), is_plain(path), path.clone());
+        Reverse(RolloutName::parse(path).map(rank))
     });
     let mut seen = HashSet::default();
     let threads = paths.into_iter().filter_map(|path| Some((thread_id(&path)?.to_owned(), path)));
     threads.filter(|(id, _)| seen.insert(id.clone())).collect()
 }
 
-/// Of a plain and a compressed copy, Codex reads the plain one.
+/// Returns whether a rollout is uncompressed. If both forms exist, Codex reads the uncompressed one.
 pub fn is_plain(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension != "zst")
 }
 
-/// What a rollout's first `session_meta` says. Any later `session_meta` was copied from a parent thread.
+/// Fields of a rollout's first `session_meta` record. Any later `session_meta` was copied from a parent thread.
 #[derive(Default)]
-pub struct Header {
+pub struct RolloutHeader {
     pub cwd: Option<String>,
-    /// A subagent's thread, or one that Codex runs for itself.
+    /// The model provider that the thread was started with.
+    pub provider: Option<String>,
+    /// Whether the thread belongs to a subagent, or is one that Codex runs for its own purposes.
     pub is_internal: bool,
-    pub base: Option<Base>,
+    pub base: Option<HistoryBase>,
 }
 
-impl Header {
+impl RolloutHeader {
     pub fn read(input: &Input) -> Result<Self> {
         let mut header = Self::default();
         input.records(|record| match RolloutLine::new(record) {
             RolloutLine::Meta(meta) => {
-                let [cwd, source, base] = meta.pick(["cwd", "source", "history_base"]);
+                let [cwd, provider, source, base] = meta.pick(["cwd", "model_provider", "source", "history_base"]);
                 let [rollout, offset, ordinal] = base.pick(["thread_id", "end_byte_offset", "end_ordinal_exclusive"]);
-                let base = rollout.text().map(|rollout| Base {
+                let base = rollout.text().map(|rollout| HistoryBase {
                     rollout,
                     end_offset: offset.number(),
                     end_ordinal: ordinal.number(),
                 });
                 let is_internal = source.first_of(["subagent", "internal"]).is_present();
-                header = Self { cwd: cwd.filled_text(), is_internal, base };
+                header = Self { cwd: cwd.filled_text(), provider: provider.filled_text(), is_internal, base };
                 false
             }
             RolloutLine::Response(_) => false,
@@ -98,12 +105,13 @@ impl Header {
     }
 }
 
-/// Whether a fork inherits more than the first `len` bytes of `rollout`. It may, if some rollout cannot be read.
+/// Returns whether any fork inherits more than the first `len` bytes of `rollout`. To be safe, this also returns true
+/// if another rollout cannot be read.
 pub fn may_be_inherited_past(rollout: &Path, len: u64, job: &JobContext) -> bool {
-    let (Some(name), Some(home)) = (Name::parse(rollout), home_of(rollout)) else { return false };
+    let (Some(name), Some(home)) = (RolloutName::parse(rollout), home_of(rollout)) else { return false };
     let inherits = |other: &PathBuf| {
-        let is_past = |base: Base| base.rollout == name.rollout && base.end_offset > Some(len);
-        match Input::open(other, job).and_then(|input| Header::read(&input)) {
+        let is_past = |base: HistoryBase| base.rollout == name.rollout && base.end_offset > Some(len);
+        match Input::open(other, job).and_then(|input| RolloutHeader::read(&input)) {
             Ok(header) => header.base.is_some_and(is_past),
             Err(_) => true,
         }
@@ -114,19 +122,20 @@ pub fn may_be_inherited_past(rollout: &Path, len: u64, job: &JobContext) -> bool
     })
 }
 
-/// The first part of another rollout, which this rollout inherits as its history.
+/// A header's `history_base`: it names another rollout, and says where the part inherited from it ends.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Base {
+pub struct HistoryBase {
     pub rollout: String,
     pub end_offset: Option<u64>,
     end_ordinal: Option<u64>,
 }
 
-impl Base {
-    /// Like `Input::records`, for the inherited part of the rollout at `path`.
+impl HistoryBase {
+    /// Visits the inherited records of the rollout at `path`, as `Input::records` does for a whole file.
     pub fn records(&self, path: &Path, job: &JobContext, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         let ancestor = Input::open(path, job)?;
-        // Converting a file's line endings shifts its offsets. If the offset no longer starts a line, ordinals decide.
+        // Converting a file's line endings shifts its offsets. If the saved offset is no longer the start of a line,
+        // compare the records' ordinals (sequence numbers) instead.
         let has_exact_offset = match self.end_offset {
             Some(offset) => ancestor.is_compressed() || ancestor.source().is_line_start(offset)?,
             None => false,
@@ -141,61 +150,65 @@ impl Base {
     }
 }
 
-/// A rollout that holds the start of another's history.
+/// A rollout that a fork inherits history from, directly or through other forks.
 pub struct Ancestor {
     pub path: PathBuf,
-    /// How much of it is inherited.
-    pub base: Base,
+    /// Says where the inherited part of the file ends.
+    pub base: HistoryBase,
 }
 
-/// A rollout and the ones that its history starts in.
+/// A rollout together with all the rollouts that it inherits history from.
 pub struct Lineage<'a> {
     input: &'a Input<'a>,
-    pub own: Header,
-    /// Newest first.
+    pub header: RolloutHeader,
+    /// The parent comes first, and the oldest ancestor last.
     pub ancestors: Vec<Ancestor>,
-    /// Some inherited history is missing or cut short.
+    /// Whether some of the inherited history is missing or truncated.
     pub is_incomplete: bool,
 }
 
 impl<'a> Lineage<'a> {
-    /// An ancestor that is there and cannot be read is an error.
+    /// Finds the ancestors of `input`. A missing ancestor sets `is_incomplete`, but an unreadable one is an error.
     pub fn read(input: &'a Input) -> Result<Self> {
-        let own = Header::read(input)?;
-        let (mut ancestors, mut next, mut is_cut) = (Vec::new(), own.base.clone(), false);
+        let header = RolloutHeader::read(input)?;
+        let mut ancestors = Vec::new();
+        let mut next = header.base.clone();
+        let mut is_truncated = false;
         if next.is_some()
             && let Some(path) = &input.path
         {
-            let mut finder = Finder::around(path)?;
-            let mut seen: HashSet<_> = Name::parse(path).map(|name| name.rollout.to_owned()).into_iter().collect();
+            let mut finder = RolloutFinder::around(path)?;
+            let mut seen: HashSet<_> =
+                RolloutName::parse(path).map(|name| name.rollout.to_owned()).into_iter().collect();
             while let Some(base) = next.take_if(|base| seen.insert(base.rollout.clone())) {
                 let Some(path) = finder.find(&base.rollout)? else {
-                    is_cut = true;
+                    is_truncated = true;
                     break;
                 };
                 let Some((ancestor, header)) = open_ancestor(&path, input.job)? else {
-                    is_cut = true;
+                    is_truncated = true;
                     break;
                 };
-                // The ancestor may be one byte short, for a missing final newline. Any shorter, and history has been
-                // lost.
-                is_cut |= !ancestor.is_compressed() && base.end_offset > Some(ancestor.source().len + 1);
+                // The ancestor may be one byte short because it lacks its final newline. If it is shorter still,
+                // history has been lost.
+                is_truncated |= !ancestor.is_compressed() && base.end_offset > Some(ancestor.source().len + 1);
                 ancestors.push(Ancestor { path, base });
                 next = header.base;
             }
         }
-        Ok(Self { input, own, ancestors, is_incomplete: is_cut || next.is_some() })
+        Ok(Self { input, header, ancestors, is_incomplete: is_truncated || next.is_some() })
     }
 
-    /// Like `Input::records`, from the oldest ancestor on.
+    /// Visits every record of the thread, starting with the oldest ancestor. Returns the number of unreadable lines.
     pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-        let (mut unreadable, mut goes_on) = (0, true);
+        let mut unreadable = 0;
+        let mut should_continue = true;
         for Ancestor { path, base } in self.ancestors.iter().rev() {
             unreadable += base.records(path, self.input.job, |record| {
-                goes_on = visit(record);
-                goes_on
+                should_continue = visit(record);
+                should_continue
             })?;
-            if !goes_on {
+            if !should_continue {
                 return Ok(unreadable);
             }
         }
@@ -203,9 +216,10 @@ impl<'a> Lineage<'a> {
     }
 }
 
-/// `None` if the file is gone, or is compressed and damaged from its start.
-pub fn open_ancestor<'a>(path: &Path, job: &'a JobContext) -> Result<Option<(Input<'a>, Header)>> {
-    match Input::open(path, job).and_then(|input| Ok((Header::read(&input)?, input))) {
+/// Opens an ancestor and reads its header. Returns `None` if the file is missing, or if it is compressed and even its
+/// start cannot be decompressed.
+pub fn open_ancestor<'a>(path: &Path, job: &'a JobContext) -> Result<Option<(Input<'a>, RolloutHeader)>> {
+    match Input::open(path, job).and_then(|input| Ok((RolloutHeader::read(&input)?, input))) {
         Ok((header, input)) => Ok(Some((input, header))),
         Err(Error::UnknownFormat(_)) => Ok(None),
         Err(Error::Io { source, .. }) => fs::if_present(Err(source)).map_err(Error::at(path)),

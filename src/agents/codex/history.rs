@@ -1,13 +1,13 @@
-//! How Codex replays a rollout: each item is appended, a compaction replaces the items, and a rollback removes the last
-//! turns. An import and a repair both replay a thread with this, each with its own type of entry.
+//! Models how Codex rebuilds a thread's history from its rollout: each item is appended, a compaction replaces the
+//! items, and a rollback removes the last turns. Import and repair both use `History`, each with its own entry type.
 
 use std::ops::Deref;
 
 pub struct History<T> {
     entries: Vec<T>,
-    /// How many of the first entries are known not to be prompts, so that a rollback can skip them.
+    /// The number of leading entries that are known not to be prompts. A rollback does not test them again.
     promptless: usize,
-    /// How many of the first entries are prompts that `keep_only_prompts` has kept.
+    /// The number of leading entries that are prompts left by `keep_only_prompts`.
     kept_prompts: usize,
 }
 
@@ -23,7 +23,7 @@ impl<T> History<T> {
         self.entries.split_off(len)
     }
 
-    /// Removes the last `turns` prompts and all that follows them. Returns how many entries that is.
+    /// Removes the last `turns` prompts and everything after them. Returns the number of entries removed.
     pub fn roll_back(&mut self, turns: usize, mut is_prompt: impl FnMut(&T) -> bool) -> usize {
         let mut left = turns;
         let mut kept = self.entries.len();
@@ -42,8 +42,8 @@ impl<T> History<T> {
         self.split_off(kept).len()
     }
 
-    /// The oldest kind of compaction lists no items. Codex then keeps the text of the earlier prompts, and adds the
-    /// summary. Returns how many entries were removed.
+    /// Removes all entries except prompts, and returns the number removed. Codex does this for the oldest kind of
+    /// compaction, which lists no items: it keeps the text of the earlier prompts and adds the summary.
     pub fn keep_only_prompts(&mut self, is_prompt: impl FnMut(&T) -> bool) -> usize {
         let before = self.entries.len();
         let later = self.split_off(self.kept_prompts);
@@ -52,7 +52,7 @@ impl<T> History<T> {
         before - self.entries.len()
     }
 
-    /// How many of the first entries are prompts of which Codex sends only the text.
+    /// Returns the number of leading entries that `keep_only_prompts` left. Codex sends only their text.
     pub fn kept_prompts(&self) -> usize {
         self.kept_prompts
     }

@@ -1,4 +1,5 @@
-//! Whether Codex has a thread open. If a repair replaced the file then, Codex would write on to the deleted file.
+//! Detects whether Codex has a thread open, and locks the thread during a repair. If a repair replaced an open rollout,
+//! Codex would keep writing to the deleted file.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -13,46 +14,49 @@ use crate::job::JobContext;
 use crate::jsonl::Parser;
 
 const LOCKS: &str = "thread-writer-locks";
-/// Codex holds this lock shared while it opens a thread's lock, and exclusively while it removes one or swaps a
-/// rollout for its compressed copy. An older Codex has no such file.
+/// Codex takes a shared lock on this file while it opens a thread's lock file. It takes an exclusive lock while it
+/// removes a lock file, or replaces a rollout with its compressed copy. Older releases have no such file.
 const COORDINATION: &str = ".coordination.lock";
 
-/// The error for a locked thread, if the daemon behind Codex's terminal UI is running in this home. The daemon keeps a
-/// thread for a while after the user has left it. It must not be stopped, since it may be working on other threads.
+/// Returns the error to report for a locked thread, if the daemon behind Codex's terminal UI is running in this home.
+/// The daemon keeps a thread open for a while after the user has left it. The daemon must not be stopped, because it
+/// may be working on other threads.
 pub fn daemon_error(home: &Path, job: &JobContext) -> Option<Error> {
-    let announcement = lenient::read_side_file(&home.join("app-server-daemon/daemon.pid"), job).ok()?;
-    let pid = Parser::default().parse(announcement.as_bytes())?.get("pid").number()?;
+    let pid_file = lenient::read_side_file(&home.join("app-server-daemon/daemon.pid"), job).ok()?;
+    let pid = Parser::default().parse(pid_file.as_bytes())?.get("pid").number()?;
     let seconds = Config::read(home, job).map_or(config::DEFAULT_UNLOAD_SECONDS, |config| config.unload_seconds());
-    fs::is_running(pid, None).then_some(Error::CodexDaemon { pid, seconds })
+    if fs::is_running(pid, None) { Some(Error::CodexDaemon { pid, seconds }) } else { None }
 }
 
-/// Codex's own lock on a thread. While it is held, Codex refuses to open the thread.
+/// Holds Codex's own lock on a thread, which stops Codex from opening that thread.
 pub struct WriterLock {
     file: File,
     /// The lock file's path, if we created the file and so must remove it.
-    made: Option<PathBuf>,
+    created: Option<PathBuf>,
 }
 
 impl WriterLock {
-    /// Where the lock of the rollout at the absolute `path` is.
+    /// Returns the path of the lock file for `rollout`, which must be an absolute path.
     pub fn path_for(rollout: &Path) -> Option<PathBuf> {
         Some(files::home_of(rollout)?.join(LOCKS).join(format!("{}.lock", files::thread_id(rollout)?)))
     }
 
-    /// `None` if this Codex keeps no folder of locks.
+    /// Takes the lock, or fails if Codex holds it. Returns `None` if the home has no folder for locks.
     pub fn take(path: &Path, job: &JobContext) -> Result<Option<Self>> {
-        let _turn = Turn::wait_to_open(path, job)?;
+        let _coordination = CoordinationLock::wait_shared(path, job)?;
         loop {
             let was_there = fs::exists(path)?;
             let Some(file) = fs::if_present(fs::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
-            let made = if was_there { None } else { Some(path.to_owned()) };
+            let created = if was_there { None } else { Some(path.to_owned()) };
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Err(Error::CodexLive),
-                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => return Ok(Some(Self { file, made })),
+                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => {
+                    return Ok(Some(Self { file, created }));
+                }
                 Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
                 // An older Codex that has just exited may have removed the file that we locked, so try again.
                 Ok(()) if fs::if_present(fs::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
-                Ok(()) => return Ok(Some(Self { file, made })),
+                Ok(()) => return Ok(Some(Self { file, created })),
             }
         }
     }
@@ -60,9 +64,10 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        // If the file cannot be removed now, it stays unlocked and harmless, as after a Codex has been killed.
-        if let Some(path) = &self.made
-            && let Some(_turn) = Turn::try_to_remove(path)
+        // If the lock file cannot be removed now, it stays behind unlocked. That is harmless, and also happens when
+        // Codex is killed.
+        if let Some(path) = &self.created
+            && let Some(_coordination) = CoordinationLock::try_exclusive(path)
         {
             let _ = std::fs::remove_file(path);
         }
@@ -70,19 +75,20 @@ impl Drop for WriterLock {
     }
 }
 
-/// A hold on the coordination lock, if there is one.
-struct Turn(Option<File>);
+/// Holds the lock on the `COORDINATION` file until dropped. Holds nothing if that file does not exist.
+struct CoordinationLock(Option<File>);
 
-impl Turn {
-    fn beside(thread_lock: &Path) -> Result<Self> {
+impl CoordinationLock {
+    fn open(thread_lock: &Path) -> Result<Self> {
         let path = thread_lock.with_file_name(COORDINATION);
         Ok(Self(fs::if_present(fs::private().open(&path)).map_err(Error::at(&path))?))
     }
 
-    /// Waiting is not progress, so a Codex that is stuck makes the call time out.
-    fn wait_to_open(thread_lock: &Path, job: &JobContext) -> Result<Self> {
-        let turn = Self::beside(thread_lock)?;
-        while let Some(file) = &turn.0 {
+    /// Waits for the shared lock that is needed to open `thread_lock`. Waiting does not count as progress, so the job
+    /// times out if Codex is stuck.
+    fn wait_shared(thread_lock: &Path, job: &JobContext) -> Result<Self> {
+        let lock = Self::open(thread_lock)?;
+        while let Some(file) = &lock.0 {
             match file.try_lock_shared() {
                 Ok(()) => break,
                 Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => break,
@@ -91,21 +97,23 @@ impl Turn {
             }
             job.wait(Duration::from_millis(2))?;
         }
-        Ok(turn)
+        Ok(lock)
     }
 
-    fn try_to_remove(thread_lock: &Path) -> Option<Self> {
-        let turn = Self::beside(thread_lock).ok()?;
-        if let Some(file) = &turn.0 {
+    /// Takes the exclusive lock that is needed to remove `thread_lock`, or returns `None` without waiting.
+    fn try_exclusive(thread_lock: &Path) -> Option<Self> {
+        let lock = Self::open(thread_lock).ok()?;
+        if let Some(file) = &lock.0 {
             file.try_lock().ok()?;
         }
-        Some(turn)
+        Some(lock)
     }
 }
 
-impl Drop for Turn {
+impl Drop for CoordinationLock {
     fn drop(&mut self) {
-        // A child that the host is forking shares the descriptor, so closing it may not be enough.
+        // Unlock explicitly: a child process that the host is forking shares the descriptor, so closing it may not
+        // release the lock.
         if let Some(file) = &self.0 {
             let _ = file.unlock();
         }

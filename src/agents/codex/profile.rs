@@ -1,4 +1,5 @@
-//! Codex's entry in the list of agents.
+//! Defines Codex's `Profile`: its name, its home folder, its resume command, and the code that reads, writes and
+//! repairs its threads.
 
 use std::path::PathBuf;
 

@@ -1,8 +1,9 @@
-//! One line of a rollout, borrowed.
+//! Classifies one record of a rollout by its type, without copying it.
 
 use crate::jsonl::{Kind, Value};
 
-/// The oldest rollouts hold a header and bare items. Later ones wrap each record as `{"type": ..., "payload": ...}`.
+/// The type of a record, with its payload. The oldest rollouts hold a header and bare items. Later ones wrap each
+/// record as `{"type": ..., "payload": ...}`.
 pub enum RolloutLine<'a> {
     Meta(Value<'a>),
     TurnContext(Value<'a>),
@@ -11,7 +12,7 @@ pub enum RolloutLine<'a> {
     Event(Value<'a>),
     /// A message from another agent, which Codex turns into an item.
     Communication(Value<'a>),
-    /// What Codex has told the model of its instructions and tools, or has kept for its reviewer.
+    /// A record of the instructions and tools that Codex has given the model, or of context kept for its reviewer.
     State,
     Bookkeeping,
     Unknown,

@@ -1,16 +1,17 @@
-//! Codex saves a tool's output whole, and removes its middle each time it loads the thread.
+//! Reproduces how Codex shortens long tool outputs. Codex saves an output in full, and removes its middle each time it
+//! loads the thread.
 
 use crate::jsonl::Value;
 
 /// Codex estimates tokens at this many bytes each.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// Codex allows a fifth more than a limit, for the lines that it puts in front of an output.
+/// Adds 20% to a limit, as Codex does to allow for the header lines that it puts before an output.
 const fn with_header(limit: usize) -> usize {
     limit.saturating_mul(6).div_ceil(5)
 }
 
-/// How much text of one output Codex sends.
+/// The amount of text that Codex sends of one tool output.
 #[derive(Clone, Copy)]
 pub enum Budget {
     Tokens(usize),
@@ -19,23 +20,23 @@ pub enum Budget {
 
 impl Budget {
     /// The budget of every model in Codex's own catalogue.
-    pub const USUAL: Self = Self::of_tokens(10_000);
+    pub const DEFAULT: Self = Self::from_tokens(10_000);
 
-    /// The budget for a limit of this many tokens.
-    pub const fn of_tokens(limit: usize) -> Self {
+    /// Returns the budget for a configured limit of this many tokens.
+    pub const fn from_tokens(limit: usize) -> Self {
         Self::Tokens(with_header(limit))
     }
 
-    /// Newer clients save the budget in the `metadata` of each output's record.
-    pub fn of_record(record: Value) -> Option<Self> {
+    /// Reads the budget that newer clients save in the `metadata` of each output's record.
+    pub fn from_record(record: Value) -> Option<Self> {
         record.get("metadata").get("fallback_token_limit_override").number().map(Self::Tokens)
     }
 
-    /// Older clients save the model's policy in each `turn_context`.
-    pub fn of_turn(context: Value) -> Option<Self> {
+    /// Reads the budget from the model's truncation policy, which older clients save in each `turn_context`.
+    pub fn from_turn(context: Value) -> Option<Self> {
         let [mode, limit] = context.get("truncation_policy").pick(["mode", "limit"]);
         let limit = limit.number()?;
-        Some(if mode.is("bytes") { Self::Bytes(with_header(limit)) } else { Self::of_tokens(limit) })
+        Some(if mode.is("bytes") { Self::Bytes(with_header(limit)) } else { Self::from_tokens(limit) })
     }
 
     pub const fn bytes(self) -> usize {
@@ -45,7 +46,7 @@ impl Budget {
         }
     }
 
-    /// Charges `text` to the budget. If it does not fit, returns what Codex sends in its place.
+    /// Subtracts `text` from the budget. If the text does not fit, returns the shortened text that Codex sends instead.
     pub fn spend(&mut self, text: &str) -> Option<String> {
         let budget = *self;
         *self = match budget {

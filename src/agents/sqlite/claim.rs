@@ -1,8 +1,8 @@
-//! Keeps us out of a database that the host has open through a SQLite of its own.
+//! Stops us from opening a database that the host process already has open through its own copy of SQLite.
 //!
-//! On Unix a lock belongs to the process, and closing any descriptor of a file ends all its locks on that file. Two
-//! copies of SQLite do not know of each other, so ours would unlock the host's. The next program to close the database
-//! would then delete the write-ahead log, and with it whatever the host commits.
+//! On Unix, file locks belong to the process, and closing any descriptor of a file releases all of the process's locks
+//! on that file. Two copies of SQLite do not coordinate, so closing our connection would release the host's locks. The
+//! next program to close the database would then delete the write-ahead log, and the host's commits would be lost.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -10,16 +10,16 @@ use std::sync::{Mutex, PoisonError};
 use crate::error::{Error, Result};
 use crate::import::write_ahead_log;
 
-/// One entry for each connection of ours. SQLite keeps those from harming each other.
+/// The database path of each connection that we have open. Connections within one copy of SQLite are safe together.
 static CLAIMED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// Held for as long as a connection of ours is open.
+/// Registers one of our connections in `CLAIMED`. A claim must be kept until its connection has closed.
 pub struct Claim(PathBuf);
 
 impl Claim {
-    /// `database` is a real path.
+    /// Claims `database`, whose symlinks must already be resolved. Fails if the host has the database open.
     pub fn take(database: &Path) -> Result<Self> {
-        // The files are looked at first, so that a stuck mount does not hold the lock.
+        // Read the metadata before locking the mutex, so that a stuck mount does not block other threads.
         let files: Vec<_> = [database, &write_ahead_log(database)].iter().flat_map(std::fs::metadata).collect();
         let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
         if !claimed.iter().any(|ours| ours == database) && is_any_open(&files) {
@@ -34,13 +34,13 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(place) = claimed.iter().position(|ours| *ours == self.0) {
-            claimed.swap_remove(place);
+        if let Some(index) = claimed.iter().position(|ours| *ours == self.0) {
+            claimed.swap_remove(index);
         }
     }
 }
 
-/// Whether this process has a descriptor of one of `files`.
+/// Returns whether this process has any of `files` open.
 #[cfg(unix)]
 fn is_any_open(files: &[std::fs::Metadata]) -> bool {
     use std::os::unix::fs::MetadataExt;
@@ -48,13 +48,13 @@ fn is_any_open(files: &[std::fs::Metadata]) -> bool {
     let is_linux = cfg!(target_os = "linux");
     let descriptors = std::fs::read_dir(if is_linux { "/proc/self/fd" } else { "/dev/fd" }).into_iter().flatten();
     let mut open = descriptors.flatten().flat_map(|descriptor| descriptor.path().metadata());
-    // Elsewhere the device may be that of /dev/fd itself.
+    // Compare devices only on Linux. Other systems may report the device of /dev/fd itself.
     open.any(|open| {
         files.iter().any(|file| open.is_file() && open.ino() == file.ino() && (open.dev() == file.dev() || !is_linux))
     })
 }
 
-/// There a lock belongs to its handle.
+/// Returns false, because on Windows a lock belongs to one handle, so we cannot release the host's locks.
 #[cfg(windows)]
 fn is_any_open(_: &[std::fs::Metadata]) -> bool {
     false

@@ -1,4 +1,7 @@
 //! Reads an agent's SQLite database while the agent may be writing to it. The database is never changed.
+//!
+//! `Snapshot` opens a read-only transaction. Before that, `claim` checks that opening the file cannot release locks
+//! that the host process holds on it.
 
 mod claim;
 
@@ -16,11 +19,11 @@ use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::write_ahead_log;
 
-/// How long to wait for a lock. Writers do not block readers: only recovery, the last checkpoint or an exclusive lock
-/// does.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// The longest wait for a database lock. Ordinary writers do not block readers: only recovery, the final checkpoint and
+/// an exclusive lock do.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A connection whose queries all see one moment, whatever the agent commits meanwhile.
+/// A connection whose queries all see the same state of the database, even if the agent commits in the meantime.
 pub struct Snapshot {
     pub connection: Connection,
     pub tables: HashSet<String>,
@@ -40,23 +43,23 @@ impl Snapshot {
         let (connection, tables) = match connect(&path, OpenFlags::empty()) {
             // SQLite must create files beside the database even to read it, which fails in a read-only folder. If there
             // is no write-ahead log, nobody is writing, so the database can be opened as immutable.
-            Err(error) if is_refusal(&error) && !fs::exists(&write_ahead_log(&path))? => {
+            Err(error) if is_open_error(&error) && !fs::exists(&write_ahead_log(&path))? => {
                 connect(Path::new(&immutable_uri(&path)), OpenFlags::SQLITE_OPEN_URI)
                     .map_err(|error| explain(error.into()))?
             }
-            Err(error) if is_refusal(&error) => return Err(explain(error.into())),
+            Err(error) if is_open_error(&error) => return Err(explain(error.into())),
             connected => connected?,
         };
         Ok(Self { connection, tables, _claim: claim })
     }
 }
 
-/// A connection inside a read transaction, and the tables' names. Views are left out, since a view could read any
-/// table.
+/// Opens a connection, starts a read transaction, and returns the connection with the names of its tables. Views are
+/// left out, because a view could read any table.
 fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<(Connection, HashSet<String>)> {
     let connection =
         Connection::open_with_flags(name, flags | OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     connection.execute_batch("BEGIN")?;
@@ -66,7 +69,7 @@ fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<(Connection, HashS
     Ok((connection, tables))
 }
 
-fn is_refusal(error: &rusqlite::Error) -> bool {
+fn is_open_error(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
 }
 

@@ -1,26 +1,26 @@
-//! Finds a rollout by its id, without listing a whole home where that can be helped.
+//! Finds a rollout by its id, if possible without listing a whole Codex home.
 //!
-//! A rollout's name starts with the time that it was made, which its id does not give exactly. But the name never
-//! changes, and it says in which folder the file lies. So the names that a listing has shown are remembered. They are
-//! only hints: each is tried on the disk, and a miss leads to a listing.
+//! A rollout's file name includes its creation time, which cannot be derived exactly from the id. But the name never
+//! changes, and its date says which folder holds the file. So this module caches the names that it sees in listings. A
+//! cached name is only a hint: it is checked on disk, and folders are listed if the file is not there.
 
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
-use super::{ARCHIVED, Name, SESSIONS, home_of};
+use super::{ARCHIVED, RolloutName, SESSIONS, home_of};
 use crate::error::{Error, Result};
 use crate::fs;
 
-/// Past this many, the remembered names are forgotten. They take some 20 MB by then.
-const MOST_NAMES: usize = 100_000;
+/// The name cache is cleared when it reaches this many entries, which take about 20 MB.
+const MAX_CACHED_NAMES: usize = 100_000;
 /// No time zone is further from UTC.
-const WIDEST_OFFSET: SignedDuration = SignedDuration::from_hours(14);
+const MAX_UTC_OFFSET: SignedDuration = SignedDuration::from_hours(14);
 
-/// The name of each rollout's plain file, by its id.
+/// Locks the process-wide cache that maps a rollout's id to its file name, without any `.zst`.
 fn names() -> MutexGuard<'static, HashMap<String, String>> {
     static NAMES: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
     NAMES.lock().unwrap_or_else(PoisonError::into_inner)
@@ -28,34 +28,33 @@ fn names() -> MutexGuard<'static, HashMap<String, String>> {
 
 fn remember(rollout: &str, file_name: &str) {
     let mut names = names();
-    if names.len() >= MOST_NAMES {
+    if names.len() >= MAX_CACHED_NAMES {
         names.clear();
     }
     names.insert(rollout.to_owned(), file_name.strip_suffix(".zst").unwrap_or(file_name).to_owned());
 }
 
-/// Each folder is listed at most once, and only if the earlier folders lack the rollout.
-pub struct Finder {
-    /// The folder of the rollout that asks, which comes before the home.
-    beside: Option<PathBuf>,
+/// Searches for rollouts. Each folder is listed at most once, and only if the likelier folders lack the rollout.
+#[derive(Default)]
+pub struct RolloutFinder {
+    /// The folder of the fork whose ancestors are wanted. This folder is searched before the home.
+    fork_folder: Option<PathBuf>,
     home: Option<PathBuf>,
-    /// The folders of the home that are still to be listed, the next one last.
+    /// A stack of the home's folders that have not been listed yet.
     unlisted: Vec<PathBuf>,
-    listed: foldhash::HashSet<PathBuf>,
+    listed: HashSet<PathBuf>,
     known: HashMap<String, PathBuf>,
-    /// Why a folder could not be listed.
+    /// The most recent error from listing a folder.
     failure: Option<Error>,
 }
 
-impl Finder {
-    fn new(beside: Option<&Path>, home: Option<&Path>) -> Self {
+impl RolloutFinder {
+    fn new(fork_folder: Option<&Path>, home: Option<&Path>) -> Self {
         Self {
-            beside: beside.map(Path::to_owned),
+            fork_folder: fork_folder.map(Path::to_owned),
             home: home.map(Path::to_owned),
             unlisted: home.map(|home| vec![home.join(ARCHIVED), home.join(SESSIONS)]).unwrap_or_default(),
-            listed: foldhash::HashSet::default(),
-            known: HashMap::default(),
-            failure: None,
+            ..Self::default()
         }
     }
 
@@ -63,21 +62,21 @@ impl Finder {
         Self::new(None, Some(home))
     }
 
-    /// Looks beside `rollout`, which may be a copy, and then in its Codex home.
+    /// Creates a finder that searches the folder of `rollout`, which may be a copy, and then its Codex home.
     pub(super) fn around(rollout: &Path) -> Result<Self> {
         let rollout = std::path::absolute(rollout)?;
         Ok(Self::new(rollout.parent(), home_of(&rollout)))
     }
 
-    /// Fails if the rollout was not found and a folder could not be listed.
+    /// Returns the path of the rollout with this id. Fails if it was not found and some folder could not be listed.
     pub fn find(&mut self, rollout: &str) -> Result<Option<PathBuf>> {
         if !self.known.contains_key(rollout)
             && let Some(path) = self.by_remembered_name(rollout)
         {
             return Ok(Some(path));
         }
-        let mut likely = self.days_of(rollout);
-        likely.extend(self.beside.clone());
+        let mut likely = self.date_folders(rollout);
+        likely.extend(self.fork_folder.clone());
         while !self.known.contains_key(rollout) {
             let Some(folder) = likely.pop().or_else(|| self.unlisted.pop()) else {
                 tracing::debug!(rollout, "no file has this rollout");
@@ -95,7 +94,7 @@ impl Finder {
 
     fn by_remembered_name(&self, rollout: &str) -> Option<PathBuf> {
         let name = names().get(rollout)?.clone();
-        let mut folders = Vec::from_iter(self.beside.clone());
+        let mut folders = Vec::from_iter(self.fork_folder.clone());
         if let Some(home) = &self.home {
             let day: PathBuf = name.strip_prefix("rollout-")?.split(['-', 'T']).take(3).collect();
             folders.extend([home.join(SESSIONS).join(day), home.join(ARCHIVED)]);
@@ -104,10 +103,11 @@ impl Finder {
         paths.find(|path| path.is_file())
     }
 
-    /// The folders of the days on which the rollout can have been made. Newer ids start with the time.
-    fn days_of(&self, rollout: &str) -> Vec<PathBuf> {
-        let (Some(home), Some(made)) = (&self.home, time_in(rollout)) else { return Vec::new() };
-        let times = [made.checked_sub(WIDEST_OFFSET), made.checked_add(WIDEST_OFFSET), Ok(made)];
+    /// Returns the folders for the dates on which the rollout may have been created, in any time zone. This works only
+    /// for newer ids, which start with a timestamp.
+    fn date_folders(&self, rollout: &str) -> Vec<PathBuf> {
+        let (Some(home), Some(created)) = (&self.home, time_in(rollout)) else { return Vec::new() };
+        let times = [created.checked_sub(MAX_UTC_OFFSET), created.checked_add(MAX_UTC_OFFSET), Ok(created)];
         times
             .into_iter()
             .flatten()
@@ -124,7 +124,7 @@ impl Finder {
         // In name order, a plain file comes before its compressed copy.
         for entry in entries? {
             let path = entry.path();
-            if let Some(name) = Name::parse(&path) {
+            if let Some(name) = RolloutName::parse(&path) {
                 remember(name.rollout, &entry.file_name().to_string_lossy());
                 self.known.entry(name.rollout.to_owned()).or_insert(path);
             } else if self.home.is_some() && fs::if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {

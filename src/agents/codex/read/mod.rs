@@ -1,6 +1,10 @@
-//! Codex: replays a rollout as Codex does on a resume.
+//! Imports a Codex thread by replaying its rollout, as Codex does when it resumes.
+//!
+//! `step` turns each record into a change to the history, and `replay` applies those changes in order. `response`
+//! converts the API's items to ours, and uses `prompt` to tell the user's prompts from text that Codex injects. `head`
+//! reads only the title, folder and first prompt, for lists of threads.
 
-pub(super) mod head;
+mod head;
 mod prompt;
 mod replay;
 mod response;
@@ -16,9 +20,9 @@ use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
-pub use head::titles_in;
-use replay::Replay;
-use step::{Setting, Steps};
+pub use head::read_titles;
+use replay::RolloutReplay;
+use step::{StepBatch, ThreadSettings};
 
 pub struct Rollouts;
 
@@ -29,36 +33,38 @@ impl Reader for Rollouts {
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
         let lineage = Lineage::read(input)?;
-        let (mut replay, mut started_at, mut unknown) = (Replay::new(options), None, 0);
-        let mut take = |steps: Steps| {
+        let mut replay = RolloutReplay::new(options);
+        let mut started_at = None;
+        let mut unknown = 0;
+        let mut replay_batch = |steps: StepBatch| {
             time::keep_earliest(&mut started_at, steps.started_at);
             unknown += steps.unknown_records;
             for step in steps.all {
-                replay.take(step);
+                replay.apply(step);
             }
-            steps.setting
+            steps.settings
         };
         let mut unreadable = 0;
         for Ancestor { path, base } in lineage.ancestors.iter().rev() {
-            let mut steps = Steps::default();
+            let mut steps = StepBatch::default();
             unreadable += base.records(path, input.job, |record| {
                 steps.add(record, options);
                 true
             })?;
-            take(steps);
+            replay_batch(steps);
         }
-        // A fork's header says where it starts, whatever its ancestors had.
-        let mut setting = Setting::default();
+        // Ignore the ancestors' settings, because a fork's own header says which folder and provider it starts with.
+        let mut settings = ThreadSettings::default();
         unreadable += input.fold_records(
-            |steps: &mut Steps, record| steps.add(record, options),
-            |steps| setting.update(take(steps)),
+            |steps: &mut StepBatch, record| steps.add(record, options),
+            |steps| settings.update(replay_batch(steps)),
         )?;
         let mut gathered = replay.finish();
-        gathered.head = head::of_lineage(&lineage)?;
-        gathered.head.cwd = setting.cwd.or(gathered.head.cwd).map(crate::fs::plainly_spelt);
+        gathered.head = head::from_lineage(&lineage)?;
+        gathered.head.cwd = settings.cwd.or(gathered.head.cwd).map(crate::fs::plainly_spelt);
         if options.copy.is_some() {
-            gathered.provider = setting.provider.or(head::provider(input)?);
-            gathered.head.title = head::title_of(input)?;
+            gathered.provider = settings.provider.or(lineage.header.provider);
+            gathered.head.title = head::read_title(input)?;
         }
         gathered.started_at = started_at;
         gathered.dropped.records = unreadable + unknown;
@@ -67,7 +73,7 @@ impl Reader for Rollouts {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        head::head(input)
+        head::read(input)
     }
 
     fn cwd_of(&self, record: Value) -> Option<String> {
@@ -83,17 +89,18 @@ impl Reader for Rollouts {
     }
 }
 
-/// Whether the item is something that the user typed.
+/// Returns whether the item is a prompt from the user.
 pub fn is_prompt(item: Value) -> bool {
     replay::is_prompt(&response::items(item, &Options::default()))
 }
 
-/// Whether the item is a message that Codex has sent in the user's name, such as a skill's text.
+/// Returns whether the item is a message that Codex injected with the user role, such as a skill's text.
 pub fn is_injected(item: Value) -> bool {
-    let is_the_users = |item: &Item| matches!(item, Item::User(Origin::Human | Origin::Summary, _));
-    item.get("type").is("message") && !response::items(item, &Options::default()).iter().any(is_the_users)
+    let is_from_user = |item: &Item| matches!(item, Item::User(Origin::Human | Origin::Summary, _));
+    item.get("type").is("message") && !response::items(item, &Options::default()).iter().any(is_from_user)
 }
 
+/// Returns whether the record identifies its file as a Codex rollout.
 pub fn is_rollout_record(record: Value) -> bool {
     let [type_, payload, role, content, call_id, state] =
         record.pick(["type", "payload", "role", "content", "call_id", "record_type"]);

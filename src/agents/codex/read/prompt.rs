@@ -1,4 +1,5 @@
-//! Tells what a person typed from what Codex sends in their name. One message can hold both, so each part is judged.
+//! Separates the user's prompts from text that Codex injects with the user role. One message can hold both, so each
+//! content part is classified separately.
 
 use super::response;
 use crate::import::item::{Items, Origin, Part};
@@ -24,12 +25,14 @@ const INJECTED_TAGS: [&str; 9] = [
 ];
 const SUMMARY_OPENING: &str = "Another language model started to solve this problem";
 
-/// The app and editors put what is attached or open before one of these headings, and what was typed after it.
+/// The Codex app and editor extensions put attachments and open files before one of these headings, and the user's
+/// prompt after it.
 const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
 
+/// Adds the parts of a message with the user role to `items`, each with its origin.
 pub fn add(items: &mut Items, message: Value) {
     let [content, metadata] = message.pick(["content", "internal_chat_message_metadata_passthrough"]);
-    // The tags around a picture stay when a repair takes the picture out.
+    // Also look for a closing tag, because the `<image>` tags stay when a repair removes the image between them.
     let has_image_tags = content.items().any(|part| part.get("type").is("input_image"))
         || content.items().skip(1).any(|part| part.get("text").is("</image>"));
     let mut labels = metadata.get("content_item_kinds").items();
@@ -71,8 +74,9 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
     }
 }
 
-/// What is attached, and what was typed. The attachments open with a heading such as `# Diff comments:`, or with an
-/// element such as `<in-app-browser-context>`. Their names keep changing, so only that form is looked for.
+/// Splits a message into its attachments and the user's prompt. The attachments start with a heading such as `# Diff
+/// comments:`, or with an element such as `<in-app-browser-context>`. Those names change between releases, so any
+/// heading or element is accepted.
 fn split_request(text: &str) -> Option<(&str, &str)> {
     let first_line = text.trim_start().lines().next()?.trim_end();
     let is_section =
@@ -84,21 +88,23 @@ fn split_request(text: &str) -> Option<(&str, &str)> {
     splits.min_by_key(|(attachments, _)| attachments.len())
 }
 
-/// The prompt that this event displays, if its item has been taken for context.
-pub fn typed_like_context(event: Value) -> Option<String> {
+/// Returns the prompt in a `user_message` event, if its text looks like injected context. The event proves that the
+/// user wrote it, although the matching item may have been skipped as context.
+pub fn prompt_resembling_context(event: Value) -> Option<String> {
     let [type_, kind, message] = event.pick(["type", "kind", "message"]);
-    // Early releases have such an event for their context too, with another kind.
+    // Early releases also write this event for injected context, but with a different `kind`.
     if !type_.is("user_message") || !(kind.is_nullish() || kind.is("plain")) {
         return None;
     }
     message.text().filter(|text| origin_by_shape(text).is_none())
 }
 
-/// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
+/// Guesses from its form who wrote `text`. Returns `None` for context that Codex added, which is not imported.
 fn origin_by_shape(text: &str) -> Option<Origin> {
-    let (text, tag) = (text.trim(), markup::whole(text).unwrap_or_default());
+    let tag = markup::whole(text).unwrap_or_default();
+    let text = text.trim();
     let is_agents_md = text.starts_with("# AGENTS.md instructions") && text.ends_with("</INSTRUCTIONS>");
-    // Codex's own warnings are one line each. More is a person asking about one.
+    // Each of Codex's warnings is a single line. A longer text is a user asking about the warning.
     let is_warning = CONTEXT_OPENINGS.iter().any(|opening| text.starts_with(opening)) && !text.contains('\n');
     if is_agents_md || is_warning || CONTEXT_TAGS.contains(&tag) {
         None

@@ -1,34 +1,35 @@
-//! Replays a thread for an import. Unlike Codex, an import keeps the turns behind a summary that it cannot read, and can
-//! be asked to keep the turns that were compacted or rolled back.
+//! Rebuilds a thread's history for an import. Unlike Codex, an import keeps the turns before a summary that it cannot
+//! read. The caller can also ask it to keep the turns that were compacted or rolled back.
 
 use foldhash::{HashMap, HashSet};
 
 use super::response;
-use super::step::Step;
+use super::step::HistoryStep;
 use crate::agents::codex::history;
 use crate::import::item::{Item, Loss, Origin, Part, typed_text};
 use crate::import::reader::Gathered;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
 
-pub struct Replay<'a> {
+pub struct RolloutReplay<'a> {
     options: &'a Options,
-    /// The items of each record that has any.
+    /// One entry for each record that has any items.
     records: history::History<Vec<Item>>,
-    /// How many of the first records stand in place of a summary that cannot be read.
+    /// The number of leading records that are kept because their summary is encrypted or missing.
     unsummarised: usize,
-    /// The prompts that Codex sends in place of those records, if their summary is missing altogether.
+    /// The prompts that Codex sends instead of those records, if the summary is missing rather than encrypted.
     bare_prompts: Option<Vec<Vec<Item>>>,
     failed_calls: HashSet<String>,
-    /// `view_image` has been called, and nobody has spoken since.
+    /// Whether `view_image` has been called since the last prompt or reply.
     awaits_image: bool,
-    /// `None` once the history has changed so that the figure no longer describes it.
+    /// The token count of the last request. A compaction or a rollback makes the count wrong, and resets it to `None`.
     last_request: Option<u64>,
     abandoned: usize,
     compacted: usize,
 }
 
-/// Codex takes a note of ours for a prompt, as it did what the note replaced.
+/// Returns whether the record is a prompt. One of our placeholders counts too, because Codex treats it as a prompt,
+/// just like the content that it replaced.
 pub fn is_prompt(record: &[Item]) -> bool {
     record.iter().any(|item| match item {
         Item::User(Origin::Automation, parts) => parts.iter().any(|part| part.as_placeholder().is_some()),
@@ -48,7 +49,7 @@ fn has_lost_summary(record: &[Item]) -> bool {
     record.contains(&Item::Lost(Loss::Summary))
 }
 
-impl<'a> Replay<'a> {
+impl<'a> RolloutReplay<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
@@ -63,14 +64,14 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub fn take(&mut self, step: Step) {
-        if matches!(step, Step::Compact(_) | Step::RollBack(_)) {
+    pub fn apply(&mut self, step: HistoryStep) {
+        if matches!(step, HistoryStep::Compact(_) | HistoryStep::RollBack(_)) {
             self.last_request = None;
         }
         match step {
-            Step::Add(items) => self.add(items),
-            Step::AddImages(mut items) => {
-                // Older clients hand `view_image`'s picture over as a message of its own.
+            HistoryStep::Add(items) => self.add(items),
+            HistoryStep::AddImages(mut items) => {
+                // Older clients send the image from `view_image` as a separate user message.
                 for item in &mut items {
                     if self.awaits_image
                         && let Item::User(origin, _) = item
@@ -80,15 +81,15 @@ impl<'a> Replay<'a> {
                 }
                 self.add(items);
             }
-            Step::Typed(text) => self.add_typed(&text),
-            Step::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
-            Step::RollBack(_) if self.options.history == History::All => {}
-            Step::RollBack(turns) => {
+            HistoryStep::AddPrompt(text) => self.add_prompt(&text),
+            HistoryStep::Compact(json) => self.compact(Parser::default().parse(&json).unwrap_or_default()),
+            HistoryStep::RollBack(_) if self.options.history == History::All => {}
+            HistoryStep::RollBack(turns) => {
                 self.abandoned += self.records.roll_back(turns, |record| is_prompt(record));
                 self.unsummarised = self.unsummarised.min(self.records.len());
             }
-            Step::Usage(tokens) => self.last_request = Some(tokens),
-            Step::Fail(call_id) => drop(self.failed_calls.insert(call_id)),
+            HistoryStep::Usage(tokens) => self.last_request = Some(tokens),
+            HistoryStep::FailCall(call_id) => drop(self.failed_calls.insert(call_id)),
         }
     }
 
@@ -105,11 +106,11 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn add_typed(&mut self, text: &str) {
+    fn add_prompt(&mut self, text: &str) {
         let prompt = Item::User(Origin::Human, vec![Part::Text(jsonl::trim(text).to_owned())]);
-        // An item with a label has been read rightly already.
-        let is_there = |last: &Vec<Item>| typed_text(last).is_some_and(|typed| typed == jsonl::trim(text));
-        if !self.records.last().is_some_and(is_there) {
+        // If Codex labelled the item as the user's, the prompt has already been added.
+        let is_same_prompt = |last: &Vec<Item>| typed_text(last).is_some_and(|typed| typed == jsonl::trim(text));
+        if !self.records.last().is_some_and(is_same_prompt) {
             self.add(vec![prompt]);
         }
     }
@@ -117,33 +118,36 @@ impl<'a> Replay<'a> {
     fn replayed<'v>(&self, items: impl Iterator<Item = Value<'v>>) -> Vec<Vec<Item>> {
         let mut fresh = Self::new(self.options);
         for item in items {
-            fresh.take(Step::of_item(item, self.options));
+            fresh.apply(HistoryStep::from_item(item, self.options));
         }
         fresh.records.split_off(0)
     }
 
-    /// A repair of ours has written the whole history again, cured. No turn is lost by that, and none is new.
-    fn take_cure(&mut self, cured: Value) {
+    /// Applies a compaction that one of our repairs appended. Such a compaction holds the repaired version of the whole
+    /// history, so it neither removes nor adds turns.
+    fn apply_repaired_history(&mut self, repaired: Value) {
         if self.options.history != History::Live {
             return;
         }
-        let items: Vec<_> = cured.items().collect();
+        let items: Vec<_> = repaired.items().collect();
         let summary = items.iter().rposition(|&item| response::is_encrypted_summary(item));
-        // The turns that were kept for an encrypted or a missing summary go on standing for it.
+        // Turns that were kept because their summary is encrypted or missing are still needed, so keep them.
         let (kept, first_new) = match summary {
             Some(summary) if self.unsummarised > 0 => (self.unsummarised, summary + 1),
             None if self.bare_prompts.is_some() => (self.unsummarised, 0),
             _ => (0, 0),
         };
         let mut fresh = self.replayed(items[first_new..].iter().copied());
-        if let Some(prompts) = self.bare_prompts.as_ref().filter(|_| kept > 0) {
+        if kept > 0
+            && let Some(prompts) = &self.bare_prompts
+        {
             fresh.drain(..fresh.iter().zip(prompts).take_while(|(record, prompt)| record == prompt).count());
         }
         restore_origins(&mut fresh, &self.records);
-        // A summary that was gone has left no item to write again.
+        // A missing summary has no item in the repaired history, so carry over the marker that reports its loss.
         if summary.is_none()
-            && let Some(place) = self.records[kept..].iter().position(|record| has_lost_summary(record))
-            && let Some(record) = fresh.get_mut(place)
+            && let Some(index) = self.records[kept..].iter().position(|record| has_lost_summary(record))
+            && let Some(record) = fresh.get_mut(index)
         {
             record.push(Item::Lost(Loss::Summary));
         }
@@ -155,18 +159,18 @@ impl<'a> Replay<'a> {
     fn compact(&mut self, compacted: Value) {
         let [message, replacement, origin] = compacted.pick(["message", "replacement_history", "origin"]);
         if origin.is("threadmend") {
-            return self.take_cure(replacement);
+            return self.apply_repaired_history(replacement);
         }
         let message = message.text().map(|text| jsonl::trim(&text).to_owned()).filter(|text| !text.is_empty());
         let mut fresh = self.replayed(replacement.items());
-        // A summary that the server made is encrypted, and a tool may have stripped it. The history is kept then, or
-        // little but old prompts would be left.
+        // A summary from the server is encrypted, and another tool may have removed it. Keep the earlier history in
+        // both cases, because otherwise little more than the old prompts would be left.
         let is_only_prompts = message.is_none() && !fresh.iter().any(|record| is_summary(record) || is_reply(record));
-        let lacks_summary = is_only_prompts || replacement.items().any(response::is_encrypted_summary);
-        if lacks_summary && !self.records.is_empty() {
+        let is_encrypted = replacement.items().any(response::is_encrypted_summary);
+        if (is_only_prompts || is_encrypted) && !self.records.is_empty() {
             tracing::debug!("keeping the history of a compaction that has no readable summary");
             self.unsummarised = self.records.len();
-            self.bare_prompts = (!replacement.items().any(response::is_encrypted_summary)).then_some(fresh);
+            self.bare_prompts = if is_encrypted { None } else { Some(fresh) };
             return;
         }
         if let Some(message) = message {
@@ -176,12 +180,13 @@ impl<'a> Replay<'a> {
             {
                 self.records.split_off(self.records.len() - 1);
             }
-            let is_message = |record: &&mut Vec<Item>| matches!(&record[..], [Item::User(_, parts)] if *parts == [Part::Text(message.clone())]);
-            let summary = vec![Item::User(Origin::Summary, vec![Part::Text(message.clone())])];
+            let text = vec![Part::Text(message)];
+            let copy = fresh.iter().position(|record| matches!(&record[..], [Item::User(_, parts)] if *parts == text));
+            let summary = vec![Item::User(Origin::Summary, text)];
             let is_needed = replacement.is_nullish()
                 || (self.options.history != History::Live && !fresh.iter().any(|record| is_summary(record)));
-            match fresh.iter_mut().find(is_message) {
-                Some(record) => *record = summary,
+            match copy {
+                Some(index) => fresh[index] = summary,
                 None if is_needed => fresh.push(summary),
                 None => {}
             }
@@ -215,12 +220,14 @@ impl<'a> Replay<'a> {
             }
         }
         gathered.last_request = self.last_request;
-        (gathered.omitted.abandoned, gathered.omitted.compacted) = (self.abandoned, self.compacted);
+        gathered.omitted.abandoned = self.abandoned;
+        gathered.omitted.compacted = self.compacted;
         gathered
     }
 }
 
-/// An item that is written again lacks its record, which may be all that showed that nobody typed it.
+/// Copies the origin of each user message in `originals` to the message with the same text in `copies`. A compaction
+/// lists items without their records, and the record may have been the only sign that a message was injected.
 fn restore_origins(copies: &mut [Vec<Item>], originals: &[Vec<Item>]) {
     let mut origins = HashMap::default();
     for item in originals.iter().flatten() {
@@ -240,7 +247,7 @@ fn restore_origins(copies: &mut [Vec<Item>], originals: &[Vec<Item>]) {
     }
 }
 
-/// Whether `summary` is a preamble and then, on a line of its own, `reply`.
+/// Returns whether `summary` consists of a preamble, a line break and then `reply`.
 fn is_echo(reply: &str, summary: &str) -> bool {
     summary.strip_suffix(reply).is_some_and(|preamble| preamble.ends_with('\n'))
 }

@@ -1,11 +1,11 @@
-//! An item of the Responses API as items of ours.
+//! Converts items of OpenAI's Responses API, as saved in a rollout, to the agent-neutral items that an import uses.
 
 use super::prompt;
 use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Parser, Value};
 
-/// How far into an output its header may reach.
+/// The `Output:` line that ends a tool output's header must be among this many first lines.
 const HEADER_LINES: usize = 8;
 
 pub fn is_encrypted_summary(item: Value) -> bool {
@@ -15,6 +15,12 @@ pub fn is_encrypted_summary(item: Value) -> bool {
 pub fn items(item: Value, options: &Options) -> Vec<Item> {
     let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
     let mut items = Items::new(options);
+    let result = |parts, is_error| Item::Result {
+        call_id: call_id.text().unwrap_or_default(),
+        parts,
+        is_error,
+        continues: true,
+    };
     match &*type_.bytes().unwrap_or_default() {
         b"message" if role.is("user") => {
             prompt::add(&mut items, item);
@@ -26,8 +32,8 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             }
             return items.finish_message();
         }
-        b"agent_message" => return told(content, options),
-        b"function_call_output" if call_id.is_nullish() => return told(item.get("output"), options),
+        b"agent_message" => return agent_message(content, options),
+        b"function_call_output" if call_id.is_nullish() => return agent_message(item.get("output"), options),
         b"reasoning" => {
             let mut texts = Vec::new();
             for part in item.get("summary").items().chain(content.items()) {
@@ -50,23 +56,17 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
         b"web_search_call" => items.push(Item::told_call("web_search", item.get("action"))),
         b"function_call_output" | b"custom_tool_call_output" => {
             let (parts, is_error) = output(&mut items, item.get("output"));
-            items.push(Item::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: true });
+            items.push(result(parts, is_error));
         }
         b"tool_search_output" if !call_id.is_nullish() => {
-            let parts = vec![Part::Text(item.get("tools").to_compact_json())];
-            items.push(Item::Result {
-                call_id: call_id.text().unwrap_or_default(),
-                parts,
-                is_error: false,
-                continues: true,
-            });
+            items.push(result(vec![Part::Text(item.get("tools").to_compact_json())], false));
         }
         b"image_generation_call" => {
             items.push(Item::told_call("image_generation", item.get("revised_prompt")));
             let image = items.image(item.get("result"));
             items.assistant(image);
         }
-        // The harness's instructions, and its own state.
+        // Codex's own instructions and state are not imported.
         b"message" if role.is("developer") || role.is("system") => {}
         b"additional_tools" | b"configuration_update" | b"compaction_trigger" | b"ghost_snapshot" | b"other" => {}
         _ if is_encrypted_summary(item) => items.lose(Loss::Summary),
@@ -75,13 +75,14 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
     items.all
 }
 
-/// Providers allow no dot in a name, so a namespace is joined on with `__`, as in the names of MCP tools.
+/// Returns a call's tool name. Providers allow no dot in a name, so any namespace is joined with `__`, as in the names
+/// of MCP tools.
 fn tool_name(call: Value) -> String {
     let [namespace, name] = call.pick(["namespace", "name"]).map(|name| name.text().unwrap_or_default());
     if namespace.is_empty() { name } else { format!("{}__{name}", namespace.trim_end_matches('_')) }
 }
 
-/// One element of a message's content or of an output.
+/// Converts one content part of a message or a tool output.
 pub fn part(items: &mut Items, part: Value) -> Part {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
     match &*type_.bytes().unwrap_or_default() {
@@ -104,8 +105,8 @@ fn parts(items: &mut Items, content: Value) -> Vec<Part> {
     parts
 }
 
-/// What another thread or agent has told this one.
-pub fn told(content: Value, options: &Options) -> Vec<Item> {
+/// Converts the content of a message from another thread or agent.
+pub fn agent_message(content: Value, options: &Options) -> Vec<Item> {
     let mut items = Items::new(options);
     for part in parts(&mut items, content) {
         items.user(Origin::Automation, part);
@@ -116,13 +117,13 @@ pub fn told(content: Value, options: &Options) -> Vec<Item> {
     items.all
 }
 
-/// The Codex app saves a message from another thread as an output that answers no call.
-pub fn is_told(item: Value) -> bool {
+/// Returns whether the item is a message from another thread. The Codex app saves those as outputs with no call id.
+pub fn is_thread_message(item: Value) -> bool {
     let [type_, call_id] = item.pick(["type", "call_id"]);
     type_.is("function_call_output") && call_id.is_nullish()
 }
 
-/// A command's output, without the lines up to `Output:` that say how it ran.
+/// Returns a command's output without its header, which ends with the line `Output:`.
 pub fn output_body(text: &str) -> &str {
     let mut end = 0;
     for line in text.split_inclusive('\n').take(HEADER_LINES) {
@@ -134,7 +135,8 @@ pub fn output_body(text: &str) -> &str {
     text
 }
 
-/// A call's output, and whether it shows that the call failed: outputs carry no flag for that.
+/// Returns the parts of a tool output, and whether the call failed. Outputs have no error flag, so a failure is
+/// inferred from the text.
 fn output(items: &mut Items, output: Value) -> (Vec<Part>, bool) {
     let parts = match output.kind() {
         Kind::Missing | Kind::Null | Kind::Array => parts(items, output),
@@ -156,7 +158,8 @@ fn unwrap_shell_output(text: &str) -> Option<(String, i64)> {
     output.text().zip(metadata.get("exit_code").number())
 }
 
-/// Only the lines before `Output:` are searched for an exit code, since the command's own output may hold anything.
+/// Returns whether an output reports a failure. Only the header is searched for an exit code, because the command's own
+/// output could contain anything.
 fn reports_failure(text: &str) -> bool {
     let header = text.lines().take(HEADER_LINES).position(|line| line == "Output:").unwrap_or(0);
     let exit_code = |line: &str| {

@@ -1,11 +1,12 @@
-//! Writes a thread's history as a `compacted` record, after which Codex sends exactly what it sent before.
+//! Writes a thread's history as a `compacted` record, such that Codex sends the same items as before, apart from the
+//! fixes.
 //!
-//! Codex installs the items of such a record as they stand. So this module does what Codex does when it loads ordinary
-//! records: it leaves out the items that are not sent, and shortens long outputs. A compaction also makes Codex forget
-//! which instructions it has given the model, so the records that tell it follow the compaction again.
+//! Codex uses the items of a compaction unchanged. So this module does what Codex does when it loads ordinary records:
+//! it leaves out the items that are not sent, and shortens long outputs. A compaction also makes Codex forget which
+//! instructions it has given the model, so the records that track them are repeated after the compaction.
 
-use super::item::Role;
-use super::outline::{Event, OURS};
+use super::item::ItemRole;
+use super::outline::{OURS, RecordKind};
 use super::thread::ItemIndex;
 use super::{CodexTranscript as Codex, edit, order, schema};
 use crate::agents::codex::record::RolloutLine;
@@ -15,15 +16,15 @@ use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Kind, Splices, Value, quote};
 use crate::memory;
 
-/// The fields of an earlier compaction that Codex takes from the last one only.
+/// Codex reads these fields only from the last compaction, so ours must copy them from the previous one.
 const INHERITED: [&str; 2] = ["retained_context", "guardian_history"];
-/// How much Codex sends of the prompts before a compaction that lists no items. The newest come first.
+/// The budget for the prompts before a compaction that lists no items. Codex spends it on the newest prompts first.
 const KEPT_PROMPTS: Budget = Budget::Tokens(20_000);
 
 /// An item and its metadata, both as JSON.
-type Entry = (String, Option<String>);
+type HistoryEntry = (String, Option<String>);
 
-/// The type and the payload of each record to append.
+/// Returns the type and payload of each record to append: the compaction, and the records that must accompany it.
 pub fn records(codex: &Codex, draft: &Draft, mark: &Mark) -> Result<Vec<(String, String)>> {
     let Codex { outline, thread, .. } = codex;
     let (items, metadata): (Vec<_>, Vec<_>) = entries(codex, draft)?.into_iter().unzip();
@@ -48,9 +49,10 @@ pub fn records(codex: &Codex, draft: &Draft, mark: &Mark) -> Result<Vec<(String,
     }
     let mut records = vec![("compacted".to_owned(), payload)];
     for record in thread.baseline(outline) {
-        records.push(outline.read(draft, record, copy_of)?);
+        records.push(outline.read(draft, record, copy_record)?);
     }
-    // Codex would count the records as part of the turn that was rolled back, and skip them.
+    // Wrap the records in a turn of their own. Otherwise Codex would treat them as part of the turn that was rolled
+    // back, and skip them.
     if thread.ends_in_rollback {
         let event = |type_| ("event_msg".to_owned(), format!(r#"{{"type":"{type_}","turn_id":"{OURS}"}}"#));
         records.insert(0, event("task_started"));
@@ -59,27 +61,30 @@ pub fn records(codex: &Codex, draft: &Draft, mark: &Mark) -> Result<Vec<(String,
     Ok(records)
 }
 
-/// A record's type and payload. The copy names no turn, because it does not stand in the turn of the original.
-pub fn copy_of(record: Value) -> (String, String) {
+/// Returns a record's type and payload, for appending a copy. `turn_id` is left out, because the copy is not part of
+/// the original turn.
+pub fn copy_record(record: Value) -> (String, String) {
     let fields = record.get("payload").members().filter(|(key, _)| !key.is("turn_id"));
     let fields: Vec<_> = fields.map(|(key, value)| format!("{}:{}", key.to_json(), value.to_json())).collect();
     (record.get("type").to_words(), format!("{{{}}}", fields.join(",")))
 }
 
-fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {
+/// Returns the items that Codex sends, in the order in which the new compaction lists them.
+fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<HistoryEntry>> {
     let Codex { outline, thread, .. } = codex;
-    memory::claim(thread.history.iter().map(|&place| outline.item(place).span.len()).sum::<usize>() * 6);
+    memory::claim(thread.history.iter().map(|&position| outline.item(position).span.len()).sum::<usize>() * 6);
     let mut sent = kept_prompts(codex, draft, &thread.history[..thread.history.kept_prompts()])?;
     let budget = codex.output_budget(draft)?;
     let mut entries = Vec::new();
-    for places in thread.live().chunk_by(|first, second| first.record == second.record) {
-        let is_listed = matches!(outline.records[places[0].record].event, Event::Compaction { is_listed: true, .. });
-        outline.read(draft, places[0].record, |record| {
+    for positions in thread.live().chunk_by(|first, second| first.record == second.record) {
+        let is_listed =
+            matches!(outline.records[positions[0].record].kind, RecordKind::Compaction { is_listed: true, .. });
+        outline.read(draft, positions[0].record, |record| {
             if is_listed {
-                // A rollback can have removed the last of the compaction's items.
-                entries.extend(listed_entries(record.get("payload"), places.len()));
+                // A rollback may have removed some items from the end of the compaction's list.
+                entries.extend(listed_entries(record.get("payload"), positions.len()));
             } else {
-                entries.push(entry_of(record, budget));
+                entries.push(sent_entry(record, budget));
             }
         })?;
     }
@@ -91,24 +96,26 @@ fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<Entry>> {
     Ok(sent)
 }
 
-fn kept_prompts(codex: &Codex, draft: &Draft, prompts: &[ItemIndex]) -> Result<Vec<Entry>> {
+/// Returns the text-only messages that Codex sends for the prompts before a compaction that lists no items.
+fn kept_prompts(codex: &Codex, draft: &Draft, prompts: &[ItemIndex]) -> Result<Vec<HistoryEntry>> {
     let mut budget = KEPT_PROMPTS;
     let mut entries = Vec::new();
-    for &place in prompts.iter().rev() {
+    for &position in prompts.iter().rev() {
         if budget.bytes() == 0 {
             break;
         }
-        let texts: Vec<_> = codex.outline.read_item(draft, place, |prompt| {
+        let texts: Vec<_> = codex.outline.read_item(draft, position, |prompt| {
             prompt.get("content").items().filter_map(|part| part.get("text").filled_text()).collect()
         })?;
         let text = texts.join("\n");
-        entries.push((edit::message(Role::User, &budget.spend(&text).unwrap_or(text)), None));
+        entries.push((edit::message(ItemRole::User, &budget.spend(&text).unwrap_or(text)), None));
     }
     entries.reverse();
     Ok(entries)
 }
 
-fn listed_entries(compaction: Value, count: usize) -> Vec<Option<Entry>> {
+/// Returns the first `count` items of an earlier compaction, with `None` for each one that Codex cannot send.
+fn listed_entries(compaction: Value, count: usize) -> Vec<Option<HistoryEntry>> {
     let [items, metadata] = compaction.pick(["replacement_history", "replacement_history_metadata"]);
     let metadata = metadata.items().map(|entry| Some(entry.to_json())).chain(std::iter::repeat(None));
     let entry =
@@ -116,21 +123,22 @@ fn listed_entries(compaction: Value, count: usize) -> Vec<Option<Entry>> {
     items.items().zip(metadata).take(count).map(entry).collect()
 }
 
-/// What Codex makes of a record that holds one item. `None` if it sends nothing for it.
-fn entry_of(record: Value, budget: Budget) -> Option<Entry> {
+/// Returns the item that Codex sends for a single-item record, or `None` if it sends nothing.
+fn sent_entry(record: Value, budget: Budget) -> Option<HistoryEntry> {
     let metadata = record.get("metadata");
     let item = match RolloutLine::new(record) {
         RolloutLine::Response(item) if schema::is_sent(item, metadata) => {
-            truncated(item, Budget::of_record(record).unwrap_or(budget))
+            truncated(item, Budget::from_record(record).unwrap_or(budget))
         }
         RolloutLine::Communication(communication) => agent_message(communication)?,
-        RolloutLine::Compacted(compaction) => edit::message(Role::User, &compaction.get("message").filled_text()?),
+        RolloutLine::Compacted(compaction) => edit::message(ItemRole::User, &compaction.get("message").filled_text()?),
         _ => return None,
     };
     Some((item, (metadata.kind() == Kind::Object).then(|| metadata.to_json())))
 }
 
-/// The texts of one output share its budget. Those that come after it has run out are replaced by their count.
+/// Returns the item's JSON with its output shortened as Codex would shorten it. All text parts of an output share one
+/// budget. Once that is used up, the remaining parts are replaced by a line that counts them.
 fn truncated(item: Value, mut budget: Budget) -> String {
     let output = item.get("output");
     if output.raw().len() <= budget.bytes() {
@@ -152,7 +160,7 @@ fn truncated(item: Value, mut budget: Budget) -> String {
         }
     }
     if !omitted.is_empty() {
-        let count = edit::text_part(Role::User, &format!("[omitted {} text items ...]", omitted.len()));
+        let count = edit::text_part(ItemRole::User, &format!("[omitted {} text items ...]", omitted.len()));
         splices.insert(output.span().end - 1, format!(",{count}"));
         splices.remove_within(output, omitted);
     }
@@ -163,7 +171,7 @@ fn truncated(item: Value, mut budget: Budget) -> String {
     String::from_utf8_lossy(&jsonl::apply(item.raw(), &splices)).into_owned()
 }
 
-/// The item that Codex sends for an `inter_agent_communication` record.
+/// Returns the item that Codex sends for an `inter_agent_communication` record.
 fn agent_message(communication: Value) -> Option<String> {
     let [author, recipient, text] = communication.pick(["author", "recipient", "content"]).map(Value::text);
     let (author, recipient) = author.zip(recipient)?;
@@ -171,10 +179,10 @@ fn agent_message(communication: Value) -> Option<String> {
         Some(encrypted) => {
             let kind = if communication.get("trigger_turn").is_true() { "NEW_TASK" } else { "MESSAGE" };
             let heading = format!("Message Type: {kind}\nTask name: {recipient}\nSender: {author}\nPayload:\n");
-            let heading = edit::text_part(Role::User, &heading);
+            let heading = edit::text_part(ItemRole::User, &heading);
             format!(r#"{heading},{{"type":"encrypted_content","encrypted_content":{}}}"#, quote(&encrypted))
         }
-        None => edit::text_part(Role::User, &text?),
+        None => edit::text_part(ItemRole::User, &text?),
     };
     let mut fields = format!(r#""author":{},"recipient":{},"content":[{content}]"#, quote(&author), quote(&recipient));
     for key in ["id", super::room::LABELS] {

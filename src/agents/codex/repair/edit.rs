@@ -1,11 +1,11 @@
-//! How edits become bytes in a rollout, within the room that each record has.
+//! Turns the edits of one record into byte splices, and checks that the result fits in the record's line.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::item::{Item, ItemId, Role, data_url, split_data_url};
-use super::outline::{Event, Record};
+use super::item::{ItemId, ItemOutline, ItemRole, data_url, split_data_url};
+use super::outline::{RecordKind, RecordOutline};
 use super::room::{Attempt, LABELS};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
@@ -13,26 +13,31 @@ use crate::jsonl::{self, Draft, Kind, Parser, Splice, Splices, Value, quote};
 use crate::repair::{Edit, Edits};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
+/// Says how long an edited record may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
-    InItsLine,
-    /// The record is going to be copied elsewhere, so it may grow.
-    Anywhere,
+pub enum SizeLimit {
+    OriginalLine,
+    /// The record may grow, because it will be copied into an appended history.
+    Unlimited,
 }
 
-/// The API refuses an item with an id if the reasoning that it came with is gone.
-pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
-    let (mut is_parted, mut companions) = (false, Vec::new());
-    for &place in codex.thread.live() {
-        let item = codex.outline.item(place);
+/// Adds edits that remove the ids of the items that followed a removed reasoning item in the same reply. The API
+/// rejects an item that has an id if its reasoning is missing.
+pub fn remove_ids_after_removed_reasoning(codex: &Codex, edits: &mut Edits) {
+    let mut lost_reasoning = false;
+    let mut companions = Vec::new();
+    for &position in codex.thread.live() {
+        let item = codex.outline.item(position);
         match item.role {
-            Role::Reasoning => is_parted = edits.get(&place.record).is_some_and(|edits| removes(edits, item)),
-            Role::Assistant | Role::Call if is_parted && item.id != ItemId::None => {
-                companions.push((place.record, item.span.start));
+            ItemRole::Reasoning => {
+                lost_reasoning = edits.get(&position.record).is_some_and(|edits| removes(edits, item));
+            }
+            ItemRole::Assistant | ItemRole::Call if lost_reasoning && item.id != ItemId::None => {
+                companions.push((position.record, item.span.start));
             }
             // Codex may write a quick call's output before the next call of the same reply.
-            Role::Assistant | Role::Call | Role::Output => {}
-            _ => is_parted = false,
+            ItemRole::Assistant | ItemRole::Call | ItemRole::Output => {}
+            _ => lost_reasoning = false,
         }
     }
     for (record, at) in companions {
@@ -40,18 +45,19 @@ pub fn forget_ids_of_companions(codex: &Codex, edits: &mut Edits) {
     }
 }
 
-fn removes(edits: &[Edit], item: &Item) -> bool {
+fn removes(edits: &[Edit], item: &ItemOutline) -> bool {
     edits.iter().any(|edit| matches!(*edit, Edit::Part { at, change: PartChange::Remove } if at == item.span.start))
 }
 
-pub fn has_room(record: &Record, draft: &Draft, edits: &[Edit]) -> Result<bool> {
-    Ok(fitting_edit(record, draft, edits, Fit::InItsLine)?.is_some())
+pub fn has_room(record: &RecordOutline, draft: &Draft, edits: &[Edit]) -> Result<bool> {
+    Ok(fitting_edit(record, draft, edits, SizeLimit::OriginalLine)?.is_some())
 }
 
-pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) -> Result<()> {
+/// Applies `edits` to the draft, and updates `record` to match. Fails if the result does not fit.
+pub fn apply(record: &mut RecordOutline, draft: &mut Draft, edits: &[Edit], limit: SizeLimit) -> Result<()> {
     let mut extent = record.extent;
     let Edited { json, splices } =
-        fitting_edit(record, draft, edits, fit)?.ok_or(Error::NoRoom { line: extent.line })?;
+        fitting_edit(record, draft, edits, limit)?.ok_or(Error::NoRoom { line: extent.line })?;
     draft.splice(extent, splices);
     extent.len = json.len() as u32;
     let mut parser = Parser::default();
@@ -60,7 +66,7 @@ pub fn make(record: &mut Record, draft: &mut Draft, edits: &[Edit], fit: Fit) ->
     } else {
         parser.parse(&json).ok_or_else(Error::bad_edit)?
     };
-    *record = Record::new(value, extent);
+    *record = RecordOutline::new(value, extent);
     Ok(())
 }
 
@@ -69,18 +75,20 @@ struct Edited {
     splices: Vec<Splice>,
 }
 
-/// The edit that gives up the least and still fits.
-fn fitting_edit(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Result<Option<Edited>> {
-    let (json, mut parser) = (draft.read(record.extent, 0..record.extent.len)?, Parser::default());
+/// Applies `edits` to a copy of the record, and shortens the result only if it is too long. Returns `None` if it still
+/// does not fit.
+fn fitting_edit(record: &RecordOutline, draft: &Draft, edits: &[Edit], limit: SizeLimit) -> Result<Option<Edited>> {
+    let json = draft.read(record.extent, 0..record.extent.len)?;
+    let mut parser = Parser::default();
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
     let is_removed = edits.iter().any(|edit| match edit {
-        Edit::Part { change: PartChange::Remove, .. } => record.event == Event::Item,
+        Edit::Part { change: PartChange::Remove, .. } => record.kind == RecordKind::Item,
         _ => matches!(edit, Edit::Record(RecordChange::Remove)),
     });
-    for attempt in [Attempt::AsItIs, Attempt::Squeezed] {
+    for attempt in [Attempt::Full, Attempt::Shortened] {
         let mut splices = Splices::default();
         if is_removed {
-            // An event is removed only to free its ordinal.
+            // Only items get a filler record. An event is removed only to free its ordinal, so it is blanked.
             let filler = if record.items.is_empty() { None } else { filler(value) };
             splices.replace(value.span(), filler.unwrap_or_default());
         } else {
@@ -88,47 +96,57 @@ fn fitting_edit(record: &Record, draft: &Draft, edits: &[Edit], fit: Fit) -> Res
         }
         let splices = splices.finish();
         let edited = jsonl::apply(&json, &splices);
-        if fit == Fit::Anywhere || edited.len() <= draft.old_len(record.extent) as usize {
+        if limit == SizeLimit::Unlimited || edited.len() <= draft.old_len(record.extent) as usize {
             return Ok(Some(Edited { json: edited, splices }));
         }
     }
     Ok(None)
 }
 
-/// An empty record that keeps a removed record's ordinal. If the last ordinal vanished, Codex would give it out again.
+/// Returns an empty record with the same ordinal as `record`, if one fits in its place. If the file's last ordinal
+/// disappeared, Codex would use that ordinal a second time.
 fn filler(record: Value) -> Option<String> {
     let [time, ordinal] = record.pick(["timestamp", "ordinal"]);
     let filler = append::record(&time.text()?, Some(ordinal.number()?), "event_msg", append::EMPTY_EVENT);
     if filler.len() <= record.raw().len() { Some(filler) } else { None }
 }
 
-fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, splices: &mut Splices) -> Result<()> {
-    // By where each edited object starts. Its members are removed in one go, since each removal also takes a comma.
-    let (mut forgotten, mut removed) = (BTreeMap::<u32, Vec<&str>>::new(), Vec::new());
+fn edit_record(
+    value: Value,
+    record: &RecordOutline,
+    edits: &[Edit],
+    attempt: Attempt,
+    splices: &mut Splices,
+) -> Result<()> {
+    // `removals` maps the offset of each edited object to the fields to remove from it. They must be removed together,
+    // because each removal also takes a comma.
+    let mut removals = BTreeMap::<u32, Vec<&str>>::new();
+    let mut removed = Vec::new();
     for edit in edits {
         match edit {
             Edit::Block { slot, change } => {
                 let item = &record.items[record.items.partition_point(|item| item.slots.end as usize <= *slot)];
                 let block = value.at(record.slots[*slot].span.start);
-                forgotten.entry(item.span.start).or_default();
+                let item_keys = removals.entry(item.span.start).or_default();
                 match change {
                     BlockChange::Remove { .. } => {
                         removed.push(block.span().start);
-                        forgotten.entry(item.span.start).or_default().push(LABELS);
+                        item_keys.push(LABELS);
                     }
                     BlockChange::Forget(keys) => {
-                        forgotten.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str));
+                        removals.entry(block.span().start).or_default().extend(keys.iter().map(String::as_str));
                     }
                     _ => edit_block(block, item, change, attempt, splices)?,
                 }
             }
             Edit::Part { at, change } => {
-                let (item, keys) = (value.at(*at), forgotten.entry(*at).or_default());
+                let item = value.at(*at);
+                let keys = removals.entry(*at).or_default();
                 match change {
                     PartChange::Remove => removed.push(*at),
                     PartChange::Fill(text) => {
-                        let role = if item.get("role").is("assistant") { Role::Assistant } else { Role::User };
-                        splices.set(item, "content", &format!("[{}]", text_part(role, &attempt.word(text))));
+                        let role = if item.get("role").is("assistant") { ItemRole::Assistant } else { ItemRole::User };
+                        splices.set(item, "content", &format!("[{}]", text_part(role, &attempt.text(text))));
                         keys.push(LABELS);
                     }
                     PartChange::ToMessage(text) => {
@@ -137,11 +155,11 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
                         if value.get("type").is("inter_agent_communication") {
                             splices.set(value, "type", r#""response_item""#);
                         }
-                        forgotten.remove(at);
+                        removals.remove(at);
                     }
                     PartChange::FixSurrogates => splices.replace_lone_surrogates(item),
                     PartChange::EscapeControls => splices.replace_controls(item),
-                    PartChange::Forget(spare) => keys.extend(spare.iter().map(String::as_str)),
+                    PartChange::Forget(fields) => keys.extend(fields.iter().map(String::as_str)),
                     // The order changes only when the history is appended.
                     PartChange::ResultsFirst => {}
                     PartChange::Prepend(_) => return Err(Error::unfit_edit("a rollout")),
@@ -150,11 +168,11 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
             Edit::Record(RecordChange::Rewrite { span, with }) => {
                 splices.replace(span.clone(), with.clone());
                 if let Some(item) = record.items.first() {
-                    forgotten.entry(item.span.start).or_default();
+                    removals.entry(item.span.start).or_default();
                 }
             }
             Edit::Record(RecordChange::Usage(tokens)) => {
-                report_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
+                lower_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
             Edit::Record(
                 RecordChange::Remove
@@ -169,8 +187,8 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
     }
     removed.extend(metadata_of_removed(value, &removed));
     splices.remove_within(value, removed);
-    for (at, mut keys) in forgotten {
-        if attempt == Attempt::Squeezed {
+    for (at, mut keys) in removals {
+        if attempt == Attempt::Shortened {
             keys.push(LABELS);
         }
         splices.remove_members(value.at(at), &keys);
@@ -179,7 +197,8 @@ fn edit_record(value: Value, record: &Record, edits: &[Edit], attempt: Attempt, 
     Ok(())
 }
 
-/// A compaction has one entry of metadata for each item. If the lengths differ, Codex passes over the whole record.
+/// Returns the offsets of the metadata entries that belong to a compaction's `removed` items. Codex skips the whole
+/// compaction unless it has exactly one entry for each item.
 fn metadata_of_removed(record: Value, removed: &[u32]) -> Vec<u32> {
     let removed: HashSet<_> = removed.iter().collect();
     let [items, metadata] = record.get("payload").pick(["replacement_history", "replacement_history_metadata"]);
@@ -187,30 +206,37 @@ fn metadata_of_removed(record: Value, removed: &[u32]) -> Vec<u32> {
     pairs.filter(|(item, _)| removed.contains(&item.span().start)).map(|(_, entry)| entry.span().start).collect()
 }
 
-/// Lowers the reported counts to `tokens`. If the total stayed near the window, Codex would compact on resuming.
-fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
+/// Lowers the saved token counts to `tokens`. If the total stayed near the context window, Codex would compact the
+/// thread as soon as it is resumed.
+fn lower_usage(usage: Value, tokens: u64, splices: &mut Splices) {
     let counts = usage.pick(["input_tokens", "cached_input_tokens", "total_tokens"]);
     for count in counts.into_iter().filter(|count| count.number::<u64>().is_some_and(|count| count > tokens)) {
         splices.replace(count.span(), tokens.to_string());
     }
 }
 
-pub fn text_part(role: Role, text: &str) -> String {
-    format!(r#"{{"type":"{}_text","text":{}}}"#, if role.is_the_models() { "output" } else { "input" }, quote(text))
+pub fn text_part(role: ItemRole, text: &str) -> String {
+    format!(r#"{{"type":"{}_text","text":{}}}"#, if role.is_from_model() { "output" } else { "input" }, quote(text))
 }
 
-pub fn message(role: Role, text: &str) -> String {
-    let name = if role.is_the_models() { "assistant" } else { "user" };
+pub fn message(role: ItemRole, text: &str) -> String {
+    let name = if role.is_from_model() { "assistant" } else { "user" };
     format!(r#"{{"type":"message","role":"{name}","content":[{}]}}"#, text_part(role, text))
 }
 
-fn edit_block(block: Value, item: &Item, change: &BlockChange, attempt: Attempt, splices: &mut Splices) -> Result<()> {
+fn edit_block(
+    block: Value,
+    item: &ItemOutline,
+    change: &BlockChange,
+    attempt: Attempt,
+    splices: &mut Splices,
+) -> Result<()> {
     match change {
         BlockChange::ToText(text) if block.span() == item.span => {
-            splices.replace(block.span(), message(item.role, &attempt.word(text)));
+            splices.replace(block.span(), message(item.role, &attempt.text(text)));
         }
         BlockChange::ToText(text) if block.kind() == Kind::String => splices.replace(block.span(), quote(text)),
-        BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &attempt.word(text))),
+        BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &attempt.text(text))),
         BlockChange::Relabel(format) => {
             let url = block.get("image_url").bytes().unwrap_or_default();
             let base64 = String::from_utf8_lossy(split_data_url(&url).map_or(&url[..], |(_, base64)| base64));
@@ -230,7 +256,7 @@ fn edit_block(block: Value, item: &Item, change: &BlockChange, attempt: Attempt,
             _ => splices.set(block, "arguments", &quote(json)),
         },
         BlockChange::Output(_) if block.get("type").is("tool_search_output") => splices.set(block, "tools", "[]"),
-        BlockChange::Output(text) => splices.set(block, "output", &quote(&attempt.word(text))),
+        BlockChange::Output(text) => splices.set(block, "output", &quote(&attempt.text(text))),
         BlockChange::Remove { .. }
         | BlockChange::Forget(_)
         | BlockChange::Uncache

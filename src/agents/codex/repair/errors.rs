@@ -1,6 +1,6 @@
-//! Reads a rollout's errors, and the events that decide whether they still count.
+//! Reads the API errors saved in a rollout, together with the events that decide whether each error is still active.
 
-use super::outline::{CURED, FIXED, Outline};
+use super::outline::{CURED, FIXED, RolloutOutline};
 use crate::agents::codex::record::RolloutLine;
 use crate::api_error::{ApiError, ErrorKind, Event, MARK, Mark, assign_statuses};
 use crate::error::Result;
@@ -8,14 +8,14 @@ use crate::jsonl::{Draft, Value};
 
 /// An `Event` whose details have not been read from its record yet.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum PendingEvent {
     Reply,
     UserTurn,
     Compaction,
     ModelChange,
     Error {
         record: usize,
-        /// How many items the request held.
+        /// The number of items in the request that failed.
         parts: usize,
     },
     Mark {
@@ -23,23 +23,28 @@ pub enum Step {
     },
 }
 
-/// The errors among `steps`, and then the `passed` one.
-pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Vec<Event>) -> Result<Vec<ApiError>> {
+/// Returns the errors among `steps`, followed by any error that the caller `passed` in, each with its status.
+pub fn read(
+    outline: &RolloutOutline,
+    draft: &Draft,
+    steps: &[PendingEvent],
+    passed: Vec<Event>,
+) -> Result<Vec<ApiError>> {
     let mut events = Vec::new();
     for &step in steps {
         match step {
-            Step::Reply => events.push(Event::Reply),
-            Step::UserTurn => events.push(Event::UserTurn),
-            Step::Compaction => events.push(Event::Compaction),
-            Step::ModelChange => events.push(Event::ModelChange),
-            Step::Error { record, parts } => {
+            PendingEvent::Reply => events.push(Event::Reply),
+            PendingEvent::UserTurn => events.push(Event::UserTurn),
+            PendingEvent::Compaction => events.push(Event::Compaction),
+            PendingEvent::ModelChange => events.push(Event::ModelChange),
+            PendingEvent::Error { record, parts } => {
                 let (mut error, mark) = outline.read(draft, record, saved_error)?;
                 error.saved = Some((record, outline.records[record].extent.line));
                 error.parts = parts;
                 events.push(Event::Error(Box::new(error)));
                 events.extend(mark.map(Event::Mark));
             }
-            Step::Mark { record } => {
+            PendingEvent::Mark { record } => {
                 let mark = outline.read(draft, record, |record| Mark::read(record.get("payload").get(MARK)))?;
                 events.push(Event::Mark(mark));
             }
@@ -49,13 +54,13 @@ pub fn read(outline: &Outline, draft: &Draft, steps: &[Step], passed: Vec<Event>
     Ok(assign_statuses(events))
 }
 
-/// The error in a record, and the mark that its key stands for if a repair has renamed that.
+/// Reads the error in a record. If a repair has renamed the error's key to mark it as handled, also returns that mark.
 fn saved_error(record: Value) -> (ApiError, Option<Mark>) {
     let event = if let RolloutLine::Event(event) = RolloutLine::new(record) { event } else { record };
     let [saved, fixed, cured] = event.pick(["error", FIXED, CURED]);
     let [message, info] = saved.or(fixed).or(cured).or(event).pick(["message", "codex_error_info"]);
     let text = message.text().unwrap_or_default();
-    // The kind is a word, or an object whose one field has that word as its key.
+    // `codex_error_info` is either a string that names the kind, or an object with that name as its only key.
     let (kind, details) = info.members().next().unwrap_or((info, Value::default()));
     let kind = match &*kind.bytes().unwrap_or_default() {
         b"context_window_exceeded" => ErrorKind::TooLong,

@@ -1,4 +1,5 @@
-//! An item of the Responses API, outlined: who wrote it, its blocks, and what is wrong with it alone.
+//! Outlines one item of the Responses API for the rules: who wrote it, which blocks it has, and which problems show
+//! without looking at other items.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use crate::jsonl::{Kind, Span, Value};
 use crate::limits::{Limit, Limits};
 
 pub static API: Api = Api {
-    // The WebSocket takes 16 MiB, and the instructions and tools are part of that.
+    // A WebSocket request may have 16 MiB. Leave 256 KiB of that for the instructions and tool definitions.
     limits: Limits::NONE
         .with(Limit::RequestBytes, (16 << 20) - (256 << 10))
         .with(Limit::ToolName, 128)
@@ -17,15 +18,15 @@ pub static API: Api = Api {
     member,
     needed_members,
     quotes_user: |_| false,
-    // 2,500 patches of 32 by 32 pixels.
+    // This is 2,500 patches of 32 by 32 pixels.
     most_pixels_sent: 2_560_000,
     binds_thinking: false,
 };
 
-const LONGEST_ID: u16 = 64;
-const LONGEST_KEY: u16 = 256;
-/// Everything that OpenAI encrypts begins like this, after the JSON string's quote.
-const SEAL: &[u8] = b"\"gAAAAA";
+const MAX_ID_LEN: u16 = 64;
+const MAX_KEY_LEN: u16 = 256;
+/// All content that OpenAI encrypts starts with these bytes. The first is the JSON string's opening quote.
+const ENCRYPTED_PREFIX: &[u8] = b"\"gAAAAA";
 
 fn member(block: Value<'_>, member: Member) -> Value<'_> {
     match member {
@@ -52,8 +53,8 @@ fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// A message in the user's or another agent's name.
+pub enum ItemRole {
+    /// A message with the user role, or a message from another agent.
     User,
     Assistant,
     Reasoning,
@@ -61,16 +62,17 @@ pub enum Role {
     Output,
     /// A summary that the server has encrypted.
     Compaction,
-    /// Instructions and settings. They are sent, and no rule but the one about ids concerns them.
+    /// Codex's instructions and settings. They are sent, but only the `item-id` rule looks at them.
     Harness,
 }
 
-impl Role {
-    pub fn is_the_models(self) -> bool {
+impl ItemRole {
+    pub fn is_from_model(self) -> bool {
         matches!(self, Self::Assistant | Self::Reasoning | Self::Call)
     }
 }
 
+/// Says whether Codex sends an id with an item, and whether OpenAI accepts that id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ItemId {
     None,
@@ -78,85 +80,94 @@ pub enum ItemId {
     Illegal,
 }
 
+/// A problem with one item that a Codex-specific rule looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     /// A part that should be encrypted holds plain text.
     Unencrypted,
     /// A web search with an action that Codex did not know, which it saves as `other`.
     UnknownSearch,
-    /// A tool search's output, which Codex sends even without its call.
+    /// A tool search output has an empty call id. Codex sends such an output even if it has no matching call.
     SearchWithEmptyCallId,
     NoCallId,
 }
 
-pub struct Item {
-    /// Relative to the record.
+pub struct ItemOutline {
+    /// The item's byte range, relative to the start of its record.
     pub span: Span,
-    /// A range of the record's slots.
+    /// The item's blocks, as a range of the record's `slots`.
     pub slots: Range<u32>,
-    pub role: Role,
+    pub role: ItemRole,
     pub id: ItemId,
     pub flaw: Option<Flaw>,
     pub has_lone_surrogate: bool,
     pub support: Support,
 }
 
-/// How widely an item's type is accepted.
+/// Says how many providers accept an item's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Support {
     Common,
-    /// A freeform tool's call or output. OpenAI's models make such calls all the time, and few other providers know them.
+    /// A freeform tool's call or output. OpenAI's models use these constantly, but few other providers accept them.
     Freeform,
-    /// Only OpenAI knows the type, and even its threads seldom hold one.
+    /// Only OpenAI accepts the type, and even OpenAI threads rarely contain it.
     Rare,
 }
 
-impl Item {
-    /// Adds the item's blocks to `slots`.
+impl ItemOutline {
+    /// Outlines `item`, and appends its blocks to `slots`.
     pub fn new(item: Value, slots: &mut Vec<Slot>) -> Self {
         let [type_, id, role, content, call_id] = item.pick(["type", "id", "role", "content", "call_id"]);
-        let (type_, first_slot) = (type_.bytes().unwrap_or_default(), slots.len() as u32);
-        let mut whole = |shape| slots.push(Slot { span: item.span(), is_nested: false, shape });
-        let (role, parts, mut flaw) = match &*type_ {
-            b"message" if role.is("assistant") => (Role::Assistant, content, None),
-            b"message" if !role.is("user") => (Role::Harness, Value::default(), None),
-            b"message" | b"agent_message" => (Role::User, content, None),
+        let type_ = type_.bytes().unwrap_or_default();
+        let first_slot = slots.len() as u32;
+        let mut add_block = |shape| slots.push(Slot { span: item.span(), is_nested: false, shape });
+        let mut flaw = None;
+        let (role, parts) = match &*type_ {
+            b"message" if role.is("assistant") => (ItemRole::Assistant, Some(content)),
+            b"message" if !role.is("user") => (ItemRole::Harness, None),
+            b"message" | b"agent_message" => (ItemRole::User, Some(content)),
             b"reasoning" => {
-                // Reasoning with an id but no encrypted content is refused: the API looks the id up, and has not stored
-                // it.
+                // The API rejects reasoning that has an id but no encrypted content, because it looks up the id and has
+                // stored nothing under it.
                 let is_signed = Fill::from_text(item.get("encrypted_content")) == Fill::Filled || id.is_nullish();
                 let is_garbled = content.items().any(|part| part.get("type").is("reasoning_text"));
-                whole(Shape::Thinking { is_signed, is_garbled });
-                (Role::Reasoning, Value::default(), None)
+                add_block(Shape::Thinking { is_signed, is_garbled });
+                (ItemRole::Reasoning, None)
             }
             b"function_call" | b"custom_tool_call" | b"local_shell_call" | b"tool_search_call" => {
-                whole(call(item, &type_, call_id));
-                (Role::Call, Value::default(), None)
+                add_block(call(item, &type_, call_id));
+                (ItemRole::Call, None)
             }
             b"function_call_output" | b"custom_tool_call_output" => {
-                whole(output(call_id));
-                let flaw = if call_id.is_nullish() { Some(Flaw::NoCallId) } else { None };
-                (Role::Output, item.get("output"), flaw)
+                add_block(output(call_id));
+                if call_id.is_nullish() {
+                    flaw = Some(Flaw::NoCallId);
+                }
+                (ItemRole::Output, Some(item.get("output")))
             }
             b"tool_search_output" => {
-                whole(output(call_id));
-                let flaw = if call_id.is("") { Some(Flaw::SearchWithEmptyCallId) } else { None };
-                (Role::Output, Value::default(), flaw)
+                add_block(output(call_id));
+                if call_id.is("") {
+                    flaw = Some(Flaw::SearchWithEmptyCallId);
+                }
+                (ItemRole::Output, None)
             }
             b"web_search_call" => {
-                whole(Shape::Unknown);
-                let flaw = if item.get("action").get("type").is("other") { Some(Flaw::UnknownSearch) } else { None };
-                (Role::Call, Value::default(), flaw)
+                add_block(Shape::Unknown);
+                if item.get("action").get("type").is("other") {
+                    flaw = Some(Flaw::UnknownSearch);
+                }
+                (ItemRole::Call, None)
             }
             b"image_generation_call" => {
-                whole(Shape::Media(Box::new(Media::new(true, 0..0, None, None, Depth::Payloads))));
-                (Role::Call, Value::default(), None)
+                add_block(Shape::Media(Box::new(Media::new(true, 0..0, None, None, Depth::Payloads))));
+                (ItemRole::Call, None)
             }
-            b"compaction" | b"compaction_summary" | b"context_compaction" => (Role::Compaction, Value::default(), None),
-            _ => (Role::Harness, Value::default(), None),
+            b"compaction" | b"compaction_summary" | b"context_compaction" => (ItemRole::Compaction, None),
+            _ => (ItemRole::Harness, None),
         };
-        for part in parts.items() {
-            slots.push(Slot { span: part.span(), is_nested: role == Role::Output, shape: shape_of_part(part) });
+        for part in parts.unwrap_or_default().items() {
+            slots.push(Slot { span: part.span(), is_nested: role == ItemRole::Output, shape: shape_of_part(part) });
             if flaw.is_none() && plain_text_in(part).is_some() {
                 flaw = Some(Flaw::Unencrypted);
             }
@@ -173,15 +184,15 @@ impl Item {
         };
         let slots = first_slot..slots.len() as u32;
         let has_lone_surrogate = item.has_lone_surrogate();
-        Self { span: item.span(), slots, role, id: judge_id(id, &type_), flaw, has_lone_surrogate, support }
+        Self { span: item.span(), slots, role, id: classify_id(id, &type_), flaw, has_lone_surrogate, support }
     }
 
-    /// An item that no rule concerns.
+    /// Returns an outline with no blocks, which the rules ignore.
     pub fn without_blocks(item: Value) -> Self {
         Self {
             span: item.span(),
             slots: 0..0,
-            role: Role::Harness,
+            role: ItemRole::Harness,
             id: ItemId::None,
             flaw: None,
             has_lone_surrogate: false,
@@ -189,25 +200,26 @@ impl Item {
         }
     }
 
-    /// Codex sends the payload of an `inter_agent_communication` record as an `agent_message`.
-    pub fn of_communication(communication: Value, slots: &mut Vec<Slot>) -> Self {
+    /// Outlines the payload of an `inter_agent_communication` record, which Codex sends as an `agent_message`.
+    pub fn from_communication(communication: Value, slots: &mut Vec<Slot>) -> Self {
         let content = communication.get("content");
         if Fill::from_text(content) == Fill::Filled {
             slots.push(Slot { span: content.span(), is_nested: false, shape: Shape::text(content) });
         }
         Self {
             slots: 0..slots.len() as u32,
-            role: Role::User,
+            role: ItemRole::User,
             support: Support::Rare,
             ..Self::without_blocks(communication)
         }
     }
 }
 
-/// The text of a part that claims to be encrypted and is not.
+/// Returns the text of a part that is labelled as encrypted but holds plain text.
 pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
     let [type_, text] = part.pick(["type", "encrypted_content"]);
-    let is_plain = type_.is("encrypted_content") && text.kind() == Kind::String && !text.raw().starts_with(SEAL);
+    let is_plain =
+        type_.is("encrypted_content") && text.kind() == Kind::String && !text.raw().starts_with(ENCRYPTED_PREFIX);
     if is_plain { Some(text) } else { None }
 }
 
@@ -224,11 +236,11 @@ fn output(call_id: Value) -> Shape {
 fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
     let [name, arguments] = item.pick(["name", "arguments"]);
     let is_named = matches!(type_, b"function_call" | b"custom_tool_call");
-    let has_long_key = |value: Value| value.members().any(|(key, _)| key.char_count() > LONGEST_KEY);
+    let has_long_key = |value: Value| value.members().any(|(key, _)| key.char_count() > MAX_KEY_LEN);
     Shape::Call {
         side: Side::Client,
         id: Id::of_call(call_id),
-        has_legal_id: (1..=LONGEST_ID).contains(&call_id.char_count()) || call_id.is_nullish(),
+        has_legal_id: (1..=MAX_ID_LEN).contains(&call_id.char_count()) || call_id.is_nullish(),
         name_len: if is_named { name.char_count() } else { 1 },
         has_legal_name: !is_named || name.is_plain_word(),
         has_caller: false,
@@ -237,7 +249,7 @@ fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
     }
 }
 
-fn judge_id(id: Value, type_: &[u8]) -> ItemId {
+fn classify_id(id: Value, type_: &[u8]) -> ItemId {
     // Codex sends an id only if it has a prefix such as `msg_`, so any other id does no harm.
     let Some(text) = id.bytes().filter(|text| text.contains(&b'_')) else { return ItemId::None };
     let prefix: &[u8] = match type_ {
@@ -248,7 +260,7 @@ fn judge_id(id: Value, type_: &[u8]) -> ItemId {
         b"tool_search_call" => b"tsc",
         _ => b"",
     };
-    let is_legal = text.starts_with(prefix) && id.is_plain_word() && id.char_count() <= LONGEST_ID;
+    let is_legal = text.starts_with(prefix) && id.is_plain_word() && id.char_count() <= MAX_ID_LEN;
     if is_legal { ItemId::Legal } else { ItemId::Illegal }
 }
 
@@ -277,12 +289,12 @@ fn image(url: Value) -> Media {
     media
 }
 
-/// The media type and the payload.
+/// Splits a base64 data URL into its media type and its payload.
 pub fn split_data_url(url: &[u8]) -> Option<(&[u8], &[u8])> {
-    const MARK: &[u8] = b";base64,";
+    const SEPARATOR: &[u8] = b";base64,";
     let rest = url.strip_prefix(b"data:")?;
-    let at = memchr::memmem::find(&rest[..rest.len().min(256)], MARK)?;
-    Some((&rest[..at], &rest[at + MARK.len()..]))
+    let at = memchr::memmem::find(&rest[..rest.len().min(256)], SEPARATOR)?;
+    Some((&rest[..at], &rest[at + SEPARATOR.len()..]))
 }
 
 pub fn data_url(format: Format, base64: &str) -> String {

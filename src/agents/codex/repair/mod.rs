@@ -1,6 +1,15 @@
-//! Repairs a rollout, and the rollouts that it inherits from. No byte moves, since forks and Codex's databases hold
-//! offsets into the file and would not notice a shift. So a record is shortened and padded, or blanked. Where that would
-//! cost another thread something, or the cure has no room, the thread gets a history of its own instead.
+//! Repairs a rollout and the rollouts that it inherits from.
+//!
+//! A repair never moves a byte, because forks and Codex's databases store offsets into the file and would not notice a
+//! shift. An edited record is padded with spaces to its old length, and a removed one is blanked. If a fix does not fit
+//! in its line, or would remove content from another thread, the repair appends the whole repaired history as a
+//! `compacted` record instead.
+//!
+//! Reading: `outline` scans the files, using `item` for each API item. `thread` replays the outline to get the
+//! conversation that Codex would send, `errors` reads the saved API errors, and `rules` finds the problems.
+//!
+//! Writing: `own_history` chooses between editing in place and appending. `edit` and `room` change single records.
+//! `compaction` builds the appended history with help from `schema` and `order`, and `append` formats the new lines.
 
 mod append;
 mod compaction;
@@ -25,37 +34,38 @@ use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
 use crate::repair::{Batch, HandledErrors, Options, Reported, Transcript};
 use crate::rules::Listed;
-use outline::Outline;
+use outline::RolloutOutline;
 use own_history::Placement;
-use thread::Thread;
+use thread::ReplayedThread;
 
 pub struct CodexTranscript {
-    outline: Outline,
-    /// Made again after each edit.
-    thread: Thread,
-    /// The file's name holds the thread's id.
+    outline: RolloutOutline,
+    /// The replayed history, which is rebuilt after each batch of edits.
+    thread: ReplayedThread,
+    /// The rollout's path. Its file name holds the thread's id.
     path: PathBuf,
     placement: Placement,
-    /// The appended history is to have each output right after its call.
+    /// Whether the appended history must put each tool output right after its call.
     puts_outputs_first: bool,
 }
 
 impl CodexTranscript {
-    /// The draft's first source is the rollout at `path`. What it inherits follows, newest first.
+    /// Outlines and replays a thread. The draft's first source must be the rollout at `path`, followed by its
+    /// ancestors, newest first.
     pub fn survey(path: &Path, draft: &Draft) -> Result<Self> {
-        let outline = Outline::new(&draft.sources)?;
-        let thread = Thread::replay(&outline, draft)?;
+        let outline = RolloutOutline::new(&draft.sources)?;
+        let thread = ReplayedThread::replay(&outline, draft)?;
         tracing::debug!(files = draft.sources.len(), items = thread.history.len(), "the live thread");
         Ok(Self { thread, outline, path: path.to_owned(), placement: Placement::default(), puts_outputs_first: false })
     }
 
-    /// How much Codex sends of an output whose own record does not say.
+    /// Returns how much Codex sends of a tool output whose record has no budget of its own.
     fn output_budget(&self, draft: &Draft) -> Result<Budget> {
         let path = std::path::absolute(&self.path)?;
-        // Codex does not start with settings that are not valid, so those say nothing.
+        // Ignore an invalid config: Codex would not start with it, so it cannot have set the budget.
         let config = files::home_of(&path).and_then(|home| Config::read(home, draft.sources[0].job).ok());
-        let saved = self.thread.output_budget(&self.outline, draft)?;
-        Ok(config.and_then(|config| config.output_budget()).or(saved).unwrap_or(Budget::USUAL))
+        let saved = self.thread.read_context(&self.outline, draft, Budget::from_turn)?;
+        Ok(config.and_then(|config| config.output_budget()).or(saved).unwrap_or(Budget::DEFAULT))
     }
 
     pub fn draft(sources: Vec<Source>) -> Draft {
@@ -77,10 +87,10 @@ impl Transcript for CodexTranscript {
     }
 
     fn edit(&mut self, draft: &mut Draft, mut batch: Batch) -> Result<()> {
-        edit::forget_ids_of_companions(self, &mut batch.edits);
-        self.outline.forget(&batch.gaps);
+        edit::remove_ids_after_removed_reasoning(self, &mut batch.edits);
+        self.outline.drop_overwritten(&batch.gaps);
         own_history::edit(self, draft, &batch)?;
-        self.thread = Thread::replay(&self.outline, draft)?;
+        self.thread = ReplayedThread::replay(&self.outline, draft)?;
         Ok(())
     }
 

@@ -1,10 +1,11 @@
-//! The one pass over a rollout, which keeps of each record what the rules need.
+//! Scans a rollout and its ancestors, and builds their outline: the position, kind and block shapes of each record,
+//! without its text. The outline also lists the damaged lines.
 
 use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::item::{Item, Role};
+use super::item::{ItemOutline, ItemRole};
 use super::schema;
 use crate::agents::codex::read::is_rollout_record;
 use crate::agents::codex::record::RolloutLine;
@@ -16,19 +17,21 @@ use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value
 
 /// The `origin` of a compaction that a repair has added.
 pub const OURS: &str = "threadmend";
-/// A repair marks an error's cause by renaming its `error` key to this, which is equally long. Codex ignores it.
+/// A repair marks an error as handled by renaming its `error` key to this, which has the same length. Codex ignores the
+/// renamed field.
 pub const FIXED: &str = "fixed";
-/// The key of the marks that earlier releases wrote. Its value is a renamed error, or `true`.
+/// Earlier threadmend releases marked errors with this key. Its value is the original error, or `true`.
 pub const CURED: &str = "cured";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum RecordKind {
     Header,
     Item,
     Compaction {
-        /// A repair has added it. It holds all the turns before it, and no summary.
+        /// Whether a repair added this compaction. If so, it lists all earlier turns instead of a summary.
         is_ours: bool,
-        /// The record's items replace the history. Otherwise its one item is a summary, which follows the prompts.
+        /// Whether the record lists items that replace the history. If not, its only item is a summary, which Codex
+        /// sends after the earlier prompts.
         is_listed: bool,
     },
     Rollback {
@@ -38,7 +41,7 @@ pub enum Event {
     Error,
     /// An empty event that holds a repair's mark.
     Mark,
-    /// The size of the last request, which is 0 after an overflow, and the model's window.
+    /// The token count of the last request, which is 0 after an overflow, and the size of the model's context window.
     Usage {
         tokens: u32,
         window: u32,
@@ -57,122 +60,125 @@ pub struct Model {
     pub is_foreign: bool,
 }
 
-pub struct Record {
+pub struct RecordOutline {
     pub extent: Extent,
-    pub event: Event,
-    pub items: Vec<Item>,
+    pub kind: RecordKind,
+    pub items: Vec<ItemOutline>,
     pub slots: Vec<Slot>,
     pub is_utf8: bool,
     pub ordinal: Option<u64>,
-    /// How many bytes of an output Codex sends, if the record says so.
+    /// The number of bytes that Codex sends of this tool output, if the record saves a limit.
     pub output_limit: Option<u32>,
 }
 
-impl Record {
+impl RecordOutline {
     pub fn new(value: Value, extent: Extent) -> Self {
-        let (mut items, mut slots) = (Vec::new(), Vec::new());
-        let event = match RolloutLine::new(value) {
+        let mut items = Vec::new();
+        let mut slots = Vec::new();
+        let kind = match RolloutLine::new(value) {
             RolloutLine::Response(item) => {
                 slots.reserve_exact(1);
-                items = vec![Item::new(item, &mut slots)];
-                Event::Item
+                items = vec![ItemOutline::new(item, &mut slots)];
+                RecordKind::Item
             }
             RolloutLine::Communication(communication) => {
-                items = vec![Item::of_communication(communication, &mut slots)];
-                Event::Item
+                items = vec![ItemOutline::from_communication(communication, &mut slots)];
+                RecordKind::Item
             }
             RolloutLine::Compacted(compacted) => {
                 let [listed, origin] = compacted.pick(["replacement_history", "origin"]);
                 let is_ours = origin.is(OURS);
-                items = listed.items().map(|item| Item::new(item, &mut slots)).collect();
+                items = listed.items().map(|item| ItemOutline::new(item, &mut slots)).collect();
                 if listed.is_nullish() {
-                    items.push(Item::without_blocks(compacted));
+                    items.push(ItemOutline::without_blocks(compacted));
                 }
-                // Earlier releases could write a history that Codex skips. A newer Codex can read its own, whatever we know.
+                // Earlier threadmend releases could write a compaction that Codex cannot parse and skips. Check only
+                // our own compactions: a newer Codex may write items that it can parse and `schema` does not know.
                 if is_ours && listed.items().any(|item| schema::is_parsable(item) == Some(false)) {
-                    Event::Other
+                    RecordKind::Other
                 } else {
-                    Event::Compaction { is_ours, is_listed: !listed.is_nullish() }
+                    RecordKind::Compaction { is_ours, is_listed: !listed.is_nullish() }
                 }
             }
-            RolloutLine::Event(event) => event_of(event),
+            RolloutLine::Event(event) => classify_event(event),
             RolloutLine::TurnContext(context) => {
-                Event::Context { model: context.get("model").text().map(|name| Model::new(&name)) }
+                RecordKind::Context { model: context.get("model").text().map(|name| Model::new(&name)) }
             }
-            RolloutLine::Meta(_) => Event::Header,
-            RolloutLine::State => Event::State,
-            RolloutLine::Bookkeeping | RolloutLine::Unknown => Event::Other,
+            RolloutLine::Meta(_) => RecordKind::Header,
+            RolloutLine::State => RecordKind::State,
+            RolloutLine::Bookkeeping | RolloutLine::Unknown => RecordKind::Other,
         };
-        let is_output = event == Event::Item && items[0].role == Role::Output;
-        let budget = if is_output { Budget::of_record(value) } else { None };
+        let is_output = kind == RecordKind::Item && items[0].role == ItemRole::Output;
+        let budget = if is_output { Budget::from_record(value) } else { None };
         let output_limit = budget.map(|budget| budget.bytes().try_into().unwrap_or(u32::MAX));
         let is_utf8 = std::str::from_utf8(value.raw()).is_ok();
-        Self { extent, event, items, slots, is_utf8, ordinal: value.get("ordinal").number(), output_limit }
+        Self { extent, kind, items, slots, is_utf8, ordinal: value.get("ordinal").number(), output_limit }
     }
 
-    /// Outlines the record as a blank line.
+    /// Resets this outline to that of a blank line.
     pub fn clear(&mut self) {
         *self = Self::new(Value::default(), self.extent);
     }
 }
 
-fn event_of(event: Value) -> Event {
+fn classify_event(event: Value) -> RecordKind {
     let [type_, turns, error, info, fixed, cured, mark] =
         event.pick(["type", "num_turns", "error", "info", FIXED, CURED, MARK]);
     match type_.bytes().as_deref() {
         Some(b"token_count") if info.kind() == Kind::Object => {
             let [last, window] = info.pick(["last_token_usage", "model_context_window"]);
-            Event::Usage {
+            RecordKind::Usage {
                 tokens: last.get("input_tokens").number().unwrap_or(0),
                 window: window.number().unwrap_or(0),
             }
         }
-        Some(b"thread_rolled_back") => Event::Rollback { turns: turns.number().unwrap_or(0) },
-        Some(b"task_complete" | b"turn_complete") if error.kind() == Kind::Object => Event::Error,
-        Some(b"error") => Event::Error,
-        _ if fixed.or(cured).kind() == Kind::Object => Event::Error,
-        _ if mark.or(cured).is_present() => Event::Mark,
-        _ => Event::Other,
+        Some(b"thread_rolled_back") => RecordKind::Rollback { turns: turns.number().unwrap_or(0) },
+        Some(b"task_complete" | b"turn_complete") if error.kind() == Kind::Object => RecordKind::Error,
+        Some(b"error") => RecordKind::Error,
+        _ if fixed.or(cured).kind() == Kind::Object => RecordKind::Error,
+        _ if mark.or(cured).is_present() => RecordKind::Mark,
+        _ => RecordKind::Other,
     }
 }
 
 impl Model {
     fn new(name: &str) -> Self {
-        let is_of_o_series = matches!(name.as_bytes(), [b'o', digit, ..] if digit.is_ascii_digit());
-        let is_openais =
-            (name.starts_with("gpt-") && !name.starts_with("gpt-oss")) || name.starts_with("codex") || is_of_o_series;
-        Self { name_hash: xxhash_rust::xxh3::xxh3_64(name.as_bytes()), is_foreign: !is_openais }
+        let is_o_series = matches!(name.as_bytes(), [b'o', digit, ..] if digit.is_ascii_digit());
+        let is_openai =
+            (name.starts_with("gpt-") && !name.starts_with("gpt-oss")) || name.starts_with("codex") || is_o_series;
+        Self { name_hash: xxhash_rust::xxh3::xxh3_64(name.as_bytes()), is_foreign: !is_openai }
     }
 }
 
-/// An event that is neither sent nor displayed.
-pub fn is_slight(record: Value) -> bool {
+/// Returns whether the record is an event that Codex neither sends nor displays.
+pub fn is_silent_event(record: Value) -> bool {
     let RolloutLine::Event(event) = RolloutLine::new(record) else { return false };
     ["task_started", "token_count"].iter().any(|name| event.get("type").is(name))
 }
 
 /// A damaged line that needs repair: it hides a record that matters, or is not valid UTF-8.
-pub struct Damage {
+pub struct DamagedLine {
     pub file: u32,
     pub line: u32,
-    /// Without its newline.
+    /// The line's byte range, without its newline.
     pub range: Range<u64>,
     pub has_newline: bool,
     pub fault: Fault,
-    /// The line's intact records, as a range of `Outline::records`.
+    /// The line's intact records, as a range of `RolloutOutline::records`.
     pub records: Range<usize>,
 }
 
-/// How the rollout being repaired begins and ends, leaving its ancestors aside.
+/// Facts about the file being repaired as a whole. They do not cover its ancestors.
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct Ends {
-    /// `None` if the rollout has no record.
+pub struct FileFacts {
+    /// This is `None` if the rollout has no records.
     pub starts_with_header: Option<bool>,
+    /// Whether the first record has an ordinal, which is the sequence number that newer clients give each record.
     pub is_paginated: bool,
     first_ordinal: Option<u64>,
     pub highest_ordinal: Option<u64>,
-    /// Some ordinal is not above all those before it.
+    /// Whether some ordinal is not higher than all those before it.
     pub has_disorder: bool,
     pub last_has_ordinal: bool,
     pub lines: u32,
@@ -180,8 +186,8 @@ pub struct Ends {
     is_rollout: bool,
 }
 
-impl Ends {
-    /// Takes in the first and the highest ordinal of the records that come next.
+impl FileFacts {
+    /// Updates the facts about ordinals, given the first and the highest ordinal of the next run of records.
     fn add_ordinals(&mut self, first: Option<u64>, highest: Option<u64>) {
         self.has_disorder |= first.is_some() && first <= self.highest_ordinal;
         self.first_ordinal = self.first_ordinal.or(first);
@@ -190,24 +196,24 @@ impl Ends {
 }
 
 #[derive(Default)]
-pub struct Outline {
-    /// From the oldest ancestor on. Records that no rule concerns are left out.
-    pub records: Vec<Record>,
-    pub damage: Vec<Damage>,
-    pub ends: Ends,
+pub struct RolloutOutline {
+    /// The records in order, starting with the oldest ancestor. Those that no rule needs are left out.
+    pub records: Vec<RecordOutline>,
+    pub damage: Vec<DamagedLine>,
+    pub facts: FileFacts,
 }
 
-impl Outline {
+impl RolloutOutline {
     pub fn new(sources: &[Source]) -> Result<Self> {
         let outline = Self::scan(sources, false)?;
-        // Any record's ordinal may have to change then.
-        if outline.ends.has_disorder { Self::scan(sources, true) } else { Ok(outline) }
+        // If ordinals are out of order, any record may need a new one, so scan again and keep every record.
+        if outline.facts.has_disorder { Self::scan(sources, true) } else { Ok(outline) }
     }
 
     fn scan(sources: &[Source], keeps_all: bool) -> Result<Self> {
         let mut outline = Self::default();
         for (file, &source) in sources.iter().enumerate().rev() {
-            outline.ends = Ends::default();
+            outline.facts = FileFacts::default();
             let add_line = |part: &mut Self, parser: &mut Parser, line: Line| {
                 part.add_line(parser, line, file as u32, keeps_all);
             };
@@ -215,16 +221,17 @@ impl Outline {
                 outline.append(lines_before, part);
             }
         }
-        if !outline.ends.is_rollout && sources[0].len > 0 {
+        if !outline.facts.is_rollout && sources[0].len > 0 {
             return Err(Error::UnknownFormat(if sources[0].is_utf16()? {
                 "the file is UTF-16; save it as UTF-8"
             } else {
-                "no line is a record of Codex's; if they are spread over several lines, join them as `jq -c .` does"
+                "no line holds a Codex record; if each record spans several lines, reformat the file with `jq -c .`"
             }));
         }
         Ok(outline)
     }
 
+    /// Parses a record as it currently stands in the draft, and returns the result of calling `take` on it.
     pub fn read<T>(&self, draft: &Draft, record: usize, take: impl FnOnce(Value) -> T) -> Result<T> {
         let extent = self.records[record].extent;
         Parser::default().parse(&draft.read(extent, 0..extent.len)?).map(take).ok_or(Error::FileChanged)
@@ -232,10 +239,11 @@ impl Outline {
 
     fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32, keeps_all: bool) {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
-        (self.ends.lines, self.ends.has_final_newline) = (line.number, line.has_newline);
+        self.facts.lines = line.number;
+        self.facts.has_final_newline = line.has_newline;
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
-            let record = self.placeholder(value, extent(line.offset, line.bytes.len()));
-            if keeps_all || record.event != Event::Other || !record.is_utf8 {
+            let record = self.outline_record(value, extent(line.offset, line.bytes.len()));
+            if keeps_all || record.kind != RecordKind::Other || !record.is_utf8 {
                 self.records.push(record);
             }
             return;
@@ -243,18 +251,19 @@ impl Outline {
         let Some(salvage) = jsonl::salvage(parser, line.bytes) else { return };
         // Codex skips a damaged line. That needs no repair unless the line hides a record that matters, or is not
         // UTF-8.
-        let mut is_slight = |span| parser.parse(jsonl::slice(line.bytes, span)).is_some_and(is_slight);
-        if salvage.records.iter().all(&mut is_slight) && std::str::from_utf8(line.bytes).is_ok() {
+        let mut is_silent_event = |span| parser.parse(jsonl::slice(line.bytes, span)).is_some_and(is_silent_event);
+        if salvage.records.iter().all(&mut is_silent_event) && std::str::from_utf8(line.bytes).is_ok() {
             return;
         }
         let first = self.records.len();
         for span in &salvage.records {
             let value = parser.parse(jsonl::slice(line.bytes, span)).unwrap_or_default();
-            let record = self.placeholder(value, extent(line.offset + u64::from(span.start), span.len()));
+            let record = self.outline_record(value, extent(line.offset + u64::from(span.start), span.len()));
             self.records.push(record);
         }
-        let (range, records) = (line.offset..line.offset + line.bytes.len() as u64, first..self.records.len());
-        self.damage.push(Damage {
+        let range = line.offset..line.offset + line.bytes.len() as u64;
+        let records = first..self.records.len();
+        self.damage.push(DamagedLine {
             file,
             line: line.number,
             range,
@@ -264,20 +273,22 @@ impl Outline {
         });
     }
 
-    fn placeholder(&mut self, value: Value, extent: Extent) -> Record {
-        let record = Record::new(value, extent);
-        let ends = &mut self.ends;
-        if ends.starts_with_header.is_none() {
-            ends.starts_with_header = Some(record.event == Event::Header);
-            ends.is_paginated = record.ordinal.is_some();
+    /// Outlines one record, and updates the facts about its file.
+    fn outline_record(&mut self, value: Value, extent: Extent) -> RecordOutline {
+        let record = RecordOutline::new(value, extent);
+        let facts = &mut self.facts;
+        if facts.starts_with_header.is_none() {
+            facts.starts_with_header = Some(record.kind == RecordKind::Header);
+            facts.is_paginated = record.ordinal.is_some();
         }
-        ends.is_rollout = ends.is_rollout || is_rollout_record(value);
-        ends.add_ordinals(record.ordinal, record.ordinal);
-        ends.last_has_ordinal = record.ordinal.is_some();
+        facts.is_rollout = facts.is_rollout || is_rollout_record(value);
+        facts.add_ordinals(record.ordinal, record.ordinal);
+        facts.last_has_ordinal = record.ordinal.is_some();
         record
     }
 
-    fn append(&mut self, lines_before: u32, Self { mut records, mut damage, ends: later }: Self) {
+    /// Appends the outline of the next chunk of the file, which was scanned separately.
+    fn append(&mut self, lines_before: u32, Self { mut records, mut damage, facts: later }: Self) {
         for record in &mut records {
             record.extent.line += lines_before;
         }
@@ -287,30 +298,32 @@ impl Outline {
         }
         self.records.append(&mut records);
         self.damage.append(&mut damage);
-        let ends = &mut self.ends;
-        if ends.starts_with_header.is_none() {
-            (ends.starts_with_header, ends.is_paginated) = (later.starts_with_header, later.is_paginated);
+        let facts = &mut self.facts;
+        if facts.starts_with_header.is_none() {
+            facts.starts_with_header = later.starts_with_header;
+            facts.is_paginated = later.is_paginated;
         }
         if later.starts_with_header.is_some() {
-            ends.last_has_ordinal = later.last_has_ordinal;
+            facts.last_has_ordinal = later.last_has_ordinal;
         }
-        ends.lines = lines_before + later.lines;
+        facts.lines = lines_before + later.lines;
         if later.lines > 0 {
-            ends.has_final_newline = later.has_final_newline;
+            facts.has_final_newline = later.has_final_newline;
         }
-        ends.add_ordinals(later.first_ordinal, later.highest_ordinal);
-        ends.has_disorder |= later.has_disorder;
-        ends.is_rollout |= later.is_rollout;
+        facts.add_ordinals(later.first_ordinal, later.highest_ordinal);
+        facts.has_disorder |= later.has_disorder;
+        facts.is_rollout |= later.is_rollout;
     }
 
-    /// Drops the damage in these ranges, which have been overwritten.
-    pub fn forget(&mut self, gaps: &[(u32, Range<u64>)]) {
-        let ends: HashSet<_> = gaps.iter().map(|(file, range)| (*file, range.end)).collect();
-        self.damage.retain(|damage| !ends.contains(&(damage.file, damage.range.end)));
+    /// Removes the damaged lines and records that fixes have overwritten. Each gap is a file index and a byte range.
+    pub fn drop_overwritten(&mut self, gaps: &[(u32, Range<u64>)]) {
+        let gap_ends: HashSet<_> = gaps.iter().map(|(file, range)| (*file, range.end)).collect();
+        self.damage.retain(|damage| !gap_ends.contains(&(damage.file, damage.range.end)));
         // A new header overwrites whole lines at the file's start, so the records on those lines are dropped too.
         if let Some((_, start)) = gaps.iter().find(|(file, range)| *file == 0 && range.start == 0) {
             self.damage.retain(|damage| damage.file > 0 || damage.range.end > start.end);
-            let is_overwritten = |record: &&mut Record| record.extent.file == 0 && record.extent.offset < start.end;
+            let is_overwritten =
+                |record: &&mut RecordOutline| record.extent.file == 0 && record.extent.offset < start.end;
             for record in self.records.iter_mut().filter(is_overwritten) {
                 record.clear();
             }

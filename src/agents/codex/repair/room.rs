@@ -4,20 +4,21 @@
 use crate::jsonl::{Splices, Value};
 use crate::placeholder::Placeholder;
 
-/// The member that holds an item's labels, some of which run parallel to its content.
+/// The field that holds an item's labels. Some labels correspond by position to the item's content parts.
 pub const LABELS: &str = "internal_chat_message_metadata_passthrough";
 
+/// The ways to write an edited record, in the order in which they are tried.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attempt {
-    AsItIs,
-    /// The record loses Codex's own bookkeeping, its items' labels and the milliseconds of its time. A placeholder says
-    /// only what was removed, as in `[image removed]`.
-    Squeezed,
+    Full,
+    /// Removes the record's `metadata`, the edited items' labels and the timestamp's milliseconds. Placeholders are
+    /// shortened to say only what was removed, as in `[image removed]`.
+    Shortened,
 }
 
 impl Attempt {
     pub fn make_room(self, record: Value, splices: &mut Splices) {
-        if self == Self::Squeezed {
+        if self == Self::Shortened {
             splices.remove_members(record, &["metadata"]);
             let time = record.get("timestamp");
             if matches!(time.raw(), [.., b'.', _, _, _, b'Z', b'"']) {
@@ -26,10 +27,13 @@ impl Attempt {
         }
     }
 
-    /// Returns `text` as this attempt words it. Only a placeholder of ours is ever shortened.
-    pub fn word(self, text: &str) -> String {
-        let placeholder =
-            Placeholder::parse(text).filter(|placeholder| self == Self::Squeezed && placeholder.subject().is_some());
-        placeholder.map_or_else(|| text.to_owned(), |placeholder| placeholder.terse().to_string())
+    /// Returns the form of `text` to write in this attempt. Only our own placeholders are ever shortened.
+    pub fn text(self, text: &str) -> String {
+        match Placeholder::parse(text) {
+            Some(placeholder) if self == Self::Shortened && placeholder.subject().is_some() => {
+                placeholder.terse().to_string()
+            }
+            _ => text.to_owned(),
+        }
     }
 }

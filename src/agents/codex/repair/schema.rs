@@ -1,7 +1,8 @@
-//! Which saved items Codex sends, as of release 0.177.4.
+//! Decides which saved items Codex sends, as of release 0.177.4.
 //!
-//! Codex skips a record that it cannot parse, and filters the items of the others. It does neither for the single items
-//! of a compaction: one that it cannot parse makes it skip the whole compaction, and it sends the others as they are.
+//! Codex skips a record that it cannot parse, and filters out some items from the other records. Compactions work
+//! differently: one item that Codex cannot parse makes it skip the whole compaction, and it does not filter a
+//! compaction's items.
 
 use crate::jsonl::{Kind, Value};
 
@@ -27,15 +28,16 @@ const IN_SUMMARY: PartTypes = &[("summary_text", "text")];
 const IN_REASONING: PartTypes = &[("reasoning_text", "text"), ("text", "text")];
 
 fn is_list_of(list: Value, types: PartTypes) -> bool {
-    let is_known = |part: Value| types.iter().any(|&(type_, field)| part.get("type").is(type_) && has(part, &[field]));
+    let is_known =
+        |part: Value| types.iter().any(|&(type_, field)| part.get("type").is(type_) && has_strings(part, &[field]));
     list.kind() == Kind::Array && list.items().all(is_known)
 }
 
-fn has(object: Value, strings: &[&str]) -> bool {
+fn has_strings(object: Value, strings: &[&str]) -> bool {
     strings.iter().all(|key| object.get(key).kind() == Kind::String)
 }
 
-/// Whether Codex can parse the item. `None` if it has a type that Codex does not send.
+/// Returns whether Codex can parse the item, or `None` if Codex does not send items of that type.
 pub fn is_parsable(item: Value) -> Option<bool> {
     let [type_, id, content, output] = item.pick(["type", "id", "content", "output"]);
     let has_output = || output.kind() == Kind::String || is_list_of(output, IN_OUTPUT);
@@ -43,29 +45,29 @@ pub fn is_parsable(item: Value) -> Option<bool> {
         b"message" => {
             let phase = item.get("phase");
             let has_known_phase = phase.is_nullish() || phase.is("commentary") || phase.is("final_answer");
-            has(item, &["role"]) && is_list_of(content, IN_MESSAGE) && has_known_phase
+            has_strings(item, &["role"]) && is_list_of(content, IN_MESSAGE) && has_known_phase
         }
-        b"agent_message" => has(item, &["author", "recipient"]) && is_list_of(content, IN_AGENT_MESSAGE),
+        b"agent_message" => has_strings(item, &["author", "recipient"]) && is_list_of(content, IN_AGENT_MESSAGE),
         b"reasoning" => {
             is_list_of(item.get("summary"), IN_SUMMARY) && (content.is_nullish() || is_list_of(content, IN_REASONING))
         }
-        b"function_call" => has(item, &["call_id", "name", "arguments"]),
+        b"function_call" => has_strings(item, &["call_id", "name", "arguments"]),
         b"function_call_output" => has_output(),
-        b"custom_tool_call" => has(item, &["call_id", "name", "input"]),
-        b"custom_tool_call_output" => has(item, &["call_id"]) && has_output(),
-        b"local_shell_call" => has(item, &["status"]) && item.get("action").get("type").is("exec"),
-        b"tool_search_call" => has(item, &["execution"]) && item.get("arguments").is_present(),
-        b"tool_search_output" => has(item, &["status", "execution"]) && item.get("tools").kind() == Kind::Array,
-        b"image_generation_call" => has(item, &["status", "result"]),
-        b"compaction" | b"compaction_summary" => has(item, &["encrypted_content"]),
-        b"additional_tools" => has(item, &["role"]) && item.get("tools").kind() == Kind::Array,
+        b"custom_tool_call" => has_strings(item, &["call_id", "name", "input"]),
+        b"custom_tool_call_output" => has_strings(item, &["call_id"]) && has_output(),
+        b"local_shell_call" => has_strings(item, &["status"]) && item.get("action").get("type").is("exec"),
+        b"tool_search_call" => has_strings(item, &["execution"]) && item.get("arguments").is_present(),
+        b"tool_search_output" => has_strings(item, &["status", "execution"]) && item.get("tools").kind() == Kind::Array,
+        b"image_generation_call" => has_strings(item, &["status", "result"]),
+        b"compaction" | b"compaction_summary" => has_strings(item, &["encrypted_content"]),
+        b"additional_tools" => has_strings(item, &["role"]) && item.get("tools").kind() == Kind::Array,
         b"web_search_call" | b"context_compaction" | b"configuration_update" => true,
         _ => return None,
     };
     Some(has_fields && (id.is_nullish() || id.kind() == Kind::String) && !item.has_lone_surrogate())
 }
 
-/// Whether Codex sends the item of a `response_item` record that has this `metadata`.
+/// Returns whether Codex sends the item of a `response_item` record that has this `metadata`.
 pub fn is_sent(item: Value, metadata: Value) -> bool {
     let [type_, role] = item.pick(["type", "role"]);
     let is_filtered = (type_.is("message") && role.is("system"))

@@ -1,4 +1,5 @@
-//! Looks a thread up in Codex's database. Codex resumes a thread that it knows only from the path recorded there.
+//! Looks up a thread in Codex's SQLite database. If the database lists a thread, Codex resumes it only from the path
+//! recorded there.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ pub fn recorded_path(home: &Path, id: &str, job: &JobContext) -> Option<PathBuf>
     let recorded = lenient::attempt(&database, job, look_up(&database, id))??;
     let path = PathBuf::from(recorded.strip_suffix(".zst").unwrap_or(&recorded));
     let is_in_home = fs::is_same_folder(files::home_of(&path)?, home);
-    (is_in_home && files::thread_id(&path) == Some(id)).then_some(path)
+    if is_in_home && files::thread_id(&path) == Some(id) { Some(path) } else { None }
 }
 
 fn look_up(database: &Path, id: &str) -> Result<Option<String>> {

@@ -1,6 +1,9 @@
-//! Writes a rollout that Codex resumes. Its items are what is sent, and its events what is displayed.
+//! Writes a conversation as a new rollout that Codex can resume. Codex sends a rollout's `response_item` records to the
+//! model and displays its `event_msg` records, so most messages are written in both forms.
 //!
-//! The rollout has no ordinals, so every release opens it. It has no item ids, which the API would try to look up.
+//! The rollout has no ordinals, so that every release can open it. It has no item ids, because the API would try to
+//! look them up. `provider` chooses the provider for the header, and `index` finds the path at which Codex expects a
+//! thread that it already knows.
 
 mod index;
 mod provider;
@@ -24,10 +27,10 @@ use crate::jsonl::{Source, Value, quote};
 use crate::placeholder::{Placeholder, Subject};
 
 /// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.
-const LONGEST_ARGUMENTS: usize = 1 << 20;
-const LONGEST_TEXT: usize = 10 << 20;
-/// The event that displays a result has only its start, or the file would hold everything twice.
-const LONGEST_DISPLAYED: usize = 4 << 10;
+const MAX_ARGUMENTS_LEN: usize = 1 << 20;
+const MAX_TEXT_LEN: usize = 10 << 20;
+/// The event that displays a tool result holds only this many bytes, so that the file does not store everything twice.
+const MAX_DISPLAYED_LEN: usize = 4 << 10;
 
 const ORIGINATOR: &str = "threadmend";
 const ORIGIN_MARK: &str = "threadmend_origin";
@@ -35,14 +38,15 @@ const ORIGIN_MARK: &str = "threadmend_origin";
 pub static TARGET: Target = Target {
     window: 272_000,
     longest_output,
-    // The request size is the WebSocket's.
+    // `request_bytes` is the size limit of the WebSocket connection that Codex uses.
     images: ImageLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,
     is_unused_copy,
     open,
 };
 
-/// Codex saves a `turn_context` record for each turn, and a copy starts without one.
+/// Returns whether we wrote this rollout and nobody has continued it. Codex saves a `turn_context` record for each
+/// turn, and our copies start without one.
 fn is_unused_copy(input: &Input) -> Result<bool> {
     let mut is_unused = false;
     input.records(|record| {
@@ -57,26 +61,26 @@ fn is_unused_copy(input: &Input) -> Result<bool> {
 }
 
 fn longest_output(home: &Path, job: &JobContext) -> usize {
-    Config::read(home, job).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::USUAL).bytes()
+    Config::read(home, job).ok().and_then(|config| config.output_budget()).unwrap_or(Budget::DEFAULT).bytes()
 }
 
-struct Home {
+struct RolloutWriter {
     path: PathBuf,
-    /// Codex neither lists nor opens a thread of another provider than the configured one.
+    /// The provider for the header. Codex lists and opens only the threads of the configured provider.
     provider: String,
-    /// Where the thread must go, if Codex has known one with the same id.
+    /// The path to write to, if Codex's database already lists a thread with the same id.
     recorded_path: Option<PathBuf>,
 }
 
 fn open(destination: &Destination, job: &JobContext) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(Home {
+    Ok(Box::new(RolloutWriter {
         path: destination.home.to_owned(),
         provider: provider::for_copy(destination, job)?,
         recorded_path: destination.id.and_then(|id| index::recorded_path(destination.home, id, job)),
     }))
 }
 
-/// Who wrote a user's message, if a conversion has said so.
+/// Returns the origin that our converter saved in the record of a message with the user role, if any.
 pub fn marked_origin(record: Value) -> Option<Origin> {
     match &*record.get(ORIGIN_MARK).bytes()? {
         b"automation" => Some(Origin::Automation),
@@ -85,7 +89,7 @@ pub fn marked_origin(record: Value) -> Option<Origin> {
     }
 }
 
-impl Writer for Home {
+impl Writer for RolloutWriter {
     fn provider(&self) -> Option<&str> {
         Some(&self.provider)
     }
@@ -98,11 +102,11 @@ impl Writer for Home {
         };
         for part in messages.iter_mut().flat_map(Message::parts_mut) {
             match part {
-                Part::Text(text) if text.len() > LONGEST_TEXT => *text = cut(text, Subject::MostOfText, LONGEST_TEXT),
-                // Quoting JSON at most doubles it.
-                Part::Call { args, .. } if args.len() > LONGEST_ARGUMENTS => {
+                Part::Text(text) if text.len() > MAX_TEXT_LEN => *text = cut(text, Subject::MostOfText, MAX_TEXT_LEN),
+                // Cut to half the limit, because quoting JSON as a string can double its length.
+                Part::Call { args, .. } if args.len() > MAX_ARGUMENTS_LEN => {
                     *args =
-                        format!(r#"{{"raw":{}}}"#, quote(&cut(args, Subject::MostOfText, LONGEST_ARGUMENTS / 2 - 16)));
+                        format!(r#"{{"raw":{}}}"#, quote(&cut(args, Subject::MostOfText, MAX_ARGUMENTS_LEN / 2 - 16)));
                 }
                 _ => continue,
             }
@@ -124,16 +128,19 @@ impl Writer for Home {
     }
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()> {
-        let mut rollout = Recorder { out, timestamp: session.timestamp(0) };
-        let (id, cwd, provider) = (&session.id, quote(&session.cwd), quote(&self.provider));
-        let (timestamp, version) = (session.timestamp(0), env!("CARGO_PKG_VERSION"));
+        let mut rollout = RecordWriter { out, timestamp: session.timestamp(0) };
+        let id = &session.id;
+        let cwd = quote(&session.cwd);
+        let provider = quote(&self.provider);
+        let timestamp = session.timestamp(0);
+        let version = env!("CARGO_PKG_VERSION");
         let origin = format!(r#""originator":"{ORIGINATOR}","cli_version":"{version}","source":"cli""#);
         rollout.record(
             "session_meta",
             &format!(r#""id":"{id}","timestamp":"{timestamp}","cwd":{cwd},{origin},"model_provider":{provider}"#),
         )?;
 
-        // Codex does not list a thread that displays no prompt, so then the first message is displayed as one.
+        // Codex does not list a thread that displays no prompt. If there is none, display the first message as one.
         let has_prompt = session.messages.iter().any(|message| matches!(message, Message::User(Origin::Human, _)));
         let mut calls = HashMap::default();
         for (index, message) in session.messages.iter().enumerate() {
@@ -167,7 +174,7 @@ impl Writer for Home {
         Ok(())
     }
 
-    /// Codex keeps threads' names in one file, to which it only appends.
+    /// Appends the thread's title to the home's index of titles, which Codex also only appends to.
     fn register(&self, session: &NewSession) -> Result<()> {
         let path = self.path.join(TITLES);
         let append = || {
@@ -176,39 +183,42 @@ impl Writer for Home {
             if len == 0 {
                 fs::hand_over(&self.path.metadata()?, &path)?;
             }
-            let is_open_line =
+            let lacks_newline =
                 !Source::file(&file, len, &JobContext::default()).is_line_start(len).map_err(io::Error::other)?;
-            let (id, title, time) = (&session.id, quote(&session.title), session.timestamp(session.messages.len()));
+            let id = &session.id;
+            let title = quote(&session.title);
+            let time = session.timestamp(session.messages.len());
             let line = format!(r#"{{"id":"{id}","thread_name":{title},"updated_at":"{time}"}}"#);
-            // A single write, so that the line cannot be interleaved with one that Codex is writing.
-            file.write_all(format!("{}{line}\n", if is_open_line { "\n" } else { "" }).as_bytes())
+            // Use a single write, so that the line cannot be interleaved with one that Codex is writing.
+            file.write_all(format!("{}{line}\n", if lacks_newline { "\n" } else { "" }).as_bytes())
         };
         append().map_err(Error::at(&path))
     }
 }
 
-struct Recorder<'a> {
+struct RecordWriter<'a> {
     out: &'a mut dyn Write,
     timestamp: String,
 }
 
-impl Recorder<'_> {
-    /// `payload` is an object's members.
+impl RecordWriter<'_> {
+    /// Writes one record. `payload` holds the fields of a JSON object, without the braces.
     fn record(&mut self, type_: &str, payload: &str) -> io::Result<()> {
         writeln!(self.out, r#"{{"timestamp":"{}","type":"{type_}","payload":{{{payload}}}}}"#, self.timestamp)
     }
 
-    /// The mark stands beside the payload, where Codex passes over what it does not know.
+    /// Writes a message with the user role. Its origin is saved next to the payload, where Codex ignores unknown
+    /// fields.
     fn prompt(&mut self, origin: Origin, parts: &[Part], is_displayed: bool) -> io::Result<()> {
         let mark = match origin {
             Origin::Human => String::new(),
             Origin::Automation => format!(r#","{ORIGIN_MARK}":"automation""#),
             Origin::Summary => format!(r#","{ORIGIN_MARK}":"summary""#),
         };
-        let payload = format!(r#"{{"type":"message","role":"user","content":{}}}"#, inputs(parts));
+        let payload = format!(r#"{{"type":"message","role":"user","content":{}}}"#, input_parts(parts));
         writeln!(self.out, r#"{{"timestamp":"{}","type":"response_item","payload":{payload}{mark}}}"#, self.timestamp)?;
         if is_displayed {
-            self.record("event_msg", &format!(r#""type":"user_message","message":{}"#, quote(&words(parts))))?;
+            self.record("event_msg", &format!(r#""type":"user_message","message":{}"#, quote(&plain_text(parts))))?;
         }
         Ok(())
     }
@@ -232,8 +242,8 @@ impl Recorder<'_> {
 
     fn output(&mut self, result: &ToolResult) -> io::Result<()> {
         let output = match &result.parts[..] {
-            [] | [Part::Text(_)] => quote(&words(&result.parts)),
-            parts => inputs(parts),
+            [] | [Part::Text(_)] => quote(&plain_text(&result.parts)),
+            parts => input_parts(parts),
         };
         self.record(
             "response_item",
@@ -241,12 +251,13 @@ impl Recorder<'_> {
         )
     }
 
-    /// Displays a call as that of an MCP server, the only form in which Codex shows a tool that it does not know.
+    /// Writes an event that displays the call as an MCP call. Codex can display an unknown tool in no other form.
     fn display_call(&mut self, server: &str, name: &str, args: &str, result: &ToolResult) -> io::Result<()> {
-        let mut text = words(&result.parts);
-        text.truncate(text.floor_char_boundary(LONGEST_DISPLAYED));
-        let args = if args.len() <= LONGEST_DISPLAYED { args } else { "null" };
-        let ([id, name, text], is_error) = ([&result.call_id, name, &text].map(quote), result.is_error);
+        let mut text = plain_text(&result.parts);
+        text.truncate(text.floor_char_boundary(MAX_DISPLAYED_LEN));
+        let args = if args.len() <= MAX_DISPLAYED_LEN { args } else { "null" };
+        let [id, name, text] = [&result.call_id, name, &text].map(quote);
+        let is_error = result.is_error;
         let call = format!(r#""call_id":{id},"invocation":{{"server":"{server}","tool":{name},"arguments":{args}}}"#);
         let outcome = format!(r#"{{"Ok":{{"content":[{{"type":"text","text":{text}}}],"isError":{is_error}}}}}"#);
         self.record(
@@ -256,7 +267,7 @@ impl Recorder<'_> {
     }
 }
 
-fn inputs(parts: &[Part]) -> String {
+fn input_parts(parts: &[Part]) -> String {
     array(parts.iter().filter_map(|part| match part {
         Part::Text(text) => Some(format!(r#"{{"type":"input_text","text":{}}}"#, quote(text))),
         Part::Image { media_type, data } => {
@@ -266,6 +277,6 @@ fn inputs(parts: &[Part]) -> String {
     }))
 }
 
-fn words(parts: &[Part]) -> String {
+fn plain_text(parts: &[Part]) -> String {
     parts.iter().map(|part| if let Part::Text(text) = part { text } else { "[image]" }).collect::<Vec<_>>().join("\n")
 }

@@ -1,18 +1,18 @@
-//! The version of Codex's multi-agent tools, which a thread keeps for life.
+//! The rule about the version of Codex's multi-agent tools. A thread keeps the version that it started with.
 
 use super::Codex;
-use crate::agents::codex::repair::outline::Event;
+use crate::agents::codex::repair::outline::RecordKind;
 use crate::api_error::{ApiError, Cause};
-use crate::jsonl::Value;
+
 use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// The tools that version 2 adds or changes, and the namespace that holds them.
 const NAMES: [&str; 7] =
     ["spawn_agent", "followup_task", "send_message", "wait_agent", "list_agents", "interrupt_agent", "collaboration"];
 
-/// Finds a thread that is pinned to version 2 of the tools, after the API has rejected one of them. Some models do not
-/// accept them, and switching the feature off in config.toml does not reach a thread that has begun. The fix pins the
-/// thread to version 1.
+/// Finds a thread that is pinned to version 2 of the tools, after the API has rejected one of them with `Invalid Value:
+/// 'tools'`. Some models do not accept them, and turning the feature off in config.toml does not affect existing
+/// threads. The fix pins the thread to version 1.
 pub const RULE: OwnRule<Codex> = OwnRule::new(RuleName::MultiAgentVersion, &[Cause::Elsewhere], check).universal();
 
 fn check(codex: &Codex, context: &RuleContext) -> Findings {
@@ -20,12 +20,12 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
     if !context.conversation.active_errors(Cause::Elsewhere).any(is_about_tools) {
         return Ok(Vec::new());
     }
-    // Codex goes by the header if that names a version, and otherwise by the last turn that names one.
+    // Codex uses the version in the header if there is one, and otherwise that of the last turn that names one.
     let own = codex.outline.records.iter().enumerate().filter(|(_, record)| record.extent.file == 0);
-    let headers = own.clone().filter(|(_, record)| record.event == Event::Header);
-    let turns = own.filter(|(_, record)| matches!(record.event, Event::Context { .. }));
+    let headers = own.clone().filter(|(_, record)| record.kind == RecordKind::Header);
+    let turns = own.filter(|(_, record)| matches!(record.kind, RecordKind::Context { .. }));
     for (index, _) in headers.rev().chain(turns.rev()) {
-        let version = codex.outline.read(context.conversation.draft, index, |record: Value| {
+        let version = codex.outline.read(context.conversation.draft, index, |record| {
             let version = record.get("payload").get("multi_agent_version");
             version.text().map(|name| (name, version.span()))
         })?;

@@ -1,4 +1,4 @@
-//! Calls and outputs that only the Responses API has, or refuses.
+//! Rules about tool calls and outputs that apply only to the Responses API.
 
 use super::{Codex, flawed};
 use crate::agents::codex::repair::item::Flaw;
@@ -11,50 +11,55 @@ use crate::limits::Limit;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{BlockChange, Finding, Findings, OwnRule, PartChange, Rule, RuleContext, RuleName, last_resort};
 
+/// Finds a web search whose action Codex saved as `other`, which the API rejects with `Invalid value: 'other'`. The fix
+/// removes the search. With a provider other than OpenAI, the rule runs only after that error.
 pub const SEARCH_ACTION: OwnRule<Codex> = OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], unknown_search);
 
 fn unknown_search(codex: &Codex, context: &RuleContext) -> Findings {
     if !context.is_strict_about(Cause::ServerTool) {
         return Ok(Vec::new());
     }
-    let fault = "a web search has an action that the API does not take";
+    let fault = "a web search has an action that the API does not accept";
     let remove = |part| Finding::of_part(context.conversation, part, fault, "removes the search", PartChange::Remove);
     Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
 }
 
+/// Finds tool outputs with no usable `call_id`, which cause errors such as `output requires call_id`. The fix removes a
+/// tool search output whose id is empty, and turns an output with no id into a message.
+///
+/// Codex omits the id on purpose for a message from another thread, and OpenAI accepts that. So an output with no id is
+/// changed only after an error.
 pub const WITHOUT_CALL_ID: OwnRule<Codex> = OwnRule::new(RuleName::OrphanResult, ABOUT_CALL_ID, output_without_call_id);
 
 const ABOUT_CALL_ID: &[Cause] = &[Cause::ResultWithoutId, Cause::CallId, Cause::StrayResult];
 
-/// Codex omits an output's `call_id` on purpose for a message from another thread, and OpenAI accepts that. So such an
-/// output is changed only after an error.
 fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
-    let (conversation, mut findings) = (context.conversation, Vec::new());
+    let conversation = context.conversation;
+    let mut findings = Vec::new();
     // If a call has an empty id too, the output stays: `illegal-tool-id` gives both a new id.
     let has_empty_call = || {
         conversation.blocks.iter().any(|block| matches!(block.shape(), Shape::Call { id, .. } if *id == Id::new(b"")))
     };
     let searches: Vec<_> = flawed(codex, Flaw::SearchWithEmptyCallId).collect();
     if !searches.is_empty() && context.is_strict_about(Cause::CallId) && !has_empty_call() {
-        let fault = "a tool search's output names no call";
-        findings.extend(
-            searches
-                .into_iter()
-                .map(|part| Finding::of_part(conversation, part, fault, "removes it", PartChange::Remove)),
-        );
+        let fault = "a tool search output has an empty call id";
+        for part in searches {
+            findings.push(Finding::of_part(conversation, part, fault, "removes it", PartChange::Remove));
+        }
     }
     if !ABOUT_CALL_ID.iter().any(|&cause| conversation.has_active_error(cause)) {
         return Ok(findings);
     }
     for part in flawed(codex, Flaw::NoCallId) {
         let change = PartChange::ToMessage(last_resort::output_as_message(context, part)?);
-        findings.push(Finding::of_part(conversation, part, "an output names no call", "makes it a message", change));
+        let fault = "a tool output has no call id";
+        findings.push(Finding::of_part(conversation, part, fault, "turns it into a message", change));
     }
     Ok(findings)
 }
 
-/// Finds items that stand between a call and its output, after a provider has answered "No tool output found". The fix
-/// moves them out of the way.
+/// Finds items between a tool call and its output, after a provider has returned `No tool output found`. The fix
+/// appends a history in which each output comes right after its call.
 pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], split_pairs);
 
 fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
@@ -62,35 +67,43 @@ fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
         return Ok(Vec::new());
     }
     let first_moved = order::with_outputs_first(codex).into_iter().enumerate().position(|(new, old)| new != old);
-    let fault = "other items stand between a tool call and its output";
-    let cure = "puts each output right after its call";
-    let finding = |part| Finding::of_part(context.conversation, part, fault, cure, PartChange::ResultsFirst);
+    let fault = "other items come between a tool call and its output";
+    let action = "puts each output right after its call";
+    let finding = |part| Finding::of_part(context.conversation, part, fault, action, PartChange::ResultsFirst);
     Ok(first_moved.map(finding).into_iter().collect())
 }
 
+/// Finds tool calls whose arguments are not valid JSON, and replaces the arguments with `{}`. OpenAI accepts whatever
+/// its model wrote, but other providers parse the arguments. So the rule runs only after an error such as `invalid
+/// function arguments`.
 pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], arguments_not_json);
 
-/// OpenAI accepts whatever arguments its model wrote. Other providers parse them, so this waits for an error.
 fn arguments_not_json(context: &RuleContext) -> Findings {
-    let (conversation, mut findings) = (context.conversation, Vec::new());
+    let conversation = context.conversation;
+    let mut findings = Vec::new();
     if !conversation.has_active_error(Cause::ToolInput) {
         return Ok(findings);
     }
     for call in conversation.blocks_where(|shape| matches!(shape, Shape::Call { .. })) {
         let arguments = conversation.read(call, |call| call.get("arguments").text())?;
         if arguments.is_some_and(|text| Parser::default().parse(text.as_bytes()).is_none()) {
-            let (fault, change) = ("a tool call's arguments are not JSON", BlockChange::Input("{}".to_owned()));
-            findings.push(Finding::of_block(conversation, call, fault, "empties them", change));
+            let fault = "a tool call's arguments are not valid JSON";
+            let change = BlockChange::Input("{}".to_owned());
+            findings.push(Finding::of_block(conversation, call, fault, "replaces them with {}", change));
         }
     }
     Ok(findings)
 }
 
+/// Finds tool outputs that exceed the limit named in an `output': string too long` error. The fix keeps the start and
+/// the end of each, with a placeholder between them. There is no default limit, because Codex shortens long outputs
+/// itself.
 pub const OUTPUT: Rule = Rule::new(RuleName::ToolOutput, &[Cause::Over(Limit::ToolOutput)], long_output);
 
-/// Clients cut long outputs themselves, so there is a limit only once an error has named one.
 fn long_output(context: &RuleContext) -> Findings {
-    let (conversation, limit, mut findings) = (context.conversation, context.limits[Limit::ToolOutput], Vec::new());
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::ToolOutput];
+    let mut findings = Vec::new();
     if limit == u64::MAX {
         return Ok(findings);
     }
@@ -101,7 +114,7 @@ fn long_output(context: &RuleContext) -> Findings {
             && text.encode_utf16().count() as u64 > limit
         {
             let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, &placeholder));
-            let fault = "a tool's output is longer than the API takes";
+            let fault = "a tool's output is longer than the API accepts";
             findings.push(Finding::of_block(conversation, result, fault, "keeps its start and its end", change));
         }
     }
@@ -116,7 +129,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn only_a_search_with_an_unknown_action_goes() {
+    fn only_a_search_with_an_unknown_action_is_removed() {
         let [unknown, known] =
             ["other", "search"].map(|type_| json!({"type": "web_search_call", "action": {"type": type_}}));
         assert_eq!(rollout(RuleName::SearchAction, &[item(&unknown), item(&known)], None), [known]);

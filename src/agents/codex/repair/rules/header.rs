@@ -1,4 +1,5 @@
-//! Codex opens no rollout that does not begin with its `session_meta`.
+//! The rule that restores a rollout's header. Codex cannot open a rollout unless its first line is a `session_meta`
+//! record.
 
 use serde_json::json;
 
@@ -6,65 +7,73 @@ use super::{Codex, lines};
 use crate::agents::codex::config::{Config, DEFAULT_PROVIDER};
 use crate::agents::codex::files;
 use crate::agents::codex::record::RolloutLine;
-use crate::agents::codex::repair::item::{Item, Role};
-use crate::agents::codex::repair::outline::is_slight;
+use crate::agents::codex::repair::item::{ItemOutline, ItemRole};
+use crate::agents::codex::repair::outline::is_silent_event;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Value};
 use crate::rules::{Finding, Findings, Fix, OwnRule, RuleContext, RuleName, Site};
 
-/// A rollout's settings are among its first lines.
+/// Only this many lines at the start of a rollout are searched for its header and settings.
 const LINES_WITH_SETTINGS: u32 = 200;
 
+/// Finds a header that is missing, torn, misplaced or preceded by a byte-order mark. Codex then fails with `does not
+/// start with session metadata` or `failed to parse thread ID`. The fix blanks the byte-order mark, moves the header to
+/// the first line, or writes a new header over leading lines that hold no conversation.
 pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, check);
 
 fn check(codex: &Codex, context: &RuleContext) -> Findings {
-    let (draft, site) = (context.conversation.draft, Site::Line { file: 0, line: 1 });
+    let draft = context.conversation.draft;
+    let site = Site::Line { file: 0, line: 1 };
     let source = draft.sources[0];
     if draft.has_new_start() {
         return Ok(Vec::new());
     }
-    // Codex would not find a file whose name holds no thread id anyway.
-    if codex.outline.ends.starts_with_header == Some(false)
+    // A new header needs the thread id from the file name. Without one, Codex would not find the file anyway.
+    if codex.outline.facts.starts_with_header == Some(false)
         && let Some(id) = files::thread_id(&codex.path)
     {
         if let Some(with) = with_header_first(source, id)? {
             let fix = Fix::Gap { file: 0, range: 0..with.len() as u64, with };
             return Ok(vec![Finding::new(site, "the header is not the first line", "moves it there", vec![fix])]);
         }
-        let header = rebuilt(codex, source, id)?;
+        let header = rebuild_header(codex, source, id)?;
         let end = room_at_start(source, header.len() as u64 + 1)?.ok_or(Error::NoRoom { line: 1 })?;
         let mut with = header.into_bytes();
         with.resize(end as usize - 1, b' ');
         with.push(b'\n');
-        let (fault, cure) =
-            ("the file does not begin with its header", "writes one over the first lines, which hold no conversation");
-        return Ok(vec![Finding::new(site, fault, cure, vec![Fix::Gap { file: 0, range: 0..end, with }])]);
+        let fault = "the file does not start with a header";
+        let action = "writes a new header over the first lines, which hold no conversation";
+        return Ok(vec![Finding::new(site, fault, action, vec![Fix::Gap { file: 0, range: 0..end, with }])]);
     }
-    let marks = byte_order_marks(source)?;
+    let marks = bom_len(source)?;
     if marks == 0 {
         return Ok(Vec::new());
     }
     let fix = Fix::Gap { file: 0, range: 0..marks as u64, with: vec![b' '; marks] };
-    Ok(vec![Finding::new(site, "a byte-order mark hides the header", "blanks it", vec![fix])])
+    Ok(vec![Finding::new(site, "a byte-order mark precedes the header", "replaces it with spaces", vec![fix])])
 }
 
-/// How many bytes they take at the file's start.
-fn byte_order_marks(source: Source) -> Result<usize> {
+/// Returns the number of bytes that byte-order marks take up at the start of the file.
+fn bom_len(source: Source) -> Result<usize> {
     Ok(source.lines(0..source.len).next_line()?.map_or(0, |line| line.offset as usize))
 }
 
-/// The file's start up to the thread's own header, with that header in front. Nothing if it has none.
+/// Returns the lines up to and including the thread's header, reordered so that the header comes first. Returns `None`
+/// if no header with this `id` is found.
 fn with_header_first(source: Source, id: &str) -> Result<Option<Vec<u8>>> {
-    let (mut lines, mut parser, mut has_item) = (source.lines(0..source.len), Parser::default(), false);
+    let mut lines = source.lines(0..source.len);
+    let mut parser = Parser::default();
+    let mut has_item = false;
     while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
         match RolloutLine::new(parser.parse(line.bytes).unwrap_or_default()) {
             RolloutLine::Meta(meta) if meta.get("id").is(id) => {
-                // Items must stay where the outline has them, and a header that is written anew would lose its parent.
+                // Fail here: items must stay at the offsets in the outline, and writing a new header instead would lose
+                // the link to the parent thread.
                 if has_item || !line.has_newline {
                     return Err(Error::NoRoom { line: 1 });
                 }
                 let mut before = source.read(0..line.offset)?;
-                before[..byte_order_marks(source)?].fill(b' ');
+                before[..bom_len(source)?].fill(b' ');
                 return Ok(Some([line.bytes, b"\n", &before].concat()));
             }
             RolloutLine::Response(_) | RolloutLine::Compacted(_) => has_item = true,
@@ -74,24 +83,28 @@ fn with_header_first(source: Source, id: &str) -> Result<Option<Vec<u8>>> {
     Ok(None)
 }
 
-/// A member that has survived in the torn line of a header.
-fn surviving<'a>(parser: &'a mut Parser, line: &'a [u8], key: &str) -> Result<Option<serde_json::Value>> {
+/// Returns the value of the field `key` in a torn header line, or `None` if the key is not there.
+fn surviving_field<'a>(parser: &'a mut Parser, line: &'a [u8], key: &str) -> Result<Option<serde_json::Value>> {
     let key = format!("\"{key}\":");
     let Some(at) = memchr::memmem::find(line, key.as_bytes()) else { return Ok(None) };
     let value =
         parser.parse_start(&line[at + key.len()..]).and_then(|value| serde_json::from_str(&value.to_json()).ok());
-    // It was there and is lost, so any header that is written now would be wrong.
+    // If the key is there but its value is cut off, fail, because a header without that value would be wrong.
     value.map(Some).ok_or(Error::NoRoom { line: 1 })
 }
 
-/// A new header, from what is left of the old one and from the thread's settings.
-fn rebuilt(codex: &Codex, source: Source, id: &str) -> Result<String> {
-    let (mut time, mut cwd, mut provider, mut inherited) = (None, None, None, serde_json::Map::new());
-    let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
+/// Builds a new header from the remains of the old one and from the thread's settings.
+fn rebuild_header(codex: &Codex, source: Source, id: &str) -> Result<String> {
+    let mut time = None;
+    let mut cwd = None;
+    let mut provider = None;
+    let mut inherited = serde_json::Map::new();
+    let mut lines = source.lines(0..source.len);
+    let mut parser = Parser::default();
     while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
         if line.number == 1 && parser.parse(line.bytes).is_none() {
             for key in ["history_base", "forked_from_id", "model_provider"] {
-                inherited.extend(surviving(&mut parser, line.bytes, key)?.map(|value| (key.to_owned(), value)));
+                inherited.extend(surviving_field(&mut parser, line.bytes, key)?.map(|value| (key.to_owned(), value)));
             }
         }
         let record = parser.parse(line.bytes).unwrap_or_default();
@@ -100,28 +113,34 @@ fn rebuilt(codex: &Codex, source: Source, id: &str) -> Result<String> {
         cwd = cwd.or_else(|| settings.get("cwd").filled_text());
         provider = provider.or_else(|| settings.get("model_provider_id").filled_text());
     }
-    let home = std::path::absolute(&codex.path)?;
+    let path = std::path::absolute(&codex.path)?;
     if provider.is_none()
-        && let Some(home) = files::home_of(&home)
+        && let Some(home) = files::home_of(&path)
     {
         provider = Some(Config::read(home, source.job)?.provider().to_owned());
     }
-    let (time, cwd) = (time.unwrap_or_default(), cwd.unwrap_or_else(|| "/".to_owned()));
-    let mut meta = json!({ "id": id, "timestamp": time, "cwd": cwd, "originator": "threadmend", "cli_version": "0.0.0", "source": "cli" });
+    let time = time.unwrap_or_default();
+    let cwd = cwd.unwrap_or_else(|| "/".to_owned());
+    let mut meta = json!({
+        "id": id, "timestamp": time, "cwd": cwd, "originator": "threadmend", "cli_version": "0.0.0", "source": "cli"
+    });
     meta["model_provider"] = provider.unwrap_or_else(|| DEFAULT_PROVIDER.to_owned()).into();
     for (key, value) in inherited {
         meta[key] = value;
     }
     let mut ordinal = "";
-    if codex.outline.ends.is_paginated {
-        (meta["history_mode"], ordinal) = ("paginated".into(), r#""ordinal":0,"#);
+    if codex.outline.facts.is_paginated {
+        meta["history_mode"] = "paginated".into();
+        ordinal = r#""ordinal":0,"#;
     }
     Ok(format!(r#"{{"timestamp":{},{ordinal}"type":"session_meta","payload":{meta}}}"#, jsonl::quote(&time)))
 }
 
-/// The end of the fewest first lines that add up to `needed` bytes. `None` if any of them holds conversation.
+/// Returns the end offset of the fewest leading lines that add up to `needed` bytes. Returns `None` if any of them
+/// holds part of the conversation.
 fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
-    let (mut lines, mut parser) = (source.lines(0..source.len), Parser::default());
+    let mut lines = source.lines(0..source.len);
+    let mut parser = Parser::default();
     while let Some(line) = lines.next_line()?.filter(|line| line.has_newline) {
         let is_expendable = match parser.parse(line.bytes) {
             Some(record) => is_expendable(record),
@@ -143,11 +162,12 @@ fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
     Ok(None)
 }
 
-/// Whether a header may overwrite the record. Codex writes its instructions and settings anew when it resumes.
+/// Returns whether a new header may overwrite the record. Instructions and settings may be overwritten, because Codex
+/// writes them again when it resumes.
 fn is_expendable(record: Value) -> bool {
     match RolloutLine::new(record) {
-        RolloutLine::Response(item) => Item::new(item, &mut Vec::new()).role == Role::Harness,
-        RolloutLine::Event(_) => is_slight(record),
+        RolloutLine::Response(item) => ItemOutline::new(item, &mut Vec::new()).role == ItemRole::Harness,
+        RolloutLine::Event(_) => is_silent_event(record),
         RolloutLine::TurnContext(_) | RolloutLine::State | RolloutLine::Bookkeeping | RolloutLine::Unknown => true,
         RolloutLine::Meta(_) | RolloutLine::Compacted(_) | RolloutLine::Communication(_) => false,
     }

@@ -1,21 +1,27 @@
-//! The rules for a rollout. Codex pairs calls and outputs up by itself.
+//! Lists the rules that run on a rollout: the shared ones in `crate::rules`, and the Codex-specific ones below.
+//!
+//! `header`, `lines` and `ordinals` repair the file's structure. `calls`, `item_ids`, `encrypted` and `agent_tools` fix
+//! what the API rejects. No rule adds a missing tool output, because Codex pairs up calls and outputs by itself.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
 mod agent_tools;
 mod calls;
+mod encrypted;
 mod header;
 mod item_ids;
 mod lines;
 mod ordinals;
-mod sealed;
 
 use super::CodexTranscript as Codex;
-use super::item::{Flaw, Item};
+use super::item::{Flaw, ItemOutline};
 use crate::rules::{Listed, ids, image, request, surrogate, thinking, too_long, tool_call, unknown_block};
 
-/// What is removed comes before what is mended, so that nothing is mended only to be removed. A picture that every
-/// endpoint refuses comes before all that only this one does, so that it is cured for the thread's relatives too.
+/// Returns the rules in the order in which they run.
+///
+/// Rules that remove content come before rules that correct it, so that nothing is corrected and then removed. Images
+/// that every endpoint rejects are handled before problems specific to this endpoint, so that their fix is made in
+/// place and also helps the thread's parents and forks.
 pub fn listed() -> Vec<Listed<Codex>> {
     vec![
         Listed::from(&header::RULE),
@@ -27,11 +33,11 @@ pub fn listed() -> Vec<Listed<Codex>> {
         Listed::from(&ordinals::LAST),
         Listed::from(&agent_tools::RULE),
         Listed::from(&image::DATA),
-        Listed::from(&sealed::COMPACTION_REFUSED),
+        Listed::from(&encrypted::COMPACTION_REFUSED),
         Listed::from(&thinking::UNSIGNED),
         Listed::from(&thinking::REFUSED),
         Listed::from(&item_ids::PARTED),
-        Listed::from(&sealed::UNENCRYPTED),
+        Listed::from(&encrypted::UNENCRYPTED),
         Listed::from(&calls::SEARCH_ACTION),
         Listed::from(&calls::WITHOUT_CALL_ID),
         Listed::from(&calls::ORDER),
@@ -53,11 +59,12 @@ pub fn listed() -> Vec<Listed<Codex>> {
     ]
 }
 
-/// Each item that is sent, with its index among the conversation's parts.
-fn items(codex: &Codex) -> impl Iterator<Item = (usize, &Item)> {
-    codex.thread.live().iter().map(|&place| codex.outline.item(place)).enumerate()
+/// Returns each item that Codex sends, with its index among the conversation's parts.
+fn items(codex: &Codex) -> impl Iterator<Item = (usize, &ItemOutline)> {
+    codex.thread.live().iter().map(|&position| codex.outline.item(position)).enumerate()
 }
 
+/// Returns the part index of each sent item that has this flaw.
 fn flawed(codex: &Codex, flaw: Flaw) -> impl Iterator<Item = usize> {
     items(codex).filter(move |(_, item)| item.flaw == Some(flaw)).map(|(part, _)| part)
 }

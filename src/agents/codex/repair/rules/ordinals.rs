@@ -1,23 +1,25 @@
-//! Newer clients number a rollout's records, and display a thread by those numbers.
+//! Rules about ordinals. Newer clients give each record of a rollout such a sequence number, and use the numbers to
+//! display the thread.
 
 use super::Codex;
 use super::lines::rule;
 use crate::agents::codex::repair::append;
-use crate::agents::codex::repair::outline::Event;
-use crate::jsonl::Value;
+use crate::agents::codex::repair::outline::RecordKind;
+
 use crate::rules::{Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleContext, RuleName, Site};
 
-/// Finds an ordinal that repeats or falls, as happens when Codex resumes a thread after a crash. Codex then displays
-/// less than the file holds, and some releases cannot fork the thread.
+/// Finds an ordinal that repeats or decreases, as happens when Codex resumes a thread after a crash. Codex then
+/// displays less than the file holds, and some releases cannot fork the thread (`expected ordinal 34, got 33`).
 ///
-/// The fix gives the records from there on the next free ordinals. A `token_count` among them is blanked instead, which
-/// frees its ordinal. So the later records soon keep their own ordinals, which forks and Codex's database refer to.
+/// The fix renumbers the records from that point on. A `token_count` record among them is blanked instead, which frees
+/// its ordinal. The renumbering therefore soon ends, and later records keep the ordinals that forks and Codex's
+/// database refer to.
 pub const ORDER: OwnRule<Codex> = rule(RuleName::OrdinalOrder, out_of_order).with_harm(Harm::MissingHistory);
 
 fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
     let outline = &codex.outline;
     let mut findings: Vec<Finding> = Vec::new();
-    if !outline.ends.has_disorder {
+    if !outline.facts.has_disorder {
         return Ok(findings);
     }
     let mut next = 0;
@@ -29,10 +31,10 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
             was_in_order = true;
             continue;
         }
-        let (span, is_count) = outline.read(context.conversation.draft, index, |record: Value| {
+        let (span, is_count) = outline.read(context.conversation.draft, index, |record| {
             (record.get("ordinal").span(), record.get("payload").get("type").is("token_count"))
         })?;
-        let change = if is_count && record.event != Event::Mark {
+        let change = if is_count && record.kind != RecordKind::Mark {
             RecordChange::Remove
         } else {
             let with = next.to_string().into_bytes();
@@ -40,7 +42,7 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
             RecordChange::Rewrite { span, with }
         };
         if was_in_order {
-            let fault = "a record's ordinal repeats or falls, so Codex may display less than the file holds";
+            let fault = "a record's ordinal repeats or decreases, so Codex may display less than the file holds";
             findings.push(Finding::of_record(index, fault, "puts the ordinals in order", change));
         } else if let Some(finding) = findings.last_mut() {
             finding.fixes.push(Fix::Record { record: index, change });
@@ -51,19 +53,19 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
 }
 
 /// Finds a last record without an ordinal, which an older client has appended to a newer client's rollout. The newer
-/// client then refuses to open the file. The fix appends an empty record that has one.
+/// client then fails to open the file with `is missing an ordinal`. The fix appends an empty record that has one.
 pub const LAST: OwnRule<Codex> = rule(RuleName::LastOrdinal, last_ordinal);
 
 fn last_ordinal(codex: &Codex, context: &RuleContext) -> Findings {
-    let ends = &codex.outline.ends;
+    let facts = &codex.outline.facts;
     let draft = context.conversation.draft;
-    if !ends.is_paginated || ends.last_has_ordinal || draft.appended().len() > "\n".len() {
+    if !facts.is_paginated || facts.last_has_ordinal || draft.appended().len() > "\n".len() {
         return Ok(Vec::new());
     }
     let end = draft.sources[0].len;
     let with = append::lines(&codex.outline, draft, &[("event_msg", append::EMPTY_EVENT)]);
     let fixes = vec![Fix::Gap { file: 0, range: end..end, with }];
-    let site = Site::Line { file: 0, line: ends.lines };
+    let site = Site::Line { file: 0, line: facts.lines };
     Ok(vec![Finding::new(site, "the last record has no ordinal", "adds an empty record that has one", fixes)])
 }
 

@@ -1,45 +1,51 @@
-//! What the server has encrypted, or is said to have.
+//! Rules about content that the server has encrypted, or that is wrongly labelled as encrypted.
 
 use super::{Codex, flawed, items};
-use crate::agents::codex::repair::item::{Flaw, Role, plain_text_in};
+use crate::agents::codex::repair::item::{Flaw, ItemRole, plain_text_in};
 use crate::api_error::Cause;
 use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
+/// Finds an encrypted summary that the API has rejected with `could not be verified` or `invalid_encrypted_content`.
+/// The fix removes that summary and all earlier encrypted ones, so Codex sends the summarised turns again. Because that
+/// is a large change, the rule applies only if the error identifies the summary or nothing else could have caused it.
 pub const COMPACTION_REFUSED: OwnRule<Codex> =
-    OwnRule::new(RuleName::CompactionRefused, &[Cause::InvalidSignature], refused_compaction);
+    OwnRule::new(RuleName::CompactionRefused, &[Cause::InvalidSignature], rejected_compaction);
 
-/// Removes a refused summary. The turns that it summed up are then sent again, so this is done only if the error names
-/// the summary, or nothing else can be to blame.
-fn refused_compaction(codex: &Codex, context: &RuleContext) -> Findings {
+fn rejected_compaction(codex: &Codex, context: &RuleContext) -> Findings {
     let Some(error) = context.conversation.unfixed_error(Cause::InvalidSignature) else { return Ok(Vec::new()) };
     let sent = || items(codex).take(error.parts);
-    let Some((part, summary)) = sent().find(|(_, item)| item.role == Role::Compaction) else { return Ok(Vec::new()) };
+    let Some((part, summary)) = sent().find(|(_, item)| item.role == ItemRole::Compaction) else {
+        return Ok(Vec::new());
+    };
     let is_named =
         context.conversation.read_span(&context.conversation.parts[part], summary.span.clone(), |summary| {
-            let [id, sealed] = summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
+            let [id, encrypted] =
+                summary.pick(["id", "encrypted_content"]).map(|value| value.text().unwrap_or_default());
             // For an item without an id, the error quotes the start and the end of its encrypted content.
-            let end = sealed.get(sealed.len().saturating_sub(4)..).filter(|end| !end.is_empty());
+            let end = encrypted.get(encrypted.len().saturating_sub(4)..).filter(|end| !end.is_empty());
             error.ids().any(|word| !id.is_empty() && word == id)
                 || end.is_some_and(|end| error.says(&format!("...{end}")))
         })?;
     let names_an_item = error.says("for item") || error.says("...");
-    let has_other_suspect = names_an_item || sent().any(|(_, item)| item.role == Role::Reasoning);
-    if !is_named && has_other_suspect {
+    let has_other_cause = names_an_item || sent().any(|(_, item)| item.role == ItemRole::Reasoning);
+    if !is_named && has_other_cause {
         return Ok(Vec::new());
     }
-    let (fault, cure) = (
-        "a summary is encrypted in a way that the API has refused",
-        "removes it, which brings back the turns before it",
-    );
+    let fault = "the API has rejected an encrypted summary";
+    let action = "removes it, so the turns that it summarised are sent again";
     let summaries = context.conversation.sealed_summaries.iter();
-    Ok(summaries.map(|&record| Finding::of_record(record, fault, cure, RecordChange::Remove)).collect())
+    Ok(summaries.map(|&record| Finding::of_record(record, fault, action, RecordChange::Remove)).collect())
 }
 
+/// Finds plain text in a part that is labelled `encrypted_content`, which the API rejects with `could not be decrypted
+/// or decoded`. The fix labels the part as text. With a provider other than OpenAI, the rule runs only after that
+/// error.
 pub const UNENCRYPTED: OwnRule<Codex> =
     OwnRule::new(RuleName::UnencryptedPart, &[Cause::Unencrypted], unencrypted_part);
 
 fn unencrypted_part(codex: &Codex, context: &RuleContext) -> Findings {
-    let (conversation, mut findings) = (context.conversation, Vec::new());
+    let conversation = context.conversation;
+    let mut findings = Vec::new();
     if !context.is_strict_about(Cause::Unencrypted) {
         return Ok(findings);
     }
@@ -66,7 +72,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn a_summary_goes_only_if_the_error_names_it() {
+    fn a_summary_is_removed_only_if_the_error_names_it() {
         let history = json!([{"type": "compaction", "id": "cmp_1", "encrypted_content": "gAAAAA"}]);
         let records = [said("q"), json!({"type": "compacted", "payload": {"replacement_history": history}})];
         for (id, left) in [("cmp_1", 1), ("rs_2", 2)] {
@@ -76,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn plain_text_is_labelled_as_that() {
+    fn plain_text_is_labelled_as_text() {
         let content = json!([{"type": "encrypted_content", "encrypted_content": "Done."}]);
         let repaired =
             rollout(RuleName::UnencryptedPart, &[item(&json!({"type": "agent_message", "content": content}))], None);
