@@ -1,64 +1,75 @@
-//! Decides what a conversation gives up to fit a budget of tokens. It sees only sizes, so a repair and an import use
-//! it alike. The least valuable goes first, and it stops as soon as the rest fits.
+//! Decides what to cut from a conversation so that it fits a token budget. The least valuable content is cut first, and
+//! cutting stops as soon as the rest fits.
+//!
+//! This module sees only the size and priority of each piece, so both repair and import can use it. `text` has the
+//! helpers with which they then shorten the content.
 
 mod text;
 
 pub use text::{clip, head, shortened_input};
 
-/// The most that today's models charge for text: a token for 2.1 bytes. Older ones take 2.85.
+/// The highest rate at which current models count text: one token for 2.1 bytes. For older models it is 2.85 bytes.
 pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;
 /// The tokens assumed for a system prompt and its tools, when no figure is known.
 pub const USUAL_OVERHEAD: u64 = 20_000;
-/// What current models charge for a screenshot of 1920 by 1080 pixels.
+/// The tokens assumed for an image of unknown size: what current models charge for 1920 by 1080 pixels.
 pub const IMAGE_OF_UNKNOWN_SIZE: u64 = 2691;
-/// How much of a replaced text its note keeps as a preview.
+/// The number of bytes of a replaced text that its placeholder keeps as a preview.
 pub const PREVIEW_BYTES: usize = 160;
 /// The tools with which Claude Code and Codex ask the user a question.
 pub const QUESTION_TOOLS: [&str; 2] = ["AskUserQuestion", "request_user_input"];
-/// What the note for one piece costs, with a usual path and a preview.
-const NOTE_TOKENS: u64 = 220;
-/// The least that a clipped prompt or reply keeps: its opening and its conclusion.
+/// The tokens of one placeholder, with a typical path and a preview.
+const PLACEHOLDER_TOKENS: u64 = 220;
+/// The fewest tokens that a clipped prompt or reply keeps, which is enough for its opening and its conclusion.
 const SHORTEST_CLIP: u64 = 220;
-/// With less room than this below the window, Claude Code compacts on the next turn.
-const ROOM_TO_GO_ON: u64 = 33_000;
+/// Claude Code compacts on the next turn if fewer tokens than this are free in the window.
+const MIN_FREE_TOKENS: u64 = 33_000;
 
+/// The kind of content in a piece, which decides how early it is cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CutPriority {
-    /// A tool's output or a picture, which the model can usually fetch again.
+    /// A tool's output or an image, which the model can usually fetch again.
     Result,
+    /// A tool call's input.
     Input,
-    /// `is_bound`: any cut before this thinking invalidates its signature, so it is removed along with that cut.
-    Thinking {
-        is_bound: bool,
-    },
-    /// Text that the client sent in the user's name, such as a skill's.
+    /// A thinking block. If `is_bound` is true, any earlier cut invalidates its signature, so that cut removes it too.
+    Thinking { is_bound: bool },
+    /// Text that the client added to a user message, such as a skill's instructions.
     Injected,
-    /// What the model said.
+    /// The text of a reply.
     Prose,
-    /// What a person typed, or a summary.
+    /// A prompt that the user typed, or a summary.
     Typed,
-    /// What a person typed into a tool's result. Its round stays for as long as the old prompts do.
+    /// The user's answer inside a tool result. Its round is kept for as long as old prompts are.
     Answer,
-    /// Envelopes, and anything else that is removed only with its whole round.
+    /// Content that is removed only with its whole round, such as the JSON around a message.
     Fixed,
-    /// It is never cut, and its round is never removed.
+    /// Content that is never cut, and whose round is never removed.
     Kept,
 }
 
+impl CutPriority {
+    /// Returns whether the piece is a prompt, an answer from the user or the text of a reply.
+    pub fn is_dialogue(self) -> bool {
+        matches!(self, Self::Typed | Self::Answer | Self::Prose)
+    }
+}
+
+/// A unit of the conversation that can be cut by itself, usually one content block.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
     pub priority: CutPriority,
     pub tokens: u64,
-    /// A round is a prompt, or a reply with its results. They are numbered in order.
+    /// The number of the piece's round, counted in order. A round is either a prompt, or a reply with its tool results.
     pub round: usize,
-    /// Its round is a prompt.
+    /// The piece's round is a prompt rather than a reply.
     pub is_in_prompt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     Keep,
-    /// The piece is replaced with a note.
+    /// The piece is replaced with a placeholder.
     Placeholder,
     /// The piece's start and end are kept, in about this many tokens.
     Clip(u64),
@@ -67,106 +78,108 @@ pub enum Cut {
 }
 
 impl Cut {
-    /// How many bytes this cut keeps of a text that is charged `rate` tokens a byte.
+    /// Returns the number of bytes that this cut keeps of a text with `rate` tokens per byte.
     #[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
     pub fn kept_bytes(self, rate: f64) -> usize {
         if let Self::Clip(tokens) = self { (tokens as f64 / rate * 0.9) as usize } else { PREVIEW_BYTES }
     }
 }
 
-/// The tokens that a conversation may use in `window`, after `overhead` for the system prompt and the tools. It leaves
-/// room for further turns, and a margin because sizes are estimates.
+/// Returns the tokens that a conversation may use in `window`, after `overhead` for the system prompt and the tools.
+/// The budget leaves room for further turns, and a margin because sizes are estimates.
 pub fn budget(window: u64, overhead: u64) -> u64 {
     (window.saturating_sub(overhead) - room(window, overhead)) / 100 * 92
 }
 
-/// The tokens of `window` that are left free for further turns.
+/// Returns the tokens of `window` to leave free for further turns.
 pub fn room(window: u64, overhead: u64) -> u64 {
     let available = window.saturating_sub(overhead);
-    if window >= 3 * ROOM_TO_GO_ON { ROOM_TO_GO_ON.min(available / 2) } else { available / 6 }
+    if window >= 3 * MIN_FREE_TOKENS { MIN_FREE_TOKENS.min(available / 2) } else { available / 6 }
 }
 
-/// A cut for each piece, and the tokens left after the cuts. Those exceed `budget` only if nothing more can be cut.
+/// Returns a cut for each piece, and the tokens that remain. They exceed `budget` only if nothing more can be cut.
 pub fn cuts(pieces: &[Piece], budget: u64) -> (Vec<Cut>, u64) {
-    let fitting = Fitting::new(pieces, budget, NOTE_TOKENS);
+    let fitting = Fitting::new(pieces, budget, PLACEHOLDER_TOKENS);
     (fitting.cuts, fitting.total)
 }
 
+/// The cuts chosen for a list of pieces.
 pub struct Fitting<'a> {
     pieces: &'a [Piece],
     pub cuts: Vec<Cut>,
     /// The tokens left after the cuts so far.
     pub total: u64,
     budget: u64,
-    note_tokens: u64,
+    placeholder_tokens: u64,
     first_cut: usize,
-    /// The round of what was typed last, which is what the person wants answered.
+    /// The round of the latest prompt, which the user is waiting to have answered.
     latest_prompt: Option<usize>,
 }
 
 impl<'a> Fitting<'a> {
-    /// Each step does nothing once the rest fits. docs/too-long.md lists them.
-    pub fn new(pieces: &'a [Piece], budget: u64, note_tokens: u64) -> Self {
+    /// Chooses the cuts, in the steps that docs/too-long.md lists. A step does nothing once the conversation fits.
+    pub fn new(pieces: &'a [Piece], budget: u64, placeholder_tokens: u64) -> Self {
         let mut fitting = Self {
             pieces,
             cuts: vec![Cut::Keep; pieces.len()],
             total: pieces.iter().map(|piece| piece.tokens).sum(),
             budget,
-            note_tokens,
+            placeholder_tokens,
             first_cut: pieces.len(),
             latest_prompt: pieces.iter().rfind(|piece| piece.priority == CutPriority::Typed).map(|piece| piece.round),
         };
-        fitting.shorten_giants();
-        fitting.give_up_the_old();
-        fitting.give_up_the_recent();
+        fitting.shorten_oversized();
+        fitting.cut_old_content();
+        fitting.cut_recent_content();
         fitting
     }
 
-    /// A piece that nearly fills the budget alone is shortened first, so that the others are not cut in vain.
-    fn shorten_giants(&mut self) {
-        let giants: Vec<_> = (0..self.pieces.len()).filter(|&index| self.size(index) > self.budget / 10 * 9).collect();
-        let (typed_last, others): (Vec<_>, Vec<_>) = giants.into_iter().partition(|&index| self.is_typed_last(index));
+    /// Shortens each piece that nearly fills the budget by itself. This comes first, so that other pieces are not cut
+    /// needlessly.
+    fn shorten_oversized(&mut self) {
+        let oversized: Vec<_> =
+            (0..self.pieces.len()).filter(|&index| self.size(index) > self.budget / 10 * 9).collect();
+        let (latest, others): (Vec<_>, Vec<_>) = oversized.into_iter().partition(|&index| self.is_latest_prompt(index));
         for index in others {
             match self.pieces[index].priority {
                 CutPriority::Typed => self.clip_as_needed(index, self.budget / 8),
                 _ => self.shorten(index, self.budget / 8),
             }
         }
-        for index in typed_last {
+        for index in latest {
             if self.size(index) <= self.budget / 50 * 49 {
                 continue;
             }
-            // It cannot stay whole, so it leaves room for the talk around it and for the newest of the work.
-            let is_talk = |&other: &usize| {
-                other != index
-                    && matches!(
-                        self.pieces[other].priority,
-                        CutPriority::Typed | CutPriority::Answer | CutPriority::Prose
-                    )
-            };
-            let talk: u64 = (0..self.pieces.len()).filter(is_talk).map(|other| self.size(other)).sum();
-            self.clip_as_needed(index, (self.budget / 4 * 3).saturating_sub(talk).max(self.budget / 2));
+            // The latest prompt must be clipped anyway, so leave room for other prompts and replies and for recent tool
+            // results.
+            let is_other_dialogue = |&other: &usize| other != index && self.pieces[other].priority.is_dialogue();
+            let dialogue: u64 = (0..self.pieces.len()).filter(is_other_dialogue).map(|other| self.size(other)).sum();
+            self.clip_as_needed(index, (self.budget / 4 * 3).saturating_sub(dialogue).max(self.budget / 2));
         }
     }
 
-    fn give_up_the_old(&mut self) {
-        let (pieces, last_round) = (self.pieces, self.last_round());
-        let (recent, newest_results) = (self.start_of_recent(), self.start_of_newest_results());
+    fn cut_old_content(&mut self) {
+        let pieces = self.pieces;
+        let last_round = self.last_round();
+        let recent = self.start_of_recent();
+        let newest_results = self.start_of_newest_results();
         let old = newest_results.min(pieces.partition_point(|piece| piece.round < last_round));
-        let is_working = |priority| matches!(priority, CutPriority::Input | CutPriority::Thinking { .. });
-        self.note_all(newest_results, |priority| priority == CutPriority::Result);
-        self.note_all(old, is_working);
-        self.note_all(pieces.len(), is_working);
-        self.note_all(old, |priority| priority == CutPriority::Injected);
+        let is_input_or_thinking = |priority| matches!(priority, CutPriority::Input | CutPriority::Thinking { .. });
+        self.replace_all(newest_results, |priority| priority == CutPriority::Result);
+        self.replace_all(old, is_input_or_thinking);
+        self.replace_all(pieces.len(), is_input_or_thinking);
+        self.replace_all(old, |priority| priority == CutPriority::Injected);
         self.clip_all(old.min(recent), CutPriority::Prose, SHORTEST_CLIP);
-        // Prompts are about 1% of a usual session, so they stay when their replies go, unless they fill half the budget.
+        // Prompts are only about 1% of a typical session, so they are kept when their replies are removed, unless they
+        // fill half the budget.
         let newest_round = pieces.get(newest_results).map_or(last_round, |piece| piece.round);
         let prompts_fit = self.clip_long_prompts(newest_round, self.budget / 2);
         self.drop_rounds(newest_round, !prompts_fit);
     }
 
-    fn give_up_the_recent(&mut self) {
-        let (all, last_round) = (self.pieces.len(), self.last_round());
+    fn cut_recent_content(&mut self) {
+        let all = self.pieces.len();
+        let last_round = self.last_round();
         self.clip_all(all, CutPriority::Result, 0);
         self.clip_all(all, CutPriority::Injected, 0);
         self.clip_all(all, CutPriority::Prose, SHORTEST_CLIP);
@@ -175,20 +188,20 @@ impl<'a> Fitting<'a> {
         self.clip_long_prompts(last_round, 0);
         self.drop_rounds(last_round, true);
         let mut rest: Vec<_> = (0..all).collect();
-        rest.sort_by_key(|&index| (self.is_typed_last(index), std::cmp::Reverse(self.size(index))));
+        rest.sort_by_key(|&index| (self.is_latest_prompt(index), std::cmp::Reverse(self.size(index))));
         for index in rest {
-            self.clip_as_needed(index, if self.is_typed_last(index) { SHORTEST_CLIP } else { 0 });
+            self.clip_as_needed(index, if self.is_latest_prompt(index) { SHORTEST_CLIP } else { 0 });
         }
     }
 
-    /// A piece's tokens after its cut.
+    /// Returns a piece's tokens after its cut.
     pub fn size(&self, index: usize) -> u64 {
         let piece = self.pieces[index];
         match self.cuts[index] {
             Cut::Keep => piece.tokens,
             Cut::Placeholder if matches!(piece.priority, CutPriority::Thinking { .. }) => 0,
-            Cut::Placeholder => self.note_tokens,
-            Cut::Clip(tokens) => tokens + self.note_tokens,
+            Cut::Placeholder => self.placeholder_tokens,
+            Cut::Clip(tokens) => tokens + self.placeholder_tokens,
             Cut::Round => 0,
         }
     }
@@ -201,10 +214,11 @@ impl<'a> Fitting<'a> {
         self.pieces.last().map_or(0, |piece| piece.round)
     }
 
-    fn is_typed_last(&self, index: usize) -> bool {
+    fn is_latest_prompt(&self, index: usize) -> bool {
         self.pieces[index].priority == CutPriority::Typed && Some(self.pieces[index].round) == self.latest_prompt
     }
 
+    /// Records a cut and updates the total. Later thinking whose signature the cut invalidates is removed too.
     fn set(&mut self, index: usize, cut: Cut) {
         self.total -= self.size(index);
         self.cuts[index] = cut;
@@ -221,41 +235,42 @@ impl<'a> Fitting<'a> {
         }
     }
 
-    /// Whether a cut to `tokens` saves enough to be made. So a note is never cut again.
+    /// Returns whether a cut to `tokens` is needed and saves enough. The margin keeps a placeholder from being cut
+    /// again.
     fn is_worth_cutting(&self, index: usize, tokens: u64) -> bool {
-        !self.fits() && self.size(index) > tokens + self.note_tokens * 3 / 2
+        !self.fits() && self.size(index) > tokens + self.placeholder_tokens * 3 / 2
     }
 
-    fn placeholder(&mut self, index: usize) {
-        let needs_no_note = matches!(self.pieces[index].priority, CutPriority::Thinking { .. });
-        if self.is_worth_cutting(index, 0) || (needs_no_note && !self.fits() && self.cuts[index] == Cut::Keep) {
+    fn replace(&mut self, index: usize) {
+        let needs_no_placeholder = matches!(self.pieces[index].priority, CutPriority::Thinking { .. });
+        if self.is_worth_cutting(index, 0) || (needs_no_placeholder && !self.fits() && self.cuts[index] == Cut::Keep) {
             self.set(index, Cut::Placeholder);
         }
     }
 
-    fn note_all(&mut self, end: usize, is_wanted: impl Fn(CutPriority) -> bool) {
+    fn replace_all(&mut self, end: usize, is_wanted: impl Fn(CutPriority) -> bool) {
         for index in 0..end {
             if self.cuts[index] == Cut::Keep && is_wanted(self.pieces[index].priority) {
-                self.placeholder(index);
+                self.replace(index);
             }
         }
     }
 
-    /// Clips a text to `tokens`. An input or thinking cannot be clipped, and is cut as by `placeholder`.
+    /// Clips a text to `tokens`. A tool input or thinking cannot be clipped, and is replaced instead.
     fn shorten(&mut self, index: usize, tokens: u64) {
         match self.pieces[index].priority {
             CutPriority::Fixed | CutPriority::Kept => {}
-            CutPriority::Input | CutPriority::Thinking { .. } => self.placeholder(index),
-            _ if tokens == 0 => self.placeholder(index),
+            CutPriority::Input | CutPriority::Thinking { .. } => self.replace(index),
+            _ if tokens == 0 => self.replace(index),
             _ if self.is_worth_cutting(index, tokens) => self.set(index, Cut::Clip(tokens)),
             _ => {}
         }
     }
 
-    /// Clips a piece no further than it takes for the whole to fit, and to no fewer tokens than `least`.
+    /// Clips a piece just enough for the conversation to fit, but keeps at least `least` tokens.
     fn clip_as_needed(&mut self, index: usize, least: u64) {
-        let excess = self.total.saturating_sub(self.budget).max(self.note_tokens);
-        self.shorten(index, self.size(index).saturating_sub(excess + self.note_tokens).max(least));
+        let excess = self.total.saturating_sub(self.budget).max(self.placeholder_tokens);
+        self.shorten(index, self.size(index).saturating_sub(excess + self.placeholder_tokens).max(least));
     }
 
     fn clip_all(&mut self, end: usize, priority: CutPriority, least: u64) {
@@ -266,8 +281,9 @@ impl<'a> Fitting<'a> {
         }
     }
 
-    /// Clips the longest prompts before round `end` until all of those come to `share`, and returns whether they do.
-    /// The long ones are pastes and notifications, and the short ones are instructions, which must not go in their place.
+    /// Clips the longest prompts before round `end` until those prompts total at most `share` tokens, and returns
+    /// whether they do. Long prompts are usually pastes and notifications, so they are cut to protect the short ones,
+    /// which are instructions.
     fn clip_long_prompts(&mut self, end: usize, share: u64) -> bool {
         let is_old_prompt = |&index: &usize| {
             let Piece { is_in_prompt, round, .. } = self.pieces[index];
@@ -289,7 +305,8 @@ impl<'a> Fitting<'a> {
         size <= share
     }
 
-    /// Where the pieces start that fit, with all after them, in a third of the budget.
+    /// Returns the index of the first recent piece. The recent pieces are the last ones that fit in a third of the
+    /// budget.
     fn start_of_recent(&self) -> usize {
         let mut kept = 0;
         for index in (0..self.pieces.len()).rev() {
@@ -301,9 +318,10 @@ impl<'a> Fitting<'a> {
         0
     }
 
-    /// Where the recent results start. The very last result counts as recent whatever its size.
+    /// Returns the index of the first recent tool result. The last result counts as recent whatever its own size.
     fn start_of_newest_results(&self) -> usize {
-        let (all, recent) = (self.pieces.len(), self.start_of_recent());
+        let all = self.pieces.len();
+        let recent = self.start_of_recent();
         let is_result = |&index: &usize| self.pieces[index].priority == CutPriority::Result;
         let is_within_budget =
             |&last: &usize| (last + 1..all).map(|index| self.size(index)).sum::<u64>() <= self.budget;
@@ -331,7 +349,7 @@ impl<'a> Fitting<'a> {
     }
 }
 
-/// `bytes` at `rate` tokens each.
+/// Converts `bytes` to tokens, at `rate` tokens per byte.
 #[expect(clippy::cast_precision_loss, clippy::cast_sign_loss, reason = "an estimate of positive numbers")]
 pub fn tokens(bytes: u64, rate: f64) -> u64 {
     (bytes as f64 * rate).ceil() as u64
@@ -364,19 +382,19 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_results_go_first_and_no_more_than_must() {
+    fn the_oldest_results_are_cut_first_and_only_as_needed() {
         assert_eq!(cut_pieces(&[(10, 1000, 5000); 10], 52_000), [(3, Cut::Placeholder), (7, Cut::Placeholder)]);
     }
 
     #[test]
-    fn old_inputs_go_before_the_newest_results() {
+    fn old_inputs_are_cut_before_the_newest_results() {
         let cut = cut_pieces(&[(10, 9000, 1000); 10], 85_000);
         assert_eq!(cut.iter().filter(|(index, _)| index % 4 == 2).count(), 2);
         assert!(cut.iter().all(|&(index, _)| index < 32));
     }
 
     #[test]
-    fn a_giant_does_not_cost_the_others() {
+    fn only_an_oversized_piece_is_cut() {
         assert_eq!(cut_pieces(&[(10, 10, 5000), (10, 10, 900_000)], 80_000), [(7, Cut::Clip(10_000))]);
     }
 
@@ -386,7 +404,7 @@ mod tests {
     }
 
     #[test]
-    fn old_replies_go_last_and_their_prompts_stay() {
+    fn old_replies_are_removed_last_and_their_prompts_stay() {
         assert_eq!(cut_pieces(&[(300, 10, 10); 10], 4000), [1, 2, 3].map(|index| (index, Cut::Round)));
     }
 
@@ -412,7 +430,7 @@ mod tests {
     }
 
     #[test]
-    fn injected_text_goes_before_a_paste() {
+    fn injected_text_is_cut_before_a_paste() {
         let pieces = [
             prompt(CutPriority::Typed, 30_000, 0),
             prompt(CutPriority::Injected, 30_000, 1),

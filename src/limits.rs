@@ -1,22 +1,26 @@
-//! What an API takes. Limits differ by endpoint and move over time, so an option or a saved error can set each.
+//! The limits that an API puts on a request. They differ by endpoint and change over time, so an option or a saved
+//! error can override each one.
 
 use serde::Serialize;
 
-/// Marks store these names, as they do those of `Cause`.
+/// A kind of limit. Marks in transcripts store these names as part of a `Cause`, so they must not be renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limit {
-    /// Base64 characters in one picture.
+    /// The base64 characters in one image.
     ImageBase64,
+    /// The pixels on an image's longest side.
     ImageSide,
+    /// The pixels on an image's longest side, in a request with more than 20 images.
     SideOver20Images,
-    /// Pictures and documents in a request.
+    /// The images and documents in a request.
     Images,
     RequestBytes,
-    /// Characters in a tool's name.
+    /// The characters in a tool's name.
     ToolName,
-    /// Characters in a call's input, if that is one string. `ToolOutput` is the same for a result.
+    /// The characters in a tool call's input, if the input is one string.
     ToolInput,
+    /// The characters in a tool's output, if the output is one string.
     ToolOutput,
     /// The model's context window.
     Tokens,
@@ -25,6 +29,7 @@ pub enum Limit {
 /// The limits that a caller sets.
 pub type GivenLimits = Vec<(Limit, u64)>;
 
+/// A value for each `Limit`. `u64::MAX` means that there is no limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits([u64; 9]);
 
@@ -47,7 +52,7 @@ impl Limits {
         self.with(limit, value.min(self[limit]))
     }
 
-    /// The longest side allowed in a request of `images` pictures.
+    /// Returns the longest side, in pixels, that is allowed in a request with `images` images.
     pub fn side(&self, images: usize) -> u32 {
         let crowded = if images > 20 { self[Limit::SideOver20Images] } else { u64::MAX };
         u32::try_from(self[Limit::ImageSide].min(crowded)).unwrap_or(u32::MAX)

@@ -1,8 +1,10 @@
-//! The texts in brackets that threadmend leaves in a conversation, to tell the model what stood in their place.
+//! Formats and parses placeholders: the texts in brackets that threadmend leaves in a conversation to tell the model
+//! what was removed or changed.
 
 use std::fmt;
 
-/// Transcripts keep their notes for good, so a wording that has been released must go on parsing.
+/// A placeholder's content. Transcripts keep their placeholders forever, so every wording that has been released must
+/// still parse.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placeholder {
     /// `[image removed: it is empty]`
@@ -17,21 +19,22 @@ pub enum Placeholder {
         size: String,
         saved_to: Option<String>,
     },
-    /// A tool call, for an endpoint that takes none. `Output` is its result.
+    /// A tool call that was converted to text, for an endpoint that does not accept it.
     Call {
         name: String,
         input: String,
     },
+    /// A tool result that was converted to text.
     Output {
         text: String,
     },
-    /// A result that holds what the user answered.
+    /// A tool result with the user's answer that was converted to text.
     Answer {
         text: String,
     },
     /// `[image omitted on import]`
     Omitted(Subject),
-    /// Ends a conversion, to tell the next model where the conversation came from.
+    /// The text at the end of a converted session, which tells the next model where the conversation came from.
     Handover {
         text: String,
     },
@@ -41,13 +44,13 @@ pub enum Placeholder {
     NoContent,
     Interrupted,
     FailedSilently,
-    /// Stands where a message must stay and has nothing left to say.
+    /// `[removed]`, for a message that must stay although all its content is gone.
     Gone,
-    /// Stands where there is no room for words.
+    /// `[…]`, for a place that has no room for a longer placeholder.
     Elided,
 }
 
-/// What a note stands for.
+/// The kind of content that a placeholder replaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Image,
@@ -69,6 +72,7 @@ pub enum Subject {
     Reply,
 }
 
+/// The text of each `Subject`. `Display` indexes this table, so it must be in the same order as the enum.
 const SUBJECTS: [(Subject, &str); 17] = [
     (Subject::Image, "image"),
     (Subject::Document, "document"),
@@ -112,12 +116,13 @@ impl Placeholder {
         Self::Removed { what, reason: Some(reason.to_owned()), saved_to: None }
     }
 
-    /// `saved_to` is the file from which the model can read the `bytes` back.
+    /// Creates the placeholder for `bytes` bytes that were cut. `saved_to` is the file from which the model can read
+    /// them.
     pub fn cut(what: Subject, bytes: usize, saved_to: Option<String>) -> Self {
-        Self::Cut { what, size: size_in_words(bytes), saved_to }
+        Self::Cut { what, size: format_size(bytes), saved_to }
     }
 
-    /// The note that `text` is, as a whole.
+    /// Parses `text` if the whole of it is a placeholder.
     pub fn parse(text: &str) -> Option<Self> {
         if let Some(rest) = text.strip_prefix(CALL) {
             let (name, input) = rest.split_once("] ")?;
@@ -138,22 +143,22 @@ impl Placeholder {
             FAILED_SILENTLY => Some(Self::FailedSilently),
             "removed" => Some(Self::Gone),
             "…" => Some(Self::Elided),
-            words => match words.strip_prefix(HANDOVER) {
+            inner => match inner.strip_prefix(HANDOVER) {
                 Some(text) => Some(Self::Handover { text: text.to_owned() }),
-                None => Self::parse_removal(words),
+                None => Self::parse_removal(inner),
             },
         }
     }
 
-    fn parse_removal(words: &str) -> Option<Self> {
-        if words.contains('\n') {
+    fn parse_removal(inner: &str) -> Option<Self> {
+        if inner.contains('\n') {
             return None;
         }
-        let (words, saved_to) = match words.split_once(SAVED_TO) {
-            Some((words, path)) => (words, Some(path.to_owned())),
-            None => (words, None),
+        let (inner, saved_to) = match inner.split_once(SAVED_TO) {
+            Some((inner, path)) => (inner, Some(path.to_owned())),
+            None => (inner, None),
         };
-        let (what, rest) = SUBJECTS.iter().find_map(|&(what, name)| Some((what, words.strip_prefix(name)?)))?;
+        let (what, rest) = SUBJECTS.iter().find_map(|&(what, name)| Some((what, inner.strip_prefix(name)?)))?;
         if rest == ON_IMPORT {
             return Some(Self::Omitted(what));
         }
@@ -168,7 +173,7 @@ impl Placeholder {
         Some(Self::Removed { what, reason, saved_to })
     }
 
-    /// The same without its reason, for a place that has no room for that.
+    /// Returns a shorter form without the reason, size or path, for a place that has little room.
     #[must_use]
     pub fn terse(&self) -> Self {
         match *self {
@@ -177,7 +182,7 @@ impl Placeholder {
         }
     }
 
-    /// What a note of this kind stands for. Nothing for one that replaces nothing, or keeps all that it replaces.
+    /// Returns the kind of content that a `Removed` or `Cut` placeholder replaces.
     pub fn subject(&self) -> Option<Subject> {
         match *self {
             Self::Removed { what, .. } | Self::Cut { what, .. } => Some(what),
@@ -194,43 +199,36 @@ impl fmt::Display for Subject {
 
 impl fmt::Display for Placeholder {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let saved_to = match self {
-            Self::Removed { what, reason: None, saved_to } => {
-                write!(out, "[{what} removed")?;
-                saved_to
-            }
-            Self::Removed { what, reason: Some(reason), saved_to } => {
-                write!(out, "[{what} removed: {reason}")?;
-                saved_to
-            }
-            Self::Cut { what, size, saved_to } => {
-                write!(out, "[{what} ({size}){TO_FIT}")?;
-                saved_to
-            }
+        let optional = |prefix, text: &Option<String>| match text {
+            Some(text) => format!("{prefix}{text}"),
+            None => String::new(),
+        };
+        let inside_brackets = match self {
             Self::Call { name, input } => return write!(out, "{CALL}{name}] {input}"),
             Self::Output { text } => return write!(out, "{OUTPUT}\n{text}"),
             Self::Answer { text } => return write!(out, "{ANSWER}{text}"),
-            Self::Omitted(what) => return write!(out, "[{what}{ON_IMPORT}]"),
-            Self::Handover { text } => return write!(out, "[{HANDOVER}{text}]"),
-            Self::MissingStart => return write!(out, "[{MISSING_START}]"),
-            Self::UnreadableStart => return write!(out, "[{UNREADABLE_START}]"),
-            Self::NoOutput => return write!(out, "[{NO_OUTPUT}]"),
-            Self::NoContent => return write!(out, "[{NO_CONTENT}]"),
-            Self::Interrupted => return write!(out, "[{INTERRUPTED}]"),
-            Self::FailedSilently => return write!(out, "[{FAILED_SILENTLY}]"),
-            Self::Gone => return out.write_str("[removed]"),
-            Self::Elided => return out.write_str("[…]"),
+            Self::Removed { what, reason, saved_to } => {
+                &format!("{what} removed{}{}", optional(": ", reason), optional(SAVED_TO, saved_to))
+            }
+            Self::Cut { what, size, saved_to } => &format!("{what} ({size}){TO_FIT}{}", optional(SAVED_TO, saved_to)),
+            Self::Omitted(what) => &format!("{what}{ON_IMPORT}"),
+            Self::Handover { text } => &format!("{HANDOVER}{text}"),
+            Self::MissingStart => MISSING_START,
+            Self::UnreadableStart => UNREADABLE_START,
+            Self::NoOutput => NO_OUTPUT,
+            Self::NoContent => NO_CONTENT,
+            Self::Interrupted => INTERRUPTED,
+            Self::FailedSilently => FAILED_SILENTLY,
+            Self::Gone => "removed",
+            Self::Elided => "…",
         };
-        match saved_to {
-            Some(path) => write!(out, "{SAVED_TO}{path}]"),
-            None => out.write_str("]"),
-        }
+        write!(out, "[{inside_brackets}]")
     }
 }
 
-/// A size as Claude Code writes one.
+/// Formats a size in the way that Claude Code does, such as "58.6KB".
 #[expect(clippy::cast_precision_loss, reason = "it is rounded to a tenth")]
-pub fn size_in_words(bytes: usize) -> String {
+pub fn format_size(bytes: usize) -> String {
     match bytes {
         ..1024 => format!("{bytes} bytes"),
         1024..0x10_0000 => format!("{:.1}KB", bytes as f64 / 1024.0),
@@ -243,9 +241,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_note_parses_as_it_prints() {
+    fn each_placeholder_parses_as_it_prints() {
         let path = || Some("/a [b], c/d.txt".to_owned());
-        let mut notes = vec![
+        let mut placeholders = vec![
             Placeholder::Call { name: "Read".into(), input: r#"{"a":["b"] }"#.into() },
             Placeholder::Output { text: "one\ntwo".into() },
             Placeholder::Answer { text: "yes".into() },
@@ -260,18 +258,18 @@ mod tests {
             Placeholder::Elided,
         ];
         for (what, _) in SUBJECTS {
-            notes.push(Placeholder::removed(what));
-            notes.push(Placeholder::Omitted(what));
-            notes.push(Placeholder::Removed { what, reason: Some("it is: (odd)".into()), saved_to: path() });
-            notes.push(Placeholder::cut(what, 3000, path()));
+            placeholders.push(Placeholder::removed(what));
+            placeholders.push(Placeholder::Omitted(what));
+            placeholders.push(Placeholder::Removed { what, reason: Some("it is: (odd)".into()), saved_to: path() });
+            placeholders.push(Placeholder::cut(what, 3000, path()));
         }
-        for placeholder in notes {
+        for placeholder in placeholders {
             assert_eq!(Placeholder::parse(&placeholder.to_string()), Some(placeholder));
         }
     }
 
     #[test]
-    fn a_persons_brackets_are_no_note() {
+    fn a_users_bracketed_text_is_not_a_placeholder() {
         for text in ["[file removed]", "[image removed] by whom?", r#"[{"image":"was removed"}]"#, "[images removed]"] {
             assert_eq!(Placeholder::parse(text), None, "{text}");
         }

@@ -1,4 +1,4 @@
-//! What caused an error.
+//! The causes that an API error can have. Each rule lists the causes that it can fix.
 
 use std::fmt;
 
@@ -6,32 +6,32 @@ use serde::Serialize;
 
 use crate::limits::Limit;
 
-/// Marks store a cause by its name in kebab case, so renaming one changes a stored format.
+/// The cause of an API error. Marks store a cause by its name in kebab case, so renaming one changes a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     Over(Limit),
-    /// A picture's label or encoding, which can be checked without decoding it.
+    /// An image has a fault that can be found without decoding it, such as a wrong media type or invalid base64.
     BadImage,
     UndecodableImage,
-    /// A picture, for a reason that is not known here.
+    /// The API rejected an image for a reason that threadmend does not recognise.
     RejectedImage,
-    /// The model takes no pictures at all.
+    /// The model does not support images.
     NoImages,
     InvalidPdf,
     LockedPdf,
     LongPdf,
-    /// Thinking whose signature or encryption is invalid.
+    /// A thinking block has an invalid signature or invalid encrypted content.
     InvalidSignature,
     MissingSignature,
     /// Another provider wants its thinking sent back, so removing any would make matters worse.
     MissingThinking,
-    /// Thinking without the item that came with it, or the other way round.
+    /// A reasoning item lacks the item that must follow it, or that item lacks its reasoning.
     PartedThinking,
     /// A part of another agent's message is labelled as encrypted, but is plain text.
     Unencrypted,
     UnansweredCall,
-    /// A result with no call, or a second result for one call.
+    /// A tool result has no call, or is a second result for one call.
     StrayResult,
     ResultWithoutId,
     CallId,
@@ -41,7 +41,7 @@ pub enum Cause {
     ErrorResult,
     ServerTool,
     Citation,
-    /// A call names as its caller a call that is not there.
+    /// A tool call's `caller` field names a call that is missing.
     Caller,
     ToolReference,
     UnknownBlock,
@@ -54,15 +54,15 @@ pub enum Cause {
     SyntheticReplyId,
     /// The client will not open the file.
     DamagedFile,
-    /// The request as a whole, with no reason given.
+    /// The API rejected the request and gave no reason.
     BadRequest,
     /// The server hung up, as it does in an outage and also on a request that is too large.
     Disconnected,
-    /// The API rejected the request with a message that is not known here, so the history may be at fault.
+    /// The API rejected the request with a message that threadmend does not recognise, so the history may be at fault.
     Unknown,
     /// The request failed, but nothing shows that the API rejected it. A dropped stream is an example.
     Unconfirmed,
-    /// The error points at a setting, the model or billing.
+    /// The error is about a setting, the model or billing, not about the history.
     Elsewhere,
     /// The status or the error's kind shows that the server was down, or that the account has a problem.
     Outage,
@@ -83,12 +83,12 @@ impl Cause {
         self.is_about_pdf() || self.is_about_image() || matches!(self, Self::Over(Limit::Images | Limit::RequestBytes))
     }
 
-    /// Whether the message says what is wrong with the history.
+    /// Returns whether the error message says what is wrong with the history.
     pub fn is_known(self) -> bool {
         self.may_be_in_history() && !matches!(self, Self::BadRequest | Self::Unknown)
     }
 
-    /// Whether the last resort may remove content because of such an error.
+    /// Returns whether the history may have caused the error. Only then may the last resort remove content.
     pub fn may_be_in_history(self) -> bool {
         !matches!(self, Self::Disconnected | Self::Unconfirmed | Self::Elsewhere | Self::Outage)
     }

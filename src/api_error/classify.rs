@@ -1,14 +1,15 @@
-//! Works out an error's cause.
+//! Works out the cause of an API error.
 //!
 //! Structured evidence comes first: the HTTP status, the kind that the client saved, and the field that the error
-//! names. Only that can show an outage. The message can only select a rule, or point away from the history.
+//! names. Only that evidence can show an outage. The text of the message can only select a rule, or show that the
+//! history is not the cause.
 
 use super::parse::{ParsedError, is_in_name};
-use super::subject::{self, Subject};
+use super::target::{self, ErrorTarget};
 use super::{Cause, ErrorKind, Figures, figures};
 use crate::limits::Limit;
 
-/// Messages that only a rejection has, whatever status a gateway gives it. The first row that matches counts.
+/// Phrases that appear only in a rejection, whatever status a gateway gives it. The first row that matches is used.
 #[rustfmt::skip]
 const KNOWN_MESSAGES: &[(Cause, &[&str])] = &[
     (Cause::MissingThinking, &["must be passed back", "reasoning_content is missing"]),
@@ -62,8 +63,8 @@ const KNOWN_MESSAGES: &[(Cause, &[&str])] = &[
     (Cause::Disconnected, &["websocket closed by server before"]),
 ];
 
-/// Words that select a rule only if the error also names a message, as in `messages.3.content.0`.
-const MENTIONS: &[(Cause, &[&str])] = &[
+/// Vaguer phrases, which count only if the error also names a message, as in `messages.3.content.0`.
+const VAGUE_MESSAGES: &[(Cause, &[&str])] = &[
     (Cause::InvalidSignature, &["thinking block", "thinking` block", ".thinking."]),
     (Cause::ServerTool, &["server_tool_use", "_tool_result` block", "_tool_result.", "encrypted_content"]),
     (Cause::LockedPdf, &["password protected"]),
@@ -73,7 +74,7 @@ const MENTIONS: &[(Cause, &[&str])] = &[
     (Cause::EmptyContent, &["non-empty"]),
 ];
 
-/// Words that point at the account or a setting. They only hold the last resort back.
+/// Phrases that suggest a problem with the account or a setting. Their only effect is to prevent the last resort.
 #[rustfmt::skip]
 const ELSEWHERE: &[&str] = &[
     "api key", "/login", "organization", "billing", "credit", "balance", "quota", "budget", "usage limit",
@@ -83,51 +84,51 @@ const ELSEWHERE: &[&str] = &[
     "model does not exist", "does not exist or you do not have access", "supported api model", "invalid value: 'tools'",
 ];
 
-/// Words with which an SDK reports a request that got no answer.
+/// Phrases with which an SDK reports a request that got no response.
 const NO_ANSWER: [&str; 6] = ["connection", "timed out", "fetch failed", "socket", "econn", "aborted"];
 
-/// Gateways pass rejections on under a 5xx status too, but then do not say that they are down.
+/// Phrases that show that a server is down. A 5xx status alone does not, because gateways also use it for rejections.
 const DOWN: [&str; 4] = ["overloaded", "unavailable", "timed out", "try again later"];
 
 /// The types in an error's body that stand for a 5xx status. An error in the middle of a stream has no status.
 const SERVER_ERROR_TYPES: [&str; 3] = ["api_error", "overloaded_error", "server_error"];
 
 pub fn classify(error: &ParsedError, kind: ErrorKind) -> (Cause, Figures) {
-    let words = error.words.as_str();
-    let subject = subject::find(error);
+    let text = error.lowercase.as_str();
+    let target = target::find(error);
     // A content filter can answer 403 because of one message, and a gateway can answer 500.
-    let names_a_message = subject == Some(Subject::Conversation);
-    let blames_request = names_a_message || words.contains("invalid_request");
+    let names_a_message = target == Some(ErrorTarget::Conversation);
+    let blames_request = names_a_message || text.contains("invalid_request");
     let is_account = !names_a_message && (kind == ErrorKind::Account || error.status.is_some_and(is_account_status));
-    let has_server_type = kind == ErrorKind::Server || words.lines().any(|line| SERVER_ERROR_TYPES.contains(&line));
+    let has_server_type = kind == ErrorKind::Server || text.lines().any(|line| SERVER_ERROR_TYPES.contains(&line));
     let is_server = !blames_request && error.status.map_or(has_server_type, |status| status >= 500);
     // A rate limit can be worded like a request that is too large.
     let is_setting = kind == ErrorKind::Setting
-        || (subject == Some(Subject::Setting) && kind != ErrorKind::TooLong)
-        || contains_any(words, &["tokens per min", "tokens per day"]);
-    let beyond_status = words.replacen("503 service unavailable", "", 1);
+        || (target == Some(ErrorTarget::Setting) && kind != ErrorKind::TooLong)
+        || contains_any(text, &["tokens per min", "tokens per day"]);
+    let beyond_status = text.replacen("503 service unavailable", "", 1);
     let is_down = is_server && error.status.is_some() && contains_any(&beyond_status, &DOWN);
 
     if !(is_account || is_setting || is_down) {
-        if let Some((limit, figures)) = figures::named_limit(words, error.status) {
+        if let Some((limit, figures)) = figures::named_limit(text, error.status) {
             return (Cause::Over(limit), figures);
         }
-        if let Some(cause) = known_cause(words, kind, names_a_message) {
+        if let Some(cause) = known_cause(text, kind, names_a_message) {
             return (cause, Figures::default());
         }
     }
     let cause = if is_account || is_server {
-        // The outage's status is only text if it stands inside a rejection, as in "400 upstream answered 503".
+        // A 5xx or account status inside a rejection, as in "400 upstream answered 503", does not prove an outage.
         let is_inside_rejection = error.outer_status.is_some_and(|status| status < 500 && !is_account_status(status));
         if is_inside_rejection && kind != ErrorKind::Account { Cause::Unconfirmed } else { Cause::Outage }
-    } else if is_setting || (!names_a_message && ELSEWHERE.iter().any(|phrase| starts_a_word(words, phrase))) {
+    } else if is_setting || (!names_a_message && ELSEWHERE.iter().any(|phrase| starts_a_word(text, phrase))) {
         Cause::Elsewhere
     } else if !blames_request
         && error.status.is_none()
-        && (kind != ErrorKind::Rejected || contains_any(words, &NO_ANSWER))
+        && (kind != ErrorKind::Rejected || contains_any(text, &NO_ANSWER))
     {
         Cause::Unconfirmed
-    } else if words.lines().any(|line| line.trim() == "bad request") {
+    } else if text.lines().any(|line| line.trim() == "bad request") {
         Cause::BadRequest
     } else {
         Cause::Unknown
@@ -135,25 +136,25 @@ pub fn classify(error: &ParsedError, kind: ErrorKind) -> (Cause, Figures) {
     (cause, Figures::default())
 }
 
-/// A login, billing, a time-out or a rate limit.
+/// Returns whether the status is about a login, billing, a timeout or a rate limit.
 fn is_account_status(status: u16) -> bool {
     matches!(status, 401 | 402 | 403 | 407 | 408 | 429 | 499)
 }
 
-fn known_cause(words: &str, kind: ErrorKind, names_a_message: bool) -> Option<Cause> {
+fn known_cause(text: &str, kind: ErrorKind, names_a_message: bool) -> Option<Cause> {
     if kind == ErrorKind::TooLong {
         return Some(Cause::Over(Limit::Tokens));
     }
-    let mut rows = KNOWN_MESSAGES.iter().chain(if names_a_message { MENTIONS } else { &[] });
-    rows.find(|(_, phrases)| contains_any(words, phrases)).map(|&(cause, _)| cause)
+    let mut rows = KNOWN_MESSAGES.iter().chain(if names_a_message { VAGUE_MESSAGES } else { &[] });
+    rows.find(|(_, phrases)| contains_any(text, phrases)).map(|&(cause, _)| cause)
 }
 
-fn contains_any(words: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| words.contains(phrase))
+fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-fn starts_a_word(words: &str, phrase: &str) -> bool {
-    words.match_indices(phrase).any(|(at, _)| !words[..at].ends_with(is_in_name))
+fn starts_a_word(text: &str, phrase: &str) -> bool {
+    text.match_indices(phrase).any(|(at, _)| !text[..at].ends_with(is_in_name))
 }
 
 #[cfg(test)]
@@ -214,7 +215,8 @@ mod tests {
                 "API Error: 400 invalid beta flag",
                 "API Error: 400 Unexpected value(s) `context-1m` for the `anthropic-beta` header.",
                 "API Error: 400 metadata.user_id: string too long",
-                "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
+                "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): \
+                 Limit 30000",
                 "API Error: 400 body.thinking.type: Input should be 'enabled' or 'disabled'",
                 "API Error: 400 system: text content blocks must be non-empty",
                 "API Error: 400 tools.3: Input tag 'image' found using 'type' does not match any of the expected tags",
@@ -268,7 +270,8 @@ mod tests {
         assert_all_are(
             Cause::ResultWithoutId,
             &[
-                "400 Failed to deserialize the JSON body into the target type: input: missing field `call_id` at line 1",
+                "400 Failed to deserialize the JSON body into the target type: input: missing field `call_id` \
+                 at line 1",
                 "400 Function call output requires call_id",
                 "400 tool_call_id  is not found",
                 "400 a tool message must have tool_call_id",

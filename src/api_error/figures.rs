@@ -1,16 +1,17 @@
-//! The limit that an error names, and its numbers.
+//! Reads from an error message which limit was exceeded, and the numbers that the message gives for it.
 
 use crate::limits::Limit;
 
 /// The request limit assumed when an error names none.
 const DOCUMENTED_REQUEST_BYTES: u64 = 32 << 20;
-/// The side of the patches in which OpenAI counts a picture.
+/// OpenAI measures an image in square patches with this many pixels on each side.
 const PATCH_PIXELS: u64 = 32;
 
+/// The numbers in an error message about a limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
     pub limit: Option<u64>,
-    /// How many tokens the request had. For the limit on pictures, how many document pages were counted against it.
+    /// The tokens that the request had or, for the limit on images, the document pages that were counted against it.
     pub count: Option<u64>,
 }
 
@@ -19,11 +20,11 @@ enum Unit {
     Bytes,
     Pixels,
     Tokens,
-    /// Characters or things, and any number with no unit.
+    /// A number of characters or items, or a number with no unit.
     Count,
 }
 
-/// Each limit, what it is measured in, and the phrases that lead to its number. The first row that fits counts.
+/// Each row has a limit, its unit, and the phrases that come before its number, in order. The first match is used.
 const LIMITS: &[(Limit, Unit, &[&str])] = &[
     (Limit::SideOver20Images, Unit::Pixels, &["many-image requests"]),
     (Limit::ImageSide, Unit::Pixels, &["image dimensions exceed max allowed size"]),
@@ -41,29 +42,30 @@ const LIMITS: &[(Limit, Unit, &[&str])] = &[
     (Limit::ToolOutput, Unit::Count, &["].output': string too long", "maximum length"]),
 ];
 
-/// `words` is an error's own message, in lower case.
-pub fn named_limit(words: &str, status: Option<u16>) -> Option<(Limit, Figures)> {
-    if let Some(figures) = too_long(words) {
+/// Returns the limit that an error says was exceeded, with its numbers. `message` must be in lower case.
+pub fn named_limit(message: &str, status: Option<u16>) -> Option<(Limit, Figures)> {
+    if let Some(figures) = too_long(message) {
         return Some((Limit::Tokens, figures));
     }
     let only = |limit| Figures { limit: Some(limit), count: None };
     for &(limit, unit, phrases) in LIMITS {
-        if let Some(value) = number_after(words, phrases, unit) {
+        if let Some(value) = number_after(message, phrases, unit) {
             return Some((limit, only(value)));
         }
     }
-    if let Some(limit) = number_after(words, &["too much media", "images >"], Unit::Count) {
-        let pages = number_after(words, &["too much media"], Unit::Count);
+    if let Some(limit) = number_after(message, &["too much media", "images >"], Unit::Count) {
+        let pages = number_after(message, &["too much media"], Unit::Count);
         return Some((Limit::Images, Figures { limit: Some(limit), count: pages }));
     }
-    if let Some(patches) = number_after(words, &["patches after processing", "limit of"], Unit::Count) {
+    if let Some(patches) = number_after(message, &["patches after processing", "limit of"], Unit::Count) {
         return Some((Limit::ImageSide, only(patches.isqrt() * PATCH_PIXELS)));
     }
     // A sixteenth is left for the system prompt and the tools, which a transcript does not show.
-    too_large(words, status).map(|bytes| (Limit::RequestBytes, only(bytes - bytes / 16)))
+    too_large(message, status).map(|bytes| (Limit::RequestBytes, only(bytes - bytes / 16)))
 }
 
-fn too_large(words: &str, status: Option<u16>) -> Option<u64> {
+/// Returns the limit in bytes if the error says that the request is too large.
+fn too_large(message: &str, status: Option<u16>) -> Option<u64> {
     const PHRASES: [&str; 6] = [
         "request_too_large",
         "request exceeds the maximum size",
@@ -83,15 +85,16 @@ fn too_large(words: &str, status: Option<u16>) -> Option<u64> {
         "exceeds",
         ">",
     ];
-    if status != Some(413) && !PHRASES.iter().any(|phrase| words.contains(phrase)) {
+    if status != Some(413) && !PHRASES.iter().any(|phrase| message.contains(phrase)) {
         return None;
     }
-    let stated = TO_LIMIT.iter().find_map(|phrase| number_after(words, &[phrase], Unit::Bytes));
+    let stated = TO_LIMIT.iter().find_map(|phrase| number_after(message, &[phrase], Unit::Bytes));
     Some(stated.unwrap_or(DOCUMENTED_REQUEST_BYTES))
 }
 
-fn too_long(words: &str) -> Option<Figures> {
-    // Each wording's opening, and the phrases that lead to the request's tokens and to the limit.
+/// Returns the token counts if the error says that the conversation exceeds the context window.
+fn too_long(message: &str) -> Option<Figures> {
+    // Each row has a message's opening, the phrases before the request's token count, and the phrases before the limit.
     const NUMBERED: [(&str, &[&str], &[&str]); 5] = [
         ("prompt is too long: ", &[], &[">"]),
         ("exceed context limit", &[], &[">"]),
@@ -107,34 +110,35 @@ fn too_long(words: &str) -> Option<Figures> {
         "input is too long for requested model",
         "maximum context length is",
     ];
-    // People type these too, and a content filter may repeat a prompt without quotes.
+    // Users type these phrases too, and a content filter may repeat a prompt without quotes, so they count only at the
+    // start of a clause.
     const EVERYDAY: [&str; 3] = ["prompt is too long", "context limit reached", "conversation too long"];
     for (opening, to_count, to_limit) in NUMBERED {
-        let Some((_, rest)) = words.split_once(opening) else { continue };
+        let Some((_, rest)) = message.split_once(opening) else { continue };
         let number = |phrases| number_after(rest, phrases, Unit::Tokens);
         let is_in_other_unit = to_count.is_empty() && number(to_count).is_none();
         let Some(window) = number(to_limit) else { continue };
-        // In "190000 + 32000 > 200000", the 32000 are kept for the answer.
+        // In "190000 + 32000 > 200000", the 32000 tokens are reserved for the reply.
         let reserved = if opening.starts_with("exceed") { number(&[" + "]).unwrap_or(0) } else { 0 };
         if window > reserved && !is_in_other_unit {
             return Some(Figures { limit: Some(window - reserved), count: number(to_count) });
         }
     }
-    let is_too_long = UNNUMBERED.iter().any(|phrase| words.contains(phrase))
-        || EVERYDAY.iter().any(|phrase| opens_a_clause(words, phrase));
+    let is_too_long = UNNUMBERED.iter().any(|phrase| message.contains(phrase))
+        || EVERYDAY.iter().any(|phrase| starts_a_clause(message, phrase));
     is_too_long.then(Figures::default)
 }
 
-fn opens_a_clause(words: &str, phrase: &str) -> bool {
-    words.match_indices(phrase).any(|(at, _)| {
-        let before = words[..at].trim_end_matches("the ").trim_end_matches("your ");
+fn starts_a_clause(message: &str, phrase: &str) -> bool {
+    message.match_indices(phrase).any(|(at, _)| {
+        let before = message[..at].trim_end_matches("the ").trim_end_matches("your ");
         !before.trim_end_matches(' ').ends_with(char::is_alphabetic)
     })
 }
 
-/// The number after the last of `phrases`, unless it is in another unit than the `wanted` one.
-fn number_after(words: &str, phrases: &[&str], wanted: Unit) -> Option<u64> {
-    let mut rest = words;
+/// Finds each of `phrases` in order and returns the number after the last, unless its unit is not the `wanted` one.
+fn number_after(message: &str, phrases: &[&str], wanted: Unit) -> Option<u64> {
+    let mut rest = message;
     for phrase in phrases {
         rest = rest.split_once(phrase)?.1;
     }
@@ -166,7 +170,7 @@ fn number_after(words: &str, phrases: &[&str], wanted: Unit) -> Option<u64> {
 mod tests {
     use super::*;
 
-    fn of(text: &str) -> Option<(Limit, Figures)> {
+    fn read_limit(text: &str) -> Option<(Limit, Figures)> {
         named_limit(&text.to_ascii_lowercase(), None)
     }
 
@@ -191,14 +195,14 @@ mod tests {
             ("'input[3].output': string too long. Expected a maximum length 900, but", Limit::ToolOutput, 900),
         ];
         for (text, limit, value) in cases {
-            assert_eq!(of(text), Some((limit, Figures { limit: Some(value), count: None })), "{text}");
+            assert_eq!(read_limit(text), Some((limit, Figures { limit: Some(value), count: None })), "{text}");
         }
     }
 
     #[test]
     fn a_size_in_an_unknown_unit_is_no_limit() {
         for text in ["image exceeds 25 megapixels", "image exceeds 20 Mo", "image exceeds 2 minutes"] {
-            assert_eq!(of(text), None, "{text}");
+            assert_eq!(read_limit(text), None, "{text}");
         }
     }
 
@@ -217,7 +221,7 @@ mod tests {
             ("Prompt is too long", None, None),
         ];
         for (text, count, limit) in cases {
-            assert_eq!(of(text), Some((Limit::Tokens, Figures { limit, count })), "{text}");
+            assert_eq!(read_limit(text), Some((Limit::Tokens, Figures { limit, count })), "{text}");
         }
     }
 }

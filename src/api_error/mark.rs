@@ -1,4 +1,5 @@
-//! The mark that a repair leaves in a transcript, so that one error never causes two removals.
+//! The mark that a repair leaves in a transcript to record which errors it has handled, so that one error never causes
+//! content to be removed twice.
 
 use serde::Serialize;
 
@@ -7,12 +8,12 @@ use crate::jsonl::{Kind, Value};
 /// The field that holds a mark. Clients ignore it.
 pub const MARK: &str = "answeredByThreadmend";
 
-/// Stands for the causes of all the errors before the mark.
+/// A mark with this cause covers all the errors before it.
 const ALL_CAUSES: &str = "*";
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Mark {
-    /// The causes that the repair dealt with, as `ApiError::cause_name` gives them.
+    /// The causes that the repair handled, as `ApiError::cause_name` gives them.
     pub causes: Vec<String>,
     /// A client had the session open during the repair, and sends the old history until it reloads the session.
     #[serde(rename = "clientOpen")]
@@ -20,8 +21,8 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// Marks of earlier releases list no causes, and cover every error before them. Such a mark is a number, the
-    /// time of the repair, if a client had the session open.
+    /// Reads a mark from its JSON. A mark from an earlier release lists no causes and covers every error before it. If
+    /// a client had the session open, such a mark is a number: the time of the repair.
     pub fn read(mark: Value) -> Self {
         let [causes, client_open] = mark.pick(["causes", "clientOpen"]);
         if causes.kind() != Kind::Array {

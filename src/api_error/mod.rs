@@ -1,7 +1,8 @@
-//! An API error, as a client saved it or a host passed it.
+//! Interprets an API error that a client saved in a transcript or that a host passed in.
 //!
-//! `parse` finds the error's own message inside any gateway's wrapper, and `classify` works out the cause from that.
-//! `status` decides whether the error still counts, going by what followed it, which includes the `mark` of a repair.
+//! `parse` extracts the error message from any gateway's wrapper. `classify` works out the `cause` from that message,
+//! using `figures` to read limits and `target` to see which request field the error names. `status` decides whether the
+//! error is still active, from the events after it, such as a reply or the `mark` that a repair leaves.
 
 mod cause;
 mod classify;
@@ -9,7 +10,7 @@ mod figures;
 mod mark;
 mod parse;
 mod status;
-mod subject;
+mod target;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,15 +20,16 @@ pub use mark::{MARK, Mark};
 use parse::ParsedError;
 pub use status::{ErrorStatus, Event, assign_statuses};
 
-/// In bytes. What an error has beyond this is an echo of the request, and reading it would copy it many times.
+/// The most bytes of an error that are kept. Anything longer is an echo of the request, which parsing would copy many
+/// times.
 const LONGEST_TEXT: usize = 1 << 20;
-/// A word with a digit in it that is at least this long is an id or a time, which differs from request to request.
+/// A word of at least this length that contains a digit is treated as an id or a time, which differs between requests.
 const SHORTEST_ID: usize = 8;
 
 pub struct ApiError {
     /// The record and the line in which the error is saved. `None` for an error that the caller passed.
     pub saved: Option<(usize, u32)>,
-    /// How many of the conversation's parts the rejected request held.
+    /// The number of the conversation's parts that the rejected request held.
     pub parts: usize,
     pub status: ErrorStatus,
     /// The repair in progress has fixed the cause, and must not look for a second one.
@@ -36,7 +38,7 @@ pub struct ApiError {
     pub is_marker: bool,
     pub cause: Cause,
     pub figures: Figures,
-    /// The whole error, for quoting.
+    /// The full text of the error, for reports.
     pub text: String,
     parsed: ParsedError,
 }
@@ -50,14 +52,14 @@ pub enum ErrorKind {
     TooLong,
     /// The server or the connection failed. A gateway may report a rejection that way too.
     Server,
-    /// Billing, a login or a rate limit.
+    /// The account has a problem with billing, its login or a rate limit.
     Account,
-    /// The model, or another of the request's settings.
+    /// The error is about the model or another setting of the request.
     Setting,
 }
 
 impl ApiError {
-    /// `http_status` is the status that the client saved beside the text, if it saved one.
+    /// Parses and classifies an error. `http_status` is the status that the client saved beside the text, if any.
     pub fn new(mut text: String, kind: ErrorKind, http_status: Option<u16>) -> Self {
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         text.shrink_to_fit();
@@ -67,9 +69,9 @@ impl ApiError {
         Self { saved: None, parts: usize::MAX, status, is_fixed: false, is_marker: false, cause, figures, text, parsed }
     }
 
-    /// A client saves the kind of an error beside its text, and the caller has only the text. So if the caller passes
-    /// the text of the error `earlier`, and that text says too little, the saved kind decides. For example, "You've hit
-    /// your limit" is an outage.
+    /// Copies the cause of `earlier` if the caller has passed the same error and its text alone says too little. A
+    /// client saves an error's kind beside its text, but the caller has only the text. For example, only the saved kind
+    /// shows that "You've hit your limit" is an outage.
     fn inherit_cause(&mut self, earlier: &Self) {
         // The saved text may have details before the message that the host gets, and the SDK may add a prefix.
         let is_copy = || earlier.text.lines().next_back().is_some_and(|message| self.text.contains(message));
@@ -87,17 +89,19 @@ impl ApiError {
         self.status == ErrorStatus::Active
     }
 
-    /// Whether the error still stands in the way, though a repeated one allows no removal.
+    /// Returns whether the error still blocks the session. Of these errors, only an active one allows content to be
+    /// removed.
     pub fn is_unhandled(&self) -> bool {
         matches!(self.status, ErrorStatus::Active | ErrorStatus::Repeated)
     }
 
-    /// Whether a rule has yet to find what caused the error.
+    /// Returns whether the error is active and no rule has fixed its cause yet.
     pub fn needs_fix(&self) -> bool {
         self.is_active() && !self.is_fixed
     }
 
-    /// The name of the cause in a mark. Errors that no rule knows are told apart by a hash of their message.
+    /// Returns the name under which a mark stores the cause. For an unknown cause, the name holds a hash of the
+    /// message.
     pub fn cause_name(&self) -> String {
         if self.cause.is_known() {
             return self.cause.to_string();
@@ -105,37 +109,37 @@ impl ApiError {
         // A client puts "API Error: 400" before a message that a host passes without it.
         let is_label = |word: &&str| matches!(*word, "api" | "error") || word.parse::<u16>().is_ok();
         let is_id = |word: &&str| word.len() >= SHORTEST_ID && word.contains(|digit: char| digit.is_ascii_digit());
-        let words = self.parsed.words.split(|character: char| !character.is_alphanumeric());
+        let words = self.parsed.lowercase.split(|character: char| !character.is_alphanumeric());
         let words = words.filter(|word| !word.is_empty()).skip_while(is_label);
         let message: String = words.chain(self.names()).filter(|word| !is_id(word)).collect();
         format!("unknown-{:016x}", xxh3_64(message.as_bytes()))
     }
 
-    /// Without an HTTP status, an error may be the client's own.
+    /// Returns whether the error has an HTTP status. An error without one may come from the client itself.
     pub fn has_http_status(&self) -> bool {
         self.parsed.status.is_some()
     }
 
-    /// Whether the error's own message contains `phrase`, ignoring case.
+    /// Returns whether the error message contains `phrase`, ignoring case.
     pub fn says(&self, phrase: &str) -> bool {
-        self.parsed.words.contains(&phrase.to_ascii_lowercase())
+        self.parsed.lowercase.contains(&phrase.to_ascii_lowercase())
     }
 
-    /// The names that the error's own message puts in quotes.
+    /// Returns the names that the error message puts in quotes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.parsed.names.iter().map(|(_, name)| name.as_str())
     }
 
-    /// The name that follows one of `phrases`: `x` in `input tag 'x'`.
+    /// Returns the quoted name that follows one of `phrases`, such as `x` in `input tag 'x'`.
     pub fn name_after(&self, phrases: &[&str]) -> Option<&str> {
         let follows =
-            |&&(at, _): &&(usize, String)| phrases.iter().any(|phrase| self.parsed.words[..at].ends_with(phrase));
+            |&&(at, _): &&(usize, String)| phrases.iter().any(|phrase| self.parsed.lowercase[..at].ends_with(phrase));
         self.parsed.names.iter().find(follows).map(|(_, name)| name.as_str())
     }
 
-    /// The words of the error's own message that could be an id.
+    /// Returns the words in the error message that could be an id.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        let texts = self.names().chain([self.parsed.as_written.as_str()]);
+        let texts = self.names().chain([self.parsed.message.as_str()]);
         texts.flat_map(|text| text.split(|character: char| !parse::is_in_name(character)))
     }
 }

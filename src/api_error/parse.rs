@@ -1,20 +1,24 @@
-//! Finds what an error itself says. Gateways wrap it in JSON, in Python's notation and in prose, several deep and often
-//! cut short, so this reads quotes and brackets and needs no document to be whole.
+//! Extracts the message and the HTTP status from the text of an error.
 //!
-//! What an error echoes of the request, and the names that it quotes, are left out: a person can type any words, and
-//! call a tool anything.
+//! Gateways wrap an error in JSON, Python literals or prose, often several levels deep, and often truncate it. So this
+//! parser only follows quotes and brackets, and does not need a complete document.
+//!
+//! Echoes of the request and quoted names are left out of the message. A user can type anything and give a tool any
+//! name, and that text must not be mistaken for the API's own.
 
-use super::subject;
+use super::target;
 
-/// The members that hold a message, or a further error.
+/// The fields that hold a message or a nested error.
 const MESSAGE_KEYS: [&str; 11] =
     ["message", "msg", "error", "errors", "detail", "details", "cause", "reason", "raw", "body", "error_description"];
-/// The members that hold a word such as `context_length_exceeded`, or a status.
+/// The fields that hold a status, or a code such as `context_length_exceeded`.
 const CODE_KEYS: [&str; 5] = ["type", "code", "status", "status_code", "statuscode"];
+/// The fields that echo the request.
 const ECHO_KEYS: [&str; 8] = ["input", "messages", "content", "request", "request_body", "payload", "prompt", "ctx"];
-/// In prose, all after one of these is the request.
+/// Outside JSON, everything after one of these phrases is an echo of the request.
 const ECHO_OPENINGS: [&str; 6] =
     ["input_value=", "request body:", "request was:", "original request:", "received request:", "input was:"];
+/// A number after one of these phrases may be an HTTP status.
 const BEFORE_STATUS: [&str; 13] = [
     "error: ",
     "error (",
@@ -34,18 +38,18 @@ const DEEPEST_WRAPPER: u8 = 8;
 
 #[derive(Default)]
 pub struct ParsedError {
-    /// The innermost HTTP status, since a gateway's own says little about what it passes on.
+    /// The innermost HTTP status. A gateway's own status says little about the error that it forwards.
     pub status: Option<u16>,
     status_depth: u8,
     /// The HTTP status that the client received.
     pub outer_status: Option<u16>,
     /// The request's field that the error's body names, as OpenAI's errors do.
     pub param: Option<String>,
-    /// One message to a line.
-    pub as_written: String,
-    /// The same in lower case.
-    pub words: String,
-    /// The quoted names, each with where it stands in `words`.
+    /// The extracted messages, one on each line.
+    pub message: String,
+    /// A copy of `message` in lower case.
+    pub lowercase: String,
+    /// The quoted names, each with its byte offset in `message`.
     pub names: Vec<(usize, String)>,
 }
 
@@ -59,7 +63,7 @@ impl ParsedError {
         let status = http_status.filter(|&status| status >= 400);
         let mut error = Self { status, outer_status: status, ..Self::default() };
         error.add_message(&text.replace(['“', '”'], "`"), 0);
-        error.words = error.as_written.to_ascii_lowercase();
+        error.lowercase = error.message.to_ascii_lowercase();
         error
     }
 
@@ -67,13 +71,14 @@ impl ParsedError {
         if depth > DEEPEST_WRAPPER {
             return;
         }
-        self.as_written.push('\n');
+        self.message.push('\n');
         let mut quotes = Quotes { rest: text, unclosed: String::new() };
-        let (mut braces, mut key) = (0usize, String::new());
+        let mut braces = 0usize;
+        let mut key = String::new();
         loop {
             let (prose, quoted) = quotes.next();
             if braces > 0 && CODE_KEYS.contains(&key.as_str()) {
-                self.note_status(prose.trim_start_matches([':', ' ']), depth);
+                self.record_status(prose.trim_start_matches([':', ' ']), depth);
             }
             braces = (braces + prose.matches('{').count()).saturating_sub(prose.matches('}').count());
             if !self.add_prose(prose, depth) {
@@ -85,63 +90,66 @@ impl ParsedError {
                 self.add_quoted(prose, quoted, depth);
             } else if is_key {
                 key = unescape(quoted).to_ascii_lowercase();
-                self.add_member(&key, &mut quotes);
+                self.add_field(&key, &mut quotes);
             } else if MESSAGE_KEYS.contains(&key.as_str()) || CODE_KEYS.contains(&key.as_str()) {
                 self.add_message(&unescape(quoted), depth + 1);
             } else if key == "param" {
                 self.param = Some(unescape(quoted));
             }
         }
-        self.as_written.push('\n');
+        self.message.push('\n');
     }
 
-    /// Deals with the members whose value is not to be read string by string.
-    fn add_member(&mut self, key: &str, quotes: &mut Quotes) {
+    /// Handles the fields that need special treatment: skips an echo of the request, and converts `loc` to a field
+    /// path.
+    fn add_field(&mut self, key: &str, quotes: &mut Quotes) {
         if ECHO_KEYS.contains(&key) {
             quotes.skip_value();
         } else if key == "loc" {
             // `["body", "messages", 3]` is what other servers write as `body.messages.3`.
             let steps = quotes.skip_value().split(|character| !is_in_name(character)).filter(|step| !step.is_empty());
-            self.as_written.extend(["\n", &steps.collect::<Vec<_>>().join("."), ":"]);
+            self.message.extend(["\n", &steps.collect::<Vec<_>>().join("."), ":"]);
         }
     }
 
-    /// Returns whether the message goes on after `prose`.
+    /// Adds unquoted text to the message. Returns false if an echo of the request starts in `prose`, which ends the
+    /// message.
     fn add_prose(&mut self, prose: &str, depth: u8) -> bool {
         let lower = prose.to_ascii_lowercase();
         let echo = ECHO_OPENINGS.iter().filter_map(|opening| lower.find(opening)).min();
         let end = echo.unwrap_or(prose.len());
         let mut start = 0;
         for (at, _) in lower[..end].match_indices(['4', '5']) {
-            let opens_line = lower[..at].ends_with('\n') || (at == 0 && self.as_written.ends_with('\n'));
+            let opens_line = lower[..at].ends_with('\n') || (at == 0 && self.message.ends_with('\n'));
             if (opens_line || BEFORE_STATUS.iter().any(|before| lower[..at].ends_with(before)))
-                && self.note_status(&lower[at..], depth)
+                && self.record_status(&lower[at..], depth)
                 && let Some(cause) = lower[at + 3..end].strip_prefix("; cause: ")
             {
-                // What comes before is the relay's own account of its provider and its model.
+                // The text before "cause:" is the relay's description of its provider and model, so it is skipped.
                 start = end - cause.len();
-                self.as_written.push('\n');
+                self.message.push('\n');
             }
         }
         for word in prose[start..end].split_inclusive(char::is_whitespace) {
             let is_name = word.contains("://") || word.contains("mcp__");
-            self.as_written.push_str(if is_name { "… " } else { word });
+            self.message.push_str(if is_name { "… " } else { word });
         }
         echo.is_none()
     }
 
-    /// Returns whether `text` starts with a status.
-    fn note_status(&mut self, text: &str, depth: u8) -> bool {
+    /// Records the HTTP error status at the start of `text`, and returns whether there is one.
+    fn record_status(&mut self, text: &str, depth: u8) -> bool {
         let digits = text.split(|character: char| !character.is_ascii_digit()).next().unwrap_or_default();
         let Ok(status @ 400..600) = digits.parse::<u16>() else { return false };
         if digits.len() == 3 && depth >= self.status_depth {
-            (self.status, self.status_depth) = (Some(status), depth);
+            self.status = Some(status);
+            self.status_depth = depth;
             self.outer_status.get_or_insert(status);
         }
         digits.len() == 3
     }
 
-    /// For a quotation in prose, which is a wrapped message or else a name.
+    /// Adds a quoted string that stands outside JSON. It is either a wrapped error message or a name.
     fn add_quoted(&mut self, before: &str, quoted: &str, depth: u8) {
         let text = unescape(quoted);
         let label = before.trim_end_matches([' ', ':', '=']);
@@ -152,16 +160,16 @@ impl ParsedError {
         if is_labelled || follows_status || text.starts_with("{\"error\"") || text.starts_with("{\"type\":\"error\"") {
             return self.add_message(&text, depth + 1);
         }
-        let mark = &quoted[..1];
-        let shown = if is_the_apis_own(&text, mark == "`") { text.as_str() } else { "…" };
-        let at = self.as_written.len();
-        self.as_written.extend([mark, shown, mark]);
+        let quote = &quoted[..1];
+        let shown = if is_api_term(&text, quote == "`") { text.as_str() } else { "…" };
+        let at = self.message.len();
+        self.message.extend([quote, shown, quote]);
         self.names.push((at, text));
     }
 }
 
-/// Whether a quoted name is a field or a value of the API, and not something that a person has chosen.
-fn is_the_apis_own(name: &str, is_in_backticks: bool) -> bool {
+/// Returns whether a quoted name is one of the API's own fields or values, rather than a name that a user chose.
+fn is_api_term(name: &str, is_in_backticks: bool) -> bool {
     if name.contains(char::is_whitespace) || name.contains("mcp__") {
         return false;
     }
@@ -169,31 +177,31 @@ fn is_the_apis_own(name: &str, is_in_backticks: bool) -> bool {
         || ["type", "other", "system"].contains(&name)
         || name.starts_with("image/")
         || name.starts_with("rs_")
-        || subject::from_path(name).is_some()
+        || target::from_path(name).is_some()
 }
 
-/// Splits a text at its quotations.
+/// Splits a text into quoted strings and the text between them.
 struct Quotes<'a> {
     rest: &'a str,
-    /// The marks that have been found to have no partner, and so are not searched for one again.
+    /// The quote characters that are known to have no closing quote, so that the text is not searched for one again.
     unclosed: String,
 }
 
 impl<'a> Quotes<'a> {
-    /// The prose up to the next quotation, and that with its marks.
+    /// Returns the text up to the next quoted string, and that string with its quotes.
     fn next(&mut self) -> (&'a str, Option<&'a str>) {
         let text = self.rest;
-        for (start, mark) in text.match_indices(['"', '\'', '`']) {
-            let is_apostrophe = mark == "'" && text[..start].ends_with(char::is_alphanumeric);
-            if is_apostrophe || self.unclosed.contains(mark) {
+        for (start, quote) in text.match_indices(['"', '\'', '`']) {
+            let is_apostrophe = quote == "'" && text[..start].ends_with(char::is_alphanumeric);
+            if is_apostrophe || self.unclosed.contains(quote) {
                 continue;
             }
-            let end = match closing_mark(&text[start..]) {
+            let end = match closing_quote(&text[start..]) {
                 Some(at) => start + at + 1,
-                // JSON that was cut short.
-                None if mark == "\"" => text.len(),
+                // An unclosed double quote means that the JSON was truncated.
+                None if quote == "\"" => text.len(),
                 None => {
-                    self.unclosed.push_str(mark);
+                    self.unclosed.push_str(quote);
                     continue;
                 }
             };
@@ -203,9 +211,10 @@ impl<'a> Quotes<'a> {
         (std::mem::take(&mut self.rest), None)
     }
 
-    /// Passes over the value of the member whose key has just been read, and returns it.
+    /// Skips the value of the field whose key has just been read, and returns that value.
     fn skip_value(&mut self) -> &'a str {
-        let (whole, mut depth) = (self.rest, 0usize);
+        let whole = self.rest;
+        let mut depth = 0usize;
         loop {
             let start = whole.len() - self.rest.len();
             let (prose, quoted) = self.next();
@@ -227,9 +236,10 @@ impl<'a> Quotes<'a> {
     }
 }
 
-/// Where the quotation that opens `text` closes.
-fn closing_mark(text: &str) -> Option<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 1);
+/// Returns the offset of the quote that closes the string at the start of `text`.
+fn closing_quote(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let mut at = 1;
     while let Some(&byte) = bytes.get(at) {
         let is_apostrophe = byte == b'\'' && bytes.get(at + 1).is_some_and(u8::is_ascii_alphanumeric);
         if byte == bytes[0] && !is_apostrophe {
@@ -240,10 +250,11 @@ fn closing_mark(text: &str) -> Option<usize> {
     None
 }
 
-/// The text between a quotation's marks. Python's escapes are JSON's, and `\'`.
+/// Returns the unescaped content of a quoted string. JSON's escapes are understood, and so is Python's `\'`.
 fn unescape(quoted: &str) -> String {
     let inner = quoted[1..].strip_suffix(&quoted[..1]).unwrap_or(&quoted[1..]);
-    let (mut text, mut characters) = (String::new(), inner.chars());
+    let mut text = String::new();
+    let mut characters = inner.chars();
     while let Some(character) = characters.next() {
         if character != '\\' {
             text.push(character);
@@ -280,8 +291,12 @@ mod tests {
             "failed. Provider: P; model: m; upstream_status: HTTP 400; cause: too > long",
             r#"400 error="too > long""#,
         ] {
-            let own = ParsedError::new(text, None);
-            assert!(own.status == Some(400) && own.words.contains("too > long"), "{text}: {}", own.words);
+            let parsed = ParsedError::new(text, None);
+            assert!(
+                parsed.status == Some(400) && parsed.lowercase.contains("too > long"),
+                "{text}: {}",
+                parsed.lowercase
+            );
         }
     }
 
@@ -294,8 +309,8 @@ mod tests {
             "400 The model's value 'it's a secret' is not kept",
             "400 tool mcp__secret__get at https://secret.example is not kept",
         ] {
-            let words = ParsedError::new(text, None).words;
-            assert!(words.contains("kept") && !words.contains("secret"), "{text}: {words}");
+            let lowercase = ParsedError::new(text, None).lowercase;
+            assert!(lowercase.contains("kept") && !lowercase.contains("secret"), "{text}: {lowercase}");
         }
     }
 
@@ -304,8 +319,8 @@ mod tests {
 
         #[test]
         fn any_text_can_be_read(text in r#"(["'`\\{}\[\]:, é]|400|loc|input|message|u00|; cause: ){0,24}"#) {
-            let own = ParsedError::new(&text, None);
-            prop_assert!(own.names.iter().all(|&(at, _)| own.words.is_char_boundary(at)));
+            let parsed = ParsedError::new(&text, None);
+            prop_assert!(parsed.names.iter().all(|&(at, _)| parsed.lowercase.is_char_boundary(at)));
         }
     }
 }

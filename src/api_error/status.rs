@@ -23,11 +23,11 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorStatus {
-    /// Nothing has dealt with the error. Rules may remove content only for such an error.
+    /// No repair has handled the error yet. Only an active error allows a rule to remove valid content.
     Active,
     /// A reply, a compaction or a change of model follows the error.
     Past,
-    /// A repair has dealt with the error's cause, and only the next request can show whether that worked.
+    /// A repair has handled the error's cause, and only the next request can show whether that worked.
     Handled,
     /// The error came back after a repair that an open client may not have loaded. That client still sends the old
     /// history, so the error says nothing about the repaired one.
@@ -39,14 +39,14 @@ pub enum ErrorStatus {
 /// Returns the errors among `events`, oldest first, each with its status. An error that the caller passes goes last.
 pub fn assign_statuses(events: Vec<Event>) -> Vec<ApiError> {
     let mut errors: Vec<ApiError> = Vec::new();
-    let mut recent = Recent::default();
+    let mut recent = RecentErrors::default();
     for event in events {
         match event {
             Event::Reply | Event::Compaction | Event::ModelChange => {
                 for error in &mut errors[recent.first_error..] {
                     error.status = ErrorStatus::Past;
                 }
-                recent = Recent { first_error: errors.len(), ..Recent::default() };
+                recent = RecentErrors { first_error: errors.len(), ..RecentErrors::default() };
             }
             Event::UserTurn => recent.start_request(),
             Event::Error(mut error) => {
@@ -66,9 +66,9 @@ pub fn assign_statuses(events: Vec<Event>) -> Vec<ApiError> {
     errors
 }
 
-/// What has happened since the last reply, compaction or change of model. Causes are kept by their names in marks.
+/// The state since the last reply, compaction or change of model. Causes are keyed by `ApiError::cause_name`.
 #[derive(Default)]
-struct Recent {
+struct RecentErrors {
     first_error: usize,
     /// The indexes of the errors that no mark has covered, by cause.
     unhandled: HashMap<String, Vec<usize>>,
@@ -80,12 +80,13 @@ struct Recent {
     is_last_error_saved: bool,
 }
 
-impl Recent {
+impl RecentErrors {
     fn start_request(&mut self) {
         self.fixed_since_request.clear();
         self.is_last_error_saved = false;
     }
 
+    /// Records the error at `index`, and returns its status.
     fn add_error(&mut self, error: &ApiError, index: usize) -> ErrorStatus {
         let is_saved = error.saved.is_some();
         // A client saves one error for each request, so a second error shows a retry without a new prompt.
@@ -100,13 +101,14 @@ impl Recent {
         if self.fixed_since_request.contains(&cause) {
             return ErrorStatus::Handled;
         }
-        // A caller who passes the error again vouches that the repaired history was rejected too.
+        // Only a saved error can be a repeat. A caller who passes the error again confirms that the repaired history
+        // was rejected too.
         let is_repeated = is_saved && self.awaiting_reload.contains(&cause);
         self.unhandled.entry(cause).or_default().push(index);
         if is_repeated { ErrorStatus::Repeated } else { ErrorStatus::Active }
     }
 
-    /// Returns the indexes of the errors that the mark covers.
+    /// Records a mark, and returns the indexes of the errors that it covers.
     fn add_mark(&mut self, mark: &Mark) -> Vec<usize> {
         let mut causes = mark.causes.clone();
         if mark.covers_all() {

@@ -1,5 +1,9 @@
-//! What an agent would send, in a form that is the same for every agent: messages, their blocks, and the saved
-//! errors. It is built from a Claude Code transcript, a store's entries, a Codex rollout or a request in memory.
+//! The conversation that a client would send to the API, in a form that is the same for every agent. It is built from a
+//! Claude Code transcript, a store's entries, a Codex rollout or a request in memory, and the rules read it.
+//!
+//! A `Conversation` is a list of messages. Each message has one or more parts, which come from the transcript's
+//! records, and each part has content blocks. `slot` holds the position and shape of a block; its text is read from the
+//! draft only on demand. `pairs` matches tool calls with their results.
 
 mod pairs;
 mod slot;
@@ -19,35 +23,36 @@ use crate::jsonl::{Draft, Extent, Parser, Span, Value};
 use crate::limits::Limits;
 use crate::placeholder::Placeholder;
 
-/// In bytes. A longer result is not read to find out.
+/// A tool result with more bytes than this is not searched for a quote from the user.
 const LONGEST_TYPED_ANSWER: usize = 32 << 10;
 
 /// The API that a conversation is sent to.
 pub struct Api {
     /// The loosest limits that any of the API's endpoints is known to have.
     pub limits: Limits,
-    /// Looks a member up in a block's JSON.
+    /// Looks up a field in a block's JSON.
     pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
-    /// The members without which a block or an item of this type is not valid, or means something else.
+    /// Returns the fields that a block or an item of this type needs in order to be valid and keep its meaning.
     pub needed_members: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
-    /// Whether an ordinary tool's output quotes the user, as when they declined the call and said why.
+    /// Returns whether a tool's output quotes the user, as it does when they decline the call and say why.
     pub quotes_user: fn(output: &str) -> bool,
-    /// The most pixels that the client sends of a picture. It scales a larger one down itself.
+    /// The most pixels that the client sends for one image. The client downscales a larger image itself.
     pub most_pixels_sent: u64,
     /// A signature covers all that was sent before it, so an edit invalidates the thinking after it.
     pub binds_thinking: bool,
 }
 
+/// A JSON field that both APIs have, though they may spell it differently. `Api::member` looks it up.
 #[derive(Clone, Copy)]
 pub enum Member {
     Type,
-    /// The words of a text block or of a thinking block.
+    /// The text of a text block or a thinking block.
     Text,
     CallId,
     Name,
     Input,
     Output,
-    /// A message's content. It is looked up in a whole record, not in a block.
+    /// A message's content. This field is looked up in a whole record, not in a block.
     Content,
 }
 
@@ -58,34 +63,34 @@ pub struct Part<'a> {
     /// The record's index in its transcript's outline.
     pub record: usize,
     pub extent: Extent,
-    /// Where the object that is sent starts and ends in the record, if more of it is sent than its blocks.
+    /// The start and end in the record of the JSON object that is sent, if the client sends more of it than its blocks.
     pub item: Option<(u32, u32)>,
     pub slots: &'a [Slot],
     /// The index of the first of `slots` among all the record's slots.
     pub first_slot: u32,
-    /// The model wrote it, so the API accepted what was sent before it.
+    /// The model wrote this part, so the API accepted everything before it.
     pub is_real_reply: bool,
-    /// A user's or an assistant's message, as opposed to an attachment or a rollout's call, output or reasoning.
+    /// The part is a user or assistant message, not an attachment or a rollout's call, output or reasoning item.
     pub is_message: bool,
     /// Removing this part does not break the transcript.
     pub is_removable: bool,
-    /// It is the start of the reply that a request asks for, which needs no content.
+    /// The part is a prefill: the start of the reply that the request asks for. A prefill may be empty.
     pub is_prefill: bool,
     /// While this part stays, its message is still sent, so the message's other parts may be removed.
     pub is_anchor: bool,
-    /// It was written by another provider's model.
+    /// Another provider's model wrote this part.
     pub is_foreign: bool,
-    /// It is sent as the user's, but the client wrote it, as it does a skill's text.
+    /// The part is sent as a user message, but the client wrote it. A skill's instructions are an example.
     pub is_injected: bool,
     pub has_lone_surrogate: bool,
-    /// It is an item of a type that few endpoints know.
+    /// The part is a Codex item of a type that few endpoints support.
     pub is_unusual: bool,
-    /// The client sends no more than this many bytes of the text in it.
+    /// The client sends at most this many bytes of the part's text.
     pub output_limit: u32,
 }
 
 impl<'a> Part<'a> {
-    /// A part with all of a record's `slots`, and with every flag off.
+    /// Creates a part that has all of a record's `slots`, with every flag off.
     pub fn new(record: usize, extent: Extent, slots: &'a [Slot]) -> Self {
         Self {
             record,
@@ -106,7 +111,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// For each of the slots, how many of its bytes the client leaves out because of `output_limit`.
+    /// Returns for each slot the number of bytes that the client leaves out because of `output_limit`.
     pub fn unsent_bytes(&self) -> impl Iterator<Item = u64> {
         let has_blocks = self.slots.len() > 1;
         self.slots.iter().scan(u64::from(self.output_limit), move |left, slot| {
@@ -151,7 +156,7 @@ pub struct Reading {
     pub tokens: u64,
 }
 
-/// What a transcript has saved about its own size.
+/// The token counts that a transcript has recorded.
 #[derive(Default)]
 pub struct Usage {
     pub first: Option<Reading>,
@@ -165,20 +170,21 @@ pub struct Usage {
 pub struct Conversation<'a> {
     pub api: &'static Api,
     pub draft: &'a Draft<'a>,
-    /// In the order sent.
+    /// The parts, in the order in which they are sent.
     pub parts: Vec<Part<'a>>,
     pub messages: Vec<Message>,
-    /// Each result is followed by the blocks inside it.
+    /// The blocks of all parts. Each tool result is followed by the blocks nested inside it.
     pub blocks: Vec<Block<'a>>,
-    /// Oldest first. The error that the caller has passed comes last.
+    /// The API errors, oldest first. An error that the caller has passed comes last.
     pub errors: Vec<ApiError>,
-    /// The records of encrypted summaries. Without them, the turns that they sum up are sent again.
+    /// The records of encrypted summaries. If they are removed, the client sends the summarised turns again.
     pub sealed_summaries: Vec<usize>,
-    /// Left empty unless the conversation may be too long.
+    /// The recorded token counts. They are read only if the conversation may be too long.
     pub usage: Usage,
-    /// The client talks to another provider, which accepts, or even needs, some things that the API refuses.
+    /// The client uses a provider other than Anthropic or OpenAI, which may accept or even need content that they
+    /// reject.
     pub is_foreign: bool,
-    /// The messages go straight to the API, so no client will mend calls that lack their results.
+    /// The messages go straight to the API, so no client will add the results that tool calls are missing.
     pub is_sent_as_it_is: bool,
     /// The model with which the client resumes the conversation, whatever its settings say.
     pub pinned_model: Option<String>,
@@ -204,11 +210,12 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Adds a part to the last message if that has the same role, as the API would.
+    /// Appends a part. It joins the last message if that has the same role, because the API merges such messages.
     pub fn push(&mut self, is_assistant: bool, part: Part<'a>) {
-        let (place, first_block) = (self.parts.len(), self.blocks.len());
+        let part_index = self.parts.len();
+        let first_block = self.blocks.len();
         let blocks = part.slots.iter().zip(part.first_slot..);
-        self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: place as u32, index }));
+        self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: part_index as u32, index }));
         self.parts.push(part);
         for slot in part.slots {
             if let Shape::Call { id, is_question: true, .. } = slot.shape {
@@ -217,10 +224,12 @@ impl<'a> Conversation<'a> {
         }
         match self.messages.last_mut() {
             Some(last) if last.is_assistant == is_assistant => {
-                (last.parts.end, last.blocks.end) = (place + 1, self.blocks.len());
+                last.parts.end = part_index + 1;
+                last.blocks.end = self.blocks.len();
             }
             _ => {
-                let (parts, blocks) = (place..place + 1, first_block..self.blocks.len());
+                let parts = part_index..part_index + 1;
+                let blocks = first_block..self.blocks.len();
                 self.messages.push(Message { is_assistant, parts, blocks });
             }
         }
@@ -234,7 +243,7 @@ impl<'a> Conversation<'a> {
         &self.parts[block.part as usize]
     }
 
-    /// The index of the message that a part is in.
+    /// Returns the index of the message that a part is in.
     pub fn message_of(&self, part: usize) -> usize {
         self.messages.partition_point(|message| message.parts.end <= part)
     }
@@ -243,7 +252,7 @@ impl<'a> Conversation<'a> {
         &self.blocks[message.blocks.clone()]
     }
 
-    /// The blocks of the first `parts` parts.
+    /// Returns the blocks of the first `parts` parts.
     pub fn blocks_before(&self, parts: usize) -> &[Block<'a>] {
         &self.blocks[..self.blocks.partition_point(|block| (block.part as usize) < parts)]
     }
@@ -256,7 +265,7 @@ impl<'a> Conversation<'a> {
         self.blocks.iter().copied().filter(move |block| is_wanted(block.shape()))
     }
 
-    /// The active errors with this cause, newest first.
+    /// Returns the active errors with this cause, newest first.
     pub fn active_errors(&self, cause: Cause) -> impl Iterator<Item = &ApiError> {
         self.errors.iter().rev().filter(move |error| error.is_active() && error.cause == cause)
     }
@@ -265,22 +274,22 @@ impl<'a> Conversation<'a> {
         self.active_errors(cause).next().is_some()
     }
 
-    /// The newest active error with this cause, unless the repair in progress has already fixed that cause.
+    /// Returns the newest active error with this cause, unless the repair in progress has already fixed that cause.
     pub fn unfixed_error(&self, cause: Cause) -> Option<&ApiError> {
         self.active_errors(cause).find(|error| error.needs_fix())
     }
 
-    /// The errors that the session has not got past, oldest first. Some may be handled.
+    /// Returns the errors since the last reply, compaction or change of model, oldest first. Some may be handled.
     pub fn recent_errors(&self) -> impl DoubleEndedIterator<Item = &ApiError> {
         self.errors.iter().filter(|error| error.status != ErrorStatus::Past)
     }
 
-    /// The index of the last message that the model wrote. The API accepted all that came before it.
+    /// Returns the index of the last message that the model wrote. The API accepted everything before it.
     pub fn last_reply(&self) -> Option<usize> {
         Some(self.message_of(self.parts.iter().rposition(|part| part.is_real_reply)?))
     }
 
-    /// The note of ours that a text block is.
+    /// Parses the block as one of threadmend's placeholders, or returns `None` if it is anything else.
     pub fn note_in(&self, block: Block) -> Result<Option<Placeholder>> {
         if !matches!(block.shape(), Shape::Text { is_bracketed: true, .. }) {
             return Ok(None);
@@ -288,7 +297,7 @@ impl<'a> Conversation<'a> {
         self.read_member(block, Member::Text, |text| Placeholder::parse(&text.text()?))
     }
 
-    /// Whether a result, or a text inside one, holds words that the person typed.
+    /// Returns whether a tool result, or a text block inside one, holds something that the user typed.
     pub fn is_typed_answer(&self, block: Block) -> Result<bool> {
         let part = self.part_of(block);
         let outer = || part.slots[..=(block.index - part.first_slot) as usize].iter().rfind(|slot| !slot.is_nested);
@@ -303,7 +312,7 @@ impl<'a> Conversation<'a> {
         self.read_member(block, member, |output| output.text().is_some_and(|text| (self.api.quotes_user)(&text)))
     }
 
-    /// The blocks inside `blocks[index]`, if that is a result.
+    /// Returns the blocks nested inside `blocks[index]`. Only a tool result has any.
     pub fn blocks_inside(&self, index: usize) -> &[Block<'a>] {
         let later = &self.blocks[index + 1..];
         if self.blocks[index].slot.is_nested {
@@ -312,7 +321,12 @@ impl<'a> Conversation<'a> {
         &later[..later.iter().take_while(|block| block.slot.is_nested).count()]
     }
 
-    /// Reads a value back from a part's record.
+    /// Returns `blocks[index]` followed by the blocks nested inside it.
+    pub fn block_with_nested(&self, index: usize) -> &[Block<'a>] {
+        &self.blocks[index..=index + self.blocks_inside(index).len()]
+    }
+
+    /// Parses the JSON at `span` in a part's record, and passes it to `take`.
     pub fn read_span<T>(&self, part: &Part, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
         let json = self.draft.read(part.extent, span)?;
         Parser::default().parse(&json).map(take).ok_or(Error::FileChanged)
@@ -326,12 +340,17 @@ impl<'a> Conversation<'a> {
         self.read(block, |value| take((self.api.member)(value, member)))
     }
 
-    /// A picture's or a document's bytes.
+    /// Returns a field of a block as text: the content of a string, or the JSON of another value.
+    pub fn read_as_text(&self, block: Block, field: Member) -> Result<String> {
+        self.read_member(block, field, |value| value.to_words())
+    }
+
+    /// Returns the decoded bytes of an image or a document.
     pub fn decode(&self, block: Block, media: &Media) -> Result<Vec<u8>> {
         self.read_payload(block, media, |payload| payload.decode())
     }
 
-    /// A picture's or a document's bytes, in plain base64.
+    /// Returns the data of an image or a document as plain base64.
     pub fn encode(&self, block: Block, media: &Media) -> Result<String> {
         self.read_payload(block, media, |payload| payload.to_text())
     }

@@ -1,4 +1,4 @@
-//! Matches tool calls with their results, where the Messages API looks for them.
+//! Matches tool calls with their results, following the Messages API's rules for where a result must be.
 
 use std::collections::VecDeque;
 
@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::{Block, Conversation, Id, Shape, Side, Status};
 use crate::api_error::Cause;
 
+/// A tool call, and its result if it has one.
 pub struct Pair<'a> {
     pub call: Block<'a>,
     pub id: Id,
@@ -27,26 +28,34 @@ pub struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
+    /// Matches the calls and results of the tools that run on the `wanted` side.
+    ///
     /// A client tool's result belongs in the message after its call, and a server tool's in the same message. But if
     /// one reply calls both kinds, the server tool runs after the client's, and its result opens the next reply.
     pub fn new(conversation: &Conversation<'a>, wanted: Side) -> Self {
         let mut pairs = Self::default();
-        // `first` is the last reply's first call. Results nearly always come in order, and `next` is the call due.
-        let (mut first, mut next) = (0, 0);
-        // For results out of order: the calls from `first` up to `indexed` that still lack a result, by id.
-        let (mut waiting, mut indexed) = (HashMap::<Id, VecDeque<usize>>::default(), 0);
+        // The index in `pairs.calls` of the latest reply's first call.
+        let mut first = 0;
+        // Results nearly always come in the order of their calls. This is the call whose result is expected next.
+        let mut next = 0;
+        // Results that are out of order are looked up here: the unanswered calls in `first..indexed`, by id.
+        let mut waiting = HashMap::<Id, VecDeque<usize>>::default();
+        let mut indexed = 0;
         let may_defer = wanted == Side::Server && !conversation.has_active_error(Cause::ServerTool);
         let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
-        let mut goes_on = false;
+        let mut continues_reply = false;
         // The calls that are still running, each with the message that holds its last result.
         let mut running = HashMap::<Id, usize>::default();
-        for (place, message) in conversation.messages.iter().enumerate() {
+        for (message_index, message) in conversation.messages.iter().enumerate() {
             if !message.is_assistant {
                 let blocks = conversation.blocks_in(message);
-                goes_on = may_defer && !blocks.is_empty() && blocks.iter().all(is_result);
-            } else if !goes_on {
-                (first, next, indexed) = (pairs.calls.len(), pairs.calls.len(), pairs.calls.len());
-                // A new map, since `clear` takes time in proportion to the capacity, which one huge reply can inflate.
+                continues_reply = may_defer && !blocks.is_empty() && blocks.iter().all(is_result);
+            } else if !continues_reply {
+                first = pairs.calls.len();
+                next = first;
+                indexed = first;
+                // The map is replaced because `clear` takes time in proportion to its capacity, which one huge reply
+                // can inflate.
                 waiting = HashMap::default();
             }
             for &block in conversation.blocks_in(message) {
@@ -67,7 +76,7 @@ impl<'a> Pairs<'a> {
                             next += 1;
                         } else {
                             pairs.index(&mut waiting, &mut indexed);
-                            let may_be_late = running.get(&id).is_some_and(|&last| last < place);
+                            let may_be_late = running.get(&id).is_some_and(|&last| last < message_index);
                             match waiting.get_mut(&id).map(VecDeque::pop_front) {
                                 Some(Some(call)) => pairs.calls[call].result = Some(block),
                                 None if may_be_late => pairs.late.push(block),
@@ -82,7 +91,7 @@ impl<'a> Pairs<'a> {
                             }
                         }
                         if status == Status::Running {
-                            running.insert(id, place);
+                            running.insert(id, message_index);
                         } else if !running.is_empty() {
                             running.remove(&id);
                         }
@@ -94,6 +103,7 @@ impl<'a> Pairs<'a> {
         pairs
     }
 
+    /// Adds the calls from `indexed` on to `waiting`, and flags each one that repeats an earlier call's id.
     fn index(&mut self, waiting: &mut HashMap<Id, VecDeque<usize>>, indexed: &mut usize) {
         let start = std::mem::replace(indexed, self.calls.len());
         for (call, pair) in self.calls.iter_mut().enumerate().skip(start) {

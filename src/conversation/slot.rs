@@ -1,4 +1,5 @@
-//! What is remembered of a content block once its line has left the read buffer: where it lies, and its shape.
+//! The summary of a content block that stays in memory after its line has been read: a `Slot` holds the block's
+//! position in its record and its `Shape`, but none of its text.
 
 use std::num::NonZeroU64;
 
@@ -23,25 +24,26 @@ impl Id {
         value.bytes().map(|text| Self::new(&text))
     }
 
-    /// A missing id pairs like an empty one.
+    /// Returns the id of a tool call or result. A missing id is treated as an empty string.
     pub fn of_call(value: Value) -> Self {
         Self::new(&value.bytes().unwrap_or_default())
     }
 }
 
-/// Who runs a tool. A server tool's result stands in the same reply as its call.
+/// The side on which a tool runs. A server tool's result is in the same reply as its call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Client,
     Server,
 }
 
-/// How closely pictures and documents are inspected. Whatever is not inspected is assumed to be sound.
+/// Says how closely images and documents are inspected. Whatever is not inspected is assumed to be valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// The first bytes, which name the format, unless they show that a picture is not plain base64.
+    /// Reads only the first bytes, which identify the format. An image that is not plain base64 is still inspected
+    /// fully.
     Labels,
-    /// The encoding, the header and the end.
+    /// Checks the base64 encoding, the header and the end of the data.
     Payloads,
 }
 
@@ -50,9 +52,9 @@ pub type Slots = SmallVec<[Slot; 1]>;
 
 #[derive(Clone, Debug)]
 pub struct Slot {
-    /// Relative to the record.
+    /// The block's byte range, relative to the start of its record.
     pub span: Span,
-    /// The block is inside a tool result: the nearest one before it among the slots.
+    /// The block is nested inside a tool result, which is the nearest earlier slot that is not nested.
     pub is_nested: bool,
     pub shape: Shape,
 }
@@ -64,27 +66,27 @@ pub enum Shape {
         fill: Fill,
         is_cached: bool,
         is_cited: bool,
-        /// It starts as a note of ours does.
+        /// The text starts with `[`, so it may be a placeholder.
         is_bracketed: bool,
     },
     Media(Box<Media>),
     Thinking {
-        /// It has a signature, which ties it to all that was sent before it.
+        /// The block has a signature, which ties it to everything that was sent before it.
         is_signed: bool,
-        /// Its text is missing or not valid Unicode, so no signature can match it.
+        /// The block's text is missing or is not valid Unicode, so no signature can match it.
         is_garbled: bool,
     },
     Call {
         side: Side,
         id: Id,
         has_legal_id: bool,
-        /// In characters; 0 without a name.
+        /// The length of the tool's name in characters, or 0 if it has no name.
         name_len: u16,
         has_legal_name: bool,
         has_legal_input: bool,
-        /// The tool asks the user a question, so its result is something that a person typed.
+        /// The tool asks the user a question, so its result holds the user's answer.
         is_question: bool,
-        /// Code that another call ran has made this call, and its `caller` field names that one.
+        /// The call has a `caller` field: it was made by code that another tool call ran.
         has_caller: bool,
     },
     Result {
@@ -94,17 +96,17 @@ pub enum Shape {
         is_error: bool,
         is_empty: bool,
     },
-    /// A summary that the API has written, and takes in place of all the messages before it.
+    /// A summary that the API wrote, and that it uses instead of all the earlier messages.
     Summary,
     ToolReference {
         name: Option<Id>,
     },
-    /// Not an object with a type.
+    /// The block is not a JSON object with a `type`.
     Malformed,
     Unknown,
 }
 
-/// What a result says of a call that can have several.
+/// The state of a tool call according to its result. An async call can have several results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Unstated,
@@ -114,7 +116,7 @@ pub enum Status {
 }
 
 impl Shape {
-    /// A text block with nothing but this text in it.
+    /// Returns the shape of a text block that has this text, and no citations or `cache_control`.
     pub fn text(text: Value) -> Self {
         Self::Text {
             fill: Fill::from_text(text),
@@ -128,19 +130,24 @@ impl Shape {
         text.raw().starts_with(b"\"[")
     }
 
+    pub fn is_image(&self) -> bool {
+        self.media().is_some_and(|media| media.is_image)
+    }
+
     pub fn media(&self) -> Option<&Media> {
         if let Self::Media(media) = self { Some(media) } else { None }
     }
 
-    /// A picture whose bytes are in the record.
+    /// Returns the block's image if its data is stored in the record.
     pub fn inline_image(&self) -> Option<&Media> {
         self.media().filter(|media| media.is_image && media.is_inline)
     }
 }
 
+/// Says whether a text field has any content. `Blank` text has only whitespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
-    /// Missing, or not a string.
+    /// The field is missing or is not a string.
     Absent,
     Empty,
     Blank,
@@ -152,8 +159,9 @@ impl Fill {
         match text.raw() {
             b"\"\"" => Self::Empty,
             [b'"', first, ..] if first.is_ascii_graphic() && *first != b'\\' => Self::Filled,
-            // Text that opens with indentation or a line break nearly always shows a word soon after.
-            [b'"', rest @ .., _] if shows_a_word_early(rest) => Self::Filled,
+            // Indentation or a line break is nearly always followed by a visible character, which saves decoding the
+            // string.
+            [b'"', rest @ .., _] if has_text_after_whitespace(rest) => Self::Filled,
             _ => {
                 text.text().map_or(Self::Absent, |text| if jsonl::is_blank(&text) { Self::Blank } else { Self::Filled })
             }
@@ -161,40 +169,44 @@ impl Fill {
     }
 }
 
-fn shows_a_word_early(mut escaped: &[u8]) -> bool {
+fn has_text_after_whitespace(mut escaped: &[u8]) -> bool {
     while let [b' ', rest @ ..] | [b'\\', b'n' | b't' | b'r', rest @ ..] = escaped {
         escaped = rest;
     }
     escaped.first().is_some_and(|&byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
-/// Whether base64 has a `data:` prefix or line breaks. Encoders break a line after 64 or 76 characters.
+/// Returns whether base64 has a `data:` prefix or line breaks. Encoders break a line after 64 or 76 characters, so only
+/// the start and the last byte are checked.
 fn is_wrapped(text: &[u8]) -> bool {
     text.iter().take(128).chain(text.last()).any(|byte| *byte == b':' || byte.is_ascii_whitespace())
 }
 
-/// A picture or a document.
+/// The facts about an image or a document.
 #[derive(Clone, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Media {
     pub is_image: bool,
-    /// False where the block only names a URL or an uploaded file.
+    /// The block holds base64 data, rather than referring to a URL or an uploaded file.
     pub is_inline: bool,
     /// The JSON string that holds the payload, with its quotes, relative to the record.
     pub data: Span,
     /// The length of the base64 text, which is what the API measures.
     pub len: usize,
+    /// The format that the block's media type claims.
     pub declared: Option<Format>,
+    /// The format that the data really has.
     pub format: Option<Format>,
     pub size: Option<Size>,
     /// The payload is plain base64, and the block says that it is.
     pub is_strict: bool,
-    /// Its header and its end are in place.
+    /// The data has a valid header and is not truncated.
     pub is_whole: bool,
 }
 
 impl Media {
-    /// `base64` is the payload in the JSON string at `data`, or `None` if the block only refers to its payload.
+    /// Inspects an image or a document. `base64` is the content of the JSON string at `data`, or `None` if the block
+    /// only refers to its data.
     pub fn new(is_image: bool, data: Span, base64: Option<&[u8]>, declared: Option<Format>, depth: Depth) -> Self {
         let mut media = Self {
             is_image,

@@ -1,5 +1,5 @@
-//! The one place where fixes become edits, with all that follows from them: records that are left empty, thinking
-//! that goes stale, and the scrub's counts.
+//! Turns a rule's fixes into edits of records. Every fix passes through here, so this is also where its consequences
+//! are handled: emptied messages, invalidated thinking and citations, and the scrub's counts.
 
 use std::ops::Range;
 
@@ -7,10 +7,10 @@ use super::{Batch, Counts, Edit, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
-use crate::rules::SideFile;
-use crate::rules::{BlockChange, Fix, Progress};
 
-/// One rule's fixes, sorted by where they fall.
+use crate::rules::{BlockChange, Fix, Progress, SideFile};
+
+/// One rule's fixes, sorted into edits of records, edits between records, and side files.
 #[derive(Default)]
 pub struct SortedFixes {
     batch: Batch,
@@ -18,6 +18,7 @@ pub struct SortedFixes {
     pub side_files: Vec<SideFile>,
 }
 
+/// Sorts one rule's fixes, and records their consequences in `progress` and `counts`.
 pub fn prepare(
     conversation: &Conversation,
     fixes: Vec<Fix>,
@@ -72,6 +73,7 @@ pub fn prepare(
 }
 
 impl SortedFixes {
+    /// Writes the edits into the draft.
     pub fn commit(mut self, transcript: &mut impl Transcript, draft: &mut Draft) -> Result<()> {
         for (file, range, with) in self.gaps {
             self.batch.gaps.push((file, range.clone()));

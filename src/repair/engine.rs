@@ -1,25 +1,41 @@
-//! Runs the rules to a fixed point, so that a second repair finds nothing.
+//! Runs the rules repeatedly until none finds anything, so that a second repair has nothing to do.
 
 use std::cell::OnceCell;
 
 use super::apply::{self, SortedFixes};
-use super::context::Reporter;
+use super::reporter::Reporter;
 use super::{FileEdits, HandledErrors, Mode, Options, Plan, Reason, RepairContext, Report, State, Transcript, verdict};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
 use crate::limits::{Limit, Limits};
-use crate::rules::SideFile;
-use crate::rules::{Decoder, Finding, Harm, Listed, Progress, RuleContext, RuleName, Site, last_resort};
 
-/// One fix can uncover another fault, but only a few times in a row. More rounds mean that a rule never settles.
-const MOST_ROUNDS: usize = 16;
+use crate::rules::{Decoder, Finding, Harm, Listed, Progress, RuleContext, RuleName, SideFile, Site, last_resort};
 
+/// The most passes over the list of rules. One fix can uncover another fault, but only a few times in a row, so more
+/// passes mean that some rule's fix does not work.
+const MAX_PASSES: usize = 16;
+
+/// Plans the repair of `transcript`, and returns the report and the edits for each file.
+///
 /// # Errors
-/// When a file cannot be read, something is past one of our own limits, or a rule does not settle.
+///
+/// Fails if a file cannot be read, the input exceeds one of threadmend's own limits, or a rule never stops finding
+/// faults.
 pub fn plan<T: Transcript>(transcript: T, draft: Draft, repair_context: RepairContext) -> Result<Plan> {
-    let mut engine = Engine::new(transcript, draft, repair_context);
+    let mut engine = Engine {
+        transcript,
+        draft,
+        repair_context,
+        decoder: Decoder::default(),
+        progress: Progress::default(),
+        report: Report::default(),
+        side_files: Vec::new(),
+        rule_runs: 0,
+        has_changed_request: false,
+        handled: HandledErrors::default(),
+    };
     loop {
         engine.run_rules()?;
         engine.mark_errors()?;
@@ -44,32 +60,19 @@ struct Engine<'a, T> {
     progress: Progress,
     report: Report,
     side_files: Vec<SideFile>,
-    /// How many times a rule has run on this stretch. They run in turn, round after round.
-    turns: usize,
+    /// The number of rule runs on the current section of the transcript. The rules run in a cycle, so this also selects
+    /// the next one.
+    rule_runs: usize,
     has_changed_request: bool,
-    /// The errors that the repair of this stretch has dealt with, as last seen.
+    /// The errors that the repair of the current section has handled, as of the last time that no rule found anything.
     handled: HandledErrors,
 }
 
-impl<'a, T: Transcript> Engine<'a, T> {
-    fn new(transcript: T, draft: Draft<'a>, repair_context: RepairContext<'a>) -> Self {
-        Self {
-            transcript,
-            draft,
-            repair_context,
-            decoder: Decoder::default(),
-            progress: Progress::default(),
-            report: Report::default(),
-            side_files: Vec::new(),
-            turns: 0,
-            has_changed_request: false,
-            handled: HandledErrors::default(),
-        }
-    }
-
+impl<T: Transcript> Engine<'_, T> {
     fn run_rules(&mut self) -> Result<()> {
         let rules = self.transcript.rules();
-        (self.turns, self.has_changed_request) = (0, false);
+        self.rule_runs = 0;
+        self.has_changed_request = false;
         self.progress.runs.clear();
         self.progress.fixed.clear();
         while let Some(mut fixes) = self.next_batch(&rules)? {
@@ -79,9 +82,11 @@ impl<'a, T: Transcript> Engine<'a, T> {
         Ok(())
     }
 
-    /// The fixes of the next rule that finds something. When no rule does, it writes the verdict into the report.
+    /// Returns the fixes of the next rule that finds something. If no rule does, this writes the verdict into the
+    /// report, and runs the last resort if the caller has asked for it.
     fn next_batch(&mut self, rules: &[Listed<T>]) -> Result<Option<SortedFixes>> {
-        let (options, mode) = (self.repair_context.options, self.transcript.mode());
+        let options = self.repair_context.options;
+        let mode = self.transcript.mode();
         let conversation = conversation(&self.transcript, &self.draft, options, &self.progress)?;
         let context = RuleContext {
             conversation: &conversation,
@@ -94,8 +99,8 @@ impl<'a, T: Transcript> Engine<'a, T> {
             progress: &self.progress,
             pairs: OnceCell::new(),
         };
-        // Taken before any fix, since a fix can remove the error's record.
-        if self.turns == 0 && mode != Mode::Scrub {
+        // The last error is read before any fix is made, since a fix can remove the error's record.
+        if self.rule_runs == 0 && mode != Mode::Scrub {
             self.report.last_error = verdict::last_error(&conversation);
         }
         let run = |rule: &Listed<T>| {
@@ -104,10 +109,11 @@ impl<'a, T: Transcript> Engine<'a, T> {
             if may_run { rule.run(&self.transcript, &context) } else { Ok(Vec::new()) }
         };
         let last_resort = Listed::from(&last_resort::RULE);
-        let (mut rule, mut findings) = (&last_resort, Vec::new());
+        let mut rule = &last_resort;
+        let mut findings = Vec::new();
         for _ in rules {
-            rule = &rules[self.turns % rules.len()];
-            self.turns += 1;
+            rule = &rules[self.rule_runs % rules.len()];
+            self.rule_runs += 1;
             findings = run(rule)?;
             if !findings.is_empty() {
                 break;
@@ -128,7 +134,8 @@ impl<'a, T: Transcript> Engine<'a, T> {
             self.report.state = self.report.state.min(reason.map_or(otherwise, State::from));
             self.handled = handled_errors(&conversation, has_taken_last_resort(&self.progress));
             if options.is_last_resort && reason == Some(Reason::NoRule) {
-                (rule, findings) = (&last_resort, run(&last_resort)?);
+                rule = &last_resort;
+                findings = run(rule)?;
             }
         }
         if findings.is_empty() {
@@ -136,18 +143,19 @@ impl<'a, T: Transcript> Engine<'a, T> {
         }
         drop(context);
         tracing::debug!(rule = %rule.name, findings = findings.len(), "a rule fires");
-        if self.turns > MOST_ROUNDS * rules.len() {
+        if self.rule_runs > MAX_PASSES * rules.len() {
             return Err(Error::Internal(format!("the rule {} does not settle", rule.name)));
         }
         record_attempt(&mut self.progress, rule, &findings);
         let harm = findings.iter().map(|finding| finding.harm.unwrap_or(rule.harm)).min().unwrap_or(rule.harm);
         self.has_changed_request |= harm != Harm::None;
-        // The last resort is a guess, so neither it nor the fixes that follow from it show a fault.
+        // The last resort is a guess, so its findings, and any that follow from them, do not change the reported state.
         if !has_taken_last_resort(&self.progress) {
             self.report.state = self.report.state.min(State::from(harm));
         }
 
-        let (mut reporter, mut fixes) = (Reporter::new(&self.transcript, &conversation), Vec::new());
+        let mut reporter = Reporter::new(&self.transcript, &conversation);
+        let mut fixes = Vec::new();
         for finding in findings {
             self.report.findings.push(reporter.report(rule.name, &finding)?);
             fixes.extend(finding.fixes);
@@ -155,7 +163,8 @@ impl<'a, T: Transcript> Engine<'a, T> {
         Ok(Some(apply::prepare(&conversation, fixes, rule.is_universal, &mut self.progress, &mut self.report.counts)))
     }
 
-    /// Without a mark, the next repair would look for a second cause of an error before any client has tried this one.
+    /// Marks the handled errors in the transcript. Without a mark, the next repair would look for a second cause of the
+    /// same error, and remove more, before any client has tried this repair.
     fn mark_errors(&mut self) -> Result<()> {
         let mut handled = std::mem::take(&mut self.handled);
         if self.transcript.mode() == Mode::Scrub || !self.has_changed_request {
@@ -180,15 +189,19 @@ fn conversation<'a, T: Transcript>(
     for error in &mut conversation.errors {
         error.parts = error.parts.min(conversation.parts.len());
         error.is_fixed = error.status != ErrorStatus::Past && progress.fixed.contains(&error.cause);
-        tracing::trace!(line = error.saved.map(|(_, line)| line), cause = %error.cause, status = ?error.status, "an error");
+        tracing::trace!(
+            line = error.saved.map(|(_, line)| line), cause = %error.cause, status = ?error.status, "an error"
+        );
     }
     conversation.is_foreign |= conversation.errors.last().is_some_and(|last| last.cause == Cause::MissingThinking);
     Ok(conversation)
 }
 
-/// A host may have switched to a larger model since an error was saved, which the transcript does not show. So a scrub
-/// shortens only if its caller gives the limit, or passes an error that calls for the rule. A passed error that names
-/// no cause, such as "the process exited", stands for the newest error that does.
+/// Returns whether a scrub must skip this rule because it would shorten the conversation.
+///
+/// The host may have switched to a larger model since an error was saved, and the transcript does not show that. So a
+/// scrub shortens only if its caller gives the limit, or passes an error that the rule fixes. If the passed error names
+/// no cause, such as "the process exited", the newest error with a known cause is used instead.
 fn is_withheld<T>(rule: &Listed<T>, conversation: &Conversation, options: &Options) -> bool {
     if !options.is_for_scrub || rule.shortens_to.is_none_or(|limit| options.has_limit(limit)) {
         return false;
@@ -203,8 +216,8 @@ fn has_taken_last_resort(progress: &Progress) -> bool {
     progress.runs.contains_key(&RuleName::LastResort)
 }
 
-/// The errors that count as handled if the repair has changed the request. Any change may have fixed an error that
-/// names no cause, but an error that names one needs a rule for that cause.
+/// Returns the errors that count as handled if the repair has changed the request. Any change may have fixed an error
+/// with an unknown cause, but an error with a known cause is handled only if a rule for that cause found something.
 fn handled_errors(conversation: &Conversation, is_last_resort: bool) -> HandledErrors {
     let mut handled = HandledErrors::default();
     let mut causes = Vec::new();
@@ -232,11 +245,13 @@ fn record_attempt<T>(progress: &mut Progress, rule: &Listed<T>, findings: &[Find
     }
 }
 
+/// Returns the API's limits, overridden by the caller's options and lowered to the limits that errors name.
 fn limits(conversation: &Conversation, options: &Options) -> Limits {
     let mut limits = conversation.api.limits.with_all(&options.limits);
     for error in &conversation.errors {
         let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) else { continue };
-        // A marker strips an image however old it is, so its limit still counts: a smaller image beats none.
+        // Even an old error can make the client strip an image on every load. Its limit still applies, because a
+        // smaller image is better than none.
         let counts = error.is_active() || (error.is_marker && error.cause.is_about_image());
         // The `too-long` rule takes the window from the error itself, because it must do so only once.
         if counts && !options.overrides_limit_of(error) && limit != Limit::Tokens {

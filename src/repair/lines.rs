@@ -2,14 +2,17 @@
 
 use crate::jsonl::Replacements;
 
-/// Each line of `text` that changes, counted from 1, with its new JSON, or `None` if the line is removed.
+/// Returns the number, counted from 1, and the new JSON of each line that changes. A removed line has `None`.
 pub fn changed_lines(text: &[u8], replacements: Replacements) -> Vec<(u32, Option<String>)> {
-    let (mut changed, mut replacements, mut start) = (Vec::new(), replacements.into_iter().peekable(), 0);
+    let mut changed = Vec::new();
+    let mut replacements = replacements.into_iter().peekable();
+    let mut start = 0;
     for (end, number) in memchr::memchr_iter(b'\n', text).map(|newline| newline + 1).zip(1..) {
         if replacements.peek().is_none() {
             break;
         }
-        let (mut line, mut copied) = (None::<Vec<u8>>, start);
+        let mut line: Option<Vec<u8>> = None;
+        let mut copied = start;
         while let Some((range, with)) = replacements.next_if(|(range, _)| (range.start as usize) < end) {
             line.get_or_insert_default().extend([&text[copied..range.start as usize], &with].concat());
             copied = range.end as usize;

@@ -1,12 +1,17 @@
-//! Plans a repair: runs an agent's rules until none finds anything, and applies their fixes to a draft. Nothing is
-//! written here.
+//! Plans a repair: runs an agent's rules until none finds anything, and applies their fixes to a draft in memory. This
+//! module writes no files.
+//!
+//! `engine` runs the loop over an agent's `transcript`. `apply` turns each rule's fixes into edits, using `removal` to
+//! avoid empty messages and `staleness` to track invalidated thinking. `reporter` locates each finding, and `verdict`
+//! decides which error remains; both fill in the `report`. `lines` applies a finished plan to text in memory.
 
 mod apply;
-mod context;
+
 mod engine;
 mod lines;
 mod removal;
 mod report;
+mod reporter;
 mod staleness;
 #[cfg(test)]
 mod tests;
@@ -23,21 +28,20 @@ pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
 use crate::api_error::{ApiError, Cause, ErrorKind, Event};
 use crate::jsonl::Replacements;
 use crate::limits::{GivenLimits, Limit};
-use crate::rules::RuleName;
-use crate::rules::SideFile;
+use crate::rules::{RuleName, SideFile};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Only the rules that judge one block alone, on every record, sent or not. No picture is decoded.
+    /// Runs only the rules that check a single block, on every record, even one that is not sent. No image is decoded.
     Scrub,
-    /// Every rule, on what would be sent.
+    /// Runs every rule on the records that the client would send.
     #[default]
     Full,
-    /// Like `Full`, for a store's entries. The store is never written, so every load must heal them the same way.
+    /// Runs like `Full` on a store's entries. The store is never written, so every load must repair them the same way.
     Store,
 }
 
-/// Why an error was passed, which decides how much it proves.
+/// Says who passed an error, which decides whether it counts as a rejection by the API.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum ErrorOrigin {
     /// The caller blames the request, so the error counts as a rejection unless it shows otherwise.
@@ -45,7 +49,8 @@ pub enum ErrorOrigin {
     Caller,
     /// A recovery passes on whatever error it gets, so the error must itself show that the request was rejected.
     Recovery,
-    /// Like `Recovery`, for a request that was sent after the last repair, even if the transcript does not show that.
+    /// The error is judged as for `Recovery`, but its request was sent after the last repair, even if the transcript
+    /// does not show that.
     Retry,
 }
 
@@ -57,7 +62,7 @@ pub struct Options {
     /// An API error that the caller has caught.
     pub error: Option<String>,
     pub error_origin: ErrorOrigin,
-    /// Replaces a picture that is too large to decode, instead of refusing the repair.
+    /// Replaces an image that is too large to decode with a placeholder, instead of failing the repair.
     pub stubs_huge_images: bool,
     /// Takes one step of the last resort, if the conversation has been rejected and no rule fixes that.
     pub is_last_resort: bool,
@@ -78,7 +83,7 @@ impl Options {
         }
     }
 
-    /// Whether a rule may need the conversation's size although no error is saved.
+    /// Returns whether a rule may need the conversation's size even if the transcript has no saved error.
     pub fn may_need_sizes(&self) -> bool {
         self.error.is_some() || self.has_limit(Limit::Tokens) || self.has_limit(Limit::RequestBytes)
     }
@@ -87,13 +92,14 @@ impl Options {
         self.limits.iter().any(|&(given, _)| given == limit)
     }
 
-    /// The caller knows which model comes next, and a saved error may be about another model's limit.
+    /// Returns whether the caller has set the limit that a saved error is about. The caller's value wins, because the
+    /// error may be about a model that is no longer in use.
     fn overrides_limit_of(&self, error: &ApiError) -> bool {
         error.saved.is_some() && matches!(error.cause, Cause::Over(limit) if self.has_limit(limit))
     }
 }
 
-/// A plan's options, and what it needs to know of the session's surroundings.
+/// The options of a repair, and the facts about the session that are not in its transcript.
 #[derive(Clone, Copy)]
 pub struct RepairContext<'a> {
     pub options: &'a Options,
@@ -104,7 +110,7 @@ pub struct RepairContext<'a> {
 }
 
 impl<'a> RepairContext<'a> {
-    /// For a conversation that has no folder and no client.
+    /// Creates the context for a conversation that has no side folder and no open client.
     pub fn in_memory(options: &'a Options) -> Self {
         Self { options, side_folder: None, is_client_open: false }
     }
@@ -118,6 +124,6 @@ pub struct FileEdits {
 
 pub struct Plan {
     pub report: Report,
-    /// One for each of the draft's sources.
+    /// The edits for each of the draft's source files, in the same order.
     pub edits: Vec<FileEdits>,
 }

@@ -1,9 +1,9 @@
-//! What a repair tells its caller.
+//! The report that a repair returns to its caller: the findings, the session's state and any error that remains.
 
 use crate::api_error::Cause;
 use crate::rules::RuleName;
 
-/// A finding as it is reported.
+/// A finding with its location, as the caller sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reported {
     pub rule: RuleName,
@@ -16,17 +16,18 @@ pub struct Reported {
     pub context: Location,
 }
 
-/// Where a finding is, in a person's terms.
+/// The location of a finding in terms that a user recognises.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
-    /// The number of the prompt that it belongs to, counted from the last compaction.
+    /// The number of the prompt that the finding belongs to, counted from the last compaction.
     pub turn: Option<u32>,
-    /// The tool in whose call or result it is, and the file that the call names.
+    /// The name of the tool, if the finding is in a tool call or result.
     pub tool: Option<String>,
+    /// The file path in that tool call's input.
     pub file: Option<String>,
 }
 
-/// How a conversation is before its repair. The gravest comes first.
+/// The state of a conversation before its repair, from the most serious to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     /// A rule found a fault in the history, which the API has rejected or would reject.
@@ -35,25 +36,25 @@ pub enum State {
     Failing,
     HistoryMissing,
     Empty,
-    /// A repair would change nothing that is sent.
+    /// A rule found a fault, but fixing it does not change what the client sends.
     Untidy,
     #[default]
     Healthy,
 }
 
-/// The newest error that the session has not got past, whatever it is about.
+/// The newest error, of any cause, that no reply, compaction or change of model has followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QuotedError {
     pub line: Option<u32>,
     pub message: String,
     pub cause: Cause,
-    /// An earlier repair has dealt with the error.
+    /// An earlier repair has handled the error.
     pub is_handled: bool,
-    /// The model that the session is pinned to, if the error may be about that.
+    /// The model that the session is pinned to, if that model may be the cause of the error.
     pub blamed_model: Option<String>,
 }
 
-/// An error that may still stand in the way after the repair.
+/// An error that may still block the session after the repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remaining {
     pub line: Option<u32>,
@@ -61,7 +62,7 @@ pub struct Remaining {
     pub reason: Reason,
 }
 
-/// Why an error remains.
+/// The reason why an error remains after a repair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// The API rejected the request, and no rule found the cause.
@@ -74,7 +75,7 @@ pub enum Reason {
     NeedsShortening(RuleName),
     /// The error has come back, perhaps from a client that has not loaded the repair.
     Repeated,
-    /// The error points at a setting, the model or billing.
+    /// The error is about a setting, the model or billing, not about the history.
     Elsewhere,
     /// Nothing shows that the API rejected the request.
     Unconfirmed,
@@ -83,14 +84,17 @@ pub enum Reason {
 /// The three counts that the scrub returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
+    /// The number of fixes to an image's media type or data.
     pub corrected: u32,
+    /// The number of images that were replaced with a placeholder.
     pub stubbed: u32,
+    /// The number of `cache_control` fields that were removed.
     pub cache_stripped: u32,
 }
 
 #[derive(Debug, Default)]
 pub struct Report {
-    /// Sorted by file and line.
+    /// The findings, sorted by file and line.
     pub findings: Vec<Reported>,
     pub counts: Counts,
     pub remaining: Option<Remaining>,

@@ -1,11 +1,11 @@
-//! Works out from the fixes which thinking and which citations they invalidate.
+//! Works out which thinking blocks and citations a list of fixes invalidates.
 
 use foldhash::{HashMap, HashSet};
 
 use crate::conversation::{Conversation, Fill, Shape, Side, Slot};
 use crate::rules::{BlockChange, Fix, PartChange, RecordChange};
 
-/// The first part that loses something which a text can cite, or the number of parts if none does.
+/// Returns the first part that loses a block that text can cite, or the number of parts if none does.
 pub fn first_lost_source(conversation: &Conversation, fixes: &[Fix]) -> usize {
     let is_source = |slot: &Slot| match &slot.shape {
         Shape::Result { side: Side::Server, .. } | Shape::Unknown => true,
@@ -30,8 +30,8 @@ pub fn first_lost_source(conversation: &Conversation, fixes: &[Fix]) -> usize {
     fixes.iter().filter(loses_source).filter_map(Fix::part).min().unwrap_or(conversation.parts.len())
 }
 
-/// The first part whose thinking the fixes invalidate, or the number of parts if they invalidate none. A signature
-/// covers all that was sent before it.
+/// Returns the first part whose thinking the fixes invalidate, or the number of parts if there is none. A thinking
+/// signature covers everything that was sent before it.
 pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     let none = conversation.parts.len();
     if !conversation.api.binds_thinking {
@@ -71,13 +71,13 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
                 record,
                 change: RecordChange::Relink { is_after_loss: true, .. } | RecordChange::Dismiss,
             } => {
-                let places = parts_by_record.get_or_insert_with(|| places(conversation));
+                let places = parts_by_record.get_or_insert_with(|| index_parts_by_record(conversation));
                 // For a record that is not sent, staleness starts at the next record that is sent.
                 let next_sent = || conversation.parts.iter().position(|part| part.record > record);
                 places.get(&record).copied().or_else(next_sent).unwrap_or(none)
             }
             Fix::Record { record, change: RecordChange::MessageId(_) } => {
-                let places = parts_by_record.get_or_insert_with(|| places(conversation));
+                let places = parts_by_record.get_or_insert_with(|| index_parts_by_record(conversation));
                 places.get(&record).map_or(none, |&part| after(part))
             }
             Fix::Record { .. } | Fix::Gap { .. } | Fix::Save(_) => none,
@@ -87,8 +87,8 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
     first.min(first_gap_in_thinking(conversation, &removed_thinking).unwrap_or(none))
 }
 
-/// Blocks that clients leave out of a request, such as empty text and orphan results. Later replies were signed without
-/// them, so removing them invalidates nothing.
+/// Returns whether clients leave such a block out of a request, as they do empty text and orphan results. Later replies
+/// were signed without the block, so removing it invalidates nothing.
 fn is_never_sent(shape: &Shape) -> bool {
     matches!(
         shape,
@@ -98,14 +98,15 @@ fn is_never_sent(shape: &Shape) -> bool {
     )
 }
 
-fn places(conversation: &Conversation) -> HashMap<usize, usize> {
-    let of_parts = conversation.parts.iter().enumerate().map(|(index, part)| (part.record, index));
-    let of_errors = conversation.errors.iter().filter_map(|error| Some((error.saved?.0, error.parts)));
-    of_parts.chain(of_errors).collect()
+/// Maps each record to the index of its part. A saved error maps to the first part after it.
+fn index_parts_by_record(conversation: &Conversation) -> HashMap<usize, usize> {
+    let parts = conversation.parts.iter().enumerate().map(|(index, part)| (part.record, index));
+    let errors = conversation.errors.iter().filter_map(|error| Some((error.saved?.0, error.parts)));
+    parts.chain(errors).collect()
 }
 
-/// The API lets thinking be removed from the start of a conversation, but not from the middle. Returns the first part
-/// that loses thinking after some has been kept. That part's remaining thinking is stale too.
+/// Returns the first part that loses thinking after earlier thinking has been kept. The API allows thinking to be
+/// removed from the start of a conversation but not from the middle, so that part's other thinking is stale too.
 fn first_gap_in_thinking(conversation: &Conversation, removed: &HashSet<(usize, usize)>) -> Option<usize> {
     if removed.is_empty() {
         return None;

@@ -1,3 +1,5 @@
+//! Tests of the repair engine on small Claude Code transcripts.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -8,7 +10,7 @@ use crate::jsonl::{Draft, Source};
 
 const BAD_ID: &str = "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'";
 
-/// A tool call with this id, its result, and then a saved error if there is one.
+/// Builds a transcript with a tool call that has this id, its result and, optionally, a saved error.
 fn transcript(call_id: &str, error: Option<&str>) -> Vec<u8> {
     let message = |role: &str, content: Value| json!({ "type": role, "message": { "role": role, "content": content } });
     let mut records = vec![

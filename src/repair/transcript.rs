@@ -1,4 +1,4 @@
-//! What an agent provides for its transcripts to be repaired.
+//! The `Transcript` trait, which each agent implements so that the engine can read and edit its sessions.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub enum Edit {
         change: BlockChange,
     },
     Part {
-        /// Where the part's item starts, in a record that can hold several.
+        /// The offset of the part's item in the record. It identifies the item in a record that holds several.
         at: u32,
         change: PartChange,
     },
@@ -28,17 +28,17 @@ pub enum Edit {
 /// The edits of each record, by the record's index in the outline.
 pub type Edits = BTreeMap<usize, Vec<Edit>>;
 
-/// All that one rule has asked for.
+/// All the edits from one run of a rule.
 #[derive(Default)]
 pub struct Batch {
     pub edits: Edits,
     /// The ranges outside any record that have been replaced in the draft, each with its file's index.
     pub gaps: Vec<(u32, Range<u64>)>,
-    /// Every endpoint refuses what these edits cure.
+    /// Every endpoint rejects the content that these edits fix.
     pub is_universal: bool,
 }
 
-/// The errors that a repair has dealt with. The transcript must record them, so that none causes a second removal.
+/// The errors that a repair has handled. The transcript must record them, so that no error causes a second removal.
 #[derive(Default)]
 pub struct HandledErrors {
     /// The record of each saved error, and the name of its cause.
@@ -51,32 +51,35 @@ pub struct HandledErrors {
 
 /// An outline of a transcript, kept up to date as its draft is edited.
 pub trait Transcript: Sized {
-    /// In the order in which they run.
+    /// Returns the agent's rules, in the order in which they run.
     fn rules(&self) -> Vec<Listed<Self>>;
 
+    /// Builds the conversation that the client would send from the draft as it now stands.
     fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>>;
 
+    /// Returns the position of a record in its file.
     fn extent(&self, record: usize) -> Extent;
 
-    /// Writes the edits into the draft, with those that keep the transcript valid, such as relinking a removed record's
-    /// children. Each edited record is outlined again from its new bytes.
+    /// Writes the edits into the draft, along with any that keep the transcript valid, such as relinking a removed
+    /// record's children. Each edited record is outlined again from its new bytes.
     fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()>;
 
-    /// How the present stretch is repaired.
+    /// Returns the mode in which the current section of the transcript is repaired.
     fn mode(&self) -> Mode {
         Mode::Full
     }
 
+    /// Records in the draft that the repair has handled these errors.
     fn mark_errors(&mut self, _draft: &mut Draft, _handled: HandledErrors) -> Result<()> {
         Ok(())
     }
 
-    /// Goes on to a further stretch of the transcript, if it is repaired in several. Returns whether there is one.
+    /// Moves to the next section, if the transcript is repaired in several. Returns false if there is none.
     fn advance(&mut self, _options: &Options) -> bool {
         false
     }
 
-    /// Called once, when no rule finds anything more.
+    /// Makes any final changes. The engine calls this once, after the last section.
     fn finish(self, _draft: &mut Draft, _findings: &mut [Reported]) -> Result<()> {
         Ok(())
     }
@@ -88,7 +91,9 @@ pub fn rewrite(
     record: Extent,
     edit: impl FnOnce(Value, &mut Splices) -> Result<()>,
 ) -> Result<Vec<u8>> {
-    let (json, mut parser, mut splices) = (draft.read(record, 0..record.len)?, Parser::default(), Splices::default());
+    let json = draft.read(record, 0..record.len)?;
+    let mut parser = Parser::default();
+    let mut splices = Splices::default();
     edit(parser.parse(&json).ok_or(Error::FileChanged)?, &mut splices)?;
     let splices = splices.finish();
     let edited = jsonl::apply(&json, &splices);

@@ -1,4 +1,4 @@
-//! What is still wrong with a conversation when no rule finds anything more.
+//! Decides which error remains, and why, after all the rules have finished.
 
 use super::{Options, QuotedError, Reason, Remaining, State};
 use crate::api_error::{ApiError, Cause, ErrorStatus};
@@ -26,8 +26,8 @@ impl From<Reason> for State {
     }
 }
 
-/// The error that stands most in the way, if any does. `withheld_rule` gives the rule that would fix a cause but was
-/// not allowed to run.
+/// Returns the most serious error that the repair has not fixed, if there is one. `withheld_rule` returns the rule that
+/// would fix a cause but was not allowed to run.
 pub fn remaining(
     context: &RuleContext,
     options: &Options,
@@ -57,6 +57,7 @@ pub fn remaining(
     Ok(Some(Remaining { line: line_of(error), message: error.text.clone(), reason }))
 }
 
+/// Returns the newest error that no reply, compaction or change of model has followed.
 pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {
     let last = conversation.recent_errors().next_back()?;
     let is_handled = last.status == ErrorStatus::Handled;

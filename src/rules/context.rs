@@ -1,4 +1,4 @@
-//! What a rule has to go by.
+//! The input of a rule: the conversation, the limits and options, and what the repair has done so far.
 
 use std::cell::{OnceCell, RefCell};
 use std::path::Path;
@@ -15,14 +15,14 @@ use crate::limits::Limits;
 
 pub struct RuleContext<'a> {
     pub conversation: &'a Conversation<'a>,
-    /// The API's limits, or those that an error names, or the caller's.
+    /// The limits to meet: the API's defaults, adjusted by the caller's options and by limits that errors name.
     pub limits: Limits,
     pub decoder: &'a Decoder,
-    /// Pictures may be converted or downscaled. If not, a bad picture is replaced with a note.
+    /// Images may be converted or downscaled. If this is false, a bad image is replaced with a placeholder.
     pub may_rescale: bool,
-    /// Nobody has asked for this repair, so it saves even what no endpoint would take.
+    /// A scrub runs without the user asking for it, so it saves even invalid media to a side file before removing it.
     pub is_scrub: bool,
-    /// A picture that is too large to decode is replaced with a note, instead of stopping the repair.
+    /// An image that is too large to decode is replaced with a placeholder, instead of failing the repair.
     pub stubs_huge_images: bool,
     /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
@@ -30,59 +30,61 @@ pub struct RuleContext<'a> {
     pub pairs: OnceCell<Pairs<'a>>,
 }
 
-/// What the repair has done so far. Only the engine writes to it.
+/// A record of the repair's changes so far. Rules read it, and only the engine writes to it.
 #[derive(Default)]
 pub struct Progress {
     /// The records whose thinking an edit has invalidated.
     pub stale: HashSet<usize>,
-    /// The records at or after a search result or a document that is gone.
+    /// The records at or after a removed search result or document. Their citations may point at nothing.
     pub after_lost_source: HashSet<usize>,
-    /// The records in which a picture, or a document, has been edited.
+    /// The records in which an image has been edited.
     pub edited_images: HashSet<usize>,
+    /// The records in which a document has been edited.
     pub edited_documents: HashSet<usize>,
-    /// Each rule with each record in which it has had a finding.
+    /// Holds a `(rule, record)` pair for every record in which a rule has reported a finding.
     pub tried: HashSet<(RuleName, usize)>,
-    /// The causes that the rules which have fired can fix.
+    /// The error causes that count as fixed, because a rule for them has reported a finding.
     pub fixed: HashSet<Cause>,
-    /// How many times each rule has fired.
+    /// The number of runs in which each rule has reported findings.
     pub runs: HashMap<RuleName, u32>,
 }
 
 impl<'a> RuleContext<'a> {
-    /// The client's calls and their results.
+    /// Returns the calls of client tools, matched with their results.
     pub fn pairs(&self) -> &Pairs<'a> {
         self.pairs.get_or_init(|| Pairs::new(self.conversation, Side::Client))
     }
 
-    /// Whether to mend what the API refuses but other providers accept. Behind another provider, that takes an active
-    /// error with this `cause`.
+    /// Returns whether to fix content that Anthropic or OpenAI rejects but other providers accept. If the session uses
+    /// another provider, such content is fixed only after an active error with this `cause`.
     pub fn is_strict_about(&self, cause: Cause) -> bool {
         let is_strict = !self.conversation.is_foreign || self.conversation.has_active_error(cause);
         if !is_strict {
-            tracing::trace!(?cause, "a rule waits for an error, since the provider is another");
+            tracing::trace!(?cause, "the session uses another provider, so the rule needs an active error");
         }
         is_strict
     }
 }
 
-/// Tells whether pictures decode, which is too costly to find out twice.
+/// Checks whether images decode, and remembers those that do, because decoding is slow.
 #[derive(Default)]
 pub struct Decoder {
-    /// The hashes of those that do.
-    sound: RefCell<HashSet<u128>>,
+    /// The hashes of the images that decoded.
+    valid: RefCell<HashSet<u128>>,
 }
 
 impl Decoder {
-    /// A picture that is too large to decode is assumed to be sound.
+    /// Returns whether the image decodes. An image that is too large to try is assumed to be valid.
     pub fn decodes(&self, conversation: &Conversation, block: Block, image: &Media) -> Result<bool> {
         if image.size.is_some_and(|size| size.pixels() > MAX_PIXELS) {
             return Ok(true);
         }
         let bytes = conversation.decode(block, image)?;
-        let (hash, mut sound) = (xxh3_128(&bytes), self.sound.borrow_mut());
-        if !sound.contains(&hash) && conversation.job().compute(|| image::decodes(&bytes)) {
-            sound.insert(hash);
+        let hash = xxh3_128(&bytes);
+        let mut valid = self.valid.borrow_mut();
+        if !valid.contains(&hash) && conversation.job().compute(|| image::decodes(&bytes)) {
+            valid.insert(hash);
         }
-        Ok(sound.contains(&hash))
+        Ok(valid.contains(&hash))
     }
 }

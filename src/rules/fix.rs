@@ -1,13 +1,14 @@
-//! What a rule asks for. It says what is to change; each agent knows how that becomes bytes.
+//! The output of a rule: findings and their fixes. A fix describes a change in terms that suit every agent, and each
+//! agent's own code turns it into bytes.
 
 use std::ops::Range;
 
-use super::Harm;
-use super::SideFile;
+use super::{Harm, SideFile};
 use crate::conversation::{Block, Conversation};
 use crate::image::Format;
 use crate::placeholder::Placeholder;
 
+/// One change to a transcript.
 pub enum Fix {
     Block {
         part: usize,
@@ -23,7 +24,8 @@ pub enum Fix {
         record: usize,
         change: RecordChange,
     },
-    /// Replaces bytes outside any record: what a crash left, or an empty range at the end to append there.
+    /// Replaces bytes outside any record, such as a fragment that a crash left. An empty range at the end of the file
+    /// appends.
     Gap {
         file: u32,
         range: Range<u64>,
@@ -40,49 +42,53 @@ pub enum BlockChange {
         placeholder: Placeholder,
     },
     ToText(String),
+    /// Sets an image's media type.
     Relabel(Format),
     /// Replaces the payload with plain base64. `format` is `None` for a document.
     Payload {
         base64: String,
         format: Option<Format>,
     },
+    /// Removes the block's `cache_control` field.
     Uncache,
-    /// Removes these members.
+    /// Removes these fields.
     Forget(Vec<String>),
     CallId(String),
     Name(String),
-    /// The JSON of an object.
+    /// Replaces a tool call's input with this JSON object.
     Input(String),
-    /// Text in place of all that a result holds.
+    /// Replaces the whole content of a tool result with this text.
     Output(String),
 }
 
 #[derive(Clone)]
 pub enum PartChange {
     Remove,
-    /// Text in place of all its content.
+    /// Replaces the whole content of the part with this text.
     Fill(String),
     /// Replaces the item with a plain message that holds this text.
     ToMessage(String),
     /// Adds a block, given as JSON, at the part's start.
     Prepend(String),
+    /// Moves the tool results in front of the other blocks.
     ResultsFirst,
+    /// Replaces each lone UTF-16 surrogate with U+FFFD.
     FixSurrogates,
-    /// Writes U+FFFD for each control character but tabs and line breaks.
+    /// Replaces each control character, except tabs and line breaks, with U+FFFD.
     EscapeControls,
-    /// Removes these members of the part's item.
+    /// Removes these fields from the part's item.
     Forget(Vec<String>),
 }
 
 #[derive(Clone)]
 pub enum RecordChange {
     Remove,
-    /// `is_after_loss`: the record that was its parent has been destroyed.
+    /// Gives the record a new parent. `is_after_loss` is true if its original parent was destroyed.
     Relink {
         parent: Option<usize>,
         is_after_loss: bool,
     },
-    /// Stops a saved error from making the client strip a picture.
+    /// Stops a saved error from making the client strip an image.
     Dismiss,
     /// Sets the record's mark, given as JSON.
     Mark(String),
@@ -97,38 +103,41 @@ pub enum RecordChange {
     },
 }
 
-/// Where a finding is.
+/// The location of a finding: a record's index in the outline, or a line that holds no record.
 #[derive(Clone, Copy)]
 pub enum Site {
     Record(usize),
     Line { file: u32, line: u32 },
 }
 
+/// A fault that a rule found, with the fixes that correct it.
 pub struct Finding {
     pub site: Site,
-    /// The fault, then its cure. It must read well both before and after a repair, and never quote the conversation.
+    /// Describes the fault and then the fix. Users see this text both before and after a repair, so it must make sense
+    /// at both times. It must never quote the conversation.
     pub detail: String,
     pub fixes: Vec<Fix>,
-    /// Set where it does less harm than its rule's findings usually do.
+    /// Overrides the rule's `harm` if this finding is less serious than usual.
     pub harm: Option<Harm>,
 }
 
 impl Finding {
-    pub fn new(site: Site, fault: &str, cure: &str, fixes: Vec<Fix>) -> Self {
+    /// Creates a finding. `action` says what the fixes do, and completes the sentence "the fix ...".
+    pub fn new(site: Site, fault: &str, action: &str, fixes: Vec<Fix>) -> Self {
         crate::memory::count_finding();
-        Self { site, detail: format!("{fault}; the repair {cure}"), fixes, harm: None }
+        Self { site, detail: format!("{fault}; the fix {action}"), fixes, harm: None }
     }
 
-    pub fn of_block(conversation: &Conversation, block: Block, fault: &str, cure: &str, change: BlockChange) -> Self {
-        Self::new(Site::Record(conversation.part_of(block).record), fault, cure, vec![Fix::for_block(block, change)])
+    pub fn of_block(conversation: &Conversation, block: Block, fault: &str, action: &str, change: BlockChange) -> Self {
+        Self::new(Site::Record(conversation.part_of(block).record), fault, action, vec![Fix::for_block(block, change)])
     }
 
-    pub fn of_part(conversation: &Conversation, part: usize, fault: &str, cure: &str, change: PartChange) -> Self {
-        Self::new(Site::Record(conversation.parts[part].record), fault, cure, vec![Fix::Part { part, change }])
+    pub fn of_part(conversation: &Conversation, part: usize, fault: &str, action: &str, change: PartChange) -> Self {
+        Self::new(Site::Record(conversation.parts[part].record), fault, action, vec![Fix::Part { part, change }])
     }
 
-    pub fn of_record(record: usize, fault: &str, cure: &str, change: RecordChange) -> Self {
-        Self::new(Site::Record(record), fault, cure, vec![Fix::Record { record, change }])
+    pub fn of_record(record: usize, fault: &str, action: &str, change: RecordChange) -> Self {
+        Self::new(Site::Record(record), fault, action, vec![Fix::Record { record, change }])
     }
 
     pub fn removal(conversation: &Conversation, block: Block, fault: &str, placeholder: Placeholder) -> Self {
@@ -141,7 +150,7 @@ impl Fix {
         Self::Block { part: block.part as usize, slot: block.index as usize, change }
     }
 
-    /// The part of the conversation that it changes.
+    /// Returns the index of the part that this fix changes.
     pub fn part(&self) -> Option<usize> {
         match *self {
             Self::Block { part, .. } | Self::Part { part, .. } => Some(part),

@@ -1,4 +1,4 @@
-//! Tool calls' ids that the API refuses.
+//! The rule for tool call ids that the API rejects, and the renaming that other id rules share.
 
 use std::collections::VecDeque;
 
@@ -8,9 +8,11 @@ use super::{BlockChange, Finding, Findings, Fix, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Id, Member, Shape, Side};
 
-/// How much of the old id a new id keeps. With its suffix, the new id is then within every API's limit.
+/// The number of characters that a new id keeps from the old one. With its suffix, it then fits every API's limit.
 const LONGEST_STEM: usize = 32;
 
+/// Finds tool call ids that are too long or have invalid characters, which cause errors such as
+/// `tool_use.id: String should match pattern`. The fix gives the call and its results a new id.
 pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], illegal);
 
 fn illegal(context: &RuleContext) -> Findings {
@@ -18,11 +20,11 @@ fn illegal(context: &RuleContext) -> Findings {
     if !context.conversation.blocks.iter().copied().any(is_illegal) || !context.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
-    rename(context, "a tool call has an id that the API refuses", is_illegal)
+    rename(context, "a tool call has an id that the API rejects", is_illegal)
 }
 
-/// Renames calls and their results. A new id depends only on earlier blocks, so it stays the same at every load of a
-/// store, even as the session grows.
+/// Gives a new id to each call that `is_wanted` selects, and to its results. A store is repaired again at every load,
+/// so a new id depends only on earlier blocks, and stays the same as the session grows.
 pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
     let conversation = context.conversation;
     let id_of = |block: &Block| match *block.shape() {
@@ -30,9 +32,10 @@ pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> b
         _ => None,
     };
     let mut taken: HashSet<Id> = conversation.blocks.iter().filter_map(id_of).collect();
-    let (mut findings, mut suffix): (Vec<Finding>, _) = (Vec::new(), 1u64);
-    let mut open: HashMap<Id, Namesakes> = HashMap::default();
-    for (place, message) in conversation.messages.iter().enumerate() {
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut suffix = 1;
+    let mut open: HashMap<Id, CallsWithSameId> = HashMap::default();
+    for (message_index, message) in conversation.messages.iter().enumerate() {
         for &block in conversation.blocks_in(message) {
             match *block.shape() {
                 Shape::Call { side: Side::Client, id, .. } => {
@@ -42,19 +45,14 @@ pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> b
                             conversation.read_member(block, Member::CallId, |id| id.text().unwrap_or_default())?;
                         let name = fresh_id(&old, &mut suffix, &mut taken);
                         let change = BlockChange::CallId(name.clone());
-                        findings.push(Finding::of_block(
-                            conversation,
-                            block,
-                            fault,
-                            "gives it and its result a new one",
-                            change,
-                        ));
+                        let action = "gives the call and its result a new id";
+                        findings.push(Finding::of_block(conversation, block, fault, action, change));
                         renamed = Some((findings.len() - 1, name));
                     }
-                    open.entry(id).or_default().add(place, renamed);
+                    open.entry(id).or_default().add(message_index, renamed);
                 }
                 Shape::Result { side: Side::Client, id, .. } => {
-                    if let Some((finding, name)) = open.get_mut(&id).and_then(Namesakes::answer) {
+                    if let Some((finding, name)) = open.get_mut(&id).and_then(CallsWithSameId::match_result) {
                         findings[finding].fixes.push(Fix::for_block(block, BlockChange::CallId(name)));
                     }
                 }
@@ -70,12 +68,12 @@ type Renamed = Option<(usize, String)>;
 
 /// The calls that share an id, in the last message that used that id.
 #[derive(Default)]
-struct Namesakes {
+struct CallsWithSameId {
     message: usize,
     calls: VecDeque<Renamed>,
 }
 
-impl Namesakes {
+impl CallsWithSameId {
     fn add(&mut self, message: usize, call: Renamed) {
         if std::mem::replace(&mut self.message, message) != message {
             self.calls.clear();
@@ -83,8 +81,9 @@ impl Namesakes {
         self.calls.push_back(call);
     }
 
-    /// The call that the next result answers. The last call gets all further results: a call can have several.
-    fn answer(&mut self) -> Renamed {
+    /// Returns the call that the next result belongs to. A call can have several results, so the last call gets all the
+    /// remaining ones.
+    fn match_result(&mut self) -> Renamed {
         if self.calls.len() > 1 { self.calls.pop_front()? } else { self.calls.front()?.clone() }
     }
 }

@@ -1,64 +1,69 @@
-//! One picture at a time: its bytes, its size, its encoding and its label.
+//! Rules that check each image by itself: its data, its size, its base64 encoding and its media type.
 
 use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub, stub_unfit};
 use crate::api_error::{Cause, ErrorStatus};
-use crate::conversation::{Block, Conversation, Media};
+use crate::conversation::{Block, Conversation, Media, Shape};
 use crate::error::{Error, Result};
 use crate::image::{self, Bounds, Format, MAX_PIXELS, Size};
 use crate::limits::{Limit, Limits};
 
 /// The most pixels that a PNG can pack into one base64 character: one bit a pixel, deflated 1032 to 1.
 const PIXELS_PER_CHARACTER: u64 = 8 * 1032 * 3 / 4;
-/// Room for the `data:` prefix of a new payload in a rollout, whose records cannot grow.
+/// The bytes reserved for a new payload's `data:` prefix in a Codex rollout, whose records cannot grow.
 const LABEL_BYTES: usize = 32;
 
-const IMAGE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RejectedImage];
+const INVALID_IMAGE: &[Cause] = &[Cause::BadImage, Cause::UndecodableImage, Cause::RejectedImage];
 
-/// Whether it is too large for a request of `images` pictures.
+/// Returns whether `image` is too large for a request that holds `images` images in total.
 pub fn is_over(image: &Media, limits: &Limits, images: usize) -> bool {
     image.len as u64 > limits[Limit::ImageBase64]
         || image.size.is_some_and(|size| size.longest_side() > limits.side(images))
 }
 
 pub fn count(conversation: &Conversation) -> usize {
-    conversation.blocks_where(|shape| shape.media().is_some_and(|media| media.is_image)).count()
+    conversation.blocks_where(Shape::is_image).count()
 }
 
+/// Returns the images among `blocks` whose data is stored in the transcript.
 pub fn images<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = (Block<'a>, &'a Media)> {
     blocks.iter().filter_map(|&block| Some((block, block.shape().inline_image()?)))
 }
 
-pub const DATA: Rule = <Rule>::new(RuleName::ImageData, IMAGE, data).universal();
+/// Finds images that are empty, damaged or in an unsupported format, which cause "Could not process image". The fix
+/// converts an image that still decodes, such as a BMP, and replaces any other with a placeholder.
+pub const DATA: Rule = <Rule>::new(RuleName::ImageData, INVALID_IMAGE, data).universal();
 
 fn data(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
-    // Damage in the middle shows only in decoding, which is worth its cost once the API has complained.
-    let complaint = conversation.errors.iter().rfind(|error| {
+    // Only a full decode finds damage in the middle of an image. That is slow, so it is done only after an API error.
+    let decode_error = conversation.errors.iter().rfind(|error| {
         let still_strips = error.is_marker && error.status == ErrorStatus::Past;
         error.cause == Cause::UndecodableImage && (error.needs_fix() || still_strips)
     });
-    let (last_reply, mut findings) = (conversation.last_reply(), Vec::new());
+    let last_reply = conversation.last_reply();
+    let mut findings = Vec::new();
     for (block, image) in images(&conversation.blocks) {
-        let is_suspect = complaint.is_some_and(|error| (block.part as usize) < error.parts);
+        let is_suspect = decode_error.is_some_and(|error| (block.part as usize) < error.parts);
         if !image.is_broken() && (!is_suspect || context.decoder.decodes(conversation, block, image)?) {
             continue;
         }
-        // Other providers take more formats, such as HEIC, and a reply shows that this one did.
+        // Other providers accept more formats, such as HEIC. A later reply shows that this image was accepted.
         let is_answered = last_reply > Some(conversation.message_of(block.part as usize));
         if image.format.is_none()
             && image.len > 0
             && is_answered
-            && !IMAGE.iter().any(|&cause| context.is_strict_about(cause))
+            && !INVALID_IMAGE.iter().any(|&cause| context.is_strict_about(cause))
         {
             continue;
         }
-        // A JPEG decoder would fill what is missing with grey, and the model would take that for the picture.
+        // A broken JPEG is not converted: the decoder would fill the missing area with grey, which would mislead the
+        // model.
         if image.is_broken()
             && image.format != Some(Format::Jpeg)
             && let Some((change, _)) = rescale(context, block, image, bounds(context, image, 0, u64::MAX))?
         {
-            let fault = "a picture has a format or an ending that the API refuses";
-            findings.push(Finding::of_block(conversation, block, fault, "encodes it anew", change));
+            let fault = "an image is in an unsupported format or does not end properly";
+            findings.push(Finding::of_block(conversation, block, fault, "re-encodes it", change));
             continue;
         }
         let reason = match image.format {
@@ -71,6 +76,8 @@ fn data(context: &RuleContext) -> Findings {
     Ok(findings)
 }
 
+/// Finds images with too many bytes or pixels, which cause "image exceeds 5 MB" or "dimensions exceed max allowed
+/// size". The fix compresses or downscales the image, or replaces it with a placeholder if that is not possible.
 pub const SIZE: Rule = Rule::new(RuleName::ImageSize, TOO_LARGE, size);
 
 const TOO_LARGE: &[Cause] = &[
@@ -83,7 +90,8 @@ const TOO_LARGE: &[Cause] = &[
 ];
 
 fn size(context: &RuleContext) -> Findings {
-    let (conversation, limits) = (context.conversation, &context.limits);
+    let conversation = context.conversation;
+    let limits = &context.limits;
     let total = count(conversation);
     let mut findings = Vec::new();
     for (block, image) in images(&conversation.blocks).filter(|(_, image)| is_over(image, limits, total)) {
@@ -104,12 +112,14 @@ fn size(context: &RuleContext) -> Findings {
     Ok(findings)
 }
 
-/// False if the header claims more pixels than `len` characters could hold: such a picture is broken, not huge.
+/// Returns whether an image has too many pixels to decode safely. If its header claims more pixels than `len` base64
+/// characters could hold, the image is broken rather than huge, and the result is false.
 fn is_too_large_to_decode(size: Size, len: usize) -> bool {
     size.pixels() > MAX_PIXELS && size.pixels() / PIXELS_PER_CHARACTER <= len as u64
 }
 
-/// The bounds for a picture in a request of `images` pictures, with its base64 no longer than `characters`.
+/// Returns the bounds that `image` must fit in a request with `images` images. `characters` is a further limit on the
+/// length of its base64.
 pub fn bounds(context: &RuleContext, image: &Media, images: usize, characters: u64) -> Bounds {
     let room = if context.conversation.draft.keeps_offsets {
         image.data.len().saturating_sub(LABEL_BYTES)
@@ -120,7 +130,7 @@ pub fn bounds(context: &RuleContext, image: &Media, images: usize, characters: u
     Bounds { max_side: context.limits.side(images), max_base64: max_base64.min(room) }
 }
 
-/// Makes a picture fit `bounds`, if that can be done.
+/// Returns a finding that makes the image fit `bounds`, or `None` if the image cannot be rescaled.
 pub fn shrink(
     context: &RuleContext,
     block: Block,
@@ -129,17 +139,12 @@ pub fn shrink(
     reason: &str,
 ) -> Result<Option<Finding>> {
     let Some((change, to)) = rescale(context, block, image, bounds)? else { return Ok(None) };
-    let cure = match image.size.filter(|from| from.pixels() != to.pixels()) {
+    let action = match image.size.filter(|from| from.pixels() != to.pixels()) {
         Some(from) => format!("downscales it from {}x{} to {}x{}", from.width, from.height, to.width, to.height),
         None => "compresses it".to_owned(),
     };
-    Ok(Some(Finding::of_block(
-        context.conversation,
-        block,
-        &format!("a picture is too large: {reason}"),
-        &cure,
-        change,
-    )))
+    let fault = format!("an image is too large: {reason}");
+    Ok(Some(Finding::of_block(context.conversation, block, &fault, &action, change)))
 }
 
 fn rescale(context: &RuleContext, block: Block, image: &Media, bounds: Bounds) -> Result<Option<(BlockChange, Size)>> {
@@ -151,6 +156,8 @@ fn rescale(context: &RuleContext, block: Block, image: &Media, bounds: Bounds) -
     Ok(rescaled.map(|new| (BlockChange::Payload { base64: new.base64, format: Some(new.format) }, new.size)))
 }
 
+/// Finds images and documents whose base64 has a `data:` prefix or line breaks, which cause "invalid base64 data". The
+/// fix rewrites the data as plain base64.
 pub const ENCODING: Rule =
     <Rule>::new(RuleName::Base64, &[Cause::BadImage, Cause::RejectedImage, Cause::InvalidPdf], encoding).universal();
 
@@ -160,26 +167,28 @@ fn encoding(context: &RuleContext) -> Findings {
     for &block in &conversation.blocks {
         if let Some(media) = block.shape().media().filter(|media| !media.is_strict && media.is_whole) {
             let base64 = conversation.encode(block, media)?;
-            let (fault, change) =
-                ("a payload is not plain base64", BlockChange::Payload { base64, format: media.format });
-            findings.push(Finding::of_block(conversation, block, fault, "writes it as that", change));
+            let fault = "the data of an image or document is not plain base64";
+            let change = BlockChange::Payload { base64, format: media.format };
+            findings.push(Finding::of_block(conversation, block, fault, "rewrites it as plain base64", change));
         }
     }
     Ok(findings)
 }
 
-pub const MEDIA_TYPE: Rule = <Rule>::new(RuleName::ImageType, IMAGE, media_type).universal();
+/// Finds images whose media type is missing or wrong, which cause "does not match the provided media type". The fix
+/// sets the type that the data really has.
+pub const MEDIA_TYPE: Rule = <Rule>::new(RuleName::ImageType, INVALID_IMAGE, media_type).universal();
 
 fn media_type(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     for (block, image) in images(&context.conversation.blocks).filter(|(_, image)| image.is_mislabelled()) {
         let Some(actual) = image.format else { continue };
         let fault = match image.declared {
-            Some(declared) => format!("a picture is labelled {}", declared.media_type()),
-            None => "a picture has no valid type".to_owned(),
+            Some(declared) => format!("an image is wrongly labelled {}", declared.media_type()),
+            None => "an image has no valid media type".to_owned(),
         };
-        let cure = format!("labels it {}", actual.media_type());
-        findings.push(Finding::of_block(context.conversation, block, &fault, &cure, BlockChange::Relabel(actual)));
+        let action = format!("labels it {}", actual.media_type());
+        findings.push(Finding::of_block(context.conversation, block, &fault, &action, BlockChange::Relabel(actual)));
     }
     Ok(findings)
 }
@@ -190,7 +199,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn what_is_no_image_becomes_a_note() {
+    fn data_that_is_not_an_image_becomes_a_placeholder() {
         let given = [user([image("image/png", "anVuaw=="), png_block(8)])];
         let placeholder = text("[image removed: its data is not a PNG, JPEG, GIF or WebP picture]");
         assert_eq!(request(RuleName::ImageData, &given, None), [user([placeholder, png_block(8)])]);
@@ -204,7 +213,7 @@ mod tests {
     }
 
     #[test]
-    fn a_prefix_is_taken_off() {
+    fn a_data_url_prefix_is_removed() {
         let given = [user([image("image/png", &format!("data:image/png;base64,{}", png(8)))])];
         assert_eq!(request(RuleName::Base64, &given, None), [user([png_block(8)])]);
     }

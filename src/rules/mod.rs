@@ -1,8 +1,12 @@
-//! What a rule is, and the rules that the Messages API and the Responses API share. A rule changes nothing: it returns
-//! findings, each with its fixes. Each agent lists the rules that apply to it, in order.
+//! Defines `Rule`, and holds the rules that the Messages API and the Responses API share.
 //!
-//! A fix that loses nothing needs no error. A fix that removes content needs either content that every endpoint
-//! rejects, or an active error.
+//! A rule reads a `RuleContext` and returns a list of `Finding`s, each with the `Fix`es that would correct it. Rules
+//! never edit anything; the `repair` module applies their fixes. Each agent lists the rules that apply to it, in order.
+//! `context`, `fix`, `name` and `side_file_writer` support the rules, and each other module holds the rules for one
+//! topic.
+//!
+//! A fix that loses nothing may always be made. A fix may remove content only if every endpoint rejects that content,
+//! or if the session has an active API error.
 
 #![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 
@@ -31,27 +35,28 @@ use crate::limits::Limit;
 
 pub type Findings = Result<Vec<Finding>>;
 
+/// A check for one kind of fault, with the facts about it that the repair engine needs.
 pub struct Rule<Check = fn(&RuleContext) -> Findings> {
     pub name: RuleName,
-    /// The causes of the errors that a finding of this rule fixes.
+    /// The causes of the API errors that this rule can fix.
     pub causes: &'static [Cause],
     pub harm: Harm,
-    /// Every endpoint refuses what it finds, so its cure is right for other threads that share the record.
+    /// Every endpoint rejects what this rule finds, so the fix is also right for other threads that share the record.
     pub is_universal: bool,
     /// Set if the rule removes valid content to meet this limit of one model or endpoint.
     pub shortens_to: Option<Limit>,
     pub check: Check,
 }
 
-/// A rule that needs more of an agent's transcript than the conversation.
+/// A rule that reads an agent's own transcript type `T` as well as the conversation.
 pub type OwnRule<T> = Rule<fn(&T, &RuleContext) -> Findings>;
 
-/// What a fault does to a session. The gravest comes first.
+/// The effect that a fault has on a session, from the most serious to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     Rejection,
     MissingHistory,
-    /// Its cure changes nothing that is sent.
+    /// Fixing the fault does not change what the client sends.
     None,
 }
 
@@ -81,12 +86,17 @@ impl<Check: Copy> Rule<Check> {
     }
 }
 
-/// A rule of either kind, as an agent lists it. `T` is that agent's transcript.
+/// An entry in an agent's list of rules: a shared `Rule` or an `OwnRule`. `T` is the agent's transcript type.
 pub type Listed<T> = Rule<AnyCheck<T>>;
 
 pub enum AnyCheck<T> {
     Shared(fn(&RuleContext) -> Findings),
     Own(fn(&T, &RuleContext) -> Findings),
+}
+
+/// Formats a count with its noun, such as "1 block" or "3 blocks".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl<T> From<&Rule> for Listed<T> {

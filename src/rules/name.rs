@@ -1,4 +1,4 @@
-//! The names by which people know the rules. Several rules can share one.
+//! The public names of the rules, which appear in reports and in the `skip` option. Several rules can share a name.
 
 use std::fmt;
 use std::str::FromStr;
@@ -77,7 +77,7 @@ impl FromStr for RuleName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        // serde's message lists the names that there are.
+        // serde's error message is reused because it lists all the valid names.
         let unknown =
             |error: serde::de::value::Error| Error::UnknownRule(error.to_string().replacen("variant", "rule", 1));
         Self::deserialize(name.into_deserializer()).map_err(unknown)

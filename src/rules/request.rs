@@ -1,10 +1,11 @@
-//! Limits on the request as a whole. Repeated pictures are removed first, since that loses nothing; then the oldest.
+//! Rules for the limits on a whole request: its number of images and its size in bytes. Duplicate images are removed
+//! first, since that loses nothing, and then the oldest ones.
 
 use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::side_file_writer::stub_naming;
+use super::side_file_writer::stub_with_path;
 use super::{Findings, Rule, RuleContext, RuleName, image, stub, too_long};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media, Part};
@@ -12,63 +13,73 @@ use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
 use crate::limits::Limit;
 
-/// About what a note, or a message's envelope, takes in a request.
-const NOTE_BYTES: u64 = 128;
+/// The approximate size in a request of a placeholder, or of the JSON around a message's content.
+const PLACEHOLDER_BYTES: u64 = 128;
 /// A screenshot that is compressed to this many base64 characters is still legible.
 const SMALL_IMAGE: u64 = 512 << 10;
 
-type Sent<'a> = (Block<'a>, &'a Media);
+type MediaBlock<'a> = (Block<'a>, &'a Media);
 
-pub fn media<'a>(blocks: &[Block<'a>]) -> Vec<Sent<'a>> {
+/// Returns the images and documents among `blocks`.
+pub fn media<'a>(blocks: &[Block<'a>]) -> Vec<MediaBlock<'a>> {
     blocks.iter().filter_map(|&block| Some((block, block.shape().media()?))).collect()
 }
 
+/// Finds more images and documents than a request may hold, which causes "too many images and documents". The fix
+/// replaces duplicates and then the oldest with placeholders. There is no default limit, because endpoints differ
+/// widely and clients also drop images by themselves.
 pub const IMAGE_COUNT: Rule =
     <Rule>::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count).shortening_to(Limit::Images);
 
-/// Endpoints differ widely in this, and clients leave pictures out by themselves, so there is no default limit.
 fn image_count(context: &RuleContext) -> Findings {
-    let (conversation, limit) = (context.conversation, context.limits[Limit::Images]);
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::Images];
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
     let (images, documents): (Vec<_>, Vec<_>) =
         media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
-    // Some endpoints count each page of a document. The error gives the total, which is split among them by size.
+    // Some endpoints count each page of a document. The error gives only the total number of pages, so that is divided
+    // among the documents in proportion to their size.
     let pages =
         conversation.unfixed_error(Cause::Over(Limit::Images)).and_then(|error| error.figures.count).unwrap_or(0);
     let bytes: u64 = documents.iter().map(|(_, document)| document.len as u64).sum();
     let weight = |media: &Media| {
         if media.is_image { 1 } else { pages.saturating_mul(media.len as u64).div_ceil(bytes.max(1)).max(1) }
     };
-    let of_documents: u64 = documents.iter().map(|(_, document)| weight(document)).sum();
+    let document_weight: u64 = documents.iter().map(|(_, document)| weight(document)).sum();
 
-    // Documents are removed only until they alone are within the limit. Pictures make up the rest.
+    // Documents are removed only until they alone are within the limit. The rest of the excess is removed from images.
     let reason = format!("a request may hold only {limit} images{}", if pages > 0 { " and pages" } else { "" });
-    let shed_documents = Shedding::new(conversation, &documents)?.take(of_documents.saturating_sub(limit), weight);
-    let left = of_documents - shed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
+    let removed_documents =
+        RemovalQueue::new(conversation, &documents)?.take(document_weight.saturating_sub(limit), weight);
+    let left = document_weight - removed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
     let excess = (images.len() as u64 + left).saturating_sub(limit);
-    let mut findings = stubs(context, &documents, &shed_documents, &reason)?;
+    let mut findings = stubs(context, &documents, &removed_documents, &reason)?;
     if excess > 0 {
-        let shed = Shedding::new(conversation, &images)?.take(excess, weight);
-        findings.extend(stubs(context, &images, &shed, &reason)?);
+        let removed = RemovalQueue::new(conversation, &images)?.take(excess, weight);
+        findings.extend(stubs(context, &images, &removed, &reason)?);
     }
     Ok(findings)
 }
 
-/// About how many bytes the first `parts` parts take in a request.
+/// Estimates the size in bytes of a request that holds the first `parts` parts.
 pub fn bytes(conversation: &Conversation, parts: usize) -> u64 {
     let own = conversation.blocks_before(parts).iter().filter(|block| !block.slot.is_nested);
     let unsent: u64 = conversation.parts[..parts].iter().flat_map(Part::unsent_bytes).sum();
-    own.map(|block| block.slot.span.len() as u64).sum::<u64>() - unsent + NOTE_BYTES * parts as u64
+    own.map(|block| block.slot.span.len() as u64).sum::<u64>() - unsent + PLACEHOLDER_BYTES * parts as u64
 }
 
+/// Finds a request with too many bytes, which causes HTTP 413, a bare "Bad Request" or a closed websocket. The fix
+/// removes duplicate media, compresses images and then removes the oldest. If the text alone is too large, the fix
+/// shortens the conversation instead.
 pub const SIZE: Rule = <Rule>::new(RuleName::RequestSize, TOO_LARGE, size).shortening_to(Limit::RequestBytes);
 
 const TOO_LARGE: &[Cause] = &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected];
 
 fn size(context: &RuleContext) -> Findings {
-    let (conversation, limit) = (context.conversation, context.limits[Limit::RequestBytes]);
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::RequestBytes];
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
@@ -77,7 +88,8 @@ fn size(context: &RuleContext) -> Findings {
         return Ok(Vec::new());
     }
     let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply);
-    // A server also hangs up in an outage, so that proves nothing if it has accepted a request over the limit.
+    // A server also disconnects in an outage, so a disconnect is ignored if the server has already accepted a request
+    // over the limit.
     let is_rejected = limit != conversation.api.limits[Limit::RequestBytes]
         || conversation.has_active_error(Cause::Over(Limit::RequestBytes))
         || conversation.has_active_error(Cause::BadRequest)
@@ -85,7 +97,7 @@ fn size(context: &RuleContext) -> Findings {
             && bytes(conversation, last_reply.unwrap_or(0)) <= limit);
     let reason = format!("a request may hold only {limit} bytes");
     if is_rejected {
-        shed(context, excess, &reason)
+        reduce_size(context, excess, &reason)
     } else if conversation.is_foreign || last_reply.is_some() {
         Ok(Vec::new())
     } else {
@@ -93,12 +105,13 @@ fn size(context: &RuleContext) -> Findings {
     }
 }
 
-/// What compressing it would save.
+/// Returns the bytes that compressing an image would save. Documents cannot be compressed.
 fn saving(media: &Media) -> u64 {
     if media.is_image { (media.len as u64).saturating_sub(SMALL_IMAGE) } else { 0 }
 }
 
-/// With no error, the limit may not be this endpoint's. So pictures are only compressed, and only if that is enough.
+/// Compresses large images, but only if that saves all of `excess`. This is used when there is no error: the endpoint
+/// may have a higher limit, so nothing is removed.
 fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
     let most_pixels = context.conversation.api.most_pixels_sent;
     let sent_len = |image: &Media| match image.size {
@@ -108,7 +121,8 @@ fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
     let saving = |image: &Media| sent_len(image).saturating_sub(SMALL_IMAGE);
     let images: Vec<_> = image::images(&context.conversation.blocks).collect();
     let unsent: u64 = images.iter().map(|(_, image)| image.len as u64 - sent_len(image)).sum();
-    let (mut excess, mut findings) = (excess.saturating_sub(unsent), Vec::new());
+    let mut excess = excess.saturating_sub(unsent);
+    let mut findings = Vec::new();
     if images.iter().map(|(_, image)| saving(image)).sum::<u64>() < excess {
         return Ok(findings);
     }
@@ -126,35 +140,38 @@ fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
     Ok(findings)
 }
 
-fn shed(context: &RuleContext, mut excess: u64, reason: &str) -> Findings {
-    let (conversation, limit) = (context.conversation, context.limits[Limit::RequestBytes]);
+/// Removes and compresses media to save `excess` bytes, once an error or the caller has confirmed the limit.
+fn reduce_size(context: &RuleContext, mut excess: u64, reason: &str) -> Findings {
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::RequestBytes];
     let mut sent = media(&conversation.blocks);
-    sent.retain(|(_, media)| media.len as u64 > NOTE_BYTES);
-    let whole = |media: &Media| media.len as u64 - NOTE_BYTES;
-    // Where the text alone is too much, giving up pictures would cure nothing. Cutting text takes more than a hang-up.
-    if sent.iter().map(|(_, media)| whole(media)).sum::<u64>() < excess {
+    sent.retain(|(_, media)| media.len as u64 > PLACEHOLDER_BYTES);
+    let removal_saving = |media: &Media| media.len as u64 - PLACEHOLDER_BYTES;
+    // If the text alone is over the limit, removing images cannot help. Text is cut only if the limit is certain, and a
+    // disconnect does not show that.
+    if sent.iter().map(|(_, media)| removal_saving(media)).sum::<u64>() < excess {
         let is_named = limit != conversation.api.limits[Limit::RequestBytes];
         let is_proved = is_named || conversation.has_active_error(Cause::Over(Limit::RequestBytes));
         return if is_proved { too_long::shorten_to_bytes(context, limit) } else { Ok(Vec::new()) };
     }
-    let hopeless: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
-    if !hopeless.is_empty() {
-        return hopeless.into_iter().map(|&(block, media)| stub(context, block, media, reason)).collect();
+    let never_fit: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
+    if !never_fit.is_empty() {
+        return never_fit.into_iter().map(|&(block, media)| stub(context, block, media, reason)).collect();
     }
 
-    // Repeats go first. Originals are removed only if compressing all the large pictures would not be enough.
-    let mut shedding = Shedding::new(conversation, &sent)?;
-    let repeats: u64 = shedding.repeats().map(|index| whole(sent[index].1)).sum();
-    let savings: u64 = shedding.originals().map(|index| saving(sent[index].1)).sum();
-    let shed = if excess <= repeats + savings {
-        shedding.take(excess.min(repeats), whole)
+    // Duplicates are removed first. Originals are removed only if compressing all the large images would not be enough.
+    let mut queue = RemovalQueue::new(conversation, &sent)?;
+    let duplicates: u64 = queue.duplicates().map(|index| removal_saving(sent[index].1)).sum();
+    let savings: u64 = queue.originals().map(|index| saving(sent[index].1)).sum();
+    let removed = if excess <= duplicates + savings {
+        queue.take(excess.min(duplicates), removal_saving)
     } else {
-        let of_repeats: u64 = shedding.repeats().map(|index| saving(sent[index].1)).sum();
-        shedding.take(excess - savings - of_repeats, |media| whole(media) - saving(media))
+        let duplicate_savings: u64 = queue.duplicates().map(|index| saving(sent[index].1)).sum();
+        queue.take(excess - savings - duplicate_savings, |media| removal_saving(media) - saving(media))
     };
-    excess = excess.saturating_sub(shed.iter().map(|&(index, _)| whole(sent[index].1)).sum());
-    let mut findings = stubs(context, &sent, &shed, reason)?;
-    for (block, image) in shedding.originals().map(|index| sent[index]).filter(|(_, media)| saving(media) > 0) {
+    excess = excess.saturating_sub(removed.iter().map(|&(index, _)| removal_saving(sent[index].1)).sum());
+    let mut findings = stubs(context, &sent, &removed, reason)?;
+    for (block, image) in queue.originals().map(|index| sent[index]).filter(|(_, media)| saving(media) > 0) {
         if excess == 0 {
             break;
         }
@@ -169,40 +186,42 @@ fn shed(context: &RuleContext, mut excess: u64, reason: &str) -> Findings {
     Ok(findings)
 }
 
-/// Pictures or documents in the order in which they are given up.
-struct Shedding<'a> {
-    sent: &'a [Sent<'a>],
-    /// For each of `sent`, the index of its first copy.
-    firsts: Vec<usize>,
-    /// The indexes of those not yet given up, next first.
+/// A queue of images or documents, in the order in which they are to be removed.
+struct RemovalQueue<'a> {
+    sent: &'a [MediaBlock<'a>],
+    /// For each entry of `sent`, this holds the index of the first entry with the same data.
+    first_copy: Vec<usize>,
+    /// The indexes into `sent` of the entries that have not been removed yet. The next to remove comes first.
     order: Vec<usize>,
 }
 
-impl<'a> Shedding<'a> {
-    fn new(conversation: &Conversation, sent: &'a [Sent<'a>]) -> Result<Self> {
-        let firsts = first_copies(&InFile { conversation, sent }, sent.len())?;
-        let mut last_copies = firsts.clone();
-        for (index, &first) in firsts.iter().enumerate() {
+impl<'a> RemovalQueue<'a> {
+    fn new(conversation: &Conversation, sent: &'a [MediaBlock<'a>]) -> Result<Self> {
+        let first_copy = first_copies(&TranscriptPayloads { conversation, sent }, sent.len())?;
+        let mut last_copies = first_copy.clone();
+        for (index, &first) in first_copy.iter().enumerate() {
             last_copies[first] = index;
         }
-        let (mut order, mut originals): (Vec<_>, Vec<_>) = (0..sent.len()).partition(|&index| firsts[index] != index);
-        // The newest repeat goes first, since a late edit invalidates less of the prompt cache. Then the originals go,
-        // starting with the one whose last copy is oldest.
+        let (mut order, mut originals): (Vec<_>, Vec<_>) =
+            (0..sent.len()).partition(|&index| first_copy[index] != index);
+        // The newest duplicate is removed first, since a late edit invalidates less of the prompt cache. The originals
+        // follow, starting with the one whose last copy is oldest.
         order.sort_by_key(|&index| Reverse(index));
         originals.sort_by_key(|&index| last_copies[index]);
         order.append(&mut originals);
-        Ok(Self { sent, firsts, order })
+        Ok(Self { sent, first_copy, order })
     }
 
-    fn repeats(&self) -> impl Iterator<Item = usize> {
-        self.order.iter().copied().filter(|&index| self.firsts[index] != index)
+    fn duplicates(&self) -> impl Iterator<Item = usize> {
+        self.order.iter().copied().filter(|&index| self.first_copy[index] != index)
     }
 
     fn originals(&self) -> impl Iterator<Item = usize> {
-        self.order.iter().copied().filter(|&index| self.firsts[index] == index)
+        self.order.iter().copied().filter(|&index| self.first_copy[index] == index)
     }
 
-    /// Gives up enough for their `weight` to cover `excess`. Returns each index, and whether an earlier copy stays.
+    /// Takes entries from the queue until their total `weight` reaches `excess`. Returns the index of each, and whether
+    /// an earlier copy of it stays in the conversation.
     fn take(&mut self, mut excess: u64, weight: impl Fn(&Media) -> u64) -> Vec<(usize, bool)> {
         let mut count = 0;
         while excess > 0 && count < self.order.len() {
@@ -211,16 +230,18 @@ impl<'a> Shedding<'a> {
         }
         let mut taken: Vec<_> = self.order.drain(..count).collect();
         taken.sort_unstable();
-        taken.iter().map(|&index| (index, taken.binary_search(&self.firsts[index]).is_err())).collect()
+        taken.iter().map(|&index| (index, taken.binary_search(&self.first_copy[index]).is_err())).collect()
     }
 }
 
-fn stubs(context: &RuleContext, sent: &[Sent], shed: &[(usize, bool)], reason: &str) -> Findings {
-    let (repeated, mut findings) = (format!("the same one is shown above, and {reason}"), Vec::new());
-    for &(index, is_shown) in shed {
+/// Replaces the `removed` entries with placeholders. An entry whose earlier copy stays needs no side file.
+fn stubs(context: &RuleContext, sent: &[MediaBlock], removed: &[(usize, bool)], reason: &str) -> Findings {
+    let repeated = format!("the same one is shown above, and {reason}");
+    let mut findings = Vec::new();
+    for &(index, is_shown) in removed {
         let (block, media) = sent[index];
         findings.push(if is_shown {
-            stub_naming(context, block, media, &repeated, None)
+            stub_with_path(context, block, media, &repeated, None)
         } else {
             stub(context, block, media, reason)?
         });
@@ -228,13 +249,14 @@ fn stubs(context: &RuleContext, sent: &[Sent], shed: &[(usize, bool)], reason: &
     Ok(findings)
 }
 
-struct InFile<'a> {
+/// Reads media data from the transcript, so that `first_copies` can find duplicates.
+struct TranscriptPayloads<'a> {
     conversation: &'a Conversation<'a>,
-    sent: &'a [Sent<'a>],
+    sent: &'a [MediaBlock<'a>],
 }
 
-impl InFile<'_> {
-    /// The base64 text; the whole block where it only names a URL.
+impl TranscriptPayloads<'_> {
+    /// Returns the entry's base64 text, or the JSON of its whole block if it only refers to a URL.
     fn text(&self, index: usize) -> Result<Vec<u8>> {
         let (block, media) = self.sent[index];
         let span = if media.is_inline && !media.data.is_empty() { &media.data } else { &block.slot.span };
@@ -244,7 +266,7 @@ impl InFile<'_> {
     }
 }
 
-impl Payloads for InFile<'_> {
+impl Payloads for TranscriptPayloads<'_> {
     type Error = Error;
 
     fn length(&self, index: usize) -> Result<usize> {
@@ -266,7 +288,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn a_repeat_goes_before_an_older_image() {
+    fn a_duplicate_is_removed_before_an_older_image() {
         let given = [user([png_block(8), png_block(9), png_block(9)])];
         let placeholder = text("[image removed: the same one is shown above, and a request may hold only 2 images]");
         let error = Some("too many images and documents: 3 + 0 > 2");

@@ -1,4 +1,5 @@
-//! Saves what a rule takes out in side files, from which the model can read it back.
+//! Saves removed content in side files, from which the model can read it back, and builds the findings that replace an
+//! image or a document with a placeholder.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -8,7 +9,7 @@ use crate::error::Result;
 use crate::jsonl::Value;
 use crate::placeholder::{Placeholder, Subject};
 
-/// `threadmend-<hash>.<ending>`, and the separator before it.
+/// The length of `threadmend-<hash>.<extension>` plus the path separator before it.
 const NAME_BYTES: usize = 33;
 
 pub struct SideFile {
@@ -17,10 +18,11 @@ pub struct SideFile {
     pub content: Vec<u8>,
 }
 
+/// Collects the side files of one finding. Nothing reaches the disk until the repair is applied.
 pub struct SideFileWriter<'a, 'b> {
     context: &'b RuleContext<'a>,
     files: Vec<SideFile>,
-    /// Content that leaves no placeholder which could name a file. It is saved together in one.
+    /// Removed text that leaves no placeholder behind to hold a path. All of it is saved in one file.
     unnamed: String,
 }
 
@@ -29,35 +31,36 @@ impl<'a, 'b> SideFileWriter<'a, 'b> {
         Self { context, files: Vec::new(), unnamed: String::new() }
     }
 
-    /// Whether there is a folder to save to.
-    pub fn are_kept(&self) -> bool {
+    /// Returns whether there is a folder to save to. If there is none, the `save` methods do nothing.
+    pub fn has_folder(&self) -> bool {
         self.context.side_folder.is_some()
     }
 
-    /// How much a side file's path adds to a note.
+    /// Returns the number of bytes that a side file's path adds to a placeholder.
     pub fn path_bytes(&self) -> usize {
         self.context.side_folder.map_or(0, |folder| folder.as_os_str().len() + NAME_BYTES)
     }
 
-    /// Returns the file's path.
+    /// Saves `text` and returns the side file's path.
     pub fn save_text(&mut self, text: &str) -> Option<String> {
-        if !self.are_kept() {
+        if !self.has_folder() {
             return None;
         }
         self.save(text.as_bytes().to_vec(), "txt")
     }
 
-    /// Returns the file's path. An error page that was saved as a picture is not worth a file.
+    /// Saves an image or a document and returns the side file's path. Text that only claims to be an image, such as an
+    /// HTML error page, is not saved.
     pub fn save_media(&mut self, block: Block, media: &Media) -> Result<Option<String>> {
         let conversation = self.context.conversation;
-        if !self.are_kept() {
+        if !self.has_folder() {
             return Ok(None);
         }
         if !media.is_inline {
             return Ok(self.save_text(&conversation.read(block, |value| value.to_words())?));
         }
         let bytes = conversation.decode(block, media)?;
-        let ending = match media.format {
+        let extension = match media.format {
             Some(format) if media.is_whole => format.media_type().strip_prefix("image/"),
             Some(_) => Some("bin"),
             None if bytes.starts_with(b"%PDF") => Some("pdf"),
@@ -67,11 +70,11 @@ impl<'a, 'b> SideFileWriter<'a, 'b> {
                 Err(_) => Some("bin"),
             },
         };
-        Ok(ending.and_then(|ending| self.save(bytes, ending)))
+        Ok(extension.and_then(|extension| self.save(bytes, extension)))
     }
 
-    fn save(&mut self, content: Vec<u8>, ending: &str) -> Option<String> {
-        let name = format!("threadmend-{:016x}.{ending}", xxh3_64(&content));
+    fn save(&mut self, content: Vec<u8>, extension: &str) -> Option<String> {
+        let name = format!("threadmend-{:016x}.{extension}", xxh3_64(&content));
         let path = self.context.side_folder?.join(&name).to_string_lossy().into_owned();
         self.files.push(SideFile { name, content });
         Some(path)
@@ -79,7 +82,7 @@ impl<'a, 'b> SideFileWriter<'a, 'b> {
 
     /// Saves the text that `read` finds in a block which is removed without a placeholder.
     pub fn save_unnamed(&mut self, block: Block, read: impl FnOnce(Value) -> Option<String>) -> Result<()> {
-        if self.are_kept()
+        if self.has_folder()
             && let Some(text) = self.context.conversation.read(block, read)?
         {
             self.unnamed.extend([&text, "\n\n"]);
@@ -100,32 +103,37 @@ pub fn subject_of(media: &Media) -> Subject {
     if media.is_image { Subject::Image } else { Subject::Document }
 }
 
-/// Replaces a picture or a document with a note that tells the model what went, why, and where it is now.
+/// Replaces an image or a document with a placeholder that tells the model what was removed, why, and where it is
+/// saved.
 pub fn stub(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
-    let mut side_file_writer = SideFileWriter::new(context);
-    let mut finding = stub_naming(context, block, media, reason, side_file_writer.save_media(block, media)?);
-    finding.fixes.extend(side_file_writer.into_fixes());
+    let mut writer = SideFileWriter::new(context);
+    let mut finding = stub_with_path(context, block, media, reason, writer.save_media(block, media)?);
+    finding.fixes.extend(writer.into_fixes());
     Ok(finding)
 }
 
-/// Like `stub`, for one that no endpoint would take as it stands. The journal keeps it.
+/// Replaces an invalid image or document with a placeholder. Only a scrub saves it to a side file, since no endpoint
+/// would accept it; the undo journal keeps it in any case.
 pub fn stub_unfit(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
     if context.is_scrub {
         stub(context, block, media, reason)
     } else {
-        Ok(stub_naming(context, block, media, reason, None))
+        Ok(stub_with_path(context, block, media, reason, None))
     }
 }
 
-pub fn stub_naming(
+/// Replaces an image or a document with a placeholder that gives the path `saved_to`. This function saves nothing.
+pub fn stub_with_path(
     context: &RuleContext,
     block: Block,
     media: &Media,
     reason: &str,
     saved_to: Option<String>,
 ) -> Finding {
-    let fault = format!("{} is refused: {reason}", if media.is_image { "a picture" } else { "a document" });
-    let cure = if saved_to.is_some() { "moves it to tool-results/" } else { "puts a note in its place" };
+    // The placeholder keeps the wording that transcripts already hold, but reports say "image".
+    let noun = if media.is_image { "an image" } else { "a document" };
+    let fault = format!("{noun} cannot be sent: {}", reason.replace("picture", "image"));
+    let action = if saved_to.is_some() { "moves it to tool-results/" } else { "replaces it with a placeholder" };
     let placeholder = Placeholder::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
-    Finding::of_block(context.conversation, block, &fault, cure, BlockChange::ToText(placeholder.to_string()))
+    Finding::of_block(context.conversation, block, &fault, action, BlockChange::ToText(placeholder.to_string()))
 }

@@ -1,15 +1,18 @@
-//! Text that is not Unicode.
+//! The rule for text that is not valid Unicode.
 
 use super::{Finding, Findings, PartChange, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 
+/// Finds lone UTF-16 surrogates, which a client leaves when it truncates text in the middle of an emoji. They cause "no
+/// low surrogate in string". The fix replaces each with U+FFFD.
 pub const RULE: Rule = <Rule>::new(RuleName::LoneSurrogate, &[Cause::Surrogate], lone_surrogate).universal();
 
 fn lone_surrogate(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
-    let (fault, cure) = ("text holds half of a character, left by a cut through an emoji", "writes U+FFFD for it");
+    let fault = "text contains half of a Unicode character, such as a truncated emoji";
+    let action = "replaces it with U+FFFD";
     let affected = (0..conversation.parts.len()).filter(|&part| conversation.parts[part].has_lone_surrogate);
-    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, cure, PartChange::FixSurrogates)).collect())
+    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, action, PartChange::FixSurrogates)).collect())
 }
 
 #[cfg(test)]

@@ -1,23 +1,25 @@
-//! Thinking that the API refuses. Only the API can make a signature, so such thinking can only be removed.
+//! Rules for thinking blocks that the API rejects. Only the API can sign thinking, so the only fix is to remove it.
 
 use super::{Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Shape};
 use crate::placeholder::{Placeholder, Subject};
 
+/// Returns a finding that removes each of the thinking `blocks`.
 pub fn remove<'a>(context: &RuleContext, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
     Ok(blocks
         .map(|block| Finding::removal(context.conversation, block, fault, Placeholder::removed(Subject::Thinking)))
         .collect())
 }
 
-/// Whether the block is thinking whose signature an edit to anything before it would invalidate.
+/// Returns whether the block is signed thinking that any earlier edit in the conversation would invalidate.
 pub fn is_bound(conversation: &Conversation, block: Block) -> bool {
     let is_signed = matches!(block.shape(), Shape::Thinking { is_signed: true, .. });
     is_signed && conversation.api.binds_thinking && !conversation.part_of(block).is_foreign
 }
 
-/// A gateway drops unsigned thinking, and so can refuse the reply that it has emptied.
+/// Finds thinking that has no signature or has damaged text, which causes "signature: Field required". The fix removes
+/// it. `EmptyContent` is a cause too, because a gateway may drop such thinking and then reject the empty reply.
 pub const UNSIGNED: Rule = Rule::new(
     RuleName::ThinkingSignature,
     &[Cause::InvalidSignature, Cause::MissingSignature, Cause::EmptyContent],
@@ -28,29 +30,29 @@ pub const UNSIGNED: Rule = Rule::new(
 /// thinking is removed only after an error.
 fn unsigned(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
-    let is_refused = conversation.has_active_error(Cause::InvalidSignature)
+    let is_rejected = conversation.has_active_error(Cause::InvalidSignature)
         || conversation.has_active_error(Cause::MissingSignature);
-    let is_unsound = |shape: &Shape| {
+    let is_invalid = |shape: &Shape| {
         matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
     };
     let is_at_fault =
-        |block: &Block| is_refused || !(conversation.is_foreign || conversation.part_of(*block).is_foreign);
+        |block: &Block| is_rejected || !(conversation.is_foreign || conversation.part_of(*block).is_foreign);
     remove(
         context,
-        conversation.blocks_where(is_unsound).filter(is_at_fault),
-        "thinking has no signature that could hold",
+        conversation.blocks_where(is_invalid).filter(is_at_fault),
+        "a thinking block has no valid signature",
     )
 }
 
-pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], refused);
+/// Removes all thinking that was sent before an "Invalid `signature`" error. The bad block cannot be singled out: the
+/// API names only the first one, by its index in the request, and the transcript does not show that index.
+pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], rejected);
 
-/// Removes all thinking before the error. The API names only the first bad block, and by its index in the client's
-/// request, which the transcript does not show.
-fn refused(context: &RuleContext) -> Findings {
+fn rejected(context: &RuleContext) -> Findings {
     let Some(error) = context.conversation.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
     let sent = context.conversation.blocks_before(error.parts).iter().copied();
     let thinking = sent.filter(|block| matches!(block.shape(), Shape::Thinking { .. }));
-    remove(context, thinking, "thinking has a signature that the API has refused")
+    remove(context, thinking, "the API rejected a thinking signature, which may be this block's")
 }
 
 #[cfg(test)]
@@ -59,7 +61,7 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn unsigned_thinking_goes_once_its_turn_is_over() {
+    fn unsigned_thinking_is_removed_once_its_turn_is_over() {
         let given = [user([text("q")]), reply([thinking(""), text("a")]), user([text("more")])];
         assert_eq!(request(RuleName::ThinkingSignature, &given, None)[1], reply([text("a")]));
     }
@@ -77,7 +79,7 @@ mod tests {
     }
 
     #[test]
-    fn signed_thinking_goes_only_after_an_error() {
+    fn signed_thinking_is_removed_only_after_an_error() {
         let given = [user([text("q")]), reply([thinking("sig"), text("a")]), user([text("more")])];
         assert_eq!(request(RuleName::ThinkingRefused, &given, None), given);
         let error = Some("Invalid `signature` in `thinking` block");

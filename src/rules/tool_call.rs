@@ -1,4 +1,4 @@
-//! Calls that are malformed in themselves.
+//! Rules for tool calls that have an invalid name or input.
 
 use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
@@ -8,15 +8,19 @@ use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::limits::Limit;
 use crate::placeholder::{Placeholder, Subject};
 
-/// How many bytes are kept of an input that is too long.
+/// The number of bytes that are kept from the start of an input that is too long.
 const START_OF_INPUT: usize = 400;
 
+/// Finds tool calls whose name is missing, too long or has invalid characters, which cause errors such as
+/// `tool_use.name: String should have at most 200 characters`. The fix shortens the name and replaces invalid
+/// characters with `_`. A missing name becomes "unknown".
 pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
 
 fn name(context: &RuleContext) -> Findings {
-    let (conversation, limit) = (context.conversation, context.limits[Limit::ToolName]);
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::ToolName];
     let is_strict = context.is_strict_about(Cause::ToolName) || context.is_strict_about(Cause::Over(Limit::ToolName));
-    let is_refused = |shape: &Shape| match *shape {
+    let is_invalid = |shape: &Shape| match *shape {
         Shape::Call { side: Side::Client, name_len, has_legal_name, .. } => {
             name_len == 0 || (is_strict && (!has_legal_name || u64::from(name_len) > limit))
         }
@@ -27,20 +31,23 @@ fn name(context: &RuleContext) -> Findings {
         let is_legal = matches!(call.shape(), Shape::Call { has_legal_name: true, .. });
         let legal = |c: char| if is_legal || c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let name = old.as_deref().unwrap_or("unknown").chars().map(legal).take(limit as usize).collect();
-        let (fault, cure) = match old {
-            None => ("a tool call has no name".to_owned(), "gives it one"),
+        let (fault, action) = match old {
+            None => ("a tool call has no name".to_owned(), "names it \"unknown\""),
             Some(_) if is_legal => (format!("a tool's name is over {limit} characters"), "shortens it"),
-            Some(_) => ("a tool's name has characters that the API refuses".to_owned(), "replaces them"),
+            Some(_) => ("a tool's name has characters that the API rejects".to_owned(), "replaces them"),
         };
-        Ok(Finding::of_block(conversation, call, &fault, cure, BlockChange::Name(name)))
+        Ok(Finding::of_block(conversation, call, &fault, action, BlockChange::Name(name)))
     };
-    conversation.blocks_where(is_refused).map(rename).collect()
+    conversation.blocks_where(is_invalid).map(rename).collect()
 }
 
+/// Finds tool inputs that are not a valid object or are too long, which cause "Input should be a valid dictionary" or
+/// "string too long". The fix converts the input to an object, and keeps only the start of one that is too long.
 pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
 
 fn input(context: &RuleContext) -> Findings {
-    let (conversation, limit) = (context.conversation, context.limits[Limit::ToolInput]);
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::ToolInput];
     let is_strict = context.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
     for &call in &conversation.blocks {
@@ -50,7 +57,7 @@ fn input(context: &RuleContext) -> Findings {
             continue;
         }
         findings.extend(conversation.read_member(call, Member::Input, |input| {
-            let (fault, cure, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
+            let (fault, action, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
                     let placeholder = Placeholder::removed_because(
                         Subject::MostOfText,
@@ -60,19 +67,19 @@ fn input(context: &RuleContext) -> Findings {
                         r#"{{"raw":{}}}"#,
                         quote(&format!("{} {placeholder}", fit::head(&text, START_OF_INPUT)))
                     );
-                    ("a tool call's input is longer than the API takes", "keeps only its start", json)
+                    ("a tool call's input is longer than the API allows", "keeps only its start", json)
                 }
                 None if has_legal_input => return None,
-                None => ("a tool call's input is not an object that the API takes", "makes it one", as_object(input)),
+                None => ("a tool call's input is not a valid object", "converts it to one", as_object(input)),
             };
-            Some(Finding::of_block(conversation, call, fault, cure, BlockChange::Input(json)))
+            Some(Finding::of_block(conversation, call, fault, action, BlockChange::Input(json)))
         })?);
     }
     Ok(findings)
 }
 
-/// Makes `input` an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. An input that
-/// is an object already was refused for an overlong key, so only its start is kept.
+/// Converts `input` to an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. If the
+/// input is already an object, its fault is an overlong key, so only the start of its JSON is kept.
 fn as_object(input: Value) -> String {
     let text = input.text().unwrap_or_default();
     match Parser::default().parse(text.as_bytes()) {

@@ -1,4 +1,5 @@
-//! Blocks of a type that the endpoint does not take. New types appear all the time, so only an error shows that.
+//! Rules for blocks of a type that the endpoint does not support. The APIs often gain new types, so a type counts as
+//! unsupported only after an API error says so.
 
 use foldhash::HashSet;
 
@@ -10,19 +11,22 @@ use crate::jsonl;
 use crate::limits::Limit;
 use crate::placeholder::Placeholder;
 
+/// Finds blocks of the type named in an "Input tag 'X' found" or "unknown variant" error, except images and documents.
+/// The fix converts a block that has text to a text block, and removes any other.
 pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], unknown_block);
 
 fn unknown_block(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     for block in rejected_blocks(context.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
-        let words = context.conversation.read(block, |value| value.get(key).text())?;
-        findings.push(as_text_or_nothing(context, block, words, "a block is of a type that the API refuses"));
+        let text = context.conversation.read(block, |value| value.get(key).text())?;
+        findings.push(as_text_or_nothing(context, block, text, "a block has a type that the API rejects"));
     }
     Ok(findings)
 }
 
-/// Images and documents are valid content that another model would accept, so removing them counts as shortening.
+/// Finds images and documents that the model does not support, after an error such as "does not support image input".
+/// The fix replaces them with placeholders. Another model would accept them, so this counts as shortening.
 pub const MEDIA: Rule = <Rule>::new(RuleName::UnknownBlock, &[Cause::UnknownBlock, Cause::NoImages], unsupported_media)
     .shortening_to(Limit::Images);
 
@@ -30,15 +34,14 @@ fn unsupported_media(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
     let mut blocks = rejected_blocks(conversation)?;
     if conversation.has_active_error(Cause::NoImages) {
-        let is_image = |shape: &Shape| shape.media().is_some_and(|media| media.is_image);
-        blocks.retain(|block| !is_image(block.shape()));
-        blocks.extend(conversation.blocks_where(is_image));
+        blocks.retain(|block| !block.shape().is_image());
+        blocks.extend(conversation.blocks_where(Shape::is_image));
     }
     let remove = |block: Block| Some(stub(context, block, block.shape().media()?, "this endpoint takes none"));
     blocks.into_iter().filter_map(remove).collect()
 }
 
-/// The blocks of the types that active errors name.
+/// Returns the blocks whose type is named in an active error.
 fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>> {
     // Only the first quoted name is the rejected type. The error goes on to list the types that are allowed.
     let types: HashSet<_> = conversation
@@ -64,11 +67,16 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
     Ok(blocks)
 }
 
-pub fn as_text_or_nothing(context: &RuleContext, block: Block, words: Option<String>, fault: &str) -> Finding {
-    match words {
-        Some(words) if !jsonl::is_blank(&words) => {
-            Finding::of_block(context.conversation, block, fault, "makes it a text", BlockChange::ToText(words))
-        }
+/// Returns a finding that converts the block to `text`, or removes the block if `text` is missing or blank.
+pub fn as_text_or_nothing(context: &RuleContext, block: Block, text: Option<String>, fault: &str) -> Finding {
+    match text {
+        Some(text) if !jsonl::is_blank(&text) => Finding::of_block(
+            context.conversation,
+            block,
+            fault,
+            "converts it to a text block",
+            BlockChange::ToText(text),
+        ),
         _ => Finding::removal(context.conversation, block, fault, Placeholder::NoContent),
     }
 }
@@ -81,14 +89,14 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn only_the_type_that_the_error_refuses_goes() {
+    fn only_the_type_that_the_error_names_is_changed() {
         let given = [user([json!({"type": "novel", "text": "words"}), png_block(8)])];
         let error = Some("Input tag 'novel' found using 'type' does not match any of the expected tags: 'image'");
         assert_eq!(request(RuleName::UnknownBlock, &given, error), [user([text("words"), png_block(8)])]);
     }
 
     #[test]
-    fn a_model_that_takes_no_images_costs_nothing_else() {
+    fn only_images_are_removed_for_a_model_without_image_support() {
         let given = [user([json!({"type": "novel"}), png_block(8)])];
         let repaired = request(RuleName::UnknownBlock, &given, Some("this model does not support image input"));
         assert_eq!(repaired, [user([json!({"type": "novel"}), text("[image removed: this endpoint takes none]")])]);

@@ -1,18 +1,19 @@
-//! The two steps that turn content into plain text, which loses none of its words.
+//! Steps 1 and 4 of the last resort, which convert items, tool calls and tool results to plain text and keep their
+//! text.
 
 use foldhash::HashSet;
 
-use super::losses::Losses;
+use super::changes::StepChanges;
 use crate::conversation::{Block, Member, Shape};
 use crate::error::Result;
 use crate::fit;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{BlockChange, Finding, Fix, PartChange, RuleContext};
 
-/// Turns each item of a type that few endpoints know into a message.
-pub fn unusual_items(context: &RuleContext) -> Result<Option<Finding>> {
+/// Converts each Codex item of a type that few endpoints support into a plain message.
+pub fn nonstandard_items(context: &RuleContext) -> Result<Option<Finding>> {
     let conversation = context.conversation;
-    let mut losses = Losses::new(context);
+    let mut changes = StepChanges::new(context);
     let mut unusual_calls = HashSet::default();
     for (index, part) in conversation.parts.iter().enumerate() {
         // A local shell call has an ordinary output, which the client would drop once its call is a message.
@@ -30,41 +31,44 @@ pub fn unusual_items(context: &RuleContext) -> Result<Option<Finding>> {
         let blocks = conversation.blocks_of(index);
         let placeholder = match blocks {
             [call] if part.is_real_reply => call_as_text(context, *call)?,
-            _ => output_as_text(context, blocks, &mut losses)?,
+            _ => output_as_text(context, blocks, &mut changes)?,
         };
-        losses.add("unusual item", Fix::Part { part: index, change: PartChange::ToMessage(placeholder.to_string()) });
+        changes.add(
+            "non-standard item",
+            Fix::Part { part: index, change: PartChange::ToMessage(placeholder.to_string()) },
+        );
     }
-    Ok(losses.into_finding(|what| format!("turns {what} into plain text")))
+    Ok(changes.into_finding(|what| format!("converts {what} to plain text")))
 }
 
+/// Converts every tool call and tool result to a text block.
 pub fn calls_and_results(context: &RuleContext) -> Result<Option<Finding>> {
     let conversation = context.conversation;
-    let mut losses = Losses::new(context);
+    let mut changes = StepChanges::new(context);
     for (index, &block) in conversation.blocks.iter().enumerate() {
         let (noun, placeholder) = match block.shape() {
             Shape::Call { .. } => ("tool call", call_as_text(context, block)?),
             Shape::Result { .. } => {
-                let blocks = &conversation.blocks[index..=index + conversation.blocks_inside(index).len()];
-                ("tool result", output_as_text(context, blocks, &mut losses)?)
+                ("tool result", output_as_text(context, conversation.block_with_nested(index), &mut changes)?)
             }
             _ => continue,
         };
-        losses.add(noun, Fix::for_block(block, BlockChange::ToText(placeholder.to_string())));
+        changes.add(noun, Fix::for_block(block, BlockChange::ToText(placeholder.to_string())));
     }
-    Ok(losses.into_finding(|what| format!("turns calls and results into text ({what})")))
+    Ok(changes.into_finding(|what| format!("converts {what} to text")))
 }
 
 fn call_as_text(context: &RuleContext, call: Block) -> Result<Placeholder> {
     context.conversation.read(call, |call| {
         let [type_, name, input] =
-            [Member::Type, Member::Name, Member::Input].map(|member| (context.conversation.api.member)(call, member));
+            [Member::Type, Member::Name, Member::Input].map(|field| (context.conversation.api.member)(call, field));
         Placeholder::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
     })
 }
 
-/// `blocks` are a result and those inside it, or the blocks of a message from another agent. Their text is labelled,
-/// since bare text would pass for something that the user typed.
-pub fn output_as_text(context: &RuleContext, blocks: &[Block], losses: &mut Losses) -> Result<Placeholder> {
+/// Joins the text of `blocks`, which are a tool result with its nested blocks, or a message from another agent. The
+/// text gets a label so that the model does not mistake it for a prompt from the user.
+pub fn output_as_text(context: &RuleContext, blocks: &[Block], changes: &mut StepChanges) -> Result<Placeholder> {
     let conversation = context.conversation;
     let mut texts = Vec::new();
     let mut is_answer = false;
@@ -78,15 +82,15 @@ pub fn output_as_text(context: &RuleContext, blocks: &[Block], losses: &mut Loss
         is_answer |= conversation.is_typed_answer(block)?;
         texts.extend(match block.shape() {
             Shape::Result { is_empty: false, .. } if blocks.len() == 1 => {
-                Some(conversation.read_member(block, Member::Output, |output| output.to_words())?)
+                Some(conversation.read_as_text(block, Member::Output)?)
             }
             Shape::Result { .. } => None,
-            Shape::Media(media) => Some(losses.media_note(block, media)?.to_string()),
+            Shape::Media(media) => Some(changes.media_placeholder(block, media)?.to_string()),
             _ => conversation.read_member(block, Member::Text, |text| text.text())?,
         });
     }
     let mut text = texts.join("\n");
-    // A client that shortens an output does not shorten a message.
+    // The client truncates a long tool output but not a message, so the text must be truncated here.
     let limit = blocks.first().map_or(usize::MAX, |&block| conversation.part_of(block).output_limit as usize);
     if text.len() > limit {
         text = fit::clip(&text, limit, &Placeholder::removed(Subject::MostOfOutput).to_string());

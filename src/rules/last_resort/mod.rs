@@ -1,8 +1,12 @@
-//! The way out of a rejection that no rule fixes. It reads nothing of the error: each run gives up the next kind of
-//! content, and the endpoint has the last word. What was typed and said always stays.
+//! The last resort, for an API error that no rule can fix.
+//!
+//! The last resort ignores the error message. Each run takes the first of `STEPS` that changes something, and the user
+//! then resumes the session to see whether the API accepts it. The text of prompts and replies is never removed.
+//!
+//! `as_text`, `untried` and `plain` hold the first four steps, and `changes` collects the fixes of a step.
 
 mod as_text;
-mod losses;
+mod changes;
 mod plain;
 mod untried;
 
@@ -10,14 +14,15 @@ use super::{Finding, Findings, Rule, RuleContext, RuleName, too_long};
 use crate::conversation::Conversation;
 use crate::error::Result;
 
-const FAULT: &str = "the conversation is refused, and no rule knows why";
+const FAULT: &str = "the API rejects the conversation for an unknown reason";
 
-type Step = fn(&RuleContext) -> Result<Option<Finding>>;
+type StepFn = fn(&RuleContext) -> Result<Option<Finding>>;
 
-/// From the least loss to the most. Each finds nothing to do a second time, except the last.
-const STEPS: [Step; 5] = [as_text::unusual_items, untried::step, plain::step, as_text::calls_and_results, halve];
+/// The steps, ordered by how much they remove. Only the last one can change something again on a second run.
+const STEPS: [StepFn; 5] = [as_text::nonstandard_items, untried::step, plain::step, as_text::calls_and_results, halve];
 
-/// No agent lists it. The engine runs it once, on request, when the listed rules have found nothing.
+/// Handles any API error that no other rule explains, by taking the next of `STEPS`. This rule is in no agent's list:
+/// the engine runs it once, if the caller asks for it and the listed rules have found nothing.
 pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], first_step_that_changes_something);
 
 fn first_step_that_changes_something(context: &RuleContext) -> Findings {
@@ -30,20 +35,21 @@ fn first_step_that_changes_something(context: &RuleContext) -> Findings {
     Ok(Vec::new())
 }
 
-/// The text of a message that can take the place of the output in `part`.
+/// Returns the text of a plain message that can replace the tool output in `part`.
 pub fn output_as_message(context: &RuleContext, part: usize) -> Result<String> {
     let blocks = context.conversation.blocks_of(part);
-    Ok(as_text::output_as_text(context, blocks, &mut losses::Losses::new(context))?.to_string())
+    Ok(as_text::output_as_text(context, blocks, &mut changes::StepChanges::new(context))?.to_string())
 }
 
-/// What was added after the first error did not cause it, and a client adds something on every resume.
-fn parts_first_refused(conversation: &Conversation) -> usize {
+/// Returns the number of parts in the first rejected request. Later parts cannot have caused the error, and a client
+/// adds some on every resume.
+fn parts_in_first_rejected_request(conversation: &Conversation) -> usize {
     let first_error = conversation.recent_errors().find(|error| error.cause.may_be_in_history());
     first_error.map_or(conversation.parts.len(), |error| error.parts)
 }
 
 fn halve(context: &RuleContext) -> Result<Option<Finding>> {
-    too_long::halve(context, &format!("{FAULT}, so its size is the last suspect"))
+    too_long::halve(context, &format!("{FAULT}, and it may be too large"))
 }
 
 #[cfg(test)]
@@ -58,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn each_run_takes_one_step_and_the_words_stay() {
+    fn each_run_takes_one_step_and_keeps_prompts_and_replies() {
         let long = "line ".repeat(2000);
         let given = [
             user([text("q"), png_block(8)]),
@@ -85,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn a_conversation_of_words_alone_is_left_as_it_is() {
+    fn a_conversation_of_only_prompts_and_replies_is_unchanged() {
         let given = [user([text(&"q ".repeat(9000))]), reply([text(&"a ".repeat(9000))]), user([text("more")])];
         assert_eq!(step(&given), given);
     }

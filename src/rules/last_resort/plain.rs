@@ -1,78 +1,85 @@
-//! The second step: all that is unusual goes, wherever it stands. Text, calls and results are left, in their plainest form.
+//! Step 3 of the last resort, which reduces the whole conversation to text, tool calls and tool results. It removes all
+//! other blocks, optional fields and control characters.
 
-use super::losses::Losses;
-use super::{FAULT, parts_first_refused};
+use super::changes::StepChanges;
+use super::{FAULT, parts_in_first_rejected_request};
 use crate::conversation::{Api, Block, Conversation};
 use crate::error::Result;
 use crate::jsonl::{self, Value};
 use crate::rules::{BlockChange, Finding, Fix, PartChange, RecordChange, RuleContext, Site};
 
-const SPARE_MEMBERS: &str = "needless member";
+const OPTIONAL_FIELD: &str = "non-standard field";
 
 pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
-    let (conversation, mut losses) = (context.conversation, Losses::new(context));
-    let refused = parts_first_refused(conversation);
-    for part in 0..refused {
-        make_plain(conversation, part, &mut losses)?;
+    let conversation = context.conversation;
+    let mut changes = StepChanges::new(context);
+    let rejected = parts_in_first_rejected_request(conversation);
+    for part in 0..rejected {
+        make_plain(conversation, part, &mut changes)?;
     }
-    // Each new prompt brings needless members of its own, so taking those would keep this step from ever ending.
-    take_unusual(&conversation.blocks[conversation.blocks_before(refused).len()..], &mut losses)?;
-    let finding = losses.into_finding(|what| format!("gives up all that is unusual ({what})"));
-    Ok(finding.or_else(|| without_sealed_summaries(conversation)))
+    // Later parts keep their fields. Each new prompt has optional fields too, so this step would otherwise always find
+    // something, and the next step would never run.
+    keep_basic_blocks(&conversation.blocks[conversation.blocks_before(rejected).len()..], &mut changes)?;
+    let finding = changes.into_finding(|what| format!("removes {what}"));
+    Ok(finding.or_else(|| remove_encrypted_summaries(conversation)))
 }
 
-/// This has a run to itself, since it brings back turns that the rest of the step has not seen.
-fn without_sealed_summaries(conversation: &Conversation) -> Option<Finding> {
+/// Removes Codex's encrypted summaries. This happens in a separate run, because it brings back earlier turns that the
+/// rest of the step has not checked.
+fn remove_encrypted_summaries(conversation: &Conversation) -> Option<Finding> {
     let records = &conversation.sealed_summaries;
     let fixes = records.iter().map(|&record| Fix::Record { record, change: RecordChange::Remove }).collect();
-    let cure = "gives up its encrypted summary, which brings back the turns before that; it is kept for an undo";
-    Some(Finding::new(Site::Record(*records.last()?), FAULT, cure, fixes))
+    let action = "removes the encrypted summary, so the earlier turns are sent again; an undo restores the summary";
+    Some(Finding::new(Site::Record(*records.last()?), FAULT, action, fixes))
 }
 
-/// Returns the blocks that are left. What is inside a block goes with it.
-fn take_unusual<'a>(blocks: &[Block<'a>], losses: &mut Losses) -> Result<Vec<Block<'a>>> {
-    let (mut left, mut is_outer_taken) = (Vec::new(), false);
+/// Removes all but the basic blocks, and returns those that remain. A nested block is removed with its outer block.
+fn keep_basic_blocks<'a>(blocks: &[Block<'a>], changes: &mut StepChanges) -> Result<Vec<Block<'a>>> {
+    let mut left = Vec::new();
+    let mut is_outer_removed = false;
     for &block in blocks {
-        let is_taken = (block.slot.is_nested && is_outer_taken) || losses.take_if_unusual(block)?;
+        let is_removed = (block.slot.is_nested && is_outer_removed) || changes.remove_unless_basic(block)?;
         if !block.slot.is_nested {
-            is_outer_taken = is_taken;
+            is_outer_removed = is_removed;
         }
-        if !is_taken {
+        if !is_removed {
             left.push(block);
         }
     }
     Ok(left)
 }
 
-fn make_plain(conversation: &Conversation, part: usize, losses: &mut Losses) -> Result<()> {
-    let (blocks, mut controls) = (conversation.blocks_of(part), 0);
-    for block in take_unusual(blocks, losses)? {
-        let spare = conversation.read(block, |value| {
+fn make_plain(conversation: &Conversation, part: usize, changes: &mut StepChanges) -> Result<()> {
+    let blocks = conversation.blocks_of(part);
+    let mut controls = 0;
+    for block in keep_basic_blocks(blocks, changes)? {
+        let optional = conversation.read(block, |value| {
             if !block.slot.is_nested {
                 controls += jsonl::control_escapes(value.raw()).count();
             }
-            spare_members(conversation.api, value)
+            optional_fields(conversation.api, value)
         })?;
-        if !spare.is_empty() {
-            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::for_block(block, BlockChange::Forget(spare)));
+        if !optional.is_empty() {
+            changes.add_many(optional.len(), OPTIONAL_FIELD, Fix::for_block(block, BlockChange::Forget(optional)));
         }
     }
     if controls > 0 {
-        losses.add_many(controls, "control character", Fix::Part { part, change: PartChange::EscapeControls });
+        changes.add_many(controls, "control character", Fix::Part { part, change: PartChange::EscapeControls });
     }
     if let Some(item) = conversation.parts[part].item.map(|(start, end)| start..end)
         && !blocks.iter().any(|block| block.slot.span == item)
     {
-        let spare =
-            conversation.read_span(&conversation.parts[part], item, |item| spare_members(conversation.api, item))?;
-        if !spare.is_empty() {
-            losses.add_many(spare.len(), SPARE_MEMBERS, Fix::Part { part, change: PartChange::Forget(spare) });
+        let optional =
+            conversation.read_span(&conversation.parts[part], item, |item| optional_fields(conversation.api, item))?;
+        if !optional.is_empty() {
+            changes.add_many(optional.len(), OPTIONAL_FIELD, Fix::Part { part, change: PartChange::Forget(optional) });
         }
     }
     Ok(())
 }
 
-fn spare_members(api: &Api, object: Value) -> Vec<String> {
+/// Returns the names of the fields of `object` that the API does not require.
+fn optional_fields(api: &Api, object: Value) -> Vec<String> {
     let Some(needed) = object.get("type").bytes().and_then(|type_| (api.needed_members)(&type_)) else {
         return Vec::new();
     };

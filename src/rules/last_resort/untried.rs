@@ -1,7 +1,8 @@
-//! The first step: what came after the last accepted request is the first suspect.
+//! Step 2 of the last resort, which removes the tool results, attachments and long inputs that were added after the
+//! last accepted request. The API has never accepted that content, so it is the most likely cause of the error.
 
-use super::losses::Losses;
-use super::parts_first_refused;
+use super::changes::StepChanges;
+use super::parts_in_first_rejected_request;
 use crate::conversation::{Block, Conversation, Member, Shape, Side};
 use crate::error::Result;
 use crate::fit;
@@ -9,46 +10,48 @@ use crate::jsonl;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{BlockChange, Finding, Fix, RuleContext};
 
-/// A shorter input or injected text is a path, a command or a reminder, and stays.
+/// A tool input or injected text of up to this many bytes is kept, since it is usually a path, a command or a reminder.
 const LONGEST_KEPT: usize = 1024;
 
 pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
     let conversation = context.conversation;
     let start = conversation.last_reply().map_or(0, |reply| conversation.messages[reply].parts.start);
-    let end = parts_first_refused(conversation);
-    let (accepted, mut losses) = (conversation.blocks_before(start), Losses::new(context));
+    let end = parts_in_first_rejected_request(conversation);
+    let accepted = conversation.blocks_before(start);
+    let mut changes = StepChanges::new(context);
     for index in accepted.len()..conversation.blocks_before(end).len() {
         let block = conversation.blocks[index];
-        // Another provider refuses a call without its thinking.
+        // Other providers reject a tool call that has lost its thinking.
         let is_needed = conversation.is_foreign && matches!(block.shape(), Shape::Thinking { .. });
-        if block.slot.is_nested || is_needed || losses.take_if_unusual(block)? {
+        if block.slot.is_nested || is_needed || changes.remove_unless_basic(block)? {
             continue;
         }
         match block.shape() {
-            Shape::Result { .. } => take_result(conversation, index, &mut losses)?,
-            Shape::Call { .. } => take_input(conversation, block, &mut losses)?,
+            Shape::Result { .. } => remove_result(conversation, index, &mut changes)?,
+            Shape::Call { .. } => remove_input(conversation, block, &mut changes)?,
             Shape::Text { .. } if conversation.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
                 if conversation.note_in(block)?.is_some() {
                     continue;
                 }
-                let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
-                let placeholder = losses.placeholder(Subject::Block, &text);
-                losses.add("injected text", Fix::for_block(block, BlockChange::ToText(placeholder)));
+                let text = conversation.read_as_text(block, Member::Text)?;
+                let placeholder = changes.placeholder(Subject::Block, &text);
+                changes.add("injected text", Fix::for_block(block, BlockChange::ToText(placeholder)));
             }
             _ => {}
         }
     }
     for &block in accepted {
-        if matches!(block.shape(), Shape::Call { side: Side::Server, id, .. } if losses.server_results.contains(id)) {
-            losses.take_if_unusual(block)?;
+        if matches!(block.shape(), Shape::Call { side: Side::Server, id, .. } if changes.server_results.contains(id)) {
+            changes.remove_unless_basic(block)?;
         }
     }
-    Ok(losses.into_finding(|what| format!("gives up what came after the last accepted request ({what})")))
+    Ok(changes.into_finding(|what| format!("removes what was added after the last accepted request ({what})")))
 }
 
-fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -> Result<()> {
+/// Replaces the content of the tool result at `index` with a placeholder, unless it holds an answer from the user.
+fn remove_result(conversation: &Conversation, index: usize, changes: &mut StepChanges) -> Result<()> {
     let block = conversation.blocks[index];
-    for &block in &conversation.blocks[index..=index + conversation.blocks_inside(index).len()] {
+    for &block in conversation.block_with_nested(index) {
         if conversation.is_typed_answer(block)? {
             return Ok(());
         }
@@ -56,31 +59,32 @@ fn take_result(conversation: &Conversation, index: usize, losses: &mut Losses) -
     let mut text = conversation.read_member(block, Member::Output, |output| output.text())?.unwrap_or_default();
     for &inner in conversation.blocks_inside(index) {
         text += &match inner.shape() {
-            Shape::Text { .. } => conversation.read_member(inner, Member::Text, |text| text.to_words())?,
-            Shape::Media(media) => losses.media_note(inner, media)?.to_string(),
+            Shape::Text { .. } => conversation.read_as_text(inner, Member::Text)?,
+            Shape::Media(media) => changes.media_placeholder(inner, media)?.to_string(),
             _ => conversation.read(inner, |value| value.to_json())?,
         };
         text.push('\n');
     }
-    let is_taken = Placeholder::parse(&text)
+    let is_already_removed = Placeholder::parse(&text)
         .is_some_and(|placeholder| !matches!(placeholder, Placeholder::Call { .. } | Placeholder::Output { .. }));
-    if !is_taken && !text.is_empty() {
-        let placeholder = losses.placeholder(Subject::Result, &text);
-        losses.add("tool result", Fix::for_block(block, BlockChange::Output(placeholder)));
+    if !is_already_removed && !text.is_empty() {
+        let placeholder = changes.placeholder(Subject::Result, &text);
+        changes.add("tool result", Fix::for_block(block, BlockChange::Output(placeholder)));
     }
     Ok(())
 }
 
-fn take_input(conversation: &Conversation, call: Block, losses: &mut Losses) -> Result<()> {
+/// Shortens a long tool input, and replaces one that contains control characters.
+fn remove_input(conversation: &Conversation, call: Block, changes: &mut StepChanges) -> Result<()> {
     let (input, has_controls) = conversation.read_member(call, Member::Input, |input| {
         (input.to_words(), jsonl::control_escapes(input.raw()).next().is_some())
     })?;
     if has_controls {
-        let placeholder = jsonl::quote(&losses.placeholder(Subject::Input, &input));
-        losses.add("tool input", Fix::for_block(call, BlockChange::Input(format!(r#"{{"note":{placeholder}}}"#))));
+        let placeholder = jsonl::quote(&changes.placeholder(Subject::Input, &input));
+        changes.add("tool input", Fix::for_block(call, BlockChange::Input(format!(r#"{{"note":{placeholder}}}"#))));
     } else if input.len() > fit::shortened_input(&input, "").len() + LONGEST_KEPT {
-        let placeholder = losses.placeholder(Subject::Input, &input);
-        losses.add("tool input", Fix::for_block(call, BlockChange::Input(fit::shortened_input(&input, &placeholder))));
+        let placeholder = changes.placeholder(Subject::Input, &input);
+        changes.add("tool input", Fix::for_block(call, BlockChange::Input(fit::shortened_input(&input, &placeholder))));
     }
     Ok(())
 }

@@ -1,15 +1,15 @@
-//! Turns what `fit` has decided into fixes.
+//! Turns the cuts that the `fit` module has chosen into a finding with fixes.
 
 use super::measure::Measured;
-use super::notes::Notes;
+use super::replacements::Replacer;
 use crate::error::Result;
 use crate::fit::{self, Cut, CutPriority, Fitting};
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::side_file_writer::SideFileWriter;
-use crate::rules::{BlockChange, Finding, Fix, PartChange, RecordChange, RuleContext, Site};
+use crate::rules::{BlockChange, Finding, Fix, PartChange, RecordChange, RuleContext, Site, counted};
 
-/// What a note takes besides its preview and its path.
-const NOTE_WORDS_BYTES: usize = 160;
+/// The approximate size of a placeholder, not counting its preview and its path.
+const PLACEHOLDER_TEXT_BYTES: usize = 160;
 
 pub struct Cuts<'a, 'b> {
     context: &'b RuleContext<'a>,
@@ -19,27 +19,29 @@ pub struct Cuts<'a, 'b> {
 
 impl<'a, 'b> Cuts<'a, 'b> {
     pub fn new(context: &'b RuleContext<'a>, measured: &'b Measured<'a>, budget: u64) -> Self {
-        let note_bytes = NOTE_WORDS_BYTES + fit::PREVIEW_BYTES + SideFileWriter::new(context).path_bytes();
-        let fitting = Fitting::new(&measured.pieces, budget, fit::tokens(note_bytes as u64, measured.rate));
+        let placeholder_bytes = PLACEHOLDER_TEXT_BYTES + fit::PREVIEW_BYTES + SideFileWriter::new(context).path_bytes();
+        let fitting = Fitting::new(&measured.pieces, budget, fit::tokens(placeholder_bytes as u64, measured.rate));
         Self { context, measured, fitting }
     }
 
-    /// With the system prompt and the tools.
+    /// Returns the tokens that remain after the cuts, including the system prompt and the tools.
     pub fn tokens_left(&self) -> u64 {
         self.measured.overhead + self.fitting.total
     }
 
-    /// Nothing if the cuts change nothing.
+    /// Returns a finding that makes the cuts, or `None` if they change nothing.
     pub fn into_finding(self, fault: &str) -> Result<Option<Finding>> {
-        let (conversation, measured) = (self.context.conversation, self.measured);
-        let mut notes = Notes::new(self.context, measured.rate);
-        let (mut fixes, mut dropped) = (Vec::new(), Vec::new());
+        let conversation = self.context.conversation;
+        let measured = self.measured;
+        let mut replacer = Replacer::new(self.context, measured.rate);
+        let mut fixes = Vec::new();
+        let mut dropped = Vec::new();
         for ((piece, &(part, block)), &cut) in measured.pieces.iter().zip(&measured.places).zip(&self.fitting.cuts) {
             match (cut, block) {
-                (Cut::Round, None) if !self.is_only_a_note(part)? => dropped.push(part),
+                (Cut::Round, None) if !self.is_placeholder_for_turns(part)? => dropped.push(part),
                 (Cut::Keep | Cut::Round, _) | (_, None) => {}
                 (_, Some(block)) if matches!(piece.priority, CutPriority::Thinking { .. }) => {
-                    notes.keep_thinking(block)?;
+                    replacer.save_thinking(block)?;
                     fixes.push(Fix::for_block(
                         block,
                         BlockChange::Remove { placeholder: Placeholder::removed(Subject::Thinking) },
@@ -47,23 +49,24 @@ impl<'a, 'b> Cuts<'a, 'b> {
                 }
                 (_, Some(block)) => {
                     fixes.extend(
-                        notes.stand_in(block, piece.priority, cut)?.map(|change| Fix::for_block(block, change)),
+                        replacer.replace_block(block, piece.priority, cut)?.map(|change| Fix::for_block(block, change)),
                     );
                 }
             }
         }
-        let cure = self.describe(fixes.len(), dropped.len());
+        let action = self.describe(fixes.len(), dropped.len());
         if !dropped.is_empty() {
-            fixes.extend(self.drop_parts(&dropped, notes.for_turns(&dropped)?));
+            fixes.extend(self.drop_parts(&dropped, replacer.for_turns(&dropped)?));
         }
         let Some(first) = fixes.iter().filter_map(Fix::part).min() else { return Ok(None) };
         fixes.extend(self.correct_usage());
-        fixes.extend(notes.into_fixes());
-        Ok(Some(Finding::new(Site::Record(conversation.parts[first].record), fault, &cure, fixes)))
+        fixes.extend(replacer.into_fixes());
+        Ok(Some(Finding::new(Site::Record(conversation.parts[first].record), fault, &action, fixes)))
     }
 
-    /// An earlier cut has left it, and it may be the only thing that says where those turns are.
-    fn is_only_a_note(&self, part: usize) -> Result<bool> {
+    /// Returns whether the part is only a placeholder for turns that an earlier repair removed. Such a part is kept,
+    /// because it may hold the only path to the saved turns.
+    fn is_placeholder_for_turns(&self, part: usize) -> Result<bool> {
         let conversation = self.context.conversation;
         let &[block] = conversation.blocks_of(part) else { return Ok(false) };
         let placeholder = conversation.note_in(block)?;
@@ -72,9 +75,10 @@ impl<'a, 'b> Cuts<'a, 'b> {
         }))
     }
 
-    /// The first message among `parts` stays, to hold the `placeholder`.
+    /// Returns the fixes that remove `parts`. The first message among them stays, and holds the `placeholder`.
     fn drop_parts(&self, parts: &[usize], placeholder: Placeholder) -> Vec<Fix> {
-        let (mut fixes, mut placeholder) = (Vec::new(), Some(placeholder));
+        let mut fixes = Vec::new();
+        let mut placeholder = Some(placeholder);
         for &index in parts {
             let part = &self.context.conversation.parts[index];
             let change = if part.is_message
@@ -94,7 +98,8 @@ impl<'a, 'b> Cuts<'a, 'b> {
         fixes
     }
 
-    /// The client itself adds the size of what follows the last reading, so only what precedes it is reported.
+    /// Lowers the token usage that the transcript records, from which the client takes the conversation's size. Only
+    /// the parts before the last reading are counted, because the client adds the size of later parts itself.
     fn correct_usage(&self) -> Vec<Fix> {
         let usage = &self.context.conversation.usage;
         let Some(last) = usage.last else { return Vec::new() };
@@ -105,14 +110,16 @@ impl<'a, 'b> Cuts<'a, 'b> {
     }
 
     fn describe(&self, blocks: usize, records: usize) -> String {
-        let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let what = match (blocks, records) {
             (_, 0) => counted(blocks, "block"),
             (0, _) => counted(records, "old record"),
             _ => format!("{} and {}", counted(blocks, "block"), counted(records, "old record")),
         };
-        let (how, to) =
-            if self.context.side_folder.is_some() { ("moves", "to tool-results/") } else { ("takes", "out") };
-        format!("{how} {what} {to}, which leaves about {} tokens", self.tokens_left())
+        let tokens = self.tokens_left();
+        if self.context.side_folder.is_some() {
+            format!("moves {what} to tool-results/, which leaves about {tokens} tokens")
+        } else {
+            format!("removes {what}, which leaves about {tokens} tokens")
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Estimates what each block costs, from the sizes that the API itself has reported where there are any.
+//! Estimates the tokens of each block. If the API has reported the size of a request, the estimates are calibrated to
+//! match it.
 
 use crate::api_error::ApiError;
 use crate::conversation::{Block, Conversation, Media, Reading, Shape, Side};
@@ -8,42 +9,45 @@ use crate::image::{self, Tier};
 use crate::placeholder::Placeholder;
 use crate::rules::thinking;
 
-/// The lowest and the highest rate that real text is charged, in tokens a byte.
+/// The lowest and the highest number of tokens per byte that real text has.
 const RATES: (f64, f64) = (1.0 / 5.0, 1.0 / 1.4);
-/// What older models charge for text.
+/// The tokens per byte of text for older models.
 const OLDER_RATE: f64 = 1.0 / 2.85;
-/// A PDF's page costs about 2,000 tokens, and takes about 60,000 characters.
+/// A PDF page costs about 2,000 tokens and has about 60,000 base64 characters.
 const PDF_CHARACTERS_PER_TOKEN: u64 = 30;
-/// What a block's own JSON adds to its text, which the API does not charge for.
+/// The size of the JSON around a block's text, which costs no tokens.
 const ENVELOPE_BYTES: usize = 24;
 
+/// A conversation split into pieces for the `fit` module, with a token estimate for each.
 pub struct Measured<'a> {
     pub pieces: Vec<Piece>,
-    /// For each piece, its part and its block. Every part ends with a piece that has no block.
+    /// The part and the block of each piece. Every part ends with a piece without a block, for its fixed cost.
     pub places: Vec<(usize, Option<Block<'a>>)>,
     /// The tokens of the system prompt and the tools, which a transcript does not show.
     pub overhead: u64,
-    /// Tokens a byte.
+    /// The tokens per byte of text.
     pub rate: f64,
     /// The tokens of the last request that was answered, or 0 if that is not known.
     pub accepted: u64,
 }
 
-/// A block's size before it is priced.
+/// A block's size, before its text is converted to tokens.
 #[derive(Clone, Copy, Default)]
 struct Weight {
-    /// Of text.
+    /// The bytes of text.
     bytes: u64,
-    /// Of pictures and documents, at the price of current models and at that of older ones.
+    /// The tokens of images and documents for current models.
     tokens: u64,
+    /// The tokens of images and documents for older models.
     older_tokens: u64,
 }
 
 impl<'a> Measured<'a> {
+    /// Measures the conversation. The token count in `error` is preferred to the usage that the transcript records.
     pub fn new(conversation: &Conversation<'a>, error: Option<&ApiError>) -> Result<Self> {
         let (mut measured, mut weights) = Self::unpriced(conversation, first_counted_message(conversation))?;
         let usage = &conversation.usage;
-        // Some gateways report figures that cannot be true.
+        // Some gateways report token counts that are impossibly low.
         let is_credible = |reading: &Reading| {
             reading.tokens >= fit::tokens(measured.before(&weights, reading.part).bytes, RATES.0 / 2.0)
         };
@@ -64,7 +68,8 @@ impl<'a> Measured<'a> {
         Ok(measured)
     }
 
-    /// Prices every byte alike, a picture's too, for a limit that may be on the request's size.
+    /// Measures the conversation at one rate for all bytes, including those of images. This suits a limit that may be
+    /// on the request's size rather than its tokens.
     pub fn by_bytes(conversation: &Conversation<'a>) -> Result<Self> {
         let (mut measured, weights) = Self::unpriced(conversation, 0)?;
         for ((piece, weight), (_, block)) in measured.pieces.iter_mut().zip(weights).zip(&measured.places) {
@@ -74,22 +79,23 @@ impl<'a> Measured<'a> {
         Ok(measured)
     }
 
-    /// The weight of the parts before `part`.
+    /// Returns the total weight of the parts before `part`.
     fn before(&self, weights: &[Weight], part: usize) -> Weight {
         let mut sum = Weight::default();
-        for weight in &weights[..self.places.partition_point(|&(of, _)| of < part)] {
+        for weight in &weights[..self.places.partition_point(|&(index, _)| index < part)] {
             sum.bytes += weight.bytes;
             sum.tokens += weight.tokens;
         }
         sum
     }
 
-    /// Sets the rate and the overhead so that they explain `last`. Returns the tokens that only an unusually large
-    /// overhead explains.
+    /// Sets the rate and the overhead so that the estimate matches the reading `last`. Returns the number of tokens by
+    /// which the overhead is larger than expected.
     fn calibrate(&mut self, weights: &mut [Weight], first: Option<Reading>, last: Reading) -> u64 {
         let sent = self.before(weights, last.part);
         let first = first.filter(|first| first.part < last.part && first.tokens < last.tokens);
-        // The model is an older one if the request was too small for its pictures at today's price.
+        // If the reported count is too low for what current models charge for the images, the model must be an older
+        // one.
         if sent.tokens + fit::tokens(sent.bytes, OLDER_RATE) > last.tokens {
             for weight in &mut *weights {
                 weight.tokens = weight.older_tokens;
@@ -108,8 +114,8 @@ impl<'a> Measured<'a> {
         self.overhead.saturating_sub(overhead.min(USUAL_OVERHEAD))
     }
 
-    /// A PDF costs by its pages, which its size says little about. So tokens that nothing else explains are charged to
-    /// the PDFs.
+    /// Moves `surplus` tokens from the overhead to the PDFs. A PDF is charged by its pages, which its size says little
+    /// about, so PDFs are the likely source of unexplained tokens.
     fn charge_to_documents(&mut self, surplus: u64) {
         let size = |&(_, block): &(usize, Option<Block>)| {
             block
@@ -128,10 +134,14 @@ impl<'a> Measured<'a> {
         }
     }
 
+    /// Splits the conversation into pieces from `first_message` on, and returns the weight of each. Their tokens are
+    /// left at 0 for the caller to set.
     fn unpriced(conversation: &Conversation<'a>, first_message: usize) -> Result<(Self, Vec<Weight>)> {
         let mut measured =
             Self { pieces: Vec::new(), places: Vec::new(), overhead: 0, rate: fit::TOKENS_PER_BYTE, accepted: 0 };
-        let (mut weights, mut round, mut was_in_prompt) = (Vec::new(), 0, false);
+        let mut weights = Vec::new();
+        let mut round = 0;
+        let mut was_in_prompt = false;
         for message in &conversation.messages[first_message..] {
             let is_result = |block: &&Block| matches!(block.shape(), Shape::Result { .. });
             let last_result = conversation.blocks_in(message).iter().rfind(is_result).map(|block| block.part as usize);
@@ -160,17 +170,18 @@ impl<'a> Measured<'a> {
         Ok((measured, weights))
     }
 
-    /// Of the conversation alone.
+    /// Returns the tokens of the conversation, without the overhead.
     pub fn tokens(&self) -> u64 {
         self.pieces.iter().map(|piece| piece.tokens).sum()
     }
 
+    /// Returns the tokens of the whole request, including the overhead.
     pub fn size(&self) -> u64 {
         self.overhead + self.tokens()
     }
 }
 
-/// The model does not see the messages before the last summary.
+/// Returns the index of the message with the last summary, or 0. The model does not see earlier messages.
 fn first_counted_message(conversation: &Conversation) -> usize {
     let summary = conversation.blocks.iter().rfind(|block| matches!(block.shape(), Shape::Summary));
     summary.map_or(0, |summary| conversation.message_of(summary.part as usize))
@@ -182,10 +193,11 @@ fn weigh(
     is_assistant: bool,
     holds_blocks: bool,
 ) -> Result<(CutPriority, Weight)> {
-    let (part, bytes) = (conversation.part_of(block), block.slot.span.len().saturating_sub(ENVELOPE_BYTES) as u64);
+    let part = conversation.part_of(block);
+    let bytes = block.slot.span.len().saturating_sub(ENVELOPE_BYTES) as u64;
     let text = |bytes| Weight { bytes, ..Weight::default() };
     Ok(match block.shape() {
-        // A document of plain text.
+        // A large document without base64 data is plain text.
         Shape::Media(media) if !media.is_inline && !media.is_image && bytes > IMAGE_OF_UNKNOWN_SIZE => {
             (CutPriority::Result, text(bytes))
         }
@@ -208,7 +220,7 @@ fn weigh(
         Shape::Result { .. } if holds_blocks => (CutPriority::Fixed, text(32)),
         Shape::Result { side: Side::Client, .. } => (priority_of_output(conversation, block)?, text(bytes)),
         Shape::Call { side: Side::Client, .. } => (CutPriority::Input, text(bytes)),
-        // Other providers refuse a call without its thinking.
+        // Other providers reject a tool call that has lost its thinking.
         Shape::Thinking { .. } if conversation.is_foreign || part.is_foreign => (CutPriority::Fixed, text(bytes)),
         // Much of the block is its signature, which is charged at about half the rate of text.
         Shape::Thinking { .. } => {

@@ -1,8 +1,11 @@
-//! A conversation that has outgrown the model. `fit` decides what goes; this measures the blocks and makes the cuts.
+//! The rule for a conversation that exceeds the model's context window.
+//!
+//! `measure` estimates the tokens of each block, and `window` works out the limit. The `fit` module then decides what
+//! to cut. `cuts` turns that decision into fixes, and `replacements` writes the text that replaces each cut block.
 
 mod cuts;
 mod measure;
-mod notes;
+mod replacements;
 mod window;
 
 use super::{Finding, Findings, Rule, RuleContext, RuleName};
@@ -14,9 +17,12 @@ use cuts::Cuts;
 use measure::Measured;
 use window::Window;
 
-/// Sizes are estimates, so a cut can fall short and be followed by another. More would not get any closer.
-const MOST_FITTINGS: u32 = 4;
+/// The most times that one repair shortens a conversation. Sizes are estimates, so one pass may not remove enough, but
+/// more passes than this do not help.
+const MAX_PASSES: u32 = 4;
 
+/// Finds a conversation that exceeds the context window, after a "Prompt is too long" error or when the caller sets a
+/// token limit. The fix cuts the least valuable content, starting with old tool results, until the rest fits.
 pub const RULE: Rule =
     <Rule>::new(RuleName::TooLong, &[Cause::Over(Limit::Tokens)], shorten).shortening_to(Limit::Tokens);
 
@@ -30,15 +36,15 @@ fn shorten(context: &RuleContext) -> Findings {
         tracing::debug!(window = window.tokens, left = cuts.tokens_left(), "no cut gets below the window");
         return Ok(Vec::new());
     }
-    let fault = format!("the conversation comes to about {} tokens, and {window}", measured.size());
+    let fault = format!("the conversation has about {} tokens, and {window}", measured.size());
     Ok(cuts.into_finding(&fault)?.into_iter().collect())
 }
 
 fn has_tried_enough(context: &RuleContext, rule: RuleName) -> bool {
-    context.progress.runs.get(&rule).is_some_and(|&runs| runs >= MOST_FITTINGS)
+    context.progress.runs.get(&rule).is_some_and(|&runs| runs >= MAX_PASSES)
 }
 
-/// The conversation's size and the window, if an error or the caller's limit shows that it does not fit.
+/// Returns the conversation's size and the window, if an error or the caller's limit shows that it does not fit.
 fn overflow<'a>(context: &RuleContext<'a>) -> Result<Option<(Measured<'a>, Window)>> {
     let error = context.conversation.unfixed_error(Cause::Over(Limit::Tokens));
     let given = Some(context.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
@@ -49,24 +55,25 @@ fn overflow<'a>(context: &RuleContext<'a>) -> Result<Option<(Measured<'a>, Windo
     Ok(Window::new(context.conversation, &measured, error, given).map(|window| (measured, window)))
 }
 
-/// What to tell a caller whose limit on tokens is still exceeded when no rule finds anything more.
+/// Returns a message for the caller if the conversation still exceeds their token limit after all rules have run.
 pub fn shortfall(context: &RuleContext) -> Result<Option<String>> {
     let Some((measured, window)) = overflow(context)? else { return Ok(None) };
     Ok(Some(format!(
-        "The conversation comes to about {} tokens, and cannot be fitted to {}: about {} of them are the system prompt \
-         and the tools.",
+        "The conversation has about {} tokens and cannot be shortened to fit {}. The system prompt and the tools \
+         use about {} tokens.",
         measured.size(),
         window.tokens,
         measured.overhead
     )))
 }
 
-/// For a request whose text alone is over the limit on its bytes.
+/// Shortens a conversation whose text alone exceeds the request limit of `limit` bytes.
 pub fn shorten_to_bytes(context: &RuleContext, limit: u64) -> Findings {
     if has_tried_enough(context, RuleName::RequestSize) {
         return Ok(Vec::new());
     }
-    let (measured, window) = (Measured::by_bytes(context.conversation)?, fit::tokens(limit, fit::TOKENS_PER_BYTE));
+    let measured = Measured::by_bytes(context.conversation)?;
+    let window = fit::tokens(limit, fit::TOKENS_PER_BYTE);
     let cuts = Cuts::new(context, &measured, fit::budget(window, 0));
     if cuts.tokens_left() >= window {
         return Ok(Vec::new());
@@ -74,15 +81,13 @@ pub fn shorten_to_bytes(context: &RuleContext, limit: u64) -> Findings {
     Ok(cuts.into_finding(&format!("the conversation's text is over the limit of {limit} bytes"))?.into_iter().collect())
 }
 
-/// Cuts the conversation to half its size, as far as that can be done with all that was typed and said left whole.
+/// Cuts the conversation to half its size, or as close to that as possible without cutting prompts or replies.
 pub fn halve(context: &RuleContext, fault: &str) -> Result<Option<Finding>> {
     let mut measured = Measured::by_bytes(context.conversation)?;
-    for piece in measured
-        .pieces
-        .iter_mut()
-        .filter(|piece| matches!(piece.priority, CutPriority::Typed | CutPriority::Answer | CutPriority::Prose))
-    {
-        piece.priority = CutPriority::Kept;
+    for piece in &mut measured.pieces {
+        if piece.priority.is_dialogue() {
+            piece.priority = CutPriority::Kept;
+        }
     }
     Cuts::new(context, &measured, measured.tokens() / 2).into_finding(fault)
 }
@@ -101,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn the_older_result_goes_and_the_prompt_stays() {
+    fn the_older_result_is_cut_and_the_prompt_stays() {
         let given = [&[user([text("q")])][..], &round("a"), &round("b")].concat();
         let repaired = request(RuleName::TooLong, &given, OVERFLOW);
         assert!(repaired[2].to_string().contains("(58.6KB) was removed to fit the context window"));
@@ -109,7 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn a_summary_and_what_it_stands_for_are_left_alone() {
+    fn a_summary_and_the_turns_before_it_are_unchanged() {
         let summary = [reply([json!({"type": "compaction", "content": "so far"})]), user([text("on")])];
         let given = [&[user([text("q")])][..], &round("a"), &summary, &round("b"), &round("c")].concat();
         let repaired = request(RuleName::TooLong, &given, OVERFLOW);

@@ -1,4 +1,5 @@
-//! The window that a conversation must fit.
+//! Works out the size of the context window that a conversation must fit, from the error, the caller's limit and the
+//! transcript.
 
 use std::fmt;
 
@@ -7,11 +8,11 @@ use crate::api_error::{ApiError, ErrorStatus};
 use crate::conversation::{Conversation, Shape};
 use crate::fit;
 
-/// The two windows that Claude Code knows.
+/// Claude Code's models have one of these two window sizes.
 const USUAL_WINDOW: u64 = 200_000;
 const LARGE_WINDOW: u64 = 1_000_000;
-/// If a conversation of fewer tokens is refused as too long, the tools or the system prompt are to blame.
-const TOO_SMALL_TO_BLAME: u64 = 8000;
+/// If a conversation with fewer tokens than this is rejected as too long, the tools or the system prompt are the cause.
+const MIN_TOKENS_TO_SHORTEN: u64 = 8000;
 
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -20,23 +21,25 @@ pub struct Window {
 }
 
 impl Window {
-    /// Nothing if the conversation fits, or is too small to be at fault. `given` is the caller's limit.
+    /// Returns the window, or `None` if the conversation fits or is too small to be the cause. `given` is the caller's
+    /// token limit.
     pub fn new(
         conversation: &Conversation,
         measured: &Measured,
         error: Option<&ApiError>,
         given: Option<u64>,
     ) -> Option<Self> {
-        let (size, known) = (measured.size(), |tokens| Self { tokens, is_guess: false });
+        let size = measured.size();
+        let known = |tokens| Self { tokens, is_guess: false };
         let Some(error) = error else { return given.filter(|&given| size > given).map(known) };
-        // The caller knows which model comes next, and the saved error may be another model's.
+        // The caller's limit overrides a saved error, which may be about a model that is no longer in use.
         if let (Some(given), Some(_)) = (given, error.saved) {
             return (size + fit::room(given, measured.overhead) > given).then(|| known(given));
         }
         if let Some(named) = error.figures.limit {
             return Some(known(named.min(given.unwrap_or(u64::MAX))));
         }
-        if measured.tokens() < TOO_SMALL_TO_BLAME {
+        if measured.tokens() < MIN_TOKENS_TO_SHORTEN {
             return None;
         }
         // The error names no window, but shows that the window is no larger than the present size.
@@ -50,9 +53,9 @@ impl Window {
     }
 }
 
-/// Whether there is a sign that the window is no longer the one that took the last accepted request.
+/// Returns whether the window may have shrunk since the last accepted request.
 fn may_have_shrunk(conversation: &Conversation, error: &ApiError) -> bool {
-    let is_second = conversation
+    let has_recurred = conversation
         .errors
         .iter()
         .any(|earlier| earlier.status == ErrorStatus::Handled && earlier.cause == error.cause);
@@ -60,17 +63,18 @@ fn may_have_shrunk(conversation: &Conversation, error: &ApiError) -> bool {
     let is_mid_turn = after_reply.is_some_and(|message| {
         conversation.blocks_in(message).iter().any(|block| matches!(block.shape(), Shape::Result { .. }))
     });
-    // A client that refuses to send goes by the window of the model chosen now, which can change between turns.
-    let is_clients_own = error.saved.is_some() && !error.has_http_status();
-    is_second || (is_clients_own && !is_mid_turn)
+    // An error without an HTTP status comes from the client, which checks the window of the currently selected model.
+    // The user can select another model between turns.
+    let is_from_client = error.saved.is_some() && !error.has_http_status();
+    has_recurred || (is_from_client && !is_mid_turn)
 }
 
 impl fmt::Display for Window {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         if self.is_guess {
-            write!(out, "the error names no limit, so a window of {} is a guess", self.tokens)
+            write!(out, "the error names no limit, so the context window is assumed to be {}", self.tokens)
         } else {
-            write!(out, "the model takes {}", self.tokens)
+            write!(out, "the model's limit is {}", self.tokens)
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What one step gives up: its fixes, the side files that keep the content, and the count of each kind.
+//! Collects the changes that one step of the last resort makes: its fixes, the side files that keep the removed
+//! content, and a count of each kind of content for the report.
 
 use std::collections::BTreeMap;
 
@@ -8,25 +9,25 @@ use crate::error::Result;
 use crate::jsonl;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::side_file_writer::{SideFileWriter, subject_of};
-use crate::rules::{BlockChange, Finding, Fix, RuleContext, Site};
+use crate::rules::{BlockChange, Finding, Fix, RuleContext, Site, counted};
 
 const REASON: &str = "the request was refused";
 
-pub struct Losses<'a, 'b> {
+pub struct StepChanges<'a, 'b> {
     context: &'b RuleContext<'a>,
-    side_file_writer: SideFileWriter<'a, 'b>,
+    writer: SideFileWriter<'a, 'b>,
     fixes: Vec<Fix>,
-    /// By the noun for one of them.
+    /// The number of changes to each kind of content, keyed by its singular noun, such as "image".
     counts: BTreeMap<&'static str, usize>,
-    /// The server tools' results that go, whose calls must go too.
+    /// The ids of the removed server tool results. Their calls must be removed too.
     pub server_results: Vec<Id>,
 }
 
-impl<'a, 'b> Losses<'a, 'b> {
+impl<'a, 'b> StepChanges<'a, 'b> {
     pub fn new(context: &'b RuleContext<'a>) -> Self {
         Self {
             context,
-            side_file_writer: SideFileWriter::new(context),
+            writer: SideFileWriter::new(context),
             fixes: Vec::new(),
             counts: BTreeMap::new(),
             server_results: Vec::new(),
@@ -42,20 +43,21 @@ impl<'a, 'b> Losses<'a, 'b> {
         self.fixes.push(fix);
     }
 
-    /// Saves `text`, and returns the note that says where.
+    /// Saves `text` to a side file, and returns a placeholder that gives the file's path.
     pub fn placeholder(&mut self, what: Subject, text: &str) -> String {
-        Placeholder::Removed { what, reason: Some(REASON.to_owned()), saved_to: self.side_file_writer.save_text(text) }
+        Placeholder::Removed { what, reason: Some(REASON.to_owned()), saved_to: self.writer.save_text(text) }
             .to_string()
     }
 
-    /// Saves an image or a document, and returns the note that says where.
-    pub fn media_note(&mut self, block: Block, media: &Media) -> Result<Placeholder> {
-        let saved_to = self.side_file_writer.save_media(block, media)?;
+    /// Saves an image or a document to a side file, and returns a placeholder that gives the file's path.
+    pub fn media_placeholder(&mut self, block: Block, media: &Media) -> Result<Placeholder> {
+        let saved_to = self.writer.save_media(block, media)?;
         Ok(Placeholder::Removed { what: subject_of(media), reason: Some(REASON.to_owned()), saved_to })
     }
 
-    /// Takes the block unless it is a text, a summary, or an ordinary call or result. Returns whether it did.
-    pub fn take_if_unusual(&mut self, block: Block) -> Result<bool> {
+    /// Removes or replaces the block, unless it is text, a summary, or a client tool's call or result. Returns whether
+    /// the block was changed.
+    pub fn remove_unless_basic(&mut self, block: Block) -> Result<bool> {
         let conversation = self.context.conversation;
         let (noun, what) = match *block.shape() {
             Shape::Text { .. }
@@ -63,8 +65,8 @@ impl<'a, 'b> Losses<'a, 'b> {
             | Shape::Call { side: Side::Client, .. }
             | Shape::Result { side: Side::Client, .. } => return Ok(false),
             Shape::Media(ref media) => {
-                let placeholder = self.media_note(block, media)?;
-                let noun = if media.is_image { "picture" } else { "document" };
+                let placeholder = self.media_placeholder(block, media)?;
+                let noun = if media.is_image { "image" } else { "document" };
                 self.add(noun, Fix::for_block(block, BlockChange::ToText(placeholder.to_string())));
                 return Ok(true);
             }
@@ -76,34 +78,40 @@ impl<'a, 'b> Losses<'a, 'b> {
             Shape::Thinking { .. } => ("thinking block", Subject::Thinking),
             Shape::ToolReference { .. } => ("tool search block", Subject::Reference),
             Shape::Malformed | Shape::Unknown => {
-                let words = conversation.read(block, |value| value.get("text").text())?;
-                if let Some(words) = words.filter(|words| !jsonl::is_blank(words)) {
-                    self.add("unusual block", Fix::for_block(block, BlockChange::ToText(words)));
+                let text = conversation.read(block, |value| value.get("text").text())?;
+                if let Some(text) = text.filter(|text| !jsonl::is_blank(text)) {
+                    self.add("unrecognised block", Fix::for_block(block, BlockChange::ToText(text)));
                     return Ok(true);
                 }
-                ("unusual block", Subject::Block)
+                ("unrecognised block", Subject::Block)
             }
         };
-        self.side_file_writer.save_unnamed(block, |value| Some(value.to_json()))?;
+        self.writer.save_unnamed(block, |value| Some(value.to_json()))?;
         self.add(noun, Fix::for_block(block, BlockChange::Remove { placeholder: Placeholder::removed(what) }));
         Ok(true)
     }
 
-    /// `cure` gets the list of what is given up. Nothing if that is empty.
-    pub fn into_finding(mut self, cure: impl FnOnce(&str) -> String) -> Option<Finding> {
+    /// Returns the step's finding, or `None` if the step changed nothing. `describe` receives a list such as "2 images,
+    /// 1 tool result", and returns what the fix does.
+    pub fn into_finding(mut self, describe: impl FnOnce(&str) -> String) -> Option<Finding> {
         let conversation = self.context.conversation;
         let first = self.fixes.iter().filter_map(Fix::part).min()?;
-        let counted = |(noun, &count): (&&str, &usize)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let cure = cure(&self.counts.iter().map(counted).collect::<Vec<_>>().join(", "));
+        let counts: Vec<_> = self.counts.iter().map(|(noun, &count)| counted(count, noun)).collect();
+        let action = describe(&counts.join(", "));
         let changes = self.fixes.len();
-        self.fixes.extend(self.side_file_writer.into_fixes());
+        self.fixes.extend(self.writer.into_fixes());
         let kept = if self.fixes.len() > changes {
-            "; what it takes is saved in tool-results/"
+            "; the removed content is saved in tool-results/"
         } else if conversation.is_sent_as_it_is {
             ""
         } else {
-            "; what it changes is kept for an undo"
+            "; an undo restores the original"
         };
-        Some(Finding::new(Site::Record(conversation.parts[first].record), FAULT, &format!("{cure}{kept}"), self.fixes))
+        Some(Finding::new(
+            Site::Record(conversation.parts[first].record),
+            FAULT,
+            &format!("{action}{kept}"),
+            self.fixes,
+        ))
     }
 }

@@ -1,11 +1,11 @@
-//! Which part of a request an error points at, by the field that it names.
+//! Works out whether an error is about the conversation or about a setting, from the request field that it names.
 
 use super::parse::ParsedError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum ErrorTarget {
     Conversation,
-    /// Anything else that a request holds. The same words can be about it as about a message.
+    /// Any other field of the request. An error about a setting can be worded just like one about a message.
     Setting,
 }
 
@@ -37,42 +37,46 @@ const SETTINGS: [&str; 25] = [
     "top_p",
 ];
 
-/// For a path such as `messages.3.content` or `tools[0].name`.
-pub fn from_path(path: &str) -> Option<Subject> {
+/// Returns the target of a field path such as `messages.3.content` or `tools[0].name`.
+pub fn from_path(path: &str) -> Option<ErrorTarget> {
     let path = path.strip_prefix("body.").unwrap_or(path);
     let (root, below) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
     let is_indexed = below.trim_start_matches(['.', '[']).starts_with(|first: char| first.is_ascii_digit());
     // Some relays put stars in place of whatever looks like a host's name.
     if (is_indexed && ["messages", "input"].contains(&root)) || (root == "***" && below.contains(".content.")) {
-        return Some(Subject::Conversation);
+        return Some(ErrorTarget::Conversation);
     }
     let is_setting = SETTINGS.contains(&root) || ["reasoning.effort", "reasoning.summary"].contains(&path);
-    if is_setting { Some(Subject::Setting) } else { None }
+    if is_setting { Some(ErrorTarget::Setting) } else { None }
 }
 
-/// The `param` in the error's body comes before any field that its message names.
-pub fn find(error: &ParsedError) -> Option<Subject> {
-    if let Some(subject) = error.param.as_deref().and_then(from_path) {
-        return Some(subject);
+/// Returns the error's target. The `param` field of the error's body takes precedence over fields that its message
+/// names.
+pub fn find(error: &ParsedError) -> Option<ErrorTarget> {
+    if let Some(target) = error.param.as_deref().and_then(from_path) {
+        return Some(target);
     }
-    let mut subject = None;
-    for line in error.words.lines() {
+    let mut target = None;
+    for line in error.lowercase.lines() {
         let mut before = "";
         for word in line.split_whitespace() {
             let path = word.trim_matches(['\'', '"', '`', ':', ',', '.', '(', ')']);
             match from_path(path) {
-                Some(Subject::Conversation) => return Some(Subject::Conversation),
-                Some(Subject::Setting) if is_pointed_at(before, word, path) => subject = Some(Subject::Setting),
+                Some(ErrorTarget::Conversation) => return Some(ErrorTarget::Conversation),
+                Some(ErrorTarget::Setting) if is_in_field_position(before, word, path) => {
+                    target = Some(ErrorTarget::Setting);
+                }
                 _ => {}
             }
             before = word;
         }
     }
-    subject
+    target
 }
 
-/// Most settings' names are ordinary words too, so one counts only where an error would put a field.
-fn is_pointed_at(before: &str, word: &str, path: &str) -> bool {
+/// Returns whether `word` stands where an error message would name a field. The position matters because most names of
+/// settings, such as "model", are ordinary words too.
+fn is_in_field_position(before: &str, word: &str, path: &str) -> bool {
     let opens_message = before.is_empty() || before.ends_with(':') || before.parse::<u16>().is_ok();
     let is_introduced = ["invalid", "parameter:", "parameter", "for"].contains(&before) && word.starts_with('\'');
     is_introduced || (word.ends_with(':') && (opens_message || path.contains(['.', '['])))

@@ -1,4 +1,4 @@
-//! Says where each finding is: by file and line, and in a person's terms.
+//! Works out where each finding is: its file and line, and the turn, tool and file path that help a user recognise it.
 
 use std::cell::OnceCell;
 
@@ -11,7 +11,7 @@ use crate::fit;
 use crate::jsonl::Parser;
 use crate::rules::{Finding, Fix, RuleName, Site};
 
-/// Of a tool's name or a file's. Either can be a runaway.
+/// The most bytes of a tool name or file path that are reported. The model writes both, so they can be very long.
 const LONGEST_NAME: usize = 200;
 
 pub struct Reporter<'a, 'b, T> {
@@ -20,20 +20,21 @@ pub struct Reporter<'a, 'b, T> {
     parser: Parser,
     /// A record may have thousands of findings in a row, so it is parsed for its uuid only once.
     last_uuid: Option<(usize, Option<String>)>,
-    places: OnceCell<Places<'a>>,
+    index: OnceCell<LocationIndex<'a>>,
 }
 
+/// Lookup tables that are built once for all the findings of a rule.
 #[derive(Default)]
-struct Places<'a> {
-    /// By record.
+struct LocationIndex<'a> {
+    /// The turn number of each record.
     turns: HashMap<usize, u32>,
-    /// For each block of a call or a result, by its part and slot.
+    /// Maps each block of a tool call or result, by part and slot, to the call that it belongs to.
     calls: HashMap<(usize, usize), Block<'a>>,
 }
 
 impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
     pub fn new(transcript: &'b T, conversation: &'b Conversation<'a>) -> Self {
-        Self { transcript, conversation, parser: Parser::default(), last_uuid: None, places: OnceCell::new() }
+        Self { transcript, conversation, parser: Parser::default(), last_uuid: None, index: OnceCell::new() }
     }
 
     pub fn report(&mut self, rule: RuleName, finding: &Finding) -> Result<Reported> {
@@ -45,27 +46,27 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
             Site::Record(record) => record,
         };
         let extent = self.transcript.extent(record);
-        if self.last_uuid.as_ref().is_none_or(|(of, _)| *of != record) {
+        if self.last_uuid.as_ref().is_none_or(|(cached, _)| *cached != record) {
             let json = self.conversation.draft.read(extent, 0..extent.len)?;
             self.last_uuid = Some((record, self.parser.parse(&json).and_then(|value| value.get("uuid").text())));
         }
         let uuid = self.last_uuid.as_ref().and_then(|(_, uuid)| uuid.clone());
-        // These two change many blocks in one finding.
+        // These two rules change many blocks in one finding, so no single turn or tool applies.
         let is_about_one = !matches!(rule, RuleName::TooLong | RuleName::LastResort);
-        let context = if is_about_one { self.context(record, finding)? } else { Location::default() };
+        let context = if is_about_one { self.locate(record, finding)? } else { Location::default() };
         Ok(Reported { rule, file: extent.file, line: extent.line, uuid, detail, context })
     }
 
-    fn context(&self, record: usize, finding: &Finding) -> Result<Location> {
+    fn locate(&self, record: usize, finding: &Finding) -> Result<Location> {
         let conversation = self.conversation;
-        let places = self.places.get_or_init(|| Places::new(conversation));
-        let mut context = Location { turn: places.turns.get(&record).copied(), ..Location::default() };
+        let index = self.index.get_or_init(|| LocationIndex::new(conversation));
+        let mut context = Location { turn: index.turns.get(&record).copied(), ..Location::default() };
         if let Some(&Fix::Block { part, slot, .. }) = finding.fixes.first()
-            && let Some(&call) = places.calls.get(&(part, slot))
+            && let Some(&call) = index.calls.get(&(part, slot))
         {
             let short = |name: Option<String>| name.map(|name| fit::head(&name, LONGEST_NAME).to_owned());
             (context.tool, context.file) = conversation.read(call, |call| {
-                let [name, input] = [Member::Name, Member::Input].map(|member| (conversation.api.member)(call, member));
+                let [name, input] = [Member::Name, Member::Input].map(|field| (conversation.api.member)(call, field));
                 let arguments = input.text().unwrap_or_default();
                 let mut parser = Parser::default();
                 let input = parser.parse(arguments.as_bytes()).unwrap_or(input);
@@ -76,10 +77,12 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
     }
 }
 
-impl<'a> Places<'a> {
+impl<'a> LocationIndex<'a> {
     fn new(conversation: &Conversation<'a>) -> Self {
-        let (mut places, mut turn) = (Self::default(), 0);
-        let (mut by_id, mut call) = (HashMap::<Id, Block>::default(), None);
+        let mut index = Self::default();
+        let mut turn = 0;
+        let mut by_id = HashMap::<Id, Block>::default();
+        let mut call = None;
         for message in &conversation.messages {
             let mut has_prompt = false;
             for part in message.parts.clone() {
@@ -87,9 +90,10 @@ impl<'a> Places<'a> {
                 let is_result = blocks.iter().any(|block| matches!(block.shape(), Shape::Result { .. }));
                 let holder = &conversation.parts[part];
                 if !message.is_assistant && !has_prompt && holder.is_message && !holder.is_injected && !is_result {
-                    (turn, has_prompt) = (turn + 1, true);
+                    turn += 1;
+                    has_prompt = true;
                 }
-                places.turns.insert(holder.record, turn.max(1));
+                index.turns.insert(holder.record, turn.max(1));
                 for &block in blocks {
                     match *block.shape() {
                         Shape::Call { id, .. } => {
@@ -101,11 +105,11 @@ impl<'a> Places<'a> {
                         _ => call = None,
                     }
                     if let Some(call) = call {
-                        places.calls.insert((part, block.index as usize), call);
+                        index.calls.insert((part, block.index as usize), call);
                     }
                 }
             }
         }
-        places
+        index
     }
 }

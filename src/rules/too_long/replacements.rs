@@ -1,0 +1,132 @@
+//! Writes the text that replaces a block or a run of turns that is cut, and saves the original to a side file.
+
+use crate::conversation::{Block, Media, Member, Shape};
+use crate::error::Result;
+use crate::fit::{self, Cut, CutPriority};
+use crate::memory;
+use crate::placeholder::{Placeholder, Subject, format_size};
+use crate::rules::side_file_writer::SideFileWriter;
+use crate::rules::{BlockChange, Fix, RuleContext};
+
+pub struct Replacer<'a, 'b> {
+    context: &'b RuleContext<'a>,
+    writer: SideFileWriter<'a, 'b>,
+    /// The tokens per byte of text.
+    rate: f64,
+}
+
+impl<'a, 'b> Replacer<'a, 'b> {
+    pub fn new(context: &'b RuleContext<'a>, rate: f64) -> Self {
+        Self { context, writer: SideFileWriter::new(context), rate }
+    }
+
+    /// Returns the change that applies `cut` to the block, or `None` for a tool input that would not get shorter.
+    pub fn replace_block(&mut self, block: Block, priority: CutPriority, cut: Cut) -> Result<Option<BlockChange>> {
+        let conversation = self.context.conversation;
+        let kept = cut.kept_bytes(self.rate);
+        let read = |field| conversation.read_as_text(block, field);
+        let change = match block.shape() {
+            Shape::Media(media) => BlockChange::ToText(self.for_media(block, media)?.to_string()),
+            Shape::Call { .. } => {
+                let input = read(Member::Input)?;
+                let shortened = |saved_to| {
+                    fit::shortened_input(&input, &Placeholder::cut(Subject::Input, input.len(), saved_to).to_string())
+                };
+                if shortened(None).len() + self.writer.path_bytes() >= input.len() {
+                    return Ok(None);
+                }
+                BlockChange::Input(shortened(self.writer.save_text(&input)))
+            }
+            Shape::Result { .. } => BlockChange::Output(self.for_output(&read(Member::Output)?, kept)),
+            _ => BlockChange::ToText(match conversation.note_in(block)? {
+                Some(Placeholder::Output { text }) => {
+                    Placeholder::Output { text: self.for_output(&text, kept) }.to_string()
+                }
+                Some(Placeholder::Call { name, input }) => {
+                    Placeholder::Call { name, input: self.for_text(&input, kept) }.to_string()
+                }
+                _ if priority == CutPriority::Result => self.for_output(&read(Member::Text)?, kept),
+                _ => self.for_text(&read(Member::Text)?, kept),
+            }),
+        };
+        Ok(Some(change))
+    }
+
+    fn for_text(&mut self, text: &str, kept: usize) -> String {
+        let saved_to = self.writer.save_text(text);
+        fit::clip(text, kept, &Placeholder::cut(Subject::MostOfText, text.len(), saved_to).to_string())
+    }
+
+    fn for_output(&mut self, text: &str, kept: usize) -> String {
+        let Some(path) = self.writer.save_text(text) else {
+            return fit::clip(text, kept, &Placeholder::cut(Subject::MostOfOutput, text.len(), None).to_string());
+        };
+        // This is the format that Claude Code itself uses for an output that it has moved to a file.
+        let size = format_size(text.len());
+        let preview = fit::head(text, kept);
+        let opening = format!("Output too large ({size}). Full output saved to: {path}");
+        let label = format!("Preview (first {}):", format_size(preview.len()));
+        format!("<persisted-output>\n{opening}\n\n{label}\n{preview}\n...\n</persisted-output>")
+    }
+
+    fn for_media(&mut self, block: Block, media: &Media) -> Result<Placeholder> {
+        let what = if media.is_image { Subject::AImage } else { Subject::ADocument };
+        let bytes = if media.is_inline { media.len / 4 * 3 } else { block.slot.span.len() };
+        Ok(Placeholder::cut(what, bytes, self.writer.save_media(block, media)?))
+    }
+
+    pub fn save_thinking(&mut self, block: Block) -> Result<()> {
+        let member = self.context.conversation.api.member;
+        self.writer.save_unnamed(block, |value| member(value, Member::Text).filled_text())
+    }
+
+    /// Saves the old turns in `parts` to one text file, and returns the placeholder that replaces them.
+    pub fn for_turns(&mut self, parts: &[usize]) -> Result<Placeholder> {
+        let conversation = self.context.conversation;
+        let mut turns = String::new();
+        let mut bytes = 0;
+        for &block in parts.iter().flat_map(|&part| conversation.blocks_of(part)) {
+            if !block.slot.is_nested {
+                bytes += block.slot.span.len();
+            }
+            if self.writer.has_folder() {
+                let text = self.format_block(block)?;
+                if turns.len() + text.len() > turns.capacity() {
+                    memory::claim((turns.len() + text.len()) * 2);
+                }
+                turns += &text;
+            }
+        }
+        Ok(Placeholder::cut(Subject::EarlierTurns, bytes, self.writer.save_text(&turns)))
+    }
+
+    /// Formats a block as readable text for the side file of removed turns.
+    fn format_block(&mut self, block: Block) -> Result<String> {
+        let conversation = self.context.conversation;
+        if let Shape::Media(media) = block.shape() {
+            return Ok(format!("{}\n\n", self.for_media(block, media)?));
+        }
+        let is_assistant = conversation.messages[conversation.message_of(block.part as usize)].is_assistant;
+        conversation.read(block, |value| {
+            let field = |field| (conversation.api.member)(value, field);
+            let section = |heading: &str, name| format!("--- {heading} ---\n{}\n\n", field(name).to_words());
+            match block.shape() {
+                Shape::Text { .. } if block.slot.is_nested => format!("{}\n\n", field(Member::Text).to_words()),
+                Shape::Text { .. } if is_assistant => section("Assistant", Member::Text),
+                Shape::Text { .. } => section("User", Member::Text),
+                Shape::Thinking { .. } => section("Thinking", Member::Text),
+                Shape::Call { .. } => section(&format!("Call of {}", field(Member::Name).to_words()), Member::Input),
+                Shape::Result { .. } => match field(Member::Output).text() {
+                    Some(text) => format!("--- Result ---\n{text}\n\n"),
+                    // The result's nested blocks follow it in the list, and are formatted separately.
+                    None => "--- Result ---\n".to_owned(),
+                },
+                _ => format!("{}\n\n", value.to_words()),
+            }
+        })
+    }
+
+    pub fn into_fixes(self) -> impl Iterator<Item = Fix> {
+        self.writer.into_fixes()
+    }
+}
