@@ -1,4 +1,5 @@
-//! A view of the live thread for the tests that hold it against real clients.
+//! Shows which records of a Claude Code transcript we expect a client to send, so that tests can compare that with real
+//! clients.
 //!
 //! Only `__test__/support/inspect.rs` calls it, so the linker leaves it out of the addon.
 
@@ -9,20 +10,24 @@ use crate::agents::claude::{Depth, Outline, Thread, stranded};
 use crate::error::Result;
 use crate::jsonl::{Lines, Parser};
 
-/// Records are named by their line numbers.
+/// The result of `inspect_thread`. Records are identified by their line numbers.
 #[derive(Serialize)]
 pub struct Inspection {
-    /// The records of each message of the request.
+    /// The records that make up each message of the request.
     pub messages: Vec<Vec<u32>>,
-    /// For each branch of stranded turns: the record to relink, its new parent, and how many messages return.
+    /// One entry for each branch of turns that the client cannot reach: the record to relink, its new parent, and the
+    /// number of messages that relinking restores.
     pub relinks: Vec<Vec<u32>>,
 }
 
+/// Returns the messages that a client would send on resuming `transcript`, and the branches that it would miss.
+///
 /// # Errors
-/// If a line is over the limit.
+/// Fails if a line is longer than the limit.
 pub fn inspect_thread(transcript: &str, is_old_client: bool) -> Result<Inspection> {
-    let (mut outline, mut parser, mut lines) =
-        (Outline::default(), Parser::default(), Lines::new(transcript.as_bytes(), 0));
+    let mut outline = Outline::default();
+    let mut parser = Parser::default();
+    let mut lines = Lines::new(transcript.as_bytes(), 0);
     while let Some(line) = lines.next_line()? {
         outline.add_line(&mut parser, line, Depth::Labels, |_| {});
     }

@@ -1,53 +1,56 @@
-//! The link between blocking work and whoever waits for it. The work reports progress, and the waiter can give up.
+//! Connects blocking work (a job) with the caller that waits for it. The job reports progress and warnings, and the
+//! caller can cancel it or time it out.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::memory;
 
-/// Work uses more memory as it reads more, so free memory is checked each time this many bytes have been read.
+/// A job uses more memory as it reads more, so free memory is checked each time this many bytes have been read.
 const BYTES_PER_MEMORY_CHECK: u64 = 4 << 20;
 
-/// The waiter has asked the work to stop.
-const GIVEN_UP: u8 = 1;
-/// The work is replacing a file, and stops only after that.
+/// This flag is set when the caller has asked the job to stop.
+const CANCELLED: u8 = 1;
+/// This flag is set while the job is replacing a file. The job cannot be stopped until it has finished that.
 const COMMITTED: u8 = 2;
 
+/// The state that a job shares with the caller that waits for it.
 #[derive(Debug, Default)]
 pub struct JobContext {
-    /// `GIVEN_UP` and `COMMITTED` in one word, so that whichever comes first excludes the other.
+    /// The `CANCELLED` and `COMMITTED` flags. They share one atomic, so a commit cannot start after a cancellation.
     state: AtomicU8,
     timed_out_after: OnceLock<Duration>,
     steps: AtomicU64,
-    /// How many threads are in work that has no I/O and so cannot hang.
+    /// The number of threads that are inside `compute`. Such work does no I/O, so it cannot hang.
     computing: AtomicU32,
     has_waited: AtomicBool,
     bytes_read: AtomicU64,
-    /// Temporary files and the folders made for them, listed so that the waiter can remove them if the work is stuck.
+    /// Temporary files and the folders created for them. They are listed here so that the caller can remove them if the
+    /// job is stuck.
     temporary_files: Mutex<Vec<PathBuf>>,
-    /// Kept here so that the waiter can report them even if the work never ends.
+    /// Warnings are stored here so that the caller can report them even if the job never ends.
     warnings: Mutex<Vec<Warning>>,
 }
 
-/// Trouble that did not stop the work. It never holds text of a conversation.
+/// An error that did not stop the job. Its message never contains conversation text.
 #[derive(Debug)]
 pub struct Warning {
     pub code: &'static str,
     pub message: String,
 }
 
-/// The waiter's side.
+/// These methods are for the caller that waits for the job.
 impl JobContext {
-    /// Whether anything happened since `seen`, which is brought up to date.
+    /// Returns whether the job has made progress since the step count `seen`, and updates `seen`.
     pub fn has_progressed(&self, seen: &mut u64) -> bool {
         let steps = self.steps.load(SeqCst);
         std::mem::replace(seen, steps) != steps || self.computing.load(SeqCst) > 0
     }
 
-    /// Whether the work has waited for someone else since the last call.
+    /// Returns whether the job has waited for another process since this method was last called.
     pub fn has_waited(&self) -> bool {
         self.has_waited.swap(false, SeqCst)
     }
@@ -57,22 +60,24 @@ impl JobContext {
         self.give_up();
     }
 
+    /// Asks the job to stop. A job that is replacing a file finishes that first.
     pub fn give_up(&self) {
-        self.state.fetch_or(GIVEN_UP, SeqCst);
+        self.state.fetch_or(CANCELLED, SeqCst);
     }
 
-    /// Whether the work has been given up and will replace no file from now on.
+    /// Returns whether the job has been cancelled and will replace no more files.
     pub fn is_stopped(&self) -> bool {
-        self.state.load(SeqCst) == GIVEN_UP
+        self.state.load(SeqCst) == CANCELLED
     }
 
     pub fn take_warnings(&self) -> Vec<Warning> {
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.warnings))
     }
 
     pub fn remove_temporary_files(&self) {
-        // The mutex is held throughout, so the work cannot unlock the transcript for another repair meanwhile.
-        for path in self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).drain(..).rev() {
+        // The mutex is held for the whole loop, so the job cannot release the transcript's lock to another repair while
+        // we are still removing files.
+        for path in lock(&self.temporary_files).drain(..).rev() {
             // A file that cannot be removed is left for a later call to clear. A folder stays if it is not empty.
             if std::fs::remove_file(&path).is_err() {
                 let _ = std::fs::remove_dir(&path);
@@ -81,9 +86,9 @@ impl JobContext {
     }
 }
 
-/// The work's side.
+/// These methods are for the job itself.
 impl JobContext {
-    /// Fails if the waiter has given up.
+    /// Fails if the job has been cancelled or has timed out.
     pub(crate) fn check(&self) -> Result<()> {
         if !self.is_stopped() {
             return Ok(());
@@ -91,19 +96,21 @@ impl JobContext {
         Err(self.timed_out_after.get().map_or(Error::Aborted, |after| Error::Timeout(after.as_millis() as u64)))
     }
 
-    /// Sleeps while another process has the turn. Work that waits gives up its slot, so it holds up no other call.
+    /// Sleeps while the job waits for another process. A waiting job releases its slot in the runtime, so it does not
+    /// delay other calls.
     pub(crate) fn wait(&self, duration: Duration) -> Result<()> {
         self.has_waited.store(true, SeqCst);
         std::thread::sleep(duration);
         self.check()
     }
 
+    /// Reports progress, which restarts the timeout. Fails if the job has been cancelled.
     pub(crate) fn step(&self) -> Result<()> {
         self.steps.fetch_add(1, SeqCst);
         self.check()
     }
 
-    /// A step that has read `bytes`.
+    /// Reports progress after reading `bytes` bytes, and checks the free memory every few megabytes.
     pub(crate) fn step_over(&self, bytes: usize) -> Result<()> {
         let before = self.bytes_read.fetch_add(bytes as u64, SeqCst);
         if before / BYTES_PER_MEMORY_CHECK != (before + bytes as u64) / BYTES_PER_MEMORY_CHECK {
@@ -112,7 +119,7 @@ impl JobContext {
         self.step()
     }
 
-    /// Runs `work` with the time-out suspended.
+    /// Runs `work` with the timeout suspended.
     pub(crate) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
         struct Computing<'a>(&'a JobContext);
         impl Drop for Computing<'_> {
@@ -126,14 +133,15 @@ impl JobContext {
         work()
     }
 
-    /// Passes the point of no return, unless the waiter has given up.
+    /// Marks the start of a file replacement, during which the job cannot be stopped. Fails if it was already
+    /// cancelled.
     pub(crate) fn commit(&self) -> Result<()> {
         let _ = self.state.compare_exchange(0, COMMITTED, SeqCst, SeqCst);
         self.check()
     }
 
-    /// Called between a session's files, so that the work can be stopped again. It stops at once if the waiter gave up
-    /// during the commit.
+    /// Lets the job be stopped again, between two files of a session. If the caller cancelled during the commit, the
+    /// job's next check fails.
     pub(crate) fn end_commit(&self) {
         self.state.fetch_and(!COMMITTED, SeqCst);
     }
@@ -141,17 +149,22 @@ impl JobContext {
     pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
         let message = message.into();
         tracing::warn!(code, warning = message);
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(Warning { code, message });
+        lock(&self.warnings).push(Warning { code, message });
     }
 
     pub(crate) fn add_temporary_file(&self, path: PathBuf) {
-        self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+        lock(&self.temporary_files).push(path);
     }
 
-    /// The temporary files have become the result, so they must no longer be removed.
+    /// Clears the list of temporary files without removing them, because they are now part of the result.
     pub(crate) fn keep_temporary_files(&self) {
-        self.temporary_files.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        lock(&self.temporary_files).clear();
     }
+}
+
+/// Locks `mutex`, even if a job panicked while holding it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
@@ -159,14 +172,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn work_that_was_given_up_cannot_commit() {
+    fn a_cancelled_job_cannot_commit() {
         let job = JobContext::default();
         job.give_up();
         assert!(matches!(job.commit(), Err(Error::Aborted)));
     }
 
     #[test]
-    fn work_that_has_committed_cannot_be_given_up() {
+    fn a_job_cannot_be_cancelled_during_a_commit() {
         let job = JobContext::default();
         job.commit().unwrap();
         job.give_up();

@@ -1,25 +1,28 @@
 //! Makes a model's Markdown safe to put into a larger document, and keeps its formatting.
 //!
-//! A reply may repeat text from any file or web page. So it must not be able to run HTML, load an image, hide text, pass
-//! for one of the document's own headings, or leave a code block open over the turns that follow. Code is never changed.
+//! A reply may repeat text from any file or web page. It must therefore not be able to run HTML, load an image, hide
+//! text, imitate one of the document's own headings, or leave a code block open over the turns that follow. Code is
+//! never changed.
 
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
 
-/// The document's own headings use the first two levels.
+/// Headings are moved down by this many levels, because the document's own headings use the first two.
 const DEMOTION: usize = 2;
 const DEEPEST_HEADING: usize = 6;
 const SCRIPT_SCHEMES: [&str; 3] = ["javascript:", "vbscript:", "data:"];
-/// Follows a text while it is parsed. If it is not parsed as a heading, the text has left a block open.
+/// This heading is appended to a text before parsing. If it is not parsed as a heading, the text has left a block open.
 const PROBE: &str = "\n\n# end";
 
-/// Returns `None` if escaping does not make the text safe. The caller must then show it as code.
+/// Returns `text` with unsafe syntax escaped and its headings demoted. Returns `None` if that does not make the text
+/// safe, in which case the caller must show it as code.
 pub fn sanitize(text: &str) -> Option<String> {
-    // The parser does not let a tab follow a closing fence, but the specification and other renderers do.
+    // Trim whitespace after fences. Our parser allows no tab after a closing fence, but the specification and other
+    // renderers do.
     let lines = text.lines().map(|line| if line.trim_end().ends_with(['`', '~']) { line.trim_end() } else { line });
     let text = &lines.collect::<Vec<_>>().join("\n");
-    // The text is parsed as if these characters were escaped already, since escaping a tag changes what counts as code.
+    // Mask the characters that may need escaping before we parse, because escaping a tag changes what counts as code.
     let openers: Vec<usize> = (0..text.len()).filter(|&at| is_opener(text.as_bytes(), at)).collect();
     let mut masked = [text, PROBE].concat();
     for &at in &openers {
@@ -53,15 +56,15 @@ pub fn sanitize(text: &str) -> Option<String> {
         copied = range.end;
     }
     result.push_str(&text[copied..]);
-    (is_safe(&result) && !has_ambiguous_table(&result)).then_some(result)
+    if is_safe(&result) && !has_ambiguous_table(&result) { Some(result) } else { None }
 }
 
 fn parse(text: &str) -> Parser<'_> {
     Parser::new_ext(text, Options::ENABLE_TABLES)
 }
 
-/// Renderers disagree on where a table can start, and so on what is code around it. This returns whether a line that
-/// could be a table's second row is in neither a table nor the middle of a code block.
+/// Returns whether a line looks like a table's delimiter row, but is neither in a table nor clearly inside a code
+/// block. Renderers disagree on where a table can start, and therefore on which text around it is code.
 fn has_ambiguous_table(text: &str) -> bool {
     let mut clear = Vec::new();
     for (event, range) in parse(text).into_offset_iter() {
@@ -83,12 +86,13 @@ fn has_ambiguous_table(text: &str) -> bool {
     })
 }
 
-/// `ranges` are in order, and do not overlap.
+/// Returns whether one of `ranges` contains `at`. The ranges must be in order and must not overlap.
 fn is_inside(ranges: &[Range<usize>], at: usize) -> bool {
     ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at)
 }
 
-/// Whether the character at `at` could make HTML, an image, or a link definition, which is not displayed.
+/// Returns whether the character at `at` could create HTML, an image, or a link definition. A link definition is unsafe
+/// because its text is not displayed.
 fn is_opener(text: &[u8], at: usize) -> bool {
     let is_escaped = || text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
     match text[at] {
@@ -99,7 +103,7 @@ fn is_opener(text: &[u8], at: usize) -> bool {
     }
 }
 
-/// Whether `rest` starts with the remainder of a link such as `<https://example.com>`.
+/// Returns whether `rest`, the text after a `<`, completes a link such as `<https://example.com>`.
 fn is_web_address(rest: &[u8]) -> bool {
     let end = || rest.iter().find(|byte| !byte.is_ascii_graphic() || b"<>`|".contains(byte));
     (rest.starts_with(b"https://") || rest.starts_with(b"http://")) && end() == Some(&b'>')
@@ -114,17 +118,19 @@ fn escape(at: usize) -> (Range<usize>, String) {
     (at..at, "\\".to_owned())
 }
 
+/// Returns the edits that move a heading down by `DEMOTION` levels.
 fn demote(text: &str, heading: Range<usize>, level: HeadingLevel) -> Vec<(Range<usize>, String)> {
     let start = heading.start..heading.start;
     let source = text[heading.start..heading.end.min(text.len())].trim_end();
     if !source.contains('\n') {
         return vec![(start, "#".repeat(DEMOTION.min(DEEPEST_HEADING - level as usize)))];
     }
-    // The heading is underlined, and that form has only two levels.
+    // An underlined heading can only be of level 1 or 2, so we convert it to the `#` form.
     let underline = heading.start + source.trim_end_matches(['=', '-']).len()..heading.start + source.len();
     vec![(start, "#".repeat(level as usize + DEMOTION) + " "), (underline, String::new())]
 }
 
+/// Parses the escaped text again, and returns whether it is free of everything that this module must prevent.
 fn is_safe(text: &str) -> bool {
     let probed = [text, PROBE].concat();
     let mut has_ended = false;

@@ -1,12 +1,12 @@
-//! Shares the process's free memory among the jobs, so that none of them can end the host.
+//! Shares the process's free memory among the jobs, so that none of them can crash the host.
 //!
-//! A failed allocation aborts a Rust process, and so the Node process around it. Therefore a job calls [`claim`] where
-//! input enters it: when it takes in a large line or image, and as its lines, items or findings add up. A claim covers
-//! all that the job later makes of that input, and lasts until the job ends. It is granted only if it fits beside the
-//! claims of all other jobs.
+//! A failed allocation aborts a Rust process, and with it the Node process. A job therefore calls [`claim`] as it reads
+//! input: before a large line or image, and as its lines, items or findings add up. A claim covers everything that the
+//! job later builds from that input, and lasts until the job ends. It is granted only if it fits alongside the claims
+//! of all other jobs.
 //!
-//! A refused claim unwinds to [`guard`], which reports `ENOMEM`. A `Result` would not do, because the JSON walker claims
-//! too, and a failure that came back from there as "no value" would be taken for a torn line.
+//! A denied claim unwinds to [`guard`], which reports `ENOMEM`. We unwind instead of returning a `Result` because the
+//! JSON parser makes claims too. Its only failure is "no value", which callers would mistake for a torn line.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -15,12 +15,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use crate::error::{Error, Result};
 use crate::fs;
 
-/// What must be left for the host, and for the small allocations that are made without a claim.
+/// The memory that must stay free for the host, and for small allocations that are made without a claim.
 const HEADROOM: usize = 64 << 20;
-/// Less than this is covered by the headroom.
+/// Smaller claims are ignored, because the headroom covers them.
 const SMALLEST_CLAIM: usize = 2 << 20;
 
-/// What a finding comes to, with its text, its fixes and its place in a report.
+/// An estimate of the memory for one finding, including its text, its fixes and its entry in a report.
 const KEPT_PER_FINDING: usize = 1 << 10;
 const FINDINGS_PER_CLAIM: usize = 1 << 13;
 
@@ -29,14 +29,15 @@ pub static PHYSICAL_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX / 2);
 static ALL_CLAIMS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// The largest claim of the work on this thread.
+    /// The largest claim that the work on this thread has made.
     static OWN_CLAIM: Cell<usize> = const { Cell::new(0) };
     static FINDINGS: Cell<usize> = const { Cell::new(0) };
 }
 
-struct Refused;
+/// The panic payload with which a denied claim unwinds.
+struct ClaimDenied;
 
-/// Call this before work that can need `bytes` more.
+/// Claims memory for work that may need `bytes` more. Unwinds to `guard` if that much is not free.
 #[inline]
 pub fn claim(bytes: usize) {
     if bytes >= SMALLEST_CLAIM {
@@ -49,15 +50,16 @@ fn claim_large(bytes: usize) {
     let own = OWN_CLAIM.get();
     let with_this = |all: usize| fits((all - own).saturating_add(bytes)).then(|| all - own + own.max(bytes));
     if ALL_CLAIMS.fetch_update(SeqCst, SeqCst, with_this).is_err() {
-        refuse(bytes);
+        deny(bytes);
     }
     OWN_CLAIM.set(own.max(bytes));
 }
 
-/// Call this every few megabytes, in work that grows by many small allocations.
+/// Unwinds to `guard` if the headroom is no longer free. Work that makes many small allocations should call this every
+/// few megabytes.
 pub fn check_headroom() {
     if !fits(0) {
-        refuse(0);
+        deny(0);
     }
 }
 
@@ -65,12 +67,13 @@ fn fits(bytes: usize) -> bool {
     fs::can_allocate(bytes.saturating_add(HEADROOM), PHYSICAL_LIMIT.load(SeqCst))
 }
 
-fn refuse(bytes: usize) {
+fn deny(bytes: usize) {
     tracing::debug!(bytes, "there is not enough memory");
-    resume_unwind(Box::new(Refused));
+    resume_unwind(Box::new(ClaimDenied));
 }
 
-/// Two bytes of input can cause a finding, so their number says more than the input's size does.
+/// Counts one finding, and claims memory as findings add up. Two bytes of input can cause a finding, so the size of the
+/// input does not predict how much memory they need.
 pub fn count_finding() {
     let count = FINDINGS.get() + 1;
     FINDINGS.set(count);
@@ -79,7 +82,7 @@ pub fn count_finding() {
     }
 }
 
-/// `Vec::reserve`, with a claim, for a buffer that takes in input.
+/// Works like `Vec::reserve`, but claims the memory first. Use it for a buffer that grows with the input.
 #[inline]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
     if items.capacity() - items.len() < more {
@@ -100,11 +103,11 @@ pub fn scope<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Runs `work` in a `scope`. A refused claim, or a panic, becomes an error.
+/// Runs `work` in a `scope`, and turns a denied claim or a panic into an error.
 pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     FINDINGS.set(0);
     catch_unwind(AssertUnwindSafe(|| scope(work))).unwrap_or_else(|panic| {
-        if panic.is::<Refused>() {
+        if panic.is::<ClaimDenied>() {
             return Err(Error::OutOfMemory);
         }
         let message =

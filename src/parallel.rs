@@ -1,8 +1,10 @@
-//! Lends idle cores to a job, and keeps the job going when there are none.
+//! Lets a job use idle cores. If none is idle, the job runs on its own thread instead of waiting.
 //!
-//! The helpers are rayon's threads, which sleep between jobs. A thread started for each job is too late for a session
-//! of 1 MB: Linux often leaves it on its parent's core until the job is over. What rayon lacks is the count of idle
-//! helpers. With it, no job waits behind one that is stuck on a dead mount.
+//! The helpers are rayon's threads, which sleep between jobs. Starting a thread for each job would be too slow for a
+//! session of 1 MB, because Linux often leaves a new thread on its parent's core until the job is over.
+//!
+//! This module adds a count of idle helpers, which rayon lacks. A job reserves only idle helpers, so it never waits
+//! behind a job that is stuck on an unresponsive mount.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -10,14 +12,14 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-/// Past this many threads a scan is bound by memory, not by the processor.
+/// With more threads than this, a scan is limited by memory speed and not by the processor.
 const MOST_THREADS: usize = 4;
 
 static HELPERS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) - 1);
 static IDLE_HELPERS: LazyLock<AtomicUsize> = LazyLock::new(|| AtomicUsize::new(*HELPERS));
 
-/// `None` while the threads cannot be had. The next job tries again.
+/// Returns the thread pool, or `None` if its threads cannot be started. In that case the next job tries again.
 fn pool() -> Option<&'static ThreadPool> {
     static POOL: OnceLock<ThreadPool> = OnceLock::new();
     if let Some(pool) = POOL.get() {
@@ -31,14 +33,14 @@ fn pool() -> Option<&'static ThreadPool> {
 /// The calling thread and the helpers that it has reserved.
 pub struct WorkerSet {
     helpers: usize,
-    /// There is one exactly when there are helpers.
+    /// The thread pool, which is `Some` exactly when `helpers` is above zero.
     pool: Option<&'static ThreadPool>,
 }
 
 impl WorkerSet {
     const ALONE: Self = Self { helpers: 0, pool: None };
 
-    /// Reserves what is idle, up to one thread for each of `parts`.
+    /// Reserves idle helpers, so that there is at most one thread for each of `parts`, including the calling thread.
     pub fn for_parts(parts: usize) -> Self {
         let wanted = parts.saturating_sub(1).min(*HELPERS);
         if wanted == 0 {
@@ -60,8 +62,9 @@ impl WorkerSet {
     pub fn map<P, T: Send>(&self, parts: impl Iterator<Item = P> + Send, work: impl Fn(P) -> T + Sync) -> Vec<T> {
         let work = |part| crate::memory::scope(|| work(part));
         let Some(pool) = self.pool else { return parts.map(work).collect() };
-        let (parts, done) = (Mutex::new(parts.enumerate()), Mutex::new(Vec::new()));
-        // A panic poisons the lock. The scope passes that panic on, so the other threads only have to stop.
+        let parts = Mutex::new(parts.enumerate());
+        let done = Mutex::new(Vec::new());
+        // A panic poisons the lock. The scope propagates that panic, so the other threads only have to stop.
         let next = || parts.lock().ok()?.next();
         let serve = || {
             while let Some((index, part)) = next() {
@@ -81,12 +84,13 @@ impl WorkerSet {
         done.into_iter().map(|(_, result)| result).collect()
     }
 
-    /// Runs `work` on `size()` consecutive parts of `items`.
+    /// Splits `items` into one consecutive slice for each thread, and runs `work` on each slice.
     pub fn map_split<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&[I]) -> T + Sync) -> Vec<T> {
         self.map(items.chunks(items.len().div_ceil(self.size()).max(1)), work)
     }
 
-    /// Starts `work` on a helper and returns. With no helper, it does the work first. `work` must not panic.
+    /// Starts `work` on a helper and returns at once. Without a helper, it runs `work` on this thread. `work` must not
+    /// panic.
     pub fn hand_off(self, work: impl FnOnce() + Send + 'static) {
         let Some(pool) = self.pool else { return work() };
         pool.spawn(move || {

@@ -1,4 +1,5 @@
-//! Decides for each side file whether the store lacks it, has it, or has another, and copies those that it lacks.
+//! Compares each side file with the shared store, and copies those that the store lacks. If the store has a different
+//! file of the same name, that is reported as a conflict and nothing is overwritten.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
@@ -8,7 +9,7 @@ use foldhash::HashSet;
 
 use super::staged::{Staged, clear_leftovers};
 use super::tree::{FolderTree, open_regular};
-use super::walk::{Artifact, FileKind, Sighting, walk};
+use super::walk::{Artifact, FileKind, ListedFile, walk};
 use crate::error::{Error, Result};
 use crate::fs::{self, Directory, EntryKind};
 use crate::job::JobContext;
@@ -18,11 +19,11 @@ use crate::parallel::WorkerSet;
 
 /// A thread holds up to this many copies open, to flush them together.
 const LARGEST_BATCH: u64 = 256;
-/// A batch takes about one in this many of the process's descriptors at most. The host needs the others.
+/// One batch uses at most the process's descriptor limit divided by this number. The host needs the other descriptors.
 const DESCRIPTOR_SHARE: u64 = 32;
-/// Fewer files than this do not pay for starting a thread.
+/// With fewer files than this, using another thread costs more time than it saves.
 const FILES_PER_THREAD: usize = 32;
-/// About the memory that a file's outcome and its row of the report take.
+/// An estimate of the memory for one file's outcome and its row in the report.
 const BYTES_PER_FILE: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -33,34 +34,38 @@ pub struct CarryReport {
     pub skipped: Vec<Artifact>,
 }
 
-enum Outcome {
+enum CopyOutcome {
     Copied,
     Identical,
     Conflict(&'static str),
-    /// What went wrong, and its cause.
+    /// Holds a description of the step that failed, and the error.
     Failed(&'static str, io::Error),
 }
 
 const COPY_FAILED: &str = "the copy failed";
 
-impl Outcome {
-    /// A batch can use up the last descriptors, and another run can take a name while its copy waits in one.
-    fn deserves_a_retry(&self) -> bool {
+impl CopyOutcome {
+    /// Returns whether the copy may succeed when it is tried alone. A batch can use up the last descriptors, and
+    /// another run can create the same file while our copy waits in a batch.
+    fn should_retry(&self) -> bool {
         matches!(self, Self::Failed(_, error)
             if fs::is_out_of_descriptors(error) || error.kind() == ErrorKind::AlreadyExists)
     }
 }
 
+/// Copies the side files below `root` that the store at `store_home` lacks, and reports the outcome for each file.
+///
 /// # Errors
-/// Only when the call is given up: one file's trouble goes into the report.
+/// Fails only if the job is cancelled. An error with a single file goes into the report.
 pub fn carry_back(root: &Path, store_home: &Path, job: &JobContext) -> Result<CarryReport> {
-    let (mut report, listed) = (CarryReport::default(), walk(root, job)?);
+    let mut report = CarryReport::default();
+    let listed = walk(root, job)?;
     memory::claim(listed.len() * BYTES_PER_FILE);
     let mut side_files = Vec::new();
     for file in &listed {
         match &file.kind {
             FileKind::SideFile => side_files.push(file),
-            FileKind::Refused(reason) => report.skipped.push(file.artifact().because(*reason)),
+            FileKind::Skipped(reason) => report.skipped.push(file.artifact().because(*reason)),
             FileKind::Unreadable(reason) => report.skipped.push(file.artifact().because(reason)),
             FileKind::Metadata(_) => {}
         }
@@ -68,16 +73,16 @@ pub fn carry_back(root: &Path, store_home: &Path, job: &JobContext) -> Result<Ca
 
     let batch_size = (fs::descriptor_limit() / DESCRIPTOR_SHARE).clamp(1, LARGEST_BATCH) as usize;
     let parts = WorkerSet::for_parts(side_files.len() / FILES_PER_THREAD).map_split(&side_files, |part| {
-        let mut carrier = Carrier::new(root, store_home, job);
-        part.chunks(batch_size).map(|batch| carrier.carry(batch)).collect::<Result<Vec<_>>>()
+        let mut copier = Copier::new(root, store_home, job);
+        part.chunks(batch_size).map(|batch| copier.carry(batch)).collect::<Result<Vec<_>>>()
     });
 
-    let mut carrier = Carrier::new(root, store_home, job);
+    let mut copier = Copier::new(root, store_home, job);
     for part in parts {
         for (file, outcome) in part?.into_iter().flatten() {
-            if outcome.deserves_a_retry() {
+            if outcome.should_retry() {
                 tracing::debug!(name = ?file.name, "trying again, with no other copy open");
-                report.extend(carrier.carry(&[file])?);
+                report.extend(copier.carry(&[file])?);
             } else {
                 report.extend([(file, outcome)]);
             }
@@ -87,29 +92,29 @@ pub fn carry_back(root: &Path, store_home: &Path, job: &JobContext) -> Result<Ca
 }
 
 impl CarryReport {
-    fn extend<'a>(&mut self, outcomes: impl IntoIterator<Item = (&'a Sighting, Outcome)>) {
+    fn extend<'a>(&mut self, outcomes: impl IntoIterator<Item = (&'a ListedFile, CopyOutcome)>) {
         for (file, outcome) in outcomes {
             let artifact = file.artifact();
             match outcome {
-                Outcome::Copied => self.copied.push(artifact),
-                Outcome::Identical => self.identical.push(artifact),
-                Outcome::Conflict(reason) => self.conflicts.push(artifact.because(reason)),
-                Outcome::Failed(what, cause) => self.conflicts.push(artifact.because(format!("{what}: {cause}"))),
+                CopyOutcome::Copied => self.copied.push(artifact),
+                CopyOutcome::Identical => self.identical.push(artifact),
+                CopyOutcome::Conflict(reason) => self.conflicts.push(artifact.because(reason)),
+                CopyOutcome::Failed(what, cause) => self.conflicts.push(artifact.because(format!("{what}: {cause}"))),
             }
         }
     }
 }
 
-/// One thread's place in the two trees.
-struct Carrier<'a> {
+/// Copies files on one thread, and keeps that thread's current folder open in the working copy and in the store.
+struct Copier<'a> {
     working_copy: FolderTree<'a>,
     store: FolderTree<'a>,
-    /// The store's folders that have been cleared of leftovers.
+    /// The store's folders from which the temporary files of earlier runs have already been removed.
     cleared: HashSet<&'a [OsString]>,
     job: &'a JobContext,
 }
 
-impl<'a> Carrier<'a> {
+impl<'a> Copier<'a> {
     fn new(root: &'a Path, store_home: &'a Path, job: &'a JobContext) -> Self {
         Self {
             working_copy: FolderTree::reading(root),
@@ -119,16 +124,18 @@ impl<'a> Carrier<'a> {
         }
     }
 
-    /// Stages every copy, flushes them together, and then names them.
-    fn carry(&mut self, batch: &[&'a Sighting]) -> Result<Vec<(&'a Sighting, Outcome)>> {
-        let (mut outcomes, mut copies, mut places) = (Vec::new(), Vec::new(), Vec::new());
+    /// Copies each file of `batch` under a temporary name, flushes the copies together, and then renames them.
+    fn carry(&mut self, batch: &[&'a ListedFile]) -> Result<Vec<(&'a ListedFile, CopyOutcome)>> {
+        let mut outcomes = Vec::new();
+        let mut copies = Vec::new();
+        let mut places = Vec::new();
         for (place, &file) in batch.iter().enumerate() {
             self.job.step()?;
             match self.stage(file) {
                 Ok(copy) => {
                     copies.push(copy);
                     places.push(place);
-                    outcomes.push((file, Outcome::Copied));
+                    outcomes.push((file, CopyOutcome::Copied));
                 }
                 Err(outcome) => outcomes.push((file, outcome)),
             }
@@ -136,16 +143,17 @@ impl<'a> Carrier<'a> {
         for (place, synced) in places.into_iter().zip(Staged::sync_all(copies, self.job)) {
             self.job.step()?;
             if let Err(error) = synced.and_then(|copy| copy.name(&batch[place].name)) {
-                outcomes[place].1 = Outcome::Failed(COPY_FAILED, error);
+                outcomes[place].1 = CopyOutcome::Failed(COPY_FAILED, error);
             }
         }
         self.job.check()?;
         Ok(outcomes)
     }
 
-    /// A copy under a temporary name, or why there is none.
-    fn stage(&mut self, Sighting { folder, name, .. }: &'a Sighting) -> Result<Staged, Outcome> {
-        let failed = |what| move |error| Outcome::Failed(what, error);
+    /// Copies a file to the store under a temporary name. If no copy is needed or possible, returns the outcome as the
+    /// error.
+    fn stage(&mut self, ListedFile { folder, name, .. }: &'a ListedFile) -> Result<Staged, CopyOutcome> {
+        let failed = |what| move |error| CopyOutcome::Failed(what, error);
         let target = self.store.folder(&folder.names).map_err(failed("the store's folder cannot be used"))?;
         self.clear_once(&folder.names, &target).map_err(failed(COPY_FAILED))?;
         let opened = self.working_copy.folder(&folder.names).and_then(|dir| open_regular(&dir, name));
@@ -156,7 +164,8 @@ impl<'a> Carrier<'a> {
         }
     }
 
-    /// Fails only for want of a descriptor, so that it is tried again. Leftovers that stay do no harm.
+    /// Removes the temporary files of earlier runs from `target`, once for each folder. Fails only if there is no free
+    /// descriptor, so that the caller tries again. Any other error is a warning, because such files do no harm.
     fn clear_once(&mut self, names: &'a [OsString], target: &Directory) -> io::Result<()> {
         if self.cleared.contains(names) {
             return Ok(());
@@ -174,20 +183,20 @@ impl<'a> Carrier<'a> {
     }
 }
 
-/// Nothing if the store has no such file.
-fn compare(ours: Source, target: &Directory, name: &OsStr) -> Option<Outcome> {
+/// Compares our file with the store's file of the same name. Returns `None` if the store has no such file.
+fn compare(ours: Source, target: &Directory, name: &OsStr) -> Option<CopyOutcome> {
     let (file, metadata) = match open_regular(target, name) {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
         Err(_) if target.kind_of(name).is_ok_and(|kind| kind != EntryKind::File) => {
-            return Some(Outcome::Conflict("the store has a link, a folder or a special file of this name"));
+            return Some(CopyOutcome::Conflict("the store has a link, a folder or a special file of this name"));
         }
-        Err(error) => return Some(Outcome::Failed("the store's file cannot be read", error)),
+        Err(error) => return Some(CopyOutcome::Failed("the store's file cannot be read", error)),
         Ok(opened) => opened,
     };
     Some(match have_same_bytes(ours, Source::file(&file, metadata.len(), ours.job)) {
-        Ok(true) => Outcome::Identical,
-        Ok(false) => Outcome::Conflict("the store has a different file of this name, which is never overwritten"),
-        Err(error) => Outcome::Failed("the files cannot be compared", io::Error::other(error)),
+        Ok(true) => CopyOutcome::Identical,
+        Ok(false) => CopyOutcome::Conflict("the store has a different file of this name, which is never overwritten"),
+        Err(error) => CopyOutcome::Failed("the files cannot be compared", io::Error::other(error)),
     })
 }
 

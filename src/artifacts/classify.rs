@@ -1,11 +1,13 @@
-//! Whose job each file below `projects/` is. A path is given as its names from there down.
+//! Decides which files below `projects/` the session store handles itself, so that we do not copy them. The store
+//! reconciles (syncs) certain transcripts, and keeps bookkeeping files. Paths are given as lists of names below
+//! `projects/`.
 
 use crate::agents::claude::is_uuid;
 
 pub const METADATA_SUFFIX: &str = ".meta.json";
 pub const TRANSCRIPT_SUFFIX: &str = ".jsonl";
 
-/// Where a transcript is kept in a session store.
+/// Identifies a transcript in a session store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionKey {
     pub project_key: String,
@@ -13,12 +15,12 @@ pub struct SessionKey {
     pub subpath: Option<String>,
 }
 
-/// The store's own bookkeeping, which is never carried and never reported.
-pub fn is_stores_own(name: &str) -> bool {
+/// Returns whether `name` is one of the store's bookkeeping files, which are never copied or reported.
+pub fn is_store_bookkeeping(name: &str) -> bool {
     [".summary.json", ".lock", ".tail-quarantine"].iter().any(|ending| name.ends_with(ending)) || name.contains(".tmp-")
 }
 
-/// The key under which the store reconciles `<folders>/<stem>.jsonl`, if it does.
+/// Returns the key under which the store reconciles `<folders>/<stem>.jsonl`, or `None` if the store ignores that file.
 pub fn reconciled_key(folders: &[String], stem: &str) -> Option<SessionKey> {
     let (project, session_id, subpath) = match folders {
         [project] if is_uuid(stem) => (project, stem, None),
@@ -31,7 +33,8 @@ pub fn reconciled_key(folders: &[String], stem: &str) -> Option<SessionKey> {
     Some(SessionKey { project_key: project.clone(), session_id: session_id.to_owned(), subpath })
 }
 
-/// `below` leads from the session's folder to the file.
+/// Returns whether the store reconciles a transcript inside a session's folder. `below` lists the folders between the
+/// session's folder and the file.
 fn is_reconciled_in_session(below: &[String], stem: &str) -> bool {
     let [first, deeper @ ..] = below else { return stem == "world" };
     if first != "subagents" {

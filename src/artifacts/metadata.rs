@@ -1,31 +1,35 @@
-//! Reads the `.meta.json` beside each reconciled transcript, for the caller to hold against its store.
+//! Reads the `.meta.json` file next to each transcript that the store reconciles, so that the caller can compare it
+//! with the store's version.
 
 use std::path::Path;
 
 use super::classify::SessionKey;
 use super::tree::{FolderTree, open_regular};
-use super::walk::{Artifact, FileKind, Sighting, walk};
+use super::walk::{Artifact, FileKind, ListedFile, walk};
 use crate::error::Result;
 use crate::job::JobContext;
 use crate::jsonl::Source;
 
-/// Real ones have a few hundred bytes.
+/// The size limit for a metadata file. Real ones have a few hundred bytes.
 const LARGEST: u64 = 16 << 20;
 
-/// A metadata file, or a folder that cannot be read and so may hide some.
+/// A metadata file, or an unreadable folder that may contain metadata files.
 #[derive(Debug)]
 pub struct MetadataFile {
-    /// It has a reason exactly when there is no text.
+    /// The file's entry in the report. Its `reason` is set exactly when `text` is `None`.
     pub artifact: Artifact,
-    /// A folder has none.
+    /// The key of the file's transcript, or `None` for a folder.
     pub key: Option<SessionKey>,
     pub text: Option<String>,
 }
 
+/// Finds and reads the metadata files below `root`.
+///
 /// # Errors
-/// Only when the call is given up.
+/// Fails only if the job is cancelled.
 pub fn metadata_files(root: &Path, job: &JobContext) -> Result<Vec<MetadataFile>> {
-    let (mut files, mut tree) = (Vec::new(), FolderTree::reading(root));
+    let mut files = Vec::new();
+    let mut tree = FolderTree::reading(root);
     for file in walk(root, job)? {
         job.step()?;
         let (key, text) = match &file.kind {
@@ -34,7 +38,7 @@ pub fn metadata_files(root: &Path, job: &JobContext) -> Result<Vec<MetadataFile>
                 (Some(key.clone()), text)
             }
             FileKind::Unreadable(reason) => (None, Err(reason.clone())),
-            FileKind::SideFile | FileKind::Refused(_) => continue,
+            FileKind::SideFile | FileKind::Skipped(_) => continue,
         };
         files.push(match text {
             Ok(text) => MetadataFile { artifact: file.artifact(), key, text: Some(text) },
@@ -44,7 +48,7 @@ pub fn metadata_files(root: &Path, job: &JobContext) -> Result<Vec<MetadataFile>
     Ok(files)
 }
 
-fn read(tree: &mut FolderTree, Sighting { folder, name, .. }: &Sighting, job: &JobContext) -> Result<String> {
+fn read(tree: &mut FolderTree, ListedFile { folder, name, .. }: &ListedFile, job: &JobContext) -> Result<String> {
     let (file, metadata) = open_regular(&*tree.folder(&folder.names)?, name)?;
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());

@@ -1,4 +1,5 @@
-//! Copies that appear in the store whole or not at all, and never replace anything.
+//! Copies files to the store under temporary names, so that each appears complete or not at all, and never replaces
+//! another file.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata, TryLockError};
@@ -10,14 +11,15 @@ use super::tree::open_regular;
 use crate::fs::{self, Directory};
 use crate::job::JobContext;
 
-/// With `.tmp-` in it, a store passes over it. The file's own name is left out, as it may be at the length limit.
+/// The prefix of a temporary name. A store skips any name that contains `.tmp-`. The file's own name is not included,
+/// because it may already be as long as the file system allows.
 const TEMPORARY: &str = ".tmp-threadmend-";
-/// Progress is reported after each such part of a copy.
+/// A copy reports progress each time it has written this many bytes.
 const COPY_STEP: u64 = 32 << 20;
-/// On a disk without locks, only its age shows that a copy has been abandoned.
+/// On a file system without locks, a temporary copy counts as abandoned when it is older than this.
 const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 
-/// A copy under a temporary name, locked to show that its run is alive. Dropping it removes it.
+/// A copy under a temporary name. It is locked to show other runs that it is in use, and removed when it is dropped.
 pub struct Staged {
     dir: Rc<Directory>,
     name: OsString,
@@ -25,8 +27,8 @@ pub struct Staged {
     is_named: bool,
 }
 
-/// A copy whose data is on disk. Only this can be given its name: were a power cut to leave the name without the
-/// data, no later run could mend it.
+/// A copy whose data has been flushed to disk. Only such a copy can get its final name. Otherwise a power cut could
+/// leave a named file without its data, and later runs would never overwrite that file.
 pub struct Synced(Staged);
 
 impl Staged {
@@ -42,11 +44,11 @@ impl Staged {
 
     fn create(mut dir: Rc<Directory>) -> io::Result<Self> {
         loop {
-            let name = OsString::from(format!("{TEMPORARY}{}", fs::unique_word()));
+            let name = OsString::from(format!("{TEMPORARY}{}", fs::random_suffix()));
             let staged = Self { file: dir.create_private_file(&name)?, dir, name, is_named: false };
-            // Where locks do not work, `clear_leftovers` goes by age.
+            // If locking is unsupported, `clear_leftovers` uses the file's age instead.
             let _ = staged.file.lock();
-            // Another run may have taken it for a leftover before it was locked.
+            // Another run may have removed the file as abandoned before we locked it.
             if fs::if_present(staged.dir.kind_of(&staged.name))?.is_some() {
                 return Ok(staged);
             }
@@ -54,7 +56,7 @@ impl Staged {
         }
     }
 
-    /// The copies share the wait for the disk.
+    /// Flushes all `copies` together, which is faster than flushing them one by one. Returns a result for each.
     pub fn sync_all(copies: Vec<Self>, job: &JobContext) -> impl Iterator<Item = io::Result<Synced>> {
         let files: Vec<_> = copies.iter().map(|copy| &copy.file).collect();
         let results = fs::sync_files(&files, || job.step().map_err(io::Error::other));
@@ -63,7 +65,7 @@ impl Staged {
 }
 
 impl Synced {
-    /// Fails with `AlreadyExists` if `name` has been taken meanwhile.
+    /// Gives the copy its final name. Fails with `AlreadyExists` if another run has created that name in the meantime.
     pub fn name(mut self, name: &OsStr) -> io::Result<()> {
         self.0.dir.rename_new(&self.0.name, name)?;
         self.0.is_named = true;
@@ -74,13 +76,13 @@ impl Synced {
 impl Drop for Staged {
     fn drop(&mut self) {
         if !self.is_named {
-            // If this fails, the next run clears it as a leftover.
+            // If this fails, the next run removes the file.
             let _ = self.dir.remove_file(&self.name);
         }
     }
 }
 
-/// Removes the copies that killed runs left unfinished. It goes on past one that it cannot remove.
+/// Removes the unfinished copies that killed runs left in `dir`. If one cannot be removed, the others are still tried.
 pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
     let mut names = Vec::new();
     for entry in dir.entries()? {
@@ -89,7 +91,7 @@ pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
             names.push(name);
         }
     }
-    // The listing is closed by now, so that clearing needs no more descriptors than copying does.
+    // The listing is closed by now, so this loop needs no more descriptors than copying does.
     let mut outcome = Ok(());
     for name in &names {
         if let Err(error) = fs::if_present(remove_if_abandoned(dir, name)) {
@@ -101,7 +103,7 @@ pub fn clear_leftovers(dir: &Directory) -> io::Result<()> {
 
 fn remove_if_abandoned(dir: &Directory, name: &OsStr) -> io::Result<()> {
     let (file, metadata) = open_regular(dir, name)?;
-    // NFS gives a file that is open for reading only a shared lock.
+    // We ask for a shared lock, because NFS grants no exclusive lock on a file that is open only for reading.
     let is_abandoned = match file.try_lock_shared() {
         Ok(()) => true,
         Err(TryLockError::WouldBlock) => false,

@@ -10,7 +10,8 @@ use crate::fs::{self, Directory, EntryKind};
 
 pub const PROJECTS: &str = "projects";
 
-/// Keeps only the folder last asked for open, so a deep tree needs no more descriptors than a flat one.
+/// Opens folders below `projects/`. Only the most recent folder stays open, so a deep tree needs no more descriptors
+/// than a flat one.
 pub struct FolderTree<'a> {
     home: &'a Path,
     creates_folders: bool,
@@ -26,7 +27,7 @@ impl<'a> FolderTree<'a> {
         Self { home, creates_folders: true, current: None }
     }
 
-    /// The folder at `names` below `projects/`. A link on the way fails as `NotADirectory`.
+    /// Opens the folder at `names` below `projects/`. Fails with `NotADirectory` if any of those folders is a link.
     pub fn folder(&mut self, names: &[OsString]) -> io::Result<Rc<Directory>> {
         if let Some((open, dir)) = &self.current
             && open == names
@@ -68,7 +69,7 @@ impl<'a> FolderTree<'a> {
     }
 }
 
-/// Opens a regular file of `dir`. Whatever else has taken the name is refused, without following or waiting for it.
+/// Opens a regular file in `dir`. Fails for anything else, without following a link or waiting on a pipe.
 pub fn open_regular(dir: &Directory, name: &OsStr) -> io::Result<(File, Metadata)> {
     let file = dir.open_file(name)?;
     let metadata = file.metadata()?;

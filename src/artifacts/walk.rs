@@ -1,4 +1,4 @@
-//! Lists a working copy's `projects/` depth first, in name order.
+//! Lists and classifies the files below a working copy's `projects/`, depth first and in name order.
 
 use std::ffi::OsString;
 use std::io;
@@ -13,10 +13,10 @@ use crate::job::JobContext;
 use crate::memory;
 use crate::undo;
 
-/// Bounds the walk's recursion.
+/// The deepest folder level that the walk enters. This limits its recursion.
 const DEEPEST: usize = 100;
 
-/// A file as reports name it.
+/// A file's entry in a report.
 #[derive(Clone, Debug)]
 pub struct Artifact {
     pub path: String,
@@ -33,14 +33,14 @@ impl Artifact {
 }
 
 pub struct Folder {
-    /// From `projects/` down, exactly and as text.
+    /// The names of the folders from `projects/` down to this one. `texts` holds the same names as Unicode text.
     pub names: Vec<OsString>,
     texts: Vec<String>,
     path: PathBuf,
 }
 
-/// A name that the walk met, other than a folder that it entered or a file that is none of our business.
-pub struct Sighting {
+/// An entry that the walk found. Folders that it entered, and files that we neither copy nor report, are not listed.
+pub struct ListedFile {
     pub folder: Arc<Folder>,
     pub name: OsString,
     pub kind: FileKind,
@@ -49,15 +49,16 @@ pub struct Sighting {
 pub enum FileKind {
     SideFile,
     Metadata(SessionKey),
-    /// Never carried, for this reason.
-    Refused(&'static str),
-    /// What it is or holds could not be found out, for this reason.
+    /// The file is never copied, for the given reason.
+    Skipped(&'static str),
+    /// The file or folder could not be examined, for the given reason.
     Unreadable(String),
 }
 
-impl Sighting {
+impl ListedFile {
     pub fn artifact(&self) -> Artifact {
-        let (Folder { texts, path, .. }, text) = (&*self.folder, self.name.to_string_lossy());
+        let Folder { texts, path, .. } = &*self.folder;
+        let text = self.name.to_string_lossy();
         Artifact {
             path: texts.iter().flat_map(|folder| [folder, "/"]).chain([&*text]).collect(),
             source: path.join(&self.name).to_string_lossy().into_owned(),
@@ -68,15 +69,16 @@ impl Sighting {
     }
 }
 
-/// A folder's names in order, each with its kind.
+/// The names of a folder's entries in order, each with its kind.
 type Children = Vec<(OsString, io::Result<EntryKind>)>;
 
-/// A `projects/` that is missing, or is no folder, holds nothing. One that cannot be read is listed itself, as `.`.
+/// Lists the files below `root/projects`. The list is empty if `projects` is missing or is not a folder. If `projects`
+/// cannot be read, the list holds one unreadable entry named `.`.
 ///
 /// # Errors
-/// Only when the call is given up.
-pub fn walk(root: &Path, job: &JobContext) -> Result<Vec<Sighting>> {
-    let mut walk = Walk { tree: FolderTree::reading(root), listed: Vec::new(), job };
+/// Fails only if the job is cancelled.
+pub fn walk(root: &Path, job: &JobContext) -> Result<Vec<ListedFile>> {
+    let mut walk = ProjectsWalk { tree: FolderTree::reading(root), listed: Vec::new(), job };
     let projects = Arc::new(Folder { names: Vec::new(), texts: Vec::new(), path: root.join(PROJECTS) });
     let children = match fs::if_present(walk.tree.folder(&[])) {
         Ok(Some(dir)) => children_of(&dir),
@@ -88,18 +90,18 @@ pub fn walk(root: &Path, job: &JobContext) -> Result<Vec<Sighting>> {
     };
     match children {
         Ok(children) => walk.descend(&projects, &children)?,
-        Err(error) => walk.listed.push(Sighting { folder: projects, name: ".".into(), kind: unreadable(&error) }),
+        Err(error) => walk.listed.push(ListedFile { folder: projects, name: ".".into(), kind: unreadable(&error) }),
     }
     Ok(walk.listed)
 }
 
-struct Walk<'a> {
+struct ProjectsWalk<'a> {
     tree: FolderTree<'a>,
-    listed: Vec<Sighting>,
+    listed: Vec<ListedFile>,
     job: &'a JobContext,
 }
 
-impl Walk<'_> {
+impl ProjectsWalk<'_> {
     fn descend(&mut self, folder: &Arc<Folder>, children: &Children) -> Result<()> {
         self.job.step()?;
         for (name, entry) in children {
@@ -107,18 +109,18 @@ impl Walk<'_> {
                 Ok(EntryKind::File) => kind_of_file(&folder.texts, &name.to_string_lossy(), children),
                 Ok(EntryKind::Folder) if undo::is_private_folder(&name.to_string_lossy()) => None,
                 Ok(EntryKind::Folder) => self.enter(folder, name)?,
-                Ok(_) => Some(FileKind::Refused("a link or a special file, which is never followed")),
+                Ok(_) => Some(FileKind::Skipped("a link or a special file, which is never followed")),
                 Err(error) => Some(FileKind::Unreadable(format!("it cannot be examined: {error}"))),
             };
             if let Some(kind) = kind {
                 memory::reserve(&mut self.listed, 1);
-                self.listed.push(Sighting { folder: Arc::clone(folder), name: name.clone(), kind });
+                self.listed.push(ListedFile { folder: Arc::clone(folder), name: name.clone(), kind });
             }
         }
         Ok(())
     }
 
-    /// Returns a kind only for a folder that it could not enter.
+    /// Walks the subfolder `name`. Returns `Unreadable` if the folder cannot be entered, and otherwise `None`.
     fn enter(&mut self, parent: &Folder, name: &OsString) -> Result<Option<FileKind>> {
         if parent.names.len() >= DEEPEST {
             return Ok(Some(FileKind::Unreadable(format!("a folder more than {DEEPEST} levels deep"))));
@@ -146,7 +148,7 @@ fn children_of(dir: &Directory) -> io::Result<Children> {
     let mut children = Vec::new();
     for entry in dir.entries()? {
         let (name, listed_kind) = entry?;
-        // Some file systems do not give the kind with the name.
+        // Some file systems do not include the kind in a listing, so we have to ask for it separately.
         let kind = if listed_kind == EntryKind::Special { dir.kind_of(&name) } else { Ok(listed_kind) };
         let is_gone = matches!(&kind, Err(error) if error.kind() == io::ErrorKind::NotFound);
         if !is_gone {
@@ -158,16 +160,16 @@ fn children_of(dir: &Directory) -> io::Result<Children> {
     Ok(children)
 }
 
-/// Nothing for a regular file that is neither carried nor reported.
+/// Classifies a regular file. Returns `None` if the file is neither copied nor reported.
 fn kind_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<FileKind> {
-    if classify::is_stores_own(name) {
+    if classify::is_store_bookkeeping(name) {
         return None;
     }
     if let Some(stem) = name.strip_suffix(TRANSCRIPT_SUFFIX) {
         if classify::reconciled_key(folders, stem).is_some() {
             return None;
         }
-        return Some(FileKind::Refused("a transcript that the store does not reconcile"));
+        return Some(FileKind::Skipped("a transcript that the store does not reconcile"));
     }
     if folders.is_empty() {
         return None;
@@ -179,7 +181,7 @@ fn kind_of_file(folders: &[String], name: &str, siblings: &Children) -> Option<F
     {
         return Some(FileKind::Metadata(key));
     }
-    Some(FileKind::Refused("metadata that is beside no reconciled transcript"))
+    Some(FileKind::Skipped("metadata that is beside no reconciled transcript"))
 }
 
 fn has_file(children: &Children, wanted: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Creates files and folders that hold conversation text: private to the session's owner, and out of git's sight.
+//! Creates files and folders that hold conversation text. Only the session's owner can read them, and git ignores them.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
@@ -9,10 +9,11 @@ use crate::error::{Error, Result};
 use crate::job::JobContext;
 
 pub const GIT_IGNORE: &str = ".gitignore";
-/// The pattern for a folder that holds only our files.
+/// The `.gitignore` pattern for a folder that holds only our files.
 pub const EVERYTHING: &str = "*\n";
 
-/// Creates `folder` and those above it, private to `owner`. Returns the new ones, outermost first.
+/// Creates `folder` and any missing parents, private to the user who owns the file that `owner` describes. Returns the
+/// folders that it created, outermost first.
 pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut missing = Vec::new();
     for ancestor in folder.ancestors() {
@@ -28,33 +29,37 @@ pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf
     Ok(missing)
 }
 
-/// Opens a file of `owner`'s for appending, and creates it if need be.
-pub fn open_for(owner: &Metadata, path: &Path) -> io::Result<File> {
+/// Opens a private file for appending, and creates it if necessary. If we run as root, the file is given to the user
+/// who owns the file that `owner` describes.
+pub fn open_for_owner(owner: &Metadata, path: &Path) -> io::Result<File> {
     let file = private().create(true).open(path)?;
     hand_over(owner, path)?;
     Ok(file)
 }
 
-/// Gives `folder` a `.gitignore` with `patterns`, unless it has one. An empty one is what a killed run left.
+/// Writes a `.gitignore` with `patterns` in `folder`, unless it has one. An empty `.gitignore` counts as missing,
+/// because a killed run can leave one.
 pub fn hide_from_git(owner: &Metadata, folder: &Path, patterns: &str) -> io::Result<()> {
     let path = folder.join(GIT_IGNORE);
     if if_present(path.symlink_metadata())?.is_some_and(|found| found.len() > 0) {
         return Ok(());
     }
-    open_for(owner, &path)?.write_all(patterns.as_bytes())
+    open_for_owner(owner, &path)?.write_all(patterns.as_bytes())
 }
 
-/// Creates what a rewrite needs. All of it is litter, which goes again unless the rewrite is committed.
+/// Creates the files and folders that a rewrite needs. Each is registered with the job as a temporary file, so it is
+/// removed again unless the rewrite is committed.
 #[derive(Clone, Copy)]
-pub struct Provisional<'a> {
+pub struct TemporaryFiles<'a> {
     pub owner: &'a Metadata,
     pub job: &'a JobContext,
-    /// No other process can be at work on the same file, so temporary names need not differ from theirs.
-    pub is_alone: bool,
+    /// True if no other process can be rewriting the same file. Temporary names then need no random suffix.
+    pub is_exclusive: bool,
 }
 
-impl Provisional<'_> {
-    /// Creates `folder`, in which git is to ignore `patterns`. Returns how many folders that took.
+impl TemporaryFiles<'_> {
+    /// Creates `folder` with a `.gitignore` that holds `patterns`. Returns how many folders it created, including
+    /// parents.
     pub fn folder(self, folder: &Path, patterns: &str) -> Result<usize> {
         let created = create_folders_for(self.owner, folder)?;
         let count = created.len();
@@ -69,7 +74,7 @@ impl Provisional<'_> {
         Ok(count)
     }
 
-    /// Fails if the name is taken.
+    /// Creates a file at `path`. Fails if the path already exists.
     pub fn file(self, path: &Path) -> io::Result<File> {
         let file = private().create_new(true).open(path)?;
         self.job.add_temporary_file(path.to_owned());
@@ -77,11 +82,11 @@ impl Provisional<'_> {
         Ok(file)
     }
 
-    /// A new file in `folder`, whose name starts with `prefix`.
+    /// Creates a file in `folder` whose name starts with `prefix`. Returns the file and its path.
     pub fn temporary(self, folder: &Path, prefix: &str) -> Result<(File, PathBuf)> {
         let (file, path) = tempfile::Builder::new()
             .prefix(prefix)
-            .rand_bytes(if self.is_alone { 0 } else { 12 })
+            .rand_bytes(if self.is_exclusive { 0 } else { 12 })
             .disable_cleanup(true)
             .make_in(folder, |path| self.file(path))
             .map_err(Error::at(folder))?

@@ -1,4 +1,4 @@
-//! Tells whether a file still starts with the bytes that it had.
+//! Hashes the start of a file, so that we can tell later whether the file still starts with the same bytes.
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -15,7 +15,7 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     pub fn read(source: Source) -> Result<Self> {
-        let mut running = Running::default();
+        let mut running = FingerprintHasher::default();
         source.stream(0..source.len, |bytes| {
             running.add(bytes);
             Ok(())
@@ -28,14 +28,14 @@ impl Fingerprint {
     }
 }
 
-/// The fingerprint of the bytes added so far.
+/// Computes a `Fingerprint` from bytes that arrive in pieces.
 #[derive(Default)]
-pub struct Running {
+pub struct FingerprintHasher {
     pub len: u64,
     hasher: Xxh3Default,
 }
 
-impl Running {
+impl FingerprintHasher {
     pub fn add(&mut self, bytes: &[u8]) {
         self.len += bytes.len() as u64;
         self.hasher.update(bytes);

@@ -1,8 +1,8 @@
 //! Lets one rewrite of a file run at a time, across processes.
 //!
-//! The lock is a file of its own because the transcript's inode is replaced, and because on Windows a lock on the
-//! transcript would make the client's appends fail. It exists only while held, so finding one that nobody holds
-//! means that a rewrite was killed. Whoever takes it next clears what that one left.
+//! The lock is a separate file for two reasons: a rewrite replaces the transcript's inode, and on Windows a lock on the
+//! transcript would make the client's appends fail. The lock file exists only while it is held, so an unlocked one
+//! means that a rewrite was killed. The next process to take the lock removes that rewrite's temporary files.
 
 use std::ffi::OsString;
 use std::fs::{File, Metadata, TryLockError};
@@ -13,32 +13,36 @@ use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::fs::{self, Provisional};
+use crate::fs::{self, TemporaryFiles};
 use crate::job::JobContext;
 
-/// With a longer name, a suffix could pass what a file system allows: 255 bytes on most, 143 on eCryptfs.
+/// A longer file name is replaced by its hash. With a suffix added, it could exceed the file system's limit, which is
+/// 255 bytes on most and 143 on eCryptfs.
 const LONGEST_NAME: usize = 120;
 const LOCK_SUFFIX: &str = ".threadmend.lock";
 const SCRATCH_SUFFIX: &str = ".tmp-threadmend";
 /// The name of the new file in the scratch folder.
 pub(super) const NEW_FILE: &str = "new";
-/// How long a holder may go without writing, as when it waits for a writer or flushes its file.
-const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long the lock's holder may go without writing and still count as working. It does not write while it waits for a
+/// client to close the file, or while it flushes its new file.
+const HOLDER_IDLE_LIMIT: Duration = Duration::from_secs(3);
 
+/// The right to rewrite one file. Dropping the lock removes the job's temporary files and the lock file.
 pub struct Lock<'a> {
-    /// Closing it releases the lock, however the process ends.
+    /// The open lock file. The system releases the lock when this file is closed, even if the process is killed.
     file: File,
     path: PathBuf,
-    /// Of the target, or of its folder if it is gone.
+    /// The metadata of the target, or of its folder if the target is gone. New files get the same owner.
     owner: Metadata,
-    /// False if the file system has no locks. The check of the file's bytes before the rename is then what stops one
-    /// of two rewrites.
+    /// False if the file system does not support locks. Two rewrites can then run at once, and one of them fails when
+    /// it verifies the file's bytes before the rename.
     is_exclusive: bool,
     /// The file that this lock guards, with links resolved.
     pub target: PathBuf,
     pub job: &'a JobContext,
 }
 
+/// Returns the path of a hidden file next to `target`, named after it and ending in `suffix`.
 fn beside(target: &Path, suffix: &str) -> PathBuf {
     let name = target.file_name().unwrap_or_default();
     let mut hidden = OsString::from(".");
@@ -52,38 +56,40 @@ fn beside(target: &Path, suffix: &str) -> PathBuf {
 }
 
 impl<'a> Lock<'a> {
-    /// Waiting counts as progress for `HOLDER_PATIENCE` after the holder's new file last grew. Then the call's own
-    /// time-out starts to run.
+    /// Takes the lock for `target`, and waits if another rewrite holds it.
+    ///
+    /// Waiting counts as progress until the holder's new file has not grown for `HOLDER_IDLE_LIMIT`. Only then does
+    /// this job's timeout start to run.
     pub fn acquire(target: &Path, job: &'a JobContext) -> Result<Self> {
-        let path = beside(target, LOCK_SUFFIX);
         let mut last_seen = None;
         let mut since = Instant::now();
         loop {
-            if let Some(lock) = Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, job)? {
+            if let Some(lock) = Self::try_acquire(target, job)? {
                 return Ok(lock);
             }
             let written = Some(beside(target, SCRATCH_SUFFIX).join(NEW_FILE).metadata().map_or(0, |file| file.len()));
             if written != last_seen {
                 debug!(file = %target.display(), "waiting for another rewrite's lock");
-                (last_seen, since) = (written, Instant::now());
+                last_seen = written;
+                since = Instant::now();
             }
-            if since.elapsed() < HOLDER_PATIENCE {
+            if since.elapsed() < HOLDER_IDLE_LIMIT {
                 job.step()?;
             }
             job.wait(Duration::from_millis(2))?;
         }
     }
 
-    /// The lock, if a killed rewrite left it behind.
+    /// Takes the lock only if a killed rewrite left its lock file behind, and removes that rewrite's temporary files.
     pub fn abandoned(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
-        let path = beside(target, LOCK_SUFFIX);
-        if !fs::exists(&path)? {
+        if !fs::exists(&beside(target, LOCK_SUFFIX))? {
             return Ok(None);
         }
-        Self::take(fs::open_lock(&path).map_err(Error::at(&path))?, target, job)
+        Self::try_acquire(target, job)
     }
 
-    /// Clears what killed rewrites have left in `folder` of files that have since been deleted.
+    /// Removes the lock files and temporary files that killed rewrites left in `folder` for targets that no longer
+    /// exist.
     pub fn clear_orphans(folder: &Path, job: &'a JobContext) -> Result<()> {
         for entry in fs::children(folder)? {
             let name = entry.file_name();
@@ -97,22 +103,23 @@ impl<'a> Lock<'a> {
         Ok(())
     }
 
-    /// `None` if another holds it.
-    fn take(file: File, target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
+    /// Opens and locks the lock file. Returns `None` if another rewrite holds the lock or has just removed the file.
+    fn try_acquire(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
+        let file = fs::open_lock(&path).map_err(Error::at(&path))?;
         let is_exclusive = match file.try_lock() {
             Ok(()) => true,
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => false,
             Err(TryLockError::Error(error)) => return Err(Error::at(&path)(error)),
         };
-        // The last holder may have removed the file between our opening and our locking it.
+        // The previous holder may have removed the lock file after we opened it and before we locked it.
         if fs::if_present(fs::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
             return Ok(None);
         }
         let owner = target.metadata().or_else(|_| fs::parent(target).metadata())?;
         let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), job };
-        // Should root be killed here, the owner must still be able to take the lock.
+        // If we run as root and are killed, the transcript's owner must still be able to take the lock.
         fs::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
         fs::remove_all(&lock.scratch_folder())?;
         Ok(Some(lock))
@@ -122,12 +129,12 @@ impl<'a> Lock<'a> {
         self.is_exclusive
     }
 
-    pub fn provisional(&self) -> Provisional<'_> {
-        Provisional { owner: &self.owner, job: self.job, is_alone: self.is_exclusive }
+    pub fn temporary_files(&self) -> TemporaryFiles<'_> {
+        TemporaryFiles { owner: &self.owner, job: self.job, is_exclusive: self.is_exclusive }
     }
 
-    /// Where the holder writes the new file. It is a folder so that it can have a `.gitignore`, and its name is fixed
-    /// so that the next holder finds what a killed one left.
+    /// Returns the folder in which the holder writes the new file. We use a folder so that it can have a `.gitignore`.
+    /// Its name is fixed so that the next holder can find the files that a killed rewrite left.
     pub(super) fn scratch_folder(&self) -> PathBuf {
         beside(&self.target, SCRATCH_SUFFIX)
     }
@@ -140,9 +147,9 @@ impl<'a> Lock<'a> {
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
         self.job.remove_temporary_files();
-        // If it stays, the next call takes it for a killed rewrite's and removes it.
+        // If the lock file cannot be removed, the next call treats it as abandoned and removes it.
         let _ = std::fs::remove_file(&self.path);
-        // A child that the host is forking shares the descriptor, so closing it may not be enough.
+        // We unlock explicitly, because a child process that the host is forking also holds the descriptor open.
         let _ = self.file.unlock();
     }
 }

@@ -1,7 +1,10 @@
 //! Reads and replaces files that other programs are using, and hides what differs between operating systems.
 //!
-//! An `Original` is an open transcript, and a `Source` reads its bytes. Under a `Lock`, a `Rewrite` replaces the file
-//! atomically. The other modules wrap system calls. Only they and `node` may hold `unsafe`.
+//! An `Original` is an open transcript, and a `Source` reads its bytes. To change the file, a caller takes its `Lock`
+//! and writes a `Rewrite`, which replaces the file atomically. A `Fingerprint` detects whether another program has
+//! changed the file in the meantime.
+//!
+//! The other modules wrap system calls. Only they and `node` may contain `unsafe` code.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -45,7 +48,8 @@ pub use source::{RangeReader, Source};
 pub use walk::{Walk, children, descendants};
 pub use writers::is_open_for_writing;
 
-/// Opens a file for reading, and refuses whatever could block for ever or has no end: pipes, devices, folders.
+/// Opens a regular file for reading. Fails for folders, and for pipes and devices, which could block forever or never
+/// end.
 pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {
     let file = reading().open(path)?;
     let metadata = file.metadata()?;
@@ -58,7 +62,8 @@ pub fn open_regular(path: &Path) -> Result<(File, Metadata)> {
     }
 }
 
-/// Turns "there is no such file" into `None`. Every other error stays one: it says nothing about what is there.
+/// Turns a "file not found" error into `None`. Every other error is kept, because it does not prove that the file is
+/// absent.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match result {
@@ -69,7 +74,7 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Whether there is something at `path`, be it a link that leads nowhere.
+/// Returns whether anything exists at `path`. A broken symbolic link counts as existing.
 pub fn exists(path: &Path) -> Result<bool> {
     Ok(if_present(path.symlink_metadata()).map_err(Error::at(path))?.is_some())
 }
@@ -78,7 +83,7 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
     if_present(std::fs::remove_file(path)).map(drop).map_err(Error::at(path))
 }
 
-/// Removes `folder` and the folders above it while they are empty. `top` is the last one that may be removed.
+/// Removes `folder` and then its parents, for as long as they are empty. `top` is the last folder that may be removed.
 pub fn remove_empty_folders(folder: &Path, top: &Path) {
     for empty in folder.ancestors().take_while(|ancestor| ancestor.starts_with(top)) {
         if if_present(std::fs::remove_dir(empty)).is_err() {
@@ -87,12 +92,12 @@ pub fn remove_empty_folders(folder: &Path, top: &Path) {
     }
 }
 
-/// Flushes `folder`, and as many folders above it as were `created` on the way to it.
+/// Flushes `folder` and its nearest `created` parents. Creating a folder changes its parent, so that needs a flush too.
 pub fn sync_folders(folder: &Path, created: usize) -> Result<()> {
     folder.ancestors().take(created + 1).try_for_each(|changed| sync_folder(changed).map_err(Error::at(changed)))
 }
 
-/// Removes a file, or a folder with all that is in it.
+/// Removes a file, or a folder and everything in it. A missing path is not an error.
 pub fn remove_all(path: &Path) -> Result<()> {
     match if_present(path.symlink_metadata()).map_err(Error::at(path))? {
         Some(found) if found.is_dir() => if_present(std::fs::remove_dir_all(path)).map(drop).map_err(Error::at(path)),
@@ -109,24 +114,25 @@ fn kind_of(error: &Error) -> Option<io::ErrorKind> {
     }
 }
 
-/// Whether the cause is that there is no such file.
+/// Returns whether `error` means that a file was not found.
 pub fn is_missing(error: &Error) -> bool {
     kind_of(error) == Some(io::ErrorKind::NotFound)
 }
 
-/// Whether the cause is that this user may not do it there.
+/// Returns whether `error` means that permission was denied or that the file system is read-only.
 pub fn is_forbidden(error: &Error) -> bool {
     matches!(kind_of(error), Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
 }
 
-/// Like `working_folder`, for a folder that a session is to go on in.
+/// Returns the `working_folder` in which a session is to be resumed. Fails unless it is an existing folder with a valid
+/// Unicode path.
 pub fn existing_working_folder(folder: &Path) -> Result<String> {
     let real = if_present(working_folder(folder)).map_err(Error::at(folder))?;
     let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
     real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
 }
 
-/// A word for a temporary name, unlike any that another call or process has.
-pub fn unique_word() -> String {
+/// Returns 12 random hex digits, to make a temporary name unique across calls and processes.
+pub fn random_suffix() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }

@@ -1,10 +1,11 @@
-//! Paths as each system means them: which spellings are one folder, and which spelling is saved and shown.
+//! Normalises and compares paths. Windows and macOS accept several spellings of one folder, so this module decides
+//! which spellings are equal, and which one we store and show.
 
 use std::io;
 use std::path::{Component, Path, PathBuf, Prefix};
 
-/// `path` with its links resolved. It never starts with Windows' `\\?\`, which no client writes, and which the standard
-/// library puts back by itself where a path is long.
+/// Returns `path` with its links resolved, and without the `\\?\` prefix of Windows. No client writes that prefix, and
+/// the standard library adds it again when a path is long.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     let real = path.canonicalize()?;
     if cfg!(windows)
@@ -15,12 +16,12 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
-/// Like `real_path`, for a file that may have been deleted.
+/// Returns the `real_path`, or the absolute path if the file does not exist.
 pub fn real_or_absolute(path: &Path) -> io::Result<PathBuf> {
     super::if_present(real_path(path))?.map_or_else(|| std::path::absolute(path), Ok)
 }
 
-/// The folder that holds `path`. A root is its own parent.
+/// Returns the folder that contains `path`. A root is its own parent.
 pub fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
@@ -29,18 +30,19 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
 }
 
-/// A folder that an agent has saved, as people spell it. Codex can save one with Windows' `\\?\`.
+/// Removes the `\\?\` prefix of Windows from a folder that an agent has saved. Codex sometimes saves that prefix.
 pub fn plainly_spelt(folder: String) -> String {
     if cfg!(windows) { without_verbatim_prefix(&folder) } else { folder }
 }
 
-/// `real` has its links resolved, so a mapped drive is under its share's name.
+/// Returns whether `real` is on a Windows network share. The path must have its links resolved, which turns a mapped
+/// drive letter into the name of its share.
 pub fn is_on_windows_share(real: &Path) -> bool {
     matches!(real.components().next(), Some(Component::Prefix(prefix)) if matches!(prefix.kind(), Prefix::UNC(..)))
 }
 
-/// The name that a client which is started in `folder` has for it. Node resolves links, but leaves a mapped or
-/// substituted drive under its letter.
+/// Returns the working directory that a client reports when it is started in `folder`. Node resolves links, but keeps
+/// the letter of a mapped or substituted drive.
 pub fn working_folder(folder: &Path) -> io::Result<PathBuf> {
     let real = real_path(folder)?;
     if !cfg!(windows) {
@@ -52,7 +54,8 @@ pub fn working_folder(folder: &Path) -> io::Result<PathBuf> {
     Ok(on_drive(real, drive, &real_path(drive)?))
 }
 
-/// Agents respell a folder where the system takes either form: in small letters on Windows, and composed on macOS.
+/// Returns whether two paths are spellings of the same folder. Agents may change the spelling where the system accepts
+/// both: they use lower case on Windows, and composed Unicode (NFC) on macOS.
 pub fn is_same_folder(first: &Path, second: &Path) -> bool {
     let (Some(first), Some(second)) = (first.to_str(), second.to_str()) else { return first == second };
     if cfg!(windows) {
@@ -61,19 +64,21 @@ pub fn is_same_folder(first: &Path, second: &Path) -> bool {
     Path::new(&composed(first)) == Path::new(&composed(second))
 }
 
-/// macOS can spell an accent as a character of its own, and clients compose it with its letter.
+/// Returns `path` in composed Unicode (NFC). macOS can store an accent as a separate character, and clients combine it
+/// with its letter.
 #[cfg(target_os = "macos")]
 pub fn composed(path: &str) -> String {
     unicode_normalization::UnicodeNormalization::nfc(path).collect()
 }
 
-/// Here the two spellings of an accent are two names.
+/// Returns `path` unchanged. Outside macOS, composed and decomposed accents make different file names.
 #[cfg(not(target_os = "macos"))]
 pub fn composed(path: &str) -> String {
     path.to_owned()
 }
 
-/// A volume that has no drive letter has only the prefixed form, and keeps it.
+/// Removes the `\\?\` prefix from a drive or share path. A volume without a drive letter keeps the prefix, because it
+/// has no other form.
 fn without_verbatim_prefix(path: &str) -> String {
     if let Some(share) = path.strip_prefix(r"\\?\UNC\") {
         return format!(r"\\{share}");
@@ -84,16 +89,17 @@ fn without_verbatim_prefix(path: &str) -> String {
     }
 }
 
-/// The same text for all of Windows' spellings of one absolute path.
+/// Returns a string that is equal for all the ways in which Windows can spell one absolute path.
 fn windows_key(path: &str) -> String {
     let backslashed = path.replace('/', r"\");
     without_verbatim_prefix(&backslashed).trim_end_matches('\\').to_lowercase()
 }
 
-/// `real` as it is reached through `drive`, which stands for the folder `mapped_to`.
+/// Rewrites `real` as a path on `drive`, which is mapped to the folder `mapped_to`. A path outside that folder is
+/// returned unchanged.
 fn on_drive(real: PathBuf, drive: &Path, mapped_to: &Path) -> PathBuf {
     match real.strip_prefix(mapped_to) {
-        // Collecting the components drops the separator that joining an empty path leaves.
+        // Joining an empty path leaves a trailing separator, which collecting the components removes.
         Ok(below) if drive != mapped_to => drive.join(below).components().collect(),
         _ => real,
     }

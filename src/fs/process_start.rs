@@ -1,23 +1,23 @@
-//! Tells a client from a later process that has been given its pid.
+//! Reads a process's start time, to tell a client from a later process that has reused its pid.
 
-/// Clocks are adjusted, so a start that is only this much later proves nothing.
+/// The clock may have been adjusted, so a process must have started at least this much later to count as a new one.
 const SLACK_MS: u64 = 2000;
 
-/// Whether the process `pid` began after `time`, in milliseconds since 1970, and so cannot be the one that ran then.
-/// False if there is no telling, or if `time` is 0.
+/// Returns whether process `pid` started after `time` (milliseconds since 1970), and so cannot be the process that had
+/// the pid then. Returns false if the start time is unknown, or if `time` is 0.
 pub fn has_started_since(pid: u32, time: u64) -> bool {
-    time > 0 && start_of(pid).is_some_and(|start| start > time.saturating_add(SLACK_MS))
+    time > 0 && start_time(pid).is_some_and(|start| start > time.saturating_add(SLACK_MS))
 }
 
 #[cfg(windows)]
 #[expect(unsafe_code, reason = "the standard library cannot open another process")]
-fn start_of(pid: u32) -> Option<u64> {
+fn start_time(pid: u32) -> Option<u64> {
     use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 
     use windows_sys::Win32::Foundation::FILETIME;
     use windows_sys::Win32::System::Threading::{GetProcessTimes, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION};
 
-    /// Windows counts from 1601, in steps of 100 ns.
+    /// Windows counts time from 1601, in steps of 100 ns.
     const MS_BEFORE_1970: u64 = 11_644_473_600_000;
     const STEPS_PER_MS: u64 = 10_000;
 
@@ -42,7 +42,7 @@ fn start_of(pid: u32) -> Option<u64> {
 
 #[cfg(target_os = "macos")]
 #[expect(unsafe_code, reason = "the standard library cannot describe another process")]
-fn start_of(pid: u32) -> Option<u64> {
+fn start_time(pid: u32) -> Option<u64> {
     let pid = libc::c_int::try_from(pid).ok()?;
     let size = libc::c_int::try_from(size_of::<libc::proc_bsdinfo>()).ok()?;
     // SAFETY: the struct holds only integers, for which zero is valid.
@@ -52,9 +52,10 @@ fn start_of(pid: u32) -> Option<u64> {
     if written == size { Some(info.pbi_start_tvsec * 1000) } else { None }
 }
 
-/// Linux counts a start from the boot, so a change of the clock shifts it. `is_running` compares that count instead.
+/// Returns `None`. Linux counts a start time from boot, so converting it to a date gives a wrong result after the clock
+/// is changed. `is_running` compares the unconverted count instead.
 #[cfg(not(any(windows, target_os = "macos")))]
-fn start_of(_pid: u32) -> Option<u64> {
+fn start_time(_pid: u32) -> Option<u64> {
     None
 }
 

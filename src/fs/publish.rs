@@ -1,10 +1,11 @@
-//! The system calls that put many new files on disk.
+//! Wraps the system calls that are needed to create many files and flush them to disk efficiently.
 
 use std::fs::{File, Metadata};
 use std::io;
 
-/// Like `is_unsupported`, for links and modes, which FAT refuses with `EPERM`.
-pub(super) fn is_lacking(error: &io::Error) -> bool {
+/// Returns whether the file system does not support a hard link or a change of mode. Unlike `is_unsupported`, this also
+/// accepts `EPERM`, which is how FAT reports it.
+pub(super) fn is_unsupported_link_or_mode(error: &io::Error) -> bool {
     #[cfg(unix)]
     if error.raw_os_error() == Some(libc::EPERM) {
         return true;
@@ -12,7 +13,7 @@ pub(super) fn is_lacking(error: &io::Error) -> bool {
     super::is_unsupported(error)
 }
 
-/// Whether the process or the machine has no descriptor to spare.
+/// Returns whether `error` means that the process or the system has run out of file descriptors.
 pub fn is_out_of_descriptors(error: &io::Error) -> bool {
     #[cfg(unix)]
     const CODES: [i32; 2] = [libc::EMFILE, libc::ENFILE];
@@ -21,7 +22,7 @@ pub fn is_out_of_descriptors(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|code| CODES.contains(&code))
 }
 
-/// How many files the process may have open.
+/// Returns how many files the process may have open.
 pub fn descriptor_limit() -> u64 {
     #[cfg(unix)]
     return rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
@@ -29,12 +30,13 @@ pub fn descriptor_limit() -> u64 {
     return u64::MAX;
 }
 
-/// Copies who may read, write and run a file, but not the set-id bits. A disk without modes keeps its own.
+/// Copies the read, write and execute permissions, but not the set-id bits. Does nothing on a file system without
+/// modes.
 #[cfg(unix)]
 pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
     match to.set_permissions(PermissionsExt::from_mode(from.mode() & 0o777)) {
-        Err(error) if is_lacking(&error) => Ok(()),
+        Err(error) if is_unsupported_link_or_mode(&error) => Ok(()),
         result => result,
     }
 }
@@ -45,13 +47,13 @@ pub fn copy_access(_from: &Metadata, _to: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Puts the data of `files` on disk, and says for each whether that worked. `progress` is called between waits for
-/// the disk, and its error fails the files that are left.
+/// Flushes `files` to disk, and returns a result for each. `progress` is called before each file's flush, and an error
+/// from it becomes that file's result.
 #[cfg(not(target_vendor = "apple"))]
 pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec<io::Result<()>> {
-    // A failed `syncfs` does not say which file it failed for. Each open file still has its own error to give.
+    // A failed `syncfs` does not say which file failed, so we then flush each file to get its own error.
     #[cfg(target_os = "linux")]
-    if linux::suits_syncfs(files) && rustix::fs::syncfs(files[0]).is_ok() {
+    if linux::should_use_syncfs(files) && rustix::fs::syncfs(files[0]).is_ok() {
         return files.iter().map(|_| Ok(())).collect();
     }
     for file in files {
@@ -60,8 +62,8 @@ pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec
     files.iter().map(|file| progress().and_then(|()| super::sync_file(file))).collect()
 }
 
-/// Here `fsync` only hands the data to the drive. The slow `F_FULLFSYNC` then empties the drive's cache, of every
-/// file's data at once.
+/// Flushes `files` to disk, and returns a result for each. On macOS, `fsync` only passes the data to the drive. One
+/// slow `F_FULLFSYNC` then empties the drive's cache for all the files at once.
 #[cfg(target_vendor = "apple")]
 pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec<io::Result<()>> {
     let hand_to_drive = |file: &File| match rustix::fs::fsync(file).map_err(io::Error::from) {
@@ -74,7 +76,7 @@ pub fn sync_files(files: &[&File], progress: impl Fn() -> io::Result<()>) -> Vec
     handed.into_iter().zip(files).map(|(handed, file)| handed.and_then(|()| finish(file))).collect()
 }
 
-/// False of no files.
+/// Returns whether all `files` are on the same device. Returns false for an empty list.
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
 fn are_on_one_device(files: &[&File]) -> bool {
     use std::os::unix::fs::MetadataExt;
@@ -86,18 +88,19 @@ fn are_on_one_device(files: &[&File]) -> bool {
 mod linux {
     use std::fs::{File, read_to_string};
 
-    /// `syncfs` waits for everything that anyone has written to the disk, which is too much to risk for a few files.
+    /// `syncfs` waits for every program's writes to the file system, so it is not worth the risk for fewer files than
+    /// this.
     const FEWEST_FILES: usize = 16;
-    /// About what a disk writes in the time that one file's own flush takes.
+    /// Roughly how much a disk can write in the time that it takes to flush one file.
     const KILOBYTES_PER_FLUSH: usize = 512;
-    /// ext4, XFS, Btrfs and F2FS, as statfs(2) numbers them. On FUSE, network and overlay file systems, `syncfs` may
-    /// return before the data is safe, or keep an error to itself.
+    /// The statfs(2) numbers of ext4, XFS, Btrfs and F2FS. On FUSE, network and overlay file systems, `syncfs` may
+    /// return before the data is on disk, or fail to report an error.
     const LOCAL_FILE_SYSTEMS: [u32; 4] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010];
     /// Before this kernel, `syncfs` reported no write errors.
     const OLDEST_KERNEL: (u32, u32) = (5, 8);
 
-    /// Whether one `syncfs` is as safe as a flush of each file, and quicker. What cannot be found out counts as no.
-    pub fn suits_syncfs(files: &[&File]) -> bool {
+    /// Returns whether one `syncfs` is as safe as flushing each file, and faster. Returns false if any fact is unknown.
+    pub fn should_use_syncfs(files: &[&File]) -> bool {
         let read = |path| read_to_string(path).unwrap_or_default();
         files.len() >= FEWEST_FILES
             && is_local(files[0])
@@ -116,7 +119,7 @@ mod linux {
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
     }
 
-    /// What the whole machine has yet to write to its disks.
+    /// Returns how much data the whole machine has yet to write to its disks, from the text of `/proc/meminfo`.
     fn unwritten_kilobytes(meminfo: &str) -> Option<usize> {
         let field = |name| meminfo.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
         ["Dirty:", "Writeback:"].into_iter().map(|name| field(name)?.trim().parse::<usize>().ok()).sum()

@@ -1,9 +1,9 @@
-//! Moving a file or a folder to another folder, and the links that can stand in for one.
+//! Moves files and folders without overwriting anything, and creates and removes links to them.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-/// Fails with `AlreadyExists` rather than replace anything.
+/// Renames `from` to `to`. Fails with `AlreadyExists` if `to` exists, and never replaces it.
 pub fn move_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
     #[cfg(unix)]
     {
@@ -19,9 +19,9 @@ pub fn move_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::rename(from, to)
 }
 
-/// Gives `file` a second name that is to be removed again. On Windows, a program that holds a file and shares no
-/// deleting keeps every one of its names from being removed, so then this fails.
-pub fn link_for_now(file: &Path, link: &Path) -> io::Result<()> {
+/// Creates a hard link to `file` that the caller will remove again. On Windows, this fails if a program has the file
+/// open without `FILE_SHARE_DELETE`, because the link could then not be removed.
+pub fn create_temporary_link(file: &Path, link: &Path) -> io::Result<()> {
     #[cfg(windows)]
     {
         use std::os::windows::fs::OpenOptionsExt;
@@ -30,7 +30,7 @@ pub fn link_for_now(file: &Path, link: &Path) -> io::Result<()> {
     std::fs::hard_link(file, link)
 }
 
-/// On Windows, only some users may do this.
+/// Creates a symbolic link. On Windows, only some accounts have the right to do this.
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, link);
@@ -46,7 +46,7 @@ pub fn remove_symlink(link: &Path) -> io::Result<()> {
     if cfg!(windows) && link.is_dir() { std::fs::remove_dir(link) } else { std::fs::remove_file(link) }
 }
 
-/// Whether a path could not be followed because its links go round in a circle.
+/// Returns whether `error` means that a path's symbolic links form a loop.
 pub fn is_link_loop(error: &io::Error) -> bool {
     #[cfg(unix)]
     const CODE: i32 = libc::ELOOP;

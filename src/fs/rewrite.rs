@@ -1,4 +1,5 @@
-//! Replaces a file atomically and durably, while clients that know nothing of us append to it.
+//! Replaces a file atomically and durably, without losing lines that a client appends in the meantime. Clients do not
+//! know about our lock, so they can append at any moment.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -7,34 +8,36 @@ use std::time::{Duration, Instant};
 
 use tracing::debug;
 
-use super::fingerprint::Running;
+use super::fingerprint::FingerprintHasher;
 use super::lock::NEW_FILE;
-use super::original::{PATIENCE, QUIET};
+use super::original::{QUIET_PERIOD, WRITER_TIMEOUT};
 use super::{Fingerprint, Lock, Original, Source};
 use crate::error::{Error, Result};
 use crate::{fs, memory};
 
-/// Flushing in steps keeps a huge file's fsync from looking like a hang.
+/// The new file is flushed after this many bytes, because one flush of a huge file would look like a hang.
 const BYTES_PER_SYNC: u64 = 128 << 20;
-/// The disk is set to work on each such part while the next is copied.
+/// After this many bytes, the kernel is asked to start writing them, so that the disk works while we copy more.
 const BYTES_PER_WRITEBACK: u64 = 4 << 20;
-/// With pauses that double from 2 ms, a file that is held open gets about two seconds.
+/// The pause between attempts doubles from 2 ms, so another program has about two seconds to close the file.
 const RENAME_ATTEMPTS: u32 = 10;
 
-/// The new file, written front to back beside the original. Unless committed, it goes when the lock does.
+/// The new version of a file, written from start to end next to the original. Unless it is committed, it is removed
+/// when the lock is dropped.
 pub struct Rewrite<'a> {
     lock: &'a Lock<'a>,
     path: PathBuf,
     output: BufWriter<File>,
-    /// What has been taken from the original, whether copied or skipped.
-    taken: Running,
-    written: Running,
+    /// The fingerprint of the bytes read from the original so far, whether they were copied or skipped.
+    taken: FingerprintHasher,
+    written: FingerprintHasher,
     sent_to_disk: u64,
     synced: u64,
-    owes_newline: bool,
+    /// True if a newline must be written before any further bytes.
+    needs_newline: bool,
 }
 
-/// The old file after the rename. A client may still have written to it.
+/// The old file after the rename. We still read it, because a client may have appended to it at the last moment.
 enum Replaced {
     Open(Original),
     Linked(PathBuf),
@@ -52,21 +55,22 @@ impl Replaced {
 impl<'a> Rewrite<'a> {
     pub fn begin(lock: &'a Lock<'a>, original: &Original) -> Result<Self> {
         let folder = lock.scratch_folder();
-        lock.provisional().folder(&folder, fs::EVERYTHING)?;
-        let (file, path) = lock.provisional().temporary(&folder, NEW_FILE)?;
+        lock.temporary_files().folder(&folder, fs::EVERYTHING)?;
+        let (file, path) = lock.temporary_files().temporary(&folder, NEW_FILE)?;
         fs::copy_owner_and_rights(&original.file, &file)?;
         Ok(Self {
             lock,
             path,
             output: BufWriter::with_capacity(64 << 10, file),
-            taken: Running::default(),
-            written: Running::default(),
+            taken: FingerprintHasher::default(),
+            written: FingerprintHasher::default(),
             sent_to_disk: 0,
             synced: 0,
-            owes_newline: false,
+            needs_newline: false,
         })
     }
 
+    /// Copies the original to the new file, up to offset `end`.
     pub fn copy_until(&mut self, original: Source, end: u64) -> Result<()> {
         original.stream(self.taken.len..end, |bytes| {
             self.taken.add(bytes);
@@ -74,7 +78,7 @@ impl<'a> Rewrite<'a> {
         })
     }
 
-    /// Leaves the original out up to `end`, and hands those bytes to `keep`.
+    /// Skips the original up to offset `end`, and passes the skipped bytes to `keep` instead of copying them.
     pub fn skip_until(&mut self, original: Source, end: u64, mut keep: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         original.stream(self.taken.len..end, |bytes| {
             self.taken.add(bytes);
@@ -83,7 +87,7 @@ impl<'a> Rewrite<'a> {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if !bytes.is_empty() && std::mem::take(&mut self.owes_newline) {
+        if !bytes.is_empty() && std::mem::take(&mut self.needs_newline) {
             self.write(b"\n")?;
         }
         self.written.add(bytes);
@@ -97,16 +101,17 @@ impl<'a> Rewrite<'a> {
         Ok(())
     }
 
-    /// What has been taken from the original so far, and what has been written.
+    /// Returns the fingerprints of the bytes read from the original so far, and of the bytes written.
     pub fn fingerprints(&self) -> (Fingerprint, Fingerprint) {
         (self.taken.fingerprint(), self.written.fingerprint())
     }
 
-    /// If what has been written ends inside a line, and anything is written after it, a newline comes first.
+    /// Makes the next write start on a new line, if the output ends in the middle of one. No newline is added if
+    /// nothing more is written.
     pub fn start_line_before_more(&mut self) -> Result<()> {
         self.output.flush()?;
         let len = self.written.len;
-        self.owes_newline = !Source::file(self.output.get_ref(), len, self.lock.job).is_line_start(len)?;
+        self.needs_newline = !Source::file(self.output.get_ref(), len, self.lock.job).is_line_start(len)?;
         Ok(())
     }
 
@@ -117,8 +122,10 @@ impl<'a> Rewrite<'a> {
         self.lock.job.step()
     }
 
-    /// Copies the rest of the original, however it has grown, and renames the result over it. `check_before_rename` comes
-    /// after all that is slow, and can still call the rewrite off.
+    /// Copies the rest of the original, including anything appended to it, and renames the new file over it.
+    ///
+    /// `check_before_rename` runs after all the slow steps, and can still cancel the rewrite by returning an error. If
+    /// this function fails, the original has not been replaced.
     pub fn commit(
         mut self,
         original: Original,
@@ -126,8 +133,8 @@ impl<'a> Rewrite<'a> {
     ) -> Result<()> {
         let job = self.lock.job;
         self.catch_up(&original)?;
-        // Pickers order sessions by this time, and a repair is not activity; a later time still shows as a change.
-        // A file system that cannot set it only costs the session its place in that order.
+        // Session pickers sort by modification time, and a repair should not move a session to the top. The extra
+        // millisecond still lets programs detect the change. If the time cannot be set, only the order is affected.
         let _ = self.output.get_ref().set_modified(original.file.metadata()?.modified()? + Duration::from_millis(1));
         self.sync()?;
         let verified_at = original.file.metadata()?.modified()?;
@@ -137,7 +144,7 @@ impl<'a> Rewrite<'a> {
         if had_writer && !original.wait_for_writers(&self.lock.target, job)? {
             return Err(Error::KeptOpen);
         }
-        // Looking for writers can be slow enough for another program to overwrite the file.
+        // The search for writers can be slow, so another program may have overwritten the file in the meantime.
         if had_writer || original.file.metadata()?.modified()? != verified_at {
             self.verify(&original)?;
         }
@@ -150,24 +157,28 @@ impl<'a> Rewrite<'a> {
         let replaced = self.rename(original)?;
         job.keep_temporary_files();
 
-        // The file has been replaced, so nothing from here on may be reported as if it had not.
+        // The file has been replaced. Later failures are only warnings, because an error would mean that it had not.
         if let Err(error) = memory::guard(|| self.finish(&replaced.open()?)) {
             job.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
         }
         if let Err(error) = fs::remove_all(&self.lock.scratch_folder()) {
-            job.warn(error.code(), format!("the file was rewritten, but a temporary folder is left: {error}"));
+            job.warn(
+                error.code(),
+                format!("the file was rewritten, but a temporary folder could not be removed: {error}"),
+            );
         }
         Ok(())
     }
 
-    /// A program that writes the file in place keeps its inode, and perhaps its length. Only the bytes tell.
+    /// Fails if the original no longer starts with the bytes that we read. We compare the content, because a program
+    /// that overwrites the file in place keeps its inode, and perhaps its length.
     fn verify(&self, original: &Original) -> Result<()> {
         let before = original.file.metadata()?;
         let is_same = self.taken.fingerprint().is_start_of(original.current(self.lock.job)?)?;
         let after = original.file.metadata()?;
-        // An append in flight changes the time a moment before the length.
+        // An append changes the modification time just before the length, so we wait to see whether the file grows.
         let was_overwritten = after.modified()? != before.modified()? && {
-            std::thread::sleep(QUIET);
+            std::thread::sleep(QUIET_PERIOD);
             original.file.metadata()?.len() <= before.len()
         };
         if is_same && !was_overwritten { Ok(()) } else { Err(Error::FileChanged) }
@@ -177,18 +188,22 @@ impl<'a> Rewrite<'a> {
         match std::fs::rename(&self.path, &self.lock.target) {
             Ok(()) => Ok(Replaced::Open(original)),
             Err(error) if fs::is_held_open(&error) => Ok(Replaced::Linked(self.rename_over_closed(original)?)),
-            // Where there are no locks, another rewrite has cleared our temporary file away.
+            // On a file system without locks, another rewrite can remove our temporary file.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::FileChanged),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// SMB, and Windows volumes without POSIX semantics, rename over no file that is open, even by us. A client's whole
-    /// append can then fall between our last look and the rename, so the old file is kept under a second name, which
-    /// this returns. An indexer or a virus scanner lets go soon.
+    /// Closes the original, renames the new file over it, and returns the path of a hard link to the old file.
+    ///
+    /// SMB, and Windows volumes without POSIX semantics, cannot replace a file that any process has open, including
+    /// ours. Once we have closed the file, a client could append between our last check and the rename, so the link
+    /// lets us read those lines afterwards. The rename is retried, because an indexer or a virus scanner closes the
+    /// file soon.
     fn rename_over_closed(&self, original: Original) -> Result<PathBuf> {
-        let (target, link) = (&self.lock.target, self.path.with_extension("old"));
-        debug!(file = %target.display(), "it cannot be replaced while open, so it is closed and linked");
+        let target = &self.lock.target;
+        let link = self.path.with_extension("old");
+        debug!(file = %target.display(), "the file cannot be replaced while open, so it is closed and linked");
         drop(original);
         let mut is_linked = false;
         let mut failure = io::ErrorKind::ResourceBusy.into();
@@ -199,7 +214,7 @@ impl<'a> Rewrite<'a> {
                 return Err(Error::FileChanged);
             }
             if !is_linked {
-                if let Err(error) = fs::link_for_now(target, &link) {
+                if let Err(error) = fs::create_temporary_link(target, &link) {
                     failure = error;
                     continue;
                 }
@@ -212,10 +227,11 @@ impl<'a> Rewrite<'a> {
                 Err(error) => return Err(error.into()),
             }
         }
-        Err(explain_refused_rename(&failure, is_linked).into())
+        Err(explain_failed_rename(&failure, is_linked).into())
     }
 
-    /// Copies what has been appended, up to the end of a line unless the file stands still inside one.
+    /// Copies the rest of the original, including appended bytes. If an append has stopped in the middle of a line,
+    /// this waits up to `QUIET_PERIOD` for the remainder.
     fn catch_up(&mut self, original: &Original) -> Result<()> {
         let mut still_since = Instant::now();
         loop {
@@ -228,19 +244,21 @@ impl<'a> Rewrite<'a> {
                 still_since = Instant::now();
             }
             let is_whole = source.is_line_start(source.len)?;
-            if is_whole || source.len == original.metadata.len() || still_since.elapsed() >= QUIET {
+            if is_whole || source.len == original.metadata.len() || still_since.elapsed() >= QUIET_PERIOD {
                 return Ok(self.output.flush()?);
             }
             std::thread::sleep(Duration::from_micros(200));
         }
     }
 
-    /// Makes the rename durable, and carries over what clients that opened the old file before it still write there.
+    /// Makes the rename durable, and copies any lines that clients still write to the old file because they opened it
+    /// before the rename.
     fn finish(&mut self, replaced: &Original) -> Result<()> {
-        let (renamed, mut pending) = (Instant::now(), Vec::new());
-        self.carry_over(replaced, &mut pending)?;
+        let renamed = Instant::now();
+        let mut pending = Vec::new();
+        self.copy_late_lines(replaced, &mut pending)?;
         let folder_synced = fs::sync_folder(fs::parent(&self.lock.target));
-        self.outwait_writers(replaced, renamed, &mut pending)?;
+        self.drain_replaced_file(replaced, renamed, &mut pending)?;
         self.write(&pending)?;
         if self.written.len > self.synced {
             self.sync()?;
@@ -248,19 +266,22 @@ impl<'a> Rewrite<'a> {
         Ok(folder_synced?)
     }
 
-    fn outwait_writers(&mut self, replaced: &Original, renamed: Instant, pending: &mut Vec<u8>) -> Result<()> {
+    /// Keeps copying lines from the replaced file until it has no more writers. Warns if a writer keeps it open too
+    /// long.
+    fn drain_replaced_file(&mut self, replaced: &Original, renamed: Instant, pending: &mut Vec<u8>) -> Result<()> {
         loop {
             let writers = fs::has_writers(&replaced.file);
             let wait = match writers {
-                // An `open` that has found the old file may not count as its writer yet.
-                Some(false) => QUIET / 2,
-                None => QUIET * 2,
-                Some(true) => PATIENCE,
+                // A client's `open` may have found the old file without being counted as a writer yet.
+                Some(false) => QUIET_PERIOD / 2,
+                None => QUIET_PERIOD * 2,
+                Some(true) => WRITER_TIMEOUT,
             };
             let is_over = renamed.elapsed() >= wait;
-            self.carry_over(replaced, pending)?;
+            self.copy_late_lines(replaced, pending)?;
             if is_over && writers == Some(true) {
-                let message = "a program keeps the replaced file open: what it writes there from now on is lost";
+                let message =
+                    "a program still has the replaced file open, so anything more that it writes will be lost";
                 self.lock.job.warn("ERR_SESSION_LIVE", message);
             }
             if is_over {
@@ -270,9 +291,11 @@ impl<'a> Rewrite<'a> {
         }
     }
 
-    /// Appends whole lines in a single write, so that they cannot interleave with a client's.
-    fn carry_over(&mut self, replaced: &Original, pending: &mut Vec<u8>) -> Result<()> {
-        let (source, known) = (replaced.current(self.lock.job)?, pending.len());
+    /// Copies new lines from the replaced file to the new one. Whole lines are appended in a single write, so that they
+    /// cannot interleave with a client's. An unfinished line stays in `pending`.
+    fn copy_late_lines(&mut self, replaced: &Original, pending: &mut Vec<u8>) -> Result<()> {
+        let source = replaced.current(self.lock.job)?;
+        let known = pending.len();
         source.append_to(pending, self.taken.len..source.len.max(self.taken.len))?;
         self.taken.add(&pending[known..]);
         let whole = memchr::memrchr(b'\n', pending).map_or(0, |newline| newline + 1);
@@ -281,12 +304,12 @@ impl<'a> Rewrite<'a> {
     }
 }
 
-fn explain_refused_rename(cause: &io::Error, could_link: bool) -> io::Error {
+fn explain_failed_rename(cause: &io::Error, could_link: bool) -> io::Error {
     let message = if could_link || fs::is_held_open(cause) {
         "another program holds the file open, so it cannot be replaced; close that program and try again"
     } else {
-        "this disk can neither replace an open file nor link to one, so an appended line could be lost; repair a copy \
-         on another disk"
+        "this file system cannot replace an open file or create a hard link, so an appended line could be lost; repair \
+         a copy on another disk"
     };
     io::Error::new(io::ErrorKind::ResourceBusy, format!("{message} ({cause})"))
 }
@@ -298,16 +321,19 @@ mod tests {
 
     #[test]
     fn carries_over_a_line_from_a_writer_that_opened_the_file_just_before_the_rename() {
-        let (folder, job) = (tempfile::tempdir().unwrap(), JobContext::default());
+        let folder = tempfile::tempdir().unwrap();
+        let job = JobContext::default();
         let path = folder.path().join("session.jsonl");
         std::fs::write(&path, "old\n").unwrap();
-        let (lock, original) = (Lock::acquire(&path, &job).unwrap(), Original::open(&path).unwrap());
+        let lock = Lock::acquire(&path, &job).unwrap();
+        let original = Original::open(&path).unwrap();
         let mut rewrite = Rewrite::begin(&lock, &original).unwrap();
         rewrite.skip_until(original.source(&job), 4, |_| Ok(())).unwrap();
         rewrite.write(b"new\n").unwrap();
         std::thread::scope(|scope| {
             let open_late = |_: &Original| {
-                let (mut writer, path) = (File::options().append(true).open(&path)?, &path);
+                let mut writer = File::options().append(true).open(&path)?;
+                let path = &path;
                 scope.spawn(move || {
                     while fs::is_at(&writer, path).unwrap() {
                         std::thread::yield_now();

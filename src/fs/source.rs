@@ -1,4 +1,4 @@
-//! The bytes of a transcript, in a file or in memory, readable from several threads at once.
+//! Reads the bytes of a transcript from a file or from memory. Several threads can read one source at once.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -14,11 +14,12 @@ enum Backing<'a> {
     Memory(&'a [u8]),
 }
 
-/// Every read counts as progress, and fails once the call has been given up.
+/// A fixed number of bytes in a file or in memory. Every read reports progress to the job, and fails once the job has
+/// been cancelled.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     backing: Backing<'a>,
-    /// What lies past this was appended later, and is not ours to read.
+    /// The number of bytes that can be read. Anything that is appended to the file later is ignored.
     pub len: u64,
     pub job: &'a JobContext,
 }
@@ -53,7 +54,7 @@ impl<'a> Source<'a> {
         Ok(self.reader(range).read_exact(&mut bytes[start..])?)
     }
 
-    /// Hands `range` to `take` in pieces, so that its size does not matter.
+    /// Passes the bytes in `range` to `take` in pieces, so that a large range needs little memory.
     pub fn stream(self, range: Range<u64>, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut buffer = vec![0; (range.end - range.start).min(256 << 10) as usize];
         let mut reader = self.reader(range);
@@ -65,12 +66,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Whether it starts with UTF-16's byte-order mark, which explains why none of its lines can be read.
+    /// Returns whether the source starts with a UTF-16 byte-order mark, which would explain why no line can be parsed.
     pub fn is_utf16(self) -> Result<bool> {
         Ok(matches!(*self.read(0..self.len.min(2))?, [0xff, 0xfe] | [0xfe, 0xff]))
     }
 
-    /// Where the last line starts, which is `len` if the source ends with a newline.
+    /// Returns the offset of the last line, which is `len` if the source ends with a newline.
     pub fn last_line_start(self) -> Result<u64> {
         let mut end = self.len;
         while end > 0 {
@@ -83,12 +84,13 @@ impl<'a> Source<'a> {
         Ok(0)
     }
 
-    /// Whether a line starts at `offset`.
+    /// Returns whether a line starts at `offset`.
     pub fn is_line_start(self, offset: u64) -> Result<bool> {
         Ok(offset == 0 || (offset <= self.len && self.read(offset - 1..offset)? == b"\n"))
     }
 }
 
+/// Reads a range of a `Source`. Fails with `FileChanged` if the file ends before the range does.
 pub struct RangeReader<'a> {
     source: Source<'a>,
     range: Range<u64>,

@@ -1,3 +1,5 @@
+//! Implements the operations on files and processes that differ by platform, for Unix. `windows.rs` is its counterpart.
+
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
@@ -6,14 +8,15 @@ use std::path::Path;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-/// Opening does not wait for a pipe's writer.
+/// Returns options that open a file for reading. Opening a named pipe with them does not wait for a writer.
 pub fn reading() -> OpenOptions {
     let mut options = File::options();
     options.read(true).custom_flags(libc::O_NONBLOCK);
     options
 }
 
-/// What is created is the owner's alone, and a link in its place is refused.
+/// Returns options that open a file for appending. Only the owner can access a new file, and opening a symbolic link
+/// fails.
 pub fn private() -> OpenOptions {
     let mut options = File::options();
     options.read(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
@@ -28,9 +31,10 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize>
     file.read_at(buffer, offset)
 }
 
-/// Whether `path` still names the open `file`.
+/// Returns whether `path` still names the open `file`.
 pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    let (open, named) = (file.metadata()?, path.metadata()?);
+    let open = file.metadata()?;
+    let named = path.metadata()?;
     Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
 }
 
@@ -42,17 +46,18 @@ fn is_errno(error: &io::Error, codes: &[libc::c_int]) -> bool {
     error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
-/// Whether the file system lacks the operation altogether.
+/// Returns whether `error` means that the file system does not support the operation.
 pub fn is_unsupported(error: &io::Error) -> bool {
     is_errno(error, &[libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL, libc::ENOLCK])
 }
 
-/// Whether a rename failed because its target is open, as it does on SMB.
+/// Returns whether a rename failed because its target is open, which happens on SMB.
 pub fn is_held_open(error: &io::Error) -> bool {
     is_errno(error, &[libc::EBUSY, libc::ETXTBSY, libc::EACCES])
 }
 
-/// Whether an owner or a mode was set. FAT and SMB have neither, and only a group's members may give it a file.
+/// Returns whether a change of owner or mode succeeded. Two failures are expected and return false: FAT and SMB have no
+/// owners or modes, and only a group's members may assign a file to that group.
 fn was_set(result: io::Result<()>) -> io::Result<bool> {
     match result {
         Err(error) if is_unsupported(&error) || is_errno(&error, &[libc::EPERM]) => Ok(false),
@@ -60,27 +65,28 @@ fn was_set(result: io::Result<()>) -> io::Result<bool> {
     }
 }
 
-/// Gives `to` the owner, mode, access list and other attributes of `from`. Fails if the owner cannot be kept, since that
-/// would take the file away from them.
+/// Gives `to` the owner, mode, ACL and other attributes of `from`. Fails if the owner cannot be preserved, because the
+/// owner would otherwise lose the file.
 pub fn copy_owner_and_rights(from: &File, to: &File) -> io::Result<()> {
-    let (old, new) = (from.metadata()?, to.metadata()?);
+    let old = from.metadata()?;
+    let new = to.metadata()?;
     let mut mode = old.mode();
     if new.uid() != old.uid() {
         fchown(to, Some(old.uid()), None)?;
     }
     if new.gid() != old.gid() && !was_set(fchown(to, None, Some(old.gid())))? {
-        // The file is now another group's, which must gain no more than anyone had.
+        // The file now belongs to a different group, so limit the group's rights to those that everyone had.
         mode &= !0o070 | (mode << 3);
     }
     super::attributes::copy(from, to)?;
-    // An access list brings its mode along, and on NFS a change of mode would replace the list.
+    // Copying an ACL also sets the mode. We avoid setting it again, because on NFS that would replace the ACL.
     if to.metadata()?.mode() != mode {
         was_set(to.set_permissions(PermissionsExt::from_mode(mode)))?;
     }
     Ok(())
 }
 
-/// Whether this user may write in `folder`, or else in the nearest folder above it that is there.
+/// Returns whether this user may write in `folder` or, if it does not exist, in its nearest existing parent.
 pub fn may_create(folder: &Path) -> bool {
     for ancestor in folder.ancestors() {
         match rustix::fs::access(ancestor, rustix::fs::Access::WRITE_OK) {
@@ -91,7 +97,8 @@ pub fn may_create(folder: &Path) -> bool {
     false
 }
 
-/// Gives what root creates on a user's behalf to that user. Anyone else's files are theirs already.
+/// If we run as root, gives `path` the user and group of `owner`. Any other user already owns the files that they
+/// create.
 pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Ok(());
@@ -99,17 +106,17 @@ pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
     was_set(std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))).map(drop)
 }
 
-/// Asks the kernel to start writing `file` out from `offset` on, so that a later sync has less to wait for.
+/// Asks the kernel to start writing `file` to disk from `offset` on, so that a later flush finishes sooner.
 pub fn start_writeback(file: &File, offset: u64) {
-    // Of dirty pages, this advice starts the write and drops none.
+    // This advice starts writing dirty pages to disk, and does not discard them.
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(file, offset, None, rustix::fs::Advice::DontNeed);
     #[cfg(not(target_os = "linux"))]
     let _ = (file, offset);
 }
 
-/// On macOS, Rust asks for `F_FULLFSYNC`, which SMB refuses although it takes a plain `fsync`. Where that is refused
-/// too, the file system has no flush to wait for.
+/// Flushes `file` to disk. On macOS, Rust uses `F_FULLFSYNC`, which SMB does not support, so we fall back to a plain
+/// `fsync`. If that is unsupported too, the file system cannot be flushed, and the call succeeds.
 pub fn sync_file(file: &File) -> io::Result<()> {
     match file.sync_all() {
         Err(error) if is_unsupported(&error) => match rustix::fs::fsync(file).map_err(io::Error::from) {
@@ -124,8 +131,8 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
     sync_file(&File::open(path)?)
 }
 
-/// Whether pids that were counted in `domain` are this process's pids too. On Linux, Claude Code writes
-/// `linux:<machine id>:<pid namespace>`.
+/// Returns whether a pid that was recorded in `domain` means the same process to us, which is not so for another
+/// machine or container. On Linux, Claude Code writes the domain as `linux:<machine id>:<pid namespace>`.
 pub fn shares_pids_with(domain: &str) -> io::Result<bool> {
     let Some(theirs) = domain.strip_prefix("linux:") else { return Ok(!cfg!(target_os = "linux")) };
     let Some(namespace) = super::if_present(std::fs::read_link("/proc/self/ns/pid"))? else { return Ok(false) };
@@ -133,7 +140,7 @@ pub fn shares_pids_with(domain: &str) -> io::Result<bool> {
     Ok(theirs.ends_with(&*namespace.to_string_lossy()) && theirs.starts_with(machine.trim()))
 }
 
-/// Whether the process runs. `started` is its start time as Linux counts it, which tells a reused pid apart.
+/// Returns whether process `pid` is running. `started` is its start time from `/proc`, which detects a reused pid.
 pub fn is_running(pid: u32, started: Option<&str>) -> bool {
     let Some(id) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return false };
     if test_kill_process(id) == Err(Errno::SRCH) {
@@ -145,13 +152,15 @@ pub fn is_running(pid: u32, started: Option<&str>) -> bool {
     fields.next() != Some("Z") && started.is_none_or(|started| fields.nth(18) == Some(started))
 }
 
-/// Whether any process has `file`, which we opened read-only, open for writing. `None` if there is no telling.
+/// Returns whether any process has `file` open for writing, or `None` if that is unknown. The kernel grants a read
+/// lease only on a file without writers, so we ask for one. We must have opened `file` read-only.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "no crate wraps leases")]
 pub fn has_writers(file: &File) -> Option<bool> {
     use std::os::fd::AsRawFd;
     const F_SETSIG: libc::c_int = 10;
-    /// NFS, CIFS and SMB2, as statfs(2) numbers them. They also refuse a lease that their server has not granted.
+    /// The statfs(2) numbers of NFS, CIFS and SMB2. These also deny a lease that their server has not granted, so a
+    /// denial does not prove that there is a writer.
     const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
 
     // SAFETY: the descriptor is open while `file` is borrowed, and each command takes an integer, not a pointer.

@@ -1,4 +1,4 @@
-//! Lists folders.
+//! Lists the contents of folders in name order, either one level deep or recursively.
 
 use std::fs::DirEntry;
 use std::io;
@@ -16,17 +16,17 @@ pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
     Ok(entries)
 }
 
-/// Like `Walk::descendants`, but any folder that cannot be listed is an error.
+/// Returns the same as `Walk::descendants`, but fails if any folder cannot be listed.
 pub fn descendants(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut walk = Walk::default();
     let found = walk.descendants(folder, &JobContext::default());
     walk.failures.into_iter().next().map_or(Ok(found), Err)
 }
 
-/// Lists many folders, and goes on past those that cannot be listed.
+/// Lists many folders. If one cannot be listed, the walk records the error and continues.
 #[derive(Default)]
 pub struct Walk {
-    /// Every folder that was looked into.
+    /// Every folder that the walk has tried to list.
     pub folders: Vec<PathBuf>,
     pub failures: Vec<Error>,
 }
@@ -41,7 +41,7 @@ impl Walk {
     }
 
     /// Returns everything below `folder` that is not a folder, in name order. Links to folders are not followed, so the
-    /// walk ends.
+    /// walk cannot loop.
     pub fn descendants(&mut self, folder: &Path, job: &JobContext) -> Vec<PathBuf> {
         let mut found = Vec::new();
         for entry in self.children(folder, job) {

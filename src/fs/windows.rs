@@ -1,3 +1,5 @@
+//! Implements the operations on files and processes that differ by platform, for Windows. `unix.rs` is its counterpart.
+
 #![expect(clippy::unnecessary_wraps, reason = "the signatures are those of the Unix functions")]
 
 use std::fs::{File, Metadata, OpenOptions};
@@ -13,14 +15,16 @@ use windows_sys::Win32::Foundation::{
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
 use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
 
-/// Folders open too, so that they are refused by name rather than as "access denied".
+/// Returns options that open a file for reading. They open folders too, so that the caller can report "it is a
+/// directory" instead of "access denied".
 pub fn reading() -> OpenOptions {
     let mut options = File::options();
     options.read(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
     options
 }
 
-/// New files inherit their folder's access list, which under a user's profile is private.
+/// Returns options that open a file for appending. A new file inherits its folder's ACL, which is private inside a
+/// user's profile.
 pub fn private() -> OpenOptions {
     let mut options = File::options();
     options.read(true).append(true);
@@ -35,13 +39,13 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize>
     file.seek_read(buffer, offset)
 }
 
-/// Whether `path` still names the open `file`.
+/// Returns whether `path` still names the open `file`.
 pub fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     let handle = same_file::Handle::from_file;
     Ok(handle(file.try_clone()?)? == handle(reading().open(path)?)?)
 }
 
-/// A lock file that its last holder is deleting refuses to open for a moment.
+/// Opens or creates a lock file. It retries, because opening fails briefly while the previous holder deletes the file.
 pub fn open_lock(path: &Path) -> io::Result<File> {
     for attempt in 0..8 {
         match private().create(true).open(path) {
@@ -52,23 +56,25 @@ pub fn open_lock(path: &Path) -> io::Result<File> {
     private().create(true).open(path)
 }
 
-/// A server or a share that does not answer, which the standard library takes for a missing file.
+/// Returns whether `error` means that a server or share is not responding. The standard library reports that as a
+/// missing file.
 pub fn is_unreachable(error: &io::Error) -> bool {
     use windows_sys::Win32::Foundation::{ERROR_BAD_NET_NAME, ERROR_BAD_NETPATH};
     is_code(error, ERROR_BAD_NETPATH) || is_code(error, ERROR_BAD_NET_NAME)
 }
 
-/// Whether the file system lacks the operation altogether.
+/// Returns whether `error` means that the file system does not support the operation.
 pub fn is_unsupported(error: &io::Error) -> bool {
     is_code(error, ERROR_NOT_SUPPORTED) || is_code(error, ERROR_INVALID_FUNCTION)
 }
 
-/// Whether a rename or an open failed because some program has the file open.
+/// Returns whether a rename or an open failed because some program has the file open.
 pub fn is_held_open(error: &io::Error) -> bool {
     is_code(error, ERROR_ACCESS_DENIED) || is_code(error, ERROR_SHARING_VIOLATION)
 }
 
-/// Copies the file's attributes. Its access list is that of its folder. Windows replaces no read-only file.
+/// Copies the file's attributes. The new file inherits its folder's ACL. Fails for a read-only file, because Windows
+/// cannot replace one.
 pub fn copy_owner_and_rights(from: &File, to: &File) -> io::Result<()> {
     let permissions = from.metadata()?.permissions();
     if permissions.readonly() {
@@ -77,7 +83,7 @@ pub fn copy_owner_and_rights(from: &File, to: &File) -> io::Result<()> {
     to.set_permissions(permissions)
 }
 
-/// Only trying would tell.
+/// Returns true, because on Windows the only way to find out is to try.
 pub fn may_create(_folder: &Path) -> bool {
     true
 }
@@ -99,12 +105,13 @@ pub fn sync_file(file: &File) -> io::Result<()> {
     }
 }
 
-/// Whether pids that were counted in `domain` are this process's pids too. Those of WSL and of containers are not.
+/// Returns whether a pid that was recorded in `domain` means the same process to us. Pids from WSL and from containers
+/// do not.
 pub fn shares_pids_with(domain: &str) -> io::Result<bool> {
     Ok(!domain.starts_with("linux:"))
 }
 
-/// NTFS journals a rename itself, and a folder cannot be flushed.
+/// Does nothing, because NTFS journals a rename itself, and a folder cannot be flushed.
 pub fn sync_folder(_path: &Path) -> io::Result<()> {
     Ok(())
 }

@@ -1,51 +1,53 @@
-//! Whether any process has a file open for writing, where a lease cannot tell.
+//! Checks whether any process has a file open for writing. This is the slower fallback for when `has_writers` cannot
+//! tell.
 
 use std::io;
 use std::path::Path;
 
-/// Sees the processes that this one may look into: the user's own, in its own container.
+/// Searches `/proc` for a writer of `path`. Only this user's processes in this container are visible.
 #[cfg(target_os = "linux")]
 pub fn is_open_for_writing(path: &Path) -> io::Result<bool> {
     use std::os::unix::fs::MetadataExt;
 
     let real = path.canonicalize()?;
-    // Processes and descriptors come and go meanwhile, and most are not ours to see.
+    // Errors are ignored, because processes and descriptors disappear during the search, and we may not inspect most.
     let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut links = processes.filter_map(|process| process.path().join("fd").read_dir().ok()).flatten().flatten();
-    // The link's own mode is that with which the file was opened.
+    // The mode of a descriptor's link shows whether the file was opened for writing.
     Ok(links.any(|link| {
         link.path().read_link().is_ok_and(|target| target == real)
             && link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
     }))
 }
 
+/// Asks `lsof` whether any process has `path` open for writing.
 #[cfg(all(unix, not(target_os = "linux")))]
 pub fn is_open_for_writing(path: &Path) -> io::Result<bool> {
     let listing = std::process::Command::new("/usr/sbin/lsof").args(["-w", "-Fa", "--"]).arg(path).output()?;
     Ok(listing.stdout.split(|&byte| byte == b'\n').any(|access| access == b"aw" || access == b"au"))
 }
 
-/// An open that shares no writing fails if there is a writer.
+/// Detects a writer of `path` by opening the file without `FILE_SHARE_WRITE`, which fails if there is one.
 #[cfg(windows)]
 pub fn is_open_for_writing(path: &Path) -> io::Result<bool> {
     use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 
-    /// Until the handle is closed, another program's open then waits, where it would otherwise be refused.
+    /// With this flag, another program that opens the file waits until we close it, instead of failing.
     const FILE_FLAG_OPEN_REQUIRING_OPLOCK: u32 = 0x4_0000;
 
     let path = path.canonicalize()?;
-    let has_writer = |flags| match open_and_close_against_writers(&path, flags) {
+    let has_writer = |flags| match open_without_write_sharing(&path, flags) {
         Ok(()) => Ok(false),
         Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) => Ok(true),
         Err(error) => Err(error),
     };
-    // The flag is refused on a disk without oplocks, and where it would break another program's.
+    // The flag fails on a disk without oplocks, and when it would break another program's oplock.
     has_writer(FILE_FLAG_OPEN_REQUIRING_OPLOCK).or_else(|_| has_writer(0))
 }
 
 #[cfg(windows)]
 #[expect(unsafe_code, reason = "the standard library opens with `CreateFileW`, which has no flag for an oplock")]
-fn open_and_close_against_writers(path: &Path, flags: u32) -> io::Result<()> {
+fn open_without_write_sharing(path: &Path, flags: u32) -> io::Result<()> {
     use std::os::windows::ffi::OsStrExt;
 
     use windows_sys::Win32::Foundation::{CloseHandle, GENERIC_READ, INVALID_HANDLE_VALUE};

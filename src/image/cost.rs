@@ -1,9 +1,11 @@
-//! What the Messages API charges for an image: a token for each 28-pixel patch, after it has been scaled to fit.
+//! Computes how many tokens the Messages API charges for an image. The API scales the image down to fit the model's
+//! limits, and charges one token for each patch of 28 by 28 pixels.
 
 use super::Size;
 
 const PATCH: u32 = 28;
 
+/// The limits to which a group of models scales an image down.
 #[derive(Clone, Copy)]
 pub struct Tier {
     max_side: u32,
@@ -18,12 +20,13 @@ impl Tier {
         size.longest_side().div_ceil(PATCH) <= self.max_side / PATCH && patches(size) <= self.max_tokens
     }
 
-    /// The largest size with the same aspect ratio that fits. The longer side is returned as the width.
+    /// Returns the largest size with the same aspect ratio that fits. The longer side is returned as the width.
     fn shrink(self, size: Size) -> Size {
         let aspect = f64::from(size.longest_side()) / f64::from(size.width.min(size.height));
         #[expect(clippy::cast_sign_loss, reason = "both operands are positive")]
         let scaled = |width: u32| Size { width, height: ((f64::from(width) / aspect).round_ties_even() as u32).max(1) };
-        let (mut fitting, mut too_large) = (1, size.longest_side());
+        let mut fitting = 1;
+        let mut too_large = size.longest_side();
         while fitting + 1 < too_large {
             let middle = fitting.midpoint(too_large);
             if self.fits(scaled(middle)) {

@@ -1,4 +1,4 @@
-//! Decodes a picture, once there is known to be memory for whatever its headers claim.
+//! Decodes an image, after checking that there is enough memory for the sizes that its headers declare.
 
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,34 +9,34 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Li
 use super::Size;
 use crate::memory;
 
-/// Decoding takes four bytes a pixel.
+/// The largest image that is decoded. A decoded image needs four bytes for each pixel.
 pub const MAX_PIXELS: u64 = 200_000_000;
 
-/// Pictures that need no more memory than this are decoded in parallel: several fit in what is always kept spare.
+/// Images that need no more memory than this are decoded in parallel, because several fit in the memory headroom.
 const SMALL_BYTES: u64 = 4 << 20;
-/// What a decoder may take for headers and one row of pixels, at first. A PNG's colour profile is compressed, and
-/// expands up to this.
+/// The initial memory limit for decoding the headers and one row of pixels. A PNG's compressed colour profile can
+/// expand up to this limit.
 const FIRST_HEADER_LIMIT: u64 = 4 << 20;
-/// The TIFF decoder believes a count in a header up to this many bytes, and takes no limit of ours for that.
+/// The TIFF decoder allocates up to this many bytes for a count that a header declares, and ignores our limit.
 const TIFF_HEADER_BYTES: u64 = 256 << 20;
-/// Four copies as RGBA: the picture, the resizer's two buffers and its result.
+/// Downscaling holds four RGBA copies: the image, the resizer's two buffers, and the result.
 const BYTES_PER_PIXEL: u64 = 16;
-/// For each pixel of a row: a decoder's few rows, at up to 8 bytes a pixel.
+/// The memory needed for each pixel of width. A decoder buffers a few rows, at up to 8 bytes a pixel.
 const BYTES_PER_COLUMN: u64 = 48;
 
 pub struct Decoded {
     /// The first frame, with its EXIF orientation applied.
     pub pixels: RgbaImage,
     pub was_jpeg: bool,
-    /// Large pictures take turns until they are dropped, or several would count on the same free memory.
-    _turn: Option<MutexGuard<'static, ()>>,
+    /// A lock that allows only one large decoded image at a time. Otherwise several could rely on the same free memory.
+    _large_image_lock: Option<MutexGuard<'static, ()>>,
 }
 
 pub fn decodes(bytes: &[u8]) -> bool {
     decode(bytes).is_some()
 }
 
-/// Also asks for the memory that it takes to downscale the picture.
+/// Decodes an image, or returns `None` if it is invalid or too large. The memory claim also covers downscaling it.
 pub fn decode(bytes: &[u8]) -> Option<Decoded> {
     static LARGE: Mutex<()> = Mutex::new(());
 
@@ -47,22 +47,22 @@ pub fn decode(bytes: &[u8]) -> Option<Decoded> {
     if !(1..=MAX_PIXELS).contains(&pixels) {
         return None;
     }
-    // Two decoded copies, for rotating.
+    // Rotating the image needs two decoded copies.
     let mut needed = decoder.total_bytes() * 2 + pixels * BYTES_PER_PIXEL + u64::from(width) * BYTES_PER_COLUMN;
     if format == ImageFormat::WebP {
-        needed += webp_claims(bytes);
+        needed += webp_declared_bytes(bytes);
     }
-    let mut turn = None;
+    let mut lock = None;
     if needed > SMALL_BYTES {
-        turn = Some(LARGE.lock().unwrap_or_else(PoisonError::into_inner));
+        lock = Some(LARGE.lock().unwrap_or_else(PoisonError::into_inner));
     }
-    // Some decoders copy all of the file.
+    // Some decoders copy the whole file.
     needed += bytes.len() as u64 * 2;
     memory::claim(needed as usize);
-    // A GIF's frame or a TIFF's tile can claim to be larger than the picture.
-    decoder.set_limits(limit_of(needed + FIRST_HEADER_LIMIT)).ok()?;
+    // The decoder needs a limit, because a GIF frame or a TIFF tile can declare a larger size than the image.
+    decoder.set_limits(memory_limit(needed + FIRST_HEADER_LIMIT)).ok()?;
 
-    let image = unless_it_panics(|| {
+    let image = catch_panic(|| {
         let orientation = decoder.orientation();
         let mut image = DynamicImage::from_decoder(decoder).ok()?;
         if let Ok(orientation) = orientation {
@@ -70,23 +70,24 @@ pub fn decode(bytes: &[u8]) -> Option<Decoded> {
         }
         Some(image)
     })??;
-    Some(Decoded { pixels: image.into_rgba8(), was_jpeg: format == ImageFormat::Jpeg, _turn: turn })
+    Some(Decoded { pixels: image.into_rgba8(), was_jpeg: format == ImageFormat::Jpeg, _large_image_lock: lock })
 }
 
-/// Reads the headers. The decoder's limit is raised only as far as they need, and each rise is asked for.
+/// Reads the headers and returns a decoder. The decoder's memory limit is raised only as far as the headers need, and
+/// each increase is claimed from the memory budget.
 fn open(bytes: &[u8], format: ImageFormat) -> Option<impl ImageDecoder> {
     let unlimited = if format == ImageFormat::Tiff { TIFF_HEADER_BYTES } else { bytes.len() as u64 * 2 };
     let mut limit = FIRST_HEADER_LIMIT;
     loop {
         let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
-        reader.limits(limit_of(limit));
+        reader.limits(memory_limit(limit));
         memory::claim(unlimited as usize);
-        match unless_it_panics(|| reader.into_decoder())? {
+        match catch_panic(|| reader.into_decoder())? {
             Ok(decoder) => return Some(decoder),
             Err(ImageError::Limits(_)) if limit < MAX_PIXELS * 8 => limit *= 2,
             Err(_) => return None,
         }
-        // Only a row that is too wide, or metadata that is too large, can be helped by a higher limit.
+        // A higher limit helps only with a PNG that has very wide rows or very large metadata.
         if format != ImageFormat::Png {
             return None;
         }
@@ -94,32 +95,34 @@ fn open(bytes: &[u8], format: ImageFormat) -> Option<impl ImageDecoder> {
     }
 }
 
-fn limit_of(bytes: u64) -> Limits {
+fn memory_limit(bytes: u64) -> Limits {
     let mut limits = Limits::default();
     limits.max_alloc = Some(bytes);
     limits
 }
 
-/// A decoder may panic on a broken file. That counts as a failure to decode.
-fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
+/// Runs `work`, and returns `None` if it panics. A decoder may panic on a corrupt file.
+fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
-/// The WebP decoder takes no limit. It allocates for the length that the EXIF chunk claims and for the size that a
-/// lossy frame claims, before it compares them with the file.
-fn webp_claims(bytes: &[u8]) -> u64 {
+/// Returns how many extra bytes the WebP decoder may allocate, since it accepts no limit. It allocates the declared
+/// length of the EXIF chunk and the declared size of a lossy frame before it checks them against the file.
+fn webp_declared_bytes(bytes: &[u8]) -> u64 {
     const FIRST_CHUNK: usize = 12;
     const CHUNK_HEAD: usize = 8;
-    /// An animation's frame has chunks of its own after this much.
+    /// The length of an animation frame's header, which is followed by the frame's own chunks.
     const FRAME_HEAD: usize = 16;
 
-    let (mut exif, mut frame, mut at) = (0, 0, FIRST_CHUNK);
+    let mut exif = 0;
+    let mut frame = 0;
+    let mut at = FIRST_CHUNK;
     while let Some((head, body)) = bytes.get(at..).and_then(<[u8]>::split_first_chunk::<CHUNK_HEAD>) {
         let len = u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize;
         if head.starts_with(b"EXIF") {
             exif = exif.max(len as u64);
         }
-        // RFC 6386, section 9.1: a key frame's start code, then 14 bits for each side.
+        // In a key frame, the start code is followed by 14 bits for each side (RFC 6386, section 9.1).
         if let [_, _, _, 0x9d, 0x01, 0x2a, sides @ ..] = body
             && let Some(sides) = sides.first_chunk().copied().map(u32::from_le_bytes)
         {

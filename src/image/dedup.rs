@@ -1,20 +1,22 @@
-//! Finds exact repeats among payloads that are costly to read.
+//! Finds exact duplicates among image payloads while reading as few of them as possible, because reading is slow.
 
 use foldhash::HashMap;
 
-/// Payloads by index, wherever they are held: in the JavaScript heap, or in a file.
+/// Gives access to payloads by index, whether they are in the JavaScript heap or in a file.
 pub trait Payloads {
     type Error;
     fn length(&self, index: usize) -> Result<usize, Self::Error>;
-    /// Reads the whole payload. It only narrows the search: `are_equal` decides.
+    /// Hashes the whole payload. The hash only narrows the search, and `are_equal` confirms a match.
     fn digest(&self, index: usize) -> Result<u64, Self::Error>;
     fn are_equal(&self, first: usize, second: usize) -> Result<bool, Self::Error>;
 }
 
-/// For each of `count` payloads, the index of its first copy. A payload that is no repeat gets its own index.
+/// Returns the index of the first copy of each of `count` payloads. A payload that is not a duplicate gets its own
+/// index.
 ///
-/// Distinct images nearly always differ in length, so the first of each length is compared directly and never
-/// hashed. The others of that length are looked up by digest, which keeps near-identical screenshots linear.
+/// Different images nearly always differ in length, so the first payload of each length is compared directly and never
+/// hashed. Other payloads of that length are looked up by digest, which keeps the time linear even when many
+/// screenshots have the same length.
 pub fn first_copies<P: Payloads>(payloads: &P, count: usize) -> Result<Vec<usize>, P::Error> {
     let mut by_length = HashMap::default();
     let mut by_digest: HashMap<u64, Vec<usize>> = HashMap::default();

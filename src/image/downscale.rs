@@ -1,4 +1,4 @@
-//! Re-encodes a picture so that the API accepts it, losing as little quality as possible.
+//! Re-encodes an image so that the API accepts it, losing as little quality as possible.
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType as Filter, PixelType, ResizeAlg, ResizeOptions, Resizer};
@@ -9,10 +9,11 @@ use image::{Rgb, RgbImage, RgbaImage};
 use super::decode::decode;
 use super::{Format, Size, payload};
 
-/// The filter takes 60 bytes of weights for each pixel of a side. So a longer side is first thinned to this.
+/// The Lanczos filter needs 60 bytes of weights for each pixel of a side, so a longer side is first reduced to this
+/// length by nearest-neighbour sampling.
 const LONGEST_FILTERED_SIDE: u32 = 1 << 16;
 
-/// High enough that small text keeps its edges.
+/// This quality is high enough to keep small text sharp.
 const JPEG_QUALITY: u8 = 88;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +28,10 @@ pub struct Rescaled {
     pub size: Size,
 }
 
-/// The picture within `bounds` and upright; nothing if it does not decode, or cannot be made that small.
+/// Returns the image upright and within `bounds`, or `None` if it cannot be decoded or cannot be made that small.
 ///
-/// Resolution is what keeps text legible, so it goes last: lossless at full size is tried first, then JPEG at
-/// full size, and only then fewer pixels.
+/// Text needs resolution to stay legible, so resolution is reduced last. We try PNG at the largest allowed size (unless
+/// the image was a JPEG), then JPEG at that size, and only then fewer pixels.
 pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
     let decoded = decode(bytes)?;
     let original = &decoded.pixels;
@@ -56,14 +57,16 @@ pub fn downscale(bytes: &[u8], bounds: Bounds) -> Option<Rescaled> {
     None
 }
 
-/// Lanczos, to a longest side of `side`; nothing if it is that size already.
+/// Scales the image with a Lanczos filter so that its longest side is `side`. Returns `None` if it is no larger than
+/// that.
 fn resize(original: &RgbaImage, side: u32) -> Option<RgbaImage> {
     let longest = u64::from(original.width().max(original.height()));
     if u64::from(side) >= longest {
         return None;
     }
     let scale = |length: u32| ((u64::from(length) * u64::from(side) + longest / 2) / longest).max(1) as u32;
-    let (width, height) = (scale(original.width()), scale(original.height()));
+    let width = scale(original.width());
+    let height = scale(original.height());
     let lanczos = ResizeAlg::Convolution(Filter::Lanczos3);
     if longest <= u64::from(LONGEST_FILTERED_SIDE) {
         return resample(original, width, height, lanczos);
@@ -94,7 +97,7 @@ fn jpeg(pixels: &RgbaImage) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Merely dropping the alpha channel would leave dark text on black.
+/// Blends the image onto a white background. Simply dropping the alpha channel could leave dark text on black.
 fn on_white(pixels: &RgbaImage) -> RgbImage {
     RgbImage::from_fn(pixels.width(), pixels.height(), |x, y| {
         let [red, green, blue, alpha] = pixels.get_pixel(x, y).0.map(u16::from);

@@ -1,11 +1,11 @@
-//! An image's format and size, from its header.
+//! Reads an image's format and size from its header.
 //!
-//! A library would need decoded bytes. This decodes only the few that it looks at, straight from the base64 text,
-//! which the benchmark's `images` suite finds several times as fast as decoding even the first kilobyte.
+//! An image library would need decoded bytes. This module decodes only the few bytes that it reads, straight from the
+//! base64 text. In the benchmark's `images` suite, that is several times as fast as decoding even the first kilobyte.
 
 use super::Payload;
 
-/// The formats that the Messages API takes.
+/// The formats that the Messages API accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Png,
@@ -53,6 +53,7 @@ impl Size {
     }
 }
 
+/// The reason why an image's size could not be read.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unsized {
     /// The payload ends inside the header.
@@ -87,7 +88,7 @@ pub fn size(payload: &Payload) -> Result<Size, Unsized> {
     if width == 0 || height == 0 { Err(Unsized::Invalid) } else { Ok(Size { width, height }) }
 }
 
-/// Where a JPEG's frame header starts. Segments before it are stepped over, thumbnails inside them included.
+/// Returns the offset of a JPEG's frame header. Earlier segments are skipped whole, including any thumbnails in them.
 pub fn jpeg_frame(payload: &Payload) -> Result<usize, Unsized> {
     let mut at = 2;
     loop {
@@ -97,7 +98,7 @@ pub fn jpeg_frame(payload: &Payload) -> Result<usize, Unsized> {
             [0xff, 0xd9 | 0xda, ..] => return Err(Unsized::Invalid),
             [0xff, 0x01 | 0xd0..=0xd8, ..] => 2,
             [0xff, 0x02..=0xfe, high, low] => 2 + usize::from(u16::from_be_bytes([high, low])),
-            // Fill bytes, and the stray ones that decoders pass over.
+            // Skip padding, and stray bytes that decoders also ignore.
             _ => 1,
         };
     }

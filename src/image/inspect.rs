@@ -1,4 +1,4 @@
-//! Judges a picture or a PDF from its first and last bytes.
+//! Checks an image's format and size, and whether an image or a PDF is complete, from its first and last bytes.
 
 use memchr::memmem;
 
@@ -8,9 +8,9 @@ use super::payload::Payload;
 #[derive(Clone, Copy, Debug)]
 pub struct ImageInfo {
     pub format: Format,
-    /// Absent when the header is broken.
+    /// The size in pixels, or `None` if the header is corrupt.
     pub size: Option<Size>,
-    /// The data is not cut short: it reaches its format's closing marker.
+    /// True if the data is not truncated, which means that it reaches its format's closing marker.
     pub is_whole: bool,
 }
 
@@ -33,8 +33,8 @@ pub fn pdf_is_whole(payload: &Payload) -> bool {
     has_header && has_closing_marker(payload, b"%%EOF", 0)
 }
 
-/// Looks in the last 64 bytes first. The rest is decoded only if that fails: data such as a motion photo's video may
-/// follow the marker.
+/// Returns whether `marker` occurs after offset `after`. The last 64 bytes are searched first. If that fails, the rest
+/// is decoded too, because other data, such as a motion photo's video, may follow the marker.
 fn has_closing_marker(payload: &Payload, marker: &[u8], after: usize) -> bool {
     let rest = payload.len() - after;
     [rest.min(64), rest].into_iter().any(|count| memmem::rfind(&payload.tail(count), marker).is_some())

@@ -1,4 +1,8 @@
-//! Pictures as they travel in a request: base64 text, looked at without being decoded wherever that is possible.
+//! Inspects and downscales images in the form that a request holds them: base64 text.
+//!
+//! A `Payload` reads single bytes from that text. `header` and `inspect` use it to find an image's format and size, and
+//! whether it is complete, without decoding all of it. `cost` turns a size into tokens, and `dedup` finds duplicates.
+//! Only `decode` and `downscale` work on pixels.
 
 mod cost;
 mod decode;

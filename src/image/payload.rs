@@ -1,4 +1,4 @@
-//! Random access to the bytes behind base64 text.
+//! Reads bytes at any offset of base64 text, without decoding the rest.
 
 use std::borrow::Cow;
 
@@ -13,10 +13,10 @@ const LENIENT: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Invariant: the text is of the standard alphabet alone, without padding, so byte `3n` is at character `4n`.
+/// Base64 text that holds only the standard alphabet and no padding, so that byte `3n` starts at character `4n`.
 pub struct Payload<'a>(Cow<'a, [u8]>);
 
-/// Zero for a digit of the standard alphabet. It is all arithmetic, so that a loop over it is vectorised.
+/// Returns zero if `byte` is in the standard base64 alphabet. It has no branches, so a loop over it can be vectorised.
 #[inline]
 fn distance_from_digit(byte: u8) -> u8 {
     let from_letter = (byte | 0x20).wrapping_sub(b'a').saturating_sub(b'z' - b'a');
@@ -27,7 +27,7 @@ fn distance_from_digit(byte: u8) -> u8 {
 #[expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
 #[inline(always)]
 fn are_digits(text: &[u8]) -> bool {
-    text.iter().fold(0, |strays, &byte| strays | distance_from_digit(byte)) == 0
+    text.iter().fold(0, |invalid, &byte| invalid | distance_from_digit(byte)) == 0
 }
 
 impl<'a> Payload<'a> {
@@ -45,7 +45,7 @@ impl<'a> Payload<'a> {
         Self(standard.filter(|&byte| distance_from_digit(byte) == 0).collect())
     }
 
-    /// Like `lenient`, and looks past a `data:` URL's prefix.
+    /// Reads `text` as `lenient` does, after skipping the prefix of a `data:` URL.
     pub fn unwrapped(text: &'a [u8]) -> Self {
         if text.trim_ascii_start().starts_with(b"data:")
             && let Some(comma) = memchr::memchr(b',', text)
@@ -55,35 +55,36 @@ impl<'a> Payload<'a> {
         Self::lenient(text)
     }
 
-    /// Whether `text`, which this was made from, is strict base64.
+    /// Returns whether `text`, from which this payload was created, is strict base64.
     pub fn is_exactly(&self, text: &[u8]) -> bool {
         matches!(self.0, Cow::Borrowed(digits) if digits.as_ptr() == text.as_ptr()) && text.len() == self.text_len()
     }
 
-    /// How many bytes it decodes to.
+    /// Returns the number of decoded bytes.
     pub fn len(&self) -> usize {
         self.0.len() * 3 / 4
     }
 
-    /// The length of `to_text`.
+    /// Returns the length of the string that `to_text` would return.
     pub fn text_len(&self) -> usize {
         self.len().div_ceil(3) * 4
     }
 
+    /// Returns the payload as strict, padded base64.
     pub fn to_text(&self) -> String {
-        LENIENT.encode(self.decode())
+        encode(&self.decode())
     }
 
     pub fn decode(&self) -> Vec<u8> {
         self.tail(self.len())
     }
 
-    /// The last `count` bytes, or up to two more.
+    /// Decodes the last `count` bytes. The result can start up to two bytes earlier, at the start of a base64 group.
     pub fn tail(&self, count: usize) -> Vec<u8> {
         LENIENT.decode(self.digits(self.len().saturating_sub(count), self.len())).unwrap_or_default()
     }
 
-    /// The `N` bytes at `offset`.
+    /// Decodes the `N` bytes at `offset`, or returns `None` if the payload is too short.
     pub fn bytes<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
         let mut decoded = [0; 24];
         if offset + N > self.len() {
@@ -93,7 +94,8 @@ impl<'a> Payload<'a> {
         decoded[offset % 3..].first_chunk().copied()
     }
 
-    /// The whole groups of digits that hold bytes `start..end`. A last digit on its own holds no byte.
+    /// Returns the groups of base64 digits that hold bytes `start..end`. A single digit left over at the end is
+    /// excluded, because it encodes no whole byte.
     fn digits(&self, start: usize, end: usize) -> &[u8] {
         &self.0[start / 3 * 4..(end.div_ceil(3) * 4).min((self.len() * 4).div_ceil(3))]
     }
@@ -129,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn mends_what_the_api_refuses() {
+    fn normalises_base64_that_the_api_rejects() {
         for text in ["data:image/png;base64,+/+/QQ==", "+/+/\r\nQQ==", "-_-_QQ==", "+/+/QQ", "+/+/QQ="] {
             let payload = Payload::unwrapped(text.as_bytes());
             assert!(!payload.is_exactly(text.as_bytes()), "{text}");

@@ -1,4 +1,4 @@
-//! What the rules' unit tests are written with: small conversations, and one rule run on them.
+//! Helpers for the rules' unit tests. They build small conversations and run a single rule on them.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::rules::RuleName;
 
 pub const THREAD_ID: &str = "0199aaaa-0000-7000-8000-000000000001";
 
-/// `text` after a repair by `rules` alone.
+/// Returns `text` after a repair that runs only `rules`.
 fn repaired<T: Transcript>(
     rules: &[RuleName],
     text: &[u8],
@@ -49,7 +49,8 @@ pub fn request(rule: RuleName, messages: &[impl Display], error: Option<&str>) -
 }
 
 pub fn request_with(rules: &[RuleName], messages: &[impl Display], error: Option<&str>) -> Vec<Value> {
-    let (text, job) = (to_lines(messages), JobContext::default());
+    let text = to_lines(messages);
+    let job = JobContext::default();
     let source = Source::memory(text.as_bytes(), &job);
     from_lines(&repaired(
         rules,
@@ -82,7 +83,8 @@ fn repaired_rollout(rule: RuleName, text: &[u8], error: Option<&str>) -> String 
     repaired(&[rule], text, error, CodexTranscript::survey(Path::new(&path), &draft).unwrap(), draft)
 }
 
-/// The payloads of the items and compactions that are left. A history of the thread's own stands for all before it.
+/// Repairs a rollout with `rule`, and returns the payloads of the remaining items and compactions. If the repair has
+/// written a replacement history, that history replaces all the payloads before it.
 pub fn rollout(rule: RuleName, records: &[Value], error: Option<&str>) -> Vec<Value> {
     let mut payloads = Vec::new();
     for mut record in from_lines(&repaired_rollout(rule, to_lines(records).as_bytes(), error)) {
@@ -112,17 +114,17 @@ pub fn reply(blocks: impl Into<Vec<Value>>) -> Value {
     json!({"role": "assistant", "content": blocks.into()})
 }
 
-/// A message as Claude Code saves it.
+/// Returns the record in which Claude Code would save `message`.
 pub fn record(uuid: &str, parent: Option<&str>, message: &Value) -> Value {
     json!({"parentUuid": parent, "uuid": uuid, "type": message["role"], "message": message})
 }
 
-/// An item as Codex saves it.
+/// Returns the record in which Codex would save an item.
 pub fn item(payload: &Value) -> Value {
     json!({"type": "response_item", "payload": payload})
 }
 
-/// A prompt as Codex saves it.
+/// Returns the record in which Codex would save a prompt.
 pub fn said(words: &str) -> Value {
     item(&json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": words}]}))
 }
@@ -143,7 +145,7 @@ pub fn result(id: &str, content: impl Into<Value>) -> Value {
     json!({"type": "tool_result", "tool_use_id": id, "content": content.into()})
 }
 
-/// A server's call, and its result.
+/// Returns a server-side web search call and its result.
 pub fn web_search(id: &str, url: &str) -> [Value; 2] {
     [
         json!({"type": "server_tool_use", "id": id, "name": "web_search", "input": {}}),
@@ -164,7 +166,7 @@ pub fn image(media_type: &str, data: &str) -> Value {
     json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
 }
 
-/// A black PNG that is one pixel high, in base64.
+/// Returns a black PNG that is one pixel high, in base64.
 pub fn png(width: u32) -> String {
     let mut bytes = std::io::Cursor::new(Vec::new());
     ::image::GrayImage::new(width, 1).write_to(&mut bytes, ::image::ImageFormat::Png).unwrap();

@@ -1,4 +1,5 @@
-//! Turns any bytes into a Claude Code transcript full of faults, which random bytes alone would never spell.
+//! Turns arbitrary bytes into a Claude Code transcript with many faults. Random bytes used directly would almost never
+//! be valid records.
 
 pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
@@ -44,7 +45,7 @@ pub const ERRORS: [&str; 9] = [
     "diagnostics.previous_message_id: must be the `id` from a prior response",
 ];
 
-/// Each byte makes one choice.
+/// A sequence of random choices. Each byte makes one choice.
 pub struct Script<'a>(std::slice::Iter<'a, u8>);
 
 impl<'a> Script<'a> {
@@ -56,7 +57,7 @@ impl<'a> Script<'a> {
         self.0.len() == 0
     }
 
-    /// Now and then as a crash would leave it.
+    /// Appends `record` to `text` as a line, and sometimes damages it as a crash would.
     pub fn write_line(&mut self, record: &str, text: &mut Vec<u8>) {
         let (kept, ending) = match self.below(40) {
             39 => (self.below(record.len()), "\n"),
@@ -69,6 +70,7 @@ impl<'a> Script<'a> {
         text.extend(record.bytes().take(kept).chain(ending.bytes()));
     }
 
+    /// Returns the next choice as a number below `bound`, or 0 when the bytes have run out.
     pub fn below(&mut self, bound: usize) -> usize {
         self.0.next().map_or(0, |&byte| usize::from(byte) % bound)
     }
@@ -82,7 +84,8 @@ impl<'a> Script<'a> {
             0 => self.choose(&TEXTS).to_owned(),
             _ if is_reply => self.choose(&REPLY_BLOCKS).replace("$ID", self.choose(&IDS)),
             2.. if may_nest => {
-                let (id, is_error) = (self.choose(&IDS), self.below(4) == 3);
+                let id = self.choose(&IDS);
+                let is_error = self.below(4) == 3;
                 format!(
                     r#"{{"type":"tool_result","tool_use_id":"{id}","is_error":{is_error},"content":{}}}"#,
                     self.content(false, false)
@@ -102,7 +105,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// Mostly the record before `index`.
+    /// Returns a parent's uuid as JSON. It is usually that of the record before `index`, and sometimes null or wrong.
     fn earlier(&mut self, index: usize) -> String {
         match self.below(24) {
             23 => "null".to_owned(),

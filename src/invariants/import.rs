@@ -1,3 +1,5 @@
+//! Asserts that importing any text gives either a valid conversation or an unknown-format error.
+
 use std::collections::BTreeSet;
 
 use crate::agents::{Agent, Choice};
@@ -6,7 +8,7 @@ use crate::import::{self, History, Input, Message, Options, Part};
 use crate::job::JobContext;
 use crate::jsonl::is_blank;
 
-/// Whichever format the text is taken for, the result is a thread that providers accept.
+/// Asserts that importing `text` as any agent's format gives a conversation that providers accept.
 pub fn assert_imports(text: &[u8]) {
     let job = JobContext::default();
     let input = Input::text(text, &job);
@@ -15,7 +17,7 @@ pub fn assert_imports(text: &[u8]) {
             let options = Options { history, keep_images: history == History::Full, ..Options::default() };
             match Choice::Named(agent).agent_of(&input).and_then(|_| import::import(agent.reader(), &input, &options)) {
                 Ok(imported) => assert_resumable(&imported.messages),
-                Err(error) => assert_eq!(error.code(), "ERR_UNKNOWN_FORMAT", "only a lookalike is refused"),
+                Err(error) => assert_eq!(error.code(), "ERR_UNKNOWN_FORMAT", "only an unknown format is rejected"),
             }
         }
     }
@@ -23,7 +25,8 @@ pub fn assert_imports(text: &[u8]) {
 
 pub(crate) fn assert_resumable(messages: &[Message]) {
     assert!(matches!(messages.first(), None | Some(Message::User(..))), "the user comes first");
-    let (mut ids, mut asked) = (BTreeSet::new(), Vec::new());
+    let mut ids = BTreeSet::new();
+    let mut asked = Vec::new();
     for message in messages {
         let mut answered: Vec<_> = match message {
             Message::Tool(results) => results.iter().map(|result| &result.call_id).collect(),

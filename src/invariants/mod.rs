@@ -1,6 +1,10 @@
-//! What must hold for any input at all. The property tests here and the targets in fuzz/ assert the same things.
+//! Asserts properties that must hold for every input. The property tests here and the targets in fuzz/ share these
+//! assertions.
+//!
+//! `generate`, `rollout` and `other_agents` turn random bytes into faulty sessions. `json`, `import` and `repair` hold
+//! the assertions. `examples` has helpers for the rules' unit tests.
 
-#![expect(clippy::missing_panics_doc, reason = "panicking is how these report")]
+#![expect(clippy::missing_panics_doc, reason = "these functions report a failure by panicking")]
 
 #[cfg(test)]
 pub(crate) mod examples;
@@ -60,7 +64,7 @@ mod tests {
         vec(any::<u8>(), 0..160).prop_map(|script| transcript(&script))
     }
 
-    /// A transcript whose last request has failed.
+    /// Generates a transcript whose last request has failed.
     fn failed_transcript() -> impl Strategy<Value = Vec<u8>> {
         let record = select(vec![
             r#""type":"assistant","isApiErrorMessage":true,"message":{"content":"API Error: 400 $ERROR"}"#,
@@ -102,7 +106,8 @@ mod tests {
     }
 
     proptest! {
-        // Each case is repaired many times, or imported in every format and with every history.
+        // These tests run fewer cases, because each is repaired many times or imported in every format and history
+        // mode.
         #![proptest_config(seeded(300))]
 
         #[test]

@@ -1,4 +1,4 @@
-//! Turns any bytes into the records of pi, Gemini CLI, Copilot CLI and opencode, whose ids point anywhere.
+//! Turns arbitrary bytes into a session of pi, Gemini CLI, Copilot CLI or opencode, with random links between records.
 
 const IDS: [&str; 5] = ["a", "b", "c", "d", "1.é"];
 
@@ -45,7 +45,7 @@ const OPENCODE: [&str; 8] = [
     r#"{"id":"$","type":"compaction","status":"completed","summary":"s","metadata":{"keepID":"$"}}"#,
 ];
 
-/// The first byte chooses the agent.
+/// Generates a session from `script`, whose first byte chooses the agent.
 #[must_use]
 pub fn other_agents_session(script: &[u8]) -> Vec<u8> {
     let mut script = script.iter().map(|&byte| usize::from(byte));

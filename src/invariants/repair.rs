@@ -1,3 +1,6 @@
+//! Asserts properties of repairs: a second repair finds nothing, a rollout's bytes keep their offsets, a scrub agrees
+//! with a full check, and an undo restores the exact bytes.
+
 use std::fs;
 use std::path::Path;
 
@@ -23,8 +26,10 @@ fn options(mode: Mode) -> Options {
     Options { mode, stubs_huge_images: true, ..Options::default() }
 }
 
+/// Returns `text` with the edits of `plan` applied, and the plan's report.
 pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
-    let (mut repaired, mut copied) = (Vec::new(), 0);
+    let mut repaired = Vec::new();
+    let mut copied = 0;
     for (range, with) in plan.edits.remove(0).replacements {
         repaired.extend([&text[copied..range.start as usize], &with].concat());
         copied = range.end as usize;
@@ -33,15 +38,16 @@ pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
     (repaired, plan.report)
 }
 
-/// Nothing for text that is no transcript.
+/// Repairs a Claude Code transcript in memory. Returns `None` if `text` is not a transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     repaired_saving_to(None, text, mode)
 }
 
 fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
-    let (job, options) = (JobContext::default(), options(mode));
-    let (source, repair_context) =
-        (Source::memory(text, &job), RepairContext { side_folder, ..RepairContext::in_memory(&options) });
+    let job = JobContext::default();
+    let options = options(mode);
+    let source = Source::memory(text, &job);
+    let repair_context = RepairContext { side_folder, ..RepairContext::in_memory(&options) };
     let plan = ClaudeTranscript::survey(source, mode)
         .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), repair_context));
     let (repaired, report) = match plan {
@@ -57,8 +63,16 @@ fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Op
     Some((repaired, report))
 }
 
+fn plan_transcript(text: &[u8], options: &Options) -> Plan {
+    let job = JobContext::default();
+    let source = Source::memory(text, &job);
+    let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
+    repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(options)).unwrap()
+}
+
 fn plan_rollout(text: &[u8]) -> Result<Plan> {
-    let (job, options) = (JobContext::default(), options(Mode::Full));
+    let job = JobContext::default();
+    let options = options(Mode::Full);
     let draft = CodexTranscript::draft(vec![Source::memory(text, &job)]);
     let path = Path::new("/rollout-2026-01-02T03-04-05-0199aaaa-0000-7000-8000-000000000001.jsonl");
     repair::plan(CodexTranscript::survey(path, &draft)?, draft, RepairContext::in_memory(&options))
@@ -69,11 +83,13 @@ fn is_damaged(text: &[u8], line: u32) -> bool {
     crate::jsonl::Parser::default().parse(line).is_none()
 }
 
-/// Every edit of a rollout is as long as what it replaces, or is added at the end; and a second repair finds nothing.
+/// Asserts that every edit of a rollout either keeps the length of what it replaces or is appended, and that a second
+/// repair finds nothing.
 pub fn assert_no_byte_moves(text: &[u8]) {
     let plan = match plan_rollout(text) {
         Err(Error::UnknownFormat(_)) => return,
-        // Only a header, or a line of several records, cannot be cured at the thread's end instead.
+        // If a fix does not fit in place, it is normally appended. That is impossible only for the header and for a
+        // line that holds several records.
         Err(Error::NoRoom { line }) if line == 1 || is_damaged(text, line) => return,
         plan => plan.unwrap(),
     };
@@ -91,7 +107,7 @@ pub fn assert_no_byte_moves(text: &[u8]) {
     assert!(again.is_empty(), "{before}\n{:#?}\n{after}\n{again:#?}", report.findings);
 }
 
-/// A repair changes the text exactly when it reports something, and a second one finds nothing.
+/// Asserts that a repair changes the text exactly when it reports a finding, and that a second repair finds nothing.
 pub fn assert_repair_settles(text: &[u8]) {
     for mode in [Mode::Scrub, Mode::Full] {
         let Some((once, report)) = repaired(text, mode) else { continue };
@@ -102,26 +118,22 @@ pub fn assert_repair_settles(text: &[u8]) {
     }
 }
 
-/// Each step of the last resort leaves a session in which no rule finds anything.
+/// Asserts that no rule finds anything after each step of the last resort.
 pub fn assert_last_resort_settles(text: &[u8]) {
-    let job = JobContext::default();
-    let refused = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
+    let last_resort = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
     let Some((mut text, _)) = repaired(text, Mode::Full) else { return };
     for _ in 0..4 {
-        let source = Source::memory(&text, &job);
-        let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-        let plan = repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(&refused));
-        let (after, report) = applied(&text, plan.unwrap());
+        let (after, report) = applied(&text, plan_transcript(&text, &last_resort));
         let again = repaired(&after, Mode::Full).unwrap().1.findings;
         let [shown_before, shown_after] = [&text, &after].map(|text| String::from_utf8_lossy(text));
         assert!(again.is_empty(), "{shown_before}\n{:#?}\n{shown_after}\n{again:#?}", report.findings);
-        // Without the mark, the same error counts as a new one.
+        // Disable the mark, so that the same error counts as new and triggers the next step.
         text = shown_after.replace(MARK, "unmarked").into_bytes();
     }
 }
 
-/// If `check` sees an active error, a plain scrub leaves no fault but those that only shortening would fix, and it
-/// shortens nothing. Returns whether `check` saw both such an error and such a fault.
+/// Asserts that, if `check` sees an active error, a plain scrub fixes every fault that needs no shortening, and
+/// shortens nothing. Returns false if `text` has no active error or no such fault, in which case nothing was tested.
 #[cfg(test)]
 pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     use crate::rules::RuleName::{ImageCount, RequestSize, TooLong, UnknownBlock};
@@ -142,17 +154,13 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
-    let (scrubbed_text, job) = (fs::read(&path).unwrap(), JobContext::default());
-    let source = Source::memory(&scrubbed_text, &job);
     let check = Options { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
-    let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-    let left =
-        repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(&check)).unwrap().report;
+    let left = plan_transcript(&fs::read(&path).unwrap(), &check).report;
     assert!(left.findings.is_empty(), "{}\n{:#?}", String::from_utf8_lossy(text), left.findings);
     true
 }
 
-/// On disk, with the journal and the side files.
+/// Repairs `text` on disk, with a journal and side files, and asserts that an undo restores the exact bytes.
 pub fn assert_undo_is_exact(text: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let path = &crate::fs::real_path(folder.path()).unwrap().join("session.jsonl");
@@ -175,7 +183,7 @@ pub fn assert_undo_is_exact(text: &[u8]) {
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 
-/// The scrub, which passes over most lines, counts what a plain parse of each line counts.
+/// Asserts that the scrub, which skips most lines, reports the same counts as a full parse of each line.
 pub fn assert_scrub_misses_nothing(text: &[u8]) {
     for line in text.split(|&byte| byte == b'\n') {
         if let Ok(record) = serde_json::from_slice::<Tree>(line) {

@@ -1,4 +1,4 @@
-//! Turns any bytes into a Codex rollout full of faults.
+//! Turns arbitrary bytes into a Codex rollout with many faults.
 
 use super::generate::{PNG, Script};
 
@@ -47,7 +47,7 @@ impl Script<'_> {
         item.replace("$ID", self.choose(&ITEM_IDS)).replace("$CALL", self.choose(&CALL_IDS)).replace("$PNG", PNG)
     }
 
-    /// A record's type and payload.
+    /// Returns the type and payload of a random record.
     fn rollout_record(&mut self) -> (&'static str, String) {
         match self.below(16) {
             15 => ("compacted", format!(r#"{{"message":"","replacement_history":[{},{}]}}"#, self.item(), self.item())),
@@ -63,7 +63,8 @@ impl Script<'_> {
 
 #[must_use]
 pub fn rollout(script: &[u8]) -> Vec<u8> {
-    let (mut script, mut text) = (Script::new(script), Vec::new());
+    let mut script = Script::new(script);
+    let mut text = Vec::new();
     let is_paginated = script.below(2) == 1;
     let has_header = script.below(8) > 0;
     for index in 0.. {

@@ -1,4 +1,4 @@
-//! Searches text in blocks of 64 bytes, with one bit for each byte.
+//! Searches text with SIMD instructions in blocks of 64 bytes. Each search returns a mask with one bit for each byte.
 #![expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
 
 use fearless_simd::prelude::*;
@@ -11,7 +11,7 @@ pub const STRETCH: usize = 8 * BLOCK;
 pub struct Chunk<S: Simd>(u8x64<S>);
 
 impl<S: Simd> Chunk<S> {
-    /// The start of `bytes`, followed by zeros if that is too short.
+    /// Loads the first 64 of `bytes`, padded with zeros if there are fewer.
     #[inline(always)]
     pub fn load(simd: S, bytes: &[u8]) -> Self {
         Self(u8x64::load_array_ref(simd, padded(bytes, &mut None)))
@@ -32,15 +32,15 @@ impl<S: Simd> Chunk<S> {
         (self.0 ^ 2).simd_le(0x20).to_bitmask()
     }
 
-    /// The bytes that end a run of plain text.
+    /// Returns a mask of the bytes that end a run of plain text: quotes, backslashes and control characters.
     #[inline(always)]
     pub fn specials(self) -> u64 {
         ((self.0 ^ 2).simd_le(0x20) | self.0.simd_eq(b'\\')).to_bitmask()
     }
 }
 
-/// The length of the whole stretches at the start of `bytes` that hold no `specials`. With one test for each
-/// stretch, this is about 1.4 times as fast as going block by block.
+/// Returns how many bytes at the start of `bytes` are plain text, counted in whole units of `STRETCH`. Testing once for
+/// each stretch is about 1.4 times as fast as testing each block.
 #[inline(always)]
 pub fn plain_stretches<S: Simd>(simd: S, bytes: &[u8]) -> usize {
     let mut length = 0;
@@ -59,7 +59,7 @@ pub fn plain_stretches<S: Simd>(simd: S, bytes: &[u8]) -> usize {
     length
 }
 
-/// The first `N` of `bytes`. If there are fewer, they are copied to `spare` and followed by zeros.
+/// Returns the first `N` of `bytes`. If there are fewer, they are copied to `spare` and padded with zeros.
 #[inline(always)]
 pub fn padded<'a, const N: usize>(bytes: &'a [u8], spare: &'a mut Option<[u8; N]>) -> &'a [u8; N] {
     bytes.first_chunk().unwrap_or_else(|| {
@@ -69,7 +69,7 @@ pub fn padded<'a, const N: usize>(bytes: &'a [u8], spare: &'a mut Option<[u8; N]
     })
 }
 
-/// The backslashes that escape the next byte: the first of each run, the third, and so on.
+/// Returns a mask of the backslashes that escape the next byte: the first of each run, the third, and so on.
 #[inline(always)]
 pub fn escaping(backslashes: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;

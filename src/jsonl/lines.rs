@@ -1,4 +1,4 @@
-//! Splits a stream into lines inside one reused buffer.
+//! Splits a stream into lines. All lines share one reused buffer, so reading a line allocates nothing.
 
 use std::cell::Cell;
 use std::io::Read;
@@ -11,53 +11,55 @@ use crate::memory;
 
 pub const MAX_LINE: usize = 256 << 20;
 
-/// Each read stays in the processor's cache while it is searched.
+/// A read of this size stays in the processor's cache while it is searched.
 const LARGEST_READ: usize = 256 << 10;
-/// Reads start small and double, so that a caller that wants the first lines reads little more.
+/// Reads start at this size and double, so that a caller that needs only the first lines reads little more than those.
 const FIRST_READ: usize = 8 << 10;
-/// Most lines that cross the end of a part end within this.
+/// How far to read past the end of a part. Most lines that cross that boundary end within this distance.
 const OVERLAP: u64 = 4 << 10;
 
-/// About the most that a reader keeps for one line besides its text, with a vector's doubling and the graph over them.
+/// An estimate of the most memory that a caller keeps for one line, apart from its text. It allows for a vector's spare
+/// capacity and for the links between records.
 pub(super) const KEPT_PER_LINE: usize = 320;
 pub(super) const LINES_PER_MEMORY_CHECK: u32 = 1 << 14;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 thread_local! {
-    /// The buffer of this thread's last reader. A new one would have to be zeroed, and is not in the cache.
+    /// The buffer of this thread's previous reader. It is reused, because a new buffer would have to be zeroed and
+    /// would not be in the processor's cache.
     static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
-/// A buffer that a long line has grown past this is given back.
+/// A buffer that has grown larger than this is freed instead of reused.
 const LARGEST_SPARE: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
-    /// Without the newline, and without byte-order marks. One may open any line of a concatenated file, and a line
-    /// that is removed leaves its mark to the next.
+    /// The line without its newline and without leading byte-order marks. A mark can start any line of a concatenated
+    /// file. A line can have several, because removing a line leaves its mark in front of the next.
     pub bytes: &'a [u8],
-    /// Where `bytes` starts in the stream.
+    /// The offset of `bytes` in the stream.
     pub offset: u64,
-    /// Counted from 1, from where the reader started.
+    /// The line number, counted from 1 at the position where the reader started.
     pub number: u32,
     pub has_newline: bool,
 }
 
 pub struct Lines<R> {
     reader: R,
-    /// `buffer[start..end]` has been read and not yet returned. It grows only when one line fills it.
+    /// `buffer[start..end]` has been read but not yet returned. The buffer grows only when one line fills it.
     buffer: Vec<u8>,
     start: usize,
     end: usize,
-    /// Where `buffer[start]` lies in the stream.
+    /// The offset of `buffer[start]` in the stream.
     offset: u64,
-    /// Lines that start here or later are left to another reader.
+    /// Lines that start at or after this offset are left to another reader.
     limit: u64,
     count: u32,
     read_size: usize,
     max_line: usize,
-    /// The caller keeps something of most lines, so there must be memory for that.
-    pub(super) is_kept: bool,
+    /// True if the caller keeps data for most lines. The reader then claims memory for that data as it goes.
+    pub(super) claims_memory: bool,
 }
 
 impl<'a> Source<'a> {
@@ -67,11 +69,13 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> Lines<RangeReader<'a>> {
-    /// The lines that start in `part`, each of them whole.
+    /// Returns a reader for the lines that start in `part`. The last line is read in full, even if it ends after
+    /// `part`.
     pub fn starting_in(source: Source<'a>, part: Range<u64>) -> Result<Self> {
         let start = part.start.saturating_sub(1);
         let mut lines = Self::new(source.reader(start..source.len), start);
-        (lines.limit, lines.read_size) = (part.end, LARGEST_READ);
+        lines.limit = part.end;
+        lines.read_size = LARGEST_READ;
         let mut is_at_line_start = part.start == 0;
         while !is_at_line_start && lines.offset < lines.limit && lines.fill()? > 0 {
             let newline = memchr::memchr(b'\n', &lines.buffer[..lines.end]);
@@ -84,7 +88,8 @@ impl<'a> Lines<RangeReader<'a>> {
 }
 
 impl<R: Read> Lines<R> {
-    /// `reader` starts at `offset` of the stream, at the start of a line.
+    /// Creates a line reader. `reader` must be at the start of a line, and `offset` is that line's offset in the
+    /// stream.
     pub fn new(reader: R, offset: u64) -> Self {
         Self {
             reader,
@@ -96,11 +101,11 @@ impl<R: Read> Lines<R> {
             count: 0,
             read_size: FIRST_READ,
             max_line: MAX_LINE,
-            is_kept: true,
+            claims_memory: true,
         }
     }
 
-    /// How many lines have been returned.
+    /// Returns how many lines have been read so far.
     pub fn count(&self) -> u32 {
         self.count
     }
@@ -132,7 +137,7 @@ impl<R: Read> Lines<R> {
         self.start += taken;
         self.offset += taken as u64;
         self.count = self.count.saturating_add(1);
-        if self.is_kept && self.count.is_multiple_of(LINES_PER_MEMORY_CHECK) {
+        if self.claims_memory && self.count.is_multiple_of(LINES_PER_MEMORY_CHECK) {
             memory::claim(self.count as usize * KEPT_PER_LINE);
         }
         Ok(Some(Line { bytes, offset, number: self.count, has_newline }))
@@ -143,7 +148,7 @@ impl<R: Read> Lines<R> {
             self.buffer.copy_within(self.start..self.end, 0);
             self.end -= std::mem::take(&mut self.start);
         }
-        // Reads get smaller towards the limit, and double past it until the last line ends.
+        // Reads shrink as they approach the limit. Past the limit, they double until the last line ends.
         let wanted = (self.offset + self.end as u64).abs_diff(self.limit).saturating_add(OVERLAP);
         let room = self.end..self.end + wanted.min(self.read_size as u64) as usize;
         if self.buffer.len() < room.end {
@@ -192,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_a_line_past_the_limit() {
+    fn rejects_a_line_past_the_limit() {
         for text in ["ok\n12345\n", "ok\n12345"] {
             assert!(matches!(read_all(text, 2, 4), Err(Error::LineTooLong { offset: 3 })));
         }

@@ -1,4 +1,10 @@
-//! JSON Lines as bytes: reading lines, walking their JSON without decoding it, and replacing byte ranges in a draft.
+//! Reads and edits JSON Lines as raw bytes, so that everything outside an edit stays exactly as the client wrote it.
+//!
+//! `lines` splits a stream into lines, and `scan` does so on several cores. `parse` validates a line and indexes it,
+//! with SIMD code from `block`, `string` and `escape`. The result is a `Value`, which is a byte range that is decoded
+//! only on request. `salvage` recovers records from a line that does not parse.
+//!
+//! `splice` expresses edits as replacements of byte ranges, and a `Draft` collects them until they are written.
 
 mod block;
 mod draft;
@@ -13,12 +19,12 @@ mod text;
 mod value;
 
 pub use draft::{Checkpoint, Draft, Extent, Replacements};
-pub use escape::quote;
+pub use escape::{control_escapes, quote};
 pub use lines::{Line, Lines, MAX_LINE};
 pub use parse::Parser;
 pub use salvage::{Fault, Salvage, salvage, salvage_also};
 pub use scan::{scan, sift};
-pub use splice::{Splice, Splices, apply, control_escapes};
+pub use splice::{Splice, Splices, apply};
 pub use text::{is_blank, is_plain_word, trim, trim_in_place};
 pub use value::{Kind, Value};
 

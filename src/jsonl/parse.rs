@@ -1,59 +1,63 @@
 //! Validates JSON as `JSON.parse` does and indexes it in one pass, without recursion and without decoding anything.
 //!
-//! It is written here because real lines hold lone surrogates, invalid UTF-8 and deep nesting, which `serde_json` and
-//! `simd-json` refuse, and because a splice needs each value's byte range. On 108 MB of real sessions it is also 3 times
-//! as fast as `serde_json` is when that only validates, and 5 times as fast as `simd-json`'s tape.
+//! We have our own parser for two reasons. Real lines hold lone surrogates, invalid UTF-8 and deep nesting, which
+//! `serde_json` and `simd-json` reject. A splice also needs each value's byte range. On 108 MB of real sessions, this
+//! parser is 3 times as fast as validation with `serde_json`, and 5 times as fast as `simd-json`'s tape.
 #![expect(clippy::inline_always, reason = "code gets the processor's widest instructions only if it is inlined")]
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::string::Strings;
+use super::string::StringScanner;
 use super::value::{Token, Value};
 use crate::memory;
 
 const NO_PARENT: u32 = u32::MAX;
-/// What a reader or a rule makes of each value in a document.
+/// An estimate of the memory that a reader or a rule allocates for each value in a document.
 const KEPT_PER_TOKEN: usize = 320;
-/// A text may be held decoded, joined, edited and quoted at once, in buffers that double as they grow.
+/// A text can exist in decoded, joined, edited and quoted form at once, in buffers that double as they grow.
 const COPIES_OF_A_TEXT: usize = 5;
-/// A byte that is not UTF-8 is decoded as U+FFFD.
+/// A byte that is not valid UTF-8 is decoded as U+FFFD, which is three bytes long.
 const GROWTH_OF_INVALID_TEXT: usize = 3;
-/// The copies of a smaller document, such as one with a screenshot, fit in the headroom that reading keeps checking.
+/// A document that needs less memory than this, such as one with a screenshot, makes no claim. Its copies fit in the
+/// headroom, which is checked regularly during reading.
 const LARGE_DOCUMENT: usize = 16 << 20;
 
 /// Holds the index of the last document, and reuses its memory for the next.
 #[derive(Default)]
 pub struct Parser {
     tokens: Vec<Token>,
-    /// How many damaged lines, and records in them, it has been used to salvage.
+    /// The number of damaged lines that this parser has salvaged, plus the number of records found in them.
     pub(super) salvaged: usize,
 }
 
 impl Parser {
-    /// The value that `json` consists of, apart from whitespace.
+    /// Parses `json`. Returns `None` unless it is exactly one valid value, apart from whitespace.
     pub fn parse<'a>(&'a mut self, json: &'a [u8]) -> Option<Value<'a>> {
         self.parse_start(json).filter(|value| skip_space(json, value.span().end as usize) == json.len())
     }
 
-    /// The value that `json` starts with.
+    /// Parses the value at the start of `json`, and ignores whatever follows it.
     pub fn parse_start<'a>(&'a mut self, json: &'a [u8]) -> Option<Value<'a>> {
         self.tokens.clear();
         u32::try_from(json.len()).ok()?;
         dispatch!(Level::new(), simd => self.index(simd, json))?;
         let value = Value::new(json, &self.tokens);
-        let (for_text, for_tokens) = (value.span().len() * COPIES_OF_A_TEXT, self.tokens.len() * KEPT_PER_TOKEN);
+        let for_text = value.span().len() * COPIES_OF_A_TEXT;
+        let for_tokens = self.tokens.len() * KEPT_PER_TOKEN;
         if for_text + for_tokens >= LARGE_DOCUMENT {
-            claim_room_to_use(value.raw(), for_text, for_tokens);
+            claim_working_memory(value.raw(), for_text, for_tokens);
         }
         Some(value)
     }
 
     #[inline(always)]
     fn index<S: Simd>(&mut self, simd: S, json: &[u8]) -> Option<()> {
-        // The innermost open container. While one is open, its `size` holds the index of the one around it.
+        // `open` is the index of the innermost open array or object. Until a container is closed, its `size` field
+        // holds the index of its parent.
         let mut open = NO_PARENT;
         let mut in_object = false;
-        let (mut at, mut strings) = (0, Strings::new(simd));
+        let mut at = 0;
+        let mut strings = StringScanner::new(simd);
         loop {
             let mut first = peek(json, &mut at)?;
             if in_object {
@@ -79,7 +83,7 @@ impl Parser {
                 }
                 _ => at = self.push_leaf(at, at + scalar_length(&json[at..])?, 0),
             }
-            // A value has ended: close containers until one of them goes on.
+            // A value has ended. Close containers until a comma shows that one of them has another element.
             loop {
                 if open == NO_PARENT {
                     return Some(());
@@ -110,14 +114,15 @@ impl Parser {
         self.tokens.push(token);
     }
 
-    /// A line of small values has an index eight times its size.
+    /// Grows the index, and claims the memory first. The index of a line of small values is eight times the line's
+    /// size.
     #[cold]
     fn grow(&mut self) {
         memory::reserve(&mut self.tokens, 64);
     }
 
     #[inline(always)]
-    fn push_string<S: Simd>(&mut self, strings: &mut Strings<S>, json: &[u8], quote: usize) -> Option<usize> {
+    fn push_string<S: Simd>(&mut self, strings: &mut StringScanner<S>, json: &[u8], quote: usize) -> Option<usize> {
         let (end, flags) = strings.skip(json, quote + 1)?;
         Some(self.push_leaf(quote, end, flags))
     }
@@ -129,9 +134,10 @@ impl Parser {
     }
 }
 
-/// Whoever copies or takes apart a document parses it first, so this claim covers every reader and rule.
+/// Claims memory for the work that follows parsing. All code that copies a document or splits it up parses it first, so
+/// this one claim covers every reader and rule.
 #[cold]
-fn claim_room_to_use(json: &[u8], for_text: usize, for_tokens: usize) {
+fn claim_working_memory(json: &[u8], for_text: usize, for_tokens: usize) {
     let growth = if encoding_rs::Encoding::utf8_valid_up_to(json) == json.len() { 1 } else { GROWTH_OF_INVALID_TEXT };
     memory::claim(for_text * growth + for_tokens);
 }
@@ -155,7 +161,7 @@ fn skip_space(json: &[u8], at: usize) -> usize {
     at + json[at..].iter().take_while(|&&byte| is_space(byte)).count()
 }
 
-/// The length of the number or literal that `json` starts with.
+/// Returns the length of the number, `true`, `false` or `null` at the start of `json`.
 #[inline(always)]
 fn scalar_length(json: &[u8]) -> Option<usize> {
     match json {

@@ -1,17 +1,18 @@
-//! Finds the intact records in a line that is not one JSON object: what a crash leaves behind.
+//! Recovers the intact records from a line that is not one JSON object. A crash can leave such a line.
 
 use super::lines::KEPT_PER_LINE;
 use super::parse::is_space;
 use super::{Kind, Parser, Span, Value};
 use crate::memory;
 
+/// The kind of damage in a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// Part of the line is no record, and cannot be read.
+    /// Part of the line is not a complete record, and cannot be read.
     Torn,
-    /// Whole records with no newline between them.
+    /// The line holds complete records with no newline between them.
     Joined,
-    /// Zeros where a file system had not yet written the data.
+    /// The line holds zero bytes, where the file system had not yet written the data.
     Nul,
 }
 
@@ -21,12 +22,12 @@ pub struct Salvage {
     pub fault: Fault,
 }
 
-/// Returns nothing for a blank line.
+/// Returns the intact records in a damaged line, and the kind of damage. Returns `None` for a blank line.
 pub fn salvage(parser: &mut Parser, line: &[u8]) -> Option<Salvage> {
     salvage_also(parser, line, |_| false)
 }
 
-/// Like `salvage`, and also takes an object that `is_other_record` for a record.
+/// Works like `salvage`, but also accepts an object as a record if `is_other_record` returns true for it.
 pub fn salvage_also(parser: &mut Parser, line: &[u8], is_other_record: fn(Value) -> bool) -> Option<Salvage> {
     let is_record = |value: Value| is_record(value) || is_other_record(value);
     let mut records = Vec::new();
@@ -49,7 +50,7 @@ pub fn salvage_also(parser: &mut Parser, line: &[u8], is_other_record: fn(Value)
     Some(Salvage { records, fault })
 }
 
-/// Takes records off both ends of `line[start..]`. Returns whether they were all of it.
+/// Collects the complete records at both ends of `line[start..]`. Returns whether only whitespace is left between them.
 fn salvage_run(
     parser: &mut Parser,
     line: &[u8],
@@ -72,21 +73,24 @@ fn salvage_run(
     rest.iter().all(|&byte| is_space(byte))
 }
 
-/// Tells a whole record from an object nested in a torn one, by members that only records have.
+/// Returns whether `value` is a whole record and not an object nested in a torn one. It looks for fields that only
+/// records have.
 fn is_record(value: Value) -> bool {
     let [type_, role, message] = value.pick(["type", "role", "message"]);
-    let telling = value.pick(["parentUuid", "sessionId", "leafUuid", "snapshot", "payload"]);
-    (type_.kind() == Kind::String && telling.into_iter().any(Value::is_present))
+    let record_fields = value.pick(["parentUuid", "sessionId", "leafUuid", "snapshot", "payload"]);
+    (type_.kind() == Kind::String && record_fields.into_iter().any(Value::is_present))
         || (role.is_present() && message.is_present())
 }
 
-/// Matches braces backwards, which stays linear however the torn text before the object looks.
+/// Returns the range of the object at the end of `text`. It matches braces backwards, which takes linear time whatever
+/// the torn text before the object contains.
 fn last_object(text: &[u8]) -> Option<std::ops::Range<usize>> {
     let last = text.iter().rposition(|&byte| !is_space(byte))?;
     if text[last] != b'}' {
         return None;
     }
-    let (mut depth, mut in_string) = (0u32, false);
+    let mut depth = 0u32;
+    let mut in_string = false;
     for at in (0..=last).rev() {
         match text[at] {
             b'"' => in_string ^= text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0,

@@ -8,15 +8,19 @@ use crate::error::Result;
 use crate::memory;
 use crate::parallel::WorkerSet;
 
-/// Below this, waking a thread costs more than it saves.
+/// With a smaller part, waking a thread costs more time than it saves.
 const SMALLEST_PART: u64 = 64 << 10;
-/// Each cut between parts reads part of a line twice, and a line with a picture is long.
+/// This limits the number of parts, because a line that crosses a boundary is partly read twice, and lines with images
+/// are long.
 const MOST_PARTS: u64 = 48;
-/// However short a damaged line is, it becomes a finding with its words and its fixes.
+/// An estimate of the memory for one damaged line. However short the line is, it becomes a finding with a message and
+/// fixes.
 const KEPT_PER_DAMAGE: usize = 1 << 10;
 
-/// Folds consecutive parts of `source` into one `S` each, and returns them in order, each with the number of
-/// lines before it: a line's `number` counts from the start of its part.
+/// Splits `source` into consecutive parts, and calls `visit` for each line with the state `S` of the line's part.
+///
+/// Returns the states in order, each with the number of lines before its part. The caller needs that number because a
+/// line's `number` counts from the start of its part.
 pub fn scan<S: Default + Send>(
     source: Source,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
@@ -24,7 +28,7 @@ pub fn scan<S: Default + Send>(
     fold_parts(source, true, visit)
 }
 
-/// Like `scan`, for a visitor that keeps next to nothing.
+/// Works like `scan`, but claims no memory for each line. Use it when `visit` keeps almost nothing.
 pub fn sift<S: Default + Send>(
     source: Source,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
@@ -34,33 +38,37 @@ pub fn sift<S: Default + Send>(
 
 fn fold_parts<S: Default + Send>(
     source: Source,
-    is_kept: bool,
+    claims_memory: bool,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
 ) -> Result<Vec<(u32, S)>> {
     let workers = WorkerSet::for_parts((source.len / SMALLEST_PART) as usize);
     let fold = |part: Range<u64>| -> Result<_> {
-        let (mut state, mut parser, mut lines) = (S::default(), Parser::default(), Lines::starting_in(source, part)?);
-        lines.is_kept = is_kept;
+        let mut state = S::default();
+        let mut parser = Parser::default();
+        let mut lines = Lines::starting_in(source, part)?;
+        lines.claims_memory = claims_memory;
         while let Some(line) = lines.next_line()? {
             visit(&mut state, &mut parser, line);
         }
         Ok((lines.count(), parser.salvaged, state))
     };
-    let (mut states, mut all_lines, mut all_salvaged) = (Vec::new(), 0u32, 0);
+    let mut states = Vec::new();
+    let mut all_lines = 0u32;
+    let mut all_salvaged = 0;
     for folded in workers.map(parts(source.len, workers.size() as u64), fold) {
         let (lines, salvaged, state) = folded?;
         states.push((all_lines, state));
         all_lines = all_lines.saturating_add(lines);
         all_salvaged += salvaged;
     }
-    // Each part has asked only for its own lines, and the caller goes on to build on all of them.
-    if is_kept && all_lines as usize + all_salvaged >= LINES_PER_MEMORY_CHECK as usize {
+    // Each part claimed memory only for its own lines, but the caller will now work with all of them together.
+    if claims_memory && all_lines as usize + all_salvaged >= LINES_PER_MEMORY_CHECK as usize {
         memory::claim(all_lines as usize * KEPT_PER_LINE + all_salvaged * KEPT_PER_DAMAGE);
     }
     Ok(states)
 }
 
-/// They get smaller towards the end, so that all threads finish at about the same time.
+/// Splits `len` bytes into parts that get smaller towards the end, so that all threads finish at about the same time.
 fn parts(len: u64, threads: u64) -> impl Iterator<Item = Range<u64>> {
     let smallest = if threads == 1 { len } else { SMALLEST_PART.max(len / MOST_PARTS) };
     let part_from = move |start: u64| start..len.min(start + smallest.max((len - start) / (threads + 1)));
@@ -74,8 +82,10 @@ mod tests {
 
     #[test]
     fn each_line_belongs_to_one_part_wherever_the_cuts_fall() {
-        let (text, job) = ("a\n\n\u{feff}long line\r\nb\nend".as_bytes(), JobContext::default());
-        let (source, len) = (Source::memory(text, &job), text.len() as u64);
+        let text = "a\n\n\u{feff}long line\r\nb\nend".as_bytes();
+        let job = JobContext::default();
+        let source = Source::memory(text, &job);
+        let len = text.len() as u64;
         for (first, second) in (0..=len).flat_map(|first| (first..=len).map(move |second| (first, second))) {
             let mut offsets = Vec::new();
             for part in [0..first, first..second, second..len] {

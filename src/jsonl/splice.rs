@@ -1,16 +1,18 @@
-//! Edits to JSON as replacements of byte ranges, so that every other byte stays as it is.
+//! Expresses edits to JSON as replacements of byte ranges, so that every other byte stays as it is.
 
-use super::{Span, Value, escape};
+use super::{Span, Value, control_escapes, escape};
 
+/// Replaces the bytes in `span` by `with`.
 #[derive(Debug)]
 pub struct Splice {
     pub span: Span,
     pub with: Vec<u8>,
 }
 
-/// `json` after `splices`, which are in order.
+/// Returns `json` with `splices` applied. The splices must be in order.
 pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
-    let (mut edited, mut copied) = (Vec::with_capacity(json.len()), 0);
+    let mut edited = Vec::with_capacity(json.len());
+    let mut copied = 0;
     for Splice { span, with } in splices {
         edited.extend(&json[copied..span.start as usize]);
         edited.extend(with);
@@ -20,25 +22,7 @@ pub fn apply(json: &[u8], splices: &[Splice]) -> Vec<u8> {
     edited
 }
 
-/// Where valid JSON escapes a control character other than a tab or a line break, as `\u0000`.
-pub fn control_escapes(json: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let start = at + memchr::memchr(b'\\', json.get(at..)?)?;
-            let escape = escape::unicode_escape(&json[start..]);
-            at = start + escape.map_or(2, |(_, length)| length);
-            if let Some((Some(character), _)) = escape
-                && character < ' '
-                && !matches!(character, '\t' | '\n' | '\r')
-            {
-                return Some(start..at);
-            }
-        }
-    })
-}
-
-/// Whether `json`, which starts inside a string, goes past its end.
+/// Returns whether `json`, which starts inside a string, contains that string's closing quote.
 fn ends_string(json: &[u8]) -> bool {
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
@@ -51,7 +35,7 @@ fn ends_string(json: &[u8]) -> bool {
     false
 }
 
-/// Edits to one document.
+/// Collects the edits to one JSON document, in any order.
 #[derive(Default)]
 pub struct Splices(Vec<Splice>);
 
@@ -64,7 +48,7 @@ impl Splices {
         self.replace(at..at, text);
     }
 
-    /// Sets a member of `object` to `json`, adding it if need be.
+    /// Sets the field `key` of `object` to `json`, and adds the field if it is missing.
     pub fn set(&mut self, object: Value, key: &str, json: &str) {
         let value = object.get(key);
         if value.is_present() {
@@ -76,11 +60,11 @@ impl Splices {
     }
 
     pub fn remove_members(&mut self, object: Value, keys: &[&str]) {
-        let is_doomed = |key: Value| keys.iter().any(|doomed| key.is(doomed));
-        self.remove(object.members().map(|(key, value)| (key.span().start..value.span().end, is_doomed(key))));
+        let is_removed = |key: Value| keys.iter().any(|removed| key.is(removed));
+        self.remove(object.members().map(|(key, value)| (key.span().start..value.span().end, is_removed(key))));
     }
 
-    /// Removes the values that begin at `starts` from whichever arrays inside `outer` they are in.
+    /// Removes the array elements that begin at the offsets in `starts`, at any depth inside `outer`.
     pub fn remove_within(&mut self, outer: Value, mut starts: Vec<u32>) {
         starts.sort_unstable();
         if starts.is_empty() {
@@ -91,12 +75,13 @@ impl Splices {
         }
     }
 
-    /// Removes each run of doomed elements with the comma after it, or, at the end, the comma before it.
+    /// Removes the elements that are paired with `true`. Each run of removed elements also loses the comma after it or,
+    /// at the end of the list, the comma before it.
     fn remove(&mut self, elements: impl Iterator<Item = (Span, bool)>) {
         let mut run: Option<Span> = None;
         let mut kept_end = None;
-        for (span, is_doomed) in elements {
-            if is_doomed {
+        for (span, is_removed) in elements {
+            if is_removed {
                 run = Some(run.map_or(span.start, |run| run.start)..span.end);
                 continue;
             }
@@ -118,9 +103,12 @@ impl Splices {
         self.replace_escapes(value, control_escapes(value.raw()));
     }
 
-    /// The escapes of one string share a splice, since there can be millions.
+    /// Replaces each of `escapes` with U+FFFD. All the escapes in one string share a splice, because there can be
+    /// millions.
     fn replace_escapes(&mut self, value: Value, escapes: impl Iterator<Item = std::ops::Range<usize>>) {
-        let (json, start, earlier) = (value.raw(), value.span().start, self.0.len());
+        let json = value.raw();
+        let start = value.span().start;
+        let earlier = self.0.len();
         for escape in escapes {
             let span = start + escape.start as u32..start + escape.end as u32;
             if let Some(last) = self.0[earlier..].last_mut()
@@ -136,7 +124,7 @@ impl Splices {
         }
     }
 
-    /// The edits in order, without those that lie inside a range that another replaces.
+    /// Returns the edits in order. An edit is dropped if it lies inside a range that another edit replaces.
     pub fn finish(mut self) -> Vec<Splice> {
         self.0.sort_by_key(|Splice { span, .. }| (span.start, !span.is_empty(), std::cmp::Reverse(span.end)));
         let mut reached = 0;
@@ -162,15 +150,15 @@ mod tests {
 
     #[test]
     fn removes_any_subset_of_an_array() {
-        for doomed in 0..16u32 {
-            let is_doomed = |item: Value| doomed >> item.number::<u32>().unwrap() & 1 == 1;
+        for removed in 0..16u32 {
+            let is_removed = |item: Value| removed >> item.number::<u32>().unwrap() & 1 == 1;
             let json = edited("[ 0, 1 ,2,3 ]", |splices, array| {
                 splices.remove_within(
                     array,
-                    array.items().filter(|&item| is_doomed(item)).map(|item| item.span().start).collect(),
+                    array.items().filter(|&item| is_removed(item)).map(|item| item.span().start).collect(),
                 );
             });
-            let kept: Vec<u32> = (0..4).filter(|item| doomed >> item & 1 == 0).collect();
+            let kept: Vec<u32> = (0..4).filter(|item| removed >> item & 1 == 0).collect();
             assert_eq!(serde_json::from_str::<Vec<u32>>(&json).unwrap(), kept);
         }
     }

@@ -6,20 +6,21 @@ use fearless_simd::prelude::*;
 use super::block::{BLOCK, Chunk, STRETCH, escaping, plain_stretches};
 use super::escape::{SHORT_ESCAPES, unicode_escape};
 
-/// The string holds a backslash escape.
+/// This flag is set if the string holds a backslash escape.
 pub const ESCAPED: u8 = 1;
-/// The string holds half of a surrogate pair, which `JSON.parse` takes and the API refuses.
+/// This flag is set if the string holds half of a surrogate pair, which `JSON.parse` accepts and the API rejects.
 pub const LONE_SURROGATE: u8 = 2;
 
-/// Passes over the strings of one document, from left to right.
-pub struct Strings<S> {
+/// Finds the ends of the strings in one document, from left to right.
+pub struct StringScanner<S> {
     simd: S,
-    /// The last block that was searched. Keys and most values are short, so it serves several strings.
+    /// The offset of the last block that was searched. `specials` is that block's mask. Keys and most values are short,
+    /// so one search serves several strings.
     start: usize,
     specials: u64,
 }
 
-impl<S: Simd> Strings<S> {
+impl<S: Simd> StringScanner<S> {
     pub fn new(simd: S) -> Self {
         Self { simd, start: 0, specials: 0 }
     }
@@ -29,7 +30,7 @@ impl<S: Simd> Strings<S> {
     pub fn skip(&mut self, bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
         let simd = self.simd;
         let mut ahead = self.specials.unbounded_shr((at - self.start) as u32);
-        // The padding counts as a control character, so the loop ends.
+        // The zero padding after the last byte counts as a control character, so the loop always ends.
         while ahead == 0 {
             ahead = Chunk::load(simd, &bytes[at..]).specials();
             (self.start, self.specials) = (at, ahead);
@@ -52,13 +53,13 @@ impl<S: Simd> Strings<S> {
     }
 }
 
-/// The loop for prose and base64. It stops at the first block that is not all plain text.
+/// Returns the offset of the first block that is not all plain text. This is the fast loop for prose and base64.
 #[inline(always)]
 fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
     let long_at = at + STRETCH;
     while bytes[at..].first_chunk::<BLOCK>().is_some() && Chunk::load(simd, &bytes[at..]).specials() == 0 {
         at += BLOCK;
-        // Few strings get this far, and those that do are mostly pictures.
+        // Few strings are this long, and most of those are images, so we switch to larger steps.
         if at == long_at {
             at += plain_stretches(simd, &bytes[at..]);
         }
@@ -66,11 +67,14 @@ fn skip_plain_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// The loop for code and tool output, where escapes are too frequent and too irregular to branch on each. It passes
-/// over `\n`, `\t`, `\"` and `\\` by arithmetic on the bits, and stops for the end and for any other escape.
+/// Finds the end of a string that has escapes, and returns the same as `skip`.
+///
+/// In code and tool output, escapes are too frequent and too irregular to branch on each. This loop skips `\n`, `\t`,
+/// `\"` and `\\` with bit arithmetic, and stops only at the end of the string or at another kind of escape.
 #[inline(always)]
 fn skip_escaped<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
-    let (mut flags, mut opens_escaped) = (ESCAPED, 0);
+    let mut flags = ESCAPED;
+    let mut opens_escaped = 0;
     loop {
         let block = Chunk::load(simd, &bytes[at..]);
         let backslashes = block.any_of(*b"\\");

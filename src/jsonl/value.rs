@@ -1,16 +1,18 @@
-//! A JSON value as a range of its line. Lookups never fail: what is not there is a value of `Kind::Missing`.
+//! Represents a parsed JSON value as a byte range of its line. Lookups never fail: a field that does not exist is
+//! returned as a value of `Kind::Missing`.
 
 use std::borrow::Cow;
 
 use super::{Span, escape, slice, string, text};
 
+/// One entry in the parser's index: the byte range of a value or of an object's key.
 #[derive(Clone, Copy)]
 pub struct Token {
     pub start: u32,
     pub end: u32,
     /// The number of tokens in this value, itself included. An object's keys are tokens too.
     pub size: u32,
-    /// A string's `ESCAPED` and `LONE_SURROGATE`.
+    /// The `ESCAPED` and `LONE_SURROGATE` flags, if the token is a string.
     pub flags: u8,
 }
 
@@ -29,7 +31,7 @@ pub enum Kind {
 pub struct Value<'a> {
     /// The whole document, which spans are relative to.
     json: &'a [u8],
-    /// This value's token, then those of its descendants in document order. Empty when it is missing.
+    /// This value's token, followed by those of its descendants in document order. A missing value has no tokens.
     tokens: &'a [Token],
 }
 
@@ -59,7 +61,7 @@ impl<'a> Value<'a> {
         matches!(self.kind(), Kind::Missing | Kind::Null)
     }
 
-    /// JavaScript's `??`.
+    /// Returns `other` if this value is missing or null, like JavaScript's `??`.
     pub fn or(self, other: Self) -> Self {
         if self.is_nullish() { other } else { self }
     }
@@ -74,12 +76,13 @@ impl<'a> Value<'a> {
         slice(self.json, &self.span())
     }
 
-    /// The tokens within this value, if it is of `kind`.
+    /// Returns the tokens inside this value, or none if the value is not of `kind`.
     #[inline]
     fn within(self, kind: Kind) -> &'a [Token] {
         if self.kind() == kind { &self.tokens[1..] } else { &[] }
     }
 
+    /// Returns the elements of an array. Any other value has none.
     pub fn items(self) -> impl Iterator<Item = Self> {
         let mut rest = self.within(Kind::Array);
         std::iter::from_fn(move || {
@@ -88,7 +91,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// An object's keys and values.
+    /// Returns the keys and values of an object. Any other value has none.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
         let mut rest = self.within(Kind::Object);
@@ -98,7 +101,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// Several members in one pass. Of a repeated key the last counts, as in JavaScript.
+    /// Looks up several fields in one pass. If a key is repeated, the last value wins, as in JavaScript.
     #[expect(clippy::inline_always, reason = "the keys must be constants, or each comparison calls memcmp")]
     #[inline(always)]
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
@@ -118,31 +121,32 @@ impl<'a> Value<'a> {
         self.pick([key])[0]
     }
 
-    /// The first of the members `keys` that is neither missing nor null.
+    /// Returns the first of the fields `keys` that is neither missing nor null.
     pub fn first_of<const N: usize>(self, keys: [&str; N]) -> Self {
         self.pick(keys).into_iter().fold(Self::default(), Self::or)
     }
 
-    /// This value and all within it, in document order.
+    /// Returns this value and everything nested in it, including keys, in document order.
     pub fn descendants(self) -> impl Iterator<Item = Self> {
-        let value = move |index: usize| Self {
-            json: self.json,
-            tokens: &self.tokens[index..][..self.tokens[index].size as usize],
-        };
-        (0..self.tokens.len()).map(value)
+        (0..self.tokens.len()).map(move |index| self.descendant(index))
     }
 
-    /// The value within this one that starts at `offset`.
+    /// Returns the value whose first token is `self.tokens[index]`.
+    #[inline]
+    fn descendant(self, index: usize) -> Self {
+        Self { json: self.json, tokens: &self.tokens[index..][..self.tokens[index].size as usize] }
+    }
+
+    /// Returns the nested value that starts at `offset`, or a missing value if none starts there.
     pub fn at(self, offset: u32) -> Self {
         let found = self.tokens.binary_search_by_key(&offset, |token| token.start);
-        let tokens = found.map_or(&[][..], |index| &self.tokens[index..][..self.tokens[index].size as usize]);
-        Self { json: self.json, tokens }
+        found.map_or(Self { tokens: &[], ..self }, |index| self.descendant(index))
     }
 
-    /// A string's contents, borrowed unless they hold escapes. They may not be UTF-8.
+    /// Returns a string's contents, which may not be valid UTF-8. They are borrowed unless they hold escapes.
     #[inline(always)]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
-        // This runs for every key of every record, and a key seldom has an escape.
+        // Unescaping is not inlined, because `bytes` runs for every key of every record and keys seldom have escapes.
         #[inline(never)]
         fn unescaped(contents: &[u8]) -> Vec<u8> {
             escape::unescape(contents, <[u8]>::to_vec)
@@ -151,22 +155,23 @@ impl<'a> Value<'a> {
         Some(if self.tokens[0].flags == 0 { contents.into() } else { unescaped(contents).into() })
     }
 
-    /// A string's contents, with U+FFFD for lone surrogates and invalid UTF-8.
+    /// Returns a string's contents, with U+FFFD in place of lone surrogates and invalid UTF-8.
     pub fn text(self) -> Option<String> {
         self.with_bytes(lossy)
     }
 
-    /// Lends `take` a string's contents. Unlike `bytes`, it makes no copy for the caller to keep.
+    /// Passes a string's contents to `take`. Unlike `bytes`, this allocates no copy when the string holds escapes.
     pub fn with_bytes<T>(self, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let [b'"', contents @ .., _] = self.raw() else { return None };
         Some(if self.tokens[0].flags == 0 { take(contents) } else { escape::unescape(contents, take) })
     }
 
-    /// A string's contents, unless they are empty.
+    /// Returns a string's contents, or `None` if the string is empty.
     pub fn filled_text(self) -> Option<String> {
         self.text().filter(|text| !text.is_empty())
     }
 
+    /// Returns whether this value is a string equal to `text`.
     #[inline]
     pub fn is(self, text: &str) -> bool {
         self.bytes().is_some_and(|bytes| *bytes == *text.as_bytes())
@@ -176,7 +181,7 @@ impl<'a> Value<'a> {
         self.bytes().is_some_and(|word| text::is_plain_word(&word))
     }
 
-    /// How many characters a string has, as far as 16 bits count; 0 for any other value.
+    /// Returns the number of characters in a string, up to `u16::MAX`. Returns 0 for any other value.
     pub fn char_count(self) -> u16 {
         let count = |text: Cow<[u8]>| text.iter().filter(|&&byte| byte & 0xc0 != 0x80).take(u16::MAX.into()).count();
         self.bytes().map_or(0, count) as u16
@@ -194,7 +199,7 @@ impl<'a> Value<'a> {
         self.tokens.iter().any(|token| token.flags & string::LONE_SURROGATE != 0)
     }
 
-    /// Whether containers are nested more than `limit` deep.
+    /// Returns whether values are nested more than `limit` levels deep.
     pub fn is_deeper_than(self, limit: usize) -> bool {
         let mut open_ends = Vec::new();
         self.tokens.len() > limit
@@ -205,7 +210,7 @@ impl<'a> Value<'a> {
             })
     }
 
-    /// The value's JSON, with U+FFFD for lone surrogates and invalid UTF-8, and on one line.
+    /// Returns the value's JSON on one line, with U+FFFD in place of lone surrogates and invalid UTF-8.
     pub fn to_json(self) -> String {
         let mut json = Cow::Borrowed(self.raw());
         if self.has_lone_surrogate() {
@@ -217,9 +222,10 @@ impl<'a> Value<'a> {
         lossy(&json)
     }
 
-    /// The value's JSON, the same however it was spaced or escaped.
+    /// Returns the value's JSON in a form that does not depend on the original whitespace or escapes.
     pub fn to_compact_json(self) -> String {
-        let (mut json, mut at) = (String::new(), self.span().start);
+        let mut json = String::new();
+        let mut at = self.span().start;
         let add_syntax = |json: &mut String, between: Span| {
             let bytes = slice(self.json, &between).iter();
             json.extend(bytes.filter(|byte| !byte.is_ascii_whitespace()).map(|&byte| char::from(byte)));
@@ -233,13 +239,13 @@ impl<'a> Value<'a> {
         json
     }
 
-    /// For a reader: a string's text, or any other value's JSON.
+    /// Returns the value as readable text: the contents of a string, or the JSON of any other value.
     pub fn to_words(self) -> String {
         self.text().unwrap_or_else(|| self.to_compact_json())
     }
 }
 
-/// Like `String::from_utf8_lossy`, but it validates with SIMD.
+/// Decodes UTF-8 like `String::from_utf8_lossy`, but validates with SIMD.
 fn lossy(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned()
 }

@@ -19,20 +19,22 @@ fn is_old(path: &Path) -> bool {
     path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_FOR))
 }
 
-/// A link that leads nowhere may lead to a drive that is not mounted, so a file behind it does not count as gone.
+/// Returns whether the file at `path` has been deleted. A file behind a broken link does not count as deleted, because
+/// the link may point to a drive that is not mounted.
 fn is_gone(path: &Path) -> Result<bool> {
     Ok(!fs::exists(path)? && !path.ancestors().any(|folder| folder.is_symlink() && !folder.exists()))
 }
 
 impl JournalDir {
-    /// Deletes the files whose origin passes `is_wanted`. Returns how many of them were journals.
+    /// Deletes the files whose original transcript path satisfies `is_wanted`. Returns how many of them were journals.
     pub fn discard(&self, is_wanted: impl Fn(&Path) -> bool, job: &JobContext) -> Result<usize> {
         let mut files = self.files(None, job)?;
         files.retain(|file| is_wanted(&file.origin));
         self.delete(&files, job)
     }
 
-    /// Deletes `files`, and the temporary copies that killed rewrites have left of their transcripts.
+    /// Deletes `files`, and any temporary copies of their transcripts that killed rewrites have left. Returns how many
+    /// of `files` were journals.
     fn delete(&self, files: &[StoredFile], job: &JobContext) -> Result<usize> {
         for file in files {
             Lock::abandoned(&file.origin, job)?;
@@ -41,7 +43,7 @@ impl JournalDir {
         Ok(files.iter().filter(|file| is_journal(&file.path)).count())
     }
 
-    /// Deletes the old journals of transcripts that are no longer at their origin.
+    /// Deletes the old journals of transcripts that no longer exist at their original path.
     pub fn expire(&self, job: &JobContext) -> Result<()> {
         let files = self.files(None, job)?;
         for same_origin in files.chunk_by(|first, second| first.origin == second.origin) {
@@ -54,14 +56,14 @@ impl JournalDir {
 }
 
 impl Store {
-    /// Lists the ids that have journals or move records.
+    /// Lists the ids of the sessions that have journals or move records.
     pub fn session_ids(&self, job: &JobContext) -> Result<Vec<String>> {
         self.migrate(job)?;
         let folders = fs::children(&self.root())?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
         Ok(folders.chain(MoveRecord::list(self)?.into_iter().map(|record| record.session_id)).collect())
     }
 
-    /// Deletes what is old of the sessions for which `is_unlisted` holds.
+    /// Deletes the old journals and move records of the sessions for which `is_unlisted` returns true.
     pub fn expire(&self, is_unlisted: impl Fn(&str) -> bool, job: &JobContext) -> Result<()> {
         for id in self.session_ids(job)?.iter().filter(|id| is_unlisted(id)) {
             job.step()?;
@@ -77,8 +79,8 @@ impl Store {
 }
 
 impl Journals {
-    /// Deletes the transcript's journals, and returns how many there were. With `is_whole_session`, it also deletes
-    /// those of the session's other files. A copy of the session in another folder keeps its own.
+    /// Deletes the transcript's journals, and returns how many there were. With `is_whole_session`, it also deletes the
+    /// journals of the session's other files. A copy of the session in another folder keeps its journals.
     pub fn discard(&self, is_whole_session: bool, job: &JobContext) -> Result<usize> {
         Lock::abandoned(&self.target, job)?;
         let mut origins: Vec<_> = self.entries(false, job)?.into_iter().map(|entry| entry.file.origin).collect();

@@ -1,4 +1,4 @@
-//! Reads and writes one journal: the bytes that a rewrite replaced. docs/undo.md has the byte format.
+//! Reads and writes one journal, which holds the bytes that a rewrite replaced. docs/undo.md describes the format.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -15,13 +15,14 @@ use crate::jsonl::Source;
 
 const MAGIC_1: &[u8; 18] = b"threadmend undo 1\n";
 const MAGIC_2: &[u8; 18] = b"threadmend undo 2\n";
-/// The magic, then the operation's number.
+/// The length of a format 1 header: the magic string and the operation's number.
 const HEADER_1: u64 = 18 + 8;
-/// The magic, the operation's number and session, the length of a list that is now left empty, and a hash of those.
+/// The length of a format 2 header: the magic string, the operation's number, its session, the length of a list that we
+/// always write empty, and a hash of all those.
 const HEADER_2: u64 = 18 + 4 * 8;
-/// An edit's offset in the old file, its old length and its new length.
+/// The length of an edit's header: its offset in the old file, its old length and its new length.
 const EDIT_HEAD: u64 = 24;
-/// The fingerprints of the old and the new file, then the checksum.
+/// The length of the trailer: the fingerprints of the old and the new file, and the journal's checksum.
 const TRAILER: u64 = 2 * 24 + CHECKSUM;
 const CHECKSUM: u64 = 16;
 
@@ -42,8 +43,8 @@ fn read_header(source: Source) -> Result<Option<(Operation, u64)>> {
     Ok(parse())
 }
 
-/// Reads only the header. A journal with a damaged header counts as an operation at the time of the file's last change,
-/// so an undo reports the damage and does not skip to an older operation.
+/// Reads the operation from a journal's header. If the header is damaged, the journal's modification time is used as
+/// the operation's number, so that an undo reports the damage and does not skip to an older operation.
 pub fn read_operation(path: &Path, job: &JobContext) -> Result<Operation> {
     let file = Original::open(path).map_err(Error::about(path))?;
     Ok(match read_header(file.source(job))? {
@@ -68,7 +69,7 @@ impl JournalWriter {
         Ok(writer)
     }
 
-    /// The old bytes are written next.
+    /// Writes the header of an edit. The caller must then write the edit's old bytes.
     pub fn start_edit(&mut self, old: &Range<u64>, new_len: u64) -> Result<()> {
         self.write([old.start, old.end - old.start, new_len].map(u64::to_le_bytes).as_flattened())
     }
@@ -78,7 +79,7 @@ impl JournalWriter {
         self.output.write_all(bytes).map_err(Error::at(&self.path))
     }
 
-    /// Ends the journal and flushes it. Returns its path.
+    /// Writes the trailer and flushes the journal to disk. Returns its path.
     pub fn finish(mut self, before: Fingerprint, after: Fingerprint) -> Result<PathBuf> {
         for Fingerprint { len, hash } in [before, after] {
             self.write(&len.to_le_bytes())?;
@@ -90,7 +91,8 @@ impl JournalWriter {
     }
 }
 
-/// A journal whose checksum holds. It keeps no file open, since an operation may have thousands.
+/// A journal whose checksum has been verified. It keeps no file open, because an operation may have thousands of
+/// journals.
 pub struct Journal {
     pub path: PathBuf,
     pub before: Fingerprint,
@@ -122,8 +124,8 @@ impl Journal {
         self.first_edit == HEADER_1
     }
 
-    /// Calls `restore` for each edit, with the range of its new bytes in the repaired file, and with the journal and the
-    /// range of its old bytes there.
+    /// Calls `restore` for each edit with three arguments: the range of the new bytes in the repaired file, the
+    /// journal's content, and the range of the old bytes in the journal.
     pub fn replay(
         &self,
         job: &JobContext,
@@ -131,7 +133,9 @@ impl Journal {
     ) -> Result<()> {
         let file = Original::open(&self.path).map_err(Error::about(&self.path))?;
         let source = file.source(job);
-        let (mut at, mut old_end, mut new_end) = (self.first_edit, 0, 0);
+        let mut at = self.first_edit;
+        let mut old_end = 0;
+        let mut new_end = 0;
         while at + TRAILER < source.len {
             let head = source.read(at..at + EDIT_HEAD)?;
             let [offset, old_len, new_len] = [0, 8, 16].map(|start| number(&head[start..start + 8]) as u64);

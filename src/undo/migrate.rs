@@ -1,4 +1,4 @@
-//! Moves journals from where earlier releases put them, below `<home>/threadmend/undo/`, to their session's folder.
+//! Moves journals from `<home>/threadmend/undo/`, where earlier releases stored them, to their session's folder.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use crate::fs::{self, Lock};
 use crate::job::JobContext;
 
 impl Store {
-    /// Each move is one rename, so the next call finishes a migration that was killed.
+    /// Moves this home's old journals. Each move is a single rename, so if a migration is killed, the next call
+    /// finishes it.
     pub(super) fn migrate(&self, job: &JobContext) -> Result<()> {
         let old_root = self.root().with_file_name("undo");
         let Ok(owner) = old_root.metadata() else { return Ok(()) };
@@ -38,8 +39,9 @@ impl Store {
     }
 }
 
-/// Earlier releases filed a Codex rollout's journals under its name, and a Claude Code transcript's under its path below
-/// `projects`. Returns the agent, the session's id, and the transcript's path below the home.
+/// Parses the folder under which an earlier release filed a journal. That was the file name for a Codex rollout, and
+/// the path below `projects` for a Claude Code transcript. Returns the agent, the session's id, and the transcript's
+/// path below the home.
 fn read_old_key(key: &Path) -> Option<(&'static str, &str, PathBuf)> {
     const UUID_LEN: usize = 36;
     let mut names = key.iter().map(OsStr::to_str);

@@ -1,8 +1,8 @@
-//! Moves a session's files, and keeps a record from which the moves can be finished or taken back.
+//! Moves a session's files, and keeps a record from which the moves can be finished or undone.
 //!
-//! A record is `<home>/threadmend/moves/<operation>.<session id>.moved`, in JSON. It is on disk before the first file
-//! moves. Each move is safe to repeat and safe to take back, whether or not it was made, so a record needs no note of how
-//! far a killed run got.
+//! A record is the JSON file `<home>/threadmend/moves/<operation>.<session id>.moved`. It is flushed before the first
+//! file moves. Each move is safe to repeat and safe to undo, whether or not it was made, so the record does not have to
+//! say how far a killed run got.
 
 use std::fs::Metadata;
 use std::io::{self, Write};
@@ -15,17 +15,18 @@ use crate::error::{Error, Result};
 use crate::fs::{self, Lock, parent};
 use crate::job::JobContext;
 
-/// Takes the place of a session's id in the record for files that all sessions of a project share.
+/// This is used as the session id in the record for files that all sessions of a project share.
 pub const SHARED: &str = "shared";
 
+/// One rename of a file or folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Move {
-    /// It need not exist. Taking the move back then still fetches what has appeared at `to` since.
+    /// The old path, which need not exist. Even then, an undo moves anything that has since appeared at `to` here.
     pub from: PathBuf,
     pub to: PathBuf,
-    /// The file that is at `to` is first renamed to this.
+    /// If set, the file that is already at `to` is first renamed to this path.
     pub aside: Option<PathBuf>,
-    /// A link is left at `from`, because a conversation may name that path.
+    /// If true, a link to the new path is left at `from`, because a conversation may refer to the old path.
     pub leaves_link: bool,
 }
 
@@ -34,12 +35,13 @@ impl Move {
         Self { from: from.to_owned(), to: to.to_owned(), aside: None, leaves_link: false }
     }
 
-    /// Creates a move to a name that is taken. The file that has the name is kept, under a hidden name.
+    /// Creates a move to a path that already exists. The file at that path is kept under a hidden name.
     pub fn displacing(from: &Path, to: &Path) -> Self {
-        let aside = to.with_file_name(format!(".threadmend-aside-{}", fs::unique_word()));
+        let aside = to.with_file_name(format!(".threadmend-aside-{}", fs::random_suffix()));
         Self { aside: Some(aside), ..Self::new(from, to) }
     }
 
+    /// Performs the move, or whatever part of it an earlier run did not finish.
     pub fn make(&self, owner: &Metadata, job: &JobContext) -> Result<()> {
         if self.has_left_link() {
             return Ok(());
@@ -54,7 +56,10 @@ impl Move {
             && fs::exists(&self.to)?
             && let Err(error) = fs::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
         {
-            job.warn(error.code(), format!("no link leads to the saved outputs from their old folder: {error}"));
+            job.warn(
+                error.code(),
+                format!("the saved outputs were moved, but no link could be left in their old folder: {error}"),
+            );
         }
         job.step()
     }
@@ -63,7 +68,7 @@ impl Move {
         self.leaves_link && self.from.is_symlink() && self.is_made()
     }
 
-    /// Whether the file at `to` is the one that this move brings there.
+    /// Returns whether this move has been made, so that the file at `to` is the one that came from `from`.
     fn is_made(&self) -> bool {
         let is_there = |path: &PathBuf| path.symlink_metadata().is_ok();
         let leads_back = self.to.read_link().is_ok_and(|target| target == self.from);
@@ -94,7 +99,7 @@ fn rename_if_free(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
     if fs::exists(from)? && !fs::exists(to)? { rename(from, to, owner) } else { Ok(()) }
 }
 
-/// Whether two paths name one entry of one folder. A link at their end is not followed.
+/// Returns whether two paths name the same entry of the same folder. A link in the last component is not followed.
 pub fn is_same_place(first: &Path, second: &Path) -> bool {
     if first.file_name() != second.file_name() {
         return false;
@@ -105,15 +110,15 @@ pub fn is_same_place(first: &Path, second: &Path) -> bool {
     }
 }
 
-/// The moves of one session. On disk, a path within the home is relative to it, so that the home can be moved too.
+/// The moves of one session. In the stored record, paths inside the home are relative, so the home itself can be moved.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Route {
     /// The transcript's path before the moves.
     pub origin: PathBuf,
     pub destination: PathBuf,
-    /// Where the file itself was before. It differs from `origin` if that is a link.
+    /// The path of the transcript file itself before the moves. It differs from `origin` if `origin` is a link.
     pub transcript: PathBuf,
-    /// The transcript's move is the last.
+    /// The moves in order. The transcript is moved last.
     pub moves: Vec<Move>,
 }
 
@@ -130,17 +135,21 @@ impl Route {
         self
     }
 
-    pub fn leads_through(&self, path: &Path) -> bool {
+    /// Returns whether `path` is the transcript's location before or after the moves.
+    pub fn involves_path(&self, path: &Path) -> bool {
         [&self.transcript, &self.destination, &self.origin].iter().any(|stop| is_same_place(stop, path))
     }
 
-    /// Whether the transcript has arrived. If so, a file at the origin is another one.
+    /// Returns whether the transcript has reached its destination. If it has, any file at the origin is a different
+    /// one.
     pub fn is_complete(&self) -> bool {
         self.moves.last().is_none_or(Move::is_made)
     }
 
+    /// Checks that the moves can be undone.
+    ///
     /// # Errors
-    /// If something new lies where a file must go back to.
+    /// Fails if a new file exists at a path to which a moved file must return.
     pub fn fail_if_blocked(&self) -> Result<()> {
         for one in &self.moves {
             if one.is_made() && fs::exists(&one.from)? && !one.has_left_link() {
@@ -151,10 +160,11 @@ impl Route {
     }
 }
 
+/// The file in which a `Route` is stored.
 #[derive(Clone)]
 pub struct MoveRecord {
     pub path: PathBuf,
-    /// The number of its operation.
+    /// The number of the operation that made the moves.
     pub number: u64,
     pub session_id: String,
     home: PathBuf,
@@ -171,11 +181,14 @@ impl MoveRecord {
         Lock::acquire(&folder_in(store).join(project.file_name().unwrap_or_default()), job)
     }
 
-    /// Lists the records in a home, newest first, without opening them. An earlier release named unfinished ones `.pending`.
+    /// Lists the records in a home, newest first, without opening them. Records that end in `.pending` are included,
+    /// because an earlier release gave unfinished ones that extension.
     pub fn list(store: &Store) -> Result<Vec<Self>> {
         let from_name = |path: PathBuf| {
-            let is_record = fs::has_extension(&path, "moved") || fs::has_extension(&path, "pending");
-            let (number, id) = path.file_stem().filter(|_| is_record)?.to_str()?.split_once('.')?;
+            if !fs::has_extension(&path, "moved") && !fs::has_extension(&path, "pending") {
+                return None;
+            }
+            let (number, id) = path.file_stem()?.to_str()?.split_once('.')?;
             Some(Self { number: number.parse().ok()?, session_id: id.to_owned(), home: store.home.clone(), path })
         };
         let mut records: Vec<_> =
@@ -188,23 +201,23 @@ impl MoveRecord {
     pub fn last_of(records: &[Self], session_id: &str, path: &Path) -> Result<Option<(Self, Route)>> {
         for record in records.iter().filter(|record| record.session_id == session_id) {
             let route = record.read()?;
-            if route.leads_through(path) {
+            if route.involves_path(path) {
                 return Ok(Some((record.clone(), route)));
             }
         }
         Ok(None)
     }
 
-    /// Writes a record and flushes it. The caller holds the lock.
+    /// Writes a record and flushes it. The caller must hold the lock from `MoveRecord::lock`.
     pub fn create(store: &Store, number: u64, session_id: &str, route: &Route, owner: &Metadata) -> Result<Self> {
         let stored = route.clone().with_paths(|path| path.strip_prefix(&store.home).unwrap_or(path).to_owned());
         let folder = folder_in(store);
         let path = folder.join(format!("{number}.{session_id}.moved"));
-        // The lock's name is the project's, so no other process uses this name now.
+        // The temporary file is named after the project, whose lock we hold, so no other process is using the name.
         let unfinished = folder.join(parent(&route.origin).file_name().unwrap_or_default()).with_added_extension("new");
         fs::remove_if_present(&unfinished)?;
         let write = || -> io::Result<()> {
-            let mut file = fs::open_for(owner, &unfinished)?;
+            let mut file = fs::open_for_owner(owner, &unfinished)?;
             file.write_all(&serde_json::to_vec(&stored)?)?;
             fs::sync_file(&file)?;
             std::fs::rename(&unfinished, &path)?;
@@ -220,26 +233,26 @@ impl MoveRecord {
         Ok(route.with_paths(|stored| self.home.join(stored)))
     }
 
-    /// Makes the moves of `route` in reverse. The record stays until the caller has finished the undo.
+    /// Undoes the moves of `route` in reverse order. The record is kept until the caller has finished the undo.
     pub fn take_back(&self, route: &Route) -> Result<()> {
         let record = self.path.metadata().map_err(Error::at(&self.path))?;
         let project = parent(&route.destination);
         let is_newer = |path: &PathBuf| {
             path.metadata().is_ok_and(|file| file.is_file() && file.modified().ok() > record.modified().ok())
         };
-        // Turns, forks and repairs that came after the move may name files by their new path.
-        let mut may_be_named = Vec::new();
+        // Turns, forks and repairs made after the move may refer to files by their new path, so a link is left there.
+        let mut needs_link = Vec::new();
         for one in route.moves.iter().filter(|one| one.to.is_dir()) {
             let neighbours = fs::children(project)?.into_iter().map(|entry| entry.path());
             if neighbours.chain(fs::descendants(&one.to)?).any(|path| is_newer(&path)) {
-                may_be_named.push(one);
+                needs_link.push(one);
             }
         }
         for one in route.moves.iter().rev() {
             one.take_back(&record)?;
         }
-        for one in may_be_named {
-            // The link cannot be made if the name is in use again, or on some Windows accounts.
+        for one in needs_link {
+            // Creating the link fails if the name is in use again, or on a Windows account without that right.
             let _ = fs::symlink(&one.from, &one.to);
         }
         for one in &route.moves {
@@ -248,7 +261,7 @@ impl MoveRecord {
         Ok(())
     }
 
-    /// Deletes the record, and the files that its moves have put aside.
+    /// Deletes the record, and the displaced files that its moves kept under hidden names.
     pub fn discard(&self) -> Result<()> {
         let moves = self.read().map(|route| route.moves).unwrap_or_default();
         for aside in moves.iter().filter_map(|one| one.aside.as_ref()) {

@@ -5,13 +5,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-/// What a journal records about the operation that wrote it.
+/// Identifies the operation that wrote a journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operation {
     /// The start of the operation in milliseconds since 1970. All journals of one operation have the same number.
     pub number: u64,
-    /// A hash of the id of the session that was changed, or 0 in format 1. The repair of a Codex fork can also write a
-    /// journal for its parent, and this field tells that journal from the parent's own.
+    /// A hash of the id of the session that was changed, or 0 in format 1. Repairing a Codex fork can also write a
+    /// journal for its parent, and this field distinguishes that journal from those of the parent's own repairs.
     pub(super) session: u64,
 }
 
@@ -21,13 +21,14 @@ impl Operation {
     }
 
     /// Returns a number above `latest`, and above every number that this process has used. The clock alone is not
-    /// enough, because two operations can share a millisecond and clocks are set back.
+    /// enough, because two operations can start in the same millisecond, and the clock can be set back.
     pub fn number_after(latest: u64) -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         NEXT.fetch_max(millis(SystemTime::now()), SeqCst);
         NEXT.fetch_add(1, SeqCst).max(latest.saturating_add(1))
     }
 
+    /// Returns whether this operation was run on the session `session_id`.
     pub fn is_of(self, session_id: &str) -> bool {
         self == Self::new(self.number, session_id)
     }

@@ -1,4 +1,4 @@
-//! Puts back what a journal holds.
+//! Undoes a rewrite by putting the bytes from its journal back into the transcript.
 
 use std::fs;
 
@@ -8,29 +8,30 @@ use super::store::PENDING;
 use crate::error::{Error, Result};
 use crate::fs::{Lock, Original, Rewrite};
 
-/// What happens at the end of the part of the file that a journal covers.
+/// Says how an undo joins the restored part of a file to the lines that were appended after the repair.
 #[derive(Clone, Copy)]
 pub enum Ending {
-    /// Lines that were appended later may move.
+    /// Later lines may move. If the restored part ends in an unfinished line, a newline is added before them.
     MayMove,
+    /// The old bytes are restored exactly, and nothing is added after them.
     AsItWas,
-    /// A blank line takes the place of what the repair added, since later turns or a fork rely on that offset.
+    /// A blank line replaces the bytes that the repair added, because later turns or a fork rely on the offsets.
     Padded,
 }
 
 impl Journals {
-    /// Takes back the transcript's last change if it belongs to operation `number`, and returns whether it did. What has
-    /// been appended since stays. `ending` gets the journal and the file's present length.
+    /// Undoes the transcript's last change if it belongs to operation `number`, and returns whether it did. Lines that
+    /// were appended since then are kept. `ending` is called with the journal and the file's current length.
     ///
     /// # Errors
-    /// Whatever the error, the transcript is as it was.
+    /// After any error, the transcript is unchanged.
     pub fn restore(&self, lock: &Lock, number: u64, ending: impl FnOnce(&Journal, u64) -> Ending) -> Result<bool> {
         self.resolve_pending(lock)?;
         let repaired = Original::open(&self.target)?;
         let current = repaired.source(lock.job);
         let Some(last) = self.last(current)?.filter(|last| last.operation.number == number) else { return Ok(false) };
         let journal = last.journal?;
-        // These would match neither version of the file after this undo, and so would block the next one.
+        // After this undo, stale journals would match neither version of the file, and so would block the next undo.
         for entry in last.stale {
             entry.dir.remove(&entry.file.path)?;
         }
@@ -55,7 +56,8 @@ impl Journals {
             return rewrite.commit(repaired, |_| Ok(())).map(|()| true);
         }
 
-        // The journal is pending during the rename, so that a kill leaves the transcript's bytes to decide.
+        // The journal is marked as pending during the rename. If we are killed, the next run then checks the
+        // transcript's bytes to see whether the undo took place.
         let pending = journal.path.with_extension(PENDING);
         fs::rename(&journal.path, &pending).map_err(Error::at(&journal.path))?;
         if let Err(error) = rewrite.commit(repaired, |_| Ok(())) {
@@ -63,7 +65,8 @@ impl Journals {
             return Err(error);
         }
         if let Err(error) = last.entry.dir.remove(&pending) {
-            lock.job.warn(error.code(), format!("the repair was undone, but its journal is left: {error}"));
+            lock.job
+                .warn(error.code(), format!("the repair was undone, but its journal could not be removed: {error}"));
         }
         Ok(true)
     }

@@ -1,7 +1,7 @@
 //! Writes side files, which hold content that a repair has moved out of a transcript.
 //!
-//! A side file is never deleted once its repair is committed, not even by an undo, because a fork or a copy of the
-//! session may name it. It goes when the client deletes the session's folder.
+//! Once its repair is committed, we never delete a side file, not even in an undo, because a fork or a copy of the
+//! session may refer to it. The file disappears when the client deletes the session's folder.
 
 use std::io::Write;
 use std::path::Path;
@@ -9,34 +9,37 @@ use std::path::Path;
 use tracing::debug;
 
 use crate::error::{Error, Result};
-use crate::fs::{self, Fingerprint, Original, Provisional};
+use crate::fs::{self, Fingerprint, Original, TemporaryFiles};
 use crate::job::JobContext;
 use crate::jsonl::Source;
 use crate::rules::SideFile;
 
-/// The client keeps files of its own in the same folder, and git should still see those.
+/// The `.gitignore` patterns for our files only. The client keeps its own files in the same folder, and git should
+/// still see those.
 const GIT_PATTERNS: &str = "/threadmend-*\n/.gitignore\n";
 
-/// Writes those of `files` that are not there whole. They are flushed only if they are the only copy of their text:
-/// a journal is flushed, and holds the same.
-pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional: Provisional) -> Result<()> {
+/// Writes those of `files` that are missing or incomplete in `folder`. They are flushed only if `is_only_copy` is set,
+/// because otherwise the journal holds the same text and has been flushed already.
+pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, temporary_files: TemporaryFiles) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
-    let created = provisional.folder(folder, GIT_PATTERNS)?;
+    let created = temporary_files.folder(folder, GIT_PATTERNS)?;
     for SideFile { name, content } in files {
         let path = folder.join(name);
-        let (mut file, missing) = match whole_part(&path, content, provisional.job).map_err(Error::about(&path))? {
+        let (mut file, missing) = match existing_prefix_len(&path, content, temporary_files.job)
+            .map_err(Error::about(&path))?
+        {
             Some(len) if len == content.len() => continue,
-            // Another transcript may name it already, so it is no litter.
-            Some(len) => (fs::open_for(provisional.owner, &path).map_err(Error::at(&path))?, &content[len..]),
-            None => (provisional.file(&path).map_err(Error::at(&path))?, &content[..]),
+            // Another transcript may already refer to this file, so it must not be registered as temporary.
+            Some(len) => (fs::open_for_owner(temporary_files.owner, &path).map_err(Error::at(&path))?, &content[len..]),
+            None => (temporary_files.file(&path).map_err(Error::at(&path))?, &content[..]),
         };
         file.write_all(missing).map_err(Error::at(&path))?;
         if is_only_copy {
             fs::sync_file(&file).map_err(Error::at(&path))?;
         }
-        provisional.job.step()?;
+        temporary_files.job.step()?;
     }
     if is_only_copy {
         fs::sync_folders(folder, created)?;
@@ -44,9 +47,10 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, provisional:
     Ok(())
 }
 
-/// How much of `content` the file at `path` holds already; a killed repair leaves only the start. `None` if the name is
-/// free. A file that holds anything else is moved out of the way.
-fn whole_part(path: &Path, content: &[u8], job: &JobContext) -> Result<Option<usize>> {
+/// Returns how many bytes of `content` the file at `path` already holds, since a killed repair may have written only
+/// the start. Returns `None` if the file must be created. A file with different content is first renamed to
+/// `*.changed`.
+fn existing_prefix_len(path: &Path, content: &[u8], job: &JobContext) -> Result<Option<usize>> {
     if !fs::exists(path)? {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! Says where journals are kept.
+//! Defines where journals are stored.
 //!
 //! Each session has one [`JournalDir`] in its agent's home. Inside it, a transcript's journals are filed under the
 //! transcript's name, and then under the folder that it was in when it was changed:
@@ -7,8 +7,9 @@
 //! <home>/threadmend/claude/<id>/<id>.jsonl/projects/<project>/000001.undo
 //! ```
 //!
-//! So a transcript that has moved finds its journals by id and name, and a copy can tell that they are the original's.
-//! A file outside a home, or in a home that may not be written, uses `<its folder>/.threadmend-undo/` in the same way.
+//! A transcript that has been moved can therefore find its journals by id and name, and a copy can tell that they
+//! belong to the original. A file outside a home, or in a read-only home, uses `<its folder>/.threadmend-undo/` in the
+//! same way.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -17,11 +18,12 @@ use crate::error::Result;
 use crate::fs;
 use crate::job::JobContext;
 
+/// The name of the journal folder that is created next to a transcript when its home cannot be used.
 pub const BESIDE: &str = ".threadmend-undo";
 /// The extension of a journal whose rewrite has taken place.
 pub const DONE: &str = "undo";
-/// The extension of a journal while its transcript is being replaced. After a kill, only the transcript's bytes tell
-/// whether it was.
+/// The extension of a journal while its transcript is being replaced. If the process is killed, only the transcript's
+/// bytes show whether the replacement took place.
 pub const PENDING: &str = "pending";
 
 pub fn is_journal(path: &Path) -> bool {
@@ -49,7 +51,7 @@ impl Store {
     }
 
     pub fn session(&self, id: &str) -> JournalDir {
-        // The id of a file named `...jsonl` must not lead out of the root.
+        // A file named `...jsonl` has the id `..`, which must not become a path outside the root.
         let name = if id.trim_matches('.').is_empty() { "_" } else { id };
         JournalDir { root: self.root().join(name), base: self.home.clone(), store: Some(self.clone()) }
     }
@@ -82,13 +84,13 @@ impl JournalDir {
         folder
     }
 
-    /// Lists the files of the transcripts that have this name, or of all transcripts.
+    /// Lists the files stored for transcripts called `name`, or for all transcripts if `name` is `None`.
     pub(super) fn files(&self, name: Option<&OsStr>, job: &JobContext) -> Result<Vec<StoredFile>> {
         if let Some(store) = &self.store {
             store.migrate(job)?;
         }
         let paths = match fs::descendants(&self.root.join(name.unwrap_or_default())) {
-            // This user's rewrites cannot have used this folder either.
+            // If this user may not read the folder, their rewrites cannot have stored journals in it either.
             Err(error) if fs::is_forbidden(&error) => Vec::new(),
             paths => paths?,
         };
@@ -101,7 +103,7 @@ impl JournalDir {
         Some(self.base.join(parts.as_path()).join(name))
     }
 
-    /// Removes a file and then its folder, if that is empty. A `.gitignore` goes only with the folder.
+    /// Removes a file, and then its folder if that is empty. A `.gitignore` is removed only together with its folder.
     pub(super) fn remove(&self, path: &Path) -> Result<()> {
         if !path.ends_with(fs::GIT_IGNORE) {
             fs::remove_if_present(path)?;

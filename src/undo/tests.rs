@@ -1,3 +1,5 @@
+//! Tests journals, their migration and expiry, and move records, on files in a temporary home.
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,13 +12,13 @@ use crate::fs::{self, Fingerprint, Lock, Original};
 use crate::job::JobContext;
 use crate::repair::FileEdits;
 
-struct Home {
+struct TestHome {
     store: Store,
     job: JobContext,
     _folder: TempDir,
 }
 
-impl Home {
+impl TestHome {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { home: fs::real_path(folder.path()).unwrap(), agent: "claude" };
@@ -61,7 +63,7 @@ fn text(path: &Path) -> String {
 
 #[test]
 fn only_the_last_operation_can_be_restored() {
-    let home = Home::new();
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "22");
     home.edit(&path, 20, "3");
@@ -72,8 +74,8 @@ fn only_the_last_operation_can_be_restored() {
 }
 
 #[test]
-fn a_copy_borrows_the_journal_and_a_moved_file_uses_it_up() {
-    let home = Home::new();
+fn undoing_a_copy_keeps_the_journal_and_undoing_a_moved_file_removes_it() {
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "2");
     let copy = home.put("projects/b/s.jsonl", "2\n");
@@ -88,7 +90,7 @@ fn a_copy_borrows_the_journal_and_a_moved_file_uses_it_up() {
 #[test]
 fn the_bytes_decide_whether_a_pending_journal_stays() {
     for (bytes, kept) in [("2\n", 1), ("1\n", 0)] {
-        let home = Home::new();
+        let home = TestHome::new();
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
         let journal = home.stored().remove(0);
@@ -101,7 +103,7 @@ fn the_bytes_decide_whether_a_pending_journal_stays() {
 
 #[test]
 fn a_journal_with_a_damaged_header_is_not_skipped_for_an_older_one() {
-    let home = Home::new();
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "2");
     home.edit(&path, 20, "2");
@@ -113,7 +115,7 @@ fn a_journal_with_a_damaged_header_is_not_skipped_for_an_older_one() {
 
 #[test]
 fn migration_merges_the_old_places_of_both_agents() {
-    let home = Home::new();
+    let home = TestHome::new();
     let id = "01a2b235-00f2-7293-8fe4-913c15b54180";
     let rollout = format!("rollout-2026-01-01T00-00-00-{id}.jsonl");
     for old in ["a/s.jsonl/000001.undo", "a/s.jsonl/missed", "a/s/subagents/agent-x.jsonl/000004.pending"] {
@@ -136,7 +138,7 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
     for (days, is_listed, exists, kept) in
         [(31, false, false, 0), (29, false, false, 1), (31, true, false, 1), (31, false, true, 1)]
     {
-        let home = Home::new();
+        let home = TestHome::new();
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
         for stored in fs::descendants(&home.store.root()).unwrap() {
@@ -153,7 +155,7 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
 
 #[test]
 fn no_id_leads_out_of_the_store() {
-    let home = Home::new();
+    let home = TestHome::new();
     for id in ["", ".", ".."] {
         assert_eq!(home.store.session(id).root, home.store.root().join("_"));
     }
@@ -161,9 +163,9 @@ fn no_id_leads_out_of_the_store() {
 
 #[cfg(unix)]
 #[test]
-fn moves_can_be_repeated_and_taken_back_from_any_point() {
+fn moves_can_be_repeated_and_undone_from_any_point() {
     for made in 0..=2 {
-        let home = Home::new();
+        let home = TestHome::new();
         let output = home.put("projects/a/s/output.txt", "output");
         let origin = home.put("projects/a/s.jsonl", "session");
         let destination = home.put("projects/b/s.jsonl", "stub");

@@ -1,4 +1,5 @@
-//! Applies edits to a transcript and writes their journal, in steps that leave the truth on disk after a kill.
+//! Applies edits to a transcript and writes their journal. The steps are ordered so that, if the process is killed at
+//! any point, the next run can tell from the files whether the edits were applied.
 
 use std::path::{Path, PathBuf};
 
@@ -14,31 +15,31 @@ use crate::repair::FileEdits;
 /// The edits for one open file.
 pub struct Planned<'a> {
     pub original: Original,
-    /// The fingerprint of the bytes that the edits were made for.
+    /// The fingerprint of the bytes from which the edits were computed.
     pub fingerprint: Fingerprint,
     pub edits: &'a FileEdits,
-    /// The folder for the side files among the edits.
+    /// The folder in which to write the side files of `edits`.
     pub side_folder: Option<&'a Path>,
 }
 
-/// A journal that is being written. Unless its rewrite is committed, it is removed along with the lock.
+/// A journal that is being written. Unless its rewrite is committed, it is removed when the lock is dropped.
 struct NewJournal {
     writer: JournalWriter,
     folder: PathBuf,
-    /// How many folders were created for it.
+    /// The number of folders that were created to hold the journal.
     new_folders: usize,
 }
 
 impl Journals {
-    /// Replaces the transcript. Without an `operation`, no journal is kept.
+    /// Replaces the transcript with its edited version. If `operation` is `None`, no journal is written.
     ///
     /// # Errors
-    /// Whatever the error, the transcript is as it was.
+    /// After any error, the transcript is unchanged.
     pub fn write(&self, lock: &Lock, planned: Planned, operation: Option<Operation>) -> Result<()> {
         let Planned { original, fingerprint, edits, side_folder } = planned;
         let source = original.source(lock.job).prefix(fingerprint.len);
         self.resolve_pending(lock)?;
-        // The journal is begun first, so that the cleanup can find whatever a kill leaves from here on.
+        // The journal is created first. If we are killed later, the cleanup finds our temporary files through it.
         let mut journal = operation.map(|operation| self.begin(lock, operation)).transpose()?;
         let mut rewrite = Rewrite::begin(lock, &original)?;
         for (range, with) in &edits.replacements {
@@ -58,7 +59,7 @@ impl Journals {
         }
         let pending = journal.map(|journal| journal.finish(before, after, lock)).transpose()?;
         if let Some(folder) = side_folder {
-            side_files::write(folder, &edits.side_files, pending.is_none(), lock.provisional())?;
+            side_files::write(folder, &edits.side_files, pending.is_none(), lock.temporary_files())?;
         }
 
         let reaches_the_end = edits.replacements.last().is_some_and(|(range, _)| range.end == source.len);
@@ -74,14 +75,15 @@ impl Journals {
         Ok(())
     }
 
+    /// Creates a journal in the first of the transcript's journal folders that is writable.
     fn begin(&self, lock: &Lock, operation: Operation) -> Result<NewJournal> {
         for (dir, transcript) in &self.places {
             let begin = || NewJournal::create(dir.folder_for(transcript), lock, operation);
             match begin() {
                 Err(error) if fs::is_forbidden(&error) && dir.store.is_some() => {
-                    tracing::debug!(%error, "the home may not be written, so the journal goes to the next place");
+                    tracing::debug!(%error, "the home is not writable, so the journal goes to the next folder");
                 }
-                // The undo of another file has just removed an empty folder on the way to ours.
+                // The undo of another file has just removed an empty parent of our folder, so we try once more.
                 Err(error) if fs::is_missing(&error) => return begin(),
                 journal => return journal,
             }
@@ -92,12 +94,12 @@ impl Journals {
 
 impl NewJournal {
     fn create(folder: PathBuf, lock: &Lock, operation: Operation) -> Result<Self> {
-        let new_folders = lock.provisional().folder(&folder, fs::EVERYTHING)?;
-        let (file, path) = lock.provisional().temporary(&folder, "unfinished")?;
+        let new_folders = lock.temporary_files().folder(&folder, fs::EVERYTHING)?;
+        let (file, path) = lock.temporary_files().temporary(&folder, "unfinished")?;
         Ok(Self { writer: JournalWriter::new(file, path, operation)?, folder, new_folders })
     }
 
-    /// Returns the path of the pending journal, which by then would survive a power cut.
+    /// Flushes the journal and gives it its pending name, so that it survives a power cut. Returns its path.
     fn finish(self, before: Fingerprint, after: Fingerprint, lock: &Lock) -> Result<PathBuf> {
         let unfinished = self.writer.finish(before, after)?;
         lock.job.step()?;

@@ -1,9 +1,12 @@
-//! An open folder, in which files are reached by name and no link is followed.
+//! Provides `Directory`, an open folder whose entries are accessed by name without following symbolic links.
+//!
+//! `unix.rs` and `windows.rs` each implement the basic operations. This file builds on them a rename that never
+//! overwrites a file.
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 
-use super::publish::is_lacking;
+use super::publish::is_unsupported_link_or_mode;
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -20,7 +23,8 @@ pub enum EntryKind {
 }
 
 impl EntryKind {
-    /// The standard library and cap-std each have a `FileType` of their own, with the same methods.
+    /// Converts the platform's `FileType`, which comes from cap-std on Unix and from the standard library on Windows.
+    /// Both types have the same methods.
     fn from_file_type(file_type: platform::FileType) -> Self {
         if file_type.is_file() {
             Self::File
@@ -35,29 +39,30 @@ impl EntryKind {
 }
 
 impl Directory {
-    /// Fails with `AlreadyExists` rather than replace anything.
+    /// Renames `from` to `to`. Fails with `AlreadyExists` if `to` exists, and never replaces it.
     pub fn rename_new(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         #[cfg(unix)]
         match self.rename_exclusively(from, to) {
-            Err(error) if is_lacking(&error) => {}
+            Err(error) if is_unsupported_link_or_mode(&error) => {}
             result => return result,
         }
-        // Where no rename is exclusive, as on NFS, a link is.
+        // Some file systems, such as NFS, have no exclusive rename. A hard link also fails if the name exists.
         match self.hard_link(from, to) {
-            Err(error) if is_lacking(&error) => self.rename_if_free(from, to),
+            Err(error) if is_unsupported_link_or_mode(&error) => self.rename_if_free(from, to),
             Err(error) => Err(error),
             Ok(()) => {
-                // The file has its name. If the old name stays too, the next run clears it as a leftover.
+                // The file now has its new name. If the old name cannot be removed, the next run removes it.
                 let _ = self.remove_file(from);
                 Ok(())
             }
         }
     }
 
-    /// For FAT and its like, where looking at a name and taking it are two steps.
+    /// Checks that `to` does not exist and then renames, in two steps. This is the fallback for file systems such as
+    /// FAT, which have neither an exclusive rename nor hard links.
     fn rename_if_free(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         #[cfg(unix)]
-        let _turn = self.wait_for_turn()?;
+        let _lock = self.lock()?;
         match super::if_present(self.kind_of(to))? {
             Some(_) => Err(ErrorKind::AlreadyExists.into()),
             None => self.rename(from, to),

@@ -1,4 +1,5 @@
-//! Every call is relative to the folder's descriptor, so a link that is swapped in above it leads nowhere.
+//! Implements `Directory` on Unix. Every call is relative to the folder's descriptor, so replacing one of its parents
+//! with a symbolic link cannot redirect the call.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -15,7 +16,7 @@ use super::EntryKind;
 pub struct Directory(Dir);
 
 impl Directory {
-    /// Links in `path` itself are followed.
+    /// Opens the folder at `path`. Unlike the other methods, this one follows symbolic links.
     pub fn open(path: &Path) -> io::Result<Self> {
         Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Self)
     }
@@ -24,7 +25,7 @@ impl Directory {
         self.0.open_dir_nofollow(name).map(Self)
     }
 
-    /// For reading. It does not wait for a pipe's writer.
+    /// Opens a file for reading. If the file is a named pipe, the call does not wait for a writer.
     pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
         Ok(self.0.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?.into_std())
     }
@@ -33,7 +34,7 @@ impl Directory {
         self.0.create_dir_with(name, DirBuilder::new().mode(0o700))
     }
 
-    /// Fails if the name is taken.
+    /// Creates a file that only its owner can access. Fails if the name already exists.
     pub fn create_private_file(&self, name: &OsStr) -> io::Result<File> {
         Ok(self.0.open_with(name, OpenOptions::new().write(true).create_new(true).mode(0o600))?.into_std())
     }
@@ -42,7 +43,7 @@ impl Directory {
         Ok(EntryKind::from_file_type(self.0.symlink_metadata(name)?.file_type()))
     }
 
-    /// Each name with its kind. Where a file system's listing does not give the kind, it is `Special`.
+    /// Lists the name and kind of each entry. The kind is `Special` if the file system's listing does not include it.
     pub fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, EntryKind)>>> {
         Ok(self.0.entries()?.map(|entry| {
             let entry = entry?;
@@ -66,10 +67,11 @@ impl Directory {
         Ok(rustix::fs::renameat_with(&self.0, from, &self.0, to, RenameFlags::NOREPLACE)?)
     }
 
-    /// Keeps other runs waiting here until the result is dropped, on a disk that can lock a folder.
-    pub(super) fn wait_for_turn(&self) -> io::Result<File> {
-        let turn = self.0.open(".")?.into_std();
-        let _ = turn.lock();
-        Ok(turn)
+    /// Locks the folder, so that other runs wait in this call until the returned file is dropped. If the file system
+    /// cannot lock a folder, the call succeeds without a lock.
+    pub(super) fn lock(&self) -> io::Result<File> {
+        let folder = self.0.open(".")?.into_std();
+        let _ = folder.lock();
+        Ok(folder)
     }
 }

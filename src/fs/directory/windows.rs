@@ -1,7 +1,8 @@
-//! Windows lists, creates, links, renames and removes by path. The folders on that path are held open, and in such a
-//! way that none can be renamed or deleted, so none can be swapped for a link.
+//! Implements `Directory` on Windows, where listing, creating, linking, renaming and removing all work by path. Every
+//! folder on the path is held open in a mode that prevents renaming or deleting it, so none can be replaced with a
+//! link.
 //!
-//! cap-std does the same, but it asks the handle for its path, and mangles the answer where that is on a share.
+//! cap-std uses the same technique, but it asks the handle for its path, and corrupts that path on a network share.
 
 use std::ffi::{OsStr, OsString};
 pub use std::fs::FileType;
@@ -17,17 +18,17 @@ use windows_sys::Win32::Storage::FileSystem::{
 
 use super::EntryKind;
 
-/// Opens a folder as well as a file, and a link in place of what it points to.
+/// These flags allow opening a folder as well as a file, and open a link itself instead of its target.
 const NO_FOLLOW: u32 = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
 
 pub struct Directory {
     path: PathBuf,
-    /// This folder, and those that it was reached through.
+    /// Open handles to this folder and to the parent folders through which it was opened.
     held: Vec<Rc<File>>,
 }
 
 impl Directory {
-    /// Links in `path` itself are followed.
+    /// Opens the folder at `path`. Unlike the other methods, this one follows links.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::hold(path.to_owned(), FILE_FLAG_BACKUP_SEMANTICS, Vec::new())
     }
@@ -46,17 +47,17 @@ impl Directory {
         Ok(Self { path, held })
     }
 
-    /// For reading. A link is opened as a link, which its metadata shows.
+    /// Opens a file for reading. If the name is a link, the link itself is opened, and its metadata shows that.
     pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
         File::options().read(true).custom_flags(NO_FOLLOW).open(self.path.join(name))
     }
 
-    /// What is created inherits its folder's access list, which under a user's profile is private.
+    /// Creates a folder. It inherits its parent's ACL, which is private inside a user's profile.
     pub fn create_private_folder(&self, name: &OsStr) -> io::Result<()> {
         fs::create_dir(self.path.join(name))
     }
 
-    /// Fails if the name is taken.
+    /// Creates a file. Fails if the name already exists.
     pub fn create_private_file(&self, name: &OsStr) -> io::Result<File> {
         File::create_new(self.path.join(name))
     }
@@ -65,7 +66,7 @@ impl Directory {
         Ok(EntryKind::from_file_type(self.path.join(name).symlink_metadata()?.file_type()))
     }
 
-    /// Each name with its kind.
+    /// Lists the name and kind of each entry.
     pub fn entries(&self) -> io::Result<impl Iterator<Item = io::Result<(OsString, EntryKind)>>> {
         Ok(self.path.read_dir()?.map(|entry| {
             let entry = entry?;
