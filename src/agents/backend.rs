@@ -16,19 +16,19 @@ use crate::undo::{Ending, Journal, Journals, Store};
 /// Creates an agent's backend for its home, without touching the disk.
 pub type NewBackend = fn(&Homes) -> Box<dyn SessionBackend>;
 
-/// Knows one agent's files. A backend lasts for one call, and may cache what it has read until then.
+/// Gives access to one agent's files. A backend lives for one call, and may cache what it reads during that call.
 pub trait SessionBackend: Sync {
     /// Lists the sessions in `home` without opening them, so that a session too broken to read is found too.
     fn list(&self, home: &Path, job: &JobContext) -> Listing;
 
-    /// Works out from a transcript's path where it belongs. The file need not exist.
+    /// Works out a transcript's session id, home and journals from its path. The file need not exist.
     fn locate(&self, path: &Path, links: Links) -> Result<SessionFile>;
 
     /// Finds the other transcripts of the file's session.
     fn relatives(&self, file: &SessionFile, with_subagents: bool, job: &JobContext) -> Result<Relatives>;
 
-    /// Checks that no client has the session open, and keeps clients out if the agent has a lock for that. `is_forced`
-    /// lets the call go ahead under a client that would miss the change, but never under one that would lose turns.
+    /// Checks that no client has the session open, and takes the agent's lock on the session if it has one. `is_forced`
+    /// skips the check for a client that would only miss the change, but never for one that would lose turns.
     fn guard(&self, file: &SessionFile, is_forced: bool, job: &JobContext) -> Result<ClientGuard>;
 
     /// Plans a repair. `sources` are the file at `path` and then its ancestors.
@@ -38,13 +38,13 @@ pub trait SessionBackend: Sync {
 
     fn classify(&self, record: Value) -> RecordClass;
 
-    /// Says how the undo of `journal` treats the lines that follow it, in a file that is now `len` bytes long.
+    /// Returns how undoing `journal` treats the lines appended since the repair. The file is now `len` bytes long.
     fn ending(&self, _file: &SessionFile, _journal: &Journal, _len: u64, _job: &JobContext) -> Ending {
         Ending::MayMove
     }
 }
 
-/// Whether `locate` searches the home for a link to a file that lies outside it. The search lists every project.
+/// Says whether `locate` searches the agent's home for a symlink to a file outside it. The search lists every project.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Links {
     Search,
@@ -56,10 +56,10 @@ pub struct SessionFile {
     pub id: String,
     /// The path by which the agent knows the file.
     pub path: PathBuf,
-    /// The home that holds the file, or else the backend's own.
+    /// The journal store of the home that holds the file. If no home holds it, this is the backend's own store.
     pub store: Store,
     pub is_in_home: bool,
-    /// The file's place or name shows that it is this agent's, whatever its records say.
+    /// The file's location or name shows that it belongs to this agent, whatever its records say.
     pub is_claimed: bool,
     /// The file is a subagent's, and its journals are filed with those of the session that started it.
     pub is_subagent: bool,
@@ -72,7 +72,8 @@ pub struct SessionFile {
 pub struct Relatives {
     /// Each subagent's transcript is a conversation of its own.
     pub subagents: Vec<PathBuf>,
-    /// The files that the conversation starts in, newest first, each with the offset where the inherited part ends.
+    /// The files that the conversation inherits history from, newest first, each with the offset where that history
+    /// ends.
     pub ancestors: Vec<(PathBuf, u64)>,
     /// Some of the inherited history cannot be found.
     pub is_incomplete: bool,
@@ -91,7 +92,7 @@ pub struct ClientGuard {
 pub enum RecordClass {
     /// A real reply, which shows that the API accepted a request.
     Reply,
-    /// Another record that only this agent writes.
+    /// A record that is not a reply, but that only this agent writes.
     Own,
     Unknown,
 }
@@ -100,20 +101,21 @@ pub enum RecordClass {
 pub struct Listing {
     /// Each session's id and transcript.
     pub sessions: Vec<(String, PathBuf)>,
-    /// The sessions that their user has archived. They are found only by their id.
+    /// The sessions that the user has archived. A search finds them only by id.
     pub archived: Vec<(String, PathBuf)>,
-    /// The folders that were searched, and the reasons why some sessions may be missing.
+    /// The folders that were searched, and any errors that may have hidden sessions.
     pub walk: Walk,
 }
 
-/// What can be said of a session apart from its conversation.
+/// The details of a session other than its conversation.
 #[derive(Default)]
 pub struct Description {
-    /// The name that it was given, or else its first prompt.
+    /// The session's name, or its first prompt if it has no name.
     pub title: Option<String>,
     pub cwd: Option<String>,
     pub notices: Vec<Notice>,
-    /// What the settings choose for a new session, if the agent resumes a session with its old model and provider.
+    /// The model and provider that the settings choose for a new session. These are set only if the agent resumes a
+    /// session with its old model and provider.
     pub configured_model: Option<String>,
     pub configured_provider: Option<String>,
 }

@@ -1,20 +1,21 @@
-//! The one detector. A file that it does not know is nobody's.
+//! Detects which agent wrote a session. Every caller uses this one detector, and it never guesses: a file that no
+//! agent's reader recognises is reported as undetected, with the reason.
 
 use super::{Agent, qwen};
 use crate::error::{Error, Result};
 use crate::import::reader::Sample;
 use crate::import::{BROKEN_DOCUMENT, Input};
 
-/// Detection gives up after this many records.
+/// Detection stops after this many records.
 const RECORDS_TO_DETECT: usize = 60;
-/// Detection also gives up after this many unreadable lines.
+/// Detection also stops after this many unreadable lines.
 const UNREADABLE_TO_DETECT: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undetected {
     Empty,
     Utf16,
-    /// The input ended before a record told.
+    /// The input ended before any record identified an agent.
     TooFewRecords,
     /// Indented JSON that does not parse.
     BrokenDocument,
@@ -23,7 +24,7 @@ pub enum Undetected {
 }
 
 impl Undetected {
-    /// Whether the input may be the start of a session, so that more of it could still tell.
+    /// Returns whether the input may be the start of a session, so that more of it could still identify the agent.
     pub fn is_undecided(self) -> bool {
         matches!(self, Self::Empty | Self::TooFewRecords | Self::BrokenDocument)
     }
@@ -35,7 +36,7 @@ impl From<Undetected> for Error {
             Undetected::Empty => Self::UnknownFormat("the transcript is empty"),
             Undetected::Utf16 => Self::UnknownFormat("the file is UTF-16; save it as UTF-8"),
             Undetected::BrokenDocument => BROKEN_DOCUMENT,
-            Undetected::Qwen => qwen::REFUSAL,
+            Undetected::Qwen => qwen::UNSUPPORTED,
             Undetected::TooFewRecords | Undetected::Unknown => Self::UnknownFormat(
                 "expected JSON Lines as Claude Code, Codex or Cursor writes them, or a session of pi, Gemini CLI, \
                  Copilot CLI or opencode",
@@ -44,25 +45,26 @@ impl From<Undetected> for Error {
     }
 }
 
-/// The first agent to recognise one of the input's first records.
+/// Returns the first agent that recognises one of the input's first records, or the reason why none does.
 ///
 /// # Errors
-/// When the input cannot be read.
+/// Fails if the input cannot be read.
 pub fn detect(input: &Input) -> Result<Result<Agent, Undetected>> {
-    let verdict = judge(input)?;
+    let verdict = find_agent(input)?;
     tracing::debug!(path = ?input.path, ?verdict, "detected the format");
     Ok(verdict)
 }
 
-fn judge(input: &Input) -> Result<Result<Agent, Undetected>> {
+fn find_agent(input: &Input) -> Result<Result<Agent, Undetected>> {
     if input.is_database() {
         return Ok(recognise(Sample::Database).ok_or(Undetected::Unknown));
     }
-    let document = input.document(|document| recognise(Sample::Document(document)))?;
+    let document = input.document(|document, _| recognise(Sample::Document(document)))?;
     if let Some(agent) = document.flatten() {
         return Ok(Ok(agent));
     }
-    let (mut verdict, mut seen) = (None, 0);
+    let mut verdict = None;
+    let mut seen = 0;
     let unreadable = input.records_with_lines(UNREADABLE_TO_DETECT, |record, _| {
         if qwen::is_record(record) {
             verdict = Some(Err(Undetected::Qwen));
@@ -86,22 +88,24 @@ fn recognise(sample: Sample) -> Option<Agent> {
     Agent::ALL.into_iter().find(|agent| agent.reader().recognises(sample))
 }
 
-/// Whose session a caller takes an input for.
+/// Says how a caller wants the agent of an input to be chosen.
 #[derive(Clone, Copy)]
 pub enum Choice<'a> {
-    /// This agent's, whatever it looks like.
+    /// Treats the input as this agent's session, whatever it looks like.
     Named(Agent),
-    /// The detected agent's, which must be one of these.
+    /// Detects the agent, which must be one of these.
     Among(&'a [Agent]),
 }
 
 impl Choice<'_> {
+    /// Returns the agent whose reader should read `input`.
+    ///
     /// # Errors
-    /// When the input cannot be read, or cannot be what was asked for.
+    /// Fails if the input cannot be read, or cannot be in a format that the caller asked for.
     pub fn agent_of(self, input: &Input) -> Result<Agent> {
         match (self, detect(input)?) {
             (Self::Named(agent), _) if input.is_database() && !agent.reader().recognises(Sample::Database) => {
-                Err(Error::UnknownFormat("it is a SQLite database, which that format's agent does not write"))
+                Err(Error::UnknownFormat("it is a SQLite database, and the requested format does not use one"))
             }
             (Self::Among(_), Err(cause)) | (_, Err(cause @ Undetected::Qwen)) => Err(cause.into()),
             (Self::Named(agent), _) => Ok(agent),

@@ -1,4 +1,4 @@
-//! Where agents keep their sessions.
+//! Works out which folders hold each agent's sessions, from the caller's options and environment.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,8 @@ use foldhash::HashMap;
 
 use super::Agent;
 
-/// The caller's own environment. A worker thread or a test runner gives JavaScript another than the process's.
+/// The environment as the JavaScript caller sees it. In a worker thread or a test runner, it can differ from the
+/// environment of the process.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub user_home: PathBuf,
@@ -14,12 +15,12 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// An empty variable counts as unset.
+    /// Returns the variable's value as a path. An empty variable counts as unset.
     pub fn path(&self, variable: &str) -> Option<PathBuf> {
         self.variables.get(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
-    /// `path`, with the user's home in place of a leading `~`.
+    /// Replaces a leading `~` in `path` with the user's home folder.
     pub fn expand(&self, path: &Path) -> PathBuf {
         match path.strip_prefix("~") {
             Ok(rest) => self.user_home.join(rest),
@@ -36,7 +37,8 @@ pub struct Homes {
 }
 
 impl Homes {
-    /// Everywhere that the agent's sessions may be. A folder that was named is the only place.
+    /// Returns every folder that may hold the agent's sessions. If the caller named a folder, only that one is
+    /// returned.
     pub fn places(&self, agent: Agent) -> Vec<PathBuf> {
         if let Some(named) = self.named.get(&agent) {
             return vec![named.clone()];

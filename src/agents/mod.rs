@@ -1,4 +1,9 @@
-//! The one list of agents. All that is known of each lies in its folder.
+//! Lists the supported agents. Everything that is specific to one agent is in that agent's folder.
+//!
+//! Each folder provides a `Profile`, which holds the agent's reader and, for Claude Code and Codex, a conversion target
+//! and a `backend` for repair and undo. `detect` asks the readers which agent wrote a file, and `homes` says where each
+//! agent keeps its sessions. `messages` holds the rules for Anthropic's Messages API, which serve both Claude Code and
+//! requests in memory.
 
 pub mod backend;
 pub mod claude;
@@ -38,7 +43,8 @@ pub enum Agent {
 }
 
 impl Agent {
-    /// In the order in which the detector asks them: the looser a reader's test, the later it comes.
+    /// The detector asks the agents in this order. A reader with a looser test comes later, so that it cannot claim
+    /// another agent's file.
     pub const ALL: [Self; 7] =
         [Self::Pi, Self::Gemini, Self::Copilot, Self::Opencode, Self::Cursor, Self::Codex, Self::Claude];
 
@@ -54,22 +60,22 @@ impl Agent {
         }
     }
 
-    /// The agent with this name in the API.
+    /// Returns the agent that has this name in the API.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|agent| agent.name() == name)
     }
 
-    /// Its name in the API.
+    /// Returns the agent's name in the API, such as `gemini`.
     pub fn name(self) -> &'static str {
         self.profile().name
     }
 
-    /// Its name for people.
+    /// Returns the name that messages use, such as "Gemini CLI".
     pub fn title(self) -> &'static str {
         self.profile().title
     }
 
-    /// The agent's journals in `home`.
+    /// Returns the store that holds the agent's journals in `home`.
     pub fn store(self, home: PathBuf) -> Store {
         Store { home, agent: self.name() }
     }

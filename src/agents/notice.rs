@@ -1,4 +1,4 @@
-//! The reasons why a client would not list or open a session. No repair changes these.
+//! Defines notices, which explain why a client would not list or open a session. A repair does not fix these problems.
 
 #[derive(Debug)]
 pub struct Notice {
@@ -34,7 +34,7 @@ impl NoticeKind {
         Notice { kind: self, detail: detail.into() }
     }
 
-    /// Its name in the API.
+    /// Returns the kind's name in the API.
     pub fn name(self) -> &'static str {
         match self {
             Self::StartedBySdk => "started-by-sdk",

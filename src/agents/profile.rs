@@ -1,4 +1,4 @@
-//! What each agent's folder tells the list.
+//! Defines `Profile`, through which the rest of the crate learns what it needs about an agent.
 
 use std::path::PathBuf;
 
@@ -8,28 +8,28 @@ use crate::import::reader::Reader;
 use crate::import::writer::Target;
 
 pub struct Profile {
-    /// Its name in the API.
+    /// The agent's name in the API, such as `gemini`.
     pub name: &'static str,
-    /// Its name for people.
+    /// The name that messages use, such as "Gemini CLI".
     pub title: &'static str,
     /// Every environment variable that `places` reads.
     pub variables: &'static [&'static str],
-    /// The folders that hold its sessions, its home first.
+    /// Returns the folders that hold the agent's sessions. The first one is the agent's home.
     pub places: fn(&Environment) -> Vec<PathBuf>,
     pub reader: &'static dyn Reader,
-    /// If sessions can be written for it.
+    /// This is set if conversations can be converted into the agent's sessions.
     pub target: Option<&'static Target>,
-    /// If its sessions can be repaired.
+    /// This is set if the agent's sessions can be repaired.
     pub backend: Option<NewBackend>,
-    /// If we ever tell a person to resume one of its sessions.
+    /// This is set if we ever show the user a command to resume one of the agent's sessions.
     pub resume: Option<Resume>,
 }
 
-/// How a person resumes a session.
+/// Describes the command that resumes a session.
 pub struct Resume {
-    /// The words before the session's id.
+    /// The program and the arguments that come before the session's id.
     pub command: &'static [&'static str],
-    /// Points the client at another home than its usual one.
+    /// The environment variable that points the client at a different home folder.
     pub home_variable: &'static str,
     /// The client finds a session only from the folder that it ran in.
     pub needs_cwd: bool,

@@ -1,19 +1,21 @@
-//! Qwen Code is not read. It is known only so that its sessions are not taken for those of the agents it resembles.
+//! Recognises Qwen Code sessions, which cannot be imported. Without this check they would be mistaken for sessions of
+//! Claude Code or Gemini CLI, which they resemble.
 
 use crate::error::Error;
 use crate::jsonl::{Kind, Value};
 
-pub const REFUSAL: Error =
-    Error::UnknownFormat("it is a Qwen Code session, which only resembles a format that can be read");
+pub const UNSUPPORTED: Error = Error::UnknownFormat("it is a Qwen Code session, and that format is not supported");
 
-/// It links its records as Claude Code does, and fills them with Gemini's parts.
+/// Returns whether Qwen Code wrote `record`. Qwen links records by `uuid` as Claude Code does, but fills them with
+/// Gemini's `parts`.
 pub fn is_record(record: Value) -> bool {
     let [uuid, message, payload] = record.pick(["uuid", "message", "systemPayload"]);
     let [parts, content] = message.pick(["parts", "content"]);
     uuid.is_present() && (payload.is_present() || (parts.kind() == Kind::Array && !content.is_present()))
 }
 
-/// Its early releases wrote Gemini CLI's files, with their own name on the replies.
+/// Returns whether `message` is a reply from an early Qwen Code release, which used Gemini CLI's format with the type
+/// `qwen`.
 pub fn is_early_reply(message: Value) -> bool {
     message.get("type").is("qwen")
 }

@@ -1,6 +1,7 @@
-//! Turns any sequence of items into a thread that providers accept: the user first, nothing empty, every call answered
-//! by the next message, no call id twice, and only valid ids and names. What cannot be fitted in is counted. The only
-//! words added are notes in brackets, where a provider would refuse a gap.
+//! Turns any sequence of items into messages that providers accept. The first message is the user's, no message is
+//! empty, each tool call is answered by the next message, and call ids and tool names are valid, with no id used twice.
+//! Items that break these rules are left out and counted. The only text that the builder adds is a placeholder, where a
+//! provider would reject a gap.
 
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
@@ -20,7 +21,7 @@ pub enum Message {
 }
 
 impl Message {
-    /// Its own parts, or those of its results.
+    /// Returns the message's parts. In a tool message, these are the parts of all its results.
     pub fn parts_mut(&mut self) -> impl Iterator<Item = &mut Part> {
         let (own, results): (&mut [Part], &mut [ToolResult]) = match self {
             Self::User(_, parts) | Self::Assistant(parts) => (parts, &mut []),
@@ -37,30 +38,32 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-/// A user's message, or a reply with the results of its calls, wherever those stood.
+/// A user message, or a reply together with the results of its calls, wherever in the session those results were saved.
 enum Turn {
     User(Origin, Vec<Part>),
-    /// Each result with the index of its call among the parts.
+    /// Each entry of `results` has the index in `parts` of the call that it answers.
     Reply {
         parts: Vec<Part>,
         results: Vec<(usize, ToolResult)>,
     },
 }
 
-/// The calls that share an id, in the last reply that used that id.
+/// The calls that share one id, within the last reply that used that id.
 struct Calls {
     turn: usize,
-    /// Their indexes among the reply's parts. Results answer them in order.
-    places: SmallVec<[usize; 1]>,
+    /// The indexes of the calls among the reply's parts. Results answer the calls in this order.
+    part_indexes: SmallVec<[usize; 1]>,
     answered: usize,
-    /// An index into the turn's results.
+    /// The index, among the turn's results, of the latest result with this id.
     last_result: Option<usize>,
 }
 
+/// Builds the messages, and adds whatever it leaves out to the counts in `dropped` and `omitted`.
 pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> Vec<Message> {
     memory::claim(items.len() * MEMORY_PER_ITEM);
     let call_count = items.iter().filter(|item| matches!(item, Item::Assistant(Part::Call { .. }))).count();
-    let (mut turns, mut calls) = (Vec::with_capacity(call_count), HashMap::with_capacity(call_count));
+    let mut turns = Vec::with_capacity(call_count);
+    let mut calls = HashMap::with_capacity(call_count);
     for item in items {
         match item {
             Item::User(origin, parts) => turns.push(Turn::User(origin, parts)),
@@ -92,7 +95,8 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
                     if result.is_error {
                         omitted.images += make_textual(&mut result.parts);
                     } else if result.parts.len() > 1 {
-                        // A result may be an empty string, but none of its blocks may.
+                        // Providers accept a result that is an empty string, but reject an empty text block in a list
+                        // of blocks.
                         result.parts.retain(|part| !matches!(part, Part::Text(text) if is_blank(text)));
                     }
                 }
@@ -100,13 +104,14 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
             }
         }
     }
-    if let Some(placeholder) = note_for_start(&messages, dropped, omitted) {
+    if let Some(placeholder) = placeholder_for_start(&messages, dropped, omitted) {
         messages.insert(0, Message::User(Origin::Automation, vec![Part::placeholder(&placeholder)]));
     }
     messages
 }
 
-fn note_for_start(messages: &[Message], dropped: &Dropped, omitted: &Omitted) -> Option<Placeholder> {
+/// Returns the placeholder to put first if the start of the conversation is missing or could not be read.
+fn placeholder_for_start(messages: &[Message], dropped: &Dropped, omitted: &Omitted) -> Option<Placeholder> {
     let is_summary = |message: &Message| matches!(message, Message::User(Origin::Summary, _));
     match messages.first()? {
         _ if omitted.inherited > 0 && !messages.iter().any(is_summary) => Some(Placeholder::MissingStart),
@@ -126,21 +131,21 @@ fn add_part(turns: &mut Vec<Turn>, calls: &mut HashMap<String, Calls>, part: Par
         && !id.is_empty()
         && !name.is_empty()
     {
-        let fresh = || Calls { turn, places: SmallVec::new(), answered: 0, last_result: None };
+        let fresh = || Calls { turn, part_indexes: SmallVec::new(), answered: 0, last_result: None };
         let same_id = calls.entry(id.clone()).or_insert_with(fresh);
         if same_id.turn != turn {
             *same_id = fresh();
         }
-        same_id.places.push(parts.len());
+        same_id.part_indexes.push(parts.len());
     }
     parts.push(part);
 }
 
-/// Returns whether the result's call was found.
+/// Pairs a result with its call. Returns false if no call is waiting for it.
 fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: ToolResult, continues: bool) -> bool {
     let Some(same_id) = calls.get_mut(&result.call_id) else { return false };
     let Turn::Reply { results, .. } = &mut turns[same_id.turn] else { return false };
-    match (same_id.places.get(same_id.answered), same_id.last_result) {
+    match (same_id.part_indexes.get(same_id.answered), same_id.last_result) {
         (Some(&call), _) => {
             same_id.answered += 1;
             same_id.last_result = Some(results.len());
@@ -158,7 +163,8 @@ fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: To
     true
 }
 
-/// A failed call's result must hold text, and nothing else. Returns how many pictures that cost.
+/// Makes the result of a failed call hold text and nothing else, as providers require. Returns how many images were
+/// replaced with placeholders.
 fn make_textual(parts: &mut Vec<Part>) -> usize {
     let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
     if images > 0 {
@@ -172,7 +178,7 @@ fn make_textual(parts: &mut Vec<Part>) -> usize {
     images
 }
 
-/// Returns how many calls had no result.
+/// Appends a reply and its results to `messages`. Calls that have no result are removed, and their count is returned.
 fn add_reply(
     messages: &mut Vec<Message>,
     ids: &mut CallIds,
@@ -183,13 +189,13 @@ fn add_reply(
     for (call, result) in &mut results {
         is_kept[*call] = true;
         if let Part::Call { id, name, .. } = &mut parts[*call] {
-            ids.mend(id);
+            ids.make_unique(id);
             fix_name(name);
             result.call_id.clone_from(id);
         }
     }
-    let mut verdicts = is_kept.iter();
-    parts.retain(|_| verdicts.next() == Some(&true));
+    let mut keep_flags = is_kept.iter();
+    parts.retain(|_| keep_flags.next() == Some(&true));
     let unanswered = is_kept.len() - parts.len();
     if !parts.is_empty() {
         messages.push(Message::Assistant(parts));
@@ -229,19 +235,21 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(invariants::seeded(2000))]
+            #![proptest_config(invariants::seeded(2000))]
 
-        #[test]
-        fn any_items_make_a_resumable_thread_and_each_is_carried_or_counted(items in prop::collection::vec(item(), 0..24)) {
-            let (count, mut dropped, mut omitted) = (items.len(), Dropped::default(), Omitted::default());
-            let messages = build(items, &mut dropped, &mut omitted);
-            invariants::assert_resumable(&messages);
-            let size = |message: &Message| match message {
-                Message::User(Origin::Automation, _) => 0,
-                Message::User(_, parts) | Message::Assistant(parts) => parts.len(),
-                Message::Tool(results) => results.len(),
-            };
-            prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results, count);
+            #[test]
+            fn any_items_are_resumable_and_fully_counted(items in prop::collection::vec(item(), 0..24)) {
+                let count = items.len();
+    let mut dropped = Dropped::default();
+    let mut omitted = Omitted::default();
+                let messages = build(items, &mut dropped, &mut omitted);
+                invariants::assert_resumable(&messages);
+                let size = |message: &Message| match message {
+                    Message::User(Origin::Automation, _) => 0,
+                    Message::User(_, parts) | Message::Assistant(parts) => parts.len(),
+                    Message::Tool(results) => results.len(),
+                };
+                prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results, count);
+            }
         }
-    }
 }

@@ -1,16 +1,18 @@
-//! What a session that is to go on needs beyond an import.
+//! Adjusts an import that is going to be written as a new session, so that another client can continue it.
 
 use super::item::{Item, Loss, Origin, Part};
-use super::{ForCopy, Message};
+use super::{CopyOptions, Message};
 use crate::fit;
 use crate::placeholder::{Placeholder, Subject};
 
-/// With these a person leaves a session, or takes something out of it. Any other command may be a request.
+/// The user types these commands to leave a session or to export from it. Any other command may be a request to the
+/// model.
 const CLOSING_COMMANDS: [&str; 7] = ["/clear", "/copy", "/exit", "/export", "/logout", "/quit", "/resume"];
 
+/// Removes thinking and closing commands, and adds placeholder replies to the prompts that a compaction kept.
 pub fn prepare(items: &mut Vec<Item>) {
     for item in items.iter_mut() {
-        // An API takes thinking only with its own signature.
+        // An API accepts a thinking block only with its own signature, which an import does not keep.
         if matches!(item, Item::Assistant(Part::Thinking(_))) {
             *item = Item::Lost(Loss::Unmapped);
         }
@@ -19,15 +21,15 @@ pub fn prepare(items: &mut Vec<Item>) {
     answer_kept_prompts(items);
 }
 
-/// Cuts the outputs that the next client would otherwise cut without saying so. The texts of one output share its limit.
-/// Returns how many outputs were cut.
-pub fn shorten_outputs(messages: &mut [Message], copy: &ForCopy) -> usize {
+/// Shortens the tool outputs that the next client would otherwise truncate silently. The limit applies to all the text
+/// blocks of one output together. Returns how many outputs were shortened.
+pub fn shorten_outputs(messages: &mut [Message], copy: &CopyOptions) -> usize {
     let mut count = 0;
     for message in messages {
         let Message::Tool(results) = message else { continue };
         for result in results {
-            let text_of = |part: &Part| if let Part::Text(text) = part { text.len() } else { 0 };
-            let total: usize = result.parts.iter().map(text_of).sum();
+            let text_len = |part: &Part| if let Part::Text(text) = part { text.len() } else { 0 };
+            let total: usize = result.parts.iter().map(text_len).sum();
             if total <= copy.longest_output {
                 continue;
             }
@@ -46,15 +48,15 @@ pub fn shorten_outputs(messages: &mut [Message], copy: &ForCopy) -> usize {
     count
 }
 
-/// Stands for a reply that is left out, so that the next model does not take an old prompt for an open one.
+/// Returns the placeholder for an omitted reply. Without it, the next model would treat the old prompt as unanswered.
 pub fn omitted_reply() -> Part {
     Part::omitted(Subject::Reply)
 }
 
-/// Those that end the conversation were for the old client.
+/// Removes commands such as `/exit` from the end of the conversation, because they were meant for the old client.
 fn drop_closing_commands(items: &mut Vec<Item>) {
-    let said = items.iter().rposition(|item| !matches!(item, Item::Command(_) | Item::Lost(_)));
-    let mut ending = items.split_off(said.map_or(0, |last| last + 1));
+    let last_content = items.iter().rposition(|item| !matches!(item, Item::Command(_) | Item::Lost(_)));
+    let mut ending = items.split_off(last_content.map_or(0, |last| last + 1));
     ending.retain(|item| !is_closing_command(item));
     items.append(&mut ending);
 }
@@ -64,7 +66,8 @@ fn is_closing_command(item: &Item) -> bool {
     command.split(' ').next().is_some_and(|name| CLOSING_COMMANDS.contains(&name))
 }
 
-/// A compaction may keep the old prompts, without their replies, in front of its summary.
+/// Adds a placeholder reply after each prompt that precedes the summary. A compaction may keep the old prompts there
+/// without their replies.
 fn answer_kept_prompts(items: &mut Vec<Item>) {
     let first_reply = items.iter().position(|item| matches!(item, Item::Assistant(_))).unwrap_or(items.len());
     let is_summary = |item: &Item| matches!(item, Item::User(Origin::Summary, _) | Item::Lost(Loss::Summary));

@@ -1,4 +1,5 @@
-//! Reads a host's own messages, which have the shape of an import's result. `js/import/create.ts` has checked that shape.
+//! Reads messages that the host program supplies. They have the same shape as the result of an import, and
+//! `js/import/create.ts` has already checked that shape.
 
 use super::item::{Item, Items, Origin, Part, push_part};
 use super::reader::Gathered;
@@ -9,7 +10,7 @@ use crate::jsonl::Value;
 pub fn read(input: &Input, options: &Options) -> Result<Gathered> {
     let mut gathered = Gathered::default();
     gathered.dropped.records = input.records(|message| {
-        let mut items = items_of(message, options);
+        let mut items = message_items(message, options);
         gathered.head.observe(&items);
         gathered.items.append(&mut items);
         true
@@ -17,7 +18,7 @@ pub fn read(input: &Input, options: &Options) -> Result<Gathered> {
     Ok(gathered)
 }
 
-fn items_of(message: Value, options: &Options) -> Vec<Item> {
+fn message_items(message: Value, options: &Options) -> Vec<Item> {
     let mut items = Items::new(options);
     let [role, content, provenance] = message.pick(["role", "content", "provenance"]);
     let origin = match provenance.get("kind").text().as_deref() {

@@ -1,4 +1,5 @@
-//! A session to import: a file, a compressed file, text, or a row in a database.
+//! Gives readers one way to access a session, whether it is a plain file, a zstd file, text in memory or a SQLite
+//! database.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -13,37 +14,39 @@ use crate::job::JobContext;
 use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
-/// How much of each end of a file `records_at_ends` searches. An agent's own picker reads no more.
+/// `records_at_ends` searches this many bytes at each end of a file. The agents' own session pickers read no more.
 const END_BYTES: u64 = 64 << 10;
-/// `find_last` reads this much first, and then ever more.
-const NEAREST_BACK: u64 = 16 << 10;
-const FARTHEST_BACK: u64 = 16 << 20;
+/// `find_last` first reads this many bytes from the end, then four times as many each round, up to `LAST_TAIL_BYTES`.
+const FIRST_TAIL_BYTES: u64 = 16 << 10;
+const LAST_TAIL_BYTES: u64 = 16 << 20;
 
-enum Medium<'a> {
+enum Storage<'a> {
     File {
         file: File,
         len: u64,
         is_compressed: bool,
     },
     Text(&'a [u8]),
-    /// A SQLite database, which its reader opens by path.
+    /// A SQLite database. The agent's reader opens it by its path.
     Database,
 }
 
 pub struct Input<'a> {
-    medium: Medium<'a>,
+    storage: Storage<'a>,
     pub path: Option<PathBuf>,
-    /// Which session, where the file holds many.
+    /// Selects one session in a file that holds many.
     pub session_id: Option<String>,
     pub job: &'a JobContext,
 }
 
 impl<'a> Input<'a> {
+    /// Opens the session file at `path`.
+    ///
     /// # Errors
-    /// When it is no readable, regular file.
+    /// Fails if the path is not a readable regular file.
     pub fn open(path: &Path, job: &'a JobContext) -> Result<Self> {
-        let medium = if is_database_by_name(path)? { Medium::Database } else { Medium::of_file(path, job)? };
-        Ok(Self { medium, path: Some(path.to_owned()), session_id: None, job })
+        let storage = if is_database_by_name(path)? { Storage::Database } else { Storage::from_file(path, job)? };
+        Ok(Self { storage, path: Some(path.to_owned()), session_id: None, job })
     }
 
     #[must_use]
@@ -53,25 +56,25 @@ impl<'a> Input<'a> {
 
     #[must_use]
     pub fn text(text: &'a [u8], job: &'a JobContext) -> Self {
-        Self { medium: Medium::Text(text), path: None, session_id: None, job }
+        Self { storage: Storage::Text(text), path: None, session_id: None, job }
     }
 
     #[must_use]
     pub fn is_compressed(&self) -> bool {
-        matches!(self.medium, Medium::File { is_compressed: true, .. })
+        matches!(self.storage, Storage::File { is_compressed: true, .. })
     }
 
     #[must_use]
     pub fn is_database(&self) -> bool {
-        matches!(self.medium, Medium::Database)
+        matches!(self.storage, Storage::Database)
     }
 
-    /// The bytes as stored.
+    /// Returns the bytes as they are stored, without decompressing them.
     pub fn source(&self) -> Source<'_> {
-        match &self.medium {
-            Medium::File { file, len, .. } => Source::file(file, *len, self.job),
-            Medium::Text(text) => Source::memory(text, self.job),
-            Medium::Database => Source::memory(&[], self.job),
+        match &self.storage {
+            Storage::File { file, len, .. } => Source::file(file, *len, self.job),
+            Storage::Text(text) => Source::memory(text, self.job),
+            Storage::Database => Source::memory(&[], self.job),
         }
     }
 
@@ -88,12 +91,15 @@ impl<'a> Input<'a> {
         Lines::new(self.reader(), 0)
     }
 
-    /// The last answer that `find` gives for a record that holds one of `words`, within `FARTHEST_BACK` of the end.
+    /// Searches backwards through the records that contain one of `words`, and returns the first `Some` that `find`
+    /// gives. Only the last `LAST_TAIL_BYTES` are searched, and a compressed file is not searched at all.
     pub fn find_last<T>(&self, words: &[&str], find: impl Fn(Value) -> Option<T>) -> Result<Option<T>> {
         if self.is_compressed() {
             return Ok(None);
         }
-        let (source, mut parser, mut reach) = (self.source(), Parser::default(), NEAREST_BACK);
+        let source = self.source();
+        let mut parser = Parser::default();
+        let mut reach = FIRST_TAIL_BYTES;
         loop {
             let text = source.read(source.len.saturating_sub(reach)..source.len)?;
             for line in lines_with(words, &text).into_iter().rev() {
@@ -101,16 +107,17 @@ impl<'a> Input<'a> {
                     return Ok(Some(found));
                 }
             }
-            if reach >= source.len.min(FARTHEST_BACK) {
+            if reach >= source.len.min(LAST_TAIL_BYTES) {
                 return Ok(None);
             }
             reach *= 4;
         }
     }
 
-    /// Shows `visit`, in order, the records near either end of the file that hold one of `words`.
+    /// Calls `visit`, in file order, with each record that is near the start or the end and contains one of `words`.
     pub fn records_at_ends(&self, words: &[&str], mut visit: impl FnMut(Value)) -> Result<()> {
-        let (source, mut parser) = (self.source(), Parser::default());
+        let source = self.source();
+        let mut parser = Parser::default();
         let ends = match source.len.checked_sub(2 * END_BYTES) {
             Some(middle) => [0..END_BYTES, END_BYTES + middle..source.len],
             None => [0..source.len, 0..0],
@@ -126,22 +133,24 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    /// Shows `visit` each record until it returns false. Returns how many lines could not be read.
+    /// Calls `visit` with each record until it returns false. Returns how many lines could not be read.
     pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
         self.records_with_lines(usize::MAX, |record, _| visit(record))
     }
 
-    /// Like `records`, but also shows each record's line, and stops after `most_unreadable` unreadable lines.
+    /// Works like `records`, but also passes each record's line, and stops after `max_unreadable` unreadable lines.
     pub fn records_with_lines(
         &self,
-        most_unreadable: usize,
+        max_unreadable: usize,
         mut visit: impl FnMut(Value, Line) -> bool,
     ) -> Result<usize> {
-        let (mut lines, mut parser, mut unreadable) = (self.lines(), Parser::default(), 0);
-        while unreadable < most_unreadable {
+        let mut lines = self.lines();
+        let mut parser = Parser::default();
+        let mut unreadable = 0;
+        while unreadable < max_unreadable {
             let has_begun = lines.count() > 0;
             let line = match lines.next_line() {
-                // The zstd stream is damaged from here on. The records so far are sound, so they are kept.
+                // The zstd stream is damaged from here on. The records before the damage are intact, so they are kept.
                 Err(Error::UnknownFormat(_)) if has_begun => return Ok(unreadable + 1),
                 line => line?,
             };
@@ -153,7 +162,8 @@ impl<'a> Input<'a> {
         Ok(unreadable)
     }
 
-    /// Like `records`, on several cores: runs of records are folded apart, and handed to `take` in order.
+    /// Works like `records`, but on several cores. `add` folds each run of consecutive records into a state of its own,
+    /// and `take` receives those states in file order.
     pub fn fold_records<S: Default + Send>(
         &self,
         add: impl Fn(&mut S, Value) + Sync,
@@ -180,26 +190,28 @@ impl<'a> Input<'a> {
     }
 }
 
-/// The lines of `text` that hold one of `words`, in order.
+/// Returns the lines of `text` that contain one of `words`, in order.
 fn lines_with<'a>(words: &[&str], text: &'a [u8]) -> Vec<&'a [u8]> {
     let mut hits: Vec<_> = words.iter().flat_map(|word| memmem::find_iter(text, word)).collect();
     hits.sort_unstable();
-    let (mut lines, mut line_end) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut line_end = 0;
     for hit in hits {
         if hit >= line_end {
             let line_start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
             line_end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |newline| hit + newline);
-            lines.push(without_mark(&text[line_start..line_end]));
+            lines.push(without_bom(&text[line_start..line_end]));
         }
     }
     lines
 }
 
-pub(super) fn without_mark(text: &[u8]) -> &[u8] {
+pub(super) fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
-/// Shows `visit` the whole records of a line, and counts the line if it is damaged. Returns whether `visit` wants more.
+/// Calls `visit` with each complete record in `line`, and increments `unreadable` if the line is damaged. Returns false
+/// as soon as `visit` does.
 pub fn records_in(
     line: &[u8],
     parser: &mut Parser,
@@ -214,8 +226,8 @@ pub fn records_in(
     salvage.records.iter().all(|span| visit(parser.parse(jsonl::slice(line, span)).unwrap_or_default()))
 }
 
-impl Medium<'_> {
-    fn of_file(path: &Path, job: &JobContext) -> Result<Self> {
+impl Storage<'_> {
+    fn from_file(path: &Path, job: &JobContext) -> Result<Self> {
         let (file, metadata) = fs::open_regular(path)?;
         let len = metadata.len();
         let magic = Source::file(&file, len, job).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
@@ -224,8 +236,8 @@ impl Medium<'_> {
     }
 }
 
-/// Decided without opening the file. Closing any descriptor of a file drops all this process's locks on it, and the
-/// host or another of our calls may be in the middle of a transaction.
+/// Decides whether `path` is a SQLite database without opening it. Closing any descriptor of a file releases all of
+/// this process's locks on that file, and the host or another of our calls may be in the middle of a transaction.
 fn is_database_by_name(path: &Path) -> Result<bool> {
     let extension = path.extension().unwrap_or_default();
     if ["jsonl", "json", "zst"].iter().any(|text| extension == *text) || !path.metadata()?.is_file() {
@@ -234,14 +246,16 @@ fn is_database_by_name(path: &Path) -> Result<bool> {
     Ok(extension == "db" || fs::exists(&write_ahead_log(&fs::real_path(path)?))?)
 }
 
-/// `database` is a real path: SQLite keeps the log beside the file, not beside a link to it.
+/// Returns the path of a database's `-wal` file. `database` must have its symlinks resolved, because SQLite keeps the
+/// log beside the real file.
 pub fn write_ahead_log(database: &Path) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
     name.push("-wal");
     name.into()
 }
 
-/// Tells a whole record of a log from an object nested in a torn one: it is a dated event, or an operation on a list.
+/// Distinguishes a complete log record from an object that was nested inside a truncated one. A record is either an
+/// event with a type, an id and a timestamp, or one of Gemini CLI's list operations.
 fn is_logged_record(value: Value) -> bool {
     value.pick(["type", "id", "timestamp"]).into_iter().all(Value::is_present)
         || value.first_of(["$set", "$patch", "$rewindTo"]).is_present()

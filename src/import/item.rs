@@ -1,4 +1,5 @@
-//! The pieces that every reader reduces its records to.
+//! Defines `Item`, the agent-neutral piece of conversation that every reader produces from its records, and `Items`,
+//! which collects the items of one record. `builder` turns items into messages.
 
 use std::borrow::Cow;
 
@@ -8,11 +9,12 @@ use crate::jsonl::{self, Kind, Parser, Value};
 use crate::memory;
 use crate::placeholder::{Placeholder, Subject};
 
-/// About the most that an item takes besides its text, in the growing lists that it passes through.
+/// An estimate of the most memory that an item needs besides its text, including spare capacity in the vectors that
+/// hold it.
 pub const MEMORY_PER_ITEM: usize = 256;
 
-/// Hosts serialise arguments recursively, and would overflow their stack on much more than this.
-const DEEPEST_ARGUMENTS: usize = 256;
+/// Hosts serialise tool arguments recursively, so much deeper nesting than this would overflow their stack.
+const MAX_ARGUMENT_DEPTH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -35,12 +37,12 @@ impl Part {
         Self::Text(placeholder.to_string())
     }
 
-    /// Stands where the import has left something out.
+    /// Returns the placeholder for content that the import has left out.
     pub fn omitted(what: Subject) -> Self {
         Self::placeholder(&Placeholder::Omitted(what))
     }
 
-    /// The note of ours that this part is.
+    /// Parses this part as one of our placeholders. Returns `None` for any other content.
     pub fn as_placeholder(&self) -> Option<Placeholder> {
         match self {
             Self::Text(text) => Placeholder::parse(text.trim()),
@@ -48,7 +50,7 @@ impl Part {
         }
     }
 
-    /// In bytes.
+    /// Returns the size of the part's text, image data or arguments, in bytes.
     pub fn size(&self) -> usize {
         let (Self::Text(text) | Self::Thinking(text) | Self::Image { data: text, .. } | Self::Call { args: text, .. }) =
             self;
@@ -59,7 +61,7 @@ impl Part {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Human,
-    /// Injected by the agent's harness, and needed to follow the conversation.
+    /// The agent added this message itself, and the conversation cannot be followed without it.
     Automation,
     Summary,
 }
@@ -68,9 +70,9 @@ pub enum Origin {
 pub enum Loss {
     Image,
     Document,
-    /// Old content that the agent has cleared or replaced, to save room.
+    /// The agent has cleared or replaced this old content to save context.
     Cleared,
-    /// A compaction's summary that is encrypted or gone.
+    /// The summary of a compaction is encrypted or missing.
     Summary,
     Unmapped,
     EmptyMessage,
@@ -79,19 +81,20 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
     User(Origin, Vec<Part>),
-    /// A typed command of the agent's, as `/name args`.
+    /// A slash command that the user typed, in the form `/name args`.
     Command(String),
     /// A part of the previous user message that was saved in a record of its own.
     Attachment(Part),
     Assistant(Part),
-    /// `continues`: if the call already has a result, this one is appended to it.
+    /// A tool result. If `continues` is set and the call already has a result, this one is appended to that result.
     Result {
         call_id: String,
         parts: Vec<Part>,
         is_error: bool,
         continues: bool,
     },
-    /// Something that is not imported. As an item, it vanishes uncounted if its turn is rolled back.
+    /// Content that is not imported. The loss is recorded as an item so that it goes uncounted if its turn is rolled
+    /// back.
     Lost(Loss),
 }
 
@@ -104,7 +107,7 @@ impl Item {
         Self::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false }
     }
 
-    /// A call written out as text, for calls that have no result to pair with.
+    /// Writes a tool call as plain text. This is for calls whose result was never saved, which providers would reject.
     pub fn told_call(name: &str, input: Value) -> Self {
         let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
         let input = input.to_words();
@@ -112,9 +115,11 @@ impl Item {
     }
 }
 
+/// Returns a call's arguments as a JSON object. A string that holds no object, or an object that is nested too deeply,
+/// is wrapped as `{"raw": "..."}`.
 fn arguments(args: Value) -> String {
     let as_object = |value: Value| {
-        if value.kind() != Kind::Object || value.is_deeper_than(DEEPEST_ARGUMENTS) {
+        if value.kind() != Kind::Object || value.is_deeper_than(MAX_ARGUMENT_DEPTH) {
             return None;
         }
         Some(value.to_json())
@@ -129,9 +134,9 @@ fn arguments(args: Value) -> String {
     }
 }
 
-/// Adds a block to a prompt or a result: text is trimmed, and joined to the text before it by a blank line.
+/// Appends a part to a prompt or a result. Text is trimmed, and joined to any text just before it with a blank line.
 pub fn push_part(parts: &mut Vec<Part>, part: Part) {
-    // Nearly all have one part, and a vector would make room for four.
+    // Nearly all prompts and results have one part, and a plain `push` would allocate room for four.
     parts.reserve_exact(usize::from(parts.is_empty()));
     match (parts.last_mut(), part) {
         (_, Part::Text(text)) if jsonl::is_blank(&text) => {}
@@ -148,11 +153,11 @@ pub fn push_part(parts: &mut Vec<Part>, part: Part) {
     }
 }
 
-/// The items of one record.
+/// Collects the items of one record.
 pub struct Items<'a> {
     pub all: Vec<Item>,
     options: &'a Options,
-    /// The record holds harness context, so it is not empty even if nothing of it is carried.
+    /// The record holds context that the agent added, so it does not count as empty even if none of it is imported.
     pub has_context: bool,
 }
 
@@ -162,14 +167,15 @@ impl<'a> Items<'a> {
     }
 
     pub fn push(&mut self, item: Item) {
-        // A few bytes of a record can make an item, so its length says little.
+        // A few bytes of JSON can produce an item, so the record's length is no guide to the memory that its items
+        // need.
         if self.all.len() == self.all.capacity() {
             memory::claim(self.all.len() * 2 * MEMORY_PER_ITEM);
         }
         self.all.push(item);
     }
 
-    /// The loss is inserted before the last item, so that later parts can still join that item.
+    /// Records a loss. The loss goes before the last item, so that later parts can still be appended to that item.
     pub fn lose(&mut self, loss: Loss) {
         self.push(Item::Lost(loss));
         if let [.., last, loss] = &mut self.all[..] {
@@ -177,7 +183,8 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// Blocks of one origin make one message. Nobody typed a note of ours, but a picture's placeholder keeps its place.
+    /// Adds a part to the user's message. Consecutive parts with the same origin form one message. Our placeholders
+    /// count as automation, because the user did not type them, but an image's placeholder stays in the prompt.
     pub fn user(&mut self, mut origin: Origin, part: Part) {
         if origin == Origin::Human
             && part.as_placeholder().is_some_and(|placeholder| placeholder != Placeholder::Omitted(Subject::Image))
@@ -201,13 +208,13 @@ impl<'a> Items<'a> {
         self.user(origin, Part::Text(text.text().unwrap_or_default()));
     }
 
-    /// A command that the person ran in the agent's shell, which the model is told of.
+    /// Adds a command that the user ran in the agent's shell, with its output. The agent shows both to the model.
     pub fn shell_command(&mut self, command: Value, output: Value) {
         let [command, output] = [command, output].map(|text| text.text().unwrap_or_default());
         self.user(Origin::Automation, Part::Text(format!("[shell command: {command}]\n{output}")));
     }
 
-    /// Thinking that has no text is encrypted, and counted.
+    /// Adds a thinking block. A block without text is encrypted, so it is counted as a loss.
     pub fn thinking(&mut self, text: Value) {
         match text.text().filter(|text| !jsonl::is_blank(text)) {
             Some(text) => self.assistant(Part::Thinking(text)),
@@ -215,12 +222,12 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// A text file, or a part of one, that came with a prompt.
+    /// Adds a text file, or an excerpt of one, that was attached to a prompt.
     pub fn attached_text(&mut self, name: &str, contents: &str) {
         self.user(Origin::Automation, Part::Text(format!("[attached file: {name}]\n{contents}")));
     }
 
-    /// As `image` for a picture, and as `document` for any other file.
+    /// Calls `image` if the media type is an image type, and `document` otherwise.
     pub fn file(&mut self, media_type: Value, data: Value) -> Part {
         if is_image(media_type) { self.image(data) } else { self.document() }
     }
@@ -231,7 +238,7 @@ impl<'a> Items<'a> {
         Part::omitted(Subject::Document)
     }
 
-    /// Counts a block that no message can hold, and returns its placeholder.
+    /// Counts a block that has no equivalent in imported messages, and returns its placeholder.
     pub fn unmapped(&mut self) -> Part {
         self.lose(Loss::Unmapped);
         Part::omitted(Subject::Block)
@@ -253,15 +260,16 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// The picture, if pictures are kept and a provider would take this one; otherwise a placeholder, and a loss.
+    /// Returns an image part if `keep_images` is set and the image is valid. Otherwise counts a loss and returns a
+    /// placeholder.
     pub fn image(&mut self, data: Value) -> Part {
-        self.image_of(|| data.bytes())
+        self.image_with(|| data.bytes())
     }
 
-    /// Like `image`. `base64` is called only if pictures are kept.
-    pub fn image_of<'d>(&mut self, base64: impl FnOnce() -> Option<Cow<'d, [u8]>>) -> Part {
+    /// Works like `image`, but calls `base64` for the data only if images are kept.
+    pub fn image_with<'d>(&mut self, base64: impl FnOnce() -> Option<Cow<'d, [u8]>>) -> Part {
         if self.options.keep_images
-            && let Some(image) = base64().and_then(|text| sound_image(&text))
+            && let Some(image) = base64().and_then(|text| valid_image(&text))
         {
             return image;
         }
@@ -269,18 +277,18 @@ impl<'a> Items<'a> {
         Part::omitted(Subject::Image)
     }
 
-    /// A prompt that held only documents is still a prompt, so that its turn starts with one.
+    /// Marks a prompt that held only documents as the user's own, so that its turn still starts with a prompt.
     pub fn mark_lone_document(&mut self) {
         if let [lost @ .., Item::User(origin, parts)] = &mut self.all[..]
             && !lost.is_empty()
             && lost.iter().all(|item| *item == Item::Lost(Loss::Document))
-            && typed_words(parts).is_empty()
+            && typed_stretches(parts).is_empty()
         {
             *origin = Origin::Human;
         }
     }
 
-    /// The items of a record that is a message. A message that gave no item is counted as empty.
+    /// Returns the items of a record that is a message. A message that produced no items is counted as empty.
     pub fn finish_message(mut self) -> Vec<Item> {
         if self.all.is_empty() && !self.has_context {
             self.lose(Loss::EmptyMessage);
@@ -293,19 +301,19 @@ pub fn is_image(media_type: Value) -> bool {
     media_type.bytes().is_some_and(|media_type| media_type.starts_with(b"image/"))
 }
 
-fn sound_image(base64: &[u8]) -> Option<Part> {
+fn valid_image(base64: &[u8]) -> Option<Part> {
     let payload = Payload::unwrapped(base64);
     let image = ImageInfo::inspect(&payload).filter(|image| image.is_whole && image.size.is_some())?;
     let data = if payload.is_exactly(base64) { String::from_utf8(base64.to_vec()).ok()? } else { payload.to_text() };
     Some(Part::Image { media_type: image.format.media_type(), data })
 }
 
-/// What a person typed in these items, without our notes.
+/// Returns the text that the user typed in these items, without our placeholders.
 pub fn typed_text(items: &[Item]) -> Option<String> {
     let mut pieces = Vec::new();
     for item in items {
         match item {
-            Item::User(Origin::Human, parts) => pieces.append(&mut typed_words(parts)),
+            Item::User(Origin::Human, parts) => pieces.append(&mut typed_stretches(parts)),
             Item::Command(command) => pieces.push(command),
             _ => {}
         }
@@ -313,12 +321,13 @@ pub fn typed_text(items: &[Item]) -> Option<String> {
     if pieces.is_empty() { None } else { Some(pieces.join("\n\n")) }
 }
 
-/// The stretches of text between our notes, each of which is a line of its own.
-fn typed_words(parts: &[Part]) -> Vec<&str> {
+/// Returns the stretches of text between our placeholders. Each placeholder is on a line of its own.
+fn typed_stretches(parts: &[Part]) -> Vec<&str> {
     let mut stretches = Vec::new();
     for part in parts {
         let Part::Text(text) = part else { continue };
-        let (mut start, mut end) = (0, 0);
+        let mut start = 0;
+        let mut end = 0;
         for line in text.split_inclusive('\n') {
             if Placeholder::parse(line.trim_end()).is_some() {
                 stretches.push(jsonl::trim(&text[start..end]));

@@ -1,64 +1,66 @@
-//! A session's records, each with what became of it. From these, `history` chooses what is carried.
+//! Collects a session's records and tracks whether each one is live, compacted or abandoned. The `history` option then
+//! selects which of them are imported.
 
 use super::History;
 use super::item::Item;
 use super::reader::Gathered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum RecordStatus {
     Live,
-    /// A summary stands for it.
+    /// A compaction has replaced the record with a summary.
     Compacted,
-    /// It was rewound, or it failed.
+    /// The user rewound past the record, or it belongs to a failed reply.
     Abandoned,
 }
 
 #[derive(Default)]
 pub struct Ledger {
-    records: Vec<(Fate, Vec<Item>)>,
-    /// The places of the first record that the last compaction kept, and of that compaction's summary.
+    records: Vec<(RecordStatus, Vec<Item>)>,
+    /// The index of the first record that the last compaction kept, and the index of that compaction's summary.
     compaction: Option<(usize, usize)>,
 }
 
 impl Ledger {
-    /// The place that the next record will have.
+    /// Returns the index that the next record will have.
     pub fn end(&self) -> usize {
         self.records.len()
     }
 
-    pub fn add(&mut self, fate: Fate, items: Vec<Item>) {
+    pub fn add(&mut self, status: RecordStatus, items: Vec<Item>) {
         if !items.is_empty() {
-            self.records.push((fate, items));
+            self.records.push((status, items));
         }
     }
 
-    /// Takes back the record at `place`, uncounted, since a later one repeats it.
+    /// Removes the record at index `place` without counting it as omitted, because a later record repeats it.
     pub fn retract(&mut self, place: usize) {
         self.records[place].1.clear();
     }
 
-    /// `summary` replaces the records before the place `first_kept`, and any earlier summary.
+    /// Records a compaction, in which `summary` replaces the records before index `first_kept` and any earlier summary.
     pub fn compact(&mut self, first_kept: usize, summary: Vec<Item>) {
         if let Some((_, earlier)) = self.compaction.replace((first_kept.min(self.end()), self.end())) {
-            self.records[earlier].0 = Fate::Compacted;
+            self.records[earlier].0 = RecordStatus::Compacted;
         }
-        self.records.push((Fate::Live, summary));
+        self.records.push((RecordStatus::Live, summary));
     }
 
-    /// Gives `gathered` the records that `history` asks for, and counts the others.
+    /// Moves the records that `history` selects into `gathered`, and counts the others as omitted.
     pub fn finish(mut self, history: History, gathered: &mut Gathered) {
         if let Some((first_kept, summary)) = self.compaction {
-            for (fate, _) in self.records[..first_kept].iter_mut().filter(|(fate, _)| *fate == Fate::Live) {
-                *fate = Fate::Compacted;
+            for (status, _) in self.records[..first_kept].iter_mut().filter(|(status, _)| *status == RecordStatus::Live)
+            {
+                *status = RecordStatus::Compacted;
             }
             self.records[first_kept..=summary].rotate_right(1);
         }
-        for (fate, mut items) in self.records {
-            match fate {
-                Fate::Compacted if history == History::Live => {
+        for (status, mut items) in self.records {
+            match status {
+                RecordStatus::Compacted if history == History::Live => {
                     gathered.omitted.compacted += usize::from(!items.is_empty());
                 }
-                Fate::Abandoned if history != History::All => gathered.omitted.abandoned += 1,
+                RecordStatus::Abandoned if history != History::All => gathered.omitted.abandoned += 1,
                 _ => gathered.items.append(&mut items),
             }
         }

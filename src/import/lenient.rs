@@ -1,5 +1,5 @@
-//! Reads things that the work can do without, such as one of many folders, or a side file that holds a title. A missing
-//! file is ignored. Every other failure is reported as a warning.
+//! Reads optional things, such as one project folder among many or a small file that holds a title. A missing file is
+//! ignored. Any other failure becomes a warning, and the call continues.
 
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,11 @@ use crate::fs::{self, Walk};
 use crate::job::JobContext;
 use crate::jsonl::Source;
 
-/// Settings and indexes of projects are far smaller.
+/// Real settings files and project indexes are far smaller than this limit.
 const LARGEST_SIDE_FILE: u64 = 16 << 20;
 
-/// The outcome of work on `path`, unless it failed.
+/// Returns the value in `outcome`, or `None` after warning that `path` was skipped. A missing file, an abort and a
+/// timeout cause no warning.
 pub fn attempt<T>(path: &Path, job: &JobContext, outcome: Result<T>) -> Option<T> {
     let error = match outcome {
         Ok(value) => return Some(value),
@@ -23,7 +24,7 @@ pub fn attempt<T>(path: &Path, job: &JobContext, outcome: Result<T>) -> Option<T
         }
         Err(error) => error,
     };
-    job.warn(error.code(), format!("passed over {}: {error}", path.display()));
+    job.warn(error.code(), format!("skipped {}: {error}", path.display()));
     None
 }
 
@@ -31,13 +32,13 @@ pub fn children(folder: &Path, job: &JobContext) -> Vec<DirEntry> {
     attempt(folder, job, job.step().and_then(|()| fs::children(folder))).unwrap_or_default()
 }
 
-/// The entries of `folder` whose name ends in `suffix`, each with the rest of its name.
+/// Returns the entries of `folder` whose names end in `suffix`, each as its name without the suffix and its path.
 pub fn ending_in(suffix: &str, folder: &Path, job: &JobContext) -> Vec<(String, PathBuf)> {
     let named = |entry: DirEntry| Some((entry.file_name().to_str()?.strip_suffix(suffix)?.to_owned(), entry.path()));
     children(folder, job).into_iter().filter_map(named).collect()
 }
 
-/// The folders that lie `depth` levels below `root`.
+/// Returns the paths that are exactly `depth` levels below `root`.
 pub fn folders_below(root: &Path, depth: usize, job: &JobContext) -> Vec<PathBuf> {
     let mut folders = vec![root.to_owned()];
     for _ in 0..depth {
@@ -46,7 +47,7 @@ pub fn folders_below(root: &Path, depth: usize, job: &JobContext) -> Vec<PathBuf
     folders
 }
 
-/// Warns of each folder that a walk of `home` could not list.
+/// Adds a warning for each folder that a walk of `home` could not list.
 pub fn warn_of(walk: Walk, home: &Path, job: &JobContext) {
     for failure in walk.failures {
         let folder = if let Error::Io { other: Some(folder), .. } = &failure { folder } else { home }.to_owned();
@@ -58,7 +59,7 @@ pub fn side_file(path: &Path, job: &JobContext) -> Option<String> {
     attempt(path, job, read_side_file(path, job))
 }
 
-/// A small text file, without its byte-order mark.
+/// Reads a small text file, and removes its byte-order mark.
 pub fn read_side_file(path: &Path, job: &JobContext) -> Result<String> {
     let (file, metadata) = fs::open_regular(path)?;
     if metadata.len() > LARGEST_SIDE_FILE {

@@ -1,12 +1,14 @@
-//! The XML-like tags that harnesses wrap around what they add to a prompt. Nothing inside them is escaped.
+//! Parses the XML-like tags that agents wrap around the text they add to a prompt. An XML parser would not work,
+//! because the text inside the tags is not escaped.
 
-/// An element that a text starts with.
+/// An element at the start of a text. `rest` is the text after its closing tag.
 pub struct Element<'a> {
     pub name: &'a str,
     pub inner: &'a str,
     pub rest: &'a str,
 }
 
+/// Returns the name of the tag that `text` starts with, and the text after that tag.
 fn opening(text: &str) -> Option<(&str, &str)> {
     let tag = text.trim_start().strip_prefix('<')?;
     let (name, after) = tag.split_at(tag.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')?);
@@ -16,25 +18,26 @@ fn opening(text: &str) -> Option<(&str, &str)> {
     Some((name, after.split_once('>')?.1))
 }
 
-/// The element that `text` starts with, up to the first closing tag.
+/// Returns the element that `text` starts with. The element ends at the first closing tag with its name.
 pub fn leading(text: &str) -> Option<Element<'_>> {
     let (name, body) = opening(text)?;
     let (inner, rest) = body.split_once(&format!("</{name}>"))?;
     Some(Element { name, inner, rest })
 }
 
-/// The name of the element that is all of `text`. A prompt that merely starts with such a tag is not one.
+/// Returns the element's name if all of `text` is one element. A prompt that only starts with a tag gives `None`.
 pub fn whole(text: &str) -> Option<&str> {
     let (name, body) = opening(text)?;
-    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    let open = format!("<{name}>");
+    let close = format!("</{name}>");
     let inner = body.trim_end().strip_suffix(&close)?;
-    // Two elements with words between them are not one.
+    // `<a>x</a> text <a>y</a>` starts and ends with the right tags, but it is two elements.
     let is_one =
         inner.split_once(&close).is_none_or(|(before, after)| before.contains(&open) || !after.contains(&open));
     if is_one { Some(name) } else { None }
 }
 
-/// The contents of the first `name` element anywhere in `text`.
+/// Returns the trimmed contents of the first `name` element anywhere in `text`.
 pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     Some(text.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0.trim())
 }

@@ -1,4 +1,9 @@
-//! Makes any agent's session a thread that providers accept: a reader -> items -> one builder -> messages.
+//! Imports any agent's session as a list of messages that providers accept.
+//!
+//! The agent's `reader` reads an `input` and turns each record into `item`s; `host` does the same for a host's own
+//! messages. A reader may use `ledger` to track compactions and rewinds. `builder` then pairs calls with results and
+//! produces the messages, and `shorten` fits them to a context window. When the messages are to become a new session,
+//! `copy` adjusts them and the target agent's `writer` saves them. The other modules are helpers for the readers.
 
 mod builder;
 mod copy;
@@ -27,12 +32,12 @@ use reader::{Gathered, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum History {
-    /// What the agent would send.
+    /// Imports only what the agent would send in its next request.
     #[default]
     Live,
-    /// Also the turns that were compacted.
+    /// Also imports the turns that were compacted.
     Full,
-    /// Also the turns that were compacted or abandoned.
+    /// Also imports the turns that were compacted or abandoned.
     All,
 }
 
@@ -41,19 +46,19 @@ pub struct Options {
     pub history: History,
     pub keep_images: bool,
     pub max_tokens: Option<u64>,
-    /// Set if the messages are to be written as a new session.
-    pub copy: Option<ForCopy>,
+    /// This is set if the messages are going to be written as a new session.
+    pub copy: Option<CopyOptions>,
 }
 
 #[derive(Clone, Debug)]
-pub struct ForCopy {
+pub struct CopyOptions {
     /// `max_tokens` is a model's whole window, so room for further turns must be left in it.
     pub needs_room: bool,
-    /// Another agent is to go on, whose models count tokens differently.
+    /// A different agent will continue the session, and its models count tokens differently.
     pub changes_agent: bool,
     /// How many bytes of a tool's output the next client sends.
     pub longest_output: usize,
-    /// The source's path, which the note for each cut names.
+    /// The path of the source session. The placeholder for each cut names it.
     pub original: Option<String>,
 }
 
@@ -64,13 +69,13 @@ pub struct Imported {
     pub preview: Option<String>,
     pub title: Option<String>,
     pub started_at: Option<i64>,
-    /// As `Gathered::provider`.
+    /// See `Gathered::provider`.
     pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }
 
-/// What could not be read or paired.
+/// Counts the content that could not be read, was empty, or could not be paired with its call or result.
 #[derive(Debug, Default)]
 pub struct Dropped {
     pub tool_results: usize,
@@ -78,7 +83,7 @@ pub struct Dropped {
     pub records: usize,
 }
 
-/// Conversation that was understood and is not carried.
+/// Counts the content that was read successfully but left out of the import.
 #[derive(Debug, Default, PartialEq)]
 pub struct Omitted {
     pub images: usize,
@@ -91,21 +96,22 @@ pub struct Omitted {
 }
 
 impl Omitted {
-    /// The records of earlier turns. No placeholder stands for each, so `dropped` tells of them too.
+    /// Returns how many records of earlier turns were left out. They get no placeholder each, so the public `dropped`
+    /// object reports this number too.
     pub fn history(&self) -> usize {
         self.abandoned + self.compacted + self.inherited
     }
 }
 
-/// The conversation that the agent would resume.
+/// Imports the conversation that the agent would resume.
 ///
 /// # Errors
-/// When the input cannot be read, or is past one of our own limits.
+/// Fails if the input cannot be read or exceeds one of our limits.
 pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<Imported> {
     Ok(assemble(reader.read(input, options)?, Some(reader), options, input.job))
 }
 
-/// Like [`import`], for messages that a host holds. `input` has one of them on each line.
+/// Works like [`import`], for messages that a host supplies. `input` has one message on each line.
 pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
     Ok(assemble(host::read(input, options)?, None, options, input.job))
 }

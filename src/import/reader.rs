@@ -1,4 +1,4 @@
-//! What an agent's reader provides.
+//! Defines `Reader`, the trait that each agent implements so that its sessions can be detected, listed and imported.
 
 use std::path::{Path, PathBuf};
 
@@ -10,29 +10,29 @@ use crate::jsonl::Value;
 use crate::placeholder::Placeholder;
 
 pub trait Reader: Sync {
-    /// Whether the sample can only be this agent's.
+    /// Returns whether only this agent could have written the sample.
     fn recognises(&self, sample: Sample) -> bool;
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered>;
 
-    /// Reads no further than it must.
+    /// Returns what a session list shows, reading as little of the input as possible.
     fn head(&self, input: &Input) -> Result<Head>;
 
-    /// The sessions in one of the agent's folders. What cannot be listed is warned of, and passed over.
+    /// Finds the sessions in one of the agent's folders. A folder that cannot be listed is skipped with a warning.
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a>;
 
-    /// The working folder that one of a session's records names. A session can move from folder to folder.
+    /// Returns the working folder that a record names. The folder can change during a session.
     fn cwd_of(&self, _record: Value) -> Option<String> {
         None
     }
 
-    /// A tool's output without the lines that the agent puts in front of each.
+    /// Returns a tool's output without the header lines that the agent puts before every output.
     fn output_body<'a>(&self, output: &'a str) -> &'a str {
         output
     }
 }
 
-/// What detection shows a reader.
+/// The piece of an input that format detection shows to each reader.
 #[derive(Clone, Copy)]
 pub enum Sample<'a> {
     /// One line of JSON Lines.
@@ -42,30 +42,30 @@ pub enum Sample<'a> {
     Database,
 }
 
-/// A conversation as its reader found it, before it is made resumable.
+/// A conversation as its reader found it, before `builder` turns it into valid messages.
 #[derive(Default)]
 pub struct Gathered {
     pub items: Vec<Item>,
     pub head: Head,
     pub started_at: Option<i64>,
-    /// The tokens of the last request, as the API reported them. Only `Options::max_tokens` needs it.
+    /// The token count of the last request, as the API reported it. It is only used for `Options::max_tokens`.
     pub last_request: Option<u64>,
-    /// Whom the session last sent its requests to, for an agent that binds a session to a provider.
+    /// The provider that the session last used, if the agent ties each session to a provider.
     pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
 }
 
-/// What a picker shows of a session.
+/// The details that a session list shows for one session.
 #[derive(Default)]
 pub struct Head {
     /// The session's id, if the file's name does not give it.
     pub id: Option<String>,
     pub cwd: Option<String>,
-    /// The first text that a person typed.
+    /// The first text that the user typed.
     pub preview: Option<String>,
     pub title: Option<String>,
-    /// It holds a conversation, and not a subagent's.
+    /// The file holds a conversation, and that conversation is not a subagent's.
     pub is_session: bool,
 }
 
@@ -74,7 +74,7 @@ impl Head {
         self.cwd.is_none() || self.preview.is_none()
     }
 
-    /// Takes note of a record's items.
+    /// Updates `is_session` and `preview` from a record's items.
     pub fn observe(&mut self, items: &[Item]) {
         self.is_session |= !items.is_empty();
         if self.preview.is_none() {
@@ -83,7 +83,7 @@ impl Head {
     }
 }
 
-/// Earlier conversions could take a title from one of our notes.
+/// Returns whether `title` is one of our placeholders. Earlier releases could use one as a converted session's title.
 pub fn is_placeholder(title: &str) -> bool {
     Placeholder::parse(title).is_some()
 }
@@ -92,7 +92,8 @@ pub fn is_placeholder(title: &str) -> bool {
 pub struct Listed {
     pub id: String,
     pub path: PathBuf,
-    /// For a session that shares its file with others: when it last changed, in milliseconds since the epoch.
+    /// When the session last changed, in milliseconds since the epoch. This is set only if it shares its file with
+    /// others.
     pub modified_at: Option<u64>,
 }
 
@@ -107,9 +108,9 @@ type HeadReader<'a> = dyn Fn(&Listed) -> Result<Head> + Sync + 'a;
 /// The sessions in one home folder.
 pub struct Catalog<'a> {
     pub sessions: Vec<Listed>,
-    /// Like `Reader::head`, but it can use what the sessions share, such as an index of titles.
+    /// Works like `Reader::head`, but can use data that the sessions share, such as an index of titles.
     pub head: Box<HeadReader<'a>>,
-    /// Whether the session's path shows that it belongs to `cwd`.
+    /// Returns whether the session's path shows that it belongs to the working folder `cwd`.
     pub is_filed_under: fn(session: &Path, cwd: &Path) -> bool,
 }
 
@@ -118,7 +119,7 @@ impl<'a> Catalog<'a> {
         Self { sessions, head: Box::new(head), is_filed_under: |_, _| false }
     }
 
-    /// For sessions that are one file each, and need nothing else.
+    /// Creates a catalog of sessions that are one file each, and whose heads can be read from that file alone.
     pub fn of_files(sessions: Vec<Listed>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
         Self::new(sessions, move |session| reader.head(&Input::open(&session.path, job)?))
     }

@@ -1,32 +1,35 @@
-//! Fits imported messages to a context window. `fit` decides what goes; a note says what went and how large it was.
+//! Fits imported messages into a context window. `crate::fit` decides what to cut. This module makes the cuts, and
+//! leaves placeholders that say what was removed and how large it was.
 
 use super::copy::omitted_reply;
 use super::reader::Reader;
-use super::{ForCopy, Message, Omitted, Origin, Part};
+use super::{CopyOptions, Message, Omitted, Origin, Part};
 use crate::fit::{self, Cut, CutPriority, Piece};
 use crate::image::{self, ImageInfo, Payload, Tier};
 use crate::placeholder::{Placeholder, Subject};
 
-/// What a message's or a call's envelope costs.
+/// The estimated tokens for the structure around a message or a call, apart from its content.
 const ENVELOPE_TOKENS: u64 = 12;
 
-/// The fewest tokens that real text is charged for a byte. Some gateways report figures that cannot be true.
+/// The fewest tokens per byte that real text can cost. Some gateways report impossibly low counts, which are ignored.
 const LOWEST_RATE: f64 = 1.0 / 5.0;
 
 pub struct Fitting<'a> {
-    /// The window.
+    /// The size of the context window.
     pub tokens: u64,
-    /// What the API charged for the last request, if the same kind of model is to go on.
+    /// The token count that the API reported for the last request, if the same kind of model will continue the session.
     pub last_request: Option<u64>,
-    pub copy: Option<&'a ForCopy>,
-    /// The reader of the agent that wrote the conversation, if an agent did.
+    pub copy: Option<&'a CopyOptions>,
+    /// The reader of the agent that wrote the conversation. This is `None` for a host's messages.
     pub reader: Option<&'a dyn Reader>,
 }
 
 impl Fitting<'_> {
     pub fn apply(&self, messages: &mut Vec<Message>, omitted: &mut Omitted) {
-        let rate = self.last_request.and_then(|tokens| rate_of(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);
-        // In a copy, a prompt that loses its reply gets a placeholder, which is a message of its own.
+        let rate =
+            self.last_request.and_then(|tokens| tokens_per_byte(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);
+        // In a copy, a prompt whose reply is removed gets a placeholder reply, so reserve tokens for that extra
+        // message.
         let prompt_envelopes = if self.copy.is_some() { 3 } else { 1 };
         let pieces = pieces(messages, rate, prompt_envelopes);
         let overhead = fit::USUAL_OVERHEAD.min(self.tokens / 8);
@@ -38,7 +41,9 @@ impl Fitting<'_> {
         let (cuts, left) = fit::cuts(&pieces, fit::budget(self.tokens, overhead));
         tracing::debug!(window = self.tokens, size, left, "cutting an import to fit");
         let mut cuts = pieces.iter().zip(cuts);
-        let (mut kept, mut first_dropped, mut dropped_bytes) = (Vec::new(), None, 0);
+        let mut kept = Vec::new();
+        let mut first_dropped = None;
+        let mut dropped_bytes = 0;
         for mut message in std::mem::take(messages) {
             let is_dropped = cuts.next().is_some_and(|(_, cut)| cut == Cut::Round);
             for (part, (piece, cut)) in message.parts_mut().zip(&mut cuts) {
@@ -46,7 +51,7 @@ impl Fitting<'_> {
                 match cut {
                     Cut::Keep => {}
                     Cut::Round => dropped_bytes += part.size(),
-                    Cut::Placeholder | Cut::Clip(_) => self.stand_in(part, piece.priority, cut.kept_bytes(rate)),
+                    Cut::Placeholder | Cut::Clip(_) => self.shorten_part(part, piece.priority, cut.kept_bytes(rate)),
                 }
             }
             if is_dropped {
@@ -76,7 +81,8 @@ impl Fitting<'_> {
         Placeholder::cut(what, bytes, self.copy.and_then(|copy| copy.original.clone())).to_string()
     }
 
-    fn stand_in(&self, part: &mut Part, priority: CutPriority, kept_bytes: usize) {
+    /// Replaces a part with a placeholder, or with `kept_bytes` of its text around a placeholder.
+    fn shorten_part(&self, part: &mut Part, priority: CutPriority, kept_bytes: usize) {
         let bytes = part.size();
         match part {
             Part::Thinking(text) => text.clear(),
@@ -92,19 +98,21 @@ impl Fitting<'_> {
     }
 }
 
-/// Tokens a byte, given the `tokens` of the request that the last reply answered. That request also held what an
-/// import leaves out, so the rate is an upper bound, and is used only where it is below the usual one.
+/// Estimates the tokens per byte, given the `tokens` of the request that the last reply answered. That request also
+/// held content that an import leaves out, so the estimate is an upper bound. Returns `None` unless it is below the
+/// default rate.
 #[expect(clippy::cast_precision_loss, reason = "an estimate")]
-fn rate_of(messages: &mut [Message], tokens: u64) -> Option<f64> {
+fn tokens_per_byte(messages: &mut [Message], tokens: u64) -> Option<f64> {
     let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)))?;
     let parts = messages[..last_reply].iter_mut().flat_map(Message::parts_mut);
     let bytes: usize = parts.filter(|part| !matches!(part, Part::Image { .. })).map(|part| part.size()).sum();
     Some(tokens as f64 / bytes as f64).filter(|rate| (LOWEST_RATE..fit::TOKENS_PER_BYTE).contains(rate))
 }
 
-/// For each message its envelope, and then its parts.
+/// Describes the messages to `fit`. Each message gives one piece for its envelope, followed by one piece for each part.
 fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<Piece> {
-    let (mut pieces, mut round) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut round = 0;
     let mut questions = Vec::new();
     for message in messages {
         let first = pieces.len();
@@ -145,6 +153,7 @@ fn pieces(messages: &mut [Message], rate: f64, prompt_envelopes: usize) -> Vec<P
     pieces
 }
 
+/// Returns the call's id if `part` calls a tool that asks the user a question.
 fn question_id(part: &Part) -> Option<String> {
     let Part::Call { id, name, .. } = part else { return None };
     fit::QUESTION_TOOLS.contains(&name.as_str()).then(|| id.clone())

@@ -1,11 +1,11 @@
-//! Times, as milliseconds since the epoch.
+//! Parses the timestamps in sessions into milliseconds since the epoch.
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
 use crate::jsonl::Value;
 
-/// An ISO 8601 string, or a number of seconds or milliseconds.
+/// Parses an ISO 8601 string, or a number of seconds or milliseconds.
 pub fn parse(value: Value) -> Option<i64> {
     match value.bytes() {
         Some(text) => iso(str::from_utf8(&text).ok()?),
@@ -16,6 +16,7 @@ pub fn parse(value: Value) -> Option<i64> {
     }
 }
 
+/// Parses an ISO 8601 time. A time without an offset is read as UTC.
 pub fn iso(text: &str) -> Option<i64> {
     let in_utc = || Offset::UTC.to_timestamp(text.parse().ok()?).ok();
     text.parse::<Timestamp>().ok().or_else(in_utc).map(Timestamp::as_millisecond)

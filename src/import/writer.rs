@@ -1,4 +1,4 @@
-//! What an agent provides so that sessions can be written for it.
+//! Defines `Target` and `Writer`, which an agent implements so that conversations can be converted into its sessions.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,27 +13,27 @@ use crate::import::{Input, Message, Omitted};
 use crate::job::JobContext;
 
 pub struct Target {
-    /// In tokens: the smallest context window among the client's models.
+    /// The smallest context window among the client's models, in tokens.
     pub window: u64,
-    /// How many bytes of a tool's output the client with this home sends.
+    /// Returns how many bytes of a tool's output the client sends, given the client's home folder.
     pub longest_output: fn(&Path, &JobContext) -> usize,
     pub images: ImageLimits,
     pub new_id: fn() -> Uuid,
-    /// Whether a writer made this session, and no turn has been taken in it since.
+    /// Returns whether a conversion wrote this session and nobody has continued it since.
     pub is_unused_copy: fn(&Input) -> Result<bool>,
-    /// Reads what it needs from the agent's home folder.
+    /// Creates a writer, reading any settings that it needs from the agent's home folder.
     pub open: fn(&Destination, &JobContext) -> Result<Box<dyn Writer>>,
 }
 
-/// What the agent's API takes on every endpoint.
+/// The image limits that every endpoint of the agent's API accepts.
 #[derive(Clone, Copy)]
 pub struct ImageLimits {
     pub count: usize,
     pub base64: usize,
     pub side: u32,
-    /// In a request of more than 20 pictures.
+    /// The longest side allowed when a request has more than 20 images.
     pub crowded_side: u32,
-    /// Of a whole request, text included.
+    /// The largest size of a whole request, including its text.
     pub request_bytes: usize,
 }
 
@@ -43,20 +43,20 @@ pub struct NewSession {
     pub cwd: String,
     pub title: String,
     pub source_format: &'static str,
-    /// With no thinking, and no picture in a reply.
+    /// These messages contain no thinking, and no reply contains an image.
     pub messages: Vec<Message>,
 }
 
 impl NewSession {
-    /// When the message at `index` is dated, as JavaScript's `toISOString` gives it. Each is a millisecond after the
-    /// one before, since a client may take the newest for the last.
+    /// Returns the timestamp of the message at `index`, formatted like JavaScript's `toISOString`. Messages are a
+    /// millisecond apart, because a client may treat the newest timestamp as the end of the conversation.
     pub fn timestamp(&self, index: usize) -> String {
         let earlier = Duration::from_millis(self.messages.len().saturating_sub(index) as u64);
         format!("{:.3}", self.created - earlier)
     }
 }
 
-/// What a writer may need to choose the new session's path and provider.
+/// The details that a writer may need to choose the new session's path and provider.
 pub struct Destination<'a> {
     pub home: &'a Path,
     pub homes: &'a Homes,
@@ -64,34 +64,34 @@ pub struct Destination<'a> {
     pub id: Option<&'a str>,
     /// The provider that the caller named.
     pub provider: Option<&'a str>,
-    /// That of the source, if it is the same agent's session.
+    /// The provider of the source session, if the same agent wrote that session.
     pub source_provider: Option<&'a str>,
     pub source_path: Option<&'a Path>,
 }
 
 pub trait Writer {
-    /// Where the agent binds a session to a provider.
+    /// Returns the new session's provider, if the agent ties each session to one.
     fn provider(&self) -> Option<&str> {
         None
     }
 
-    /// Cuts any text that is longer than the API allows, and counts it. The notes name `original`.
+    /// Shortens any text that is longer than the API allows, and counts it. The placeholders name the path `original`.
     fn shorten(&self, _: &mut [Message], _original: Option<&str>, _: &mut Omitted) {}
 
-    /// The folders in which a session of any earlier conversion may lie.
+    /// Returns the folders in which earlier conversions may have written files.
     fn folders(&self, job: &JobContext) -> Vec<PathBuf>;
 
     fn path(&self, session: &NewSession) -> PathBuf;
 
     fn write(&self, session: &NewSession, out: &mut dyn Write) -> io::Result<()>;
 
-    /// Adds the session, once it is in place, to an index that the agent keeps.
+    /// Adds the session to the agent's index, if it keeps one. This is called after the session's file is in place.
     fn register(&self, _: &NewSession) -> Result<()> {
         Ok(())
     }
 }
 
-/// The JSON array of `elements`, which are JSON.
+/// Joins `elements`, each of which is already JSON, into a JSON array.
 pub fn array(elements: impl Iterator<Item = String>) -> String {
     format!("[{}]", elements.collect::<Vec<_>>().join(","))
 }

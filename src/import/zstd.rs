@@ -1,4 +1,4 @@
-//! Reads a compressed session.
+//! Decompresses sessions that are stored as zstd, with a limit on their size to guard against compression bombs.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -11,10 +11,11 @@ use crate::memory;
 
 pub const MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A compressed file may expand to `FREE_EXPANSION` plus this many times its size. Sessions shrink about tenfold.
-const MOST_EXPANSION: u64 = 200;
+const MAX_EXPANSION: u64 = 200;
 const FREE_EXPANSION: u64 = 256 << 20;
 
-/// Every frame of a zstd stream. Exactly one of `input` and `frame` holds the reader.
+/// Reads all the frames of a zstd stream in turn. The underlying reader is in `frame` while a frame is being decoded,
+/// and in `input` between frames.
 pub struct Decompressed<'a, R: BufRead> {
     input: Option<R>,
     frame: Option<StreamingDecoder<R, FrameDecoder>>,
@@ -25,7 +26,7 @@ pub struct Decompressed<'a, R: BufRead> {
 impl<'a, R: BufRead> Decompressed<'a, R> {
     /// `len` is the compressed size.
     pub fn new(input: R, len: u64, job: &'a JobContext) -> Self {
-        Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MOST_EXPANSION, job }
+        Self { input: Some(input), frame: None, allowance: FREE_EXPANSION + len * MAX_EXPANSION, job }
     }
 }
 
@@ -35,7 +36,7 @@ pub fn expand(source: Source) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     let mut text = Vec::new();
-    // The buffer doubles as it grows, so the room for that is claimed first.
+    // The buffer doubles as it grows, so the loop claims that memory from the budget before each read.
     let mut contents = Decompressed::new(BufReader::new(source.reader(0..source.len)), source.len, source.job);
     while (&mut contents).take(1 << 20).read_to_end(&mut text)? > 0 {
         memory::reserve(&mut text, 1 << 20);

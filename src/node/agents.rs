@@ -1,4 +1,5 @@
-//! The list of agents, and where their sessions lie. An `Agent` crosses the boundary as its name.
+//! Exposes the list of agents and their home folders to JavaScript. An `Agent` is passed in both directions as its
+//! name.
 
 use std::collections::HashMap;
 
@@ -30,18 +31,18 @@ impl FromNapiValue for Agent {
 pub struct AgentProfile {
     #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: Agent,
-    /// Its name for people.
+    /// The name that messages use, such as "Gemini CLI".
     pub title: &'static str,
-    /// The environment variables that say where its sessions lie.
+    /// The environment variables that decide where the agent keeps its sessions.
     pub variables: Vec<&'static str>,
     pub resume: Option<ResumeCommand>,
 }
 
 #[napi(object, object_from_js = false)]
 pub struct ResumeCommand {
-    /// The words before the session's id.
+    /// The program and the arguments that come before the session's id.
     pub command: Vec<&'static str>,
-    /// Points the client at another home than its usual one.
+    /// The environment variable that points the client at a different home folder.
     pub home_variable: &'static str,
     /// The client finds a session only from the folder that it ran in.
     pub needs_cwd: bool,

@@ -1,9 +1,9 @@
-//! Carrying side files back to a store.
+//! Exposes carry-back to JavaScript. Carry-back copies a session's files, other than its transcript, to a shared store.
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
+use super::Promise;
 use super::job::Job;
 use crate::artifacts;
 use crate::error::Result;
@@ -47,12 +47,7 @@ pub fn carry_back_sync(job: &Job, root: String, store_home: String) -> napi::Res
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<CarryReport>")]
-pub fn carry_back<'env>(
-    env: &'env Env,
-    job: &Job,
-    root: String,
-    store_home: String,
-) -> napi::Result<PromiseRaw<'env, CarryReport>> {
+pub fn carry_back<'env>(env: &'env Env, job: &Job, root: String, store_home: String) -> Promise<'env, CarryReport> {
     job.run(env, move |context| carry(&root, &store_home, context))
 }
 
@@ -65,19 +60,15 @@ pub struct SessionKey {
 
 #[napi(object, object_from_js = false)]
 pub struct MetadataFile {
-    /// It has a reason exactly when there is no text.
+    /// `artifact.reason` is set exactly when `text` is absent.
     pub artifact: Artifact,
-    /// A folder that cannot be read has none.
+    /// This is absent for a folder that cannot be read.
     pub key: Option<SessionKey>,
     pub text: Option<String>,
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<MetadataFile[]>")]
-pub fn metadata_files<'env>(
-    env: &'env Env,
-    job: &Job,
-    root: String,
-) -> napi::Result<PromiseRaw<'env, Vec<MetadataFile>>> {
+pub fn metadata_files<'env>(env: &'env Env, job: &Job, root: String) -> Promise<'env, Vec<MetadataFile>> {
     job.run(env, move |context| {
         let files = artifacts::metadata_files(root.as_ref(), context)?.into_iter().map(|file| {
             let key = file.key.map(|key| SessionKey {

@@ -1,4 +1,5 @@
-//! Packs imported messages so that JavaScript can take them over in short steps. js/import/batch.ts unpacks them.
+//! Packs imported messages into batches, so that JavaScript can build them in short steps. js/import/batch.ts unpacks
+//! them.
 //!
 //! `JSON.parse` would copy every character of text again on the main thread, and it makes objects more slowly than
 //! object literals do. So a batch's JSON is one flat list, mostly of numbers, from which JavaScript builds the objects:
@@ -7,7 +8,8 @@
 //! message   = origin content | ASSISTANT count part... | TOOL count result...
 //! result    = text(call id) content is_error
 //! content   = 0 text | count part...
-//! part      = TEXT text | THINKING text | IMAGE text(media type) text(data) | CALL text(id) text(name) count argument...
+//! part      = TEXT text | THINKING text | IMAGE text(media type) text(data)
+//!           | CALL text(id) text(name) count argument...
 //! argument  = "key" text | "key" [any other value]
 //! ```
 //!
@@ -24,19 +26,20 @@ use crate::import::{Message, Origin, Part, ToolResult};
 use crate::jsonl::{Parser, Value};
 use crate::memory;
 
-/// A batch is closed at this size, which takes the main thread a millisecond or two.
+/// A batch is closed at this size, which the main thread can unpack in a millisecond or two.
 const BATCH_BYTES: usize = 2 << 20;
-/// The first batches are smaller. JavaScript can start sooner, and V8 maps fresh pages for any string over 128 KiB.
+/// The first batches are smaller, so that JavaScript can start sooner. V8 also maps fresh pages for any string over 128
+/// KiB.
 const SMALL_BATCH_BYTES: usize = 112 << 10;
 const SMALL_BATCHES: usize = 32;
-/// The JSON costs JavaScript about this much more, byte for byte, than the text.
+/// A byte of JSON costs JavaScript about this many times as much as a byte of text.
 const JSON_WEIGHT: usize = 16;
-/// V8's limit, in characters.
+/// The longest string that V8 allows, in characters.
 const LONGEST_STRING: usize = (1 << 29) - 24;
-/// How long the main thread waits for a batch before it looks after the event loop again.
-const PATIENCE: Duration = Duration::from_millis(1);
+/// How long the main thread waits for a batch before it returns to the event loop.
+const BATCH_WAIT: Duration = Duration::from_millis(1);
 
-/// What kind of message or part comes next. js/import/batch.ts has the same numbers.
+/// Says what kind of message or part comes next. js/import/batch.ts has the same numbers.
 #[derive(Clone, Copy)]
 enum Tag {
     Human = 0,
@@ -51,18 +54,19 @@ enum Tag {
 }
 
 pub struct Batch {
-    /// All ASCII, which JavaScript takes over and parses fastest.
+    /// The JSON is pure ASCII, which JavaScript copies and parses fastest.
     pub json: String,
     pub ascii: Vec<u8>,
     pub wide: Vec<u16>,
 }
 
-/// `None` marks the end, so that a packer that has died is not taken for one that is done.
+/// Receives the batches from the packer. The packer sends `None` at the end, so that a crash is not mistaken for
+/// completion.
 pub struct Batches(Receiver<Result<Option<Batch>>>);
 
 impl Batches {
-    /// Also returns the work that packs them. On another thread, it packs later batches while JavaScript takes the
-    /// earlier ones. It does not panic.
+    /// Returns the receiver and a function that packs the messages. When that function runs on another thread, it packs
+    /// later batches while JavaScript unpacks the earlier ones. The function never panics.
     pub fn new(messages: Vec<Message>) -> (Self, impl FnOnce() + Send) {
         let (sender, receiver) = mpsc::channel();
         let pack = move || {
@@ -75,33 +79,34 @@ impl Batches {
                 }
                 Ok(None)
             };
-            // Nobody may be waiting any more.
+            // The send fails if the receiver has been dropped, and then nobody needs the result.
             let _ = sender.send(memory::guard(pack_all));
         };
         (Self(receiver), pack)
     }
 
-    /// An empty batch if the next one is not ready.
+    /// Returns the next batch, an empty batch if the next one is not ready yet, or `None` at the end.
     pub fn next(&self) -> Result<Option<Batch>> {
-        self.0.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
+        self.0.recv_timeout(BATCH_WAIT).unwrap_or_else(|error| match error {
             RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut empty(), 0))),
-            RecvTimeoutError::Disconnected => Err(Error::Internal("the messages broke off".to_owned())),
+            RecvTimeoutError::Disconnected => Err(Error::Internal("the stream of messages ended early".to_owned())),
         })
     }
 }
 
 impl Batch {
-    /// About what it comes to in JavaScript's memory.
+    /// Estimates how many bytes the batch needs in JavaScript's memory.
     fn weight(&self) -> usize {
         self.json.len() * JSON_WEIGHT + self.ascii.len() + self.wide.len() * 2
     }
 
-    /// The most that its strings and objects can take in JavaScript's heap. `[{},{}]` is the worst for its length.
-    pub fn most_heap_bytes(&self) -> usize {
+    /// Returns an upper bound on the batch's size in JavaScript's heap. The worst case for its length is JSON like
+    /// `[{},{}]`.
+    pub fn max_heap_bytes(&self) -> usize {
         self.weight() + self.json.len() * JSON_WEIGHT
     }
 
-    /// The engine aborts the process if it cannot have the memory for these strings.
+    /// Checks that V8 can allocate the batch's strings, because V8 aborts the process if it cannot.
     pub fn require_room(&self) -> Result<()> {
         if self.json.len().max(self.ascii.len()).max(self.wide.len()) > LONGEST_STRING {
             return Err(Error::OutOfMemory);
@@ -110,7 +115,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Each message is freed as it is packed.
+    /// Packs messages until the batch reaches `size`. Each message is freed as soon as it is packed.
     fn take(messages: &mut impl Iterator<Item = Message>, size: usize) -> Self {
         let json = String::with_capacity(size / JSON_WEIGHT) + "[";
         let mut batch = Self { json, ascii: Vec::with_capacity(size), wide: Vec::new() };
@@ -136,7 +141,7 @@ impl Batch {
         self.number(tag as usize)
     }
 
-    /// Any JSON. What is not ASCII is in a string, so it can be escaped.
+    /// Appends `json` with its non-ASCII characters escaped. This is safe because they can only occur inside strings.
     fn escaped(&mut self, mut json: &str) {
         loop {
             let (ascii, rest) = json.split_at(encoding_rs::Encoding::ascii_valid_up_to(json.as_bytes()));
@@ -150,7 +155,7 @@ impl Batch {
         }
     }
 
-    /// `text` is UTF-8.
+    /// Appends UTF-8 `text` to `ascii` or `wide`, and its length to the JSON.
     fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         let text = text.as_ref();
         if text.is_ascii() {
@@ -181,7 +186,7 @@ impl Batch {
         };
     }
 
-    /// A string, unless it holds a picture.
+    /// Appends content as a single string, or as a list of parts if it holds more than one text.
     fn content(&mut self, parts: &[Part], parser: &mut Parser) -> &mut Self {
         match parts {
             [] => self.number(0).text(""),

@@ -1,13 +1,13 @@
-//! Converting a session, creating one from a host's messages, and exporting a reply as Markdown.
+//! Exposes three functions to JavaScript: converting a session, creating one from a host's messages, and sanitising a
+//! reply for export as Markdown.
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::agents::Folders;
 use super::import::{Dropped, History, Omitted, SessionSource};
 use super::job::Job;
-use super::path_text;
+use super::{Promise, path_text};
 use crate::agents::Agent;
 use crate::import::Input;
 use crate::sessions::convert::{self, Conversion, Converted};
@@ -73,24 +73,20 @@ pub fn convert_session<'env>(
     job: &Job,
     source: SessionSource,
     options: ConvertOptions,
-) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
+) -> Promise<'env, ConvertedSession> {
     job.run(env, move |context| convert::convert(&source.open(context)?, &options.into()).map(ConvertedSession::from))
 }
 
-/// The job's text holds one message on each line.
+/// Creates a session from the job's text, which holds one message on each line.
 #[napi(catch_unwind, ts_return_type = "Promise<ConvertedSession>")]
-pub fn create_session<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: ConvertOptions,
-) -> napi::Result<PromiseRaw<'env, ConvertedSession>> {
+pub fn create_session<'env>(env: &'env Env, job: &mut Job, options: ConvertOptions) -> Promise<'env, ConvertedSession> {
     let text = job.take_text();
     job.run(env, move |context| {
         convert::create(&Input::text(&text, context), &options.into()).map(ConvertedSession::from)
     })
 }
 
-/// Returns `null` if the text can only be shown safely as code.
+/// Sanitises Markdown for an export. Returns `null` if the text can only be shown safely as code.
 #[napi(catch_unwind)]
 pub fn sanitize_markdown(text: String) -> Option<String> {
     crate::markdown::sanitize(&text)

@@ -1,16 +1,15 @@
-//! Finding sessions on disk.
+//! Exposes the functions that find sessions on disk, by path, by id or by working folder, to JavaScript.
 
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::agents::Folders;
 use super::job::Job;
 use super::list::ListedSession;
-use super::{number, path_text};
+use super::{Promise, number, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
@@ -20,9 +19,7 @@ use crate::sessions::find::{self, Scope};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::{self, Backends};
 
-pub type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
-
-/// Whose homes to look in, and where those are.
+/// Says which agents' sessions to search, and where their homes are.
 #[napi(object, object_to_js = false)]
 pub struct Search {
     #[napi(ts_type = "import('../index.js').AgentFormat[]")]
@@ -74,7 +71,8 @@ fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
         return Ok(None);
     };
     let age = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    let (modified_at, bytes) = (number(age.as_millis() as u64), number(metadata.len()));
+    let modified_at = number(age.as_millis() as u64);
+    let bytes = number(metadata.len());
     Ok(Some(SessionFile { session: session.into(), modified_at, bytes }))
 }
 
@@ -94,7 +92,7 @@ fn files_in(scope: Scope, context: &JobContext) -> Result<Vec<SessionFile>> {
     Ok(files)
 }
 
-/// The sessions that can be repaired, none of them opened.
+/// Lists the sessions that can be repaired, without opening them.
 #[napi(catch_unwind, ts_return_type = "Promise<SessionFile[]>")]
 pub fn session_files<'env>(env: &'env Env, job: &Job, search: Search) -> Promise<'env, Vec<SessionFile>> {
     job.run(env, move |context| search.run(|scope| files_in(scope, context)))
@@ -106,7 +104,7 @@ pub struct Found {
     pub cwd: Option<String>,
 }
 
-/// `id` says which session, where the file holds many.
+/// Returns the session in the file at `path`. `id` selects one if the file holds many.
 #[napi(catch_unwind, ts_return_type = "Promise<Found>")]
 pub fn session_at<'env>(
     env: &'env Env,
@@ -139,11 +137,11 @@ pub enum FolderPick {
 pub struct FolderQuery {
     pub cwd: String,
     pub pick: FolderPick,
-    /// A folder that has no session stands for the nearest one above it that has.
+    /// If the folder has no session, use the nearest parent folder that has one.
     pub may_climb: bool,
 }
 
-/// Returns the chosen session first. The pick `stuck` adds the folder's other sessions that need repair.
+/// Returns the chosen session first. With the pick `stuck`, the folder's other sessions that need repair follow it.
 #[napi(catch_unwind, ts_return_type = "Promise<[ListedSession, ...ListedSession[]]>")]
 pub fn sessions_of_folder<'env>(
     env: &'env Env,
@@ -164,13 +162,13 @@ pub fn sessions_of_folder<'env>(
     })
 }
 
-/// Whether two absolute paths are spellings of one folder on this system.
+/// Returns whether two absolute paths name the same folder on this system.
 #[napi(catch_unwind)]
 pub fn is_same_folder(first: String, second: String) -> bool {
     fs::is_same_folder(first.as_ref(), second.as_ref())
 }
 
-/// The agent's home that holds the transcript at the absolute `path`, if one does.
+/// Returns the agent's home folder that contains the transcript at the absolute `path`, if there is one.
 #[napi(catch_unwind)]
 pub fn home_around(
     #[napi(ts_arg_type = "import('../index.js').AgentFormat")] agent: Agent,

@@ -1,26 +1,25 @@
-//! Detecting and importing agents' sessions.
+//! Exposes format detection and import to JavaScript. An import's messages are handed over in batches; see `batch`.
 
-use napi::bindgen_prelude::PromiseRaw;
 use napi::{Env, JsString};
 use napi_derive::napi;
 
 use super::batch::{Batch, Batches};
 use super::job::Job;
-use super::number;
+use super::{Promise, number};
 use crate::agents::{Agent, Choice, Undetected, detect};
 use crate::error::Result;
 use crate::import::{self, Input};
 use crate::job::JobContext;
 use crate::parallel::WorkerSet;
 
-/// Fewer messages are packed sooner than a helper wakes.
+/// Packing fewer messages than this is faster than waking a helper thread.
 const MESSAGES_PER_THREAD: usize = 32;
 
 #[napi(object, object_from_js = false)]
 pub struct Detection {
     #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: Option<Agent>,
-    /// The text ended first, so more of it could still tell.
+    /// The text ended before the format was clear, so more text could still identify it.
     pub is_undecided: bool,
 }
 
@@ -38,7 +37,7 @@ pub fn detect_text_sync(job: &mut Job) -> napi::Result<Detection> {
 #[napi(object, object_to_js = false)]
 pub struct SessionSource {
     pub path: String,
-    /// Which session, where the file holds many.
+    /// Selects one session in a file that holds many.
     pub session_id: Option<String>,
 }
 
@@ -67,10 +66,10 @@ impl From<History> for import::History {
 
 #[napi(object, object_to_js = false)]
 pub struct ImportOptions {
-    /// Detected when absent.
+    /// If this is absent, the format is detected.
     #[napi(ts_type = "import('../index.js').AgentFormat")]
     pub format: Option<Agent>,
-    /// Those that a detected format must be among.
+    /// A detected format must be one of these.
     #[napi(ts_type = "import('../index.js').AgentFormat[]")]
     pub formats: Vec<Agent>,
     pub history: History,
@@ -98,7 +97,7 @@ pub struct Omitted {
     pub shortened: Option<u32>,
 }
 
-/// A count of zero is absent.
+/// Returns `None` for a count of zero, so that JavaScript omits the field.
 fn if_any(count: usize) -> Option<u32> {
     if count > 0 { Some(count as u32) } else { None }
 }
@@ -171,7 +170,8 @@ impl Import {
         self.imported.title.take()
     }
 
-    /// Waits a moment for the next part of the messages, and says how many bytes it may take in JavaScript's heap.
+    /// Waits briefly for the next batch, and returns the most bytes that it can need in JavaScript's heap. Returns
+    /// `null` after the last batch.
     #[napi(catch_unwind)]
     pub fn weigh_batch(&mut self, job: &Job) -> napi::Result<Option<f64>> {
         self.waiting = job.run_here(|_| {
@@ -181,10 +181,10 @@ impl Import {
             }
             Ok(batch)
         })?;
-        Ok(self.waiting.as_ref().map(|batch| number(batch.most_heap_bytes() as u64)))
+        Ok(self.waiting.as_ref().map(|batch| number(batch.max_heap_bytes() as u64)))
     }
 
-    /// The part that was weighed: its JSON, its ASCII text and its other text.
+    /// Returns the batch that `weighBatch` measured, as its JSON, its ASCII text and its other text.
     #[napi(catch_unwind, ts_return_type = "[json: string, ascii: string, wide: string]")]
     pub fn take_batch<'env>(&mut self, env: &'env Env) -> napi::Result<Vec<JsString<'env>>> {
         let batch = self.waiting.take().ok_or_else(|| napi::Error::from_reason("no batch was weighed"))?;
@@ -208,8 +208,8 @@ fn read(input: &Input, options: ImportOptions) -> Result<(Agent, import::Importe
     Ok((agent, import::import(agent.reader(), input, &options)?))
 }
 
-/// The import as JavaScript gets it, and the work that fills its batches.
-fn handed_over((agent, mut imported): (Agent, import::Imported)) -> (Import, impl FnOnce() + Send) {
+/// Returns the import object for JavaScript, and the function that packs its batches.
+fn into_batches((agent, mut imported): (Agent, import::Imported)) -> (Import, impl FnOnce() + Send) {
     let (batches, pack) = Batches::new(std::mem::take(&mut imported.messages));
     (Import { agent, imported, batches, waiting: None }, pack)
 }
@@ -220,18 +220,14 @@ pub fn import_file<'env>(
     job: &Job,
     source: SessionSource,
     options: ImportOptions,
-) -> napi::Result<PromiseRaw<'env, Import>> {
-    job.run_and_go_on(env, move |context| read(&source.open(context)?, options).map(handed_over))
+) -> Promise<'env, Import> {
+    job.run_with_follow_up(env, move |context| read(&source.open(context)?, options).map(into_batches))
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Import>")]
-pub fn import_text<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: ImportOptions,
-) -> napi::Result<PromiseRaw<'env, Import>> {
+pub fn import_text<'env>(env: &'env Env, job: &mut Job, options: ImportOptions) -> Promise<'env, Import> {
     let text = job.take_text();
-    job.run_and_go_on(env, move |context| read(&Input::text(&text, context), options).map(handed_over))
+    job.run_with_follow_up(env, move |context| read(&Input::text(&text, context), options).map(into_batches))
 }
 
 #[napi(catch_unwind)]
@@ -241,7 +237,7 @@ pub fn import_text_sync(job: &mut Job, options: ImportOptions) -> napi::Result<I
         let (agent, imported) = read(&Input::text(&text, context), options)?;
         drop(text);
         let workers = WorkerSet::for_parts((imported.messages.len() / MESSAGES_PER_THREAD).min(2));
-        let (import, pack) = handed_over((agent, imported));
+        let (import, pack) = into_batches((agent, imported));
         workers.hand_off(pack);
         Ok(import)
     })

@@ -1,9 +1,10 @@
-//! Repairs what a host holds in memory, which it has written to the job one JSON line for each entry.
+//! Repairs store entries or request messages that a host holds in memory. JavaScript first writes them to the job, as
+//! one JSON line each.
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
+use super::Promise;
 use super::job::Job;
 use super::repair::{Finding, Remaining, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
@@ -13,19 +14,20 @@ use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
 use crate::repair::{self, Mode, Options, Plan, RepairContext, Transcript};
 
-/// So many values, or so much JSON, take JavaScript's thread about a millisecond.
+/// JavaScript's thread takes about a millisecond to process this many values, or this much JSON.
 const BATCH_COUNT: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
 
 #[napi(object, object_from_js = false)]
 pub struct RepairedLine {
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: u32,
-    /// Absent where the entry is removed.
+    /// This is absent if the repair removes the entry.
     pub json: Option<String>,
 }
 
-/// Hands its lists over in batches, since there can be one item for each of a store's entries.
+/// The result of a repair. JavaScript reads its lists in batches, because they can have an item for every entry of a
+/// store.
 #[napi]
 pub struct Repaired {
     lines: std::vec::IntoIter<(u32, Option<String>)>,
@@ -38,10 +40,11 @@ pub struct Repaired {
 
 #[napi]
 impl Repaired {
-    /// Empty once there are no more.
+    /// Returns the next batch of changed lines, or an empty list when there are no more.
     #[napi(catch_unwind)]
     pub fn next_lines(&mut self) -> Vec<RepairedLine> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while batch.len() < BATCH_COUNT && bytes < BATCH_BYTES {
             let Some((line, json)) = self.lines.next() else { break };
             bytes += json.as_ref().map_or(0, String::len);
@@ -50,7 +53,7 @@ impl Repaired {
         batch
     }
 
-    /// Empty once there are no more.
+    /// Returns the next batch of findings, or an empty list when there are no more.
     #[napi(catch_unwind)]
     pub fn next_findings(&mut self) -> Vec<Finding> {
         self.findings.by_ref().take(BATCH_COUNT).map(Finding::from).collect()
@@ -89,7 +92,8 @@ fn is_healthy<T: Transcript>(
 ) -> Result<bool> {
     let source = Source::memory(text, context);
     let draft = Draft::new(vec![source], false);
-    // The text is only a sketch, so a fix can fail on it. The caller then heals the whole text.
+    // The text is only a sketch of the host's data, so a fix can fail on it. That counts as unhealthy, and the caller
+    // then repairs the full text.
     let plan = repair::plan(survey(source)?, draft, RepairContext::in_memory(options));
     Ok(plan.is_ok_and(|Plan { report, .. }| report.findings.is_empty() && report.remaining.is_none()))
 }
@@ -98,12 +102,8 @@ fn survey_store(source: Source) -> Result<ClaudeTranscript> {
     ClaudeTranscript::survey(source, Mode::Store)
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
-pub fn repair_entries<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, Repaired>> {
+#[napi(catch_unwind, ts_return_type = "Promise<Repaired>")]
+pub fn repair_entries<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, Repaired> {
     let text = job.take_text();
     job.run(env, move |context| {
         let store = survey_store(Source::memory(&text, context))?;
@@ -113,21 +113,13 @@ pub fn repair_entries<'env>(
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
-pub fn are_entries_healthy<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, bool>> {
+pub fn are_entries_healthy<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, bool> {
     let text = job.take_text();
     job.run(env, move |context| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), context))
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<Healed>")]
-pub fn repair_messages<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, Repaired>> {
+#[napi(catch_unwind, ts_return_type = "Promise<Repaired>")]
+pub fn repair_messages<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, Repaired> {
     let text = job.take_text();
     job.run(env, move |context| {
         in_memory(
@@ -141,11 +133,7 @@ pub fn repair_messages<'env>(
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
-pub fn are_messages_healthy<'env>(
-    env: &'env Env,
-    job: &mut Job,
-    options: RuleOptions,
-) -> napi::Result<PromiseRaw<'env, bool>> {
+pub fn are_messages_healthy<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, bool> {
     let text = job.take_text();
     job.run(env, move |context| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), context))
 }

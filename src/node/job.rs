@@ -1,4 +1,5 @@
-//! One call from JavaScript: its text going in, its warnings and its failure coming out, and the means to stop it.
+//! Defines `Job`, which represents one call from JavaScript. A job holds the call's input text and its warnings, turns
+//! its failure into a JavaScript error, and lets the caller abort it.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tracing::Span;
 
 use super::task::Task;
 use super::text::Text;
-use super::{log, runtime};
+use super::{Promise, log, runtime};
 use crate::error::{Error, Result};
 use crate::job::JobContext;
 use crate::memory;
@@ -33,8 +34,9 @@ impl From<&Error> for JobError {
     }
 }
 
-/// A JavaScript error with `error`'s code. By its name js/call.ts tells it from what a host's own code has thrown.
-fn thrown(env: Env, error: &Error) -> napi::Error {
+/// Creates a JavaScript error with `error`'s code. js/call.ts uses the name `AddonError` to tell it from errors that a
+/// host's own code throws.
+fn to_js_error(env: Env, error: &Error) -> napi::Error {
     let create = || {
         let mut object = env.create_error(napi::Error::from_reason(error.to_string()))?;
         object.set("name", "AddonError")?;
@@ -47,17 +49,18 @@ fn thrown(env: Env, error: &Error) -> napi::Error {
     create().unwrap_or_else(|failure| failure)
 }
 
-/// Runs once, as the package loads. Node already knows the memory limit of the container that it runs in.
+/// Runs once, when the package loads. JavaScript passes the memory limit, because Node already knows the limit of its
+/// container.
 #[napi(catch_unwind)]
 pub fn initialize(physical_memory: i64) {
-    // Node unloads an addon with the last worker that has loaded it, and our threads outlive that worker.
+    // Node would unload the addon when the last worker that loaded it exits, but our threads outlive that worker.
     napi::bindgen_prelude::retain_current_module_for_unload_safety();
     memory::PHYSICAL_LIMIT.store(physical_memory.unsigned_abs() as usize, Ordering::SeqCst);
 }
 
-/// What JavaScript's thread runs to settle a promise.
+/// Returns the callback that JavaScript's thread runs to settle a promise.
 fn settlement<T>(outcome: Result<T>) -> impl FnOnce(Env) -> napi::Result<T> {
-    move |env| outcome.map_err(|error| thrown(env, &error))
+    move |env| outcome.map_err(|error| to_js_error(env, &error))
 }
 
 #[napi]
@@ -78,11 +81,12 @@ impl Job {
         Self { env, context: Arc::default(), timeout: DEFAULT_TIMEOUT, text: Text::default(), task: Cell::new(None) }
     }
 
-    /// Adds a slice of the text that the job is about. `total` is the length of the whole text, or a guess at it.
+    /// Appends a slice to the job's input text. `total` is the length of the whole text, or an estimate of it.
     #[napi(catch_unwind)]
     pub fn write(&mut self, slice: JsString, total: u32) -> napi::Result<()> {
-        // What napi returns ends in a NUL of its own.
-        let (units, len) = (slice.into_utf16()?, slice.utf16_len()?);
+        // napi appends a NUL to the string, so the real length is read separately.
+        let units = slice.into_utf16()?;
+        let len = slice.utf16_len()?;
         let mut text = std::mem::take(&mut self.text);
         self.text = self.run_here(|_| {
             text.push(&units.as_slice()[..len], total as usize);
@@ -91,7 +95,7 @@ impl Job {
         Ok(())
     }
 
-    /// Work that is started after this fails once it has gone so long without progress.
+    /// Sets how long later work may go without progress before it fails.
     #[napi(catch_unwind)]
     pub fn set_timeout(&mut self, milliseconds: u32) {
         self.timeout = Duration::from_millis(milliseconds.into());
@@ -113,7 +117,7 @@ impl Job {
 }
 
 impl Job {
-    /// What has been written to the job, as UTF-8.
+    /// Returns the text that has been written to the job, as UTF-8, and clears it.
     pub fn take_text(&mut self) -> Vec<u8> {
         self.text.take()
     }
@@ -123,7 +127,7 @@ impl Job {
         let _entered = log::span_for(&work).entered();
         memory::guard(|| work(&self.context)).map_err(|error| {
             tracing::debug!(code = error.code(), "failed");
-            thrown(self.env, &error)
+            to_js_error(self.env, &error)
         })
     }
 
@@ -132,16 +136,17 @@ impl Job {
         &self,
         env: &'env Env,
         work: impl FnOnce(&JobContext) -> Result<T> + Send + 'static,
-    ) -> napi::Result<PromiseRaw<'env, T>> {
+    ) -> Promise<'env, T> {
         self.submit(env, log::span_for(&work), |context| Ok((work(context)?, || {})))
     }
 
-    /// Like `run`, for work that also returns what its thread is to do after answering. That must not panic.
-    pub fn run_and_go_on<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
+    /// Works like `run`, but `work` also returns a function, which the same thread runs after resolving the promise.
+    /// That function must not panic.
+    pub fn run_with_follow_up<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
         &self,
         env: &'env Env,
         work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
-    ) -> napi::Result<PromiseRaw<'env, T>> {
+    ) -> Promise<'env, T> {
         self.submit(env, log::span_for(&work), work)
     }
 
@@ -150,7 +155,7 @@ impl Job {
         env: &'env Env,
         span: Span,
         work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
-    ) -> napi::Result<PromiseRaw<'env, T>> {
+    ) -> Promise<'env, T> {
         let (to_resolve, promise) = env.create_deferred()?;
         let to_reject = to_resolve.clone();
         let reject = Box::new(move |error| to_reject.resolve(settlement(Err(error))));
@@ -178,7 +183,7 @@ impl Job {
     }
 }
 
-/// JavaScript holds a job until it settles, so this stops only the work of a worker thread that is terminated.
+/// JavaScript holds a job until its promise settles, so this only stops work when a worker thread is terminated.
 impl Drop for Job {
     fn drop(&mut self) {
         self.context.give_up();

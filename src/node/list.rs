@@ -1,12 +1,11 @@
-//! Listing agents' sessions.
+//! Exposes the list of all agents' sessions to JavaScript.
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::agents::Folders;
 use super::job::Job;
-use super::{number, path_text};
+use super::{Promise, number, path_text};
 use crate::agents::Agent;
 use crate::sessions::list;
 
@@ -51,11 +50,7 @@ impl From<list::Row> for ListedSession {
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<ListedSession[]>")]
-pub fn list_sessions<'env>(
-    env: &'env Env,
-    job: &Job,
-    options: ListOptions,
-) -> napi::Result<PromiseRaw<'env, Vec<ListedSession>>> {
+pub fn list_sessions<'env>(env: &'env Env, job: &Job, options: ListOptions) -> Promise<'env, Vec<ListedSession>> {
     let query = list::Query {
         searches_turns: false,
         agents: options.formats,

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tracing::Span;
 use tracing::level_filters::LevelFilter;
 
-/// The addon has a copy of `tracing` and of the standard library to itself, so what is set here touches no other.
+/// Installs the panic hook and the log subscriber, once. The addon has its own copy of `tracing` and of the standard
+/// library, so these global settings do not affect other addons.
 pub fn start() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
@@ -16,19 +17,19 @@ pub fn start() {
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!(at = panic.location().map(tracing::field::display), "panicked");
         }));
-        let level = level_of(&std::env::var("THREADMEND_LOG").unwrap_or_default());
+        let level = parse_level(&std::env::var("THREADMEND_LOG").unwrap_or_default());
         if level == LevelFilter::OFF {
             return;
         }
-        // Its own report of a failed write would panic on a closed pipe.
+        // The subscriber's own report of a failed write would panic if standard error is a closed pipe.
         let format = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-        // One that is set for a scope would miss the events of other threads.
+        // The subscriber must be global, because a scoped one would miss the events of other threads.
         tracing::subscriber::set_global_default(format.with_max_level(level).finish()).expect("it is set only here");
     });
 }
 
-/// Whatever names no level, such as `1` or `true`, asks for the choices.
-fn level_of(setting: &str) -> LevelFilter {
+/// Parses `THREADMEND_LOG`. A value that names no level, such as `1` or `true`, selects the debug level.
+fn parse_level(setting: &str) -> LevelFilter {
     match setting {
         "" | "false" => LevelFilter::OFF,
         "1" => LevelFilter::DEBUG,
@@ -36,14 +37,15 @@ fn level_of(setting: &str) -> LevelFilter {
     }
 }
 
-/// The span of one call. `id` tells apart calls that run at once.
+/// Returns the span for one call. Its `id` distinguishes calls that run at the same time.
 pub fn span_for<Work>(_work: &Work) -> Span {
     static CALLS: AtomicU64 = AtomicU64::new(1);
-    tracing::error_span!("call", operation = %operation_of::<Work>(), id = CALLS.fetch_add(1, Relaxed))
+    tracing::error_span!("call", operation = %operation_name::<Work>(), id = CALLS.fetch_add(1, Relaxed))
 }
 
-/// A closure's type is named after the function that it is written in, such as `node::in_memory::repair_entries::{{closure}}`.
-fn operation_of<Work>() -> &'static str {
+/// Returns the name of the function that defines the closure `Work`. A closure's type name includes it, as in
+/// `node::in_memory::repair_entries::{{closure}}`.
+fn operation_name<Work>() -> &'static str {
     let path = std::any::type_name::<Work>().trim_end_matches("::{{closure}}");
     path.rsplit_once("::").map_or(path, |(_, function)| function)
 }

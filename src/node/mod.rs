@@ -1,9 +1,14 @@
-//! The boundary to JavaScript, and the only place that names napi. It converts, and decides nothing.
+//! Connects the crate to JavaScript. This is the only module that uses napi. It converts arguments and results, and
+//! leaves all decisions to the rest of the crate.
 //!
-//! Each operation is one function with typed options. Their types are generated into js/binding.d.ts, which tsc
-//! holds js/ to. A flag is never optional here, so that a misspelt one is an error and not a default.
+//! Each operation is one function with typed options. The types are generated into js/binding.d.ts, and tsc checks js/
+//! against them. Flags are never optional here, so a misspelt flag is an error instead of a silent default.
+//!
+//! A call creates a `job`, which runs its work as a `task` on the private `runtime`. `text` and `batch` move large data
+//! in and out, and `log` prints traces. Each remaining module exposes one group of operations.
 
-// It is tested from JavaScript. And a test build, run beside the library's, would garble the file of generated types.
+// This module is tested from JavaScript. It is left out of test builds, because a test build that runs beside the
+// library's build would corrupt the file of generated types.
 #![cfg(not(test))]
 #![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
 
@@ -28,11 +33,15 @@ mod undo;
 
 use std::path::Path;
 
+use napi::bindgen_prelude::PromiseRaw;
+
+type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
+
 fn path_text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// A count as JavaScript holds it.
+/// Converts a count to a JavaScript number.
 #[expect(clippy::cast_precision_loss, reason = "no count or size comes near 2^53")]
 fn number(count: u64) -> f64 {
     count as f64

@@ -1,4 +1,4 @@
-//! The rules' options and findings, as JavaScript has them.
+//! Converts the rules' options and findings between their JavaScript and Rust forms.
 
 use napi_derive::napi;
 
@@ -29,12 +29,12 @@ pub enum ErrorOrigin {
 #[napi(object, object_to_js = false)]
 pub struct RuleOptions {
     pub limits: Limits,
-    /// `checkRuleNames` has passed them.
+    /// The names of the rules to skip. JavaScript has already validated them with `checkRuleNames`.
     pub skip: Vec<String>,
     /// The API's error as the host caught it.
     pub error: Option<String>,
     pub error_origin: ErrorOrigin,
-    /// Replaces a picture that is too large to decode, instead of refusing the repair.
+    /// Replaces an image that is too large to decode with a placeholder, instead of failing the repair.
     pub stubs_huge_images: bool,
     pub last_resort: bool,
 }
@@ -85,7 +85,7 @@ impl From<repair::Reported> for Finding {
     }
 }
 
-/// An error that may still stand in the way after a repair.
+/// An API error that may still block the session after a repair.
 #[napi(object, object_from_js = false)]
 pub struct Remaining {
     pub line: Option<u32>,
@@ -113,7 +113,7 @@ impl From<repair::Remaining> for Remaining {
     }
 }
 
-/// Throws unless each is a rule's name.
+/// Throws if any of `names` is not the name of a rule.
 #[napi(catch_unwind)]
 pub fn check_rule_names(job: &Job, names: Vec<String>) -> napi::Result<()> {
     job.run_here(|_| names.iter().try_for_each(|name| name.parse::<RuleName>().map(drop)))

@@ -1,4 +1,4 @@
-//! Putting sessions into the picker of a folder.
+//! Exposes reveal to JavaScript. A reveal makes Claude Code sessions appear in the session picker of a working folder.
 
 use std::path::PathBuf;
 
@@ -6,10 +6,10 @@ use napi::Env;
 use napi_derive::napi;
 
 use super::agents::Folders;
-use super::find::{Promise, Search, Session};
+use super::find::{Search, Session};
 use super::job::Job;
-use super::path_text;
 use super::sessions::Notice;
+use super::{Promise, path_text};
 use crate::agents::Agent;
 use crate::agents::backend::Links;
 use crate::agents::claude::reveal::{self, Revealer};
@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 use crate::sessions::Backends;
 use crate::sessions::find::Scope;
 
-const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker goes by the folder that a file lies in");
+const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker depends on the folder that holds a file");
 
-/// The home in which a whole project is revealed.
+/// Returns Claude Code's home, in which a whole project is revealed. Fails if the search excludes Claude Code.
 pub fn claude_home(scope: Scope) -> Result<PathBuf> {
     if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.home(Agent::Claude)) } else { Err(NO_PICKER) }
 }
@@ -41,7 +41,7 @@ impl From<RevealOptions> for reveal::Request {
 pub struct Revealed {
     pub session: Session,
     pub cwd: String,
-    /// It had to be moved or edited, or in a dry run would have to.
+    /// The session had to be moved or edited. In a dry run, this means that it would have to be.
     pub is_needed: bool,
     pub notices: Vec<Notice>,
 }
@@ -82,7 +82,7 @@ pub struct Left {
 #[napi(object, object_from_js = false)]
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
-    /// How many files that belong to no single session came along.
+    /// How many files were moved that belong to the project and not to one session.
     pub shared: u32,
     pub left: Vec<Left>,
 }

@@ -1,4 +1,4 @@
-//! Checking and repairing sessions on disk.
+//! Exposes the functions that check and repair sessions on disk to JavaScript.
 
 use std::path::PathBuf;
 
@@ -6,15 +6,15 @@ use napi::Env;
 use napi_derive::napi;
 
 use super::agents::Folders;
-use super::find::{Promise, Search, Session};
+use super::find::{Search, Session};
 use super::job::{Job, JobError};
-use super::path_text;
 use super::repair::{Finding, Remaining, RuleOptions};
+use super::{Promise, path_text};
 use crate::agents::backend::{Description, Links};
 use crate::agents::notice;
 use crate::api_error::Cause;
 use crate::repair::{self, Mode, State};
-use crate::sessions::{self, Backends, Settings, Wanted};
+use crate::sessions::{self, Backends, Settings, SurveyQuery};
 
 #[napi(object, object_to_js = false)]
 pub struct RepairOptions {
@@ -112,11 +112,11 @@ pub struct Diagnosis {
 pub struct SessionReport {
     pub session: Session,
     pub diagnosis: Diagnosis,
-    /// An earlier repair has dealt with the last error.
+    /// An earlier repair has handled the last error.
     pub is_error_handled: bool,
     /// The last error is an outage, a rate limit or a problem with the account.
     pub is_outage: bool,
-    /// The last error is a rejection that may be about the history.
+    /// The last error is a rejected request, and the cause may be in the history.
     pub is_rejection: bool,
     pub configured_model: Option<String>,
     pub configured_provider: Option<String>,
@@ -156,7 +156,7 @@ impl From<sessions::SessionReport> for SessionReport {
     }
 }
 
-/// The scrub's contract knows only Claude Code's transcripts.
+/// Scrubs a transcript. The scrub supports only Claude Code.
 #[napi(catch_unwind, ts_return_type = "Promise<FileReport[]>")]
 pub fn scrub_file<'env>(
     env: &'env Env,
@@ -170,7 +170,7 @@ pub fn scrub_file<'env>(
     })
 }
 
-/// The file's report, and then those of the files that it inherits from.
+/// Repairs a transcript. Returns its report, followed by the reports of the files that it inherits from.
 #[napi(catch_unwind, ts_return_type = "Promise<FileReport[]>")]
 pub fn repair_file<'env>(
     env: &'env Env,
@@ -184,7 +184,8 @@ pub fn repair_file<'env>(
     })
 }
 
-/// `subagents` spares it the listing, where `survey_sessions` has just found them.
+/// Repairs a session and its subagents. Pass `subagents` to avoid listing them again if `surveySessions` has just found
+/// them.
 #[napi(catch_unwind, ts_return_type = "Promise<SessionReport>")]
 pub fn repair_session<'env>(
     env: &'env Env,
@@ -201,7 +202,8 @@ pub fn repair_session<'env>(
     })
 }
 
-/// Whether the transcript has a reply after its first `len` bytes, which shows that the API has accepted a request.
+/// Returns whether the transcript has a reply after its first `len` bytes, which shows that the API has accepted a
+/// request.
 #[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
 pub fn has_reply_after<'env>(
     env: &'env Env,
@@ -219,11 +221,11 @@ pub fn has_reply_after<'env>(
 #[napi(object, object_to_js = false)]
 pub struct SurveyOptions {
     pub rules: RuleOptions,
-    /// Only the sessions of this working folder.
+    /// Checks only the sessions of this working folder.
     pub cwd: Option<String>,
-    /// Without this, a healthy session is only counted, unless it is hidden.
+    /// Includes healthy sessions in the reports. Otherwise they are only counted, unless they have a notice.
     pub has_healthy: bool,
-    /// Clears what killed rewrites have left, as a repair would.
+    /// Cleans up after killed rewrites, as a repair would.
     pub tidies: bool,
 }
 
@@ -231,13 +233,13 @@ pub struct SurveyOptions {
 pub struct Survey {
     pub count: u32,
     pub reports: Vec<SessionReport>,
-    /// Why some sessions may be missing.
+    /// Errors during the listing, which may have hidden some sessions.
     pub failures: Vec<JobError>,
-    /// The homes that were looked in.
+    /// The home folders that were searched.
     pub places: Vec<String>,
 }
 
-/// A dry run on every session that can be repaired.
+/// Runs a dry-run repair on every session that can be repaired.
 #[napi(catch_unwind, ts_return_type = "Promise<Survey>")]
 pub fn survey_sessions<'env>(
     env: &'env Env,
@@ -245,7 +247,8 @@ pub fn survey_sessions<'env>(
     search: Search,
     options: SurveyOptions,
 ) -> Promise<'env, Survey> {
-    let wanted = Wanted { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy, tidies: options.tidies };
+    let wanted =
+        SurveyQuery { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy, tidies: options.tidies };
     let rules = options.rules.with_mode(Mode::Full);
     job.run(env, move |context| {
         search.run(|scope| {

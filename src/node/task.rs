@@ -1,4 +1,5 @@
-//! A piece of work on the runtime, and the supervision that answers JavaScript even if the work never ends.
+//! Defines `Task`, one piece of work on the runtime, and its supervisor, which settles the JavaScript promise even if
+//! the work never ends.
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -13,16 +14,17 @@ use tracing::Span;
 use crate::error::Error;
 use crate::job::JobContext;
 
-pub const LOOK_INTERVAL: Duration = Duration::from_millis(25);
-/// After this long without progress, work gives up its slot.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// After this long without progress, a task releases its slot.
 const STUCK: Duration = Duration::from_millis(500);
-/// How long work that was given up gets to remove its temporary files itself, and then another thread to do so.
+/// Stopped work gets this long to remove its own temporary files. Another thread then gets the same time to remove
+/// them.
 const GRACE: Duration = Duration::from_millis(200);
 
-/// Goes up whenever any task starts, or is seen to have progressed.
+/// This counter increases whenever any task starts, or its supervisor sees it make progress.
 static ALL_PROGRESS: AtomicU64 = AtomicU64::new(0);
 
-/// It settles the task's promise, and does not panic.
+/// The work of a task. The function must settle the task's promise and must not panic.
 pub type Work = Box<dyn FnOnce(&Task) + Send>;
 type Reject = Box<dyn FnOnce(Error) + Send>;
 
@@ -30,10 +32,10 @@ pub struct Task {
     pub context: Arc<JobContext>,
     pub span: Span,
     /// How long the work may go without progress.
-    patience: Duration,
+    stall_limit: Duration,
     has_started: AtomicBool,
     slot: Mutex<Option<SemaphorePermit<'static>>>,
-    /// Whoever takes this settles the promise, one way or the other.
+    /// The thread that takes this callback out is the one that resolves or rejects the promise.
     reject: Mutex<Option<Reject>>,
 }
 
@@ -46,11 +48,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Task {
-    pub fn new(context: Arc<JobContext>, span: Span, patience: Duration, reject: Reject) -> Self {
+    pub fn new(context: Arc<JobContext>, span: Span, stall_limit: Duration, reject: Reject) -> Self {
         Self {
             context,
             span,
-            patience,
+            stall_limit,
             has_started: AtomicBool::new(false),
             slot: Mutex::new(None),
             reject: Mutex::new(Some(reject)),
@@ -61,23 +63,23 @@ impl Task {
         *locked(&self.slot) = Some(slot);
     }
 
-    pub fn give_up_slot(&self) {
+    pub fn release_slot(&self) {
         *locked(&self.slot) = None;
     }
 
-    /// Called on the thread that is to do `work`.
+    /// Runs `work` on the current thread, and then releases the slot.
     pub fn run(&self, work: Work) {
         self.has_started.store(true, SeqCst);
         ALL_PROGRESS.fetch_add(1, SeqCst);
         self.span.in_scope(|| work(self));
-        self.give_up_slot();
+        self.release_slot();
     }
 
     pub fn is_settled(&self) -> bool {
         locked(&self.reject).is_none()
     }
 
-    /// Whether the caller is to resolve the promise. It is not if that has been rejected.
+    /// Claims the right to resolve the promise. Returns false if the promise has already been rejected.
     pub fn claim_success(&self) -> bool {
         let is_claimed = locked(&self.reject).take().is_some();
         if is_claimed {
@@ -88,7 +90,7 @@ impl Task {
 
     /// Rejects the promise, unless it has been settled.
     pub fn fail(&self, error: Error) {
-        // Whatever error stopped work ends with, the reason is that it was stopped.
+        // If the work was aborted or timed out, report that instead of the error that stopping it caused.
         self.reject_with(self.context.check().err().unwrap_or(error));
     }
 
@@ -98,7 +100,7 @@ impl Task {
         reject(error);
     }
 
-    /// Work that has started fails by itself, once it has cleared up.
+    /// Aborts the task. Work that has started rejects its own promise, after it has cleaned up.
     pub fn abort(&self) {
         self.context.give_up();
         if !self.has_started.load(SeqCst) {
@@ -106,29 +108,30 @@ impl Task {
         }
     }
 
-    /// Ends when the promise is settled. It counts looks and not time, so a laptop's sleep is no time-out.
+    /// Watches the task until its promise is settled. A stall is measured in polls and not by the clock, so a laptop
+    /// that goes to sleep does not cause a timeout.
     pub async fn supervise(self: Arc<Self>) {
-        let mut seen = Seen::default();
+        let mut seen = LastProgress::default();
         let mut stalled = Duration::ZERO;
         while !self.context.is_stopped() {
-            sleep(LOOK_INTERVAL).await;
+            sleep(POLL_INTERVAL).await;
             if self.is_settled() {
                 return;
             }
-            stalled = if self.has_progressed(&mut seen) { Duration::ZERO } else { stalled + LOOK_INTERVAL };
+            stalled = if self.has_progressed(&mut seen) { Duration::ZERO } else { stalled + POLL_INTERVAL };
             if (stalled >= STUCK || self.context.has_waited()) && locked(&self.slot).take().is_some() {
-                tracing::debug!("is waiting or stuck, and gives up its slot");
+                tracing::debug!("is waiting or stuck, and releases its slot");
             }
-            if stalled >= self.patience {
+            if stalled >= self.stall_limit {
                 self.time_out();
             }
         }
         self.wind_down().await;
     }
 
-    fn has_progressed(&self, seen: &mut Seen) -> bool {
+    fn has_progressed(&self, seen: &mut LastProgress) -> bool {
         if !self.has_started.load(SeqCst) {
-            // tokio was refused a thread, so this task waits for another's, and goes by the others' progress.
+            // tokio could not start a thread, so this task is queued behind others. Their progress counts as its own.
             let all_progress = ALL_PROGRESS.load(SeqCst);
             return std::mem::replace(&mut seen.all_progress, all_progress) != all_progress;
         }
@@ -140,21 +143,23 @@ impl Task {
     }
 
     fn time_out(&self) {
-        self.context.time_out(self.patience);
+        self.context.time_out(self.stall_limit);
         if !self.has_started.load(SeqCst) {
             self.reject_with(no_thread());
         }
     }
 
-    /// Stops waiting for work that was given up and does not end, once its temporary files have been seen to.
+    /// Gives stopped work a moment to end. If it does not, removes its temporary files and rejects the promise without
+    /// it.
     async fn wind_down(&self) {
-        self.give_up_slot();
+        self.release_slot();
         sleep(GRACE).await;
         if self.is_settled() {
             return;
         }
         tracing::debug!("does not stop, and is left behind");
-        // Removing the files may hang as the work does. If tokio panics for want of a thread, only `clear_up` ends.
+        // Removing the files may hang too, so it runs on another thread. If tokio panics because it cannot start one,
+        // only the `clear_up` task ends.
         let context = Arc::clone(&self.context);
         let clear_up = tokio::spawn(async { spawn_blocking(move || context.remove_temporary_files()).await });
         let _ = timeout(GRACE, clear_up).await;
@@ -162,9 +167,9 @@ impl Task {
     }
 }
 
-/// The counts at the last look.
+/// The progress counters at the supervisor's last poll.
 #[derive(Default)]
-struct Seen {
+struct LastProgress {
     steps: u64,
     all_progress: u64,
 }

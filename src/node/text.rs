@@ -1,4 +1,5 @@
-//! Brings a JavaScript string across. V8 hands over UTF-16 far faster than it encodes UTF-8, so that is done here.
+//! Copies a JavaScript string into Rust. V8 hands over UTF-16 much faster than it encodes UTF-8, so the encoding is
+//! done here.
 
 use crate::memory;
 
@@ -9,7 +10,7 @@ pub struct Text {
 }
 
 impl Text {
-    /// `slice` must not end between the halves of a pair. A lone surrogate becomes U+FFFD.
+    /// Appends `slice`, which must not end in the middle of a surrogate pair. A lone surrogate becomes U+FFFD.
     pub fn push(&mut self, slice: &[u16], total: usize) {
         if self.utf8.is_empty() {
             memory::reserve(&mut self.utf8, total + total / 16);

@@ -1,13 +1,13 @@
-//! Listing operations, taking them back, and discarding their journals.
+//! Exposes the functions that list operations, undo them and discard their journals to JavaScript.
 
 use napi::Env;
 use napi_derive::napi;
 
 use super::agents::Folders;
-use super::find::{Promise, Search, Session};
+use super::find::{Search, Session};
 use super::job::{Job, JobError};
 use super::reveal::claude_home;
-use super::{number, path_text};
+use super::{Promise, number, path_text};
 use crate::agents::backend::Description;
 use crate::agents::claude::reveal::{Request, Revealer};
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ pub struct ChangedSession {
 
 #[napi(object, object_from_js = false)]
 pub struct Change {
-    /// In milliseconds since 1970.
+    /// The time of the operation, in milliseconds since the epoch.
     pub time: f64,
     pub is_reveal: bool,
     pub sessions: Vec<ChangedSession>,
@@ -37,7 +37,8 @@ pub struct Change {
 impl Change {
     fn new(change: &history::Change, context: &JobContext) -> Self {
         let sessions = change.sessions.iter().map(|own| {
-            // A title is only a courtesy, and the undo may have brought back the fault that keeps it from being read.
+            // Errors are ignored, because the title is optional and the undo may have restored damage that makes it
+            // unreadable.
             let description = Input::open(&own.file.path, context).and_then(|input| own.describe(&input));
             let Description { title, cwd, .. } = description.unwrap_or_default();
             ChangedSession { session: own.session().into(), title, cwd }
@@ -87,7 +88,8 @@ impl From<UndoOptions> for UndoSettings {
     }
 }
 
-/// Without `is_whole_session`, this leaves out subagents and the moves of a reveal.
+/// Undoes the last operation on a session. Subagents and the moves of a reveal are included only with
+/// `is_whole_session`.
 #[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
 pub fn undo_session<'env>(
     env: &'env Env,
@@ -133,7 +135,7 @@ impl HistoryQuery {
     }
 }
 
-/// The operations that can be undone, newest first.
+/// Lists the operations that can be undone, newest first.
 #[napi(catch_unwind, ts_return_type = "Promise<Change[]>")]
 pub fn list_changes<'env>(
     env: &'env Env,
@@ -142,13 +144,11 @@ pub fn list_changes<'env>(
     search: Search,
 ) -> Promise<'env, Vec<Change>> {
     job.run(env, move |context| {
-        search.run(|scope| {
-            Ok(query.run(scope, context)?.iter().map(|change| Change::new(change, context)).collect::<Vec<_>>())
-        })
+        search.run(|scope| Ok(query.run(scope, context)?.iter().map(|change| Change::new(change, context)).collect()))
     })
 }
 
-/// Takes back the newest operation that `query` finds.
+/// Undoes the newest operation that `query` finds.
 #[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
 pub fn undo_latest<'env>(
     env: &'env Env,

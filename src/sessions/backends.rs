@@ -11,14 +11,14 @@ use crate::job::JobContext;
 use crate::jsonl::Parser;
 use crate::undo::Store;
 
-/// A prompt that stands in for a title is cut to this many characters.
+/// A title is cut to this many characters, because it may be a whole prompt.
 const LONGEST_TITLE: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Session {
     pub agent: Agent,
     pub id: String,
-    /// Its own transcript, under the path by which its agent knows it.
+    /// The session's own transcript, under the path by which its agent knows it.
     pub path: PathBuf,
 }
 
@@ -31,7 +31,7 @@ pub struct Located<'a> {
 }
 
 impl Located<'_> {
-    /// Whether the transcript has a reply after its first `len` bytes.
+    /// Returns whether the transcript has a reply after its first `len` bytes.
     pub fn has_reply_after(&self, len: u64, job: &JobContext) -> Result<bool> {
         let original = Original::open(&self.file.path)?;
         let end = original.metadata.len();
@@ -77,19 +77,21 @@ impl Backends {
         Self { all: all.collect(), homes }
     }
 
-    /// The agents whose sessions can be repaired. The one with the loosest test of what is its own comes last.
+    /// Returns the agents whose sessions can be repaired. The agent that claims files most readily comes last.
     pub fn agents(&self) -> impl DoubleEndedIterator<Item = Agent> {
         self.all.iter().map(|(agent, _)| *agent)
     }
 
+    /// Returns the agent's backend.
+    ///
     /// # Errors
-    /// If the agent's sessions can only be read.
+    /// Fails if the agent's sessions can be read but not repaired.
     pub fn get(&self, agent: Agent) -> Result<&dyn SessionBackend> {
         let found = self.all.iter().find(|(own, _)| *own == agent);
         found.map(|(_, backend)| &**backend).ok_or(Error::OnlyRead { agent: agent.title() })
     }
 
-    /// The journals in the agent's own home.
+    /// Returns the journal store in the agent's own home.
     pub fn store(&self, agent: Agent) -> Store {
         agent.store(self.homes.home(agent))
     }
@@ -99,13 +101,17 @@ impl Backends {
         Ok(Located { agent, backend, file: backend.locate(path, links)? })
     }
 
-    /// Returns the agent that wrote the file. If its records are too few or too broken to tell, its place decides.
+    /// Returns the agent that wrote the file. If the records are too few or too damaged to tell, the file's location
+    /// decides.
     pub fn agent_of(&self, path: &Path, input: &Input) -> Result<Agent> {
         let cause = match agents::detect(input)? {
             Ok(agent) => return Ok(agent),
             Err(cause) => cause,
         };
-        for agent in self.agents().filter(|_| cause != Undetected::Qwen) {
+        if cause == Undetected::Qwen {
+            return Err(cause.into());
+        }
+        for agent in self.agents() {
             if self.locate(agent, path, Links::Search)?.file.is_claimed {
                 tracing::debug!(?path, ?agent, "the file is known only by its place");
                 return Ok(agent);
@@ -114,8 +120,8 @@ impl Backends {
         Err(cause.into())
     }
 
-    /// Locates a transcript that is to be rewritten. A file outside the agent's home must pass a stricter test than the
-    /// detector's.
+    /// Locates a transcript that is going to be rewritten. Detection alone is not enough for a file outside the agent's
+    /// home: the file must also contain a record that only this agent writes.
     pub fn identify(&self, path: &Path, links: Links, job: &JobContext) -> Result<Located<'_>> {
         let input = Input::open(path, job)?;
         let located = self.locate(self.agent_of(path, &input)?, path, links)?;
@@ -133,8 +139,8 @@ impl Backends {
         }
     }
 
-    /// Like `identify`, but any file that has journals will do. A repair may have left too little to tell whose the file
-    /// is, and earlier releases repaired files that they did not know.
+    /// Works like `identify`, but also accepts any file that has journals. A repair may have left too few records to
+    /// identify the agent, and earlier releases repaired files that they did not recognise.
     pub fn identify_repaired(&self, path: &Path, job: &JobContext) -> Result<Located<'_>> {
         let unknown = match self.identify(path, Links::Search, job) {
             Err(error @ (Error::UnknownFormat(_) | Error::OnlyRead { .. })) => error,

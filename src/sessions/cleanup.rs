@@ -1,4 +1,4 @@
-//! Decides when journals are deleted: on request, or once their session has gone.
+//! Deletes undo journals, either when the caller asks or after their session has been deleted.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use crate::fs::{self, Lock};
 use crate::job::JobContext;
 use crate::undo::{JournalDir, MoveRecord};
 
-/// How often one process cleans up one home, or one folder of transcripts.
+/// One process cleans up a given home, or a given folder of transcripts, at most this often.
 const INTERVAL: Duration = Duration::from_hours(1);
 
-/// Clears what a killed rewrite has left of this transcript. At most once an hour, it also deletes expired journals.
+/// Cleans up after a rewrite of this transcript that was killed. At most once an hour, also deletes expired journals.
 pub(super) fn run_if_due(own: &Located, job: &JobContext) -> Result<()> {
     own.file.journals.recover(job)?;
     let clean = || {
@@ -28,7 +28,8 @@ pub(super) fn run_if_due(own: &Located, job: &JobContext) -> Result<()> {
         let folder = fs::parent(&own.file.journals.target);
         if is_due(folder) { clean_folder(folder, job) } else { Ok(()) }
     };
-    // A failed cleanup loses nothing, so the call goes on. What this user may not touch is left to whoever may.
+    // A failed cleanup loses no data, so the call continues. A permission error gets no warning, because the files are
+    // left for a user who may delete them.
     if let Err(error) = clean()
         && !fs::is_forbidden(&error)
     {
@@ -60,7 +61,7 @@ fn clean_folder(folder: &Path, job: &JobContext) -> Result<()> {
 fn clean_home(own: &Located, job: &JobContext) -> Result<()> {
     let store = &own.file.store;
     if !fs::may_create(&store.root()) {
-        // Then the journals lie beside the transcripts.
+        // The store cannot be created, so the journals were written beside the transcripts.
         return own.backend.list(&store.home, job).walk.folders.iter().try_for_each(|folder| clean_folder(folder, job));
     }
     if store.session_ids(job)?.is_empty() {
@@ -68,7 +69,7 @@ fn clean_home(own: &Located, job: &JobContext) -> Result<()> {
     }
     let listing = own.backend.list(&store.home, job);
     let ids: HashSet<_> = listing.sessions.iter().chain(&listing.archived).map(|(id, _)| id.as_str()).collect();
-    // An empty listing may only mean that a drive is not mounted.
+    // An empty or incomplete listing does not prove that sessions are gone. A drive may just be unmounted.
     if ids.is_empty() || !listing.walk.failures.is_empty() {
         return Ok(());
     }
@@ -95,7 +96,8 @@ pub fn discard_by_path(backends: &Backends, path: &Path, job: &JobContext) -> Re
     Ok(count)
 }
 
-/// Like `discard_by_path`, for the session with this id, even a deleted one, or else the only one whose id starts so.
+/// Works like `discard_by_path`, but finds the session by its id, even if the session has been deleted. If no session
+/// has the id `start`, this uses the only session whose id begins with it.
 pub fn discard_by_id(scope: Scope, start: &str, job: &JobContext) -> Result<usize> {
     let agents = scope.repairable();
     let found = match by_id(Scope { agents: &agents, ..scope }, start, job) {

@@ -1,7 +1,7 @@
 //! Repairs one conversation. It has one file, unless it is a Codex fork that inherits from other files.
 //!
-//! The repair is planned without a lock, so checking a file and repairing it read it the same one time. The plan is
-//! made again, under the lock, only if a file has changed meanwhile.
+//! The repair is planned without a lock, so a repair reads a file only once, just as a check does. The plan is made
+//! again under the lock only if a file has changed in the meantime or a client has the session open.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ use crate::undo::{Operation, Planned};
 pub struct Settings {
     pub rules: Options,
     pub is_dry_run: bool,
-    /// Goes ahead although a client that would only miss the change has the session open.
+    /// Repairs the session even if a client has it open, provided that the client would only miss the change.
     pub is_forced: bool,
     pub keeps_journal: bool,
     /// The number of a larger operation that this repair is part of.
@@ -45,9 +45,9 @@ pub type StartOperation<'a> = &'a mut dyn FnMut(&[Located]) -> Result<Operation>
 
 struct OpenFile {
     original: Original,
-    /// The contents of a compressed file.
+    /// The decompressed contents, if the file is compressed.
     expanded: Option<Vec<u8>>,
-    /// How much of the file, or of its contents, belongs to the conversation.
+    /// How many bytes of the file, after any decompression, belong to the conversation.
     len: u64,
 }
 
@@ -60,7 +60,8 @@ impl OpenFile {
             None => original.when_quiet(job)?,
         };
         let len = match inherited_end {
-            // Cutting at a line's start keeps an offset that has shifted from making a sound record look torn.
+            // The saved offset may have shifted into the middle of a line. Cut at the line's start, so that a valid
+            // record does not look truncated.
             Some(end) => whole.prefix(end.min(whole.len)).last_line_start()?,
             None => whole.len,
         };
@@ -76,7 +77,7 @@ impl OpenFile {
 pub struct Conversation<'a> {
     /// The conversation's own file, and then those that it inherits from, newest first.
     members: Vec<Located<'a>>,
-    /// Where the inherited part of each member ends.
+    /// For each entry of `members`, the offset where its inherited part ends. The conversation's own file has `None`.
     ends: Vec<Option<u64>>,
     is_incomplete: bool,
     settings: &'a Settings,
@@ -94,10 +95,11 @@ impl<'a> Conversation<'a> {
         Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, job })
     }
 
-    /// Returns the report of the conversation's own file, and then one for each inherited file that has findings.
+    /// Repairs the conversation. Returns the report for its own file, then one for each inherited file that has
+    /// findings.
     ///
     /// # Errors
-    /// Whatever the error, the conversation's own file is as it was.
+    /// After any error, the conversation's own file is unchanged.
     pub fn repair(mut self, start_operation: StartOperation) -> Result<Vec<FileReport>> {
         if !self.settings.is_dry_run {
             cleanup::run_if_due(&self.members[0], self.job)?;
@@ -108,7 +110,8 @@ impl<'a> Conversation<'a> {
             return Ok(self.reports(plan.report, &[]));
         }
 
-        // The search for a link is too slow for healthy files, but the journal and the side files must follow one.
+        // Searching for a symlink to the file is too slow to do for healthy files. It is needed now, because the link
+        // decides where the journal and the side files go.
         let own = &mut self.members[0];
         let linked = own.backend.locate(&own.file.path, Links::Search)?;
         let mut is_stale = std::mem::replace(&mut own.file, linked).path != own.file.path;
@@ -132,7 +135,7 @@ impl<'a> Conversation<'a> {
         let changed = changed_files(&plan);
         let _guards = self.guard_ancestors(&changed, &files)?;
         let operation = if self.settings.keeps_journal { Some(start_operation(&self.members)?) } else { None };
-        // The conversation's own file is written last, since it holds the mark that the error has been handled.
+        // The conversation's own file is written last, because it holds the mark that says the error has been handled.
         for (index, OpenFile { original, .. }) in files.into_iter().enumerate().rev() {
             if changed.contains(&index) {
                 let file = &self.members[index].file;
@@ -142,10 +145,10 @@ impl<'a> Conversation<'a> {
                 let planned =
                     Planned { original, fingerprint: fingerprints[index], edits: &plan.edits[index], side_folder };
                 let written = file.journals.write(&locks[index], planned, operation);
-                if let Err(error) = &written {
-                    self.warn_of_rewritten(changed.iter().filter(|&&other| other > index), error);
+                if let Err(error) = written {
+                    self.warn_of_rewritten(changed.iter().filter(|&&other| other > index), &error);
+                    return Err(self.in_file(index)(error));
                 }
-                written.map_err(self.in_file(index))?;
             }
         }
         Ok(self.reports(plan.report, &changed))
@@ -161,7 +164,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// For `map_err`: adds the path of file `index` to an error, unless that is the conversation's own file.
+    /// Returns a `map_err` function that adds the path of file `index` to an error, unless it is the conversation's own
+    /// file.
     fn in_file(&self, index: usize) -> impl Fn(Error) -> Error {
         move |error| if index == 0 { error } else { Error::about(&self.members[index].file.path)(error) }
     }
@@ -204,11 +208,12 @@ impl<'a> Conversation<'a> {
         Ok(guards)
     }
 
+    /// Splits the conversation's report into one report per file. The findings are sorted by file.
     fn reports(&self, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
         if self.is_incomplete {
             report.state = report.state.min(State::HistoryMissing);
         }
-        let of_file = |index: usize, report| FileReport {
+        let file_report = |index: usize, report| FileReport {
             is_changed: changed.contains(&index),
             ..FileReport::unchanged(&self.members[index].file.path, Ok(report))
         };
@@ -217,10 +222,10 @@ impl<'a> Conversation<'a> {
             let start = report.findings.partition_point(|finding| (finding.file as usize) < index);
             let findings = report.findings.split_off(start);
             if !findings.is_empty() {
-                reports.push(of_file(index, Report { findings, ..Report::default() }));
+                reports.push(file_report(index, Report { findings, ..Report::default() }));
             }
         }
-        reports.push(of_file(0, report));
+        reports.push(file_report(0, report));
         reports.reverse();
         reports
     }

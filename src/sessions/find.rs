@@ -1,4 +1,4 @@
-//! Finds the session that a path or an id means. `folder` does the same for a working folder.
+//! Finds a session by its path or its id. The `folder` module finds sessions by their working folder.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::job::JobContext;
 
-/// Where to look: in the homes of these agents, and in no other.
+/// Limits a search to the homes of these agents.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub backends: &'a Backends,
@@ -23,7 +23,7 @@ impl Scope<'_> {
         self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_ok()).collect()
     }
 
-    fn only_read(self) -> Vec<Agent> {
+    fn read_only_agents(self) -> Vec<Agent> {
         self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_err()).collect()
     }
 
@@ -32,7 +32,7 @@ impl Scope<'_> {
     }
 }
 
-/// The session in the file at `path`. A database holds many, and needs `id`.
+/// Returns the session in the file at `path`. A database holds many sessions, so it also needs `id`.
 pub fn by_path(scope: Scope, path: &Path, id: Option<String>, job: &JobContext) -> Result<Session> {
     let input = Input::open(path, job)?.with_session(id);
     let agent = scope.backends.agent_of(path, &input)?;
@@ -44,20 +44,20 @@ pub fn by_path(scope: Scope, path: &Path, id: Option<String>, job: &JobContext) 
     Ok(Session { agent, id: agent.reader().head(&input)?.id.unwrap_or_else(stem), path: path.to_owned() })
 }
 
-/// The folder that a session ran in.
+/// Returns the working folder that a session ran in.
 pub fn cwd_of(session: &Session, job: &JobContext) -> Result<Option<String>> {
     let input = Input::open(&session.path, job)?.with_session(Some(session.id.clone()));
     Ok(session.agent.reader().head(&input)?.cwd)
 }
 
-/// The session with this id, or else the only one whose id starts so.
+/// Returns the session whose id is `start`, or else the only session whose id begins with `start`.
 pub fn by_id(scope: Scope, start: &str, job: &JobContext) -> Result<Session> {
     let OnDisk { sessions: mut matches, archived, failures } = on_disk(scope, job)?;
     matches.retain(|session| session.id.starts_with(start));
     let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
     if !has_exact(&matches) {
         let query =
-            list::Query { agents: scope.only_read(), homes: scope.backends.homes.clone(), ..Default::default() };
+            list::Query { agents: scope.read_only_agents(), homes: scope.backends.homes.clone(), ..Default::default() };
         let others = list::list(&query, job)?;
         matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
     }
@@ -74,13 +74,14 @@ pub fn by_id(scope: Scope, start: &str, job: &JobContext) -> Result<Session> {
     if ids.len() > 1 {
         return Err(Error::AmbiguousId { start: start.to_owned(), ids });
     }
-    // One id can be in several projects. A client that did not find a session may have left a newer stub of it.
+    // One id can exist in several projects, because a client that fails to find a session may create an empty file for
+    // it. Prefer a file that has messages, and then the newest.
     if matches.len() > 1 {
         let modified = |session: &Session| session.path.metadata().and_then(|metadata| metadata.modified()).ok();
         matches.sort_by_cached_key(|session| Reverse((has_messages(session, job), modified(session))));
     }
     let Some(found) = matches.into_iter().next() else {
-        // The session may be where we could not look.
+        // Report a listing error first, because the session may be in the folder that could not be read.
         let not_found = || Error::NoSessionWithId { start: start.to_owned(), places: scope.places(scope.agents) };
         return Err(failures.into_iter().next().unwrap_or_else(not_found));
     };
@@ -97,7 +98,7 @@ fn has_messages(session: &Session, job: &JobContext) -> bool {
 pub struct OnDisk {
     pub sessions: Vec<Session>,
     pub archived: Vec<Session>,
-    /// Why some sessions may be missing.
+    /// Errors during the listing, which may have hidden some sessions.
     pub failures: Vec<Error>,
 }
 

@@ -1,4 +1,4 @@
-//! Finds the sessions of a working folder, and chooses the one that a user who names none is likely to mean.
+//! Finds the sessions of a working folder, and chooses the one that the user most likely means when they name none.
 
 use std::path::Path;
 
@@ -19,31 +19,31 @@ use crate::undo::is_same_place;
 /// A session that was last used this long before the newest one is not repaired unless the user names it.
 const RECENT_MILLIS: u64 = 24 * 60 * 60 * 1000;
 
-/// Which of a folder's sessions is meant.
+/// Says which of a folder's sessions to choose.
 #[derive(Clone, Copy, Debug)]
 pub enum Pick {
     Newest,
-    /// The newest, not counting a converted copy that nobody has used yet.
+    /// The newest session, skipping converted copies that nobody has continued yet.
     NewestOriginal,
     NewestRepairable,
-    /// The recent session that needs repair most, or else the newest. All others that need repair follow it.
+    /// The recent session that needs repair most, or else the newest, followed by all others that need repair.
     Stuck,
-    /// The one that was repaired or revealed last.
+    /// The session that was repaired or revealed last.
     LastChanged,
-    /// All that can be repaired.
+    /// All the sessions that can be repaired.
     All,
-    /// Like `All`, but the folders above count even if the folder has sessions of its own.
+    /// Like `All`, but includes the sessions of parent folders even if the folder has sessions of its own.
     AllWithParents,
 }
 
-/// Like [`rows`] with `may_climb`, for callers that need only the files.
+/// Calls [`rows`] with `may_climb` set, and returns only the agent, id and path of each session.
 pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, job: &JobContext) -> Result<Vec<Session>> {
     Ok(rows(scope, cwd, pick, true, job)?.into_iter().map(Session::from).collect())
 }
 
-/// Returns at least one session of the working folder `cwd`. With `may_climb`, a folder that has no session stands for
-/// the nearest one above it in the same project. If that finds none either, the sessions that started elsewhere and
-/// worked in `cwd` for a while count.
+/// Returns at least one session of the working folder `cwd`. If the folder has none and `may_climb` is set, this tries
+/// its parent folders within the same project. As a last resort, it looks for sessions that started elsewhere and ran
+/// some turns in `cwd`.
 pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobContext) -> Result<Vec<Row>> {
     let is_any_agent = matches!(pick, Pick::Newest | Pick::NewestOriginal);
     let agents = if is_any_agent { scope.agents.to_vec() } else { scope.repairable() };
@@ -60,7 +60,7 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobCont
     while let Some(current) = folder {
         rows.append(&mut list(&query_for(current), job)?);
         let wants_more = rows.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
-        // A folder that does not exist may be a typing error, and is in no project.
+        // A folder that does not exist may be a typo, so its parents are not searched.
         if !(may_climb && wants_more && current.is_dir()) {
             break;
         }
@@ -87,7 +87,7 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
     Some(parent)
 }
 
-/// `rows` holds the nearest folder's sessions first, and each folder's newest first.
+/// Applies `pick` to `rows`, which are ordered by nearest folder and then newest first.
 fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
@@ -121,21 +121,23 @@ enum Need {
     None,
 }
 
+/// Returns the sessions for `Pick::Stuck`.
 fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
     let newest = rows.iter().map(|row| row.modified_at).max().unwrap_or(0);
-    let mut judged = WorkerSet::for_parts(rows.len()).map(rows.into_iter(), |row| {
-        (crate::memory::guard(|| need_of(&row, backends, job)).unwrap_or(Need::None), row)
+    let mut checked = WorkerSet::for_parts(rows.len()).map(rows.into_iter(), |row| {
+        (crate::memory::guard(|| repair_need(&row, backends, job)).unwrap_or(Need::None), row)
     });
     job.check()?;
-    let recent = judged.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
+    let recent = checked.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
     let index = recent.min_by_key(|(_, (need, _))| *need).map_or(0, |(index, _)| index);
-    let (_, chosen) = judged.remove(index);
-    let others = judged.into_iter().filter(|(need, _)| *need < Need::Untested).map(|(_, row)| row);
+    let (_, chosen) = checked.remove(index);
+    let others = checked.into_iter().filter(|(need, _)| *need < Need::Untested).map(|(_, row)| row);
     Ok(std::iter::once(chosen).chain(others).collect())
 }
 
-/// Judges a session by its own transcript. The caller's limits are left out, since any session could exceed those.
-fn need_of(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
+/// Checks a session's own transcript with a dry run. The caller's limits are not used, because any healthy session
+/// could exceed them.
+fn repair_need(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
     let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;

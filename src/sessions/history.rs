@@ -1,7 +1,7 @@
 //! Lists the operations that can still be undone.
 //!
-//! There is no log to keep in step with the files. Each journal and each move record carries the number of its
-//! operation, and the history is those numbers, collected over the sessions that exist.
+//! There is no separate log that could disagree with the files. Each journal and each move record carries the number of
+//! its operation, and the history is built by collecting those numbers from the existing sessions.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::backends::{Located, Session};
 use super::find::Scope;
-use super::member::Member;
+use super::member::SessionMember;
 use crate::agents::backend::Links;
 use crate::error::Result;
 use crate::import::lenient;
@@ -21,14 +21,14 @@ use crate::undo::{MoveRecord, SHARED};
 pub struct Change<'a> {
     pub number: u64,
     pub is_reveal: bool,
-    /// The sessions that it changed. A Codex thread comes after the fork whose repair changed it.
+    /// The sessions that the operation changed. If repairing a Codex fork changed its parent, the fork comes first.
     pub sessions: Vec<Located<'a>>,
-    /// Other threads that inherit from a file that it changed.
+    /// Other threads that inherit history from a file that the operation changed.
     pub forks: Vec<Located<'a>>,
 }
 
-/// Returns the operations that have changed `sessions`, newest first. `is_whole_home` adds the reveals that moved only a
-/// project's memory. A session that cannot be read is skipped with a warning.
+/// Returns the operations that have changed `sessions`, newest first. `is_whole_home` adds the reveals that moved only
+/// a project's memory. A session that cannot be read is skipped with a warning.
 pub fn history<'a>(
     scope: Scope<'a>,
     sessions: &[Session],
@@ -49,9 +49,9 @@ pub fn history<'a>(
         job.step()?;
         let mut add = || {
             let own = scope.backends.locate(session.agent, &session.path, Links::Ignore)?;
-            // Each number, and whether the operation was asked for this session.
+            // Maps each operation's number to whether the user ran that operation on this session.
             let mut numbers = BTreeMap::new();
-            let members = Member::all_of(&own, true, job)?;
+            let members = SessionMember::list(&own, true, job)?;
             for member in &members {
                 for operation in member.applied_operations(job)? {
                     if member.may_undo(operation) {

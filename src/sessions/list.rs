@@ -1,4 +1,5 @@
-//! The sessions of all agents, newest first.
+//! Lists the sessions of all agents, newest first. Each agent's reader finds the files, and only as many of them are
+//! opened as the query needs.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -21,10 +22,10 @@ pub struct Query {
     pub agents: Vec<Agent>,
     pub homes: Homes,
     pub cwd: Option<PathBuf>,
-    /// Also searches each session for a turn that ran in `cwd`, which takes reading the files.
+    /// Also searches each session for a turn that ran in `cwd`. This is slower, because it reads more of each file.
     pub searches_turns: bool,
     pub limit: Option<usize>,
-    /// Reads each listed session whole.
+    /// Counts each listed session's messages, which means reading the whole session.
     pub count_messages: bool,
 }
 
@@ -45,15 +46,16 @@ struct Candidate<'a> {
     agent: Agent,
     catalog: &'a Catalog<'a>,
     session: &'a Listed,
-    /// Since the epoch.
+    /// The time of the last change, measured from the epoch.
     modified: Duration,
     bytes: u64,
 }
 
-/// Sessions are opened newest first, and only until `limit` rows are found. What cannot be read is warned of.
+/// Returns the sessions that match `query`. Sessions are opened newest first, until `limit` rows are found. A session
+/// that cannot be read is skipped with a warning.
 ///
 /// # Errors
-/// Only when the call is given up.
+/// Fails only if the call is aborted or times out.
 pub fn list(query: &Query, job: &JobContext) -> Result<Vec<Row>> {
     let mut catalogs = Vec::new();
     for &agent in &query.agents {
@@ -68,13 +70,14 @@ pub fn list(query: &Query, job: &JobContext) -> Result<Vec<Row>> {
         .as_ref()
         .and_then(|cwd| lenient::attempt(cwd, job, crate::fs::working_folder(cwd).map_err(Into::into)));
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
-    let (mut rows, mut rest) = (Vec::new(), &candidates[..]);
+    let mut rows = Vec::new();
+    let mut rest = &candidates[..];
     let limit = query.limit.unwrap_or(usize::MAX);
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
         let read = |batch: &[Candidate]| {
             let rows = batch.iter().filter_map(|candidate| row(candidate, &cwds, query.searches_turns, job));
-            rows.map(|row| if query.count_messages { counted(row, job) } else { row }).collect::<Vec<_>>()
+            rows.map(|row| if query.count_messages { with_message_count(row, job) } else { row }).collect::<Vec<_>>()
         };
         let workers = WorkerSet::for_parts(batch.len() / FILES_PER_THREAD);
         rows.extend(workers.map_split(batch, read).into_iter().flatten());
@@ -86,12 +89,13 @@ pub fn list(query: &Query, job: &JobContext) -> Result<Vec<Row>> {
 
 fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], job: &JobContext) -> Result<Vec<Candidate<'a>>> {
     // An agent's settings can name one folder twice.
-    let (mut candidates, mut seen) = (Vec::new(), HashSet::default());
+    let mut candidates = Vec::new();
+    let mut seen = HashSet::default();
     for &(agent, ref catalog) in catalogs {
         for session in catalog.sessions.iter().filter(|session| seen.insert((agent, &session.path, &session.id))) {
             job.step()?;
             let describe = || {
-                // JavaScript could not pass such a path back.
+                // A JavaScript string cannot hold such a path, so the caller could never open the session.
                 session.path.to_str().ok_or_else(|| std::io::Error::other("its path is not valid Unicode"))?;
                 let metadata = session.path.metadata()?;
                 let written = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -109,13 +113,15 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], job: &JobContext) -> Resul
     Ok(candidates)
 }
 
+/// Reads a candidate's head. Returns `None` if it is unreadable, is not a session, or belongs to none of `cwds`.
 fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, job: &JobContext) -> Option<Row> {
     let Candidate { agent, catalog, session, modified, bytes } = *candidate;
     let head = lenient::attempt(&session.path, job, job.step().and_then(|()| (catalog.head)(session)))?;
     let is_filed_under = |folder: &Path| (catalog.is_filed_under)(&session.path, folder);
     let is_in = |&cwd: &&Path| match &head.cwd {
         Some(own) if crate::fs::is_same_folder(own.as_ref(), cwd) => true,
-        // Two folders can be filed under one name. A session then belongs to the one that it ran in.
+        // Two working folders can map to the same project folder. A session then belongs only to the one that it ran
+        // in.
         Some(own) => is_filed_under(cwd) && !(is_filed_under(own.as_ref()) && Path::new(own).is_dir()),
         None => is_filed_under(cwd),
     };
@@ -145,7 +151,7 @@ fn has_turn_in(candidate: &Candidate, cwds: &[&Path], job: &JobContext) -> Resul
 }
 
 /// Counts the messages by importing the session. An import also finds a title in the middle of the file.
-fn counted(row: Row, job: &JobContext) -> Row {
+fn with_message_count(row: Row, job: &JobContext) -> Row {
     let read = || {
         import(
             row.agent.reader(),

@@ -1,8 +1,9 @@
 //! Treats a session's files as one: its transcript, its subagents' transcripts, and the files that it inherits from.
 //!
-//! `find`, `folder` and `list` look sessions up. `repair` repairs one, a `conversation` at a time, and `survey` checks many.
-//! `history` lists the operations that have changed sessions, `undo` takes one back, and `cleanup` deletes their
-//! journals. All of these ask the agent's `SessionBackend` for whatever differs between agents.
+//! `find`, `folder` and `list` look sessions up. `repair` repairs a session one `conversation` at a time, and `survey`
+//! checks many sessions. `history` lists the operations that have changed sessions, `undo` reverts one, and `cleanup`
+//! deletes their journals. All of these ask the agent's `SessionBackend`, which `backends` holds, for whatever differs
+//! between agents. `convert` writes a conversation as a new session.
 
 mod backends;
 pub mod cleanup;
@@ -22,4 +23,4 @@ pub mod undo;
 pub use backends::{Backends, Session};
 pub use conversation::{FileReport, Settings};
 pub use repair::{SessionReport, repair_file, repair_session, scrub};
-pub use survey::{Wanted, survey};
+pub use survey::{SurveyQuery, survey};

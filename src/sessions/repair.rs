@@ -1,4 +1,5 @@
-//! Repairs a transcript, or all the files of a session as one operation, and says how the session was.
+//! Repairs one transcript, or all the files of a session as one operation, and reports the state that the session was
+//! in.
 
 use std::path::{Path, PathBuf};
 
@@ -25,7 +26,7 @@ pub struct SessionReport {
 }
 
 impl SessionReport {
-    /// Says that the session keeps a model which has failed, though the settings now choose another.
+    /// Returns a notice if the session still uses a model that has failed, although the settings now choose another.
     pub fn model_notice(&self) -> Option<Notice> {
         let report = self.files[0].report.as_ref().ok()?;
         let pinned = report.last_error.as_ref()?.blamed_model.as_ref()?;
@@ -35,11 +36,11 @@ impl SessionReport {
         Some(NoticeKind::OtherModel.because(detail))
     }
 
-    /// How the session was before its repair.
+    /// Returns the state that the session was in before its repair.
     pub fn state(&self) -> State {
         let mut state = self.files[0].report.as_ref().map_or(State::Healthy, |own| own.state);
         for report in self.files[1..].iter().filter_map(|file| file.report.as_ref().ok()) {
-            // A subagent that ended on an error, or never spoke, has finished, and the session has gone on without it.
+            // A subagent that ended with an error or is empty has finished, and the session has continued without it.
             let has_finished = report.last_error.is_some() || report.state == State::Empty;
             if !report.findings.is_empty() {
                 state = state.min(if has_finished { State::Untidy } else { report.state });
@@ -49,18 +50,18 @@ impl SessionReport {
     }
 }
 
-/// Returns the file's own report, and then a report for each inherited file that has findings.
+/// Repairs one transcript. Returns its report, and then a report for each inherited file that has findings.
 ///
 /// # Errors
-/// Whatever the error, the file is as it was.
+/// After any error, the file is unchanged.
 pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, job: &JobContext) -> Result<Vec<FileReport>> {
     repair_files(&backends.identify(path, Links::Ignore, job)?, Some(&[]), settings, job)
 }
 
-/// `subagents` are looked for unless they are given.
+/// Repairs a session and its subagents. If `subagents` is `None`, they are searched for.
 ///
 /// # Errors
-/// If the session's own transcript cannot be repaired.
+/// Fails if the session's own transcript cannot be repaired.
 pub fn repair_session(
     backends: &Backends,
     path: &Path,
@@ -69,17 +70,19 @@ pub fn repair_session(
     job: &JobContext,
 ) -> Result<SessionReport> {
     let own = backends.identify(path, Links::Search, job)?;
-    // This comes first, since nothing may fail once a file has been replaced.
+    // Describe the session first, because the call must not fail after a file has been replaced.
     let description = own.describe(&Input::open(&own.file.path, job)?)?;
     Ok(SessionReport { files: repair_files(&own, subagents, settings, job)?, session: own.session(), description })
 }
 
-/// The quick repair before Claude Code resumes a session. A session with an active error gets the full repair instead.
+/// Runs the quick repair that precedes a Claude Code resume. A session with an active error gets the full repair
+/// instead.
 pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, job: &JobContext) -> Result<Vec<FileReport>> {
     let locate = || backends.locate(Agent::Claude, path, Links::Ignore);
     match first_look(Original::open(path)?.when_quiet(job)?, &settings.rules)? {
         ScrubNeed::FullRepair => {
-            (settings.rules.mode, settings.rules.is_for_scrub) = (Mode::Full, true);
+            settings.rules.mode = Mode::Full;
+            settings.rules.is_for_scrub = true;
             repair_files(&backends.identify(path, Links::Ignore, job)?, None, &settings, job)
         }
         ScrubNeed::Blocks => repair_files(&locate()?, Some(&[]), &settings, job),
@@ -90,8 +93,9 @@ pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, job: &Job
     }
 }
 
-/// Repairs a conversation and then its `subagents`, which are looked for unless they are given. Once a file has been
-/// rewritten, no error hides that: a time-out, for one, goes into the reports of the files that were not reached.
+/// Repairs a conversation and then its `subagents`, which are searched for if `None`. Once any file has been rewritten,
+/// the call succeeds so that the caller learns of the change. A later error, such as a timeout, goes into the reports
+/// of the files that were not reached.
 pub(super) fn repair_files(
     own: &Located,
     subagents: Option<&[PathBuf]>,
@@ -107,9 +111,10 @@ pub(super) fn repair_files(
     };
     let mut reports = Conversation::new(own, &relatives, settings, job)?.repair(&mut start_operation)?;
 
-    // A passed error and the last resort are about the session's own request.
+    // The error that the caller passed and the last-resort option apply only to the session's own request.
     let mut for_subagents = settings.clone();
-    (for_subagents.rules.error, for_subagents.rules.is_last_resort) = (None, false);
+    for_subagents.rules.error = None;
+    for_subagents.rules.is_last_resort = false;
     for path in subagents {
         job.end_commit();
         let outcome = memory::guard(|| {
@@ -127,7 +132,8 @@ pub(super) fn repair_files(
     Ok(reports)
 }
 
-/// An undo goes by the operations' numbers, so a new one must follow all that have changed the session.
+/// Creates the operation for a repair. Undo reverts operations in order of their numbers, so the new number must not be
+/// lower than any that has already changed the session.
 fn new_operation(
     own: &Located,
     members: &[Located],
@@ -135,7 +141,7 @@ fn new_operation(
     settings: &Settings,
     job: &JobContext,
 ) -> Result<Operation> {
-    // A subagent that cannot be reached is skipped here, and its own repair reports the error.
+    // A subagent that cannot be located is skipped here, and its own repair reports the error.
     let subagents: Vec<_> = subagents.iter().filter_map(|path| own.relative(path).ok()).collect();
     let mut latest = 0;
     for member in members.iter().chain(&subagents).chain([own]) {

@@ -1,4 +1,5 @@
-//! Checks many sessions in one call, which lists each folder once and uses the idle cores. It changes no transcript.
+//! Checks many sessions in one call, so that each folder is listed once and idle cores are used. No transcript is
+//! changed.
 
 use std::path::PathBuf;
 
@@ -16,28 +17,30 @@ use crate::memory;
 use crate::parallel::WorkerSet;
 use crate::repair::{Options, State};
 
-pub struct Wanted {
-    /// Only the sessions of this working folder.
+pub struct SurveyQuery {
+    /// Checks only the sessions of this working folder.
     pub cwd: Option<PathBuf>,
-    /// Without this, a healthy session is only counted, unless it is hidden.
+    /// Includes healthy sessions in the reports. Otherwise they are only counted, unless they have a notice.
     pub has_healthy: bool,
-    /// Clears what killed rewrites have left, and deletes expired journals, as a repair of each session would.
+    /// Cleans up after killed rewrites and deletes expired journals, as a repair of each session would.
     pub tidies: bool,
 }
 
 pub struct Survey {
     pub count: usize,
-    /// In the order of their paths. Trouble with a session's own transcript is in that file's report.
+    /// The reports, sorted by path. An error in a session's own transcript is in that file's report.
     pub reports: Vec<SessionReport>,
-    /// Why some sessions may be missing.
+    /// Errors during the listing, which may have hidden some sessions.
     pub failures: Vec<Error>,
 }
 
+/// Runs a dry-run repair on each session in `scope`.
+///
 /// # Errors
-/// When the call is given up, or the wanted folder has no session.
-pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, job: &JobContext) -> Result<Survey> {
+/// Fails if the call is aborted or times out, or if the requested folder has no session.
+pub fn survey(scope: Scope, query: &SurveyQuery, rules: Options, job: &JobContext) -> Result<Survey> {
     let OnDisk { mut sessions, failures, .. } = on_disk(scope, job)?;
-    if let Some(cwd) = &wanted.cwd {
+    if let Some(cwd) = &query.cwd {
         sessions = folder::sessions(scope, cwd, Pick::All, job)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
@@ -45,7 +48,7 @@ pub fn survey(scope: Scope, wanted: &Wanted, rules: Options, job: &JobContext) -
     let count = sessions.len();
     let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
     let reports = WorkerSet::for_parts(count).map(sessions.into_iter(), |session| {
-        memory::guard(|| check(scope.backends, &session, &settings, wanted, job)).unwrap_or_else(|error| {
+        memory::guard(|| check(scope.backends, &session, &settings, query, job)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
             Some(SessionReport { session, files, description: Description::default() })
         })
@@ -58,22 +61,22 @@ fn check(
     backends: &Backends,
     listed: &Session,
     settings: &Settings,
-    wanted: &Wanted,
+    query: &SurveyQuery,
     job: &JobContext,
 ) -> Result<Option<SessionReport>> {
     job.step()?;
     let input = Input::open(&listed.path, job)?;
     let own = backends.locate(backends.agent_of(&listed.path, &input)?, &listed.path, Links::Ignore)?;
     let files = repair_files(&own, None, settings, job)?;
-    if wanted.tidies {
+    if query.tidies {
         for file in files.iter().filter(|file| file.report.is_ok()) {
             cleanup::run_if_due(&own.relative(&file.path)?, job)?;
         }
     }
-    let is_sound = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
+    let has_no_findings = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
     let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy);
     let description = own.describe(&input)?;
-    if !wanted.has_healthy && is_healthy && files.iter().all(is_sound) && description.notices.is_empty() {
+    if !query.has_healthy && is_healthy && files.iter().all(has_no_findings) && description.notices.is_empty() {
         return Ok(None);
     }
     Ok(Some(SessionReport { session: own.session(), files, description }))

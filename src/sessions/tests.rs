@@ -1,3 +1,5 @@
+//! Tests how repairs are grouped into operations and undone, using sessions in a temporary home.
+
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -37,7 +39,7 @@ impl Fixture {
         Scope { backends: &self.backends, agents: &Agent::ALL }
     }
 
-    /// Writes a transcript with a torn line.
+    /// Writes a transcript whose last line is truncated.
     fn broken(&self, name: &str) -> PathBuf {
         let path = self.backends.homes.home(Agent::Claude).join(format!("projects/-app/{name}.jsonl"));
         std::fs::create_dir_all(fs::parent(&path)).unwrap();

@@ -1,4 +1,4 @@
-//! Takes back one operation, in each file that it changed and in no other.
+//! Undoes one operation in each file that it changed, and touches no other file.
 //!
 //! An undo is planned first, which checks every journal and changes nothing. A dry run stops there.
 
@@ -11,7 +11,7 @@ use super::backends::Located;
 use super::cleanup;
 use super::find::Scope;
 use super::history::Change;
-use super::member::Member;
+use super::member::SessionMember;
 use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
@@ -26,27 +26,33 @@ pub struct UndoSettings {
 }
 
 pub struct Undone<'a> {
-    /// The operation, with its sessions as they are afterwards.
+    /// The operation, with its sessions at the paths that they have after the undo.
     pub change: Change<'a>,
-    /// Each of its files, with how many earlier operations on that file can still be undone, or why it stays changed.
+    /// Each file of the operation, with the number of earlier operations that can still be undone in it, or the error
+    /// that kept it from being restored.
     pub files: Vec<(PathBuf, Result<usize>)>,
     /// How many earlier operations on any of the sessions' files can still be undone.
     pub remaining: usize,
 }
 
-/// What an undo finds in one file.
-struct Step<'a> {
-    member: Member<'a>,
+/// The state of one file, as read while planning an undo.
+struct FileUndo<'a> {
+    member: SessionMember<'a>,
     /// The last operation that rewrote the file, and whether its journal still applies.
     last: Option<(Operation, Result<()>)>,
     /// The last reveal that moved the file.
     moves: Option<(MoveRecord, Route)>,
-    /// The numbers of all the operations that this undo, or a later one, may take back in the file.
+    /// The numbers of all the operations that this undo, or a later one, may revert in the file.
     numbers: Vec<u64>,
 }
 
-impl<'a> Step<'a> {
-    fn read(member: Member<'a>, records: &[MoveRecord], settings: UndoSettings, job: &JobContext) -> Result<Self> {
+impl<'a> FileUndo<'a> {
+    fn read(
+        member: SessionMember<'a>,
+        records: &[MoveRecord],
+        settings: UndoSettings,
+        job: &JobContext,
+    ) -> Result<Self> {
         let file = &member.located.file;
         if !settings.is_dry_run {
             cleanup::run_if_due(&member.located, job)?;
@@ -71,7 +77,7 @@ impl<'a> Step<'a> {
         Ok(Self { member, last, moves, numbers })
     }
 
-    /// Checks that operation `number` can be taken back in this file, and forgets what other operations did.
+    /// Checks that operation `number` can be undone in this file, and drops the moves of any other operation.
     fn restrict_to(&mut self, number: u64) -> Result<()> {
         let is_later = |(operation, _): &(Operation, _)| operation.number > number || !self.member.may_undo(*operation);
         if self.last.as_ref().is_some_and(is_later) || self.numbers.iter().any(|&other| other > number) {
@@ -91,7 +97,8 @@ impl<'a> Step<'a> {
             let _guard = backend.guard(file, is_forced, job)?;
             return if self.restore(file, &lock, number)? { Ok(()) } else { Err(Error::FileChanged) };
         };
-        // The steps of a reveal are made in reverse, so a kill leaves what a killed reveal would.
+        // The steps of a reveal are undone in reverse order, so an interrupted undo leaves the same state as an
+        // interrupted reveal.
         let _moves_lock = MoveRecord::lock(&file.store, fs::parent(&route.origin), &file.path.metadata()?, job)?;
         job.commit()?;
         record.take_back(route)?;
@@ -102,8 +109,8 @@ impl<'a> Step<'a> {
         fs::remove_if_present(&record.path)
     }
 
-    /// Returns whether there was anything to restore. In `repair --all`, both a fork's repair and its parent's own can
-    /// rewrite the parent.
+    /// Restores the file from every journal of operation `number`, and returns whether there was one. There can be
+    /// several, because in `repair --all` both a fork's repair and its parent's own repair can rewrite the parent.
     fn restore(&self, file: &SessionFile, lock: &Lock, number: u64) -> Result<bool> {
         tracing::debug!(path = ?file.path, "restoring");
         let ending = |journal: &_, len| self.member.located.backend.ending(file, journal, len, lock.job);
@@ -118,7 +125,8 @@ impl<'a> Step<'a> {
     }
 }
 
-/// Takes back the last operation on one session. Without `is_whole_session`, subagents and reveals' moves are left out.
+/// Undoes the last operation on one session. Subagents and the moves of a reveal are included only with
+/// `is_whole_session`.
 pub fn undo_session<'a>(
     own: &Located<'a>,
     is_whole_session: bool,
@@ -126,22 +134,23 @@ pub fn undo_session<'a>(
     job: &JobContext,
 ) -> Result<Undone<'a>> {
     let records = if is_whole_session { MoveRecord::list(&own.file.store)? } else { Vec::new() };
-    let members = Member::all_of(own, is_whole_session, job)?.into_iter();
-    let steps = members.map(|member| Step::read(member, &records, settings, job)).collect::<Result<Vec<_>>>()?;
+    let members = SessionMember::list(own, is_whole_session, job)?.into_iter();
+    let steps = members.map(|member| FileUndo::read(member, &records, settings, job)).collect::<Result<Vec<_>>>()?;
     let number = steps.iter().flat_map(|step| step.numbers.iter().copied()).max().ok_or(Error::NothingToUndo)?;
     let is_reveal = steps[0].moves.as_ref().is_some_and(|(record, _)| record.number == number);
     let mut undone =
         run(Change { number, is_reveal, sessions: vec![own.clone()], forks: Vec::new() }, steps, settings, job)?;
-    // A project's memory stays with the sessions that are still in the new place, and goes back with the last of them.
+    // A project's memory files stay while any revealed session is still in the new folder, and move back with the last
+    // one.
     let is_other = |record: &MoveRecord| record.number == number && record.session_id != SHARED && record.path.exists();
     if is_reveal && !records.iter().any(is_other) {
-        take_back_shared(&own.file.store, &records, &mut undone, settings, job)?;
+        undo_shared_moves(&own.file.store, &records, &mut undone, settings, job)?;
     }
     Ok(undone)
 }
 
-/// Takes back an operation in all its sessions. If the user has not named the operation, a session that has had a reply
-/// since stops the undo, because it would get its fault back.
+/// Undoes an operation in all its sessions. Unless the user named the operation, the undo fails if one of the sessions
+/// has had a reply since, because that working session would be broken again.
 pub fn undo_change<'a>(
     scope: Scope,
     change: Change<'a>,
@@ -154,15 +163,22 @@ pub fn undo_change<'a>(
     let mut steps = Vec::new();
     let mut seen = HashSet::default();
     for own in &change.sessions {
-        for member in Member::all_of(own, true, job)? {
+        for member in SessionMember::list(own, true, job)? {
             if seen.insert(member.located.file.journals.target.clone()) {
-                steps.push(Step::read(Member { fork_id: None, is_own: false, ..member }, &records, settings, job)?);
+                steps.push(FileUndo::read(
+                    SessionMember { fork_id: None, is_own: false, ..member },
+                    &records,
+                    settings,
+                    job,
+                )?);
             }
         }
     }
-    for own in change.sessions.iter().chain(&change.forks).filter(|_| !is_named) {
-        if has_reply_since(own, change.number, job)? {
-            return Err(Error::RepliedSince { id: own.file.id.clone() });
+    if !is_named {
+        for own in change.sessions.iter().chain(&change.forks) {
+            if has_reply_since(own, change.number, job)? {
+                return Err(Error::RepliedSince { id: own.file.id.clone() });
+            }
         }
     }
     if let Some(record) = shared_record(&records, change.number) {
@@ -170,21 +186,23 @@ pub fn undo_change<'a>(
     }
     let mut undone = run(change, steps, settings, job)?;
     if undone.files.iter().all(|(_, outcome)| outcome.is_ok()) {
-        take_back_shared(&store, &records, &mut undone, settings, job)?;
+        undo_shared_moves(&store, &records, &mut undone, settings, job)?;
     }
     if undone.files.is_empty() { Err(Error::NothingToUndo) } else { Ok(undone) }
 }
 
+/// Checks every file of the operation, and then restores them one by one.
+///
 /// # Errors
-/// If no file has been restored. After the first, an error goes into the result instead.
+/// Fails only if no file has been restored yet. Later errors go into the result.
 fn run<'a>(
     mut change: Change<'a>,
-    mut steps: Vec<Step<'a>>,
+    mut steps: Vec<FileUndo<'a>>,
     settings: UndoSettings,
     job: &JobContext,
 ) -> Result<Undone<'a>> {
     let number = change.number;
-    let count_earlier = |steps: &[Step]| {
+    let count_earlier = |steps: &[FileUndo]| {
         let numbers = steps.iter().flat_map(|step| &step.numbers);
         numbers.filter(|&&other| other < number).collect::<HashSet<_>>().len()
     };
@@ -214,7 +232,9 @@ fn run<'a>(
                 if let Some((_, route)) = &step.moves {
                     let moved = change.sessions.iter_mut().find(|own| own.file.path == path);
                     path.clone_from(&route.origin);
-                    if let Some(own) = moved.filter(|_| !settings.is_dry_run) {
+                    if !settings.is_dry_run
+                        && let Some(own) = moved
+                    {
                         *own = own.relative(&path)?;
                     }
                 }
@@ -225,8 +245,8 @@ fn run<'a>(
     Ok(Undone { change, files, remaining })
 }
 
-/// Takes back the moves of a project's memory, if the operation made any.
-fn take_back_shared(
+/// Moves a project's memory files back, if the operation moved any.
+fn undo_shared_moves(
     store: &Store,
     records: &[MoveRecord],
     undone: &mut Undone,
@@ -253,11 +273,12 @@ fn shared_record(records: &[MoveRecord], number: u64) -> Option<&MoveRecord> {
     records.iter().find(|record| record.number == number && record.session_id == SHARED)
 }
 
+/// Returns whether the session has had a reply since operation `number`, which is also that operation's time.
 fn has_reply_since(own: &Located, number: u64, job: &JobContext) -> Result<bool> {
     let original = Original::open(&own.file.path)?;
     let len = match own.file.journals.last(original.source(job))?.filter(|last| last.operation.number == number) {
         Some(Last { journal: Ok(journal), .. }) => journal.after.len,
-        // The undo reports that error instead.
+        // The journal cannot be used. The undo itself reports that error.
         Some(_) => return Ok(false),
         // The operation changed only other files, so no journal says how long this one was. Any later write counts.
         None => return Ok(original.metadata.modified()? > UNIX_EPOCH + Duration::from_millis(number)),

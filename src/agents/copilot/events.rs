@@ -1,4 +1,4 @@
-//! Copilot's events as items.
+//! Converts Copilot CLI's events into import items.
 
 use foldhash::HashMap;
 
@@ -8,14 +8,14 @@ use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Parser, Value};
 use crate::memory;
 
-/// Holds what earlier events leave for later ones.
+/// Converts events one by one, and keeps the data that later events refer back to.
 pub struct Events<'a> {
     options: &'a Options,
-    /// The JSON of each picture's data, by its asset id. Only when pictures are kept.
+    /// The JSON of each image's data, by asset id. This is filled only if images are kept.
     assets: HashMap<String, Vec<u8>>,
     /// The JSON of each `!` command that has no output yet, by its call id.
     commands: HashMap<String, Vec<u8>>,
-    /// A skill's text is stored once. Later uses give its digest.
+    /// The text of each skill, by its digest. Copilot stores the text once, and later uses give only the digest.
     skills: HashMap<String, String>,
     repeated_bytes: usize,
 }
@@ -83,7 +83,7 @@ impl<'a> Events<'a> {
             data.pick(["content", "attachments", "source", "isAutopilotContinuation"]);
         let is_injected = is_continuation.is_true() || source.filled_text().is_some_and(|source| source != "user");
         let origin = if is_injected { Origin::Automation } else { Origin::Human };
-        // An empty message of the client's own only steers a turn.
+        // The client sends empty messages of its own to steer a turn. They are not counted as empty prompts.
         items.has_context = is_injected;
         items.user_text(origin, content);
         for attachment in attachments.items() {
@@ -96,7 +96,7 @@ impl<'a> Events<'a> {
             } else if let Some(url) = attachment.get("url").filled_text() {
                 items.attached_text(&url, &attachment.get("title").text().unwrap_or_default());
             }
-            // Any other file is named in the prompt, and its contents are not stored.
+            // Copilot does not store the contents of any other file. The prompt itself names it.
         }
         items.mark_lone_document();
     }
@@ -120,7 +120,8 @@ impl<'a> Events<'a> {
 
     fn file(&self, items: &mut Items, file: Value) -> Part {
         let [media_type, data, asset_id] = file.pick(["mimeType", "data", "assetId"]);
-        let (asset, mut parser) = (asset_id.text().and_then(|id| self.assets.get(&id)), Parser::default());
+        let asset = asset_id.text().and_then(|id| self.assets.get(&id));
+        let mut parser = Parser::default();
         items.file(media_type, data.or(asset.and_then(|json| parser.parse(json)).unwrap_or_default()))
     }
 }

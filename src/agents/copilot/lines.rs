@@ -1,46 +1,50 @@
-//! Some releases wrote a tool's output with raw newlines in it, which spreads one event over several lines.
+//! Reads Copilot CLI's event log. Some releases wrote a tool's output with unescaped newlines, which splits one event
+//! over several lines. This module joins those lines again.
 
 use crate::error::Result;
 use crate::import::{Input, records_in};
 use crate::jsonl::{Kind, MAX_LINE, Parser, Value};
 use crate::memory;
 
-/// Like `Input::records`, but it puts such an event together again.
+/// Works like `Input::records`, but rejoins events that are split over several lines.
 pub fn records(input: &Input, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-    let (mut lines, mut parser, mut unreadable) = (input.lines(), Parser::default(), 0);
-    let mut spread = Spread::default();
+    let mut lines = input.lines();
+    let mut parser = Parser::default();
+    let mut unreadable = 0;
+    let mut split_event = SplitEvent::default();
     while let Some(line) = lines.next_line()? {
         let event = parser.parse(line.bytes).filter(|&value| is_event(value));
-        let goes_on = if let Some(event) = event {
-            spread.finish(&mut unreadable, &mut visit) && visit(event)
+        let should_continue = if let Some(event) = event {
+            split_event.finish(&mut unreadable, &mut visit) && visit(event)
         } else {
-            spread.add(line.bytes);
-            (spread.is_in_string && spread.lines.len() < MAX_LINE / 8) || spread.finish(&mut unreadable, &mut visit)
+            split_event.add(line.bytes);
+            (split_event.is_in_string && split_event.lines.len() < MAX_LINE / 8)
+                || split_event.finish(&mut unreadable, &mut visit)
         };
-        if !goes_on {
+        if !should_continue {
             return Ok(unreadable);
         }
     }
-    spread.finish(&mut unreadable, &mut visit);
+    split_event.finish(&mut unreadable, &mut visit);
     Ok(unreadable)
 }
 
-/// Inside a string every quote is escaped, so no piece of one passes for an event.
+/// Returns whether `value` is an event. A fragment of a string cannot look like one, because its quotes are escaped.
 fn is_event(value: Value) -> bool {
     value.get("type").kind() == Kind::String
 }
 
-/// The lines since the last whole event.
+/// The lines that have been read since the last complete event.
 #[derive(Default)]
-struct Spread {
-    /// As they were, each with its newline.
+struct SplitEvent {
+    /// The original lines, each with its newline.
     lines: Vec<u8>,
-    /// On one line, with what JSON forbids in a string escaped.
+    /// The lines joined into one, with the newlines, carriage returns and tabs inside strings escaped.
     joined: Vec<u8>,
     is_in_string: bool,
 }
 
-impl Spread {
+impl SplitEvent {
     fn add(&mut self, line: &[u8]) {
         // `lines` and `joined` both double as they grow, and an escape can lengthen the joined text.
         memory::claim((self.lines.len() + line.len()) * 6);
@@ -59,12 +63,14 @@ impl Spread {
         }
     }
 
-    /// Shows `visit` the event that the lines make, or else what each holds. Returns whether it wants more.
+    /// Calls `visit` with the joined event or, if that is invalid, with the records on each line. Returns false as soon
+    /// as `visit` does.
     fn finish(&mut self, unreadable: &mut usize, mut visit: impl FnMut(Value) -> bool) -> bool {
         if self.lines.is_empty() {
             return true;
         }
-        let (Self { lines, joined, .. }, mut parser) = (std::mem::take(self), Parser::default());
+        let Self { lines, joined, .. } = std::mem::take(self);
+        let mut parser = Parser::default();
         if let Some(event) = parser.parse(&joined).filter(|&value| is_event(value)) {
             return visit(event);
         }

@@ -1,4 +1,7 @@
-//! Copilot CLI: a log of events, replayed in file order.
+//! Reads Copilot CLI sessions. A session is a log of events, which is replayed in file order.
+//!
+//! `lines` reads the events, `events` converts them into items, and `workspace` reads the title from a separate file.
+//! This module tracks compactions and lists the sessions.
 
 mod events;
 mod lines;
@@ -10,7 +13,7 @@ use foldhash::HashMap;
 
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
-use crate::import::ledger::{Fate, Ledger};
+use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
@@ -40,15 +43,18 @@ impl Reader for EventLogs {
     fn recognises(&self, sample: Sample) -> bool {
         let Sample::Record(record) = sample else { return false };
         let [type_, data] = record.pick(["type", "data"]);
-        let telling = ["session.start", "user.message", "assistant.message", "tool.execution_complete"];
-        data.kind() == Kind::Object && telling.into_iter().any(|name| type_.is(name))
+        let distinctive = ["session.start", "user.message", "assistant.message", "tool.execution_complete"];
+        data.kind() == Kind::Object && distinctive.into_iter().any(|name| type_.is(name))
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let (mut gathered, mut ledger, mut events) = (Gathered::default(), Ledger::default(), Events::new(options));
-        // Compaction runs in the background, and sums up only what came before its start.
+        let mut gathered = Gathered::default();
+        let mut ledger = Ledger::default();
+        let mut events = Events::new(options);
+        // Compaction runs in the background, so its summary covers only the events before its start.
         let mut compaction_start = None;
-        // A skill's text is saved when it is invoked, and again as the model got it. These are the first copies' places.
+        // A skill's text is saved twice: when it is invoked, and when it is sent to the model. This maps each skill's
+        // name to the ledger index of the first copy, so that the second copy can replace it.
         let mut invoked = HashMap::default();
         let unreadable = lines::records(input, |record| {
             let Some([type_, data]) = own_event(record) else { return true };
@@ -77,13 +83,13 @@ impl Reader for EventLogs {
                 }
                 Some(b"skill.invoked" | b"skill.invoked_ref") if !items.is_empty() => {
                     invoked.insert(data.get("name").text().unwrap_or_default(), ledger.end());
-                    ledger.add(Fate::Live, items);
+                    ledger.add(RecordStatus::Live, items);
                 }
                 Some(b"assistant.message") => {
                     invoked.clear();
-                    ledger.add(Fate::Live, items);
+                    ledger.add(RecordStatus::Live, items);
                 }
-                Some(_) => ledger.add(Fate::Live, items),
+                Some(_) => ledger.add(RecordStatus::Live, items),
             }
             true
         })?;
@@ -96,7 +102,8 @@ impl Reader for EventLogs {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        let (mut head, options) = (Head::default(), Options::default());
+        let mut head = Head::default();
+        let options = Options::default();
         let mut events = Events::new(&options);
         lines::records(input, |record| {
             if let Some([type_, data]) = own_event(record) {
@@ -114,7 +121,7 @@ impl Reader for EventLogs {
         Ok(head)
     }
 
-    /// `session-state/<id>/events.jsonl`, and before that `session-state/<id>.jsonl`.
+    /// Lists `session-state/<id>/events.jsonl`, and the `session-state/<id>.jsonl` files of older releases.
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let listed = |entry: std::fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -128,13 +135,13 @@ impl Reader for EventLogs {
     }
 }
 
-/// An event's type and data, unless it is a subagent's: those are written between the session's own.
+/// Returns an event's type and data, or `None` for a subagent's event. Subagents write to the same log as the session.
 fn own_event(record: Value<'_>) -> Option<[Value<'_>; 2]> {
     let [type_, data, agent] = record.pick(["type", "data", "agentId"]);
     if agent.or(data.get("parentToolCallId")).is_nullish() { Some([type_, data]) } else { None }
 }
 
-/// The folder that the session is in from this event on.
+/// Returns the session's new working folder, if this event sets one.
 fn folder_in(type_: Value, data: Value) -> Option<String> {
     match &*type_.bytes()? {
         b"session.start" | b"session.resume" => data.get("context").get("cwd").filled_text(),
@@ -143,7 +150,7 @@ fn folder_in(type_: Value, data: Value) -> Option<String> {
     }
 }
 
-/// The name of the skill whose text this event sends to the model.
+/// Returns the name of the skill whose text this event sends to the model, if any.
 fn delivered_skill(type_: Value, data: Value) -> Option<String> {
     if !matches!(&*type_.bytes()?, b"user.message" | b"skill.context_delivered" | b"skill.context_delivered_ref") {
         return None;

@@ -1,4 +1,8 @@
-//! Cursor: its agent transcripts, and the flat export shape.
+//! Reads Cursor's agent transcripts, and also flat exports, which have the text, calls and results directly on each
+//! record.
+//!
+//! `prompt` separates what the user typed from the context that Cursor adds, and `timestamp` parses the time in that
+//! context.
 
 mod prompt;
 mod timestamp;
@@ -60,11 +64,12 @@ impl Reader for Transcripts {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        let (mut head, options) = (Head::default(), Options::default());
+        let mut head = Head::default();
+        let options = Options::default();
         input.records(|record| {
             head.observe(&items(record, &options, &mut None).unwrap_or_default());
             head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
-            // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
+            // Cursor's own transcripts hold no working directory, so keep reading for one only in a flat export.
             head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
         })?;
         if head.cwd.is_none() {
@@ -73,12 +78,14 @@ impl Reader for Transcripts {
         Ok(head)
     }
 
-    /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
+    /// Lists `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and the `agent-transcripts/<id>.jsonl` files of older
+    /// releases. Subagents are in deeper folders and are not listed.
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let mut sessions = Vec::new();
         for project in lenient::children(&home.join("projects"), job) {
             for entry in lenient::children(&project.path().join(TRANSCRIPTS), job) {
-                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let path = entry.path();
                 let Some(id) = name.strip_suffix(".jsonl") else {
                     sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
                     continue;
@@ -94,7 +101,8 @@ impl Reader for Transcripts {
     }
 }
 
-/// Nothing for a record of no known shape. `time` is filled from a prompt's text where the record has none.
+/// Returns a record's items, or `None` if its shape is unknown. If `time` is `None`, it is filled from the prompt's
+/// text.
 fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec<Item>> {
     let mut items = Items::new(options);
     let results = record.first_of(["toolResults", "tool_results"]);
@@ -143,14 +151,14 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
         ));
     }
     for flat in results.items() {
-        let (call_id, content) =
-            (flat.first_of(["callId", "toolCallId", "id"]), flat.first_of(["result", "output", "content"]));
+        let call_id = flat.first_of(["callId", "toolCallId", "id"]);
+        let content = flat.first_of(["result", "output", "content"]);
         add_result(&mut items, call_id, content, flat.get("isError").is_true());
     }
     Some(items.finish_message())
 }
 
-/// `[REDACTED]` stands where Cursor has withheld the model's reasoning.
+/// Adds a reply's text without the trailing `[REDACTED]` that marks where Cursor withheld the model's reasoning.
 fn add_reply(items: &mut Items, text: &str) {
     let text = jsonl::trim(text);
     let shown =
@@ -174,13 +182,14 @@ fn project_of(session: &Path) -> Option<&Path> {
     session.ancestors().find(|folder| folder.ends_with(TRANSCRIPTS))?.parent()
 }
 
-/// The working directory, which a project names if the person was asked to trust it.
+/// Returns the working directory from `.workspace-trusted`, which exists if Cursor asked the user to trust the project.
 fn trusted_folder(input: &Input) -> Option<String> {
     let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.job)?;
     Parser::default().parse(json.as_bytes())?.get("workspacePath").filled_text()
 }
 
-/// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.
+/// Returns whether the session is in the project folder of `cwd`. That folder's name is the path with dashes in place
+/// of everything but letters and digits, so it can be compared with a path but not turned back into one.
 fn is_filed_under(session: &Path, cwd: &Path) -> bool {
     let words = |path: &Path| {
         let text = path.to_string_lossy().to_lowercase();

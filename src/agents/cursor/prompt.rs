@@ -1,4 +1,4 @@
-//! Takes what a person typed out of the context that Cursor wraps around it.
+//! Separates the text that the user typed from the context that Cursor wraps around it.
 
 use crate::import::item::{Items, Origin, Part};
 use crate::import::markup;
@@ -28,11 +28,11 @@ const WRAPPERS: [&str; 21] = [
     "user_info",
 ];
 
-/// Prompts that Cursor sends itself, straight after the opening tag.
+/// A prompt that Cursor sends itself has one of these texts directly after `<user_query>`.
 const INJECTED_OPENINGS: [&str; 2] =
     ["The above subagent result is already visible", "Briefly inform the user about the task result"];
 
-/// What a run of wrappers held, and the text after it.
+/// The contents of consecutive wrapper elements, and the text that follows them.
 #[derive(Default)]
 struct Wrapped<'a> {
     rest: &'a str,
@@ -42,7 +42,8 @@ struct Wrapped<'a> {
     notifications: Vec<&'a str>,
 }
 
-/// If `text` is not in Cursor's known form, any of it may have been typed, so all of it is kept.
+/// Adds a prompt to `items`. If `text` is not in Cursor's known form, the user may have typed any of it, so all of it
+/// is kept.
 pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     let before = unwrap(text);
     *time = time.or(before.time);
@@ -70,7 +71,8 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     }
 }
 
-/// Splits at the first `</user_query>` if only wrappers follow, else at the last: either side may quote that tag.
+/// Splits `text` at the first `</user_query>` if only wrappers follow it, and otherwise at the last. Both the query and
+/// the wrappers may quote that tag.
 fn split_query(text: &str) -> Option<(&str, Wrapped<'_>)> {
     const CLOSE: &str = "</user_query>";
     let (first, last) = text.split_once(CLOSE).zip(text.rsplit_once(CLOSE))?;

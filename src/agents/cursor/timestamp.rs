@@ -1,11 +1,11 @@
-//! The time that Cursor writes into a prompt.
+//! Parses the human-readable time that Cursor writes into each prompt.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use crate::import::time::iso;
 
-/// `Monday, Aug 24, 2026, 3:01 PM (UTC-5)`, or ISO 8601.
+/// Parses a time such as `Monday, Aug 24, 2026, 3:01 PM (UTC-5)`, or an ISO 8601 time.
 pub fn parse(text: &str) -> Option<i64> {
     let Some((local, zone)) = text.split_once("(UTC") else { return iso(text) };
     let local = local.split_once(", ")?.1.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -1,4 +1,5 @@
-//! `tmp/<project>/chats/session-<time>-<start of id>.json[l]`, and the working directory that a project stands for.
+//! Finds Gemini CLI's chats, which are saved as `tmp/<project>/chats/session-<time>-<start of id>.json[l]`, and works
+//! out each project's working directory.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,8 +10,9 @@ use crate::import::reader::{Catalog, Listed};
 use crate::job::JobContext;
 use crate::jsonl::{self, Parser};
 
-/// Lists the chats, without subagents, which lie deeper. A chat can have several copies: resuming a `.json` makes a
-/// `.jsonl`, and a hashed project folder is copied when it gets a name. The newest form wins, then the newest file.
+/// Lists the chats, without the subagents in deeper folders. A chat can have several copies, because resuming a `.json`
+/// creates a `.jsonl`, and a hashed project folder is copied when it gets a name. The copy in the newest format is
+/// listed, and among those the newest file.
 pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     let mut copies = BTreeMap::<_, Vec<_>>::new();
     for project in lenient::children(&home.join("tmp"), job) {
@@ -39,20 +41,23 @@ fn project_of(chat: &Path) -> Option<&Path> {
     chat.ancestors().take(3).find(|folder| folder.ends_with("chats"))?.parent()
 }
 
-/// Older releases name a project's folder by the digest of its path.
+/// Returns whether the chat's project folder is named by the digest of `cwd`, as in older releases.
 fn is_filed_under(chat: &Path, cwd: &Path) -> bool {
     project_of(chat).zip(cwd.to_str()).is_some_and(|(project, cwd)| project.ends_with(sha256(cwd)))
 }
 
-/// A chat does not save its working directory. The project's `.project_root` does, or else the home's `projects.json`.
+/// Returns a chat's working directory, which the chat itself does not save. It comes from the project's
+/// `.project_root`, or else from `projects.json` in the home.
 pub fn cwd_of(chat: &Path, job: &JobContext) -> Option<String> {
     let chat = lenient::attempt(chat, job, std::path::absolute(chat).map_err(Into::into))?;
     let project = project_of(&chat)?;
     if let Some(root) = lenient::side_file(&project.join(".project_root"), job).filter(|root| !jsonl::is_blank(root)) {
         return Some(jsonl::trim(&root).to_owned());
     }
-    let (name, list) = (project.file_name()?.to_str()?, project.parent()?.with_file_name("projects.json"));
-    let (list, mut parser) = (lenient::side_file(&list, job)?, Parser::default());
+    let name = project.file_name()?.to_str()?;
+    let list = project.parent()?.with_file_name("projects.json");
+    let list = lenient::side_file(&list, job)?;
+    let mut parser = Parser::default();
     let mut projects = parser.parse(list.as_bytes())?.get("projects").members();
     projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || sha256(cwd) == name))
 }

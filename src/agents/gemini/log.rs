@@ -1,36 +1,38 @@
-//! Replays a chat's records over an ordered map of messages, and remembers those that leave it.
+//! Replays a Gemini CLI chat log. Each record adds, changes, removes or reorders messages in a list. Messages that
+//! leave the list are kept too, so that a full history can import them.
 
 use foldhash::HashMap;
 
-use super::message::{Answered, Saved, is_context};
-use super::{fields_of, is_header};
+use super::message::{Answered, SavedMessage, is_context};
+use super::{is_header, session_fields};
 use crate::conversation::Id;
-use crate::import::ledger::{Fate, Ledger};
+use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::{History, Options};
 use crate::jsonl::{Kind, Value};
 
-struct Logged {
-    saved: Saved,
-    standing: ListStatus,
+struct LoggedMessage {
+    saved: SavedMessage,
+    list_status: ListStatus,
     /// The message was part of a rewrite of the whole list, so it may repeat an earlier message under a new id.
     is_rewritten: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ListStatus {
-    /// At this place in the list.
+    /// The message is at this index in `Log::list`.
     Listed(usize),
     Rewound,
     /// The client rewrote its list without this message.
-    Replaced(Fate),
+    Replaced(RecordStatus),
 }
 
 #[derive(Default)]
 pub struct Log {
-    /// In the order in which they were first written.
-    messages: Vec<Logged>,
+    /// Every message, in the order in which it was first written.
+    messages: Vec<LoggedMessage>,
     by_id: HashMap<Id, usize>,
-    /// Indexes into `messages`. When a message leaves or moves, its old entry is left here stale, which is cheap.
+    /// The current list, as indexes into `messages`. When a message moves or leaves, its old entry stays here, because
+    /// removing it would be slow. An entry is valid only if the message's status points back to it.
     list: Vec<usize>,
     /// A summary that has been written while the messages that it replaces are still listed.
     new_summary: Option<usize>,
@@ -39,17 +41,18 @@ pub struct Log {
 }
 
 impl Log {
-    /// Returns whether the record was understood.
+    /// Applies one record to the list. Returns whether the record was understood.
     pub fn apply(&mut self, record: Value) -> bool {
         let [rewind_to, patch, id] = record.pick(["$rewindTo", "$patch", "id"]);
-        let fields = fields_of(record);
+        let fields = session_fields(record);
         let is_resuming = std::mem::replace(&mut self.follows_header, is_header(record)) && !self.list.is_empty();
         if rewind_to.is_present() {
             self.rewind(rewind_to);
         } else if patch.is_present() {
             self.patch(patch);
         } else if fields.get("messages").kind() == Kind::Array {
-            // A resume writes a list of only its context before it writes the whole one, and may be killed in between.
+            // A resume first writes a list that holds only its context, and then the whole list. The first one is
+            // ignored, because the client may be killed before it writes the second.
             let messages = fields.get("messages");
             if !(is_resuming && messages.items().all(is_context)) {
                 self.replace_all(messages);
@@ -67,7 +70,7 @@ impl Log {
     }
 
     fn place_of(&self, index: usize) -> Option<usize> {
-        if let ListStatus::Listed(place) = self.messages[index].standing { Some(place) } else { None }
+        if let ListStatus::Listed(place) = self.messages[index].list_status { Some(place) } else { None }
     }
 
     fn find_listed(&self, id: Value) -> Option<usize> {
@@ -75,13 +78,14 @@ impl Log {
     }
 
     fn move_to_end(&mut self, index: usize) {
-        self.messages[index].standing = ListStatus::Listed(self.list.len());
+        self.messages[index].list_status = ListStatus::Listed(self.list.len());
         self.list.push(index);
     }
 
     /// Appends a message, or replaces in place the listed message that has its id.
     fn put(&mut self, message: Value) {
-        let (id, saved) = (message.get("id"), Saved::of(message));
+        let id = message.get("id");
+        let saved = SavedMessage::new(message);
         let index = self.find(id).unwrap_or(self.messages.len());
         if let Some(earlier) = self.messages.get_mut(index) {
             earlier.saved = saved;
@@ -92,32 +96,35 @@ impl Log {
             if let Some(id) = Id::from_value(id) {
                 self.by_id.insert(id, index);
             }
-            self.messages.push(Logged { saved, standing: ListStatus::Rewound, is_rewritten: false });
+            self.messages.push(LoggedMessage { saved, list_status: ListStatus::Rewound, is_rewritten: false });
         }
         if self.place_of(index).is_none() {
             self.move_to_end(index);
         }
     }
 
-    /// Empties the list from `first` on. Returns the messages that were there.
-    fn take_from(&mut self, first: usize, standing: ListStatus) -> Vec<usize> {
+    /// Removes the list's entries from index `first` on, and gives their messages `list_status`. Returns those
+    /// messages' indexes.
+    fn take_from(&mut self, first: usize, list_status: ListStatus) -> Vec<usize> {
         let places = (first..).zip(self.list.split_off(first));
         let taken: Vec<_> =
             places.filter(|&(place, index)| self.place_of(index) == Some(place)).map(|(_, index)| index).collect();
         for &index in &taken {
-            self.messages[index].standing = standing;
+            self.messages[index].list_status = list_status;
         }
         taken
     }
 
-    /// The client empties the list if it does not know the id.
+    /// Removes the message `id` and all later ones. If the id is unknown, the whole list is emptied, as the client
+    /// does.
     fn rewind(&mut self, id: Value) {
         let first = self.find(id).and_then(|index| self.place_of(index)).unwrap_or(0);
         self.take_from(first, ListStatus::Rewound);
     }
 
     fn replace_all(&mut self, messages: Value) {
-        let (before, first_new) = (self.take_from(0, ListStatus::Rewound), self.messages.len());
+        let before = self.take_from(0, ListStatus::Rewound);
+        let first_new = self.messages.len();
         for message in messages.items() {
             self.put(message);
         }
@@ -143,49 +150,50 @@ impl Log {
         }
     }
 
-    /// The messages from `first_new` on have taken the place of those that are `gone`.
+    /// Records that the messages from index `first_new` on have replaced those in `gone`.
     fn end_rewrite(&mut self, first_new: usize, gone: &[usize]) {
-        let fate = if self.new_summary.take().is_some() { Fate::Compacted } else { Fate::Abandoned };
+        let status = if self.new_summary.take().is_some() { RecordStatus::Compacted } else { RecordStatus::Abandoned };
         for &index in gone {
-            self.messages[index].standing = ListStatus::Replaced(fate);
+            self.messages[index].list_status = ListStatus::Replaced(status);
         }
         for message in &mut self.messages[first_new..] {
             message.is_rewritten = true;
         }
     }
 
-    /// What became of each message; nothing for one that was written again under a new id.
-    fn fates(&self) -> Vec<Option<Fate>> {
-        let has_replaced = self.messages.iter().any(|message| matches!(message.standing, ListStatus::Replaced(_)));
+    /// Returns the status of each message, or `None` for a message that was written again under a new id.
+    fn statuses(&self) -> Vec<Option<RecordStatus>> {
+        let has_replaced = self.messages.iter().any(|message| matches!(message.list_status, ListStatus::Replaced(_)));
         let mut later_copies = HashMap::<u64, usize>::default();
-        let fate = |message: &Logged| {
-            let fate = match message.standing {
-                ListStatus::Listed(_) => Some(Fate::Live),
-                ListStatus::Rewound => Some(Fate::Abandoned),
-                ListStatus::Replaced(fate) => match later_copies.get_mut(&message.saved.gist()) {
+        let status = |message: &LoggedMessage| {
+            let status = match message.list_status {
+                ListStatus::Listed(_) => Some(RecordStatus::Live),
+                ListStatus::Rewound => Some(RecordStatus::Abandoned),
+                ListStatus::Replaced(status) => match later_copies.get_mut(&message.saved.content_hash()) {
                     Some(copies @ 1..) => {
                         *copies -= 1;
                         None
                     }
-                    _ => Some(fate),
+                    _ => Some(status),
                 },
             };
             if message.is_rewritten && has_replaced {
-                *later_copies.entry(message.saved.gist()).or_default() += 1;
+                *later_copies.entry(message.saved.content_hash()).or_default() += 1;
             }
-            fate
+            status
         };
-        let mut fates: Vec<_> = self.messages.iter().rev().map(fate).collect();
-        fates.reverse();
-        fates
+        let mut statuses: Vec<_> = self.messages.iter().rev().map(status).collect();
+        statuses.reverse();
+        statuses
     }
 
-    /// Listed messages come in the list's order. Any other comes before the first listed message written after it.
+    /// Converts the messages into a ledger. Listed messages keep the list's order. A removed message goes before the
+    /// first listed message that was written after it.
     pub fn into_ledger(self, options: &Options) -> Ledger {
-        let fates = self.fates();
+        let statuses = self.statuses();
         let listed = self.list.iter().enumerate().filter(|&(place, &index)| self.place_of(index) == Some(place));
-        let mut gone = (0..fates.len()).filter(|&index| self.place_of(index).is_none()).peekable();
-        let mut order = Vec::with_capacity(fates.len());
+        let mut gone = (0..statuses.len()).filter(|&index| self.place_of(index).is_none()).peekable();
+        let mut order = Vec::with_capacity(statuses.len());
         for (_, &index) in listed {
             order.extend(std::iter::from_fn(|| gone.next_if(|&earlier| earlier < index)));
             order.push(index);
@@ -193,14 +201,16 @@ impl Log {
         order.extend(gone);
 
         // Results are tracked in two sets, so that one in an omitted message does not hide its copy in an imported one.
-        let (mut ledger, mut carried, mut left_out) = (Ledger::default(), Answered::default(), Answered::default());
-        for (index, fate) in order.into_iter().filter_map(|index| Some((index, fates[index]?))) {
-            let is_carried = matches!(
-                (fate, options.history),
-                (Fate::Live, _) | (Fate::Compacted, History::Full) | (_, History::All)
+        let mut ledger = Ledger::default();
+        let mut imported = Answered::default();
+        let mut left_out = Answered::default();
+        for (index, status) in order.into_iter().filter_map(|index| Some((index, statuses[index]?))) {
+            let is_imported = matches!(
+                (status, options.history),
+                (RecordStatus::Live, _) | (RecordStatus::Compacted, History::Full) | (_, History::All)
             );
-            let answered = if is_carried { &mut carried } else { &mut left_out };
-            ledger.add(fate, self.messages[index].saved.items(answered, options));
+            let answered = if is_imported { &mut imported } else { &mut left_out };
+            ledger.add(status, self.messages[index].saved.items(answered, options));
         }
         ledger
     }

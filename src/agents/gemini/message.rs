@@ -1,4 +1,4 @@
-//! A Gemini CLI message as items.
+//! Converts a Gemini CLI message into import items.
 
 use std::hash::Hash;
 
@@ -13,27 +13,28 @@ use crate::jsonl::{self, Kind, Parser, Value};
 const CONTEXT_OPENINGS: [&str; 2] =
     ["Here is the user's editor context", "Here is a summary of changes in the user's editor"];
 const SHELL_OPENING: &str = "I ran the following shell command:\n";
-/// What follows this line is the files that the prompt names with `@`.
+/// This line separates a prompt from the contents of the files that it names with `@`.
 const REFERENCED_FILES: &str = "--- Content from referenced files ---";
-const HARNESS_REPLIES: [&str; 3] = [
+const CLIENT_REPLIES: [&str; 3] = [
     "Got it. Thanks for the additional context!",
     "Got it. Thanks for the context!",
     "[The previous response was interrupted before it completed.]",
 ];
 
-/// A result is saved with its call and again in a user message. For each call's id: the first copy's number of parts.
+/// Gemini CLI saves a result twice: with its call, and again in a user message. This maps the id of each answered call
+/// to the number of parts in the first copy, so that the second copy can be skipped.
 pub type Answered = HashMap<Id, usize>;
 
-/// A message's JSON, with what later records have changed in it.
-pub struct Saved {
+/// A message's JSON, with the changes that later records have made to it.
+pub struct SavedMessage {
     json: Vec<u8>,
     content: Option<Vec<u8>>,
-    /// By call id.
+    /// The updated result of each call, by call id.
     results: HashMap<Id, Vec<u8>>,
     pub is_summary: bool,
 }
 
-/// Content is a string, a part, or a list of either.
+/// Returns the parts of `content`, which may be a string, a single part, or a list of either.
 fn parts_of(content: Value<'_>) -> impl Iterator<Item = Value<'_>> + Clone {
     let is_one = matches!(content.kind(), Kind::String | Kind::Object);
     let parts = if is_one { vec![content] } else { content.items().collect() };
@@ -44,21 +45,22 @@ fn text_of(part: Value) -> Option<String> {
     part.get("text").or(part).text()
 }
 
-/// The model may think aloud before the summary, and a person may mention the tag, so the text must end with it.
+/// Returns whether `text` is a compaction summary. The model may write other text before the summary, and a user may
+/// mention the tag, so the test is that the text ends with the closing tag.
 fn is_summary(text: &str) -> bool {
     let text = jsonl::trim(text).trim_end_matches("```").trim_end();
     text.contains("<state_snapshot>") && text.ends_with("</state_snapshot>")
 }
 
-/// The first workspace folder that `<session_context>` names.
-pub fn told_cwd(message: Value) -> Option<String> {
+/// Returns the first workspace folder that the message's `<session_context>` names.
+pub fn context_cwd(message: Value) -> Option<String> {
     let text = parts_of(message.get("content")).find_map(text_of)?;
     let (_, folders) = text.strip_prefix("<session_context>")?.split_once("**Workspace Directories:**\n")?;
     Some(folders.lines().next()?.trim().strip_prefix("- ")?.to_owned())
 }
 
-impl Saved {
-    pub fn of(message: Value) -> Self {
+impl SavedMessage {
+    pub fn new(message: Value) -> Self {
         let [type_, content] = message.pick(["type", "content"]);
         let is_summary =
             type_.is("user") && parts_of(content).next().and_then(text_of).is_some_and(|text| is_summary(&text));
@@ -79,21 +81,24 @@ impl Saved {
         }
     }
 
-    /// A hash that is the same for a message and its rewritten copy, which holds its thoughts and calls in the content.
-    pub fn gist(&self) -> u64 {
-        let (mut hasher, mut parser) = (Xxh3::new(), Parser::default());
+    /// Returns a hash that is the same for a message and its rewritten copy, although the copy holds its thoughts and
+    /// calls inside its content.
+    pub fn content_hash(&self) -> u64 {
+        let mut hasher = Xxh3::new();
+        let mut parser = Parser::default();
         let message = parser.parse(&self.json).unwrap_or_default();
         let [type_, content, calls] = message.pick(["type", "content", "toolCalls"]);
         type_.raw().hash(&mut hasher);
-        let said = parts_of(content).filter(|part| !part.get("thought").is_true()).filter_map(text_of);
-        said.collect::<String>().trim().hash(&mut hasher);
+        let prompt_parts = parts_of(content).filter(|part| !part.get("thought").is_true()).filter_map(text_of);
+        prompt_parts.collect::<String>().trim().hash(&mut hasher);
         let in_content = parts_of(content).map(|part| part.first_of(["functionCall", "functionResponse"]));
         in_content.chain(calls.items()).find_map(|call| call.get("id").text()).hash(&mut hasher);
         hasher.digest()
     }
 
     pub fn items(&self, answered: &mut Answered, options: &Options) -> Vec<Item> {
-        let (mut parser, mut content_parser) = (Parser::default(), Parser::default());
+        let mut parser = Parser::default();
+        let mut content_parser = Parser::default();
         let message = parser.parse(&self.json).unwrap_or_default();
         let content =
             self.content.as_ref().and_then(|json| content_parser.parse(json)).unwrap_or(message.get("content"));
@@ -134,7 +139,7 @@ impl Saved {
             match text_of(part) {
                 _ if part.get("functionCall").is_present() => add_call(items, part.get("functionCall")),
                 Some(text) if part.get("thought").is_true() => items.assistant(Part::Thinking(text)),
-                Some(text) if text.is_empty() || HARNESS_REPLIES.contains(&text.as_str()) => items.has_context = true,
+                Some(text) if text.is_empty() || CLIENT_REPLIES.contains(&text.as_str()) => items.has_context = true,
                 None if part.get("thoughtSignature").is_present() && part.members().count() == 1 => {
                     items.lose(Loss::Unmapped);
                 }
@@ -168,7 +173,7 @@ impl Saved {
     }
 }
 
-/// Text or a picture, or else a placeholder.
+/// Converts a part to text or an image, or to a placeholder if it is neither.
 fn plain_part(items: &mut Items, part: Value) -> Part {
     let file = part.first_of(["inlineData", "fileData"]);
     if file.is_present() {
@@ -180,7 +185,7 @@ fn plain_part(items: &mut Items, part: Value) -> Part {
     }
 }
 
-/// `saved` is a `functionResponse` and the parts that go with it, such as a picture.
+/// Adds a tool result. `saved` holds a `functionResponse` and the parts that go with it, such as an image.
 fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: bool) {
     let mut parts = Vec::new();
     for &part in saved {
@@ -200,7 +205,7 @@ fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: 
     items.push(Item::result(call_id, parts, is_error));
 }
 
-/// The exit code stands among the few lines that follow a command's own output.
+/// Returns whether a shell command failed. Gemini CLI reports the exit code in the last few lines of the output.
 fn has_failed(output: &str) -> bool {
     let mut codes = output.lines().rev().take(6).filter_map(|line| line.strip_prefix("Exit Code: "));
     codes.next().and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
@@ -209,14 +214,14 @@ fn has_failed(output: &str) -> bool {
 fn add_user_message(items: &mut Items, content: Value, display: Value, answered: &mut Answered) {
     let is_response = |part: &Value| part.get("functionResponse").is_present();
     let parts: Vec<_> = parts_of(content).collect();
-    let mut said = Vec::new();
+    let mut prompt_parts = Vec::new();
     for group in parts.chunk_by(|_, next| !is_response(next)) {
         let id = group[0].get("functionResponse").get("id");
         if !is_response(&group[0]) {
-            said.extend(group);
+            prompt_parts.extend(group);
         } else if let Some(&seen) = Id::from_value(id).and_then(|id| answered.get(&id)) {
             items.has_context = true;
-            said.extend(group.iter().skip(seen));
+            prompt_parts.extend(group.iter().skip(seen));
         } else {
             if let Some(id) = Id::from_value(id) {
                 answered.insert(id, group.len());
@@ -225,10 +230,11 @@ fn add_user_message(items: &mut Items, content: Value, display: Value, answered:
         }
     }
     let typed: String = parts_of(display).filter_map(text_of).collect();
-    add_prompt(items, &said, &typed, parts.iter().any(is_response));
+    add_prompt(items, &prompt_parts, &typed, parts.iter().any(is_response));
 }
 
-/// `typed` is what the person saw, if that differs from what was sent, as it does for a custom command.
+/// Adds a prompt. `typed` is the text that the user saw, if it differs from what was sent, as it does for a custom
+/// command.
 fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool) {
     let (parts, files) = split_at_files(items, saved);
     let is_typed = |part: &Part| matches!(part, Part::Text(text) if text.trim() == typed.trim());
@@ -256,9 +262,10 @@ fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool
     items.mark_lone_document();
 }
 
-/// A prompt's own parts, and those of the files that it names. In older chats both are in one string.
+/// Returns a prompt's own parts, and the parts of the files that it names. Older chats have both in one string.
 fn split_at_files(items: &mut Items, saved: &[Value]) -> (Vec<Part>, Vec<Part>) {
-    let (mut own, mut files) = (Vec::new(), Vec::new());
+    let mut own = Vec::new();
+    let mut files = Vec::new();
     for &value in saved {
         match plain_part(items, value) {
             part if !files.is_empty() => files.push(part),
@@ -274,7 +281,8 @@ fn split_at_files(items: &mut Items, saved: &[Value]) -> (Vec<Part>, Vec<Part>) 
     (own, files)
 }
 
-/// The marker starts a line, and a person who mentions it goes on in the same one.
+/// Returns the offset of the `REFERENCED_FILES` marker. It must be alone on its line, because a user may quote it in a
+/// sentence.
 fn start_of_files(text: &str) -> Option<usize> {
     let is_marker = |&start: &usize| {
         let after = &text[start + REFERENCED_FILES.len()..];
@@ -283,15 +291,16 @@ fn start_of_files(text: &str) -> Option<usize> {
     text.match_indices(REFERENCED_FILES).map(|(start, _)| start).find(is_marker)
 }
 
-/// Whether the message is only the context that the client starts each list with.
+/// Returns whether the message holds only the context that the client puts at the start of each list.
 pub fn is_context(message: Value) -> bool {
     let is_context = |part| text_of(part).is_some_and(|text| origin_by_shape(&text).is_none());
     message.get("type").is("user") && parts_of(message.get("content")).all(is_context)
 }
 
-/// Who wrote `text`, judged by its form. `None` for context that the harness added, which is not imported.
+/// Works out who wrote `text` from its form. Returns `None` for context that the client added, which is not imported.
 fn origin_by_shape(text: &str) -> Option<Origin> {
-    let (tag, opens_with) = (markup::whole(text), |opening: &&str| text.starts_with(opening));
+    let tag = markup::whole(text);
+    let opens_with = |opening: &&str| text.starts_with(opening);
     if tag == Some("session_context") || CONTEXT_OPENINGS.iter().any(opens_with) {
         None
     } else if is_summary(text) {

@@ -1,4 +1,7 @@
-//! Gemini CLI: one indented document, or a log of changes to a list of messages.
+//! Reads Gemini CLI sessions. A session is either one indented JSON document, or a log of changes to a list of
+//! messages.
+//!
+//! `files` finds the sessions, `log` replays the changes, and `message` converts each message into items.
 
 mod files;
 mod log;
@@ -13,7 +16,7 @@ use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
 use log::Log;
-use message::{Answered, Saved};
+use message::{Answered, SavedMessage};
 
 pub static PROFILE: Profile = Profile {
     name: "gemini",
@@ -30,7 +33,7 @@ fn places(environment: &Environment) -> Vec<PathBuf> {
     let root = environment.path("GEMINI_CLI_HOME").unwrap_or_else(|| environment.user_home.clone());
     let mut places = vec![root.join(".gemini")];
     if cfg!(target_os = "macos") {
-        // It writes there from inside the sandbox.
+        // Gemini CLI writes to this folder when it runs in the macOS sandbox.
         places.push(root.join(".cache").join(".gemini"));
     }
     places
@@ -45,30 +48,32 @@ impl Reader for Chats {
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let (mut gathered, mut survey, mut log) = (Gathered::default(), Survey::default(), Log::default());
+        let mut gathered = Gathered::default();
+        let mut collector = HeadCollector::default();
+        let mut log = Log::default();
         let unreadable = input.document_or_records(|record| {
-            survey.observe(record);
+            collector.observe(record);
             gathered.dropped.records += usize::from(!log.apply(record));
             true
         })?;
         gathered.dropped.records += unreadable;
-        gathered.started_at = survey.started_at;
-        gathered.head = survey.finish(input)?;
+        gathered.started_at = collector.started_at;
+        gathered.head = collector.finish(input)?;
         input.job.compute(|| log.into_ledger(options).finish(options.history, &mut gathered));
         Ok(gathered)
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        let mut survey = Survey::default();
+        let mut collector = HeadCollector::default();
         input.document_or_records(|record| {
-            survey.observe(record);
-            survey.head.preview.is_none()
+            collector.observe(record);
+            collector.head.preview.is_none()
         })?;
-        if survey.head.id.is_none() && input.is_indented()? {
+        if collector.head.id.is_none() && input.is_indented()? {
             return Err(BROKEN_DOCUMENT);
         }
-        input.records_at_ends(&["\"summary\""], |record| survey.observe(record))?;
-        survey.finish(input)
+        input.records_at_ends(&["\"summary\""], |record| collector.observe(record))?;
+        collector.finish(input)
     }
 
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
@@ -80,26 +85,26 @@ fn is_header(record: Value) -> bool {
     record.pick(["sessionId", "projectHash"]).into_iter().all(Value::is_present)
 }
 
-/// The record that holds the session's own fields, and perhaps a whole list of messages.
-fn fields_of(record: Value<'_>) -> Value<'_> {
+/// Returns the object in `record` that holds the session's own fields, which may include a whole list of messages.
+fn session_fields(record: Value<'_>) -> Value<'_> {
     if is_header(record) { record } else { record.get("$set") }
 }
 
-/// What a picker shows, gathered from the records in file order.
+/// Collects the details for a session list from the records, in file order.
 #[derive(Default)]
-struct Survey {
+struct HeadCollector {
     head: Head,
     started_at: Option<i64>,
-    /// The working directory that the model was told.
-    told_cwd: Option<String>,
+    /// The working directory that the client's context message gave to the model.
+    context_cwd: Option<String>,
     is_subagent: bool,
     is_qwen: bool,
 }
 
-impl Survey {
+impl HeadCollector {
     fn observe(&mut self, record: Value) {
         let [id, start, kind, summary, messages] =
-            fields_of(record).pick(["sessionId", "startTime", "kind", "summary", "messages"]);
+            session_fields(record).pick(["sessionId", "startTime", "kind", "summary", "messages"]);
         self.head.id = self.head.id.take().or(id.filled_text());
         self.head.title = summary.filled_text().or(self.head.title.take());
         self.started_at = self.started_at.or(time::parse(start));
@@ -107,17 +112,17 @@ impl Survey {
         for message in messages.items().chain([record]) {
             self.is_qwen |= qwen::is_early_reply(message);
             if self.head.preview.is_none() {
-                self.told_cwd = self.told_cwd.take().or_else(|| message::told_cwd(message));
-                self.head.observe(&Saved::of(message).items(&mut Answered::default(), &Options::default()));
+                self.context_cwd = self.context_cwd.take().or_else(|| message::context_cwd(message));
+                self.head.observe(&SavedMessage::new(message).items(&mut Answered::default(), &Options::default()));
             }
         }
     }
 
     fn finish(mut self, input: &Input) -> Result<Head> {
         if self.is_qwen {
-            return Err(qwen::REFUSAL);
+            return Err(qwen::UNSUPPORTED);
         }
-        self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.job)).or(self.told_cwd);
+        self.head.cwd = input.path.as_deref().and_then(|path| files::cwd_of(path, input.job)).or(self.context_cwd);
         self.head.is_session &= !self.is_subagent;
         Ok(self.head)
     }

@@ -1,5 +1,6 @@
-//! opencode's SQLite file, read while opencode writes to it. Only the session tables are queried, through indexes, so
-//! the cost depends on the session's size. The other tables hold gigabytes of events, and credentials.
+//! Reads sessions from opencode's SQLite database, which opencode may be writing at the same time. Only the session
+//! tables are queried, through indexes, so the cost depends on the session's size. The other tables hold credentials
+//! and gigabytes of events.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -8,7 +9,7 @@ use foldhash::HashMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Row};
 
-use super::replay::{Content, Replay};
+use super::replay::{Content, SessionReplay};
 use super::{v1, v2};
 use crate::agents::sqlite::Snapshot;
 use crate::error::{Error, Result};
@@ -17,21 +18,22 @@ use crate::job::JobContext;
 use crate::jsonl::{self, Kind, Parser, Value};
 use crate::memory;
 
-/// A value may be held decoded, trimmed, joined and as a preview at once.
+/// An import may hold this many copies of a value at once: decoded, trimmed, joined and as a preview.
 const COPIES_OF_A_VALUE: usize = 4;
 const NOT_OPENCODES: &str = "it is a SQLite database without the tables of opencode 1.x or 2.x";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Generation {
+enum SchemaVersion {
     One,
     Two,
 }
 
-impl Generation {
-    /// 2.x copies the sessions of 1.x under the same ids, and leaves the old rows stale.
+impl SchemaVersion {
+    /// 2.x copies the sessions of 1.x under the same ids and stops updating the old rows, so its tables are tried
+    /// first.
     const NEWEST_FIRST: [Self; 2] = [Self::Two, Self::One];
 
-    /// The table of sessions comes first.
+    /// Returns the names of this version's tables, with the table of sessions first.
     fn tables(self) -> &'static [&'static str] {
         match self {
             Self::One => &["session", "message", "part"],
@@ -40,19 +42,19 @@ impl Generation {
     }
 }
 
-pub struct Session {
-    generation: Generation,
+pub struct SessionRow {
+    version: SchemaVersion,
     pub id: String,
     pub directory: Option<String>,
     pub title: Option<String>,
     pub created_at: Option<i64>,
-    /// JSON, or nothing.
+    /// The JSON that says which messages the user has undone. This is empty if there is none.
     pub revert: Vec<u8>,
 }
 
 pub struct Database {
     snapshot: Snapshot,
-    generations: Vec<Generation>,
+    versions: Vec<SchemaVersion>,
     has_session_parts: bool,
     has_blobs: bool,
 }
@@ -61,32 +63,29 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let snapshot = Snapshot::open(path)?;
         let tables = &snapshot.tables;
-        let is_there = |generation: &Generation| generation.tables().iter().all(|&table| tables.contains(table));
-        let generations: Vec<_> = Generation::NEWEST_FIRST.into_iter().filter(is_there).collect();
-        if generations.is_empty() {
+        let is_there = |version: &SchemaVersion| version.tables().iter().all(|&table| tables.contains(table));
+        let versions: Vec<_> = SchemaVersion::NEWEST_FIRST.into_iter().filter(is_there).collect();
+        if versions.is_empty() {
             return Err(Error::UnknownFormat(NOT_OPENCODES));
         }
         Ok(Self {
-            generations,
+            versions,
             has_session_parts: tables.contains("session_part"),
             has_blobs: tables.contains("blob"),
             snapshot,
         })
     }
 
-    /// Each id with the time of the last change, without subagents and archived sessions.
+    /// Returns each session's id and the time of its last change, leaving out subagents and archived sessions.
     pub fn top_level_sessions(&self, job: &JobContext) -> Result<Vec<(String, u64)>> {
         let mut sessions = HashMap::default();
-        for generation in &self.generations {
-            // Columns were added over time, so none is asked for by name.
-            self.each(&format!("SELECT * FROM {}", generation.tables()[0]), [], job, |row| {
+        for version in &self.versions {
+            // The query names no columns, because older databases lack some of them.
+            self.each(&format!("SELECT * FROM {}", version.tables()[0]), [], job, |row| {
                 let is_shown = text(row, "parent_id").is_none() && number(row, "time_archived").is_none();
                 let modified_at = number(row, "time_updated").unwrap_or(0).max(0).unsigned_abs();
-                sessions.entry(text(row, "id").unwrap_or_default()).or_insert(if is_shown {
-                    Some(modified_at)
-                } else {
-                    None
-                });
+                let shown_time = if is_shown { Some(modified_at) } else { None };
+                sessions.entry(text(row, "id").unwrap_or_default()).or_insert(shown_time);
                 Ok(true)
             })?;
         }
@@ -95,13 +94,13 @@ impl Database {
         Ok(shown)
     }
 
-    pub fn session(&self, id: &str) -> Result<Session> {
-        for &generation in &self.generations {
+    pub fn session(&self, id: &str) -> Result<SessionRow> {
+        for &version in &self.versions {
             let mut query =
-                self.snapshot.connection.prepare(&format!("SELECT * FROM {} WHERE id = ?", generation.tables()[0]))?;
+                self.snapshot.connection.prepare(&format!("SELECT * FROM {} WHERE id = ?", version.tables()[0]))?;
             if let Some(row) = query.query([id])?.next()? {
-                return Ok(Session {
-                    generation,
+                return Ok(SessionRow {
+                    version,
                     id: id.to_owned(),
                     directory: text(row, "directory").filter(|directory| !directory.is_empty()),
                     title: text(row, "title"),
@@ -113,40 +112,41 @@ impl Database {
         Err(Error::NoSuchSession(id.to_owned()))
     }
 
-    /// Gives `replay` the session's messages in order, for as long as `goes_on`.
+    /// Passes the session's messages to `replay` in order, until `should_continue` returns false.
     pub fn replay(
         &self,
-        session: &Session,
-        replay: &mut Replay,
+        session: &SessionRow,
+        replay: &mut SessionReplay,
         job: &JobContext,
-        goes_on: impl Fn(&Head) -> bool,
+        should_continue: impl Fn(&Head) -> bool,
     ) -> Result<()> {
-        let sql = match session.generation {
-            Generation::One => "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id",
-            Generation::Two => "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq",
+        let sql = match session.version {
+            SchemaVersion::One => "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id",
+            SchemaVersion::Two => "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq",
         };
         let mut parser = Parser::default();
         self.each(sql, [&session.id], job, |row| {
             let id = text(row, "id").unwrap_or_default();
-            match (data(&mut parser, row, job)?, session.generation) {
+            match (data(&mut parser, row, job)?, session.version) {
                 (None, _) => {
                     replay.begin_message(id);
                     replay.gathered.dropped.records += 1;
                 }
-                (Some(info), Generation::One) => self.add_v1(replay, &id, info, job)?,
-                (Some(message), Generation::Two) => {
+                (Some(info), SchemaVersion::One) => self.add_v1(replay, &id, info, job)?,
+                (Some(message), SchemaVersion::Two) => {
                     let type_ = text(row, "type").unwrap_or_default();
                     let parts = if type_ == "assistant" { self.v2_parts(replay, &id, job)? } else { None };
                     v2::add(replay, id, &type_, message, parts, &|hash| self.blob(hash));
                 }
             }
-            Ok(goes_on(&replay.gathered.head))
+            Ok(should_continue(&replay.gathered.head))
         })
     }
 
-    fn add_v1(&self, replay: &mut Replay, id: &str, info: Value, job: &JobContext) -> Result<()> {
-        let (mut message, mut parser, mut unreadable) =
-            (v1::Message::new(replay, id.to_owned(), info), Parser::default(), 0);
+    fn add_v1(&self, replay: &mut SessionReplay, id: &str, info: Value, job: &JobContext) -> Result<()> {
+        let mut message = v1::Message::new(replay, id.to_owned(), info);
+        let mut parser = Parser::default();
+        let mut unreadable = 0;
         self.each("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", [id], job, |row| {
             match data(&mut parser, row, job)? {
                 Some(part) => message.add(&text(row, "id").unwrap_or_default(), part),
@@ -159,9 +159,11 @@ impl Database {
         Ok(())
     }
 
-    /// Nothing if the reply's content is in its own row.
-    fn v2_parts<'a>(&self, replay: &mut Replay<'a>, id: &str, job: &JobContext) -> Result<Option<Content<'a>>> {
-        let (mut content, mut parser, mut id_parser) = (None, Parser::default(), Parser::default());
+    /// Reads a reply's content from the `session_part` table. Returns `None` if the content is in the reply's own row.
+    fn v2_parts<'a>(&self, replay: &mut SessionReplay<'a>, id: &str, job: &JobContext) -> Result<Option<Content<'a>>> {
+        let mut content = None;
+        let mut parser = Parser::default();
+        let mut id_parser = Parser::default();
         if self.has_session_parts {
             self.each("SELECT * FROM session_part WHERE message_id = ? ORDER BY ordinal", [id], job, |row| {
                 let content = content.get_or_insert_with(|| Content::new(replay.options));
@@ -178,7 +180,7 @@ impl Database {
         Ok(content)
     }
 
-    /// `None` if it is gone or cannot be read, which the import counts.
+    /// Returns the blob with this hash, or `None` if it is missing or unreadable. The import counts that as a loss.
     fn blob(&self, hash: &str) -> Option<Vec<u8>> {
         if !self.has_blobs {
             return None;
@@ -187,7 +189,7 @@ impl Database {
         query.query_row([hash], |row| Ok(bytes(row, "data").map(<[u8]>::to_vec))).ok()?
     }
 
-    /// Shows `visit` each row until it returns false.
+    /// Runs a query, and calls `visit` with each row until it returns false.
     fn each(
         &self,
         sql: &str,
@@ -225,7 +227,7 @@ fn number(row: &Row, column: &str) -> Option<i64> {
     row.get(column).ok()
 }
 
-/// Nothing if the row's JSON is damaged.
+/// Parses the row's `data` column. Returns `None` if the JSON is damaged.
 fn data<'a>(parser: &'a mut Parser, row: &'a Row, job: &JobContext) -> Result<Option<Value<'a>>> {
     let json = bytes(row, "data").unwrap_or_default();
     job.step_over(json.len())?;
@@ -243,11 +245,12 @@ impl From<rusqlite::Error> for Error {
                 Self::DatabaseDamaged(error.to_string())
             }
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-                let advice = "its -wal and -shm files cannot be opened or made; copy it with its -wal file to a folder of your own";
+                let advice = "its -wal and -shm files cannot be opened or made; \
+                    copy it with its -wal file to a folder of your own";
                 io::Error::new(ErrorKind::PermissionDenied, advice).into()
             }
             Some(ErrorCode::OutOfMemory) => failure(ErrorKind::OutOfMemory),
-            // A query names a column that is not there.
+            // SQLite gives this generic error when a query names a column that does not exist.
             Some(ErrorCode::Unknown) | None => Self::UnknownFormat(NOT_OPENCODES),
             Some(_) => failure(ErrorKind::Other),
         }

@@ -1,4 +1,7 @@
-//! opencode: a session in the database of 1.x or 2.x, or as `opencode export` prints it.
+//! Reads opencode sessions, from the database of 1.x or 2.x, or from the JSON that `opencode export` prints.
+//!
+//! `database` queries the rows, `v1` and `v2` convert each version's messages into items, and `replay` tracks undo and
+//! compaction for both versions.
 
 mod database;
 mod replay;
@@ -18,15 +21,15 @@ use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Kind, Parser, Value};
-use database::{Database, Session};
-use replay::Replay;
+use database::{Database, SessionRow};
+use replay::SessionReplay;
 
 pub static PROFILE: Profile = Profile {
     name: "opencode",
     title: "opencode",
     variables: &["XDG_DATA_HOME", "OPENCODE_DB"],
     places,
-    reader: &Sessions,
+    reader: &OpencodeReader,
     target: None,
     backend: None,
     resume: None,
@@ -41,9 +44,9 @@ fn places(environment: &Environment) -> Vec<PathBuf> {
     }
 }
 
-struct Sessions;
+struct OpencodeReader;
 
-impl Reader for Sessions {
+impl Reader for OpencodeReader {
     fn recognises(&self, sample: Sample) -> bool {
         match sample {
             Sample::Database => true,
@@ -59,7 +62,8 @@ impl Reader for Sessions {
         Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
     }
 
-    /// `home` is either one database, or the data folder, which has a database for each release channel.
+    /// Lists the sessions in `home`, which is either one database, or the data folder with a database for each release
+    /// channel.
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let is_file = lenient::attempt(home, job, home.metadata().map_err(Into::into)).map(|home| home.is_file());
         let paths = match is_file {
@@ -73,7 +77,8 @@ impl Reader for Sessions {
             }
             None => Vec::new(),
         };
-        let (mut listed, mut databases) = (Vec::new(), HashMap::default());
+        let mut listed = Vec::new();
+        let mut databases = HashMap::default();
         for path in paths {
             let open = || {
                 let database = Database::open(&path)?;
@@ -106,15 +111,16 @@ fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
 }
 
-fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> Result<Gathered> {
+fn read_while(input: &Input, options: &Options, should_continue: fn(&Head) -> bool) -> Result<Gathered> {
     if input.is_database()
         && let Some(path) = &input.path
     {
         let database = Database::open(path)?;
         let session = database.session(input.session_id.as_deref().ok_or(Error::SessionIdRequired)?)?;
-        return read_session(&database, &session, options, input.job, goes_on);
+        return read_session(&database, &session, options, input.job, should_continue);
     }
-    let (mut export, mut others) = (None, 0);
+    let mut export = None;
+    let mut others = 0;
     let unreadable = input.document_or_records(|record| {
         if export.is_none() && is_export(record) {
             export = Some(read_export(record, options));
@@ -133,17 +139,17 @@ fn read_while(input: &Input, options: &Options, goes_on: fn(&Head) -> bool) -> R
     Ok(gathered)
 }
 
-/// `goes_on` is asked after each message.
+/// Reads a session from the database. Reading stops after any message for which `should_continue` returns false.
 fn read_session(
     database: &Database,
-    session: &Session,
+    session: &SessionRow,
     options: &Options,
     job: &JobContext,
-    goes_on: fn(&Head) -> bool,
+    should_continue: fn(&Head) -> bool,
 ) -> Result<Gathered> {
-    let mut replay = Replay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
+    let mut replay = SessionReplay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
     replay.gathered.head.id = Some(session.id.clone());
-    database.replay(session, &mut replay, job, goes_on)?;
+    database.replay(session, &mut replay, job, should_continue)?;
     Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
 }
 
@@ -151,7 +157,7 @@ fn read_export(export: Value, options: &Options) -> Gathered {
     let [info, messages] = export.pick(["info", "messages"]);
     let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
     let id_of = |value: Value| value.get("id").text().unwrap_or_default();
-    let mut replay = Replay::new(revert, options);
+    let mut replay = SessionReplay::new(revert, options);
     replay.gathered.head.id = info.get("id").text();
     for message in messages.items() {
         let [info, parts, type_] = message.pick(["info", "parts", "type"]);

@@ -1,14 +1,15 @@
-//! What both generations of opencode share: undo, compaction, and how a tool's call is saved with its result.
+//! Handles what opencode 1.x and 2.x have in common: undo, compaction, and tool calls that are saved together with
+//! their results.
 
 use foldhash::HashMap;
 
 use crate::import::item::{Item, Items, Origin, Part};
-use crate::import::ledger::{Fate, Ledger};
+use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::reader::Gathered;
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
-pub struct Replay<'a> {
+pub struct SessionReplay<'a> {
     pub options: &'a Options,
     pub gathered: Gathered,
     ledger: Ledger,
@@ -17,14 +18,14 @@ pub struct Replay<'a> {
     /// The first undone part, if only the end of that message is undone.
     reverted_part: Option<String>,
     is_in_reverted_message: bool,
-    fate: Fate,
-    /// Each message's place in the ledger, by its id.
+    status: RecordStatus,
+    /// Each message's index in the ledger, by its id.
     places: HashMap<String, usize>,
-    /// In 1.x: by the id of each message that asks for a compaction, the first message to be kept.
+    /// In 1.x, this maps the id of each message that requests a compaction to the id of the first message to keep.
     pub compactions: HashMap<String, String>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> SessionReplay<'a> {
     pub fn new(revert: Value, options: &'a Options) -> Self {
         Self {
             options,
@@ -33,7 +34,7 @@ impl<'a> Replay<'a> {
             reverted_message: revert.get("messageID").text(),
             reverted_part: revert.get("partID").text(),
             is_in_reverted_message: false,
-            fate: Fate::Live,
+            status: RecordStatus::Live,
             places: HashMap::default(),
             compactions: HashMap::default(),
         }
@@ -43,7 +44,7 @@ impl<'a> Replay<'a> {
         let follows_reverted = self.is_in_reverted_message;
         self.is_in_reverted_message = self.reverted_message.as_ref() == Some(&id);
         if follows_reverted || (self.is_in_reverted_message && self.reverted_part.is_none()) {
-            self.fate = Fate::Abandoned;
+            self.status = RecordStatus::Abandoned;
         }
         self.places.insert(id, self.ledger.end());
     }
@@ -57,21 +58,21 @@ impl<'a> Replay<'a> {
     }
 
     pub fn abandon_the_rest(&mut self) {
-        self.fate = Fate::Abandoned;
+        self.status = RecordStatus::Abandoned;
     }
 
     pub fn add(&mut self, items: Vec<Item>) {
         self.gathered.head.observe(&items);
-        self.ledger.add(self.fate, items);
+        self.ledger.add(self.status, items);
     }
 
     pub fn add_failed(&mut self, items: Vec<Item>) {
-        self.ledger.add(Fate::Abandoned, items);
+        self.ledger.add(RecordStatus::Abandoned, items);
     }
 
-    /// `first_kept` is a message's id.
+    /// Records a compaction. `first_kept` is the id of the first message that the summary does not replace.
     pub fn compact(&mut self, first_kept: Option<&str>, summary: Vec<Item>) {
-        if self.fate == Fate::Live && !summary.is_empty() {
+        if self.status == RecordStatus::Live && !summary.is_empty() {
             let place = first_kept.and_then(|id| self.places.get(id)).copied();
             self.ledger.compact(place.unwrap_or(self.ledger.end()), summary);
         } else {
@@ -80,20 +81,23 @@ impl<'a> Replay<'a> {
     }
 
     pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> Gathered {
-        (self.gathered.head.cwd, self.gathered.head.title, self.gathered.started_at) = (cwd, title, started_at);
+        self.gathered.head.cwd = cwd;
+        self.gathered.head.title = title;
+        self.gathered.started_at = started_at;
         self.ledger.finish(self.options.history, &mut self.gathered);
         self.gathered
     }
 }
 
-/// Text that opencode adds in the user's name. A reminder of its own mode is no part of the conversation.
+/// Adds text that opencode inserted as a user message. A `<system-reminder>` about opencode's own mode is skipped.
 pub fn add_synthetic(items: &mut Items, text: Value) {
     if let Some(text) = text.text().filter(|text| markup::whole(text) != Some("system-reminder")) {
         items.user(Origin::Automation, Part::Text(text));
     }
 }
 
-/// The items of a message. A reply's results are held back until all of its calls have been made.
+/// Collects the items of a message. A reply's results are held back until all the calls of the same step have been
+/// added.
 pub struct Content<'a> {
     pub items: Items<'a>,
     results: Vec<Item>,
@@ -104,7 +108,8 @@ impl<'a> Content<'a> {
         Self { items: Items::new(options), results: Vec::new() }
     }
 
-    /// `output` gives the parts of a finished call's result. A call that was killed has none.
+    /// Adds a tool call and, if it finished, its result, whose parts `output` returns. A call that was killed has no
+    /// result.
     pub fn add_tool(&mut self, id: Value, name: Value, state: Value, output: impl FnOnce(&mut Items) -> Vec<Part>) {
         let [status, input, metadata] = state.pick(["status", "input", "metadata"]);
         self.items.push(Item::call(id, name.text().unwrap_or_default(), input));

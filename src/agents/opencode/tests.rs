@@ -1,4 +1,4 @@
-//! What needs a second connection to the database, which the tests in JavaScript have no way to open.
+//! Tests the cases that need a second connection to the database, which the JavaScript tests cannot open.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ const SCHEMA: &str = "
 struct Running {
     writer: Connection,
     path: PathBuf,
-    /// The writer shares our SQLite, as a host's would not.
+    /// The writer uses the same SQLite library as the reader, which a real host's writer would not.
     _claim: Claim,
     _folder: TempDir,
 }
@@ -44,7 +44,7 @@ impl Running {
     fn import(&self) -> Result<import::Imported> {
         let job = JobContext::default();
         import::import(
-            &super::Sessions,
+            &super::OpencodeReader,
             &Input::open(&self.path, &job)?.with_session(Some("ses".to_owned())),
             &Options::default(),
         )
@@ -67,7 +67,7 @@ fn reads_what_is_committed_to_the_log_and_writes_nothing() {
 }
 
 #[test]
-fn a_lock_is_named() {
+fn a_locked_database_has_its_own_error_code() {
     let running = Running::new(&format!("PRAGMA locking_mode = exclusive; {SCHEMA}"));
     assert_eq!(running.import().unwrap_err().code(), "ERR_DATABASE_LOCKED");
 }

@@ -1,39 +1,40 @@
-//! A message of opencode 1.x, whose parts are saved apart from it.
+//! Converts a message of opencode 1.x into import items. This version saves a message's parts separately from the
+//! message.
 
-use super::replay::{Content, Replay, add_synthetic};
+use super::replay::{Content, SessionReplay, add_synthetic};
 use crate::import::History;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::Value;
 
-/// What opencode sends in place of an output that it has pruned.
+/// opencode sends this text in place of an output that it has pruned.
 const CLEARED: &str = "[Old tool result content cleared]";
 
-enum Role {
+enum MessageKind {
     User,
     Reply,
-    /// A reply that was stopped is still sent, if it had said or done something.
+    /// The user stopped this reply. opencode still sends it if it holds text or a tool call.
     StoppedReply,
     FailedReply,
-    /// The answer to the message with this id, which asks for a compaction.
+    /// The reply to a compaction request. The string is the id of the request's message.
     Summary(String),
 }
 
 pub struct Message<'r, 'a> {
-    replay: &'r mut Replay<'a>,
+    replay: &'r mut SessionReplay<'a>,
     id: String,
-    role: Role,
+    role: MessageKind,
     content: Content<'a>,
 }
 
 impl<'r, 'a> Message<'r, 'a> {
-    pub fn new(replay: &'r mut Replay<'a>, id: String, info: Value) -> Self {
+    pub fn new(replay: &'r mut SessionReplay<'a>, id: String, info: Value) -> Self {
         let [role, error, summary, finish, parent] = info.pick(["role", "error", "summary", "finish", "parentID"]);
         let role = match (summary.is_true(), error.is_nullish()) {
-            _ if role.is("user") => Role::User,
-            (true, true) if !finish.is_nullish() => Role::Summary(parent.text().unwrap_or_default()),
-            (false, true) => Role::Reply,
-            (false, false) if error.get("name").is("MessageAbortedError") => Role::StoppedReply,
-            _ => Role::FailedReply,
+            _ if role.is("user") => MessageKind::User,
+            (true, true) if !finish.is_nullish() => MessageKind::Summary(parent.text().unwrap_or_default()),
+            (false, true) => MessageKind::Reply,
+            (false, false) if error.get("name").is("MessageAbortedError") => MessageKind::StoppedReply,
+            _ => MessageKind::FailedReply,
         };
         replay.begin_message(id.clone());
         Self { content: Content::new(replay.options), replay, id, role }
@@ -48,22 +49,22 @@ impl<'r, 'a> Message<'r, 'a> {
         let items = &mut self.content.items;
         match (&*type_.bytes().unwrap_or_default(), &self.role) {
             (b"text", _) if part.get("ignored").is_true() => {}
-            (b"text", Role::User) if part.get("synthetic").is_true() => add_synthetic(items, text),
-            (b"text", Role::User) => items.user_text(Origin::Human, text),
-            (b"text", Role::Summary(_)) => items.user_text(Origin::Summary, text),
-            (b"compaction", Role::User) => {
+            (b"text", MessageKind::User) if part.get("synthetic").is_true() => add_synthetic(items, text),
+            (b"text", MessageKind::User) => items.user_text(Origin::Human, text),
+            (b"text", MessageKind::Summary(_)) => items.user_text(Origin::Summary, text),
+            (b"compaction", MessageKind::User) => {
                 let first_kept = part.get("tail_start_id").text().unwrap_or_else(|| self.id.clone());
                 self.replay.compactions.insert(self.id.clone(), first_kept);
             }
             (b"file", _) if is_only_named(part) => {}
-            (b"file", Role::User) => {
+            (b"file", MessageKind::User) => {
                 let file = file(items, part);
                 items.user(Origin::Human, file);
             }
-            (b"subtask", Role::User) => items.user_text(Origin::Automation, part.get("prompt")),
+            (b"subtask", MessageKind::User) => items.user_text(Origin::Automation, part.get("prompt")),
             (b"step-start", _) => self.content.end_step(),
-            (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, Role::Summary(_)) => {}
-            (_, Role::User) => items.unmapped_in_prompt(),
+            (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, MessageKind::Summary(_)) => {}
+            (_, MessageKind::User) => items.unmapped_in_prompt(),
             (b"text", _) => items.assistant(Part::Text(text.text().unwrap_or_default())),
             (b"reasoning", _) => items.thinking(text),
             (b"file", _) => {
@@ -71,8 +72,8 @@ impl<'r, 'a> Message<'r, 'a> {
                 items.assistant(file);
             }
             (b"tool", _) => {
-                let ([id, name, state], history) =
-                    (part.pick(["callID", "tool", "state"]), self.replay.options.history);
+                let [id, name, state] = part.pick(["callID", "tool", "state"]);
+                let history = self.replay.options.history;
                 self.content.add_tool(id, name, state, |items| output(items, state, history));
             }
             _ => items.unmapped_in_reply(),
@@ -86,11 +87,11 @@ impl<'r, 'a> Message<'r, 'a> {
 
     fn flush(&mut self) {
         let items = self.content.take();
-        let is_said = |item: &Item| matches!(item, Item::Assistant(Part::Text(_) | Part::Call { .. }));
+        let has_content = |item: &Item| matches!(item, Item::Assistant(Part::Text(_) | Part::Call { .. }));
         match &self.role {
-            Role::FailedReply => self.replay.add_failed(items),
-            Role::StoppedReply if !items.iter().any(is_said) => self.replay.add_failed(items),
-            Role::Summary(request) => {
+            MessageKind::FailedReply => self.replay.add_failed(items),
+            MessageKind::StoppedReply if !items.iter().any(has_content) => self.replay.add_failed(items),
+            MessageKind::Summary(request) => {
                 let first_kept = self.replay.compactions.get(request).cloned();
                 self.replay.compact(first_kept.as_deref(), items);
             }
@@ -99,7 +100,8 @@ impl<'r, 'a> Message<'r, 'a> {
     }
 }
 
-/// Of a text file or a folder there is only the name here: synthetic parts hold what it contains.
+/// Returns whether the part is a text file or a folder. Such a part holds only the name, and synthetic parts hold the
+/// contents.
 fn is_only_named(part: Value) -> bool {
     let media_type = part.get("mime");
     media_type.is("text/plain") || media_type.is("application/x-directory")

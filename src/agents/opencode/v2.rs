@@ -1,21 +1,21 @@
-//! A message of opencode 2.x.
+//! Converts a message of opencode 2.x into import items.
 
 use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::replay::{Content, Replay, add_synthetic};
+use super::replay::{Content, SessionReplay, add_synthetic};
 use crate::image::Payload;
 use crate::import::item::{Items, Origin, Part, is_image, push_part};
 use crate::jsonl::Value;
 
-/// Gives the bytes that `experimental.media_blob` has moved out of a message, by their hash.
+/// Looks up, by hash, the bytes that the `experimental.media_blob` setting has moved out of a message.
 pub type Blobs<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
-/// `parts` is a reply's content, where that is saved in a table of its own.
+/// Adds one message to `replay`. `parts` is a reply's content, if that was saved in a separate table.
 pub fn add<'a>(
-    replay: &mut Replay<'a>,
+    replay: &mut SessionReplay<'a>,
     id: String,
     type_: &str,
     message: Value,
@@ -36,7 +36,7 @@ pub fn add<'a>(
             }
         }
         "synthetic" | "skill" => add_synthetic(items, text),
-        // A synthetic message repeats a command that ran in the background.
+        // A command that ran in the background is skipped, because a synthetic message repeats it.
         "shell" if !metadata.get("background").is_true() => {
             let output = message.get("output");
             items.shell_command(message.get("command"), output.get("output").or(output));
@@ -44,7 +44,7 @@ pub fn add<'a>(
         "compaction" if message.get("status").is("completed") => {
             let first_kept = metadata.get("keepID").text();
             items.user_text(Origin::Summary, message.get("summary"));
-            // The kept turns are saved as text too, which is needed unless their own messages are there.
+            // opencode also saves the kept turns as text. That text is needed only if their own messages are missing.
             if !items.all.is_empty() && !first_kept.as_deref().is_some_and(|id| replay.has_message(id)) {
                 items.user_text(Origin::Summary, metadata.get("recent").or(message.get("recent")));
             }
@@ -89,10 +89,10 @@ fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
 }
 
 fn media(items: &mut Items, file: Value, blobs: Blobs) -> Part {
-    if is_image(file.get("mime")) { items.image_of(|| base64_of(file, blobs)) } else { items.document() }
+    if is_image(file.get("mime")) { items.image_with(|| base64_of(file, blobs)) } else { items.document() }
 }
 
-/// A file's contents, as base64 or a `data:` URL.
+/// Returns a file's contents, as base64 or as a `data:` URL.
 fn base64_of<'a>(file: Value<'a>, blobs: Blobs) -> Option<Cow<'a, [u8]>> {
     let saved = file.first_of(["data", "uri"]).bytes()?;
     match saved.strip_prefix(b"media:") {

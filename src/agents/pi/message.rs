@@ -1,11 +1,11 @@
-//! A pi entry as items.
+//! Converts an entry of a pi session into import items.
 
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
-/// Whose content an entry holds. An edit replaces an entry's content and keeps its role.
-pub enum Role {
+/// Says who wrote an entry's content. An edit replaces an entry's content and keeps its role.
+pub enum EntryRole {
     User,
     /// An extension's message.
     Injected,
@@ -16,8 +16,8 @@ pub enum Role {
     },
 }
 
-impl Role {
-    pub fn of(entry: Value) -> Option<Self> {
+impl EntryRole {
+    pub fn from_entry(entry: Value) -> Option<Self> {
         let [type_, message] = entry.pick(["type", "message"]);
         let [role, call_id, is_error] = message.pick(["role", "toolCallId", "isError"]);
         match &*if type_.is("message") { role } else { type_ }.bytes()? {
@@ -71,16 +71,17 @@ impl Role {
     }
 }
 
-/// pi never sends a reply that failed or was stopped, whatever it had said by then.
+/// Returns whether the entry is a reply that failed or was stopped. pi never sends such a reply, even if it has
+/// content.
 pub fn is_failed_reply(entry: Value) -> bool {
     let reason = entry.get("message").get("stopReason");
     reason.is("error") || reason.is("aborted")
 }
 
-pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
+pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
     let [type_, message] = entry.pick(["type", "message"]);
     let body = message.or(entry);
-    if let Some(role) = Role::of(entry) {
+    if let Some(role) = EntryRole::from_entry(entry) {
         let mut items = role.items(body.get("content"), options);
         items.pop_if(|last| *last == Item::Lost(Loss::EmptyMessage) && is_failed_reply(entry));
         return items;
@@ -92,7 +93,7 @@ pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
         b"bashExecution" if body.get("excludeFromContext").is_true() => {}
         b"bashExecution" => {
             items.shell_command(body.get("command"), body.get("output"));
-            add_shell_notes(&mut items, body);
+            add_shell_status(&mut items, body);
         }
         b"system" => {}
         _ if type_.is("message") => items.unmapped_in_prompt(),
@@ -101,10 +102,10 @@ pub fn of_entry(entry: Value, options: &Options) -> Vec<Item> {
     items.all
 }
 
-/// What pi tells the model about how a command ended.
-fn add_shell_notes(items: &mut Items, run: Value) {
+/// Adds what pi tells the model about how a shell command ended.
+fn add_shell_status(items: &mut Items, run: Value) {
     let [code, is_cancelled, is_truncated, path] = run.pick(["exitCode", "cancelled", "truncated", "fullOutputPath"]);
-    let mut tell = |placeholder: String| items.user(Origin::Automation, Part::Text(placeholder));
+    let mut tell = |text: String| items.user(Origin::Automation, Part::Text(text));
     if is_cancelled.is_true() {
         tell("[cancelled]".to_owned());
     } else if let Some(code) = code.number::<i64>().filter(|&code| code != 0) {
@@ -117,11 +118,11 @@ fn add_shell_notes(items: &mut Items, run: Value) {
     }
 }
 
-/// pi puts the files that were named, or a skill's text, in front of what was typed.
+/// Adds a prompt, separating what the user typed from the attached files or skill text that pi puts before it.
 fn add_prompt(items: &mut Items, text: &str) {
     let mut typed = text;
     while let Some((file, is_empty)) = leading_file(typed) {
-        // A picture's element is empty: the picture is a block of its own.
+        // The element for an image is empty, because the image is in a separate block.
         if !is_empty {
             items.user(Origin::Automation, Part::Text(file.to_owned()));
         }
@@ -137,14 +138,14 @@ fn add_prompt(items: &mut Items, text: &str) {
     }
 }
 
-/// The `<file name="…">` element that `text` starts with, and whether there is nothing in it.
+/// Returns the `<file name="…">` element that `text` starts with, and whether it is empty.
 fn leading_file(text: &str) -> Option<(&str, bool)> {
     const CLOSE: &str = "\n</file>";
     if !text.trim_start().starts_with("<file name=\"") {
         return None;
     }
     let element = markup::leading(text)?;
-    // A text file stands on lines of its own, and may mention the closing tag.
+    // A text file's contents may include the closing tag, so look for the tag at the start of a line.
     let end =
         if element.inner.starts_with('\n') { text.find(CLOSE)? + CLOSE.len() } else { text.len() - element.rest.len() };
     Some((&text[..end], element.inner.is_empty()))

@@ -1,4 +1,6 @@
-//! pi: a tree of entries, resumed from the one that was written last.
+//! Reads pi sessions. A session is a tree of entries, and pi resumes from the entry that was written last.
+//!
+//! `message` converts each entry into items, and `tree` works out which entries pi would send.
 
 mod message;
 mod tree;
@@ -18,7 +20,7 @@ pub static PROFILE: Profile = Profile {
     title: "pi",
     variables: &["PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"],
     places,
-    reader: &Sessions,
+    reader: &PiReader,
     target: None,
     backend: None,
     resume: None,
@@ -32,10 +34,11 @@ fn places(environment: &Environment) -> Vec<PathBuf> {
     places
 }
 
-struct Sessions;
+struct PiReader;
 
-impl Reader for Sessions {
-    /// Other agents write linked `message` entries too, so only pi's header, or a member peculiar to pi, identifies it.
+impl Reader for PiReader {
+    /// Recognises pi only by its header or by a field that is unique to it, because other agents also write linked
+    /// `message` entries.
     fn recognises(&self, sample: Sample) -> bool {
         let Sample::Record(record) = sample else { return false };
         let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
@@ -44,12 +47,13 @@ impl Reader for Sessions {
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let (mut gathered, mut tree) = (Gathered::default(), Tree::new(options));
+        let mut gathered = Gathered::default();
+        let mut tree = Tree::new(options);
         let unreadable = input.records(|record| {
             observe(&mut gathered.head, record);
             time::keep_earliest(&mut gathered.started_at, time::parse(record.get("timestamp")));
             if record.get("type").kind() == Kind::String {
-                let items = message::of_entry(record, options);
+                let items = message::entry_items(record, options);
                 gathered.head.observe(&items);
                 tree.add(record, items);
             } else {
@@ -63,18 +67,20 @@ impl Reader for Sessions {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        let (mut head, options) = (Head::default(), Options::default());
+        let mut head = Head::default();
+        let options = Options::default();
         input.records(|record| {
             observe(&mut head, record);
-            head.observe(&message::of_entry(record, &options));
+            head.observe(&message::entry_items(record, &options));
             head.preview.is_none()
         })?;
         input.records_at_ends(&["\"session_info\""], |record| observe(&mut head, record))?;
         Ok(head)
     }
 
-    /// `sessions/<project>/<time>_<id>.jsonl`. Sessions also lie directly in a configured folder, and directly in the home,
-    /// where 0.30.0 left them. Extensions keep their subagents deeper.
+    /// Lists `sessions/<project>/<time>_<id>.jsonl`. Sessions can also be directly in a configured folder, or directly
+    /// in the home, where pi 0.30.0 wrote them. Extensions keep their subagents in deeper folders, which are not
+    /// listed.
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let projects = lenient::children(&home.join("sessions"), job).into_iter().map(|project| project.path());
         let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, job));
@@ -84,17 +90,19 @@ impl Reader for Sessions {
     }
 }
 
-/// Takes note of the header, and of a name.
+/// Updates `head` from the session's header, or from an entry that names the session.
 fn observe(head: &mut Head, record: Value) {
     let [type_, id, cwd, name] = record.pick(["type", "id", "cwd", "name"]);
     if type_.is("session") && head.id.is_none() {
-        (head.id, head.cwd) = (id.filled_text(), cwd.filled_text());
+        head.id = id.filled_text();
+        head.cwd = cwd.filled_text();
     } else if type_.is("session_info") {
         head.title = name.filled_text();
     }
 }
 
-/// The `sessionDir` setting. A relative one is another folder for each project, so it cannot be listed.
+/// Returns the folder in the `sessionDir` setting. A relative path is ignored, because it means a different folder in
+/// each project.
 fn configured_folder(home: &Path, job: &JobContext) -> Option<PathBuf> {
     let settings = lenient::side_file(&home.join("settings.json"), job)?;
     let folder = PathBuf::from(Parser::default().parse(settings.as_bytes())?.get("sessionDir").text()?);

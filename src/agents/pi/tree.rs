@@ -1,19 +1,20 @@
-//! Which of pi's entries are sent: the path to the last one, after its last compaction, as edited.
+//! Works out which entries pi would send: those on the path from the root to the last entry, starting at the last
+//! compaction, with any edits applied.
 
 use foldhash::HashMap;
 
-use super::message::{self, Role};
+use super::message::{self, EntryRole};
 use crate::conversation::Id;
 use crate::import::item::{Item, Loss};
-use crate::import::ledger::{Fate, Ledger};
+use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::{History, Options};
 use crate::jsonl::Value;
 
 /// An entry. It refers to other entries by their index in the file, where the header is 0.
 struct Node {
-    /// Always an earlier entry, so there is no cycle.
+    /// The parent is always an earlier entry, so the tree cannot have a cycle.
     parent: Option<usize>,
-    role: Option<Role>,
+    role: Option<EntryRole>,
     items: Vec<Item>,
     effect: Effect,
 }
@@ -27,7 +28,7 @@ enum Effect {
     Compaction {
         first_kept: Option<usize>,
     },
-    /// Without new content, the target is removed.
+    /// Replaces the content of the entry `target`. If `content` is `None`, that entry is removed.
     Edit {
         target: usize,
         content: Option<Vec<Item>>,
@@ -51,7 +52,8 @@ impl<'a> Tree<'a> {
 
     pub fn add(&mut self, entry: Value, items: Vec<Item>) {
         let [id, parent_id] = entry.pick(["id", "parentId"]);
-        // Entries before 0.31 have no links. They follow the previous entry, and so does one whose parent is lost.
+        // Entries from before pi 0.31 have no links, so they follow the previous entry. So does an entry whose parent
+        // is missing.
         let is_root = parent_id.is_present() && parent_id.is_nullish();
         let previous = if is_root { None } else { self.nodes.len().checked_sub(1) };
         let parent = self.find(parent_id).or(previous);
@@ -59,7 +61,7 @@ impl<'a> Tree<'a> {
         if let Some(id) = Id::from_value(id) {
             self.by_id.insert(id, self.nodes.len());
         }
-        self.nodes.push(Node { parent, role: Role::of(entry), items, effect });
+        self.nodes.push(Node { parent, role: EntryRole::from_entry(entry), items, effect });
     }
 
     fn effect_of(&self, entry: Value) -> Effect {
@@ -82,12 +84,13 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// The entry at `from`, and then its ancestors.
+    /// Returns the index `from`, and then the indexes of its ancestors.
     fn path(&self, from: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(from), |&index| self.nodes[index].parent)
     }
 
-    /// The last entry. But a rename in a window that had not seen the later turns does not abandon them.
+    /// Returns the entry that the conversation ends at, which is normally the last one. The exception is a rename from
+    /// a second window that had not seen the latest turns, because that must not abandon those turns.
     fn leaf(&self) -> Option<usize> {
         let last = self.nodes.len().checked_sub(1)?;
         let is_turn = |&index: &usize| !matches!(self.nodes[index].effect, Effect::Rename);
@@ -108,22 +111,23 @@ impl<'a> Tree<'a> {
             }
             next = self.nodes[index].parent;
         }
-        let (mut ledger, mut places) = (Ledger::default(), Vec::with_capacity(self.nodes.len()));
+        let mut ledger = Ledger::default();
+        let mut places = Vec::with_capacity(self.nodes.len());
         for (index, Node { items, effect, .. }) in self.nodes.into_iter().enumerate() {
             places.push(ledger.end());
             match (effect, edits.remove(&index)) {
-                _ if !is_on_path[index] => ledger.add(Fate::Abandoned, items),
-                (Effect::Failure, _) => ledger.add(Fate::Abandoned, items),
+                _ if !is_on_path[index] => ledger.add(RecordStatus::Abandoned, items),
+                (Effect::Failure, _) => ledger.add(RecordStatus::Abandoned, items),
                 (Effect::Compaction { first_kept }, _) => {
                     let first_kept = first_kept.filter(|&first| first < index && is_on_path[first]);
                     ledger.compact(places[first_kept.unwrap_or(index)], items);
                 }
                 (_, Some(Some(mut content))) if self.options.history == History::Live => {
                     content.push(Item::Lost(Loss::Cleared));
-                    ledger.add(Fate::Live, content);
+                    ledger.add(RecordStatus::Live, content);
                 }
-                (_, Some(None)) => ledger.add(Fate::Compacted, items),
-                _ => ledger.add(Fate::Live, items),
+                (_, Some(None)) => ledger.add(RecordStatus::Compacted, items),
+                _ => ledger.add(RecordStatus::Live, items),
             }
         }
         ledger

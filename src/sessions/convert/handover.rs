@@ -1,11 +1,11 @@
-//! What the next model is told of where its conversation came from.
+//! Builds the message that tells the next model where a converted conversation came from.
 
 use crate::agents::Agent;
 use crate::import::{Message, Origin, Part};
 use crate::jsonl::quote;
 use crate::placeholder::Placeholder;
 
-/// Folders are quoted, so that no name can pass for more of the note.
+/// Returns the handover message. Folder names are quoted so that the model cannot mistake one for more of the message.
 pub fn message(from: Option<Agent>, to: Agent, old_cwd: Option<&str>, cwd: &str) -> Message {
     let place = old_cwd.map(|folder| format!(" in {}", quote(folder))).unwrap_or_default();
     let agent = from.map_or("another program", Agent::title);

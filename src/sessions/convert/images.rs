@@ -1,4 +1,4 @@
-//! Brings a conversation's pictures within an API's limits. If not all of them fit, the newest are kept.
+//! Brings a conversation's images within an API's limits. If they do not all fit, the newest are kept.
 
 use crate::error::Result;
 use crate::image::{self, Bounds, Payload};
@@ -7,15 +7,22 @@ use crate::import::{Message, Omitted, Part};
 use crate::job::JobContext;
 use crate::placeholder::Subject;
 
-const CROWD: usize = 20;
-/// Left for the client's own instructions and tools, and for the turns to come.
+/// A request with more images than this has a lower limit on their sides.
+const MANY_IMAGES: usize = 20;
+/// This much of a request is reserved for the client's instructions and tools, and for later turns.
 const SPARE_BYTES: usize = 2 << 20;
 
-/// Each picture is kept, downscaled, or replaced with a note and counted.
-pub fn admit(messages: &mut [Message], limits: ImageLimits, omitted: &mut Omitted, job: &JobContext) -> Result<()> {
-    let (mut images, mut text_bytes) = (Vec::new(), 0);
+/// Keeps each image, downscales it, or replaces it with a placeholder and counts it in `omitted`.
+pub fn fit_to_limits(
+    messages: &mut [Message],
+    limits: ImageLimits,
+    omitted: &mut Omitted,
+    job: &JobContext,
+) -> Result<()> {
+    let mut images = Vec::new();
+    let mut text_bytes = 0;
     for message in messages {
-        // No API takes a picture in a reply.
+        // No API accepts an image in a reply.
         let may_hold_images = !matches!(message, Message::Assistant(_));
         for part in message.parts_mut() {
             match part {
@@ -25,16 +32,20 @@ pub fn admit(messages: &mut [Message], limits: ImageLimits, omitted: &mut Omitte
             }
         }
     }
-    let max_side = if images.len() > CROWD { limits.crowded_side } else { limits.side };
+    let max_side = if images.len() > MANY_IMAGES { limits.crowded_side } else { limits.side };
     let bounds = Bounds { max_side, max_base64: limits.base64 };
-    let (mut room, mut places) = (limits.request_bytes.saturating_sub(text_bytes + SPARE_BYTES), limits.count);
+    let mut room = limits.request_bytes.saturating_sub(text_bytes + SPARE_BYTES);
+    let mut slots = limits.count;
     for image in images.into_iter().rev() {
         job.check()?;
-        let length = if places > 0 { bring_within(image, bounds) } else { None };
+        let length = if slots > 0 { bring_within(image, bounds) } else { None };
         match length {
-            Some(length) if length <= room => (room, places) = (room - length, places - 1),
+            Some(length) if length <= room => {
+                room -= length;
+                slots -= 1;
+            }
             Some(_) => {
-                places = 0;
+                slots = 0;
                 leave_out(image, omitted);
             }
             None => leave_out(image, omitted),
@@ -43,7 +54,8 @@ pub fn admit(messages: &mut [Message], limits: ImageLimits, omitted: &mut Omitte
     Ok(())
 }
 
-/// Returns the length of its base64; nothing if it is out of bounds and cannot be downscaled.
+/// Downscales the image if it exceeds `bounds`, and returns the length of its base64. Returns `None` if the image
+/// cannot be read or downscaled.
 fn bring_within(image: &mut Part, bounds: Bounds) -> Option<usize> {
     let Part::Image { media_type, data } = image else { return None };
     let payload = Payload::unwrapped(data.as_bytes());

@@ -1,4 +1,8 @@
-//! Writes a conversation as a new session of Claude Code or Codex. It comes from any agent's session, or from a host.
+//! Writes a conversation as a new session of Claude Code or Codex. The source is any agent's session, or a host's
+//! messages.
+//!
+//! The source is imported first. Then `nul` and `images` remove what the target's API would reject, `handover` adds a
+//! message about where the conversation came from, and `new_file` writes the result atomically.
 
 mod handover;
 mod images;
@@ -14,36 +18,36 @@ use super::find::{Scope, on_disk};
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
 use crate::import::writer::{Destination, NewSession, Target};
-use crate::import::{Dropped, ForCopy, History, Imported, Input, Omitted, Options, import, import_messages};
+use crate::import::{CopyOptions, Dropped, History, Imported, Input, Omitted, Options, import, import_messages};
 use crate::job::JobContext;
 use crate::jsonl;
 
-/// In characters, for a title that is made from the first prompt.
+/// A title that is made from the first prompt is cut to this many characters.
 const LONGEST_TITLE: usize = 100;
 
 #[derive(Debug)]
 pub struct Conversion {
     pub to: Agent,
     pub homes: Homes,
-    /// The working directory to use. By default it is the session's own, or else this process's.
+    /// The new session's working directory. The default is the source's, or this process's if the source has none.
     pub cwd: Option<PathBuf>,
-    /// The window to fit the conversation to. By default it is the target's.
+    /// The context window to fit the conversation into. The default is the target agent's.
     pub max_tokens: Option<u64>,
     pub history: History,
     pub keep_images: bool,
-    /// By default the writer chooses.
+    /// The new session's provider. By default the writer chooses one.
     pub provider: Option<String>,
-    /// Ends the conversation with a note that says where it came from.
+    /// Ends the conversation with a placeholder that says where it came from.
     pub hands_over: bool,
-    /// The new session's id, which is a UUID. By default a new one is made.
+    /// The new session's id, which must be a UUID. By default a new one is generated.
     pub id: Option<String>,
-    /// By default it is the source's title, or else the start of the first prompt.
+    /// The new session's title. The default is the source's title, or else the start of the first prompt.
     pub title: Option<String>,
 }
 
 /// Where a conversation comes from. A host's messages have neither an agent nor a file.
 #[derive(Clone, Copy, Default)]
-struct Source<'a> {
+struct ConversionSource<'a> {
     agent: Option<Agent>,
     path: Option<&'a Path>,
 }
@@ -53,13 +57,13 @@ impl Conversion {
         self.to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", self.to.title())))
     }
 
-    fn import_options(&self, source: Source, job: &JobContext) -> Result<Options> {
+    fn import_options(&self, source: ConversionSource, job: &JobContext) -> Result<Options> {
         let target = self.target()?;
         Ok(Options {
             history: self.history,
             keep_images: self.keep_images,
-            max_tokens: self.max_tokens.or(Some(target.window)),
-            copy: Some(ForCopy {
+            max_tokens: Some(self.max_tokens.unwrap_or(target.window)),
+            copy: Some(CopyOptions {
                 needs_room: self.max_tokens.is_none(),
                 changes_agent: source.agent != Some(self.to),
                 longest_output: (target.longest_output)(&self.homes.home(self.to), job),
@@ -79,19 +83,22 @@ pub struct Converted {
     pub omitted: Omitted,
 }
 
-/// The source is only read. The new file appears whole or not at all, and replaces none.
+/// Converts the session in `input`, which is never modified. The new file is written atomically and never replaces
+/// another.
 ///
 /// # Errors
-/// As `import`; when nothing was said or the working directory is not there; when the file cannot be written.
+/// Fails if the import fails, the conversation is empty, the working directory does not exist, or the file cannot be
+/// written.
 pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let agent = detect(input)??;
     let path = input.path.as_deref().map(std::path::absolute).transpose()?;
-    let source = Source { agent: Some(agent), path: path.as_deref() };
+    let source = ConversionSource { agent: Some(agent), path: path.as_deref() };
     let imported = import(agent.reader(), input, &conversion.import_options(source, input.job)?)?;
     write(imported, source, conversion, input.job)
 }
 
-/// Like [`convert`], for a host's messages. It also fails if any session in the agent's folder has the id.
+/// Works like [`convert`], for a host's messages. Also fails if a session in the agent's home already has the requested
+/// id.
 pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if let Some(id) = &conversion.id {
         // A client looks for an id in every project and under every date, so a free file name is not enough.
@@ -102,11 +109,16 @@ pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
             return Err(Error::InTheWay(existing.path));
         }
     }
-    let imported = import_messages(input, &conversion.import_options(Source::default(), input.job)?)?;
-    write(imported, Source::default(), conversion, input.job)
+    let imported = import_messages(input, &conversion.import_options(ConversionSource::default(), input.job)?)?;
+    write(imported, ConversionSource::default(), conversion, input.job)
 }
 
-fn write(mut imported: Imported, source: Source, conversion: &Conversion, job: &JobContext) -> Result<Converted> {
+fn write(
+    mut imported: Imported,
+    source: ConversionSource,
+    conversion: &Conversion,
+    job: &JobContext,
+) -> Result<Converted> {
     let target = conversion.target()?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
@@ -123,10 +135,11 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, job: &
         source_path: source.path,
     };
     let writer = (target.open)(&destination, job)?;
-    let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
+    let messages = &mut imported.messages;
+    let omitted = &mut imported.omitted;
     job.compute(|| nul::remove(messages));
     writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
-    job.compute(|| images::admit(messages, target.images, omitted, job))?;
+    job.compute(|| images::fit_to_limits(messages, target.images, omitted, job))?;
     if conversion.hands_over {
         messages.push(handover::message(source.agent, conversion.to, imported.cwd.as_deref(), &cwd));
     }
@@ -143,7 +156,7 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, job: &
         source_format: source.agent.map_or("host", Agent::name),
         messages: imported.messages,
     };
-    // A record is put together in memory, and quoting can make a text six times as long.
+    // Each record is built in memory, and JSON escaping can make a text six times as long.
     crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
     new_file::clear_abandoned(&writer.folders(job), job);

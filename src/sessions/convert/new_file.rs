@@ -1,4 +1,5 @@
-//! Writes a file that appears whole or not at all, and never in the place of another.
+//! Creates a new session file atomically. The contents go to a temporary draft, which is then renamed without replacing
+//! any existing file.
 
 use std::fs::Metadata;
 use std::io::{self, BufWriter, Write};
@@ -10,12 +11,12 @@ use crate::fs;
 use crate::import::lenient;
 use crate::job::JobContext;
 
-/// No client takes a file with this ending for a session.
+/// No client treats a file with this extension as a session.
 const DRAFT_EXTENSION: &str = "threadmend-tmp";
-/// No conversion goes this long without a write.
-const SURELY_ABANDONED: Duration = Duration::from_hours(24);
+/// A running conversion never goes this long without writing, so an older draft is abandoned.
+const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 
-/// The new file and its folders belong to whoever owns the folder that they are put in.
+/// Creates the file at `path`. The file and any new folders get the owner of the nearest folder that already exists.
 pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::Internal("a new session has no file name".to_owned()));
@@ -27,10 +28,10 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
         fs::create_folders_for(&owner, folder).map_err(io::Error::other)?;
         let file = fs::private().write(true).create_new(true).open(&draft)?;
         job.add_temporary_file(draft.clone());
-        // The lock shows that this process lives. A disk without locks has its drafts judged by their age.
+        // The lock tells other processes that the draft is in use. On a file system without locks, they go by its age.
         let _ = file.lock();
         fs::hand_over(&owner, &draft)?;
-        let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, job });
+        let mut out = BufWriter::with_capacity(256 << 10, ProgressWriter { file: &file, job });
         contents(&mut out)?;
         out.flush()?;
         drop(out);
@@ -45,7 +46,7 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
     }
     job.keep_temporary_files();
     if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
-        job.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
+        job.warn(error.code(), format!("the session was written, but may be lost in a power failure: {error}"));
     }
     Ok(())
 }
@@ -59,7 +60,7 @@ fn nearest_metadata(folder: &Path) -> io::Result<Metadata> {
     Err(io::ErrorKind::NotFound.into())
 }
 
-/// Deletes the drafts of conversions that were killed, each of which holds a conversation.
+/// Deletes the drafts that killed conversions have left behind, because each one holds a copy of a conversation.
 pub fn clear_abandoned(folders: &[PathBuf], job: &JobContext) {
     let ending = format!(".{DRAFT_EXTENSION}");
     for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, job)) {
@@ -69,8 +70,8 @@ pub fn clear_abandoned(folders: &[PathBuf], job: &JobContext) {
 
 fn clear_if_abandoned(draft: &Path) -> Result<()> {
     let (file, metadata) = fs::open_regular(draft)?;
-    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > SURELY_ABANDONED);
-    // A draft is locked before its first byte is written.
+    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
+    // A writer locks its draft before the first write, so a draft that has content and no lock is abandoned.
     if is_old || (metadata.len() > 0 && file.try_lock_shared().is_ok()) {
         tracing::debug!(?draft, "deleting what a killed conversion left");
         fs::remove_if_present(draft)?;
@@ -78,13 +79,13 @@ fn clear_if_abandoned(draft: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Every write counts as progress, and fails once the call has been given up.
-struct Watched<'a> {
+/// A file writer that reports each write as progress, and fails once the call has been aborted or has timed out.
+struct ProgressWriter<'a> {
     file: &'a std::fs::File,
     job: &'a JobContext,
 }
 
-impl Write for Watched<'_> {
+impl Write for ProgressWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.job.step().map_err(io::Error::other)?;
         self.file.write(bytes)

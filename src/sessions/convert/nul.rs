@@ -1,4 +1,5 @@
-//! Some endpoints refuse a request that holds a NUL, as a binary or UTF-16 output does.
+//! Removes NUL characters from a conversation, because some endpoints reject a request that contains one. They appear
+//! when a tool prints binary data or UTF-16.
 
 use crate::import::{Message, Part};
 use crate::jsonl::is_blank;
@@ -15,7 +16,7 @@ pub fn remove(messages: &mut [Message]) {
                     *text = Placeholder::NoContent.to_string();
                 }
             }
-            // An escaped backslash starts no escape.
+            // Split at escaped backslashes first, because `\\u0000` is a backslash followed by plain text.
             Part::Call { args, .. } if args.contains(ESCAPED) => {
                 *args = args.split(r"\\").map(|piece| piece.replace(ESCAPED, "")).collect::<Vec<_>>().join(r"\\");
             }
