@@ -1,4 +1,5 @@
-// Checks of callers' arguments. Each returns the value, or throws a TypeError that names it.
+// Validates the arguments of the public functions. Each check returns the value, or throws a TypeError that names the
+// argument.
 import type { CallOptions } from "../index.js";
 
 export function invalid(name: string, expected: string): TypeError {
@@ -32,7 +33,7 @@ export function integer(value: unknown, name: string, least: number): number {
   return Math.min(value as number, Number.MAX_SAFE_INTEGER);
 }
 
-/** A count that may be absent or `Infinity`, both of which give `undefined`. */
+/** Checks an optional upper limit. Returns `undefined`, meaning no limit, if the value is absent or `Infinity`. */
 export function bound(value: unknown, name: string): number | undefined {
   return value === undefined || value === Infinity ? undefined : integer(value, name, 0);
 }
@@ -47,7 +48,7 @@ export function choice<const T extends string>(value: unknown, name: string, cho
   throw invalid(name, `one of ${choices.map((one) => `"${one}"`).join(", ")}`);
 }
 
-/** Like `choice`, for a value that may be absent. */
+/** Works like `choice`, but also accepts `undefined`. */
 export function oneOf<const T extends string>(value: unknown, name: string, choices: readonly T[]): T | undefined {
   return value === undefined ? undefined : choice(value, name, choices);
 }

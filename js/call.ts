@@ -1,16 +1,17 @@
-// One call into the addon: text in, then an answer or a coded error out, with its warnings delivered first.
+// Wraps one call into the Rust addon: sends its input, applies its timeout and abort signal, logs its warnings, and
+// converts its failure to an error with a `code`.
 import type { CallOptions, ScrubLogger, ThreadmendError } from "../index.js";
 import { codedError } from "./errors.js";
 import { native, type Native } from "./native.js";
 import { abortWith } from "./signal.js";
 import type { Steps } from "./steps.js";
 
-const LONGEST_TIMEOUT_MS = 2 ** 32 - 1;
-/** Text goes to the addon in slices of this many characters, which fit in the processor's cache. */
+const MAX_TIMEOUT_MS = 2 ** 32 - 1;
+/** Text is sent to the addon in slices of this many characters, so that each slice fits in the CPU cache. */
 const SLICE = 2 ** 15;
 
-/** A logger's own failure must not become the call's. */
-export function tell(
+/** Writes to the caller's logger. Errors from the logger are ignored, so that they cannot fail the call. */
+export function logSafely(
   log: ScrubLogger | undefined,
   level: keyof ScrubLogger,
   message: string,
@@ -21,11 +22,11 @@ export function tell(
   } catch {}
 }
 
-/** `path` is the file that the trouble is with. */
+/** Converts an error from the addon to a public error. `path` is the file that the error is about. */
 export function toError({ code, message }: Native.JobError, path?: string): ThreadmendError {
   if (code === "ERR_INVALID_ARG_VALUE") return Object.assign(new TypeError(message), { code });
   if (path === undefined) return codedError(message, code);
-  // Callers match on how an unknown format's message begins.
+  // Callers match the start of the ERR_UNKNOWN_FORMAT message, so that message has the path at its end.
   return codedError(code === "ERR_UNKNOWN_FORMAT" ? `${message} (${path})` : `${path}: ${message}`, code, path);
 }
 
@@ -33,12 +34,12 @@ export class Call {
   readonly #job = new native.Job();
   readonly #path: string | undefined;
 
-  /** Errors name `path`. */
+  /** If `path` is given, the errors of this call name that file. */
   constructor(path?: string) {
     this.#path = path;
   }
 
-  /** Hands over text for the operation to work on. */
+  /** Sends input text to the addon in slices, without splitting a surrogate pair. */
   *write(text: string): Steps<void> {
     for (let start = 0, end: number; start < text.length; start = end) {
       end = start + SLICE;
@@ -48,12 +49,12 @@ export class Call {
     }
   }
 
-  /** Hands over each value as a line of JSON. */
+  /** Sends each value to the addon as one line of JSON. */
   *writeLines(values: readonly unknown[], serialise: (value: unknown, index: number) => string): Steps<void> {
     let lines = "";
     for (const [index, value] of values.entries()) {
       const json = serialise(value, index);
-      // Small lines are handed over together. A large line goes alone, since joining it to others would copy it.
+      // Small lines are sent together. A large line is sent alone, because joining it to others would copy it.
       if (json.length >= SLICE) {
         yield* this.write(lines);
         yield* this.write(json);
@@ -80,9 +81,9 @@ export class Call {
   async run<T>(operation: (job: Native.Job) => Promise<T>, options: CallOptions = {}): Promise<T> {
     const { timeoutMs, signal, log } = options;
     signal?.throwIfAborted();
-    // This function's frame keeps the job from being collected, which would stop it.
+    // This variable keeps the job alive during the `await`. A job stops if it is garbage collected.
     const job = this.#job;
-    if (timeoutMs !== undefined) job.setTimeout(Math.min(Math.ceil(timeoutMs), LONGEST_TIMEOUT_MS));
+    if (timeoutMs !== undefined) job.setTimeout(Math.min(Math.ceil(timeoutMs), MAX_TIMEOUT_MS));
     const release = signal && abortWith(signal, job);
     try {
       return await operation(job);
@@ -91,11 +92,14 @@ export class Call {
       throw this.#forCaller(error);
     } finally {
       release?.();
-      if (log) for (const { code, message } of job.takeWarnings()) tell(log, "warn", message, { code });
+      if (log) for (const { code, message } of job.takeWarnings()) logSafely(log, "warn", message, { code });
     }
   }
 
-  /** The addon's own error lacks the path and the caller's stack, and under Jest it belongs to another realm. */
+  /**
+   * Rebuilds an error that the addon threw. The original lacks the path and the caller's stack, and under Jest it
+   * belongs to another realm.
+   */
   #forCaller(error: unknown): unknown {
     if ((error as Error | null)?.name !== "AddonError") return error;
     const { retryAfterSeconds } = error as ThreadmendError;

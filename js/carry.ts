@@ -1,3 +1,4 @@
+// Copies a session's files other than its transcripts from a working folder to a shared store ("carry-back").
 import { resolve } from "node:path";
 import type { ArtifactCarryReport } from "../index.js";
 import * as check from "./arguments.js";
@@ -12,6 +13,7 @@ export function carryBackSessionArtifacts(root: string, storeHome: string): Arti
   return new Call().runSync((job) => native.carryBackSync(job, ...folders(root, storeHome)));
 }
 
+/** Implements `carryBackSessionArtifacts` for `threadmend/promises`. */
 export async function carryOffThread(root: string, storeHome: string): Promise<ArtifactCarryReport> {
   return new Call().run((job) => native.carryBack(job, ...folders(root, storeHome)));
 }

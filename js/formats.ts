@@ -1,18 +1,21 @@
-// The agents whose sessions can be read, and which of them a call asks for.
+// Lists the agents whose sessions can be read, and validates the `format` and `formats` options that choose among them.
 import type { AgentChoice, AgentFormat, ForeignFormat } from "../index.js";
 import * as check from "./arguments.js";
 import { native } from "./native.js";
 
-/** The list in src/agents/mod.rs. */
+/** The supported agents, as listed in src/agents/mod.rs. */
 export const AGENTS = native.agents();
 
-/** All that the drop-in importer's functions see unless they are asked, since their types promise no other. */
+/**
+ * The drop-in import functions, such as `parseForeignTranscript`, detect only these formats by default, because their
+ * return types allow no others.
+ */
 export const CONTRACT_FORMATS = ["claude", "codex", "cursor"] as const satisfies ForeignFormat[];
 export const FORMATS = AGENTS.map(({ format }) => format);
 
 const isFormat = (value: unknown): value is AgentFormat => FORMATS.includes(value as AgentFormat);
 
-/** `format` overrides `formats`. */
+/** Returns the formats that the options select. `format` overrides `formats`. */
 export function formatsOf({ format, formats = "all" }: AgentChoice): AgentFormat[] {
   const listed = formats === "all" ? FORMATS : formats;
   if (!Array.isArray(listed) || ![...listed].every(isFormat))

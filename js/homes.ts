@@ -1,4 +1,5 @@
-// What src/agents/ needs to know of the caller to find each agent's sessions.
+// Collects the folder options, home folder and environment variables that src/agents/ uses to find each agent's
+// sessions.
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { AgentFolders, AgentFormat } from "../index.js";
@@ -28,5 +29,5 @@ export function foldersOf(options: AgentFolders): Native.Folders {
   return folders;
 }
 
-/** The folder that the agent uses unless it is told otherwise. */
+/** Returns the folder that the agent uses when no option names another. */
 export const homeOf = (format: AgentFormat): string => native.agentHome(format, foldersOf({}));

@@ -1,4 +1,5 @@
-// Picks images out of blocks, and hands the addon no more of a payload than it needs.
+// Detects, measures and deduplicates images in content blocks. Copying base64 data into the addon is slow, so only the
+// start of the data is sent where that is enough.
 import type { ImageBlock, ImageCostOptions, ImageDedupResult, ImageTier } from "../index.js";
 import * as check from "./arguments.js";
 import { native } from "./native.js";
@@ -6,21 +7,22 @@ import { checkLargerObject } from "./option-keys.js";
 
 export const MIN_DEDUP_IMAGE_CHARS = 1000;
 
-/** In the order of the addon's formats. */
+/** The addon returns an index into this list, so the order must match its `Format::ALL`. */
 const MEDIA_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const TIERS = ["standard", "high"] as const;
 const SNIFFED_CHARS = 32;
-/** Enough for every header but a JPEG's. */
+/** This many base64 characters hold the image size in every format except JPEG. */
 const HEADER_CHARS = 64;
-/** The API scales a picture down until it costs no more. */
-const MOST_TOKENS = 4784;
+/** The API scales an image down until it costs at most this many tokens. */
+const MAX_IMAGE_TOKENS = 4784;
+/** The addon returns a size as one number: `width * PACKED_WIDTH + height`. */
 const PACKED_WIDTH = 2 ** 20;
 const DATA_URL = /^data:([^;,]*)[^,]{0,200};base64,/i;
 
 type Size = { width: number; height: number };
 type Payload = Pick<ImageBlock, "data" | "mediaType">;
 
-/** Any value can be read this way, unless it has a getter that throws. */
+/** A block that has not been validated. Reading these fields is safe for any value, unless a getter throws. */
 type Unchecked =
   | {
       type?: unknown;
@@ -33,14 +35,14 @@ type Unchecked =
   | null
   | undefined;
 
-/** A picture that the model sees, in whatever form. */
-interface Picture {
-  /** Its data or its address. */
+/** An image that the model sees, whether it is given as base64 data, a URL or a file id. */
+interface SeenImage {
+  /** The data, URL or file id. Two images with the same identity are copies. */
   identity: string;
-  /** How finely the model is to look at it. */
+  /** The block's `detail` setting, which selects the resolution at which the model sees the image. */
   detail: string;
-  /** Set if it is an image block itself, which alone can be replaced or referred to. */
-  own?: { index: number; payload: Payload; touchable: unknown };
+  /** Only a top-level block with base64 data has this field. No other image can be replaced or referred to. */
+  topLevel?: { index: number; payload: Payload; touchable: unknown };
 }
 
 function orNull<T>(read: () => T): T | null {
@@ -64,7 +66,7 @@ function payloadOf(block: Unchecked): Payload | null {
   return prefix && { data: url.slice(prefix[0].length), mediaType: prefix[1] || "unknown" };
 }
 
-/** `blocks.map(describeImage)` passes an index as the options, which has no tier. */
+/** Returns the `tier` option. `options` may be a number, because `blocks.map(describeImage)` passes an index. */
 function tierOf(name: string, options?: ImageCostOptions): ImageTier | undefined {
   checkLargerObject(name, options);
   return check.oneOf(options?.tier, "tier", TIERS);
@@ -75,7 +77,7 @@ function describe({ data, mediaType }: Payload, tier: ImageTier | undefined): Im
   if (!size) return { data, mediaType, tokens: null, width: null, height: null };
   const tokens = tier
     ? estimateImageTokens(size, tier)
-    : Math.min(Math.ceil((size.width * size.height) / 750), MOST_TOKENS);
+    : Math.min(Math.ceil((size.width * size.height) / 750), MAX_IMAGE_TOKENS);
   return { data, mediaType, tokens, width: size.width, height: size.height };
 }
 
@@ -97,7 +99,8 @@ export function isImageBlock(block: unknown): boolean {
 }
 
 export function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null {
-  const [tier, payload] = [tierOf("describeImage", options), orNull(() => payloadOf(block as Unchecked))];
+  const tier = tierOf("describeImage", options);
+  const payload = orNull(() => payloadOf(block as Unchecked));
   return payload && describe(payload, tier);
 }
 
@@ -110,7 +113,7 @@ export function imageBackReference(image: ImageBlock, ordinal: number): string {
   return `[... the same ${reference ?? "image already shown above"} -- not repeated here]`;
 }
 
-function pictureOf(block: Unchecked, payload: Payload | null): Picture | null {
+function seenImageOf(block: Unchecked, payload: Payload | null): SeenImage | null {
   if (block?.type !== "image" && block?.type !== "image_url" && block?.type !== "input_image") return null;
   const { source, image_url: link } = block;
   const identity = payload?.data ?? source?.url ?? source?.file_id ?? link?.url ?? link ?? block.file_id;
@@ -121,18 +124,19 @@ function pictureOf(block: Unchecked, payload: Payload | null): Picture | null {
   };
 }
 
-function addPictures(pictures: Picture[], index: number, entry: { block: unknown; touchable: boolean }): void {
+function collectImages(images: SeenImage[], index: number, entry: { block: unknown; touchable: boolean }): void {
   const block = entry.block as Unchecked;
   const payload = payloadOf(block);
-  const picture = pictureOf(block, payload);
-  if (picture) {
-    if (payload) picture.own = { index, payload, touchable: orNull(() => entry.touchable) };
-    pictures.push(picture);
+  const image = seenImageOf(block, payload);
+  if (image) {
+    if (payload) image.topLevel = { index, payload, touchable: orNull(() => entry.touchable) };
+    images.push(image);
   } else if (block?.type === "tool_result" && Array.isArray(block.content)) {
-    // These only count. The host may pass each again as a block, which must not be taken for a repeat of itself.
+    // Images inside a tool result only affect the numbering. The host may also pass each one as a top-level block, and
+    // that block must not be treated as a duplicate of itself.
     for (const inner of block.content) {
-      const nested = pictureOf(inner, payloadOf(inner));
-      if (nested) pictures.push(nested);
+      const nested = seenImageOf(inner, payloadOf(inner));
+      if (nested) images.push(nested);
     }
   }
 }
@@ -144,23 +148,24 @@ export function dedupImages(
   const tier = tierOf("dedupImages", options);
   const length = orNull(() => Array.isArray(blocks) && blocks.length) || 0;
   const replacements: (string | null)[] = [];
-  const pictures: Picture[] = [];
+  const images: SeenImage[] = [];
   for (let index = 0; index < length; index++) {
     replacements.push(null);
-    orNull(() => blocks[index] && addPictures(pictures, index, blocks[index]!));
+    orNull(() => blocks[index] && collectImages(images, index, blocks[index]!));
   }
 
-  const firsts = native.firstCopies(pictures.map(({ identity }) => identity));
+  const firsts = native.firstCopies(images.map(({ identity }) => identity));
   const distinct = new Map<string, { ordinal: number; isShown: boolean }>();
-  let [tokensSaved, collapsed] = [0, 0];
-  for (const [position, { detail, own }] of pictures.entries()) {
+  let tokensSaved = 0;
+  let collapsed = 0;
+  for (const [position, { detail, topLevel }] of images.entries()) {
     const key = `${firsts[position]} ${detail}`;
     let first = distinct.get(key);
     if (!first) distinct.set(key, (first = { ordinal: distinct.size + 1, isShown: false }));
-    if (!own) continue;
-    if (first.isShown && own.touchable && own.payload.data.length >= MIN_DEDUP_IMAGE_CHARS) {
-      const image = describe(own.payload, tier);
-      replacements[own.index] = imageBackReference(image, first.ordinal);
+    if (!topLevel) continue;
+    if (first.isShown && topLevel.touchable && topLevel.payload.data.length >= MIN_DEDUP_IMAGE_CHARS) {
+      const image = describe(topLevel.payload, tier);
+      replacements[topLevel.index] = imageBackReference(image, first.ordinal);
       tokensSaved += image.tokens ?? 0;
       collapsed++;
     }

@@ -1,3 +1,4 @@
+// The entry point of the `threadmend` package. index.d.ts documents these exports.
 export { carryBackSessionArtifacts } from "./carry.js";
 export {
   dedupImages,

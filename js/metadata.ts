@@ -61,12 +61,15 @@ function parse(text: string): Metadata {
   return metadata as Metadata;
 }
 
-/** Copied through JSON, since a store's objects may have other prototypes than ours, as Node's do under Jest. */
+/**
+ * Returns the mirrored fields as plain JSON values. A deep comparison also compares prototypes, and a store's objects
+ * may have different ones, for example under Jest.
+ */
 function comparable(metadata: Metadata): unknown {
   return JSON.parse(JSON.stringify(mirroredMetadataFields(metadata)));
 }
 
-/** Appends the metadata unless the store has it. Throws the reason if it must be skipped. */
+/** Appends the metadata unless the store already has it. Throws if the file must be skipped, with the reason. */
 async function reconcile(
   shared: MetadataStore,
   key: SessionKey,
@@ -102,7 +105,7 @@ export async function repairTranscriptMetadata(
       if (!key || text === undefined) throw new Error(artifact.reason);
       report[await reconcile(shared, key, parse(text))].push(artifact);
     } catch (error) {
-      // `instanceof Error` is false of an error from another realm.
+      // `instanceof Error` would be false for an error from another realm.
       const cause = (error as Partial<Error> | null)?.message ?? String(error);
       report.skipped.push({ ...artifact, reason: `not appended: ${cause}` });
     }

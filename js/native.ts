@@ -1,4 +1,4 @@
-// The addon. binding.d.ts is generated from src/node/ by the build.
+// Loads the Rust addon and tells it how much memory the process has. The build generates binding.d.ts from src/node/.
 import { totalmem } from "node:os";
 import { loadAddon } from "./platform.js";
 

@@ -1,4 +1,4 @@
-// Rejects option keys that a function does not have. Ignoring `dryrun`, say, would write what the caller ruled out.
+// Rejects unknown option keys. If a typo such as `dryrun` were ignored, a call would change files by mistake.
 import type * as api from "../index.js";
 import * as check from "./arguments.js";
 
@@ -48,20 +48,20 @@ const KEYS = {
   createSession: keysOf<api.CreateSessionOptions>()(["id", "title", ...WRITE]),
 };
 
-/** The options that change what a call does, as opposed to those that only describe a session, such as `cwd`. */
+/** These options change what a call does. Options that only describe a session, such as `cwd`, are not listed. */
 const SWITCHES = ["dryRun", "force", "undo", "thorough", "to", "handover", ...RULES, ...CONTENT];
 
-const spelling = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
+const normalise = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
 const givenKeys = (options: object): string[] =>
   Object.keys(options).filter((key) => options[key as keyof object] !== undefined);
 
 function notAnOption(key: string, where: string, known: readonly string[]): TypeError {
-  // Only the scrub calls Claude Code's folder `configDir`.
-  const meant = known.find((name) => spelling(name) === spelling(key === "configDir" ? "claudeDir" : key));
+  // `scrubPoisonedTranscript` calls Claude Code's folder `configDir`. The other functions call it `claudeDir`.
+  const meant = known.find((name) => normalise(name) === normalise(key === "configDir" ? "claudeDir" : key));
   return check.invalid(key, meant ? `passed as ${meant}` : `left out: ${where} has no such option`);
 }
 
-/** Returns `options` if the function `name` has all of its keys. */
+/** Returns `options`, or throws if it has a key that the function `name` does not accept. */
 export function checkKeys<Options>(name: keyof typeof KEYS, options: Options): Options & object {
   const known: readonly string[] = KEYS[name];
   const object = check.object(options, "options");
@@ -70,14 +70,14 @@ export function checkKeys<Options>(name: keyof typeof KEYS, options: Options): O
   return object;
 }
 
-const OTHER_FUNCTIONS_OPTIONS = new Set([...SWITCHES, ...FOLDERS, "configDir"].map(spelling));
+const OTHER_FUNCTIONS_OPTIONS = new Set([...SWITCHES, ...FOLDERS, "configDir"].map(normalise));
 
 /**
- * Checks an object that may be a larger one of the caller's, such as the options of a contract's function or a row of a
- * listing. It may have any key, except for an option that only other functions would obey.
+ * Checks an object that may have extra keys of the caller's own, such as the options of a drop-in function or a row
+ * from `listSessions`. Throws only if a key is another function's option, which this function would silently ignore.
  */
 export function checkLargerObject(name: string, object: unknown, known: readonly string[] = []): void {
   if (typeof object !== "object" || object === null) return;
-  const ignored = givenKeys(object).find((key) => !known.includes(key) && OTHER_FUNCTIONS_OPTIONS.has(spelling(key)));
+  const ignored = givenKeys(object).find((key) => !known.includes(key) && OTHER_FUNCTIONS_OPTIONS.has(normalise(key)));
   if (ignored !== undefined) throw notAnOption(ignored, name, known);
 }

@@ -1,7 +1,7 @@
-// Finds the addon for this machine: one built in place, or the package that npm picked by os, cpu and libc.
+// Loads the addon for this machine: either a local build, or the prebuilt package that npm chose by OS, CPU and libc.
 //
-// Each name is spelt out, and each `require` stands directly in a `try`. Then `bun build --compile` embeds the binary
-// that is installed, and passes over those that are not.
+// Each module name is a literal, and each `require` is directly inside a `try`. This lets `bun build --compile` embed
+// the binary that is installed and skip the others.
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 
@@ -59,19 +59,19 @@ function prebuilt(platform: string, failures: Error[]): unknown {
   }
 }
 
-/** The library that this process runs on. Under Alpine's gcompat, an addon for the other one can crash as it loads. */
+/** Returns the C library of this process. Under Alpine's gcompat, loading an addon for the other one can crash. */
 function libc(): "gnu" | "musl" {
   try {
     const mapped = readFileSync("/proc/self/maps", "utf8");
     if (/\/libc(\.so\.6|-2\.\d+\.so)/.test(mapped)) return "gnu";
     if (mapped.includes("/ld-musl-")) return "musl";
   } catch {}
-  // Node knows too, but takes longer to say than the package takes to load.
+  // Node's report is only the fallback, because generating it takes longer than loading this package.
   const { header } = process.report.getReport() as { header: { glibcVersionRuntime?: string } };
   return header.glibcVersionRuntime ? "gnu" : "musl";
 }
 
-/** As `@napi-rs/cli` names them. Node on Windows loads what either of Rust's toolchains has built. */
+/** Returns the platforms to try, as `@napi-rs/cli` names them. Node on Windows can load both MSVC and GNU builds. */
 function platforms(): string[] {
   if (process.platform === "linux") return [`${MACHINE}-${libc()}`];
   if (process.platform === "win32") return [`${MACHINE}-msvc`, `${MACHINE}-gnu`];
@@ -79,7 +79,7 @@ function platforms(): string[] {
 }
 
 function noBinary(advice: string, cause?: Error): Error {
-  // After its first line, a message of `require` lists the callers.
+  // Only the first line of a `require` error is useful. The other lines list the calling modules.
   const what = cause
     ? `could not load its addon for ${MACHINE} (${cause.message.split("\n")[0]})`
     : `has no addon for ${MACHINE}`;

@@ -1,3 +1,4 @@
+// The entry point of `threadmend/promises`, which has the same functions as `threadmend`, all returning promises.
 import type { ForeignImportResult, HealingOptions } from "../index.js";
 import { parseOffThread } from "./import/parse.js";
 import * as api from "./index.js";
@@ -29,7 +30,7 @@ export const parseClaudeTranscript = (text: string): Promise<ForeignImportResult
 export const parseCodexTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "codex");
 export const parseCursorTranscript = (text: string): Promise<ForeignImportResult> => parseOffThread(text, "cursor");
 
-/** Wraps a function that is quicker to run here than to send to another thread. */
+/** Makes a function return a promise. The work stays on the main thread, because it is too short to be worth moving. */
 function promised<Args extends unknown[], Result>(run: (...args: Args) => Result): (...args: Args) => Promise<Result> {
   return async (...args) => run(...args);
 }

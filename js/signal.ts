@@ -1,34 +1,35 @@
-// Lets any number of calls share a signal. Node warns of a leak at its eleventh listener, so they share one.
+// Lets any number of calls share an AbortSignal. The calls use a single listener, because Node warns of a leak when a
+// signal has more than ten.
 
 interface Abortable {
   abort(): void;
 }
 
-interface Waiting {
+interface Subscription {
   jobs: Set<Abortable>;
   listener: () => void;
 }
 
-const waiting = new WeakMap<AbortSignal, Waiting>();
+const subscriptions = new WeakMap<AbortSignal, Subscription>();
 
-/** Aborts `job` when `signal` does, until the function that it returns is called. */
+/** Aborts `job` when `signal` fires. Returns a function that cancels this subscription. */
 export function abortWith(signal: AbortSignal, job: Abortable): () => void {
-  const { jobs, listener } = waiting.get(signal) ?? listenTo(signal);
+  const { jobs, listener } = subscriptions.get(signal) ?? listenTo(signal);
   jobs.add(job);
   return () => {
     jobs.delete(job);
     if (jobs.size > 0) return;
-    waiting.delete(signal);
+    subscriptions.delete(signal);
     signal.removeEventListener("abort", listener);
   };
 }
 
-function listenTo(signal: AbortSignal): Waiting {
+function listenTo(signal: AbortSignal): Subscription {
   const jobs = new Set<Abortable>();
   const listener = (): void => {
     for (const job of jobs) job.abort();
   };
   signal.addEventListener("abort", listener);
-  waiting.set(signal, { jobs, listener });
+  subscriptions.set(signal, { jobs, listener });
   return { jobs, listener };
 }

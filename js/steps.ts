@@ -1,14 +1,16 @@
-// Main-thread work in small steps, so that one piece of code serves a synchronous function and its asynchronous twin.
-// The clock and the timer are Node's own, so that a host's fake ones do not stop the work.
+// Runs main-thread work that is written as a generator, either all at once or with pauses for the event loop. This lets
+// the synchronous and asynchronous versions of a function share their code.
+//
+// The clock and the timer are imported from Node's modules, so that a host's fake timers cannot stall the work.
 import { performance } from "node:perf_hooks";
 import { setImmediate } from "node:timers";
 
-/** How long the main thread works before it lets the event loop turn. */
-const STINT_MS = 4;
+/** The main thread works for this long before it yields to the event loop. */
+const TIME_SLICE_MS = 4;
 
 export type Steps<T> = Generator<void, T>;
 
-export function atOnce<T>(steps: Steps<T>): T {
+export function runToEnd<T>(steps: Steps<T>): T {
   for (;;) {
     const step = steps.next();
     if (step.done) return step.value;
@@ -16,12 +18,12 @@ export function atOnce<T>(steps: Steps<T>): T {
 }
 
 export async function runYielding<T>(steps: Steps<T>, signal?: AbortSignal): Promise<T> {
-  for (let stintEnd = performance.now() + STINT_MS; ;) {
+  for (let sliceEnd = performance.now() + TIME_SLICE_MS; ;) {
     signal?.throwIfAborted();
     const step = steps.next();
     if (step.done) return step.value;
-    if (performance.now() < stintEnd) continue;
+    if (performance.now() < sliceEnd) continue;
     await new Promise((resume) => setImmediate(resume));
-    stintEnd = performance.now() + STINT_MS;
+    sliceEnd = performance.now() + TIME_SLICE_MS;
   }
 }

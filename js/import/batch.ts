@@ -3,11 +3,11 @@ import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../in
 import type { Call } from "../call.js";
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
-import { HeapRoom } from "./heap.js";
+import { HeapGuard } from "./heap.js";
 
 const Tag = { assistant: 3, tool: 4, text: 5, thinking: 6, image: 7 } as const;
 
-/** By a user message's tag. Each message gets an object of its own, since hosts change messages in place. */
+/** Returns the provenance for a user message's tag. The object is always new, because hosts mutate messages. */
 const provenanceOf = (tag: number): object =>
   tag === 0
     ? { source: "human", kind: "prompt", visibility: "transcript" }
@@ -15,7 +15,7 @@ const provenanceOf = (tag: number): object =>
       ? { source: "runtime", kind: "automation", visibility: "hidden" }
       : { source: "runtime", kind: "compaction_summary", visibility: "summary" };
 
-/** Each method reads one production of the grammar in batch.rs. */
+/** Decodes one batch. Each private method reads one production of the grammar in batch.rs. */
 class Batch {
   readonly #list: unknown[];
   readonly #ascii: string;
@@ -92,15 +92,16 @@ class Batch {
       const value = this.#list[this.#listAt++] as number | [unknown];
       entries.push([key, typeof value === "number" ? this.#text(value) : value[0]]);
     }
-    // Unlike an assignment, this takes `__proto__` for an ordinary key, as `JSON.parse` does.
+    // Unlike an assignment, `fromEntries` treats `__proto__` as an ordinary key, as `JSON.parse` does.
     return Object.fromEntries(entries);
   }
 }
 
+/** Builds the result of an import, fetching one batch of messages from the addon in each step. */
 export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult<AgentFormat>> {
   const { format, ...rest } = imported.takeSummary();
   const messages: ImportedMessage[] = [];
-  const heap = new HeapRoom();
+  const heap = new HeapGuard();
   for (let bytes; (bytes = call.runSync((job) => imported.weighBatch(job))) !== null; yield) {
     heap.require(bytes);
     new Batch(imported.takeBatch()).addTo(messages);

@@ -1,3 +1,4 @@
+// Implements `convertSession`, which copies any agent's session into a new Claude Code or Codex session.
 import { resolve } from "node:path";
 import type { ConvertedSession, ConvertSessionOptions, SessionFile } from "../../index.js";
 import * as check from "../arguments.js";

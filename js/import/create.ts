@@ -1,4 +1,5 @@
-// Writes a host's own messages as a session. Their shape is checked here, so that an error can name the wrong part.
+// Implements `createSession`, which writes a host's own messages as a session. The messages are validated in
+// JavaScript, so that an error can name the invalid field.
 import type { ConvertedSession, CreateSessionOptions, SessionMessage } from "../../index.js";
 import * as check from "../arguments.js";
 import { native } from "../native.js";
@@ -47,7 +48,7 @@ function toLine(message: unknown, index: number): string {
 function idOf({ id, to }: CreateSessionOptions): string | undefined {
   if (id === undefined) return undefined;
   if (!UUID.test(check.string(id, "id"))) throw check.invalid("id", "a UUID, since clients resume no other id");
-  // Codex looks for the lowercase form in the names of its files.
+  // Codex looks for the lowercase id in its file names.
   return to === "codex" ? id.toLowerCase() : id;
 }
 

@@ -1,4 +1,4 @@
-// What an import did not carry, in words.
+// Formats the counts of what an import left out as English text.
 import type { ForeignImportDropped, ForeignImportOmitted } from "../../index.js";
 import * as check from "../arguments.js";
 
@@ -19,9 +19,9 @@ const OMITTED: Record<keyof ForeignImportOmitted, string> = {
   unmapped: "block(s) of reasoning or other content that cannot be carried",
 };
 
-function describe<Kind extends string>(counts: Partial<Record<Kind, number>>, words: Record<Kind, string>): string {
-  const kinds = (Object.keys(words) as Kind[]).filter((kind) => (counts[kind] ?? 0) > 0);
-  return kinds.map((kind) => `${counts[kind]} ${words[kind]}`).join(", ") || "nothing";
+function describe<Kind extends string>(counts: Partial<Record<Kind, number>>, labels: Record<Kind, string>): string {
+  const kinds = (Object.keys(labels) as Kind[]).filter((kind) => (counts[kind] ?? 0) > 0);
+  return kinds.map((kind) => `${counts[kind]} ${labels[kind]}`).join(", ") || "nothing";
 }
 
 export const describeDropped = (dropped: ForeignImportDropped): string =>

@@ -1,3 +1,4 @@
+// Implements `listSessions`, which lists the sessions of all agents, newest first.
 import { resolve } from "node:path";
 import type { ListSessionsOptions as Options, ScrubLogger, SessionSummary } from "../../index.js";
 import * as check from "../arguments.js";
@@ -7,7 +8,7 @@ import { foldersOf } from "../homes.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 
-/** Without a log, a folder that cannot be read must still not look like an empty one. */
+/** This is the default logger. Without its warnings, an unreadable folder would look like an empty one. */
 const PROCESS_WARNINGS: ScrubLogger = {
   info() {},
   warn: (message, data) => process.emitWarning(`threadmend: ${message}`, { code: String(data?.code) }),

@@ -1,3 +1,4 @@
+// Implements `readForeignTranscript`, which imports the messages of a session file, and validates the import options.
 import type { AgentFormat, ForeignImportResult, ReadForeignTranscriptOptions as Options } from "../../index.js";
 import type { SessionFile, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
@@ -13,7 +14,7 @@ import { withMessages } from "./batch.js";
 export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | undefined =>
   sessionId === undefined ? undefined : check.string(sessionId, "sessionId");
 
-/** `Infinity` becomes a number that no conversation reaches. */
+/** Returns the `maxTokens` option. `Infinity` becomes a number that no conversation reaches. */
 export const maxTokensOf = ({ maxTokens }: { maxTokens?: number }): number | undefined =>
   maxTokens === undefined ? undefined : check.integer(maxTokens === Infinity ? 2 ** 40 : maxTokens, "maxTokens", 1);
 

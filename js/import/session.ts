@@ -1,4 +1,4 @@
-// Writes an import through the host's own SessionManager.
+// Implements `importForeignSession`, which reads a transcript and saves its messages with the host's SessionManager.
 import { basename } from "node:path";
 import type {
   AgentFormat,

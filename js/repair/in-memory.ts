@@ -1,10 +1,10 @@
-// Hands the addon what a host holds in memory, and fetches its repairs a batch at a time.
+// Sends a host's in-memory messages or entries to the addon, and fetches the repaired ones in batches.
 import type { CallOptions } from "../../index.js";
 import { Call } from "../call.js";
 import type { Native } from "../native.js";
 import { runYielding, type Steps } from "../steps.js";
 
-/** Runs `operation` on `values`, which it gets as one line of JSON each. */
+/** Sends `values` to the addon as one line of JSON each, then runs `operation` on them. */
 export async function runOnLines<T>(
   values: readonly unknown[],
   serialise: (value: unknown, index: number) => string,
@@ -22,7 +22,7 @@ export function* findingsOf(result: Native.Repaired): Steps<Native.Finding[]> {
   return findings;
 }
 
-/** Values that need no repair are the caller's own objects; the others are new ones. */
+/** Returns `values` with the fixes applied. Unchanged values are the caller's own objects; fixed ones are new. */
 export function* withRepairs<T>(values: readonly T[], result: Native.Repaired): Steps<T[]> {
   const repaired: T[] = [];
   let next = 0;

@@ -9,8 +9,11 @@ import { ruleOptions } from "./options.js";
 import { unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
 
-/** Members and block types that only other APIs have. A repair would take their calls and parts for damage. */
-const FOREIGN_MEMBERS = ["tool_calls", "function_call", "tool_call_id", "parts", "refusal", "audio"];
+/**
+ * These fields and block types exist only in other APIs. They are rejected, because a repair would treat them as
+ * damage.
+ */
+const FOREIGN_FIELDS = ["tool_calls", "function_call", "tool_call_id", "parts", "refusal", "audio"];
 const FOREIGN_TYPES = new Set(["input_text", "output_text", "input_image", "tool-call", "tool-result", "tool_call"]);
 const FOREIGN_UNTYPED = ["toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"];
 
@@ -23,14 +26,15 @@ function isForeign(block: unknown): boolean {
   return FOREIGN_TYPES.has(type);
 }
 
-function checked(message: unknown, index: number, serialise: (message: unknown) => string): string {
+/** Validates one message and returns it as JSON. */
+function checkAndSerialise(message: unknown, index: number, serialise: (message: unknown) => string): string {
   const name = `messages[${index}]`;
   const { role, content } = check.object(message as Partial<RequestMessage>, name);
   check.choice(role, `${name}.role`, ["user", "assistant", "system"]);
   if (content != null && typeof content !== "string" && !Array.isArray(content))
     throw check.invalid(`${name}.content`, "a string or an array of blocks");
-  const hasForeignMember = FOREIGN_MEMBERS.some((key) => (message as Record<string, unknown>)[key] != null);
-  if (hasForeignMember || (Array.isArray(content) && content.some(isForeign)))
+  const hasForeignField = FOREIGN_FIELDS.some((key) => (message as Record<string, unknown>)[key] != null);
+  if (hasForeignField || (Array.isArray(content) && content.some(isForeign)))
     throw check.invalid(name, "a message of Anthropic's Messages API, not of another API");
   return check.json(message, name, serialise);
 }
@@ -42,16 +46,16 @@ export async function repairMessages<Message extends RequestMessage>(
   if (!Array.isArray(messages)) throw check.invalid("messages", "an array");
   const rules = ruleOptions(checkKeys("repairMessages", options), true);
   check.callOptions(options).signal?.throwIfAborted();
-  // Copied, since the caller may change its array while this function waits.
+  // Copy the array, because the caller may change it while this function waits.
   const given = Array.from<Message>(messages);
   if (isSketchEnough(rules)) {
     const sketcher = new Sketcher();
-    const sketch = (message: unknown, index: number): string => checked(message, index, sketcher.draw);
+    const sketch = (message: unknown, index: number): string => checkAndSerialise(message, index, sketcher.serialise);
     const isHealthy = await runOnLines(given, sketch, (job) => native.areMessagesHealthy(job, rules), options);
     if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64(), options.signal)))
       return { messages: given, changed: false, findings: [] };
   }
-  const whole = (message: unknown, index: number): string => checked(message, index, JSON.stringify);
+  const whole = (message: unknown, index: number): string => checkAndSerialise(message, index, JSON.stringify);
   const result = await runOnLines(given, whole, (job) => native.repairMessages(job, rules), options);
   const findings = (await runYielding(findingsOf(result))).map(({ rule, line, detail }) => ({
     rule,

@@ -1,3 +1,4 @@
+// Validates the options that control the repair rules, and converts them to the addon's form.
 import type { Limits, RepairOptions, RuleName } from "../../index.js";
 import * as check from "../arguments.js";
 import { Call } from "../call.js";
@@ -12,8 +13,8 @@ const LIMITS = [
   "maxTokens",
 ] as const satisfies (keyof Limits & keyof Native.Limits)[];
 
-/** A chain of causes can be a cycle. */
-const DEEPEST_CAUSE = 8;
+/** At most this many errors of a `cause` chain are read, because the chain can be a cycle. */
+const MAX_CAUSE_DEPTH = 8;
 
 function limitsOf(limits: Limits = {}): Native.Limits {
   const given = Object.entries(check.object(limits, "limits")).filter(([, value]) => value !== undefined);
@@ -30,7 +31,7 @@ function limitsOf(limits: Limits = {}): Native.Limits {
   );
 }
 
-/** The addon, which owns the rules, checks the names. */
+/** Returns the `skip` option. The addon validates the names, because it has the list of rules. */
 function skipOf(skip: readonly RuleName[] = []): string[] {
   if (!Array.isArray(skip)) throw check.invalid("skip", "an array of rule names");
   const names = Array.from(skip, (name) => check.string(name, "each name in skip"));
@@ -38,10 +39,13 @@ function skipOf(skip: readonly RuleName[] = []): string[] {
   return names;
 }
 
-/** An SDK's error has the status in its message or beside it. A host may wrap that error as the `cause` of its own. */
+/**
+ * Returns the message of `error` and of each of its causes, because a host may wrap an SDK's error in its own. If an
+ * error has a `status` field, its message is made to start with that status.
+ */
 function messagesOf(error: unknown): string[] {
   const messages: string[] = [];
-  for (let next = error; next != null && messages.length < DEEPEST_CAUSE; next = (next as Error).cause) {
+  for (let next = error; next != null && messages.length < MAX_CAUSE_DEPTH; next = (next as Error).cause) {
     const { message = next, status } = next as { message?: unknown; status?: unknown };
     if (typeof message !== "string") break;
     messages.push(typeof status === "number" && !message.startsWith(String(status)) ? `${status} ${message}` : message);

@@ -1,12 +1,13 @@
-// The scrub's contract: it runs before every resume, so trouble with a file is logged and never rejects.
+// Implements the scrub, a quick repair that a host runs before every resume. A file error must not block the resume, so
+// the scrub logs the error instead of rejecting.
 import { resolve } from "node:path";
 import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, tell, toError } from "../call.js";
+import { Call, logSafely, toError } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkLargerObject } from "../option-keys.js";
-import { logChanges, merged, repairOptions, repairSessionAt } from "../sessions/repair.js";
+import { logChanges, mergeReports, repairOptions, repairSessionAt } from "../sessions/repair.js";
 
 const WHY_IT_REMAINS: Record<Native.Remaining["reason"], string> = {
   "no-rule": "no rule fixes its error",
@@ -18,23 +19,25 @@ const WHY_IT_REMAINS: Record<Native.Remaining["reason"], string> = {
   unconfirmed: "its last request failed, and the error does not say why",
 };
 
-/** The error's text stays out of the log, because an error can quote the conversation. */
+/** Warns if an API error remains. The error message is not logged, because it can quote the conversation. */
 function warnIfRejected({ filePath, remaining }: Native.FileReport, { log }: CallOptions): void {
   if (!remaining) return;
   const { reason, rule, line } = remaining;
   const message = `the session may still be rejected: ${WHY_IT_REMAINS[reason]}${rule ? ` (rule ${rule})` : ""}`;
-  tell(log, "warn", message, { code: "ERR_STILL_REJECTED", filePath, reason, rule, line });
+  logSafely(log, "warn", message, { code: "ERR_STILL_REJECTED", filePath, reason, rule, line });
 }
 
+/** Logs a file error and returns null. Throws instead if the caller has aborted. */
 function warn(error: unknown, { signal, log }: CallOptions): null {
   signal?.throwIfAborted();
   const { code, message, path } = error as ThreadmendError;
-  tell(log, "warn", `transcript left as it was (${code}): ${message}`, { code, filePath: path });
+  logSafely(log, "warn", `transcript left as it was (${code}): ${message}`, { code, filePath: path });
   return null;
 }
 
 function locate(configDir: string, sessionId: string, options: CallOptions): Promise<string | null> {
-  const [folder, id] = [check.string(configDir, "configDir"), check.string(sessionId, "sessionId")];
+  const folder = check.string(configDir, "configDir");
+  const id = check.string(sessionId, "sessionId");
   const located = new Call().run((job) => native.locateTranscript(job, folder, id), options);
   return located.catch((error) => warn(error, options));
 }
@@ -51,7 +54,8 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   const { configDir, sessionId, limits, undo, error } = check.object(opts, "options");
   checkLargerObject("scrubPoisonedTranscript", opts, ["configDir", "limits", "undo", "error", "thorough"]);
   const thorough = check.flag(opts.thorough, "thorough");
-  // Always forced: the host runs the client itself, and even the plain scrub replaces a picture that is too large.
+  // The scrub always sets `force`. The host controls the client itself, and even the plain scrub must replace an image
+  // that is too large.
   const options = { ...check.callOptions(opts), limits, undo, error, force: true };
   const settings = repairOptions(options);
 
@@ -72,13 +76,13 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
     return reports;
   };
   const reports = (await scrub().catch((failure) => warn(failure, options))) ?? [];
-  for (const { error: trouble, filePath: path, counts } of reports) {
-    if (trouble) warn(toError(trouble, path), options);
+  for (const { error: fileError, filePath: path, counts } of reports) {
+    if (fileError) warn(toError(fileError, path), options);
     result.corrected += counts.corrected;
     result.stubbed += counts.stubbed;
     result.cacheStripped += counts.cacheStripped;
   }
   if (reports[0]) warnIfRejected(reports[0], options);
-  const { changed, findings, unresolved } = merged(filePath, reports);
+  const { changed, findings, unresolved } = mergeReports(filePath, reports);
   return { ...result, changed, ...(thorough && { findings, ...(unresolved && { unresolved }) }) };
 }

@@ -1,44 +1,54 @@
-// Proves a conversation healthy from a sketch of it, which costs less than serialising the whole.
+// Checks that a conversation is healthy from a sketch: a copy in which each long string keeps only its start and end.
+// Serialising a sketch is much cheaper than serialising the whole conversation.
 //
-// Until an error or a limit brings sizes into it, rules ask of a long string only whether it is well formed, and how it
-// starts and ends. A sketch keeps the two ends. It can look sick where the whole is sound, but not the reverse.
+// Unless an error or a size limit is given, the rules only check whether a long string is well formed, and how it
+// starts and ends. A healthy conversation can have a sketch that looks damaged, but a damaged one never looks healthy.
 import type { Native } from "../native.js";
 import type { Steps } from "../steps.js";
 
-type Members = Record<string, unknown>;
+type Fields = Record<string, unknown>;
 
+/** A sketch keeps this many characters at each end of a long text. */
 const TEXT_END = 48;
-/** Holds a picture's header, unless long metadata comes first. A multiple of 4, like base64's groups. */
+/**
+ * A sketch keeps this many characters at each end of base64 data. That includes an image's header, unless long metadata
+ * comes first. The number is a multiple of 4, so that base64 groups stay whole.
+ */
 const BASE64_END = 16_384;
-/** The default limit. A longer picture stays whole, so that the rules see its length. */
-const LONGEST_PICTURE = 5 << 20;
-/** So much base64 is tested in about a millisecond. */
+/** This is the default `maxImageBase64`. A longer image is not shortened, so that the rules see its real length. */
+const MAX_IMAGE_CHARS = 5 << 20;
+/** Validating this many base64 characters takes about a millisecond. */
 const BASE64_STEP = 1 << 20;
-/** Without the `=`, V8 tests each range in turn, which is six times as slow. */
+/** The class includes `=` for speed. Without it, V8 tests each range in turn, which is six times as slow. */
 const NOT_BASE64 = /[^A-Za-z0-9+/=]/;
-/** Members that hold free text. No id or picture is among them. */
+/** These fields hold free text, never an id or an image, so they can be shortened. */
 const TEXTS = new Set(["text", "thinking", "signature", "content"]);
-/** Members of an entry that are never sent, and that no rule reads without an error. */
+/** A sketch omits these fields of an entry. They are never sent, and rules read them only when there is an error. */
 const UNREAD = new Set(["toolUseResult", "usage"]);
-/** What lies deeper stays whole, so that `JSON.stringify` is the one to meet a cycle. */
-const DEEPEST = 12;
+/** Deeper values are left as they are, so that a cycle makes `JSON.stringify` throw instead of recursing here. */
+const MAX_DEPTH = 12;
 
 function sketchText(text: string): string {
   if (!text.isWellFormed()) return text;
   return text.slice(0, TEXT_END).toWellFormed() + text.slice(-TEXT_END).toWellFormed();
 }
 
-/** Whether the rules would ask nothing that a sketch cannot answer. */
+/** Returns true if the rules can work from a sketch. With an error or a size limit, they need the real sizes. */
 export function isSketchEnough({ error, limits }: Native.RuleOptions): boolean {
   return [error, limits.maxTokens, limits.maxRequestBytes, limits.maxImageBase64].every((it) => it === undefined);
 }
 
-/** A conversation is healthy if the lines that `draw` gives are, and `leftOutOnlyBase64` then says yes. */
+/**
+ * Makes sketches. A conversation is healthy if the lines from `serialise` are, and `leftOutOnlyBase64` returns true.
+ */
 export class Sketcher {
-  /** Tested afterwards, in steps, since one message can hold enough to stall the event loop. */
+  /**
+   * The removed base64 data. It is validated later, in steps, because one message can hold enough to stall the event
+   * loop.
+   */
   private readonly middles: string[] = [];
 
-  readonly draw = (value: unknown): string => JSON.stringify(this.sketch(value, "", false, 0)) ?? "null";
+  readonly serialise = (value: unknown): string => JSON.stringify(this.sketch(value, "", false, 0)) ?? "null";
 
   *leftOutOnlyBase64(): Steps<boolean> {
     for (const middle of this.middles) {
@@ -50,28 +60,30 @@ export class Sketcher {
     return true;
   }
 
-  /** Copies only the objects that hold something long. Inside an `input`, every string is free text. */
+  /**
+   * Returns the sketch of `value`, copying only what must change. Inside a tool's `input`, every string is free text.
+   */
   private sketch(value: unknown, key: string, isInput: boolean, depth: number): unknown {
     if (typeof value === "string")
       return value.length > 4 * TEXT_END && (isInput || TEXTS.has(key)) ? sketchText(value) : value;
-    if (typeof value !== "object" || value === null || depth > DEEPEST || "toJSON" in value) return value;
+    if (typeof value !== "object" || value === null || depth > MAX_DEPTH || "toJSON" in value) return value;
     if (Array.isArray(value)) return value.map((item) => this.sketch(item, "", isInput, depth + 1));
-    const members = value as Members;
-    if (key === "source" && !isInput && members.type === "base64") return this.sketchSource(members);
-    let copy: Members | undefined;
-    for (const name of Object.keys(members)) {
-      const member = members[name];
+    const fields = value as Fields;
+    if (key === "source" && !isInput && fields.type === "base64") return this.sketchSource(fields);
+    let copy: Fields | undefined;
+    for (const name of Object.keys(fields)) {
+      const field = fields[name];
       const isUnread = depth < 2 && UNREAD.has(name);
-      const sketched = isUnread ? undefined : this.sketch(member, name, isInput || name === "input", depth + 1);
-      if (sketched !== member) (copy ??= { ...members })[name] = sketched;
+      const sketched = isUnread ? undefined : this.sketch(field, name, isInput || name === "input", depth + 1);
+      if (sketched !== field) (copy ??= { ...fields })[name] = sketched;
     }
     return copy ?? value;
   }
 
-  private sketchSource(source: Members): Members {
+  private sketchSource(source: Fields): Fields {
     const { data } = source;
     if (typeof data !== "string" || data.length <= 2 * BASE64_END || data.length % 4 !== 0) return source;
-    if (data.length > LONGEST_PICTURE && source.media_type !== "application/pdf") return source;
+    if (data.length > MAX_IMAGE_CHARS && source.media_type !== "application/pdf") return source;
     this.middles.push(data.slice(BASE64_END, -BASE64_END));
     return { ...source, data: data.slice(0, BASE64_END) + data.slice(-BASE64_END) };
   }

@@ -1,19 +1,21 @@
-// Repairs sessions that live in an Agent SDK SessionStore, on their way out of it.
+// Wraps an Agent SDK SessionStore so that each session is repaired in memory when it is loaded.
 import type { HealingOptions, HealingReport, SessionKey, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
-import { tell } from "../call.js";
+import { logSafely } from "../call.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { runYielding } from "../steps.js";
 import { findingsOf, runOnLines, withRepairs } from "./in-memory.js";
 import { ruleOptions } from "./options.js";
-import { quoted, unresolvedOf } from "./remaining.js";
+import { toUnresolved, unresolvedOf } from "./remaining.js";
 import { isSketchEnough, Sketcher } from "./sketch.js";
 
 type Entries = readonly object[];
 type Method = (...args: unknown[]) => unknown;
 
-/** A proxy of `store` with another `load`. Methods set on the proxy, such as spies, leave `store` untouched. */
+/**
+ * Returns a proxy of `store` with a different `load`. Setting a method on it, such as a spy, does not change `store`.
+ */
 function withLoad<Store extends object>(store: Store, load: unknown): Store {
   const own = Object.create(Object.getPrototypeOf(store)) as object;
   Object.defineProperty(own, "load", { value: load, writable: true, configurable: true, enumerable: true });
@@ -47,7 +49,9 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
   }) as Store;
 }
 
-/** An error is saved as a reply, or as the output of a `/compact` that failed. */
+/**
+ * Returns true if the entry may be an API error. Claude Code saves one as a reply, or as a failed `/compact`'s output.
+ */
 function mayBeError(entry: {
   isApiErrorMessage?: unknown;
   content?: unknown;
@@ -59,11 +63,12 @@ function mayBeError(entry: {
   );
 }
 
-/** A failure of the host's own callback must not cost it the healed entries. */
-function report(options: HealingOptions, what: HealingReport): void {
-  const warn = (error: unknown): void => tell(options.log, "warn", `onRepair failed: ${error}`, { key: what.key });
+/** Calls `onRepair`. An error in that callback is only logged, so that the host still gets the repaired entries. */
+function notifyHost(options: HealingOptions, report: HealingReport): void {
+  const warn = (error: unknown): void =>
+    logSafely(options.log, "warn", `onRepair failed: ${error}`, { key: report.key });
   try {
-    Promise.resolve(options.onRepair?.(what)).catch(warn);
+    Promise.resolve(options.onRepair?.(report)).catch(warn);
   } catch (error) {
     warn(error);
   }
@@ -87,28 +92,34 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     try {
       if (isSketchEnough(rules) && !loaded.some(mayBeError)) {
         const sketcher = new Sketcher();
-        const isHealthy = await runOnLines(loaded, sketcher.draw, (job) => native.areEntriesHealthy(job, rules), call);
+        const isHealthy = await runOnLines(
+          loaded,
+          sketcher.serialise,
+          (job) => native.areEntriesHealthy(job, rules),
+          call,
+        );
         if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64()))) return entries;
       }
       const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
       const result = await runOnLines(loaded, whole, (job) => native.repairEntries(job, rules), call);
       const findings = await runYielding(findingsOf(result));
       const key = args[0] as SessionKey;
-      const { isNew } = healed;
+      const { isNew } = result;
       const remaining = result.takeRemaining();
       const isErrorRepeated = remaining?.reason === "repeated";
-      // A host of a store has no other sign that the session is still stuck, so a repeated error is unresolved here.
-      const { unresolved } = isErrorRepeated ? { unresolved: quoted(remaining) } : unresolvedOf(remaining);
+      // A repeated error counts as unresolved here, because the host has no other way to learn that the session is
+      // stuck.
+      const { unresolved } = isErrorRepeated ? { unresolved: toUnresolved(remaining) } : unresolvedOf(remaining);
       if (findings.length > 0 || unresolved)
-        report(options, { key, findings, isNew, isErrorRepeated, ...(unresolved && { unresolved }) });
+        notifyHost(options, { key, findings, isNew, isErrorRepeated, ...(unresolved && { unresolved }) });
       if (findings.length === 0) return entries;
-      // A log gets no name from the conversation.
+      // Log only these fields, because the others can hold names from the conversation.
       const logged = findings.map(({ rule, line, uuid, detail }) => ({ rule, line, uuid, detail }));
-      tell(log, "info", "healed a stored session", { key, isNew, findings: logged });
+      logSafely(log, "info", "healed a stored session", { key, isNew, findings: logged });
       return await runYielding(withRepairs(loaded, result));
     } catch (error) {
       const { code, message } = error as ThreadmendError;
-      tell(log, "warn", `stored session loaded as it is: ${message}`, { code, key: args[0] });
+      logSafely(log, "warn", `stored session loaded as it is: ${message}`, { code, key: args[0] });
       return entries;
     }
   });

@@ -1,4 +1,4 @@
-// Hands a caller's path, id or folder to src/sessions/find.rs.
+// Resolves a caller's path, session id or working folder to a session file. src/sessions/find.rs does the search.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FindSessionOptions, FoundSession, SessionFile, SessionQuery, SessionSummary } from "../../index.js";
@@ -9,17 +9,17 @@ import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys, checkLargerObject } from "../option-keys.js";
 
-/** A caller's query, once checked. */
+/** A validated query: a file path, the start of a session id, or a working folder. */
 export type Query = { path: string; id?: string } | { start: string } | { cwd: string };
 
-/** Whoever names an agent's folder means that folder, and not the other agents' usual ones as well. */
+/** Returns where to search. If the caller names any agent's folder, the other agents' default folders are skipped. */
 export function searchOf(options: FindSessionOptions): Native.Search {
   const asked = formatsOf(options);
   const named = asked.filter((format) => options[`${format}Dir`] !== undefined);
   return { formats: named.length > 0 ? named : asked, folders: foldersOf(options) };
 }
 
-/** A slash or a dot means a path, since no id has one. A bare name is a path if such a file exists. */
+/** Returns true if `session` is a path, not an id: it has a slash or a dot, which no id has, or it names a file. */
 export function isPath(session: string): boolean {
   if (/[\\/.]/.test(session)) return true;
   try {
@@ -29,7 +29,7 @@ export function isPath(session: string): boolean {
   }
 }
 
-/** Checks an argument that is a path or a row of a listing. The path stays as the caller wrote it. */
+/** Validates a path or a row from `listSessions`. The path is returned as the caller wrote it, without resolving it. */
 export function fileOf(file: SessionFile): { path: string; id?: string } {
   if (typeof file !== "object" || file === null) return { path: check.path(file, "filePath") };
   checkLargerObject("the session argument", file);
@@ -48,7 +48,7 @@ export function queryOf(session: SessionQuery): Query {
   return isPath(session) ? { path: resolve(session) } : { start: session };
 }
 
-/** Returns the chosen session first. The pick `stuck` adds the folder's other sessions that need repair. */
+/** Returns the chosen session first. With `pick: "stuck"`, the folder's other sessions that need repair follow it. */
 export function sessionsOfFolder(
   query: Native.FolderQuery,
   search: Native.Search,
@@ -57,7 +57,7 @@ export function sessionsOfFolder(
   return new Call().run((job) => native.sessionsOfFolder(job, query, search), options);
 }
 
-/** The file that a query means. `pick` chooses among a folder's sessions. */
+/** Returns the file that `query` refers to. If the query is a folder, `pick` chooses among its sessions. */
 export async function locate(
   query: Query,
   pick: Native.FolderQuery["pick"],
@@ -75,7 +75,7 @@ export async function locate(
 
 export async function find(query: Query, options: FindSessionOptions, search: Native.Search): Promise<FoundSession> {
   const { path, id } = await locate(query, "newest", options, search);
-  // A path says by itself where to look, so no named folder confines it.
+  // The path is known now, so the file may be any agent's, even if the caller named only one agent's folder.
   const anywhere = { ...search, formats: formatsOf(options) };
   const { session, cwd } = await new Call(path).run((job) => native.sessionAt(job, path, id, anywhere), options);
   return { ...session, ...(cwd !== undefined && { cwd }) };

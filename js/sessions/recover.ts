@@ -1,21 +1,22 @@
-// Repairs a session and lets the host retry, until the API accepts a request. Changes that did not lead to one are undone.
+// Implements `recoverSession`, which repairs a session and lets the host retry until the API accepts a request. Changes
+// that did not lead to an accepted request are undone.
 import { stat } from "node:fs/promises";
 import type { Finding, RecoverSessionOptions, RepairSessionOptions } from "../../index.js";
 import type { SessionQuery, SessionRecovery } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, tell, toError } from "../call.js";
+import { Call, logSafely, toError } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { errorText } from "../repair/options.js";
 import { locate, queryOf } from "./find.js";
-import { merged, repairOptions, repairSessionAt } from "./repair.js";
+import { mergeReports, repairOptions, repairSessionAt } from "./repair.js";
 import { listChanges, undoSessionAt } from "./undo.js";
 
-const MOST_RETRIES = 8;
+const MAX_RETRIES = 8;
 
-/** The changes that have been made since the API last accepted a request. They share one operation. */
-class Trial {
+/** Tracks the changes made since the API last accepted a request. The changes are recorded as one undo operation. */
+class PendingChanges {
   readonly findings: Finding[] = [];
   readonly #path: string;
   readonly #options: RepairSessionOptions;
@@ -36,7 +37,7 @@ class Trial {
     const lastResort = this.#hasRetriedUnchanged && isRejection && this.#options.lastResort !== false;
     const operation = (this.#operation ??= await this.#startOperation());
     const { files } = await repairSessionAt(this.#path, { ...options, lastResort }, { operation, errorOrigin });
-    const { changed, findings } = merged(
+    const { changed, findings } = mergeReports(
       this.#path,
       files.filter((file, index) => index === 0 || file.changed),
     );
@@ -45,40 +46,47 @@ class Trial {
       return true;
     }
     if (this.#hasRetriedUnchanged) return false;
-    // The error may pass by itself, and then nothing has to be removed.
+    // Retry once without a change. If the error was temporary, no content has to be removed.
     this.#hasRetriedUnchanged = true;
     return true;
   }
 
-  /** The number must be above all earlier ones even if the clock has been set back, or `undo` would take those too. */
+  /**
+   * Returns a new operation number. The number must be above all earlier ones even if the clock was set back, or `undo`
+   * would also revert earlier operations.
+   */
   async #startOperation(): Promise<number> {
     const [latest] = await listChanges({ path: this.#path }, this.#options);
     return Math.max(native.startOperation(), (latest?.time ?? 0) + 1);
   }
 
-  /** Also undoes any scrub that the host ran in between, since that lies on top of these changes. */
+  /** Undoes these changes. Any scrub that the host ran since then is undone too, because undo goes newest first. */
   async undo(): Promise<void> {
     const operation = this.#operation;
     if (operation === undefined) return;
-    // Neither an abort nor a client that is slow to exit may leave the content removed.
+    // Ignore the signal and force the undo, so that an abort or a client that is slow to exit cannot leave content
+    // removed.
     const options = { ...this.#options, signal: undefined };
     for (const { time } of await listChanges({ path: this.#path }, options)) {
       if (time < operation) break;
       const { files } = await undoSessionAt(this.#path, { dryRun: false, force: true }, options);
       for (const { error, filePath } of files) if (error) throw toError(error, filePath);
-      tell(options.log, "info", "undid a repair that did not help", { filePath: this.#path });
+      logSafely(options.log, "info", "undid a repair that did not help", { filePath: this.#path });
     }
   }
 }
 
-/** The error at the end of the transcript, unless a repair has dealt with it. */
+/** Returns the API error at the end of the transcript, unless a repair has already handled it. */
 async function savedError(path: string, options: RepairSessionOptions): Promise<Native.LastError | undefined> {
   const settings = { ...options, error: undefined, lastResort: false, dryRun: true };
   const { diagnosis, isErrorHandled } = await repairSessionAt(path, settings);
   return isErrorHandled ? undefined : diagnosis.lastError;
 }
 
-/** Calls `retry`, and returns its error. `keepChanges` is called if the API has accepted a request, whatever comes then. */
+/**
+ * Calls `retry` and returns its error message, or `undefined` on success. Calls `keepChanges` if the API accepted a
+ * request, even if the turn failed later.
+ */
 async function attempt(
   path: string,
   retry: RecoverSessionOptions["retry"],
@@ -101,7 +109,7 @@ async function attempt(
   }
   if (answer == null && hasReply) return undefined;
 
-  // A host can miss an error, or swallow its own abort. Neither may pass for an accepted request.
+  // A host can miss an error or swallow its own abort, so check the transcript before treating the retry as a success.
   const after = await savedError(path, options);
   const saved = after?.line === before?.line ? undefined : after?.message;
   if (answer != null) return errorText(answer, "the result of retry") ?? saved ?? "The request failed.";
@@ -115,29 +123,29 @@ async function recover(
   options: RepairSessionOptions,
 ): Promise<SessionRecovery> {
   const findings: Finding[] = [];
-  let trial = new Trial(path, options);
+  let pending = new PendingChanges(path, options);
   const keepChanges = (): void => {
-    findings.push(...trial.findings);
-    trial = new Trial(path, options);
+    findings.push(...pending.findings);
+    pending = new PendingChanges(path, options);
   };
   let error = errorText(options.error);
   let attempts = 0;
   try {
-    while (attempts < MOST_RETRIES && (await trial.prepare(error, attempts > 0 ? "retry" : "recovery"))) {
+    while (attempts < MAX_RETRIES && (await pending.prepare(error, attempts > 0 ? "retry" : "recovery"))) {
       attempts++;
       error = await attempt(path, retry, options, keepChanges);
       if (error === undefined) return { recovered: true, attempts, findings };
     }
     return { recovered: false, attempts, findings, error: error ?? (await savedError(path, options))?.message };
   } finally {
-    await trial.undo();
+    await pending.undo();
   }
 }
 
 export async function recoverSession(session: SessionQuery, options: RecoverSessionOptions): Promise<SessionRecovery> {
   const { retry, ...rest } = checkKeys("recoverSession", options);
   if (typeof retry !== "function") throw check.invalid("retry", "a function");
-  // Wrong options are rejected before the session is looked for.
+  // Validate the options before searching for the session.
   repairOptions(rest);
   const { path } = await locate(queryOf(session), "newest-repairable", rest);
   return recover(path, retry, rest);

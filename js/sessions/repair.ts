@@ -1,7 +1,8 @@
+// Implements `repairTranscript` and `repairSession`, and converts the addon's reports to their public results.
 import type { FileRepair, RepairOptions, RepairResult, RepairSessionOptions } from "../../index.js";
 import type { SessionFile, SessionQuery, SessionRepair } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, tell, toError } from "../call.js";
+import { Call, logSafely, toError } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
@@ -25,12 +26,12 @@ export function logChanges(reports: Native.FileReport[], { log }: RepairOptions)
   for (const { filePath, changed, counts, findings } of reports) {
     if (!changed) continue;
     const rules = [...new Set(findings.map(({ rule }) => rule))];
-    tell(log, "info", "repaired the transcript", { filePath, rules, ...counts });
+    logSafely(log, "info", "repaired the transcript", { filePath, rules, ...counts });
   }
 }
 
-/** The reports of a transcript and of the files that go with it, as one. */
-export function merged(filePath: string, reports: Native.FileReport[]): RepairResult {
+/** Merges the reports of a transcript and its related files into one result. The transcript's report comes first. */
+export function mergeReports(filePath: string, reports: Native.FileReport[]): RepairResult {
   const findings = reports.flatMap((report, index) =>
     index === 0 ? report.findings : report.findings.map((finding) => ({ ...finding, filePath: report.filePath })),
   );
@@ -40,14 +41,14 @@ export function merged(filePath: string, reports: Native.FileReport[]): RepairRe
 
 function fileRepair({ filePath, changed, findings, remaining, error }: Native.FileReport): FileRepair {
   const failure = error && toError(error, filePath);
-  const trouble = failure && { error: { code: failure.code, message: failure.message } };
-  return { filePath, changed, findings, ...unresolvedOf(remaining), ...trouble };
+  const errorField = failure && { error: { code: failure.code, message: failure.message } };
+  return { filePath, changed, findings, ...unresolvedOf(remaining), ...errorField };
 }
 
 export function sessionRepair({ session, diagnosis, files }: Native.SessionReport): SessionRepair {
   // The addon reports only on the agents that can be repaired.
   const format = session.format as SessionRepair["format"];
-  return { ...session, format, ...diagnosis, ...merged(session.filePath, files), files: files.map(fileRepair) };
+  return { ...session, format, ...diagnosis, ...mergeReports(session.filePath, files), files: files.map(fileRepair) };
 }
 
 export async function repairTranscript(file: SessionFile, options: RepairOptions = {}): Promise<RepairResult> {
@@ -55,14 +56,14 @@ export async function repairTranscript(file: SessionFile, options: RepairOptions
   const { path } = fileOf(file);
   const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
   logChanges(reports, options);
-  return merged(path, reports);
+  return mergeReports(path, reports);
 }
 
-/** What a repair needs to know when it is one step of a larger job. */
-interface Step {
-  /** The number of the job's operation, so that one undo takes back all its steps. */
+/** Extra settings for a repair that is one step of a larger job, such as `recoverSession`. */
+interface RepairStep {
+  /** The job's operation number. All steps share it, so that one undo reverts them all. */
   operation?: number;
-  /** The session's subagents, if they have just been listed. */
+  /** The paths of the session's subagent transcripts, if the caller has already listed them. */
   subagents?: string[];
   errorOrigin?: Native.ErrorOrigin;
 }
@@ -70,7 +71,7 @@ interface Step {
 export async function repairSessionAt(
   path: string,
   options: RepairSessionOptions,
-  { operation, subagents, errorOrigin = "caller" }: Step = {},
+  { operation, subagents, errorOrigin = "caller" }: RepairStep = {},
 ): Promise<Native.SessionReport> {
   const settings = { ...repairOptions(options), operation };
   settings.rules.errorOrigin = errorOrigin;
@@ -80,7 +81,7 @@ export async function repairSessionAt(
 }
 
 export async function repairSession(query: SessionQuery, options: RepairSessionOptions = {}): Promise<SessionRepair> {
-  // Wrong options are refused before the session is looked for.
+  // Validate the options before searching for the session.
   repairOptions(checkKeys("repairSession", options));
   const { path } = await locate(queryOf(query), "newest-repairable", options);
   return sessionRepair(await repairSessionAt(path, options));

@@ -1,7 +1,8 @@
+// Implements `revealSession`, which makes a hidden session appear in its agent's resume picker.
 import { resolve } from "node:path";
 import type { RevealSessionOptions, SessionQuery, SessionReveal } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, tell } from "../call.js";
+import { Call, logSafely } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
@@ -22,19 +23,21 @@ export function sessionReveal(revealed: Native.Revealed, { dryRun }: RevealSessi
 }
 
 export async function revealOne(query: SessionQuery, options: RevealSessionOptions): Promise<Native.Revealed> {
-  const [settings, folders] = [revealOptions(options), foldersOf(options)];
+  const settings = revealOptions(options);
+  const folders = foldersOf(options);
   const { path } = await locate(queryOf(query), "newest-repairable", options);
   return new Call(path).run((job) => native.revealSession(job, path, folders, settings), options);
 }
 
-/** Brings along all that belonged to the working folder `from`. */
+/** Reveals all sessions of the working folder `from` in the folder `options.cwd`, for example after a rename. */
 export function revealProject(from: string, options: RevealSessionOptions): Promise<Native.RevealedProject> {
-  const [settings, search] = [revealOptions(options), searchOf(options)];
+  const settings = revealOptions(options);
+  const search = searchOf(options);
   return new Call().run((job) => native.revealProject(job, resolve(from), search, settings), options);
 }
 
 export async function revealSession(query: SessionQuery, options: RevealSessionOptions = {}): Promise<SessionReveal> {
   const result = sessionReveal(await revealOne(query, checkKeys("revealSession", options)), options);
-  if (result.changed) tell(options.log, "info", "revealed the session", { filePath: result.filePath });
+  if (result.changed) logSafely(options.log, "info", "revealed the session", { filePath: result.filePath });
   return result;
 }

@@ -1,3 +1,4 @@
+// Implements the functions that undo repairs, list what can be undone, and discard undo journals.
 import type { CallOptions, FindSessionOptions, SessionFile, SessionQuery, SessionUndo } from "../../index.js";
 import type { UndoResult, UndoSessionOptions } from "../../index.js";
 import * as check from "../arguments.js";
@@ -10,7 +11,7 @@ import { fileOf, locate, queryOf, searchOf } from "./find.js";
 export async function undoRepair(file: SessionFile, options: CallOptions = {}): Promise<UndoResult> {
   check.callOptions(checkKeys("undoRepair", options));
   const { path } = fileOf(file);
-  // The caller owns the client, as with the scrub, so an open session is no reason to refuse.
+  // As with the scrub, the caller controls the client, so the undo goes ahead even if the session is open.
   const settings = { dryRun: false, force: true };
   const { files, remaining } = await new Call(path).run(
     (job) => native.undoSession(job, path, false, foldersOf({}), settings),
@@ -42,6 +43,7 @@ export function undoSessionAt(
   return new Call(path).run((job) => native.undoSession(job, path, true, foldersOf(options), settings), options);
 }
 
+/** Splits the files of an undo into those that were restored and those that failed. */
 export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" | "errors"> {
   const result: Pick<SessionUndo, "undone" | "errors"> = { undone: [], errors: [] };
   for (const { filePath, remaining, error } of files) {
@@ -70,8 +72,9 @@ export async function discardUndo(
 ): Promise<{ discarded: number }> {
   checkKeys("discardUndo", options);
   check.callOptions(options);
-  const [query, search] = [queryOf(session), searchOf(options)];
-  // The host may have deleted the session first, so its id is not looked for as other calls do.
+  const query = queryOf(session);
+  const search = searchOf(options);
+  // Look for the journals by id instead of locating the session, because the host may already have deleted it.
   if ("start" in query)
     return { discarded: await new Call().run((job) => native.discardJournalsById(job, query.start, search), options) };
   const { path } = await locate(query, "newest-repairable", options, search);
