@@ -1,4 +1,4 @@
-// The least that plain JavaScript must do for each job.
+// Baselines for the benchmark: the least work that plain JavaScript must do for each job.
 import fs from "node:fs";
 import { open, readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -22,7 +22,7 @@ export const parse = (text: string): unknown[] =>
 
 export const read = async (path: string): Promise<unknown[]> => parse(await readFile(path, "utf8"));
 
-/** What no scan on one core can beat. */
+/** Reads the file and discards the bytes. No single-threaded scan can be faster. */
 export function plainRead(path: string): void {
   const [file, buffer] = [fs.openSync(path, "r"), Buffer.allocUnsafe(256 << 10)];
   while (fs.readSync(file, buffer) > 0);
@@ -55,7 +55,7 @@ export function dedup(blocks: { block: { source: { data: string } } }[]): (strin
   });
 }
 
-/** Walks, compares and copies, with no care for links, crashes or other runs. Returns how many files were the same. */
+/** Compares and copies files, ignoring symlinks, crashes and concurrent runs. Returns how many were identical. */
 export function carryBack(from: string, to: string): number {
   let identical = 0;
   fs.mkdirSync(to, { recursive: true });

@@ -1,4 +1,4 @@
-// Runs an exported function in a process of its own, for what must be measured, confined or killed from outside.
+// Runs an exported function in a child process, so that it can be measured, limited or killed.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -42,7 +42,7 @@ export function inChild<Args extends unknown[], Result>(
   return resultOf(start(url, work, args, wrapper));
 }
 
-/** In MB. On Linux, `maxRSS` starts at the parent's. */
+/** Returns this process's peak memory in MB. Linux needs /proc, because there `maxRSS` starts at the parent's value. */
 export function peakMemory(): number {
   if (process.platform !== "linux") return process.resourceUsage().maxRSS / 1024;
   return Number(/VmHWM:\s*(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))?.[1]) / 1024;

@@ -1,4 +1,4 @@
-// The full check of a large Codex rollout.
+// Benchmarks the full check of a large Codex rollout.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";

@@ -1,4 +1,4 @@
-// Fitting a session to a model's window, and writing it for another agent.
+// Benchmarks shortening a session to fit a context window, and converting it for another agent.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";

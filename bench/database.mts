@@ -1,4 +1,4 @@
-// One opencode session, read from a database that holds nothing else and from one of 2 GB.
+// Benchmarks reading one opencode session from a database that holds nothing else, and from a 2 GB database.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
@@ -9,7 +9,7 @@ import { figure, median, row, time } from "./measure.mjs";
 
 const MESSAGES = 400;
 
-/** Sessions of 2 MB, written in turn as if they all ran at once, and then the events that make up most of a real file. */
+/** Returns SQL that creates interleaved sessions of 2 MB, and then the events that make up most of a real file. */
 const script = (sessions: number, events: number): string => `
   CREATE TABLE session (id TEXT PRIMARY KEY, directory TEXT, title TEXT, time_updated INTEGER);
   CREATE TABLE message (id TEXT PRIMARY KEY, session_id TEXT, time_created INTEGER, data TEXT);
@@ -26,7 +26,7 @@ const script = (sessions: number, events: number): string => `
   INSERT INTO event SELECT zeroblob(10000) FROM counter LIMIT ${events};
   PRAGMA journal_mode = wal;`;
 
-/** Node 20 has no SQLite of its own, and Python has. */
+/** Creates the database with Python, because Node 20 has no built-in SQLite. */
 function create(file: string, sql: string): void {
   const program = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())";
   execFileSync("python3", ["-c", program, file], { input: sql });

@@ -1,4 +1,4 @@
-// Jobs over many files: listing, checking them all, and carry-back.
+// Benchmarks the jobs that cover many files: listing, `check --all` and carry-back.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
@@ -22,7 +22,7 @@ export async function list(folder: string): Promise<void> {
   );
 }
 
-/** Processor time of the whole command, with Node's start. */
+/** Measures the CPU time of the whole command, including Node's start-up. */
 export async function checkAll(folder: string): Promise<void> {
   const claudeDir = join(folder, "many");
   for (let seed = 0; seed < 10_000; seed++)

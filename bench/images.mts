@@ -1,4 +1,4 @@
-// The functions on a request's path.
+// Benchmarks the image functions, which a host calls on every request.
 import assert from "node:assert/strict";
 import { dedupImages, imageSize, sniffImageMediaType } from "threadmend";
 import * as baseline from "./baseline.mjs";
@@ -7,7 +7,7 @@ import { compare } from "./measure.mjs";
 
 type Request = { touchable: boolean; block: { source: { data: string } } }[];
 
-/** Parsed anew each time: the engine remembers a string's hash. */
+/** Returns a function that parses a fresh request each time, because V8 caches the hash of a string. */
 function requestOf(payloads: string[]): () => Request {
   const json = JSON.stringify(
     payloads.map((data) => ({

@@ -1,4 +1,4 @@
-// Repairs of a conversation that a host holds in memory.
+// Benchmarks repairs of a conversation that a host holds in memory.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -24,7 +24,7 @@ function storedEntries(folder: string, megabytes: number): StoredEntry[] {
 
 export async function store(folder: string): Promise<void> {
   const all = storedEntries(folder, 125);
-  // It ends on a prompt, so that no call is left without its result.
+  // End on a prompt, so that no call is left without its result.
   const end = all.findIndex(({ message }, index) => index >= STORE_ENTRIES && typeof message?.content === "string");
   assert.ok(end > 0, "the corpus is too short");
   const entries = all.slice(0, end + 1);
@@ -37,7 +37,7 @@ export async function store(folder: string): Promise<void> {
   await longestStall(name, load);
 }
 
-/** The first `megabytes` of what the client would send, up to a prompt. */
+/** Returns the first `megabytes` of what the client would send, ending on a prompt. */
 function requestOf(entries: StoredEntry[], megabytes: number): { role: "user" | "assistant"; content: object[] }[] {
   const messages: ReturnType<typeof requestOf> = [];
   let size = 0;

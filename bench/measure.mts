@@ -1,4 +1,4 @@
-// Times contenders in turn, so that a busy moment hits them alike, and prints rows of a Markdown table.
+// Times threadmend and a baseline alternately, so that machine load affects both alike, and prints Markdown table rows.
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -15,7 +15,7 @@ export async function time(work: () => unknown): Promise<number> {
   return performance.now() - start;
 }
 
-/** `prepare` is not timed, and runs before each contender. */
+/** Prints a row that compares `ours` with `theirs`. `prepare` runs before each of them, and is not timed. */
 export async function compare<Input>(
   name: string,
   ours: (input: Input) => unknown,

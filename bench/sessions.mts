@@ -1,4 +1,4 @@
-// Sessions of the sizes that people have, one at a time: seeded ones, or a folder of real ones.
+// Benchmarks sessions of typical sizes, one at a time. They are generated, or come from a folder of real sessions.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -18,18 +18,20 @@ function seededSessions(folder: string): string {
   return home;
 }
 
-/** Copies of `files` that each have one small fault, as many real sessions do: the last newline is missing. */
+/** Returns copies of `files` that lack the final newline, a small fault that many real sessions have. */
 function withFindings(files: string[], folder: string): string[] {
   return files.map((file, index) => {
     const copy = join(folder, `with-finding-${index}.jsonl`);
     fs.writeFileSync(copy, fs.readFileSync(file, "utf8").trimEnd());
-    // A file that was written a moment ago may have an append in flight, and a check would wait for that.
+    // Make the file old. A check waits on a file that was just written, in case an append is in progress.
     fs.utimesSync(copy, 1e9, 1e9);
     return copy;
   });
 }
 
-/** Leaves out what either side refuses, such as a file with no conversation or with a torn line. */
+/**
+ * Groups the files in `home` by agent. Skips any that threadmend or the baseline rejects, such as one with a torn line.
+ */
 async function filesByAgent(home: string): Promise<Record<string, string[]>> {
   const files: Record<string, string[]> = {};
   for (const name of fs.readdirSync(home, { recursive: true, encoding: "utf8" }).sort()) {

@@ -1,4 +1,4 @@
-// Scrub, repair and import of one transcript.
+// Benchmarks the scrub, repair and import of one transcript.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
@@ -11,7 +11,7 @@ import { compare, figure, longestStall, median, row, time } from "./measure.mjs"
 
 const KINDS = ["text", "images"] as const;
 const SESSION_ID = "11111111-1111-4111-8111-111111111111";
-/** 1 GB of screenshots is more than a request may hold, and it is a healthy session that is timed. */
+/** Raises the image limit, so that a session with 1 GB of screenshots still counts as healthy. */
 const ANY_IMAGE_COUNT = { limits: { maxImages: 1_000_000 } };
 
 interface Session {

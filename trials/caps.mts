@@ -1,4 +1,4 @@
-// Inputs that are made to exhaust memory, time or the stack, each in a process with a cap on all three.
+// Tries inputs that are designed to exhaust memory, time or the stack. Each runs in a process with limits on all three.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -21,7 +21,10 @@ const image = (bytes: Buffer): string =>
 const rulesOf = async (file: string): Promise<string[]> =>
   (await repairTranscript(file)).findings.map(({ rule }) => rule);
 
-/** RFC 8878: a frame of `start`, and then 8 GiB of `byte` in run-length blocks of 128 KiB, each after `start` again. */
+/**
+ * Returns a zstd frame (RFC 8878) that expands to 8 GiB of `byte`, in blocks of 128 KiB, with `start` before each 2
+ * MiB.
+ */
 function zstdBomb(start: string, byte: string): Buffer {
   const header = (size: number, type: number): Buffer =>
     Buffer.from(new Uint32Array([(size << 3) | (type << 1)]).buffer, 0, 3);

@@ -1,11 +1,11 @@
-// Carry-back on disks that lack a feature or fail, and in a process that is short of descriptors or threads.
+// Tries carry-back on disks that fail or lack a feature, and in a process that is short of descriptors or threads.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { type ArtifactCarryReport, carryBackSessionArtifacts, repairTranscriptMetadata } from "threadmend";
 import { inChild } from "../bench/child.mjs";
-import { type Context, filesBelow, tampering } from "./support.mjs";
+import { type Context, filesBelow, injectingFault } from "./support.mjs";
 
 const TAKEN = "key/session/taken";
 const LEFTOVERS = ["key/session", "key/session/results-9"].map((folder) => `projects/${folder}/.tmp-threadmend-left`);
@@ -25,7 +25,7 @@ function put(path: string, content: string): void {
   fs.writeFileSync(path, content);
 }
 
-/** A store that has its own file of one name, and copies that a killed run left long ago. */
+/** Creates a store with one conflicting file, and with old temporary files from a killed run. */
 function storeFor(root: string): Homes {
   const store = fs.mkdtempSync(`${root}-store-`);
   put(join(store, "projects", TAKEN), "the store's");
@@ -38,7 +38,7 @@ function storeFor(root: string): Homes {
 
 const pathsOf = (artifacts: { path: string }[]): string[] => artifacts.map(({ path }) => path).sort();
 
-/** The store holds what the report says, whole, and nothing else. */
+/** Asserts that the store holds exactly the files in the report, each one complete. */
 function assertTruthful({ store }: Homes, { copied }: ArtifactCarryReport): void {
   const projects = join(store, "projects");
   assert.deepEqual(filesBelow(projects).sort(), [...pathsOf(copied), TAKEN].sort());
@@ -46,7 +46,7 @@ function assertTruthful({ store }: Homes, { copied }: ArtifactCarryReport): void
   assert.equal(fs.readFileSync(join(projects, TAKEN), "utf8"), "the store's");
 }
 
-/** With `spare`, the process has only so many descriptors left. */
+/** Runs a carry-back. If `spare` is given, the process has only that many free file descriptors. */
 export function carryWith({ root, store }: Homes, spare?: number): ArtifactCarryReport {
   const held: number[] = [];
   if (spare !== undefined) {
@@ -61,7 +61,7 @@ export function carryWith({ root, store }: Homes, spare?: number): ArtifactCarry
   return report;
 }
 
-/** Only root is exempt from the limit on threads. */
+/** Runs a carry-back that cannot start threads. Root is exempt from that limit, so it switches to another user. */
 export function carryWithoutThreads(homes: Homes): ArtifactCarryReport {
   if (process.getuid?.() === 0) {
     execFileSync("chown", ["-R", "65534:65534", homes.store]);
@@ -72,8 +72,8 @@ export function carryWithoutThreads(homes: Homes): ArtifactCarryReport {
   return carryWith(homes);
 }
 
-/** A wrapper that makes each of the named system calls fail with its error. */
-function refusing(errors: Record<string, string>): string[] {
+/** Returns a command prefix that makes each of the named system calls fail with its error. */
+function failingCalls(errors: Record<string, string>): string[] {
   const injections = Object.entries(errors).flatMap(([call, error]) => ["-e", `inject=${call}:error=${error}`]);
   return ["strace", "-f", "-qq", "-o", "/dev/null", "--seccomp-bpf", `--trace=${Object.keys(errors)}`, ...injections];
 }
@@ -82,7 +82,7 @@ const DISKS: Record<string, Record<string, string>> = {
   NFS: { renameat2: "EINVAL", copy_file_range: "EXDEV" },
   FAT: { renameat2: "EINVAL", linkat: "EPERM", fchmod: "EPERM" },
   "exFAT through FUSE": { renameat2: "ENOSYS", linkat: "ENOSYS", fchmod: "ENOSYS" },
-  // Linux has no F_FULLFSYNC, so the calls that stand in its place are refused.
+  // Linux has no F_FULLFSYNC, so its equivalent calls fail here instead.
   SMB: { renameat2: "EOPNOTSUPP", linkat: "EOPNOTSUPP", "syncfs,fsync,fdatasync": "EOPNOTSUPP" },
   "no locks": { flock: "ENOLCK" },
   "another program's write error": { syncfs: "EIO" },
@@ -98,12 +98,12 @@ async function carriesAll(root: string, what: string, run: (homes: Homes) => Pro
 
 async function failedFlushNamesNothing(root: string): Promise<void> {
   const homes = storeFor(root);
-  const report = await inChild(import.meta.url, carryWith, [homes], refusing({ "syncfs,fsync,fdatasync": "EIO" }));
+  const report = await inChild(import.meta.url, carryWith, [homes], failingCalls({ "syncfs,fsync,fdatasync": "EIO" }));
   assert.deepEqual(pathsOf(report.conflicts.filter(({ reason }) => /os error 5/.test(reason))), NEW_FILES);
   assertTruthful(homes, report);
 }
 
-/** Reads the order of each thread's system calls. Returns how many flushes there were. */
+/** Traces each thread, and asserts that every copy is flushed before its rename. Returns the number of flushes. */
 async function flushesBeforeNaming(root: string): Promise<number> {
   const [homes, traces] = [storeFor(root), fs.mkdtempSync(`${root}-trace-`)];
   const calls = "--trace=fchmod,syncfs,fsync,fdatasync,renameat2";
@@ -136,7 +136,7 @@ export async function carry({ folder }: Context): Promise<string> {
   for (const path of [...NEW_FILES, TAKEN]) put(join(root, "projects", path), path);
 
   for (const [disk, errors] of Object.entries(DISKS))
-    await carriesAll(root, disk, (homes) => inChild(url, carryWith, [homes], refusing(errors)));
+    await carriesAll(root, disk, (homes) => inChild(url, carryWith, [homes], failingCalls(errors)));
   for (const spare of [4, 9, 40]) {
     const limit = ["prlimit", "--nofile=2048"];
     await carriesAll(root, `${spare} descriptors`, (homes) => inChild(url, carryWith, [homes, spare], limit));
@@ -145,7 +145,7 @@ export async function carry({ folder }: Context): Promise<string> {
   await failedFlushNamesNothing(root);
 
   const unreadable = "key/session/results-7";
-  const failing = tampering("getdents64", "error=EIO", join(root, "projects", unreadable));
+  const failing = injectingFault("getdents64", "error=EIO", join(root, "projects", unreadable));
   assert.deepEqual(await inChild(url, skippedByBoth, [storeFor(root)], failing), [[unreadable], [unreadable]]);
 
   const flushes = await flushesBeforeNaming(root);

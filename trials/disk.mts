@@ -1,4 +1,4 @@
-// Disks that are full, read-only, failing or stuck, and files that change under a scan.
+// Tries disks that are full, read-only, failing or stuck, and files that change during a scan.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
@@ -18,13 +18,13 @@ import {
   poisonedSession,
   type Session,
   sessionIn,
-  tampering,
+  injectingFault,
   temporaryOf,
   threads,
 } from "./support.mjs";
 
-/** The repair reports `code`, and so does the scrub, which is for Claude Code alone. */
-export async function assertRefused(it: Session, code: string, timeoutMs?: number): Promise<void> {
+/** Asserts that a repair fails with `code`. For Claude Code, also asserts that the scrub logs that code. */
+export async function assertFailsWith(it: Session, code: string, timeoutMs?: number): Promise<void> {
   const warnings: unknown[] = [];
   const log = { info() {}, warn: (_: string, data?: Record<string, unknown>) => warnings.push(data?.code) };
   await assert.rejects(repairTranscript(it.file, { timeoutMs }), { code });
@@ -49,12 +49,12 @@ export async function onSmallDisk(folder: string, agent: Agent): Promise<void> {
   execFileSync("mount", ["-t", "tmpfs", "-o", "size=3500k", "tmpfs", disk]);
   const remount = (options: string): unknown => execFileSync("mount", ["-o", `remount,${options}`, disk]);
   const [it, content] = poisonedSession(agent, disk, 2);
-  await assertRefused(it, "ENOSPC");
+  await assertFailsWith(it, "ENOSPC");
   if (agent === "claude") carryToFullDisk(folder, disk, content);
   assertUntouched(it, content);
 
   remount("size=9m,ro");
-  await assertRefused(it, "EROFS");
+  await assertFailsWith(it, "EROFS");
   remount("rw");
   await repairTranscript(it.file);
   remount("size=3500k");
@@ -75,7 +75,7 @@ export async function withoutPermission(it: Session): Promise<void> {
     [it.file, 0o000],
   ] as const) {
     fs.chmodSync(path, mode);
-    await assertRefused(it, "EACCES");
+    await assertFailsWith(it, "EACCES");
     fs.chmodSync(path, 0o700);
   }
 }
@@ -87,12 +87,12 @@ export async function repairAndUndo({ file }: Session): Promise<void> {
 
 const RENAME = "rename,renameat,renameat2";
 
-/** What SMB and FAT answer, and what a user gets for a group that they are not in. None of it stops a repair. */
+/** The errors that SMB and FAT return, and that a user gets for a group they are not in. None may stop a repair. */
 const quirks = (it: Session): string[][] => [
-  tampering("fsync,fdatasync", "error=EOPNOTSUPP"),
-  tampering("flock", "error=EOPNOTSUPP"),
-  tampering("fchown,lchown,fchownat,fchmod", "error=EPERM"),
-  tampering(RENAME, "error=EBUSY:when=1..3", temporaryOf(it)),
+  injectingFault("fsync,fdatasync", "error=EOPNOTSUPP"),
+  injectingFault("flock", "error=EOPNOTSUPP"),
+  injectingFault("fchown,lchown,fchownat,fchmod", "error=EPERM"),
+  injectingFault(RENAME, "error=EBUSY:when=1..3", temporaryOf(it)),
 ];
 
 async function onBadDisks(folder: string, agent: Agent): Promise<void> {
@@ -105,7 +105,7 @@ async function onBadDisks(folder: string, agent: Agent): Promise<void> {
     ["fsync", temporaryOf(it)],
     [RENAME, temporaryOf(it)],
   ] as const) {
-    await inChild(import.meta.url, assertRefused, [it, "EIO"], tampering(call, "error=EIO", path));
+    await inChild(import.meta.url, assertFailsWith, [it, "EIO"], injectingFault(call, "error=EIO", path));
     assertUntouched(it, content);
   }
   for (const quirk of quirks(it)) {
@@ -118,10 +118,10 @@ async function onBadDisks(folder: string, agent: Agent): Promise<void> {
 
 export async function disk({ folder }: Context): Promise<string> {
   for (const agent of AGENTS) await onBadDisks(folder, agent);
-  return "for both agents, full, read-only, forbidden, and failing at read, fsync and rename: refused with the cause, nothing changed; without fsync, flock, chown or chmod, or busy at the rename: repaired and undone";
+  return "for both agents, full, read-only, forbidden, and failing at read, fsync and rename: failed with the cause, nothing changed; without fsync, flock, chown or chmod, or busy at the rename: repaired and undone";
 }
 
-const UPSETS = {
+const DISRUPTIONS = {
   truncated: { code: "ERR_FILE_CHANGED", left: "", upset: (file: string): void => fs.truncateSync(file) },
   deleted: { code: "ENOENT", left: null, upset: (file: string): void => fs.rmSync(file) },
   // The repair starts over, and finds the new file healthy.
@@ -135,21 +135,26 @@ const UPSETS = {
   },
 };
 
-export async function upsetMidScan(file: string, name: keyof typeof UPSETS): Promise<void> {
+export async function disruptMidScan(file: string, name: keyof typeof DISRUPTIONS): Promise<void> {
   const outcome = repairTranscript(file).catch((error) => error);
   await sleep(500);
-  UPSETS[name].upset(file);
+  DISRUPTIONS[name].upset(file);
   const { code, changed } = await outcome;
-  assert.deepEqual([code, Boolean(changed)], [UPSETS[name].code, false]);
+  assert.deepEqual([code, Boolean(changed)], [DISRUPTIONS[name].code, false]);
 }
 
 export async function changing({ folder }: Context): Promise<string> {
   const content = poisoned(folder, 0.5);
   for (const name of ["truncated", "deleted", "replaced"] as const) {
     const { configDir, file } = sessionIn(join(folder, name), content);
-    await inChild(import.meta.url, upsetMidScan, [file, name], tampering("pread64", "delay_enter=1500ms:when=3", file));
+    await inChild(
+      import.meta.url,
+      disruptMidScan,
+      [file, name],
+      injectingFault("pread64", "delay_enter=1500ms:when=3", file),
+    );
     const left = filesBelow(configDir).map((path) => fs.readFileSync(join(configDir, path), "utf8"));
-    assert.deepEqual(left, UPSETS[name].left === null ? [] : [UPSETS[name].left]);
+    assert.deepEqual(left, DISRUPTIONS[name].left === null ? [] : [DISRUPTIONS[name].left]);
   }
   return "truncated, deleted and replaced in mid-scan: the other program's change stands";
 }
@@ -171,7 +176,7 @@ export async function whileStuck(stuck: Session, healthy: Session): Promise<void
   await repairTranscript(healthy.file);
   assert.equal(settled, 0, "a stuck file held up another");
   await Promise.all(calls);
-  // The stuck calls come back to life in this time, and must do nothing more.
+  // The stuck calls resume during this wait, and must not do any more work.
   await sleep(STUCK_MS);
   await idle();
   assert.deepEqual([descriptors(), threads()], before);
@@ -181,9 +186,9 @@ export async function hang({ folder }: Context): Promise<string> {
   const content = poisoned(folder, 0.5);
   const [stuck, healthy] = [sessionIn(join(folder, "stuck"), content), sessionIn(join(folder, "healthy"), "")];
   const delay = `delay_enter=${STUCK_MS}ms`;
-  await inChild(import.meta.url, whileStuck, [stuck, healthy], tampering("pread64", delay, stuck.file));
+  await inChild(import.meta.url, whileStuck, [stuck, healthy], injectingFault("pread64", delay, stuck.file));
   assertUntouched(stuck, content);
-  await inChild(import.meta.url, whileSyncIsStuck, [stuck], tampering("fsync", delay, temporaryOf(stuck)));
+  await inChild(import.meta.url, whileSyncIsStuck, [stuck], injectingFault("fsync", delay, temporaryOf(stuck)));
   assertUntouched(stuck, content);
   return "a stuck read and a stuck fsync time out, hold up no other file, leak nothing and never rename";
 }

@@ -12,7 +12,7 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
 });
 
-/** Runs of whole lines, short enough for the fuzzer to mutate well. */
+/** Yields groups of whole lines from the fixtures, short enough for the fuzzer to mutate well. */
 function* seeds(): Generator<string> {
   for (const path of readdirSync(FIXTURES, { recursive: true, encoding: "utf8" }).filter((name) =>
     /^(claude|codex).*\.jsonl$/.test(name),
@@ -42,7 +42,7 @@ for (const target of positionals.length > 0 ? positionals : ["json", "repair", "
     "-timeout=10",
     "-print_final_stats=1",
   ];
-  // The fuzzed code has no `unsafe` for a sanitizer to watch, and without one stable Rust will do.
+  // The fuzzed code has no `unsafe`, so it needs no sanitizer. Without one, the fuzzer builds on stable Rust.
   execFileSync("cargo", ["fuzz", "run", "--sanitizer", "none", "--codegen-units", "16", target, "--", ...limits], {
     stdio: "inherit",
   });

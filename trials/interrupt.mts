@@ -1,4 +1,4 @@
-// Calls that are aborted, or whose worker thread is terminated, at random moments.
+// Aborts calls, and terminates their worker threads, at random moments.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -50,7 +50,7 @@ async function interruptRepairs({ folder, random }: Context, agent: Agent, round
     assertUntouched(it, content);
 
     await terminateAfter(it.file, random() * duration);
-    // A repair that had begun its rename finishes it. No other may come to one.
+    // A repair that has begun its rename finishes it. Any other repair must never reach the rename.
     await sleep(20);
     const wasRenamed = !fs.readFileSync(it.file).equals(content);
     await sleep(duration);

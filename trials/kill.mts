@@ -1,4 +1,4 @@
-// SIGKILL at random moments of repair, undo and carry-back.
+// Sends SIGKILL at random moments of a repair, an undo and a carry-back.
 import assert from "node:assert/strict";
 import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
@@ -63,7 +63,7 @@ async function killRewrites(
     assert.ok(content.equals(broken) || content.equals(repaired), "the file is neither old nor new");
     if (hasLanded) seen[content.equals(broken) === (job === "repair") ? "old" : "new"]++;
 
-    // Whichever comes next must clear up.
+    // The next operation must clean up, whether it is a repair or an undo.
     if (random() < 0.5) await repairTranscript(it.file);
     await undoRepair(it.file).catch((error) => assert.equal(error.code, "ERR_NOTHING_TO_UNDO"));
     // Codex's own lock file may stay, unlocked, as it does when Codex is killed.

@@ -1,4 +1,4 @@
-// Many calls in one process, and one very large side file.
+// Tries many calls in one process, and the carry-back of one very large file.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -10,9 +10,9 @@ import {
 } from "threadmend";
 import { inChild, peakMemory } from "../bench/child.mjs";
 import { figure, time } from "../bench/measure.mjs";
-import { type Context, descriptors, poisoned, type Session, sessionIn, tampering, threads } from "./support.mjs";
+import { type Context, descriptors, poisoned, type Session, sessionIn, injectingFault, threads } from "./support.mjs";
 
-/** glibc gives each thread an arena that keeps some freed memory, and those filling up would look like a leak. */
+/** glibc gives each thread an arena that keeps some freed memory. With many arenas, that would look like a leak. */
 const ONE_ARENA = ["env", "MALLOC_ARENA_MAX=1"];
 
 const memory = (): number => process.memoryUsage.rss() / 2 ** 20;
@@ -25,12 +25,12 @@ export async function scrubAtOnce(sessions: Session[]): Promise<string> {
   clearInterval(sampler);
   const grown = peakMemory() - before.memory;
   assert.ok(results.every(({ corrected }) => corrected === 1));
-  // Each rewrite that is under way has a second thread, which shows its progress to those who wait for its lock.
+  // Each running rewrite has a second thread, which reports its progress to calls that wait for its lock.
   assert.ok(most <= 2 * 24 && grown < 100, `${most} threads, ${grown} MB`);
   return `${sessions.length} rewrites of 2 MB at once: ${most} more threads, ${figure(grown)} MB more`;
 }
 
-/** Each read is slow, so most calls wait for a slot for longer than their time-out. */
+/** Queues many calls with slow reads, so that most wait for a slot for longer than their timeout. */
 export async function waitInLine(sessions: Session[]): Promise<string> {
   const timeoutMs = 1000;
   const duration = await time(() =>
@@ -50,7 +50,7 @@ export async function callOften(it: Session, calls: number): Promise<string> {
   const run = async (count: number): Promise<number> => {
     for (let call = 0; call < count; call++) {
       await jobs[call % jobs.length]?.();
-      // Left to itself the engine lets garbage pile up, which would hide a leak or look like one.
+      // Collect garbage regularly, because accumulated garbage would hide a leak or look like one.
       if (call % 100 === 99) globalThis.gc?.();
     }
     return memory();
@@ -74,7 +74,7 @@ export async function load({ folder, scaled }: Context): Promise<string> {
   const atOnce = await inChild(import.meta.url, scrubAtOnce, [sessions]);
   const small = poisoned(folder, 0.1);
   const queued = sessions.slice(0, 60).map((it) => sessionIn(it.configDir, small, it.sessionId));
-  const slowReads = tampering("pread64", "delay_enter=40ms", ...queued.map(({ file }) => file));
+  const slowReads = injectingFault("pread64", "delay_enter=40ms", ...queued.map(({ file }) => file));
   const inLine = await inChild(import.meta.url, waitInLine, [queued], slowReads);
   const often = await inChild(
     import.meta.url,

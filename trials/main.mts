@@ -1,4 +1,4 @@
-// The trials of docs/safety.md, for Linux: npm run trials -- [--quick] [--seed N] [trial ...]
+// Runs the trials of docs/safety.md, on Linux: npm run trials -- [--quick] [--seed N] [trial ...]
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
-// Looks for allocations that input can size and that are made without asking: under a cap, one aborts the process.
+// Looks for allocations whose size depends on the input and that bypass the memory budget. Under a memory limit, such
+// an allocation aborts the process.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
@@ -6,11 +7,11 @@ import { join } from "node:path";
 import { convertSession, readForeignTranscript, repairTranscript, undoRepair } from "threadmend";
 import { inChild } from "../bench/child.mjs";
 import { seeded } from "../bench/corpus.mjs";
-import { claudeSession, grownSession, pick, samplePictures, thinPictures, toLines, withLargeClaim } from "./shapes.mjs";
+import { claudeSession, grownSession, pick, sampleImages, thinImages, toLines, withLargeClaim } from "./shapes.mjs";
 import type { Context } from "./support.mjs";
 
 const MIB = 2 ** 20;
-/** Just over what the addon keeps spare. */
+/** Slightly more than the memory that the addon keeps in reserve. */
 const LEAST_ROOM = 72 * MIB;
 const MOST_ROOM = 1024 * MIB;
 const NO_CORE_FILE = ["prlimit", "--core=0"];
@@ -23,7 +24,7 @@ function capAt(bytes: number): void {
   execFileSync("prlimit", ["--pid", String(process.pid), `--data=${Math.round(bytes)}:`]);
 }
 
-/** Whether the call was refused for lack of memory. Any other outcome but an internal error will do. */
+/** Returns whether the call failed with ENOMEM. Any other outcome is acceptable, except an internal error. */
 async function lacksMemory(call: Promise<unknown>): Promise<boolean> {
   const code = await call.then(
     () => "resolved",
@@ -42,28 +43,28 @@ const CALLS = {
 };
 type CallName = keyof typeof CALLS;
 
-/** Raises the cap until the call gets through, so that each of its stages is met with little to spare. */
+/** Raises the memory limit until the call succeeds, so that each of its stages runs with little memory to spare. */
 export async function underRisingCaps(name: CallName, file: string): Promise<number> {
   const base = dataInUse();
-  let refusals = 0;
+  let rejections = 0;
   for (let room = LEAST_ROOM; room < MOST_ROOM; room *= 1.25) {
     capAt(base + room);
     if (!(await lacksMemory(CALLS[name](file)))) break;
-    refusals++;
+    rejections++;
   }
-  return refusals;
+  return rejections;
 }
 
-/** The saved error makes the repair decode the picture. */
-const holding = (picture: Buffer): string =>
-  toLines(claudeSession(picture.toString("base64"), "Could not process image"));
+/** Returns a transcript with one image. The saved error makes the repair decode that image. */
+const holding = (imageData: Buffer): string =>
+  toLines(claudeSession(imageData.toString("base64"), "Could not process image"));
 
 export async function withLargeClaims(file: string, seed: number, count: number): Promise<void> {
-  const [random, pictures] = [seeded(seed), samplePictures()];
+  const [random, images] = [seeded(seed), sampleImages()];
   await repairTranscript(file, { dryRun: true });
   capAt(dataInUse() + 2 * LEAST_ROOM);
   for (let done = 0; done < count; done++) {
-    fs.writeFileSync(file, holding(withLargeClaim(random, pick(random, pictures))));
+    fs.writeFileSync(file, holding(withLargeClaim(random, pick(random, images))));
     await lacksMemory(repairTranscript(file, { ...WAIT, dryRun: true }));
   }
 }
@@ -72,7 +73,7 @@ export async function memory({ folder, random, scaled }: Context): Promise<strin
   const [shapes, claims] = [scaled(60), scaled(10_000)];
   const [work, deaths] = [join(folder, "work"), [] as string[]];
   const file = join(work, "session.jsonl");
-  let refusals = 0;
+  let rejections = 0;
 
   function start(content: string | Buffer): void {
     fs.rmSync(work, { recursive: true, force: true });
@@ -82,23 +83,23 @@ export async function memory({ folder, random, scaled }: Context): Promise<strin
   async function attempt(description: string, name: CallName, content: string | Buffer): Promise<void> {
     start(content);
     try {
-      refusals += await inChild(import.meta.url, underRisingCaps, [name, file], NO_CORE_FILE);
+      rejections += await inChild(import.meta.url, underRisingCaps, [name, file], NO_CORE_FILE);
     } catch {
       deaths.push(`${name}: ${description}`);
       console.error(deaths.at(-1));
     }
   }
 
-  for (const picture of thinPictures()) await attempt("a thin picture", "repair", holding(picture));
+  for (const imageData of thinImages()) await attempt("a thin image", "repair", holding(imageData));
   start(holding(Buffer.alloc(0)));
   await inChild(import.meta.url, withLargeClaims, [file, Math.floor(random() * 2 ** 31), claims], NO_CORE_FILE).catch(
-    () => deaths.push(`a picture that starts with ${/"data":"(.{0,400})/.exec(fs.readFileSync(file, "utf8"))?.[1]}`),
+    () => deaths.push(`an image that starts with ${/"data":"(.{0,400})/.exec(fs.readFileSync(file, "utf8"))?.[1]}`),
   );
   for (let done = 0; done < shapes; done++) {
     const [description, content] = grownSession(random);
     await attempt(description, pick(random, ["repair", "repair", "import", "convert"] as const), content);
   }
   assert.deepEqual(deaths, [], "the host died");
-  assert.ok(refusals > 0, "no cap was low enough to matter");
-  return `${shapes} grown sessions under rising caps, with ${refusals} refusals, and ${claims} pictures with a large claim: the host lived`;
+  assert.ok(rejections > 0, "no cap was low enough to matter");
+  return `${shapes} grown sessions under rising caps, with ${rejections} ENOMEM errors, and ${claims} images with a large claim: the host lived`;
 }

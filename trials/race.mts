@@ -1,4 +1,4 @@
-// Other processes at work on the same files.
+// Tries repairs and carry-back while other processes change the same files.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
@@ -8,7 +8,7 @@ import { resultOf, start } from "../bench/child.mjs";
 import { png } from "../bench/corpus.mjs";
 import { type Context, filesBelow, type Session, sessionIn } from "./support.mjs";
 
-/** In a child: runs `step` until the parent closes standard input. Returns how many steps it took. */
+/** Runs `step` in a child process until the parent closes its standard input. Returns the number of steps. */
 async function untilStopped(step: (count: number) => unknown): Promise<number> {
   let count = 0;
   for (process.stdin.resume(); !process.stdin.readableEnded; await setImmediate()) await step(count++);
@@ -18,7 +18,7 @@ async function untilStopped(step: (count: number) => unknown): Promise<number> {
 const note = (writer: number, count: number): string =>
   JSON.stringify({ type: "note", sessionId: "s", writer, count, padding: "x".repeat((count * 37) % 900) });
 
-/** As a client does: by path, with no lock. */
+/** Keeps appending lines as a client does: by path, with no lock. */
 export function append(file: string, writer: number): Promise<number> {
   return untilStopped(async (count) => {
     fs.appendFileSync(file, `${note(writer, count)}\n`);
@@ -26,7 +26,7 @@ export function append(file: string, writer: number): Promise<number> {
   });
 }
 
-export async function mend(it: Session, isScrub: boolean): Promise<number> {
+export async function keepRepairing(it: Session, isScrub: boolean): Promise<number> {
   let rewrites = 0;
   const log = { info() {}, warn: (message: string) => console.error(message) };
   await untilStopped(async () => {
@@ -49,7 +49,7 @@ export async function appends({ folder, scaled }: Context): Promise<string> {
     });
   const children = [
     ...[0, 1].map((writer) => start(import.meta.url, append, [it.file, writer])),
-    ...[true, false, false].map((isScrub) => start(import.meta.url, mend, [it, isScrub])),
+    ...[true, false, false].map((isScrub) => start(import.meta.url, keepRepairing, [it, isScrub])),
   ];
   const results = Promise.all(children.map((child) => resultOf<number>(child)));
   const expected = [];
@@ -59,7 +59,7 @@ export async function appends({ folder, scaled }: Context): Promise<string> {
       expected.push(prompt(round).replace("image/gif", "image/png"));
       for (const deadline = Date.now() + 30_000; fs.readFileSync(it.file).includes("image/gif"); await sleep(10))
         assert.ok(Date.now() < deadline, "no repair came");
-      // A line that lands on the old file is carried over before the lock goes.
+      // Wait for the lock file to go. By then, any line appended to the old file has been copied to the new one.
       while (fs.readdirSync(dirname(it.file)).length > 1) await sleep(1);
     }
   } finally {
@@ -77,7 +77,7 @@ export async function appends({ folder, scaled }: Context): Promise<string> {
 export function swap(folders: string[], outside: string): Promise<number> {
   return untilStopped(() => {
     for (const folder of folders) {
-      // Outside `projects/`, or it would be carried too.
+      // Move the folder outside `projects/`, or carry-back would copy it too.
       const aside = join(folder, "../../../aside");
       fs.renameSync(folder, aside);
       try {
@@ -85,7 +85,7 @@ export function swap(folders: string[], outside: string): Promise<number> {
         fs.unlinkSync(folder);
         fs.renameSync(aside, folder);
       } catch {
-        // The carry has made a folder in the gap.
+        // Carry-back created the folder while it was missing.
         fs.rmSync(aside, { recursive: true });
       }
     }

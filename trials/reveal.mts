@@ -1,4 +1,4 @@
-// SIGKILL before each call that renames, links, removes or flushes, in a reveal and in its undo.
+// Sends SIGKILL before each system call that renames, links, removes or flushes, in a reveal and in its undo.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
@@ -25,7 +25,7 @@ function lines(id: string, prompt: string): string {
   return records.map((record) => `${JSON.stringify(record)}\n`).join("");
 }
 
-/** A moved project with two sessions. The first has every kind of file, and a stub in its way. */
+/** Creates a moved project with two sessions. The first has every kind of file, and a stub at its destination. */
 function build({ configDir, cwd }: World): void {
   const files = {
     [`-srv-old-name/${FIRST}.jsonl`]: lines(FIRST, `see ${FIRST}/tool-results/output.txt`),
@@ -43,7 +43,7 @@ function build({ configDir, cwd }: World): void {
   }
 }
 
-/** Each file of the projects, with its bytes. The name of what has been put aside differs from run to run. */
+/** Lists each project file with its content. The random part of a set-aside file's name is removed. */
 function contents({ configDir }: World): string[] {
   const projects = join(configDir, "projects");
   const describe = (name: string): string => {
@@ -87,7 +87,7 @@ const JOBS = {
 export async function reveal({ folder, random, scaled }: Context): Promise<string> {
   const world = { configDir: join(folder, "config"), cwd: join(fs.realpathSync(folder), "new-name") };
   fs.mkdirSync(world.cwd);
-  // The quick form tries every so many of the points.
+  // With --quick, only every fourth kill point is tried.
   const stride = scaled(10) < 10 ? 4 : 1;
   const seen = [];
   for (const [name, { before, killed, again }] of Object.entries(JOBS)) {
@@ -102,7 +102,7 @@ export async function reveal({ folder, random, scaled }: Context): Promise<strin
         if (before.length > 0) run(world, before);
         if (!run(world, killed, killing(calls, nth)).isKilled) break;
         kills++;
-        // Whichever comes next must clear up.
+        // The next operation must clean up, whether it is a reveal or an undo.
         const where = `after a kill in ${name}, at ${calls} number ${nth}`;
         if (random() < 0.5) {
           run(world, again);

@@ -1,4 +1,5 @@
-// Small sessions with one part blown up, and pictures with one field of a header blown up. Both follow a seed.
+// Generates seeded inputs for the memory trial: small sessions with one huge part, and images with one huge header
+// value.
 import fs from "node:fs";
 import { join } from "node:path";
 import { png, pngOf, type Random } from "../bench/corpus.mjs";
@@ -10,10 +11,10 @@ const MIB = 2 ** 20;
 export const pick = <Item,>(random: Random, items: readonly Item[]): Item =>
   items[Math.floor(random() * items.length)] as Item;
 
-const PICTURE = png(8, 8).toString("base64");
+const IMAGE = png(8, 8).toString("base64");
 
-export function claudeSession(picture: string, error: string): object[] {
-  const image = { type: "image", source: { type: "base64", media_type: "image/gif", data: picture } };
+export function claudeSession(imageData: string, error: string): object[] {
+  const image = { type: "image", source: { type: "base64", media_type: "image/gif", data: imageData } };
   const said = (role: string, ...content: object[]): object => ({ type: role, message: { id: role, role, content } });
   const records = [
     said("user", { type: "text", text: "look" }, { type: "text", text: "" }, image),
@@ -52,14 +53,14 @@ function codexSession(error: string): object[] {
 
 export const toLines = (records: object[]): string => records.map((record) => `${JSON.stringify(record)}\n`).join("");
 
-/** What a long string is made of, in Latin-1: the last two are bytes that are not UTF-8. */
+/** Long strings repeat one of these. They are written as Latin-1, so the last two become invalid UTF-8. */
 const FILLERS = ["x", "a b\\n", "\\u0001", "\\ud83d", '\\"', "<a>", "\xe9", "a\xff"];
-/** What a crash, or another program, leaves between records. */
+/** Junk that a crash or another program can leave between records. */
 const DAMAGE = ["\n", "x\n", "{}\n", "\0", '{"type":"a","sessionId":"s"}', "[", "\xe9"];
 
 const repeated = (text: string, bytes: number): string => text.repeat(bytes / text.length);
 
-/** Every match of `pattern` is a place where the text can grow. */
+/** Picks a random match of `pattern`, as the place where the text will grow. */
 function somewhere(random: Random, text: string, pattern: RegExp): RegExpExecArray {
   return pick(random, [...text.matchAll(pattern)]);
 }
@@ -104,18 +105,18 @@ export function grownSession(random: Random): [description: string, content: Buf
     ? "Your input exceeds the context window of this model."
     : "prompt is too long: 240000 tokens > 200000 maximum";
   const error = pick(random, [tooLong, "something new"]);
-  const text = toLines(isCodex ? codexSession(error) : claudeSession(PICTURE, error));
+  const text = toLines(isCodex ? codexSession(error) : claudeSession(IMAGE, error));
   const [how, grown] = pick(random, [longString, longString, longList, manyLines, muchDamage])(random, text);
   return [`${isCodex ? "Codex" : "Claude Code"}, ${error.slice(0, 18)}: ${how}`, Buffer.from(grown, "latin1")];
 }
 
-/** Pictures that decode, and are as wide or as high as their pixels allow. */
-export const thinPictures = (): Buffer[] => [
+/** Returns valid images that are one pixel high or one pixel wide, and millions of pixels long. */
+export const thinImages = (): Buffer[] => [
   pngOf(8_000_000, 1, Buffer.alloc(8_000_001)),
   pngOf(1, 4_000_000, Buffer.alloc(8_000_000)),
 ];
 
-/** The smallest TIFF: one grey pixel. */
+/** Returns the smallest possible TIFF: one grey pixel. */
 function tiff(): Buffer {
   const fields = Object.entries({ 256: 1, 257: 1, 258: 8, 259: 1, 262: 1, 273: 8, 278: 1, 279: 1 });
   const bytes = Buffer.alloc(16 + 12 * fields.length);
@@ -129,16 +130,16 @@ function tiff(): Buffer {
   return bytes;
 }
 
-export function samplePictures(): Buffer[] {
+export function sampleImages(): Buffer[] {
   const folder = join(FIXTURES, "images");
   return [tiff(), ...fs.readdirSync(folder).map((name) => fs.readFileSync(join(folder, name)))];
 }
 
-/** Lengths and sizes are in the first bytes of a picture, or else in its last. */
-export function withLargeClaim(random: Random, picture: Buffer): Buffer {
-  const offset = Math.floor(random() * Math.min(picture.length - 4, 200));
+/** Writes a large number near the start or end of an image, where formats keep their lengths and sizes. */
+export function withLargeClaim(random: Random, imageData: Buffer): Buffer {
+  const offset = Math.floor(random() * Math.min(imageData.length - 4, 200));
   const claim = pick(random, ["ff", "3f", "ff3fff3f", "3fff3fff", "00007000", "00700000", "ffffff7f"]);
-  const changed = Buffer.from(picture);
-  changed.write(claim, random() < 0.8 ? offset : picture.length - 4 - offset, "hex");
+  const changed = Buffer.from(imageData);
+  changed.write(claim, random() < 0.8 ? offset : imageData.length - 4 - offset, "hex");
   return changed;
 }

@@ -1,4 +1,4 @@
-// What the trials share.
+// Helpers that the trials share.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -8,11 +8,11 @@ import { type Random, writeRollout, writeTranscript } from "../bench/corpus.mjs"
 export interface Context {
   folder: string;
   random: Random;
-  /** A count of the full trial, cut down for the quick form. */
+  /** Returns `count`, or a tenth of it with --quick. */
   scaled(count: number): number;
 }
 
-/** Throws if a promise is broken; otherwise says what it saw. */
+/** A trial throws if a guarantee is broken. Otherwise it returns a summary of what it saw. */
 export type Trial = (context: Context) => Promise<string>;
 
 export const AGENTS = ["claude", "codex"] as const;
@@ -33,7 +33,7 @@ export function sessionIn(configDir: string, content: string | Buffer, sessionId
   return { agent: "claude", configDir, sessionId, file };
 }
 
-/** A transcript with one mislabelled picture. */
+/** Returns a transcript with one mislabelled image. */
 export function poisoned(folder: string, megabytes: number): Buffer {
   const path = join(folder, "corpus");
   writeTranscript(path, { kind: "text", megabytes, isPoisoned: true });
@@ -45,7 +45,7 @@ export function poisoned(folder: string, megabytes: number): Buffer {
 const THREAD_ID = "01a2b235-00f2-7293-8fe4-913c15b54180";
 export const WRITER_LOCKS = "thread-writer-locks";
 
-/** A session with one bad picture, in `home`, and its bytes. */
+/** Creates a session with one bad image in `home`. Returns the session and its bytes. */
 export function poisonedSession(agent: Agent, home: string, megabytes: number): [Session, Buffer] {
   const file = join(home, `sessions/2026/07/20/rollout-2026-07-20T00-00-00-${THREAD_ID}.jsonl`);
   const it = agent === "claude" ? sessionIn(home, "") : { agent, configDir: home, sessionId: THREAD_ID, file };
@@ -55,7 +55,7 @@ export function poisonedSession(agent: Agent, home: string, megabytes: number): 
   return [it, fs.readFileSync(it.file)];
 }
 
-/** Where a rewrite builds the new file. */
+/** Returns the path at which a rewrite builds the new file. */
 export const temporaryOf = ({ file }: Session): string =>
   join(dirname(file), `.${basename(file)}.tmp-threadmend`, "new");
 
@@ -64,7 +64,7 @@ export const filesBelow = (folder: string): string[] =>
     .readdirSync(folder, { recursive: true, encoding: "utf8" })
     .filter((path) => !fs.lstatSync(join(folder, path)).isDirectory());
 
-/** The transcript has `content`, and no lock, temporary file or journal is left. */
+/** Asserts that the transcript has `content`, and that no lock, temporary file or journal is left. */
 export function assertUntouched({ configDir, file }: Session, content: Buffer): void {
   assert.ok(fs.readFileSync(file).equals(content), "the transcript has changed");
   assert.deepEqual(
@@ -76,7 +76,7 @@ export function assertUntouched({ configDir, file }: Session, content: Buffer): 
 export const descriptors = (): number => fs.readdirSync("/proc/self/fd").length;
 export const threads = (): number => fs.readdirSync("/proc/self/task").length;
 
-/** Longer than the addon keeps an idle thread. */
+/** Waits until the addon's idle threads have exited. */
 export const idle = (): Promise<void> => sleep(2600);
 
 export async function until(isDone: () => boolean, what: string): Promise<void> {
@@ -84,8 +84,8 @@ export async function until(isDone: () => boolean, what: string): Promise<void> 
     assert.ok(Date.now() < deadline, `still waiting for ${what}`);
 }
 
-/** A wrapper for `inChild` that tampers with one system call on `paths`, in strace's notation. */
-export function tampering(call: string, how: string, ...paths: string[]): string[] {
+/** Returns a command prefix for `inChild` that injects `how` (in strace's notation) into `call` on `paths`. */
+export function injectingFault(call: string, how: string, ...paths: string[]): string[] {
   return [
     "strace",
     "-f",

@@ -1,3 +1,4 @@
+// Tests the check, repair, undo, list and export commands, and how the command behaves in a terminal.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -9,7 +10,7 @@ import { describe, expect, test } from "vitest";
 import { writeTranscript } from "../../bench/corpus.mjs";
 import { CLI, sessionIn, threadmend } from "../support/cli";
 import {
-  announce,
+  markAsOpen,
   filesIn,
   isUnix,
   put,
@@ -26,7 +27,7 @@ import { call, HEALTHY, MISLABELLED, POISONED, reply, result, transcript, user }
 const ONE_LINE = /^threadmend: [^\n]+\n$/;
 
 describe("check, repair and undo", () => {
-  test("take the current folder's newest session, with its subagents", () => {
+  test("default to the current folder's newest session, and include its subagents", () => {
     const cwd = scratch();
     const content = transcript(user([MISLABELLED], { cwd }));
     const it = { ...sessionIn(cwd, content), cwd };
@@ -59,15 +60,15 @@ describe("check, repair and undo", () => {
       threadmend(["repair", SESSION_ID], it);
       return files[index];
     });
-    const cured = read(earlier);
+    const repaired = read(earlier);
 
     expect(threadmend(["undo", SESSION_ID], it).stdout).toContain("An earlier change can still be undone");
-    expect([read(earlier), read(later)]).toEqual([cured, POISONED]);
+    expect([read(earlier), read(later)]).toEqual([repaired, POISONED]);
     expect(threadmend(["undo", SESSION_ID], it).stdout).not.toContain("earlier");
     expect(read(earlier)).toBe(POISONED);
   });
 
-  test("undo takes back all of a thorough scrub", async () => {
+  test("undo reverts every file that a thorough scrub changed", async () => {
     const it = session(POISONED);
     const subagent = subagentOf(it, POISONED);
     expect((await scrubPoisonedTranscript({ ...it, thorough: true })).corrected).toBe(2);
@@ -75,7 +76,7 @@ describe("check, repair and undo", () => {
     expect([read(it.file), read(subagent)]).toEqual([POISONED, POISONED]);
   });
 
-  test("take a path, an id or a unique prefix", () => {
+  test("accept a path, an id or a unique id prefix", () => {
     const it = session(POISONED);
     session(HEALTHY, { ...it, sessionId: "1112" });
     for (const name of [it.file, SESSION_ID, "1111"]) {
@@ -87,7 +88,7 @@ describe("check, repair and undo", () => {
     expect(JSON.parse(threadmend(["check", "111", "--json"], it).stdout).error.code).toBe("ERR_AMBIGUOUS_SESSION");
   });
 
-  test("cover the subagents that old clients put beside the session", () => {
+  test("include the subagent transcripts that old clients saved beside the session", () => {
     const { home, file } = sample("claude/subagent@2.0.77");
     const [{ files }] = JSON.parse(threadmend(["check", "--all", "--json"], { configDir: home }).stdout).sessions;
     expect(files.map(({ filePath }) => filePath).sort()).toEqual(
@@ -95,16 +96,16 @@ describe("check, repair and undo", () => {
     );
   });
 
-  test("--dry-run, --skip and the limits do as they say", () => {
+  test("--dry-run and --skip leave the file unchanged, and --max-image-side downscales", () => {
     const it = session(POISONED);
     for (const flags of [["--dry-run"], ["--skip", "base64,image-type"]])
       expect([threadmend(["repair", it.file, ...flags]).status, read(it.file)]).toEqual([0, POISONED]);
     expect(threadmend(["repair", it.file, "--max-image-side", "10"]).stdout).toContain("from 37x21 to 10x6");
   });
 
-  test("a live session needs --force", () => {
+  test("repairing an open session needs --force", () => {
     const it = session(POISONED);
-    announce(it);
+    markAsOpen(it);
     expect(threadmend(["repair", it.file])).toMatchObject({ status: 2, stderr: expect.stringContaining("--force") });
     expect(threadmend(["repair", it.file, "--force"])).toMatchObject({
       status: 0,
@@ -113,13 +114,13 @@ describe("check, repair and undo", () => {
   });
 
   test.runIf(isUnix).each(["projects", "projects/-srv-demo", `projects/-srv-demo/${SESSION_ID}.jsonl`])(
-    "where %s is a link, the file's real path means the same session",
+    "if %s is a symlink, the file's real path refers to the same session",
     (link) => {
       const [it, elsewhere] = [session(POISONED), join(scratch(), "elsewhere")];
       fs.renameSync(join(it.configDir, link), elsewhere);
       fs.symlinkSync(elsewhere, join(it.configDir, link));
       const real = fs.realpathSync(it.file);
-      const client = announce(it);
+      const client = markAsOpen(it);
       expect(threadmend(["repair", real], it).stderr).toContain("has this session open");
       fs.rmSync(client);
       expect(threadmend(["repair", real], it).stdout).toContain(`threadmend undo ${SESSION_ID}`);
@@ -132,7 +133,7 @@ describe("check, repair and undo", () => {
     expect(stdout).not.toContain("--resume");
   });
 
-  test("a Codex id is checked as Codex's, and the file of an agent that cannot be repaired is refused", () => {
+  test("check accepts a Codex id, and rejects the file of an agent that cannot be repaired", () => {
     const homes = { codexHome: sample("codex/fork@0.177.3").home };
     const [{ id }] = JSON.parse(threadmend(["list", "--json"], homes).stdout);
     expect(JSON.parse(threadmend(["check", id.slice(0, 13), "--json"], homes).stdout).sessions).toMatchObject([
@@ -144,7 +145,7 @@ describe("check, repair and undo", () => {
     });
   });
 
-  test("advice names the file where an id is in two projects", () => {
+  test("the suggested undo command uses the path if the id exists in two projects", () => {
     const it = session(POISONED);
     put(join(it.configDir, "projects/-other", `${SESSION_ID}.jsonl`), HEALTHY);
     expect(threadmend(["repair", "--all"], it).stdout).toContain(`threadmend undo ${it.file}`);
@@ -178,7 +179,7 @@ describe("list and export", () => {
     ]);
   });
 
-  test("list cuts a title of wide characters by its width", () => {
+  test("list truncates a title of wide characters by its display width", () => {
     const row = threadmend(["list"], session(transcript(user("ログインを修正して、".repeat(30))))).stdout.split(
       "\n",
     )[1];
@@ -186,7 +187,7 @@ describe("list and export", () => {
     expect([199, 200]).toContain(width);
   });
 
-  test("list refuses a --config-dir that is not there", () => {
+  test("list rejects a --config-dir that does not exist", () => {
     expect(threadmend(["list", "--config-dir", join(scratch(), "typo")])).toMatchObject({
       status: 2,
       stderr: expect.stringContaining("typo does not exist"),
@@ -198,7 +199,7 @@ describe("list and export", () => {
     expect(JSON.parse(threadmend(["export", file, "--json"]).stdout)).toEqual(await readForeignTranscript(file));
   });
 
-  test("a prompt, a tool's name and its result stay text in Markdown", () => {
+  test("export escapes Markdown and HTML in prompts, tool names and results", () => {
     const { file } = session(
       transcript(user(HOSTILE), reply(call("a", { name: "<b>" })), user([result("a", HOSTILE)])),
     );
@@ -209,7 +210,7 @@ describe("list and export", () => {
   });
 
   test.each([["list"], ["list", "--json"], ["export", "1111"], ["export", "1111", "--json"], ["check", "\x1b[2J"]])(
-    "no control character gets through %s %s",
+    "%s %s prints no control characters",
     (...args) => {
       const { stdout, stderr } = threadmend(args, session(transcript(user(HOSTILE))));
       expect(stdout + stderr).toContain("[2J");
@@ -218,7 +219,7 @@ describe("list and export", () => {
   );
 });
 
-describe("as a command", () => {
+describe("the command", () => {
   test.each([
     ["mend"],
     ["check", "--force"],
@@ -228,18 +229,18 @@ describe("as a command", () => {
     ["check"],
     ["check", "--all"],
     ["export", "none.jsonl"],
-  ])("%s %s is one line and status 2", (...args) =>
+  ])("%s %s prints a one-line error and exits with 2", (...args) =>
     expect(threadmend(args)).toEqual({ status: 2, stdout: "", stderr: expect.stringMatching(ONE_LINE) }),
   );
 
-  test("has a version, and help with examples for each command", () => {
+  test("prints its version, and help with examples for each subcommand", () => {
     expect(threadmend(["--version"]).stdout.trim()).toBe(JSON.parse(read(ROOT, "package.json")).version);
     for (const command of ["check", "repair", "undo", "list", "export"])
       expect(threadmend([command, "--help"]).stdout).toContain(`Examples:\n  threadmend ${command}`);
   });
 
   test.each([[["--help"]], [["repair", "--help"]], [["check", "1111"]], [["list"]]])(
-    "%j fits a narrow terminal",
+    "fits the output of %j to a narrow terminal",
     (args) => {
       const terminal = put(
         join(scratch(), "terminal.cjs"),
@@ -247,7 +248,7 @@ describe("as a command", () => {
       );
       const env = { ...process.env, NO_COLOR: "", TERM: "xterm", CLAUDE_CONFIG_DIR: session(POISONED).configDir };
       const { stdout } = spawnSync(process.execPath, ["-r", terminal, CLI, ...args], { env, encoding: "utf8" });
-      // A path or a command stays whole, so that it can be copied.
+      // Paths and commands are not wrapped, so that the user can copy them.
       const lines = stripVTControlCharacters(stdout)
         .split("\n")
         .filter((line) => !/\.jsonl$|^To repair/.test(line));
@@ -259,7 +260,7 @@ describe("as a command", () => {
   test.runIf(isUnix).each([
     ["a closed pipe", 0, (child) => child.stdout.destroy()],
     ["Ctrl-C", 130, (child) => child.kill("SIGINT")],
-  ])("%s ends it quietly", async (_, status, interrupt) => {
+  ])("exits quietly on %s", async (_, status, interrupt) => {
     const { file } = session("");
     writeTranscript(file, { kind: "text", megabytes: 8 });
     const child = spawn(process.execPath, [CLI, "export", file]);

@@ -1,11 +1,11 @@
-// What a person is told of a session, which session a command takes, and whether what it suggests works.
+// Tests what the command reports about a session, which session it picks, and whether the commands it suggests work.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { basename, join } from "node:path";
 import { repairSession, undoSession } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { CLI, projectOf, sessionIn, threadmend } from "../support/cli";
-import { announce, isUnix, put, read, scratch, session, SESSION_ID, subagentOf } from "../support/files";
+import { markAsOpen, isUnix, put, read, scratch, session, SESSION_ID, subagentOf } from "../support/files";
 import { ask, event, header, inputImage, numbered, say, thread } from "../support/rollout";
 import { GARBAGE, HEALTHY, PNG, POISONED, reply, savedError, text, transcript, user } from "../support/transcript";
 
@@ -20,7 +20,7 @@ const STATES = {
   healthy: HEALTHY,
 };
 
-/** Sessions of one folder, the first of them the oldest. */
+/** Creates one session for each of `contents` in the same working folder, oldest first. */
 function folderWith(contents, cwd = scratch()) {
   const configDir = scratch();
   const files = contents.map((content, index) => {
@@ -48,14 +48,14 @@ describe("the diagnosis", () => {
     ["empty", "Empty:", 1],
     ["untidy", "Untidy:", 0],
     ["healthy", "Healthy.", 0],
-  ])("of a session that is %s leads the output", async (state, verdict, status) => {
+  ])("of a session that is %s comes first in the output", async (state, verdict, status) => {
     const it = folderWith([STATES[state]]);
     expect(await repairSession(it.files[0], { dryRun: true })).toMatchObject({ state, notices: [] });
     const told = threadmend(["check", it.ids[0]], it);
     expect([told.status, told.stdout.slice(0, verdict.length)]).toEqual([status, verdict]);
   });
 
-  test("has the title, the folder and the error, in the API and the JSON", async () => {
+  test("includes the title, the folder and the error, in both the API and --json", async () => {
     const it = folderWith([STATES.stuck]);
     const lastError = { line: 4, message: "API Error: 400 Could not process image" };
     const expected = { state: "stuck", title: "Fix the login page", cwd: it.cwd, lastError };
@@ -74,7 +74,7 @@ describe("the diagnosis", () => {
     ]);
   });
 
-  test("does not call a session stuck because a subagent gave up", async () => {
+  test("does not call a session stuck because a subagent failed", async () => {
     const it = session(HEALTHY);
     subagentOf(it, STATES.failing);
     expect((await repairSession(it.file)).state).toBe("healthy");
@@ -96,14 +96,14 @@ describe("the diagnosis", () => {
 });
 
 describe("with no session named", () => {
-  test("a stuck one comes before a newer healthy one, from a subfolder too", () => {
+  test("a stuck session is preferred to a newer healthy one, even from a subfolder", () => {
     const it = folderWith([STATES.stuck, STATES.stuck, HEALTHY]);
     fs.mkdirSync(join(it.cwd, "src"));
     for (const cwd of [it.cwd, join(it.cwd, "src")])
       expect(threadmend(["check"], { ...it, cwd }).stdout).toContain(it.ids[1]);
   });
 
-  test("one that lacks history comes first too, even above a subfolder that has a session of its own", () => {
+  test("a session with missing history is preferred too, even to a subfolder's own session", () => {
     const it = folderWith([STATES["history-missing"], HEALTHY]);
     const [cwd, bare] = ["src", "lib"].map((name) => join(put(join(it.cwd, name, "file"), ""), ".."));
     sessionIn(cwd, HEALTHY, it);
@@ -111,14 +111,14 @@ describe("with no session named", () => {
     expect([bare, "typo"].map((folder) => threadmend(["check", "--all", "--cwd", folder], it).status)).toEqual([1, 2]);
   });
 
-  test("one that lies too deep is found and listed", () => {
+  test("a session that is nested too deep in its project folder is found and listed", () => {
     const it = { configDir: scratch(), cwd: scratch() };
     put(join(projectOf(it.configDir, it.cwd), "-old", `${SESSION_ID}.jsonl`), STATES.stuck);
     for (const args of [["check"], ["check", "--all"], ["list"]])
       expect(threadmend(args, it).stdout).toContain("11111111");
   });
 
-  test("the search for a folder leaves no repository, and does not reach the home folder", () => {
+  test("the search through parent folders stops at a repository's root, and before the home folder", () => {
     const [outer, inHome] = [folderWith([STATES.stuck]), folderWith([STATES.stuck], process.env.HOME)];
     put(join(outer.cwd, "inner/.git"), "");
     put(join(inHome.cwd, "inner/file"), "");
@@ -126,7 +126,7 @@ describe("with no session named", () => {
       expect(threadmend(["repair"], { ...it, cwd: join(it.cwd, "inner") }).status).toBe(2);
   });
 
-  test("what the folder's picker shows is found, but not another folder's session with the same project", () => {
+  test("a session in the folder's picker is found, unless it belongs to another folder with the same project name", () => {
     const [configDir, parent] = [scratch(), scratch()];
     const [cwd, twin] = ["my-app", "my_app"].map((name) => join(put(join(parent, name, "file"), ""), ".."));
     sessionIn(twin, STATES.stuck, { configDir, sessionId: "twin" });
@@ -134,7 +134,7 @@ describe("with no session named", () => {
     expect(threadmend(["check"], { configDir, cwd }).stdout).toContain(SESSION_ID);
   });
 
-  test("a passed error is not turned on an older session that is damaged", () => {
+  test("--error is not applied to an older damaged session", () => {
     const it = folderWith([STATES["history-missing"], HEALTHY]);
     const before = it.files.map((file) => read(file));
     const { status, stdout } = threadmend(["repair", "--error", "Prompt is too long", "--json"], it);
@@ -143,12 +143,12 @@ describe("with no session named", () => {
     expect(threadmend(["check", it.ids[1]], it).stdout).toMatch(new RegExp(`repair ${it.ids[1]} .*--error`));
   });
 
-  test("the scrub's name for a folder is refused elsewhere, rather than ignored", async () => {
+  test("repairSession rejects the scrub's configDir option instead of ignoring it", async () => {
     const { cwd, configDir } = folderWith([STATES.stuck]);
     await expect(repairSession({ cwd }, { configDir })).rejects.toThrow(/configDir .*claudeDir/);
   });
 
-  test("undo takes back the latest repair, not the newest session's", async () => {
+  test("undo reverts the latest repair, even if another session is newer", async () => {
     const it = folderWith([POISONED, POISONED]);
     const before = it.files.map((file) => read(file));
     const areOriginal = () => it.files.map((file, index) => read(file) === before[index]);
@@ -159,7 +159,7 @@ describe("with no session named", () => {
     expect(areOriginal()).toEqual([true, true]);
   });
 
-  test("a folder that is named confines the command and the API", async () => {
+  test("naming one agent's folder limits the command and the API to that folder", async () => {
     const it = folderWith([HEALTHY]);
     const content = numbered(0, header({ cwd: it.cwd }), ask("look", inputImage(PNG.slice(0, 64))));
     const { file, id, codexHome } = thread(content, { codexHome: join(process.env.HOME, ".codex") });
@@ -172,7 +172,7 @@ describe("with no session named", () => {
 });
 
 describe("--all", () => {
-  test("shows what is stuck, and counts the untidy", () => {
+  test("lists stuck sessions, and only counts untidy ones", () => {
     const it = folderWith([...Array(40).fill(STATES.untidy), STATES["history-missing"], STATES.stuck, HEALTHY]);
     const { status, stdout } = threadmend(["check", "--all"], it);
     expect([status, stdout.split("\n").length < 20]).toEqual([1, true]);
@@ -181,7 +181,7 @@ describe("--all", () => {
     );
   });
 
-  test("clears what a killed repair has left beside a healthy session, unless it only checks", () => {
+  test("repair removes a stale lock file beside a healthy session, and check does not", () => {
     const it = folderWith([HEALTHY]);
     const lock = put(join(it.files[0], `../.${basename(it.files[0])}.threadmend.lock`), "");
     for (const command of ["check", "repair"]) {
@@ -190,7 +190,7 @@ describe("--all", () => {
     }
   });
 
-  test("keeps to --cwd", () => {
+  test("only repairs the sessions of --cwd", () => {
     const it = folderWith([STATES.stuck]);
     const other = sessionIn(scratch(), STATES.stuck, it);
     const before = read(other.file);
@@ -199,7 +199,7 @@ describe("--all", () => {
   });
 });
 
-describe.runIf(isUnix)("the next step", () => {
+describe.runIf(isUnix)("the suggested next step", () => {
   test.each(["--force.jsonl", "a.b.jsonl", "it's $HOME!.jsonl", "line\nbreak\t\x1b\u202e.jsonl"])(
     "works as pasted for a file named %j",
     (name) => {
@@ -215,7 +215,7 @@ describe.runIf(isUnix)("the next step", () => {
     },
   );
 
-  test("sends nobody into a folder that is gone", () => {
+  test("does not cd into a folder that no longer exists", () => {
     const { configDir } = sessionIn("/srv/gone", STATES.stuck);
     const { stdout } = threadmend(["repair", "111", "--config-dir", configDir]);
     expect(stdout).not.toContain("cd ");
@@ -230,11 +230,11 @@ describe.runIf(isUnix)("the next step", () => {
     expect(stdout).not.toContain("--last-resort");
   });
 
-  test("for what reads like an outage includes treating it as a refusal", () => {
+  test("for an error that looks like an outage offers the last resort", () => {
     const outage = savedError("").message;
     outage.content = [text("API Error: 500 Internal server error")];
-    const picture = user([text("see"), GOOD_IMAGE]);
-    const it = folderWith([transcript(...START, picture, savedError("", { message: outage }))]);
+    const imageBlock = user([text("see"), GOOD_IMAGE]);
+    const it = folderWith([transcript(...START, imageBlock, savedError("", { message: outage }))]);
     const { stdout } = threadmend(["check", "--config-dir", it.configDir], it);
     expect(paste(stdout, "To try it:").stdout).toContain("last-resort");
   });
@@ -262,9 +262,9 @@ describe.runIf(isUnix)("the next step", () => {
     expect(paste(stdout, "If the error stays after that:").stdout).toMatch(/^Repaired: .*unknown-block/s);
   });
 
-  test("under a running Claude Code is a forced repair and /resume", () => {
+  test("for a session that Claude Code has open is a forced repair and /resume", () => {
     const it = sessionIn(scratch(), STATES.stuck);
-    announce(it);
+    markAsOpen(it);
     const { stdout, stderr } = threadmend(["repair", "111", "--config-dir", it.configDir]);
     expect([stdout.includes(`/resume ${SESSION_ID}`), stderr.includes("force: true")]).toEqual([true, false]);
     expect(paste(stdout, "To repair it without leaving Claude Code:").status).toBe(0);

@@ -1,4 +1,4 @@
-// The docs' examples run against a copy of the bundled session, and their lists agree with the code.
+// Runs the examples in the docs against a copy of the bundled session, and checks the docs' lists against the code.
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -37,7 +37,7 @@ describe.each(PAGES)("%s", (page) => {
     expect(output.trimEnd().split("\n")).toEqual([...code.matchAll(/; \/\/ (.*)/g)].map(([, printed]) => printed));
   });
 
-  test("its links lead to a file, and to a heading in it", () => {
+  test("every link points to an existing file and heading", () => {
     const isBroken = (link) => {
       const [file, anchor] = link.split("#");
       const path = file ? join(dirname(page), file) : page;
@@ -82,7 +82,7 @@ test("the README lists every page", () => {
   expect(all("README.md", /^\| \[.*?\]\((.*?)\)/gm).sort()).toEqual(PAGES.slice(1).sort());
 });
 
-test("every rule is a RuleName, and has a row", async () => {
+test("every rule is in the RuleName type and in docs/rules.md", async () => {
   expect(unionOf("RuleName").sort()).toEqual(await ruleNames());
   expect(all("docs/rules.md", /^\| `([a-z\d-]+)`/gm).sort()).toEqual(await ruleNames());
 });
@@ -96,7 +96,7 @@ test("the types list every notice kind, and every error code of the addon", () =
 
 test("every error code is documented", () => {
   const sources = ["src/error.rs", ...filesIn(join(ROOT, "js")).map((path) => `js/${path}`)];
-  // A code that is only compared with may be one of Node's own.
+  // Skip codes that appear only in a comparison, because they may be Node's own.
   const codes = (paths) => new Set(paths.flatMap((path) => all(path, /(?<!== )["`](ERR_\w+)/g)));
   expect(codes(["docs/api.md", "docs/cli.md"])).toEqual(codes(sources));
 });

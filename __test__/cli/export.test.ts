@@ -1,16 +1,16 @@
-// `export`, as an independent Markdown renderer displays it.
+// Tests the output of `export` by rendering it with an independent Markdown library.
 import markdownIt from "markdown-it";
 import { expect, test } from "vitest";
 import { threadmend } from "../support/cli";
 import { session, SESSION_ID } from "../support/files";
-import { dice } from "../support/requests";
+import { seededRandom } from "../support/requests";
 import { call, reply, result, thinking, transcript, user } from "../support/transcript";
 
 const renderer = markdownIt({ html: true });
 renderer.validateLink = () => true;
 const exported = (records, ...flags) => threadmend(["export", session(transcript(...records)).file, ...flags]).stdout;
 
-test("a reply keeps its formatting, and a prompt stays as it was typed", () => {
+test("a reply keeps its Markdown formatting, and a prompt is shown literally", () => {
   const markdown = [
     "Run `a <b> ![c]`. **All** pass, see [the log](https://example.com/a_b) and <https://example.com>.",
     "1. one\n   ```html\n   <p>![x](y)</p>\n   ```\n2. two",
@@ -35,12 +35,12 @@ test.each([
   ["[a](JavaScript:x)", "[a](JavaScript:x)"],
   ["[note]: <hidden text>", "[note]: &lt;hidden text&gt;"],
   ["*a*\n~~~~js\nopen", '<em>a</em></p>\n<pre><code class="language-js">open\n</code></pre>\n<h2>User</h2>'],
-])("%j is displayed as text, or within its own turn", (markdown, html) => {
+])("%j is displayed safely, and does not affect the next turn", (markdown, html) => {
   expect(renderer.render(exported([user("q"), reply(markdown), user("next")]))).toContain(html);
 });
 
-test("no reply or thinking gets HTML, an image, a script link or a speaker's heading through", () => {
-  const random = dice(31);
+test("replies and thinking cannot inject HTML, images, script links or speaker headings", () => {
+  const random = seededRandom(31);
   const pieces = ["<x>", "<!--", "![", "[", "]", "(", ")", "]:", "`", "```", "~~~", "\\", "\n", "\n\n", "\t", "    "];
   pieces.push("- ", "> ", "# ", "===", "|", "\n|-|-|\n", "a", "é", "](javascript:x)", "<https://a.example", ">", "<");
   const noise = () => `a${Array.from({ length: 14 }, () => random.pick(pieces)).join("")}`.slice(random.pick([0, 1]));

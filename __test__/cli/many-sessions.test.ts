@@ -1,4 +1,4 @@
-// The command, for a user who has many sessions.
+// Tests how the command behaves for a user who has many sessions.
 import { appendFileSync, mkdirSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -22,14 +22,14 @@ function project() {
 }
 
 describe("with no id", () => {
-  test("`repair` takes a stuck session that was used within a day of the newest", () => {
+  test("`repair` picks a stuck session that was used within a day of the newest", () => {
     const { add, run } = project();
     const stuck = add(POISONED, 120);
     add(HEALTHY, 100);
     expect(run("repair").stdout).toMatch(new RegExp(`^Repaired.*${stuck.sessionId}.*"look".*Last used: 5d ago`, "s"));
   });
 
-  test("`repair` only mentions an older one", () => {
+  test("`repair` mentions an older stuck session, but does not change it", () => {
     const { add, run } = project();
     const old = add(POISONED, 25);
     const before = read(old.file);
@@ -40,7 +40,7 @@ describe("with no id", () => {
     expect(read(old.file)).toBe(before);
   });
 
-  test("a session that has just been repaired is not passed over for a newer one that works", () => {
+  test("a session that was just repaired is preferred to a newer healthy one", () => {
     const { add, run } = project();
     const failing = add(transcript(user("q"), reply(thinking(), "a"), user("r"), savedError("code 7")), 1);
     add(HEALTHY);
@@ -49,7 +49,7 @@ describe("with no id", () => {
     expect(run("repair", "--last-resort", "--error", "400 code 7").stderr).toContain("name the session");
   });
 
-  test.each(["claude", "codex"])("`convert` passes over its own copy for %s until that has been used", (to) => {
+  test.each(["claude", "codex"])("`convert` skips its own copy for %s until that copy has been used", (to) => {
     const { add, run } = project();
     const source = add(HEALTHY, 1);
     const copy = JSON.parse(run("convert", "--to", to, "--json").stdout);
@@ -62,7 +62,7 @@ describe("with no id", () => {
   });
 });
 
-test("when the last resort runs out, one printed command undoes it, and keeps a repair that worked", () => {
+test("when the last resort has no steps left, one printed command undoes them all and keeps an earlier repair that worked", () => {
   const { add, run } = project();
   const { file, sessionId } = add(transcript(user([MISLABELLED]), reply("seen")));
   run("repair");
@@ -87,7 +87,7 @@ test("when the last resort runs out, one printed command undoes it, and keeps a 
 });
 
 describe("`list`", () => {
-  test("finds all the words in a title or first prompt, before it applies the limit", () => {
+  test("--search matches every word against the title or first prompt, before --limit applies", () => {
     const { add, addThread, cwd, run } = project();
     const titled = add(`${transcript(user("Fix the CAFÉ page"))}{"type":"custom-title","customTitle":"Login"}\n`, 2);
     add(transcript(user("login only")), 1);
@@ -98,7 +98,7 @@ describe("`list`", () => {
     expect(run("list", "--agent", "other")).toMatchObject({ status: 2, stderr: expect.stringContaining("opencode") });
   });
 
-  test("shows where long titles differ", () => {
+  test("shortens long titles so that the part that differs stays visible", () => {
     const { add, run } = project();
     for (const [hours, end] of ["login page", "search box"].entries())
       add(transcript(user(`Please ${"look closely and ".repeat(20)}fix the ${end}`)), hours);
@@ -130,7 +130,7 @@ describe("in a renamed folder", () => {
     ]);
   });
 
-  test("`reveal --from` sends an inner folder's sessions to the same folder in the new place", () => {
+  test("`reveal --from` suggests moving a subfolder's sessions to the same subfolder of the new location", () => {
     const { add, cwd, run } = project();
     const old = join(scratch(), "old-name");
     for (const folder of [old, join(old, "web")]) add(HEALTHY, 0, folder);
@@ -140,7 +140,7 @@ describe("in a renamed folder", () => {
     );
   });
 
-  test.each([0, 1])("`reveal --from` says how to bring a Codex thread, beside %i other sessions", (count) => {
+  test.each([0, 1])("`reveal --from` prints how to resume a Codex thread, with %i other sessions present", (count) => {
     const { add, addThread, run } = project();
     const old = join(scratch(), "old-name");
     if (count > 0) add(HEALTHY, 0, old);

@@ -1,4 +1,4 @@
-// Records that the real Claude Code sends in another form than it saves them.
+// Tests records that the real Claude Code saves in one form and sends in another.
 import { join } from "node:path";
 import { repairSession } from "threadmend";
 import { describe, expect, test } from "vitest";

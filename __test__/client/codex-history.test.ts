@@ -1,4 +1,5 @@
-// After a repair has appended a history, the real Codex sends what it sent before, less what was repaired.
+// Checks that after a repair appends a new history, the real Codex sends the same items as before, apart from the
+// fixes.
 import { appendFileSync, cpSync, rmSync } from "node:fs";
 import { convertSession, findSession, repairSession } from "threadmend";
 import { describe, expect, test } from "vitest";
@@ -69,7 +70,7 @@ const FOR_NEW = {
   ],
 };
 
-/** The new prompt, and the context that a client adds with it, get new ids on each run. */
+/** Returns a request's input, without the ids of the new prompt and its context, which differ on each run. */
 function inputOf([request]) {
   const last = request.input.findLastIndex(({ role }) => role === "assistant");
   return request.input.map((item, index) => (index > last ? item.content : item));
@@ -104,7 +105,7 @@ describe.each([OLD, NEW])("$version", (client) => {
     expect(inputOf(await exec(it, ["resume", id, "next"]))).toEqual(expected);
   });
 
-  test("sends all of a converted output, because the conversion has cut it and counted that", async () => {
+  test("sends a converted output unchanged, because the conversion already shortened it and counted that", async () => {
     const source = session(transcript(user("go"), reply(call("a")), user([result("a", long(90_000))]), reply("done")));
     const it = { client, codexHome: scratch(), cwd: folderWith({}) };
     const options = { to: "codex", codexDir: it.codexHome, cwd: it.cwd, provider: "mock" } as const;

@@ -7,7 +7,7 @@ import { Author, seeded } from "../../bench/corpus.mjs";
 import { exec, terminalUi } from "../lab/codex";
 import { threadmend } from "../support/cli";
 import { folderWith, read, scratch } from "../support/files";
-import { functionCall, reasoning, say, SEALED } from "../support/rollout";
+import { functionCall, reasoning, say, ENCRYPTED } from "../support/rollout";
 
 async function begin(api, files = {}) {
   const it = { codexHome: scratch(), cwd: folderWith(files) };
@@ -25,12 +25,12 @@ const REPLIES = [
   [reasoning(), say("@answer", { id: "msg_1" }), functionCall("call_1", { id: "fc_1", name: "lookup" })],
 ];
 
-test("a poisoned thread is refused, repaired, resumed and undone from the command line", async () => {
+test("a damaged thread is rejected, then repaired, resumed and undone from the command line", async () => {
   const it = await begin({ replies: REPLIES });
-  // The lab names its provider on the command line, where threadmend cannot see it.
+  // The test harness names its provider on the command line, where threadmend cannot see it.
   writeFileSync(join(it.codexHome, "config.toml"), 'model_provider = "mock"\n[model_providers.mock]\nname = "mock"\n');
   const poisons = [
-    [SEALED, "gAAAAABelse"],
+    [ENCRYPTED, "gAAAAABelse"],
     ['"name":"lookup"', '"name":"look.p"'],
   ];
   writeFileSync(
@@ -45,7 +45,7 @@ test("a poisoned thread is refused, repaired, resumed and undone from the comman
   expect((await it.resume())[0].refused).toContain("could not be verified");
 });
 
-test("a thread is not repaired under a running Codex, which keeps its turn", async () => {
+test("a thread is not repaired while Codex has it open, and the running turn is saved", async () => {
   const it = await begin({ replies: REPLIES });
   const repair = (force) =>
     repairTranscript(it.file, { force, error: "The encrypted content for item rs_1 could not be verified." });
@@ -79,7 +79,7 @@ test("a thread that is too long even to compact resumes after the repair", async
   expect(requests[0].input.findLast(({ output }) => output).output).toContain(files["7.txt"].slice(0, 200));
 });
 
-test("a thread gets past an endpoint that refuses every call and does not say so", async () => {
+test("the last resort recovers a thread when the endpoint rejects all tool calls with an unknown error", async () => {
   const it = await begin({ replies: REPLIES });
   const resume = async () => (await it.resume({ rejects: /"type":"function_call"/ })).at(-1);
   let request = await resume();
@@ -93,7 +93,7 @@ test("a thread gets past an endpoint that refuses every call and does not say so
   expect(JSON.stringify(request.input)).toMatch(/@question.*@answer.*lookup.*next/);
 });
 
-test("the command repairs a thread right after /exit in the terminal UI, and the daemon stays", async () => {
+test("the command repairs a thread right after /exit in the terminal UI, without stopping the daemon", async () => {
   const it = { codexHome: scratch(), cwd: folderWith({}) };
   const replies = [[reasoning({ encrypted_content: "gAAAAABelse" }), say("@answer"), functionCall("call_1")]];
   const ui = await terminalUi(it, { replies }, 8);
@@ -107,7 +107,7 @@ test("the command repairs a thread right after /exit in the terminal UI, and the
   expect(ui.daemonPid()).toBe(daemon);
 });
 
-test("the command that `reveal --from` prints brings a thread to its renamed folder", async () => {
+test("the command that `reveal --from` prints moves a thread to its renamed folder", async () => {
   const it = await begin({ replies: REPLIES });
   const moved = { ...it, cwd: join(scratch(), "new-name") };
   renameSync(it.cwd, moved.cwd);

@@ -1,4 +1,4 @@
-// The real client resumes a session that another agent began, and sends all of it.
+// Checks that the real clients resume a session converted from another agent, and send all of it.
 import { dirname, join } from "node:path";
 import { convertSession } from "threadmend";
 import { describe, expect, test } from "vitest";
@@ -35,11 +35,11 @@ describe.each(CLIENTS)("$version", (client) => {
 
   test.each(SAMPLES)("resumes %s", (name) => resume(name, scratch()));
 
-  test("finds it from a folder whose name it shortens", () =>
+  test("finds a converted session when the folder name is long enough to be truncated", () =>
     resume(SAMPLES[1], dirname(put(join(scratch(), "é🙂".repeat(20), "long".repeat(40), "a"), ""))));
 });
 
-test("Codex sends the messages that a copy marks as not typed, without their marks", async () => {
+test("Codex sends the messages that a conversion marked as automated, but not the marks", async () => {
   const [{ file }, codexHome, cwd] = [sample("pi/compact@1.10.0"), scratch(), scratch()];
   const options = { to: "codex", codexDir: codexHome, cwd, provider: "mock", handover: true } as const;
   const { sessionId, filePath } = await convertSession(file, options);

@@ -1,9 +1,10 @@
-// Sets the conversation that we see against a client's request. Both become messages of records, found by their markers.
+// Compares threadmend's view of a conversation with a real client's request. Both are turned into lists of messages,
+// whose records are identified by markers such as `@12@`.
 const markersIn = (value): string[] => [...new Set(JSON.stringify(value).match(/@\d+@/g))];
 const blockOf = (record) => record.message?.content[0] ?? {};
 const isResult = (record) => blockOf(record).type === "tool_result";
 
-/** The API joins neighbouring messages of one role. */
+/** Joins adjacent messages that have the same role, as the API does. */
 function joined(messages) {
   const turns = [];
   for (const records of messages.filter(({ length }) => length > 0)) {
@@ -14,7 +15,10 @@ function joined(messages) {
   return turns;
 }
 
-/** Clients fold attachments into the text of a result, so order is compared among results, attachments and the rest. */
+/**
+ * Groups records into results, attachments and the rest. Order is compared only within a group, because clients fold
+ * attachments into the text of a result.
+ */
 const rank = (record) => (isResult(record) ? 0 : record.attachment ? 1 : 2);
 const spelled = (messages) =>
   joined(messages).map((records) =>
@@ -24,7 +28,10 @@ const spelled = (messages) =>
       .join(" "),
   );
 
-/** We keep a call or a result that has no partner, for the rules to judge. Clients drop it, with what was folded in. */
+/**
+ * Returns the calls and results that have no partner. We keep them for the rules to check, but clients drop them, along
+ * with any attachments that were folded into them.
+ */
 function unpaired(messages) {
   return messages.flatMap((records, index) => {
     const [before, after] = [messages[index - 1] ?? [], messages[index + 1] ?? []];
@@ -40,7 +47,7 @@ function unpaired(messages) {
   });
 }
 
-/** No rule looks into an attachment that is only text, so we need be right about one only where it parts a reply. */
+/** Returns the text-only attachments that do not split a reply. No rule reads them, so they need not match. */
 function idleReminders(messages) {
   const partsReply = (index) =>
     messages[index - 1]?.at(-1).message.id === (messages[index + 1]?.[0].message.id ?? null);
@@ -51,8 +58,8 @@ function idleReminders(messages) {
 }
 
 /**
- * `lines` are the messages that we see, as line numbers. `sent` and `seen` must be equal, and `unsent`, which is what
- * we see although none of `requests` has it, must be empty.
+ * `lines` holds the messages that we see, as line numbers. In the result, `sent` and `seen` must be equal. `unsent`
+ * lists the records that we see but that none of `requests` contains, and must be empty.
  */
 export function compare(records, lines, request, requests) {
   const byMarker = new Map(records.flatMap((record) => markersIn(record).map((marker) => [marker, record])));

@@ -12,7 +12,7 @@ const source = readFileSync(process.argv[1], "utf8");
 if (!existsSync(cache)) {
   setFlagsFromString("--no-lazy");
   const compiled = new SourceTextModule(source, { identifier: url });
-  // V8 refuses a cache that was saved under other flags.
+  // V8 rejects a cache that was saved with different flags.
   setFlagsFromString("--lazy");
   writeFileSync(cache, compiled.createCachedData());
 }

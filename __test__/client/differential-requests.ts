@@ -1,4 +1,5 @@
-// The request that a real client makes when it resumes a transcript. The clients are pinned, so each is kept in target/.
+// Gets the request that a real client sends when it resumes a transcript. The client versions are pinned, so requests
+// are cached in target/.
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,7 +7,7 @@ import { converse } from "../lab/client";
 import { ROOT, scratch } from "../support/files";
 import { SESSION } from "./differential-transcripts";
 
-function quickly({ command }, folder) {
+function withCodeCache({ command }, folder) {
   const [program, script] = command;
   if (!script) return command;
   const launch = join(ROOT, "__test__/client/differential-launch.mjs");
@@ -22,7 +23,7 @@ export async function requestOf(client, transcript) {
     for (const one of [folder, project]) mkdirSync(one, { recursive: true });
     writeFileSync(join(project, `${SESSION}.jsonl`), transcript);
     const args = ["next", "--tools", "Read", "--resume", SESSION];
-    const [request] = await converse({ command: quickly(client, folder) }, it, args);
+    const [request] = await converse({ command: withCodeCache(client, folder) }, it, args);
     if (!request) throw new Error(`${client.version} sent no request`);
     writeFileSync(kept, JSON.stringify(request.messages));
   }

@@ -1,9 +1,10 @@
-// Seeded transcripts with every shape that bears on what a client sends. Each block holds a marker such as `@12@`.
+// Generates seeded transcripts with every shape that affects what a client sends. Each block has a marker such as
+// `@12@`.
 import { createHash } from "node:crypto";
 
 export const SESSION = "0d1ffe2e-0000-4000-8000-000000000000";
 
-/** Each transcript draws on about a third of these, so that a rare pair of shapes is not drowned by the others. */
+/** Each transcript uses about a third of these shapes, so that the others do not hide a rare combination. */
 const SHAPES = [
   "parallel calls",
   "progress",
@@ -80,7 +81,7 @@ class Writer {
   shapes: Set<string>;
   private draws = 0;
   private serial = 0;
-  /** The record that the next one hangs on. */
+  /** The parent of the next record. */
   private leaf = null;
   /** The leaf before each prompt that a rewind can go back to. */
   private turnStarts = [];
@@ -121,7 +122,7 @@ class Writer {
     return this.leaf;
   }
 
-  /** Writes records that the conversation does not go on from. */
+  /** Writes records on a side branch, which the conversation does not continue from. */
   private aside(write) {
     const { leaf } = this;
     const written = write();
@@ -251,9 +252,9 @@ class Writer {
       say(text(this.pick(["\n\n", " "])));
       this.user([text(`[Request interrupted by user] ${this.mark()}`)]);
     } else if (this.maybe("failed turns", 0.5)) {
-      const refused = () =>
+      const rejected = () =>
         this.reply({ isApiErrorMessage: true }, "<synthetic>")(text(`API Error: 529 ${this.mark()}`));
-      this.pick([refused, () => say(this.call()), () => this.opening(say)])();
+      this.pick([rejected, () => say(this.call()), () => this.opening(say)])();
     } else {
       this.opening(say);
       say(text(this.mark()));
@@ -289,7 +290,7 @@ class Writer {
     [this.leaf] = this.turnStarts.splice(this.below(this.turnStarts.length));
   }
 
-  /** A record of the turn so far, or of the one before. */
+  /** Picks a recent record that matches `wanted`, or the current leaf. */
   private recent = (wanted) =>
     this.pick(
       this.records

@@ -1,4 +1,5 @@
-// The conversation that we see must be the one that each real client sends, in order and grouping. A full run:
+// Checks that threadmend sees the same messages, in the same order and grouping, as each real client sends.
+// For a full run:
 //   THREADMEND_TRANSCRIPTS=500 npm run test:client -- differential
 import { expect, test } from "vitest";
 import { CLIENTS } from "../lab/client";
@@ -12,7 +13,7 @@ import { generate, SESSION } from "./differential-transcripts";
 const SEEDS = Array.from({ length: Number(process.env.THREADMEND_TRANSCRIPTS || 16) }, (_, index) => index + 1);
 const [OLD, NEW] = CLIENTS;
 
-test.each(SEEDS)("transcript %i is sent as we see it", async (seed) => {
+test.each(SEEDS)("the clients send transcript %i as threadmend predicts", async (seed) => {
   const records = relinked(generate(seed));
   const [fromOld, fromNew] = [await requestOf(OLD, toLines(records)), await requestOf(NEW, toLines(records))];
   const old = compare(records, inspect(records, "old").messages, fromOld, [fromOld, fromNew]);
@@ -22,7 +23,7 @@ test.each(SEEDS)("transcript %i is sent as we see it", async (seed) => {
   expect(current.unsent, "seen, but sent by neither").toEqual([]);
 });
 
-/** As a client writes them. Records minutes apart keep it from bridging a broken link by their times. */
+/** Formats records as a client writes them. They are a minute apart, so that it cannot bridge a broken link by time. */
 function written(records) {
   const uuidOf = (name) => name && `00000000-0000-4000-8000-${name.padStart(12, "0")}`;
   return toLines(

@@ -1,4 +1,4 @@
-// The examples for hosts, with the real Agent SDK and client.
+// Runs the host examples in examples/ with the real Agent SDK and client.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -39,39 +39,43 @@ function lastAccepted(requests) {
   return JSON.stringify(requests.at(-1).messages);
 }
 
-test("one session outlives several different failures, and loses nothing in vain", { timeout: 300_000 }, async () => {
-  const { chat, readOf, useEndpoint } = newChat();
-  await useEndpoint({ replies: [[readOf("a.txt")], [text("@answer")]] });
-  await send(chat, "@first");
-  const file = await locateTranscriptPath(chat.claudeDir, SESSION_ID);
+test(
+  "a host recovers one session from several different failures, and undoes changes that did not help",
+  { timeout: 300_000 },
+  async () => {
+    const { chat, readOf, useEndpoint } = newChat();
+    await useEndpoint({ replies: [[readOf("a.txt")], [text("@answer")]] });
+    await send(chat, "@first");
+    const file = await locateTranscriptPath(chat.claudeDir, SESSION_ID);
 
-  const illegalId = await useEndpoint({ replies: [[readOf("a.txt", "functions.Read:0")]] });
-  await send(chat, "@second");
-  expect(illegalId[1].refused).toContain("should match pattern");
-  expect(lastAccepted(illegalId).match(/@second/g)).toHaveLength(1);
+    const illegalId = await useEndpoint({ replies: [[readOf("a.txt", "functions.Read:0")]] });
+    await send(chat, "@second");
+    expect(illegalId[1].refused).toContain("should match pattern");
+    expect(lastAccepted(illegalId).match(/@second/g)).toHaveLength(1);
 
-  const before = read(file);
-  await useEndpoint({ rejects: /@first/ });
-  await expect(send(chat, "@third")).rejects.toThrow("code 7");
-  expect(read(file).startsWith(before)).toBe(true);
+    const before = read(file);
+    await useEndpoint({ rejects: /@first/ });
+    await expect(send(chat, "@third")).rejects.toThrow("code 7");
+    expect(read(file).startsWith(before)).toBe(true);
 
-  const noCalls = await useEndpoint({ rejects: CALLS });
-  await send(chat, "@fourth");
-  expect(lastAccepted(noCalls)).toMatch(/@first.*@contents.*@answer.*@second.*@third.*@fourth/);
+    const noCalls = await useEndpoint({ rejects: CALLS });
+    await send(chat, "@fourth");
+    expect(lastAccepted(noCalls)).toMatch(/@first.*@contents.*@answer.*@second.*@third.*@fourth/);
 
-  const overflow = await useEndpoint({
-    maxTokens: 200_000,
-    replies: [LONG_FILES.map((name, at) => readOf(name, `toolu_${at}`))],
-  });
-  await send(chat, "@fifth");
-  expect(overflow[1].refused).toContain("prompt is too long");
-  expect(lastAccepted(overflow)).toMatch(CALLS);
+    const overflow = await useEndpoint({
+      maxTokens: 200_000,
+      replies: [LONG_FILES.map((name, at) => readOf(name, `toolu_${at}`))],
+    });
+    await send(chat, "@fifth");
+    expect(overflow[1].refused).toContain("prompt is too long");
+    expect(lastAccepted(overflow)).toMatch(CALLS);
 
-  await deleteChat(chat);
-  expect(filesIn(chat.claudeDir).filter((path) => /@first|a long file/.test(read(chat.claudeDir, path)))).toEqual([]);
-});
+    await deleteChat(chat);
+    expect(filesIn(chat.claudeDir).filter((path) => /@first|a long file/.test(read(chat.claudeDir, path)))).toEqual([]);
+  },
+);
 
-test("a session in a store gets past an unknown error under a new id", { timeout: 300_000 }, async () => {
+test("a host recovers a stored session from an unknown error, under a new id", { timeout: 300_000 }, async () => {
   const { chat, readOf, useEndpoint } = newChat();
   const store = new InMemorySessionStore();
   chat.options.sessionStore = store;
@@ -108,7 +112,7 @@ test.each(CLIENTS)("Claude Code $version resumes a host's messages under the hos
 });
 
 test.each([codex.OLD, codex.NEW])(
-  "Codex $version resumes them under the id of a thread whose file is gone",
+  "Codex $version resumes a host's messages under the id of a thread whose file was deleted",
   async (client) => {
     const it = { codexHome: scratch(), cwd: scratch(), client };
     await codex.exec(it, ["@lost"]);

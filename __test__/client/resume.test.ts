@@ -1,4 +1,4 @@
-// The real client writes a session, fails to resume it once it is poisoned, and resumes it after the repair.
+// The real client writes a session, fails to resume it after the test damages it, and resumes it after the repair.
 import { join } from "node:path";
 import { importSessionToStore, InMemorySessionStore, query } from "@anthropic-ai/claude-agent-sdk";
 import {
@@ -18,7 +18,7 @@ import { folderWith, put, read, ROOT, scratch, SESSION_ID } from "../support/fil
 import { call, image, MISLABELLED, recordingLog, recordsOf, text, thinking, toLines } from "../support/transcript";
 
 const [OLD, NEW] = CLIENTS;
-const picturesIn = ({ messages }) =>
+const imagesIn = ({ messages }) =>
   blocksIn(messages)
     .filter(({ type }) => type === "image")
     .map(({ source }) => source);
@@ -58,17 +58,17 @@ function expectWhole(request) {
 
 const mislabel = (blocks) => (blocks.tool_result.content = [MISLABELLED]);
 
-test(`${OLD.version} fails again and again, and resumes after the scrub`, async () => {
+test(`${OLD.version} fails on every resume until the session is scrubbed`, async () => {
   const it = await poisonedSession(OLD, mislabel);
   for (const attempt of [await it.resume(), await it.resume()])
     expect(attempt.at(-1).refused).toContain("appears to be a image/jpeg");
   expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1, changed: true });
   const [request] = await it.resume();
   expectWhole(request);
-  expect(picturesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
+  expect(imagesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
 });
 
-test(`${OLD.version} is refused a result that follows text, and resumes after a repair`, async () => {
+test(`${OLD.version} gets an API error for a result that follows text, and resumes after a repair`, async () => {
   const it = await poisonedSession(OLD, ({ tool_result: result }, messages) =>
     messages.find((message) => message?.content[0] === result).content.unshift(text("before")),
   );
@@ -77,10 +77,10 @@ test(`${OLD.version} is refused a result that follows text, and resumes after a 
   expectWhole((await it.resume())[0]);
 });
 
-describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client) => {
+describe.each(CLIENTS)("$version gets an API error, and resumes after a repair", (client) => {
   test.each([
-    ["a picture too wide", (blocks) => (blocks.tool_result.content = [shot(8200)]), [8000]],
-    ["too many pictures", (blocks) => (blocks.tool_result.content = [10, 11, 12, 12].map(shot)), [11, 12]],
+    ["an image too wide", (blocks) => (blocks.tool_result.content = [shot(8200)]), [8000]],
+    ["too many images", (blocks) => (blocks.tool_result.content = [10, 11, 12, 12].map(shot)), [11, 12]],
     ["an illegal id", (blocks) => (blocks.tool_use.id = blocks.tool_result.tool_use_id = "functions.Read:0"), []],
     ["a foreign signature", (blocks) => (blocks.thinking.signature = btoa("foreign")), []],
   ])("of %s", async (_, poison, widths) => {
@@ -90,13 +90,13 @@ describe.each(CLIENTS)("$version, once refused, resumes after a repair", (client
     await repairTranscript(it.file);
     const requests = await it.resume({ maxImages: 2 });
     expectWhole(requests[0]);
-    expect(picturesIn(requests[0]).map(({ data }) => imageSize(data).width)).toEqual(widths);
+    expect(imagesIn(requests[0]).map(({ data }) => imageSize(data).width)).toEqual(widths);
   });
 });
 
 const readOf = (path, index) => call(`toolu_${index}`, { input: { file_path: path } });
 
-/** Twelve files, and the calls that read them. The newest client cannot compact its way out of a round so long. */
+/** Creates twelve long files and the calls that read them. Even the newest client cannot compact a round this long. */
 function projectWithLongFiles() {
   const names = Array.from({ length: 12 }, (_, index) => `${index}.txt`);
   const contents = (name) => `${"a line of a long file, much like the next one\n".repeat(1200)}@end of ${name}`;
@@ -144,7 +144,7 @@ test("the bundled session is found, repaired, resumed and undone from the comman
   expect(await resume()).toBe("Could not process image");
 });
 
-test("the Agent SDK resumes from a healing store, and is refused from the plain one", async () => {
+test("the Agent SDK resumes from healingSessionStore, but gets an API error with the plain store", async () => {
   const it = await poisonedSession(NEW, mislabel);
   process.env.CLAUDE_CONFIG_DIR = it.configDir;
   async function firstRequest(wrap) {
@@ -165,16 +165,16 @@ test("the Agent SDK resumes from a healing store, and is refused from the plain 
   expect((await firstRequest((store) => store)).refused).toContain("appears to be a image/jpeg");
   const request = await firstRequest(healingSessionStore);
   expectWhole(request);
-  expect(picturesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
+  expect(imagesIn(request)).toMatchObject([{ media_type: "image/jpeg" }]);
 });
 
-test("a host of the Agent SDK is refused, scrubs, and finishes the turn in a new query", async () => {
+test("an Agent SDK host gets an API error, scrubs, and finishes the turn in a new query", async () => {
   const it = await poisonedSession(
     NEW,
     (blocks) => (blocks.tool_use.id = blocks.tool_result.tool_use_id = "functions.Read:0"),
   );
   const { url, requests } = await startMock();
-  async function isRefused(prompt) {
+  async function isRejected(prompt) {
     const options = {
       cwd: it.cwd,
       model: MODEL,
@@ -189,15 +189,15 @@ test("a host of the Agent SDK is refused, scrubs, and finishes the turn in a new
     yield { type: "user", message: { role: "user", content: "Go on." }, parent_tool_use_id: null, isSynthetic: true };
   }
 
-  expect(await isRefused("@prompt")).toBe(true);
+  expect(await isRejected("@prompt")).toBe(true);
   expect((await scrubPoisonedTranscript(it)).changed).toBe(true);
-  expect(await isRefused(goOn())).toBe(false);
+  expect(await isRejected(goOn())).toBe(false);
   expectWhole(requests.at(-1));
   expect(JSON.stringify(requests.at(-1).messages).match(/@prompt/g)).toHaveLength(1);
 });
 
 describe("a host of the Agent SDK whose session has overflowed", () => {
-  /** Runs one turn against a model with this window. Returns the SDK's result, and the turn's last request. */
+  /** Runs one turn against a mock API with the settings `api`. Returns the SDK's result and the turn's last request. */
   async function turn(it, options, api) {
     const { url, requests } = await startMock(api);
     const client = { env: environment(it.configDir, url), pathToClaudeCodeExecutable: NEW.command[0] };
@@ -215,7 +215,7 @@ describe("a host of the Agent SDK whose session has overflowed", () => {
 
   const wholeResultsIn = (request) => JSON.stringify(request.messages).match(/@end of \d+/g).length;
 
-  test("loses nothing to a scrub, and goes on with a larger model", async () => {
+  test("keeps all content after a plain scrub, and continues with a larger model", async () => {
     const { error: _, ...it } = await overflowed();
     const log = recordingLog();
     expect((await scrubPoisonedTranscript({ ...it, log })).changed).toBe(false);
@@ -225,7 +225,7 @@ describe("a host of the Agent SDK whose session has overflowed", () => {
     expect([result.is_error, wholeResultsIn(request)]).toEqual([false, 12]);
   });
 
-  test("goes on with the same model after a scrub that is given the error", async () => {
+  test("continues with the same model after a scrub that is given the error", async () => {
     const it = await overflowed();
     expect((await scrubPoisonedTranscript(it)).changed).toBe(true);
     const { result, request } = await turn(it, { resume: SESSION_ID }, { maxTokens: 200_000 });
@@ -234,16 +234,19 @@ describe("a host of the Agent SDK whose session has overflowed", () => {
   });
 });
 
-test.each(CLIENTS)("$version gets past an endpoint that refuses every call and does not say so", async (client) => {
-  const it = await poisonedSession(client, () => {});
-  const resume = async () => (await it.resume({ rejects: /"type":"tool_use"/ })).at(-1);
-  let request = await resume();
-  expect(await repairTranscript(it.file)).toMatchObject({ changed: false, unresolved: {} });
-  for (const step of [/unusual/, /into text/]) {
-    expect(request.refused).toBeDefined();
-    expect((await repairTranscript(it.file, { lastResort: true })).findings[0].detail).toMatch(step);
-    request = await resume();
-  }
-  expect(request.refused).toBeUndefined();
-  expect(JSON.stringify(request.messages)).toMatch(/@question.*a\.txt.*contents.*@answer/);
-});
+test.each(CLIENTS)(
+  "the last resort recovers a $version session when the endpoint rejects all tool calls with an unknown error",
+  async (client) => {
+    const it = await poisonedSession(client, () => {});
+    const resume = async () => (await it.resume({ rejects: /"type":"tool_use"/ })).at(-1);
+    let request = await resume();
+    expect(await repairTranscript(it.file)).toMatchObject({ changed: false, unresolved: {} });
+    for (const step of [/unusual/, /into text/]) {
+      expect(request.refused).toBeDefined();
+      expect((await repairTranscript(it.file, { lastResort: true })).findings[0].detail).toMatch(step);
+      request = await resume();
+    }
+    expect(request.refused).toBeUndefined();
+    expect(JSON.stringify(request.messages)).toMatch(/@question.*a\.txt.*contents.*@answer/);
+  },
+);

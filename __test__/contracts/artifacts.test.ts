@@ -1,3 +1,4 @@
+// Tests carry-back, which copies a session's other files to a shared store, and the repair of subagent metadata.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -51,7 +52,7 @@ describe("carryBackSessionArtifacts", () => {
     expect(filesIn(store).map((path) => read(store, path))).toEqual(["ours", "new", "same"]);
   });
 
-  test("only regular files are passed over for a name like the store's own", () => {
+  test("skips lock and temporary names only if they are regular files", () => {
     const root = home({ "build.lock/out.txt": "", "run.tmp-1/result.txt": "", "run.tmp-1/part.tmp-2": "" });
     for (const name of ["stray.jsonl", "loose.txt", "own.tmp-1.jsonl"])
       fs.writeFileSync(join(root, "projects", name), "");
@@ -64,7 +65,7 @@ describe("carryBackSessionArtifacts", () => {
     });
   });
 
-  test.runIf(isUnix)("a copy keeps its permissions, and a name at the length limit", () => {
+  test.runIf(isUnix)("keeps a file's permissions, and copies a name of the maximum length", () => {
     const [name, store] = ["n".repeat(255), scratch()];
     const root = home({ [name]: "#!/bin/sh" });
     fs.chmodSync(join(root, SESSION, name), 0o4750);
@@ -72,13 +73,13 @@ describe("carryBackSessionArtifacts", () => {
     expect(fs.statSync(join(store, SESSION, name)).mode & 0o7777).toBe(0o750);
   });
 
-  test("clears a killed run's copies, and no other program's temporary files", () => {
+  test("removes the temporary files of a killed run, but not those of other programs", () => {
     const store = home({ ".tmp-threadmend-1": "half", "index.tmp-1": "theirs" });
     carryBackSessionArtifacts(home({ a: "a" }), store);
     expect(filesIn(join(store, SESSION))).toEqual(["a", "index.tmp-1"]);
   });
 
-  test("reports a large folder, which threads share, in name order", () => {
+  test("reports files in name order when several threads copy a large folder", () => {
     const all = Array.from({ length: 600 }, (_, index) => String(100 + index));
     const [odd, even] = [1, 0].map((rest) => all.filter((name) => Number(name) % 2 === rest));
     const [root, store] = [all, odd].map((list) => home(Object.fromEntries(list.map((name) => [name, name]))));
@@ -91,7 +92,7 @@ describe("carryBackSessionArtifacts", () => {
     expect(names(carryBackSessionArtifacts(root, store)).conflicts).toEqual(["large"]);
   });
 
-  test.runIf(isUnix)("follows no link on either side, and does not wait for a pipe", () => {
+  test.runIf(isUnix)("follows no symlink on either side, and does not block on a pipe", () => {
     const [root, store, outside] = [
       home({ "linked/a": "a", "out/b": "b", "out/c": "c", "private/d": "d" }),
       home({ "out/kept": "" }),
@@ -110,7 +111,7 @@ describe("carryBackSessionArtifacts", () => {
     expect([filesIn(outside), fs.statSync(join(store, SESSION, "private")).mode & 0o777]).toEqual([["secret"], 0o700]);
   });
 
-  test("of two runs at once, each file is copied by one and whole", async () => {
+  test("when two runs overlap, exactly one of them copies each file, in full", async () => {
     const store = scratch();
     const roots = ["a", "b"].map((letter) =>
       home(Object.fromEntries(Array.from({ length: 100 }, (_, index) => [index, letter.repeat(5000)]))),
@@ -125,7 +126,7 @@ describe("carryBackSessionArtifacts", () => {
       expect(read(store, "projects", path)).toBe(read(source));
   });
 
-  test.runIf(isUnix)("does not take a projects/ that it cannot reach for an empty one", async () => {
+  test.runIf(isUnix)("reports an unreadable projects/ folder instead of treating it as empty", async () => {
     const root = join(scratch(), "loop");
     fs.symlinkSync(root, root);
     const skipped = [expect.objectContaining({ path: ".", reason: expect.stringContaining("cannot be read") })];
@@ -134,15 +135,15 @@ describe("carryBackSessionArtifacts", () => {
     expect(await repairTranscriptMetadata(root, shared)).toEqual({ repaired: [], identical: [], skipped });
   });
 
-  // Every drive is also a share of its own machine, which an administrator may open.
-  test.runIf(process.platform === "win32" && process.env.CI)("carries from a share and to one", () => {
+  // Windows also exposes each drive as a network share, which an administrator may open.
+  test.runIf(process.platform === "win32" && process.env.CI)("copies from and to a network share", () => {
     const onShare = (path) => path.replace(/^(\w):/, (_, drive) => `\\\\localhost\\${drive}$`);
     const [root, store] = [home({ "a.txt": "a" }), scratch()];
     expect(carryBackSessionArtifacts(onShare(root), onShare(store)).copied).toHaveLength(1);
     expect(read(store, SESSION, "a.txt")).toBe("a");
   });
 
-  test("has nothing to carry without projects/", () => {
+  test("copies nothing if there is no projects/ folder", () => {
     expect(carryBackSessionArtifacts(scratch(), scratch())).toEqual({
       copied: [],
       identical: [],
@@ -175,7 +176,7 @@ describe("metadata", () => {
     });
   });
 
-  test("the Agent SDK's store gets what it lacks, once", async () => {
+  test("missing metadata is appended to the Agent SDK's store only once", async () => {
     const store = new InMemorySessionStore();
     await store.append(keyOf("differs"), [{ type: "agent_metadata", agentType: "theirs" }]);
     const root = agents({

@@ -1,4 +1,4 @@
-// What all asynchronous calls have in common: their errors, signals and threads.
+// Tests what all asynchronous calls have in common: their errors, abort signals and threads.
 import { spawnSync } from "node:child_process";
 import { getEventListeners } from "node:events";
 import { repairMessages, repairTranscript } from "threadmend";
@@ -25,7 +25,7 @@ test("a failure is a plain Error with a code, the path and the caller's stack", 
   expect(error.stack).toContain("hostsOwnFunction");
 });
 
-test("calls that share a signal share one listener, and leave none", async () => {
+test("calls that share a signal use one listener, and remove it when they end", async () => {
   const [{ file }, { signal }] = [session(HEALTHY), new AbortController()];
   const calls = Array.from({ length: 50 }, () => repairTranscript(file, { signal }));
   expect(getEventListeners(signal, "abort")).toHaveLength(1);
@@ -43,7 +43,7 @@ test("one abort stops every call that shares the signal, and a call that rejects
   expect(files.map((file) => read(file) === POISONED)).toEqual(outcomes.map(({ reason }) => reason === "stop"));
 });
 
-test("repairMessages reads no further once it is aborted", async () => {
+test("repairMessages stops reading messages once it is aborted", async () => {
   const controller = new AbortController();
   let reads = 0;
   const message = {
@@ -57,7 +57,7 @@ test("repairMessages reads no further once it is aborted", async () => {
   expect(reads).toBeLessThan(10_000);
 });
 
-test("a call outlives garbage collections, although nothing holds its promise", () => {
+test("a call survives garbage collection even if nothing holds its promise", () => {
   const script = `let left = args.length;
     for (const file of args) api.repairTranscript(file).then(({ changed }) => changed && --left === 0 && console.log("all"));
     for (let round = 0; round < 3; round++) await new Promise((resume) => setImmediate(() => resume(gc())));`;
@@ -65,9 +65,12 @@ test("a call outlives garbage collections, although nothing holds its promise", 
   expect(inHost(script, files)).toBe("all");
 });
 
-test.runIf(process.platform === "linux")("where no thread can be had, each call rejects and the host lives", () => {
-  const script = `for (const file of args) console.log(await api.repairTranscript(file).catch(({ code }) => code))`;
-  const { file } = session(POISONED);
-  expect(inHost(script, [file, file], { RUST_MIN_STACK: String(1e18) })).toBe("EAGAIN\nEAGAIN");
-  expect(read(file)).toBe(POISONED);
-});
+test.runIf(process.platform === "linux")(
+  "if no thread can be started, each call rejects and the process survives",
+  () => {
+    const script = `for (const file of args) console.log(await api.repairTranscript(file).catch(({ code }) => code))`;
+    const { file } = session(POISONED);
+    expect(inHost(script, [file, file], { RUST_MIN_STACK: String(1e18) })).toBe("EAGAIN\nEAGAIN");
+    expect(read(file)).toBe(POISONED);
+  },
+);

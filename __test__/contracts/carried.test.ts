@@ -1,4 +1,5 @@
-// An import holds all that the agent would send, shows what it leaves out, and calls only typed text typed.
+// Checks that an import holds everything the agent would send, reports what it leaves out, and labels only the user's
+// own text as a prompt.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { join } from "node:path";
@@ -17,7 +18,7 @@ import {
   numbered,
   model,
   output,
-  refused,
+  apiError,
   rollout,
   say,
   thread,
@@ -35,14 +36,14 @@ const scriptOf = async (content, options?) => script(await imported(content, opt
 const HISTORY = "compacted or rewound record(s)";
 const FILLER = "word ".repeat(60_000);
 
-describe("what is left out shows in the contract's own fields", () => {
-  test("rewound turns are dropped history", async () => {
+describe("left-out content shows in `dropped` or as a placeholder", () => {
+  test("rewound turns count as dropped history", async () => {
     const content = transcript(user("q"), reply("a"), user("rewound"), reply("b"), user("r", { parentUuid: "u2" }));
     expect(describeDropped((await imported(content)).dropped)).toBe(`2 ${HISTORY}`);
     expect(describeDropped((await imported(content, { history: "all" })).dropped)).toBe("nothing");
   });
 
-  test("so is a fork's missing parent", async () => {
+  test("a fork's missing parent counts as dropped history", async () => {
     const base = { thread_id: crypto.randomUUID(), end_byte_offset: 100 };
     const { file } = thread(numbered(20, header({ history_base: base }), ask("q")));
     expect(describeDropped((await readForeignTranscript(file)).dropped)).toBe(`1 ${HISTORY}`);
@@ -62,7 +63,7 @@ describe("what is left out shows in the contract's own fields", () => {
   });
 });
 
-test("our own notes are not typed, and are no preview or title", async () => {
+test("threadmend's placeholders are not used as a prompt, a preview or a title", async () => {
   const note = "[image removed: it is empty]";
   const clipped = "my\n[most of this text (3.0KB) was removed to fit the context window]\nprompt";
   const content = transcript(user([text(note)]), reply("a"), user([text(note), text(clipped)]));
@@ -72,7 +73,7 @@ test("our own notes are not typed, and are no preview or title", async () => {
   expect([preview, title]).toEqual(["my\n\nprompt", undefined]);
 });
 
-test("pictures are fitted at the price that current models charge", async () => {
+test("maxTokens counts images at the cost that current models charge", async () => {
   const shot = image("image/png", png(1920, 1080).toString("base64"));
   const turns = Array.from({ length: 100 }, () => [user([text("look"), shot]), ...reply("seen")]);
   const { messages } = await imported(transcript(...turns), { images: "keep", maxTokens: 200_000 });
@@ -87,7 +88,7 @@ test.each([
     "many objects",
     () => transcript(user("q"), reply(call("c", { input: { list: Array(3e6).fill({}) } })), user([result("c")])),
   ],
-])("%s that would fill JavaScript's heap is refused", { timeout: 60_000 }, (_, content) => {
+])("an import of %s rejects with ENOMEM instead of filling the JavaScript heap", { timeout: 60_000 }, (_, content) => {
   const script = `const { readForeignTranscript } = require("threadmend");
     const outcome = (file) => readForeignTranscript(file).then(({ messages }) => messages.length, ({ code }) => code);
     outcome(process.argv[1]).then(async (fits) => console.log(fits, await outcome(process.argv[2])));`;
@@ -102,14 +103,14 @@ test.each([
 test.runIf(process.platform === "linux").each([
   ["blocks", () => transcript(user(Array(4e6).fill(0)))],
   ["a compaction's items", () => rollout({ type: "compacted", payload: { replacement_history: Array(4e6).fill(0) } })],
-  ["pictures' marks", () => toLines([{ role: "user", message: { content: "[Image]".repeat(6e6) } }])],
-])("under a cap on memory, the host survives millions of %s", (_, content) => {
+  ["image markers", () => toLines([{ role: "user", message: { content: "[Image]".repeat(6e6) } }])],
+])("under a memory limit, the process survives millions of %s", (_, content) => {
   const script = 'require("threadmend").readForeignTranscript(process.argv[1]).catch(({ code }) => console.log(code))';
   const args = [`--data=${560 * 2 ** 20}`, "--core=0", process.execPath, "-e", script, session(content()).file];
   expect(spawnSync(program("prlimit"), args, { cwd: ROOT, encoding: "utf8" }).stdout).toBe("ENOMEM\n");
 });
 
-describe("Claude Code: what a person attaches", () => {
+describe("a Claude Code attachment", () => {
   const attached = (attachment) => ({ type: "attachment", attachment });
   const file = (type, fields) => ({ type: "file", filename: "/a", content: { type, file: fields } });
   const cells = [{ source: "plot()", outputs: [{ text: "done", image: { image_data: PNG } }] }];
@@ -127,7 +128,7 @@ describe("Claude Code: what a person attaches", () => {
       "[attached file: db://a]\nrow\n\n[block omitted on import]",
       { unmapped: 1 },
     ],
-  ])("is carried or counted: %#", async (attachment, added, omitted) => {
+  ])("is imported or counted: %#", async (attachment, added, omitted) => {
     const context = attached({ type: "skill_listing", content: "skills" });
     const transcribed = await imported(transcript(user("see"), attached(attachment), context, reply("a")));
     expect([script(transcribed), transcribed.omitted]).toEqual([
@@ -136,7 +137,7 @@ describe("Claude Code: what a person attaches", () => {
     ]);
   });
 
-  test("goes with its turn", async () => {
+  test("is left out if its turn was rewound", async () => {
     const rewound = [user("rewound"), attached(file("text", { content: "let a" }))];
     const content = transcript(user("q"), reply("a"), rewound, user("r", { parentUuid: "u2" }));
     expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r"]);
@@ -146,12 +147,12 @@ describe("Claude Code: what a person attaches", () => {
 
 describe("Codex", () => {
   const sealed = { type: "compaction", encrypted_content: "gAAAAAB" };
-  const cured = (...items) => ({
+  const rewrittenHistory = (...items) => ({
     type: "compacted",
     payload: { ...compacted(...items).payload, origin: "threadmend" },
   });
 
-  test("a task from another thread is carried, and makes a session", async () => {
+  test("a task from another thread is imported, and its thread is listed", async () => {
     const task = "<codex_delegation>tidy up</codex_delegation>";
     for (const told of [output(undefined, task), ask(task)]) {
       const { codexHome, file } = thread(rollout(told, say("a")));
@@ -161,7 +162,7 @@ describe("Codex", () => {
   });
 
   test.each([[[words("[image removed: it is empty]")]], [[]]])(
-    "a removed picture's tags were not typed: %j",
+    "the tags around a removed image are not part of the prompt: %j",
     async (left) => {
       const prompt = ask('<image name=[Image #1] path="/a.png">', ...left, words("</image>"), words("what?"));
       const transcribed = await imported(rollout(prompt, say("a"), ask("</image>")));
@@ -170,27 +171,27 @@ describe("Codex", () => {
     },
   );
 
-  test("what a conversion added is still not typed once Codex has compacted it", async () => {
+  test("text that a conversion added is not labelled as a prompt after Codex compacts it", async () => {
     const added = { type: "response_item", payload: ask("a skill"), threadmend_origin: "automation" };
     const summary = "Another language model started to solve this problem";
     const content = rollout(added, ask("q"), say("a"), compacted(ask("a skill"), ask("q"), ask(summary)));
     expect(await scriptOf(content)).toEqual(["added: a skill", "typed: q", `summary: ${summary}`]);
   });
 
-  test("another thread's message is still not typed once a repair has made it a message", async () => {
-    const error = refused("Function call output requires call_id");
+  test("another thread's message is not labelled as a prompt after a repair rewrites it", async () => {
+    const error = apiError("Function call output requires call_id");
     const { file } = thread(rollout(output(undefined, "tidy up"), say("a"), ask("q"), error));
     await repairSession(file);
     const transcribed = await readForeignTranscript(file);
     expect([transcribed.preview, script(transcribed)[0]]).toEqual(["q", "added: [earlier tool result]\ntidy up"]);
   });
 
-  test("the app's review guidelines were not typed", async () => {
+  test("the app's review guidelines are not labelled as a prompt", async () => {
     const content = rollout(ask("## Code review guidelines:\nBe kind.\n## My request for Codex:\nreview"));
     expect(await scriptOf(content)).toEqual(["added: ## Code review guidelines:\nBe kind.", "typed: review"]);
   });
 
-  test("a warning is a prompt if a person pasted it", async () => {
+  test("a warning is a prompt if the user pasted it", async () => {
     const warning = "Warning: Your account was flagged";
     const [asked, inOneLine] = [`${warning}\n\nWhy?`, `${warning} - why?`];
     const shown = (message) => [ask(message), event("user_message", { message })];
@@ -198,7 +199,7 @@ describe("Codex", () => {
     expect(await scriptOf(content)).toEqual([`typed: ${asked}`, "assistant: a", `typed: ${inOneLine}`]);
   });
 
-  test("a thread is found in the folder that it went on in, however long its last turn", async () => {
+  test("a thread is listed under its latest folder, even if its last turn is very long", async () => {
     const cwd = scratch();
     const moved = event("thread_settings_applied", { thread_settings: { cwd } });
     const { codexHome, file } = thread(rollout(model("m"), ask("q"), say("a"), moved, ask("r"), say(FILLER)));
@@ -211,7 +212,7 @@ describe("Codex", () => {
     expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r", "assistant: b"]);
   });
 
-  test("a rollback counts a prompt of which only a note is left", async () => {
+  test("a rollback counts a prompt that is now only a placeholder", async () => {
     const content = rollout(
       ask("q"),
       say("a"),
@@ -222,28 +223,31 @@ describe("Codex", () => {
     expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a"]);
   });
 
-  test.each(["live", "full", "all"])("a history that a repair wrote again is there once, as %s", async (history) => {
-    const round = (words) => [functionCall("c"), output("c", words)];
-    const content = rollout(
-      ask("q"),
-      ...round("whole"),
-      say("a"),
-      cured(ask("q"), ...round("cut"), say("a")),
-      ask("r"),
-    );
-    const transcribed = await imported(content, { history });
-    const shown = history === "live" ? "cut" : "whole";
-    expect(script(transcribed)).toEqual([
-      "typed: q",
-      "assistant: exec_command",
-      `tool: ${shown}`,
-      "assistant: a",
-      "typed: r",
-    ]);
-    expect([describeDropped(transcribed.dropped), transcribed.omitted]).toEqual(["nothing", undefined]);
-  });
+  test.each(["live", "full", "all"])(
+    "turns that a repair rewrote appear only once with history: %s",
+    async (history) => {
+      const round = (words) => [functionCall("c"), output("c", words)];
+      const content = rollout(
+        ask("q"),
+        ...round("whole"),
+        say("a"),
+        rewrittenHistory(ask("q"), ...round("cut"), say("a")),
+        ask("r"),
+      );
+      const transcribed = await imported(content, { history });
+      const shown = history === "live" ? "cut" : "whole";
+      expect(script(transcribed)).toEqual([
+        "typed: q",
+        "assistant: exec_command",
+        `tool: ${shown}`,
+        "assistant: a",
+        "typed: r",
+      ]);
+      expect([describeDropped(transcribed.dropped), transcribed.omitted]).toEqual(["nothing", undefined]);
+    },
+  );
 
-  test("a fork that a repair has fitted reads as it did, with what was typed still told apart", async () => {
+  test("shortening a fork does not change its imported prompts, replies or their labels", async () => {
     const rounds = [..."abc"].flatMap((id) => [functionCall(id), output(id, FILLER)]);
     const summary = { type: "compacted", payload: { message: "so far" } };
     const parent = thread(rollout(ask("q"), say("a"), summary, ask("r"), ...rounds, say("b")));
@@ -263,19 +267,19 @@ describe("Codex", () => {
     expect(await outline()).toEqual(before);
   });
 
-  test("the turns behind a missing summary outlast a repair", async () => {
-    const content = rollout(ask("q"), say("a"), compacted(ask("q")), ask("r"), cured(ask("q"), ask("r")));
+  test("the turns before a missing summary are still imported after a repair", async () => {
+    const content = rollout(ask("q"), say("a"), compacted(ask("q")), ask("r"), rewrittenHistory(ask("q"), ask("r")));
     expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r"]);
   });
 
-  test("the turns behind an encrypted summary outlast a repair", async () => {
+  test("the turns before an encrypted summary are still imported after a repair", async () => {
     const later = [ask("r", inputImage(PNG)), say("b")];
     const content = rollout(
       ask("q"),
       say("a"),
       compacted(ask("q"), sealed),
       ...later,
-      cured(ask("q"), sealed, ask("r"), say("b")),
+      rewrittenHistory(ask("q"), sealed, ask("r"), say("b")),
     );
     expect(await scriptOf(content)).toEqual(["typed: q", "assistant: a", "typed: r", "assistant: b"]);
   });
@@ -287,19 +291,22 @@ describe("Copilot CLI", () => {
   const prompt = (content, more?) => logged("user.message", { content, ...more });
   const answer = (content, more?) => logged("assistant.message", { content, ...more });
 
-  test.each(["\n", "\r\n"])("an event that %j has split is whole, and a torn one costs no other", async (newline) => {
-    const whole = log(
-      prompt("q"),
-      answer("", { toolRequests: [{ toolCallId: "c", name: "bash" }] }),
-      logged("tool.execution_complete", { toolCallId: "c", result: { content: 'one\n\n{}\n"two"' } }),
-    );
-    const content = `${whole.replaceAll("\\n", "\n")}{"type":"torn\n${toLines([answer("a")])}`;
-    const transcribed = await imported(content.replaceAll("\n", newline));
-    expect(script(transcribed)).toEqual(["typed: q", "assistant: bash", 'tool: one\n\n{}\n"two"', "assistant: a"]);
-    expect(transcribed.dropped).toEqual({ toolResults: 0, messages: 0, records: 1 });
-  });
+  test.each(["\n", "\r\n"])(
+    "an event that %j splits is rejoined, and a truncated event does not affect the others",
+    async (newline) => {
+      const whole = log(
+        prompt("q"),
+        answer("", { toolRequests: [{ toolCallId: "c", name: "bash" }] }),
+        logged("tool.execution_complete", { toolCallId: "c", result: { content: 'one\n\n{}\n"two"' } }),
+      );
+      const content = `${whole.replaceAll("\\n", "\n")}{"type":"torn\n${toLines([answer("a")])}`;
+      const transcribed = await imported(content.replaceAll("\n", newline));
+      expect(script(transcribed)).toEqual(["typed: q", "assistant: bash", 'tool: one\n\n{}\n"two"', "assistant: a"]);
+      expect(transcribed.dropped).toEqual({ toolResults: 0, messages: 0, records: 1 });
+    },
+  );
 
-  test("a skill is carried once for each use, as the model got it", async () => {
+  test("a skill is imported once for each use, as the model received it", async () => {
     const contentId = `sha256:${createHash("sha256").update("Tidy.").digest("hex")}`;
     const content = log(
       logged("skill.invoked", { name: "tidy", content: "Tidy." }),
@@ -319,7 +326,7 @@ describe("Copilot CLI", () => {
     ]);
   });
 
-  test("a selection is carried, and steering is no lost message", async () => {
+  test("a selection is imported, and an empty steering message does not count as dropped", async () => {
     const attachments = [{ type: "selection", filePath: "/a.js", text: "let a" }];
     const transcribed = await imported(log(prompt("q", { attachments }), prompt("", { source: "system" })));
     expect([script(transcribed), transcribed.dropped.messages]).toEqual([
@@ -331,7 +338,7 @@ describe("Copilot CLI", () => {
   test.each([
     (cwd) => logged("session.context_changed", { cwd }),
     (cwd) => logged("session.resume", { context: { cwd } }),
-  ])("a session is found in the folder that it went on in", async (move) => {
+  ])("a session is listed under its latest folder", async (move) => {
     const cwd = scratch();
     const content = log(prompt("q"), answer(FILLER), move(cwd), prompt("r"), answer(FILLER));
     const copilotDir = folderWith({ "session-state/s/events.jsonl": content });
@@ -344,7 +351,7 @@ describe("Gemini CLI", () => {
   const header = { sessionId: "s", projectHash: "h" };
   const message = (type, content, more?) => ({ id: crypto.randomUUID(), type, content, ...more });
 
-  test("an indented chat gives its whole messages wherever it is cut", async () => {
+  test("a truncated pretty-printed chat yields all its complete messages", async () => {
     const messages = [message("user", 'q "}]'), message("gemini", [{ text: "a" }])];
     const json = JSON.stringify({ ...header, messages }, null, 2);
     const ends = [...json.matchAll(/^ {4}\}/gm)].map(({ index }) => index + 5);
@@ -355,7 +362,7 @@ describe("Gemini CLI", () => {
     }
   });
 
-  test("what the client adds to a prompt was not typed", async () => {
+  test("text that the client adds to a prompt is labelled as automated", async () => {
     const files = "--- Content from referenced files ---\nlet a";
     const content = toLines([
       header,
@@ -377,7 +384,7 @@ describe("Gemini CLI", () => {
   });
 });
 
-test("opencode 2.x: skills, moves and the turns that a compaction keeps as text are carried", async () => {
+test("opencode 2.x: skills, folder changes and the turns that a compaction keeps as text are imported", async () => {
   const messages = [
     { id: "1", type: "user", text: "old" },
     { id: "2", type: "compaction", status: "completed", summary: "so far", recent: "[User]: old" },
@@ -392,7 +399,7 @@ test("opencode 2.x: skills, moves and the turns that a compaction keeps as text 
   ]);
 });
 
-test("pi: a rename abandons no later turn, but does choose between branches", async () => {
+test("pi: a rename keeps later turns, but selects its branch", async () => {
   const entry = (id, parentId) => ({ type: "message", id, parentId, message: { role: "user", content: id } });
   const start = [{ type: "session", id: "s", cwd: "/srv" }, entry("a", null), entry("b", "a"), entry("c", "a")];
   const renamedAt = (parentId) =>
@@ -401,7 +408,7 @@ test("pi: a rename abandons no later turn, but does choose between branches", as
   expect(await renamedAt("b")).toEqual(["typed: a", "typed: b"]);
 });
 
-test("Cursor: a trusted project names its folder", async () => {
+test("Cursor: the working folder is read from .workspace-trusted", async () => {
   const cursorDir = folderWith({
     "projects/p/.workspace-trusted": '{"workspacePath":"/srv/demo"}',
     "projects/p/agent-transcripts/s.jsonl": toLines([{ role: "user", message: { content: "q" } }]),

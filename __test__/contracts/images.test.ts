@@ -1,3 +1,4 @@
+// Tests the functions that detect, measure and deduplicate images.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import {
@@ -12,7 +13,7 @@ import {
 } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { png, pngOf, seeded } from "../../bench/corpus.mjs";
-import { FIXTURES, picture } from "../support/files";
+import { FIXTURES, imageFixture } from "../support/files";
 import { image, PNG, text } from "../support/transcript";
 
 const TYPES = { png: "image/png", jpg: "image/jpeg", gif: "image/gif", webp: "image/webp" };
@@ -23,23 +24,26 @@ describe.each(readdirSync(join(FIXTURES, "images")))("%s", (name) => {
   const [, width, height, extension] = /(\d+)x(\d+)\.(\w+)$/.exec(name);
   const size = TYPES[extension] ? { width: Number(width), height: Number(height) } : null;
 
-  test("has its type and size", () => {
-    expect([sniffImageMediaType(picture(name)), imageSize(picture(name))]).toEqual([TYPES[extension] ?? null, size]);
+  test("has the right media type and size", () => {
+    expect([sniffImageMediaType(imageFixture(name)), imageSize(imageFixture(name))]).toEqual([
+      TYPES[extension] ?? null,
+      size,
+    ]);
   });
 
-  test("never has another size when cut short", () => {
-    const data = picture(name);
+  test("never gets a wrong size when truncated", () => {
+    const data = imageFixture(name);
     for (let length = 0; length < data.length; length += 1 + (length >> 6))
       expect([null, size]).toContainEqual(imageSize(data.slice(0, length)));
   });
 });
 
-test("a side of 0 or over 100,000 is no size", () => {
+test("imageSize returns null for a side of 0 or over 100,000", () => {
   const sizes = [0, 100_000, 100_001].map((width) => imageSize(pngOf(width, 1, Buffer.alloc(0)).toString("base64")));
   expect(sizes).toEqual([null, { width: 100_000, height: 1 }, null]);
 });
 
-test("describes both shapes of block", () => {
+test("describeImage accepts both image and image_url blocks", () => {
   const described = { data: SHOT, mediaType: "image/png", tokens: 1585, width: 1456, height: 816 };
   expect(describeImage(image("image/png", SHOT))).toEqual(described);
   expect(describeImage({ type: "image_url", image_url: { url: `data:image/png;base64,${SHOT}` } })).toEqual(described);
@@ -53,7 +57,7 @@ test("describes both shapes of block", () => {
   expect(describeImage(image("image/png", SHOT), { tier: "standard" }).tokens).toBe(1560);
 });
 
-test("any value gets an answer", () => {
+test("the image functions accept any value without throwing", () => {
   const { proxy, revoke } = Proxy.revocable({}, {});
   revoke();
   for (const value of [
@@ -93,7 +97,7 @@ test.each([
 });
 
 describe("dedupImages", () => {
-  test("points a repeat at its first showing, counting small images too", () => {
+  test("refers a duplicate to its first copy, and includes small images in the numbering", () => {
     const blocks = [{ block: text("no image"), touchable: true }, ...request(PNG, SHOT, PNG, SHOT)];
     const reference =
       "[... the same 1456x816 image/png image already shown above (#2), about 1,585 tokens -- not repeated here]";
@@ -118,27 +122,27 @@ describe("dedupImages", () => {
     expect(numbers(other, other, shot, shot)).toEqual([undefined, undefined, undefined, "#2"]);
   });
 
-  test("a result's picture that is also passed as a block is no repeat of itself", () => {
+  test("does not treat an image as a duplicate if it is passed both in a tool result and as a block", () => {
     expect(numbers({ type: "tool_result", content: [shot] }, shot, shot)).toEqual([undefined, undefined, "#1"]);
   });
 
-  test("a copy in another detail is another picture", () => {
+  test("treats a copy with a different detail setting as a different image", () => {
     const at = (detail?) => ({ type: "image_url", image_url: { url: `data:image/png;base64,${SHOT}`, detail } });
     expect(numbers(at("low"), at("auto"), at(), at("low"))).toEqual([undefined, undefined, "#2", "#1"]);
   });
 
-  test("saves no more than the API can charge", () => {
+  test("caps tokensSaved at the most that the API charges for an image", () => {
     const large = png(3840, 2160, 2000).toString("base64");
     expect(dedupImages(request(large, large)).tokensSaved).toBe(4784);
   });
 
-  test("replaces nothing untouchable, and nothing under the minimum", () => {
+  test("keeps images that are not touchable, or are under the minimum size", () => {
     const [short, long] = [MIN_DEDUP_IMAGE_CHARS - 1, MIN_DEDUP_IMAGE_CHARS].map((length) => "A".repeat(length));
     const blocks = [...request(short, short, long, long), { ...request(long)[0], touchable: false }];
     expect(dedupImages(blocks).replacements.map(Boolean)).toEqual([false, false, false, true, false]);
   });
 
-  test("is exact among near twins, and the same for every prefix", () => {
+  test("tells near-identical images apart, and gives the same result for every prefix of a request", () => {
     const random = seeded(1);
     const twin = (at, letter) => SHOT.slice(0, at) + letter + SHOT.slice(at + 1);
     const payloads = Array.from({ length: 200 }, () =>

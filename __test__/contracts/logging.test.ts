@@ -1,10 +1,10 @@
-// THREADMEND_LOG, which is read once in a process.
+// Tests THREADMEND_LOG. Each case needs its own process, because the variable is read only once.
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { ROOT, session } from "../support/files";
 import { MISLABELLED, reply, text, transcript, user } from "../support/transcript";
 
-/** What a process writes to standard error as it repairs a session, fails to repair another, and imports the first. */
+/** Returns the stderr of a process that repairs a session, fails to repair another, and imports the first. */
 function logOf(setting) {
   const { file } = session(transcript(user([text("PRIVATE prompt"), MISLABELLED]), reply("PRIVATE reply")));
   const script = `const api = require("threadmend"), file = process.argv[1];
@@ -18,11 +18,11 @@ function logOf(setting) {
 }
 
 test.each([undefined, "", "0", "off", "false", "error"])(
-  "THREADMEND_LOG=%s says nothing of ordinary calls",
+  "THREADMEND_LOG=%s logs nothing for ordinary calls",
   (setting) => expect(logOf(setting)).toBe(""),
 );
 
-test.each(["debug", "TRACE", "1", "true"])("THREADMEND_LOG=%s tells each call apart, and how it ended", (setting) => {
+test.each(["debug", "TRACE", "1", "true"])("THREADMEND_LOG=%s logs each call's id and outcome", (setting) => {
   const log = logOf(setting);
   const [, repaired] = /call\{operation=repair\w* id=(\d+)\}.* succeeded\n/.exec(log);
   const [, failed] = /call\{operation=repair\w* id=(\d+)\}.* failed code="ENOENT"\n/.exec(log);

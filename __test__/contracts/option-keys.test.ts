@@ -1,4 +1,4 @@
-// An option that a function would ignore is an error, and nothing is written.
+// Checks that a function throws, and writes nothing, when it is given an option that it would ignore.
 import * as api from "threadmend";
 import { expect, test } from "vitest";
 import { contentsOf, session, SESSION_ID } from "../support/files";
@@ -22,7 +22,7 @@ const OWN = {
     api.convertSession(it.file, { to: "claude", claudeDir: it.configDir, cwd: it.configDir, ...more }),
 };
 
-/** These take an object that may be a larger one of the caller's. */
+/** These functions accept an object that has extra keys of the caller's own. */
 const LENIENT = {
   scrubPoisonedTranscript: (it, more) => api.scrubPoisonedTranscript({ ...it, ...more }),
   importForeignSession: (it, more) =>

@@ -1,3 +1,4 @@
+// Tests scrubPoisonedTranscript and locateTranscriptPath.
 import fs from "node:fs";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
@@ -28,10 +29,10 @@ import {
 } from "../support/transcript";
 
 const NOTHING = { corrected: 0, stubbed: 0, cacheStripped: 0, changed: false };
-const cured = (content) => content.replace('"image/png"', '"image/jpeg"');
+const repaired = (content) => content.replace('"image/png"', '"image/jpeg"');
 
-describe("what it changes", () => {
-  test("corrects, stubs and strips, and counts each", async () => {
+describe("the scrub", () => {
+  test("corrects media types, replaces bad images, strips cache_control, and counts each", async () => {
     const queued = { type: "attachment", attachment: { type: "queued_command", prompt: [MISLABELLED] } };
     const it = session(
       transcript(
@@ -57,12 +58,12 @@ describe("what it changes", () => {
     ]);
   });
 
-  test("changes no other byte, of torn lines, invalid UTF-8, huge numbers or lone surrogates", async () => {
+  test("leaves all other bytes as they are, including torn lines, invalid UTF-8, huge numbers and lone surrogates", async () => {
     const odd = POISONED.replace("{", '{ "n" : 1e999, "big": 12345678901234567890, "s": "\\ud83d \xff",');
     const content = `not json\n{"type":"user","message":{"content":[{"type":"image"\n${odd}{"torn`;
     const it = session(Buffer.from(content, "latin1"));
     expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1 });
-    expect(fs.readFileSync(it.file, "latin1")).toBe(cured(content));
+    expect(fs.readFileSync(it.file, "latin1")).toBe(repaired(content));
   });
 
   test("leaves a damaged line as it is, though it holds a copy of a record that is removed", async () => {
@@ -80,10 +81,10 @@ describe("what it changes", () => {
   test.each(Object.entries(SAVED_FORMS))("gives the same result for a file with %s", async (_, save) => {
     const it = session(save(POISONED));
     expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1, changed: true });
-    expect(read(it.file)).toBe(save(cured(POISONED)));
+    expect(read(it.file)).toBe(save(repaired(POISONED)));
   });
 
-  test("never writes a file whose poison is not replayed", async () => {
+  test("does not write a file whose bad images are never sent", async () => {
     const remote = { type: "image", source: { type: "url", url: "https://example.com/a.png" } };
     const it = session(
       transcript(
@@ -98,13 +99,13 @@ describe("what it changes", () => {
     expect(filesIn(it.configDir)).toHaveLength(1);
   });
 
-  test("leaves a document to the full repair, even beside a picture that it mends", async () => {
+  test("leaves a damaged document to the full repair, even next to an image that it fixes", async () => {
     const wrapped = pdf("%PDF-1.7 %%EOF");
     wrapped.source.data += "\n";
     const content = transcript(user([MISLABELLED, wrapped]));
     const it = session(content);
     await scrubPoisonedTranscript(it);
-    expect(read(it.file)).toBe(cured(content));
+    expect(read(it.file)).toBe(repaired(content));
   });
 
   test("measures an image by its base64 length", async () => {
@@ -117,8 +118,8 @@ describe("what it changes", () => {
     expect(await scrubPoisonedTranscript(large)).toMatchObject({ stubbed: 1 });
   });
 
-  // Every line has a poison, so none can be lost or read twice where two threads' parts meet.
-  test("finds every poison in a file that is large enough for threads to share", async () => {
+  // Every line has a bad image, so the count shows any line that is lost or read twice at a boundary between threads.
+  test("finds every bad image in a file that is scanned by several threads", async () => {
     const content = transcript(Array.from({ length: 500 }, (_, n) => user([text("x".repeat(9000 + n)), MISLABELLED])));
     const it = session(content);
     expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 500 });
@@ -126,7 +127,7 @@ describe("what it changes", () => {
   });
 
   test.runIf(process.platform === "linux" && availableParallelism() > 1)(
-    "shares a large file between threads",
+    "scans a large file on several threads",
     async () => {
       const content = HEALTHY.repeat(40_000);
       const it = session(content);
@@ -174,12 +175,12 @@ describe.runIf(isUnix)("the rewrite", () => {
     fs.rmSync(it.file);
     fs.symlinkSync(target, it.file);
     await scrubPoisonedTranscript(it);
-    expect([fs.readlinkSync(it.file), read(target)]).toEqual([target, cured(POISONED)]);
+    expect([fs.readlinkSync(it.file), read(target)]).toEqual([target, repaired(POISONED)]);
   });
 });
 
-describe("trouble", () => {
-  test("a missing folder is a warning, not a rejection", async () => {
+describe("error handling", () => {
+  test("a missing folder logs a warning, and the promise resolves", async () => {
     const log = recordingLog();
     expect(
       await scrubPoisonedTranscript({ configDir: join(scratch(), "none"), sessionId: SESSION_ID, log }),
@@ -187,7 +188,7 @@ describe("trouble", () => {
     expect(log.events).toMatchObject([{ level: "warn", data: { code: "ENOENT" } }]);
   });
 
-  test("nothing is rewritten when the journal cannot be, unless undo is off", async () => {
+  test("the transcript is unchanged if the journal cannot be written, unless undo is off", async () => {
     const [it, log] = [session(POISONED), recordingLog()];
     put(join(it.configDir, "threadmend"), "in the way");
     expect(await scrubPoisonedTranscript({ ...it, log })).toMatchObject(NOTHING);
@@ -199,7 +200,7 @@ describe("trouble", () => {
     expect(await scrubPoisonedTranscript({ ...it, undo: false })).toMatchObject({ changed: true });
   });
 
-  test("each call gets its own log, with no text of the conversation", async () => {
+  test("each call logs to its own logger, without any text from the conversation", async () => {
     const calls = Array.from({ length: 8 }, () => ({ ...session(POISONED), log: recordingLog() }));
     await Promise.all(calls.map((it) => scrubPoisonedTranscript(it)));
     for (const { log, file } of calls) {
@@ -247,7 +248,7 @@ describe("trouble", () => {
 });
 
 describe("locateTranscriptPath", () => {
-  test("takes the newest of several projects", async () => {
+  test("returns the newest file if the id exists in several projects", async () => {
     const { configDir, file } = session(HEALTHY);
     for (const project of ["-a", "-z"])
       fs.utimesSync(put(join(configDir, "projects", project, `${SESSION_ID}.jsonl`), ""), 1, 1);

@@ -1,4 +1,5 @@
-// pi, Gemini CLI, Copilot CLI and opencode: what their real sessions in fixtures/ do not show.
+// Tests the imports from pi, Gemini CLI, Copilot CLI and opencode, for cases that the sessions in fixtures/ do not
+// cover.
 import fs from "node:fs";
 import { join } from "node:path";
 import {
@@ -23,9 +24,9 @@ describe.each([
   ["copilot", "copilot/tools@1.0.102", "Copilot CLI"],
   ["opencode", "opencode/export@2.2.5", "opencode"],
 ] as const)("%s", (format, name, agent) => {
-  test("is read unless formats leaves it out, but by a drop-in function only on request", async () => {
+  test("is read by default, but the drop-in functions read it only if `formats` allows", async () => {
     const { file } = sample(name);
-    const refusal = { code: "ERR_UNKNOWN_FORMAT", message: expect.stringMatching(`session of ${agent}, .*formats`) };
+    const rejection = { code: "ERR_UNKNOWN_FORMAT", message: expect.stringMatching(`session of ${agent}, .*formats`) };
     const sessionManager = {
       create: async () => ({ id: "i", path: "p" }),
       async appendEntry() {},
@@ -33,10 +34,10 @@ describe.each([
     };
     const host = { filePath: file, sessionManager, provider: "p", model: "m" };
     expect((await readForeignTranscript(file)).format).toBe(format);
-    await expect(importForeignSession(host)).rejects.toMatchObject(refusal);
+    await expect(importForeignSession(host)).rejects.toMatchObject(rejection);
     expect((await importForeignSession({ ...host, formats: "all" })).format).toBe(format);
-    await expect(readForeignTranscript(file, { formats: ["claude"] })).rejects.toMatchObject(refusal);
-    expect(() => parseForeignTranscript(read(file))).toThrow(expect.objectContaining(refusal));
+    await expect(readForeignTranscript(file, { formats: ["claude"] })).rejects.toMatchObject(rejection);
+    expect(() => parseForeignTranscript(read(file))).toThrow(expect.objectContaining(rejection));
     expect(detectForeignFormat(read(file))).toBeUndefined();
     expect(await readForeignTranscript(file, { formats: [format] })).toEqual(
       await readForeignTranscript(file, { format }),
@@ -50,7 +51,7 @@ test.each([
   "copilot/image@1.0.102",
   "opencode/basics@2.2.5/image",
   "opencode/mixed@1.19.5/image",
-])("%s gives each picture once, kept or counted", async (name) => {
+])("%s keeps or counts each image exactly once", async (name) => {
   const { file, options } = sample(name);
   const { omitted } = await readForeignTranscript(file, options);
   const kept = await readForeignTranscript(file, { ...options, images: "keep" });
@@ -67,7 +68,7 @@ test.each([
   "gemini/rewind@0.72.0",
   "opencode/basics@1.19.5/undo",
   "opencode/basics@2.2.5/undo",
-])("%s gives its abandoned turns only with all of its history", async (name) => {
+])("%s includes its abandoned turns only with history: all", async (name) => {
   const { file, options, expected } = sample(name);
   const [full, all] = await Promise.all(
     (["full", "all"] as const).map((history) => readForeignTranscript(file, { ...options, history })),
@@ -84,7 +85,7 @@ test.each([
   "copilot/compact-auto@1.0.102",
   "opencode/mixed@1.19.5/compact",
   "opencode/basics@2.2.5/compact",
-])("%s opens with its summary, and its full history has each turn once", async (name) => {
+])("%s starts with its summary, and its full history has each turn once", async (name) => {
   const { file, options } = sample(name);
   expect((await readForeignTranscript(file, options)).messages[0].provenance.kind).toBe("compaction_summary");
   const full = await readForeignTranscript(file, { ...options, history: "full" });
@@ -92,7 +93,7 @@ test.each([
   expect([questions, full.omitted]).toEqual([["OLD", "KEPT", "AFTER"], undefined]);
 });
 
-describe("a lookalike is refused", () => {
+describe("a format that only resembles a supported one is rejected", () => {
   const qwen = { uuid: "a", parentUuid: null, sessionId: "s", cwd: "/srv" };
   test.each([
     ["Qwen Code", [{ ...qwen, type: "user", message: { role: "user", parts: [{ text: "q" }] } }], "claude"],
@@ -103,9 +104,9 @@ describe("a lookalike is refused", () => {
       "gemini",
     ],
   ])("%s", async (_, records, format) => {
-    const refusal = { code: "ERR_UNKNOWN_FORMAT", message: expect.stringContaining("Qwen Code") };
-    await expect(imported(records)).rejects.toMatchObject(refusal);
-    await expect(imported(records, { format })).rejects.toMatchObject(refusal);
+    const rejection = { code: "ERR_UNKNOWN_FORMAT", message: expect.stringContaining("Qwen Code") };
+    await expect(imported(records)).rejects.toMatchObject(rejection);
+    await expect(imported(records, { format })).rejects.toMatchObject(rejection);
   });
 
   test("linked messages that are not pi's", async () => {
@@ -122,7 +123,7 @@ describe("pi", () => {
   const entry = (id, parentId, role, content) => ({ type: "message", id, parentId, message: { role, content } });
   const edit = (id, parentId, targetId, replacement) => ({ type: "context_edit", id, parentId, targetId, replacement });
 
-  test("says how a shell command ended", async () => {
+  test("includes a shell command's exit code", async () => {
     const run = { role: "bashExecution", command: "false", output: "", exitCode: 1 };
     const result = await imported([header, { type: "message", id: "a", parentId: null, message: run }]);
     expect(said(result)).toEqual(["[shell command: false]\n\n[exit code 1]"]);
@@ -143,12 +144,12 @@ describe("pi", () => {
     expect(said(await imported(records, { history: "full" }))).toEqual(["q", "long", "next"]);
   });
 
-  test("bridges a lost entry by file order", async () => {
+  test("uses file order if an entry's parent is missing", async () => {
     const records = [header, entry("a", null, "user", "q"), entry("c", "lost", "assistant", "a")];
     expect(said(await imported(records))).toEqual(["q", "a"]);
   });
 
-  test("gives a skill as it was typed", async () => {
+  test("imports a skill as the command that the user typed", async () => {
     const { file, options } = sample("pi/injected@1.10.0");
     expect(said(await readForeignTranscript(file, options))).toContain("/skill:tidy widget.js");
   });
@@ -174,7 +175,7 @@ describe("Gemini CLI", () => {
     expect([said(full).at(-1), full.omitted]).toEqual(["a long output", undefined]);
   });
 
-  test("an indented file that is cut short is named as such, in a listing too", async () => {
+  test("reports a truncated pretty-printed file, both in an import and in a listing", async () => {
     const [geminiDir, log] = [scratch(), recordingLog()];
     const whole = JSON.stringify({ ...header, messages: [ask("q")] }, null, 2);
     const file = put(join(geminiDir, "tmp/demo/chats/session-1.json"), whole.slice(0, -9));
@@ -188,14 +189,14 @@ describe("Gemini CLI", () => {
     expect([said(result), result.omitted]).toEqual([["again"], { abandoned: 2 }]);
   });
 
-  test("takes a whole new list for a compaction when it holds a summary", async () => {
+  test("treats a replaced message list as a compaction if it holds a summary", async () => {
     const summary = "<state_snapshot>s</state_snapshot>";
     const messages = [ask(summary), { ...ask("kept"), id: "new id" }];
     const result = await imported([header, ask("old"), answer("a"), ask("kept"), { $set: { messages } }]);
     expect([said(result), result.omitted]).toEqual([[summary, "kept"], { compacted: 2 }]);
   });
 
-  test("does not take a command's own output for its exit code", async () => {
+  test("does not mistake a command's output for its exit code", async () => {
     const call = (id, output) => ({
       id,
       name: "run_shell_command",
@@ -229,7 +230,7 @@ describe("Copilot CLI", () => {
     expect([said(cleared), cleared.omitted]).toEqual([["fresh"], { compacted: 2 }]);
   });
 
-  test("knows an older client's subagent, and a prompt that nobody typed", async () => {
+  test("skips an older client's subagent messages, and labels an autopilot prompt as automated", async () => {
     const { messages } = await imported([
       ask("go on", { isAutopilotContinuation: true }),
       answer("child", { parentToolCallId: "c" }),
@@ -249,18 +250,18 @@ describe("opencode", () => {
   const ask = (id, ...parts) => message(id, { role: "user" }, ...parts);
   const exported = (messages, info?, options?) => imported([{ info: { id: "ses_1", ...info }, messages }], options);
 
-  test("gives what an interrupted tool had printed", async () => {
+  test("imports the partial output of an interrupted tool", async () => {
     const state = { status: "error", input: {}, error: "aborted", metadata: { interrupted: true, output: "so far" } };
     const messages = [ask("1", text("q")), message("2", {}, { type: "tool", callID: "c", tool: "bash", state })];
     expect(said(await exported(messages))).toEqual(["q", "bash", "so far"]);
   });
 
-  test("an export is not taken for another session", async () => {
+  test("rejects an export if sessionId names another session", async () => {
     const reading = exported([ask("1", text("q"))], {}, { sessionId: "ses_2" });
     await expect(reading).rejects.toMatchObject({ code: "ERR_NO_SESSION" });
   });
 
-  test("undoes a message from a part on", async () => {
+  test("applies a revert that starts in the middle of a message", async () => {
     const messages = [
       ask("1", text("q")),
       message("2", {}, text("kept"), text("undone", { id: "p" })),
@@ -270,7 +271,7 @@ describe("opencode", () => {
     expect([said(result), result.omitted]).toEqual([["q", "kept"], { abandoned: 2 }]);
   });
 
-  test("keeps a stopped reply, and neither a failed one nor ignored text", async () => {
+  test("keeps an aborted reply, but drops a failed reply and ignored text", async () => {
     const [stopped, failed] = ["MessageAbortedError", "APIError"].map((name) =>
       message(name, { error: { name } }, text(name)),
     );
@@ -280,7 +281,7 @@ describe("opencode", () => {
     ]);
   });
 
-  test("gives a pruned output only in the full history", async () => {
+  test("includes a pruned output only in the full history", async () => {
     const state = {
       status: "completed",
       input: {},
@@ -294,7 +295,7 @@ describe("opencode", () => {
     expect(said(await exported(messages, {}, { history: "full" })).at(-1)).toMatch(/^long/);
   });
 
-  test("names what is wrong with a database or its id, and changes nothing", async () => {
+  test("reports a bad database or id with a specific code, and changes nothing", async () => {
     const { file, options } = sample("opencode/basics@2.2.5/chat");
     const bytes = fs.readFileSync(file);
     const codeOf = (more) => readForeignTranscript(file, { ...options, ...more }).catch(({ code }) => code);
@@ -309,16 +310,19 @@ describe("opencode", () => {
     expect(await codeOf({})).toBe("ERR_DATABASE_DAMAGED");
   });
 
-  test.runIf(isUnix)("stays out of a database that the host has open, whose locks it would end", async () => {
-    const { home, file, options } = sample("opencode/basics@2.2.5/chat");
-    const [host, log] = [fs.openSync(put(`${file}-wal`, ""), "r"), recordingLog()];
-    await expect(readForeignTranscript(file, options)).rejects.toMatchObject({ code: "ERR_DATABASE_LOCKED" });
-    expect(await listSessions({ format: "opencode", opencodeDir: home, log })).toEqual([]);
-    expect(log.events).toMatchObject([{ level: "warn", data: { code: "ERR_DATABASE_LOCKED" } }]);
-    fs.closeSync(host);
-    const atOnce = await Promise.all(Array.from({ length: 40 }, () => readForeignTranscript(file, options)));
-    expect(new Set(atOnce.map(({ preview }) => preview))).toEqual(new Set(["Say hello."]));
-  });
+  test.runIf(isUnix)(
+    "does not open a database that the host has open, because that would release the host's locks",
+    async () => {
+      const { home, file, options } = sample("opencode/basics@2.2.5/chat");
+      const [host, log] = [fs.openSync(put(`${file}-wal`, ""), "r"), recordingLog()];
+      await expect(readForeignTranscript(file, options)).rejects.toMatchObject({ code: "ERR_DATABASE_LOCKED" });
+      expect(await listSessions({ format: "opencode", opencodeDir: home, log })).toEqual([]);
+      expect(log.events).toMatchObject([{ level: "warn", data: { code: "ERR_DATABASE_LOCKED" } }]);
+      fs.closeSync(host);
+      const atOnce = await Promise.all(Array.from({ length: 40 }, () => readForeignTranscript(file, options)));
+      expect(new Set(atOnce.map(({ preview }) => preview))).toEqual(new Set(["Say hello."]));
+    },
+  );
 
   test.runIf(isUnix && process.getuid() !== 0)("reads a database in a read-only folder", async () => {
     const { home, file, options } = sample("opencode/basics@2.2.5/chat");

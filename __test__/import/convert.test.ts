@@ -1,3 +1,4 @@
+// Tests convertSession and the convert command.
 import fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { getSessionInfo } from "@anthropic-ai/claude-agent-sdk";
@@ -32,25 +33,25 @@ async function convert(file, to, options?) {
   return { home, ...(await convertSession(file, { to, cwd: scratch(), [`${to}Dir`]: home, ...options })) };
 }
 
-/** Every text, call, result and picture in order, whatever message it is in. */
-const substance = ({ messages }) =>
+/** Returns every text, call, result and image in order, ignoring message boundaries. */
+const contentOf = ({ messages }) =>
   messages
     .flatMap(({ content }) => (typeof content === "string" ? [text(content)] : content))
     .filter(({ type, text: words }) => type !== "thinking" && words !== NO_REPLY)
     .map(({ text: words, data, id, name, args, content }) => words?.trim() ?? data ?? content ?? [id, name, args]);
 
 describe.each(TARGETS)("to %s", (to) => {
-  test.each(SAMPLES)("%s keeps its substance, and needs no repair", async (name) => {
+  test.each(SAMPLES)("%s keeps its content, and needs no repair", async (name) => {
     const { file, options } = sample(name);
     const { filePath } = await convert(file, to, { sessionId: options.sessionId });
     const [before, after] = await Promise.all(
       [file, filePath].map((one) => readForeignTranscript(one, { ...options, images: "keep" })),
     );
-    expect([after.format, substance(after)]).toEqual([to, substance(before)]);
+    expect([after.format, contentOf(after)]).toEqual([to, contentOf(before)]);
     expect((await repairTranscript(filePath, { dryRun: true })).findings).toEqual([]);
   });
 
-  test("is listed under its title and its real folder, and each conversion is a new session", async () => {
+  test("lists the copy under its title and real folder, and makes a new session each time", async () => {
     const [{ file }, cwd] = [sample("pi/chat@1.10.0"), scratch()];
     const link = join(scratch(), "link");
     fs.symlinkSync(cwd, link, "junction");
@@ -82,7 +83,7 @@ describe.each(TARGETS)("to %s", (to) => {
   const copyOf = async (file, options?) =>
     readForeignTranscript((await convert(file, to, options)).filePath, { images: "keep" });
 
-  test("who wrote each message survives", async () => {
+  test("keeps the provenance of each message", async () => {
     const records = [
       user("so far", { isCompactSummary: true }),
       user("q"),
@@ -107,7 +108,7 @@ describe.each(TARGETS)("to %s", (to) => {
     expect(times[3]).toBeLessThanOrEqual(Date.now() + 50);
   });
 
-  test("takes history and images", async () => {
+  test("obeys the history and images options", async () => {
     const { file } = session(
       transcript(
         user([text("q"), image("image/png", PNG)]),
@@ -116,8 +117,8 @@ describe.each(TARGETS)("to %s", (to) => {
         user("r", { parentUuid: "u2" }),
       ),
     );
-    expect(substance(await copyOf(file))).toEqual(["q", PNG, "a", "r"]);
-    expect(substance(await copyOf(file, { history: "all", images: "omit" }))).toEqual([
+    expect(contentOf(await copyOf(file))).toEqual(["q", PNG, "a", "r"]);
+    expect(contentOf(await copyOf(file, { history: "all", images: "omit" }))).toEqual([
       "q\n\n[image omitted on import]",
       "a",
       "rewound",
@@ -125,22 +126,22 @@ describe.each(TARGETS)("to %s", (to) => {
     ]);
   });
 
-  test("ends in no command for the old client, but keeps a prompt that looks like one", async () => {
+  test("drops trailing slash commands of the old client, but keeps a prompt that looks like one", async () => {
     const command = (name) => user(`<command-name>/${name}</command-name>`);
     const { file } = session(transcript(user("q"), reply("a"), user("/tmp is full"), command("copy"), command("exit")));
-    expect(substance(await copyOf(file))).toEqual(["q", "a", "/tmp is full"]);
+    expect(contentOf(await copyOf(file))).toEqual(["q", "a", "/tmp is full"]);
   });
 
   test.each([
     ["/plan", "migrate it"],
     ["/review", ""],
-  ])("ends in %s, which may be a request", async (name, args) => {
+  ])("keeps a trailing %s, because it may be a request", async (name, args) => {
     const command = user(`<command-name>${name}</command-name><command-args>${args}</command-args>`);
     const { file } = session(transcript(user("q"), reply("a"), command, user("<command-name>/exit</command-name>")));
-    expect(substance(await copyOf(file))).toEqual(["q", "a", `${name} ${args}`.trim()]);
+    expect(contentOf(await copyOf(file))).toEqual(["q", "a", `${name} ${args}`.trim()]);
   });
 
-  test("its preview is what was typed", async () => {
+  test("uses the user's first prompt as the preview", async () => {
     const untyped = [user("so far", { isCompactSummary: true }), user("a skill", { isMeta: true })];
     const { home, filePath } = await convert(session(transcript(untyped, user("q"), reply("a"))).file, to);
     const [listed] = await listSessions({ format: to, [`${to}Dir`]: home });
@@ -148,15 +149,15 @@ describe.each(TARGETS)("to %s", (to) => {
   });
 
   test.each([
-    ["encrypted", [{ type: "compaction", encrypted_content: codex.SEALED }]],
+    ["encrypted", [{ type: "compaction", encrypted_content: codex.ENCRYPTED }]],
     ["gone", []],
   ])("no old prompt looks unanswered where the summary is %s, even after a repair", async (_, summary) => {
     const kept = [codex.ask("kill them"), codex.ask("drop it"), ...summary];
-    const cure = {
+    const repairRecord = {
       type: "compacted",
       payload: { ...codex.compacted(...kept, codex.ask("q")).payload, origin: "threadmend" },
     };
-    for (const later of [[], [cure]]) {
+    for (const later of [[], [repairRecord]]) {
       const { file } = codex.thread(codex.rollout(codex.compacted(...kept), codex.ask("q"), ...later, codex.ask("r")));
       const texts = (await copyOf(file)).messages.map(({ content }) =>
         typeof content === "string" ? content : content[0],
@@ -180,7 +181,7 @@ describe.each(TARGETS)("to %s", (to) => {
     expect(afterPrompts[0].content).toEqual([text(NO_REPLY)]);
   });
 
-  test("a cut output keeps its own first words, and says where the whole is", async () => {
+  test("a shortened output keeps its start, and names the file with the full text", async () => {
     const output = `Chunk ID: 1\nWall time: 1 second\nProcess exited with code 0\nOutput:\nFIRST ${"word ".repeat(8000)}`;
     const rounds = [..."abcdefghijkl"].flatMap((id) => [codex.functionCall(id), codex.output(id, output)]);
     const { file } = codex.thread(codex.rollout(codex.ask("q"), ...rounds));
@@ -188,13 +189,13 @@ describe.each(TARGETS)("to %s", (to) => {
     expect([content.slice(0, 5), content]).toEqual(["FIRST", expect.stringContaining(`saved to: ${file}]`)]);
   });
 
-  test("holds no NUL", async () => {
+  test("removes NUL characters", async () => {
     const input = { a: "x\0y", b: "\\u0000" };
     const { file } = session(transcript(user("\0"), reply(call("c", { input })), user([result("c", "h\0i\0")])));
-    expect(substance(await copyOf(file))).toEqual(["[no content]", ["c", "Read", { a: "xy", b: "\\u0000" }], "hi"]);
+    expect(contentOf(await copyOf(file))).toEqual(["[no content]", ["c", "Read", { a: "xy", b: "\\u0000" }], "hi"]);
   });
 
-  test("the command hands over, unless it is told not to", async () => {
+  test("the command adds a handover message unless --no-handover is given", async () => {
     const [{ file }, cwd] = [sample("pi/chat@1.10.0"), scratch()];
     const lastOf = async (...flags) => {
       const { stdout } = threadmend(["convert", file, "--to", to, "--cwd", cwd, "--json", ...flags]);
@@ -209,16 +210,16 @@ describe.each(TARGETS)("to %s", (to) => {
     expect((await lastOf("--no-handover")).role).toBe("assistant");
   });
 
-  test("clears what a killed conversion left anywhere in the home", async () => {
+  test("removes a killed conversion's temporary files anywhere in the agent's folder", async () => {
     const elsewhere = to === "claude" ? "projects/-srv-other" : "sessions/2020/01/01";
-    // An empty draft may be one whose writer is about to lock it.
+    // An empty temporary file must stay, because its writer may be about to lock it.
     const home = folderWith({ [`${elsewhere}/a.threadmend-tmp`]: HEALTHY, [`${elsewhere}/b.threadmend-tmp`]: "" });
     const { file } = session(HEALTHY);
     await Promise.all(Array.from({ length: 8 }, () => convert(file, to, { [`${to}Dir`]: home })));
     expect(filesIn(home).filter((path) => path.endsWith("-tmp"))).toEqual([`${elsewhere}/b.threadmend-tmp`]);
   });
 
-  test.runIf(process.getuid?.() === 0)("what root converts belongs to the folder's owner", async () => {
+  test.runIf(process.getuid?.() === 0)("files that root creates belong to the folder's owner", async () => {
     const home = scratch();
     fs.chownSync(home, 1234, 1234);
     await convert(session(HEALTHY).file, to, { [`${to}Dir`]: home });
@@ -228,7 +229,7 @@ describe.each(TARGETS)("to %s", (to) => {
     expect(new Set(owners)).toEqual(new Set([1234]));
   });
 
-  test("downscales a picture that the API would refuse", async () => {
+  test("downscales an image that the API would reject", async () => {
     const { file } = session(transcript(user([text("look"), image("image/png", png(9000, 9).toString("base64"))])));
     const { filePath, omitted } = await convert(file, to);
     const { messages } = await readForeignTranscript(filePath, { images: "keep" });
@@ -237,11 +238,9 @@ describe.each(TARGETS)("to %s", (to) => {
 });
 
 describe("for Claude Code", () => {
-  test("the newest 100 pictures are kept, at the size for a crowd", async () => {
-    const pictures = [...Array(101).fill(PNG), png(2500, 10).toString("base64")].map((data) =>
-      image("image/png", data),
-    );
-    const { filePath, omitted } = await convert(session(transcript(user(pictures))).file, "claude");
+  test("the newest 100 images are kept, downscaled to the limit for many images", async () => {
+    const images = [...Array(101).fill(PNG), png(2500, 10).toString("base64")].map((data) => image("image/png", data));
+    const { filePath, omitted } = await convert(session(transcript(user(images))).file, "claude");
     const blocks = blocksOf(read(filePath));
     expect([omitted, blocks[1].type, blocks[2].type]).toEqual([{ images: 2 }, "text", "image"]);
     expect(imageSize(blocks.at(-1).source.data).width).toBe(2000);
@@ -290,7 +289,7 @@ describe("for Codex", () => {
     ],
     ["it is the default", "openai", { "config.toml": "model_provider = 'other'" }, "openai"],
     ["it has been replaced", "company", { "config.toml": "model_provider = 'other'" }, "other"],
-  ])("a thread's copy, where %s", async (_, own, files, expected) => {
+  ])("a thread's copy gets the right provider when %s", async (_, own, files, expected) => {
     const codexDir = folderWith(files);
     const { file } = codex.thread(codex.numbered(0, codex.header({ model_provider: own }), codex.ask("q")), {
       codexHome: codexDir,
@@ -300,20 +299,20 @@ describe("for Codex", () => {
     expect((await convert(file, "codex", { codexDir, provider: "named" })).provider).toBe("named");
   });
 
-  test("where config.toml names no provider, a copy goes to neither a profile's nor the newest thread's", async () => {
+  test("if config.toml names no provider, a copy uses openai, not a profile's or the newest thread's", async () => {
     const { codexHome } = codex.thread(codex.numbered(0, codex.header({ model_provider: "work" })), {
       codexHome: folderWith({ "work.config.toml": "model_provider = 'work'" }),
     });
     expect((await convert(session(HEALTHY).file, "codex", { codexDir: codexHome })).provider).toBe("openai");
   });
 
-  test("a failed call is still one when the rollout is read back", async () => {
+  test("a failed call is still marked as failed when the rollout is read back", async () => {
     const { file } = session(transcript(user("go"), reply(call("a")), user([result("a", "no", { is_error: true })])));
     const { messages } = await readForeignTranscript((await convert(file, "codex")).filePath);
     expect(messages[2].content).toMatchObject([{ isError: true }]);
   });
 
-  test("a broken config.toml is named by its line, and not quoted", async () => {
+  test("the error for a broken config.toml gives the line number, but not the text", async () => {
     const { code, message } = await withConfig('a = 1\ntoken = "SECRET').catch((error) => error);
     expect([code, /line 2 of .*config\.toml/.test(message), message.includes("SECRET")]).toEqual([
       "ERR_BAD_CONFIG",
@@ -331,7 +330,7 @@ describe("for Codex", () => {
     ]);
   });
 
-  test("arguments and outputs are cut to what the API takes", async () => {
+  test("arguments and outputs are shortened to the API's limits", async () => {
     const [input, output] = [{ text: '"'.repeat(2 ** 20) }, "é".repeat(6e6)];
     const { file } = session(transcript(user("q"), reply(call("c", { input })), user([result("c", output)])));
     const { filePath, omitted } = await convert(file, "codex", { maxTokens: Infinity });
@@ -359,7 +358,7 @@ describe("the command", () => {
     expect(stdout).toContain("3 record(s) of abandoned turns");
   });
 
-  test("needs a target, and a folder that is here", () => {
+  test("needs --to, and a working folder that exists", () => {
     const { file } = session(HEALTHY);
     expect(threadmend(["convert", file])).toMatchObject({ status: 2, stderr: expect.stringContaining("--to") });
     expect(threadmend(["convert", file, "--to", "claude"])).toMatchObject({

@@ -1,4 +1,4 @@
-// `createSession`: a host's own messages as a session.
+// Tests `createSession`, which writes a host's own messages as a session.
 import { createSession, listSessions, readForeignTranscript, repairSession } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { filesIn, SESSION_ID, scratch } from "../support/files";
@@ -7,12 +7,12 @@ import { PNG } from "../support/transcript";
 const TYPED = { source: "human", kind: "prompt", visibility: "transcript" };
 const ADDED = { source: "runtime", kind: "automation", visibility: "hidden" };
 const text = (words) => ({ type: "text", text: words });
-const PICTURE = { type: "image", mediaType: "image/png", data: PNG };
+const IMAGE = { type: "image", mediaType: "image/png", data: PNG };
 const CALL = { type: "tool_call", id: "one", name: "read", args: { path: 'a "b"\n' } };
-const RESULT = { type: "tool_result", toolCallId: "one", content: [text("out"), PICTURE] };
+const RESULT = { type: "tool_result", toolCallId: "one", content: [text("out"), IMAGE] };
 const MESSAGES: any[] = [
   { role: "user", content: "added by the host", provenance: ADDED },
-  { role: "user", content: [text("question"), PICTURE] },
+  { role: "user", content: [text("question"), IMAGE] },
   { role: "assistant", content: [{ type: "thinking", text: "hm" }, CALL, { ...CALL, id: "unanswered" }] },
   { role: "tool", content: [RESULT] },
   { role: "assistant", content: "answer" },
@@ -38,7 +38,7 @@ describe.each(["claude", "codex"] as const)("for %s", (to) => {
     ]);
   });
 
-  test("an id that any folder's session has is not used again", async () => {
+  test("an id that already exists in any project is rejected", async () => {
     const options = { ...place(), id: "ABCDEF11-1111-4111-8111-111111111111" };
     await createSession(MESSAGES, options);
     const before = filesIn(options[`${to}Dir`]);
@@ -66,7 +66,7 @@ test.each([
   [MESSAGES, { id: "../../elsewhere" }, "id"],
   [MESSAGES, { cwd: undefined }, "cwd"],
   [[], {}, "no conversation"],
-])("bad input %# is named, and nothing is written", async (messages: any, more, name) => {
+])("bad input %# throws an error that names it, and nothing is written", async (messages: any, more, name) => {
   const claudeDir = scratch();
   await expect(createSession(messages, { to: "claude", cwd: scratch(), claudeDir, ...more })).rejects.toThrow(name);
   expect(filesIn(claudeDir)).toEqual([]);

@@ -1,3 +1,4 @@
+// Tests the import of Claude Code, Codex and Cursor transcripts, and runs every agent's fixtures.
 import fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import {
@@ -41,7 +42,7 @@ const textOf = (message) =>
 const fileWith = (content) => put(join(scratch(), "session.jsonl"), content);
 
 describe.each(["claude", "codex", "pi", "gemini", "copilot", "opencode"].flatMap(samplesOf))("%s", (name) => {
-  test("is the conversation that the client resumed", async () => {
+  test("imports the conversation that the real client resumed", async () => {
     const { file, expected, options } = sample(name);
     const imported = await readForeignTranscript(file, options);
     const { messages } = imported;
@@ -72,13 +73,13 @@ describe.each(["claude", "codex", "pi", "gemini", "copilot", "opencode"].flatMap
   });
 
   test.skipIf(/compressed|fork|revert|opencode.(?!export)/.test(name))(
-    "is the same as text, however it was saved",
+    "imports the same from a string, whatever its line endings and spacing",
     async () => {
       const { file, options } = sample(name);
       const imported = await readForeignTranscript(file, options);
       const format = /^(claude|codex)/.test(name) ? undefined : imported.format;
       const forms = Object.entries(SAVED_FORMS).filter(([form]) => form !== "spaced JSON" || file.endsWith(".jsonl"));
-      // Gemini CLI's old files have their folder only in a file beside them.
+      // Gemini CLI's old format saves the working folder only in a separate file.
       const beside = name.endsWith("@0.36.0") && { cwd: imported.cwd };
       for (const save of [String, ...forms.map(([, one]) => one)])
         expect({ ...parseForeignTranscript(save(read(file)), format), ...beside }).toEqual(imported);
@@ -87,7 +88,7 @@ describe.each(["claude", "codex", "pi", "gemini", "copilot", "opencode"].flatMap
 });
 
 describe("Claude Code", () => {
-  test("gives the host's message shapes", () => {
+  test("returns messages in the host's format", () => {
     const content = transcript(
       user(" go \ud83d ", { timestamp: "2026-01-02T03:04:05Z" }),
       reply(thinking(), "said ", call("a", { input: { n: 1 } })),
@@ -114,7 +115,7 @@ describe("Claude Code", () => {
     });
   });
 
-  test("counts whatever it does not carry", () => {
+  test("counts everything that it does not import", () => {
     const content = transcript(
       user([text("go"), image("image/png", PNG), pdf("%PDF"), { type: "new" }]),
       reply("a", call("unanswered")),
@@ -145,7 +146,7 @@ describe("Claude Code", () => {
     ).toEqual(["one", "two", "three"]);
   });
 
-  test("keeps pictures, under their true type, on request", async () => {
+  test("keeps images on request, with their real media type", async () => {
     const { messages, omitted } = await readForeignTranscript(fileWith(transcript(user([text("look"), MISLABELLED]))), {
       images: "keep",
     });
@@ -155,7 +156,7 @@ describe("Claude Code", () => {
     ]);
   });
 
-  test("keeps no picture that would be refused, and no empty error", async () => {
+  test("replaces invalid images and empty error results with placeholders", async () => {
     const failed = { is_error: true };
     const content = transcript(
       user([image("image/png", PNG.slice(0, 64))]),
@@ -171,7 +172,7 @@ describe("Claude Code", () => {
     expect(omitted).toEqual({ images: 2 });
   });
 
-  test("a reply outlives a prompt that is damaged, or only a document", () => {
+  test("keeps a reply whose prompt is damaged, or is only a document", () => {
     const torn = parseClaudeTranscript(HEALTHY.replace('"hello"', '"hel'));
     expect(torn.messages).toMatchObject([{ provenance: { kind: "automation" } }, { content: [text("hi")] }]);
     const { messages, preview } = parseClaudeTranscript(transcript(user([pdf("%PDF")]), reply("hi")));
@@ -210,7 +211,7 @@ describe("Claude Code", () => {
     ["odd keys", String.raw`{"":"a","é\n":"b","\u0061":"c","2":"d","1":"e"}`],
     ["a repeated key", '{"a":"first","b":1,"a":null,"b":"last"}'],
     ["the prototype's keys", '{"__proto__":{"admin":true},"constructor":"x"}'],
-  ])("a call's arguments are what JSON.parse makes of them: %s", async (_, json) => {
+  ])("a call's arguments equal the result of JSON.parse: %s", async (_, json) => {
     const saved = transcript(user("go"), reply(call("a")), user([result("a")]), reply("after"));
     const { messages } = await readForeignTranscript(fileWith(saved.replace('"input":{}', `"input": ${json}`)));
     const { args } = partsOf(messages[1])[0];
@@ -219,7 +220,7 @@ describe("Claude Code", () => {
     expect(textOf(messages[3])).toBe("after");
   });
 
-  test("every text of a large file arrives as it was", async () => {
+  test("imports every text of a large file unchanged", async () => {
     const file = fileWith("");
     writeTranscript(file, { kind: "text", megabytes: 12 });
     const written = blocksOf(read(file)).map((block) => block.text ?? block.thinking ?? block.input ?? block.content);
@@ -237,7 +238,7 @@ describe("Codex", () => {
 
   const orphaned = ["[the start of this conversation is missing]", "Child question.", "Child answer."];
 
-  test("history in a file that is out of reach is noted and counted", async () => {
+  test("history in a missing parent file gets a placeholder and is counted", async () => {
     const alone = put(join(scratch(), basename(file)), read(file));
     for (const { messages, omitted, dropped } of [
       parseForeignTranscript(read(file)),
@@ -254,7 +255,7 @@ describe("Codex", () => {
     expect((await readForeignTranscript(join(folder, basename(file)))).omitted).toEqual({ inherited: 1 });
   });
 
-  test("what a zstd file holds before its damage is imported", async () => {
+  test("a damaged zstd file is imported up to the damage", async () => {
     const compressed = sample("codex/compressed@0.177.3").file;
     const { messages, dropped } = await readForeignTranscript(
       fileWith(Buffer.concat([fs.readFileSync(compressed), Buffer.from("\n")])),
@@ -269,7 +270,7 @@ describe("Codex", () => {
   test.each([
     { type: "input_image", image_url: `data:image/png;base64,${PNG}` },
     "# Files mentioned by the user:\na\n## My request for Codex:\n",
-  ])("a rollback takes one turn, even if nothing was typed in it", (prompt) => {
+  ])("a rollback removes one turn, even if its prompt has no text", (prompt) => {
     const work = [
       item({ type: "function_call", call_id: "c", name: "shell" }),
       item({ type: "function_call_output", call_id: "c", output: "out" }),
@@ -290,7 +291,7 @@ describe("Codex", () => {
     expect([messages.map(textOf), omitted]).toEqual([["a", "d", "second"], { abandoned: 3, compacted: 4 }]);
   });
 
-  test("a prompt that quotes the harness is kept, and an unknown role is counted", () => {
+  test("a prompt that quotes Codex's own tags is kept, and an unknown role is counted", () => {
     const prompt = "<environment_context>a</environment_context> or <environment_context>b</environment_context>";
     expect(parseForeignTranscript(toLines([said("user", prompt), said("critic", "hm")]))).toMatchObject({
       preview: prompt,
@@ -298,7 +299,7 @@ describe("Codex", () => {
     });
   });
 
-  test("a file that inherits from itself ends", async () => {
+  test("a file that inherits from itself does not cause an endless loop", async () => {
     const [, parent] = /"history_base":\{[^}]*?([0-9a-f-]{36})/.exec(read(file));
     const looped = put(
       join(scratch(), "sessions/2026/12/25", basename(file)),
@@ -326,7 +327,7 @@ describe("Cursor", () => {
     expect(messages.map(textOf)).toEqual(["fix it", 'On it.\n[tool call: Shell] {"command":"ls"}']);
   });
 
-  test("a call is told alike however its JSON was spaced or escaped", () => {
+  test("a call's text does not depend on how its JSON was spaced or escaped", () => {
     const call = String.raw`{ "type": "tool_use", "name": "Grep", "input": { "for": [ "caf\u00e9 \"a\/b\"", 1 ] } }`;
     const lines = `{"role":"user","message":{"content":"go"}}\n{"role":"assistant","message":{"content":[${call}]}}`;
     expect(textOf(parseForeignTranscript(lines).messages[1])).toBe(
@@ -365,7 +366,7 @@ describe("Cursor", () => {
   });
 });
 
-test("detection looks at 60 records or 1,000 other lines, and no more", () => {
+test("format detection reads at most 60 records or 1,000 other lines", () => {
   expect([999, 1000].map((count) => detectForeignFormat("prose\n".repeat(count) + HEALTHY))).toEqual([
     "claude",
     undefined,
@@ -429,7 +430,7 @@ describe("importForeignSession", () => {
       "ERR_NO_CONVERSATION",
       /^No conversation found in session\.jsonl/,
     ],
-  ])("%s is refused before a session is created", async (_, path, code, message) => {
+  ])("%s is rejected before a session is created", async (_, path, code, message) => {
     const { done, create } = importing(path());
     await expect(done).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
     expect(create).not.toHaveBeenCalled();
@@ -451,7 +452,7 @@ test("describeOmitted names every count", () => {
   expect(describeOmitted(all).match(/\d/g).join("")).toBe("1234567");
 });
 
-test("a piece of a session with no prompt keeps its replies", () => {
+test("a partial session with no prompt keeps its replies", () => {
   expect(parseClaudeTranscript(transcript(reply("said"))).messages).toMatchObject([
     { content: "[the start of this conversation is missing]", provenance: { visibility: "hidden" } },
     { content: [text("said")] },
@@ -459,7 +460,7 @@ test("a piece of a session with no prompt keeps its replies", () => {
   expect(parseClaudeTranscript(transcript(reply(call("unanswered")))).messages).toEqual([]);
 });
 
-test("ids and names are made valid for every provider, and stay apart", () => {
+test("tool ids and names are made valid for every provider, and stay unique", () => {
   const calls = [
     ["functions.Read:0", "mcp.server.view"],
     ["functions_Read_0", "1st"],
@@ -477,7 +478,7 @@ test("ids and names are made valid for every provider, and stay apart", () => {
   expect([ids[1], ids[4], ...names.slice(0, 2)]).toEqual([calls[1][0], calls[4][0], "mcp_server_view", "_1st"]);
 });
 
-test("a picture that a prompt names with @ joins it, or is counted", async () => {
+test("an image that a prompt names with @ is added to that prompt, or counted", async () => {
   const content = { type: "image", file: { base64: PNG, type: "image/png" } };
   const file = fileWith(transcript(user("see @a.png"), { type: "attachment", attachment: { type: "file", content } }));
   expect((await readForeignTranscript(file, { images: "keep" })).messages).toMatchObject([

@@ -1,3 +1,4 @@
+// Tests listSessions for every agent.
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -10,7 +11,7 @@ import { HEALTHY, recordingLog, reply, text, toLines, transcript, user } from ".
 
 const titles = async (options?) => (await listSessions(options)).map(({ format, preview }) => `${format}: ${preview}`);
 
-test("honours the agents' variables, and hides subagents", async () => {
+test("uses the agents' environment variables, and hides subagents", async () => {
   process.env.CLAUDE_CONFIG_DIR = sample("claude/subagent@2.0.77").home;
   process.env.CODEX_HOME = sample("codex/subagent@0.177.3").home;
   expect((await titles()).sort()).toEqual(["claude: Delegate looking at red.png.", "codex: Delegate a check."]);
@@ -21,7 +22,7 @@ test("hides a Codex file that a revert has superseded", async () => {
   expect(await listSessions({ codexDir: home })).toMatchObject([{ filePath: file, preview: "First question." }]);
 });
 
-test("hides it even if the clock went back between the two", async () => {
+test("hides a superseded Codex file even if the clock went back between the two files", async () => {
   const [{ home, file }, codexDir] = [sample("codex/revert@0.177.3"), scratch()];
   fs.cpSync(home, codexDir, { recursive: true });
   const live = file.replace(home, codexDir);
@@ -29,7 +30,7 @@ test("hides it even if the clock went back between the two", async () => {
   expect(await listSessions({ codexDir })).toMatchObject([{ filePath: live.replace("T17-", "T16-") }]);
 });
 
-test("is newest first, by folder, and no longer than asked", async () => {
+test("lists the newest first, and obeys cwd and limit", async () => {
   const [claudeDir, cwd] = [scratch(), scratch()];
   for (const [name, time, folder] of [
     ["old", 1, cwd],
@@ -46,7 +47,7 @@ test("is newest first, by folder, and no longer than asked", async () => {
   expect(await titles({ claudeDir, cwd, limit: 2 })).toEqual(["claude: new", "claude: old"]);
 });
 
-test("gives a row its file's facts, and passes over what holds no conversation", async () => {
+test("returns each file's details, and skips files with no conversation", async () => {
   const { configDir, sessionId, file } = session(HEALTHY);
   fs.utimesSync(file, 5, 5);
   put(join(configDir, "projects/-srv-demo/junk.jsonl"), "junk\n");
@@ -106,7 +107,7 @@ describe("the other agents", () => {
       expect(JSON.parse(threadmend(["export", id, "--json"]).stdout)).toMatchObject({ format, preview });
   });
 
-  test("pi's sessions are found in a folder that was set for them, once", async () => {
+  test("pi's sessions are found in a custom session folder, and listed only once", async () => {
     const folder = dirname(sample("pi/branch@1.10.0").file);
     process.env.PI_CODING_AGENT_SESSION_DIR = folder;
     expect(await titles({ format: "pi" })).toEqual([OTHERS[3]]);
@@ -159,7 +160,7 @@ describe("the other agents", () => {
   });
 });
 
-test("follows a Claude Code session to its worktree, under the last title that it was given", async () => {
+test("lists a Claude Code session under its worktree and its latest custom title", async () => {
   const notes = [
     { type: "custom-title", customTitle: "First" },
     { type: "relocated", relocatedCwd: "/srv/tree" },
@@ -183,7 +184,7 @@ describe("Codex", () => {
     ]),
   });
 
-  test("gives a thread's name and what was typed, and hides its internal threads", async () => {
+  test("lists a thread's name and the user's prompt, and hides internal threads", async () => {
     const codexDir = folderWith({
       ...rollout(1, {}, "# Diff comments:\n\nnone\n\n## My request:\nFix it"),
       ...rollout(2, { source: { internal: "guardian" } }, "judge"),
@@ -192,7 +193,7 @@ describe("Codex", () => {
     expect(await listSessions({ codexDir })).toMatchObject([{ preview: "Fix it", title: "New" }]);
   });
 
-  test("gives each fork of a chain the first prompt that it inherits, and ends a cycle", async () => {
+  test("previews each fork with the first prompt that it inherits, and survives a cycle", async () => {
     const fork = (number, parent, end = 1000) =>
       rollout(number, { history_base: { thread_id: id(parent), end_byte_offset: end } }, `q${number}`);
     const codexDir = folderWith({
@@ -215,7 +216,7 @@ describe("Codex", () => {
   });
 });
 
-test.runIf(isUnix)("what cannot be read hides nothing else, and is reported", async () => {
+test.runIf(isUnix)("an unreadable folder or database is reported, and other sessions are still listed", async () => {
   const [{ configDir }, codexDir, log] = [session(HEALTHY), scratch(), recordingLog()];
   for (const loop of [join(configDir, "projects/-loop"), join(codexDir, "sessions")]) fs.symlinkSync(loop, loop);
   const opencodeDir = folderWith({ "opencode.db": "junk".repeat(100) });

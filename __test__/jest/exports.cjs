@@ -1,4 +1,5 @@
-// Run by Jest, in the project that ../jest.test.ts sets up. Each export needs a use here.
+// Calls every export under Jest, in the project that ../platform/jest.test.ts sets up. Each export needs an entry in
+// USES.
 const fs = require("node:fs");
 const { dirname, join } = require("node:path");
 
@@ -23,7 +24,7 @@ function put(path, content) {
   fs.writeFileSync(path, content);
 }
 
-/** A copy of the bundled session. `folders` are the options of whatever needs to find it. */
+/** Copies the bundled session. `folders` holds the options that let a function find the copy. */
 function bricked() {
   const home = fs.mkdtempSync(join(__dirname, "home-"));
   fs.cpSync(join(__dirname, "bricked"), home, { recursive: true });
@@ -64,7 +65,7 @@ const USES = {
     expect(it.isRestored()).toBe(true);
   },
   async healingSessionStore(wrap) {
-    // What structuredClone makes belongs to Node's own realm, as a database driver's rows may.
+    // structuredClone returns objects from Node's own realm, as a database driver may.
     const store = await wrap({ load: async () => structuredClone([mislabelledEntry()]) });
     await has(store.load({ projectKey: "k", sessionId: "s" }), [{ message: { content: [image()] } }]);
   },

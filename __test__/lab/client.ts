@@ -1,4 +1,4 @@
-// Runs the real Claude Code client, as scripts/offline.mts has installed and confined it.
+// Runs the real Claude Code client, which scripts/offline.mts has installed and cut off from the network.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -36,7 +36,7 @@ export function environment(configDir, url) {
   };
 }
 
-/** One turn. Returns the requests that the client made. */
+/** Runs one turn, and returns the requests that the client made. */
 export async function converse({ command: [program, ...script] }, { configDir, cwd, allowed = ["Read"] }, args, api?) {
   const { url, requests } = await startMock(api);
   const permissions = allowed.flatMap((tool) => ["--allowedTools", tool]);

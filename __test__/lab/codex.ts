@@ -1,4 +1,4 @@
-// Runs the real Codex clients, as scripts/offline.mts has installed and confined them.
+// Runs the real Codex clients, which scripts/offline.mts has installed and cut off from the network.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
@@ -23,7 +23,10 @@ export const [OLD, NEW] = process.env.THREADMEND_CODEX.split(":").map((folder) =
   return { version: basename(folder), program: isOld ? old : current, model: isOld ? "gpt-5.2-codex" : "gpt-5.5" };
 });
 
-/** A provider named OpenAI makes it behave as it does with OpenAI's servers. What is turned off only costs time. */
+/**
+ * Returns Codex's settings. Naming the provider OpenAI makes Codex behave as it does with OpenAI's servers. The
+ * disabled features would only slow the tests down.
+ */
 const settings = (client, url, window?) => [
   `model="${client.model}"`,
   'model_provider="mock"',
@@ -46,7 +49,7 @@ function processOptions({ codexHome, cwd }) {
   return { cwd, env: { ...env, ...folders }, timeout: 60_000, killSignal: "SIGKILL" as const };
 }
 
-/** One turn of `codex exec`. Returns the requests that the client made. */
+/** Runs one turn of `codex exec`, and returns the requests that the client made. */
 export async function exec({ codexHome, cwd, client = NEW }, args, api?) {
   const { url, requests } = await startResponses(api);
   const flags = settings(client, url, api?.window).flatMap((setting) => ["-c", setting]);
@@ -59,8 +62,8 @@ export async function exec({ codexHome, cwd, client = NEW }, args, api?) {
 }
 
 /**
- * Sets a home up for the terminal UI, which uses its background daemon only if no setting is given as a flag. `converse`
- * runs the UI with `args`, waits until the screen shows `awaited`, and types /exit.
+ * Writes a config.toml for the terminal UI, which uses its background daemon only if no setting is given as a flag. The
+ * returned `converse` runs the UI with `args`, waits until the screen shows `awaited`, and types /exit.
  */
 export async function terminalUi({ codexHome, cwd }, api, unloadSeconds) {
   const { url, requests } = await startResponses(api);
@@ -89,7 +92,7 @@ export async function terminalUi({ codexHome, cwd }, api, unloadSeconds) {
       // The UI asks the terminal where the cursor is.
       if (text.includes("\u001b[6n")) child.stdin.write("\u001b[1;1R");
     });
-    /** The UI often moves the cursor instead of writing a space. */
+    /** Waits until the screen shows `text`. Spaces are ignored, because the UI often moves the cursor instead. */
     async function see(text) {
       await vi
         .waitUntil(() => screen.replaceAll(" ", "").includes(text.replaceAll(" ", "")), 40_000)

@@ -1,4 +1,5 @@
-// A Messages API on loopback. It refuses some of what the real one is reported to refuse, and is no ground truth.
+// A mock Messages API on loopback. It rejects some of the requests that the real API is reported to reject, so it does
+// not prove what the real API does.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -30,10 +31,10 @@ function lateResult(message) {
   return late && `\`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${late.tool_use_id}`;
 }
 
-/** About what text costs, without the system prompt and the tools. */
+/** Estimates the tokens of the messages, without the system prompt and the tools. */
 const tokensIn = (messages) => Math.ceil(JSON.stringify(messages).length / 3);
 
-function refusal(messages, { maxImages, maxTokens, rejects }) {
+function rejection(messages, { maxImages, maxTokens, rejects }) {
   if (rejects?.test(JSON.stringify(messages))) return "Request rejected (code 7)";
   if (tokensIn(messages) > maxTokens) return `prompt is too long: ${tokensIn(messages)} tokens > ${maxTokens} maximum`;
   const images = blocksIn(messages).filter(({ type }) => type === "image").length;
@@ -75,7 +76,7 @@ export async function startMock({ replies = [], maxImages = 600, maxTokens = Inf
     if (request.url.split("?")[0] !== "/v1/messages") return fail(404, "not_found_error", "mock");
     const body: any = await json(request);
     const isMain = body.tools?.length > 0;
-    const refused = refusal(body.messages, { maxImages, maxTokens, rejects });
+    const refused = rejection(body.messages, { maxImages, maxTokens, rejects });
     if (isMain) requests.push({ messages: body.messages, refused });
     if (refused) return fail(400, "invalid_request_error", refused);
     const blocks = (isMain && replies[requests.length - 1]) || [{ type: "text", text: "OK." }];

@@ -1,15 +1,16 @@
-// A Responses API on loopback. It refuses some of what the real one is reported to refuse, and is no ground truth.
+// A mock Responses API on loopback. It rejects some of the requests that the real API is reported to reject, so it does
+// not prove what the real API does.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { say, SEALED } from "../support/rollout";
+import { say, ENCRYPTED } from "../support/rollout";
 
 /** Dense text, such as code, takes more tokens than the client's guess of one for four bytes. */
 const BYTES_PER_TOKEN = 2.5;
 
 function faultOf({ id, type, name, encrypted_content: sealed }, index) {
-  if (sealed && !sealed.startsWith(SEALED))
+  if (sealed && !sealed.startsWith(ENCRYPTED))
     return `The encrypted content for item ${id} could not be verified. Reason: Encrypted content could not be decrypted or parsed.`;
   if (type === "message" && id && !id.startsWith("msg"))
     return `Invalid 'input[${index}].id': '${id}'. Expected an ID that begins with 'msg'.`;

@@ -1,4 +1,4 @@
-// A host that is short of something, a file that changes meanwhile, and folders that belong to someone else.
+// Tests repairs in a process that is short of resources or permissions, and on a file that changes during the repair.
 import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { createRequire } from "node:module";
@@ -33,7 +33,7 @@ function inHost(script, file, limits = "") {
 }
 
 describe.runIf(process.platform === "linux")("a host", () => {
-  test("that is short of descriptors loses no earlier journal", async () => {
+  test("that runs out of file descriptors loses no earlier journal", async () => {
     const { file } = session(POISONED);
     await repairTranscript(file);
     const outcomes = inHost(
@@ -55,7 +55,7 @@ describe.runIf(process.platform === "linux")("a host", () => {
     expect(read(file)).toBe(POISONED + '{"torn\n'.repeat(11));
   });
 
-  test("that is short of memory survives a picture of 196 megapixels", () => {
+  test("that is short of memory survives an image of 196 megapixels", () => {
     const header = png(8, 8);
     for (const offset of [16, 20]) header.writeUInt32BE(14_000, offset);
     header.writeUInt32BE(crc32(header.subarray(12, 29)), 29);
@@ -68,16 +68,16 @@ describe.runIf(process.platform === "linux")("a host", () => {
 
   describe.runIf(process.getuid?.() === 0)("that is not root", () => {
     const USER = 54_321;
-    function asUser(script, spoil) {
+    function asUser(script, damage) {
       const { configDir, file } = session(POISONED);
       fs.chmodSync(process.env.HOME, 0o755);
       execFileSync("chown", ["-R", `${USER}:${USER}`, configDir]);
-      spoil(file);
+      damage(file);
       const become = `process.setgroups([]); process.setgid(${USER}); process.setuid(${USER});`;
       return inHost(`${become} const claudeDir = ${JSON.stringify(configDir)}; console.log(await ${script})`, file);
     }
 
-    test("is told of a folder that it cannot read, and not that there is no such session", () => {
+    test("gets EACCES for an unreadable folder, instead of being told that the session does not exist", () => {
       const lock = (file) => fs.chmodSync(dirname(file), 0);
       expect(asUser(`api.repairSession("111", { claudeDir }).catch(({ code }) => code)`, lock)).toBe("EACCES");
     });
@@ -89,7 +89,7 @@ describe.runIf(process.platform === "linux")("a host", () => {
   });
 });
 
-test("a file that another program rewrites in place meanwhile is not cut", async () => {
+test("a file that another program rewrites in place during a repair loses no records", async () => {
   const [prompt, answer] = transcript(
     user([image("image/png", png(8200, 1000).toString("base64"))]),
     reply("kept"),
@@ -97,8 +97,8 @@ test("a file that another program rewrites in place meanwhile is not cut", async
   const before = `${prompt}{"parentUuid":"torn\n${answer}`;
   const after = prompt + answer + transcript(user("next", { uuid: "u3", parentUuid: "u2" }));
 
-  // Downscaling the picture keeps the repair busy between its reading and its writing. The other program comes at one
-  // point after another in that time. The repair must then start again, or refuse.
+  // Downscaling the image delays the repair between its read and its write. The test overwrites the file at several
+  // points in that interval. Each time, the repair must start again or fail.
   const start = performance.now();
   await repairTranscript(session(before).file);
   const duration = performance.now() - start;
@@ -112,7 +112,7 @@ test("a file that another program rewrites in place meanwhile is not cut", async
   }
 });
 
-test("moving a result keeps the bytes beside it that are not UTF-8", async () => {
+test("moving a tool result keeps the invalid UTF-8 next to it", async () => {
   const late = user([text("caf\xe9"), result("a")]);
   const content = transcript(user("go"), reply(call("a")), late, savedError("due to tool use concurrency issues."));
   const { file } = session(Buffer.from(content, "latin1"));

@@ -1,4 +1,5 @@
-// Jest runs a test in a realm of its own, with its own `require` and no `import()`.
+// Checks that the package works under Jest, which runs a test in its own realm, with its own `require` and no
+// `import()`.
 import { spawnSync } from "node:child_process";
 import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
@@ -7,7 +8,7 @@ import { folderWith, ROOT } from "../support/files";
 
 test("every function works under Jest's default settings", () => {
   const project = folderWith({ "package.json": "{}" });
-  // A copy, because Jest would follow a link out of node_modules and then transform the package.
+  // Copy the package, because Jest would follow a symlink out of node_modules and then transform it.
   for (const name of ["package.json", "dist", ...readdirSync(ROOT).filter((file) => file.endsWith(".node"))])
     cpSync(join(ROOT, name), join(project, "node_modules/threadmend", name), { recursive: true });
   cpSync(join(ROOT, "__test__/jest/exports.cjs"), join(project, "exports.test.js"));

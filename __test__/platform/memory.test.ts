@@ -1,18 +1,19 @@
-// Under a cap on memory, a call succeeds or is refused, and the host lives. The `memory` trial searches more widely.
+// Checks that under a memory limit a call succeeds or rejects, and never kills the process. The `memory` trial tries
+// many more inputs.
 import { spawnSync } from "node:child_process";
 import { crc32, deflateSync } from "node:zlib";
 import { repairTranscript } from "threadmend";
 import { expect, test } from "vitest";
 import { pngOf } from "../../bench/corpus.mjs";
-import { picture, read, ROOT, session } from "../support/files";
+import { imageFixture, read, ROOT, session } from "../support/files";
 import { program } from "../support/programs";
 import { ask, rollout, thread } from "../support/rollout";
 import { blocksOf, image, reply, savedError, text, transcript, user } from "../support/transcript";
 
 const MIB = 2 ** 20;
-const sample = (name) => Buffer.from(picture(name), "base64");
+const sample = (name) => Buffer.from(imageFixture(name), "base64");
 
-/** The saved error makes the repair decode the picture. */
+/** Creates a session with one image. The saved error makes the repair decode that image. */
 const holding = (type, bytes) =>
   session(
     transcript(user([text("look"), image(type, bytes.toString("base64"))]), savedError("Could not process image")),
@@ -36,7 +37,7 @@ function webpWithHugeExif() {
 }
 
 const SESSIONS = {
-  "a picture that is one pixel high": () => holding("image/png", thinPng()),
+  "an image that is one pixel high": () => holding("image/png", thinPng()),
   "a colour profile that expands to 400 MiB": () => holding("image/png", pngWithHugeProfile()),
   "an EXIF chunk that claims 2 GB": () => holding("image/webp", webpWithHugeExif()),
   "10 MB in a legacy encoding": () => thread(Buffer.from(rollout(ask("é".repeat(10 * MIB))), "latin1")),
@@ -52,7 +53,7 @@ test.runIf(process.platform === "linux").each(Object.keys(SESSIONS))("the host s
   expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(resolved|ENOMEM)$/)]);
 });
 
-test("with memory to spare, a picture that is one pixel high is downscaled", async () => {
+test("with enough memory, an image that is one pixel high is downscaled", async () => {
   const { file } = session(transcript(user([image("image/png", thinPng().toString("base64"))]), reply("seen")));
   await repairTranscript(file);
   const png = Buffer.from(blocksOf(read(file))[0].source.data, "base64");
@@ -60,12 +61,15 @@ test("with memory to spare, a picture that is one pixel high is downscaled", asy
   expect(png.readUInt32BE(20)).toBe(1);
 });
 
-test.runIf(process.platform === "linux")("large calls at once share one budget, and release it when they end", () => {
-  const { file } = session(transcript(user("word ".repeat(8 * MIB)), savedError("something new")));
-  const script = `const check = () => require("threadmend").repairTranscript(process.argv[1], { dryRun: true, lastResort: true })
+test.runIf(process.platform === "linux")(
+  "concurrent large calls share one memory budget, and release it when they end",
+  () => {
+    const { file } = session(transcript(user("word ".repeat(8 * MIB)), savedError("something new")));
+    const script = `const check = () => require("threadmend").repairTranscript(process.argv[1], { dryRun: true, lastResort: true })
       .then(() => "resolved", (error) => error.code);
     Promise.all([check(), check(), check(), check()]).then(async (codes) => console.log(codes.sort()[0], await check()))`;
-  const command = [`--data=${700 * MIB}`, "--core=0", process.execPath, "-e", script, file];
-  const { stdout, signal } = spawnSync(program("prlimit"), command, { cwd: ROOT, encoding: "utf8" });
-  expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(ENOMEM|resolved) resolved$/)]);
-});
+    const command = [`--data=${700 * MIB}`, "--core=0", process.execPath, "-e", script, file];
+    const { stdout, signal } = spawnSync(program("prlimit"), command, { cwd: ROOT, encoding: "utf8" });
+    expect([signal, stdout.trim()]).toEqual([null, expect.stringMatching(/^(ENOMEM|resolved) resolved$/)]);
+  },
+);

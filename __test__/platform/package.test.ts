@@ -1,3 +1,4 @@
+// Tests the package's two entry points, and its use in worker threads.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createRequire } from "node:module";
@@ -30,8 +31,8 @@ const SHOT = image("image/png", png(64, 64, 2000).toString("base64"));
 const sampleText = (name) => read(sample(name).file);
 const CURSOR = toLines([{ role: "user", message: { content: [text("hello")] } }]);
 
-/** The functions that are synchronous in the plain entry, each with arguments that it does real work on. */
-const TWINS = {
+/** The functions that are synchronous in `threadmend`, each with arguments that make it do real work. */
+const SYNC_FUNCTIONS = {
   carryBackSessionArtifacts: () => [folderWith({ "projects/k/s/tool-results/a.txt": "a" }), scratch()],
   dedupImages: () => [[SHOT, SHOT].map((block) => ({ block, touchable: true })), { tier: "high" }],
   describeDropped: () => [{ toolResults: 1, messages: 2, records: 3 }],
@@ -51,19 +52,19 @@ const TWINS = {
   sniffImageMediaType: () => [SHOT.source.data],
 };
 
-/** A store is compared by what it loads. Scratch folders differ from call to call. */
+/** Serialises a result for comparison: a store by what it loads, and without the random names of scratch folders. */
 async function comparable(value) {
   const outcome = value.load ? await value.load({}) : value;
   return JSON.stringify(outcome).replace(/threadmend-test-\w+/g, "");
 }
 
-test.each(Object.keys(TWINS))("promises.%s gives what the plain function does", async (name) => {
-  const [result, promise] = [plain[name](...TWINS[name]()), promises[name](...TWINS[name]())];
+test.each(Object.keys(SYNC_FUNCTIONS))("promises.%s returns the same as the synchronous function", async (name) => {
+  const [result, promise] = [plain[name](...SYNC_FUNCTIONS[name]()), promises[name](...SYNC_FUNCTIONS[name]())];
   expect([result instanceof Promise, promise instanceof Promise]).toEqual([false, true]);
   expect(await comparable(await promise)).toBe(await comparable(result));
 });
 
-test.each(RELEASED.slice(1).filter((name) => !(name in TWINS)))(
+test.each(RELEASED.slice(1).filter((name) => !(name in SYNC_FUNCTIONS)))(
   "%s is one function in both entries, and returns a promise even for a wrong argument",
   async (name) => {
     expect(promises[name]).toBe(plain[name]);
@@ -79,7 +80,7 @@ test.each(["carryBackSessionArtifacts", "estimateImageTokens", "healingSessionSt
   },
 );
 
-test("a long text is parsed alike on and off the main thread, wherever its emoji fall", async () => {
+test("a long text with emoji is parsed correctly both on and off the main thread", async () => {
   const words = "a😀".repeat(100_000);
   const content = HEALTHY.replace("hello", words);
   for (const api of [promises, plain]) expect((await api.parseForeignTranscript(content)).preview === words).toBe(true);
@@ -96,7 +97,7 @@ test("works in several worker threads at once", async () => {
 });
 
 test("the addon stays loaded after a worker that made only synchronous calls has ended", () => {
-  // So many messages start the addon's threads, which would crash the process if their code were unloaded.
+  // This many messages make the addon start threads, which would crash the process if their code were unloaded.
   const work = `const line = JSON.stringify({ role: "user", message: { content: "hello" } }) + "\\n";
     require("threadmend").parseCursorTranscript(line.repeat(200_000));`;
   const script = `new (require("node:worker_threads").Worker)(process.argv[1], { eval: true }).on("exit", (code) =>

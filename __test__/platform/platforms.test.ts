@@ -1,4 +1,4 @@
-// The platform packages in npm/, and the loader that picks one.
+// Tests the platform packages in npm/, and the loader that picks one.
 import { spawnSync } from "node:child_process";
 import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
@@ -15,7 +15,7 @@ test("npm/ is what `napi create-npm-dirs` writes from package.json", async () =>
   expect(contentsOf(join(ROOT, "npm"))).toEqual(contentsOf(join(cwd, "npm")));
 });
 
-/** Loads the package beside `files` in a process that takes itself for another machine. */
+/** Loads the package next to `files`, in a process that pretends to run on another platform. */
 function load(files, { os = process.platform, cpu = process.arch, maps = undefined } = {}) {
   const project = folderWith(files);
   cpSync(join(ROOT, "dist"), join(project, "dist"), { recursive: true });
@@ -32,7 +32,7 @@ const MAPS = {
   musl: "7f00-7f01 r-xp 00000000 08:01 12 /lib/ld-musl-x86_64.so.1\n7f02-7f03 r-xp 00000000 08:01 13 /lib/libgcompat.so.0\n",
 };
 
-/** Every platform's package, each of which says its name in place of loading an addon. */
+/** A stub for every platform package. Each prints its platform instead of loading an addon. */
 const ALL_INSTALLED = Object.fromEntries(
   PLATFORMS.map((platform) => [
     `node_modules/${manifestOf(platform).name}/index.js`,
@@ -45,15 +45,15 @@ test.each(PLATFORMS)("with every package installed, %s loads its own first", (pl
   expect(load(ALL_INSTALLED, { os: os[0], cpu: cpu[0], maps: MAPS[libc[0]] })).toBe(platform);
 });
 
-test.runIf(process.platform === "linux")("where /proc does not say which libc it is, Node does", () => {
+test.runIf(process.platform === "linux")("the loader asks Node for the libc if /proc does not show it", () => {
   expect(load(ALL_INSTALLED, { maps: "" })).toBe(load(ALL_INSTALLED));
 });
 
-test("without a binary, loading says what to do", () => {
+test("a missing binary gives an error that says how to install one", () => {
   expect(load({})).toMatch(/^ERR_NO_BINARY threadmend has no addon .* Install it again/);
 });
 
-test("with a binary that does not load, loading says why", () => {
+test("a binary that fails to load gives an error that says why", () => {
   const files = { "threadmend.darwin-arm64.node": "not a library" };
   expect(load(files, { os: "darwin", cpu: "arm64" })).toMatch(/^ERR_NO_BINARY threadmend could not load its addon/);
 });

@@ -1,4 +1,4 @@
-// What a rewrite keeps of the file that it replaces, and how it gets on with others at work on that file.
+// Tests which file attributes a rewrite keeps, and how it behaves while other processes use the file.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -33,7 +33,7 @@ describe("a writer", () => {
     expect(read(repaired.file)).toBe(POISONED + LATE);
   });
 
-  test("that has it open for a moment is waited for", async () => {
+  test("that has the file open only briefly is waited for", async () => {
     const { file } = session(POISONED);
     const writer = fs.openSync(file, "a");
     const repair = repairTranscript(file);
@@ -46,7 +46,7 @@ describe("a writer", () => {
 });
 
 describe.runIf(process.platform === "linux")("extended attributes", () => {
-  // Node has no calls for them.
+  // Node has no API for extended attributes.
   const python = (code, path) =>
     execFileSync(program("python3"), ["-c", `import os, sys; path = sys.argv[1]; ${code}`, path], { encoding: "utf8" });
   const set = (path, name, hex) => python(`os.setxattr(path, "${name}", bytes.fromhex("${hex}"))`, path);
@@ -54,10 +54,12 @@ describe.runIf(process.platform === "linux")("extended attributes", () => {
     python("print(sorted((name, os.getxattr(path, name)) for name in os.listxattr(path)))", path),
     fs.statSync(path).mode,
   ];
-  /** A version, then: the owner and user 4242 may read and write, the group nothing, the mask both, others nothing. */
+  /**
+   * A POSIX ACL: a version, then read and write for the owner, user 4242 and the mask, and none for group or others.
+   */
   const LIST = "02000000 01000600ffffffff 0200060092100000 04000000ffffffff 10000600ffffffff 20000000ffffffff";
 
-  test("are kept by a repair and by its undo, with the access list", async () => {
+  test("survive a repair and its undo, including the ACL", async () => {
     const { file } = session(POISONED);
     set(file, "system.posix_acl_access", LIST);
     set(file, "user.label", "6b657074");
@@ -68,7 +70,7 @@ describe.runIf(process.platform === "linux")("extended attributes", () => {
     expect(rightsOf(file)).toEqual(before);
   });
 
-  test("are not gained from the folder's default list", async () => {
+  test("are not inherited from the folder's default ACL", async () => {
     const { file } = session(POISONED);
     set(dirname(file), "system.posix_acl_default", LIST.replace("01000600", "01000700"));
     const before = rightsOf(file);
@@ -78,7 +80,7 @@ describe.runIf(process.platform === "linux")("extended attributes", () => {
 });
 
 describe.runIf(process.platform === "linux")("a call that waits", () => {
-  /** Holds a transcript's lock, as another repair would. Returns a function that lets go. */
+  /** Holds a transcript's lock, as another repair would. Returns a function that releases it. */
   async function holdLock(file) {
     const holder = spawn(program("flock"), [
       "--no-fork",
@@ -91,19 +93,19 @@ describe.runIf(process.platform === "linux")("a call that waits", () => {
     return () => holder.kill();
   }
 
-  test("for a lock has more time than its time-out", async () => {
+  test("for a lock may wait longer than its timeout", async () => {
     const { file } = session(POISONED);
     setTimeout(await holdLock(file), 600);
     expect((await repairTranscript(file, { timeoutMs: 200 })).changed).toBe(true);
   });
 
-  test("behind a holder that is stuck times out", async () => {
+  test("for a stuck lock holder times out", async () => {
     const { file } = session(POISONED);
     await holdLock(file);
     await expect(repairTranscript(file, { timeoutMs: 200 })).rejects.toMatchObject({ code: "ERR_TIMEOUT" });
   });
 
-  test("holds up no other call", async () => {
+  test("does not block other calls", async () => {
     const locked = session(POISONED);
     const release = await holdLock(locked.file);
     let settled = 0;

@@ -1,4 +1,4 @@
-// Paths, held files and pids as each system has them. Most of this only runs on Windows or macOS.
+// Tests how each OS treats paths, open files and pids. Most of these tests run only on Windows or macOS.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -16,7 +16,7 @@ import {
 } from "threadmend";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { projectOf, sessionIn, threadmend } from "../support/cli";
-import { announce, filesIn, folderWith, isUnix, read, scratch, session, SESSION_ID } from "../support/files";
+import { markAsOpen, filesIn, folderWith, isUnix, read, scratch, session, SESSION_ID } from "../support/files";
 import { ask, header, numbered, say, thread } from "../support/rollout";
 import { HEALTHY, POISONED, recordsOf } from "../support/transcript";
 
@@ -30,38 +30,38 @@ function newFolder(...names) {
   return folder;
 }
 
-/** The working folders that are listed for `cwd`, of sessions that saved theirs as `saved`. */
+/** Saves a session with the working folder `saved`, and returns the working folders that a listing for `cwd` finds. */
 async function listedFor(cwd, saved) {
   const { configDir } = sessionIn(saved, HEALTHY);
   return (await listSessions({ claudeDir: configDir, cwd })).map((row) => row.cwd);
 }
 
-describe("the spellings of a folder", () => {
-  test("capitals count, except on Windows", async () => {
+describe("folder paths", () => {
+  test("are case-sensitive, except on Windows", async () => {
     const cwd = newFolder("Shop");
     const saved = join(dirname(cwd), "shop");
     expect(await listedFor(cwd, saved)).toEqual(isWindows ? [saved] : []);
   });
 
-  test("the two forms of an accent are one only on macOS", async () => {
+  test("match across Unicode normalisation forms only on macOS", async () => {
     const cwd = newFolder("cafe\u0301");
     expect(await listedFor(cwd, cwd.normalize())).toEqual(isMac ? [cwd.normalize()] : []);
   });
 
-  test("a conversion is filed where the client looks for a folder with a separate accent", async () => {
+  test("with a combining accent get a converted session saved where the client looks for it", async () => {
     const [cwd, { configDir, file }] = [newFolder("cafe\u0301"), session(HEALTHY)];
     const { filePath } = await convertSession(file, { to: "claude", claudeDir: configDir, cwd });
     expect(dirname(filePath)).toBe(projectOf(configDir, isMac ? cwd.normalize() : cwd));
   });
 
-  test("a working folder of more than 260 characters is saved as it is", async () => {
+  test("of more than 260 characters are saved unchanged as the working folder", async () => {
     const [cwd, { configDir, file }] = [newFolder("x".repeat(140), "y".repeat(140)), session(HEALTHY)];
     const { filePath } = await convertSession(file, { to: "claude", claudeDir: configDir, cwd });
     expect(recordsOf(read(filePath)).find((record) => record.cwd).cwd).toBe(cwd);
     expect(basename(dirname(filePath)).slice(0, 200)).toBe(basename(projectOf("", cwd)).slice(0, 200));
   });
 
-  test("a session at a path of more than 260 characters is repaired and put back", async () => {
+  test("of more than 260 characters work in a repair and its undo", async () => {
     const { file } = session(POISONED, { configDir: newFolder("x".repeat(140), "y".repeat(140)) });
     const report = await repairSession(file);
     expect(isRepaired(file)).toBe(true);
@@ -71,11 +71,11 @@ describe("the spellings of a folder", () => {
   });
 });
 
-describe.runIf(isWindows)("Windows' spellings", () => {
+describe.runIf(isWindows)("Windows paths", () => {
   test.each([
     ["in small letters", (path) => path.toLowerCase()],
     ["with slashes", (path) => path.replaceAll("\\", "/")],
-  ])("a bare repair takes the newest session, whose folder is saved %s", (_, respell) => {
+  ])("repair with no id picks the newest session, even if its folder is saved %s", (_, respell) => {
     const cwd = newFolder("Web Shop");
     const { configDir, file: newest } = sessionIn(respell(cwd), POISONED);
     const older = sessionIn(cwd, POISONED, { configDir, sessionId: SESSION_ID.replaceAll("1", "2") }).file;
@@ -85,14 +85,14 @@ describe.runIf(isWindows)("Windows' spellings", () => {
     expect(stdout).toContain(`To resume: claude --resume ${SESSION_ID}`);
   });
 
-  test("advice names no config folder that only differs in capitals from the usual one", () => {
+  test("the resume command omits a config folder that differs from the default only in case", () => {
     const cwd = newFolder("Shop");
     const { configDir, file } = sessionIn(cwd, POISONED);
     const { stdout } = threadmend(["repair", file], { configDir: configDir.toUpperCase(), cwd });
     expect(stdout).toContain(`To resume: claude --resume ${SESSION_ID}`);
   });
 
-  test("a session that is saved in small letters needs no revealing", async () => {
+  test("a session whose folder is saved in lowercase needs no reveal", async () => {
     const cwd = newFolder("Shop");
     const { configDir, file } = sessionIn(cwd.toLowerCase(), HEALTHY);
     const before = read(file);
@@ -109,13 +109,13 @@ describe.runIf(isWindows)("Windows' spellings", () => {
     expect(read(filePath)).not.toContain("\\?\\");
   });
 
-  test("a name that no file can have is ENOENT", async () => {
+  test("an invalid file name gives ENOENT", async () => {
     await expect(repairTranscript(join(scratch(), "*.jsonl"))).rejects.toMatchObject({ code: "ENOENT" });
   });
 });
 
 describe.runIf(isWindows)("a network share", () => {
-  /** A new folder, reached through its drive's administrative share, which only an administrator may use. */
+  /** Returns a new folder on the drive's administrative share. Skips the test if the user may not open that share. */
   function shared(skip) {
     const folder = scratch().replace(/^(\w):/, (_, drive) => `\\\\localhost\\${drive}$`);
     if (!fs.existsSync(folder)) skip();
@@ -123,7 +123,7 @@ describe.runIf(isWindows)("a network share", () => {
   }
   const ARTIFACT = `projects/key/${SESSION_ID}/tool-results/out.txt`;
 
-  test("a session on it is repaired and put back", async ({ skip }) => {
+  test("a session on the share is repaired and undone", async ({ skip }) => {
     const { file } = session(POISONED, { configDir: shared(skip) });
     await repairSession(file);
     expect(isRepaired(file)).toBe(true);
@@ -131,7 +131,7 @@ describe.runIf(isWindows)("a network share", () => {
     expect(read(file)).toBe(POISONED);
   });
 
-  test("files are carried to it and from it", ({ skip }) => {
+  test("carry-back copies files to and from the share", ({ skip }) => {
     const [share, store] = [shared(skip), scratch()];
     carryBackSessionArtifacts(folderWith({ [ARTIFACT]: "output" }), share);
     carryBackSessionArtifacts(share, store);
@@ -144,7 +144,8 @@ describe.runIf(isWindows)("a network share", () => {
     expect([converted.cwd, dirname(converted.filePath)]).toEqual([cwd, projectOf(claudeDir, cwd)]);
   });
 
-  test("no appended line is lost or refused", ({ skip }) => appendDuringRewrites(shared(skip)));
+  test("lines appended during rewrites are neither lost nor rejected", ({ skip }) =>
+    appendDuringRewrites(shared(skip)));
 });
 
 /** Repairs and undoes a session, over and over, while a client opens it for each line that it adds. */
@@ -185,7 +186,7 @@ describe("a file that another program uses", () => {
     onTestFinished(() => fs.closeSync(descriptor));
   }
 
-  test("no appended line is lost or refused", () => appendDuringRewrites(scratch()));
+  test("lines appended during rewrites are neither lost nor rejected", () => appendDuringRewrites(scratch()));
 
   test("a reader does not stop a repair", async () => {
     const { file } = session(POISONED);
@@ -194,14 +195,14 @@ describe("a file that another program uses", () => {
     expect(isRepaired(file)).toBe(true);
   });
 
-  test("a writer that keeps it open does", async () => {
+  test("a writer that keeps the file open stops a repair", async () => {
     const { file } = session(POISONED);
     hold(file, "a");
     await expect(repairTranscript(file)).rejects.toMatchObject({ code: "ERR_SESSION_LIVE" });
     expect([read(file), filesIn(dirname(file))]).toEqual([POISONED, [basename(file)]]);
   });
 
-  test.runIf(isWindows)("one that shares nothing gives EBUSY", async () => {
+  test.runIf(isWindows)("an exclusive handle gives EBUSY", async () => {
     const UV_FS_O_EXLOCK = 0x1000_0000;
     const { file } = session(POISONED);
     hold(file, fs.constants.O_RDONLY | UV_FS_O_EXLOCK);
@@ -209,26 +210,26 @@ describe("a file that another program uses", () => {
     expect(filesIn(dirname(file))).toEqual([basename(file)]);
   });
 
-  test.runIf(isWindows)("a read-only one is refused in those words", async () => {
+  test.runIf(isWindows)("a read-only file gives an error that says so", async () => {
     const { file } = session(POISONED);
     fs.chmodSync(file, 0o444);
     onTestFinished(() => fs.chmodSync(file, 0o666));
-    const refusal = { code: "EPERM", message: expect.stringContaining("read-only") };
-    await expect(repairTranscript(file)).rejects.toMatchObject(refusal);
+    const rejection = { code: "EPERM", message: expect.stringContaining("read-only") };
+    await expect(repairTranscript(file)).rejects.toMatchObject(rejection);
     expect([read(file), filesIn(dirname(file))]).toEqual([POISONED, [basename(file)]]);
   });
 });
 
-test("a client's pid blocks a repair only while the process that announced itself has it", async () => {
+test("a client's pid file blocks a repair, unless the pid now belongs to another process", async () => {
   const child = spawn(process.execPath, ["-e", "process.stdin.resume()"]);
   onTestFinished(() => void child.kill());
   await once(child, "spawn");
   const poisoned = session(POISONED);
-  announce(poisoned, { pid: child.pid, startedAt: Date.now() });
+  markAsOpen(poisoned, { pid: child.pid, startedAt: Date.now() });
   await expect(repairSession(poisoned.file)).rejects.toMatchObject({ code: "ERR_SESSION_LIVE" });
 
-  // Linux goes by `procStart`, which counts from the boot.
-  announce(poisoned, { pid: child.pid, startedAt: Date.now() - 3_600_000, procStart: "1" });
+  // On Linux, the process is identified by `procStart`, its start time since boot.
+  markAsOpen(poisoned, { pid: child.pid, startedAt: Date.now() - 3_600_000, procStart: "1" });
   await repairSession(poisoned.file);
   expect(isRepaired(poisoned.file)).toBe(true);
 });

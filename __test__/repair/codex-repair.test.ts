@@ -1,4 +1,4 @@
-// What a repair does to the bytes of one Codex rollout.
+// Tests how a repair changes the bytes of one Codex rollout.
 import fs from "node:fs";
 import { imageSize, readForeignTranscript, repairTranscript, undoRepair } from "threadmend";
 import { describe, expect, test } from "vitest";
@@ -17,7 +17,7 @@ import {
   numbered,
   output,
   reasoning,
-  refused,
+  apiError,
   rollout,
   say,
   thread,
@@ -47,7 +47,7 @@ const LATER = numbered(100, ask("later"), say("reply"));
 const UNVERIFIED = "The encrypted content for item rs_1 could not be verified.";
 
 describe.each(codexCases)("$rule: $name", ({ rule, content, options, has, lacks, appends }) => {
-  test("is found by a dry run, cured in place for good, and undone exactly", async () => {
+  test("is found by a dry run, fully fixed in place, and undone exactly", async () => {
     const [{ file }, before] = [thread(content), bytesOf(content)];
     const dry = await repairTranscript(file, { ...options, dryRun: true });
     expect(rulesOf(dry)).toContain(rule);
@@ -55,7 +55,7 @@ describe.each(codexCases)("$rule: $name", ({ rule, content, options, has, lacks,
 
     expect(await repairTranscript(file, options)).toEqual({ ...dry, changed: true });
     expectInPlace(before, bytesAt(file), appends);
-    // The saved error is left out, since it may quote what has gone.
+    // Ignore the saved error, because it may quote the removed content.
     const records = recordsOf(read(file)).filter(({ payload }) => payload.type !== "task_complete");
     if (has) expect(JSON.stringify(records)).toMatch(has);
     if (lacks) expect(JSON.stringify(records)).not.toMatch(lacks);
@@ -66,7 +66,7 @@ describe.each(codexCases)("$rule: $name", ({ rule, content, options, has, lacks,
     expect(bytesAt(file) === before).toBe(true);
   });
 
-  test("is undone under turns that came since", async () => {
+  test("is undone without moving the turns that were added since", async () => {
     const { file } = thread(content);
     await repairTranscript(file, options);
     const start = fs.statSync(file).size;
@@ -90,7 +90,7 @@ const plainReasoning = reasoning({ content: [{ type: "reasoning_text", text: "hm
 const TURN = [model("gpt-5.5"), ask("go"), reasoning(), say("done", { id: "msg_1" })];
 const FORMS = ["CRLF", "blank lines", "spaced JSON", "no final newline"];
 
-describe("what is never written", () => {
+describe("a repair does not touch", () => {
   async function expectLeftAlone(file, codexHome) {
     const look = () => [fs.statSync(file).ino, bytesAt(file), filesIn(codexHome)];
     const before = look();
@@ -135,7 +135,7 @@ describe("what is never written", () => {
         output("call_1"),
       ),
       "a bare UUID for an id": rollout(...TURN, { ...ask("more"), id: crypto.randomUUID() }),
-      "a picture by its address": rollout(
+      "an image by its address": rollout(
         ...TURN,
         ask("look", { type: "input_image", image_url: "https://example.com/a.png" }),
       ),
@@ -147,11 +147,11 @@ describe("what is never written", () => {
         event("thread_rolled_back", { num_turns: 1 }),
       ),
       "damage that was compacted away": rollout(...TURN, BROKEN, say("seen"), compacted(ask("summary"))),
-      "an error that a reply follows": rollout(...TURN, ask("a"), refused(UNVERIFIED), ask("b"), say("fine")),
+      "an error that a reply follows": rollout(...TURN, ask("a"), apiError(UNVERIFIED), ask("b"), say("fine")),
       "a torn last line": `${rollout(...TURN)}{"timestamp":"2026-`,
       "a usage limit": rollout(...TURN, ask("a"), failed("You've hit your usage limit.", "usage_limit_exceeded")),
       "an outage": rollout(...TURN, ask("a"), failed("unexpected status 503 Service Unavailable")),
-      "an error's words in a prompt": rollout(...TURN, ask(UNVERIFIED)),
+      "an error message in a prompt": rollout(...TURN, ask(UNVERIFIED)),
       ...Object.fromEntries(FORMS.map((form) => [form, SAVED_FORMS[form](rollout(...TURN))])),
     }),
   )("%s", async (_, content) => {
@@ -160,40 +160,40 @@ describe("what is never written", () => {
   });
 });
 
-test.each(FORMS)("a rollout with %s is cured as a plain one is", async (form) => {
-  const content = rollout(...TURN, BROKEN, refused(UNVERIFIED));
+test.each(FORMS)("a rollout with %s gets the same fixes as a plain one", async (form) => {
+  const content = rollout(...TURN, BROKEN, apiError(UNVERIFIED));
   const [plain, saved] = [await repaired(content), await repaired(SAVED_FORMS[form](content))];
   expect([saved.rules, itemsOf(saved.after)]).toEqual([["thinking-refused", "image-data"], itemsOf(plain.after)]);
 });
 
-describe("refusals", () => {
-  test("one that no rule answers is unresolved, and nothing is written", async () => {
-    const content = rollout(...TURN, ask("next"), refused("Invalid 'input[2].phase': no such thing."));
+describe("API errors", () => {
+  test("an error that no rule fixes is unresolved, and nothing is written", async () => {
+    const content = rollout(...TURN, ask("next"), apiError("Invalid 'input[2].phase': no such thing."));
     const unresolved = { line: 7, message: expect.stringContaining("no such thing") };
     expect(await repaired(content)).toMatchObject({ changed: false, unresolved, after: content });
   });
 
-  test("one that comes back after its repair is unresolved", async () => {
-    const { file } = await repaired(rollout(...TURN, ask("next"), refused(UNVERIFIED)));
-    fs.appendFileSync(file, numbered(7, ask("again"), refused(UNVERIFIED)));
+  test("an error that comes back after its repair is unresolved", async () => {
+    const { file } = await repaired(rollout(...TURN, ask("next"), apiError(UNVERIFIED)));
+    fs.appendFileSync(file, numbered(7, ask("again"), apiError(UNVERIFIED)));
     expect(await repairTranscript(file)).toMatchObject({ changed: false, unresolved: { line: 9 } });
   });
 
-  test("a summary stays while reasoning can be to blame", async () => {
+  test("an encrypted summary is kept while reasoning may be the cause", async () => {
     const summary = { type: "compaction", id: "cmp_1", encrypted_content: "gAAAAABsummary" };
-    const { rules, after } = await repaired(rollout(compacted(summary), ...TURN, ask("next"), refused(UNVERIFIED)));
+    const { rules, after } = await repaired(rollout(compacted(summary), ...TURN, ask("next"), apiError(UNVERIFIED)));
     expect([rules, itemsOf(after)[0]]).toEqual([["thinking-refused"], summary]);
   });
 });
 
-test("a cure that has no room is refused, and nothing is written", async () => {
+test("a fix that does not fit in place fails with ERR_NO_ROOM, and nothing is written", async () => {
   const content = rollout(...TURN).replace(/.*\n.*\n/, "");
   const { file, codexHome } = thread(content);
   await expect(repairTranscript(file)).rejects.toMatchObject({ code: "ERR_NO_ROOM", path: file });
   expect([read(file), filesIn(codexHome).length]).toEqual([content, 1]);
 });
 
-test("an overflow loses its oldest outputs, and the saved usage is corrected", async () => {
+test("an overflow shortens the oldest outputs, and corrects the saved usage", async () => {
   const window = 100_000;
   const steps = Array.from({ length: 12 }, (_, step) => [
     functionCall(`call_${step}`),
@@ -219,33 +219,33 @@ test("items between a call and its output are moved, for a provider that needs t
   const [first, second] = [functionCall("call_1"), functionCall("call_2")];
   const items = [ask("q"), first, say("and"), second, hook, output("call_1"), output("call_2"), ask("more")];
   expect((await repaired(rollout(...items))).rules).toEqual([]);
-  const { file } = thread(rollout(...items, refused("No tool output found for tool call call_1")));
+  const { file } = thread(rollout(...items, apiError("No tool output found for tool call call_1")));
   expect([rulesOf(await repairTranscript(file)), itemsOf(read(file)).slice(items.length)]).toEqual([
     ["result-order"],
     [ask("q"), say("and"), first, second, output("call_1"), output("call_2"), hook, ask("more")],
   ]);
 });
 
-test("an output counts only for what Codex sends of it", async () => {
+test("an output counts towards a limit only as far as Codex sends it", async () => {
   const content = rollout(ask("q"), functionCall("call_1"), output("call_1", "word ".repeat(400_000)), say("a"));
   expect((await repaired(content, { limits: { maxTokens: 60_000, maxRequestBytes: 100_000 } })).rules).toEqual([]);
 });
 
-describe("pictures are downscaled and kept", () => {
+describe("images are downscaled instead of removed", () => {
   const shot = (width, height, noise) => inputImage(png(width, height, noise).toString("base64"));
-  const picturesIn = (content) =>
+  const imagesIn = (content) =>
     itemsOf(content).flatMap((item) => item.content.flatMap(({ image_url: url }) => url?.split(",")[1] ?? []));
 
-  test("over a limit on their side", async () => {
+  test("when a side is over the limit", async () => {
     const { after } = await repaired(rollout(ask("look", shot(800, 200, 100_000))), { limits: { maxImageSide: 400 } });
-    expect(picturesIn(after).map((data) => imageSize(data))).toMatchObject([{ width: 400, height: 100 }]);
+    expect(imagesIn(after).map((data) => imageSize(data))).toMatchObject([{ width: 400, height: 100 }]);
   });
 
-  test("where together they are more than a request holds", async () => {
+  test("when together they exceed the request size limit", async () => {
     const prompts = Array.from({ length: 5 }, (_, index) => ask("look", shot(1700, 1700, 2_800_000 + index)));
     const { rules, after } = await repaired(rollout(...prompts));
     expect(new Set(rules)).toEqual(new Set(["request-size"]));
-    expect(picturesIn(after).filter((data) => imageSize(data))).toHaveLength(5);
+    expect(imagesIn(after).filter((data) => imageSize(data))).toHaveLength(5);
     expect(JSON.stringify(itemsOf(after)).length).toBeLessThan(16 << 20);
   });
 });

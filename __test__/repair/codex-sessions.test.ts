@@ -1,4 +1,5 @@
-// Codex threads in their home: how they are found, what they inherit, and who else has them open.
+// Tests Codex threads in a Codex home: how they are found, what forks inherit, and what happens when Codex has them
+// open.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -16,7 +17,7 @@ import {
   model,
   numbered,
   reasoning,
-  refused,
+  apiError,
   rollout,
   say,
   thread,
@@ -44,7 +45,7 @@ function forkOf(parent, inherited, ...records) {
 }
 
 describe("a fork", () => {
-  test("has inherited damage cured in its parent, in one repair that is undone as one", async () => {
+  test("gets inherited damage fixed in its parent, and one undo reverts both files", async () => {
     const parent = thread(POISONED);
     const fork = forkOf(parent, POISONED, BROKEN);
     const { findings, files } = await repairSession(fork.id, at(fork));
@@ -60,10 +61,10 @@ describe("a fork", () => {
     expect([read(parent.file), read(fork.file)]).toEqual([POISONED, fork.content]);
   });
 
-  test("has its refusal answered at no cost to its parent", async () => {
+  test("gets its API error fixed without changing its parent", async () => {
     const [inherited, later] = [rollout(...TURN), numbered(4, ask("more"), reasoning({ id: "rs_2" }), BROKEN)];
     const parent = thread(inherited + later);
-    const fork = forkOf(parent, inherited, ask("next"), refused(UNVERIFIED));
+    const fork = forkOf(parent, inherited, ask("next"), apiError(UNVERIFIED));
     expect(await repairTranscript(fork.file)).toMatchObject({
       changed: true,
       findings: [{ rule: "thinking-refused" }],
@@ -83,7 +84,7 @@ describe("a fork", () => {
     expect(read(parent.file)).toBe(POISONED);
   });
 
-  test("leaves the reasoning that its parent's provider needs, until that is refused", async () => {
+  test("keeps the reasoning that its parent's provider needs, until the API rejects it", async () => {
     const plain = reasoning({ encrypted_content: null, content: [{ type: "reasoning_text", text: "hm" }] });
     const inherited = rollout(model("deepseek-reasoner"), ask("go"), plain, say("done"));
     const fork = forkOf(thread(inherited), inherited, model("gpt-5"), ask("next"));
@@ -92,7 +93,7 @@ describe("a fork", () => {
     expect(findings).toMatchObject([{ rule: "thinking-signature" }]);
   });
 
-  test("undoes nothing while a later repair of its parent lies on its own", async () => {
+  test("cannot be undone until a later repair of its parent is undone", async () => {
     const parent = thread(POISONED);
     const fork = forkOf(parent, POISONED, BROKEN);
     await repairTranscript(fork.file);
@@ -115,7 +116,7 @@ describe("a fork", () => {
     expect(read(parent.file)).toBe(`${before.padEnd(inherited.length - 1)}\n`);
   });
 
-  test("finds its parent wherever that has gone since it was last found", async () => {
+  test("finds its parent after the parent's file has moved", async () => {
     const parent = thread(POISONED);
     const fork = forkOf(parent, POISONED, ...TURN);
     const holders = async () => (await repairSession(fork.file, { dryRun: true })).findings.map((one) => one.filePath);
@@ -170,7 +171,7 @@ describe("the command", () => {
     expect(threadmend(["check", "--all"], parent).status).toBe(0);
   });
 
-  test("--error stands in for a refusal that the client did not save", () => {
+  test("--error supplies an API error that the client did not save", () => {
     const it = thread(rollout(...TURN, ask("next")));
     expect(threadmend(["check", it.id], it).status).toBe(0);
     expect(threadmend(["repair", it.id, "--error", UNVERIFIED], it).status).toBe(0);
@@ -182,7 +183,7 @@ describe("the command", () => {
     "stream disconnected before completion: Request too large for gpt-5 on tokens per min (TPM): Limit 30000",
     "stream disconnected before completion: Upstream request failed",
     '{"error":{"message":"This model is not set up for that function.","param":"tools"}}',
-  ])("calls a thread failing, and the last resort leaves it alone, after %s", (words) => {
+  ])("reports a thread as failing, and the last resort does not change it, after %s", (words) => {
     const content = rollout(...TURN, ask("next"), failed(words));
     const it = thread(content);
     const { status, stdout } = threadmend(["repair", it.id, "--last-resort"], it);
@@ -196,8 +197,8 @@ describe("the command", () => {
     expect(threadmend(["check", shown], it).status).toBe(0);
   });
 
-  test("fails on a refusal that it cannot answer, and suggests the last resort", () => {
-    const it = thread(rollout(...TURN, ask("next"), refused("Invalid 'input[2].phase': no such thing.")));
+  test("exits with 1 on an API error that no rule fixes, and suggests the last resort", () => {
+    const it = thread(rollout(...TURN, ask("next"), apiError("Invalid 'input[2].phase': no such thing.")));
     expect(threadmend(["repair", it.id], it)).toMatchObject({
       status: 1,
       stdout: expect.stringMatching(/no such thing.*--last-resort/s),
@@ -215,7 +216,7 @@ describe("a compressed rollout", () => {
     return put(`${file}.zst`, Buffer.concat([head, content]));
   }
 
-  test("is checked, and refused only if it needs repair", async () => {
+  test("is checked, and gives ERR_COMPRESSED only if it needs repair", async () => {
     expect(await repairTranscript(compress(thread(rollout(...TURN))))).toMatchObject({ changed: false, findings: [] });
     const it = thread(POISONED);
     const file = compress(it);
@@ -231,7 +232,7 @@ describe("a compressed rollout", () => {
     expect([fs.readFileSync(file), filesIn(it.codexHome).length]).toEqual([before, 1]);
   });
 
-  test("that was repaired before is not passed over by an undo, nor by a discard", async () => {
+  test("that was repaired earlier makes an undo fail, and can have its journals discarded", async () => {
     const parent = thread(POISONED);
     const fork = forkOf(parent, POISONED, BROKEN);
     await repairSession(fork.file);
@@ -262,7 +263,7 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
     "its open file": ({ file }) => ["sh", "-c", 'exec cat 3>>"$0"', file],
   };
 
-  /** Returns once the command has echoed a line, with a function that ends it. */
+  /** Starts a command and waits until it echoes a line. Returns a function that ends it. */
   async function run([command, ...args]: string[]) {
     const child = spawn(command, args);
     onTestFinished(() => void child.kill());
@@ -271,10 +272,10 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
     return () => once(child.stdin.end() && child, "close");
   }
 
-  describe.each(Object.entries(SIGNS))("seen by %s", (_, command) => {
+  describe.each(Object.entries(SIGNS))("detected by %s", (_, command) => {
     const LIVE = { code: "ERR_SESSION_LIVE" };
 
-    test("stops a repair and an undo, forced or not, but no check", async () => {
+    test("blocks a repair and an undo, even with force, but not a dry run", async () => {
       const it = thread(POISONED);
       let end = await run(command(it));
       for (const force of [false, true]) {
@@ -318,7 +319,7 @@ describe.runIf(process.platform === "linux")("a running Codex", () => {
     expect(fs.readdirSync(join(it.codexHome, "thread-writer-locks"))).toEqual([".coordination.lock"]);
   });
 
-  test("is not taken for a reader, nor for the lock file that a killed one left", async () => {
+  test("is not assumed because of a reader, or a lock file that a killed Codex left", async () => {
     const it = thread(POISONED);
     const lock = lockOf(it);
     await run(["sh", "-c", 'exec cat 3<"$0"', it.file]);

@@ -1,4 +1,4 @@
-// What a Codex thread keeps apart from its conversation: its model, its provider, its tools and its ordinals.
+// Tests the settings that a Codex thread saves beside its conversation: its model, provider, tools and ordinals.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
@@ -35,18 +35,18 @@ describe("a pinned model", () => {
     GONE,
     "unexpected status 400 Bad Request: Unknown model",
     "unexpected status 503: no channel for model-x",
-  ])("gets the command that names the configured one: %s", (error) => {
+  ])("gets a suggestion to resume with the configured model: %s", (error) => {
     const it = withConfig(failing(error), 'model = "model-y"');
     expect(threadmend(["check", it.id], it).stdout).toContain(`codex resume ${it.id} --model model-y\n`);
   });
 
-  test("is not blamed if a new thread gets the same one, or the error is about something else", async () => {
+  test("is not blamed if it is also the configured model, or if the error is about something else", async () => {
     expect(await kindsOf(withConfig(failing(GONE), 'model = "model-x"'))).toEqual([]);
     expect(await kindsOf(withConfig(failing("unexpected status 400: no credit"), 'model = "model-y"'))).toEqual([]);
   });
 });
 
-test("a thread that fails at its old provider gets the command for a copy at the configured one", () => {
+test("a thread that fails with its old provider gets a suggestion to convert it for the configured one", () => {
   const content = numbered(0, header({ cwd: scratch() }), ...TURN, failed("unexpected status 401 Unauthorized"));
   const it = withConfig(content, 'model_provider = "relay"');
   expect(threadmend(["check", it.id], it).stdout).toContain(`convert ${it.id} --to codex --provider relay\n`);
@@ -55,12 +55,12 @@ test("a thread that fails at its old provider gets the command for a copy at the
 describe("a header without a provider", () => {
   const without = (more) => thread(numbered(0, header({ model_provider: undefined, ...more }), ...TURN));
 
-  test("gets the command for a copy", () => {
+  test("gets a suggestion to convert the thread", () => {
     const it = without({ cwd: scratch() });
     expect(threadmend(["check", it.id], it).stdout).toContain(`threadmend convert ${it.id} --to codex\n`);
   });
 
-  test("is as it should be in a thread of an old Codex", async () => {
+  test("is normal in a thread from an old Codex", async () => {
     expect(await kindsOf(without({ cli_version: "0.42.0" }))).toEqual([]);
   });
 });
@@ -78,7 +78,7 @@ describe("version 2 of the multi-agent tools", () => {
     return recordsOf(read(file)).flatMap(({ payload }) => payload.multi_agent_version ?? []);
   };
 
-  test("is changed in the record that Codex goes by", async () => {
+  test("is changed in the record that Codex reads", async () => {
     const records = [turn, ...TURN, turn, ask("more"), rejected("functions.spawn_agent")];
     expect(await versionsAfter(header(), ...records)).toEqual(["v2", "v1"]);
     expect(await versionsAfter(header(V2), ...records)).toEqual(["v1", "v2", "v2"]);
@@ -99,7 +99,7 @@ test.each([
   expect([recordsOf(read(file)).map(({ ordinal }) => ordinal), read(file).length]).toEqual([expected, content.length]);
 });
 
-test("an output counts for as much as tool_output_token_limit lets Codex send", async () => {
+test("an output's size is counted up to tool_output_token_limit", async () => {
   const content = rollout(ask("q"), functionCall("call_1"), output("call_1", "word ".repeat(80_000)), say("a"));
   const { file } = withConfig(content, "tool_output_token_limit = 90000");
   expect((await repairSession(file, { limits: { maxTokens: 60_000 } })).findings).toMatchObject([{ rule: "too-long" }]);
@@ -131,7 +131,7 @@ describe.runIf(process.platform === "linux")("a thread that the daemon holds", (
     return command;
   }
 
-  test("is refused by the API, which names the daemon", async () => {
+  test("makes repairSession reject with an error that names the daemon", async () => {
     const { file, daemon } = await held();
     const message = expect.stringContaining(`daemon (pid ${daemon.pid})`);
     await expect(repairSession(file)).rejects.toMatchObject({
@@ -141,14 +141,14 @@ describe.runIf(process.platform === "linux")("a thread that the daemon holds", (
     });
   });
 
-  test("is repaired by the command once the daemon lets go", async () => {
+  test("is repaired by the command once the daemon releases it", async () => {
     const it = await held();
     const command = await waiting(it);
     it.daemon.stdin.end();
     expect([(await once(command, "exit"))[0], read(it.file) === it.content]).toEqual([0, false]);
   });
 
-  test("is left as it is by Ctrl-C, and so is the daemon", async () => {
+  test("is unchanged after Ctrl-C, and the daemon keeps running", async () => {
     const it = await held();
     const command = await waiting(it);
     command.kill("SIGINT");

@@ -1,4 +1,5 @@
-// Which errors count. One table of event sequences runs against a transcript, a session store and a Codex rollout.
+// Tests which API errors are still active. One table of event sequences runs against a transcript, a session store and
+// a Codex rollout.
 import { healingSessionStore, repairSession, scrubPoisonedTranscript } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { session } from "../support/files";
@@ -80,8 +81,8 @@ function codexRecords(events) {
   const written = {
     prompt: codex.ask("again"),
     reply: codex.say("fine"),
-    signature: codex.refused("The encrypted content for item rs_1 could not be verified."),
-    overflow: codex.refused("The input (110000 tokens) is over the context length (100000 tokens)"),
+    signature: codex.apiError("The encrypted content for item rs_1 could not be verified."),
+    overflow: codex.apiError("The input (110000 tokens) is over the context length (100000 tokens)"),
     outage: codex.failed("Selected model is at capacity.", "server_overloaded"),
     model: codex.model("gpt-5.6"),
     compaction: codex.compacted(codex.ask(LONG + LONG)),
@@ -99,7 +100,9 @@ async function checked(file) {
   return rulesOf(findings);
 }
 
-/** A store repeats the repairs of earlier loads, so only a new repair shows an active error. */
+/**
+ * Loads `entries` from a store. Only a new repair shows an active error, because every load repeats the old repairs.
+ */
 async function loaded(entries) {
   let outcome: unknown = [];
   function onRepair({ findings, isNew, isErrorRepeated }) {
@@ -130,7 +133,7 @@ describe.each(TABLE)("%s", (_, events, expected) => {
 test.each([
   ["a renamed error", codex.event("task_complete", { cured: { message: "something new" } })],
   ["an empty event", codex.event("token_count", { cured: true })],
-])("in a Codex rollout, %s of an earlier release covers every error before it", async (_, record) => {
+])("in a Codex rollout, %s from an earlier release marks all errors before it as handled", async (_, record) => {
   const { file } = codex.thread(codex.rollout(...codexRecords(["signature", "prompt", "overflow"]), record));
   expect(await checked(file)).toEqual([]);
 });

@@ -1,4 +1,4 @@
-// What may be removed because of an API error, and that one error never causes two removals.
+// Tests what a repair may remove because of an API error, and that one error never causes two removals.
 import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import {
   healingSessionStore,
@@ -10,7 +10,7 @@ import {
 } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { png } from "../../bench/corpus.mjs";
-import { announce, picture, read, session, subagentOf } from "../support/files";
+import { markAsOpen, imageFixture, read, session, subagentOf } from "../support/files";
 import {
   blocksOf,
   call,
@@ -33,12 +33,12 @@ import {
 } from "../support/transcript";
 
 const PAGES = "A maximum of 100 PDF pages may be provided.";
-const PICTURE = image("image/png", PNG);
+const IMAGE = image("image/png", PNG);
 const threePdfs = () =>
   ["a", "b", "c"].flatMap((name) => [user([pdf(`%PDF-1 ${name} %%EOF`)]), ...reply("read")]).slice(0, -1);
 const countOf = (file, wanted) => blocksOf(read(file)).filter(({ type }) => type === wanted).length;
 
-function goOn(file, ...records) {
+function continueSession(file, ...records) {
   let parentUuid = recordsOf(read(file)).at(-1).uuid;
   for (const record of records) {
     const uuid = crypto.randomUUID();
@@ -47,13 +47,13 @@ function goOn(file, ...records) {
   }
 }
 
-describe("nothing is taken for an error", () => {
+describe("nothing is removed because of an error", () => {
   const search = [
     { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: {} },
     { type: "web_search_tool_result", tool_use_id: "srvtoolu_1", content: [] },
   ];
   const messages: any = [
-    { role: "user", content: [text("q"), PICTURE] },
+    { role: "user", content: [text("q"), IMAGE] },
     { role: "assistant", content: [thinking(), ...search, call("a")] },
     { role: "user", content: [result("a", "word ".repeat(100_000))] },
   ];
@@ -74,21 +74,21 @@ describe("nothing is taken for an error", () => {
   ])("%s", async (_, error) => expect((await repairMessages(messages, { error })).findings).toEqual([]));
 });
 
-describe("an error counts once", () => {
-  test("although a host passes it again", async () => {
+describe("an error causes only one removal", () => {
+  test("even if a host passes it again", async () => {
     const { file } = session(transcript(...threePdfs()));
     for (const _ of [1, 2]) await repairTranscript(file, { error: PAGES });
     expect(countOf(file, "document")).toBe(2);
-    goOn(file, user("again"));
+    continueSession(file, user("again"));
     await repairTranscript(file, { error: PAGES });
     expect(countOf(file, "document")).toBe(1);
   });
 
-  test("although a client that was open fails again, until the caller passes the error", async () => {
+  test("even if a client that was open fails again, until the caller passes the error", async () => {
     const it = session(transcript(...threePdfs(), savedError(PAGES)));
-    const pidFile = announce(it);
+    const pidFile = markAsOpen(it);
     async function failAndRepair(options?) {
-      goOn(it.file, user("again"), savedError(PAGES));
+      continueSession(it.file, user("again"), savedError(PAGES));
       const { state, unresolved } = await repairSession(it.file, options);
       return [state, unresolved, countOf(it.file, "document")];
     }
@@ -102,16 +102,16 @@ describe("an error counts once", () => {
     expect(await failAndRepair()).toEqual(["stuck", undefined, 0]);
   });
 
-  test("although the client that was open had not failed before the repair", async () => {
-    const it = session(transcript(user([PICTURE]), reply("a"), user([GARBAGE])));
-    announce(it);
+  test("even if the open client had not failed before the repair", async () => {
+    const it = session(transcript(user([IMAGE]), reply("a"), user([GARBAGE])));
+    markAsOpen(it);
     await repairTranscript(it.file, { force: true });
-    goOn(it.file, user("again"), savedError("Could not process image"));
+    continueSession(it.file, user("again"), savedError("Could not process image"));
     const repair = await repairSession(it.file, { force: true, lastResort: true });
     expect(repair).toMatchObject({ state: "stuck", changed: false });
   });
 
-  test("although the host has passed another error since", async () => {
+  test("even if the host has passed another error in between", async () => {
     const { file } = session(transcript(user("go"), reply(thinking(), "a"), ...threePdfs()));
     for (const error of [PAGES, "Invalid `signature` in `thinking` block", PAGES])
       await repairTranscript(file, { error });
@@ -121,7 +121,7 @@ describe("an error counts once", () => {
 
 describe("a scrub shortens only when it is asked to", () => {
   const rounds = ["a", "b", "c"].flatMap((id) => [...reply(call(id)), user([result(id, "word ".repeat(20_000))])]);
-  const history = [user([text("go"), PICTURE, image("image/jpeg", JPEG)]), ...rounds];
+  const history = [user([text("go"), IMAGE, image("image/jpeg", JPEG)]), ...rounds];
   const OVERFLOW = "prompt is too long: 110000 tokens > 100000 maximum";
 
   async function scrub(records, options?) {
@@ -154,19 +154,19 @@ describe("a scrub shortens only when it is asked to", () => {
     });
   });
 
-  test("but still fixes what is malformed, which leaves the overflow active", async () => {
+  test("it still fixes malformed content, and the overflow error stays active", async () => {
     const it = session(transcript(user([MISLABELLED]), rounds, savedError(OVERFLOW)));
     expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1 });
     expect((await repairTranscript(it.file)).findings).toMatchObject([{ rule: "too-long" }]);
   });
 
-  test("and a limit that it is given overrides the saved error's", async () => {
+  test("a limit that the caller passes overrides the limit in the saved error", async () => {
     const scrubTo = (maxTokens) => scrub([history, savedError(OVERFLOW)], { limits: { maxTokens } });
     expect(await scrubTo(1_000_000)).toMatchObject({ rules: [], warnings: [{ reason: "elsewhere" }] });
     expect(await scrubTo(1000)).toMatchObject({ rules: [], warnings: [{ reason: "cannot-fit" }] });
   });
 
-  test("and a passed error allows that only for the last failure's cause", async () => {
+  test("a passed error allows shortening only if the last failure was an overflow", async () => {
     const signature = "Invalid `signature` in `thinking` block";
     const exited = "Claude Code process exited with code 1";
     const overflowed = [user("go"), ...reply(thinking(), "a"), ...history, savedError(OVERFLOW)];
@@ -177,7 +177,7 @@ describe("a scrub shortens only when it is asked to", () => {
     expect((await scrub([overflowed], { error: exited })).rules).toEqual(["too-long"]);
   });
 
-  test("and not a subagent that has finished, which leaves its session untidy", async () => {
+  test("a finished subagent is not shortened, and its overflow only makes the session untidy", async () => {
     const it = session(transcript(user("go"), reply(thinking(), "a"), user("more")));
     const content = transcript(history, savedError(OVERFLOW));
     const subagent = subagentOf(it, content);
@@ -186,7 +186,7 @@ describe("a scrub shortens only when it is asked to", () => {
     expect([countOf(it.file, "thinking"), read(subagent)]).toEqual([0, content]);
   });
 
-  test("and its warning about an error that no rule fixes does not quote that error", async () => {
+  test("the warning about an error that no rule fixes does not quote that error", async () => {
     const { warnings } = await scrub([history, savedError("unknown variant `secret`, expected `low`")]);
     expect(warnings).toMatchObject([{ reason: "no-rule" }]);
     expect(JSON.stringify(warnings)).not.toContain("secret");
@@ -195,7 +195,7 @@ describe("a scrub shortens only when it is asked to", () => {
 
 describe("the scrub", () => {
   const illegal = [user("go"), ...reply(call("a:b")), user([result("a:b")])];
-  const refusal = () => savedError("messages.1.content.0.tool_use.id: String should match pattern");
+  const rejection = () => savedError("messages.1.content.0.tool_use.id: String should match pattern");
   const savedTo = (file) =>
     /saved to: ([^\]]+)\]/.exec(
       blocksOf(read(file))
@@ -203,13 +203,13 @@ describe("the scrub", () => {
         .join(),
     )[1];
 
-  test("repairs a refused session in full, with its subagents and what is not sent, as one repair", async () => {
+  test("fully repairs a rejected session, including subagents and unsent records, as one operation", async () => {
     const content = transcript(
       user("first"),
       user([MISLABELLED]),
       { ...illegal[0], parentUuid: "u1" },
       illegal.slice(1),
-      refusal(),
+      rejection(),
     );
     const it = session(content);
     const subagent = subagentOf(it, transcript(illegal));
@@ -221,7 +221,7 @@ describe("the scrub", () => {
     expect([read(it.file), read(subagent)]).toEqual([content, transcript(illegal)]);
   });
 
-  test("does so for an error that the host passes", async () => {
+  test("runs the full repair for an error that the host passes", async () => {
     const it = session(transcript(illegal));
     expect((await scrubPoisonedTranscript({ ...it, error: "400 tool_use.id: no" })).changed).toBe(true);
   });
@@ -229,37 +229,37 @@ describe("the scrub", () => {
   test.each([
     ["no error", []],
     ["an outage", [savedError("Your credit balance is too low", { error: "billing_error" })]],
-    ["an error that a reply has followed", [refusal(), user("again"), ...reply("fine")]],
-  ])("does not for %s", async (_, ending) => {
+    ["an error that a reply has followed", [rejection(), user("again"), ...reply("fine")]],
+  ])("does not run the full repair for %s", async (_, ending) => {
     expect((await scrubPoisonedTranscript(session(transcript(illegal, ending)))).changed).toBe(false);
   });
 
-  test("saves a sound picture that is too large", async () => {
+  test("saves a valid image that is too large to a side file", async () => {
     const bytes = png(64, 64, 4000);
     const it = session(transcript(user([image("image/png", bytes.toString("base64"))])));
     expect(await scrubPoisonedTranscript({ ...it, limits: { maxImageBase64: 1000 } })).toMatchObject({ stubbed: 1 });
     expect(readFileSync(savedTo(it.file))).toEqual(bytes);
   });
 
-  test("saves a picture in a format that the API does not take", async () => {
-    const bmp = picture("other-37x21.bmp");
+  test("saves an image in an unsupported format to a side file", async () => {
+    const bmp = imageFixture("other-37x21.bmp");
     const it = session(transcript(user([image("image/bmp", bmp)])));
     await scrubPoisonedTranscript(it);
     expect(readFileSync(savedTo(it.file), "base64")).toBe(bmp);
   });
 
   test.each([`data:image/png;base64,${PNG}`, PNG.replace(/.{76}/g, "$&\r\n"), `${PNG}\n`])(
-    "mends wrapped base64 %#",
+    "fixes wrapped base64 %#",
     async (data) => {
       const it = session(transcript(user([image("image/png", data)])));
       expect(await scrubPoisonedTranscript(it)).toMatchObject({ corrected: 1, stubbed: 0 });
-      expect(blocksOf(read(it.file))).toEqual([PICTURE]);
+      expect(blocksOf(read(it.file))).toEqual([IMAGE]);
     },
   );
 
-  test("leaves no marker to fall on a healthy picture", async () => {
+  test("removes an error marker that would make the client drop a valid image", async () => {
     const marker = savedError("removed", { apiError: "media_removed", errorDetails: "400 Could not process image" });
-    const it = session(transcript(user([PICTURE]), reply("a"), user([GARBAGE]), marker, reply("b")));
+    const it = session(transcript(user([IMAGE]), reply("a"), user([GARBAGE]), marker, reply("b")));
     await scrubPoisonedTranscript(it);
     expect([read(it.file).includes("media_removed"), countOf(it.file, "image")]).toEqual([false, 1]);
   });
@@ -282,18 +282,18 @@ describe.each([
     return session(transcript(user("go"), ...turns, ...reply("done"), record(output))).file;
   };
 
-  test("proves that the conversation is too long, once", async () => {
+  test("causes the conversation to be shortened, only once", async () => {
     const file = failed("Conversation too long. Press esc twice to go up a few messages and try again.");
     expect((await repairTranscript(file)).findings.map(({ rule }) => rule)).toContain("too-long");
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
   });
 
-  test("counts in a store too", async () => {
+  test("also causes a repair in a store", async () => {
     const entries = recordsOf(read(failed("Conversation too long.")));
     expect(await healingSessionStore({ load: async () => entries }).load()).not.toEqual(entries);
   });
 
-  test("proves nothing if it failed for a reason of its own", async () => {
+  test("causes no repair if it failed for another reason", async () => {
     const file = failed("Not enough messages to compact.");
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
   });
@@ -304,7 +304,7 @@ describe("a session with a large prompt and large results", () => {
   const turn = [user(prompt), ...reply(call("a"), call("b")), user([result("a", output), result("b", output)])];
 
   test.each(["[Request interrupted by user]", "<command-name>/compact</command-name>"])(
-    "gives up the results first, although %s follows",
+    "has its results shortened first, even if %s follows",
     async (later) => {
       const error = savedError("API Error: 400 prompt is too long: 260000 tokens > 200000 maximum");
       const { file } = session(transcript(user("start"), ...reply("ok"), ...turn, user(later), error));
@@ -313,22 +313,22 @@ describe("a session with a large prompt and large results", () => {
     },
   );
 
-  test("loses nothing to an error that repeats the prompt without quotes", async () => {
+  test("is not shortened because of an error that repeats the prompt without quotes", async () => {
     const asked = "why does it say Prompt is too long?";
     const { file } = session(transcript(...turn, ...reply("ok"), user(asked), savedError(`400 Flagged: ${asked}`)));
     expect(await repairTranscript(file)).toMatchObject({ changed: false, unresolved: {} });
   });
 });
 
-test("an error that was passed on counts once, although the client then saves it", async () => {
+test("an error that the host passed counts once, even if the client then saves it", async () => {
   const { file } = session(transcript(...threePdfs()));
   await repairTranscript(file, { error: PAGES });
-  goOn(file, savedError(PAGES));
+  continueSession(file, savedError(PAGES));
   await repairTranscript(file);
   expect(countOf(file, "document")).toBe(2);
 });
 
-test("a picture in a format that another provider has answered stays", async () => {
+test("an image stays if another provider has accepted its format", async () => {
   const heic = image("image/heic", Buffer.from("\0\0\0\x18ftypheic\0\0\0\0mif1heic").toString("base64"));
   const answer = reply("a cat").map((record) => ({ ...record, message: { ...record.message, model: "gemini-3" } }));
   const it = session(transcript(user([heic]), ...answer));
@@ -339,7 +339,7 @@ test("a picture in a format that another provider has answered stays", async () 
 });
 
 test.each([[{ type: "image", image: PNG }], [{ type: "thinking", text: "hm" }]])(
-  "a block of another API under one of this API's names is refused: %j",
+  "another API's block is rejected even if its type name is valid here: %j",
   async (block) => {
     const repair = repairMessages([{ role: "user", content: [block] }]);
     await expect(repair).rejects.toMatchObject({ code: "ERR_INVALID_ARG_VALUE" });

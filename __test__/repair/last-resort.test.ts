@@ -1,9 +1,9 @@
-// The way out of a refusal that no rule knows.
+// Tests the last resort, which removes content step by step when no rule recognises the API error.
 import { appendFileSync } from "node:fs";
 import { readForeignTranscript, repairMessages, repairTranscript, undoRepair } from "threadmend";
 import { describe, expect, test } from "vitest";
 import { contentsOf, read, session } from "../support/files";
-import { dice, validRequest } from "../support/requests";
+import { seededRandom, validRequest } from "../support/requests";
 import {
   ask,
   compacted,
@@ -14,7 +14,7 @@ import {
   numbered,
   output,
   reasoning,
-  refused,
+  apiError,
   rollout,
   say,
   thread,
@@ -32,14 +32,14 @@ import {
   transcript,
   user,
 } from "../support/transcript";
-import { faultsOf } from "../support/validator";
+import { violationsOf } from "../support/validator";
 
 const OPAQUE = "Request rejected (code 7)";
 const SEEDS = Array.from({ length: 25 }, (_, seed) => seed);
 const marksIn = (value) => JSON.stringify(value).match(/@\d+;/g);
 const sent = async (file) => (await readForeignTranscript(file)).messages;
 
-function refuse(file) {
+function appendApiError(file) {
   const { uuid: parentUuid } = recordsOf(read(file)).findLast(({ uuid }) => uuid);
   appendFileSync(file, transcript({ ...savedError(OPAQUE), uuid: crypto.randomUUID(), parentUuid }));
 }
@@ -54,14 +54,14 @@ const toItem = (role) => (block) =>
     tool_result: () => output(block.tool_use_id, typeof block.content === "string" ? block.content : [inputImage(PNG)]),
   })[block.type]?.() ?? [];
 
-describe("what was typed and said survives every step", () => {
+describe("prompts and replies survive every step", () => {
   test("in a request, which stays valid", async () => {
     for (const seed of Array.from({ length: 200 }, (_, index) => index)) {
-      let messages = validRequest(dice(seed));
+      let messages = validRequest(seededRandom(seed));
       const marks = marksIn(messages);
       for (let step = 0; step < 4; step++) {
         ({ messages } = await repairMessages(messages, { error: OPAQUE, lastResort: true }));
-        expect([seed, step, faultsOf(messages), marksIn(messages)]).toEqual([seed, step, [], marks]);
+        expect([seed, step, violationsOf(messages), marksIn(messages)]).toEqual([seed, step, [], marks]);
       }
       expect(JSON.stringify(messages)).not.toMatch(/"type":"(tool_use|tool_result|thinking|image|server_tool_use)"/);
     }
@@ -69,20 +69,20 @@ describe("what was typed and said survives every step", () => {
 
   const claude = (messages) => {
     const it = session(transcript(messages.flatMap(toRecords)));
-    return { file: it.file, fail: () => refuse(it.file) };
+    return { file: it.file, fail: () => appendApiError(it.file) };
   };
   const codex = (messages) => {
     const items = messages.flatMap(({ role, content }) => (role === "system" ? [] : content.flatMap(toItem(role))));
     const it = thread(rollout(model("gpt-5.5"), ...items));
-    return { file: it.file, fail: () => appendFileSync(it.file, numbered(999, refused(OPAQUE))) };
+    return { file: it.file, fail: () => appendFileSync(it.file, numbered(999, apiError(OPAQUE))) };
   };
   test.each([
     ["a transcript", claude],
     ["a rollout", codex],
-  ])("in %s, and each is undone exactly", async (_, write) => {
+  ])("in %s, and each step is undone exactly", async (_, write) => {
     let steps = 0;
     for (const seed of SEEDS) {
-      const messages = validRequest(dice(seed));
+      const messages = validRequest(seededRandom(seed));
       const { file, fail } = write(messages);
       for (let step = 0; step < 4; step++) {
         fail();
@@ -99,7 +99,7 @@ describe("what was typed and said survives every step", () => {
   });
 });
 
-describe("it does not run", () => {
+describe("the last resort does not run", () => {
   const START = [user([text("q"), image("image/png", PNG)]), ...reply("a"), user("more")];
   const rulesAfter = async (records, options) =>
     (await repairTranscript(session(transcript(records)).file, options)).findings.map(({ rule }) => rule);
@@ -108,7 +108,7 @@ describe("it does not run", () => {
 
   test.each([
     ["with no error", START, []],
-    ["on trouble with the account", [...START, savedError("Your credit balance is too low")], []],
+    ["on a billing error", [...START, savedError("Your credit balance is too low")], []],
     ["where a rule has just changed the request", [...START, user([MISLABELLED]), savedError(OPAQUE)], ["image-type"]],
     [
       "where the error names its cause",
@@ -117,7 +117,7 @@ describe("it does not run", () => {
     ],
   ])("%s", async (_, records, rules) => expect(await rulesAfter(records, { lastResort: true })).toEqual(rules));
 
-  test("twice on one refusal", async () => {
+  test("twice for one error", async () => {
     const { file } = session(transcript(START, reply(call("a")), user([result("a")]), savedError(OPAQUE)));
     expect(await repairTranscript(file, { lastResort: true })).toMatchObject({ changed: true, unresolved: {} });
     expect(await repairTranscript(file, { lastResort: true })).toEqual({
@@ -128,7 +128,7 @@ describe("it does not run", () => {
   });
 });
 
-test("a step says what it gave up, and keeps that where the model can read it", async () => {
+test("a step reports what it removed, and saves that to a file that the model can read", async () => {
   const it = session(transcript(user("q"), reply(call("a")), user([result("a", "the output")]), savedError(OPAQUE)));
   const { findings } = await repairTranscript(it.file, { lastResort: true });
   expect(findings).toMatchObject([
@@ -151,17 +151,17 @@ test("the results of parallel calls stay in the conversation as text", async () 
 test.each([
   ["AskUserQuestion", "In any wording: @1;"],
   ["Bash", "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n@1;"],
-])("what was typed into a result of %s stays", async (name, answer) => {
+])("text that the user typed into a result of %s stays", async (name, answer) => {
   const typed = `${answer}${" and so on".repeat(300)}`;
   const { file } = session(transcript(user("go"), ...reply(call("a", { name })), user([result("a", typed)])));
   for (let run = 0; run < 5; run++) {
-    refuse(file);
+    appendApiError(file);
     await repairTranscript(file, { lastResort: true });
   }
   expect(JSON.stringify(await sent(file))).toContain(JSON.stringify(typed).slice(1, -1));
 });
 
-test("unusual items become messages before any reasoning or ordinary call is removed", async () => {
+test("non-standard items become messages before any reasoning or ordinary call is removed", async () => {
   const from = { author: "/root/a", recipient: "/root" };
   const unusual = [
     { type: "function_call_output", name: "send_message_to_thread", output: "@2;" },
@@ -172,7 +172,7 @@ test("unusual items become messages before any reasoning or ordinary call is rem
     output("call_0", "@7;"),
   ];
   const ordinary = [reasoning(), functionCall("call_1"), output("call_1")];
-  const { file } = thread(rollout(ask("@1;"), ...unusual, ...ordinary, refused(OPAQUE)));
+  const { file } = thread(rollout(ask("@1;"), ...unusual, ...ordinary, apiError(OPAQUE)));
   await repairTranscript(file, { lastResort: true });
   const items = itemsOf(read(file)).slice(-10);
   expect(items.slice(0, 7).map((item) => `${item.type} ${marksIn(item)}`)).toEqual(
@@ -181,9 +181,9 @@ test("unusual items become messages before any reasoning or ordinary call is rem
   expect(items.slice(7)).toEqual(ordinary);
 });
 
-test("an encrypted summary goes, and its turns come back", async () => {
+test("an encrypted summary is removed, and the turns that it replaced come back", async () => {
   const summary = { type: "compaction", encrypted_content: "gAAAAAsealed" };
-  const { file } = thread(rollout(ask("@1;"), say("@2;"), compacted(summary), ask("@3;"), refused(OPAQUE)));
+  const { file } = thread(rollout(ask("@1;"), say("@2;"), compacted(summary), ask("@3;"), apiError(OPAQUE)));
   const { findings } = await repairTranscript(file, { lastResort: true });
   expect(findings.map(({ detail }) => detail)).toEqual([expect.stringMatching(/encrypted summary/)]);
   expect(read(file)).not.toContain("gAAAAAsealed");

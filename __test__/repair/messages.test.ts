@@ -1,3 +1,4 @@
+// Tests repairMessages, which repairs the messages of a request in memory.
 import { spawnSync } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -31,7 +32,7 @@ function frozen(value) {
 }
 
 /** For each rule: a request, the index at fault, what the request becomes, and the API's error where one is needed. */
-const CURES: Record<string, [any[], number, any[], string?]> = {
+const FIXES: Record<string, [any[], number, any[], string?]> = {
   "image-type": [[asks(MISLABELLED)], 0, [asks(image("image/jpeg", JPEG))]],
   "image-data": [
     [GO, says(call("a")), asks(result("a", [GARBAGE]))],
@@ -77,14 +78,17 @@ const CURES: Record<string, [any[], number, any[], string?]> = {
   ],
 };
 
-test.each(Object.entries(CURES))("%s is cured for good, in a copy", async (rule, [given, index, cured, error]) => {
-  const { messages, changed, findings, unresolved } = await repairMessages(frozen(given), { error });
-  expect([messages, changed, unresolved]).toEqual([cured, true, undefined]);
-  expect(findings).toContainEqual({ rule, index, detail: expect.any(String) });
-  expect((await repairMessages(messages)).findings).toEqual([]);
-});
+test.each(Object.entries(FIXES))(
+  "%s is fully fixed, without changing the caller's messages",
+  async (rule, [given, index, repaired, error]) => {
+    const { messages, changed, findings, unresolved } = await repairMessages(frozen(given), { error });
+    expect([messages, changed, unresolved]).toEqual([repaired, true, undefined]);
+    expect(findings).toContainEqual({ rule, index, detail: expect.any(String) });
+    expect((await repairMessages(messages)).findings).toEqual([]);
+  },
+);
 
-test("results that a message of text has cut off are moved before it", async () => {
+test("results that come after a text message are moved before it", async () => {
   const calls = says(call("a"), call("b"));
   const { messages } = await repairMessages([GO, calls, asks(result("a")), GO, asks(text("c")), asks(result("b"))]);
   expect(messages).toEqual([GO, calls, asks(result("a")), asks(result("b"), text("go"), text("c"))]);
@@ -130,7 +134,7 @@ test.each(
       says(call("a", { input: { content: [GARBAGE, text("")] } })),
       asks(result("a")),
     ],
-    "pictures and documents that are not base64": [
+    "images and documents that are not base64": [
       asks(
         { type: "image", source: { type: "url", url: "https://example.com/a.png" } },
         { type: "image", source: { type: "file", file_id: "file_1" } },
@@ -144,31 +148,31 @@ test.each(
   expect(await repairMessages(given)).toStrictEqual({ messages: given, changed: false, findings: [] });
 });
 
-describe("a fault in the middle of a long string is found", () => {
+describe("the middle of a long string is checked", () => {
   const around = (middle, side) => `${side}${middle}${side}`;
-  /** The picture, with padding before its end that makes its base64 this long. */
+  /** Returns the test JPEG as base64, padded before its end marker to `length` characters. */
   function jpegOf(length) {
     const bytes = Buffer.from(JPEG, "base64");
     const padding = Buffer.alloc((length / 4) * 3 - bytes.length, 1);
     return Buffer.concat([bytes.subarray(0, -2), padding, bytes.subarray(-2)]).toString("base64");
   }
-  const spoilt = (data, characters) => `${data.slice(0, 2_000_000)}${characters}${data.slice(2_000_004)}`;
+  const damaged = (data, characters) => `${data.slice(0, 2_000_000)}${characters}${data.slice(2_000_004)}`;
   const withData = (block, change) => ({ ...block, source: { ...block.source, data: change(block.source.data) } });
   const [largest, longPdf] = [image("image/jpeg", jpegOf(5 << 20)), pdf(`%PDF-1 ${"a".repeat(6 << 20)} %%EOF`)];
 
   test.each([
-    ["nothing, in the largest picture and a longer PDF", [largest, longPdf], undefined],
+    ["nothing, in the largest image and a longer PDF", [largest, longPdf], undefined],
     ["nothing, in words between blanks", [text(around("a", " ".repeat(500)))], undefined],
     ["a lone surrogate", [text(around("\ud800", "a".repeat(500)))], "lone-surrogate"],
-    ["line breaks in a picture", [withData(largest, (data) => spoilt(data, "\r\n\r\n"))], "base64"],
-    ["padding in a PDF", [withData(longPdf, (data) => spoilt(data, "AA=="))], "invalid-pdf"],
-    ["a picture just over the limit", [image("image/jpeg", jpegOf((5 << 20) + 4))], "image-size"],
-  ])("%s", async (_, blocks, rule) => {
+    ["line breaks in an image", [withData(largest, (data) => damaged(data, "\r\n\r\n"))], "base64"],
+    ["padding in a PDF", [withData(longPdf, (data) => damaged(data, "AA=="))], "invalid-pdf"],
+    ["an image just over the limit", [image("image/jpeg", jpegOf((5 << 20) + 4))], "image-size"],
+  ])("finds %s", async (_, blocks, rule) => {
     expect((await repairMessages([asks(...blocks)])).findings[0]?.rule).toBe(rule);
   });
 });
 
-test("untouched messages are the caller's own, and a repaired one keeps its other members", async () => {
+test("unchanged messages are the caller's own objects, and a repaired one keeps its other fields", async () => {
   const given = [
     { ...GO },
     says(thinking("")),
@@ -183,7 +187,7 @@ test("untouched messages are the caller's own, and a repaired one keeps its othe
   expect(messages[4]).toEqual({ ...asks(image("image/jpeg", JPEG)), id: 7 });
 });
 
-test("one object that stands in two places is repaired in each as it needs", async () => {
+test("an object that appears twice is repaired separately in each place", async () => {
   const round = [says(call("a")), asks(result("a"))];
   const { messages } = await repairMessages([GO, ...round, ...round] as any[]);
   const [first, firstAnswer, second, secondAnswer] = messages
@@ -192,14 +196,14 @@ test("one object that stands in two places is repaired in each as it needs", asy
   expect([first, firstAnswer, secondAnswer, second === "a"]).toEqual(["a", "a", second, false]);
 });
 
-test("the caller may go on with its array meanwhile", async () => {
+test("the caller may change its array while the repair runs", async () => {
   const given = [asks(MISLABELLED)];
   const repair = repairMessages(given);
   given.unshift(asks(text("later")));
   expect((await repair).messages).toEqual([asks(image("image/jpeg", JPEG))]);
 });
 
-test("takes skip and limits, and quotes an error that it cannot cure", async () => {
+test("obeys skip and limits, and returns an error that it cannot fix as unresolved", async () => {
   expect((await repairMessages([asks(text(""), MISLABELLED)], { skip: ["image-type"] })).messages).toEqual([
     asks(MISLABELLED),
   ]);
@@ -244,7 +248,7 @@ test("an abort rejects with its reason, before the call or during it", async () 
   await expect(repairMessages([], { signal: controller.signal })).rejects.toBe(reason);
 });
 
-test("its types take and give the SDK's MessageParam[]", () => {
+test("the types accept and return the SDK's MessageParam[]", () => {
   const project = folderWith({
     "host.mts": `import type { MessageParam } from "@anthropic-ai/sdk/resources/messages";
       import { repairMessages } from "./threadmend/index.js";
@@ -291,7 +295,7 @@ test.each([
   expect(messages).toEqual([GO, says(...ran, text("a fact")), GO]);
 });
 
-test("a call loses its caller only if that call is gone", async () => {
+test("a call's caller field is removed only if the call that it names is missing", async () => {
   const run = { ...SEARCH, id: "srvtoolu_2", name: "code_execution" };
   const caller = { type: "code_execution_20260120", tool_id: run.id };
   const nested = [{ ...SEARCH, caller }, { ...FOUND, caller }, call("a", { caller })];

@@ -1,4 +1,4 @@
-// `recoverSession`, against a stand-in for a client and its endpoint.
+// Tests `recoverSession` against a fake client and endpoint.
 import { appendFileSync } from "node:fs";
 import { discardUndo, recoverSession, repairSession, scrubPoisonedTranscript, undoSession } from "threadmend";
 import { describe, expect, test } from "vitest";
@@ -10,7 +10,7 @@ import {
   numbered,
   output,
   reasoning,
-  refused,
+  apiError,
   rollout,
   say,
   thread,
@@ -31,7 +31,7 @@ import {
 
 const UNKNOWN = "API Error: 400 Request rejected (code 7)";
 const OUTAGE = "API Error: 529 Overloaded";
-/** The error as a client saves it. */
+/** Returns the record that a client saves for `error`. */
 function saved(error, more?) {
   const record = savedError("", more);
   record.message.content[0].text = error;
@@ -51,7 +51,7 @@ function append(file, ...records) {
   }
 }
 
-/** Returns a `retry` that saves what `answer` returns for the file's present content and the attempt's number. */
+/** Returns a fake `retry`. It asks `answer` for this attempt's error, and saves that error or else a reply. */
 function client(file, answer) {
   let attempts = 0;
   return async () => {
@@ -72,13 +72,13 @@ describe("a recovery that works", () => {
     expect([recovery.recovered, recovery.attempts, rulesOf(recovery)]).toEqual([true, 1, ["image-type"]]);
   });
 
-  test("changes nothing if the error passes by itself", async () => {
+  test("changes nothing if the error was temporary", async () => {
     const { file } = session(STUCK);
     const recovery = await recoverSession(file, { error: UNKNOWN, retry: async () => {} });
     expect([recovery, read(file)]).toEqual([{ recovered: true, attempts: 1, findings: [] }, STUCK]);
   });
 
-  test("stops at the first step that helps, and one undo takes all its steps back", async () => {
+  test("stops at the first step that helps, and one undo reverts all its steps", async () => {
     const { file } = session(STUCK);
     const recovery = await recoverSession(file, { error: UNKNOWN, retry: client(file, rejectsCalls) });
     expect(recovery).toMatchObject({ recovered: true, attempts: 3 });
@@ -87,14 +87,14 @@ describe("a recovery that works", () => {
     expect(read(file).startsWith(STUCK)).toBe(true);
   });
 
-  test("needs no client that saves its errors", async () => {
+  test("works with a client that does not save its errors", async () => {
     const { file } = session(transcript(...WORK));
     const retry = async () => (rejectsCalls(read(file)) ? new Error(UNKNOWN) : undefined);
     expect(await recoverSession(file, { error: UNKNOWN, retry })).toMatchObject({ recovered: true, attempts: 3 });
   });
 });
 
-describe("a recovery that does not work puts everything back", () => {
+describe("a recovery that fails undoes all its changes", () => {
   test.each([
     ["when no step is left", () => UNKNOWN, UNKNOWN],
     ["at an outage", (_, attempt) => (attempt < 3 ? UNKNOWN : OUTAGE), OUTAGE],
@@ -112,7 +112,7 @@ describe("a recovery that does not work puts everything back", () => {
     await expect(undoSession(file)).rejects.toMatchObject({ code: "ERR_NOTHING_TO_UNDO" });
   });
 
-  test("in a subagent's transcript too, and leaves an earlier repair alone", async () => {
+  test("in a subagent's transcript too, but keeps an earlier repair", async () => {
     const it = session(transcript(user([MISLABELLED]), reply("seen"), ...WORK));
     await repairSession(it.file);
     const before = read(it.file);
@@ -122,7 +122,7 @@ describe("a recovery that does not work puts everything back", () => {
     expect(await discardUndo(it.file)).toEqual({ discarded: 1 });
   });
 
-  test("under a scrub that the host runs before each retry", async () => {
+  test("even if the host runs a scrub before each retry", async () => {
     const it = session(STUCK);
     const resume = client(it.file, () => UNKNOWN);
     async function retry() {
@@ -149,13 +149,13 @@ describe("a recovery that does not work puts everything back", () => {
 
   test("in a Codex thread", async () => {
     const items = [ask("q"), reasoning(), functionCall("call_1"), output("call_1"), say("a"), ask("more")];
-    const content = rollout(...items, refused("code 7"));
+    const content = rollout(...items, apiError("code 7"));
     const { file } = thread(content);
     const seen = new Set();
     async function retry() {
       seen.add(JSON.stringify(itemsOf(read(file))));
       const next = recordsOf(read(file)).at(-1).ordinal + 1;
-      appendFileSync(file, numbered(next, refused("code 7")));
+      appendFileSync(file, numbered(next, apiError("code 7")));
       return "400 code 7";
     }
     expect((await recoverSession(file, { retry })).recovered).toBe(false);
@@ -176,7 +176,7 @@ test("an outage is not retried, even if only the saved error shows that it is on
   expect(read(file)).toBe(content);
 });
 
-test("a change stays if a reply followed it, and a later error gets an unchanged retry of its own", async () => {
+test("a change is kept if a reply followed it, and a later error is first retried without changes", async () => {
   const { file } = session(POISONED);
   const contents = [];
   async function retry() {
@@ -191,7 +191,7 @@ test("a change stays if a reply followed it, and a later error gets an unchanged
   expect(read(file)).toMatch(/image\/jpeg.*"thinking"/s);
 });
 
-test("an error that does not show a rejection gets one unchanged retry, and no last resort", async () => {
+test("an error that is not clearly a rejection gets one retry without changes, and no last resort", async () => {
   const { file } = session(transcript(...WORK));
   const error = "stream disconnected before completion";
   const recovery = await recoverSession(file, {
@@ -209,7 +209,7 @@ test("an error that the client saved counts, even if `retry` misses it", async (
   expect(read(file).startsWith(STUCK)).toBe(true);
 });
 
-test("it gives up after eight retries", async () => {
+test("a recovery stops after eight retries", async () => {
   const { file } = session(STUCK);
   async function retry() {
     append(file, reply("partly"), user("more"), saved(UNKNOWN));
@@ -218,7 +218,7 @@ test("it gives up after eight retries", async () => {
   expect(await recoverSession(file, { error: UNKNOWN, retry })).toMatchObject({ recovered: false, attempts: 8 });
 });
 
-test("`lastResort: false` ends it after the unchanged retry", async () => {
+test("`lastResort: false` stops a recovery after the retry without changes", async () => {
   const { file } = session(STUCK);
   const recovery = await recoverSession(file, { error: UNKNOWN, retry: client(file, rejectsCalls), lastResort: false });
   expect(recovery).toMatchObject({ recovered: false, attempts: 1 });

@@ -1,3 +1,4 @@
+// Tests each repair rule on Claude Code transcripts.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -7,7 +8,7 @@ import { png } from "../../bench/corpus.mjs";
 import { codexCases } from "../support/codex-cases";
 import { ruleNames } from "../support/rules";
 import { CASES } from "../support/cases";
-import { announce, picture, read, sample, samplesOf, scratch, session } from "../support/files";
+import { markAsOpen, imageFixture, read, sample, samplesOf, scratch, session } from "../support/files";
 import {
   blocksOf,
   call,
@@ -37,7 +38,7 @@ async function repaired(content, options?) {
   return { findings, after, rules: findings.map(({ rule }) => rule) };
 }
 
-const picturesIn = (content) =>
+const imagesIn = (content) =>
   blocksOf(content)
     .filter(({ type }) => type === "image")
     .map(({ source }) => source.data);
@@ -63,7 +64,7 @@ test("every rule has a case", async () => {
 describe.each(Object.entries(CASES))("%s", (name, { content, line, becomes, has, lacks }: any) => {
   const rule = ruleOf(name);
 
-  test("is found by a dry run, cured for good, and undone exactly", async () => {
+  test("is found by a dry run, fully fixed, and undone exactly", async () => {
     const { file } = session(content);
     const dry = await repairTranscript(file, { dryRun: true });
     expect(dry.findings).toContainEqual(expect.objectContaining({ rule, line }));
@@ -89,7 +90,7 @@ describe.each(Object.entries(CASES))("%s", (name, { content, line, becomes, has,
   });
 });
 
-describe("what is left alone", () => {
+describe("a repair does not change", () => {
   test.each(samplesOf("claude").filter((name) => !name.includes("self-healed")))(
     "%s, from the real client",
     async (name) => {
@@ -134,11 +135,11 @@ describe("what is left alone", () => {
   });
 });
 
-describe("pictures", () => {
-  test("one of too many bytes keeps its pixels where compression will do", async () => {
-    const [kept] = picturesIn(
+describe("images", () => {
+  test("an image with too many bytes keeps its dimensions if recompressing is enough", async () => {
+    const [kept] = imagesIn(
       (
-        await repaired(transcript(user([image("image/jpeg", picture("long-headers-37x21.jpg"))])), {
+        await repaired(transcript(user([image("image/jpeg", imageFixture("long-headers-37x21.jpg"))])), {
           limits: { maxImageBase64: 5000 },
         })
       ).after,
@@ -147,7 +148,7 @@ describe("pictures", () => {
   });
 
   test("noise that cannot be compressed is scaled down to fit, in proportion", async () => {
-    const [kept] = picturesIn(
+    const [kept] = imagesIn(
       (await repaired(transcript(user([shot(400, 200, 80_000)])), { limits: { maxImageBase64: 20_000 } })).after,
     );
     expect(kept.length).toBeLessThanOrEqual(20_000);
@@ -155,26 +156,24 @@ describe("pictures", () => {
   });
 
   test("EXIF orientation is applied", async () => {
-    const { after } = await repaired(transcript(user([image("image/jpeg", picture("turned-80x40.jpg"))])), {
+    const { after } = await repaired(transcript(user([image("image/jpeg", imageFixture("turned-80x40.jpg"))])), {
       limits: { maxImageSide: 40 },
     });
-    expect(picturesIn(after).map(imageSize)).toEqual([{ width: 20, height: 40 }]);
+    expect(imagesIn(after).map(imageSize)).toEqual([{ width: 20, height: 40 }]);
   });
 
-  test("the tighter limit starts with the 21st", async () => {
+  test("the lower size limit applies from 21 images on", async () => {
     const request = (count) => transcript(user([shot(3200, 16), ...Array(count - 1).fill(shot(8, 8))]));
     expect((await repaired(request(20))).findings).toEqual([]);
-    expect(imageSize(picturesIn((await repaired(request(21))).after)[0])).toEqual({ width: 3000, height: 15 });
+    expect(imageSize(imagesIn((await repaired(request(21))).after)[0])).toEqual({ width: 3000, height: 15 });
   });
 
-  test("a current error sets the limit, and one that was recovered from does not", async () => {
+  test("an active error sets the size limit, but an error followed by a reply does not", async () => {
     const turns = [
       user([shot(200, 100)]),
       savedError("At least one of the image dimensions exceed max allowed size: 100 pixels"),
     ];
-    expect(picturesIn((await repaired(transcript(...turns))).after).map(imageSize)).toEqual([
-      { width: 100, height: 50 },
-    ]);
+    expect(imagesIn((await repaired(transcript(...turns))).after).map(imageSize)).toEqual([{ width: 100, height: 50 }]);
     expect((await repaired(transcript(...turns, user("again"), reply("fine")))).findings).toEqual([]);
   });
 
@@ -183,19 +182,19 @@ describe("pictures", () => {
     [{ maxImages: 2 }, [1, 2]],
     [{ maxRequestBytes: 15_000 }, [0, 1, 2]],
     [{ maxRequestBytes: 11_000 }, [1, 2]],
-  ])("under %j, repeats go first and then the oldest", async (limits, kept) => {
+  ])("with %j, duplicates are removed first, and then the oldest images", async (limits, kept) => {
     const shots = [3000, 3001, 3002].map((noise) => shot(64, 64, noise));
     const { after } = await repaired(transcript(user(shots), reply("seen"), user([shots[1]])), { limits });
-    expect(picturesIn(after)).toEqual(kept.map((index) => shots[index].source.data));
+    expect(imagesIn(after)).toEqual(kept.map((index) => shots[index].source.data));
   });
 
-  test("one that is cut short is replaced, and a BMP is converted", async () => {
+  test("a truncated image is replaced, and a BMP is converted", async () => {
     const { after } = await repaired(
       transcript(
         user([
           image("image/png", PNG.slice(0, 64)),
           image("image/jpeg", JPEG.slice(0, -40)),
-          image("image/bmp", picture("other-37x21.bmp")),
+          image("image/bmp", imageFixture("other-37x21.bmp")),
         ]),
       ),
     );
@@ -206,41 +205,41 @@ describe("pictures", () => {
     ]);
   });
 
-  test("the real client's marker goes with its cause", async () => {
+  test("the real client's error marker is removed along with its cause", async () => {
     const { rules, after } = await repaired(read(sample("claude/self-healed-image@2.1.358").file));
     expect(rules).toContain("error-marker");
     expect(after).not.toContain("media_removed");
   });
 });
 
-describe("what an error blames", () => {
+describe("a repair removes only what caused the error", () => {
   const [LOCKED, OPEN] = [pdf("%PDF-1.7 /Encrypt %%EOF"), pdf("%PDF-1.7 %%EOF")];
   const isLocked = "The PDF specified is password protected";
 
-  test("the locked PDF, although something else was broken too", async () => {
+  test("the locked PDF is removed, even if something else was broken too", async () => {
     const { after } = await repaired(transcript(user([LOCKED, OPEN, pdf("junk"), GARBAGE]), savedError(isLocked)));
     expect(blocksOf(after).filter(({ type }) => type !== "text")).toEqual([OPEN]);
   });
 
-  test("a marker stays while its PDF does", async () => {
+  test("an error marker stays as long as its PDF does", async () => {
     const marker = savedError("removed", { errorDetails: isLocked });
     expect(
       (await repaired(transcript(user([MISLABELLED, LOCKED]), marker, user("again"), reply("fine")))).rules,
     ).toEqual(["image-type"]);
   });
 
-  test("documents, where there is no picture to give up", async () => {
+  test("documents are removed if there is no image to remove", async () => {
     const { after } = await repaired(transcript(user([LOCKED, OPEN])), { limits: { maxImages: 1 } });
     expect(blocksOf(after).map(({ type }) => type)).toEqual(["text", "document"]);
   });
 
-  test("the text, where that alone is too much", async () => {
+  test("text is shortened if the text alone is over the limit", async () => {
     const content = transcript(user("go"), reply("x".repeat(90_000)), user([text("see"), shot(64, 64, 3000)]));
     const { rules, after } = await repaired(content, { limits: { maxRequestBytes: 50_000 } });
     expect([rules, after.length < 50_000, after.includes('"type":"image"')]).toEqual([["request-size"], true, true]);
   });
 
-  test("only the tool that it names", async () => {
+  test("only the tool that the error names is removed", async () => {
     const pair = (name) => [
       { type: "server_tool_use", id: `srvtoolu_${name}`, name, input: {} },
       { type: `${name}_tool_result`, tool_use_id: `srvtoolu_${name}` },
@@ -268,8 +267,8 @@ describe("what an error blames", () => {
   });
 });
 
-describe("the chain", () => {
-  test("a record without a session id is not taken for a fragment", async () => {
+describe("the parent chain", () => {
+  test("a record without a session id is not mistaken for a fragment", async () => {
     const snapshot = '{"type":"file-history-snapshot","snapshot":{}}\n';
     expect((await repaired(HEALTHY.trimEnd() + snapshot)).after).toBe(HEALTHY + snapshot);
   });
@@ -303,20 +302,20 @@ describe("the chain", () => {
     expect(recordsOf(after).at(-1).parentUuid).toBe("u2");
   });
 
-  test("a parent whose uuid is not UTF-8 is relinked to for good", async () => {
+  test("a link to a parent whose uuid is not UTF-8 is fixed in one repair", async () => {
     const { file } = session(Buffer.from(transcript(user("go", { uuid: "\xff" }), reply("said")), "latin1"));
     expect((await repairTranscript(file)).findings).toMatchObject([{ rule: "missing-parent" }]);
     expect((await repairTranscript(file)).findings).toEqual([]);
   });
 
-  test("a new id collides with no old one", async () => {
+  test("a new tool id never collides with an existing one", async () => {
     const pair = (id) => [...reply(call(id)), user([result(id)])];
     const { after } = await repaired(transcript(user("go"), pair("a.b"), pair("a_b_2_0"), pair("a:b")));
     expect(new Set(blocksOf(after).map((block) => block.id ?? block.tool_use_id)).size).toBe(3);
   });
 
   test.each(["CRLF", "a byte-order mark", "blank lines", "spaced JSON"])(
-    "a file with %s is repaired alike",
+    "a file with %s gets the same fixes",
     async (form) => {
       const content = transcript(user([text(""), MISLABELLED]), reply(thinking(), "said"));
       const [clean, saved] = [await repaired(content), await repaired(SAVED_FORMS[form](content))];
@@ -328,7 +327,7 @@ describe("the chain", () => {
   );
 });
 
-test("every call that stays is answered once, though a queued prompt stands inside its reply", async () => {
+test("every remaining call gets exactly one result, even with a queued prompt inside its reply", async () => {
   const inReply = (content) => ({ type: "assistant", message: { id: "m", content } });
   const { file } = session(
     transcript(
@@ -349,7 +348,7 @@ test("every call that stays is answered once, though a queued prompt stands insi
   ]);
 });
 
-test("a call is answered though the prompt after it, and all that follows, was written before it", async () => {
+test("a call gets a result even if the records that follow it come earlier in the file", async () => {
   const { file } = session(
     transcript(
       user("next", { parentUuid: "u6" }),
@@ -383,7 +382,7 @@ test("a call is removed if answering it would bring back a result from another b
   expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
 });
 
-test("a preserved record takes the parent that a torn line names, so the leaf stays where it was", async () => {
+test("a preserved record gets the parent that a torn line names, so the leaf does not move", async () => {
   const lines = transcript(
     user("go"),
     reply("abandoned"),
@@ -397,24 +396,24 @@ test("a preserved record takes the parent that a torn line names, so the leaf st
   expect(recordsOf(read(file)).find(({ uuid }) => uuid === "u5").parentUuid).toBe("u1");
 });
 
-describe("refusals", () => {
-  test("a live session is checked, and repaired only by force", async () => {
+describe("safety checks", () => {
+  test("an open session can be checked, but is repaired only with force", async () => {
     const { file, ...it } = session(POISONED);
-    announce(it);
+    markAsOpen(it);
     await expect(repairTranscript(file)).rejects.toMatchObject({ code: "ERR_SESSION_LIVE", path: file });
     expect((await repairTranscript(file, { dryRun: true })).findings).toHaveLength(1);
     expect((await repairTranscript(file, { force: true })).changed).toBe(true);
   });
 
-  test("a client that has exited does not count", async () => {
+  test("a client that has exited does not block a repair", async () => {
     const { file, ...it } = session(POISONED);
-    announce(it, { pid: spawnSync(process.execPath, ["-v"]).pid });
+    markAsOpen(it, { pid: spawnSync(process.execPath, ["-v"]).pid });
     expect((await repairTranscript(file)).changed).toBe(true);
   });
 
   const prettyPrinted = (indent) => JSON.stringify(JSON.parse(POISONED.split("\n")[0]), null, indent);
 
-  test("a line torn after its brace is not taken for a pretty-printed record", async () => {
+  test("a line torn after its brace is not mistaken for a pretty-printed record", async () => {
     const { file } = session(`{\n${HEALTHY}`);
     await repairTranscript(file);
     expect(read(file)).toBe(HEALTHY);
@@ -426,7 +425,7 @@ describe("refusals", () => {
     ["UTF-16", Buffer.from(`\ufeff${HEALTHY}`, "utf16le"), /UTF-16/],
     ["a pretty-printed record", Buffer.from(HEALTHY + prettyPrinted(2)), /line 3 starts a record that is spread/],
     ["a pretty-printed file", Buffer.from(`\ufeff${prettyPrinted("\t").replaceAll("\n", "\r\n")}`), /line 1 starts/],
-  ])("%s is not taken for a torn transcript", async (_, bytes, message) => {
+  ])("%s is not mistaken for a torn transcript", async (_, bytes, message) => {
     const { file } = session(bytes);
     await expect(repairTranscript(file)).rejects.toMatchObject({
       code: "ERR_UNKNOWN_FORMAT",
@@ -435,7 +434,7 @@ describe("refusals", () => {
     expect(fs.readFileSync(file).equals(bytes)).toBe(true);
   });
 
-  test("a missing file, a folder and an unknown rule each have their error", async () => {
+  test("a missing file, a folder and an unknown rule each give their own error", async () => {
     await expect(repairTranscript(join(scratch(), "none"))).rejects.toMatchObject({ code: "ENOENT" });
     await expect(repairTranscript(scratch())).rejects.toMatchObject({ code: "EISDIR" });
     await expect(repairTranscript(session(HEALTHY).file, { skip: ["typo" as any] })).rejects.toThrow(TypeError);

@@ -1,4 +1,4 @@
-// A session as all its files: finding, repairing and undoing them as one.
+// Tests finding, repairing and undoing a session together with all its files.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
@@ -6,7 +6,7 @@ import { discardUndo, findSession, repairSession, repairTranscript, undoRepair, 
 import { describe, expect, test } from "vitest";
 import { CLI, threadmend } from "../support/cli";
 import {
-  announce,
+  markAsOpen,
   contentsOf,
   filesIn,
   FIXTURES,
@@ -35,14 +35,14 @@ function withSubagents(...contents) {
 }
 
 describe("findSession", () => {
-  test("takes a path, an id, the start of one, a folder, or what it found before", async () => {
+  test("accepts a path, an id, an id prefix, a folder, or its own earlier result", async () => {
     const { file, options } = withSubagents(HEALTHY, HEALTHY);
     const found = { format: "claude", id: SESSION_ID, filePath: file, cwd: "/srv/demo" };
     for (const query of [file, SESSION_ID, "111", found, ...(isUnix ? [{ cwd: "/srv/demo/" }] : [])])
       expect(await findSession(query, options)).toEqual(found);
   });
 
-  test("a whole id wins over the longer ones that it starts, and a shared start is refused", async () => {
+  test("prefers an exact id to longer ids that start with it, and rejects an ambiguous prefix", async () => {
     const claudeDir = scratch();
     for (const sessionId of ["abc", "abcd", "abce"]) session(HEALTHY, { configDir: claudeDir, sessionId });
     expect((await findSession("abc", { claudeDir })).id).toBe("abc");
@@ -51,7 +51,7 @@ describe("findSession", () => {
       expect(await codeOf(findSession(query, { claudeDir }))).toBe("ERR_NO_SESSION");
   });
 
-  test("takes the newest of a folder's sessions, and of one id's files", async () => {
+  test("picks the newest session of a folder, and the newest file of an id", async () => {
     const [configDir, cwd] = [scratch(), scratch()];
     const stamped = (path, seconds, folder = cwd) => {
       const file = put(join(configDir, "projects", `${path}.jsonl`), transcript(user("hi", { cwd: folder })));
@@ -88,7 +88,7 @@ describe("findSession", () => {
     expect((await findSession(SESSION_ID, options)).filePath).toBe(file);
   });
 
-  test("says where it looked", async () => {
+  test("names the searched folder when it finds nothing", async () => {
     const claudeDir = scratch();
     for (const query of ["ffff", { cwd: scratch() }])
       await expect(findSession(query, { claudeDir })).rejects.toThrow(claudeDir);
@@ -124,7 +124,7 @@ describe("a session and its subagents", () => {
     expect(await codeOf(undoSession("111", options))).toBe("ERR_NOTHING_TO_UNDO");
   });
 
-  test("repairs that follow each other at once are undone one by one", async () => {
+  test("repairs in quick succession are undone one by one", async () => {
     const { files, file } = withSubagents(HEALTHY, HEALTHY, HEALTHY);
     for (const path of files) {
       fs.writeFileSync(path, POISONED);
@@ -134,7 +134,7 @@ describe("a session and its subagents", () => {
       expect(await undoSession(file)).toMatchObject({ undone: [{ filePath: files[remaining] }], remaining });
   });
 
-  test("a subagent that cannot be repaired does not hold up the others", async () => {
+  test("a subagent that cannot be repaired does not block the others", async () => {
     const { file } = withSubagents(POISONED, Buffer.from(`\ufeff${HEALTHY}`, "utf16le"), POISONED);
     expect((await repairSession(file)).files.map(({ changed, error }) => error?.code ?? changed)).toEqual([
       true,
@@ -143,7 +143,7 @@ describe("a session and its subagents", () => {
     ]);
   });
 
-  test("a subagent that has been deleted does not hold up the undo", async () => {
+  test("a deleted subagent does not block the undo", async () => {
     const { file, files } = withSubagents(POISONED, POISONED);
     await repairSession(file);
     fs.rmSync(files[1]);
@@ -154,10 +154,10 @@ describe("a session and its subagents", () => {
     ["ERR_BAD_JOURNAL", ({ journal }) => fs.truncateSync(journal, fs.statSync(journal).size - 1)],
     ["ERR_BAD_JOURNAL", ({ journal }) => fs.truncateSync(journal, 0)],
     ["ERR_UNDO_CONFLICT", ({ subagent }) => fs.writeFileSync(subagent, HEALTHY)],
-  ])("%s in a subagent stops an undo before it touches any file", async (code, spoil) => {
+  ])("%s in a subagent stops an undo before it touches any file", async (code, damage) => {
     const { configDir, file, files } = withSubagents(POISONED, POISONED);
     await repairSession(file);
-    spoil({
+    damage({
       subagent: files[1],
       journal: join(
         configDir,
@@ -168,7 +168,7 @@ describe("a session and its subagents", () => {
     expect([await codeOf(undoSession(file)), contentsOf(configDir)]).toEqual([code, before]);
   });
 
-  test("of two repairs at once, one does the work", async () => {
+  test("two concurrent repairs fix each problem only once", async () => {
     const { file, files } = withSubagents(POISONED, POISONED);
     const repairs = await Promise.all([repairSession(file), repairSession(file)]);
     expect(repairs.flatMap(({ findings }) => findings)).toHaveLength(2);
@@ -176,7 +176,7 @@ describe("a session and its subagents", () => {
     expect(files.map((path) => read(path))).toEqual([POISONED, POISONED]);
   });
 
-  test("what the first release repaired as one is undone as one, after a repair of today's", async () => {
+  test("a multi-file repair by the first release is undone as one, after a newer repair is undone", async () => {
     const claudeDir = scratch();
     fs.cpSync(join(FIXTURES, "undo-v1-session/after"), claudeDir, { recursive: true });
     const { filePath } = await findSession("111", { claudeDir });
@@ -190,7 +190,7 @@ describe("a session and its subagents", () => {
   });
 });
 
-test("a file that is no known agent's is left alone, even in a config folder", async () => {
+test("a file in an unknown format is left alone, even in a config folder", async () => {
   const qwen = '{"uuid":"a","parentUuid":null,"type":"user","message":{"role":"user","parts":[{"text":"q"}]}}\n';
   const { file } = session(qwen);
   for (const repair of [repairSession, repairTranscript]) expect(await codeOf(repair(file))).toBe("ERR_UNKNOWN_FORMAT");
@@ -205,7 +205,7 @@ test.each([
   expect([await codeOf(repairTranscript(file)), read(file)]).toEqual(["ERR_UNKNOWN_FORMAT", content]);
 });
 
-test("a subagent that has just appeared in a large project is seen", async () => {
+test("a subagent that was just added to a large project is found", async () => {
   const { file } = session(HEALTHY);
   for (let index = 0; index < 300; index++) put(join(dirname(file), `agent-${index}.jsonl`), '{"sessionId":"other"}\n');
   await repairSession(file);
@@ -214,7 +214,7 @@ test("a subagent that has just appeared in a large project is seen", async () =>
 });
 
 describe("discardUndo", () => {
-  test.each([".bak", ".jsonl"])("of a copy whose name adds %s spares the session's journals", async (ending) => {
+  test.each([".bak", ".jsonl"])("keeps a session's journals when given a copy whose name adds %s", async (ending) => {
     const { file } = session(POISONED);
     await repairSession(file);
     expect(await discardUndo(put(file + ending, read(file)))).toEqual({ discarded: 0 });
@@ -222,46 +222,43 @@ describe("discardUndo", () => {
     expect(read(file)).toBe(POISONED);
   });
 
-  test.each(["is there", "has been deleted"])(
-    "takes the journals of a session that %s, and no other's",
-    async (state) => {
-      const { configDir, file, options } = withSubagents(POISONED, POISONED);
-      const other = session(POISONED, { configDir, sessionId: "other" }).file;
-      for (const path of [file, other]) await repairSession(path);
-      if (state !== "is there")
-        for (const path of [file, file.replace(".jsonl", "")]) fs.rmSync(path, { recursive: true });
-      expect(await discardUndo(SESSION_ID, options)).toEqual({ discarded: 2 });
-      expect(await discardUndo(file, options)).toEqual({ discarded: 0 });
-      await undoSession(other);
-      expect(journalsIn(configDir)).toEqual([]);
-    },
-  );
+  test.each(["is there", "has been deleted"])("deletes only the journals of a session that %s", async (state) => {
+    const { configDir, file, options } = withSubagents(POISONED, POISONED);
+    const other = session(POISONED, { configDir, sessionId: "other" }).file;
+    for (const path of [file, other]) await repairSession(path);
+    if (state !== "is there")
+      for (const path of [file, file.replace(".jsonl", "")]) fs.rmSync(path, { recursive: true });
+    expect(await discardUndo(SESSION_ID, options)).toEqual({ discarded: 2 });
+    expect(await discardUndo(file, options)).toEqual({ discarded: 0 });
+    await undoSession(other);
+    expect(journalsIn(configDir)).toEqual([]);
+  });
 });
 
 describe("a running client", () => {
   const CLIENTS = {
     here: {},
-    // Its pid would be that of no process here.
+    // No local process has this pid.
     "in a container": { pid: 2 ** 31 - 2, pidDomain: "linux:another-machine:pid:[1]" },
   };
 
-  test.each(Object.entries(CLIENTS))("%s holds up a repair and an undo, unless they are forced", async (_, client) => {
+  test.each(Object.entries(CLIENTS))("%s blocks a repair and an undo, unless they are forced", async (_, client) => {
     const it = withSubagents(HEALTHY, POISONED);
-    announce(it, client);
-    const refusal = { status: 2, stderr: expect.stringContaining("--force") };
+    markAsOpen(it, client);
+    const rejection = { status: 2, stderr: expect.stringContaining("--force") };
     expect(await codeOf(repairSession(it.file))).toBe("ERR_SESSION_LIVE");
     expect(await codeOf(repairTranscript(it.files[1]))).toBe("ERR_SESSION_LIVE");
-    expect([threadmend(["repair", it.file]), read(it.files[1])]).toMatchObject([refusal, POISONED]);
+    expect([threadmend(["repair", it.file]), read(it.files[1])]).toMatchObject([rejection, POISONED]);
     expect((await repairSession(it.file, { force: true })).changed).toBe(true);
 
     expect(await codeOf(undoSession(it.file))).toBe("ERR_SESSION_LIVE");
-    expect(threadmend(["undo", it.file])).toMatchObject(refusal);
+    expect(threadmend(["undo", it.file])).toMatchObject(rejection);
     expect([threadmend(["undo", it.file, "--force"]).status, read(it.files[1])]).toEqual([0, POISONED]);
   });
 
-  test("does not hold up a repair that has nothing to write", async () => {
+  test("does not block a repair that has nothing to write", async () => {
     const it = withSubagents(HEALTHY, HEALTHY);
-    announce(it);
+    markAsOpen(it);
     expect(await repairSession(it.file)).toMatchObject({ state: "healthy", changed: false });
   });
 
@@ -269,17 +266,17 @@ describe("a running client", () => {
     ["another session", { sessionId: "other" }],
     ["another session in a container", { ...CLIENTS["in a container"], sessionId: "other" }],
     ...(process.platform === "linux" ? [["a pid that has since been reused", { procStart: "1" }]] : []),
-  ] as [string, object][])("of %s does not", async (_, client) => {
+  ] as [string, object][])("with %s does not block a repair", async (_, client) => {
     const it = session(POISONED);
-    announce(it, client);
+    markAsOpen(it, client);
     put(join(it.configDir, "sessions/2.json"), '{"torn');
     expect((await repairSession(it.file)).changed).toBe(true);
   });
 
-  test.runIf(isUnix)("is seen through a linked projects folder", async () => {
+  test.runIf(isUnix)("is detected through a symlinked projects folder", async () => {
     const [real, configDir] = [session(POISONED), scratch()];
     fs.symlinkSync(join(real.configDir, "projects"), join(configDir, "projects"));
-    announce({ ...real, configDir });
+    markAsOpen({ ...real, configDir });
     expect(await codeOf(repairSession(real.file.replace(real.configDir, configDir)))).toBe("ERR_SESSION_LIVE");
   });
 });
@@ -289,11 +286,11 @@ describe("journals", () => {
     const next = transcript(user("again", { uuid: "u3", parentUuid: "u2" }));
     const { file } = session(POISONED);
     await repairSession(file);
-    const cured = read(file);
+    const repaired = read(file);
     fs.appendFileSync(file, next.slice(0, 60));
     await repairSession(file);
     fs.appendFileSync(file, next);
-    expect([(await undoSession(file)).remaining, read(file)]).toEqual([1, `${cured}${next.slice(0, 60)}\n${next}`]);
+    expect([(await undoSession(file)).remaining, read(file)]).toEqual([1, `${repaired}${next.slice(0, 60)}\n${next}`]);
   });
 
   test("a copy of a session can be undone, and so can the original", async () => {
@@ -304,7 +301,7 @@ describe("journals", () => {
     expect([read(copy), read(file)]).toEqual([POISONED, POISONED]);
   });
 
-  test("they move with a config folder", async () => {
+  test("journals still work after the config folder is moved", async () => {
     const [{ configDir, file }, claudeDir] = [withSubagents(POISONED, POISONED), join(scratch(), "moved")];
     const before = contentsOf(configDir);
     await repairSession(file);
@@ -313,7 +310,7 @@ describe("journals", () => {
     expect(contentsOf(claudeDir)).toEqual(before);
   });
 
-  test.runIf(isUnix)("they outlive a drive that is unplugged", async () => {
+  test.runIf(isUnix)("journals are kept while the session's drive is unplugged", async () => {
     const [{ configDir, file }, drive] = [session(POISONED), join(scratch(), "drive")];
     await repairSession(file);
     fs.renameSync(dirname(file), `${drive}-away`);
@@ -325,7 +322,7 @@ describe("journals", () => {
     expect(read(file)).toBe(POISONED);
   });
 
-  test("a folder that happens to be named projects is no config folder", async () => {
+  test("a folder that happens to be named projects is not treated as part of a config folder", async () => {
     const folder = scratch();
     await repairSession(put(join(folder, "projects/myapp", `${SESSION_ID}.jsonl`), POISONED));
     expect(fs.readdirSync(folder)).toEqual(["projects"]);

@@ -1,3 +1,4 @@
+// Tests healingSessionStore, which repairs sessions as they are loaded from an Agent SDK store.
 import { InMemorySessionStore } from "@anthropic-ai/claude-agent-sdk";
 import { runSessionStoreConformance } from "@anthropic-ai/claude-agent-sdk/testing";
 import { healingSessionStore } from "threadmend";
@@ -31,7 +32,7 @@ describe("the Agent SDK's conformance suite", () => {
   runSessionStoreConformance(() => healingSessionStore(new InMemorySessionStore()), { test });
 });
 
-test("heals what is loaded, alike each time, and leaves what is stored", async () => {
+test("repairs the loaded entries in the same way each time, and does not change the stored ones", async () => {
   const entries = chain(user([MISLABELLED]), reply(call("a.b")), user([result("a.b")]));
   const { inner, store } = await storeWith(entries);
   const [prompt, asked, answered] = (await store.load(key)) as any[];
@@ -42,7 +43,7 @@ test("heals what is loaded, alike each time, and leaves what is stored", async (
   expect(await inner.load(key)).toEqual(entries);
 });
 
-test("what an error blamed stays healed after the session has gone on", async () => {
+test("content that caused an error stays removed after the session has continued", async () => {
   const entries = chain(
     user("go"),
     reply(thinking("refused"), "a"),
@@ -54,13 +55,13 @@ test("what an error blamed stays healed after the session has gone on", async ()
   expect(JSON.stringify(await (await storeWith(entries)).store.load(key))).not.toContain("refused");
 });
 
-test("skips rules, and refuses an unknown one at once", async () => {
+test("obeys skip, and rejects an unknown rule immediately", async () => {
   const entries = chain(user([MISLABELLED]));
   expect(await (await storeWith(entries, { skip: ["image-type"] })).store.load(key)).toEqual(entries);
   await expect(storeWith(entries, { skip: ["typo"] })).rejects.toThrow(TypeError);
 });
 
-test("can be wrapped and spied on, and the store that it wraps stays as it was", async () => {
+test("can be spied on without changing the store that it wraps", async () => {
   const { inner, store } = await storeWith(chain(user([MISLABELLED])), { timeoutMs: 5000 });
   const [own, spy] = [inner.load, vi.spyOn(store, "load")];
   expect(JSON.stringify(await store.load(key))).toContain("image/jpeg");
@@ -68,7 +69,7 @@ test("can be wrapped and spied on, and the store that it wraps stays as it was",
   await expect(storeWith([], { timeoutMs: -1 })).rejects.toThrow(TypeError);
 });
 
-test("passes all else through, and adds no optional method", async () => {
+test("forwards all other methods, and adds no optional method", async () => {
   class Store {
     #count = 3;
     load = async () => null;
@@ -85,11 +86,11 @@ test("passes all else through, and adds no optional method", async () => {
   ]);
 });
 
-describe("an error applies to what came before it", () => {
+describe("an error is applied to the entries before it", () => {
   const load = async (...records) => JSON.stringify(await (await storeWith(chain(...records))).store.load(key));
   const answered = (tokens, ...blocks) =>
     reply(...blocks).map((record) => ({ ...record, message: { ...record.message, usage: { input_tokens: tokens } } }));
-  /** Rounds of 10,000 tokens each. The first is answered at `from` tokens. */
+  /** Returns rounds of 10,000 tokens each. The first reply reports a usage of `from` tokens. */
   const rounds = (count, from) =>
     Array.from({ length: count }, (_, n) => [
       ...answered(from + n * 10_000, call(`t${from}_${n}`)),
@@ -99,7 +100,7 @@ describe("an error applies to what came before it", () => {
   const whole = (loaded) => loaded.match(/(word ){6000}/g).length;
   const first = [user("go"), ...rounds(19, 20_000), ...overflow(210_000)];
 
-  test("in the same way at every load, so that later thinking holds", async () => {
+  test("in the same way on every load, so that later thinking stays valid", async () => {
     const [then, now] = [
       await load(first),
       await load(first, answered(150_000, thinking("later"), "a"), rounds(3, 150_000)),
@@ -107,23 +108,23 @@ describe("an error applies to what came before it", () => {
     expect(now.startsWith(then.slice(0, -1)) && now.includes('"later"')).toBe(true);
   });
 
-  test("and not again to a copy of what was loaded", async () => {
+  test("but not a second time to a copy of the repaired entries", async () => {
     const once = await load(first);
     expect(JSON.stringify(await (await storeWith(JSON.parse(once))).store.load(key))).toBe(once);
   });
 
   test("for each of several errors", async () => {
-    const refused = (name) => [
+    const rejected = (name) => [
       user([pdf(`%PDF-1 ${name} %%EOF`)]),
       savedError("PDF too large"),
       user("no"),
       ...reply("ok"),
     ];
-    const loaded = await load(refused("a"), refused("b"), user([pdf("%PDF-1 c %%EOF")]));
+    const loaded = await load(rejected("a"), rejected("b"), user([pdf("%PDF-1 c %%EOF")]));
     expect(loaded.match(/application\/pdf/g)).toHaveLength(1);
   });
 
-  test("once, if a client that stayed open repeats it, and again if what was healed overflows too", async () => {
+  test("only once if an open client repeats it, but again if the repaired history also overflows", async () => {
     const once = whole(await load(first));
     expect(whole(await load(first, overflow(210_010)))).toBe(once);
     expect(whole(await load(first, user("word ".repeat(36_000).replaceAll("o", "a")), overflow(205_000)))).toBeLessThan(
@@ -138,11 +139,11 @@ describe("an error applies to what came before it", () => {
     expect((await load(read("a"), read("b"), failures)).match(/application\/pdf/g)).toHaveLength(1);
   });
 
-  test("until a picture has been accepted, if it was about pictures", async () => {
-    const picture = image("image/jpeg", JPEG);
-    const refused = [user([picture]), savedError("400 This model does not support image input")];
-    const pictures = async (...later) => (await load(refused, later)).match(/image\/jpeg/g)?.length ?? 0;
-    expect([await pictures(user("no"), ...reply("ok")), await pictures(user([picture]), ...reply("ok"))]).toEqual([
+  test("until the API accepts an image, if the error was about images", async () => {
+    const imageBlock = image("image/jpeg", JPEG);
+    const rejected = [user([imageBlock]), savedError("400 This model does not support image input")];
+    const images = async (...later) => (await load(rejected, later)).match(/image\/jpeg/g)?.length ?? 0;
+    expect([await images(user("no"), ...reply("ok")), await images(user([imageBlock]), ...reply("ok"))]).toEqual([
       0, 2,
     ]);
   });
@@ -152,7 +153,7 @@ describe("an error applies to what came before it", () => {
   });
 });
 
-test("tells onRepair what it healed and what it could not, whatever that callback does", async () => {
+test("reports fixes and unresolved errors to onRepair, even if that callback rejects", async () => {
   const onRepair = vi.fn(() => Promise.reject(new Error("the host's")));
   const { store } = await storeWith(chain(user([MISLABELLED]), savedError("something new")), { onRepair });
   expect(JSON.stringify(await store.load(key))).toContain("image/jpeg");
@@ -162,7 +163,7 @@ test("tells onRepair what it healed and what it could not, whatever that callbac
 });
 
 describe("onRepair", () => {
-  const refused = [
+  const rejected = [
     user("go"),
     ...reply(thinking(), "a"),
     user("b"),
@@ -178,15 +179,15 @@ describe("onRepair", () => {
   }
 
   test("tells a new repair from one that every load repeats", async () => {
-    const worked = [...refused, user("c"), ...reply("d")];
-    expect(await reportOn(refused)).toEqual({ isNew: true, isErrorRepeated: false });
+    const worked = [...rejected, user("c"), ...reply("d")];
+    expect(await reportOn(rejected)).toEqual({ isNew: true, isErrorRepeated: false });
     expect(await reportOn(worked)).toEqual({ isNew: false, isErrorRepeated: false });
     expect(await reportOn(worked, user([MISLABELLED]))).toEqual({ isNew: true, isErrorRepeated: false });
   });
 
-  test("says that the same error has come back, until a reply follows", async () => {
-    expect(await reportOn(refused, again)).toEqual({ isNew: true, isErrorRepeated: true, line: 7 });
-    expect(await reportOn(refused, again, user("c"), reply("d"))).toEqual({ isNew: false, isErrorRepeated: false });
+  test("reports that the same error has come back, until a reply follows", async () => {
+    expect(await reportOn(rejected, again)).toEqual({ isNew: true, isErrorRepeated: true, line: 7 });
+    expect(await reportOn(rejected, again, user("c"), reply("d"))).toEqual({ isNew: false, isErrorRepeated: false });
   });
 });
 

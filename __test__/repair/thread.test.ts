@@ -1,4 +1,5 @@
-// Which records are live, and how they are grouped. Messages are written as line numbers: "1 | 2 3" is two messages.
+// Tests which records a client sends, and how it groups them into messages. The expected messages are written as line
+// numbers: "1 | 2 3" means two messages.
 import { describe, expect, test } from "vitest";
 import { generate } from "../client/differential-transcripts";
 import { inspect, inspectAll, relinked } from "../support/inspect";
@@ -81,7 +82,7 @@ test.each([
   ["a reminder", reminder, "1 | 2 | 3 | 4", "1 | 2 4 | 3"],
   ["an attachment that is not sent", attachment("hook_success", { hookEvent: "Stop" }), "1 | 2 4", "1 | 2 4"],
   ["a notice", notice(), "1 | 2 4", "1 | 2 4"],
-])("%s inside a reply", (_, intruder, old, current) => {
+])("%s inside a reply is grouped as each client groups it", (_, intruder, old, current) => {
   const [opening, closing] = reply("one", "two");
   const records = chain(user("go"), opening, intruder, closing);
   expect([seen(records, "old"), seen(records, "new")]).toEqual([old, current]);
@@ -95,7 +96,7 @@ describe("only a new client follows a bookmark", () => {
     ["past one that names no leaf", chain(turn(), turn(), rewind(2), bookmark(undefined)), "1 | 2 | 3 | 4", "1 | 2"],
   ])("%s", (_, records, old, current) => expect([seen(records, "old"), seen(records, "new")]).toEqual([old, current]));
 
-  test("and it no longer counts once an old client has gone on with the session", () => {
+  test("unless an old client has continued the session since", () => {
     expect(seen(chain(turn(), bookmark(2), on(null, user("again", { version: "2.1.112" }))))).toBe("4");
   });
 });
@@ -109,11 +110,11 @@ describe("stranded turns", () => {
     ["a late notice is the last record", [7, 6, 3]],
     ["a progress record is written after its child", [5, 4, 4]],
     ["a result is written after a compaction", [6, 4, 1]],
-  ])("come back where %s", (shape, relink) => {
-    const [records, mended] = [STRANDED[shape], relinked(STRANDED[shape])];
+  ])("are relinked when %s", (shape, relink) => {
+    const [records, repaired] = [STRANDED[shape], relinked(STRANDED[shape])];
     expect(inspect(records).relinks).toEqual([relink]);
-    expect(mended.filter((record, index) => record.parentUuid !== records[index].parentUuid)).toHaveLength(1);
-    expect(seen(records)).toBe(seen(mended));
+    expect(repaired.filter((record, index) => record.parentUuid !== records[index].parentUuid)).toHaveLength(1);
+    expect(seen(records)).toBe(seen(repaired));
   });
 
   test("a prompt's own attachments move with it", () => {
@@ -137,15 +138,15 @@ describe("stranded turns", () => {
     ["a late result behind a bookmark", chain(start, turn(), bookmark(6), on(2, answer("a")))],
   ])("are not found in %s", (_, records) => expect(inspect(records).relinks).toEqual([]));
 
-  test("in generated transcripts, relinks settle and take no reply away", () => {
+  test("in generated transcripts, relinking terminates and loses no reply", () => {
     const replies = (records) =>
       inspect(records)
         .messages.flat()
         .filter((line) => records[line - 1].type === "assistant");
     const generated = Array.from({ length: 1000 }, (_, seed) => generate(seed));
     const threads = inspectAll(generated);
-    const sick = generated.filter((_, seed) => threads[seed].relinks.length > 0);
-    expect(sick.length).toBeGreaterThan(20);
-    for (const records of sick) expect(replies(relinked(records))).toEqual(expect.arrayContaining(replies(records)));
+    const damaged = generated.filter((_, seed) => threads[seed].relinks.length > 0);
+    expect(damaged.length).toBeGreaterThan(20);
+    for (const records of damaged) expect(replies(relinked(records))).toEqual(expect.arrayContaining(replies(records)));
   });
 });

@@ -1,4 +1,4 @@
-// Fitting a conversation to a model's window: in a repair, in a request, in an import and in a conversion.
+// Tests shortening a conversation to fit a context window: in a repair, a request, an import and a conversion.
 import fs from "node:fs";
 import { join } from "node:path";
 import {
@@ -29,11 +29,14 @@ import {
   user,
 } from "../support/transcript";
 
-/** About `bytes` of text, whose end is named. Only a text that is whole, or clipped in its middle, still has that. */
+/**
+ * Returns about `bytes` of text that ends with `name`. The name survives only if the text is kept, or cut in the
+ * middle.
+ */
 const long = (name, bytes) => `${`"é😀" line\n`.repeat(bytes / 16)}@${name};`;
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index)).flat();
 
-/** Turns with a prompt, a reply that makes a call, and its result, each of so many bytes. */
+/** Returns `count` turns, each with a prompt, a reply with a call, and a result, of the given sizes in bytes. */
 const turns = (count, { typed = 0, prose = 0, input = 0, output = 0 }) =>
   times(count, (n) => [
     user(long(`typed${n}`, typed)),
@@ -46,7 +49,7 @@ const within = (maxTokens) => ({ limits: { maxTokens } });
 const sideFolder = (file) => join(file.replace(/\.jsonl$/, ""), "tool-results");
 const savedBeside = (file) => filesIn(sideFolder(file)).map((name) => read(sideFolder(file), name));
 
-/** The numbers of the turns whose text of that kind is in `content`. */
+/** Returns the numbers of the turns whose text of this `kind` is still in `content`. */
 const kept = (content, kind) => [...content.matchAll(new RegExp(`@${kind}(\\d+);`, "g"))].map(([, n]) => Number(n));
 const ALL = times(10, (n) => n);
 
@@ -56,7 +59,7 @@ function expectNewest(numbers) {
   expect(numbers).toEqual(ALL.slice(-numbers.length));
 }
 
-/** Repairs, and holds every repair to this: a second finds nothing, and nothing is unresolved. */
+/** Repairs `records`, and asserts that nothing is unresolved and that a second repair finds nothing. */
 async function fitted(records, options?) {
   const it = session(transcript(...records));
   const before = contentsOf(it.configDir);
@@ -66,7 +69,7 @@ async function fitted(records, options?) {
   return { ...it, before, findings, rules: findings.map(({ rule }) => rule), after: read(it.file) };
 }
 
-describe("when it shortens", () => {
+describe("a repair shortens the conversation", () => {
   test.each([
     ["prompt is too long: 160000 tokens > 128000 maximum", 128_000],
     ["input length and `max_tokens` exceed context limit: 160000 + 32000 > 160000, decrease input length", 128_000],
@@ -88,26 +91,29 @@ describe("when it shortens", () => {
     "Prompt is too long",
     "Context limit reached",
     "Conversation too long",
-  ])("on %s, to a window that it calls a guess", async (words) => {
+  ])("on %s, and reports that the window size is a guess", async (words) => {
     const { findings, after } = await fitted([RESULTS, savedError(words)]);
     expect(findings).toMatchObject([{ detail: expect.stringContaining("200000 is a guess") }]);
     expectNewest(kept(after, "output"));
   });
 
-  test("to no guess below what was accepted, until that has been refused too", async () => {
-    const refusal = () => savedError("Your input exceeds the context window of this model");
+  test("to the largest accepted size, and guesses lower only if that is rejected too", async () => {
+    const rejection = () => savedError("Your input exceeds the context window of this model");
     const accepted = reply("read").map((record) => ({
       ...record,
       message: { ...record.message, usage: { input_tokens: 400_000 } },
     }));
-    const records = [turns(10, { output: 90_000 }), accepted, user("more"), refusal()];
+    const records = [turns(10, { output: 90_000 }), accepted, user("more"), rejection()];
     const { file, findings } = await fitted(records);
     expect(findings[0].detail).toContain("400000 is a guess");
-    fs.appendFileSync(file, transcript({ ...refusal(), uuid: "again", parentUuid: recordsOf(read(file)).at(-1).uuid }));
+    fs.appendFileSync(
+      file,
+      transcript({ ...rejection(), uuid: "again", parentUuid: recordsOf(read(file)).at(-1).uuid }),
+    );
     expect((await repairTranscript(file)).findings[0].detail).toContain("200000 is a guess");
   });
 
-  test("on the server's words behind the client's own, which are no marker", async () => {
+  test("to the limit in errorDetails, which is not treated as an error marker", async () => {
     const error = savedError("Prompt is too long", {
       errorDetails: "400 prompt is too long: 160000 tokens > 99000 maximum",
     });
@@ -145,11 +151,11 @@ describe("when it shortens", () => {
     ["for what a compaction has replaced", [RESULTS, compaction], within(50_000)],
     ["for what is never sent", [user("go", { toolUseResult: long("unsent", 400_000) })], within(50_000)],
     ["within maxTokens", [RESULTS], within(300_000)],
-  ])("not %s", async (_, records, options) => expect((await fitted(records, options)).rules).toEqual([]));
+  ])("but not %s", async (_, records, options) => expect((await fitted(records, options)).rules).toEqual([]));
 });
 
-describe("what it gives up", () => {
-  test.each([true, false])("long texts (injected: %s) do not cost a short instruction", async (isMeta) => {
+describe("shortening removes", () => {
+  test.each([true, false])("long texts (injected: %s) before a short instruction", async (isMeta) => {
     const later = times(10, (n) => [user(long(`skill${n}`, 50_000), { isMeta }), ...reply("read")]);
     const records = [user("never touch the database"), reply("understood"), later, user("next")];
     const { messages } = await readForeignTranscript(session(transcript(...records)).file, { maxTokens: 100_000 });
@@ -157,7 +163,7 @@ describe("what it gives up", () => {
     expect((await fitted(records, within(100_000))).after).toContain("never touch the database");
   });
 
-  test("the oldest results first, and no more than it must", async () => {
+  test("the oldest results first, and no more than necessary", async () => {
     const records = turns(10, { input: 2000, output: 40_000 });
     const [roomy, tight] = [await fitted(records, within(180_000)), await fitted(records, within(100_000))];
     for (const { after } of [roomy, tight]) {
@@ -168,7 +174,7 @@ describe("what it gives up", () => {
     expect(kept(roomy.after, "output").length).toBeGreaterThan(kept(tight.after, "output").length);
   });
 
-  test("then old inputs, of which the short values stay", async () => {
+  test("old tool inputs next, but keeps their short values", async () => {
     const { after } = await fitted(turns(10, { input: 40_000, output: 2000 }), within(100_000));
     expectNewest(kept(after, "input"));
     expectNewest(kept(after, "output"));
@@ -182,7 +188,7 @@ describe("what it gives up", () => {
     expectNewest(whole);
   });
 
-  test("whole old replies last, and their prompts stay", async () => {
+  test("whole old replies last, but keeps their prompts", async () => {
     const { after } = await fitted(turns(10, { typed: 100, prose: 900 }), within(4000));
     expectNewest(kept(after, "prose"));
     for (const n of ALL) expect(after).toContain(JSON.stringify(long(`typed${n}`, 100)));
@@ -193,7 +199,7 @@ describe("what it gives up", () => {
     expect(after).toContain(JSON.stringify(long("typed0", 100_000)));
   });
 
-  test("nothing, and says so, if the window cannot be met", async () => {
+  test("nothing if the conversation cannot fit, and reports that", async () => {
     const accepted = reply("a").map((record) => ({
       ...record,
       message: { ...record.message, usage: { input_tokens: 50_000 } },
@@ -226,7 +232,7 @@ describe("what it gives up", () => {
       { type: "attachment", attachment: { type: "queued_command", prompt: long("", 900_000) } },
       600_000,
     ],
-  ])("%s, where that is what fills the window", async (_, record, longest = 100_000) => {
+  ])("%s, if that is what fills the window", async (_, record, longest = 100_000) => {
     const { after } = await fitted([
       turns(10, {}),
       record,
@@ -235,7 +241,7 @@ describe("what it gives up", () => {
     expect([kept(after, "typed"), after.length < longest]).toEqual([ALL, true]);
   });
 
-  test("the thinking after its first cut, and none before", async () => {
+  test("the thinking after the first cut, but not the thinking before it", async () => {
     const { after } = await fitted(
       [user("go"), reply(thinking("before"), "a"), RESULTS, reply(thinking("after"), "b")],
       within(100_000),
@@ -243,7 +249,7 @@ describe("what it gives up", () => {
     expect(blocksOf(after).flatMap(({ signature }) => signature ?? [])).toEqual(["before"]);
   });
 
-  test("not a gateway's thinking, which it refuses to go on without", async () => {
+  test("none of a gateway's thinking, because the gateway requires it", async () => {
     const fromGateway = (record) => ({ ...record, message: { ...record.message, model: "deepseek-reasoner" } });
     const round = (n) => [
       ...reply(thinking(""), call(`t${n}`, { input: { body: long(`input${n}`, 40_000) } })).map(fromGateway),
@@ -256,7 +262,7 @@ describe("what it gives up", () => {
   });
 
   test.each(["CRLF", "a byte-order mark", "spaced JSON", "no final newline"])(
-    "the same of a file with %s",
+    "the same content from a file with %s",
     async (form) => {
       const { file } = session(SAVED_FORMS[form](transcript(RESULTS)));
       await repairTranscript(file, within(100_000));
@@ -279,7 +285,7 @@ describe("nothing is lost", () => {
     },
   );
 
-  test("a result's note is in the client's form, and names a file with exactly its text", async () => {
+  test("a result's placeholder has the client's format, and names a file with exactly the removed text", async () => {
     const { after } = await fitted(RESULTS, within(100_000));
     const form =
       /^<persisted-output>\nOutput too large \([\d.]+KB\)\. Full output saved to: (.+)\n\nPreview \(first .+\):\n[^]+\n\.\.\.\n<\/persisted-output>$/;
@@ -287,15 +293,15 @@ describe("nothing is lost", () => {
     expect(read(path) === long("output0", 40_000)).toBe(true);
   });
 
-  test("a picture is kept as a picture", async () => {
-    const pictures = times(30, (n) => [png(1000, 1000, n)]);
+  test("a removed image is saved as an image file", async () => {
+    const images = times(30, (n) => [png(1000, 1000, n)]);
     const round = (n) => [
       ...reply(call(`t${n}`)),
-      user([result(`t${n}`, [image("image/png", pictures[n].toString("base64"))])]),
+      user([result(`t${n}`, [image("image/png", images[n].toString("base64"))])]),
     ];
     const { after } = await fitted([user("go"), times(30, round)], within(30_000));
     const [, path] = /saved to: (.+\.png)\]/.exec(blocksOf(after).find(({ type }) => type === "text").text);
-    expect(fs.readFileSync(path).equals(pictures[0])).toBe(true);
+    expect(fs.readFileSync(path).equals(images[0])).toBe(true);
   });
 
   test("a dry run writes no file", async () => {
@@ -331,18 +337,18 @@ describe("the saved usage", () => {
       usage ? Object.values<number>(usage).reduce((sum, tokens) => sum + tokens) : [],
     );
 
-  test("is corrected in every record of the last reply, to leave room to go on", async () => {
+  test("is corrected in every record of the last reply, and leaves room to continue", async () => {
     const [first, second] = totalsIn((await fitted([RESULTS, charged(190_000)], within(128_000))).after);
     expect([first > 40_000, first < 128_000 - 33_000, second]).toEqual([true, true, first]);
   });
 
-  test("decides the size where there is one", async () => {
+  test("is used as the conversation's size, if present", async () => {
     expect((await fitted([RESULTS, charged(120_000)], within(150_000))).rules).toEqual([]);
     expect((await fitted([RESULTS, charged(260_000)], within(250_000))).rules).toEqual(["too-long"]);
   });
 });
 
-describe("where there is no folder for what goes, a note gives its size", () => {
+describe("without a folder for side files, the placeholder gives the removed size", () => {
   const NOTE = /\(34\.2KB\) was removed to fit the context window\]/;
 
   test("in a request", async () => {
@@ -381,7 +387,7 @@ describe.each(["output", "input", "prose", "typed"])("with a long %s in each tur
     ]).toEqual([true, true, false]);
   }
 
-  test("an import fits maxTokens, and is whole without", async () => {
+  test("an import fits maxTokens, and is complete without that option", async () => {
     const { file } = session(content);
     const [whole, short] = [
       await readForeignTranscript(file),
@@ -410,13 +416,13 @@ describe("the size of an import", () => {
     reply("done").map((record) => ({ ...record, message: { ...record.message, usage: { input_tokens: tokens } } }));
   const fileWith = (tokens) => session(transcript(turns(10, { output: BYTES / 8.75 }), answered(tokens))).file;
 
-  test("follows the session's usage, unless that cannot be true", async () => {
+  test("follows the session's saved usage, unless that is implausible", async () => {
     const shortened = async (tokens) =>
       (await readForeignTranscript(fileWith(tokens), { maxTokens: 128_000 })).omitted?.shortened > 0;
     expect([await shortened(BYTES / 4), await shortened(10)]).toEqual([false, true]);
   });
 
-  test("in a conversion, leaves room to go on although it would just fit", async () => {
+  test("is reduced in a conversion to leave room to continue, even if it would just fit", async () => {
     const convert = (options?) => convertSession(fileWith(10), { to: "claude", cwd: scratch(), ...options });
     expect((await convert({ maxTokens: 200_000 })).omitted).toBeUndefined();
     expect((await convert()).omitted.shortened).toBeGreaterThan(0);
@@ -439,7 +445,7 @@ test("files that were attached with @ are counted and shortened, and the prompt 
   expect(oldest.attachment.content.file.content).toContain("removed to fit the context window");
 });
 
-test("an answer to a question stays as long as the prompts do, in a repair and in an import", async () => {
+test("the user's answer to AskUserQuestion is kept like a prompt, in a repair and in an import", async () => {
   const answer = `@answer ${"and so on ".repeat(200)}end`;
   const asked = [reply(call("q", { name: "AskUserQuestion" })), user([result("q", answer)])];
   const talk = Array.from({ length: 200 }, () => [reply("word ".repeat(100)), user("on")]).flat();

@@ -1,28 +1,28 @@
-// A valid request stays as it is, and a repaired one is valid.
+// Checks on random requests that a repair leaves a valid request unchanged, and makes an invalid one valid.
 import { repairMessages } from "threadmend";
 import { expect, test } from "vitest";
 import { png, seeded } from "../../bench/corpus.mjs";
-import { dice, spoil, validRequest } from "../support/requests";
+import { seededRandom, damage, validRequest } from "../support/requests";
 import { call, image, result, text } from "../support/transcript";
-import { faultsOf } from "../support/validator";
+import { violationsOf } from "../support/validator";
 
 const SEEDS = Array.from({ length: 300 }, (_, seed) => seed);
 
 test("a valid request stays as it is", async () => {
   for (const seed of SEEDS) {
-    const messages = validRequest(dice(seed));
-    expect([seed, faultsOf(messages), (await repairMessages(messages)).findings]).toEqual([seed, [], []]);
+    const messages = validRequest(seededRandom(seed));
+    expect([seed, violationsOf(messages), (await repairMessages(messages)).findings]).toEqual([seed, [], []]);
   }
 });
 
-test("a spoilt one is made valid, for good", async () => {
+test("a damaged request is valid after one repair", async () => {
   let invalid = 0;
   for (const seed of SEEDS) {
-    const random = dice(seed);
-    const spoilt = spoil(validRequest(random), random);
-    const { messages } = await repairMessages(spoilt);
-    invalid += Math.sign(faultsOf(spoilt).length);
-    expect([seed, faultsOf(messages), (await repairMessages(messages)).findings]).toEqual([seed, [], []]);
+    const random = seededRandom(seed);
+    const damaged = damage(validRequest(random), random);
+    const { messages } = await repairMessages(damaged);
+    invalid += Math.sign(violationsOf(damaged).length);
+    expect([seed, violationsOf(messages), (await repairMessages(messages)).findings]).toEqual([seed, [], []]);
   }
   expect(invalid).toBeGreaterThan(SEEDS.length / 2);
 });
@@ -31,14 +31,14 @@ test.each([
   ["a small window", { limits: { maxTokens: 1500 } }],
   ["a larger one", { limits: { maxTokens: 6000 } }],
   ["a limit on bytes", { limits: { maxRequestBytes: 8000 } }],
-  ["refused thinking", { error: "Invalid `signature` in `thinking` block" }],
-  ["a refused search", { error: "messages.1.content.1: Invalid `encrypted_content` in `search_result` block" }],
-])("a valid one is still valid after %s", async (_, options) => {
+  ["rejected thinking", { error: "Invalid `signature` in `thinking` block" }],
+  ["a rejected search", { error: "messages.1.content.1: Invalid `encrypted_content` in `search_result` block" }],
+])("a valid request is still valid after a repair for %s", async (_, options) => {
   let changed = 0;
   for (const seed of SEEDS) {
-    const repair = await repairMessages(validRequest(dice(seed)), options);
+    const repair = await repairMessages(validRequest(seededRandom(seed)), options);
     changed += Number(repair.changed);
-    expect([seed, faultsOf(repair.messages)]).toEqual([seed, []]);
+    expect([seed, violationsOf(repair.messages)]).toEqual([seed, []]);
   }
   expect(changed).toBeGreaterThan(SEEDS.length / 5);
 });
@@ -50,7 +50,7 @@ test.each([
   ["Gemini", { role: "user", parts: [text("q")] }],
   ["Bedrock's Converse", { role: "assistant", content: [{ toolUse: { toolUseId: "c" } }] }],
   ["the AI SDK", { role: "assistant", content: [{ type: "tool-call", toolCallId: "c" }] }],
-])("a message of %s is refused", async (_, message: any) => {
+])("a message of %s is rejected", async (_, message: any) => {
   await expect(repairMessages([{ role: "user", content: "q" }, message])).rejects.toMatchObject({
     code: "ERR_INVALID_ARG_VALUE",
   });
@@ -70,15 +70,15 @@ test.each([
   ["blank throughout", ask(text(" ".repeat(900))), ["blank-message"]],
   ["blank at both ends", ask(text(`${" ".repeat(900)}go${" ".repeat(900)}`)), []],
   ["made of pairs", ask(text(`a${"😀".repeat(900)}b`)), []],
-  ["a sound picture", ask(image("image/png", LARGE)), []],
+  ["a valid image", ask(image("image/png", LARGE)), []],
   [
-    "a line break inside a picture",
+    "a line break inside an image",
     ask(image("image/png", `${LARGE.slice(0, 60_000)}\r\n\r\n${LARGE.slice(60_000)}`)),
     ["base64"],
   ],
-  ["a picture that is cut short", ask(image("image/png", LARGE.slice(0, 80_000))), ["image-data"]],
+  ["an image that is cut short", ask(image("image/png", LARGE.slice(0, 80_000))), ["image-data"]],
   ["an id that differs in the middle", pair(`${"a".repeat(200)}b${"a".repeat(200)}`, "a".repeat(401)), undefined],
-])("a long string is judged whole: %s", async (_, messages, rules) => {
+])("a sketch gives the same findings as the whole string: %s", async (_, messages, rules) => {
   const { findings } = await repairMessages(messages);
   const withSizes = await repairMessages(messages, { limits: { maxRequestBytes: 2 ** 30 } });
   expect(findings).toEqual(withSizes.findings);

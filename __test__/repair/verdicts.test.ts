@@ -1,4 +1,4 @@
-// What a repair says of an error that it cannot cure, and that it harms no session that works.
+// Tests how a repair reports an error that it cannot fix, and that it does not change a working session.
 import { appendFileSync } from "node:fs";
 import { repairSession, repairTranscript, scrubPoisonedTranscript } from "threadmend";
 import { describe, expect, test } from "vitest";
@@ -28,12 +28,12 @@ import {
 const NOVEL = "messages.3.content.0: widgets are not permitted here";
 const SIGNATURE = "messages.1.content.0: Invalid `signature` in `thinking` block";
 const START = [user("go"), ...reply(thinking(), "said"), user("next")];
-const PICTURE = image("image/png", PNG);
+const IMAGE = image("image/png", PNG);
 const LINKED = { type: "image", source: { type: "url", url: "https://example.com/a.png" } };
 const marker = (errorDetails) => savedError("removed", { errorDetails });
 
-/** An error in exactly these words, with no status put before them. */
-function worded(words, more?) {
+/** Returns a saved error with exactly this text, without a status prefix. */
+function errorWithText(words, more?) {
   const error = savedError("", more);
   return { ...error, message: { ...error.message, content: [text(words)] } };
 }
@@ -45,9 +45,9 @@ async function verdict(records, options?) {
   return { rules: findings.map(({ rule }) => rule), unresolved, isUntouched: read(file) === content };
 }
 
-const WELL = { rules: [], unresolved: undefined, isUntouched: true };
+const UNCHANGED = { rules: [], unresolved: undefined, isUntouched: true };
 
-describe("an error with no cure", () => {
+describe("an error that no rule fixes", () => {
   test.each([
     NOVEL,
     "messages.1: `content[].thinking` blocks must be passed back to the API",
@@ -55,24 +55,24 @@ describe("an error with no cure", () => {
     "Tool reference 'NotInThisSession' not found in available tools",
     "messages.1.content.0: Input tag 'absent' found using 'type' does not match any of the expected tags: 'text', 'thinking'",
     "prompt is too long: 250000 tokens > 200000 maximum",
-  ])("is quoted, and costs the session nothing: %s", async (words) => {
+  ])("is reported, and the session is unchanged: %s", async (words) => {
     const unresolved = { line: 5, message: `API Error: 400 ${words}` };
-    expect(await verdict([START, savedError(words)])).toEqual({ ...WELL, unresolved });
+    expect(await verdict([START, savedError(words)])).toEqual({ ...UNCHANGED, unresolved });
   });
 
-  test("can be about a picture in which no fault shows", async () => {
+  test("can be about an image that looks valid", async () => {
     const words = "messages.0.content.0.image.source.base64.media_type: Input should be 'image/jpeg'";
-    expect((await verdict([user([PICTURE]), savedError(words)])).unresolved).toMatchObject({ line: 2 });
+    expect((await verdict([user([IMAGE]), savedError(words)])).unresolved).toMatchObject({ line: 2 });
   });
 
-  test("stays through an outage, more prompts, and a repair that changes nothing that is sent", async () => {
-    const content = transcript(START, savedError(NOVEL), user("again"), worded("API Error: 529 Overloaded"));
+  test("stays active after an outage, more prompts, and a repair that does not change the request", async () => {
+    const content = transcript(START, savedError(NOVEL), user("again"), errorWithText("API Error: 529 Overloaded"));
     const { file } = session(content.trimEnd());
     for (const changed of [true, false])
       expect(await repairTranscript(file)).toMatchObject({ changed, unresolved: { line: 5 } });
   });
 
-  test("is handled by a repair that changes what is sent, which still reports it", async () => {
+  test("is marked as handled by a repair that changes the request, which still reports it", async () => {
     const { file } = session(transcript(user([MISLABELLED]), savedError(NOVEL)));
     expect(await repairTranscript(file)).toMatchObject({ changed: true, unresolved: { line: 2 } });
     expect(await repairTranscript(file)).toEqual({ filePath: file, changed: false, findings: [] });
@@ -84,12 +84,12 @@ describe("an error with no cure", () => {
     expect(await repairSession(file)).toMatchObject({ state: "failing", unresolved: { line: 2 } });
   });
 
-  test("is one whose rule was skipped", async () => {
+  test("includes an error whose rule was skipped", async () => {
     const skip = ["thinking-refused"];
     expect((await verdict([START, savedError(SIGNATURE)], { skip })).unresolved).toMatchObject({ line: 5 });
   });
 
-  test.each(["check", "repair"])("makes %s say so, offer a way out, and exit with 1", (command) => {
+  test.each(["check", "repair"])("makes %s report it, suggest the last resort, and exit with 1", (command) => {
     const it = session(transcript(START, savedError(`${NOVEL}\x1b[2J`)));
     const { status, stdout } = threadmend([command, "111"], it);
     expect([status, stdout]).toEqual([1, expect.stringMatching(/^Failing.*line 5.*widgets are not permitted/s)]);
@@ -100,7 +100,7 @@ describe("an error with no cure", () => {
     ]);
   });
 
-  test("reaches the thorough scrub's caller, and a subagent's is not the session's", async () => {
+  test("is returned by the thorough scrub, and is reported per file for a subagent", async () => {
     const stuck = transcript(START, savedError(NOVEL));
     expect((await scrubPoisonedTranscript({ ...session(stuck), thorough: true })).unresolved).toMatchObject({
       line: 5,
@@ -112,8 +112,8 @@ describe("an error with no cure", () => {
   });
 });
 
-describe("what is not unresolved", () => {
-  /** The state, `unresolved` and the last error. Not even the last resort may change the session. */
+describe("these errors are not reported as unresolved", () => {
+  /** Returns the state, `unresolved` and the last error. Asserts that even the last resort changes nothing. */
   async function stateAfter(error) {
     const { file } = session(transcript(START, error));
     const { changed, state, unresolved, lastError } = await repairSession(file, { lastResort: true });
@@ -130,7 +130,7 @@ describe("what is not unresolved", () => {
     "API Error: 401 OAuth token has expired",
     "API Error: 500 upstream stream ended inside a thinking block",
   ])("a status that shows an outage, which leaves the session healthy: %s", async (words) => {
-    expect(await stateAfter(worded(words))).toEqual(["healthy", undefined, words]);
+    expect(await stateAfter(errorWithText(words))).toEqual(["healthy", undefined, words]);
   });
 
   test.each([
@@ -139,8 +139,8 @@ describe("what is not unresolved", () => {
     [{ error: "unknown", apiErrorStatus: 503 }, "healthy"],
     [{ error: "model_not_found", apiErrorStatus: 404 }, "failing"],
     [{ error: "invalid_request", apiError: "effort_requires_thinking" }, "failing"],
-  ])("what the client saved beside the text: %j is %s", async (fields, state) => {
-    expect(await stateAfter(worded("That cannot be done.", fields))).toEqual([
+  ])("an error with the saved fields %j, which leaves the session %s", async (fields, state) => {
+    expect(await stateAfter(errorWithText("That cannot be done.", fields))).toEqual([
       state,
       undefined,
       "That cannot be done.",
@@ -158,26 +158,26 @@ describe("what is not unresolved", () => {
     "Invalid API key · Please run /login",
     "You've hit your limit · resets 3pm",
     "Request timed out",
-  ])("text that points elsewhere, which leaves the session failing: %s", async (words) => {
-    expect(await stateAfter(worded(words))).toEqual(["failing", undefined, words]);
+  ])("an error that is not about the history, which leaves the session failing: %s", async (words) => {
+    expect(await stateAfter(errorWithText(words))).toEqual(["failing", undefined, words]);
   });
 
   test("an error that a reply has followed, or that was rewound", async () => {
-    expect(await verdict([START, savedError(NOVEL), user("again"), reply("fine")])).toEqual(WELL);
-    expect(await verdict([START, savedError(NOVEL), user("instead", { parentUuid: "u3" })])).toEqual(WELL);
+    expect(await verdict([START, savedError(NOVEL), user("again"), reply("fine")])).toEqual(UNCHANGED);
+    expect(await verdict([START, savedError(NOVEL), user("instead", { parentUuid: "u3" })])).toEqual(UNCHANGED);
   });
 
-  test("an error that a repair has answered, until it comes back", async () => {
-    const refused = savedError("The PDF specified was not valid");
+  test("an error that a repair has handled, until it comes back", async () => {
+    const rejected = savedError("The PDF specified was not valid");
     const { file } = session(
-      transcript(user([pdf("%PDF-1 a %%EOF")]), reply("read"), user([pdf("%PDF-1 b %%EOF")]), refused),
+      transcript(user([pdf("%PDF-1 a %%EOF")]), reply("read"), user([pdf("%PDF-1 b %%EOF")]), rejected),
     );
     const documents = () => blocksOf(read(file)).filter(({ type }) => type === "document");
     for (const changed of [true, false]) {
       const repair = await repairTranscript(file);
       expect([repair.changed, repair.unresolved, documents().length]).toEqual([changed, undefined, 1]);
     }
-    appendFileSync(file, transcript({ ...refused, uuid: "again", parentUuid: "u4" }));
+    appendFileSync(file, transcript({ ...rejected, uuid: "again", parentUuid: "u4" }));
     await repairTranscript(file);
     expect(documents()).toEqual([]);
   });
@@ -185,7 +185,7 @@ describe("what is not unresolved", () => {
 
 describe("an error that the host passes in", () => {
   test.each([SIGNATURE, new Error(`400 ${SIGNATURE}`), Object.assign(new Error(SIGNATURE), { status: 400 })])(
-    "counts as a saved one: %s",
+    "is treated like a saved error: %s",
     async (error) =>
       expect(await verdict(START, { error })).toEqual({ rules: ["thinking-refused"], isUntouched: false }),
   );
@@ -197,14 +197,14 @@ describe("an error that the host passes in", () => {
     expect((await verdict(START, { error })).unresolved.message).toContain("the turn failed");
   });
 
-  test("is quoted without a line, unless it is an outage or empty", async () => {
-    expect(await verdict(START, { error: NOVEL })).toStrictEqual({ ...WELL, unresolved: { message: NOVEL } });
+  test("is reported without a line number, unless it is an outage or empty", async () => {
+    expect(await verdict(START, { error: NOVEL })).toStrictEqual({ ...UNCHANGED, unresolved: { message: NOVEL } });
     for (const error of [Object.assign(new Error("Try later"), { status: 503 }), new Error("Connection error."), ""])
-      expect(await verdict(START, { error })).toEqual(WELL);
+      expect(await verdict(START, { error })).toEqual(UNCHANGED);
     await expect(verdict(START, { error: 400 })).rejects.toThrow(TypeError);
   });
 
-  test("blames nothing in a subagent", async () => {
+  test("is not applied to a subagent", async () => {
     const content = transcript(START);
     const it = session(content);
     const subagent = subagentOf(it, content);
@@ -213,11 +213,11 @@ describe("an error that the host passes in", () => {
   });
 });
 
-test("a server tool that the API ran after the client's own stays", async () => {
+test("a server tool call stays if the API ran it after the client's tool call", async () => {
   const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: {} };
   const found = { type: "web_search_tool_result", tool_use_id: search.id, content: [] };
   expect(await verdict([user("go"), reply(search, call("a")), user([result("a")]), reply(found, "done")])).toEqual(
-    WELL,
+    UNCHANGED,
   );
 });
 
@@ -234,46 +234,46 @@ describe("behind a gateway", () => {
   test.each(["deepseek-reasoner", "kimi-k2-thinking", "claude-sonnet-4-5"])(
     "unsigned thinking of %s stays",
     async (model) => {
-      expect(await verdict(turns(model))).toEqual(WELL);
+      expect(await verdict(turns(model))).toEqual(UNCHANGED);
       expect((await verdict(turns(model, [MISLABELLED]))).rules).toEqual(["image-type"]);
     },
   );
 
-  test("so does that of the first reply, while its calls are being answered or if it is asked for", async () => {
+  test("the first reply's unsigned thinking stays during its tool calls, or if the API asks for it", async () => {
     const started = turns("claude-sonnet-4-5").slice(0, 3);
-    expect(await verdict(started)).toEqual(WELL);
+    expect(await verdict(started)).toEqual(UNCHANGED);
     const asked = [...started, savedError("The `content[].thinking` must be passed back to the API."), user("go on")];
     expect(await verdict(asked)).toMatchObject({ rules: [], isUntouched: true });
   });
 
-  test("ids that the gateway made, and goes on taking, cost no result", async () => {
+  test("tool ids that the gateway made and still accepts cause no result to be removed", async () => {
     const round = [from("kimi-k2", call("functions.Read:0")), user([result("functions.Read:0")])];
     const { file } = session(transcript(user("go"), ...round, ...round, from("kimi-k2", "done")));
     await repairTranscript(file);
     expect(blocksOf(read(file)).filter(({ type }) => type === "tool_result")).toHaveLength(2);
   });
 
-  test("it goes once the API has refused it", async () => {
+  test("unsigned thinking is removed once the API has rejected it", async () => {
     const { rules } = await verdict([...turns("deepseek-reasoner"), user("next"), savedError(SIGNATURE)]);
     expect(rules).toEqual(["thinking-signature", "thinking-signature"]);
   });
 });
 
-describe("a marker stays while its cause may", () => {
+describe("an error marker stays while its cause may still be present", () => {
   test.each([
-    ["a picture that only the API cannot decode", [PICTURE], "Could not process image"],
+    ["an image that only the API cannot decode", [IMAGE], "Could not process image"],
     ["a PDF that only the API cannot read", [pdf("%PDF-1 %%EOF")], "The PDF specified was not valid"],
-    ["a format that one endpoint refuses", [PICTURE], "messages.0.content.0.image.source.base64.media_type: not here"],
-    ["a linked picture", [LINKED], "At least one of the image dimensions exceed max allowed size: 8000 pixels"],
-    ["too many pictures", [PICTURE, PICTURE], "too many images and documents: 2 + 0 > 1"],
-    ["too many pages", [pdf("%PDF-1 %%EOF"), PICTURE], "Too much media: 100 document pages + 1 images > 100"],
+    ["a format that one endpoint rejects", [IMAGE], "messages.0.content.0.image.source.base64.media_type: not here"],
+    ["a linked image", [LINKED], "At least one of the image dimensions exceed max allowed size: 8000 pixels"],
+    ["too many images", [IMAGE, IMAGE], "too many images and documents: 2 + 0 > 1"],
+    ["too many pages", [pdf("%PDF-1 %%EOF"), IMAGE], "Too much media: 100 document pages + 1 images > 100"],
   ])("%s", async (_, blocks, words) => {
-    expect(await verdict([user(blocks), marker(words), user("again"), reply("fine")])).toEqual(WELL);
+    expect(await verdict([user(blocks), marker(words), user("again"), reply("fine")])).toEqual(UNCHANGED);
   });
 
-  test("a broken picture whose rule was skipped", async () => {
-    const records = [user([GARBAGE, PICTURE]), marker("Could not process image"), user("again"), reply("fine")];
-    expect(await verdict(records, { skip: ["image-data"] })).toEqual(WELL);
+  test("a broken image whose rule was skipped", async () => {
+    const records = [user([GARBAGE, IMAGE]), marker("Could not process image"), user("again"), reply("fine")];
+    expect(await verdict(records, { skip: ["image-data"] })).toEqual(UNCHANGED);
   });
 });
 
@@ -287,7 +287,7 @@ describe("a scrub", () => {
     return blocksOf(read(it.file)).flatMap(({ signature }) => signature ?? []);
   }
 
-  test("leaves no thinking that its edit made stale", async () => {
+  test("removes the thinking that its edit made stale", async () => {
     for (const block of [MISLABELLED, GARBAGE]) expect(await signaturesAfter(block)).toEqual(["before"]);
   });
 
@@ -295,7 +295,7 @@ describe("a scrub", () => {
     expect(await signaturesAfter(text(" ", CACHED))).toEqual(["before", "after"]);
   });
 
-  test("keeps the thinking after a picture that was rewound", async () => {
+  test("keeps the thinking after an image that was rewound", async () => {
     const it = session(
       transcript(
         user("go"),
@@ -310,7 +310,7 @@ describe("a scrub", () => {
   });
 });
 
-test("copies of one record count once, and are all cured", async () => {
+test("duplicate copies of a record give one finding, and are all fixed", async () => {
   const records = chain(user([MISLABELLED]), reply(call("a")), user([result("a")]), reply("seen"));
   const { file } = session(toLines([...records, ...records]));
   expect((await repairTranscript(file)).findings).toMatchObject([{ rule: "image-type", uuid: "u1" }]);

@@ -1,4 +1,4 @@
-// A broken rollout for each rule. `has` must be in the repaired file, and `lacks` must not.
+// Broken Codex rollouts for each rule. The repaired file must contain `has`, and must not contain `lacks`.
 import { png } from "../../bench/corpus.mjs";
 import {
   ask,
@@ -9,7 +9,7 @@ import {
   model,
   output,
   reasoning,
-  refused,
+  apiError,
   rollout,
   say,
   usage,
@@ -18,11 +18,11 @@ import {
 import { JPEG, PNG } from "./transcript";
 
 const FOREIGN = "gAAAAABtheirs";
-const unverified = (id) => refused(`The encrypted content for item ${id} could not be verified.`);
+const unverified = (id) => apiError(`The encrypted content for item ${id} could not be verified.`);
 const shot = (noise) => inputImage(png(64, 64, noise).toString("base64"));
 const withTool = (call, answer: unknown = "out") => [call, output(call.call_id, answer)];
 
-/** `items` stand between a prompt and a reply, and `error` refuses the prompt after that. */
+/** In each case, `items` go between a prompt and a reply. `error` is the API error for the next prompt. */
 const ITEM_CASES = {
   "thinking-signature": [
     {
@@ -52,13 +52,13 @@ const ITEM_CASES = {
     {
       of: "reasoning alone",
       items: [reasoning(), ask("more")],
-      error: refused("Item 'rs_1' of type 'reasoning' was provided without its required following item."),
+      error: apiError("Item 'rs_1' of type 'reasoning' was provided without its required following item."),
       lacks: "rs_1",
     },
     {
       of: "a reply alone",
       items: [say("kept", { id: "msg_1" })],
-      error: refused("Item 'msg_1' of type 'message' was provided without its required 'reasoning' item: 'rs_1'."),
+      error: apiError("Item 'msg_1' of type 'message' was provided without its required 'reasoning' item: 'rs_1'."),
       has: "kept",
       lacks: "msg_1",
     },
@@ -91,7 +91,7 @@ const ITEM_CASES = {
           output: "news",
         },
       ],
-      error: refused("Function call output requires call_id"),
+      error: apiError("Function call output requires call_id"),
       has: JSON.stringify(words("[earlier tool result]\nnews")),
       lacks: "function_call_output",
     },
@@ -146,14 +146,14 @@ const ITEM_CASES = {
     {
       of: "not JSON",
       items: withTool(functionCall("call_1", { arguments: '{"plan":' })),
-      error: refused("Invalid function arguments: EOF while parsing"),
+      error: apiError("Invalid function arguments: EOF while parsing"),
       has: '"arguments":"{}"',
     },
   ],
   "tool-output": [
     {
       items: withTool(functionCall("call_1"), `start${"x".repeat(5000)}end`),
-      error: refused(
+      error: apiError(
         "Invalid 'input[2].output': string too long. Expected a string with maximum length 1000, but got a string with length 5008 instead.",
       ),
       has: /"start.*end"/,
@@ -173,7 +173,7 @@ const ITEM_CASES = {
   "image-count": [
     {
       items: [ask("look", shot(1), shot(2000), shot(3000))],
-      error: refused("Exceeded maximum number of images (2) allowed in the request."),
+      error: apiError("Exceeded maximum number of images (2) allowed in the request."),
       has: shot(3000).image_url,
       lacks: shot(1).image_url,
     },
@@ -181,7 +181,7 @@ const ITEM_CASES = {
   "image-size": [
     {
       items: [ask("look", shot(4000))],
-      error: refused(
+      error: apiError(
         "Invalid 'input[1].content[1].image_url': string too long. Expected a string with maximum length 3000.",
       ),
       has: "input_image",
@@ -191,7 +191,7 @@ const ITEM_CASES = {
   "request-size": [
     {
       items: [ask("look", shot(4000), shot(3000))],
-      error: refused("Request too large (max 0.007MB)."),
+      error: apiError("Request too large (max 0.007MB)."),
       has: "input_image",
       lacks: shot(4000).image_url,
     },
@@ -287,7 +287,7 @@ const FILE_CASES = [
   },
 ];
 
-/** Every case's conversation holds `@question` and then `@answer`. Only one that `appends` may grow. */
+/** Every case's conversation holds `@question` and then `@answer`. The file may grow only if the case has `appends`. */
 export const codexCases: any[] = [
   ...FILE_CASES,
   ...Object.entries(ITEM_CASES).flatMap(([rule, cases]) => cases.flatMap((one) => placed(rule, one))),

@@ -1,13 +1,15 @@
-// The live thread as the crate sees it, which the addon does not show.
+// Shows which records the crate treats as live. The addon does not expose that, so this runs inspect.rs.
 import { execFileSync } from "node:child_process";
 import { buildInspector } from "../../scripts/cargo.mjs";
 import { program } from "./programs";
 import { toLines } from "./transcript";
 
-// The tests of real clients run where there is no cargo, and are given the program.
+// The real-client tests run without cargo, so they pass in a prebuilt program.
 let inspector = process.env.THREADMEND_INSPECTOR;
 
-/** For each transcript: each message as line numbers, and each relink as `[line, new parent's line, messages]`. */
+/**
+ * Returns, for each transcript, its messages as line numbers and its relinks as `[line, new parent's line, messages]`.
+ */
 export function inspectAll(transcripts, client = "new") {
   inspector ??= program("cargo") && buildInspector();
   const input = JSON.stringify(transcripts.map((records) => toLines(records)));
@@ -16,7 +18,7 @@ export function inspectAll(transcripts, client = "new") {
 
 export const inspect = (records, client?) => inspectAll([records], client)[0];
 
-/** A copy of `records` in which no turn is stranded for either client. */
+/** Returns a copy of `records` in which no turn is stranded for either client. */
 export function relinked(records) {
   const copy = records.map((record) => ({ ...record }));
   for (let round = 0; round < 10; round++) {

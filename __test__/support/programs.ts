@@ -1,4 +1,4 @@
-// Programs that some tests need, and that a small system such as Alpine lacks.
+// Skips tests that need a program which a small system, such as Alpine, may lack.
 import { spawnSync } from "node:child_process";
 import { TestRunner } from "vitest";
 

@@ -1,13 +1,13 @@
-// Seeded requests that use all of today's Messages API, and ways to spoil them.
+// Generates seeded requests that use every feature of the Messages API, and damages them at random.
 import { call, GARBAGE, image, PNG, result, text, thinking } from "./transcript";
 
-export function dice(seed) {
+export function seededRandom(seed) {
   let state = seed * 2_654_435_761 + 1;
   const below = (count) => (((state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0) / 2 ** 32) * count) | 0;
   return { below, oneIn: (count) => below(count) === 0, pick: (items) => items[below(items.length)] };
 }
 
-/** Each text that was typed or said has a mark of its own, `@` and a number. */
+/** Returns a valid request. Each prompt and reply text has a unique marker: `@` and a number. */
 export function validRequest({ below, oneIn, pick }) {
   const [messages, running] = [[], []];
   let count = 0;
@@ -51,7 +51,7 @@ export function validRequest({ below, oneIn, pick }) {
   return messages;
 }
 
-const SPOILERS = [
+const DAMAGE_STEPS = [
   (blocks, at) => blocks.splice(at, 1),
   (blocks, at) => blocks.splice(at, 0, text("")),
   (blocks, at) => blocks.splice(at, 0, structuredClone(blocks[at])),
@@ -62,13 +62,13 @@ const SPOILERS = [
   (blocks, at) => blocks[at].type === "tool_result" && Object.assign(blocks[at], { is_error: true, content: "" }),
 ];
 
-export function spoil(messages, { below, pick }) {
+export function damage(messages, { below, pick }) {
   for (let times = 1 + below(3); times > 0; times--) {
     const { content } = pick(messages.filter(({ role }) => role !== "system"));
-    // A citation whose search was lost before the repair shows only in an error.
+    // Never remove a search, because a repair can detect the orphaned citation only from an API error.
     const hasSearch = content.some(({ type }) => type === "server_tool_use");
     if (hasSearch) content.find(({ type }) => type === "server_tool_use").id = "foreign";
-    else if (content.length > 0) pick(SPOILERS)(content, below(content.length));
+    else if (content.length > 0) pick(DAMAGE_STEPS)(content, below(content.length));
   }
   return messages;
 }

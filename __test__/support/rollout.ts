@@ -1,11 +1,11 @@
-// Items and records as Codex writes them.
+// Builds items and records as Codex writes them.
 import { join } from "node:path";
 import { put, scratch } from "./files";
 import { recordsOf, toLines } from "./transcript";
 
 export const THREAD_ID = "01a2b235-00f2-7293-8fe4-913c15b54180";
-/** How what the tests' API has encrypted begins. */
-export const SEALED = "gAAAAABours";
+/** Encrypted content that the mock API accepts starts with this prefix. */
+export const ENCRYPTED = "gAAAAABours";
 
 export const words = (text) => ({ type: "input_text", text });
 export const inputImage = (data, type = "image/png") => ({
@@ -24,7 +24,7 @@ export const reasoning = (more?) => ({
   id: "rs_1",
   summary: [],
   content: null,
-  encrypted_content: SEALED,
+  encrypted_content: ENCRYPTED,
   ...more,
 });
 export const functionCall = (id, more?) => ({
@@ -45,8 +45,8 @@ export const model = (name) => ({ type: "turn_context", payload: { cwd: "/srv/de
 export const compacted = (...items) => ({ type: "compacted", payload: { message: "", replacement_history: items } });
 export const failed = (message, info = "other") =>
   event("task_complete", { error: { message, codex_error_info: info } });
-/** Codex saves the body of a 400 as it came. */
-export const refused = (message) => failed(JSON.stringify({ error: { message, type: "invalid_request_error" } }));
+/** Returns the record of an API error. Codex saves the body of a 400 response unchanged. */
+export const apiError = (message) => failed(JSON.stringify({ error: { message, type: "invalid_request_error" } }));
 
 export function usage(tokens, window) {
   const counts = { input_tokens: tokens, cached_input_tokens: 0, output_tokens: 10, total_tokens: tokens + 10 };
@@ -65,7 +65,7 @@ export function header(more?) {
   };
 }
 
-/** Numbers records from `first` on. An item is given a record of its own. */
+/** Returns `records` as lines, with ordinals from `first` on. A bare item is wrapped in a record. */
 export const numbered = (first, ...records) =>
   toLines(
     records.map((record, index) => ({
@@ -79,13 +79,13 @@ export const numbered = (first, ...records) =>
 
 export const rollout = (...records) => numbered(0, header(), ...records);
 
-/** The items of every record, and those inside compactions. */
+/** Returns the items of every record, including those inside compactions. */
 export const itemsOf = (content) =>
   recordsOf(content).flatMap(({ type, payload }) =>
     type === "response_item" ? [payload] : (payload.replacement_history ?? []),
   );
 
-/** A Codex home with one thread. */
+/** Creates a Codex home with one thread. */
 export function thread(content, { codexHome = scratch(), id = THREAD_ID } = {}) {
   return {
     codexHome,

@@ -1,7 +1,7 @@
-// The shapes in which turns are stranded.
+// Builds transcripts with stranded turns: turns that a wrong parent link hides from the client.
 import { call, chain, reply, result, user } from "./transcript";
 
-/** Hangs a record, or a reply's first, on the one on `line`. */
+/** Makes the record on `line` the parent of the first of `records`. */
 export const on = (line, ...records) =>
   records.flat().map((record, index) => (index > 0 ? record : { ...record, parentUuid: line && `u${line}` }));
 
@@ -19,7 +19,7 @@ export const compaction = (line, compactMetadata = {}, summary = "summary") => [
 const START = [user("go"), ...reply(call("a")), answer("a"), ...reply("@lost")];
 const NEXT = [user("next"), ...reply("done")];
 
-/** Clients resume each without `@lost`. */
+/** A client that resumes one of these transcripts does not send the `@lost` turn. */
 export const STRANDED = {
   "a prompt hangs on a late retry notice": chain(START, on(1, notice("api_error")), notice(), NEXT),
   "a prompt hangs on a progress record": chain(START, on(2, progress()), NEXT),

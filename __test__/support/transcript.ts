@@ -1,5 +1,5 @@
-// Blocks and records as Claude Code writes them.
-import { picture, SESSION_ID } from "./files";
+// Builds blocks and records as Claude Code writes them.
+import { imageFixture, SESSION_ID } from "./files";
 
 export const text = (words, more?) => ({ type: "text", text: words, ...more });
 export const image = (type, data) => ({ type: "image", source: { type: "base64", media_type: type, data } });
@@ -17,14 +17,14 @@ export const result = (id, content: unknown = "out", more?) => ({
 });
 export const CACHED = { cache_control: { type: "ephemeral" } };
 
-export const PNG = picture("plain-37x21.png");
-export const JPEG = picture("baseline-37x21.jpg");
+export const PNG = imageFixture("plain-37x21.png");
+export const JPEG = imageFixture("baseline-37x21.jpg");
 export const MISLABELLED = image("image/png", JPEG);
 export const GARBAGE = image("image/png", btoa("<html>404 Not Found</html>"));
 
 export const user = (content, more?) => ({ type: "user", message: { role: "user", content }, ...more });
 
-/** One record for each block, with one message id. */
+/** Returns one assistant record for each block, all with the same message id. */
 export function reply(...blocks) {
   const message = { id: `msg_${crypto.randomUUID()}`, role: "assistant", model: "claude-sonnet-4-5" };
   return blocks.map((block) => ({
@@ -45,7 +45,7 @@ export const savedError = (words, more?) => ({
   ...more,
 });
 
-/** Links records one after another, the one on line N with the uuid `uN`, unless they say otherwise. */
+/** Links records into a chain. The record on line N gets the uuid `uN`, unless it sets its own. */
 export const chain = (...records) =>
   records.flat().map((record, index) => ({
     parentUuid: index === 0 ? null : `u${index}`,
@@ -64,7 +64,7 @@ export const recordsOf = (content) =>
     .filter((line) => line.trim())
     .map((line) => JSON.parse(line));
 
-/** The blocks of every message, and those inside results. */
+/** Returns the blocks of every message, including those inside tool results. */
 export const blocksOf = (content) =>
   recordsOf(content)
     .flatMap(({ message }) => (Array.isArray(message?.content) ? message.content : []))
@@ -73,7 +73,7 @@ export const blocksOf = (content) =>
 export const POISONED = transcript(user([text("look"), MISLABELLED]), reply("seen"));
 export const HEALTHY = transcript(user("hello"), reply("hi"));
 
-/** The same file as other programs would save it. */
+/** Reformats a file in the ways that other programs might save it. */
 export const SAVED_FORMS = {
   CRLF: (content) => content.replaceAll("\n", "\r\n"),
   "a byte-order mark": (content) => `\ufeff${content}`,

@@ -1,9 +1,9 @@
-// What the Messages API asks of a request's shape, written from its documentation. It shares no code with the rules.
+// Checks a request's shape against the Messages API's documentation. It shares no code with the repair rules.
 const blocksOf = ({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []));
 const inside = (block) => (Array.isArray(block.content) ? block.content : []);
 const isServerResult = (block) => block?.type.endsWith("_tool_result");
 
-/** The API joins neighbours that have the same role. */
+/** Joins adjacent messages that have the same role, as the API does. */
 function turnsOf(messages) {
   const turns = [];
   for (const message of messages.filter(({ role }) => role !== "system")) {
@@ -23,7 +23,7 @@ function* faultsOfMessages(messages) {
     } else if (blocks.length === 0 && (after || message.role === "user")) yield "a message is empty";
     for (const block of blocks.flatMap((outer) => [outer, ...inside(outer)])) {
       if (block.type === "text" && block.text === "") yield "a text is empty";
-      if (block.type === "image" && !block.source.data.startsWith("iVBOR")) yield "a picture is no PNG";
+      if (block.type === "image" && !block.source.data.startsWith("iVBOR")) yield "an image is no PNG";
       if (block.type === "thinking" && !block.signature) yield "thinking is unsigned";
     }
   }
@@ -83,7 +83,7 @@ function* faultsOfSearches(turns) {
   }
 }
 
-export function faultsOf(messages) {
+export function violationsOf(messages) {
   const turns = turnsOf(messages);
   const opening = turns[0]?.role === "user" ? [] : ["it does not open with the user"];
   return [...opening, ...faultsOfMessages(messages), ...faultsOfCalls(turns), ...faultsOfSearches(turns)];

@@ -1,4 +1,4 @@
-// Journals, side files and what killed runs leave: whose they are, and that none outlives its session.
+// Tests the cleanup of journals, side files, and the temporary files of killed runs.
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -11,7 +11,7 @@ import {
   folderWith,
   isUnix,
   makeOld,
-  namedBy,
+  sideFilesNamedBy,
   put,
   read,
   ROOT,
@@ -31,8 +31,8 @@ const FIT = { limits: { maxTokens: 60_000 } };
 const holdingText = (folder) => filesIn(folder).filter((path) => read(folder, path).includes("@SECRET"));
 
 function expectWhole(file) {
-  expect(namedBy(file).length).toBeGreaterThan(0);
-  expect(namedBy(file).filter((path) => !fs.existsSync(path))).toEqual([]);
+  expect(sideFilesNamedBy(file).length).toBeGreaterThan(0);
+  expect(sideFilesNamedBy(file).filter((path) => !fs.existsSync(path))).toEqual([]);
 }
 
 async function shortened() {
@@ -41,13 +41,13 @@ async function shortened() {
   return it;
 }
 
-/** A writer keeps the rewrite waiting just before its rename, and there it is killed. */
+/** Starts a repair and kills it just before its rename. Holding the file open for writing makes it wait there. */
 async function killRepairOf(file, options) {
   const writer = fs.openSync(file, "a");
   const script = `require("threadmend").repairTranscript(process.argv[1], ${JSON.stringify(options)})`;
   const child = spawn(process.execPath, ["-e", script, file], { cwd: ROOT });
   const temporary = join(dirname(file), `.${basename(file)}.tmp-threadmend/new`);
-  // The new file is given its time once it is whole.
+  // The repair sets the new file's modification time only when that file is complete.
   const age = () => fs.statSync(temporary).mtimeMs - fs.statSync(file).mtimeMs;
   await vi.waitFor(() => expect(age()).toBeLessThan(2), { timeout: 20_000, interval: 5 });
   child.kill("SIGKILL");
@@ -55,12 +55,12 @@ async function killRepairOf(file, options) {
   fs.closeSync(writer);
 }
 
-/** Makes the journals `days` old, and lets the cleanup run. A process does that once an hour, so it takes a new one. */
+/** Makes the journals `days` old and triggers the cleanup. This needs a new process, because each cleans up hourly. */
 function cleanUpAfter(days, folder, neighbour) {
   makeOld(folder, days);
   expect(threadmend(["repair", neighbour]).status).toBe(0);
 }
-/** Deletes a session as its client does: with its own folder. */
+/** Deletes a session and its folder, as its client does. */
 function deleteSession(file) {
   for (const path of [file, file.replace(/\.jsonl$/, "")]) fs.rmSync(path, { recursive: true, force: true });
 }
@@ -74,14 +74,14 @@ describe("a side file", () => {
     ["full of zeros", "\0".repeat(output(0).length)],
   ])("that was left %s is written again", async (_, left) => {
     const { file } = await shortened();
-    const [first] = namedBy(file);
+    const [first] = sideFilesNamedBy(file);
     await undoRepair(file);
     put(first, left);
     await repairTranscript(file, { ...FIT, undo: false });
     expect(read(first) === output(0)).toBe(true);
   });
 
-  test("outlives an undo, a discard and the cleanup, since a fork may name it", async () => {
+  test("survives an undo, a discard and the cleanup, because a fork may refer to it", async () => {
     const it = await shortened();
     const fork = put(join(it.configDir, "projects/-srv-other/fork.jsonl"), read(it.file));
     await undoRepair(it.file);
@@ -100,7 +100,7 @@ describe.runIf(isUnix)("no text of a deleted session", () => {
     "a killed repair with no journal": (file) => killRepairOf(file, { ...FIT, undo: false }),
   };
 
-  test.each(Object.keys(RUNS))("outlives a discard, after %s", async (name) => {
+  test.each(Object.keys(RUNS))("remains after %s and a discard", async (name) => {
     const { configDir, file, sessionId } = session(LONG);
     await RUNS[name](file);
     deleteSession(file);
@@ -109,7 +109,7 @@ describe.runIf(isUnix)("no text of a deleted session", () => {
     expect(filesIn(configDir)).toEqual([]);
   });
 
-  test.each(["a repair", "a killed repair"])("outlives the cleanup, after %s", async (name) => {
+  test.each(["a repair", "a killed repair"])("remains after %s and the cleanup", async (name) => {
     const it = session(LONG);
     await RUNS[name](it.file);
     deleteSession(it.file);
@@ -117,9 +117,9 @@ describe.runIf(isUnix)("no text of a deleted session", () => {
     expect(filesIn(it.configDir)).toEqual(["projects/-srv-other/other.jsonl"]);
   });
 
-  test("outlives a discard, after a killed repair of a rollout", async () => {
+  test("remains after a killed repair of a rollout and a discard", async () => {
     const { codexHome, file } = thread(rollout(ask("@SECRET", inputImage(btoa("junk"))), say("a")));
-    // A writer would stop this repair at its start, so what a kill leaves is put there by hand.
+    // An open writer would stop this repair at its start, so the test creates the leftover files itself.
     put(join(codexHome, "threadmend/codex", THREAD_ID, basename(file), "sessions/2026/12/20/unfinished"), "");
     put(join(dirname(file), `.${basename(file)}.threadmend.lock`), "");
     fs.renameSync(file, join(dirname(file), `.${basename(file)}.tmp-threadmend`));
@@ -127,7 +127,7 @@ describe.runIf(isUnix)("no text of a deleted session", () => {
     expect(holdingText(codexHome)).toEqual([]);
   });
 
-  test("is left in a temporary file once a neighbour has been rewritten", async () => {
+  test("remains in a temporary file once another file in the folder has been rewritten", async () => {
     const folder = folderWith({ "a.jsonl": transcript(user("@SECRET")) + "{torn\n", "b.jsonl": POISONED });
     await killRepairOf(join(folder, "a.jsonl"), { undo: false });
     fs.rmSync(join(folder, "a.jsonl"));
@@ -152,7 +152,7 @@ describe("the cleanup", () => {
     expect(filesIn(join(it.configDir, "threadmend"))).toEqual([]);
   });
 
-  test("spares a session that has moved, however old its journals are", async () => {
+  test("keeps the journals of a moved session, however old they are", async () => {
     const it = await repaired();
     fs.renameSync(dirname(it.file), join(it.configDir, "projects/-srv-moved"));
     cleanUpAfter(400, it.configDir, inAnotherProject(it));
@@ -161,7 +161,7 @@ describe("the cleanup", () => {
     expect(read(moved)).toBe(POISONED);
   });
 
-  test("spares an archived thread", async () => {
+  test("keeps the journals of an archived thread", async () => {
     const { codexHome, file } = thread(rollout(ask("q", inputImage(btoa("junk"))), say("a")));
     await repairTranscript(file);
     fs.renameSync(file, put(join(codexHome, "archived_sessions", basename(file)), ""));
@@ -169,7 +169,7 @@ describe("the cleanup", () => {
     expect(journalsIn(codexHome)).toHaveLength(1);
   });
 
-  test.runIf(isUnix)("spares a session behind a link to a drive that is not mounted", async () => {
+  test.runIf(isUnix)("keeps the journals of a session behind a symlink to an unmounted drive", async () => {
     const it = await repaired();
     fs.rmSync(dirname(it.file), { recursive: true });
     fs.symlinkSync(join(scratch(), "not-mounted"), dirname(it.file));
@@ -177,7 +177,7 @@ describe("the cleanup", () => {
     expect(journalsIn(it.configDir)).toHaveLength(1);
   });
 
-  test("trusts no empty listing", async () => {
+  test("deletes nothing if it finds no sessions at all", async () => {
     const it = await repaired();
     const unlisted = subagentOf(it, HEALTHY);
     fs.rmSync(it.file);
@@ -185,37 +185,40 @@ describe("the cleanup", () => {
     expect(journalsIn(it.configDir)).toHaveLength(1);
   });
 
-  test.each([0, 1, 2])("lets a file be undone that was renamed, and repaired %i more times", async (count) => {
-    const folder = folderWith({ "a.jsonl": POISONED, "other.jsonl": HEALTHY });
-    const renamed = join(folder, "b.jsonl");
-    await repairTranscript(join(folder, "a.jsonl"));
-    fs.renameSync(join(folder, "a.jsonl"), renamed);
-    for (let done = 0; done < count; done++) {
-      fs.appendFileSync(renamed, "{torn\n");
-      await repairTranscript(renamed);
-    }
-    cleanUpAfter(29, folder, join(folder, "other.jsonl"));
-    for (let done = 0; done <= count; done++) await undoRepair(renamed);
-    expect(read(renamed)).toBe(POISONED + "{torn\n".repeat(count));
-  });
+  test.each([0, 1, 2])(
+    "still allows the undo of a file that was renamed and then repaired %i more times",
+    async (count) => {
+      const folder = folderWith({ "a.jsonl": POISONED, "other.jsonl": HEALTHY });
+      const renamed = join(folder, "b.jsonl");
+      await repairTranscript(join(folder, "a.jsonl"));
+      fs.renameSync(join(folder, "a.jsonl"), renamed);
+      for (let done = 0; done < count; done++) {
+        fs.appendFileSync(renamed, "{torn\n");
+        await repairTranscript(renamed);
+      }
+      cleanUpAfter(29, folder, join(folder, "other.jsonl"));
+      for (let done = 0; done <= count; done++) await undoRepair(renamed);
+      expect(read(renamed)).toBe(POISONED + "{torn\n".repeat(count));
+    },
+  );
 });
 
-test("discarding a copy in another project spares the original's journals", async () => {
+test("discarding a copy in another project keeps the original's journals", async () => {
   const { file } = await shortened();
   expect(await discardUndo(put(file.replace("-srv-demo", "-srv-copy"), read(file)))).toEqual({ discarded: 0 });
   await undoRepair(file);
   expect(read(file) === LONG).toBe(true);
 });
 
-test("discarding a backup's journals spares the session's", async () => {
+test("discarding a backup's journals keeps the session's journals", async () => {
   const { file } = await shortened();
   await discardUndo(put(`${file}.bak`, read(file)));
   await undoRepair(file);
   expect(read(file) === LONG).toBe(true);
 });
 
-describe.runIf(isUnix)("what a killed repair has left", () => {
-  test("is not staged by git", async () => {
+describe.runIf(isUnix)("the temporary files of a killed repair", () => {
+  test("are not staged by git", async () => {
     const { configDir, file } = session(LONG);
     put(join(configDir, ".gitignore"), "*.jsonl\n");
     await killRepairOf(file, FIT);
@@ -227,14 +230,14 @@ describe.runIf(isUnix)("what a killed repair has left", () => {
     expect(holdingText(configDir).filter((path) => staged.includes(path))).toEqual([]);
   });
 
-  test("is not carried to a store", async () => {
+  test("are not carried back to a store", async () => {
     const [{ configDir, file }, store] = [session(`${transcript(user("@SECRET"))}{torn\n`), scratch()];
     await killRepairOf(file, {});
     carryBackSessionArtifacts(configDir, store);
     expect(filesIn(store)).toEqual([]);
   });
 
-  test("goes with a discard, and the session stays", async () => {
+  test("are deleted by a discard, which keeps the session", async () => {
     const { configDir, file } = session(LONG);
     await killRepairOf(file, FIT);
     await discardUndo(file);
@@ -245,7 +248,7 @@ describe.runIf(isUnix)("what a killed repair has left", () => {
 describe.runIf(isUnix)("where only projects/ is writable", () => {
   const NOBODY = 65534;
 
-  /** Root may write anywhere, so then another user does the work. */
+  /** Runs `code` with a read-only config folder. Root can write anywhere, so it switches to another user. */
   function runConfined({ configDir }, code) {
     const isRoot = process.getuid() === 0;
     if (isRoot) execFileSync("chown", ["-R", `${NOBODY}:${NOBODY}`, join(configDir, "projects")]);
@@ -275,7 +278,7 @@ describe.runIf(isUnix)("where only projects/ is writable", () => {
     expect(filesIn(it.configDir)).toEqual([]);
   });
 
-  test("they expire in any project", () => {
+  test("a deleted session's journals expire during a repair in any project", () => {
     const it = session(LONG);
     const other = inAnotherProject(it);
     runConfined(it, repairOf(it.file));

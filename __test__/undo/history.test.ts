@@ -1,14 +1,14 @@
-// The one history of operations, as the command shows it and takes it back.
+// Tests how the undo command lists and reverts operations across all sessions.
 import fs from "node:fs";
 import { join } from "node:path";
 import { repairSession } from "threadmend";
 import { expect, test } from "vitest";
 import { sessionIn, threadmend } from "../support/cli";
-import { announce, contentsOf, put, read, scratch, subagentOf } from "../support/files";
+import { markAsOpen, contentsOf, put, read, scratch, subagentOf } from "../support/files";
 import { ask, header, inputImage, numbered, rollout, say, thread } from "../support/rollout";
 import { HEALTHY, POISONED, reply, savedError, transcript, user } from "../support/transcript";
 
-/** A config folder with one broken session in each of `count` projects. */
+/** Creates a config folder with one broken session in each of `count` projects. */
 function broken(count) {
   const configDir = scratch();
   const sessions = Array.from({ length: count }, () => {
@@ -23,7 +23,7 @@ const areOriginal = ({ sessions }) => sessions.map(({ file, original }) => read(
 const historyOf = (home, ...args) =>
   JSON.parse(threadmend(["undo", "--list", "--json", ...args], home).stdout).operations;
 
-test("undo goes back through the operations of all projects, and says what it took back", async () => {
+test("undo goes back through the operations of all projects, and prints what it undid", async () => {
   const home = broken(2);
   for (const { file } of home.sessions) await repairSession(file);
   const { stdout } = threadmend(["undo"], { ...home, cwd: home.sessions[0].cwd });
@@ -48,7 +48,7 @@ test("--cwd and an id narrow the history", async () => {
 test("--list and --dry-run change nothing, even in an open session", async () => {
   const home = broken(1);
   await repairSession(home.sessions[0].file);
-  announce(home.sessions[0]);
+  markAsOpen(home.sessions[0]);
   const before = contentsOf(home.configDir);
   for (const args of [["--list"], ["--dry-run"], ["--dry-run", home.sessions[0].sessionId]])
     expect(threadmend(["undo", ...args], home)).toMatchObject({
@@ -87,7 +87,7 @@ test.each([
   expect([threadmend(["undo"], home).status, areOriginal(home)]).toEqual([status, [status === 0, status === 0]]);
 });
 
-test("a reply counts even if the repair changed only a subagent", async () => {
+test("a later reply blocks an undo with no id, even if the repair changed only a subagent", async () => {
   const it = sessionIn(scratch(), HEALTHY);
   subagentOf(it, POISONED);
   await repairSession(it.file);
@@ -96,7 +96,7 @@ test("a reply counts even if the repair changed only a subagent", async () => {
   expect(threadmend(["undo", it.sessionId], it).status).toBe(0);
 });
 
-test("a session that was restored from a backup leaves the history", () => {
+test("a session that was restored from a backup is dropped from the history", () => {
   const home = broken(2);
   threadmend(["repair", "--all"], home);
   fs.writeFileSync(home.sessions[1].file, home.sessions[1].original);
@@ -104,7 +104,7 @@ test("a session that was restored from a backup leaves the history", () => {
   expect([threadmend(["undo"], home).status, areOriginal(home), historyOf(home)]).toEqual([0, [true, true], []]);
 });
 
-test("a fork that has gone on keeps its parent's repair from being undone unasked", async () => {
+test("a reply in a fork blocks an undo of its parent's repair with no id", async () => {
   const parent = thread(rollout(ask("q", inputImage(btoa("junk"))), say("a")));
   await repairSession(parent.file);
   const id = crypto.randomUUID();

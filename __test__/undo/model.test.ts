@@ -1,11 +1,12 @@
-// Random sequences of what clients and users do to sessions. The model knows only what the client has written.
+// Runs random sequences of client and user actions on sessions, and compares the outcome with a model that tracks only
+// what the client wrote.
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { discardUndo, repairSession, revealSession, scrubPoisonedTranscript, undoSession } from "threadmend";
 import { expect, test } from "vitest";
 import { seeded } from "../../bench/corpus.mjs";
 import { sessionIn } from "../support/cli";
-import { isUnix, namedBy, put, read, scratch, SESSION_ID } from "../support/files";
+import { isUnix, sideFilesNamedBy, put, read, scratch, SESSION_ID } from "../support/files";
 import {
   call,
   GARBAGE,
@@ -51,7 +52,7 @@ async function undo(session) {
   }
 }
 
-/** `written` and `origin` are what undoing everything must bring back. */
+/** Starts tracking a session. Undoing everything must restore the content `written` at the path `origin`. */
 const tracked = (id, file) => ({ id, file, origin: file, written: read(file) });
 
 function actionsIn({ configDir, folders, sessions, pick }) {
@@ -91,7 +92,7 @@ const WEIGHTS = { append: 4, error: 2, scrub: 1, repair: 3, lastResort: 2, fork:
 const NAMES = Object.entries(WEIGHTS).flatMap(([name, weight]) => Array(weight).fill(name));
 const SEEDS = Array.from({ length: Number(process.env.THREADMEND_SEEDS ?? 12) }, (_, index) => index + 1);
 
-// Not every Windows account may make the links that keep moved files reachable.
+// Some Windows accounts may not create the symlinks that keep moved files reachable.
 test.runIf(isUnix).each(SEEDS)(
   "seed %i: no placeholder names a missing file, and undoing everything restores the bytes",
   async (seed) => {
@@ -102,7 +103,8 @@ test.runIf(isUnix).each(SEEDS)(
     const sessions = [tracked(SESSION_ID, file)];
     const actions = actionsIn({ configDir, folders, sessions, pick });
     const done = [];
-    const missing = () => sessions.flatMap((session) => namedBy(session.file)).filter((path) => !fs.existsSync(path));
+    const missing = () =>
+      sessions.flatMap((session) => sideFilesNamedBy(session.file)).filter((path) => !fs.existsSync(path));
 
     for (let step = 0; step < STEPS; step++) {
       const [name, session] = [pick(NAMES), pick(sessions)];

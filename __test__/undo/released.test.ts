@@ -1,4 +1,4 @@
-// What each release has stored must open in every later one.
+// Checks that the journals and marks written by earlier releases still work.
 import fs from "node:fs";
 import { join } from "node:path";
 import { discardUndo, repairSession, undoRepair, undoSession } from "threadmend";
@@ -15,7 +15,7 @@ function copyOf(fixture) {
   return { folder, homes: { claudeDir, codexDir }, env: { configDir: claudeDir, codexHome: codexDir } };
 }
 
-test("format 1, beside a file", async () => {
+test("a format 1 journal next to its file is undone", async () => {
   const { folder } = copyOf("undo-v1");
   await undoRepair(join(folder, "session.jsonl"));
   expect(read(folder, "session.jsonl")).toBe(read(folder, "original.jsonl"));
@@ -41,7 +41,7 @@ test("the operations of an earlier release are in the history", () => {
   ]);
 });
 
-test("the marks of release 4a4bf2b still count", async () => {
+test("errors that release 4a4bf2b marked as handled stay handled", async () => {
   const { homes } = copyOf("undo-v3/stored");
   for (const id of [SESSION_ID, "44444444", "33333333"])
     expect((await repairSession(id, { ...homes, dryRun: true })).state).toBe("healthy");

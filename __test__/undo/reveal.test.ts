@@ -1,4 +1,4 @@
-// Putting hidden sessions and moved projects into a folder's picker, and taking that back.
+// Tests revealing hidden sessions and moved projects in a folder's resume picker, and undoing that.
 import fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import {
@@ -14,7 +14,7 @@ import {
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { projectOf, sessionIn, threadmend } from "../support/cli";
 import {
-  announce,
+  markAsOpen,
   contentsOf,
   filesIn,
   isUnix,
@@ -62,32 +62,35 @@ describe("a hidden session", () => {
     }),
   };
 
-  test.each(Object.entries(HIDDEN))("%s is noticed, revealed, and put back", async (kind, build) => {
-    const cwd = scratch();
-    const it = build(cwd);
-    const [options, before] = [{ claudeDir: it.configDir, cwd }, projectsOf(it)];
-    const { messages } = await readForeignTranscript(it.file);
-    expect(await repairSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
-      changed: false,
-      notices: [{ kind }],
-    });
+  test.each(Object.entries(HIDDEN))(
+    "of kind %s is reported, revealed, and restored by an undo",
+    async (kind, build) => {
+      const cwd = scratch();
+      const it = build(cwd);
+      const [options, before] = [{ claudeDir: it.configDir, cwd }, projectsOf(it)];
+      const { messages } = await readForeignTranscript(it.file);
+      expect(await repairSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
+        changed: false,
+        notices: [{ kind }],
+      });
 
-    const filePath = join(projectOf(it.configDir, cwd), `${SESSION_ID}.jsonl`);
-    expect(await revealSession(SESSION_ID, { ...options, dryRun: true })).toMatchObject({ filePath, changed: false });
-    expect(projectsOf(it)).toEqual(before);
-    expect(await revealSession(SESSION_ID, options)).toMatchObject({ filePath, cwd, changed: true, notices: [] });
-    expect([fs.lstatSync(filePath).isFile(), (await readForeignTranscript(filePath)).messages]).toEqual([
-      true,
-      messages,
-    ]);
-    expect((await revealSession(SESSION_ID, options)).changed).toBe(false);
+      const filePath = join(projectOf(it.configDir, cwd), `${SESSION_ID}.jsonl`);
+      expect(await revealSession(SESSION_ID, { ...options, dryRun: true })).toMatchObject({ filePath, changed: false });
+      expect(projectsOf(it)).toEqual(before);
+      expect(await revealSession(SESSION_ID, options)).toMatchObject({ filePath, cwd, changed: true, notices: [] });
+      expect([fs.lstatSync(filePath).isFile(), (await readForeignTranscript(filePath)).messages]).toEqual([
+        true,
+        messages,
+      ]);
+      expect((await revealSession(SESSION_ID, options)).changed).toBe(false);
 
-    expect(await undoSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
-      filePath: it.file,
-      remaining: 0,
-    });
-    expect([projectsOf(it), await kindsOf(it.file)]).toEqual([before, [kind]]);
-  });
+      expect(await undoSession(SESSION_ID, { claudeDir: it.configDir })).toMatchObject({
+        filePath: it.file,
+        remaining: 0,
+      });
+      expect([projectsOf(it), await kindsOf(it.file)]).toEqual([before, [kind]]);
+    },
+  );
 
   test.each(Object.entries(SAVED_FORMS))("is revealed when it is saved with %s", async (_, form) => {
     const { file, configDir } = sessionIn(GONE, marked({ entrypoint: "sdk-ts", teamName: "crew" }));
@@ -99,7 +102,7 @@ describe("a hidden session", () => {
     expect(read(file)).toBe(before);
   });
 
-  test("gets back a title that lies out of the picker's sight", async () => {
+  test("gets its title back if the title is outside the part of the file that the picker reads", async () => {
     const cwd = scratch();
     const long = transcript(user("hello"), reply("word ".repeat(20_000)), user("more"), reply("word ".repeat(20_000)));
     const lines = long.split(/(?<=\n)/).toSpliced(2, 0, toLines([{ type: "custom-title", customTitle: "Named" }]));
@@ -112,7 +115,7 @@ describe("a hidden session", () => {
     expect(await listSessions({ claudeDir, format: "claude" })).toMatchObject([{ title: "Named" }]);
   });
 
-  test("of a folder that is filed under the same name is noticed, and said to be stuck once revealed", () => {
+  test("from another folder with the same project name is reported, and is shown as stuck once revealed", () => {
     const parent = scratch();
     const [cwd, twin] = ["my-app", "my_app"].map((name) => dirname(put(join(parent, name, "file"), "")));
     const it = { ...sessionIn(twin, POISONED), cwd };
@@ -122,7 +125,7 @@ describe("a hidden session", () => {
     expect(threadmend(["reveal", "111"], it).stdout).toMatch(/^Revealed.*stuck too/s);
   });
 
-  test("with no known cure is not called revealed", () => {
+  test("that cannot be revealed is reported as still hidden", () => {
     const cwd = scratch();
     const { status, stdout } = threadmend(["reveal", "111"], {
       ...sessionIn(cwd, marked({ sessionKind: "daemon" })),
@@ -139,7 +142,7 @@ describe("a move", () => {
     return { ...it, place, options: { claudeDir: it.configDir, cwd } };
   }
 
-  test("takes all the session's files, and no other's", async () => {
+  test("moves all the session's files, and no others", async () => {
     const it = moved();
     subagentOf(it, HEALTHY);
     put(join(dirname(it.file), "agent-beside.jsonl"), HEALTHY);
@@ -154,20 +157,23 @@ describe("a move", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
-  test.runIf(isUnix)("keeps a saved output where the conversation says it is, there and back", async () => {
-    const it = moved();
-    const output = put(join(dirname(it.file), SESSION_ID, "tool-results/a.txt"), "kept");
-    fs.appendFileSync(it.file, toLines([user(`saved to: ${output}`, { uuid: "u3", parentUuid: "u2" })]));
-    // A file that is newer than a move may name the new path, and an undo then leaves a link there.
-    makeOld(it.configDir, 1);
-    const before = projectsOf(it);
-    for (const cwd of [it.options.cwd, scratch(), it.options.cwd]) {
-      await revealSession(SESSION_ID, { ...it.options, cwd });
-      expect(read(output)).toBe("kept");
-    }
-    for (const _ of [1, 2, 3]) await undoSession(SESSION_ID, { claudeDir: it.configDir });
-    expect(projectsOf(it)).toEqual(before);
-  });
+  test.runIf(isUnix)(
+    "keeps a saved output reachable at its old path, through several moves and their undo",
+    async () => {
+      const it = moved();
+      const output = put(join(dirname(it.file), SESSION_ID, "tool-results/a.txt"), "kept");
+      fs.appendFileSync(it.file, toLines([user(`saved to: ${output}`, { uuid: "u3", parentUuid: "u2" })]));
+      // Make the files old. A file newer than a move may refer to the new path, so an undo would leave a symlink there.
+      makeOld(it.configDir, 1);
+      const before = projectsOf(it);
+      for (const cwd of [it.options.cwd, scratch(), it.options.cwd]) {
+        await revealSession(SESSION_ID, { ...it.options, cwd });
+        expect(read(output)).toBe("kept");
+      }
+      for (const _ of [1, 2, 3]) await undoSession(SESSION_ID, { claudeDir: it.configDir });
+      expect(projectsOf(it)).toEqual(before);
+    },
+  );
 
   test.each([
     ["a conversation", HEALTHY],
@@ -181,7 +187,7 @@ describe("a move", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
-  test("puts a stub aside until an undo or a discard", async () => {
+  test("sets aside a stub in its way, which an undo restores and a discard deletes", async () => {
     const it = moved();
     put(it.place, STUB);
     await revealSession(SESSION_ID, it.options);
@@ -192,7 +198,7 @@ describe("a move", () => {
     expect(Object.values(contentsOf(it.configDir)).filter((content) => content.includes("stub"))).toEqual([]);
   });
 
-  test("is not taken back over a file that has appeared since", async () => {
+  test("is not undone if that would overwrite a new file", async () => {
     const it = moved();
     await revealSession(it.file, it.options);
     put(it.file, STUB);
@@ -201,7 +207,7 @@ describe("a move", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
-  test("is undone in its turn among repairs, and later turns stay", async () => {
+  test("is undone in order with the repairs around it, and later turns stay", async () => {
     const it = moved(POISONED);
     const [original, later] = [read(it.file), POISONED.replace(/"u(\d)/g, '"v$1')];
     await repairSession(it.file);
@@ -213,9 +219,9 @@ describe("a move", () => {
     expect(read(it.file)).toBe(original + later);
   });
 
-  test("and its undo wait for a running client, unless they are forced", async () => {
+  test("and its undo fail while a client has the session open, unless they are forced", async () => {
     const it = moved();
-    announce(it);
+    markAsOpen(it);
     await expect(revealSession(it.file, it.options)).rejects.toMatchObject({ code: "ERR_SESSION_LIVE" });
     await revealSession(it.file, { ...it.options, force: true });
     await expect(undoSession(it.place)).rejects.toMatchObject({ code: "ERR_SESSION_LIVE" });
@@ -239,7 +245,7 @@ describe("reveal --from", () => {
     return { ...it, old, now };
   }
 
-  test("brings the sessions and the memory, names what it leaves, and is undone as one", () => {
+  test("moves the sessions and the memory files, reports what it leaves, and is undone as one", () => {
     const it = project();
     put(join(it.now, "memory/MEMORY.md"), "new");
     const nested = dirname(sessionIn(`${GONE}/web`, HEALTHY, { ...it, sessionId: "nested" }).file);
@@ -258,7 +264,7 @@ describe("reveal --from", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
-  test("prints an undo that takes back neither a later repair nor a later note", async () => {
+  test("prints an undo command that keeps a later repair and a later memory file", async () => {
     const it = project();
     const other = sessionIn(it.cwd, POISONED, { ...it, sessionId: "other" });
     const undo = /To undo: +threadmend (.*)/.exec(threadmend(["reveal", "--from", GONE], it).stdout)[1].split(" ");
@@ -280,7 +286,7 @@ describe("reveal --from", () => {
     expect(projectsOf(it)).toEqual(before);
   });
 
-  test("is not undone at all if a new file is in the memory's way", () => {
+  test("is not undone at all if that would overwrite a new memory file", () => {
     const it = project();
     threadmend(["reveal", "--from", GONE], it);
     put(join(it.old, "memory/MEMORY.md"), "new");
@@ -288,7 +294,7 @@ describe("reveal --from", () => {
     expect([threadmend(["undo"], it).status, projectsOf(it)]).toEqual([2, before]);
   });
 
-  test("brings a memory that has outlived its sessions, and takes it back", () => {
+  test("moves the memory files of a project with no sessions, and can be undone", () => {
     const it = { configDir: scratch(), cwd: scratch() };
     put(join(projectOf(it.configDir, GONE), "memory/MEMORY.md"), "kept");
     const before = projectsOf(it);
@@ -299,13 +305,13 @@ describe("reveal --from", () => {
 
   test("moves nothing while a client has one of the sessions open", () => {
     const it = project();
-    announce({ ...it, sessionId: OTHER_ID });
+    markAsOpen({ ...it, sessionId: OTHER_ID });
     const before = projectsOf(it);
     expect([threadmend(["reveal", "--from", GONE], it).status, projectsOf(it)]).toEqual([2, before]);
   });
 });
 
-test("the picker goes by the last entrypoint if a long first prompt hides the first", async () => {
+test("the picker uses the last entrypoint if a long first prompt hides the first one", async () => {
   const cwd = scratch();
   const from = (first, last) =>
     sessionIn(

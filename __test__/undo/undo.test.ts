@@ -1,3 +1,4 @@
+// Tests undoRepair, and where its journals are stored.
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { repairTranscript, scrubPoisonedTranscript, undoRepair } from "threadmend";
@@ -15,7 +16,7 @@ async function repairedSession(content = POISONED) {
   return it;
 }
 
-test("goes back repair by repair, and keeps what was appended", async () => {
+test("undoes one repair at a time, and keeps lines that were appended since", async () => {
   const original = transcript(user([text(""), MISLABELLED]));
   const it = session(original);
   await scrubPoisonedTranscript(it);
@@ -29,14 +30,14 @@ test("goes back repair by repair, and keeps what was appended", async () => {
   expect(filesIn(it.configDir)).toHaveLength(1);
 });
 
-test("a later turn is not joined to the torn line that comes back", async () => {
+test("a later turn is not joined to a torn line that the undo restores", async () => {
   const { file } = await repairedSession(`${POISONED}{"torn`);
   fs.appendFileSync(file, LATER);
   await undoRepair(file);
   expect(read(file)).toBe(`${POISONED}{"torn\n${LATER}`);
 });
 
-test("refuses when the repaired part has changed", async () => {
+test("fails if the repaired part of the file has changed", async () => {
   const { file } = await repairedSession();
   const edited = read(file).replace("look", "LOOK");
   fs.writeFileSync(file, edited);
@@ -44,7 +45,7 @@ test("refuses when the repaired part has changed", async () => {
   expect(read(file)).toBe(edited);
 });
 
-test("refuses a damaged journal", async () => {
+test("rejects a damaged journal", async () => {
   const { configDir, file } = await repairedSession();
   fs.writeFileSync(join(configDir, JOURNAL), fs.readFileSync(join(configDir, JOURNAL)).fill(7, 44, 45));
   await expect(undoRepair(file)).rejects.toMatchObject({ code: "ERR_BAD_JOURNAL" });
@@ -92,16 +93,16 @@ describe("when a project folder is renamed", () => {
     expect(read(file)).toBe(`${POISONED}{"torn\n`);
   });
 
-  test("another conversation under the same id does not inherit them", async () => {
+  test("another conversation with the same id does not inherit the journals", async () => {
     const { configDir, file } = await moved();
     fs.writeFileSync(file, HEALTHY);
     await expect(undoRepair(file)).rejects.toMatchObject({ code: "ERR_UNDO_CONFLICT" });
-    // The conversation that they belong to may still come back.
+    // The journal is kept, because its own conversation may still come back.
     expect([read(file), filesIn(configDir)]).toEqual([HEALTHY, expect.arrayContaining([JOURNAL])]);
   });
 });
 
-test("there is no dry run to be mistaken for a real undo", async () => {
+test("undoRepair rejects dryRun instead of ignoring it", async () => {
   const { file } = await repairedSession();
   await expect(undoRepair(file, { dryRun: true })).rejects.toThrow(TypeError);
   expect(read(file)).not.toBe(POISONED);

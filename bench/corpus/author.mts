@@ -1,4 +1,4 @@
-// Seeded text and pictures, and the file that a corpus is written to.
+// Generates seeded text and images, and writes generated records to a file.
 import { closeSync, mkdirSync, openSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { crc32, deflateSync } from "node:zlib";
@@ -16,7 +16,7 @@ function chunk(name: string, body: Buffer): Buffer {
   return framed;
 }
 
-/** A greyscale PNG that says it is `width` by `height`, whatever `rows` holds. */
+/** Returns a greyscale PNG whose header says `width` by `height`, whatever `rows` holds. */
 export function pngOf(width: number, height: number, rows: Buffer): Buffer {
   const header = Buffer.alloc(13);
   header.writeUInt32BE(width);
@@ -30,7 +30,7 @@ export function pngOf(width: number, height: number, rows: Buffer): Buffer {
   return Buffer.concat([Buffer.from("89504e470d0a1a0a", "hex"), ...chunks]);
 }
 
-/** Its first `noiseBytes` pixels are noise, so it is about that large. */
+/** Returns a PNG whose first `noiseBytes` pixels are noise, so the file has about that many bytes. */
 export function png(width: number, height: number, noiseBytes = 0, random = seeded(1)): Buffer {
   const rows = Buffer.alloc((width + 1) * height);
   for (let at = 0; at < Math.min(noiseBytes, rows.length); at++) if (at % (width + 1) !== 0) rows[at] = random() * 256;
@@ -61,14 +61,14 @@ export class Author {
   file = (): string => `/srv/demo/widgets/src/${this.word()}/${this.word()}.ts`;
   screenshot = (): string => png(1456, 816, 150_000 + this.below(600_000), this.random).toString("base64");
 
-  /** `length` words. `nonAscii` is the chance that it has characters outside ASCII. */
+  /** Returns `length` words. `nonAscii` is the chance that the text has non-ASCII characters. */
   prose = (length: number, nonAscii = 0): string => {
     const words = Array.from({ length }, (_, index) => this.word() + (index % 30 === 29 ? ".\n\n" : " "));
     if (this.chance(nonAscii)) words.splice(this.below(length), 0, this.chance(0.9) ? "— it’s " : "déjà vu ✅ 🎉 ");
     return `${words.join("").trimEnd()}.`;
   };
 
-  /** Lines of about 35 characters, with as many quotes and tabs to escape as real code has. */
+  /** Returns lines of about 35 characters, with as many quotes and tabs to escape as real code has. */
   code(length: number): string[] {
     const { below, word } = this;
     const statements = [
@@ -84,7 +84,7 @@ export class Author {
 
 export interface Corpus {
   megabytes: number;
-  /** One picture, about halfway through, is one that the API refuses. */
+  /** If true, the file has one image that the API rejects, about halfway through. */
   isPoisoned?: boolean;
   seed?: number;
 }
@@ -107,7 +107,7 @@ export class CorpusFile {
     return this.#written >= this.#size && !this.#owesPoison;
   }
 
-  /** True once, for the turn that is to hold the poison. */
+  /** Returns true exactly once, for the turn that must hold the bad image. */
   takePoison(): boolean {
     const isDue = this.#owesPoison && this.#written > this.#size / 2;
     this.#owesPoison &&= !isDue;

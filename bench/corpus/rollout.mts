@@ -1,4 +1,4 @@
-// Seeded Codex rollouts, with the mix of records and the sizes that public sessions have.
+// Generates seeded Codex rollouts, with the mix of records and the sizes that public sessions have.
 import { Author, type Corpus, CorpusFile, seeded } from "./author.mjs";
 
 const CWD = "/srv/demo/widgets";
@@ -28,7 +28,7 @@ class Rollout {
     this.item("message", { role: "developer", content: [{ type: "input_text", text: prose(1000) }] });
   }
 
-  prompt(pictures: string[] = []): void {
+  prompt(imageUrls: string[] = []): void {
     const { prose, size, uuid } = this.author;
     const text = prose(size(20, 55), 0.1);
     this.#turnId = uuid();
@@ -42,7 +42,7 @@ class Rollout {
       summary: "auto",
       user_instructions: prose(280),
     });
-    const images = pictures.map((url) => ({ type: "input_image", image_url: url }));
+    const images = imageUrls.map((url) => ({ type: "input_image", image_url: url }));
     this.item("message", { role: "user", content: [{ type: "input_text", text }, ...images] });
     this.event("user_message", { message: text, images: [], local_images: [], text_elements: [] });
   }
@@ -101,7 +101,7 @@ class Rollout {
   }
 }
 
-/** The thread's id is the one that ends the file's name, if one does. The poison is a PNG that is cut short. */
+/** Writes a rollout. The thread id comes from the file name, if it has one. The bad image is a truncated PNG. */
 export function writeRollout(path: string, corpus: Corpus): void {
   const [file, author] = [new CorpusFile(path, corpus), new Author(seeded(corpus.seed ?? 1))];
   const rollout = new Rollout(file, author);

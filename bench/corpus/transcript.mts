@@ -1,4 +1,4 @@
-// Seeded Claude Code transcripts, with the mix of records and the sizes that public sessions have.
+// Generates seeded Claude Code transcripts, with the mix of records and the sizes that public sessions have.
 import { Author, type Corpus, CorpusFile, seeded } from "./author.mjs";
 
 export interface TranscriptCorpus extends Corpus {
@@ -129,7 +129,7 @@ class Transcript {
   }
 }
 
-/** The poison is a PNG that is labelled as a JPEG. */
+/** Writes a transcript. The bad image is a PNG that is labelled as a JPEG. */
 export function writeTranscript(path: string, corpus: TranscriptCorpus): void {
   const [file, author] = [new CorpusFile(path, corpus), new Author(seeded(corpus.seed ?? 1))];
   const transcript = new Transcript(file, author);
