@@ -30,4 +30,4 @@ export function foldersOf(options: AgentFolders): Native.Folders {
 }
 
 /** Returns the folder that the agent uses when no option names another. */
-export const homeOf = (format: AgentFormat): string => native.agentHome(format, foldersOf({}));
+export const defaultAgentDir = (format: AgentFormat): string => native.agentHome(format, foldersOf({}));

@@ -57,11 +57,11 @@ impl JobContext {
 
     pub fn time_out(&self, after: Duration) {
         let _ = self.timed_out_after.set(after);
-        self.give_up();
+        self.cancel();
     }
 
     /// Asks the job to stop. A job that is replacing a file finishes that first.
-    pub fn give_up(&self) {
+    pub fn cancel(&self) {
         self.state.fetch_or(CANCELLED, SeqCst);
     }
 
@@ -111,7 +111,7 @@ impl JobContext {
     }
 
     /// Reports progress after reading `bytes` bytes, and checks the free memory every few megabytes.
-    pub(crate) fn step_over(&self, bytes: usize) -> Result<()> {
+    pub(crate) fn step_bytes(&self, bytes: usize) -> Result<()> {
         let before = self.bytes_read.fetch_add(bytes as u64, SeqCst);
         if before / BYTES_PER_MEMORY_CHECK != (before + bytes as u64) / BYTES_PER_MEMORY_CHECK {
             memory::check_headroom();
@@ -174,7 +174,7 @@ mod tests {
     #[test]
     fn a_cancelled_job_cannot_commit() {
         let job = JobContext::default();
-        job.give_up();
+        job.cancel();
         assert!(matches!(job.commit(), Err(Error::Aborted)));
     }
 
@@ -182,7 +182,7 @@ mod tests {
     fn a_job_cannot_be_cancelled_during_a_commit() {
         let job = JobContext::default();
         job.commit().unwrap();
-        job.give_up();
+        job.cancel();
         assert!(job.step().is_ok());
         job.end_commit();
         assert!(matches!(job.commit(), Err(Error::Aborted)));

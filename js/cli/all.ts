@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { Call } from "../call.js";
 import { native, type Native } from "../native.js";
-import { searchOf } from "../sessions/find.js";
+import { toSearchScope } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
 import type { Options } from "./options.js";
 import { hasFailed, isBeyondRepair, isListed, isRepairedByAll, type Outcome, outcomeOf, toJson } from "./outcome.js";
@@ -20,7 +20,7 @@ function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions):
     hasHealthy: json === true,
     tidies: !dryRun,
   };
-  return new Call().run((job) => native.surveySessions(job, searchOf(settings), wanted), settings);
+  return new Call().run((job) => native.surveySessions(job, toSearchScope(settings), wanted), settings);
 }
 
 function failed(checked: Outcome, { code, message }: ThreadmendError): Outcome {

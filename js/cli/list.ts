@@ -1,7 +1,7 @@
 import type { SessionSummary } from "../../index.js";
 import { FORMATS } from "../formats.js";
 import { listSessions } from "../index.js";
-import { searchOf } from "../sessions/find.js";
+import { toSearchScope } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { titleOf, whereToLook } from "./target.js";
 import { age, columns, displayWidth, fitted, LONGEST_LINE, oneLine } from "./terminal.js";
@@ -96,7 +96,7 @@ export async function list(options: Options): Promise<number> {
   const format = FORMATS.find((name) => name === agent);
   if (agent !== undefined && !format) throw usageError(`--agent takes one of ${FORMATS.join(", ")}`);
   const where = whereToLook(options);
-  const formats = searchOf(where).formats.filter((name) => name === (format ?? name));
+  const formats = toSearchScope(where).formats.filter((name) => name === (format ?? name));
   const all = await listSessions({ ...where, formats, cwd, limit: search === undefined ? limit : undefined });
   const sessions = search === undefined ? all : all.filter((session) => matches(session, search)).slice(0, limit);
   if (json) printJson(sessions);

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import type { SessionSummary, ThreadmendError } from "../../index.js";
 import { listSessions } from "../index.js";
-import { searchOf } from "../sessions/find.js";
+import { toSearchScope } from "../sessions/find.js";
 import { printStep, titleAndAge } from "./advice.js";
 import type { Options } from "./options.js";
 import { agentCommand, isFolder, ownCommand } from "./shell.js";
@@ -14,7 +14,7 @@ const FOLDERS_SHOWN = 3;
 
 function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<SessionSummary[]> {
   const where = whereToLook(options);
-  return listSessions({ ...where, formats: searchOf(where).formats.filter((name) => agents.includes(name)), cwd });
+  return listSessions({ ...where, formats: toSearchScope(where).formats.filter((name) => agents.includes(name)), cwd });
 }
 
 /** Rethrows `error`. If it says that a folder has no session, this first names folders that it may have been. */

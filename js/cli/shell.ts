@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { AgentFormat } from "../../index.js";
 import { AGENTS } from "../formats.js";
-import { foldersOf, homeOf } from "../homes.js";
+import { foldersOf, defaultAgentDir } from "../homes.js";
 import { native } from "../native.js";
 import { UNSAFE } from "./terminal.js";
 
@@ -68,7 +68,7 @@ interface Resumable {
 export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
   const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
   const command = words.map(quoted).join(" ");
-  const otherHome = home === undefined || native.isSameFolder(home, homeOf(format)) ? undefined : home;
+  const otherHome = home === undefined || native.isSameFolder(home, defaultAgentDir(format)) ? undefined : home;
   if (isPowerShell) {
     // PowerShell 5 has no &&.
     const setHome = otherHome && `$env:${variable} = ${forPowerShell(otherHome)}`;

@@ -5,7 +5,7 @@ import type { FindSessionOptions, FoundSession, SessionSummary } from "../../ind
 import { Call } from "../call.js";
 import { FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { find, isPath, locate, queryOf, searchOf, sessionsOfFolder } from "../sessions/find.js";
+import { find, isPath, locate, queryOf, toSearchScope, sessionsOfFolder } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
@@ -36,7 +36,7 @@ export async function targetOf(options: Options, pick: Pick, cwd = "."): Promise
     const { path } = await locate(queryOf(options.session), pick, where);
     return { path, candidates: [] };
   }
-  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where);
+  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, toSearchScope(where), where);
   return { path: candidates[0].filePath, candidates };
 }
 
@@ -45,7 +45,7 @@ export async function anyAgentsSession(options: Options, pick: Pick): Promise<Fo
   const { session, sessionId: id, to } = options;
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
   const where = whereToLook(options);
-  const search = searchOf(where);
+  const search = toSearchScope(where);
   // The folder that a conversion writes to says nothing of where its source is.
   if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
   if (session !== undefined)
@@ -55,7 +55,7 @@ export async function anyAgentsSession(options: Options, pick: Pick): Promise<Fo
 
 /** Gives the word that names a session in a command: its id if that means its file and no other, or else its path. */
 export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
-  const search = searchOf(whereToLook(options));
+  const search = toSearchScope(whereToLook(options));
   const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });
   const onlyPath = new Map<string, string | null>();
   for (const { session } of files) onlyPath.set(session.id, onlyPath.has(session.id) ? null : session.filePath);

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { ThreadmendError } from "../../index.js";
 import { codedError } from "../errors.js";
 import type { Native } from "../native.js";
-import { byOutcome, listChanges, undoLatest, undoSessionAt } from "../sessions/undo.js";
+import { splitUndoneAndErrors, listChanges, undoLatest, undoSessionAt } from "../sessions/undo.js";
 import { waitingForDaemon } from "./daemon.js";
 import { type Options, usageError } from "./options.js";
 import { targetOf, whereToLook } from "./target.js";
@@ -96,7 +96,7 @@ export async function undo(options: Options): Promise<number> {
     ? await undoSinceReply(query, settings, options)
     : [await waitingForDaemon(run, options.signal), 1];
   const { change, remaining } = result;
-  const { undone, errors } = byOutcome(result);
+  const { undone, errors } = splitUndoneAndErrors(result);
   if (options.json) {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {

@@ -13,7 +13,7 @@ import { checkKeys, checkLargerObject } from "../option-keys.js";
 export type Query = { path: string; id?: string } | { start: string } | { cwd: string };
 
 /** Returns where to search. If the caller names any agent's folder, the other agents' default folders are skipped. */
-export function searchOf(options: FindSessionOptions): Native.Search {
+export function toSearchScope(options: FindSessionOptions): Native.Search {
   const asked = formatsOf(options);
   const named = asked.filter((format) => options[`${format}Dir`] !== undefined);
   return { formats: named.length > 0 ? named : asked, folders: foldersOf(options) };
@@ -62,7 +62,7 @@ export async function locate(
   query: Query,
   pick: Native.FolderQuery["pick"],
   options: FindSessionOptions,
-  search = searchOf(options),
+  search = toSearchScope(options),
 ): Promise<{ path: string; id?: string }> {
   check.callOptions(options);
   if ("path" in query) return query;
@@ -82,5 +82,5 @@ export async function find(query: Query, options: FindSessionOptions, search: Na
 }
 
 export async function findSession(session: SessionQuery, options: FindSessionOptions = {}): Promise<FoundSession> {
-  return find(queryOf(session), options, searchOf(checkKeys("findSession", options)));
+  return find(queryOf(session), options, toSearchScope(checkKeys("findSession", options)));
 }

@@ -6,7 +6,7 @@ import { Call, logSafely } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { locate, queryOf, searchOf } from "./find.js";
+import { locate, queryOf, toSearchScope } from "./find.js";
 
 function revealOptions(options: RevealSessionOptions): Native.RevealOptions {
   check.callOptions(options);
@@ -32,7 +32,7 @@ export async function revealOne(query: SessionQuery, options: RevealSessionOptio
 /** Reveals all sessions of the working folder `from` in the folder `options.cwd`, for example after a rename. */
 export function revealProject(from: string, options: RevealSessionOptions): Promise<Native.RevealedProject> {
   const settings = revealOptions(options);
-  const search = searchOf(options);
+  const search = toSearchScope(options);
   return new Call().run((job) => native.revealProject(job, resolve(from), search, settings), options);
 }
 

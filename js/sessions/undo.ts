@@ -6,7 +6,7 @@ import { Call, toError } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { fileOf, locate, queryOf, searchOf } from "./find.js";
+import { fileOf, locate, queryOf, toSearchScope } from "./find.js";
 
 export async function undoRepair(file: SessionFile, options: CallOptions = {}): Promise<UndoResult> {
   check.callOptions(checkKeys("undoRepair", options));
@@ -23,7 +23,7 @@ export async function undoRepair(file: SessionFile, options: CallOptions = {}): 
 
 /** Lists the operations that can still be undone, newest first. */
 export function listChanges(query: Native.HistoryQuery, options: FindSessionOptions): Promise<Native.Change[]> {
-  return new Call().run((job) => native.listChanges(job, query, searchOf(options)), options);
+  return new Call().run((job) => native.listChanges(job, query, toSearchScope(options)), options);
 }
 
 /** Undoes the newest operation that `query` finds, unless one of its sessions has had a reply since. */
@@ -32,7 +32,7 @@ export function undoLatest(
   settings: Native.UndoOptions,
   options: FindSessionOptions,
 ): Promise<Native.Undone> {
-  return new Call().run((job) => native.undoLatest(job, query, searchOf(options), settings), options);
+  return new Call().run((job) => native.undoLatest(job, query, toSearchScope(options), settings), options);
 }
 
 export function undoSessionAt(
@@ -44,7 +44,7 @@ export function undoSessionAt(
 }
 
 /** Splits the files of an undo into those that were restored and those that failed. */
-export function byOutcome({ files }: Native.Undone): Pick<SessionUndo, "undone" | "errors"> {
+export function splitUndoneAndErrors({ files }: Native.Undone): Pick<SessionUndo, "undone" | "errors"> {
   const result: Pick<SessionUndo, "undone" | "errors"> = { undone: [], errors: [] };
   for (const { filePath, remaining, error } of files) {
     if (error) {
@@ -63,7 +63,7 @@ export async function undoSession(query: SessionQuery, options: UndoSessionOptio
   const { path } = await locate(queryOf(query), "last-changed", options);
   const undone = await undoSessionAt(path, { dryRun: false, force }, options);
   const session = undone.change.sessions[0]?.session as Pick<SessionUndo, "format" | "id" | "filePath">;
-  return { ...session, ...byOutcome(undone), remaining: undone.remaining };
+  return { ...session, ...splitUndoneAndErrors(undone), remaining: undone.remaining };
 }
 
 export async function discardUndo(
@@ -73,7 +73,7 @@ export async function discardUndo(
   checkKeys("discardUndo", options);
   check.callOptions(options);
   const query = queryOf(session);
-  const search = searchOf(options);
+  const search = toSearchScope(options);
   // Look for the journals by id instead of locating the session, because the host may already have deleted it.
   if ("start" in query)
     return { discarded: await new Call().run((job) => native.discardJournalsById(job, query.start, search), options) };

@@ -31,9 +31,9 @@ pub struct Api {
     /// The loosest limits that any of the API's endpoints is known to have.
     pub limits: Limits,
     /// Looks up a field in a block's JSON.
-    pub member: for<'a> fn(Value<'a>, Member) -> Value<'a>,
+    pub member: for<'a> fn(Value<'a>, Field) -> Value<'a>,
     /// Returns the fields that a block or an item of this type needs in order to be valid and keep its meaning.
-    pub needed_members: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
+    pub required_fields: fn(type_: &[u8]) -> Option<&'static [&'static str]>,
     /// Returns whether a tool's output quotes the user, as it does when they decline the call and say why.
     pub quotes_user: fn(output: &str) -> bool,
     /// The most pixels that the client sends for one image. The client downscales a larger image itself.
@@ -44,7 +44,7 @@ pub struct Api {
 
 /// A JSON field that both APIs have, though they may spell it differently. `Api::member` looks it up.
 #[derive(Clone, Copy)]
-pub enum Member {
+pub enum Field {
     Type,
     /// The text of a text block or a thinking block.
     Text,
@@ -84,7 +84,7 @@ pub struct Part<'a> {
     pub is_injected: bool,
     pub has_lone_surrogate: bool,
     /// The part is a Codex item of a type that few endpoints support.
-    pub is_unusual: bool,
+    pub is_nonstandard: bool,
     /// The client sends at most this many bytes of the part's text.
     pub output_limit: u32,
 }
@@ -106,7 +106,7 @@ impl<'a> Part<'a> {
             is_foreign: false,
             is_injected: false,
             has_lone_surrogate: false,
-            is_unusual: false,
+            is_nonstandard: false,
             output_limit: u32::MAX,
         }
     }
@@ -178,14 +178,14 @@ pub struct Conversation<'a> {
     /// The API errors, oldest first. An error that the caller has passed comes last.
     pub errors: Vec<ApiError>,
     /// The records of encrypted summaries. If they are removed, the client sends the summarised turns again.
-    pub sealed_summaries: Vec<usize>,
+    pub encrypted_summaries: Vec<usize>,
     /// The recorded token counts. They are read only if the conversation may be too long.
     pub usage: Usage,
     /// The client uses a provider other than Anthropic or OpenAI, which may accept or even need content that they
     /// reject.
     pub is_foreign: bool,
     /// The messages go straight to the API, so no client will add the results that tool calls are missing.
-    pub is_sent_as_it_is: bool,
+    pub is_direct_request: bool,
     /// The model with which the client resumes the conversation, whatever its settings say.
     pub pinned_model: Option<String>,
     /// The ids of the calls that ask the user a question.
@@ -201,10 +201,10 @@ impl<'a> Conversation<'a> {
             messages: Vec::with_capacity(records),
             blocks: Vec::with_capacity(records),
             errors: Vec::new(),
-            sealed_summaries: Vec::new(),
+            encrypted_summaries: Vec::new(),
             usage: Usage::default(),
             is_foreign: false,
-            is_sent_as_it_is: false,
+            is_direct_request: false,
             pinned_model: None,
             questions: HashSet::default(),
         }
@@ -290,15 +290,15 @@ impl<'a> Conversation<'a> {
     }
 
     /// Parses the block as one of threadmend's placeholders, or returns `None` if it is anything else.
-    pub fn note_in(&self, block: Block) -> Result<Option<Placeholder>> {
+    pub fn placeholder_in(&self, block: Block) -> Result<Option<Placeholder>> {
         if !matches!(block.shape(), Shape::Text { is_bracketed: true, .. }) {
             return Ok(None);
         }
-        self.read_member(block, Member::Text, |text| Placeholder::parse(&text.text()?))
+        self.read_field(block, Field::Text, |text| Placeholder::parse(&text.text()?))
     }
 
     /// Returns whether a tool result, or a text block inside one, holds something that the user typed.
-    pub fn is_typed_answer(&self, block: Block) -> Result<bool> {
+    pub fn is_user_answer(&self, block: Block) -> Result<bool> {
         let part = self.part_of(block);
         let outer = || part.slots[..=(block.index - part.first_slot) as usize].iter().rfind(|slot| !slot.is_nested);
         let is_answer = |slot: &Slot| matches!(slot.shape, Shape::Result { id, .. } if self.questions.contains(&id));
@@ -308,8 +308,8 @@ impl<'a> Conversation<'a> {
         if block.slot.span.len() > LONGEST_TYPED_ANSWER {
             return Ok(false);
         }
-        let member = if block.slot.is_nested { Member::Text } else { Member::Output };
-        self.read_member(block, member, |output| output.text().is_some_and(|text| (self.api.quotes_user)(&text)))
+        let member = if block.slot.is_nested { Field::Text } else { Field::Output };
+        self.read_field(block, member, |output| output.text().is_some_and(|text| (self.api.quotes_user)(&text)))
     }
 
     /// Returns the blocks nested inside `blocks[index]`. Only a tool result has any.
@@ -336,13 +336,13 @@ impl<'a> Conversation<'a> {
         self.read_span(self.part_of(block), block.slot.span.clone(), take)
     }
 
-    pub fn read_member<T>(&self, block: Block, member: Member, take: impl FnOnce(Value) -> T) -> Result<T> {
+    pub fn read_field<T>(&self, block: Block, member: Field, take: impl FnOnce(Value) -> T) -> Result<T> {
         self.read(block, |value| take((self.api.member)(value, member)))
     }
 
     /// Returns a field of a block as text: the content of a string, or the JSON of another value.
-    pub fn read_as_text(&self, block: Block, field: Member) -> Result<String> {
-        self.read_member(block, field, |value| value.to_words())
+    pub fn read_as_text(&self, block: Block, field: Field) -> Result<String> {
+        self.read_field(block, field, |value| value.to_display_text())
     }
 
     /// Returns the decoded bytes of an image or a document.

@@ -25,7 +25,7 @@ impl Id {
     }
 
     /// Returns the id of a tool call or result. A missing id is treated as an empty string.
-    pub fn of_call(value: Value) -> Self {
+    pub fn from_call(value: Value) -> Self {
         Self::new(&value.bytes().unwrap_or_default())
     }
 }

@@ -24,7 +24,7 @@ pub fn shortened_input(input: &str, placeholder: &str) -> String {
     let object = parser.parse(input.as_bytes()).filter(|input| input.kind() == Kind::Object).unwrap_or_default();
     let mut fields = Vec::new();
     let mut unused_placeholder = Some(placeholder.to_owned());
-    for (key, value) in object.members().take(MAX_FIELDS) {
+    for (key, value) in object.fields().take(MAX_FIELDS) {
         let json = if value.raw().len() <= LONGEST_VALUE {
             value.to_json()
         } else {

@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{create_private_dirs, exists, hand_over, if_present, private};
+use super::{chown_if_root, create_private_dirs, exists, if_present, private};
 use crate::error::{Error, Result};
 use crate::job::JobContext;
 
@@ -24,7 +24,7 @@ pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf
     }
     create_private_dirs(folder).map_err(Error::at(folder))?;
     for new in &missing {
-        hand_over(owner, new).map_err(Error::at(new))?;
+        chown_if_root(owner, new).map_err(Error::at(new))?;
     }
     Ok(missing)
 }
@@ -33,7 +33,7 @@ pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf
 /// who owns the file that `owner` describes.
 pub fn open_for_owner(owner: &Metadata, path: &Path) -> io::Result<File> {
     let file = private().create(true).open(path)?;
-    hand_over(owner, path)?;
+    chown_if_root(owner, path)?;
     Ok(file)
 }
 
@@ -78,7 +78,7 @@ impl TemporaryFiles<'_> {
     pub fn file(self, path: &Path) -> io::Result<File> {
         let file = private().create_new(true).open(path)?;
         self.job.add_temporary_file(path.to_owned());
-        hand_over(self.owner, path)?;
+        chown_if_root(self.owner, path)?;
         Ok(file)
     }
 

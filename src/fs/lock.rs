@@ -120,7 +120,7 @@ impl<'a> Lock<'a> {
         let owner = target.metadata().or_else(|_| fs::parent(target).metadata())?;
         let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), job };
         // If we run as root and are killed, the transcript's owner must still be able to take the lock.
-        fs::hand_over(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
+        fs::chown_if_root(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
         fs::remove_all(&lock.scratch_folder())?;
         Ok(Some(lock))
     }

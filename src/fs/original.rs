@@ -53,7 +53,7 @@ impl Original {
 
     /// Returns the file's content without a last line that a client is still writing, because that line would look
     /// torn. An unfinished last line is included if the file is not growing.
-    pub fn when_quiet<'a>(&'a self, job: &'a JobContext) -> Result<Source<'a>> {
+    pub fn stable_source<'a>(&'a self, job: &'a JobContext) -> Result<Source<'a>> {
         let source = self.source(job);
         if source.is_line_start(source.len)? {
             return Ok(source);

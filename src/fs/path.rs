@@ -31,7 +31,7 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 }
 
 /// Removes the `\\?\` prefix of Windows from a folder that an agent has saved. Codex sometimes saves that prefix.
-pub fn plainly_spelt(folder: String) -> String {
+pub fn plain_folder_name(folder: String) -> String {
     if cfg!(windows) { without_verbatim_prefix(&folder) } else { folder }
 }
 

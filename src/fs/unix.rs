@@ -99,7 +99,7 @@ pub fn may_create(folder: &Path) -> bool {
 
 /// If we run as root, gives `path` the user and group of `owner`. Any other user already owns the files that they
 /// create.
-pub fn hand_over(owner: &Metadata, path: &Path) -> io::Result<()> {
+pub fn chown_if_root(owner: &Metadata, path: &Path) -> io::Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Ok(());
     }

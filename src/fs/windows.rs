@@ -88,7 +88,7 @@ pub fn may_create(_folder: &Path) -> bool {
     true
 }
 
-pub fn hand_over(_owner: &Metadata, _path: &Path) -> io::Result<()> {
+pub fn chown_if_root(_owner: &Metadata, _path: &Path) -> io::Result<()> {
     Ok(())
 }
 

@@ -16,6 +16,6 @@ pub use cost::{Tier, tokens};
 pub use decode::{MAX_PIXELS, decodes};
 pub use dedup::{Payloads, first_copies};
 pub use downscale::{Bounds, downscale};
-pub use header::{Format, Size, Unsized, size};
+pub use header::{Format, Size, SizeError, size};
 pub use inspect::{ImageInfo, pdf_is_whole};
 pub use payload::Payload;

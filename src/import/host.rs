@@ -2,13 +2,13 @@
 //! `js/import/create.ts` has already checked that shape.
 
 use super::item::{Item, Items, Origin, Part, push_part};
-use super::reader::Gathered;
+use super::reader::RawConversation;
 use super::{Input, Options};
 use crate::error::Result;
 use crate::jsonl::Value;
 
-pub fn read(input: &Input, options: &Options) -> Result<Gathered> {
-    let mut gathered = Gathered::default();
+pub fn read(input: &Input, options: &Options) -> Result<RawConversation> {
+    let mut gathered = RawConversation::default();
     gathered.dropped.records = input.records(|message| {
         let mut items = message_items(message, options);
         gathered.head.observe(&items);

@@ -108,9 +108,9 @@ impl Item {
     }
 
     /// Writes a tool call as plain text. This is for calls whose result was never saved, which providers would reject.
-    pub fn told_call(name: &str, input: Value) -> Self {
+    pub fn call_as_text(name: &str, input: Value) -> Self {
         let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
-        let input = input.to_words();
+        let input = input.to_display_text();
         Self::Assistant(Part::Text(format!("[tool call: {name}] {input}").trim_end().to_owned()))
     }
 }

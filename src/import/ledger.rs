@@ -3,7 +3,7 @@
 
 use super::History;
 use super::item::Item;
-use super::reader::Gathered;
+use super::reader::RawConversation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordStatus {
@@ -47,7 +47,7 @@ impl Ledger {
     }
 
     /// Moves the records that `history` selects into `gathered`, and counts the others as omitted.
-    pub fn finish(mut self, history: History, gathered: &mut Gathered) {
+    pub fn finish(mut self, history: History, gathered: &mut RawConversation) {
         if let Some((first_kept, summary)) = self.compaction {
             for (status, _) in self.records[..first_kept].iter_mut().filter(|(status, _)| *status == RecordStatus::Live)
             {

@@ -48,7 +48,7 @@ pub fn folders_below(root: &Path, depth: usize, job: &JobContext) -> Vec<PathBuf
 }
 
 /// Adds a warning for each folder that a walk of `home` could not list.
-pub fn warn_of(walk: Walk, home: &Path, job: &JobContext) {
+pub fn warn_of_failures(walk: Walk, home: &Path, job: &JobContext) {
     for failure in walk.failures {
         let folder = if let Error::Io { other: Some(folder), .. } = &failure { folder } else { home }.to_owned();
         attempt::<()>(&folder, job, Err(failure));

@@ -28,7 +28,7 @@ pub use item::{Origin, Part};
 
 use crate::error::Result;
 use crate::job::JobContext;
-use reader::{Gathered, Reader};
+use reader::{RawConversation, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum History {
@@ -69,7 +69,7 @@ pub struct Imported {
     pub preview: Option<String>,
     pub title: Option<String>,
     pub started_at: Option<i64>,
-    /// See `Gathered::provider`.
+    /// See `RawConversation::provider`.
     pub provider: Option<String>,
     pub dropped: Dropped,
     pub omitted: Omitted,
@@ -116,7 +116,12 @@ pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
     Ok(assemble(host::read(input, options)?, None, options, input.job))
 }
 
-fn assemble(mut gathered: Gathered, reader: Option<&dyn Reader>, options: &Options, job: &JobContext) -> Imported {
+fn assemble(
+    mut gathered: RawConversation,
+    reader: Option<&dyn Reader>,
+    options: &Options,
+    job: &JobContext,
+) -> Imported {
     if options.copy.is_some() {
         copy::prepare(&mut gathered.items);
     }

@@ -13,7 +13,7 @@ pub trait Reader: Sync {
     /// Returns whether only this agent could have written the sample.
     fn recognises(&self, sample: Sample) -> bool;
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered>;
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation>;
 
     /// Returns what a session list shows, reading as little of the input as possible.
     fn head(&self, input: &Input) -> Result<Head>;
@@ -44,7 +44,7 @@ pub enum Sample<'a> {
 
 /// A conversation as its reader found it, before `builder` turns it into valid messages.
 #[derive(Default)]
-pub struct Gathered {
+pub struct RawConversation {
     pub items: Vec<Item>,
     pub head: Head,
     pub started_at: Option<i64>,
@@ -120,7 +120,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Creates a catalog of sessions that are one file each, and whose heads can be read from that file alone.
-    pub fn of_files(sessions: Vec<Listed>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
+    pub fn from_files(sessions: Vec<Listed>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
         Self::new(sessions, move |session| reader.head(&Input::open(&session.path, job)?))
     }
 }

@@ -32,7 +32,7 @@ pub struct ImageLimits {
     pub base64: usize,
     pub side: u32,
     /// The longest side allowed when a request has more than 20 images.
-    pub crowded_side: u32,
+    pub side_over_20_images: u32,
     /// The largest size of a whole request, including its text.
     pub request_bytes: usize,
 }

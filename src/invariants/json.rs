@@ -23,7 +23,7 @@ pub fn assert_walks_like_serde(json: &[u8]) {
 
 fn tree(value: Value) -> Tree {
     match value.kind() {
-        Kind::Object => value.members().map(|(key, field)| (key.text().unwrap(), tree(field))).collect(),
+        Kind::Object => value.fields().map(|(key, field)| (key.text().unwrap(), tree(field))).collect(),
         Kind::Array => value.items().map(tree).collect(),
         Kind::String => value.text().unwrap().into(),
         _ => serde_json::from_slice(value.raw()).unwrap(),

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value as Tree;
 
 use crate::agents::backend::Links;
-use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
+use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, check_scrub_need};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::messages::API;
 use crate::agents::{Agent, Environment, Homes};
@@ -20,7 +20,7 @@ use crate::jsonl::{Draft, Source, Span};
 use crate::repair::{self, Counts, Mode, Options, Plan, RepairContext, Report};
 use crate::rules::image::is_over;
 use crate::sessions::undo::{UndoSettings, undo_session};
-use crate::sessions::{self, Backends, Settings};
+use crate::sessions::{self, Backends, RepairSettings};
 
 fn options(mode: Mode) -> Options {
     Options { mode, stubs_huge_images: true, ..Options::default() }
@@ -57,7 +57,7 @@ fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Op
     assert!(
         mode != Mode::Scrub
             || report.findings.is_empty()
-            || first_look(source, &options).unwrap() != ScrubNeed::Nothing,
+            || check_scrub_need(source, &options).unwrap() != ScrubNeed::Nothing,
         "the first look missed it"
     );
     Some((repaired, report))
@@ -150,7 +150,7 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     fs::write(&path, text).unwrap();
     let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Scrub), is_forced: true, ..Settings::default() };
+    let settings = RepairSettings { rules: options(Mode::Scrub), is_forced: true, ..RepairSettings::default() };
     let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
@@ -169,7 +169,7 @@ pub fn assert_undo_is_exact(text: &[u8]) {
     fs::write(path, text).unwrap();
     let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Full), keeps_journal: true, ..Settings::default() };
+    let settings = RepairSettings { rules: options(Mode::Full), keeps_journal: true, ..RepairSettings::default() };
     if !backends
         .identify(path, Links::Ignore, &JobContext::default())
         .is_ok_and(|session| session.agent == Agent::Claude)

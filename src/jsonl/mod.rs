@@ -23,7 +23,7 @@ pub use escape::{control_escapes, quote};
 pub use lines::{Line, Lines, MAX_LINE};
 pub use parse::Parser;
 pub use salvage::{Fault, Salvage, salvage, salvage_also};
-pub use scan::{scan, sift};
+pub use scan::{scan, scan_without_claims};
 pub use splice::{Splice, Splices, apply};
 pub use text::{is_blank, is_plain_word, trim, trim_in_place};
 pub use value::{Kind, Value};

@@ -29,7 +29,7 @@ pub fn scan<S: Default + Send>(
 }
 
 /// Works like `scan`, but claims no memory for each line. Use it when `visit` keeps almost nothing.
-pub fn sift<S: Default + Send>(
+pub fn scan_without_claims<S: Default + Send>(
     source: Source,
     visit: impl Fn(&mut S, &mut Parser, Line) + Sync,
 ) -> Result<Vec<(u32, S)>> {

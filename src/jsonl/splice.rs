@@ -54,14 +54,14 @@ impl Splices {
         if value.is_present() {
             self.replace(value.span(), json);
         } else {
-            let comma = if object.members().next().is_some() { "," } else { "" };
+            let comma = if object.fields().next().is_some() { "," } else { "" };
             self.insert(object.span().start + 1, format!("{}:{json}{comma}", escape::quote(key)));
         }
     }
 
-    pub fn remove_members(&mut self, object: Value, keys: &[&str]) {
+    pub fn remove_fields(&mut self, object: Value, keys: &[&str]) {
         let is_removed = |key: Value| keys.iter().any(|removed| key.is(removed));
-        self.remove(object.members().map(|(key, value)| (key.span().start..value.span().end, is_removed(key))));
+        self.remove(object.fields().map(|(key, value)| (key.span().start..value.span().end, is_removed(key))));
     }
 
     /// Removes the array elements that begin at the offsets in `starts`, at any depth inside `outer`.
@@ -167,7 +167,7 @@ mod tests {
     fn an_outer_edit_supersedes_those_inside_it() {
         let json = edited(r#"{"a":"\ud83d","b":"\\ud83d \udc00","a":1}"#, |splices, object| {
             splices.replace_lone_surrogates(object);
-            splices.remove_members(object, &["a"]);
+            splices.remove_fields(object, &["a"]);
             splices.set(object, "c", "2");
         });
         assert_eq!(json, r#"{"c":2,"b":"\\ud83d \ufffd"}"#);

@@ -93,7 +93,7 @@ impl<'a> Value<'a> {
 
     /// Returns the keys and values of an object. Any other value has none.
     #[inline]
-    pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
+    pub fn fields(self) -> impl Iterator<Item = (Self, Self)> {
         let mut rest = self.within(Kind::Object);
         std::iter::from_fn(move || {
             let (key, value) = rest.split_off(..=rest.get(1)?.size as usize)?.split_at(1);
@@ -106,7 +106,7 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut values = [Self::default(); N];
-        for (key, value) in self.members() {
+        for (key, value) in self.fields() {
             let key = key.bytes().unwrap_or_default();
             for (wanted, picked) in keys.iter().zip(&mut values) {
                 if wanted.as_bytes() == &*key {
@@ -167,7 +167,7 @@ impl<'a> Value<'a> {
     }
 
     /// Returns a string's contents, or `None` if the string is empty.
-    pub fn filled_text(self) -> Option<String> {
+    pub fn non_empty_text(self) -> Option<String> {
         self.text().filter(|text| !text.is_empty())
     }
 
@@ -240,7 +240,7 @@ impl<'a> Value<'a> {
     }
 
     /// Returns the value as readable text: the contents of a string, or the JSON of any other value.
-    pub fn to_words(self) -> String {
+    pub fn to_display_text(self) -> String {
         self.text().unwrap_or_else(|| self.to_compact_json())
     }
 }

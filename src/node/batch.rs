@@ -211,8 +211,8 @@ impl Batch {
     fn arguments(&mut self, json: &str, parser: &mut Parser) -> &mut Self {
         let object = parser.parse(json.as_bytes()).expect("a call's arguments are JSON");
         let json_of = |value: Value| &json[value.span().start as usize..value.span().end as usize];
-        self.number(object.members().count());
-        for (key, value) in object.members() {
+        self.number(object.fields().count());
+        for (key, value) in object.fields() {
             self.escaped(json_of(key));
             self.json.push(',');
             if value.with_bytes(|text| _ = self.text(text)).is_none() {

@@ -6,7 +6,7 @@ use napi::{Env, JsString};
 use napi_derive::napi;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::image::{self, Format, Payload, Payloads, Size, Tier, Unsized};
+use crate::image::{self, Format, Payload, Payloads, Size, SizeError, Tier};
 
 /// A longer side is treated as an invalid size. The limit also lets both sides be packed into one double.
 const LONGEST_SIDE: u32 = 100_000;
@@ -30,7 +30,7 @@ pub fn packed_size(prefix: JsString) -> napi::Result<f64> {
         Ok(size) if size.longest_side() <= LONGEST_SIDE => {
             f64::from(size.width) * f64::from(1 << 20) + f64::from(size.height)
         }
-        Err(Unsized::CutShort) => -1.0,
+        Err(SizeError::CutShort) => -1.0,
         _ => 0.0,
     })
 }

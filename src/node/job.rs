@@ -105,7 +105,7 @@ impl Job {
     pub fn abort(&self) {
         match self.task.take() {
             Some(task) => task.abort(),
-            None => self.context.give_up(),
+            None => self.context.cancel(),
         }
     }
 
@@ -186,6 +186,6 @@ impl Job {
 /// JavaScript holds a job until its promise settles, so this only stops work when a worker thread is terminated.
 impl Drop for Job {
     fn drop(&mut self) {
-        self.context.give_up();
+        self.context.cancel();
     }
 }

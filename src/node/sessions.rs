@@ -14,7 +14,7 @@ use crate::agents::backend::{Description, Links};
 use crate::agents::notice;
 use crate::api_error::Cause;
 use crate::repair::{self, Mode, State};
-use crate::sessions::{self, Backends, Settings, SurveyQuery};
+use crate::sessions::{self, Backends, RepairSettings, SurveyQuery};
 
 #[napi(object, object_to_js = false)]
 pub struct RepairOptions {
@@ -28,8 +28,8 @@ pub struct RepairOptions {
 }
 
 impl RepairOptions {
-    fn with_mode(self, mode: Mode) -> (Backends, Settings) {
-        let settings = Settings {
+    fn with_mode(self, mode: Mode) -> (Backends, RepairSettings) {
+        let settings = RepairSettings {
             rules: self.rules.with_mode(mode),
             is_dry_run: self.dry_run,
             is_forced: self.force,

@@ -102,7 +102,7 @@ impl Task {
 
     /// Aborts the task. Work that has started rejects its own promise, after it has cleaned up.
     pub fn abort(&self) {
-        self.context.give_up();
+        self.context.cancel();
         if !self.has_started.load(SeqCst) {
             self.fail(Error::Aborted);
         }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 
 use super::{Location, Reported, Transcript};
-use crate::conversation::{Block, Conversation, Id, Member, Shape};
+use crate::conversation::{Block, Conversation, Field, Id, Shape};
 use crate::error::Result;
 use crate::fit;
 use crate::jsonl::Parser;
@@ -66,11 +66,14 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
         {
             let short = |name: Option<String>| name.map(|name| fit::head(&name, LONGEST_NAME).to_owned());
             (context.tool, context.file) = conversation.read(call, |call| {
-                let [name, input] = [Member::Name, Member::Input].map(|field| (conversation.api.member)(call, field));
+                let [name, input] = [Field::Name, Field::Input].map(|field| (conversation.api.member)(call, field));
                 let arguments = input.text().unwrap_or_default();
                 let mut parser = Parser::default();
                 let input = parser.parse(arguments.as_bytes()).unwrap_or(input);
-                (short(name.filled_text()), short(input.first_of(["file_path", "path", "notebook_path"]).filled_text()))
+                (
+                    short(name.non_empty_text()),
+                    short(input.first_of(["file_path", "path", "notebook_path"]).non_empty_text()),
+                )
             })?;
         }
         Ok(context)

@@ -128,20 +128,26 @@ impl Finding {
         Self { site, detail: format!("{fault}; the fix {action}"), fixes, harm: None }
     }
 
-    pub fn of_block(conversation: &Conversation, block: Block, fault: &str, action: &str, change: BlockChange) -> Self {
+    pub fn for_block(
+        conversation: &Conversation,
+        block: Block,
+        fault: &str,
+        action: &str,
+        change: BlockChange,
+    ) -> Self {
         Self::new(Site::Record(conversation.part_of(block).record), fault, action, vec![Fix::for_block(block, change)])
     }
 
-    pub fn of_part(conversation: &Conversation, part: usize, fault: &str, action: &str, change: PartChange) -> Self {
+    pub fn for_part(conversation: &Conversation, part: usize, fault: &str, action: &str, change: PartChange) -> Self {
         Self::new(Site::Record(conversation.parts[part].record), fault, action, vec![Fix::Part { part, change }])
     }
 
-    pub fn of_record(record: usize, fault: &str, action: &str, change: RecordChange) -> Self {
+    pub fn for_record(record: usize, fault: &str, action: &str, change: RecordChange) -> Self {
         Self::new(Site::Record(record), fault, action, vec![Fix::Record { record, change }])
     }
 
     pub fn removal(conversation: &Conversation, block: Block, fault: &str, placeholder: Placeholder) -> Self {
-        Self::of_block(conversation, block, fault, "removes it", BlockChange::Remove { placeholder })
+        Self::for_block(conversation, block, fault, "removes it", BlockChange::Remove { placeholder })
     }
 }
 

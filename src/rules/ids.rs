@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{BlockChange, Finding, Findings, Fix, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Id, Member, Shape, Side};
+use crate::conversation::{Block, Field, Id, Shape, Side};
 
 /// The number of characters that a new id keeps from the old one. With its suffix, it then fits every API's limit.
 const LONGEST_STEM: usize = 32;
@@ -41,12 +41,11 @@ pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> b
                 Shape::Call { side: Side::Client, id, .. } => {
                     let mut renamed = None;
                     if is_wanted(block) {
-                        let old =
-                            conversation.read_member(block, Member::CallId, |id| id.text().unwrap_or_default())?;
+                        let old = conversation.read_field(block, Field::CallId, |id| id.text().unwrap_or_default())?;
                         let name = fresh_id(&old, &mut suffix, &mut taken);
                         let change = BlockChange::CallId(name.clone());
                         let action = "gives the call and its result a new id";
-                        findings.push(Finding::of_block(conversation, block, fault, action, change));
+                        findings.push(Finding::for_block(conversation, block, fault, action, change));
                         renamed = Some((findings.len() - 1, name));
                     }
                     open.entry(id).or_default().add(message_index, renamed);

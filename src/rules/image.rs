@@ -1,6 +1,6 @@
 //! Rules that check each image by itself: its data, its size, its base64 encoding and its media type.
 
-use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub, stub_unfit};
+use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub, stub_invalid};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::{Block, Conversation, Media, Shape};
 use crate::error::{Error, Result};
@@ -63,7 +63,7 @@ fn data(context: &RuleContext) -> Findings {
             && let Some((change, _)) = rescale(context, block, image, bounds(context, image, 0, u64::MAX))?
         {
             let fault = "an image is in an unsupported format or does not end properly";
-            findings.push(Finding::of_block(conversation, block, fault, "re-encodes it", change));
+            findings.push(Finding::for_block(conversation, block, fault, "re-encodes it", change));
             continue;
         }
         let reason = match image.format {
@@ -71,7 +71,7 @@ fn data(context: &RuleContext) -> Findings {
             None => "its data is not a PNG, JPEG, GIF or WebP picture",
             Some(_) => "its data is cut short or damaged",
         };
-        findings.push(stub_unfit(context, block, image, reason)?);
+        findings.push(stub_invalid(context, block, image, reason)?);
     }
     Ok(findings)
 }
@@ -144,7 +144,7 @@ pub fn shrink(
         None => "compresses it".to_owned(),
     };
     let fault = format!("an image is too large: {reason}");
-    Ok(Some(Finding::of_block(context.conversation, block, &fault, &action, change)))
+    Ok(Some(Finding::for_block(context.conversation, block, &fault, &action, change)))
 }
 
 fn rescale(context: &RuleContext, block: Block, image: &Media, bounds: Bounds) -> Result<Option<(BlockChange, Size)>> {
@@ -169,7 +169,7 @@ fn encoding(context: &RuleContext) -> Findings {
             let base64 = conversation.encode(block, media)?;
             let fault = "the data of an image or document is not plain base64";
             let change = BlockChange::Payload { base64, format: media.format };
-            findings.push(Finding::of_block(conversation, block, fault, "rewrites it as plain base64", change));
+            findings.push(Finding::for_block(conversation, block, fault, "rewrites it as plain base64", change));
         }
     }
     Ok(findings)
@@ -188,7 +188,7 @@ fn media_type(context: &RuleContext) -> Findings {
             None => "an image has no valid media type".to_owned(),
         };
         let action = format!("labels it {}", actual.media_type());
-        findings.push(Finding::of_block(context.conversation, block, &fault, &action, BlockChange::Relabel(actual)));
+        findings.push(Finding::for_block(context.conversation, block, &fault, &action, BlockChange::Relabel(actual)));
     }
     Ok(findings)
 }

@@ -27,7 +27,7 @@ pub mod unknown_block;
 pub use context::{Decoder, Progress, RuleContext};
 pub use fix::{BlockChange, Finding, Fix, PartChange, RecordChange, Site};
 pub use name::RuleName;
-pub use side_file_writer::{SideFile, stub, stub_unfit};
+pub use side_file_writer::{SideFile, stub, stub_invalid};
 
 use crate::api_error::Cause;
 use crate::error::Result;

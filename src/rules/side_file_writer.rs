@@ -57,7 +57,7 @@ impl<'a, 'b> SideFileWriter<'a, 'b> {
             return Ok(None);
         }
         if !media.is_inline {
-            return Ok(self.save_text(&conversation.read(block, |value| value.to_words())?));
+            return Ok(self.save_text(&conversation.read(block, |value| value.to_display_text())?));
         }
         let bytes = conversation.decode(block, media)?;
         let extension = match media.format {
@@ -114,7 +114,7 @@ pub fn stub(context: &RuleContext, block: Block, media: &Media, reason: &str) ->
 
 /// Replaces an invalid image or document with a placeholder. Only a scrub saves it to a side file, since no endpoint
 /// would accept it; the undo journal keeps it in any case.
-pub fn stub_unfit(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
+pub fn stub_invalid(context: &RuleContext, block: Block, media: &Media, reason: &str) -> Result<Finding> {
     if context.is_scrub {
         stub(context, block, media, reason)
     } else {
@@ -135,5 +135,5 @@ pub fn stub_with_path(
     let fault = format!("{noun} cannot be sent: {}", reason.replace("picture", "image"));
     let action = if saved_to.is_some() { "moves it to tool-results/" } else { "replaces it with a placeholder" };
     let placeholder = Placeholder::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
-    Finding::of_block(context.conversation, block, &fault, action, BlockChange::ToText(placeholder.to_string()))
+    Finding::for_block(context.conversation, block, &fault, action, BlockChange::ToText(placeholder.to_string()))
 }

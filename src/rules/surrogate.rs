@@ -12,7 +12,7 @@ fn lone_surrogate(context: &RuleContext) -> Findings {
     let fault = "text contains half of a Unicode character, such as a truncated emoji";
     let action = "replaces it with U+FFFD";
     let affected = (0..conversation.parts.len()).filter(|&part| conversation.parts[part].has_lone_surrogate);
-    Ok(affected.map(|part| Finding::of_part(conversation, part, fault, action, PartChange::FixSurrogates)).collect())
+    Ok(affected.map(|part| Finding::for_part(conversation, part, fault, action, PartChange::FixSurrogates)).collect())
 }
 
 #[cfg(test)]

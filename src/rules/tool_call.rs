@@ -2,7 +2,7 @@
 
 use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Member, Shape, Side};
+use crate::conversation::{Block, Field, Shape, Side};
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::limits::Limit;
@@ -27,7 +27,7 @@ fn name(context: &RuleContext) -> Findings {
         _ => false,
     };
     let rename = |call: Block| {
-        let old = conversation.read_member(call, Member::Name, |name| name.filled_text())?;
+        let old = conversation.read_field(call, Field::Name, |name| name.non_empty_text())?;
         let is_legal = matches!(call.shape(), Shape::Call { has_legal_name: true, .. });
         let legal = |c: char| if is_legal || c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let name = old.as_deref().unwrap_or("unknown").chars().map(legal).take(limit as usize).collect();
@@ -36,7 +36,7 @@ fn name(context: &RuleContext) -> Findings {
             Some(_) if is_legal => (format!("a tool's name is over {limit} characters"), "shortens it"),
             Some(_) => ("a tool's name has characters that the API rejects".to_owned(), "replaces them"),
         };
-        Ok(Finding::of_block(conversation, call, &fault, action, BlockChange::Name(name)))
+        Ok(Finding::for_block(conversation, call, &fault, action, BlockChange::Name(name)))
     };
     conversation.blocks_where(is_invalid).map(rename).collect()
 }
@@ -56,7 +56,7 @@ fn input(context: &RuleContext) -> Findings {
         if has_legal_input && !may_be_long {
             continue;
         }
-        findings.extend(conversation.read_member(call, Member::Input, |input| {
+        findings.extend(conversation.read_field(call, Field::Input, |input| {
             let (fault, action, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
                     let placeholder = Placeholder::removed_because(
@@ -72,7 +72,7 @@ fn input(context: &RuleContext) -> Findings {
                 None if has_legal_input => return None,
                 None => ("a tool call's input is not a valid object", "converts it to one", as_object(input)),
             };
-            Some(Finding::of_block(conversation, call, fault, action, BlockChange::Input(json)))
+            Some(Finding::for_block(conversation, call, fault, action, BlockChange::Input(json)))
         })?);
     }
     Ok(findings)

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Conversation, Member, Shape, Side};
+use crate::conversation::{Block, Conversation, Field, Shape, Side};
 use crate::error::Result;
 use crate::jsonl;
 use crate::limits::Limit;
@@ -20,7 +20,7 @@ fn unknown_block(context: &RuleContext) -> Findings {
     for block in rejected_blocks(context.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
         let text = context.conversation.read(block, |value| value.get(key).text())?;
-        findings.push(as_text_or_nothing(context, block, text, "a block has a type that the API rejects"));
+        findings.push(convert_to_text_or_remove(context, block, text, "a block has a type that the API rejects"));
     }
     Ok(findings)
 }
@@ -59,7 +59,7 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
         )
     };
     for block in conversation.blocks_where(|shape| !is_basic(shape)) {
-        let type_ = conversation.read_member(block, Member::Type, |type_| type_.text())?;
+        let type_ = conversation.read_field(block, Field::Type, |type_| type_.text())?;
         if type_.is_some_and(|type_| types.contains(type_.as_str())) {
             blocks.push(block);
         }
@@ -68,9 +68,9 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
 }
 
 /// Returns a finding that converts the block to `text`, or removes the block if `text` is missing or blank.
-pub fn as_text_or_nothing(context: &RuleContext, block: Block, text: Option<String>, fault: &str) -> Finding {
+pub fn convert_to_text_or_remove(context: &RuleContext, block: Block, text: Option<String>, fault: &str) -> Finding {
     match text {
-        Some(text) if !jsonl::is_blank(&text) => Finding::of_block(
+        Some(text) if !jsonl::is_blank(&text) => Finding::for_block(
             context.conversation,
             block,
             fault,

@@ -17,7 +17,7 @@ use crate::repair::{Options, Plan, RepairContext, Report, State};
 use crate::undo::{Operation, Planned};
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct RepairSettings {
     pub rules: Options,
     pub is_dry_run: bool,
     /// Repairs the session even if a client has it open, provided that the client would only miss the change.
@@ -57,7 +57,7 @@ impl OpenFile {
         let expanded = zstd::expand(original.source(job))?;
         let whole = match &expanded {
             Some(text) => Source::memory(text, job),
-            None => original.when_quiet(job)?,
+            None => original.stable_source(job)?,
         };
         let len = match inherited_end {
             // The saved offset may have shifted into the middle of a line. Cut at the line's start, so that a valid
@@ -80,12 +80,17 @@ pub struct Conversation<'a> {
     /// For each entry of `members`, the offset where its inherited part ends. The conversation's own file has `None`.
     ends: Vec<Option<u64>>,
     is_incomplete: bool,
-    settings: &'a Settings,
+    settings: &'a RepairSettings,
     job: &'a JobContext,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(own: &Located<'a>, relatives: &Relatives, settings: &'a Settings, job: &'a JobContext) -> Result<Self> {
+    pub fn new(
+        own: &Located<'a>,
+        relatives: &Relatives,
+        settings: &'a RepairSettings,
+        job: &'a JobContext,
+    ) -> Result<Self> {
         let mut members = vec![own.clone()];
         let mut ends = vec![None];
         for (path, end) in &relatives.ancestors {

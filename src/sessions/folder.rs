@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::backends::{Backends, Session};
-use super::conversation::Settings;
+use super::conversation::RepairSettings;
 use super::find::{Scope, on_disk};
 use super::history::history;
 use super::list::{Query, Row, list};
@@ -139,7 +139,7 @@ fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> R
 /// could exceed them.
 fn repair_need(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
-    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
+    let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
     let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;
     let report = repair_files(&own, Some(&[]), &settings, job)?.swap_remove(0).report?;
     let is_rejected = report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));

@@ -21,6 +21,6 @@ mod tests;
 pub mod undo;
 
 pub use backends::{Backends, Session};
-pub use conversation::{FileReport, Settings};
+pub use conversation::{FileReport, RepairSettings};
 pub use repair::{SessionReport, repair_file, repair_session, scrub};
 pub use survey::{SurveyQuery, survey};

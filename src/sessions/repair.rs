@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::backends::{Backends, Located, Session};
 use super::cleanup;
-use super::conversation::{Conversation, FileReport, Settings};
+use super::conversation::{Conversation, FileReport, RepairSettings};
 use crate::agents::Agent;
 use crate::agents::backend::{Description, Links, Relatives};
-use crate::agents::claude::repair::{ScrubNeed, first_look};
+use crate::agents::claude::repair::{ScrubNeed, check_scrub_need};
 use crate::agents::notice::{Notice, NoticeKind};
 use crate::error::Result;
 use crate::fs::Original;
@@ -54,7 +54,12 @@ impl SessionReport {
 ///
 /// # Errors
 /// After any error, the file is unchanged.
-pub fn repair_file(backends: &Backends, path: &Path, settings: &Settings, job: &JobContext) -> Result<Vec<FileReport>> {
+pub fn repair_file(
+    backends: &Backends,
+    path: &Path,
+    settings: &RepairSettings,
+    job: &JobContext,
+) -> Result<Vec<FileReport>> {
     repair_files(&backends.identify(path, Links::Ignore, job)?, Some(&[]), settings, job)
 }
 
@@ -66,7 +71,7 @@ pub fn repair_session(
     backends: &Backends,
     path: &Path,
     subagents: Option<&[PathBuf]>,
-    settings: &Settings,
+    settings: &RepairSettings,
     job: &JobContext,
 ) -> Result<SessionReport> {
     let own = backends.identify(path, Links::Search, job)?;
@@ -77,9 +82,14 @@ pub fn repair_session(
 
 /// Runs the quick repair that precedes a Claude Code resume. A session with an active error gets the full repair
 /// instead.
-pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, job: &JobContext) -> Result<Vec<FileReport>> {
+pub fn scrub(
+    backends: &Backends,
+    path: &Path,
+    mut settings: RepairSettings,
+    job: &JobContext,
+) -> Result<Vec<FileReport>> {
     let locate = || backends.locate(Agent::Claude, path, Links::Ignore);
-    match first_look(Original::open(path)?.when_quiet(job)?, &settings.rules)? {
+    match check_scrub_need(Original::open(path)?.stable_source(job)?, &settings.rules)? {
         ScrubNeed::FullRepair => {
             settings.rules.mode = Mode::Full;
             settings.rules.is_for_scrub = true;
@@ -99,7 +109,7 @@ pub fn scrub(backends: &Backends, path: &Path, mut settings: Settings, job: &Job
 pub(super) fn repair_files(
     own: &Located,
     subagents: Option<&[PathBuf]>,
-    settings: &Settings,
+    settings: &RepairSettings,
     job: &JobContext,
 ) -> Result<Vec<FileReport>> {
     let relatives = own.backend.relatives(&own.file, subagents.is_none(), job)?;
@@ -138,7 +148,7 @@ fn new_operation(
     own: &Located,
     members: &[Located],
     subagents: &[PathBuf],
-    settings: &Settings,
+    settings: &RepairSettings,
     job: &JobContext,
 ) -> Result<Operation> {
     // A subagent that cannot be located is skipped here, and its own repair reports the error.

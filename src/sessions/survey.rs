@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::backends::{Backends, Session};
 use super::cleanup;
-use super::conversation::{FileReport, Settings};
+use super::conversation::{FileReport, RepairSettings};
 use super::find::{OnDisk, Scope, on_disk};
 use super::folder::{self, Pick};
 use super::repair::{SessionReport, repair_files};
@@ -46,7 +46,7 @@ pub fn survey(scope: Scope, query: &SurveyQuery, rules: Options, job: &JobContex
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 
     let count = sessions.len();
-    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
+    let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
     let reports = WorkerSet::for_parts(count).map(sessions.into_iter(), |session| {
         memory::guard(|| check(scope.backends, &session, &settings, query, job)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
@@ -60,7 +60,7 @@ pub fn survey(scope: Scope, query: &SurveyQuery, rules: Options, job: &JobContex
 fn check(
     backends: &Backends,
     listed: &Session,
-    settings: &Settings,
+    settings: &RepairSettings,
     query: &SurveyQuery,
     job: &JobContext,
 ) -> Result<Option<SessionReport>> {

@@ -49,7 +49,7 @@ impl Fixture {
 
     fn repair(&self, name: &str, operation: Option<u64>) -> PathBuf {
         let path = self.broken(name);
-        let settings = Settings { keeps_journal: true, operation, ..Settings::default() };
+        let settings = RepairSettings { keeps_journal: true, operation, ..RepairSettings::default() };
         assert!(repair_session(&self.backends, &path, None, &settings, &self.job).unwrap().files[0].is_changed);
         path
     }
@@ -108,7 +108,7 @@ fn a_reply_stops_only_an_undo_that_was_not_asked_for_by_name() {
 fn a_dry_run_reports_each_subagent_and_writes_nothing() {
     let fixture = Fixture::new();
     let paths = [fixture.broken("a"), fixture.broken("a/subagents/agent-x")];
-    let settings = Settings { is_dry_run: true, ..Settings::default() };
+    let settings = RepairSettings { is_dry_run: true, ..RepairSettings::default() };
     let report = repair_session(&fixture.backends, &paths[0], None, &settings, &fixture.job).unwrap();
     let files: Vec<_> = report.files.iter().map(|file| (&file.path, file.is_subagent, file.is_changed)).collect();
     assert_eq!(files, [(&paths[0], false, false), (&paths[1], true, false)]);

@@ -101,7 +101,7 @@ impl<'a> FileUndo<'a> {
         // interrupted reveal.
         let _moves_lock = MoveRecord::lock(&file.store, fs::parent(&route.origin), &file.path.metadata()?, job)?;
         job.commit()?;
-        record.take_back(route)?;
+        record.revert(route)?;
         job.end_commit();
         let mut back = file.clone();
         back.journals.target = fs::real_path(&route.origin)?;
@@ -255,17 +255,17 @@ fn undo_shared_moves(
 ) -> Result<()> {
     let Some(record) = shared_record(records, undone.change.number) else { return Ok(()) };
     let route = record.read()?;
-    let take_back = || {
+    let revert = || {
         route.fail_if_blocked()?;
         if settings.is_dry_run {
             return Ok(0);
         }
         let _lock = MoveRecord::lock(store, fs::parent(&route.origin), &record.path.metadata()?, job)?;
-        record.take_back(&route)?;
+        record.revert(&route)?;
         fs::remove_if_present(&record.path).map(|()| 0)
     };
     let first = route.moves.first().map_or(&route.origin, |one| &one.from);
-    undone.files.push((fs::parent(first).to_owned(), take_back()));
+    undone.files.push((fs::parent(first).to_owned(), revert()));
     Ok(())
 }
 

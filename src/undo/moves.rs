@@ -75,7 +75,7 @@ impl Move {
         is_there(&self.to) && !leads_back && self.aside.as_ref().is_none_or(is_there)
     }
 
-    fn take_back(&self, owner: &Metadata) -> Result<()> {
+    fn revert(&self, owner: &Metadata) -> Result<()> {
         if self.has_left_link() {
             fs::remove_symlink(&self.from).map_err(Error::at(&self.from))?;
         }
@@ -234,7 +234,7 @@ impl MoveRecord {
     }
 
     /// Undoes the moves of `route` in reverse order. The record is kept until the caller has finished the undo.
-    pub fn take_back(&self, route: &Route) -> Result<()> {
+    pub fn revert(&self, route: &Route) -> Result<()> {
         let record = self.path.metadata().map_err(Error::at(&self.path))?;
         let project = parent(&route.destination);
         let is_newer = |path: &PathBuf| {
@@ -249,7 +249,7 @@ impl MoveRecord {
             }
         }
         for one in route.moves.iter().rev() {
-            one.take_back(&record)?;
+            one.revert(&record)?;
         }
         for one in needs_link {
             // Creating the link fails if the name is in use again, or on a Windows account without that right.

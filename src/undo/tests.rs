@@ -185,7 +185,7 @@ fn moves_can_be_repeated_and_undone_from_any_point() {
         assert_eq!(text(&route.destination), if made == 2 { "session" } else { "stub" });
         for _ in 0..2 {
             route.fail_if_blocked().unwrap();
-            record.take_back(&record.read().unwrap()).unwrap();
+            record.revert(&record.read().unwrap()).unwrap();
         }
         assert_eq!((fs::descendants(&home.store.home).unwrap(), text(&route.destination)), (before, "stub".to_owned()));
     }

@@ -55,7 +55,7 @@ fn values(text: &[u8], key: &str) -> Vec<String> {
     let label = format!("\"{key}\":");
     let mut parser = Parser::default();
     let value = |at: usize| {
-        parser.parse_start(&text[at + label.len()..]).filter(|value| !value.is_nullish()).map(Value::to_words)
+        parser.parse_start(&text[at + label.len()..]).filter(|value| !value.is_nullish()).map(Value::to_display_text)
     };
     memmem::find_iter(text, &label).filter_map(value).collect()
 }

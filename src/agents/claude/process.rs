@@ -62,7 +62,7 @@ fn read_client(pid_file: PathBuf, session_id: &str) -> Result<Option<RunningClie
     if !session.is(session_id) {
         return Ok(None);
     }
-    if let Some(domain) = domain.filled_text()
+    if let Some(domain) = domain.non_empty_text()
         && !fs::shares_pids_with(&domain)?
     {
         return Ok(Some(RunningClient { pid_file, pid: None }));

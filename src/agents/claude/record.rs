@@ -143,7 +143,7 @@ impl<'a> Record<'a> {
         let mut is_error = false;
         let mut is_virtual = false;
         let mut turn = None;
-        for (key, field) in value.members() {
+        for (key, field) in value.fields() {
             match &*key.bytes().unwrap_or_default() {
                 b"type" => type_ = field,
                 b"uuid" => uuid = field,

@@ -17,7 +17,7 @@ impl Title {
     pub fn read(source: Source) -> Result<Option<Self>> {
         const KINDS: [(&str, &str); 2] = [("custom-title", "customTitle"), ("ai-title", "aiTitle")];
         let finder = memmem::Finder::new("-title\"");
-        let parts = jsonl::sift(source, |last: &mut [Option<Self>; 2], parser, line| {
+        let parts = jsonl::scan_without_claims(source, |last: &mut [Option<Self>; 2], parser, line| {
             if finder.find(line.bytes).is_none() {
                 return;
             }

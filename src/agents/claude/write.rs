@@ -23,7 +23,13 @@ pub static TARGET: Target = Target {
     window: 200_000,
     longest_output: |_, _| usize::MAX,
     // These limits must suit every endpoint, and Bedrock has the lowest request size.
-    images: ImageLimits { count: 100, base64: 5 << 20, side: 8000, crowded_side: 2000, request_bytes: 20_000_000 },
+    images: ImageLimits {
+        count: 100,
+        base64: 5 << 20,
+        side: 8000,
+        side_over_20_images: 2000,
+        request_bytes: 20_000_000,
+    },
     new_id: Uuid::new_v4,
     is_unused_copy,
     open,

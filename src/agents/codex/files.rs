@@ -95,7 +95,7 @@ impl RolloutHeader {
                     end_ordinal: ordinal.number(),
                 });
                 let is_internal = source.first_of(["subagent", "internal"]).is_present();
-                header = Self { cwd: cwd.filled_text(), provider: provider.filled_text(), is_internal, base };
+                header = Self { cwd: cwd.non_empty_text(), provider: provider.non_empty_text(), is_internal, base };
                 false
             }
             RolloutLine::Response(_) => false,

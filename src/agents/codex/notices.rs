@@ -54,7 +54,7 @@ impl RolloutStart {
         input.records(|record| {
             match RolloutLine::new(record) {
                 RolloutLine::Meta(meta) if start.provider.is_none() => {
-                    start.provider = meta.get("model_provider").filled_text();
+                    start.provider = meta.get("model_provider").non_empty_text();
                     start.needs_provider = !is_older_than_providers(meta);
                 }
                 RolloutLine::Event(event) => {

@@ -81,7 +81,7 @@ impl<'a> Events<'a> {
     fn add_prompt(&self, items: &mut Items, data: Value) {
         let [content, attachments, source, is_continuation] =
             data.pick(["content", "attachments", "source", "isAutopilotContinuation"]);
-        let is_injected = is_continuation.is_true() || source.filled_text().is_some_and(|source| source != "user");
+        let is_injected = is_continuation.is_true() || source.non_empty_text().is_some_and(|source| source != "user");
         let origin = if is_injected { Origin::Automation } else { Origin::Human };
         // The client sends empty messages of its own to steer a turn. They are not counted as empty prompts.
         items.has_context = is_injected;
@@ -93,7 +93,7 @@ impl<'a> Events<'a> {
             } else if attachment.first_of(["assetId", "data"]).is_present() {
                 let file = self.file(items, attachment);
                 items.user(origin, file);
-            } else if let Some(url) = attachment.get("url").filled_text() {
+            } else if let Some(url) = attachment.get("url").non_empty_text() {
                 items.attached_text(&url, &attachment.get("title").text().unwrap_or_default());
             }
             // Copilot does not store the contents of any other file. The prompt itself names it.
@@ -128,9 +128,9 @@ impl<'a> Events<'a> {
 
 fn add_reply(items: &mut Items, data: Value) {
     let [content, reasoning, requests] = data.pick(["content", "reasoningText", "toolRequests"]);
-    if reasoning.filled_text().is_some() {
+    if reasoning.non_empty_text().is_some() {
         items.thinking(reasoning);
-    } else if data.first_of(["reasoningOpaque", "encryptedContent"]).filled_text().is_some() {
+    } else if data.first_of(["reasoningOpaque", "encryptedContent"]).non_empty_text().is_some() {
         items.lose(Loss::Unmapped);
     }
     items.assistant(Part::Text(content.text().unwrap_or_default()));

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::import::ledger::{Ledger, RecordStatus};
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Kind, Value};
@@ -47,8 +47,8 @@ impl Reader for EventLogs {
         data.kind() == Kind::Object && distinctive.into_iter().any(|name| type_.is(name))
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let mut gathered = Gathered::default();
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+        let mut gathered = RawConversation::default();
         let mut ledger = Ledger::default();
         let mut events = Events::new(options);
         // Compaction runs in the background, so its summary covers only the events before its start.
@@ -131,7 +131,7 @@ impl Reader for EventLogs {
             }
         };
         let sessions = lenient::children(&home.join("session-state"), job).into_iter().map(listed).collect();
-        Catalog::of_files(sessions, job, &Self)
+        Catalog::from_files(sessions, job, &Self)
     }
 }
 
@@ -144,8 +144,8 @@ fn own_event(record: Value<'_>) -> Option<[Value<'_>; 2]> {
 /// Returns the session's new working folder, if this event sets one.
 fn folder_in(type_: Value, data: Value) -> Option<String> {
     match &*type_.bytes()? {
-        b"session.start" | b"session.resume" => data.get("context").get("cwd").filled_text(),
-        b"session.context_changed" => data.get("cwd").filled_text(),
+        b"session.start" | b"session.resume" => data.get("context").get("cwd").non_empty_text(),
+        b"session.context_changed" => data.get("cwd").non_empty_text(),
         _ => None,
     }
 }

@@ -15,7 +15,7 @@ use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Kind, Parser, Value};
@@ -48,8 +48,8 @@ impl Reader for Transcripts {
         source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let mut gathered = Gathered { head: self.head(input)?, ..Gathered::default() };
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+        let mut gathered = RawConversation { head: self.head(input)?, ..RawConversation::default() };
         let unreadable = input.records(|record| {
             let mut time = time::parse(record.first_of(["timestamp", "createdAt", "time"]));
             match items(record, options, &mut time) {
@@ -68,7 +68,7 @@ impl Reader for Transcripts {
         let options = Options::default();
         input.records(|record| {
             head.observe(&items(record, &options, &mut None).unwrap_or_default());
-            head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
+            head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).non_empty_text());
             // Cursor's own transcripts hold no working directory, so keep reading for one only in a flat export.
             head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
         })?;
@@ -97,7 +97,7 @@ impl Reader for Transcripts {
                 }
             }
         }
-        Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &Self) }
+        Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &Self) }
     }
 }
 
@@ -170,7 +170,7 @@ fn add_reply(items: &mut Items, text: &str) {
 /// Cursor's own transcripts save neither a call's id nor its result, so a call without an id becomes text.
 fn call(id: Value, name: Value, input: Value) -> Item {
     let name = name.text().unwrap_or_default();
-    if id.is_nullish() { Item::told_call(&name, input) } else { Item::call(id, name, input) }
+    if id.is_nullish() { Item::call_as_text(&name, input) } else { Item::call(id, name, input) }
 }
 
 fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
@@ -185,7 +185,7 @@ fn project_of(session: &Path) -> Option<&Path> {
 /// Returns the working directory from `.workspace-trusted`, which exists if Cursor asked the user to trust the project.
 fn trusted_folder(input: &Input) -> Option<String> {
     let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.job)?;
-    Parser::default().parse(json.as_bytes())?.get("workspacePath").filled_text()
+    Parser::default().parse(json.as_bytes())?.get("workspacePath").non_empty_text()
 }
 
 /// Returns whether the session is in the project folder of `cwd`. That folder's name is the path with dashes in place

@@ -34,7 +34,7 @@ pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
         paths.pop().map(|path| Listed::file(stem, path))
     };
     let sessions = copies.into_iter().filter_map(listed).collect();
-    Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &super::Chats) }
+    Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &super::Chats) }
 }
 
 fn project_of(chat: &Path) -> Option<&Path> {
@@ -58,6 +58,6 @@ pub fn cwd_of(chat: &Path, job: &JobContext) -> Option<String> {
     let list = project.parent()?.with_file_name("projects.json");
     let list = lenient::side_file(&list, job)?;
     let mut parser = Parser::default();
-    let mut projects = parser.parse(list.as_bytes())?.get("projects").members();
+    let mut projects = parser.parse(list.as_bytes())?.get("projects").fields();
     projects.find_map(|(cwd, folder)| cwd.text().filter(|cwd| folder.is(name) || sha256(cwd) == name))
 }

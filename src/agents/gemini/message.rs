@@ -140,7 +140,7 @@ impl SavedMessage {
                 _ if part.get("functionCall").is_present() => add_call(items, part.get("functionCall")),
                 Some(text) if part.get("thought").is_true() => items.assistant(Part::Thinking(text)),
                 Some(text) if text.is_empty() || CLIENT_REPLIES.contains(&text.as_str()) => items.has_context = true,
-                None if part.get("thoughtSignature").is_present() && part.members().count() == 1 => {
+                None if part.get("thoughtSignature").is_present() && part.fields().count() == 1 => {
                     items.lose(Loss::Unmapped);
                 }
                 _ => {
@@ -192,7 +192,7 @@ fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: 
         let [name, response, nested] = part.get("functionResponse").pick(["name", "response", "parts"]);
         if response.is_present() {
             let [output, error] = response.pick(["output", "error"]);
-            let text = error.or(output).or(response).to_words();
+            let text = error.or(output).or(response).to_display_text();
             is_error |= !error.is_nullish() || (name.is("run_shell_command") && has_failed(&text));
             parts.push(Part::Text(text));
         } else {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agents::{Environment, Profile, qwen};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
+use crate::import::reader::{Catalog, Head, RawConversation, Reader, Sample};
 use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -47,8 +47,8 @@ impl Reader for Chats {
         is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let mut gathered = Gathered::default();
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+        let mut gathered = RawConversation::default();
         let mut collector = HeadCollector::default();
         let mut log = Log::default();
         let unreadable = input.document_or_records(|record| {
@@ -105,8 +105,8 @@ impl HeadCollector {
     fn observe(&mut self, record: Value) {
         let [id, start, kind, summary, messages] =
             session_fields(record).pick(["sessionId", "startTime", "kind", "summary", "messages"]);
-        self.head.id = self.head.id.take().or(id.filled_text());
-        self.head.title = summary.filled_text().or(self.head.title.take());
+        self.head.id = self.head.id.take().or(id.non_empty_text());
+        self.head.title = summary.non_empty_text().or(self.head.title.take());
         self.started_at = self.started_at.or(time::parse(start));
         self.is_subagent |= kind.is("subagent");
         for message in messages.items().chain([record]) {

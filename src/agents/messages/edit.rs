@@ -67,7 +67,7 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
         // A text block keeps its other fields, such as the caller's `cache_control`. Only its citations are removed.
         BlockChange::ToText(text) if block.get("type").is("text") => {
             splices.set(block, "text", &quote(text));
-            splices.remove_members(block, &["citations"]);
+            splices.remove_fields(block, &["citations"]);
         }
         BlockChange::ToText(text) => splices.replace(block.span(), text_block(text)),
         BlockChange::Relabel(format) => splices.set(source, "media_type", &quote(format.media_type())),
@@ -76,9 +76,9 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
             splices.set(source, "media_type", &quote(format.map_or("application/pdf", |format| format.media_type())));
             splices.set(source, "data", &format!("\"{base64}\""));
         }
-        BlockChange::Uncache => splices.remove_members(block, &["cache_control"]),
+        BlockChange::Uncache => splices.remove_fields(block, &["cache_control"]),
         BlockChange::Forget(keys) => {
-            splices.remove_members(block, &keys.iter().map(String::as_str).collect::<Vec<_>>());
+            splices.remove_fields(block, &keys.iter().map(String::as_str).collect::<Vec<_>>());
         }
         BlockChange::CallId(id) => {
             splices.set(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, &quote(id));

@@ -18,7 +18,7 @@ pub use edit::{edit_content, is_removal, text_block};
 pub use request::Request;
 pub use slots::{media_slot, slots};
 
-use crate::conversation::{Api, Conversation, Member, Shape, Side};
+use crate::conversation::{Api, Conversation, Field, Shape, Side};
 use crate::jsonl::{Kind, Value};
 use crate::limits::{Limit, Limits};
 
@@ -29,7 +29,7 @@ pub static API: Api = Api {
         .with(Limit::SideOver20Images, 3000)
         .with(Limit::ToolName, 200),
     member: field,
-    needed_members: standard_fields,
+    required_fields: standard_fields,
     quotes_user,
     most_pixels_sent: u64::MAX,
     binds_thinking: true,
@@ -43,16 +43,16 @@ fn quotes_user(output: &str) -> bool {
 }
 
 /// Returns the value that the Messages API uses for an agent-neutral field of a block.
-fn field(block: Value<'_>, field: Member) -> Value<'_> {
+fn field(block: Value<'_>, field: Field) -> Value<'_> {
     match field {
-        Member::Type => block.get("type"),
-        Member::Text if matches!(block.kind(), Kind::String | Kind::Array) => block,
-        Member::Text => block.first_of(["text", "thinking"]),
-        Member::CallId => block.first_of(["id", "tool_use_id"]),
-        Member::Name => block.get("name"),
-        Member::Input => block.get("input"),
-        Member::Output => block.get("content"),
-        Member::Content => match block.get("message") {
+        Field::Type => block.get("type"),
+        Field::Text if matches!(block.kind(), Kind::String | Kind::Array) => block,
+        Field::Text => block.first_of(["text", "thinking"]),
+        Field::CallId => block.first_of(["id", "tool_use_id"]),
+        Field::Name => block.get("name"),
+        Field::Input => block.get("input"),
+        Field::Output => block.get("content"),
+        Field::Content => match block.get("message") {
             message if message.kind() == Kind::String => message,
             message => message.or(block).get("content"),
         },

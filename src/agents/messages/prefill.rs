@@ -3,7 +3,7 @@
 
 use super::request::{MessageRole, Request};
 use crate::api_error::Cause;
-use crate::conversation::{Member, Shape};
+use crate::conversation::{Field, Shape};
 use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
@@ -21,7 +21,7 @@ fn rejected(request: &Request, context: &RuleContext) -> Findings {
     let replies =
         (last_prompt..request.messages.len()).filter(|&index| request.messages[index].role == MessageRole::Assistant);
     let fault = "the request ends in an assistant message, which this model does not accept";
-    Ok(replies.map(|index| Finding::of_record(index, fault, "removes it", RecordChange::Remove)).collect())
+    Ok(replies.map(|index| Finding::for_record(index, fault, "removes it", RecordChange::Remove)).collect())
 }
 
 /// Finds whitespace at the end of a final assistant message, which every model rejects. The fix trims it.
@@ -32,12 +32,12 @@ fn whitespace(_: &Request, context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     let prefill = conversation.blocks.iter().rev().take_while(|&&block| conversation.part_of(block).is_prefill);
     for &block in prefill.take_while(|block| matches!(block.shape(), Shape::Text { .. })) {
-        let text = conversation.read_member(block, Member::Text, |text| text.to_words())?;
+        let text = conversation.read_field(block, Field::Text, |text| text.to_display_text())?;
         let trimmed = text.trim_end();
         if trimmed.len() < text.len() && context.is_strict_about(Cause::TrailingWhitespace) {
             let fault = "the final assistant message ends in whitespace";
             let change = BlockChange::ToText(trimmed.to_owned());
-            findings.push(Finding::of_block(conversation, block, fault, "trims it", change));
+            findings.push(Finding::for_block(conversation, block, fault, "trims it", change));
         }
         if !trimmed.is_empty() {
             break;

@@ -94,7 +94,7 @@ impl Transcript for Request {
 
     fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
         let mut conversation = Conversation::new(&API, draft, self.messages.len());
-        conversation.is_sent_as_it_is = true;
+        conversation.is_direct_request = true;
         conversation.errors = assign_statuses(options.passed_events());
         let sent: Vec<_> =
             self.messages.iter().enumerate().filter(|(_, message)| message.role != MessageRole::None).collect();

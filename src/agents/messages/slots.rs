@@ -69,7 +69,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             let name_len = name.char_count();
             Shape::Call {
                 side,
-                id: Id::of_call(id),
+                id: Id::from_call(id),
                 has_legal_id: id.is_plain_word(),
                 name_len,
                 has_legal_name: name_len > 0,
@@ -82,7 +82,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             let is_empty = content.is_nullish()
                 || content.raw() == b"\"\""
                 || (content.kind() == Kind::Array && content.items().next().is_none());
-            Shape::Result { side, id: Id::of_call(call_id), status, is_error, is_empty }
+            Shape::Result { side, id: Id::from_call(call_id), status, is_error, is_empty }
         }
         ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::from_value(name) },
         ContentBlock::Summary => Shape::Summary,

@@ -46,7 +46,7 @@ fn misplaced(request: &Request, context: &RuleContext) -> Findings {
         let span = Parser::default().parse(&json).ok_or(Error::FileChanged)?.get("role").span();
         let change = RecordChange::Rewrite { span, with: r#""user""#.into() };
         let fault = "a system message is in a position that the API rejects";
-        findings.push(Finding::of_record(index, fault, "makes it a user message", change));
+        findings.push(Finding::for_record(index, fault, "makes it a user message", change));
     }
     Ok(findings)
 }

@@ -230,7 +230,7 @@ fn number(row: &Row, column: &str) -> Option<i64> {
 /// Parses the row's `data` column. Returns `None` if the JSON is damaged.
 fn data<'a>(parser: &'a mut Parser, row: &'a Row, job: &JobContext) -> Result<Option<Value<'a>>> {
     let json = bytes(row, "data").unwrap_or_default();
-    job.step_over(json.len())?;
+    job.step_bytes(json.len())?;
     Ok(parser.parse(json).filter(|data| data.kind() == Kind::Object))
 }
 

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 
 use crate::agents::{Environment, Profile};
 use crate::error::{Error, Result};
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Kind, Parser, Value};
@@ -54,7 +54,7 @@ impl Reader for OpencodeReader {
         }
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
         read_while(input, options, |_| true)
     }
 
@@ -111,7 +111,7 @@ fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
 }
 
-fn read_while(input: &Input, options: &Options, should_continue: fn(&Head) -> bool) -> Result<Gathered> {
+fn read_while(input: &Input, options: &Options, should_continue: fn(&Head) -> bool) -> Result<RawConversation> {
     if input.is_database()
         && let Some(path) = &input.path
     {
@@ -146,14 +146,14 @@ fn read_session(
     options: &Options,
     job: &JobContext,
     should_continue: fn(&Head) -> bool,
-) -> Result<Gathered> {
+) -> Result<RawConversation> {
     let mut replay = SessionReplay::new(Parser::default().parse(&session.revert).unwrap_or_default(), options);
     replay.gathered.head.id = Some(session.id.clone());
     database.replay(session, &mut replay, job, should_continue)?;
     Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
 }
 
-fn read_export(export: Value, options: &Options) -> Gathered {
+fn read_export(export: Value, options: &Options) -> RawConversation {
     let [info, messages] = export.pick(["info", "messages"]);
     let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
     let id_of = |value: Value| value.get("id").text().unwrap_or_default();
@@ -171,6 +171,6 @@ fn read_export(export: Value, options: &Options) -> Gathered {
             v2::add(&mut replay, id_of(message), &type_.text().unwrap_or_default(), message, None, &|_| None);
         }
     }
-    let cwd = directory.or(location.get("directory")).filled_text();
+    let cwd = directory.or(location.get("directory")).non_empty_text();
     replay.finish(cwd, real_title(title.text()), time::parse(times.get("created")))
 }

@@ -5,13 +5,13 @@ use foldhash::HashMap;
 
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::ledger::{Ledger, RecordStatus};
-use crate::import::reader::Gathered;
+use crate::import::reader::RawConversation;
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
 pub struct SessionReplay<'a> {
     pub options: &'a Options,
-    pub gathered: Gathered,
+    pub gathered: RawConversation,
     ledger: Ledger,
     /// The first message that the user has undone. Undone messages stay in the database until the next prompt.
     reverted_message: Option<String>,
@@ -29,7 +29,7 @@ impl<'a> SessionReplay<'a> {
     pub fn new(revert: Value, options: &'a Options) -> Self {
         Self {
             options,
-            gathered: Gathered::default(),
+            gathered: RawConversation::default(),
             ledger: Ledger::default(),
             reverted_message: revert.get("messageID").text(),
             reverted_part: revert.get("partID").text(),
@@ -80,7 +80,7 @@ impl<'a> SessionReplay<'a> {
         }
     }
 
-    pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> Gathered {
+    pub fn finish(mut self, cwd: Option<String>, title: Option<String>, started_at: Option<i64>) -> RawConversation {
         self.gathered.head.cwd = cwd;
         self.gathered.head.title = title;
         self.gathered.started_at = started_at;

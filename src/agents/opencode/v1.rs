@@ -119,7 +119,7 @@ fn output(items: &mut Items, state: Value, history: History) -> Vec<Part> {
     }
     // opencode sends what an interrupted tool had printed so far, in place of the error.
     let [is_interrupted, so_far] = state.get("metadata").pick(["interrupted", "output"]);
-    let error = if is_interrupted.is_true() && so_far.filled_text().is_some() { so_far } else { error };
+    let error = if is_interrupted.is_true() && so_far.non_empty_text().is_some() { so_far } else { error };
     let mut parts: Vec<_> = error.or(output).text().map(Part::Text).into_iter().collect();
     for attachment in attachments.items().filter(|&attachment| !is_only_named(attachment)) {
         push_part(&mut parts, file(items, attachment));

@@ -51,7 +51,7 @@ pub fn add<'a>(
             return replay.compact(first_kept.as_deref(), content.take());
         }
         "location-switched" => {
-            if let Some(folder) = message.get("location").get("directory").filled_text() {
+            if let Some(folder) = message.get("location").get("directory").non_empty_text() {
                 items.user(Origin::Automation, Part::Text(format!("[new working folder: {folder}]")));
             }
         }

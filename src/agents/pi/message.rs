@@ -112,7 +112,7 @@ fn add_shell_status(items: &mut Items, run: Value) {
         tell(format!("[exit code {code}]"));
     }
     if is_truncated.is_true()
-        && let Some(path) = path.filled_text()
+        && let Some(path) = path.non_empty_text()
     {
         tell(format!("[the whole output: {path}]"));
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agents::{Environment, Profile};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Kind, Parser, Value};
@@ -46,8 +46,8 @@ impl Reader for PiReader {
         (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let mut gathered = Gathered::default();
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+        let mut gathered = RawConversation::default();
         let mut tree = Tree::new(options);
         let unreadable = input.records(|record| {
             observe(&mut gathered.head, record);
@@ -86,7 +86,7 @@ impl Reader for PiReader {
         let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, job));
         let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, job));
         let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
-        Catalog::of_files(files.map(listed).collect(), job, &Self)
+        Catalog::from_files(files.map(listed).collect(), job, &Self)
     }
 }
 
@@ -94,10 +94,10 @@ impl Reader for PiReader {
 fn observe(head: &mut Head, record: Value) {
     let [type_, id, cwd, name] = record.pick(["type", "id", "cwd", "name"]);
     if type_.is("session") && head.id.is_none() {
-        head.id = id.filled_text();
-        head.cwd = cwd.filled_text();
+        head.id = id.non_empty_text();
+        head.cwd = cwd.non_empty_text();
     } else if type_.is("session_info") {
-        head.title = name.filled_text();
+        head.title = name.non_empty_text();
     }
 }
 

@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use super::changes::StepChanges;
-use crate::conversation::{Block, Member, Shape};
+use crate::conversation::{Block, Field, Shape};
 use crate::error::Result;
 use crate::fit;
 use crate::placeholder::{Placeholder, Subject};
@@ -17,15 +17,15 @@ pub fn nonstandard_items(context: &RuleContext) -> Result<Option<Finding>> {
     let mut unusual_calls = HashSet::default();
     for (index, part) in conversation.parts.iter().enumerate() {
         // A local shell call has an ordinary output, which the client would drop once its call is a message.
-        let is_unusual = match part.slots.first().map(|slot| &slot.shape) {
-            Some(Shape::Call { id, .. }) if part.is_unusual => {
+        let is_nonstandard = match part.slots.first().map(|slot| &slot.shape) {
+            Some(Shape::Call { id, .. }) if part.is_nonstandard => {
                 unusual_calls.insert(*id);
                 true
             }
-            Some(Shape::Result { id, .. }) => unusual_calls.remove(id) || part.is_unusual,
-            _ => part.is_unusual,
+            Some(Shape::Result { id, .. }) => unusual_calls.remove(id) || part.is_nonstandard,
+            _ => part.is_nonstandard,
         };
-        if !is_unusual {
+        if !is_nonstandard {
             continue;
         }
         let blocks = conversation.blocks_of(index);
@@ -61,8 +61,8 @@ pub fn calls_and_results(context: &RuleContext) -> Result<Option<Finding>> {
 fn call_as_text(context: &RuleContext, call: Block) -> Result<Placeholder> {
     context.conversation.read(call, |call| {
         let [type_, name, input] =
-            [Member::Type, Member::Name, Member::Input].map(|field| (context.conversation.api.member)(call, field));
-        Placeholder::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
+            [Field::Type, Field::Name, Field::Input].map(|field| (context.conversation.api.member)(call, field));
+        Placeholder::Call { name: name.or(type_).to_display_text().replace(']', ")"), input: input.to_display_text() }
     })
 }
 
@@ -79,14 +79,14 @@ pub fn output_as_text(context: &RuleContext, blocks: &[Block], changes: &mut Ste
         texts.extend(author.map(|author| format!("From {author}:")));
     }
     for &block in blocks {
-        is_answer |= conversation.is_typed_answer(block)?;
+        is_answer |= conversation.is_user_answer(block)?;
         texts.extend(match block.shape() {
             Shape::Result { is_empty: false, .. } if blocks.len() == 1 => {
-                Some(conversation.read_as_text(block, Member::Output)?)
+                Some(conversation.read_as_text(block, Field::Output)?)
             }
             Shape::Result { .. } => None,
             Shape::Media(media) => Some(changes.media_placeholder(block, media)?.to_string()),
-            _ => conversation.read_member(block, Member::Text, |text| text.text())?,
+            _ => conversation.read_field(block, Field::Text, |text| text.text())?,
         });
     }
     let mut text = texts.join("\n");

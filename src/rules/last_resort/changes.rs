@@ -102,7 +102,7 @@ impl<'a, 'b> StepChanges<'a, 'b> {
         self.fixes.extend(self.writer.into_fixes());
         let kept = if self.fixes.len() > changes {
             "; the removed content is saved in tool-results/"
-        } else if conversation.is_sent_as_it_is {
+        } else if conversation.is_direct_request {
             ""
         } else {
             "; an undo restores the original"

@@ -27,7 +27,7 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
 /// Removes Codex's encrypted summaries. This happens in a separate run, because it brings back earlier turns that the
 /// rest of the step has not checked.
 fn remove_encrypted_summaries(conversation: &Conversation) -> Option<Finding> {
-    let records = &conversation.sealed_summaries;
+    let records = &conversation.encrypted_summaries;
     let fixes = records.iter().map(|&record| Fix::Record { record, change: RecordChange::Remove }).collect();
     let action = "removes the encrypted summary, so the earlier turns are sent again; an undo restores the summary";
     Some(Finding::new(Site::Record(*records.last()?), FAULT, action, fixes))
@@ -80,9 +80,9 @@ fn make_plain(conversation: &Conversation, part: usize, changes: &mut StepChange
 
 /// Returns the names of the fields of `object` that the API does not require.
 fn optional_fields(api: &Api, object: Value) -> Vec<String> {
-    let Some(needed) = object.get("type").bytes().and_then(|type_| (api.needed_members)(&type_)) else {
+    let Some(needed) = object.get("type").bytes().and_then(|type_| (api.required_fields)(&type_)) else {
         return Vec::new();
     };
-    let keys = object.members().filter_map(|(key, _)| key.text());
+    let keys = object.fields().filter_map(|(key, _)| key.text());
     keys.filter(|key| key != "type" && !needed.contains(&key.as_str())).collect()
 }

@@ -3,7 +3,7 @@
 
 use super::changes::StepChanges;
 use super::parts_in_first_rejected_request;
-use crate::conversation::{Block, Conversation, Member, Shape, Side};
+use crate::conversation::{Block, Conversation, Field, Shape, Side};
 use crate::error::Result;
 use crate::fit;
 use crate::jsonl;
@@ -30,10 +30,10 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
             Shape::Result { .. } => remove_result(conversation, index, &mut changes)?,
             Shape::Call { .. } => remove_input(conversation, block, &mut changes)?,
             Shape::Text { .. } if conversation.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
-                if conversation.note_in(block)?.is_some() {
+                if conversation.placeholder_in(block)?.is_some() {
                     continue;
                 }
-                let text = conversation.read_as_text(block, Member::Text)?;
+                let text = conversation.read_as_text(block, Field::Text)?;
                 let placeholder = changes.placeholder(Subject::Block, &text);
                 changes.add("injected text", Fix::for_block(block, BlockChange::ToText(placeholder)));
             }
@@ -52,14 +52,14 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
 fn remove_result(conversation: &Conversation, index: usize, changes: &mut StepChanges) -> Result<()> {
     let block = conversation.blocks[index];
     for &block in conversation.block_with_nested(index) {
-        if conversation.is_typed_answer(block)? {
+        if conversation.is_user_answer(block)? {
             return Ok(());
         }
     }
-    let mut text = conversation.read_member(block, Member::Output, |output| output.text())?.unwrap_or_default();
+    let mut text = conversation.read_field(block, Field::Output, |output| output.text())?.unwrap_or_default();
     for &inner in conversation.blocks_inside(index) {
         text += &match inner.shape() {
-            Shape::Text { .. } => conversation.read_as_text(inner, Member::Text)?,
+            Shape::Text { .. } => conversation.read_as_text(inner, Field::Text)?,
             Shape::Media(media) => changes.media_placeholder(inner, media)?.to_string(),
             _ => conversation.read(inner, |value| value.to_json())?,
         };
@@ -76,8 +76,8 @@ fn remove_result(conversation: &Conversation, index: usize, changes: &mut StepCh
 
 /// Shortens a long tool input, and replaces one that contains control characters.
 fn remove_input(conversation: &Conversation, call: Block, changes: &mut StepChanges) -> Result<()> {
-    let (input, has_controls) = conversation.read_member(call, Member::Input, |input| {
-        (input.to_words(), jsonl::control_escapes(input.raw()).next().is_some())
+    let (input, has_controls) = conversation.read_field(call, Field::Input, |input| {
+        (input.to_display_text(), jsonl::control_escapes(input.raw()).next().is_some())
     })?;
     if has_controls {
         let placeholder = jsonl::quote(&changes.placeholder(Subject::Input, &input));

@@ -69,7 +69,7 @@ impl<'a, 'b> Cuts<'a, 'b> {
     fn is_placeholder_for_turns(&self, part: usize) -> Result<bool> {
         let conversation = self.context.conversation;
         let &[block] = conversation.blocks_of(part) else { return Ok(false) };
-        let placeholder = conversation.note_in(block)?;
+        let placeholder = conversation.placeholder_in(block)?;
         Ok(placeholder.is_some_and(|placeholder| {
             placeholder == Placeholder::Gone || placeholder.subject() == Some(Subject::EarlierTurns)
         }))

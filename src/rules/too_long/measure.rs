@@ -207,7 +207,7 @@ fn weigh(
         }
         Shape::Text { .. } if block.slot.is_nested => (priority_of_output(conversation, block)?, text(bytes)),
         Shape::Text { .. } => {
-            let priority = match conversation.note_in(block)? {
+            let priority = match conversation.placeholder_in(block)? {
                 Some(Placeholder::Answer { .. }) => CutPriority::Answer,
                 Some(Placeholder::Call { .. } | Placeholder::Output { .. }) => CutPriority::Result,
                 Some(_) => CutPriority::Fixed,
@@ -232,7 +232,7 @@ fn weigh(
 }
 
 fn priority_of_output(conversation: &Conversation, block: Block) -> Result<CutPriority> {
-    Ok(if conversation.is_typed_answer(block)? { CutPriority::Answer } else { CutPriority::Result })
+    Ok(if conversation.is_user_answer(block)? { CutPriority::Answer } else { CutPriority::Result })
 }
 
 fn media_tokens(media: &Media, tier: Tier) -> u64 {

@@ -1,6 +1,6 @@
 //! Writes the text that replaces a block or a run of turns that is cut, and saves the original to a side file.
 
-use crate::conversation::{Block, Media, Member, Shape};
+use crate::conversation::{Block, Field, Media, Shape};
 use crate::error::Result;
 use crate::fit::{self, Cut, CutPriority};
 use crate::memory;
@@ -28,7 +28,7 @@ impl<'a, 'b> Replacer<'a, 'b> {
         let change = match block.shape() {
             Shape::Media(media) => BlockChange::ToText(self.for_media(block, media)?.to_string()),
             Shape::Call { .. } => {
-                let input = read(Member::Input)?;
+                let input = read(Field::Input)?;
                 let shortened = |saved_to| {
                     fit::shortened_input(&input, &Placeholder::cut(Subject::Input, input.len(), saved_to).to_string())
                 };
@@ -37,16 +37,16 @@ impl<'a, 'b> Replacer<'a, 'b> {
                 }
                 BlockChange::Input(shortened(self.writer.save_text(&input)))
             }
-            Shape::Result { .. } => BlockChange::Output(self.for_output(&read(Member::Output)?, kept)),
-            _ => BlockChange::ToText(match conversation.note_in(block)? {
+            Shape::Result { .. } => BlockChange::Output(self.for_output(&read(Field::Output)?, kept)),
+            _ => BlockChange::ToText(match conversation.placeholder_in(block)? {
                 Some(Placeholder::Output { text }) => {
                     Placeholder::Output { text: self.for_output(&text, kept) }.to_string()
                 }
                 Some(Placeholder::Call { name, input }) => {
                     Placeholder::Call { name, input: self.for_text(&input, kept) }.to_string()
                 }
-                _ if priority == CutPriority::Result => self.for_output(&read(Member::Text)?, kept),
-                _ => self.for_text(&read(Member::Text)?, kept),
+                _ if priority == CutPriority::Result => self.for_output(&read(Field::Text)?, kept),
+                _ => self.for_text(&read(Field::Text)?, kept),
             }),
         };
         Ok(Some(change))
@@ -77,7 +77,7 @@ impl<'a, 'b> Replacer<'a, 'b> {
 
     pub fn save_thinking(&mut self, block: Block) -> Result<()> {
         let member = self.context.conversation.api.member;
-        self.writer.save_unnamed(block, |value| member(value, Member::Text).filled_text())
+        self.writer.save_unnamed(block, |value| member(value, Field::Text).non_empty_text())
     }
 
     /// Saves the old turns in `parts` to one text file, and returns the placeholder that replaces them.
@@ -109,19 +109,21 @@ impl<'a, 'b> Replacer<'a, 'b> {
         let is_assistant = conversation.messages[conversation.message_of(block.part as usize)].is_assistant;
         conversation.read(block, |value| {
             let field = |field| (conversation.api.member)(value, field);
-            let section = |heading: &str, name| format!("--- {heading} ---\n{}\n\n", field(name).to_words());
+            let section = |heading: &str, name| format!("--- {heading} ---\n{}\n\n", field(name).to_display_text());
             match block.shape() {
-                Shape::Text { .. } if block.slot.is_nested => format!("{}\n\n", field(Member::Text).to_words()),
-                Shape::Text { .. } if is_assistant => section("Assistant", Member::Text),
-                Shape::Text { .. } => section("User", Member::Text),
-                Shape::Thinking { .. } => section("Thinking", Member::Text),
-                Shape::Call { .. } => section(&format!("Call of {}", field(Member::Name).to_words()), Member::Input),
-                Shape::Result { .. } => match field(Member::Output).text() {
+                Shape::Text { .. } if block.slot.is_nested => format!("{}\n\n", field(Field::Text).to_display_text()),
+                Shape::Text { .. } if is_assistant => section("Assistant", Field::Text),
+                Shape::Text { .. } => section("User", Field::Text),
+                Shape::Thinking { .. } => section("Thinking", Field::Text),
+                Shape::Call { .. } => {
+                    section(&format!("Call of {}", field(Field::Name).to_display_text()), Field::Input)
+                }
+                Shape::Result { .. } => match field(Field::Output).text() {
                     Some(text) => format!("--- Result ---\n{text}\n\n"),
                     // The result's nested blocks follow it in the list, and are formatted separately.
                     None => "--- Result ---\n".to_owned(),
                 },
-                _ => format!("{}\n\n", value.to_words()),
+                _ => format!("{}\n\n", value.to_display_text()),
             }
         })
     }

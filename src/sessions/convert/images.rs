@@ -32,7 +32,7 @@ pub fn fit_to_limits(
             }
         }
     }
-    let max_side = if images.len() > MANY_IMAGES { limits.crowded_side } else { limits.side };
+    let max_side = if images.len() > MANY_IMAGES { limits.side_over_20_images } else { limits.side };
     let bounds = Bounds { max_side, max_base64: limits.base64 };
     let mut room = limits.request_bytes.saturating_sub(text_bytes + SPARE_BYTES);
     let mut slots = limits.count;

@@ -30,7 +30,7 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
         job.add_temporary_file(draft.clone());
         // The lock tells other processes that the draft is in use. On a file system without locks, they go by its age.
         let _ = file.lock();
-        fs::hand_over(&owner, &draft)?;
+        fs::chown_if_root(&owner, &draft)?;
         let mut out = BufWriter::with_capacity(256 << 10, ProgressWriter { file: &file, job });
         contents(&mut out)?;
         out.flush()?;

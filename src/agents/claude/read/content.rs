@@ -53,7 +53,7 @@ pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
             }
             // This is a server tool call. Its result is encrypted, or in a form that only the same API reads.
             (ContentBlock::Call { name, input, .. }, None) => {
-                items.push(Item::told_call(&name.text().unwrap_or_default(), input));
+                items.push(Item::call_as_text(&name.text().unwrap_or_default(), input));
             }
             _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
             _ => {
@@ -74,14 +74,14 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     let mut parts = Vec::new();
     match content.kind() {
         Kind::Missing | Kind::Null | Kind::Array => {}
-        _ => parts.push(Part::Text(content.to_words())),
+        _ => parts.push(Part::Text(content.to_display_text())),
     }
     for block in content.items() {
         let part = match ContentBlock::new(block) {
             ContentBlock::Text { text, .. } => Part::Text(text.text().unwrap_or_default()),
             ContentBlock::Media { is_image: true, data, .. } => items.image(data),
             ContentBlock::Media { .. } => items.document(),
-            ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_words()),
+            ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_display_text()),
             _ => items.unmapped(),
         };
         push_part(&mut parts, part);

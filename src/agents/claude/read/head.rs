@@ -56,7 +56,7 @@ pub fn opening(input: &Input) -> Result<Head> {
     input.records(|value| {
         let record = Record::new(value);
         if !record.flags.is_sidechain {
-            head.cwd = head.cwd.take().or_else(|| value.get("cwd").filled_text());
+            head.cwd = head.cwd.take().or_else(|| value.get("cwd").non_empty_text());
             head.is_session |= record.kind.is_conversation();
             if head.preview.is_none() {
                 head.preview = preview.next(&record, || typed_text(&content::record_items(&record, &options)));

@@ -15,7 +15,7 @@ use crate::agents::backend::Listing;
 use crate::agents::claude::{self, Depth, Outline, Record, RecordKind, Thread, TranscriptEntry, files};
 use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{History, Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Fault, Kind, Line, Parser, Source, Value};
@@ -29,7 +29,7 @@ impl Reader for Transcripts {
         matches!(sample, Sample::Record(record) if claude::is_claude_record(record))
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
         if input.is_compressed() {
             return Err(Error::UnknownFormat(
                 "Claude Code does not compress transcripts; decompress it with zstd first",
@@ -37,7 +37,7 @@ impl Reader for Transcripts {
         }
         let source = input.source();
         let parts = jsonl::scan(source, |scan: &mut ImportScan, parser, line| scan.add_line(parser, line, options))?;
-        let mut gathered = Gathered { head: head::opening(input)?, ..Gathered::default() };
+        let mut gathered = RawConversation { head: head::opening(input)?, ..RawConversation::default() };
         let mut outline = Outline::default();
         let mut labels = Labels::default();
         let mut converted = Vec::new();
@@ -86,12 +86,12 @@ impl Reader for Transcripts {
 
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let Listing { sessions, walk, .. } = files::sessions(home, job);
-        lenient::warn_of(walk, home, job);
+        lenient::warn_of_failures(walk, home, job);
         let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
         // A session that is one folder too deep belongs to the project that contains its folder.
         let is_filed_under =
             |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));
-        Catalog { is_filed_under, ..Catalog::of_files(sessions, job, &Self) }
+        Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &Self) }
     }
 }
 
@@ -149,7 +149,7 @@ fn is_imported(record: &Record) -> bool {
 }
 
 /// Returns the records to import, in order. Counts the compacted and abandoned records in `gathered`.
-fn choose(outline: &Outline, is_imported: &[bool], options: &Options, gathered: &mut Gathered) -> Vec<usize> {
+fn choose(outline: &Outline, is_imported: &[bool], options: &Options, gathered: &mut RawConversation) -> Vec<usize> {
     let thread = Thread::new(outline);
     let imported =
         |records: &[usize]| records.iter().copied().filter(|&record| is_imported[record]).collect::<Vec<_>>();

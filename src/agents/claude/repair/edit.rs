@@ -108,7 +108,7 @@ fn edit_record(
             }
             // The client recognises an error marker by its text as well as by these fields, so both must change.
             Edit::Record(RecordChange::Dismiss) => {
-                splices.remove_members(
+                splices.remove_fields(
                     record.value,
                     &["error", "apiError", "apiErrorParams", "errorDetails", "healsDistinctCarrier"],
                 );
@@ -138,7 +138,7 @@ fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
         }
     }
     // If `iterations` is there, the client reads the size from its last entry instead.
-    splices.remove_members(usage, &["iterations"]);
+    splices.remove_fields(usage, &["iterations"]);
 }
 
 /// Replaces the record's whole content with `text`.
@@ -185,5 +185,5 @@ fn mention_to_text(record: &Record, text: &str, splices: &mut Splices) {
     splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
     // Newer clients save the text that they rendered from the file, and would keep sending that instead of the new
     // text.
-    splices.remove_members(record.value, &["rendered", "renderedRole"]);
+    splices.remove_fields(record.value, &["rendered", "renderedRole"]);
 }

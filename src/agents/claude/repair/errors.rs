@@ -74,7 +74,7 @@ fn api_error(record: &Record) -> ApiError {
     let shown = record.content.items().map(|block| block.get("text")).chain([record.content]);
     // The API's own message comes first, because it has the exact numbers.
     let mut pieces: Vec<String> = Vec::new();
-    for piece in [details, params.get("server_message")].into_iter().chain(shown).filter_map(Value::filled_text) {
+    for piece in [details, params.get("server_message")].into_iter().chain(shown).filter_map(Value::non_empty_text) {
         pieces.retain(|earlier| !piece.contains(earlier));
         if pieces.iter().all(|earlier| !earlier.contains(&piece)) {
             pieces.push(piece);
@@ -105,7 +105,7 @@ fn api_error(record: &Record) -> ApiError {
 /// Parses the output of a failed `/compact`. A compaction can fail for many other reasons, so the error counts as a
 /// rejection only if it has a status code or a known message.
 fn compaction_error(record: &Record) -> ApiError {
-    let output = record.content.or(record.value.get("content")).to_words();
+    let output = record.content.or(record.value.get("content")).to_display_text();
     let (_, message) = output.split_once(FAILED_COMPACTION).unwrap_or_default();
     let message = message.trim_start_matches("Error: ").trim_end_matches("</local-command-stderr>");
     ApiError::new(message.to_owned(), ErrorKind::Server, None)

@@ -16,7 +16,7 @@ mod survey;
 
 use foldhash::HashSet;
 
-pub use scrub::{ScrubNeed, first_look};
+pub use scrub::{ScrubNeed, check_scrub_need};
 
 use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};

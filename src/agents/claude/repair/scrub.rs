@@ -31,11 +31,11 @@ pub enum ScrubNeed {
 }
 
 /// Returns how much repair the transcript needs before a resume.
-pub fn first_look(source: Source, options: &Options) -> Result<ScrubNeed> {
+pub fn check_scrub_need(source: Source, options: &Options) -> Result<ScrubNeed> {
     if [Limit::Tokens, Limit::Images, Limit::RequestBytes].into_iter().any(|limit| options.has_limit(limit)) {
         return Ok(ScrubNeed::FullRepair);
     }
-    let parts = jsonl::sift(source, |seen: &mut PrescanResult, parser, line| {
+    let parts = jsonl::scan_without_claims(source, |seen: &mut PrescanResult, parser, line| {
         if is_suspect(line.bytes)
             && let Some(value) = parser.parse(line.bytes)
         {

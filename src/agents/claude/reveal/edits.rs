@@ -42,7 +42,7 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
         } else if must_set_last && entrypoint.kind() == Kind::String {
             last_entrypoint = Some(in_file(entrypoint.span()));
         }
-        splices.remove_members(record, &unwanted);
+        splices.remove_fields(record, &unwanted);
         replacements.extend(splices.finish().into_iter().map(|splice| (in_file(splice.span), splice.with)));
     }
     replacements.extend(last_entrypoint.map(|range| (range, CLI.into())));

@@ -232,7 +232,7 @@ impl<'a> Revealer<'a> {
             if let Err(error) = is_edited.and_then(|_| self.make_moves(&step.route)) {
                 // Some moves, such as one across file systems, would fail again on every run. So we put the session
                 // back, rather than leave the reveal for the next run to finish.
-                record.take_back(&step.route)?;
+                record.revert(&step.route)?;
                 if was_edited {
                     let journals = &step.file.journals;
                     journals.restore(&Lock::acquire(&journals.target, self.job)?, number, |_, _| Ending::MayMove)?;

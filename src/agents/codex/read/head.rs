@@ -23,7 +23,7 @@ fn observe(head: &mut Head, record: Value) -> bool {
         // Stop at the first reply: if the rollout names a working directory, it does so before that.
         RolloutLine::Response(item) if head.preview.is_some() && item.get("role").is("assistant") => return false,
         RolloutLine::Meta(context) | RolloutLine::TurnContext(context) => {
-            head.cwd = head.cwd.take().or_else(|| context.get("cwd").filled_text());
+            head.cwd = head.cwd.take().or_else(|| context.get("cwd").non_empty_text());
         }
         RolloutLine::Response(item) if item.get("role").is("user") => {
             head.is_session = true;
@@ -58,15 +58,15 @@ pub fn from_lineage(lineage: &Lineage) -> Result<Head> {
 
 pub fn read(input: &Input) -> Result<Head> {
     let mut head = from_lineage(&Lineage::read(input)?)?;
-    head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::fs::plainly_spelt);
+    head.cwd = latest_cwd(input)?.or(head.cwd).map(crate::fs::plain_folder_name);
     Ok(head)
 }
 
 /// Returns the working directory of the last turn. The header is out of date if the thread was resumed elsewhere.
 fn latest_cwd(input: &Input) -> Result<Option<String>> {
     input.find_last(&["\"turn_context\"", "\"thread_settings\""], |record| match RolloutLine::new(record) {
-        RolloutLine::TurnContext(context) => context.get("cwd").filled_text(),
-        RolloutLine::Event(event) => event.get("thread_settings").get("cwd").filled_text(),
+        RolloutLine::TurnContext(context) => context.get("cwd").non_empty_text(),
+        RolloutLine::Event(event) => event.get("thread_settings").get("cwd").non_empty_text(),
         _ => None,
     })
 }
@@ -106,7 +106,7 @@ pub fn read_title(input: &Input) -> Result<Option<String>> {
 pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     let mut walk = Walk::default();
     let threads = files::threads_below(&home.join(files::SESSIONS), &mut walk, job);
-    lenient::warn_of(walk, home, job);
+    lenient::warn_of_failures(walk, home, job);
     let sessions = threads.into_iter().map(|(id, path)| Listed::file(id, path));
     let titles = read_titles(home, job);
     let inherited =
@@ -123,7 +123,7 @@ pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let mut head =
             Head { id: None, cwd: latest_cwd(&input)?.or(header.cwd), is_session: preview.is_some(), preview, title };
         input.records(|record| observe(&mut head, record))?;
-        head.cwd = head.cwd.map(crate::fs::plainly_spelt);
+        head.cwd = head.cwd.map(crate::fs::plain_folder_name);
         Ok(head)
     })
 }

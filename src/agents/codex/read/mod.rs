@@ -16,7 +16,7 @@ use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Gathered, Head, Reader, Sample};
+use crate::import::reader::{Catalog, Head, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -31,7 +31,7 @@ impl Reader for Rollouts {
         matches!(sample, Sample::Record(record) if is_rollout_record(record))
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
         let lineage = Lineage::read(input)?;
         let mut replay = RolloutReplay::new(options);
         let mut started_at = None;
@@ -61,7 +61,7 @@ impl Reader for Rollouts {
         )?;
         let mut gathered = replay.finish();
         gathered.head = head::from_lineage(&lineage)?;
-        gathered.head.cwd = settings.cwd.or(gathered.head.cwd).map(crate::fs::plainly_spelt);
+        gathered.head.cwd = settings.cwd.or(gathered.head.cwd).map(crate::fs::plain_folder_name);
         if options.copy.is_some() {
             gathered.provider = settings.provider.or(lineage.header.provider);
             gathered.head.title = head::read_title(input)?;

@@ -7,7 +7,7 @@ use super::response;
 use super::step::HistoryStep;
 use crate::agents::codex::history;
 use crate::import::item::{Item, Loss, Origin, Part, typed_text};
-use crate::import::reader::Gathered;
+use crate::import::reader::RawConversation;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
 
@@ -211,9 +211,9 @@ impl<'a> RolloutReplay<'a> {
         self.records.extend(fresh);
     }
 
-    pub fn finish(mut self) -> Gathered {
+    pub fn finish(mut self) -> RawConversation {
         let items = self.records.split_off(0).into_iter().flatten().collect();
-        let mut gathered = Gathered { items, ..Gathered::default() };
+        let mut gathered = RawConversation { items, ..RawConversation::default() };
         for item in &mut gathered.items {
             if let Item::Result { call_id, is_error, .. } = item {
                 *is_error |= self.failed_calls.contains(call_id);

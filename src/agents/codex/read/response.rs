@@ -50,10 +50,10 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             items.push(Item::call(call_id.or(item.get("id")), "local_shell".to_owned(), item.get("action")));
         }
         b"tool_search_call" if call_id.is_nullish() => {
-            items.push(Item::told_call("tool_search", item.get("arguments")));
+            items.push(Item::call_as_text("tool_search", item.get("arguments")));
         }
         b"tool_search_call" => items.push(Item::call(call_id, "tool_search".to_owned(), item.get("arguments"))),
-        b"web_search_call" => items.push(Item::told_call("web_search", item.get("action"))),
+        b"web_search_call" => items.push(Item::call_as_text("web_search", item.get("action"))),
         b"function_call_output" | b"custom_tool_call_output" => {
             let (parts, is_error) = output(&mut items, item.get("output"));
             items.push(result(parts, is_error));
@@ -62,7 +62,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             items.push(result(vec![Part::Text(item.get("tools").to_compact_json())], false));
         }
         b"image_generation_call" => {
-            items.push(Item::told_call("image_generation", item.get("revised_prompt")));
+            items.push(Item::call_as_text("image_generation", item.get("revised_prompt")));
             let image = items.image(item.get("result"));
             items.assistant(image);
         }
@@ -141,7 +141,7 @@ fn output(items: &mut Items, output: Value) -> (Vec<Part>, bool) {
     let parts = match output.kind() {
         Kind::Missing | Kind::Null | Kind::Array => parts(items, output),
         _ => {
-            let text = output.to_words();
+            let text = output.to_display_text();
             if let Some((inner, exit_code)) = unwrap_shell_output(&text) {
                 return (vec![Part::Text(inner)], exit_code != 0);
             }

@@ -85,7 +85,7 @@ pub struct ThreadSettings {
 
 impl ThreadSettings {
     fn observe(&mut self, settings: Value) {
-        let [cwd, provider] = settings.pick(["cwd", "model_provider_id"]).map(Value::filled_text);
+        let [cwd, provider] = settings.pick(["cwd", "model_provider_id"]).map(Value::non_empty_text);
         self.update(Self { cwd, provider });
     }
 

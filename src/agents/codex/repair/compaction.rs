@@ -64,9 +64,9 @@ pub fn records(codex: &Codex, draft: &Draft, mark: &Mark) -> Result<Vec<(String,
 /// Returns a record's type and payload, for appending a copy. `turn_id` is left out, because the copy is not part of
 /// the original turn.
 pub fn copy_record(record: Value) -> (String, String) {
-    let fields = record.get("payload").members().filter(|(key, _)| !key.is("turn_id"));
+    let fields = record.get("payload").fields().filter(|(key, _)| !key.is("turn_id"));
     let fields: Vec<_> = fields.map(|(key, value)| format!("{}:{}", key.to_json(), value.to_json())).collect();
-    (record.get("type").to_words(), format!("{{{}}}", fields.join(",")))
+    (record.get("type").to_display_text(), format!("{{{}}}", fields.join(",")))
 }
 
 /// Returns the items that Codex sends, in the order in which the new compaction lists them.
@@ -105,7 +105,7 @@ fn kept_prompts(codex: &Codex, draft: &Draft, prompts: &[ItemIndex]) -> Result<V
             break;
         }
         let texts: Vec<_> = codex.outline.read_item(draft, position, |prompt| {
-            prompt.get("content").items().filter_map(|part| part.get("text").filled_text()).collect()
+            prompt.get("content").items().filter_map(|part| part.get("text").non_empty_text()).collect()
         })?;
         let text = texts.join("\n");
         entries.push((edit::message(ItemRole::User, &budget.spend(&text).unwrap_or(text)), None));
@@ -131,7 +131,9 @@ fn sent_entry(record: Value, budget: Budget) -> Option<HistoryEntry> {
             truncated(item, Budget::from_record(record).unwrap_or(budget))
         }
         RolloutLine::Communication(communication) => agent_message(communication)?,
-        RolloutLine::Compacted(compaction) => edit::message(ItemRole::User, &compaction.get("message").filled_text()?),
+        RolloutLine::Compacted(compaction) => {
+            edit::message(ItemRole::User, &compaction.get("message").non_empty_text()?)
+        }
         _ => return None,
     };
     Some((item, (metadata.kind() == Kind::Object).then(|| metadata.to_json())))

@@ -191,7 +191,7 @@ fn edit_record(
         if attempt == Attempt::Shortened {
             keys.push(LABELS);
         }
-        splices.remove_members(value.at(at), &keys);
+        splices.remove_fields(value.at(at), &keys);
     }
     attempt.make_room(value, splices);
     Ok(())

@@ -61,7 +61,7 @@ fn saved_error(record: Value) -> (ApiError, Option<Mark>) {
     let [message, info] = saved.or(fixed).or(cured).or(event).pick(["message", "codex_error_info"]);
     let text = message.text().unwrap_or_default();
     // `codex_error_info` is either a string that names the kind, or an object with that name as its only key.
-    let (kind, details) = info.members().next().unwrap_or((info, Value::default()));
+    let (kind, details) = info.fields().next().unwrap_or((info, Value::default()));
     let kind = match &*kind.bytes().unwrap_or_default() {
         b"context_window_exceeded" => ErrorKind::TooLong,
         b"usage_limit_exceeded" | b"session_budget_exceeded" | b"rate_limit_exceeded" | b"unauthorized" => {

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::conversation::{Api, Depth, Fill, Id, Media, Member, Shape, Side, Slot, Status};
+use crate::conversation::{Api, Depth, Field, Fill, Id, Media, Shape, Side, Slot, Status};
 use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
 use crate::jsonl::{Kind, Span, Value};
@@ -16,7 +16,7 @@ pub static API: Api = Api {
         .with(Limit::ToolName, 128)
         .with(Limit::ToolInput, 1 << 20),
     member,
-    needed_members,
+    required_fields,
     quotes_user: |_| false,
     // This is 2,500 patches of 32 by 32 pixels.
     most_pixels_sent: 2_560_000,
@@ -28,20 +28,20 @@ const MAX_KEY_LEN: u16 = 256;
 /// All content that OpenAI encrypts starts with these bytes. The first is the JSON string's opening quote.
 const ENCRYPTED_PREFIX: &[u8] = b"\"gAAAAA";
 
-fn member(block: Value<'_>, member: Member) -> Value<'_> {
+fn member(block: Value<'_>, member: Field) -> Value<'_> {
     match member {
-        Member::Type => block.get("type"),
-        Member::Text if block.kind() == Kind::String => block,
-        Member::Text => block.get("text"),
-        Member::CallId => block.get("call_id"),
-        Member::Name => block.get("name"),
-        Member::Input => block.first_of(["arguments", "input", "action"]),
-        Member::Output => block.first_of(["output", "tools"]),
-        Member::Content => block.get("content"),
+        Field::Type => block.get("type"),
+        Field::Text if block.kind() == Kind::String => block,
+        Field::Text => block.get("text"),
+        Field::CallId => block.get("call_id"),
+        Field::Name => block.get("name"),
+        Field::Input => block.first_of(["arguments", "input", "action"]),
+        Field::Output => block.first_of(["output", "tools"]),
+        Field::Content => block.get("content"),
     }
 }
 
-fn needed_members(type_: &[u8]) -> Option<&'static [&'static str]> {
+fn required_fields(type_: &[u8]) -> Option<&'static [&'static str]> {
     match type_ {
         b"input_text" | b"output_text" => Some(&["text"]),
         b"message" => Some(&["role", "content"]),
@@ -226,7 +226,7 @@ pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
 fn output(call_id: Value) -> Shape {
     Shape::Result {
         side: Side::Client,
-        id: Id::of_call(call_id),
+        id: Id::from_call(call_id),
         status: Status::Unstated,
         is_error: false,
         is_empty: false,
@@ -236,10 +236,10 @@ fn output(call_id: Value) -> Shape {
 fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
     let [name, arguments] = item.pick(["name", "arguments"]);
     let is_named = matches!(type_, b"function_call" | b"custom_tool_call");
-    let has_long_key = |value: Value| value.members().any(|(key, _)| key.char_count() > MAX_KEY_LEN);
+    let has_long_key = |value: Value| value.fields().any(|(key, _)| key.char_count() > MAX_KEY_LEN);
     Shape::Call {
         side: Side::Client,
-        id: Id::of_call(call_id),
+        id: Id::from_call(call_id),
         has_legal_id: (1..=MAX_ID_LEN).contains(&call_id.char_count()) || call_id.is_nullish(),
         name_len: if is_named { name.char_count() } else { 1 },
         has_legal_name: !is_named || name.is_plain_word(),

@@ -104,7 +104,7 @@ pub fn mark_errors(codex: &mut Codex, draft: &mut Draft, handled: HandledErrors)
     let mut needs_record = handled.has_passed_error;
     for (index, _) in handled.saved {
         let key = codex.outline.read(draft, index, |record| {
-            record.get("payload").members().find(|(key, _)| key.is("error")).map(|(key, _)| key.span())
+            record.get("payload").fields().find(|(key, _)| key.is("error")).map(|(key, _)| key.span())
         })?;
         let record = &mut codex.outline.records[index];
         if record.extent.file == 0

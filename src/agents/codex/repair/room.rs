@@ -19,7 +19,7 @@ pub enum Attempt {
 impl Attempt {
     pub fn make_room(self, record: Value, splices: &mut Splices) {
         if self == Self::Shortened {
-            splices.remove_members(record, &["metadata"]);
+            splices.remove_fields(record, &["metadata"]);
             let time = record.get("timestamp");
             if matches!(time.raw(), [.., b'.', _, _, _, b'Z', b'"']) {
                 splices.replace(time.span().end - 6..time.span().end - 2, "");

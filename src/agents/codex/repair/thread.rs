@@ -268,7 +268,7 @@ impl ReplayedThread {
                 is_real_reply: item.role.is_from_model(),
                 is_message,
                 is_removable: !item.slots.is_empty(),
-                is_unusual: item.support == Support::Rare || (is_foreign && item.support == Support::Freeform),
+                is_nonstandard: item.support == Support::Rare || (is_foreign && item.support == Support::Freeform),
                 output_limit: if is_cut { record.output_limit.unwrap_or(budget) } else { u32::MAX },
                 is_anchor: is_message && !item.slots.is_empty(),
                 is_foreign: self.is_foreign_ancestor[record.extent.file as usize],
@@ -279,8 +279,9 @@ impl ReplayedThread {
             conversation.push(item.role.is_from_model(), part);
         }
         conversation.is_foreign = is_foreign;
-        conversation.pinned_model = self.read_context(outline, draft, |context| context.get("model").filled_text())?;
-        conversation.sealed_summaries = self.encrypted_summaries(outline);
+        conversation.pinned_model =
+            self.read_context(outline, draft, |context| context.get("model").non_empty_text())?;
+        conversation.encrypted_summaries = self.encrypted_summaries(outline);
         conversation.errors = errors;
         let usage = &mut conversation.usage;
         usage.first = self.first_reading;

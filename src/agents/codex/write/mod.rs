@@ -39,7 +39,7 @@ pub static TARGET: Target = Target {
     window: 272_000,
     longest_output,
     // `request_bytes` is the size limit of the WebSocket connection that Codex uses.
-    images: ImageLimits { count: 500, base64: 5 << 20, side: 8000, crowded_side: 8000, request_bytes: 16 << 20 },
+    images: ImageLimits { count: 500, base64: 5 << 20, side: 8000, side_over_20_images: 8000, request_bytes: 16 << 20 },
     new_id: Uuid::now_v7,
     is_unused_copy,
     open,
@@ -181,7 +181,7 @@ impl Writer for RolloutWriter {
             let mut file = fs::private().read(true).append(true).create(true).open(&path)?;
             let len = file.metadata()?.len();
             if len == 0 {
-                fs::hand_over(&self.path.metadata()?, &path)?;
+                fs::chown_if_root(&self.path.metadata()?, &path)?;
             }
             let lacks_newline =
                 !Source::file(&file, len, &JobContext::default()).is_line_start(len).map_err(io::Error::other)?;

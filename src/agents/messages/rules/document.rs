@@ -6,7 +6,7 @@ use memchr::memmem;
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::Result;
-use crate::rules::{Findings, Rule, RuleContext, RuleName, stub, stub_unfit};
+use crate::rules::{Findings, Rule, RuleContext, RuleName, stub, stub_invalid};
 
 type Document<'a> = (Block<'a>, &'a Media);
 
@@ -21,7 +21,7 @@ pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], b
 
 fn broken(context: &RuleContext) -> Findings {
     let broken = documents(&context.conversation.blocks).filter(|(_, document)| !document.is_whole);
-    broken.map(|(block, document)| stub_unfit(context, block, document, "it is not a whole PDF")).collect()
+    broken.map(|(block, document)| stub_invalid(context, block, document, "it is not a whole PDF")).collect()
 }
 
 /// Finds the PDFs that an active error is about: one with a password, too many pages or damage in the middle. We cannot

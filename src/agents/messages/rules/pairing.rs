@@ -43,7 +43,7 @@ fn duplicate_result(context: &RuleContext) -> Findings {
 /// Clients normally fix such calls themselves, so a transcript is searched only up to an active error. The saved error
 /// does not name the call.
 fn blamed_parts(conversation: &Conversation) -> usize {
-    if conversation.is_sent_as_it_is {
+    if conversation.is_direct_request {
         // If the last message is a reply, its calls have no results only because the host has not run them yet.
         let last = conversation.messages.last().filter(|last| last.is_assistant);
         return last.map_or(conversation.parts.len(), |last| last.parts.start);
@@ -109,7 +109,7 @@ fn result_order(context: &RuleContext) -> Findings {
     let conversation = context.conversation;
     let mut findings = Vec::new();
     // Only a request needs its messages joined, because a client sorts the records of a message itself.
-    if conversation.is_sent_as_it_is {
+    if conversation.is_direct_request {
         for message in conversation.messages.iter().filter(|message| message.parts.len() > 1) {
             findings.extend(join_before_late_result(conversation, message)?);
         }
@@ -121,7 +121,7 @@ fn result_order(context: &RuleContext) -> Findings {
         let own = conversation.parts[part].slots.iter().filter(|slot| !slot.is_nested);
         conversation.parts[part].is_message && own.skip_while(|slot| is_result(slot)).any(is_result)
     };
-    let hoist = |part| Finding::of_part(conversation, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
+    let hoist = |part| Finding::for_part(conversation, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
     Ok((0..blamed_parts(conversation)).filter(has_late_result).map(hoist).collect())
 }
 

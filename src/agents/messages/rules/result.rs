@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Shape, Side, Status};
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub_unfit};
+use crate::rules::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub_invalid};
 
 /// Finds an error result that is empty or holds more than text, which the API rejects with "cannot be empty if
 /// `is_error`" or "all content must be type `text`". The fix uses a placeholder for the missing text or the other
@@ -25,7 +25,7 @@ fn error_result(context: &RuleContext) -> Findings {
             let has_failed = conversation.read(block, |result| result.get("status").is("failed"))?;
             let change = BlockChange::Forget(vec![if has_failed { "is_error" } else { redundant }.to_owned()]);
             let fault = "a result has both a status and is_error";
-            findings.push(Finding::of_block(conversation, block, fault, "keeps one of them", change));
+            findings.push(Finding::for_block(conversation, block, fault, "keeps one of them", change));
             continue;
         }
         if !is_error {
@@ -33,7 +33,7 @@ fn error_result(context: &RuleContext) -> Findings {
         }
         if is_empty {
             let change = BlockChange::Output(Placeholder::FailedSilently.to_string());
-            findings.push(Finding::of_block(
+            findings.push(Finding::for_block(
                 conversation,
                 block,
                 "an error result is empty",
@@ -48,10 +48,10 @@ fn error_result(context: &RuleContext) -> Findings {
                 continue;
             }
             findings.push(if let Some(media) = inner.shape().media() {
-                stub_unfit(context, inner, media, ONLY_TEXT)?
+                stub_invalid(context, inner, media, ONLY_TEXT)?
             } else {
                 let change = BlockChange::ToText(Placeholder::removed_because(Subject::Block, ONLY_TEXT).to_string());
-                Finding::of_block(conversation, inner, ONLY_TEXT, "replaces the block with a placeholder", change)
+                Finding::for_block(conversation, inner, ONLY_TEXT, "replaces the block with a placeholder", change)
             });
         }
     }

@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use crate::api_error::{ApiError, Cause};
-use crate::conversation::{Block, Id, Member, Pairs, Shape, Side};
+use crate::conversation::{Block, Field, Id, Pairs, Shape, Side};
 use crate::jsonl::Value;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName};
@@ -45,7 +45,7 @@ fn broken_pair(context: &RuleContext) -> Findings {
     for pair in calls {
         let (is_foreign, is_suspect) = conversation.read(pair.call, |block| {
             let [type_, id, name] =
-                [Member::Type, Member::CallId, Member::Name].map(|member| (conversation.api.member)(block, member));
+                [Field::Type, Field::CallId, Field::Name].map(|member| (conversation.api.member)(block, member));
             (type_.is("server_tool_use") && !is_servers_id(id), blamed_tool.is_none_or(|(_, tool)| name.is(tool)))
         })?;
         let is_blamed = is_suspect && content_error.is_some_and(|error| (pair.call.part as usize) < error.parts);

@@ -38,11 +38,11 @@ fn stale_callers(context: &RuleContext) -> Findings {
         let forget = || BlockChange::Forget(vec!["caller".to_owned()]);
         match *block.shape() {
             Shape::Call { side, id, has_caller, .. } => {
-                let caller = |call: Value| Id::of_call(call.get("caller").get("tool_id"));
+                let caller = |call: Value| Id::from_call(call.get("caller").get("tool_id"));
                 if has_caller && !server_calls.contains(&conversation.read(block, caller)?) {
                     orphans.insert(id);
                     let fault = "a tool call names a caller that is gone";
-                    findings.push(Finding::of_block(conversation, block, fault, "makes it a direct call", forget()));
+                    findings.push(Finding::for_block(conversation, block, fault, "makes it a direct call", forget()));
                 }
                 if side == Side::Server {
                     server_calls.insert(id);
@@ -89,7 +89,7 @@ fn stale_citations(context: &RuleContext) -> Findings {
                 if !cited.iter().all(|url| url.as_ref().is_some_and(|url| found.contains(url))) {
                     let fault = "a text block cites a source that was removed";
                     let change = BlockChange::Forget(vec!["citations".to_owned()]);
-                    findings.push(Finding::of_block(
+                    findings.push(Finding::for_block(
                         conversation,
                         block,
                         fault,

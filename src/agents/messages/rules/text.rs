@@ -1,10 +1,10 @@
 //! Rules for messages and text blocks whose content is missing, empty or only whitespace.
 
 use crate::api_error::Cause;
-use crate::conversation::{Block, Fill, Member, Message, Shape};
+use crate::conversation::{Block, Field, Fill, Message, Shape};
 use crate::jsonl::{self, Kind, Value};
 use crate::placeholder::Placeholder;
-use crate::rules::unknown_block::as_text_or_nothing;
+use crate::rules::unknown_block::convert_to_text_or_remove;
 use crate::rules::{BlockChange, Finding, Findings, PartChange, Rule, RuleContext, RuleName};
 
 const EMPTY_CONTENT: &[Cause] = &[Cause::EmptyContent];
@@ -20,7 +20,7 @@ pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT,
 fn cache_control(context: &RuleContext) -> Findings {
     let fault = "a blank text block has cache_control";
     let uncache =
-        |block| Finding::of_block(context.conversation, block, fault, "removes that field", BlockChange::Uncache);
+        |block| Finding::for_block(context.conversation, block, fault, "removes that field", BlockChange::Uncache);
     Ok(context.conversation.blocks_where(is_cached_blank).map(uncache).collect())
 }
 
@@ -28,7 +28,7 @@ fn cache_control(context: &RuleContext) -> Findings {
 /// worth keeping.
 fn recover_text(value: Value) -> Option<String> {
     let is_void = value.is_nullish()
-        || (value.kind() != Kind::Number && value.items().next().is_none() && value.members().next().is_none());
+        || (value.kind() != Kind::Number && value.items().next().is_none() && value.fields().next().is_none());
     let content = match value.text().or_else(|| value.get("text").text()) {
         Some(content) => content,
         None if is_void => return None,
@@ -48,7 +48,7 @@ fn missing_content(context: &RuleContext) -> Findings {
     for (index, part) in
         conversation.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty())
     {
-        let recover = |record: Value| recover_text((conversation.api.member)(record, Member::Content));
+        let recover = |record: Value| recover_text((conversation.api.member)(record, Field::Content));
         let content = conversation.read_span(part, 0..part.extent.len, recover)?;
         let is_reply = conversation.messages[conversation.message_of(index)].is_assistant;
         let (fix, change) = match content {
@@ -57,10 +57,10 @@ fn missing_content(context: &RuleContext) -> Findings {
             None if is_reply && part.is_removable => ("removes it", PartChange::Remove),
             None => ("adds placeholder text", PartChange::Fill(Placeholder::NoContent.to_string())),
         };
-        findings.push(Finding::of_part(conversation, index, "a message has no usable content", fix, change));
+        findings.push(Finding::for_part(conversation, index, "a message has no usable content", fix, change));
     }
     for block in conversation.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
-        findings.push(as_text_or_nothing(
+        findings.push(convert_to_text_or_remove(
             context,
             block,
             conversation.read(block, recover_text)?,
@@ -90,11 +90,11 @@ fn empty(context: &RuleContext) -> Findings {
         let is_checked = message.parts.contains(&last_reply) && blocks.iter().any(is_thinking);
         for &block in blocks.iter().filter(|&&block| is_empty(block)) {
             let fault = "a text block is empty";
-            let recovered = conversation.read_member(block, Member::Text, recover_text)?;
+            let recovered = conversation.read_field(block, Field::Text, recover_text)?;
             findings.push(if recovered.is_some() {
-                as_text_or_nothing(context, block, recovered, "a text block holds no string")
+                convert_to_text_or_remove(context, block, recovered, "a text block holds no string")
             } else if is_checked {
-                Finding::of_block(
+                Finding::for_block(
                     conversation,
                     block,
                     fault,
@@ -132,7 +132,7 @@ fn blank_message(context: &RuleContext) -> Findings {
         if conversation.part_of(blocks[0]).is_prefill {
             return Finding::removal(conversation, blocks[0], fault, placeholder);
         }
-        Finding::of_block(
+        Finding::for_block(
             conversation,
             blocks[0],
             fault,

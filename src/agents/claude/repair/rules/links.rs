@@ -58,7 +58,7 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
         };
         let change = RecordChange::Relink { parent, is_after_loss: is_over_tear && is_followed && place.is_some() };
         let harm = if place.is_none() { Some(Harm::None) } else { None };
-        findings.push(Finding { harm, ..Finding::of_record(record, fault, &fix, change) });
+        findings.push(Finding { harm, ..Finding::for_record(record, fault, &fix, change) });
     }
     findings
 }
@@ -74,7 +74,7 @@ pub const STRANDED: OwnRule<Claude> = rule(RuleName::StrandedTurns, stranded_tur
 fn stranded_turns(claude: &Claude, _: &RuleContext) -> Findings {
     let finding = |stranded::Relink { record, parent, messages }| {
         let change = RecordChange::Relink { parent: Some(parent), is_after_loss: false };
-        Finding::of_record(
+        Finding::for_record(
             record,
             "a record that was written late has cut off earlier turns",
             &brings_back(messages),

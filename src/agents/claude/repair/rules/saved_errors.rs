@@ -24,7 +24,7 @@ fn stale_marker(context: &RuleContext) -> Findings {
             && sent.lacks_cause_of(context, error)?
         {
             let fault = "a saved error makes the client drop a valid image on every load";
-            findings.push(Finding::of_record(
+            findings.push(Finding::for_record(
                 record,
                 fault,
                 "removes that error, because its cause is gone",
@@ -49,7 +49,7 @@ fn synthetic_reply(claude: &Claude, context: &RuleContext) -> Findings {
     let is_synthetic =
         |&record: &usize| matches!(claude.entry(record).kind, RecordKind::Assistant | RecordKind::SavedError);
     let fault = "the client generated a reply itself, and the API rejects its id";
-    let remove = |record| Finding::of_record(record, fault, "removes it", RecordChange::Remove);
+    let remove = |record| Finding::for_record(record, fault, "removes it", RecordChange::Remove);
     Ok(trailing.filter(is_synthetic).filter(|&record| claude.is_removable(record)).map(remove).collect())
 }
 

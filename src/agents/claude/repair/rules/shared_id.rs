@@ -26,7 +26,7 @@ fn shared_id(claude: &Claude, context: &RuleContext) -> Findings {
         // With a slow stream, a single reply has results between its blocks too. But such a reply has `tool_use` as its
         // stop reason, and another reply follows its results.
         let (id, stops_for_calls) = claude.read(context.conversation.draft, last[last.len() - 1], |record| {
-            (record.reply_id.to_words(), record.body.get("stop_reason").is("tool_use"))
+            (record.reply_id.to_display_text(), record.body.get("stop_reason").is("tool_use"))
         })?;
         let has = |step: &[usize], is_wanted: fn(&Shape) -> bool| {
             step.iter().flat_map(|&record| &entries[record].slots).any(|slot| is_wanted(&slot.shape))

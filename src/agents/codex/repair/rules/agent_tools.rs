@@ -35,7 +35,7 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
         }
         let fault = "the thread is pinned to version 2 of the multi-agent tools, which the API has rejected";
         let change = RecordChange::Rewrite { span, with: br#""v1""#.to_vec() };
-        return Ok(vec![Finding::of_record(index, fault, "pins it to version 1", change)]);
+        return Ok(vec![Finding::for_record(index, fault, "pins it to version 1", change)]);
     }
     Ok(Vec::new())
 }

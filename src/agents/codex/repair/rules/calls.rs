@@ -4,7 +4,7 @@ use super::{Codex, flawed};
 use crate::agents::codex::repair::item::Flaw;
 use crate::agents::codex::repair::order;
 use crate::api_error::Cause;
-use crate::conversation::{Id, Member, Shape};
+use crate::conversation::{Field, Id, Shape};
 use crate::fit;
 use crate::jsonl::Parser;
 use crate::limits::Limit;
@@ -20,7 +20,7 @@ fn unknown_search(codex: &Codex, context: &RuleContext) -> Findings {
         return Ok(Vec::new());
     }
     let fault = "a web search has an action that the API does not accept";
-    let remove = |part| Finding::of_part(context.conversation, part, fault, "removes the search", PartChange::Remove);
+    let remove = |part| Finding::for_part(context.conversation, part, fault, "removes the search", PartChange::Remove);
     Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
 }
 
@@ -44,7 +44,7 @@ fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
     if !searches.is_empty() && context.is_strict_about(Cause::CallId) && !has_empty_call() {
         let fault = "a tool search output has an empty call id";
         for part in searches {
-            findings.push(Finding::of_part(conversation, part, fault, "removes it", PartChange::Remove));
+            findings.push(Finding::for_part(conversation, part, fault, "removes it", PartChange::Remove));
         }
     }
     if !ABOUT_CALL_ID.iter().any(|&cause| conversation.has_active_error(cause)) {
@@ -53,7 +53,7 @@ fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
     for part in flawed(codex, Flaw::NoCallId) {
         let change = PartChange::ToMessage(last_resort::output_as_message(context, part)?);
         let fault = "a tool output has no call id";
-        findings.push(Finding::of_part(conversation, part, fault, "turns it into a message", change));
+        findings.push(Finding::for_part(conversation, part, fault, "turns it into a message", change));
     }
     Ok(findings)
 }
@@ -69,7 +69,7 @@ fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
     let first_moved = order::with_outputs_first(codex).into_iter().enumerate().position(|(new, old)| new != old);
     let fault = "other items come between a tool call and its output";
     let action = "puts each output right after its call";
-    let finding = |part| Finding::of_part(context.conversation, part, fault, action, PartChange::ResultsFirst);
+    let finding = |part| Finding::for_part(context.conversation, part, fault, action, PartChange::ResultsFirst);
     Ok(first_moved.map(finding).into_iter().collect())
 }
 
@@ -89,7 +89,7 @@ fn arguments_not_json(context: &RuleContext) -> Findings {
         if arguments.is_some_and(|text| Parser::default().parse(text.as_bytes()).is_none()) {
             let fault = "a tool call's arguments are not valid JSON";
             let change = BlockChange::Input("{}".to_owned());
-            findings.push(Finding::of_block(conversation, call, fault, "replaces them with {}", change));
+            findings.push(Finding::for_block(conversation, call, fault, "replaces them with {}", change));
         }
     }
     Ok(findings)
@@ -110,12 +110,12 @@ fn long_output(context: &RuleContext) -> Findings {
     let placeholder = Placeholder::removed_because(Subject::MostOfOutput, "the API takes no more").to_string();
     for result in conversation.blocks_where(|shape| matches!(shape, Shape::Result { .. })) {
         if (result.slot.span.len() as u64).min(conversation.part_of(result).output_limit.into()) > limit
-            && let Some(text) = conversation.read_member(result, Member::Output, |output| output.text())?
+            && let Some(text) = conversation.read_field(result, Field::Output, |output| output.text())?
             && text.encode_utf16().count() as u64 > limit
         {
             let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, &placeholder));
             let fault = "a tool's output is longer than the API accepts";
-            findings.push(Finding::of_block(conversation, result, fault, "keeps its start and its end", change));
+            findings.push(Finding::for_block(conversation, result, fault, "keeps its start and its end", change));
         }
     }
     Ok(findings)

@@ -33,8 +33,8 @@ fn rejected_compaction(codex: &Codex, context: &RuleContext) -> Findings {
     }
     let fault = "the API has rejected an encrypted summary";
     let action = "removes it, so the turns that it summarised are sent again";
-    let summaries = context.conversation.sealed_summaries.iter();
-    Ok(summaries.map(|&record| Finding::of_record(record, fault, action, RecordChange::Remove)).collect())
+    let summaries = context.conversation.encrypted_summaries.iter();
+    Ok(summaries.map(|&record| Finding::for_record(record, fault, action, RecordChange::Remove)).collect())
 }
 
 /// Finds plain text in a part that is labelled `encrypted_content`, which the API rejects with `could not be decrypted
@@ -52,7 +52,7 @@ fn unencrypted_part(codex: &Codex, context: &RuleContext) -> Findings {
     for &block in flawed(codex, Flaw::Unencrypted).flat_map(|part| conversation.blocks_of(part)) {
         if let Some(text) = conversation.read(block, |value| plain_text_in(value)?.text())? {
             let fault = "plain text is labelled as encrypted";
-            findings.push(Finding::of_block(
+            findings.push(Finding::for_block(
                 conversation,
                 block,
                 fault,

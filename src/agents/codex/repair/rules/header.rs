@@ -110,8 +110,8 @@ fn rebuild_header(codex: &Codex, source: Source, id: &str) -> Result<String> {
         let record = parser.parse(line.bytes).unwrap_or_default();
         let settings = record.get("payload").get("thread_settings").or(record.get("payload"));
         time = time.or_else(|| record.get("timestamp").text());
-        cwd = cwd.or_else(|| settings.get("cwd").filled_text());
-        provider = provider.or_else(|| settings.get("model_provider_id").filled_text());
+        cwd = cwd.or_else(|| settings.get("cwd").non_empty_text());
+        provider = provider.or_else(|| settings.get("model_provider_id").non_empty_text());
     }
     let path = std::path::absolute(&codex.path)?;
     if provider.is_none()

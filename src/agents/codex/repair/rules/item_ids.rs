@@ -30,7 +30,7 @@ fn unpaired_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
         }
         let fault = "the item that must follow a reasoning item is missing";
         let remove =
-            |part| Finding::of_part(context.conversation, part, fault, "removes the reasoning", PartChange::Remove);
+            |part| Finding::for_part(context.conversation, part, fault, "removes the reasoning", PartChange::Remove);
         return Ok(alone.into_iter().map(remove).collect());
     }
     let mut findings = Vec::new();
@@ -55,7 +55,7 @@ fn is_named(context: &RuleContext, part: usize, item: &ItemOutline, error: &ApiE
 }
 
 fn remove_id(context: &RuleContext, part: usize, fault: &str) -> Finding {
-    Finding::of_part(
+    Finding::for_part(
         context.conversation,
         part,
         fault,

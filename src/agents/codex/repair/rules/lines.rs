@@ -88,7 +88,7 @@ fn invalid_utf8(codex: &Codex, context: &RuleContext) -> Findings {
         }
         let change = RecordChange::Rewrite { span: 0..record.extent.len, with };
         let fault = "a record holds bytes that are not valid UTF-8";
-        findings.push(Finding::of_record(index, fault, "replaces them with question marks", change));
+        findings.push(Finding::for_record(index, fault, "replaces them with question marks", change));
     }
     Ok(findings)
 }

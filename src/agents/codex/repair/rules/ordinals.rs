@@ -43,7 +43,7 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
         };
         if was_in_order {
             let fault = "a record's ordinal repeats or decreases, so Codex may display less than the file holds";
-            findings.push(Finding::of_record(index, fault, "puts the ordinals in order", change));
+            findings.push(Finding::for_record(index, fault, "puts the ordinals in order", change));
         } else if let Some(finding) = findings.last_mut() {
             finding.fixes.push(Fix::Record { record: index, change });
         }
