@@ -1,4 +1,7 @@
-//! Every way a call can fail, each with the stable code that JavaScript sees.
+//! Lists every way in which a call can fail, with the message and the stable code that JavaScript sees.
+//!
+//! A message usually follows the path of the file that it is about. It names an option as `the "cwd" option`, and the
+//! command prints that as `--cwd`.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -8,138 +11,142 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    // The caller's fault.
+    // The call itself is wrong.
     #[error("skip: {0}")]
     UnknownRule(String),
     #[error(
-        "Unrecognized transcript format: it is a session of {agent}, which is read only on request; pass \
+        "Unrecognized transcript format: this is a session of {agent}, which is read only on request; pass \
          `formats: \"all\"` or name the format \"{format}\""
     )]
     FormatNotAskedFor { agent: &'static str, format: &'static str },
-    #[error("it is a database of many sessions; name one with --session-id")]
+    #[error("this database holds many sessions; choose one with the \"sessionId\" option")]
     SessionIdRequired,
-    #[error("it has no session with the id {0:?}")]
+    #[error("this database has no session with the id {0:?}")]
     NoSuchSession(String),
-    #[error(
-        "the session's working folder {} is not a folder here; name the one to go on in with --cwd", .0.display()
-    )]
+    #[error("the working folder {} does not exist; choose another with the \"cwd\" option", .0.display())]
     NoWorkingFolder(PathBuf),
-    #[error("no session's id starts with {start:?} in {}", listed(places))]
+    #[error("no session has an id that starts with {start:?} (searched {})", listed(places))]
     NoSessionWithId { start: String, places: Vec<PathBuf> },
-    #[error("no session ran in {}, of those in {}", cwd.display(), listed(places))]
+    #[error("no session found for the folder {} (searched {})", cwd.display(), listed(places))]
     NoSessionInFolder { cwd: PathBuf, places: Vec<PathBuf> },
-    #[error("{start:?} starts {} session ids, such as {} and {}; give more of it", ids.len(), ids[0], ids[1])]
+    #[error("{} session ids start with {start:?}, such as {} and {}; give more of the id", ids.len(), ids[0], ids[1])]
     AmbiguousId { start: String, ids: Vec<String> },
     #[error(
         "session {id} has been used since the latest change, so an undo could break it again; to undo that change \
-         anyway, name a session that `threadmend undo --list` shows for it"
+         anyway, name one of the sessions that `threadmend undo --list` shows for it"
     )]
     RepliedSince { id: String },
     #[error(
-        "Unrecognized transcript format for a repair: it is a session of {agent}, which can only be read; \
-         `threadmend convert` carries it on in Claude Code or Codex"
+        "Unrecognized transcript format for a repair: a session of {agent} can only be read; to continue it in Claude \
+         Code or Codex, use `threadmend convert`"
     )]
     OnlyRead { agent: &'static str },
-    #[error("it cannot be revealed: {0}")]
+    #[error("the session cannot be revealed: {0}")]
     NotRevealable(&'static str),
     #[error("the call was aborted")]
     Aborted,
 
-    // The file's fault.
+    // Something is wrong with a file.
     #[error("Unrecognized transcript format: {0}")]
     UnknownFormat(&'static str),
-    #[error("line {line} starts a record that is spread over several lines; put it on one, as `jq -c .` does")]
+    #[error("line {line} starts a record that spans several lines; put each record on one line, as `jq -c .` does")]
     IndentedRecord { line: u32 },
     #[error("the line at byte {offset} is over the limit of 256 MiB; move that line out of the file")]
     LineTooLong { offset: u64 },
     #[error(
-        "line {line} holds a {width}x{height} image, over the 200 megapixels that can be downscaled; \
-         --force replaces it with a note"
+        "line {line} holds a {width}x{height} image, and at most 200 megapixels can be downscaled; to replace the \
+         image with a placeholder, use the \"force\" option"
     )]
     ImageTooLarge { line: u32, width: u32, height: u32 },
-    #[error("it expands far more than a real rollout does; decompress it with zstd and import the result")]
+    #[error("the file expands far more than a real Codex thread does; decompress it with zstd and import the result")]
     CompressionBomb,
-    #[error("the database is damaged ({0}); SQLite's `.recover` can save what is left of it to a new file")]
+    #[error("the database is damaged ({0}); SQLite's `.recover` command can save what is left of it to a new file")]
     DatabaseDamaged(String),
     #[error(
-        "it needs repair and is compressed; `zstd -d` it, or resume the thread once, which does the same, and then \
-         repair the .jsonl"
+        "the file needs repair but is compressed; decompress it with `zstd -d`, or by resuming the thread once, and \
+         then repair the .jsonl file"
     )]
     Compressed,
     #[error(
-        "the cure for line {line} does not fit in that line, and no byte of a rollout may move; \
-         `threadmend convert --to codex` makes a clean copy"
+        "the fix for line {line} would make that line longer, which Codex does not allow; make a clean copy of the \
+         thread with `threadmend convert`"
     )]
     NoRoom { line: u32 },
-    #[error("it holds no conversation")]
+    #[error("there is no conversation to write")]
     NoConversation,
-    #[error("line {line} of {} is not valid; Codex reads its model provider there", path.display())]
+    #[error("line {line} of {} is not valid, so Codex's model provider cannot be read from it", path.display())]
     BadConfig { path: PathBuf, line: usize },
-    #[error("it is not a regular file; pass the transcript's .jsonl file")]
+    #[error("this is not a regular file; pass the transcript's .jsonl file")]
     NotAFile,
 
-    // Someone else got there first.
+    // Another program is using the file, or has changed it.
     #[error(
-        "Claude Code (pid {pid}) has this session open and would not see the change; exit it first, or override \
-         this with --force"
+        "Claude Code (pid {pid}) has this session open and would not see the change; exit it first, or use the \
+         \"force\" option"
     )]
     SessionLive { pid: u32 },
     #[error(
-        "a Claude Code in another container or on another machine may have this session open, by {}; if it has \
-         exited, go ahead with --force", .0.display()
+        "{} shows that Claude Code may have this session open in another container or on another machine; if it has \
+         exited, use the \"force\" option", .0.display()
     )]
     SessionMayBeLive(PathBuf),
     #[error(
-        "Codex has this session open, and would lose every later turn if its file were replaced; exit it first \
-         (--force does not apply)"
+        "Codex has this session open, and would lose every later turn if its file were replaced; exit it first, \
+         because this cannot be forced"
     )]
     CodexLive,
     #[error(
-        "Codex's background daemon (pid {pid}) has this thread open, and lets go of it about {seconds} seconds after \
+        "Codex's background daemon (pid {pid}) has this thread open, and releases it about {seconds} seconds after \
          you leave the thread in Codex; try again then"
     )]
     CodexDaemon { pid: u32, seconds: u32 },
     #[error(
         "a program keeps the file open for writing, and its later lines would be lost if the file were replaced; \
-         close it first"
+         close that program first"
     )]
     KeptOpen,
-    #[error("another program changed the file meanwhile; try again")]
+    #[error("another program changed the file during this call; try again")]
     FileChanged,
     #[error("another program keeps the database locked; try again when it has finished")]
     DatabaseLocked,
-    #[error("this process has the database open already, and a second reader would take its locks; close it first")]
+    #[error("this process already has the database open, and reading it would release those locks; close it first")]
     DatabaseOpenHere,
-    #[error("{} is in the way, and nothing is overwritten; move it away and try again", .0.display())]
+    #[error("{} already exists, and is not overwritten; move it away and try again", .0.display())]
     InTheWay(PathBuf),
-    #[error("Codex has compressed it since the repair; `zstd -d --rm` it, and undo again")]
+    #[error("Codex has compressed the file since the repair; decompress it with `zstd -d --rm`, and undo again")]
     CompressedSince,
     #[error("there is nothing to undo")]
     NothingToUndo,
-    #[error("the repaired part has changed since, and undoing would overwrite that; the old text is in {}", .0.display())]
+    #[error(
+        "the repaired part has changed since the repair, and an undo would overwrite that change; the old text is in \
+         {}", .0.display()
+    )]
     UndoConflict(PathBuf),
     #[error("{} has been changed again since; undo that change first, by its session's id", .0.display())]
     ChangedAgain(PathBuf),
-    #[error("the undo journal {} is damaged or comes from a newer threadmend; delete it to give up that undo", .0.display())]
+    #[error(
+        "the undo journal {} is damaged or comes from a newer threadmend; delete it if you do not need that undo",
+        .0.display()
+    )]
     BadJournal(PathBuf),
 
-    // The machine's fault.
+    // The machine cannot do the work.
     #[error("timed out after {0} ms without progress; check the disk, and that no other repair of this file is stuck")]
     Timeout(u64),
-    #[error("there is not enough memory for it")]
+    #[error("there is not enough memory for this call")]
     OutOfMemory,
     #[error("{source}{}", other.as_ref().map(|path| format!(", at {}", path.display())).unwrap_or_default())]
     Io {
         source: io::Error,
-        /// Set when the trouble is with another file than the one that the call names.
+        /// The file that failed, if it is not the one that the call names.
         other: Option<PathBuf>,
     },
 
-    /// The trouble is with another of the session's files than the one that the call names.
+    /// An error in one of the session's other files, such as a subagent's transcript.
     #[error("{error}, in {}", path.display())]
     About { path: PathBuf, error: Box<Error> },
 
-    // Ours.
+    // threadmend has a bug.
     #[error("internal error ({0}); please report this")]
     Internal(String),
 }
@@ -187,7 +194,7 @@ impl Error {
         }
     }
 
-    /// The number of seconds after which the same call is likely to work, if the user has left the session.
+    /// Returns the number of seconds after which the same call is likely to work, if the user has left the session.
     #[must_use]
     pub fn retry_after_seconds(&self) -> Option<u32> {
         match self {
@@ -205,17 +212,17 @@ impl Error {
         Self::Internal(format!("a rule has asked for an edit that cannot be made in {target}"))
     }
 
-    /// Whether the error concerns a whole session, even though it came up at one of its files.
+    /// Returns whether the error concerns a whole session, even though it came up at one of its files.
     pub(crate) fn is_about_session(&self) -> bool {
         matches!(self, Self::Aborted | Self::Timeout(_) | Self::SessionLive { .. } | Self::SessionMayBeLive(_))
     }
 
-    /// For `map_err`: an I/O error that concerns `path` rather than the transcript.
+    /// Returns a function for `map_err` that adds `path` to an I/O error.
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { source, other: Some(path.to_owned()) }
     }
 
-    /// For `map_err`: any error that concerns `path` rather than the transcript.
+    /// Returns a function for `map_err` that adds `path` to any error that does not name a file yet.
     pub(crate) fn about(path: &Path) -> impl Fn(Self) -> Self {
         move |error| match error {
             Self::Aborted | Self::Timeout(_) | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
@@ -229,13 +236,13 @@ fn listed(paths: &[PathBuf]) -> String {
 }
 
 impl From<io::Error> for Error {
-    /// Our own errors travel through `Read` implementations wrapped in `io::Error`.
+    /// Unwraps our own errors, which `Read` implementations must return inside an `io::Error`.
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|source| Self::Io { source, other: None })
     }
 }
 
-/// The name that Node gives the same failure.
+/// Returns the code that Node gives to the same failure.
 fn errno_name(error: &io::Error) -> &'static str {
     #[cfg(unix)]
     match error.raw_os_error() {

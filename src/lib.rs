@@ -1,25 +1,29 @@
-//! Keeps coding agents' conversations resumable.
+//! The core of threadmend, which repairs Claude Code and Codex sessions and converts sessions between agents.
 //!
-//! Each module uses only those listed before it.
+//! A repair reads a transcript into a `conversation`, runs the `rules` on that, and writes their fixes with an `undo`
+//! journal. An `import` reads any agent's session as plain messages. docs/architecture.md shows how the data flows.
 //!
-//! | module | its job |
+//! Each module uses only the modules that are listed before it.
+//!
+//! | Module | What it does |
 //! |---|---|
-//! | `error`, `job`, `memory`, `parallel` | errors, progress and stopping, the memory budget, idle cores |
-//! | `fs` | open files, locks, the atomic rewrite, system calls |
-//! | `jsonl` | lines, JSON values as byte ranges, splices |
-//! | `image` | format, size, token cost, repeats, downscaling |
-//! | `placeholder` | the texts that tell the model what was taken out |
-//! | `fit` | what a conversation gives up to fit a budget of tokens |
-//! | `limits`, `api_error` | what an API accepts; an error's cause, and whether the error still counts |
-//! | `conversation` | what an agent would send, in no agent's vocabulary |
-//! | `rules` | a conversation -> findings, each with its fix |
-//! | `repair` | runs the rules, and turns their fixes into edits |
-//! | `undo` | writes edits under a journal, and puts back what a journal holds |
-//! | `agents`, `import` | each agent's files, records and writer; a reader for each -> one thread builder; listing |
-//! | `sessions` | finds, repairs and undoes a session's files as one |
-//! | `markdown` | makes a reply's Markdown safe to export |
-//! | `artifacts` | carrying side files back to a shared store |
-//! | `node` | the boundary to JavaScript |
+//! | `error`, `job` | Define the errors, and let a caller watch and cancel a call |
+//! | `memory`, `parallel` | Share the process's memory and idle cores between calls |
+//! | `fs` | Opens, locks and atomically replaces files |
+//! | `jsonl` | Reads JSON Lines as byte ranges, and edits them in place |
+//! | `image` | Reads an image's format, size and token cost, finds repeats, and downscales |
+//! | `placeholder` | Writes and parses the text that tells the model what was removed |
+//! | `fit` | Chooses what to remove from a conversation that is too long |
+//! | `limits`, `api_error` | Describe what an API accepts, why it rejected a request, and whether that still matters |
+//! | `conversation` | Describes what a client would send, in the same form for every agent |
+//! | `rules` | Find faults in a conversation, each with its fix |
+//! | `repair` | Runs the rules, and turns their fixes into edits |
+//! | `undo` | Saves the replaced bytes in a journal, and restores them |
+//! | `agents`, `import` | Know each agent's files and records, and read them as messages |
+//! | `sessions` | Finds, repairs, converts and restores all the files of a session together |
+//! | `markdown` | Makes a reply's Markdown safe to export |
+//! | `artifacts` | Copies a session's other files back to a shared store |
+//! | `node` | Exposes all of this to JavaScript |
 
 #![cfg_attr(
     any(test, not(feature = "node")),

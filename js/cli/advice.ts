@@ -1,4 +1,4 @@
-// What to type next, after `check` and `repair`.
+// Prints the next step after `check` and `repair`, as a command that the user can paste.
 import type { NoticeKind, SessionSummary } from "../../index.js";
 import { findSession, repairSession } from "../index.js";
 import { undoLatest } from "../sessions/undo.js";
@@ -9,9 +9,9 @@ import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resu
 import { sessionNamer, titleOf, whereToLook } from "./target.js";
 import { ago, counted, oneLine, print, quotedTitle, wrap } from "./terminal.js";
 
-/** Notices of what keeps even a resume by id from finding the session. */
+/** With one of these notices, the client cannot find the session even by its id. */
 const MISPLACED: NoticeKind[] = ["folder-gone", "other-folder", "too-deep"];
-/** Notices of what only keeps it out of the picker, and that `reveal` cures. */
+/** With one of these notices, the session is only missing from the picker, and `reveal` fixes that. */
 const UNLISTED: NoticeKind[] = ["started-by-sdk", "team", "nested", "link", "title", "same-name"];
 
 const OTHERS_SHOWN = 3;
@@ -32,7 +32,7 @@ export function repairCommand(name: string, options: Options, ...more: string[])
 
 type Source = Pick<Outcome, "format" | "filePath" | "cwd">;
 
-/** The copy goes to the home that holds the original, and into the current folder if its own is gone. */
+/** The command puts the copy into the same agent folder as the original. If the original's working folder is gone, it uses the current one. */
 function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options, ...more: string[]): void {
   const home = name === filePath ? (options[`${format}Dir`] ?? homeAround(format, filePath)) : options[`${format}Dir`];
   const folder = cwd !== undefined && isFolder(cwd) ? [] : ["--cwd", process.cwd()];
@@ -40,17 +40,17 @@ function printCleanCopy({ format, filePath, cwd }: Source, name: string, options
     ...options,
     [`${format}Dir`]: home,
   });
-  printStep("To go on in a clean copy", command);
+  printStep("To continue in a clean copy", command);
 }
 
 /** A copy keeps its thread's provider unless it is given another, which is then sent the whole conversation. */
 function printCopyForProvider(outcome: Outcome, name: string, options: Options): void {
   const provider = outcome.configuredProvider ?? "openai";
-  print(wrap(`New sessions use the provider "${oneLine(provider)}". A copy can go on there, with all its history.`));
+  print(wrap(`New sessions use the provider "${oneLine(provider)}". You can continue with that provider in a copy, which sends it the whole history.`));
   printCleanCopy(outcome, name, options, "--provider", provider);
 }
 
-/** A session stays in the folder that it ran in, if that is still there. */
+/** Returns the `reveal` command. It keeps the session in the folder that it ran in, if that folder still exists. */
 function revealCommand(outcome: Outcome, name: string, options: Options): string {
   const cwd = hasNotice(outcome, "same-name") ? undefined : outcome.cwd;
   const isElsewhere = cwd !== undefined && !isHere(cwd) && isFolder(cwd);
@@ -60,18 +60,18 @@ function revealCommand(outcome: Outcome, name: string, options: Options): string
 function printHowToGoOn(outcome: Outcome, name: string, options: Options): void {
   const { format, id, filePath, cwd } = outcome;
   if (hasNotice(outcome, ...MISPLACED)) {
-    const label = cwd !== undefined && isFolder(cwd) ? "First put it back" : "First bring it here";
+    const label = cwd !== undefined && isFolder(cwd) ? "First move it to where Claude Code looks" : "First move it to this folder";
     printStep(label, revealCommand(outcome, name, options));
     if (hasNotice(outcome, "folder-gone") && cwd !== undefined)
-      printStep("Or bring its whole project", ownCommand(["reveal", "--from", cwd], options));
+      printStep("Or move all its project's sessions", ownCommand(["reveal", "--from", cwd], options));
     if (canResume(format, outcome)) printStep("To resume", resumeCommand(format, outcome));
   } else if (hasNotice(outcome, "archived")) {
-    printStep("To bring it back", agentCommand(format, ["codex", "unarchive", id], filePath));
+    printStep("To unarchive it", agentCommand(format, ["codex", "unarchive", id], filePath));
   } else if (hasNotice(outcome, "provider-gone")) {
-    print(wrap("To go on with that provider, put it back into config.toml."));
+    print(wrap("To continue with that provider, put it back into config.toml."));
     printCopyForProvider(outcome, name, options);
   } else if (hasNotice(outcome, "no-provider")) {
-    print(wrap("Once Codex has filed it so, changing the header does not help. A copy has a provider."));
+    print(wrap("Codex remembers that in its database, so a repair cannot help. A copy gets a provider."));
     printCleanCopy(outcome, name, options);
   } else if (needsOtherModel(outcome)) {
     printForPinnedModel(outcome);
@@ -80,20 +80,20 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
   } else if (id.startsWith("agent-")) {
     print(wrap("Resume the session that this subagent worked for."));
   } else {
-    print(wrap("It can be resumed once it lies in its agent's folder, under the name that the agent gave it."));
+    print(wrap("To resume this session, put its file back into the agent's folder, under its original name."));
   }
 }
 
 function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
   const isUnsure = outcome.remaining || options.lastResort;
-  if (isUnsure) print(wrap("Try resuming first. If it is refused again, check it again."));
+  if (isUnsure) print(wrap("Resume the session now. If the API rejects it again, run `threadmend check` for the next step."));
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
-    print(wrap(`In a Claude Code that is open, /resume ${outcome.id} reloads it.`));
+    print(wrap(`If Claude Code is still open, reload the session with /resume ${outcome.id}`));
   printHowToGoOn(outcome, name, options);
   printStep("To undo", ownCommand(["undo", name], options));
 }
 
-/** Whether a step of the last resort would remove anything. */
+/** Returns whether a step of the last resort would remove anything. */
 async function canLastResortHelp({ filePath }: Outcome, options: Options): Promise<boolean> {
   const { skip, limits, error } = options;
   const settings = { ...whereToLook(options), skip, limits, error, lastResort: true, dryRun: true, force: true };
@@ -101,7 +101,7 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
   return trial?.findings.some(({ rule }) => rule === "last-resort") === true;
 }
 
-/** Whether the session has had no reply since its last repair. */
+/** Returns whether the session has had no reply since its last repair. */
 async function hasUnprovenRepair({ filePath }: Outcome, options: Options): Promise<boolean> {
   const trial = undoLatest({ path: filePath }, { dryRun: true, force: true }, whereToLook(options));
   return trial.then(
@@ -124,7 +124,7 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
     print(wrap(`The last resort ${why}.`));
   }
   print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the endpoint."));
-  // The last resort needs a rejection, and some endpoints word one as an outage.
+  // The last resort needs a rejection, and some endpoints report a rejection as an outage.
   const withRejection = reason === "no-rule" ? options : { ...options, error: "rejected" };
   if (reason !== "elsewhere" && (await canLastResortHelp(outcome, withRejection))) {
     const what =
@@ -133,10 +133,10 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
     printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
     if (!outcome.changed && (await hasUnprovenRepair(outcome, options))) {
-      print(wrap("The repairs since the last reply have not helped, so put back what they removed."));
+      print(wrap("The repairs since the last reply have not helped. Undo them to get back what they removed."));
       printStep("To undo them", ownCommand(["undo", name, "--since-reply"], options));
     }
-    print(wrap("If the new session works, rewind this one to before the turn that failed, or make a copy."));
+    print(wrap("If the new session works, rewind this one in your agent to before the turn that failed, or make a copy."));
     printCleanCopy(outcome, name, options);
   }
 }
@@ -183,25 +183,25 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     print("");
     printAfterRepair(outcome, name, options);
   } else if (hasNotice(outcome, "missing-parent")) {
-    print(`\n${wrap("Restore that file from a backup. Without it, the thread can only go on with what is left:")}`);
+    print(`\n${wrap("Restore that file from a backup. Without it, you can only continue with the rest of the history:")}`);
     printCleanCopy(outcome, name, options);
   } else if (state === "empty") {
     print("");
     printStep("To look for the session that you meant", ownCommand(["list"], options));
   } else if (hasFailed(outcome)) {
-    // The failure has said what to do.
+    // The error message has already said what to do.
   } else if (hasNotice(outcome, ...UNLISTED) && !needsHelp) {
     print("");
-    printStep("To list it", revealCommand(outcome, name, options));
+    printStep("To make it appear in /resume", revealCommand(outcome, name, options));
   } else if (outcome.notices.length > 0 || lastError) {
     print("");
     printHowToGoOn(outcome, name, options);
     if (lastError && !outcome.isErrorHandled && !needsHelp) {
-      print(`\n${wrap("If the error does not pass by itself:")}`);
+      print(`\n${wrap("If the error does not go away by itself:")}`);
       await printForFailing(outcome, name, options);
     }
   } else if (options.error === undefined) {
-    print(`\n${wrap("If the API refuses it all the same, pass on what it says:")}`);
+    print(`\n${wrap("If the API still rejects this session, give threadmend the error message:")}`);
     print(`  ${repairCommand(name, options)} --error "<the error message>"`);
   }
 }
@@ -223,8 +223,8 @@ export async function printOthersInNeed(others: SessionSummary[], options: Optio
   if (others.length > OTHERS_SHOWN) printStep("To see all", ownCommand(["check", "--all"], options));
 }
 
-/** After a repair of the session at `path` has failed with `code`. */
-export async function printWayAround(code: string, path: string, options: Options): Promise<void> {
+/** If a repair failed because Claude Code has the session open, prints how to repair it without exiting. */
+export async function printForOpenSession(code: string, path: string, options: Options): Promise<void> {
   if (code !== "ERR_SESSION_LIVE" || options.force) return;
   const session = await findSession(path, { claudeDir: options.claudeDir });
   if (session.format !== "claude" || !canResume(session.format, session)) return;

@@ -1,3 +1,4 @@
+// Gives each agent's name as it is printed, such as "Claude Code".
 import type { AgentFormat } from "../../index.js";
 import { AGENTS } from "../formats.js";
 

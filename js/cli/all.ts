@@ -1,4 +1,4 @@
-// `check --all` and `repair --all`.
+// Runs `check --all` and `repair --all`.
 import { resolve } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { Call } from "../call.js";
@@ -10,7 +10,7 @@ import { hasFailed, isBeyondRepair, isListed, isRepairedByAll, type Outcome, out
 import { printInterrupted, printOverview } from "./overview.js";
 import { drawProgress, printError, printJson } from "./terminal.js";
 
-/** A rewrite mostly waits for the disk. The addon limits its own threads. */
+/** A rewrite mostly waits for the disk, so several run at once. The addon limits its own threads. */
 const REPAIRS_AT_ONCE = 8;
 
 function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions): Promise<Native.Survey> {
@@ -28,14 +28,14 @@ function failed(checked: Outcome, { code, message }: ThreadmendError): Outcome {
   return { ...checked, findings: [], unresolved: undefined, remaining: undefined, files };
 }
 
-/** Each repair is a call of its own, so that one which hangs or is interrupted costs the others nothing. */
+/** Each repair is a call of its own, so that one which hangs or is interrupted does not hold up the others. */
 async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): Promise<Outcome[]> {
-  const sick = outcomes.filter(isRepairedByAll);
+  const toRepair = outcomes.filter(isRepairedByAll);
   const operation = native.startOperation();
-  const [queue, repaired] = [sick.values(), new Map<Outcome, Outcome>()];
+  const [queue, repaired] = [toRepair.values(), new Map<Outcome, Outcome>()];
   const work = async (): Promise<void> => {
     for (const checked of queue) {
-      drawProgress(repaired.size, sick.length);
+      drawProgress(repaired.size, toRepair.length);
       try {
         repaired.set(
           checked,
@@ -52,11 +52,11 @@ async function repairEach(outcomes: Outcome[], settings: RepairSessionOptions): 
   return outcomes.flatMap((checked) => (isRepairedByAll(checked) ? (repaired.get(checked) ?? []) : checked));
 }
 
-export async function mendAll(options: Options, settings: RepairSessionOptions): Promise<number> {
+export async function repairAll(options: Options, settings: RepairSessionOptions): Promise<number> {
   const { count, reports, failures, places } = await survey(options, settings);
   const isConfined = options.claudeDir ?? options.codexDir ?? options.cwd;
   if (count === 0 && failures.length === 0 && isConfined === undefined) {
-    const message = `there is no session in ${places.join(" or ")}; name the folder with --config-dir or --codex-dir`;
+    const message = `no sessions found in ${places.join(" or ")}; name the agent's folder with --config-dir or --codex-dir`;
     throw Object.assign(new Error(message), { code: "ENOENT" });
   }
   const checked = reports.map(outcomeOf);

@@ -1,3 +1,4 @@
+// Runs `convert`, and prints what the copy lacks and how to resume it.
 import { convertSession, describeOmitted } from "../index.js";
 import { AGENT_NAMES } from "./agents.js";
 import { unreadable } from "./markdown.js";
@@ -27,7 +28,7 @@ export async function convert(options: Options): Promise<number> {
   }
   const { sessionId, filePath, dropped, omitted } = converted;
   print(
-    `${paint("green", "Converted")} ${AGENT_NAMES[source.format]} session ${oneLine(source.id)} for ${AGENT_NAMES[to]}`,
+    `${paint("green", "Converted")} ${AGENT_NAMES[source.format]} session ${oneLine(source.id)} to a new ${AGENT_NAMES[to]} session`,
   );
   if ("modifiedAt" in source) {
     print(`  Title: ${quotedTitle(titleOf(source), "  Title: ".length)}`);
@@ -35,8 +36,8 @@ export async function convert(options: Options): Promise<number> {
   }
   print(paint("dim", oneLine(filePath)));
   print(wrap(`Left out: ${describeOmitted(omitted)}`));
-  if (unreadable(dropped)) print(wrap(`Dropped: ${unreadable(dropped)}`));
-  if (converted.provider) print(wrap(`Provider: ${oneLine(converted.provider)} (--provider names another)`));
+  if (unreadable(dropped)) print(wrap(`Could not be read: ${unreadable(dropped)}`));
+  if (converted.provider) print(wrap(`Provider: ${oneLine(converted.provider)} (use --provider to choose another)`));
   print(`To resume: ${resumeCommand(to, { id: sessionId, filePath, cwd: converted.cwd })}`);
   return 0;
 }

@@ -7,7 +7,7 @@ import { counted, drawStatus, printError } from "./terminal.js";
 const GRACE_SECONDS = 10;
 const RETRY_MS = 1000;
 
-/** Runs `change`, and runs it again for as long as the daemon may be about to let go of the thread. */
+/** Runs `change`, and runs it again for as long as the daemon may be about to release the thread. */
 export async function waitingForDaemon<T>(change: () => Promise<T>, signal: AbortSignal): Promise<T> {
   let deadline: number | undefined;
   for (;;) {

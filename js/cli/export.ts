@@ -1,3 +1,4 @@
+// Runs `export`, which prints a session as Markdown or JSON.
 import { setImmediate } from "node:timers/promises";
 import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../index.js";
 import { readWithTitle } from "../import/read.js";
@@ -30,7 +31,7 @@ export async function exportSession(options: Options): Promise<number> {
   if (options.noTools) transcript.messages = transcript.messages.flatMap(withoutTools);
   if (transcript.messages.length === 0) {
     const { abandoned, compacted } = transcript.omitted ?? {};
-    const hint = abandoned || compacted ? "; --history all shows the turns that it has left behind" : "";
+    const hint = abandoned || compacted ? "; --history all includes compacted and rewound turns" : "";
     throw Object.assign(new Error(`No conversation found in ${filePath}${hint}`), { code: "ERR_NO_CONVERSATION" });
   }
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript, id, title)) {

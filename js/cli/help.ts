@@ -1,3 +1,4 @@
+// Builds the text of --help from the declarations in flags.ts.
 import { resolve } from "node:path";
 import { ALL_FLAGS, type CommandName, COMMANDS, meaningOf } from "./flags.js";
 import { columns, oneLine, wrap } from "./terminal.js";
@@ -5,24 +6,24 @@ import { columns, oneLine, wrap } from "./terminal.js";
 type Row = [term: string, meaning: string];
 
 const WIDEST = 80;
-/** With less room than this beside a term, its meaning goes below it. */
+/** If fewer columns than this are left beside a flag, its description goes on the next line. */
 const NARROWEST_MEANING = 24;
 
 const OVERVIEW = {
   hasSession: true,
-  about: "Gets a Claude Code or Codex session that the API refuses working again.",
+  about: "Repair Claude Code and Codex sessions that can no longer be resumed.",
   examples: ["repair", "check --all", "export 3f2a > session.md"],
 };
-const SESSION = "A session is a path, an id, or the start of an id.";
+const SESSION = "Name a session by its id, the start of its id, or its path.";
 const STUCK_OR_NEWEST =
-  "Without one, it is the current folder's newest, unless another one is stuck that was used within a day of it.";
-const NEWEST = "Without one, it is the current folder's newest.";
+  "If you name none, the command looks at this folder's sessions from the last day of work. It takes one that needs repair, or else the newest.";
+const NEWEST = "If you name none, the command takes this folder's newest session.";
 const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   check: STUCK_OR_NEWEST,
   repair: STUCK_OR_NEWEST,
-  undo: "Without one, it takes back the latest change in all of that change's sessions.",
+  undo: "If you name none, the command undoes the latest change, in whichever project you made it.",
   export: NEWEST,
-  convert: "Without one, it is the current folder's newest, not counting copies that have not been used.",
+  convert: "If you name none, the command takes this folder's newest session, and skips copies that you have not used yet.",
 };
 const EXIT_STATUS = "Exit status: 0 if the session works or was repaired, 1 if it needs attention, 2 on an error.";
 

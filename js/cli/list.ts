@@ -1,3 +1,4 @@
+// Runs `list`, which prints a table of sessions that fits the terminal.
 import type { SessionSummary } from "../../index.js";
 import { FORMATS } from "../formats.js";
 import { listSessions } from "../index.js";
@@ -14,10 +15,10 @@ const LONGEST_TITLE = 2000;
 /** The width of a title's start, when the middle is left out. */
 const START_WIDTH = 12;
 
-/** The time that opens a version 7 UUID or an opencode id. Sessions that are not shown may share most of it. */
+/** Codex's and opencode's ids start with a time. All of that part is shown, because sessions from the same hour share most of it. */
 const LEADING_TIME = /^(?:[\da-f]{8}-[\da-f]{4}(?=-7)|ses_[\da-f]{12})/;
 
-/** The length at which the ids all differ, from each other and very probably from those not shown. */
+/** Returns how many characters of an id are enough to name one session. */
 function distinctLength(ids: string[]): number {
   const distinct = new Set(ids).size;
   let length = ids.reduce((longest, id) => Math.max(longest, LEADING_TIME.exec(id)?.[0].length ?? 0), SHORTEST_ID);
@@ -25,7 +26,7 @@ function distinctLength(ids: string[]): number {
   return length;
 }
 
-/** The end of a folder's path says the most. */
+/** Returns the last name in a folder's path, which identifies the project best. */
 function shortFolder(cwd: string | undefined): string {
   const name = cwd ? oneLine(cwd.split(/[\\/]/).findLast(Boolean) ?? cwd) : "-";
   return truncate(name, WIDEST_FOLDER);

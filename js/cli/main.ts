@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-// The `threadmend` command. It exits with 0 for clean or repaired, 1 for a finding or no cure, 2 for an error.
+// Starts the `threadmend` command. It exits with 0 if the session works or was repaired, 1 if the session needs
+// attention, and 2 on an error.
 import { helpFor } from "./help.js";
 import { parseCommandLine } from "./options.js";
 import { printError, printJson } from "./terminal.js";
@@ -20,7 +21,7 @@ async function main(): Promise<number> {
     console.log(helpFor(command));
     return 0;
   }
-  // Loaded only now, so that --help works, and a missing addon is reported like any other error.
+  // The commands are loaded only now, so that --help works, and a missing addon is reported like any other error.
   const { RUNNERS } = await import("./commands.js");
   return RUNNERS[command](options);
 }
@@ -47,6 +48,6 @@ main().then(
     process.exitCode = interruption.signal.aborted ? INTERRUPTED : 2;
     if (interruption.signal.aborted) return;
     if (argv.includes("--json")) printJson({ error: { code: error.code, message: error.message } });
-    printError(error.code === "ERR_NO_SESSION" ? { message: `${error.message}; see threadmend list` } : error);
+    printError(error.code === "ERR_NO_SESSION" ? { message: `${error.message}; run \`threadmend list\` to see all sessions` } : error);
   },
 );

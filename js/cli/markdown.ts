@@ -15,7 +15,7 @@ type Part = Exclude<ImportedMessage["content"], string>[number];
 
 const SPEAKERS = {
   prompt: "User",
-  automation: "Added by the agent's harness",
+  automation: "Added by the agent",
   compaction_summary: "Summary of earlier turns",
 };
 const LONGEST_TITLE = 100;
@@ -36,7 +36,7 @@ function escapeLine(line: string): string {
     .replace(/^[ \t]+/, (indent) => indent.replaceAll("\t", "    ").replaceAll(" ", "\u00a0"));
 }
 
-/** Code that the speaker fenced stays fenced; everything else is escaped, and keeps its line breaks. */
+/** Escapes a prompt so that it is displayed as typed, with its line breaks. Code blocks stay code blocks. */
 function prose(original: string): string {
   const text = printable(original);
   const lines: string[] = [];
@@ -55,7 +55,7 @@ function prose(original: string): string {
   return lines.join("\n");
 }
 
-/** A model's Markdown, made harmless. It must not start indented, or it could continue a list in the text before it. */
+/** Makes a reply's Markdown safe. The text is trimmed, because an indented start could continue a list before it. */
 function formatted(original: string): string {
   const text = printable(original).trim();
   return native.sanitizeMarkdown(text) ?? fenced(text);
@@ -83,7 +83,7 @@ function part(one: Part, write: (text: string) => string): string {
   }
 }
 
-/** What was dropped, if anything, apart from the history that "Left out" tells of. */
+/** Describes what could not be read. Skipped history is left out here, because it is reported under "Left out". */
 export function unreadable({ toolResults, messages, records }: ForeignImportDropped): string | undefined {
   return toolResults + messages + records > 0 ? describeDropped({ toolResults, messages, records }) : undefined;
 }
@@ -99,7 +99,7 @@ export function* toMarkdown(
     Session: id,
     Folder: cwd,
     Started: startedAt === undefined ? undefined : new Date(startedAt).toJSON(),
-    Dropped: unreadable(dropped),
+    "Could not be read": unreadable(dropped),
     "Left out": omitted && describeOmitted(omitted),
   };
   const heading = truncate(oneLine((title ?? preview ?? "").trim().slice(0, 4 * LONGEST_TITLE)), LONGEST_TITLE);

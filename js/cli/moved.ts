@@ -47,7 +47,7 @@ export async function printInnerProjects(from: string, cwd: string, options: Opt
     const inner = join(cwd, relative(from, folder));
     if (isFolder(inner))
       printStep(
-        "To bring an inner folder's sessions",
+        "To move a subfolder's sessions",
         ownCommand(["reveal", "--from", folder, "--cwd", inner], options),
       );
   }
@@ -61,11 +61,11 @@ export function printCodexThreads(threads: SessionSummary[], cwd: string): void 
   if (threads.length === 0) return;
   const what = `The old folder has ${counted(threads.length, "Codex thread")}, which reveal cannot move.`;
   print("");
-  print(wrap(`${what} Codex lists a thread here once you have resumed it here and sent a prompt.`));
+  print(wrap(`${what} To move a thread, resume it in this folder and send a prompt.`));
   for (const thread of threads) {
     print(titleAndAge(thread));
     printStep(
-      "  To bring it",
+      "  To resume it here",
       agentCommand("codex", ["codex", "resume", oneLine(thread.id), "--cd", cwd], thread.filePath),
     );
   }

@@ -1,4 +1,4 @@
-// Reads the command line, as flags.ts declares it.
+// Parses and checks the command line, using the declarations in flags.ts.
 import { parseArgs } from "node:util";
 import type { Limits, RuleName } from "../../index.js";
 import { ALL_FLAGS, type CommandName, COMMANDS, type Flag, type FLAGS, meaningOf } from "./flags.js";
@@ -23,7 +23,7 @@ export interface Options extends Values {
   command?: CommandName;
   /** A path, an id or the start of one, as typed. */
   session?: string;
-  /** Ctrl-C. */
+  /** Aborts when the user presses Ctrl-C. */
   signal: AbortSignal;
   /** The library's name for `--config-dir`. */
   claudeDir?: string;
@@ -79,7 +79,7 @@ export function parseCommandLine(args: string[], signal: AbortSignal): { command
     throw usageError(`${values.all ? "--all" : command} takes no session`);
   if (session === "") throw usageError("the session is empty");
   if (values.all && (values.error !== undefined || values.lastResort))
-    throw usageError(`${values.lastResort ? "--last-resort" : "--error"} is about one session, not --all`);
+    throw usageError(`${values.lastResort ? "--last-resort" : "--error"} applies to one session, so it cannot be used with --all`);
   for (const flag of ["cwd", "from"] as const) if (values[flag] === "") throw usageError(`--${flag} is empty`);
   if (session !== undefined && values.cwd !== undefined && command !== "convert" && command !== "reveal")
     throw usageError(`${command} takes a session or --cwd, not both`);
@@ -88,7 +88,7 @@ export function parseCommandLine(args: string[], signal: AbortSignal): { command
   return { command, options: { ...values, command, session, signal, json, help, claudeDir: values.configDir, limits } };
 }
 
-/** The words that repeat this command's choice of rules, limits and error. */
+/** Returns this command's limits, skipped rules and error as flags, so that a suggested command can repeat them. */
 export function ruleFlags({ limits, skip, error }: Options): string[] {
   const ofLimits = ALL_FLAGS.flatMap(([name, { limit }]) =>
     limit && limits[limit] !== undefined ? [`--${name}`, String(limits[limit])] : [],

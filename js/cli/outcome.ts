@@ -1,4 +1,4 @@
-// What `check` and `repair` have learnt of a session.
+// Holds the result of checking or repairing one session, and the questions that the output and the exit status ask of it.
 import type { NoticeKind, SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
@@ -25,7 +25,7 @@ export function outcomeOf(report: Native.SessionReport): Outcome {
 
 export const hasFailed = ({ files }: Outcome): boolean => files.some(({ error }) => error);
 
-/** Nothing is known of a session whose own transcript could not be read. */
+/** Whether the session's own transcript could not be read, so that its state is unknown. */
 export const isUnread = ({ files, findings }: Outcome): boolean => findings.length === 0 && Boolean(files[0]?.error);
 
 export const hasNotice = ({ notices }: Pick<Outcome, "notices">, ...kinds: NoticeKind[]): boolean =>
@@ -34,7 +34,7 @@ export const hasNotice = ({ notices }: Pick<Outcome, "notices">, ...kinds: Notic
 /** Whether the session's agent may not list it, or not open it. */
 export const isHidden = ({ notices }: Outcome): boolean => notices.some(({ kind }) => kind !== "other-model");
 
-/** Whether the person is left with a session that may not go on, whatever a repair does. */
+/** Whether the session may still fail to resume after a repair. */
 export const isBeyondRepair = (outcome: Outcome): boolean =>
   outcome.remaining !== undefined || hasNotice(outcome, "missing-parent");
 

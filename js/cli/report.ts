@@ -1,4 +1,4 @@
-// What `check` and `repair` say of one session: the verdict, which session it is, the error, and the cause.
+// Prints what `check` and `repair` found in one session: the verdict, the session, its error, and the causes.
 import type { Finding, Notice, SessionState, SessionSummary, Unresolved } from "../../index.js";
 import type { Native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
@@ -12,25 +12,25 @@ export const LONGEST_QUOTE = 1000;
 type Verdict = [colour: "red" | "green" | "yellow", word: string, rest: string];
 
 const WHAT_A_REPAIR_DID: Record<SessionState, string> = {
-  stuck: "this session was stuck, and can go on now.",
-  failing: "the file is in order, but its last request failed.",
-  "history-missing": "the file's history is complete and in order again.",
-  empty: "the file is in order, but it holds no message.",
-  untidy: "the file was untidy. What is sent has not changed.",
-  healthy: "nothing that is sent has changed.",
+  stuck: "this session was stuck, and can be resumed now.",
+  failing: "the file has been fixed, but its last request failed for another reason.",
+  "history-missing": "the session's history is complete and in order again.",
+  empty: "the file has been fixed, but it holds no message.",
+  untidy: "the file had harmless damage. The conversation has not changed.",
+  healthy: "the conversation has not changed.",
 };
 
-/** The verdict on a session with an error that no rule fixes. */
+/** Returns the verdict on a session with an error that no rule fixes. */
 function verdictOnError({ changed }: Outcome, { reason }: Native.Remaining): Verdict {
   if (reason === "repeated")
     return ["red", "Stuck", "the same error came back after a repair. Claude Code may not have loaded that repair."];
   if (reason === "cannot-fit") return ["red", "Stuck", "this session cannot be shortened to the limit that you gave."];
   if (changed && reason === "untested")
     return ["yellow", "Changed", "the history has changed. Only a resume can tell if that fixes the error."];
-  if (reason === "elsewhere") return ["red", "Failing", "the last error points at a setting, the model or billing."];
+  if (reason === "elsewhere") return ["red", "Failing", "the last error is about a setting, the model or billing, not about the history."];
   if (reason === "unconfirmed")
-    return ["red", "Failing", "the last request failed, but may not have been rejected. Resuming may be enough."];
-  return ["red", "Failing", "the last request failed, and no fault in the history explains its error."];
+    return ["red", "Failing", "the last request failed, perhaps because of the connection. Resuming may be enough."];
+  return ["red", "Failing", "the last request failed, and threadmend found no cause for that in the history."];
 }
 
 function verdictOf(outcome: Outcome): Verdict {
@@ -46,25 +46,25 @@ function verdictOf(outcome: Outcome): Verdict {
     case "failing":
       if (remaining) return ["red", "Stuck", "the history has a fault. Repairing it may not fix the error below."];
       if (isInSubagents)
-        return ["red", "Stuck", "the API would refuse a subagent of this session. It can be repaired."];
-      return ["red", "Stuck", `the API ${lastError ? "refuses" : "would refuse"} this session. It can be repaired.`];
+        return ["red", "Stuck", "the API would reject the history of one of this session's subagents. It can be repaired."];
+      return ["red", "Stuck", `the API ${lastError ? "rejects" : "would reject"} this session. It can be repaired.`];
     case "history-missing":
-      return ["red", "History missing", "a resume would not send or not display a part of this session."];
+      return ["red", "History missing", "if you resume this session, a part of its history will be missing."];
     case "empty":
       return ["yellow", "Empty", "this file holds no message, so there is nothing to resume."];
     case "untidy":
       if (isInSubagents) return ["yellow", "Untidy", "this session works. Only a finished subagent has a fault."];
-      return ["yellow", "Untidy", "this session works, and a repair would change nothing that is sent."];
+      return ["yellow", "Untidy", "this session works. Its file has harmless damage, which a repair can tidy up."];
     case "healthy":
       if (hasFailed(outcome)) return ["yellow", "Unsure", "a file of this session could not be checked."];
-      if (outcome.isErrorHandled) return ["green", "Repaired earlier", "it has not been refused since."];
+      if (outcome.isErrorHandled) return ["green", "Repaired earlier", "the API has not rejected this session since that repair."];
       if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
-        return ["yellow", "Out of reach", "its history is sound, but its agent will not open it."];
+        return ["yellow", "Cannot be opened", "the history is fine, but the agent will not open this session."];
       if (hasNotice(outcome, "no-provider"))
-        return ["yellow", "Out of reach", "its history is sound, but its agent may not open it."];
-      if (isHidden(outcome)) return ["yellow", "Hidden", "its history is sound, but it may not be listed."];
+        return ["yellow", "Cannot be opened", "the history is fine, but the agent may fail to open this session."];
+      if (isHidden(outcome)) return ["yellow", "Hidden", "the history is fine, but the agent may not show this session in its list."];
       if (lastError)
-        return ["yellow", "No fault found", "its last turn failed, but the error does not point at the history."];
+        return ["yellow", "No fault found", "the last request failed, but its error is not about the history."];
       return ["green", "Healthy", "Nothing to repair."];
   }
 }
@@ -98,7 +98,7 @@ function listed(noun: string, all: number[]): string {
   return `${noun}${numbers.length === 1 ? "" : "s"} ${numbers.slice(0, NUMBERS_SHOWN).join(", ")}${more}`;
 }
 
-/** One cause, from one or more findings with the same detail. */
+/** Describes findings that have the same detail in one line, with the turns and the tool that they are in. */
 export function causeOf(...alike: [Finding, ...Finding[]]): string {
   const [{ tool, file, detail }] = alike;
   const turns = alike.flatMap(({ turn }) => turn ?? []);
@@ -147,7 +147,7 @@ export function printSession(outcome: Outcome, modifiedAt?: number): void {
     const heading = changed ? "What was repaired" : "What is wrong";
     if (index === 0) print(`\n${heading}:`);
     else
-      print(`\n${heading} in ${outcome.subagents.includes(filePath) ? "a subagent" : "a thread that it forked from"}:`);
+      print(`\n${heading} in ${outcome.subagents.includes(filePath) ? "a subagent" : "the thread that this one was forked from"}:`);
     if (index > 0) print(paint("dim", `  ${oneLine(filePath)}`));
     printFindings(findings);
   }

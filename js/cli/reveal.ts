@@ -1,3 +1,4 @@
+// Runs `reveal`, for one session or for a project that has moved.
 import { resolve } from "node:path";
 import type { RevealSessionOptions, ThreadmendError } from "../../index.js";
 import type { Native } from "../native.js";
@@ -12,10 +13,10 @@ import { sessionNamer, whereToLook } from "./target.js";
 import { counted, oneLine, paint, print, printJson, wrap } from "./terminal.js";
 
 function verdictOf({ isNeeded, notices }: Native.Revealed, { dryRun }: Options): string {
-  if (dryRun && isNeeded) return `${paint("yellow", "Not yet revealed")}: it would be put into this folder's picker.`;
-  if (notices.length > 0) return `${paint("yellow", "Still hidden")}: there is no known cure for what hides it.`;
-  if (isNeeded) return `${paint("green", "Revealed")}: it is in this folder's picker now.`;
-  return `${paint("green", "Nothing to do")}: it is in this folder's picker already.`;
+  if (dryRun && isNeeded) return `${paint("yellow", "Not yet revealed")}: the session would be added to this folder's /resume list.`;
+  if (notices.length > 0) return `${paint("yellow", "Still hidden")}: threadmend cannot fix what hides this session.`;
+  if (isNeeded) return `${paint("green", "Revealed")}: the session is in this folder's /resume list now.`;
+  return `${paint("green", "Nothing to do")}: the session is in this folder's /resume list already.`;
 }
 
 async function revealNamed(session: string, options: Options, settings: RevealSessionOptions): Promise<number> {
@@ -34,11 +35,11 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
   print("");
   const { format, filePath } = revealed.session;
   const name = (await sessionNamer(options))(revealed.session);
-  // The reveal stands even if the session cannot be checked.
+  // The reveal has worked even if the session cannot be checked, so that failure is ignored.
   const checked = await repairSession(filePath, { ...whereToLook(options), dryRun: true }).catch(() => undefined);
   if (checked?.state === "stuck" || checked?.state === "failing" || checked?.state === "history-missing") {
     const isPartial = checked.state === "history-missing";
-    print(wrap(isPartial ? "A resume would leave out a part of it." : `It is ${checked.state} too.`));
+    print(wrap(isPartial ? "A part of its history is missing." : `The session is also ${checked.state}.`));
     printStep("To see why", ownCommand(["check", name], options));
   } else if (canResume(format, revealed.session)) {
     printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));
@@ -62,16 +63,16 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
     return status;
   }
   const memory = shared > 0 ? ` and ${counted(shared, "memory file")}` : "";
-  const brought = `${counted(sessions.length, "session")}${memory} of ${oneLine(resolve(from))}`;
-  print(wrap(`${options.dryRun ? paint("yellow", "Would bring") : paint("green", "Brought")} ${brought}.`));
-  if (left.length > 0) print(`\n${options.dryRun ? "This would stay" : "This has stayed"} behind:`);
+  const moved = `${counted(sessions.length, "session")}${memory} from ${oneLine(resolve(from))}`;
+  print(wrap(`${options.dryRun ? paint("yellow", "Would move") : paint("green", "Moved")} ${moved}.`));
+  if (left.length > 0) print(`\n${options.dryRun ? "These would not be" : "These were not"} moved:`);
   for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
   await printInnerProjects(from, cwd, options);
   printCodexThreads(threads, cwd);
   if (status !== 0 || options.dryRun) return status;
 
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
-  if (hidden.length > 0) print(`\n${wrap("These came along, and stay hidden unless you reveal them by their id:")}`);
+  if (hidden.length > 0) print(`\n${wrap("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:")}`);
   for (const { session, notices } of hidden)
     print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");

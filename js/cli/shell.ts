@@ -1,4 +1,4 @@
-// Commands for the person to paste: for a POSIX shell, or for PowerShell on Windows.
+// Builds commands that the user can paste, quoted for a POSIX shell, or for PowerShell on Windows.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { AgentFormat } from "../../index.js";
@@ -9,11 +9,11 @@ import { UNSAFE } from "./terminal.js";
 
 const isPowerShell = process.platform === "win32";
 
-/** A word that no command takes for an option or a path. */
+/** Whether an id is safe on a command line, where it cannot be mistaken for an option or a path. */
 export const isPlainId = (id: string): boolean => /^\w[\w-]*$/.test(id);
 
 function forPowerShell(word: string): string {
-  // PowerShell takes curly quotes for quotes too.
+  // PowerShell treats curly quotes as quotes too.
   if (word.search(UNSAFE) < 0) return `'${word.replace(/['\u2018-\u201b]/g, "$&$&")}'`;
   const escaped = word.replace(/[`$"\u201c-\u201e]/g, "`$&");
   return `"${escaped.replace(UNSAFE, (character) => `$([char]${character.charCodeAt(0)})`)}"`;
@@ -26,17 +26,17 @@ function forPosix(word: string): string {
       [...Buffer.from(character)].map((byte) => prefix + byte.toString(8).padStart(3, "0")).join("");
     return word.replace(/['"\\!]/g, asOctal).replace(UNSAFE, asOctal);
   };
-  // Older shells lack $'…', but a command's output loses its final newlines.
+  // printf also works in shells that lack $'…', but a shell drops the newlines at the end of its output.
   return word.endsWith("\n") ? `$'${escaped("\\")}'` : `"$(printf %b '${escaped("\\0")}')"`;
 }
 
-/** What cannot be printed is spelt with escapes. */
+/** Quotes a word for the shell if it needs that. Control characters are written as escapes. */
 export function quoted(word: string): string {
   if (isPowerShell) return /^[\w:\\./-]+$/.test(word) ? word : forPowerShell(word);
   return /^[\w@%+:,./-]+$/.test(word) ? word : forPosix(word);
 }
 
-/** Another of our commands, with the agents' folders that this one was given. */
+/** Returns a threadmend command, with the same --config-dir and --codex-dir that the user gave. */
 export function ownCommand(words: string[], folders: { claudeDir?: string; codexDir?: string }): string {
   const all = process.env.npm_command === "exec" ? ["npx", "threadmend", ...words] : ["threadmend", ...words];
   if (folders.claudeDir !== undefined) all.push("--config-dir", resolve(folders.claudeDir));
@@ -44,7 +44,7 @@ export function ownCommand(words: string[], folders: { claudeDir?: string; codex
   return all.map(quoted).join(" ");
 }
 
-/** The agent's folder that holds `filePath`, if one does. */
+/** Returns the agent's folder that holds `filePath`, if one does. */
 export const homeAround = (format: AgentFormat, filePath: string): string | undefined =>
   native.homeAround(format, filePath, foldersOf({})) ?? undefined;
 
@@ -64,7 +64,7 @@ interface Resumable {
   cwd?: string;
 }
 
-/** Runs the agent's own program with `words`, on the home that holds `filePath`, and in `folder` if one is given. */
+/** Returns a command that runs the agent on the agent folder that holds `filePath`. It first changes to `folder`, if that is given. */
 export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
   const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
   const command = words.map(quoted).join(" ");

@@ -1,4 +1,4 @@
-// Which session the person means.
+// Finds the session that the user means, and the shortest way to name a session in a printed command.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FindSessionOptions, FoundSession, SessionSummary } from "../../index.js";
@@ -12,7 +12,7 @@ import { log } from "./terminal.js";
 
 type Pick = Native.FolderQuery["pick"];
 
-/** The agents' folders. Not everyone has every agent, but a folder that was named must be there. */
+/** Returns the options that say where to look for sessions. A default folder may be missing, but one that the user named must exist. */
 export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<FindSessionOptions, "format" | "formats"> {
   for (const folder of [claudeDir, codexDir]) {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false }))
@@ -46,14 +46,14 @@ export async function anyAgentsSession(options: Options, pick: Pick): Promise<Fo
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
   const where = whereToLook(options);
   const search = toSearchScope(where);
-  // The folder that a conversion writes to says nothing of where its source is.
+  // If the user named only the folder that the copy goes to, the source may still be in any agent's folder.
   if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
   if (session !== undefined)
     return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
   return (await sessionsOfFolder({ cwd: process.cwd(), pick, mayClimb: true }, search, where))[0];
 }
 
-/** Gives the word that names a session in a command: its id if that means its file and no other, or else its path. */
+/** Returns a function that names a session in a command: by its id if only one file has that id, or else by its path. */
 export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
   const search = toSearchScope(whereToLook(options));
   const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });

@@ -2,12 +2,12 @@
 import { stripVTControlCharacters, styleText } from "node:util";
 import truncatedWidth from "fast-string-truncated-width";
 
-/** Control characters, and those that reorder or break a line. */
+/** Matches control characters, and those that reorder or break a line. */
 export const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
 export const LONGEST_LINE = 200;
 
-/** Keeps newlines and tabs. */
+/** Replaces unsafe characters with U+FFFD, and keeps newlines and tabs. */
 export function printable(text: string): string {
   return text
     .replaceAll("\r\n", "\n")
@@ -21,14 +21,14 @@ export function paint(style: "bold" | "dim" | "red" | "green" | "yellow", text: 
   return process.stdout.isTTY && process.stdout.hasColors?.() ? styleText(style, text) : text;
 }
 
-/** The terminal's width, or no limit if the output is not a terminal. */
+/** Returns the terminal's width, or no limit if the output is not a terminal. */
 export const columns = (): number => (process.stdout.isTTY && process.stdout.columns) || Infinity;
 
 let graphemes: Intl.Segmenter | undefined;
 
 export const displayWidth = (text: string): number => truncatedWidth(text, { limit: Infinity }).width;
 
-/** The library's own cut can fall a character too late in a run of wide ones. */
+/** Cuts `text` to `width` columns. The width library has its own cut, but that can keep one wide character too many. */
 export function truncate(text: string, width: number): string {
   if (displayWidth(text) <= width) return text;
   graphemes ??= new Intl.Segmenter();
@@ -41,11 +41,11 @@ export function truncate(text: string, width: number): string {
   return `${kept}…`;
 }
 
-/** Someone's text on one line, cut to fit. Where the output is no terminal, it is still kept short. */
+/** Puts text from a session on one line, and cuts it to the terminal's width, or to 200 columns in a pipe. */
 export const fitted = (text: string, indent = "", width = Math.min(columns(), LONGEST_LINE)): string =>
   truncate(indent + oneLine(text.slice(0, 4 * width)).trimEnd(), width);
 
-/** A title in quotes, cut to fit beside the `used` columns of its line. */
+/** Returns a title in quotes, cut to fit beside the `used` columns of its line. */
 export const quotedTitle = (title: string, used: number): string =>
   title ? `"${fitted(title, "", Math.max(Math.min(columns(), LONGEST_LINE) - used - 2, 1))}"` : "(no title)";
 
@@ -69,7 +69,7 @@ const AGE_UNITS = [
   ["m", 60],
 ] as const;
 
-/** The time since `time`, such as "3h", or "now". */
+/** Returns the time since `time`, such as "3h", or "now". */
 export function age(time: number): string {
   const seconds = (Date.now() - time) / 1000;
   const unit = AGE_UNITS.find(([, length]) => seconds >= length);
@@ -91,11 +91,15 @@ export function safeJson(value: unknown, indent?: number): string {
 
 export const printJson = (value: unknown): void => print(safeJson(value, 2));
 
+/** The library's messages name an option as `the "sessionId" option`, which the user knows as `--session-id`. */
+const withFlags = (message: string): string =>
+  message.replace(/the "(\w+)" option/g, (_, name: string) => `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`);
+
 export function printError(error: { message: string }): void {
-  process.stderr.write(`threadmend: ${oneLine(error.message)}\n`);
+  process.stderr.write(`threadmend: ${oneLine(withFlags(error.message))}\n`);
 }
 
-/** The library's warnings are for the person too. */
+/** Prints the library's warnings, and drops its other messages. */
 export const log = { info() {}, warn: (message: string): void => printError({ message }) };
 
 /** Replaces the current line of standard error, if that is a terminal. */

@@ -1,4 +1,4 @@
-// `undo`: lists the operations that can be taken back, or takes one back and says which.
+// Runs `undo`, which lists the operations that can be undone, or undoes one.
 import { resolve } from "node:path";
 import type { ThreadmendError } from "../../index.js";
 import { codedError } from "../errors.js";
@@ -22,7 +22,7 @@ async function queryOf(options: Options): Promise<Native.HistoryQuery> {
 
 const kindOf = ({ isReveal }: Native.Change): string => (isReveal ? "reveal" : "repair");
 
-/** For example "repair of 3 sessions, made 5m ago". */
+/** Returns a phrase such as "repair of 3 sessions, made 5m ago". */
 function summaryOf(change: Native.Change): string {
   const { sessions, time } = change;
   const what = sessions.length > 0 ? counted(sessions.length, "session") : "a project's memory";

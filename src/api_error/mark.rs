@@ -1,5 +1,14 @@
 //! The mark that a repair leaves in a transcript to record which errors it has handled, so that one error never causes
 //! content to be removed twice.
+//!
+//! Clients ignore marks, and every later release must read all of these forms:
+//!
+//! - In Claude Code, the error's record gains `"answeredByThreadmend":{"causes":["over-tokens"],"clientOpen":false}`.
+//!   If the error was passed in, or a client was open, the last turn's record gains that field too.
+//! - In Codex, the error's `error` key becomes `fixed`. Where that is not possible, the same `answeredByThreadmend`
+//!   field goes into an appended record.
+//! - Earlier releases wrote marks without causes, which cover every error before them. In Claude Code the field's value
+//!   was `true`, or a time if a client was open. In Codex the mark was the key `cured`, or an appended history.
 
 use serde::Serialize;
 

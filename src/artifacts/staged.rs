@@ -1,5 +1,9 @@
 //! Copies files to the store under temporary names, so that each appears complete or not at all, and never replaces
 //! another file.
+//!
+//! Copies are flushed in batches of up to 256: with one `syncfs` on Linux 5.8 or later on ext4, XFS, Btrfs or F2FS,
+//! with one `F_FULLFSYNC` on macOS, and file by file elsewhere. The next run deletes the temporary files of a run that
+//! was killed. On a disk without locks, it deletes those that are a day old.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata, TryLockError};

@@ -1,5 +1,13 @@
 //! Replaces a file atomically and durably, without losing lines that a client appends in the meantime. Clients do not
 //! know about our lock, so they can append at any moment.
+//!
+//! 1. The caller holds `.<name>.threadmend.lock`. The new file is written in `.<name>.tmp-threadmend/`, with the old
+//!    file's owner, mode, access list and extended attributes.
+//! 2. The undo journal is flushed. Lines that were appended in the meantime are copied, and the new file is flushed.
+//! 3. The rewrite fails if the old file has been overwritten, or if a program keeps it open for writing for 2 s.
+//! 4. The new file is renamed over the old one.
+//! 5. A client may have opened the old file just before the rename, so what it writes there is copied over too: on
+//!    Linux until no writer has it open, for 2 s at most, and elsewhere for 50 ms.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

@@ -1,4 +1,24 @@
-//! Reads and writes one journal, which holds the bytes that a rewrite replaced. docs/undo.md describes the format.
+//! Reads and writes one journal, which holds the bytes that a rewrite replaced.
+//!
+//! This release writes format 2, and every later release must read formats 1 and 2. Numbers are unsigned and
+//! little-endian. Hashes are XXH3 with the default secret, of 64 or 128 bits.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 18 | `threadmend undo 2` or `threadmend undo 1`, and a newline |
+//! | 8 | The operation's number |
+//! | 8 | Format 2 only: the hash of the repaired session's id |
+//! | 8 | Format 2 only: a length _s_, which this release writes as 0 |
+//! | 8 | Format 2 only: the hash of the fields above |
+//! | _s_ | Format 2 only: a list of side files from earlier releases, which is skipped |
+//! | 3 × 8 | For each edit, in file order: its offset in the old file, its old length _n_, and its new length |
+//! | _n_ | For each edit: the old bytes |
+//! | 2 × (8 + 16) | The length and hash of the old file and of the new one, up to where the repair's scan ended |
+//! | 16 | The hash of everything before this field |
+//!
+//! A journal is named `unfinished` while it is written, `000001.pending` just before the transcript is replaced, and
+//! `000001.undo` afterwards. A format 1 journal was named `.undo` before the rewrite, so only the old file's hash shows
+//! whether that rewrite took place.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};

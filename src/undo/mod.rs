@@ -9,7 +9,7 @@
 //! Journals are filed under the session's id (`store`). The hashes tell whether a journal applies to a file
 //! (`journals`), so a transcript can be moved or copied and still be undone. `cleanup` deletes journals.
 //!
-//! Only `migrate` knows how an agent lays out its folders. docs/undo.md describes the stored formats.
+//! Only `migrate` knows how an agent lays out its folders. `journal` and `moves` describe the stored formats.
 
 mod cleanup;
 mod journal;

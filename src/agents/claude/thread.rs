@@ -27,6 +27,13 @@
 //!
 //! `graph.rs` replaces broken links in memory, as a repair would replace them in the file. So the thread can hold more
 //! records than a client finds in the unrepaired file.
+//!
+//! The leaf is the last record that is not `progress`. Claude Code 2.1.358 prefers the record that a `last-prompt`
+//! bookmark names, unless the last record descends from it, and 2.1.112 ignores bookmarks. If a uuid is repeated, the
+//! last copy counts, in the place of the first.
+//!
+//! `__test__/client/differential.test.ts` compares all this with the requests of both clients. One shape is known to
+//! differ: if a compaction preserves an earlier boundary, each client drops a part of what this module keeps.
 
 use super::Outline;
 use super::graph::{Graph, Link, Node};

@@ -1,5 +1,8 @@
 //! Reproduces how Codex shortens long tool outputs. Codex saves an output in full, and removes its middle each time it
 //! loads the thread.
+//!
+//! An output's budget is the one saved with it, or else the one that `tool_output_token_limit` in config.toml or the
+//! last turn sets, or else 12,000 tokens.
 
 use crate::jsonl::Value;
 

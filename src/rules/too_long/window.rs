@@ -1,5 +1,10 @@
 //! Works out the size of the context window that a conversation must fit, from the error, the caller's limit and the
 //! transcript.
+//!
+//! The window is `maxTokens`, or a passed error's limit if that is lower. Failing those, it is a saved error's limit,
+//! then the window that a rollout has saved, and then a guess of 200,000, or 1,000,000 above 900,000 tokens. A guess is
+//! never smaller than a request that succeeded, unless the model may have changed: that is when the session is rejected
+//! a second time, or the client itself rejects it between turns.
 
 use std::fmt;
 

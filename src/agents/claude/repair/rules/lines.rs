@@ -42,7 +42,7 @@ fn fix_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
         let (fault, fix) = match fault {
             Fault::Torn if damage.records.is_empty() => ("a line is not a whole record", "removes it"),
             Fault::Torn => ("a torn fragment is joined to a record", "removes the fragment"),
-            Fault::Joined => ("several records share a line", "gives each record its own line"),
+            Fault::Joined => ("several records share a line", "puts each on its own line"),
             Fault::Nul => ("a line holds a run of NUL bytes", "removes them"),
         };
         // Removing a line with no intact record brings nothing back. `missing-parent` reports the broken link that the

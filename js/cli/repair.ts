@@ -1,9 +1,9 @@
-// `check` and `repair`, of one session.
+// Runs `check` and `repair` on one session.
 import { basename } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { repairSessionAt } from "../sessions/repair.js";
-import { printNextStep, printOthersInNeed, printWayAround } from "./advice.js";
-import { mendAll } from "./all.js";
+import { printNextStep, printOthersInNeed, printForOpenSession } from "./advice.js";
+import { repairAll } from "./all.js";
 import { waitingForDaemon } from "./daemon.js";
 import { suggestOldFolders } from "./moved.js";
 import type { Options } from "./options.js";
@@ -12,8 +12,8 @@ import { printSession } from "./report.js";
 import { type Target, targetOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
 
-/** An error proves something only about the session that it came from, so that one is never guessed among two. */
-async function sessionMeant(options: Options): Promise<Target> {
+/** A passed error can cause content to be removed, so this fails if the error could belong to either of two sessions. */
+async function chooseSession(options: Options): Promise<Target> {
   const target = await targetOf(options, "stuck", options.cwd);
   if (options.error === undefined || options.session !== undefined) return target;
   const newest = await targetOf(options, "newest-repairable", options.cwd);
@@ -24,8 +24,8 @@ async function sessionMeant(options: Options): Promise<Target> {
   throw Object.assign(new Error(message), { code: "ERR_AMBIGUOUS_SESSION" });
 }
 
-async function mendOne(options: Options, settings: RepairSessionOptions): Promise<number> {
-  const { path, candidates } = await sessionMeant(options).catch((error) => suggestOldFolders(error, options));
+async function repairOne(options: Options, settings: RepairSessionOptions): Promise<number> {
+  const { path, candidates } = await chooseSession(options).catch((error) => suggestOldFolders(error, options));
   const [chosen, ...others] = candidates;
   let outcome: Outcome;
   try {
@@ -36,7 +36,7 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
     const files = [{ filePath, changed: false, findings: [], error: { code, message } }];
     if (options.json) printJson({ sessions: [{ sessionId: basename(filePath, ".jsonl"), files }] });
     printError({ message });
-    if (!options.json) await printWayAround(code, path, options);
+    if (!options.json) await printForOpenSession(code, path, options);
     return 2;
   }
   if (options.json) printJson({ sessions: [toJson(outcome)] });
@@ -54,7 +54,7 @@ async function mendOne(options: Options, settings: RepairSessionOptions): Promis
 export function repair(options: Options): Promise<number> {
   const { dryRun, force, skip, limits, error, lastResort } = options;
   const settings = { ...whereToLook(options), dryRun, force, skip, limits, error, lastResort };
-  return options.all ? mendAll(options, settings) : mendOne(options, settings);
+  return options.all ? repairAll(options, settings) : repairOne(options, settings);
 }
 
 export const check = (options: Options): Promise<number> => repair({ ...options, dryRun: true });
