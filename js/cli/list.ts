@@ -1,7 +1,8 @@
+// Runs `list`, which prints a table of sessions that fits the terminal.
 import type { SessionSummary } from "../../index.js";
 import { FORMATS } from "../formats.js";
 import { listSessions } from "../index.js";
-import { searchOf } from "../sessions/find.js";
+import { toSearchScope } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { titleOf, whereToLook } from "./target.js";
 import { age, columns, displayWidth, fitted, LONGEST_LINE, oneLine } from "./terminal.js";
@@ -14,10 +15,10 @@ const LONGEST_TITLE = 2000;
 /** The width of a title's start, when the middle is left out. */
 const START_WIDTH = 12;
 
-/** The time that opens a version 7 UUID or an opencode id. Sessions that are not shown may share most of it. */
+/** Codex's and opencode's ids start with a time. All of that part is shown, because sessions from the same hour share most of it. */
 const LEADING_TIME = /^(?:[\da-f]{8}-[\da-f]{4}(?=-7)|ses_[\da-f]{12})/;
 
-/** The length at which the ids all differ, from each other and very probably from those not shown. */
+/** Returns how many characters of an id are enough to name one session. */
 function distinctLength(ids: string[]): number {
   const distinct = new Set(ids).size;
   let length = ids.reduce((longest, id) => Math.max(longest, LEADING_TIME.exec(id)?.[0].length ?? 0), SHORTEST_ID);
@@ -25,7 +26,7 @@ function distinctLength(ids: string[]): number {
   return length;
 }
 
-/** The end of a folder's path says the most. */
+/** Returns the last name in a folder's path, which identifies the project best. */
 function shortFolder(cwd: string | undefined): string {
   const name = cwd ? oneLine(cwd.split(/[\\/]/).findLast(Boolean) ?? cwd) : "-";
   return truncate(name, WIDEST_FOLDER);
@@ -96,7 +97,7 @@ export async function list(options: Options): Promise<number> {
   const format = FORMATS.find((name) => name === agent);
   if (agent !== undefined && !format) throw usageError(`--agent takes one of ${FORMATS.join(", ")}`);
   const where = whereToLook(options);
-  const formats = searchOf(where).formats.filter((name) => name === (format ?? name));
+  const formats = toSearchScope(where).formats.filter((name) => name === (format ?? name));
   const all = await listSessions({ ...where, formats, cwd, limit: search === undefined ? limit : undefined });
   const sessions = search === undefined ? all : all.filter((session) => matches(session, search)).slice(0, limit);
   if (json) printJson(sessions);

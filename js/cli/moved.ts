@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import type { SessionSummary, ThreadmendError } from "../../index.js";
 import { listSessions } from "../index.js";
-import { searchOf } from "../sessions/find.js";
+import { toSearchScope } from "../sessions/find.js";
 import { printStep, titleAndAge } from "./advice.js";
 import type { Options } from "./options.js";
 import { agentCommand, isFolder, ownCommand } from "./shell.js";
@@ -14,7 +14,7 @@ const FOLDERS_SHOWN = 3;
 
 function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<SessionSummary[]> {
   const where = whereToLook(options);
-  return listSessions({ ...where, formats: searchOf(where).formats.filter((name) => agents.includes(name)), cwd });
+  return listSessions({ ...where, formats: toSearchScope(where).formats.filter((name) => agents.includes(name)), cwd });
 }
 
 /** Rethrows `error`. If it says that a folder has no session, this first names folders that it may have been. */
@@ -47,7 +47,7 @@ export async function printInnerProjects(from: string, cwd: string, options: Opt
     const inner = join(cwd, relative(from, folder));
     if (isFolder(inner))
       printStep(
-        "To bring an inner folder's sessions",
+        "To move a subfolder's sessions",
         ownCommand(["reveal", "--from", folder, "--cwd", inner], options),
       );
   }
@@ -61,11 +61,11 @@ export function printCodexThreads(threads: SessionSummary[], cwd: string): void 
   if (threads.length === 0) return;
   const what = `The old folder has ${counted(threads.length, "Codex thread")}, which reveal cannot move.`;
   print("");
-  print(wrap(`${what} Codex lists a thread here once you have resumed it here and sent a prompt.`));
+  print(wrap(`${what} To move a thread, resume it in this folder and send a prompt.`));
   for (const thread of threads) {
     print(titleAndAge(thread));
     printStep(
-      "  To bring it",
+      "  To resume it here",
       agentCommand("codex", ["codex", "resume", oneLine(thread.id), "--cd", cwd], thread.filePath),
     );
   }

@@ -1,18 +1,18 @@
-// Which session the person means.
+// Finds the session that the user means, and the shortest way to name a session in a printed command.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FindSessionOptions, FoundSession, SessionSummary } from "../../index.js";
 import { Call } from "../call.js";
 import { FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { find, isPath, locate, queryOf, searchOf, sessionsOfFolder } from "../sessions/find.js";
+import { find, isPath, locate, queryOf, toSearchScope, sessionsOfFolder } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
 
 type Pick = Native.FolderQuery["pick"];
 
-/** The agents' folders. Not everyone has every agent, but a folder that was named must be there. */
+/** Returns the options that say where to look for sessions. A default folder may be missing, but one that the user named must exist. */
 export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<FindSessionOptions, "format" | "formats"> {
   for (const folder of [claudeDir, codexDir]) {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false }))
@@ -36,7 +36,7 @@ export async function targetOf(options: Options, pick: Pick, cwd = "."): Promise
     const { path } = await locate(queryOf(options.session), pick, where);
     return { path, candidates: [] };
   }
-  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, searchOf(where), where);
+  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, toSearchScope(where), where);
   return { path: candidates[0].filePath, candidates };
 }
 
@@ -45,17 +45,17 @@ export async function anyAgentsSession(options: Options, pick: Pick): Promise<Fo
   const { session, sessionId: id, to } = options;
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
   const where = whereToLook(options);
-  const search = searchOf(where);
-  // The folder that a conversion writes to says nothing of where its source is.
+  const search = toSearchScope(where);
+  // If the user named only the folder that the copy goes to, the source may still be in any agent's folder.
   if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
   if (session !== undefined)
     return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
   return (await sessionsOfFolder({ cwd: process.cwd(), pick, mayClimb: true }, search, where))[0];
 }
 
-/** Gives the word that names a session in a command: its id if that means its file and no other, or else its path. */
+/** Returns a function that names a session in a command: by its id if only one file has that id, or else by its path. */
 export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
-  const search = searchOf(whereToLook(options));
+  const search = toSearchScope(whereToLook(options));
   const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });
   const onlyPath = new Map<string, string | null>();
   for (const { session } of files) onlyPath.set(session.id, onlyPath.has(session.id) ? null : session.filePath);

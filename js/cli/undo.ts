@@ -1,9 +1,9 @@
-// `undo`: lists the operations that can be taken back, or takes one back and says which.
+// Runs `undo`, which lists the operations that can be undone, or undoes one.
 import { resolve } from "node:path";
 import type { ThreadmendError } from "../../index.js";
 import { codedError } from "../errors.js";
 import type { Native } from "../native.js";
-import { byOutcome, listChanges, undoLatest, undoSessionAt } from "../sessions/undo.js";
+import { splitUndoneAndErrors, listChanges, undoLatest, undoSessionAt } from "../sessions/undo.js";
 import { waitingForDaemon } from "./daemon.js";
 import { type Options, usageError } from "./options.js";
 import { targetOf, whereToLook } from "./target.js";
@@ -22,7 +22,7 @@ async function queryOf(options: Options): Promise<Native.HistoryQuery> {
 
 const kindOf = ({ isReveal }: Native.Change): string => (isReveal ? "reveal" : "repair");
 
-/** For example "repair of 3 sessions, made 5m ago". */
+/** Returns a phrase such as "repair of 3 sessions, made 5m ago". */
 function summaryOf(change: Native.Change): string {
   const { sessions, time } = change;
   const what = sessions.length > 0 ? counted(sessions.length, "session") : "a project's memory";
@@ -96,7 +96,7 @@ export async function undo(options: Options): Promise<number> {
     ? await undoSinceReply(query, settings, options)
     : [await waitingForDaemon(run, options.signal), 1];
   const { change, remaining } = result;
-  const { undone, errors } = byOutcome(result);
+  const { undone, errors } = splitUndoneAndErrors(result);
   if (options.json) {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {

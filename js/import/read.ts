@@ -1,3 +1,4 @@
+// Implements `readForeignTranscript`, which imports the messages of a session file, and validates the import options.
 import type { AgentFormat, ForeignImportResult, ReadForeignTranscriptOptions as Options } from "../../index.js";
 import type { SessionFile, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
@@ -7,13 +8,13 @@ import { FORMATS, formatsOf } from "../formats.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { fileOf } from "../sessions/find.js";
-import { gradually } from "../steps.js";
+import { runYielding } from "../steps.js";
 import { withMessages } from "./batch.js";
 
 export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | undefined =>
   sessionId === undefined ? undefined : check.string(sessionId, "sessionId");
 
-/** `Infinity` becomes a number that no conversation reaches. */
+/** Returns the `maxTokens` option. `Infinity` becomes a number that no conversation reaches. */
 export const maxTokensOf = ({ maxTokens }: { maxTokens?: number }): number | undefined =>
   maxTokens === undefined ? undefined : check.integer(maxTokens === Infinity ? 2 ** 40 : maxTokens, "maxTokens", 1);
 
@@ -42,7 +43,7 @@ export async function readWithTitle(file: SessionFile, options: Options): Promis
   const source = { path: filePath, sessionId: sessionIdOf(options) ?? id };
   try {
     const answer = await call.run((job) => native.importFile(job, source, settings), { signal, log });
-    const transcript = await gradually(withMessages(call, answer), signal);
+    const transcript = await runYielding(withMessages(call, answer), signal);
     return { transcript, title: answer.takeTitle() ?? undefined };
   } catch (failure) {
     const error = failure as ThreadmendError;

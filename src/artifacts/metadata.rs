@@ -1,40 +1,44 @@
-//! Reads the `.meta.json` beside each reconciled transcript, for the caller to hold against its store.
+//! Reads the `.meta.json` file next to each transcript that the store reconciles, so that the caller can compare it
+//! with the store's version.
 
 use std::path::Path;
 
 use super::classify::SessionKey;
 use super::tree::{FolderTree, open_regular};
-use super::walk::{Artifact, FileKind, Sighting, walk};
+use super::walk::{Artifact, FileKind, ListedFile, walk};
 use crate::error::Result;
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::watch::Watch;
 
-/// Real ones have a few hundred bytes.
+/// The size limit for a metadata file. Real ones have a few hundred bytes.
 const LARGEST: u64 = 16 << 20;
 
-/// A metadata file, or a folder that cannot be read and so may hide some.
+/// A metadata file, or an unreadable folder that may contain metadata files.
 #[derive(Debug)]
 pub struct MetadataFile {
-    /// It has a reason exactly when there is no text.
+    /// The file's entry in the report. Its `reason` is set exactly when `text` is `None`.
     pub artifact: Artifact,
-    /// A folder has none.
+    /// The key of the file's transcript, or `None` for a folder.
     pub key: Option<SessionKey>,
     pub text: Option<String>,
 }
 
+/// Finds and reads the metadata files below `root`.
+///
 /// # Errors
-/// Only when the call is given up.
-pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
-    let (mut files, mut tree) = (Vec::new(), FolderTree::reading(root));
-    for file in walk(root, watch)? {
-        watch.step()?;
+/// Fails only if the job is cancelled.
+pub fn metadata_files(root: &Path, job: &JobContext) -> Result<Vec<MetadataFile>> {
+    let mut files = Vec::new();
+    let mut tree = FolderTree::reading(root);
+    for file in walk(root, job)? {
+        job.step()?;
         let (key, text) = match &file.kind {
             FileKind::Metadata(key) => {
-                let text = read(&mut tree, &file, watch).map_err(|error| format!("it cannot be read: {error}"));
+                let text = read(&mut tree, &file, job).map_err(|error| format!("it cannot be read: {error}"));
                 (Some(key.clone()), text)
             }
             FileKind::Unreadable(reason) => (None, Err(reason.clone())),
-            FileKind::SideFile | FileKind::Refused(_) => continue,
+            FileKind::SideFile | FileKind::Skipped(_) => continue,
         };
         files.push(match text {
             Ok(text) => MetadataFile { artifact: file.artifact(), key, text: Some(text) },
@@ -44,11 +48,11 @@ pub fn metadata_files(root: &Path, watch: &Watch) -> Result<Vec<MetadataFile>> {
     Ok(files)
 }
 
-fn read(tree: &mut FolderTree, Sighting { folder, name, .. }: &Sighting, watch: &Watch) -> Result<String> {
+fn read(tree: &mut FolderTree, ListedFile { folder, name, .. }: &ListedFile, job: &JobContext) -> Result<String> {
     let (file, metadata) = open_regular(&*tree.folder(&folder.names)?, name)?;
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());
     }
-    let bytes = Source::file(&file, metadata.len(), watch).read(0..metadata.len())?;
+    let bytes = Source::file(&file, metadata.len(), job).read(0..metadata.len())?;
     Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
 }

@@ -1,4 +1,4 @@
-//! Tells whether a file still starts with the bytes that it had.
+//! Hashes the start of a file, so that we can tell later whether the file still starts with the same bytes.
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -14,8 +14,8 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(source: Source) -> Result<Self> {
-        let mut running = Running::default();
+    pub fn read(source: Source) -> Result<Self> {
+        let mut running = FingerprintHasher::default();
         source.stream(0..source.len, |bytes| {
             running.add(bytes);
             Ok(())
@@ -24,18 +24,18 @@ impl Fingerprint {
     }
 
     pub fn is_start_of(self, source: Source) -> Result<bool> {
-        Ok(self.len <= source.len && Self::of(source.prefix(self.len))? == self)
+        Ok(self.len <= source.len && Self::read(source.prefix(self.len))? == self)
     }
 }
 
-/// The fingerprint of the bytes added so far.
+/// Computes a `Fingerprint` from bytes that arrive in pieces.
 #[derive(Default)]
-pub struct Running {
+pub struct FingerprintHasher {
     pub len: u64,
     hasher: Xxh3Default,
 }
 
-impl Running {
+impl FingerprintHasher {
     pub fn add(&mut self, bytes: &[u8]) {
         self.len += bytes.len() as u64;
         self.hasher.update(bytes);

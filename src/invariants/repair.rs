@@ -1,10 +1,13 @@
+//! Asserts properties of repairs: a second repair finds nothing, a rollout's bytes keep their offsets, a scrub agrees
+//! with a full check, and an undo restores the exact bytes.
+
 use std::fs;
 use std::path::Path;
 
 use serde_json::Value as Tree;
 
 use crate::agents::backend::Links;
-use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, first_look};
+use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, check_scrub_need};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::messages::API;
 use crate::agents::{Agent, Environment, Homes};
@@ -12,19 +15,21 @@ use crate::api_error::MARK;
 use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
 use crate::image::Format;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Source, Span};
-use crate::repair::{self, Counts, Mode, Options, Plan, Purpose, Report};
+use crate::repair::{self, Counts, Mode, Options, Plan, RepairContext, Report};
 use crate::rules::image::is_over;
 use crate::sessions::undo::{UndoSettings, undo_session};
-use crate::sessions::{self, Backends, Settings};
-use crate::watch::Watch;
+use crate::sessions::{self, Backends, RepairSettings};
 
 fn options(mode: Mode) -> Options {
     Options { mode, stubs_huge_images: true, ..Options::default() }
 }
 
+/// Returns `text` with the edits of `plan` applied, and the plan's report.
 pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
-    let (mut repaired, mut copied) = (Vec::new(), 0);
+    let mut repaired = Vec::new();
+    let mut copied = 0;
     for (range, with) in plan.edits.remove(0).replacements {
         repaired.extend([&text[copied..range.start as usize], &with].concat());
         copied = range.end as usize;
@@ -33,16 +38,18 @@ pub fn applied(text: &[u8], mut plan: Plan) -> (Vec<u8>, Report) {
     (repaired, plan.report)
 }
 
-/// Nothing for text that is no transcript.
+/// Repairs a Claude Code transcript in memory. Returns `None` if `text` is not a transcript.
 fn repaired(text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
     repaired_saving_to(None, text, mode)
 }
 
 fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Option<(Vec<u8>, Report)> {
-    let (watch, options) = (Watch::default(), options(mode));
-    let (source, purpose) = (Source::memory(text, &watch), Purpose { side_folder, ..Purpose::in_memory(&options) });
+    let job = JobContext::default();
+    let options = options(mode);
+    let source = Source::memory(text, &job);
+    let repair_context = RepairContext { side_folder, ..RepairContext::in_memory(&options) };
     let plan = ClaudeTranscript::survey(source, mode)
-        .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), purpose));
+        .and_then(|transcript| repair::plan(transcript, Draft::new(vec![source], false), repair_context));
     let (repaired, report) = match plan {
         Err(Error::UnknownFormat(_) | Error::IndentedRecord { .. }) => return None,
         plan => applied(text, plan.unwrap()),
@@ -50,17 +57,25 @@ fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Op
     assert!(
         mode != Mode::Scrub
             || report.findings.is_empty()
-            || first_look(source, &options).unwrap() != ScrubNeed::Nothing,
+            || check_scrub_need(source, &options).unwrap() != ScrubNeed::Nothing,
         "the first look missed it"
     );
     Some((repaired, report))
 }
 
+fn plan_transcript(text: &[u8], options: &Options) -> Plan {
+    let job = JobContext::default();
+    let source = Source::memory(text, &job);
+    let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
+    repair::plan(transcript, Draft::new(vec![source], false), RepairContext::in_memory(options)).unwrap()
+}
+
 fn plan_rollout(text: &[u8]) -> Result<Plan> {
-    let (watch, options) = (Watch::default(), options(Mode::Full));
-    let draft = CodexTranscript::draft(vec![Source::memory(text, &watch)]);
+    let job = JobContext::default();
+    let options = options(Mode::Full);
+    let draft = CodexTranscript::draft(vec![Source::memory(text, &job)]);
     let path = Path::new("/rollout-2026-01-02T03-04-05-0199aaaa-0000-7000-8000-000000000001.jsonl");
-    repair::plan(CodexTranscript::survey(path, &draft)?, draft, Purpose::in_memory(&options))
+    repair::plan(CodexTranscript::survey(path, &draft)?, draft, RepairContext::in_memory(&options))
 }
 
 fn is_damaged(text: &[u8], line: u32) -> bool {
@@ -68,11 +83,13 @@ fn is_damaged(text: &[u8], line: u32) -> bool {
     crate::jsonl::Parser::default().parse(line).is_none()
 }
 
-/// Every edit of a rollout is as long as what it replaces, or is added at the end; and a second repair finds nothing.
+/// Asserts that every edit of a rollout either keeps the length of what it replaces or is appended, and that a second
+/// repair finds nothing.
 pub fn assert_no_byte_moves(text: &[u8]) {
     let plan = match plan_rollout(text) {
         Err(Error::UnknownFormat(_)) => return,
-        // Only a header, or a line of several records, cannot be cured at the thread's end instead.
+        // If a fix does not fit in place, it is normally appended. That is impossible only for the header and for a
+        // line that holds several records.
         Err(Error::NoRoom { line }) if line == 1 || is_damaged(text, line) => return,
         plan => plan.unwrap(),
     };
@@ -90,7 +107,7 @@ pub fn assert_no_byte_moves(text: &[u8]) {
     assert!(again.is_empty(), "{before}\n{:#?}\n{after}\n{again:#?}", report.findings);
 }
 
-/// A repair changes the text exactly when it reports something, and a second one finds nothing.
+/// Asserts that a repair changes the text exactly when it reports a finding, and that a second repair finds nothing.
 pub fn assert_repair_settles(text: &[u8]) {
     for mode in [Mode::Scrub, Mode::Full] {
         let Some((once, report)) = repaired(text, mode) else { continue };
@@ -101,26 +118,22 @@ pub fn assert_repair_settles(text: &[u8]) {
     }
 }
 
-/// Each step of the last resort leaves a session in which no rule finds anything.
+/// Asserts that no rule finds anything after each step of the last resort.
 pub fn assert_last_resort_settles(text: &[u8]) {
-    let watch = Watch::default();
-    let refused = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
+    let last_resort = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
     let Some((mut text, _)) = repaired(text, Mode::Full) else { return };
     for _ in 0..4 {
-        let source = Source::memory(&text, &watch);
-        let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-        let plan = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&refused));
-        let (after, report) = applied(&text, plan.unwrap());
+        let (after, report) = applied(&text, plan_transcript(&text, &last_resort));
         let again = repaired(&after, Mode::Full).unwrap().1.findings;
         let [shown_before, shown_after] = [&text, &after].map(|text| String::from_utf8_lossy(text));
         assert!(again.is_empty(), "{shown_before}\n{:#?}\n{shown_after}\n{again:#?}", report.findings);
-        // Without the mark, the same error counts as a new one.
+        // Disable the mark, so that the same error counts as new and triggers the next step.
         text = shown_after.replace(MARK, "unmarked").into_bytes();
     }
 }
 
-/// If `check` sees an active error, a plain scrub leaves no fault but those that only shortening would fix, and it
-/// shortens nothing. Returns whether `check` saw both such an error and such a fault.
+/// Asserts that, if `check` sees an active error, a plain scrub fixes every fault that needs no shortening, and
+/// shortens nothing. Returns false if `text` has no active error or no such fault, in which case nothing was tested.
 #[cfg(test)]
 pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     use crate::rules::RuleName::{ImageCount, RequestSize, TooLong, UnknownBlock};
@@ -137,20 +150,17 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     fs::write(&path, text).unwrap();
     let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Scrub), is_forced: true, ..Settings::default() };
-    let scrubbed = sessions::scrub(&backends, &path, settings, &Watch::default()).unwrap().remove(0);
+    let settings = RepairSettings { rules: options(Mode::Scrub), is_forced: true, ..RepairSettings::default() };
+    let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
-    let (scrubbed_text, watch) = (fs::read(&path).unwrap(), Watch::default());
-    let source = Source::memory(&scrubbed_text, &watch);
     let check = Options { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
-    let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
-    let left = repair::plan(transcript, Draft::new(vec![source], false), Purpose::in_memory(&check)).unwrap().report;
+    let left = plan_transcript(&fs::read(&path).unwrap(), &check).report;
     assert!(left.findings.is_empty(), "{}\n{:#?}", String::from_utf8_lossy(text), left.findings);
     true
 }
 
-/// On disk, with the journal and the side files.
+/// Repairs `text` on disk, with a journal and side files, and asserts that an undo restores the exact bytes.
 pub fn assert_undo_is_exact(text: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let path = &crate::fs::real_path(folder.path()).unwrap().join("session.jsonl");
@@ -159,18 +169,21 @@ pub fn assert_undo_is_exact(text: &[u8]) {
     fs::write(path, text).unwrap();
     let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
     let backends = Backends::new(Homes { environment, ..Homes::default() });
-    let settings = Settings { rules: options(Mode::Full), keeps_journal: true, ..Settings::default() };
-    if !backends.identify(path, Links::Ignore, &Watch::default()).is_ok_and(|session| session.agent == Agent::Claude) {
+    let settings = RepairSettings { rules: options(Mode::Full), keeps_journal: true, ..RepairSettings::default() };
+    if !backends
+        .identify(path, Links::Ignore, &JobContext::default())
+        .is_ok_and(|session| session.agent == Agent::Claude)
+    {
         return;
     }
-    sessions::repair_file(&backends, path, &settings, &Watch::default()).unwrap();
+    sessions::repair_file(&backends, path, &settings, &JobContext::default()).unwrap();
     assert!(fs::read(path).unwrap() == expected, "the file differs from the repair in memory");
-    let own = backends.identify_repaired(path, &Watch::default()).unwrap();
-    assert_eq!(undo_session(&own, true, UndoSettings::default(), &Watch::default()).unwrap().remaining, 0);
+    let own = backends.identify_repaired(path, &JobContext::default()).unwrap();
+    assert_eq!(undo_session(&own, true, UndoSettings::default(), &JobContext::default()).unwrap().remaining, 0);
     assert!(fs::read(path).unwrap() == text, "the undo is not exact");
 }
 
-/// The scrub, which passes over most lines, counts what a plain parse of each line counts.
+/// Asserts that the scrub, which skips most lines, reports the same counts as a full parse of each line.
 pub fn assert_scrub_misses_nothing(text: &[u8]) {
     for line in text.split(|&byte| byte == b'\n') {
         if let Ok(record) = serde_json::from_slice::<Tree>(line) {
@@ -195,10 +208,10 @@ fn count_plainly(record: &Tree) -> Counts {
         if block["type"] == "image" && source["type"].as_str().is_none_or(|kind| kind == "base64") {
             let data = source["data"].as_str().unwrap_or_default().as_bytes();
             let declared = Format::ALL.into_iter().find(|format| source["media_type"] == format.media_type());
-            let picture = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
-            if picture.is_broken() || is_over(&picture, &API.limits, 0) {
+            let image = Media::new(true, Span::default(), Some(data), declared, Depth::Labels);
+            if image.is_broken() || is_over(&image, &API.limits, 0) {
                 counts.stubbed += 1;
-            } else if picture.is_mislabelled() || !picture.is_strict {
+            } else if image.is_mislabelled() || !image.is_strict {
                 counts.corrected += 1;
             }
         } else if block["type"] == "text" && block["text"].as_str().is_some_and(crate::jsonl::is_blank) {

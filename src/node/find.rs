@@ -1,28 +1,25 @@
-//! Finding sessions on disk.
+//! Exposes the functions that find sessions on disk, by path, by id or by working folder, to JavaScript.
 
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use napi::Env;
-use napi::bindgen_prelude::PromiseRaw;
 use napi_derive::napi;
 
 use super::agents::Folders;
 use super::job::Job;
 use super::list::ListedSession;
-use super::{number, path_text};
+use super::{Promise, number, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::error::{Error, Result};
 use crate::fs;
+use crate::job::JobContext;
 use crate::sessions::find::{self, Scope};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::{self, Backends};
-use crate::watch::Watch;
 
-pub type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
-
-/// Whose homes to look in, and where those are.
+/// Says which agents' sessions to search, and where their homes are.
 #[napi(object, object_to_js = false)]
 pub struct Search {
     #[napi(ts_type = "import('../index.js').AgentFormat[]")]
@@ -57,7 +54,9 @@ pub fn locate_transcript<'env>(
     config_dir: String,
     session_id: String,
 ) -> Promise<'env, Option<String>> {
-    job.run(env, move |watch| Ok(claude::locate(config_dir.as_ref(), &session_id, watch)?.as_deref().map(path_text)))
+    job.run(env, move |context| {
+        Ok(claude::locate(config_dir.as_ref(), &session_id, context)?.as_deref().map(path_text))
+    })
 }
 
 #[napi(object, object_from_js = false)]
@@ -72,30 +71,31 @@ fn with_size(session: sessions::Session) -> Result<Option<SessionFile>> {
         return Ok(None);
     };
     let age = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    let (modified_at, bytes) = (number(age.as_millis() as u64), number(metadata.len()));
+    let modified_at = number(age.as_millis() as u64);
+    let bytes = number(metadata.len());
     Ok(Some(SessionFile { session: session.into(), modified_at, bytes }))
 }
 
-fn files_in(scope: Scope, watch: &Watch) -> Result<Vec<SessionFile>> {
-    let find::OnDisk { sessions, mut failures, .. } = find::on_disk(scope, watch)?;
+fn files_in(scope: Scope, context: &JobContext) -> Result<Vec<SessionFile>> {
+    let find::OnDisk { sessions, mut failures, .. } = find::on_disk(scope, context)?;
     let mut files = Vec::new();
     for session in sessions {
-        watch.step()?;
+        context.step()?;
         match with_size(session) {
             Ok(file) => files.extend(file),
             Err(error) => failures.push(error),
         }
     }
     for failure in failures {
-        watch.warn(failure.code(), failure.to_string());
+        context.warn(failure.code(), failure.to_string());
     }
     Ok(files)
 }
 
-/// The sessions that can be repaired, none of them opened.
+/// Lists the sessions that can be repaired, without opening them.
 #[napi(catch_unwind, ts_return_type = "Promise<SessionFile[]>")]
 pub fn session_files<'env>(env: &'env Env, job: &Job, search: Search) -> Promise<'env, Vec<SessionFile>> {
-    job.run(env, move |watch| search.run(|scope| files_in(scope, watch)))
+    job.run(env, move |context| search.run(|scope| files_in(scope, context)))
 }
 
 #[napi(object, object_from_js = false)]
@@ -104,7 +104,7 @@ pub struct Found {
     pub cwd: Option<String>,
 }
 
-/// `id` says which session, where the file holds many.
+/// Returns the session in the file at `path`. `id` selects one if the file holds many.
 #[napi(catch_unwind, ts_return_type = "Promise<Found>")]
 pub fn session_at<'env>(
     env: &'env Env,
@@ -113,15 +113,15 @@ pub fn session_at<'env>(
     id: Option<String>,
     search: Search,
 ) -> Promise<'env, Found> {
-    job.run(env, move |watch| {
-        let session = search.run(|scope| find::by_path(scope, path.as_ref(), id, watch))?;
-        Ok(Found { cwd: find::cwd_of(&session, watch)?, session: session.into() })
+    job.run(env, move |context| {
+        let session = search.run(|scope| find::by_path(scope, path.as_ref(), id, context))?;
+        Ok(Found { cwd: find::cwd_of(&session, context)?, session: session.into() })
     })
 }
 
 #[napi(catch_unwind, ts_return_type = "Promise<Session>")]
 pub fn session_with_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, Session> {
-    job.run(env, move |watch| search.run(|scope| find::by_id(scope, &start, watch)).map(Session::from))
+    job.run(env, move |context| search.run(|scope| find::by_id(scope, &start, context)).map(Session::from))
 }
 
 #[napi(string_enum = "kebab-case")]
@@ -137,11 +137,11 @@ pub enum FolderPick {
 pub struct FolderQuery {
     pub cwd: String,
     pub pick: FolderPick,
-    /// A folder that has no session stands for the nearest one above it that has.
+    /// If the folder has no session, use the nearest parent folder that has one.
     pub may_climb: bool,
 }
 
-/// Returns the chosen session first. The pick `stuck` adds the folder's other sessions that need repair.
+/// Returns the chosen session first. With the pick `stuck`, the folder's other sessions that need repair follow it.
 #[napi(catch_unwind, ts_return_type = "Promise<[ListedSession, ...ListedSession[]]>")]
 pub fn sessions_of_folder<'env>(
     env: &'env Env,
@@ -156,19 +156,19 @@ pub fn sessions_of_folder<'env>(
         FolderPick::Stuck => Pick::Stuck,
         FolderPick::LastChanged => Pick::LastChanged,
     };
-    job.run(env, move |watch| {
-        let rows = search.run(|scope| folder::rows(scope, query.cwd.as_ref(), pick, query.may_climb, watch))?;
+    job.run(env, move |context| {
+        let rows = search.run(|scope| folder::rows(scope, query.cwd.as_ref(), pick, query.may_climb, context))?;
         Ok(rows.into_iter().map(ListedSession::from).collect())
     })
 }
 
-/// Whether two absolute paths are spellings of one folder on this system.
+/// Returns whether two absolute paths name the same folder on this system.
 #[napi(catch_unwind)]
 pub fn is_same_folder(first: String, second: String) -> bool {
     fs::is_same_folder(first.as_ref(), second.as_ref())
 }
 
-/// The agent's home that holds the transcript at the absolute `path`, if one does.
+/// Returns the agent's home folder that contains the transcript at the absolute `path`, if there is one.
 #[napi(catch_unwind)]
 pub fn home_around(
     #[napi(ts_arg_type = "import('../index.js').AgentFormat")] agent: Agent,

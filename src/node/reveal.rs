@@ -1,4 +1,4 @@
-//! Putting sessions into the picker of a folder.
+//! Exposes reveal to JavaScript. A reveal makes Claude Code sessions appear in the session picker of a working folder.
 
 use std::path::PathBuf;
 
@@ -6,10 +6,10 @@ use napi::Env;
 use napi_derive::napi;
 
 use super::agents::Folders;
-use super::find::{Promise, Search, Session};
+use super::find::{Search, Session};
 use super::job::Job;
-use super::path_text;
 use super::sessions::Notice;
+use super::{Promise, path_text};
 use crate::agents::Agent;
 use crate::agents::backend::Links;
 use crate::agents::claude::reveal::{self, Revealer};
@@ -17,11 +17,11 @@ use crate::error::{Error, Result};
 use crate::sessions::Backends;
 use crate::sessions::find::Scope;
 
-const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker goes by the folder that a file lies in");
+const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker depends on the folder that holds a file");
 
-/// The home in which a whole project is revealed.
+/// Returns Claude Code's home, in which a whole project is revealed. Fails if the search excludes Claude Code.
 pub fn claude_home(scope: Scope) -> Result<PathBuf> {
-    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.of(Agent::Claude)) } else { Err(NO_PICKER) }
+    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.home(Agent::Claude)) } else { Err(NO_PICKER) }
 }
 
 #[napi(object, object_to_js = false)]
@@ -41,7 +41,7 @@ impl From<RevealOptions> for reveal::Request {
 pub struct Revealed {
     pub session: Session,
     pub cwd: String,
-    /// It had to be moved or edited, or in a dry run would have to.
+    /// The session had to be moved or edited. In a dry run, this means that it would have to be.
     pub is_needed: bool,
     pub notices: Vec<Notice>,
 }
@@ -61,13 +61,13 @@ pub fn reveal_session<'env>(
     folders: Folders,
     options: RevealOptions,
 ) -> Promise<'env, Revealed> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let backends = Backends::new(folders.into());
-        let own = backends.identify(path.as_ref(), Links::Search, watch)?;
+        let own = backends.identify(path.as_ref(), Links::Search, context)?;
         if own.agent != Agent::Claude {
             return Err(NO_PICKER);
         }
-        Revealer::new(own.file.store.home, &backends.homes, &options.into(), watch)?
+        Revealer::new(own.file.store.home, &backends.homes, &options.into(), context)?
             .reveal_session(&own.file.path)
             .map(Revealed::from)
     })
@@ -82,7 +82,7 @@ pub struct Left {
 #[napi(object, object_from_js = false)]
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
-    /// How many files that belong to no single session came along.
+    /// How many files were moved that belong to the project and not to one session.
     pub shared: u32,
     pub left: Vec<Left>,
 }
@@ -95,10 +95,10 @@ pub fn reveal_project<'env>(
     search: Search,
     options: RevealOptions,
 ) -> Promise<'env, RevealedProject> {
-    job.run(env, move |watch| {
+    job.run(env, move |context| {
         let request = options.into();
         let project = search.run(|scope| {
-            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, watch)?.reveal_project(from.as_ref())
+            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?.reveal_project(from.as_ref())
         })?;
         let left = project.left.into_iter().map(|left| Left { path: path_text(&left.path), reason: left.reason });
         Ok(RevealedProject {

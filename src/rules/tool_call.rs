@@ -1,47 +1,54 @@
-//! Calls that are malformed in themselves.
+//! Rules for tool calls that have an invalid name or input.
 
-use super::{BlockChange, Case, Finding, Findings, Rule, RuleName};
+use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Member, Shape, Side};
+use crate::conversation::{Block, Field, Shape, Side};
 use crate::fit;
 use crate::jsonl::{Kind, Parser, Value, quote};
 use crate::limits::Limit;
-use crate::note::{Note, Subject};
+use crate::placeholder::{Placeholder, Subject};
 
-/// How many bytes are kept of an input that is too long.
+/// The number of bytes that are kept from the start of an input that is too long.
 const START_OF_INPUT: usize = 400;
 
+/// Finds tool calls whose name is missing, too long or has invalid characters, which cause errors such as
+/// `tool_use.name: String should have at most 200 characters`. The fix shortens the name and replaces invalid
+/// characters with `_`. A missing name becomes "unknown".
 pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
 
-fn name(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::ToolName]);
-    let is_strict = case.is_strict_about(Cause::ToolName) || case.is_strict_about(Cause::Over(Limit::ToolName));
-    let is_refused = |shape: &Shape| match *shape {
+fn name(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::ToolName];
+    let is_strict = context.is_strict_about(Cause::ToolName) || context.is_strict_about(Cause::Over(Limit::ToolName));
+    let is_invalid = |shape: &Shape| match *shape {
         Shape::Call { side: Side::Client, name_len, has_legal_name, .. } => {
             name_len == 0 || (is_strict && (!has_legal_name || u64::from(name_len) > limit))
         }
         _ => false,
     };
     let rename = |call: Block| {
-        let old = conversation.read_member(call, Member::Name, |name| name.filled_text())?;
+        let old = conversation.read_field(call, Field::Name, |name| name.non_empty_text())?;
         let is_legal = matches!(call.shape(), Shape::Call { has_legal_name: true, .. });
         let legal = |c: char| if is_legal || c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let name = old.as_deref().unwrap_or("unknown").chars().map(legal).take(limit as usize).collect();
-        let (fault, cure) = match old {
-            None => ("a tool call has no name".to_owned(), "gives it one"),
+        let (fault, action) = match old {
+            None => ("a tool call has no name".to_owned(), "names it \"unknown\""),
             Some(_) if is_legal => (format!("a tool's name is over {limit} characters"), "shortens it"),
-            Some(_) => ("a tool's name has characters that the API refuses".to_owned(), "replaces them"),
+            Some(_) => ("a tool's name has characters that the API rejects".to_owned(), "replaces them"),
         };
-        Ok(Finding::of_block(conversation, call, &fault, cure, BlockChange::Name(name)))
+        Ok(Finding::for_block(conversation, call, &fault, action, BlockChange::Name(name)))
     };
-    conversation.blocks_where(is_refused).map(rename).collect()
+    conversation.blocks_where(is_invalid).map(rename).collect()
 }
 
+/// Finds tool inputs that are not a valid object or are too long, which cause "Input should be a valid dictionary" or
+/// "string too long". The fix converts the input to an object, and keeps only the start of one that is too long.
 pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
 
-fn input(case: &Case) -> Findings {
-    let (conversation, limit) = (case.conversation, case.limits[Limit::ToolInput]);
-    let is_strict = case.is_strict_about(Cause::Over(Limit::ToolInput));
+fn input(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
+    let limit = context.limits[Limit::ToolInput];
+    let is_strict = context.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
     for &call in &conversation.blocks {
         let Shape::Call { has_legal_input, .. } = *call.shape() else { continue };
@@ -49,26 +56,30 @@ fn input(case: &Case) -> Findings {
         if has_legal_input && !may_be_long {
             continue;
         }
-        findings.extend(conversation.read_member(call, Member::Input, |input| {
-            let (fault, cure, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
+        findings.extend(conversation.read_field(call, Field::Input, |input| {
+            let (fault, action, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
-                    let note =
-                        Note::removed_because(Subject::MostOfText, &format!("the API takes only {limit} characters"));
-                    let json =
-                        format!(r#"{{"raw":{}}}"#, quote(&format!("{} {note}", fit::head(&text, START_OF_INPUT))));
-                    ("a tool call's input is longer than the API takes", "keeps only its start", json)
+                    let placeholder = Placeholder::removed_because(
+                        Subject::MostOfText,
+                        &format!("the API takes only {limit} characters"),
+                    );
+                    let json = format!(
+                        r#"{{"raw":{}}}"#,
+                        quote(&format!("{} {placeholder}", fit::head(&text, START_OF_INPUT)))
+                    );
+                    ("a tool call's input is longer than the API allows", "keeps only its start", json)
                 }
                 None if has_legal_input => return None,
-                None => ("a tool call's input is not an object that the API takes", "makes it one", as_object(input)),
+                None => ("a tool call's input is not a valid object", "converts it to one", as_object(input)),
             };
-            Some(Finding::of_block(conversation, call, fault, cure, BlockChange::Input(json)))
+            Some(Finding::for_block(conversation, call, fault, action, BlockChange::Input(json)))
         })?);
     }
     Ok(findings)
 }
 
-/// Makes `input` an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. An input that
-/// is an object already was refused for an overlong key, so only its start is kept.
+/// Converts `input` to an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. If the
+/// input is already an object, its fault is an overlong key, so only the start of its JSON is kept.
 fn as_object(input: Value) -> String {
     let text = input.text().unwrap_or_default();
     match Parser::default().parse(text.as_bytes()) {

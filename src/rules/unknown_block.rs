@@ -1,44 +1,47 @@
-//! Blocks of a type that the endpoint does not take. New types appear all the time, so only an error shows that.
+//! Rules for blocks of a type that the endpoint does not support. The APIs often gain new types, so a type counts as
+//! unsupported only after an API error says so.
 
 use foldhash::HashSet;
 
-use super::{BlockChange, Case, Finding, Findings, Rule, RuleName, stub};
+use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Conversation, Member, Shape, Side};
+use crate::conversation::{Block, Conversation, Field, Shape, Side};
 use crate::error::Result;
 use crate::jsonl;
 use crate::limits::Limit;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
+/// Finds blocks of the type named in an "Input tag 'X' found" or "unknown variant" error, except images and documents.
+/// The fix converts a block that has text to a text block, and removes any other.
 pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], unknown_block);
 
-fn unknown_block(case: &Case) -> Findings {
+fn unknown_block(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
-    for block in rejected_blocks(case.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
+    for block in rejected_blocks(context.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
-        let words = case.conversation.read(block, |value| value.get(key).text())?;
-        findings.push(as_text_or_nothing(case, block, words, "a block is of a type that the API refuses"));
+        let text = context.conversation.read(block, |value| value.get(key).text())?;
+        findings.push(convert_to_text_or_remove(context, block, text, "a block has a type that the API rejects"));
     }
     Ok(findings)
 }
 
-/// Images and documents are valid content that another model would accept, so removing them counts as shortening.
+/// Finds images and documents that the model does not support, after an error such as "does not support image input".
+/// The fix replaces them with placeholders. Another model would accept them, so this counts as shortening.
 pub const MEDIA: Rule = <Rule>::new(RuleName::UnknownBlock, &[Cause::UnknownBlock, Cause::NoImages], unsupported_media)
     .shortening_to(Limit::Images);
 
-fn unsupported_media(case: &Case) -> Findings {
-    let conversation = case.conversation;
+fn unsupported_media(context: &RuleContext) -> Findings {
+    let conversation = context.conversation;
     let mut blocks = rejected_blocks(conversation)?;
     if conversation.has_active_error(Cause::NoImages) {
-        let is_image = |shape: &Shape| shape.media().is_some_and(|media| media.is_image);
-        blocks.retain(|block| !is_image(block.shape()));
-        blocks.extend(conversation.blocks_where(is_image));
+        blocks.retain(|block| !block.shape().is_image());
+        blocks.extend(conversation.blocks_where(Shape::is_image));
     }
-    let remove = |block: Block| Some(stub(case, block, block.shape().media()?, "this endpoint takes none"));
+    let remove = |block: Block| Some(stub(context, block, block.shape().media()?, "this endpoint takes none"));
     blocks.into_iter().filter_map(remove).collect()
 }
 
-/// The blocks of the types that active errors name.
+/// Returns the blocks whose type is named in an active error.
 fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>> {
     // Only the first quoted name is the rejected type. The error goes on to list the types that are allowed.
     let types: HashSet<_> = conversation
@@ -56,7 +59,7 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
         )
     };
     for block in conversation.blocks_where(|shape| !is_basic(shape)) {
-        let type_ = conversation.read_member(block, Member::Type, |type_| type_.text())?;
+        let type_ = conversation.read_field(block, Field::Type, |type_| type_.text())?;
         if type_.is_some_and(|type_| types.contains(type_.as_str())) {
             blocks.push(block);
         }
@@ -64,12 +67,17 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
     Ok(blocks)
 }
 
-pub fn as_text_or_nothing(case: &Case, block: Block, words: Option<String>, fault: &str) -> Finding {
-    match words {
-        Some(words) if !jsonl::is_blank(&words) => {
-            Finding::of_block(case.conversation, block, fault, "makes it a text", BlockChange::ToText(words))
-        }
-        _ => Finding::removal(case.conversation, block, fault, Note::NoContent),
+/// Returns a finding that converts the block to `text`, or removes the block if `text` is missing or blank.
+pub fn convert_to_text_or_remove(context: &RuleContext, block: Block, text: Option<String>, fault: &str) -> Finding {
+    match text {
+        Some(text) if !jsonl::is_blank(&text) => Finding::for_block(
+            context.conversation,
+            block,
+            fault,
+            "converts it to a text block",
+            BlockChange::ToText(text),
+        ),
+        _ => Finding::removal(context.conversation, block, fault, Placeholder::NoContent),
     }
 }
 
@@ -81,15 +89,15 @@ mod tests {
     use crate::invariants::examples::*;
 
     #[test]
-    fn only_the_type_that_the_error_refuses_goes() {
-        let given = [user([json!({"type": "novel", "text": "words"}), picture(8)])];
+    fn only_the_type_that_the_error_names_is_changed() {
+        let given = [user([json!({"type": "novel", "text": "words"}), png_block(8)])];
         let error = Some("Input tag 'novel' found using 'type' does not match any of the expected tags: 'image'");
-        assert_eq!(request(RuleName::UnknownBlock, &given, error), [user([text("words"), picture(8)])]);
+        assert_eq!(request(RuleName::UnknownBlock, &given, error), [user([text("words"), png_block(8)])]);
     }
 
     #[test]
-    fn a_model_that_takes_no_pictures_costs_nothing_else() {
-        let given = [user([json!({"type": "novel"}), picture(8)])];
+    fn only_images_are_removed_for_a_model_without_image_support() {
+        let given = [user([json!({"type": "novel"}), png_block(8)])];
         let repaired = request(RuleName::UnknownBlock, &given, Some("this model does not support image input"));
         assert_eq!(repaired, [user([json!({"type": "novel"}), text("[image removed: this endpoint takes none]")])]);
     }

@@ -7,18 +7,18 @@ use crate::agents::{self, Agent, Homes, Undetected};
 use crate::error::{Error, Result};
 use crate::fs::Original;
 use crate::import::Input;
+use crate::job::JobContext;
 use crate::jsonl::Parser;
 use crate::undo::Store;
-use crate::watch::Watch;
 
-/// A prompt that stands in for a title is cut to this many characters.
+/// A title is cut to this many characters, because it may be a whole prompt.
 const LONGEST_TITLE: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Session {
     pub agent: Agent,
     pub id: String,
-    /// Its own transcript, under the path by which its agent knows it.
+    /// The session's own transcript, under the path by which its agent knows it.
     pub path: PathBuf,
 }
 
@@ -31,11 +31,11 @@ pub struct Located<'a> {
 }
 
 impl Located<'_> {
-    /// Whether the transcript has a reply after its first `len` bytes.
-    pub fn has_reply_after(&self, len: u64, watch: &Watch) -> Result<bool> {
+    /// Returns whether the transcript has a reply after its first `len` bytes.
+    pub fn has_reply_after(&self, len: u64, job: &JobContext) -> Result<bool> {
         let original = Original::open(&self.file.path)?;
         let end = original.metadata.len();
-        let mut lines = original.source(watch).lines(len.min(end)..end);
+        let mut lines = original.source(job).lines(len.min(end)..end);
         let mut parser = Parser::default();
         while let Some(line) = lines.next_line()? {
             if parser.parse(line.bytes).is_some_and(|record| self.backend.classify(record) == RecordClass::Reply) {
@@ -77,35 +77,41 @@ impl Backends {
         Self { all: all.collect(), homes }
     }
 
-    /// The agents whose sessions can be repaired. The one with the loosest test of what is its own comes last.
+    /// Returns the agents whose sessions can be repaired. The agent that claims files most readily comes last.
     pub fn agents(&self) -> impl DoubleEndedIterator<Item = Agent> {
         self.all.iter().map(|(agent, _)| *agent)
     }
 
+    /// Returns the agent's backend.
+    ///
     /// # Errors
-    /// If the agent's sessions can only be read.
-    pub fn of(&self, agent: Agent) -> Result<&dyn SessionBackend> {
+    /// Fails if the agent's sessions can be read but not repaired.
+    pub fn get(&self, agent: Agent) -> Result<&dyn SessionBackend> {
         let found = self.all.iter().find(|(own, _)| *own == agent);
         found.map(|(_, backend)| &**backend).ok_or(Error::OnlyRead { agent: agent.title() })
     }
 
-    /// The journals in the agent's own home.
+    /// Returns the journal store in the agent's own home.
     pub fn store(&self, agent: Agent) -> Store {
-        agent.store(self.homes.of(agent))
+        agent.store(self.homes.home(agent))
     }
 
     pub fn locate(&self, agent: Agent, path: &Path, links: Links) -> Result<Located<'_>> {
-        let backend = self.of(agent)?;
+        let backend = self.get(agent)?;
         Ok(Located { agent, backend, file: backend.locate(path, links)? })
     }
 
-    /// Returns the agent that wrote the file. If its records are too few or too broken to tell, its place decides.
+    /// Returns the agent that wrote the file. If the records are too few or too damaged to tell, the file's location
+    /// decides.
     pub fn agent_of(&self, path: &Path, input: &Input) -> Result<Agent> {
         let cause = match agents::detect(input)? {
             Ok(agent) => return Ok(agent),
             Err(cause) => cause,
         };
-        for agent in self.agents().filter(|_| cause != Undetected::Qwen) {
+        if cause == Undetected::Qwen {
+            return Err(cause.into());
+        }
+        for agent in self.agents() {
             if self.locate(agent, path, Links::Search)?.file.is_claimed {
                 tracing::debug!(?path, ?agent, "the file is known only by its place");
                 return Ok(agent);
@@ -114,10 +120,10 @@ impl Backends {
         Err(cause.into())
     }
 
-    /// Locates a transcript that is to be rewritten. A file outside the agent's home must pass a stricter test than the
-    /// detector's.
-    pub fn identify(&self, path: &Path, links: Links, watch: &Watch) -> Result<Located<'_>> {
-        let input = Input::open(path, watch)?;
+    /// Locates a transcript that is going to be rewritten. Detection alone is not enough for a file outside the agent's
+    /// home: the file must also contain a record that only this agent writes.
+    pub fn identify(&self, path: &Path, links: Links, job: &JobContext) -> Result<Located<'_>> {
+        let input = Input::open(path, job)?;
         let located = self.locate(self.agent_of(path, &input)?, path, links)?;
         let mut is_sure = located.file.is_in_home || located.file.is_claimed;
         if !is_sure {
@@ -128,21 +134,21 @@ impl Backends {
         }
         match links {
             _ if is_sure => Ok(located),
-            Links::Ignore => self.identify(path, Links::Search, watch),
+            Links::Ignore => self.identify(path, Links::Search, job),
             Links::Search => Err(Error::UnknownFormat("it only resembles a session, and lies in no agent's folder")),
         }
     }
 
-    /// Like `identify`, but any file that has journals will do. A repair may have left too little to tell whose the file
-    /// is, and earlier releases repaired files that they did not know.
-    pub fn identify_repaired(&self, path: &Path, watch: &Watch) -> Result<Located<'_>> {
-        let unknown = match self.identify(path, Links::Search, watch) {
+    /// Works like `identify`, but also accepts any file that has journals. A repair may have left too few records to
+    /// identify the agent, and earlier releases repaired files that they did not recognise.
+    pub fn identify_repaired(&self, path: &Path, job: &JobContext) -> Result<Located<'_>> {
+        let unknown = match self.identify(path, Links::Search, job) {
             Err(error @ (Error::UnknownFormat(_) | Error::OnlyRead { .. })) => error,
             known => return known,
         };
         for agent in self.agents().rev() {
             let located = self.locate(agent, path, Links::Search)?;
-            if !located.file.journals.operations(watch)?.is_empty() {
+            if !located.file.journals.operations(job)?.is_empty() {
                 return Ok(located);
             }
         }

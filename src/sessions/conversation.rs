@@ -1,7 +1,7 @@
 //! Repairs one conversation. It has one file, unless it is a Codex fork that inherits from other files.
 //!
-//! The repair is planned without a lock, so checking a file and repairing it read it the same one time. The plan is
-//! made again, under the lock, only if a file has changed meanwhile.
+//! The repair is planned without a lock, so a repair reads a file only once, just as a check does. The plan is made
+//! again under the lock only if a file has changed in the meantime or a client has the session open.
 
 use std::path::{Path, PathBuf};
 
@@ -11,16 +11,16 @@ use crate::agents::backend::{ClientGuard, Links, Relatives};
 use crate::error::{Error, Result};
 use crate::fs::{Fingerprint, Lock, Original};
 use crate::import::zstd;
+use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::repair::{Options, Plan, Purpose, Report, State};
+use crate::repair::{Options, Plan, RepairContext, Report, State};
 use crate::undo::{Operation, Planned};
-use crate::watch::Watch;
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct RepairSettings {
     pub rules: Options,
     pub is_dry_run: bool,
-    /// Goes ahead although a client that would only miss the change has the session open.
+    /// Repairs the session even if a client has it open, provided that the client would only miss the change.
     pub is_forced: bool,
     pub keeps_journal: bool,
     /// The number of a larger operation that this repair is part of.
@@ -45,30 +45,31 @@ pub type StartOperation<'a> = &'a mut dyn FnMut(&[Located]) -> Result<Operation>
 
 struct OpenFile {
     original: Original,
-    /// The contents of a compressed file.
+    /// The decompressed contents, if the file is compressed.
     expanded: Option<Vec<u8>>,
-    /// How much of the file, or of its contents, belongs to the conversation.
+    /// How many bytes of the file, after any decompression, belong to the conversation.
     len: u64,
 }
 
 impl OpenFile {
-    fn open(path: &Path, inherited_end: Option<u64>, watch: &Watch) -> Result<Self> {
+    fn open(path: &Path, inherited_end: Option<u64>, job: &JobContext) -> Result<Self> {
         let original = Original::open(path)?;
-        let expanded = zstd::expand(original.source(watch))?;
+        let expanded = zstd::expand(original.source(job))?;
         let whole = match &expanded {
-            Some(text) => Source::memory(text, watch),
-            None => original.settled(watch)?,
+            Some(text) => Source::memory(text, job),
+            None => original.stable_source(job)?,
         };
         let len = match inherited_end {
-            // Cutting at a line's start keeps an offset that has shifted from making a sound record look torn.
+            // The saved offset may have shifted into the middle of a line. Cut at the line's start, so that a valid
+            // record does not look truncated.
             Some(end) => whole.prefix(end.min(whole.len)).last_line_start()?,
             None => whole.len,
         };
         Ok(Self { original, expanded, len })
     }
 
-    fn source<'a>(&'a self, watch: &'a Watch) -> Source<'a> {
-        let whole = self.expanded.as_ref().map_or(self.original.source(watch), |text| Source::memory(text, watch));
+    fn source<'a>(&'a self, job: &'a JobContext) -> Source<'a> {
+        let whole = self.expanded.as_ref().map_or(self.original.source(job), |text| Source::memory(text, job));
         whole.prefix(self.len)
     }
 }
@@ -76,31 +77,37 @@ impl OpenFile {
 pub struct Conversation<'a> {
     /// The conversation's own file, and then those that it inherits from, newest first.
     members: Vec<Located<'a>>,
-    /// Where the inherited part of each member ends.
+    /// For each entry of `members`, the offset where its inherited part ends. The conversation's own file has `None`.
     ends: Vec<Option<u64>>,
     is_incomplete: bool,
-    settings: &'a Settings,
-    watch: &'a Watch,
+    settings: &'a RepairSettings,
+    job: &'a JobContext,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(own: &Located<'a>, relatives: &Relatives, settings: &'a Settings, watch: &'a Watch) -> Result<Self> {
+    pub fn new(
+        own: &Located<'a>,
+        relatives: &Relatives,
+        settings: &'a RepairSettings,
+        job: &'a JobContext,
+    ) -> Result<Self> {
         let mut members = vec![own.clone()];
         let mut ends = vec![None];
         for (path, end) in &relatives.ancestors {
             members.push(own.relative(path)?);
             ends.push(Some(*end));
         }
-        Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, watch })
+        Ok(Self { members, ends, is_incomplete: relatives.is_incomplete, settings, job })
     }
 
-    /// Returns the report of the conversation's own file, and then one for each inherited file that has findings.
+    /// Repairs the conversation. Returns the report for its own file, then one for each inherited file that has
+    /// findings.
     ///
     /// # Errors
-    /// Whatever the error, the conversation's own file is as it was.
+    /// After any error, the conversation's own file is unchanged.
     pub fn repair(mut self, start_operation: StartOperation) -> Result<Vec<FileReport>> {
         if !self.settings.is_dry_run {
-            cleanup::run_if_due(&self.members[0], self.watch)?;
+            cleanup::run_if_due(&self.members[0], self.job)?;
         }
         let mut files = self.open()?;
         let mut plan = self.plan(&files, false)?;
@@ -108,14 +115,15 @@ impl<'a> Conversation<'a> {
             return Ok(self.reports(plan.report, &[]));
         }
 
-        // The search for a link is too slow for healthy files, but the journal and the side files must follow one.
+        // Searching for a symlink to the file is too slow to do for healthy files. It is needed now, because the link
+        // decides where the journal and the side files go.
         let own = &mut self.members[0];
         let linked = own.backend.locate(&own.file.path, Links::Search)?;
         let mut is_stale = std::mem::replace(&mut own.file, linked).path != own.file.path;
         // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
         let mut locks = Vec::new();
         for member in self.members.iter().rev() {
-            locks.insert(0, Lock::acquire(&member.file.journals.target, self.watch)?);
+            locks.insert(0, Lock::acquire(&member.file.journals.target, self.job)?);
         }
         let guard = self.guard(0)?;
         let mut fingerprints = self.fingerprints(&files)?;
@@ -132,20 +140,20 @@ impl<'a> Conversation<'a> {
         let changed = changed_files(&plan);
         let _guards = self.guard_ancestors(&changed, &files)?;
         let operation = if self.settings.keeps_journal { Some(start_operation(&self.members)?) } else { None };
-        // The conversation's own file is written last, since it holds the mark that the error has been handled.
+        // The conversation's own file is written last, because it holds the mark that says the error has been handled.
         for (index, OpenFile { original, .. }) in files.into_iter().enumerate().rev() {
             if changed.contains(&index) {
                 let file = &self.members[index].file;
                 tracing::debug!(path = ?file.path, is_inherited = index > 0, "rewriting");
-                self.watch.end_commit();
+                self.job.end_commit();
                 let side_folder = file.side_folder.as_deref();
                 let planned =
                     Planned { original, fingerprint: fingerprints[index], edits: &plan.edits[index], side_folder };
                 let written = file.journals.write(&locks[index], planned, operation);
-                if let Err(error) = &written {
-                    self.warn_of_rewritten(changed.iter().filter(|&&other| other > index), error);
+                if let Err(error) = written {
+                    self.warn_of_rewritten(changed.iter().filter(|&&other| other > index), &error);
+                    return Err(self.in_file(index)(error));
                 }
-                written.map_err(self.in_file(index))?;
             }
         }
         Ok(self.reports(plan.report, &changed))
@@ -154,37 +162,38 @@ impl<'a> Conversation<'a> {
     fn warn_of_rewritten<'i>(&self, indexes: impl Iterator<Item = &'i usize>, error: &Error) {
         for &index in indexes {
             let path = self.members[index].file.path.display();
-            self.watch.warn(
+            self.job.warn(
                 error.code(),
                 format!("the repair stopped after it had rewritten {path}; run it again, or undo it"),
             );
         }
     }
 
-    /// For `map_err`: adds the path of file `index` to an error, unless that is the conversation's own file.
+    /// Returns a `map_err` function that adds the path of file `index` to an error, unless it is the conversation's own
+    /// file.
     fn in_file(&self, index: usize) -> impl Fn(Error) -> Error {
         move |error| if index == 0 { error } else { Error::about(&self.members[index].file.path)(error) }
     }
 
     fn open(&self) -> Result<Vec<OpenFile>> {
-        let open = |index: usize| OpenFile::open(&self.members[index].file.path, self.ends[index], self.watch);
+        let open = |index: usize| OpenFile::open(&self.members[index].file.path, self.ends[index], self.job);
         (0..self.members.len()).map(|index| open(index).map_err(self.in_file(index))).collect()
     }
 
     fn fingerprints(&self, files: &[OpenFile]) -> Result<Vec<Fingerprint>> {
-        files.iter().map(|file| Fingerprint::of(file.source(self.watch))).collect()
+        files.iter().map(|file| Fingerprint::read(file.source(self.job))).collect()
     }
 
     fn plan(&self, files: &[OpenFile], is_client_open: bool) -> Result<Plan> {
         let Located { backend, file, .. } = &self.members[0];
-        let purpose =
-            Purpose { options: &self.settings.rules, side_folder: file.side_folder.as_deref(), is_client_open };
-        backend.plan(&file.path, files.iter().map(|file| file.source(self.watch)).collect(), purpose)
+        let repair_context =
+            RepairContext { options: &self.settings.rules, side_folder: file.side_folder.as_deref(), is_client_open };
+        backend.plan(&file.path, files.iter().map(|file| file.source(self.job)).collect(), repair_context)
     }
 
     fn guard(&self, index: usize) -> Result<ClientGuard> {
         let Located { backend, file, .. } = &self.members[index];
-        backend.guard(file, self.settings.is_forced, self.watch).map_err(self.in_file(index))
+        backend.guard(file, self.settings.is_forced, self.job).map_err(self.in_file(index))
     }
 
     /// Checks that every file in `changed` can be written, before any is.
@@ -204,11 +213,12 @@ impl<'a> Conversation<'a> {
         Ok(guards)
     }
 
+    /// Splits the conversation's report into one report per file. The findings are sorted by file.
     fn reports(&self, mut report: Report, changed: &[usize]) -> Vec<FileReport> {
         if self.is_incomplete {
             report.state = report.state.min(State::HistoryMissing);
         }
-        let of_file = |index: usize, report| FileReport {
+        let file_report = |index: usize, report| FileReport {
             is_changed: changed.contains(&index),
             ..FileReport::unchanged(&self.members[index].file.path, Ok(report))
         };
@@ -217,10 +227,10 @@ impl<'a> Conversation<'a> {
             let start = report.findings.partition_point(|finding| (finding.file as usize) < index);
             let findings = report.findings.split_off(start);
             if !findings.is_empty() {
-                reports.push(of_file(index, Report { findings, ..Report::default() }));
+                reports.push(file_report(index, Report { findings, ..Report::default() }));
             }
         }
-        reports.push(of_file(0, report));
+        reports.push(file_report(0, report));
         reports.reverse();
         reports
     }

@@ -1,9 +1,9 @@
-//! Finds the sessions of a working folder, and chooses the one that a user who names none is likely to mean.
+//! Finds the sessions of a working folder, and chooses the one that the user most likely means when they name none.
 
 use std::path::Path;
 
 use super::backends::{Backends, Session};
-use super::conversation::Settings;
+use super::conversation::RepairSettings;
 use super::find::{Scope, on_disk};
 use super::history::history;
 use super::list::{Query, Row, list};
@@ -11,40 +11,40 @@ use super::repair::repair_files;
 use crate::agents::backend::Links;
 use crate::error::{Error, Result};
 use crate::import::Input;
-use crate::parallel::Crew;
+use crate::job::JobContext;
+use crate::parallel::WorkerSet;
 use crate::repair::{Options, Reason, State};
 use crate::undo::is_same_place;
-use crate::watch::Watch;
 
 /// A session that was last used this long before the newest one is not repaired unless the user names it.
 const RECENT_MILLIS: u64 = 24 * 60 * 60 * 1000;
 
-/// Which of a folder's sessions is meant.
+/// Says which of a folder's sessions to choose.
 #[derive(Clone, Copy, Debug)]
 pub enum Pick {
     Newest,
-    /// The newest, not counting a converted copy that nobody has used yet.
+    /// The newest session, skipping converted copies that nobody has continued yet.
     NewestOriginal,
     NewestRepairable,
-    /// The recent session that needs repair most, or else the newest. All others that need repair follow it.
+    /// The recent session that needs repair most, or else the newest, followed by all others that need repair.
     Stuck,
-    /// The one that was repaired or revealed last.
+    /// The session that was repaired or revealed last.
     LastChanged,
-    /// All that can be repaired.
+    /// All the sessions that can be repaired.
     All,
-    /// Like `All`, but the folders above count even if the folder has sessions of its own.
+    /// Like `All`, but includes the sessions of parent folders even if the folder has sessions of its own.
     AllWithParents,
 }
 
-/// Like [`rows`] with `may_climb`, for callers that need only the files.
-pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, watch: &Watch) -> Result<Vec<Session>> {
-    Ok(rows(scope, cwd, pick, true, watch)?.into_iter().map(Session::from).collect())
+/// Calls [`rows`] with `may_climb` set, and returns only the agent, id and path of each session.
+pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, job: &JobContext) -> Result<Vec<Session>> {
+    Ok(rows(scope, cwd, pick, true, job)?.into_iter().map(Session::from).collect())
 }
 
-/// Returns at least one session of the working folder `cwd`. With `may_climb`, a folder that has no session stands for
-/// the nearest one above it in the same project. If that finds none either, the sessions that started elsewhere and
-/// worked in `cwd` for a while count.
-pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch) -> Result<Vec<Row>> {
+/// Returns at least one session of the working folder `cwd`. If the folder has none and `may_climb` is set, this tries
+/// its parent folders within the same project. As a last resort, it looks for sessions that started elsewhere and ran
+/// some turns in `cwd`.
+pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobContext) -> Result<Vec<Row>> {
     let is_any_agent = matches!(pick, Pick::Newest | Pick::NewestOriginal);
     let agents = if is_any_agent { scope.agents.to_vec() } else { scope.repairable() };
     let limit = matches!(pick, Pick::Newest | Pick::NewestRepairable).then_some(1);
@@ -58,22 +58,22 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, watch: &Watch
     let mut rows = Vec::new();
     let mut folder = Some(cwd);
     while let Some(current) = folder {
-        rows.append(&mut list(&query_for(current), watch)?);
+        rows.append(&mut list(&query_for(current), job)?);
         let wants_more = rows.is_empty() || matches!(pick, Pick::Stuck | Pick::AllWithParents);
-        // A folder that does not exist may be a typing error, and is in no project.
+        // A folder that does not exist may be a typo, so its parents are not searched.
         if !(may_climb && wants_more && current.is_dir()) {
             break;
         }
         folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
     }
     if rows.is_empty() {
-        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, watch)?;
+        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, job)?;
     }
     if !rows.is_empty() {
         tracing::debug!(?cwd, count = rows.len(), ?pick, "choosing among a folder's sessions");
-        return choose(rows, pick, scope, watch);
+        return choose(rows, pick, scope, job);
     }
-    let failures = on_disk(scope, watch)?.failures;
+    let failures = on_disk(scope, job)?.failures;
     let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
     Err(failures.into_iter().next().unwrap_or_else(not_found))
 }
@@ -87,28 +87,28 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
     Some(parent)
 }
 
-/// `rows` holds the nearest folder's sessions first, and each folder's newest first.
-fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, watch: &Watch) -> Result<Vec<Row>> {
+/// Applies `pick` to `rows`, which are ordered by nearest folder and then newest first.
+fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
-        Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, watch)).unwrap_or(0),
+        Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, job)).unwrap_or(0),
         Pick::Stuck if rows.len() == 1 => 0,
-        Pick::Stuck => return in_need_of_repair(rows, scope.backends, watch),
+        Pick::Stuck => return in_need_of_repair(rows, scope.backends, job),
         Pick::All | Pick::AllWithParents => return Ok(rows),
         Pick::LastChanged => {
             let sessions: Vec<_> = rows.iter().cloned().map(Session::from).collect();
-            let changes = history(scope, &sessions, false, watch)?;
+            let changes = history(scope, &sessions, false, job)?;
             let changed = &changes.first().ok_or(Error::NothingToUndo)?.sessions[0].file;
             rows.iter().position(|row| is_same_place(&row.file_path, &changed.path)).ok_or(Error::NothingToUndo)?
         }
     };
-    watch.check()?;
+    job.check()?;
     Ok(vec![rows.swap_remove(index)])
 }
 
-fn is_unused_copy(row: &Row, watch: &Watch) -> bool {
+fn is_unused_copy(row: &Row, job: &JobContext) -> bool {
     let Some(target) = row.agent.profile().target else { return false };
-    matches!(Input::open(&row.file_path, watch).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
+    matches!(Input::open(&row.file_path, job).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
 }
 
 /// How much a session needs a repair. The greatest need comes first.
@@ -121,25 +121,27 @@ enum Need {
     None,
 }
 
-fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, watch: &Watch) -> Result<Vec<Row>> {
+/// Returns the sessions for `Pick::Stuck`.
+fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
     let newest = rows.iter().map(|row| row.modified_at).max().unwrap_or(0);
-    let mut judged = Crew::for_parts(rows.len()).map(rows.into_iter(), |row| {
-        (crate::memory::guard(|| need_of(&row, backends, watch)).unwrap_or(Need::None), row)
+    let mut checked = WorkerSet::for_parts(rows.len()).map(rows.into_iter(), |row| {
+        (crate::memory::guard(|| repair_need(&row, backends, job)).unwrap_or(Need::None), row)
     });
-    watch.check()?;
-    let recent = judged.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
+    job.check()?;
+    let recent = checked.iter().enumerate().filter(|(_, (_, row))| newest - row.modified_at <= RECENT_MILLIS);
     let index = recent.min_by_key(|(_, (need, _))| *need).map_or(0, |(index, _)| index);
-    let (_, chosen) = judged.remove(index);
-    let others = judged.into_iter().filter(|(need, _)| *need < Need::Untested).map(|(_, row)| row);
+    let (_, chosen) = checked.remove(index);
+    let others = checked.into_iter().filter(|(need, _)| *need < Need::Untested).map(|(_, row)| row);
     Ok(std::iter::once(chosen).chain(others).collect())
 }
 
-/// Judges a session by its own transcript. The caller's limits are left out, since any session could exceed those.
-fn need_of(row: &Row, backends: &Backends, watch: &Watch) -> Result<Need> {
+/// Checks a session's own transcript with a dry run. The caller's limits are not used, because any healthy session
+/// could exceed them.
+fn repair_need(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
-    let settings = Settings { rules, is_dry_run: true, ..Settings::default() };
+    let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
     let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;
-    let report = repair_files(&own, Some(&[]), &settings, watch)?.swap_remove(0).report?;
+    let report = repair_files(&own, Some(&[]), &settings, job)?.swap_remove(0).report?;
     let is_rejected = report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
     Ok(match report.state {
         State::Stuck => Need::Rejected,

@@ -1,3 +1,5 @@
+//! Tests journals, their migration and expiry, and move records, on files in a temporary home.
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -7,20 +9,20 @@ use tempfile::TempDir;
 use super::*;
 use crate::error::Error;
 use crate::fs::{self, Fingerprint, Lock, Original};
+use crate::job::JobContext;
 use crate::repair::FileEdits;
-use crate::watch::Watch;
 
-struct Home {
+struct TestHome {
     store: Store,
-    watch: Watch,
+    job: JobContext,
     _folder: TempDir,
 }
 
-impl Home {
+impl TestHome {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { home: fs::real_path(folder.path()).unwrap(), agent: "claude" };
-        Self { store, watch: Watch::default(), _folder: folder }
+        Self { store, job: JobContext::default(), _folder: folder }
     }
 
     fn put(&self, relative: &str, text: &str) -> PathBuf {
@@ -36,16 +38,16 @@ impl Home {
 
     /// Replaces the file's first byte, as operation `number`.
     fn edit(&self, path: &Path, number: u64, with: &str) {
-        let lock = Lock::acquire(path, &self.watch).unwrap();
+        let lock = Lock::acquire(path, &self.job).unwrap();
         let original = Original::open(path).unwrap();
-        let fingerprint = Fingerprint::of(original.source(&self.watch)).unwrap();
+        let fingerprint = Fingerprint::read(original.source(&self.job)).unwrap();
         let edits = FileEdits { replacements: vec![(0..1, with.into())], side_files: Vec::new() };
         let planned = Planned { original, fingerprint, edits: &edits, side_folder: None };
         self.journals(path).write(&lock, planned, Some(Operation::new(number, "s"))).unwrap();
     }
 
     fn restore(&self, path: &Path, number: u64) -> Result<bool, Error> {
-        self.journals(path).restore(&Lock::acquire(path, &self.watch).unwrap(), number, |_, _| Ending::MayMove)
+        self.journals(path).restore(&Lock::acquire(path, &self.job).unwrap(), number, |_, _| Ending::MayMove)
     }
 
     fn stored(&self) -> Vec<PathBuf> {
@@ -61,7 +63,7 @@ fn text(path: &Path) -> String {
 
 #[test]
 fn only_the_last_operation_can_be_restored() {
-    let home = Home::new();
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "22");
     home.edit(&path, 20, "3");
@@ -72,8 +74,8 @@ fn only_the_last_operation_can_be_restored() {
 }
 
 #[test]
-fn a_copy_borrows_the_journal_and_a_moved_file_uses_it_up() {
-    let home = Home::new();
+fn undoing_a_copy_keeps_the_journal_and_undoing_a_moved_file_removes_it() {
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "2");
     let copy = home.put("projects/b/s.jsonl", "2\n");
@@ -88,32 +90,32 @@ fn a_copy_borrows_the_journal_and_a_moved_file_uses_it_up() {
 #[test]
 fn the_bytes_decide_whether_a_pending_journal_stays() {
     for (bytes, kept) in [("2\n", 1), ("1\n", 0)] {
-        let home = Home::new();
+        let home = TestHome::new();
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
         let journal = home.stored().remove(0);
         std::fs::rename(&journal, journal.with_extension("pending")).unwrap();
         std::fs::write(&path, bytes).unwrap();
-        home.journals(&path).resolve_pending(&Lock::acquire(&path, &home.watch).unwrap()).unwrap();
+        home.journals(&path).resolve_pending(&Lock::acquire(&path, &home.job).unwrap()).unwrap();
         assert_eq!(home.stored(), vec![journal; kept]);
     }
 }
 
 #[test]
 fn a_journal_with_a_damaged_header_is_not_skipped_for_an_older_one() {
-    let home = Home::new();
+    let home = TestHome::new();
     let path = home.put("projects/a/s.jsonl", "1\n");
     home.edit(&path, 10, "2");
     home.edit(&path, 20, "2");
     std::fs::write(&home.stored()[1], "").unwrap();
     let journals = home.journals(&path);
     let file = Original::open(&path).unwrap();
-    assert!(matches!(journals.last(file.source(&home.watch)).unwrap().unwrap().journal, Err(Error::BadJournal(_))));
+    assert!(matches!(journals.last(file.source(&home.job)).unwrap().unwrap().journal, Err(Error::BadJournal(_))));
 }
 
 #[test]
 fn migration_merges_the_old_places_of_both_agents() {
-    let home = Home::new();
+    let home = TestHome::new();
     let id = "01a2b235-00f2-7293-8fe4-913c15b54180";
     let rollout = format!("rollout-2026-01-01T00-00-00-{id}.jsonl");
     for old in ["a/s.jsonl/000001.undo", "a/s.jsonl/missed", "a/s/subagents/agent-x.jsonl/000004.pending"] {
@@ -121,7 +123,7 @@ fn migration_merges_the_old_places_of_both_agents() {
     }
     home.put(&format!("threadmend/undo/{rollout}/000001.undo"), "");
     home.put("threadmend/claude/s/s.jsonl/projects/a/000001.undo", "");
-    home.store.migrate(&home.watch).unwrap();
+    home.store.migrate(&home.job).unwrap();
     let expected = [
         "claude/s/agent-x.jsonl/projects/a/s/subagents/000001.pending",
         "claude/s/s.jsonl/projects/a/000001.undo",
@@ -136,7 +138,7 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
     for (days, is_listed, exists, kept) in
         [(31, false, false, 0), (29, false, false, 1), (31, true, false, 1), (31, false, true, 1)]
     {
-        let home = Home::new();
+        let home = TestHome::new();
         let path = home.put("projects/a/s.jsonl", "1\n");
         home.edit(&path, 10, "2");
         for stored in fs::descendants(&home.store.root()).unwrap() {
@@ -146,14 +148,14 @@ fn journals_expire_only_when_they_are_old_and_their_session_is_gone() {
         if !exists {
             std::fs::remove_file(&path).unwrap();
         }
-        home.store.expire(|_| !is_listed, &home.watch).unwrap();
+        home.store.expire(|_| !is_listed, &home.job).unwrap();
         assert_eq!(home.stored().len(), kept, "{days} days, listed: {is_listed}, exists: {exists}");
     }
 }
 
 #[test]
 fn no_id_leads_out_of_the_store() {
-    let home = Home::new();
+    let home = TestHome::new();
     for id in ["", ".", ".."] {
         assert_eq!(home.store.session(id).root, home.store.root().join("_"));
     }
@@ -161,9 +163,9 @@ fn no_id_leads_out_of_the_store() {
 
 #[cfg(unix)]
 #[test]
-fn moves_can_be_repeated_and_taken_back_from_any_point() {
+fn moves_can_be_repeated_and_undone_from_any_point() {
     for made in 0..=2 {
-        let home = Home::new();
+        let home = TestHome::new();
         let output = home.put("projects/a/s/output.txt", "output");
         let origin = home.put("projects/a/s.jsonl", "session");
         let destination = home.put("projects/b/s.jsonl", "stub");
@@ -172,18 +174,18 @@ fn moves_can_be_repeated_and_taken_back_from_any_point() {
         let moves = vec![folder, Move::displacing(&origin, &destination)];
         let route = Route { transcript: origin.clone(), origin, destination, moves };
         let owner = output.metadata().unwrap();
-        let _lock = MoveRecord::lock(&home.store, fs::parent(&route.origin), &owner, &home.watch).unwrap();
+        let _lock = MoveRecord::lock(&home.store, fs::parent(&route.origin), &owner, &home.job).unwrap();
         let record = MoveRecord::create(&home.store, 10, "s", &route, &owner).unwrap();
         let before = fs::descendants(&home.store.home).unwrap();
 
         for one in route.moves[..made].iter().chain(&route.moves[..made]) {
-            one.make(&owner, &home.watch).unwrap();
+            one.make(&owner, &home.job).unwrap();
         }
         assert_eq!(text(&output), "output");
         assert_eq!(text(&route.destination), if made == 2 { "session" } else { "stub" });
         for _ in 0..2 {
-            route.refuse_if_blocked().unwrap();
-            record.take_back(&record.read().unwrap()).unwrap();
+            route.fail_if_blocked().unwrap();
+            record.revert(&record.read().unwrap()).unwrap();
         }
         assert_eq!((fs::descendants(&home.store.home).unwrap(), text(&route.destination)), (before, "stub".to_owned()));
     }

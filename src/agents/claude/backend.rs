@@ -1,4 +1,5 @@
-//! Claude Code's `SessionBackend`.
+//! Claude Code's `SessionBackend`, through which the agent-neutral code lists, locates, describes and repairs its
+//! sessions.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,18 +20,19 @@ use crate::agents::{Agent, Homes};
 use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
+use crate::job::JobContext;
 use crate::jsonl::{Draft, Kind, Source, Value};
-use crate::repair::{self, Plan, Purpose};
-use crate::watch::Watch;
+use crate::repair::{self, Plan, RepairContext};
 
 pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
-    Box::new(ConfigFolder::new(homes.of(Agent::Claude), homes))
+    Box::new(ConfigFolder::new(homes.home(Agent::Claude), homes))
 }
 
+/// A Claude Code config folder, such as `~/.claude`.
 pub struct ConfigFolder {
     pub(super) path: PathBuf,
     pub(super) pinned_project: Option<String>,
-    /// For each project that has been listed, the subagents that lie beside its sessions.
+    /// Caches, for each project that has been listed, the subagent transcripts that are directly in the project folder.
     beside: Mutex<HashMap<PathBuf, Arc<SubagentsById>>>,
 }
 
@@ -39,8 +41,9 @@ impl ConfigFolder {
         Self { path, pinned_project: profile::pinned_project(homes), beside: Mutex::default() }
     }
 
-    /// The session's subagents that lie beside it, and not in its own folder.
-    pub(super) fn subagents_beside(&self, session: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
+    /// Returns the session's subagent transcripts that are next to its own transcript, where clients before 2.1 put
+    /// them.
+    pub(super) fn subagents_beside(&self, session: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
         let (Some(id), Some(project)) = (files::transcript_name(session), session.parent()) else {
             return Ok(Vec::new());
         };
@@ -49,7 +52,7 @@ impl ConfigFolder {
         let by_id = if let Some(known) = known {
             known
         } else {
-            let found = Arc::new(files::subagents_in(project, watch)?);
+            let found = Arc::new(files::subagents_in(project, job)?);
             listed().insert(project.to_owned(), Arc::clone(&found));
             found
         };
@@ -58,12 +61,12 @@ impl ConfigFolder {
 }
 
 impl SessionBackend for ConfigFolder {
-    fn list(&self, home: &Path, watch: &Watch) -> Listing {
-        files::sessions(home, watch)
+    fn list(&self, home: &Path, job: &JobContext) -> Listing {
+        files::sessions(home, job)
     }
 
     fn locate(&self, path: &Path, links: Links) -> Result<SessionFile> {
-        let places = Places::of(path, &self.path)?;
+        let places = Places::new(path, &self.path)?;
         if links == Links::Search
             && let Some(linked) = places.path_through_link()?
         {
@@ -72,41 +75,43 @@ impl SessionBackend for ConfigFolder {
         places.into_file(path)
     }
 
-    fn relatives(&self, file: &SessionFile, with_subagents: bool, watch: &Watch) -> Result<Relatives> {
+    fn relatives(&self, file: &SessionFile, with_subagents: bool, job: &JobContext) -> Result<Relatives> {
         let mut relatives = Relatives::default();
         if with_subagents && files::transcript_name(&file.path).is_some() && !files::is_subagent(&file.path) {
             relatives.subagents = files::subagents_below(&file.path)?;
-            relatives.subagents.append(&mut self.subagents_beside(&file.path, watch)?);
+            relatives.subagents.append(&mut self.subagents_beside(&file.path, job)?);
         }
         Ok(relatives)
     }
 
-    fn guard(&self, file: &SessionFile, is_forced: bool, watch: &Watch) -> Result<ClientGuard> {
-        match Places::of(&file.path, &self.path)?.clients(watch).and_then(process::refuse_if_any) {
+    fn guard(&self, file: &SessionFile, is_forced: bool, job: &JobContext) -> Result<ClientGuard> {
+        match Places::new(&file.path, &self.path)?.clients(job).and_then(process::fail_if_any) {
             Err(error) if !is_forced => Err(error),
             outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), lock: None }),
         }
     }
 
-    fn plan(&self, _: &Path, sources: Vec<Source>, purpose: Purpose) -> Result<Plan> {
-        let transcript = ClaudeTranscript::survey(sources[0], purpose.options.mode)?;
-        repair::plan(transcript, Draft::new(sources, false), purpose)
+    fn plan(&self, _: &Path, sources: Vec<Source>, repair_context: RepairContext) -> Result<Plan> {
+        let transcript = ClaudeTranscript::survey(sources[0], repair_context.options.mode)?;
+        repair::plan(transcript, Draft::new(sources, false), repair_context)
     }
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
         let mut head = Transcripts.head(input)?;
         let mut notices = Vec::new();
         if !files::is_subagent(&file.path) {
-            notices = notices::of_marks(input)?;
-            if let Some(title) = Title::of_large(input.source())?
+            notices = notices::from_content(input)?;
+            // The picker reads a small file whole, so it can miss a title only in a large one.
+            if input.source().len > 2 * notices::PICKER_READ_BYTES
+                && let Some(title) = Title::read(input.source())?
                 && head.title.as_ref() != Some(&title.text)
             {
-                let detail = "Its title lies too far from the file's ends, so the picker shows it under another name.";
+                let detail = "The title is too far from both ends of the file, so the picker shows another name.";
                 notices.push(NoticeKind::Title.because(detail));
                 head.title = Some(title.text);
             }
             if file.is_in_home {
-                notices.append(&mut notices::of_place(
+                notices.append(&mut notices::from_location(
                     &file.path,
                     &file.store.home,
                     head.cwd.as_deref(),
@@ -117,7 +122,8 @@ impl SessionBackend for ConfigFolder {
         Ok(Description { title: head.title.or(head.preview), cwd: head.cwd, notices, ..Description::default() })
     }
 
-    /// Logs of `claude -p` have messages that are not chained, and other programs' rows can be chained with no message.
+    /// Recognises only a record that has both a message and a parent link. Logs of `claude -p` have messages without
+    /// links, and other programs' rows can have links without a message.
     fn classify(&self, value: Value) -> RecordClass {
         let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
         let is_message = (type_.is("user") || type_.is("assistant")) && message.kind() == Kind::Object;

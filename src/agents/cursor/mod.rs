@@ -1,4 +1,8 @@
-//! Cursor: its agent transcripts, and the flat export shape.
+//! Reads Cursor's agent transcripts, and also flat exports, which have the text, calls and results directly on each
+//! record.
+//!
+//! `prompt` separates what the user typed from the context that Cursor adds, and `timestamp` parses the time in that
+//! context.
 
 mod prompt;
 mod timestamp;
@@ -11,10 +15,10 @@ use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
-use crate::import::reader::{Catalog, Gathered, Head, Listed, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
+use crate::job::JobContext;
 use crate::jsonl::{self, Kind, Parser, Value};
-use crate::watch::Watch;
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 
@@ -44,10 +48,10 @@ impl Reader for Transcripts {
         source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<Gathered> {
-        let mut gathered = Gathered { head: self.head(input)?, ..Gathered::default() };
+    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+        let mut gathered = RawConversation { head: self.head(input)?, ..RawConversation::default() };
         let unreadable = input.records(|record| {
-            let mut time = time::of(record.first_of(["timestamp", "createdAt", "time"]));
+            let mut time = time::parse(record.first_of(["timestamp", "createdAt", "time"]));
             match items(record, options, &mut time) {
                 Some(mut items) => gathered.items.append(&mut items),
                 None => gathered.dropped.records += 1,
@@ -60,11 +64,12 @@ impl Reader for Transcripts {
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        let (mut head, options) = (Head::default(), Options::default());
+        let mut head = Head::default();
+        let options = Options::default();
         input.records(|record| {
             head.observe(&items(record, &options, &mut None).unwrap_or_default());
-            head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).filled_text());
-            // Cursor's own transcripts hold no working directory, so only a flat export is read on for one.
+            head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).non_empty_text());
+            // Cursor's own transcripts hold no working directory, so keep reading for one only in a flat export.
             head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
         })?;
         if head.cwd.is_none() {
@@ -73,12 +78,14 @@ impl Reader for Transcripts {
         Ok(head)
     }
 
-    /// `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, or `<id>.jsonl` in older releases. Subagents lie deeper.
-    fn catalog<'a>(&self, home: &Path, watch: &'a Watch) -> Catalog<'a> {
+    /// Lists `projects/<slug>/agent-transcripts/<id>/<id>.jsonl`, and the `agent-transcripts/<id>.jsonl` files of older
+    /// releases. Subagents are in deeper folders and are not listed.
+    fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let mut sessions = Vec::new();
-        for project in lenient::children(&home.join("projects"), watch) {
-            for entry in lenient::children(&project.path().join(TRANSCRIPTS), watch) {
-                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        for project in lenient::children(&home.join("projects"), job) {
+            for entry in lenient::children(&project.path().join(TRANSCRIPTS), job) {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let path = entry.path();
                 let Some(id) = name.strip_suffix(".jsonl") else {
                     sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
                     continue;
@@ -90,11 +97,12 @@ impl Reader for Transcripts {
                 }
             }
         }
-        Catalog { is_filed_under, ..Catalog::of_files(sessions, watch, &Self) }
+        Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &Self) }
     }
 }
 
-/// Nothing for a record of no known shape. `time` is filled from a prompt's text where the record has none.
+/// Returns a record's items, or `None` if its shape is unknown. If `time` is `None`, it is filled from the prompt's
+/// text.
 fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec<Item>> {
     let mut items = Items::new(options);
     let results = record.first_of(["toolResults", "tool_results"]);
@@ -143,14 +151,14 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
         ));
     }
     for flat in results.items() {
-        let (call_id, content) =
-            (flat.first_of(["callId", "toolCallId", "id"]), flat.first_of(["result", "output", "content"]));
+        let call_id = flat.first_of(["callId", "toolCallId", "id"]);
+        let content = flat.first_of(["result", "output", "content"]);
         add_result(&mut items, call_id, content, flat.get("isError").is_true());
     }
     Some(items.finish_message())
 }
 
-/// `[REDACTED]` stands where Cursor has withheld the model's reasoning.
+/// Adds a reply's text without the trailing `[REDACTED]` that marks where Cursor withheld the model's reasoning.
 fn add_reply(items: &mut Items, text: &str) {
     let text = jsonl::trim(text);
     let shown =
@@ -162,7 +170,7 @@ fn add_reply(items: &mut Items, text: &str) {
 /// Cursor's own transcripts save neither a call's id nor its result, so a call without an id becomes text.
 fn call(id: Value, name: Value, input: Value) -> Item {
     let name = name.text().unwrap_or_default();
-    if id.is_nullish() { Item::told_call(&name, input) } else { Item::call(id, name, input) }
+    if id.is_nullish() { Item::call_as_text(&name, input) } else { Item::call(id, name, input) }
 }
 
 fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
@@ -174,13 +182,14 @@ fn project_of(session: &Path) -> Option<&Path> {
     session.ancestors().find(|folder| folder.ends_with(TRANSCRIPTS))?.parent()
 }
 
-/// The working directory, which a project names if the person was asked to trust it.
+/// Returns the working directory from `.workspace-trusted`, which exists if Cursor asked the user to trust the project.
 fn trusted_folder(input: &Input) -> Option<String> {
-    let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.watch)?;
-    Parser::default().parse(json.as_bytes())?.get("workspacePath").filled_text()
+    let json = lenient::side_file(&project_of(input.path.as_deref()?)?.join(".workspace-trusted"), input.job)?;
+    Parser::default().parse(json.as_bytes())?.get("workspacePath").non_empty_text()
 }
 
-/// A project's folder is its path with dashes for all but letters and digits, so it can be matched but not reversed.
+/// Returns whether the session is in the project folder of `cwd`. That folder's name is the path with dashes in place
+/// of everything but letters and digits, so it can be compared with a path but not turned back into one.
 fn is_filed_under(session: &Path, cwd: &Path) -> bool {
     let words = |path: &Path| {
         let text = path.to_string_lossy().to_lowercase();

@@ -1,4 +1,5 @@
-//! Outlines a message's content.
+//! Outlines a message's content as slots. A slot holds one block's byte span and shape, which is what the rules read
+//! instead of the text.
 
 use super::ContentBlock;
 use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
@@ -6,7 +7,8 @@ use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
 use crate::jsonl::{Kind, Value};
 
-/// The slots of `content`, each result followed by those of its own content. A string has one text slot.
+/// Returns one slot for each block of `content`. The blocks inside a tool result follow the result's own slot. A plain
+/// string gives one text slot.
 pub fn slots(content: Value, depth: Depth) -> Slots {
     if content.kind() == Kind::String {
         return [Slot { span: content.span(), is_nested: false, shape: Shape::text(content) }].into();
@@ -32,7 +34,7 @@ pub fn slots(content: Value, depth: Depth) -> Slots {
     slots
 }
 
-/// The slot of a picture or PDF that is kept in some other form than a block, and becomes one when it is sent.
+/// Returns the slot for an image or a PDF that is not saved as a block, but that the client sends as one.
 pub fn media_slot(holder: Value, is_image: bool, data: Value, media_type: Value, depth: Depth) -> Slot {
     let media = media(is_image, true, data, media_type, depth);
     Slot { span: holder.span(), is_nested: false, shape: Shape::Media(Box::new(media)) }
@@ -47,7 +49,7 @@ fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth:
 fn shape(block: &ContentBlock, depth: Depth) -> Shape {
     match *block {
         ContentBlock::Text { text, cache_control, citations } => Shape::Text {
-            fill: Fill::of(text),
+            fill: Fill::from_text(text),
             is_cached: cache_control.is_present(),
             is_cited: citations.items().next().is_some(),
             is_bracketed: Shape::is_bracketed(text),
@@ -60,14 +62,14 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             Shape::Media(Box::new(media))
         }
         ContentBlock::Thinking { text, signature, is_redacted } => Shape::Thinking {
-            is_signed: Fill::of(signature) == Fill::Filled,
+            is_signed: Fill::from_text(signature) == Fill::Filled,
             is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
         },
         ContentBlock::Call { side, id, name, input, caller } => {
             let name_len = name.char_count();
             Shape::Call {
                 side,
-                id: Id::of_call(id),
+                id: Id::from_call(id),
                 has_legal_id: id.is_plain_word(),
                 name_len,
                 has_legal_name: name_len > 0,
@@ -80,9 +82,9 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
             let is_empty = content.is_nullish()
                 || content.raw() == b"\"\""
                 || (content.kind() == Kind::Array && content.items().next().is_none());
-            Shape::Result { side, id: Id::of_call(call_id), status, is_error, is_empty }
+            Shape::Result { side, id: Id::from_call(call_id), status, is_error, is_empty }
         }
-        ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::of(name) },
+        ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::from_value(name) },
         ContentBlock::Summary => Shape::Summary,
         ContentBlock::Malformed => Shape::Malformed,
         ContentBlock::Unknown => Shape::Unknown,

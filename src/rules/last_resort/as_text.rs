@@ -1,71 +1,75 @@
-//! The two steps that turn content into plain text, which loses none of its words.
+//! Steps 1 and 4 of the last resort, which convert items, tool calls and tool results to plain text and keep their
+//! text.
 
 use foldhash::HashSet;
 
-use super::losses::Losses;
-use crate::conversation::{Block, Member, Shape};
+use super::changes::StepChanges;
+use crate::conversation::{Block, Field, Shape};
 use crate::error::Result;
 use crate::fit;
-use crate::note::{Note, Subject};
-use crate::rules::{BlockChange, Case, Finding, Fix, PartChange};
+use crate::placeholder::{Placeholder, Subject};
+use crate::rules::{BlockChange, Finding, Fix, PartChange, RuleContext};
 
-/// Turns each item of a type that few endpoints know into a message.
-pub fn unusual_items(case: &Case) -> Result<Option<Finding>> {
-    let conversation = case.conversation;
-    let mut losses = Losses::new(case);
+/// Converts each Codex item of a type that few endpoints support into a plain message.
+pub fn nonstandard_items(context: &RuleContext) -> Result<Option<Finding>> {
+    let conversation = context.conversation;
+    let mut changes = StepChanges::new(context);
     let mut unusual_calls = HashSet::default();
     for (index, part) in conversation.parts.iter().enumerate() {
         // A local shell call has an ordinary output, which the client would drop once its call is a message.
-        let is_unusual = match part.slots.first().map(|slot| &slot.shape) {
-            Some(Shape::Call { id, .. }) if part.is_unusual => {
+        let is_nonstandard = match part.slots.first().map(|slot| &slot.shape) {
+            Some(Shape::Call { id, .. }) if part.is_nonstandard => {
                 unusual_calls.insert(*id);
                 true
             }
-            Some(Shape::Result { id, .. }) => unusual_calls.remove(id) || part.is_unusual,
-            _ => part.is_unusual,
+            Some(Shape::Result { id, .. }) => unusual_calls.remove(id) || part.is_nonstandard,
+            _ => part.is_nonstandard,
         };
-        if !is_unusual {
+        if !is_nonstandard {
             continue;
         }
         let blocks = conversation.blocks_of(index);
-        let note = match blocks {
-            [call] if part.is_real_reply => call_as_text(case, *call)?,
-            _ => output_as_text(case, blocks, &mut losses)?,
+        let placeholder = match blocks {
+            [call] if part.is_real_reply => call_as_text(context, *call)?,
+            _ => output_as_text(context, blocks, &mut changes)?,
         };
-        losses.add("unusual item", Fix::Part { part: index, change: PartChange::ToMessage(note.to_string()) });
+        changes.add(
+            "non-standard item",
+            Fix::Part { part: index, change: PartChange::ToMessage(placeholder.to_string()) },
+        );
     }
-    Ok(losses.into_finding(|what| format!("turns {what} into plain text")))
+    Ok(changes.into_finding(|what| format!("converts {what} to plain text")))
 }
 
-pub fn calls_and_results(case: &Case) -> Result<Option<Finding>> {
-    let conversation = case.conversation;
-    let mut losses = Losses::new(case);
+/// Converts every tool call and tool result to a text block.
+pub fn calls_and_results(context: &RuleContext) -> Result<Option<Finding>> {
+    let conversation = context.conversation;
+    let mut changes = StepChanges::new(context);
     for (index, &block) in conversation.blocks.iter().enumerate() {
-        let (noun, note) = match block.shape() {
-            Shape::Call { .. } => ("tool call", call_as_text(case, block)?),
+        let (noun, placeholder) = match block.shape() {
+            Shape::Call { .. } => ("tool call", call_as_text(context, block)?),
             Shape::Result { .. } => {
-                let blocks = &conversation.blocks[index..=index + conversation.blocks_inside(index).len()];
-                ("tool result", output_as_text(case, blocks, &mut losses)?)
+                ("tool result", output_as_text(context, conversation.block_with_nested(index), &mut changes)?)
             }
             _ => continue,
         };
-        losses.add(noun, Fix::of(block, BlockChange::ToText(note.to_string())));
+        changes.add(noun, Fix::for_block(block, BlockChange::ToText(placeholder.to_string())));
     }
-    Ok(losses.into_finding(|what| format!("turns calls and results into text ({what})")))
+    Ok(changes.into_finding(|what| format!("converts {what} to text")))
 }
 
-fn call_as_text(case: &Case, call: Block) -> Result<Note> {
-    case.conversation.read(call, |call| {
+fn call_as_text(context: &RuleContext, call: Block) -> Result<Placeholder> {
+    context.conversation.read(call, |call| {
         let [type_, name, input] =
-            [Member::Type, Member::Name, Member::Input].map(|member| (case.conversation.api.member)(call, member));
-        Note::Call { name: name.or(type_).to_words().replace(']', ")"), input: input.to_words() }
+            [Field::Type, Field::Name, Field::Input].map(|field| (context.conversation.api.member)(call, field));
+        Placeholder::Call { name: name.or(type_).to_display_text().replace(']', ")"), input: input.to_display_text() }
     })
 }
 
-/// `blocks` are a result and those inside it, or the blocks of a message from another agent. Their text is labelled,
-/// since bare text would pass for something that the user typed.
-pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Result<Note> {
-    let conversation = case.conversation;
+/// Joins the text of `blocks`, which are a tool result with its nested blocks, or a message from another agent. The
+/// text gets a label so that the model does not mistake it for a prompt from the user.
+pub fn output_as_text(context: &RuleContext, blocks: &[Block], changes: &mut StepChanges) -> Result<Placeholder> {
+    let conversation = context.conversation;
     let mut texts = Vec::new();
     let mut is_answer = false;
     if let Some(part) = blocks.first().map(|&block| conversation.part_of(block))
@@ -75,21 +79,21 @@ pub fn output_as_text(case: &Case, blocks: &[Block], losses: &mut Losses) -> Res
         texts.extend(author.map(|author| format!("From {author}:")));
     }
     for &block in blocks {
-        is_answer |= conversation.is_typed_answer(block)?;
+        is_answer |= conversation.is_user_answer(block)?;
         texts.extend(match block.shape() {
             Shape::Result { is_empty: false, .. } if blocks.len() == 1 => {
-                Some(conversation.read_member(block, Member::Output, |output| output.to_words())?)
+                Some(conversation.read_as_text(block, Field::Output)?)
             }
             Shape::Result { .. } => None,
-            Shape::Media(media) => Some(losses.media_note(block, media)?.to_string()),
-            _ => conversation.read_member(block, Member::Text, |text| text.text())?,
+            Shape::Media(media) => Some(changes.media_placeholder(block, media)?.to_string()),
+            _ => conversation.read_field(block, Field::Text, |text| text.text())?,
         });
     }
     let mut text = texts.join("\n");
-    // A client that shortens an output does not shorten a message.
+    // The client truncates a long tool output but not a message, so the text must be truncated here.
     let limit = blocks.first().map_or(usize::MAX, |&block| conversation.part_of(block).output_limit as usize);
     if text.len() > limit {
-        text = fit::clip(&text, limit, &Note::removed(Subject::MostOfOutput).to_string());
+        text = fit::clip(&text, limit, &Placeholder::removed(Subject::MostOfOutput).to_string());
     }
-    Ok(if is_answer { Note::Answer { text } } else { Note::Output { text } })
+    Ok(if is_answer { Placeholder::Answer { text } } else { Placeholder::Output { text } })
 }

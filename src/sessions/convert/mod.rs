@@ -1,9 +1,13 @@
-//! Writes a conversation as a new session of Claude Code or Codex. It comes from any agent's session, or from a host.
+//! Writes a conversation as a new session of Claude Code or Codex. The source is any agent's session, or a host's
+//! messages.
+//!
+//! The source is imported first. Then `nul` and `images` remove what the target's API would reject, `handover` adds a
+//! message about where the conversation came from, and `new_file` writes the result atomically.
 
 mod handover;
+mod images;
 mod new_file;
 mod nul;
-mod pictures;
 
 use std::path::{Path, PathBuf};
 
@@ -14,36 +18,36 @@ use super::find::{Scope, on_disk};
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
 use crate::import::writer::{Destination, NewSession, Target};
-use crate::import::{Dropped, ForCopy, History, Imported, Input, Omitted, Options, import, import_messages};
+use crate::import::{CopyOptions, Dropped, History, Imported, Input, Omitted, Options, import, import_messages};
+use crate::job::JobContext;
 use crate::jsonl;
-use crate::watch::Watch;
 
-/// In characters, for a title that is made from the first prompt.
+/// A title that is made from the first prompt is cut to this many characters.
 const LONGEST_TITLE: usize = 100;
 
 #[derive(Debug)]
 pub struct Conversion {
     pub to: Agent,
     pub homes: Homes,
-    /// The working directory to use. By default it is the session's own, or else this process's.
+    /// The new session's working directory. The default is the source's, or this process's if the source has none.
     pub cwd: Option<PathBuf>,
-    /// The window to fit the conversation to. By default it is the target's.
+    /// The context window to fit the conversation into. The default is the target agent's.
     pub max_tokens: Option<u64>,
     pub history: History,
     pub keep_images: bool,
-    /// By default the writer chooses.
+    /// The new session's provider. By default the writer chooses one.
     pub provider: Option<String>,
-    /// Ends the conversation with a note that says where it came from.
+    /// Ends the conversation with a placeholder that says where it came from.
     pub hands_over: bool,
-    /// The new session's id, which is a UUID. By default a new one is made.
+    /// The new session's id, which must be a UUID. By default a new one is generated.
     pub id: Option<String>,
-    /// By default it is the source's title, or else the start of the first prompt.
+    /// The new session's title. The default is the source's title, or else the start of the first prompt.
     pub title: Option<String>,
 }
 
 /// Where a conversation comes from. A host's messages have neither an agent nor a file.
 #[derive(Clone, Copy, Default)]
-struct Source<'a> {
+struct ConversionSource<'a> {
     agent: Option<Agent>,
     path: Option<&'a Path>,
 }
@@ -53,16 +57,16 @@ impl Conversion {
         self.to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", self.to.title())))
     }
 
-    fn import_options(&self, source: Source, watch: &Watch) -> Result<Options> {
+    fn import_options(&self, source: ConversionSource, job: &JobContext) -> Result<Options> {
         let target = self.target()?;
         Ok(Options {
             history: self.history,
             keep_images: self.keep_images,
-            max_tokens: self.max_tokens.or(Some(target.window)),
-            copy: Some(ForCopy {
+            max_tokens: Some(self.max_tokens.unwrap_or(target.window)),
+            copy: Some(CopyOptions {
                 needs_room: self.max_tokens.is_none(),
                 changes_agent: source.agent != Some(self.to),
-                longest_output: (target.longest_output)(&self.homes.of(self.to), watch),
+                longest_output: (target.longest_output)(&self.homes.home(self.to), job),
                 original: source.path.and_then(Path::to_str).map(str::to_owned),
             }),
         })
@@ -79,34 +83,42 @@ pub struct Converted {
     pub omitted: Omitted,
 }
 
-/// The source is only read. The new file appears whole or not at all, and replaces none.
+/// Converts the session in `input`, which is never modified. The new file is written atomically and never replaces
+/// another.
 ///
 /// # Errors
-/// As `import`; when nothing was said or the working directory is not there; when the file cannot be written.
+/// Fails if the import fails, the conversation is empty, the working directory does not exist, or the file cannot be
+/// written.
 pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
     let agent = detect(input)??;
     let path = input.path.as_deref().map(std::path::absolute).transpose()?;
-    let source = Source { agent: Some(agent), path: path.as_deref() };
-    let imported = import(agent.reader(), input, &conversion.import_options(source, input.watch)?)?;
-    write(imported, source, conversion, input.watch)
+    let source = ConversionSource { agent: Some(agent), path: path.as_deref() };
+    let imported = import(agent.reader(), input, &conversion.import_options(source, input.job)?)?;
+    write(imported, source, conversion, input.job)
 }
 
-/// Like [`convert`], for a host's messages. It also fails if any session in the agent's folder has the id.
+/// Works like [`convert`], for a host's messages. Also fails if a session in the agent's home already has the requested
+/// id.
 pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if let Some(id) = &conversion.id {
         // A client looks for an id in every project and under every date, so a free file name is not enough.
         let backends = Backends::new(conversion.homes.clone());
-        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.watch)?;
+        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.job)?;
         let mut sessions = found.sessions.into_iter().chain(found.archived);
         if let Some(existing) = sessions.find(|session| session.id.eq_ignore_ascii_case(id)) {
             return Err(Error::InTheWay(existing.path));
         }
     }
-    let imported = import_messages(input, &conversion.import_options(Source::default(), input.watch)?)?;
-    write(imported, Source::default(), conversion, input.watch)
+    let imported = import_messages(input, &conversion.import_options(ConversionSource::default(), input.job)?)?;
+    write(imported, ConversionSource::default(), conversion, input.job)
 }
 
-fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch: &Watch) -> Result<Converted> {
+fn write(
+    mut imported: Imported,
+    source: ConversionSource,
+    conversion: &Conversion,
+    job: &JobContext,
+) -> Result<Converted> {
     let target = conversion.target()?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
@@ -115,18 +127,19 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch:
         conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
     )?;
     let destination = Destination {
-        home: &conversion.homes.of(conversion.to),
+        home: &conversion.homes.home(conversion.to),
         homes: &conversion.homes,
         id: conversion.id.as_deref(),
         provider: conversion.provider.as_deref(),
         source_provider: if source.agent == Some(conversion.to) { imported.provider.as_deref() } else { None },
         source_path: source.path,
     };
-    let writer = (target.open)(&destination, watch)?;
-    let (messages, omitted) = (&mut imported.messages, &mut imported.omitted);
-    watch.compute(|| nul::remove(messages));
+    let writer = (target.open)(&destination, job)?;
+    let messages = &mut imported.messages;
+    let omitted = &mut imported.omitted;
+    job.compute(|| nul::remove(messages));
     writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
-    watch.compute(|| pictures::admit(messages, target.pictures, omitted, watch))?;
+    job.compute(|| images::fit_to_limits(messages, target.images, omitted, job))?;
     if conversion.hands_over {
         messages.push(handover::message(source.agent, conversion.to, imported.cwd.as_deref(), &cwd));
     }
@@ -143,14 +156,14 @@ fn write(mut imported: Imported, source: Source, conversion: &Conversion, watch:
         source_format: source.agent.map_or("host", Agent::name),
         messages: imported.messages,
     };
-    // A record is put together in memory, and quoting can make a text six times as long.
+    // Each record is built in memory, and JSON escaping can make a text six times as long.
     crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
-    new_file::clear_abandoned(&writer.folders(watch), watch);
+    new_file::clear_abandoned(&writer.folders(job), job);
     tracing::debug!(source = ?source.agent, to = ?conversion.to, ?file_path, "writing a conversion");
-    new_file::write(&file_path, watch, |out| writer.write(&session, out))?;
+    new_file::write(&file_path, job, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
-        watch.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
+        job.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
     }
     Ok(Converted {
         session_id: session.id,

@@ -1,4 +1,5 @@
-//! Writes a file that appears whole or not at all, and never in the place of another.
+//! Creates a new session file atomically. The contents go to a temporary draft, which is then renamed without replacing
+//! any existing file.
 
 use std::fs::Metadata;
 use std::io::{self, BufWriter, Write};
@@ -8,44 +9,44 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::lenient;
-use crate::watch::Watch;
+use crate::job::JobContext;
 
-/// No client takes a file with this ending for a session.
+/// No client treats a file with this extension as a session.
 const DRAFT_EXTENSION: &str = "threadmend-tmp";
-/// No conversion goes this long without a write.
-const SURELY_ABANDONED: Duration = Duration::from_hours(24);
+/// A running conversion never goes this long without writing, so an older draft is abandoned.
+const ABANDONED_AFTER: Duration = Duration::from_hours(24);
 
-/// The new file and its folders belong to whoever owns the folder that they are put in.
-pub fn write(path: &Path, watch: &Watch, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+/// Creates the file at `path`. The file and any new folders get the owner of the nearest folder that already exists.
+pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::Internal("a new session has no file name".to_owned()));
     };
     let draft = path.with_extension(DRAFT_EXTENSION);
     let place = || {
-        watch.step().map_err(io::Error::other)?;
+        job.step().map_err(io::Error::other)?;
         let owner = nearest_metadata(folder)?;
         fs::create_folders_for(&owner, folder).map_err(io::Error::other)?;
         let file = fs::private().write(true).create_new(true).open(&draft)?;
-        watch.add_litter(draft.clone());
-        // The lock shows that this process lives. A disk without locks has its drafts judged by their age.
+        job.add_temporary_file(draft.clone());
+        // The lock tells other processes that the draft is in use. On a file system without locks, they go by its age.
         let _ = file.lock();
-        fs::hand_over(&owner, &draft)?;
-        let mut out = BufWriter::with_capacity(256 << 10, Watched { file: &file, watch });
+        fs::chown_if_root(&owner, &draft)?;
+        let mut out = BufWriter::with_capacity(256 << 10, ProgressWriter { file: &file, job });
         contents(&mut out)?;
         out.flush()?;
         drop(out);
         fs::sync_file(&file)?;
         let handle = fs::Directory::open(folder)?;
-        watch.commit().map_err(io::Error::other)?;
+        job.commit().map_err(io::Error::other)?;
         handle.rename_new(draft.file_name().unwrap_or_default(), name)
     };
     if let Err(error) = place() {
-        watch.remove_litter();
-        return watch.check().and(Err(Error::at(folder)(error)));
+        job.remove_temporary_files();
+        return job.check().and(Err(Error::at(folder)(error)));
     }
-    watch.keep_litter();
+    job.keep_temporary_files();
     if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
-        watch.warn(error.code(), format!("the session was written, but may not outlast a power cut: {error}"));
+        job.warn(error.code(), format!("the session was written, but may be lost in a power failure: {error}"));
     }
     Ok(())
 }
@@ -59,18 +60,18 @@ fn nearest_metadata(folder: &Path) -> io::Result<Metadata> {
     Err(io::ErrorKind::NotFound.into())
 }
 
-/// Deletes the drafts of conversions that were killed, each of which holds a conversation.
-pub fn clear_abandoned(folders: &[PathBuf], watch: &Watch) {
+/// Deletes the drafts that killed conversions have left behind, because each one holds a copy of a conversation.
+pub fn clear_abandoned(folders: &[PathBuf], job: &JobContext) {
     let ending = format!(".{DRAFT_EXTENSION}");
-    for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, watch)) {
-        lenient::attempt(&draft, watch, clear_if_abandoned(&draft));
+    for (_, draft) in folders.iter().flat_map(|folder| lenient::ending_in(&ending, folder, job)) {
+        lenient::attempt(&draft, job, clear_if_abandoned(&draft));
     }
 }
 
 fn clear_if_abandoned(draft: &Path) -> Result<()> {
     let (file, metadata) = fs::open_regular(draft)?;
-    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > SURELY_ABANDONED);
-    // A draft is locked before its first byte is written.
+    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
+    // A writer locks its draft before the first write, so a draft that has content and no lock is abandoned.
     if is_old || (metadata.len() > 0 && file.try_lock_shared().is_ok()) {
         tracing::debug!(?draft, "deleting what a killed conversion left");
         fs::remove_if_present(draft)?;
@@ -78,15 +79,15 @@ fn clear_if_abandoned(draft: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Every write counts as progress, and fails once the call has been given up.
-struct Watched<'a> {
+/// A file writer that reports each write as progress, and fails once the call has been aborted or has timed out.
+struct ProgressWriter<'a> {
     file: &'a std::fs::File,
-    watch: &'a Watch,
+    job: &'a JobContext,
 }
 
-impl Write for Watched<'_> {
+impl Write for ProgressWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.watch.step().map_err(io::Error::other)?;
+        self.job.step().map_err(io::Error::other)?;
         self.file.write(bytes)
     }
 

@@ -1,8 +1,9 @@
-//! Some endpoints refuse a request that holds a NUL, as a binary or UTF-16 output does.
+//! Removes NUL characters from a conversation, because some endpoints reject a request that contains one. They appear
+//! when a tool prints binary data or UTF-16.
 
 use crate::import::{Message, Part};
 use crate::jsonl::is_blank;
-use crate::note::Note;
+use crate::placeholder::Placeholder;
 
 const ESCAPED: &str = r"\u0000";
 
@@ -12,10 +13,10 @@ pub fn remove(messages: &mut [Message]) {
             Part::Text(text) if text.contains('\0') => {
                 text.retain(|character| character != '\0');
                 if is_blank(text) {
-                    *text = Note::NoContent.to_string();
+                    *text = Placeholder::NoContent.to_string();
                 }
             }
-            // An escaped backslash starts no escape.
+            // Split at escaped backslashes first, because `\\u0000` is a backslash followed by plain text.
             Part::Call { args, .. } if args.contains(ESCAPED) => {
                 *args = args.split(r"\\").map(|piece| piece.replace(ESCAPED, "")).collect::<Vec<_>>().join(r"\\");
             }

@@ -1,4 +1,4 @@
-//! A Claude Code record's blocks as items.
+//! Converts the content blocks of a Claude Code record to import items.
 
 use super::{attachment, prompt};
 use crate::agents::claude::{ContentBlock, Record, RecordKind, Side};
@@ -6,16 +6,16 @@ use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};
 
-pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
+pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
     let mut flags = record.flags;
     if record.kind == RecordKind::Queued {
-        // The queue carries the harness's notifications too.
+        // The client queues its own notifications too, and those must not count as the user's prompts.
         let [mode, is_meta] = record.body.pick(["commandMode", "isMeta"]);
         flags.is_meta |= is_meta.is_true() || !(mode.is_nullish() || mode.is("prompt"));
     }
     let content = record.content;
     let origin = match record.kind {
-        RecordKind::Mention | RecordKind::Aside => return attachment::items(record, options),
+        RecordKind::Mention | RecordKind::NonMessage => return attachment::items(record, options),
         RecordKind::Assistant => None,
         _ if flags.is_summary => Some(Origin::Summary),
         _ if flags.is_meta => Some(Origin::Automation),
@@ -40,8 +40,8 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 add(&mut items, image);
             }
             (ContentBlock::Media { .. }, _) => {
-                let placeholder = items.document();
-                add(&mut items, placeholder);
+                let omitted = items.document();
+                add(&mut items, omitted);
             }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
             (ContentBlock::Call { side: Side::Client, id, name, input, .. }, None) => {
@@ -51,14 +51,14 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
                 let parts = result_parts(&mut items, content);
                 items.push(Item::result(call_id, parts, is_error));
             }
-            // Its result is encrypted, or in a form that only its own API reads.
+            // This is a server tool call. Its result is encrypted, or in a form that only the same API reads.
             (ContentBlock::Call { name, input, .. }, None) => {
-                items.push(Item::told_call(&name.text().unwrap_or_default(), input));
+                items.push(Item::call_as_text(&name.text().unwrap_or_default(), input));
             }
             _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
             _ => {
-                let placeholder = items.unmapped();
-                add(&mut items, placeholder);
+                let omitted = items.unmapped();
+                add(&mut items, omitted);
             }
         }
     }
@@ -68,23 +68,23 @@ pub fn of_record(record: &Record, options: &Options) -> Vec<Item> {
     items.finish_message()
 }
 
-/// Cursor's flat exports hold results of the same shape.
+/// Converts the content of a tool result. Cursor's reader uses this too, because its flat exports hold results of the
+/// same shape.
 pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     let mut parts = Vec::new();
     match content.kind() {
         Kind::Missing | Kind::Null | Kind::Array => {}
-        _ => parts.push(Part::Text(content.to_words())),
+        _ => parts.push(Part::Text(content.to_display_text())),
     }
     for block in content.items() {
-        match ContentBlock::new(block) {
-            ContentBlock::Text { text, .. } => push_part(&mut parts, Part::Text(text.text().unwrap_or_default())),
-            ContentBlock::Media { is_image: true, data, .. } => push_part(&mut parts, items.image(data)),
-            ContentBlock::Media { .. } => push_part(&mut parts, items.document()),
-            ContentBlock::Malformed if !block.is_nullish() => {
-                push_part(&mut parts, Part::Text(block.to_words()));
-            }
-            _ => push_part(&mut parts, items.unmapped()),
-        }
+        let part = match ContentBlock::new(block) {
+            ContentBlock::Text { text, .. } => Part::Text(text.text().unwrap_or_default()),
+            ContentBlock::Media { is_image: true, data, .. } => items.image(data),
+            ContentBlock::Media { .. } => items.document(),
+            ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_display_text()),
+            _ => items.unmapped(),
+        };
+        push_part(&mut parts, part);
     }
     parts
 }
