@@ -1,8 +1,11 @@
 /**
- * Keeps coding agents' conversations resumable.
+ * threadmend repairs Claude Code and Codex sessions that the API rejects, and reads the sessions of seven agents.
  *
- * Unless a function says otherwise, a wrong argument or an unknown option is a `TypeError` that names it. Any other
- * failure is an `Error` with a stable `code` and the `path` concerned. docs/api.md lists the codes.
+ * A transcript is the file that holds a session. The client is the agent's own program, and a host is a program that
+ * runs that client. docs/glossary.md explains the other terms.
+ *
+ * Unless a function says otherwise, a wrong argument or an unknown option is a `TypeError`. Any other failure is a
+ * {@link ThreadmendError}.
  */
 
 // Errors
@@ -55,43 +58,54 @@ export type ErrorCode =
   | "EPERM"
   | "EROFS";
 
-/** What the functions throw or reject with. An aborted call rejects with its signal's reason instead. */
+/** The error that the functions throw or reject with. An aborted call rejects with its signal's reason instead. */
 export interface ThreadmendError extends Error {
   code: ErrorCode;
   /** The file that the error is about. */
   path?: string;
-  /** With `ERR_SESSION_LIVE`: Codex's daemon holds the thread, and releases it this long after the user has left it. */
+  /**
+   * This is set with `ERR_SESSION_LIVE` if Codex's background daemon has the thread open. The daemon releases the
+   * thread this many seconds after the user has left it.
+   */
   retryAfterSeconds?: number;
 }
 
 // Repair
 
-/** Takes a call's diagnostics before it settles. They never hold conversation text. A method that throws is ignored. */
+/**
+ * Receives a call's log messages, which never contain text from the conversation. If a method throws, that is ignored.
+ */
 export interface ScrubLogger {
   info(message: string, data?: Record<string, unknown>): void;
   warn(message: string, data?: Record<string, unknown>): void;
 }
 
 /**
- * What the API accepts. The defaults for images are Anthropic's; a Codex rollout has none. A limit that an active error
- * names lowers the default. A limit that you give overrides that of a saved error.
+ * The limits that a request must stay within. The defaults for images are Anthropic's, and do not apply to Codex. If
+ * the API's error names a lower limit, that one is used. A limit that you pass overrides the one in a saved error.
  */
 export interface Limits {
-  /** Base64 characters in one image. Default 5,242,880. */
+  /** The most base64 characters in one image. The default is 5,242,880. */
   maxImageBase64?: number | undefined;
-  /** Pixels on an image's longer side. Default 8,000. */
+  /** The most pixels on an image's longer side. The default is 8,000. */
   maxImageSide?: number | undefined;
-  /** The same, once a request holds more than 20 images. Default 3,000. */
+  /** Like `maxImageSide`, for a request with more than 20 images. The default is 3,000. */
   maxSideOver20Images?: number | undefined;
-  /** Images and documents in a request. No default. */
+  /** The most images and documents in one request. There is no default. */
   maxImages?: number | undefined;
-  /** Bytes of messages in a request. No default, except for a Codex rollout that has had no reply: 16,515,072. */
+  /**
+   * The most bytes of messages in one request. There is no default, except 16,515,072 for a Codex thread that has had
+   * no reply yet.
+   */
   maxRequestBytes?: number | undefined;
-  /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
+  /**
+   * The model's context window, in tokens. A longer conversation is shortened, so that there is room for more turns.
+   * There is no default.
+   */
   maxTokens?: number | undefined;
 }
 
-/** docs/rules.md says what each one finds and does. Later releases may add names. */
+/** Each rule finds and fixes one kind of fault, as docs/rules.md describes. Later releases may add rules. */
 export type RuleName =
   | "torn-line"
   | "joined-lines"
@@ -148,164 +162,199 @@ export type RuleName =
   | "item-id"
   | "tool-output";
 
-/** One repair. */
+/** One fault that a rule found. Unless the call was a dry run, the fault has been fixed. */
 export interface Finding {
   rule: RuleName;
-  /** Counted from 1, in the file as it was. */
+  /** The line in the file before the repair, counted from 1. */
   line: number;
-  /** Of the record, where it has one. */
+  /** The uuid of the record on that line, if it has one. */
   uuid?: string;
-  /** For people; the wording may change. */
+  /** A description for people. Its wording may change. */
   detail: string;
-  /** The number of the prompt that it belongs to, counted from the last compaction. */
+  /** The number of the turn that has the fault, counted from the last compaction. */
   turn?: number;
-  /** The tool in whose call or result it is. */
+  /** The name of the tool, if the fault is in a tool call or its result. */
   tool?: string;
-  /** The file that this tool's call names. */
+  /** The file that this tool call was about. */
   file?: string;
-  /** Set when it is in another file than the session's own: a subagent's, or one that a Codex fork inherits from. */
+  /**
+   * The transcript that has the fault, if that is not the session's own. It is a subagent's, or that of a Codex fork's
+   * parent.
+   */
   filePath?: string;
 }
 
-/** An active error that may be about the history, and that no rule fixes. `lastResort` may help. */
+/** An API error that may be caused by the history, and that no rule can fix. The `lastResort` option may help. */
 export interface Unresolved {
-  /** Where it is saved, counted from 1. Absent for an error that was passed in. */
+  /** The line on which the error is saved, counted from 1. This is absent for an error that you passed. */
   line?: number;
   message: string;
 }
 
 export interface CallOptions {
-  /** How long I/O may go without any progress. Default 10,000. */
+  /** The call fails if it makes no progress for this many milliseconds. The default is 10,000. */
   timeoutMs?: number | undefined;
-  /** Rejects the call with its reason, unless the file is already being replaced. */
+  /** Aborts the call. If a file is already being replaced, that file is finished first. */
   signal?: AbortSignal | undefined;
   log?: ScrubLogger | undefined;
 }
 
 export interface ScrubTranscriptOptions extends CallOptions {
-  /** The folder that holds `projects/`: `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
+  /** Claude Code's config folder, which holds `projects/`. It is usually `CLAUDE_CONFIG_DIR` or `~/.claude`. */
   configDir: string;
   sessionId: string;
-  /** With `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub runs the full repair and shortens to that limit. */
+  /**
+   * If you set `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub runs all the rules and removes content to meet
+   * that limit.
+   */
   limits?: Limits | undefined;
-  /** `false` writes no undo journal. */
+  /** Pass `false` to save nothing for an undo. */
   undo?: boolean | undefined;
-  /** Always runs every rule of {@link repairSession}, including those that shorten the conversation. */
+  /** Runs all the rules, as {@link repairSession} does, including those that shorten the conversation. */
   thorough?: boolean | undefined;
-  /** The error of the request that just failed. If it is about size, the scrub may shorten the conversation. */
+  /**
+   * The error of the request that has just failed. If the error is about size, the scrub may shorten the conversation.
+   */
   error?: string | Error | undefined;
 }
 
 export interface ScrubTranscriptResult {
-  /** `null` if the session has no transcript. */
+  /** The path of the transcript, or `null` if the session has none. */
   filePath: string | null;
-  /** Images that were given their true media type. */
+  /** The number of images whose media type was corrected. */
   corrected: number;
-  /** Images that were replaced with a note. */
+  /** The number of images that were replaced with a placeholder. */
   stubbed: number;
-  /** Blank text blocks that lost their `cache_control`. */
+  /** The number of blank text blocks whose `cache_control` was removed. */
   cacheStripped: number;
-  /** Something was rewritten, so a resume is worth trying again. */
+  /** Whether a file was changed. If so, a resume is worth trying again. */
   changed: boolean;
-  /** Only with `thorough`. A finding in a subagent's transcript names that file. */
+  /** The faults that were fixed. This is set only with `thorough`. */
   findings?: Finding[];
-  /** Only with `thorough`. */
+  /** An error that no rule could fix. This is set only with `thorough`. */
   unresolved?: Unresolved;
 }
 
 /**
- * Corrects mislabelled images, replaces unreadable and oversized ones, and takes `cache_control` off blank text.
- * If the session has an active error, it also fixes every other malformation. It shortens the conversation only if
- * you pass `thorough`, a limit on the conversation's size, or an `error` about its size.
+ * Runs a quick repair on a Claude Code session. Call it before each resume.
  *
- * `log.info` gets the `rules` that were applied. `log.warn` gets the code `ERR_STILL_REJECTED` if an error remains.
- * A problem with the file does not reject the promise: it is logged, and the file stays as it was.
+ * It corrects the media types of images, replaces unreadable and oversized images, and removes `cache_control` from
+ * blank text. If the session's last request was rejected, it also fixes every other malformed block. It shortens the
+ * conversation only if you pass `thorough`, a limit on its size, or an `error` about its size.
+ *
+ * A problem with the file does not reject the promise. The problem is logged, and the file stays unchanged.
+ *
+ * @example
+ * await scrubPoisonedTranscript({ configDir, sessionId });
  */
 export declare function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Promise<ScrubTranscriptResult>;
 
-/** The newest transcript of a session in any project; `null` if there is none or it cannot be looked for. */
+/**
+ * Finds a Claude Code session's transcript in any project. Resolves to the newest if there are several, and to `null`
+ * if none can be found.
+ */
 export declare function locateTranscriptPath(
   configDir: string,
   sessionId: string,
   timeoutMs?: number,
 ): Promise<string | null>;
 
-/** `image/png`, `image/jpeg`, `image/gif` or `image/webp`, going by the first bytes; otherwise `null`. */
+/**
+ * Returns `image/png`, `image/jpeg`, `image/gif` or `image/webp`, going by the first bytes of the data. Returns `null`
+ * for any other data.
+ */
 export declare function sniffImageMediaType(base64: string): string | null;
 
 export interface RepairOptions extends CallOptions {
-  /** Finds the same, and writes nothing. */
+  /** Reports the findings, and changes nothing. */
   dryRun?: boolean | undefined;
-  /** Goes ahead although Claude Code has the session open, or an image is too large to downscale. Not for a running Codex. */
+  /**
+   * Repairs even if Claude Code has the session open, and removes any image that is too large to downscale. A running
+   * Codex still stops the repair.
+   */
   force?: boolean | undefined;
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
-  /** `false` writes no undo journal. */
+  /** Pass `false` to save nothing for an undo. */
   undo?: boolean | undefined;
-  /** The API error that you caught, or an error that has it as its `cause`. It counts like a saved error. */
+  /**
+   * The API error that you caught, or an error that has it as its `cause`. Some faults can only be found with the
+   * error.
+   */
   error?: string | Error | undefined;
-  /** If an error is `unresolved`, removes one more kind of content. */
+  /**
+   * If no rule can fix the error, removes one more kind of content, such as the last tool results. Prompts and replies
+   * stay.
+   */
   lastResort?: boolean | undefined;
 }
 
 export interface RepairResult {
   filePath: string;
   changed: boolean;
-  /** In the order of their lines. */
+  /** The faults that were found, in the order of their lines. */
   findings: Finding[];
   unresolved?: Unresolved;
 }
 
-/** Cures every known fault in what a Claude Code transcript or a Codex rollout would send. A healthy one is not written. */
+/** Repairs one transcript of Claude Code or Codex, without its subagents. A healthy file is not changed. */
 export declare function repairTranscript(file: SessionFile, options?: RepairOptions): Promise<RepairResult>;
 
 export interface UndoResult {
   filePath: string;
-  /** Earlier repairs that can still be undone. */
+  /** The number of earlier repairs that can still be undone. */
   remaining: number;
 }
 
-/** Takes back a file's last repair or scrub, byte for byte, and keeps what has been appended since. */
+/** Undoes the last repair or scrub of one transcript, and keeps the lines that were appended since. */
 export declare function undoRepair(file: SessionFile, options?: CallOptions): Promise<UndoResult>;
 
 export interface HealingOptions {
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
   log?: ScrubLogger | undefined;
-  /** How long healing may go without any progress. Default 10,000. */
+  /** A repair is abandoned if it makes no progress for this many milliseconds. The default is 10,000. */
   timeoutMs?: number | undefined;
-  /** Called for each load that was repaired, or that has an `unresolved` error. */
+  /** This is called for each load that needed a repair, or that has an `unresolved` error. */
   onRepair?: ((report: HealingReport) => void) | undefined;
 }
 
 export interface HealingReport {
   key: SessionKey;
-  /** Their `line` counts the store's entries from 1. */
+  /** The faults that were fixed. Each `line` is the position of an entry in the store, counted from 1. */
   findings: Finding[];
-  /** No reply has followed some of the fixes yet. If `false`, this load only repeats fixes that have already worked. */
+  /**
+   * Whether any of the fixes is still untested. If this is `false`, the load only repeated fixes that the API has
+   * already accepted.
+   */
   isNew: boolean;
-  /** The same error was saved again. Either its fix was not enough, or the client had not loaded that fix. */
+  /** Whether the same error occurred twice in a row. Either the fix was not enough, or the client had not loaded it. */
   isErrorRepeated: boolean;
-  /** An error that no rule fixes, or the one that came back. */
+  /** An error that no rule can fix, or the error that was repeated. */
   unresolved?: Unresolved;
 }
 
-/** An Agent SDK `SessionStore` whose `load()` returns repaired entries. What is stored is never changed. */
+/**
+ * Wraps an Agent SDK `SessionStore`, so that `load()` returns repaired entries. The stored entries are never changed.
+ *
+ * @example
+ * query({ prompt, options: { resume: sessionId, sessionStore: healingSessionStore(store) } });
+ */
 export declare function healingSessionStore<Store extends { load(key: SessionKey): Promise<readonly object[] | null> }>(
   store: Store,
   options?: HealingOptions,
 ): Store;
 
-/** A message of a request to the Messages API. `@anthropic-ai/sdk`'s `MessageParam` is one. */
+/** A message in a request to Anthropic's Messages API. The `MessageParam` type of `@anthropic-ai/sdk` fits this. */
 export interface RequestMessage {
   role: "user" | "assistant" | "system";
   content: string | readonly object[];
 }
 
 export interface RepairMessagesOptions extends CallOptions {
-  /** The API error that this request got. Some faults show only in the error. */
+  /** The API error that this request got. Some faults can only be found with the error. */
   error?: string | Error | undefined;
-  /** If no rule fixes `error`, removes one more kind of content. */
+  /** If no rule can fix `error`, removes one more kind of content. Prompts and replies stay. */
   lastResort?: boolean | undefined;
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
@@ -313,21 +362,27 @@ export interface RepairMessagesOptions extends CallOptions {
 
 export interface MessageFinding {
   rule: RuleName;
-  /** In the messages that were passed in. */
+  /** The index of the message, in the array that you passed. */
   index: number;
-  /** For people; the wording may change. */
+  /** A description for people. Its wording may change. */
   detail: string;
 }
 
 export interface MessagesRepair<Message> {
-  /** Those that needed no repair are the caller's own objects. */
+  /** The repaired messages. A message that needed no change is the same object that you passed. */
   messages: Message[];
   changed: boolean;
   findings: MessageFinding[];
   unresolved?: Unresolved;
 }
 
-/** Runs the rules on a request's messages, off the main thread. What is passed in is never changed. */
+/**
+ * Repairs the messages of a request, off the main thread. Your array and its messages are not changed.
+ *
+ * @example
+ * const repair = await repairMessages(messages, { error });
+ * if (repair.changed) await client.messages.create({ ...request, messages: repair.messages });
+ */
 export declare function repairMessages<Message extends RequestMessage>(
   messages: readonly Message[],
   options?: RepairMessagesOptions,
@@ -344,37 +399,39 @@ export type SessionFile = string | { filePath: string; id?: string | undefined }
  */
 export type SessionQuery = SessionFile | { cwd: string };
 
-/** Where any agent's folder is named, an id or a folder is looked for only in the named ones. */
+/** If you name the folder of any agent, only the folders that you name are searched. */
 export interface FindSessionOptions extends AgentChoice, AgentFolders, CallOptions {}
 
 export interface FoundSession {
   format: AgentFormat;
   id: string;
-  /** As its agent knows it, where links give it several paths. */
+  /** The path of the transcript. If links give it several paths, this is the one that its agent uses. */
   filePath: string;
   cwd?: string;
 }
 
-/** Where an id is in several projects, the newest that holds a message. Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`. */
+/**
+ * Finds a session of any agent. If several projects have its id, this takes the newest file that holds a message.
+ * Rejects with `ERR_NO_SESSION` or `ERR_AMBIGUOUS_SESSION`.
+ */
 export declare function findSession(session: SessionQuery, options?: FindSessionOptions): Promise<FoundSession>;
 
 export interface RepairSessionOptions extends RepairOptions, FindSessionOptions {}
 
 export interface FileRepair extends RepairResult {
-  /** This file is as it was. */
+  /** This is set if the file could not be repaired, and so is unchanged. */
   error?: { code: ErrorCode; message: string };
 }
 
 /**
- * How a session was before its repair. The first state that applies is given.
+ * The state of a session before the repair. If several apply, the first in this list is given.
  *
  * - `"stuck"`: a rule found a fault in the history, which the API has rejected or would reject.
- * - `"failing"`: the last request failed, and no rule found a fault. The cause may be the history, a setting or
- *   the endpoint.
+ * - `"failing"`: the last request failed, and no rule found a fault. The cause may be the history or a setting.
  * - `"history-missing"`: a resume would leave out a part of the history.
  * - `"empty"`: the session holds no message.
- * - `"untidy"`: a repair would change nothing that the session sends.
- * - `"healthy"`: there is no fault and no active error. An outage or a rate limit shows only in `lastError`.
+ * - `"untidy"`: the file has harmless damage, and a repair would not change the conversation.
+ * - `"healthy"`: nothing is wrong with the session. An outage or a rate limit appears only in `lastError`.
  */
 export type SessionState = "stuck" | "failing" | "history-missing" | "empty" | "untidy" | "healthy";
 
@@ -400,29 +457,40 @@ export type NoticeKind =
   | "missing-parent"
   | "no-prompt";
 
-/** Why a client would not list or open a session, or not all of it. No repair changes that. */
+/**
+ * A reason why the client would not list or open a session. A repair does not change that, but {@link revealSession}
+ * may.
+ */
 export interface Notice {
   kind: NoticeKind;
-  /** For people; the wording may change. */
+  /** A description for people. Its wording may change. */
   detail: string;
 }
 
-/** `changed` and `findings` cover all the files; `unresolved` is that of the session's own. */
+/** `changed` and `findings` cover all the session's files. `unresolved` is only about its own transcript. */
 export interface SessionRepair extends RepairResult {
   format: "claude" | "codex";
   id: string;
   state: SessionState;
   notices: Notice[];
-  /** The newest error that no reply, compaction or change of model follows, whatever it is about. */
+  /** The error of the last request, if that failed for any reason and the model has not been changed since. */
   lastError?: { line?: number; message: string };
-  /** The name that it was given, or else the start of its first prompt. */
+  /** The session's title, or else the start of its first prompt. */
   title?: string;
   cwd?: string;
-  /** The session's own transcript, then its subagents' and those that it inherits from. */
+  /**
+   * The result for each file. The session's own transcript comes first, followed by those of its subagents or parents.
+   */
   files: FileRepair[];
 }
 
-/** Repairs all the files of a session as one repair. It rejects only if its own transcript cannot be repaired. */
+/**
+ * Repairs a Claude Code or Codex session, with its subagents. The promise rejects only if the session's own transcript
+ * cannot be repaired. A failure in another file is reported in `files`.
+ *
+ * @example
+ * const { state, findings } = await repairSession(sessionId, { dryRun: true });
+ */
 export declare function repairSession(session: SessionQuery, options?: RepairSessionOptions): Promise<SessionRepair>;
 
 export interface RecoverSessionOptions extends Omit<RepairSessionOptions, "dryRun" | "undo" | "lastResort"> {
@@ -431,14 +499,16 @@ export interface RecoverSessionOptions extends Omit<RepairSessionOptions, "dryRu
    * the API accepted the request. It must continue the same session, and must not fork it.
    */
   retry(): Promise<string | Error | undefined | void>;
-  /** Pass `false` to remove only what a rule has found to be the cause. Default `true`. */
+  /**
+   * Pass `false` to make only the fixes that a rule knows, and never to remove content by trial. The default is `true`.
+   */
   lastResort?: boolean | undefined;
 }
 
 export interface SessionRecovery {
-  /** The last call of `retry` succeeded. */
+  /** Whether the last call of `retry` succeeded. */
   recovered: boolean;
-  /** How many times `retry` was called. */
+  /** The number of times that `retry` was called. */
   attempts: number;
   /** The changes that were kept, because the API accepted a request after them. */
   findings: Finding[];
@@ -449,9 +519,10 @@ export interface SessionRecovery {
 /**
  * Repairs a session whose request has failed, and calls `retry` until the API accepts a request.
  *
- * It runs the rules first. If they change nothing, it retries once unchanged. After that it removes one more kind of
- * content before each retry. It stops at an outage, when nothing is left to remove, or after eight retries. Every change
- * that no accepted request followed is then undone, also if `retry` throws or the call is aborted.
+ * It first fixes the known faults. If there are none, it retries once without a change. After that, it removes one more
+ * kind of content before each retry. It stops at an outage, when nothing is left to remove, or after eight retries.
+ *
+ * Changes are kept only if the API then accepts a request. Otherwise they are undone, also if `retry` throws.
  *
  * @example
  * const { recovered } = await recoverSession(sessionId, { error, retry: () => resume(sessionId) });
@@ -459,32 +530,35 @@ export interface SessionRecovery {
 export declare function recoverSession(session: SessionQuery, options: RecoverSessionOptions): Promise<SessionRecovery>;
 
 export interface RevealSessionOptions extends FindSessionOptions {
-  /** The folder whose picker is to show it. Default: the process's. */
+  /** The folder in which `/resume` should list the session. The default is the current folder. */
   cwd?: string | undefined;
-  /** Goes ahead although Claude Code has the session open. */
+  /** Goes ahead even if Claude Code has the session open. */
   force?: boolean | undefined;
-  /** Writes nothing. */
+  /** Reports what would be done, and changes nothing. */
   dryRun?: boolean | undefined;
 }
 
 export interface SessionReveal {
   id: string;
-  /** Where the transcript is now, or after a dry run would be. */
+  /** The new path of the transcript. After a dry run, this is the path that it would get. */
   filePath: string;
   cwd: string;
   changed: boolean;
-  /** What still hides it. */
+  /** The reasons why the session is still hidden, if any. */
   notices: Notice[];
 }
 
 /**
- * Puts a Claude Code session into the picker of a folder: moves all its files there, and takes off the marks that hide
- * it. Nothing that is sent changes, nothing is overwritten, and {@link undoSession} takes it back.
+ * Makes a hidden Claude Code session appear in the `/resume` list of a folder. It moves the session's files, and
+ * removes the fields that hide it. The conversation does not change, and {@link undoSession} reverses this.
+ *
+ * @example
+ * await revealSession(sessionId, { cwd: projectFolder });
  */
 export declare function revealSession(session: SessionQuery, options?: RevealSessionOptions): Promise<SessionReveal>;
 
 export interface UndoSessionOptions extends FindSessionOptions {
-  /** Goes ahead although Claude Code has the session open. */
+  /** Goes ahead even if Claude Code has the session open. */
   force?: boolean | undefined;
 }
 
@@ -493,16 +567,27 @@ export interface SessionUndo {
   id: string;
   filePath: string;
   undone: UndoResult[];
-  /** For each file that could not be written after another had been. Undoing again takes those back. */
+  /** One error for each file that could not be restored. Call `undoSession` again to restore those files. */
   errors: { code: ErrorCode; message: string }[];
-  /** Earlier changes to any of its files that can still be undone. */
+  /** The number of earlier changes to this session that can still be undone. */
   remaining: number;
 }
 
-/** Takes back a session's last repair, scrub or reveal in every file that it changed, once all its journals have been checked. */
+/**
+ * Undoes a session's last repair, scrub or reveal, and keeps the turns that were added since.
+ *
+ * @example
+ * const { remaining } = await undoSession(sessionId);
+ */
 export declare function undoSession(session: SessionQuery, options?: UndoSessionOptions): Promise<SessionUndo>;
 
-/** Deletes a session's undo journals, which hold parts of its conversation. The session itself may be gone already. Side files in the session's own folder stay. */
+/**
+ * Deletes the data that was saved to undo a session's repairs. Call this when you delete a session, because that data
+ * contains parts of the conversation. It also works after the session's own files are gone.
+ *
+ * @example
+ * await discardUndo(sessionId);
+ */
 export declare function discardUndo(
   session: SessionQuery,
   options?: FindSessionOptions,
@@ -510,15 +595,18 @@ export declare function discardUndo(
 
 // Import
 
-/** The agents that {@link detectForeignFormat}, {@link parseForeignTranscript} and {@link importForeignSession} see unless asked. */
+/**
+ * The formats that {@link detectForeignFormat}, {@link parseForeignTranscript} and {@link importForeignSession}
+ * recognise by default.
+ */
 export type ForeignFormat = "claude" | "codex" | "cursor";
 
 export type AgentFormat = ForeignFormat | "pi" | "gemini" | "copilot" | "opencode";
 
 export interface AgentChoice {
-  /** Only this agent, whatever `formats` says. A file is then read as that agent's without being detected. */
+  /** Considers only this agent, and overrides `formats`. A file is read in this format, without detection. */
   format?: AgentFormat | undefined;
-  /** Only these agents. */
+  /** Considers only these agents. */
   formats?: "all" | readonly AgentFormat[] | undefined;
 }
 
@@ -552,69 +640,79 @@ export interface ToolResultPart {
   isError?: boolean;
 }
 
-/** Whether a person typed a message, the harness injected it, or it sums up compacted turns. */
+/** Says where a user message came from: a person typed it, the agent added it, or it summarises compacted turns. */
 export type Provenance =
   | { source: "human"; kind: "prompt"; visibility: "transcript" }
   | { source: "runtime"; kind: "automation"; visibility: "hidden" }
   | { source: "runtime"; kind: "compaction_summary"; visibility: "summary" };
 
-/** The part of GG Coder's `Message` that an import produces. */
+/** A message of an imported session. The `Message` type of the coding agent GG Coder accepts it. */
 export type ImportedMessage =
   | { role: "user"; content: string | (TextPart | ImagePart)[]; provenance: Provenance }
   | { role: "assistant"; content: (TextPart | ThinkingPart | ImagePart | ToolCallPart)[]; provenance?: undefined }
   | { role: "tool"; content: ToolResultPart[]; provenance?: undefined };
 
-/** What could not be read or paired, and the turns that no placeholder stands for. */
+/** Counts the content that is missing from an import without any placeholder. */
 export interface ForeignImportDropped {
-  /** Results without a call, and calls without a result. */
+  /** The number of tool results without a call, plus that of calls without a result. */
   toolResults: number;
-  /** Messages with nothing in them. */
+  /** The number of empty messages. */
   messages: number;
-  /** Lines that are damaged, or no record. */
+  /** The number of lines that could not be read. */
   records: number;
-  /** The sum of `abandoned`, `compacted` and `inherited` in {@link ForeignImportOmitted}. Absent if that is zero. */
+  /**
+   * The sum of `abandoned`, `compacted` and `inherited` in {@link ForeignImportOmitted}. This is absent if it is zero.
+   */
   history?: number;
 }
 
-/** Conversation that was understood and left out. A count of zero is absent. */
+/** Counts the content that an import could read, but left out. A count is absent if it is zero. */
 export interface ForeignImportOmitted {
   images?: number;
   documents?: number;
-  /** Records of rewound, rolled-back or failed turns. */
+  /** The number of records in turns that were rewound or that failed. */
   abandoned?: number;
-  /** Records that a summary has replaced, or that the agent has pruned. */
+  /** The number of records that the agent has replaced with a summary, or pruned. */
   compacted?: number;
-  /** 1 if the history starts in a Codex file that is out of reach. */
+  /** This is 1 if the start of a Codex fork's history is in a file that is missing. */
   inherited?: number;
-  /** Blocks that a message cannot hold, such as encrypted reasoning. */
+  /** The number of blocks that a message cannot hold, such as encrypted reasoning. */
   unmapped?: number;
-  /** Parts that were cut to fit `maxTokens`, or the limits of a conversion's target. */
+  /**
+   * The number of parts that were cut to fit `maxTokens`, or the limits of the agent that a session is converted to.
+   */
   shortened?: number;
 }
 
 export interface ForeignImportResult<Format extends AgentFormat = ForeignFormat> {
   format: Format;
-  /** The user comes first, nothing is empty, the next message answers every call, no call id repeats, and ids and names suit every provider. */
+  /**
+   * The messages are valid for any provider. The first is from the user, none is empty, each tool call is followed by
+   * its result, and no two calls share an id.
+   */
   messages: ImportedMessage[];
   cwd?: string;
-  /** The first text that a person typed in the whole session. */
+  /** The session's first prompt. */
   preview?: string;
-  /** Milliseconds since the epoch. */
+  /** The time in milliseconds since 1970. */
   startedAt?: number;
   dropped: ForeignImportDropped;
   omitted?: ForeignImportOmitted;
 }
 
-/** The counts in words, or `nothing`. */
+/** Describes the counts in English, or returns `"nothing"`. */
 export declare function describeDropped(dropped: ForeignImportDropped): string;
 
-/** The counts in words, or `nothing`. */
+/** Describes the counts in English, or returns `"nothing"`. */
 export declare function describeOmitted(omitted: ForeignImportOmitted | undefined): string;
 
-/** Goes by the shape of the first 60 records, and reads no further. */
+/** Returns the format of a transcript, judging by its first 60 records. */
 export declare function detectForeignFormat(text: string): ForeignFormat | undefined;
 
-/** The conversation that the agent would resume. For a file, {@link readForeignTranscript} is faster and does not block. */
+/**
+ * Parses a transcript into the messages that its agent would send on a resume. If you have a file, {@link
+ * readForeignTranscript} is faster and does not block.
+ */
 export declare function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
 export declare function parseForeignTranscript(text: string, format?: AgentFormat): ForeignImportResult<AgentFormat>;
 export declare function parseForeignTranscript(text: string, format?: ForeignFormat): ForeignImportResult;
@@ -623,20 +721,32 @@ export declare function parseCodexTranscript(text: string): ForeignImportResult;
 export declare function parseCursorTranscript(text: string): ForeignImportResult;
 
 export interface ReadForeignTranscriptOptions extends AgentChoice {
-  /** Which session, where the file is opencode's database. Other files ignore it. */
+  /** The session to read, if the file is opencode's database. This is ignored for other files. */
   sessionId?: string | undefined;
-  /** `"full"` keeps the turns that were compacted, and `"all"` the abandoned ones too. Default `"live"`. */
+  /**
+   * `"live"`, the default, gives what the agent would send. `"full"` adds compacted turns, and `"all"` adds rewound
+   * turns too.
+   */
   history?: "live" | "full" | "all" | undefined;
-  /** The model's context window. A longer conversation is shortened, with room left to go on. No default. */
+  /**
+   * The model's context window, in tokens. A longer conversation is shortened, so that there is room for more turns.
+   * There is no default.
+   */
   maxTokens?: number | undefined;
-  /** Told of a side file that could not be read. */
+  /** Gets a warning if a file that the transcript refers to cannot be read. */
   log?: ScrubLogger | undefined;
-  /** `"keep"` carries pictures instead of placeholders. Default `"omit"`. */
+  /** `"keep"` includes images. The default, `"omit"`, replaces them with placeholders. */
   images?: "omit" | "keep" | undefined;
   signal?: AbortSignal | undefined;
 }
 
-/** Reads a transcript of any size off the main thread, with `.jsonl.zst` and history inherited from other files. */
+/**
+ * Reads any agent's session as messages, off the main thread. The file can have any size, and can be a compressed Codex
+ * thread.
+ *
+ * @example
+ * const { messages, dropped } = await readForeignTranscript(filePath);
+ */
 export declare function readForeignTranscript(
   file: SessionFile,
   options?: ReadForeignTranscriptOptions,
@@ -661,10 +771,10 @@ export interface SessionWriter {
 export interface ImportAnySessionOptions extends ReadForeignTranscriptOptions {
   filePath: string;
   sessionManager: SessionWriter;
-  /** Passed through. */
+  /** `provider` and `model` are passed to `sessionManager.create`. */
   provider: string;
   model: string;
-  /** Instead of the transcript's own, which comes before the process's. */
+  /** The working folder of the new session. The default is the one in the transcript, or else the current folder. */
   cwd?: string | undefined;
 }
 
@@ -685,16 +795,16 @@ export interface ImportedSession<Format extends AgentFormat = ForeignFormat> {
 }
 
 /**
- * Reads a transcript and writes it as a new session through `sessionManager`. Bad input is refused before the
- * session is created. Once it is, `signal` has no more effect, so that no session is left half written.
+ * Reads a transcript, and saves it as a new session through `sessionManager`. Bad input is rejected before the session
+ * is created. After that, `signal` is ignored, so that no session is left half written.
  *
- * The narrow signature stands both first, where a call finds it, and last, where `ReturnType` does.
+ * The first overload is repeated at the end, because `ReturnType` uses the last one.
  */
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 export declare function importForeignSession(opts: ImportAnySessionOptions): Promise<ImportedSession<AgentFormat>>;
 export declare function importForeignSession(opts: ImportForeignSessionOptions): Promise<ImportedSession>;
 
-/** For hosts that report an import as a value instead of throwing. */
+/** A result type for hosts that return an import's failure instead of throwing it. */
 export type ImportForeignTranscriptResult =
   | {
       ok: true;
@@ -703,39 +813,42 @@ export type ImportForeignTranscriptResult =
       cwd: string;
       format: ForeignFormat;
       messageCount: number;
-      /** From {@link describeDropped}. */
+      /** The text that {@link describeDropped} returns. */
       dropped: string;
       preview?: string;
     }
   | { ok: false; error: string };
 
 export interface ListSessionsOptions extends AgentChoice, AgentFolders, CallOptions {
-  /** Only sessions that ran in this folder. */
+  /** Lists only the sessions that ran in this folder. */
   cwd?: string | undefined;
   limit?: number | undefined;
-  /** Gives each row its `messageCount`, at the cost of reading the session whole. */
+  /** Adds `messageCount` to each row. This reads each session in full, so it is slower. */
   countMessages?: boolean | undefined;
   /**
-   * Every file that can be repaired, Claude Code's and Codex's, without opening any. That includes those too broken
-   * to be listed, and Codex's subagents. Rows have no `cwd` or `preview`.
+   * Lists all Claude Code and Codex transcripts without opening them. This includes files that are too damaged for a
+   * normal listing, and Codex's subagents. The rows have no `cwd` or `preview`.
    */
   unopened?: boolean | undefined;
 }
 
 export interface AgentFolders {
-  /** Default `CLAUDE_CONFIG_DIR`, or `~/.claude`. */
+  /** The default is `CLAUDE_CONFIG_DIR`, or else `~/.claude`. */
   claudeDir?: string | undefined;
-  /** Default `CODEX_HOME`, or `~/.codex`. */
+  /** The default is `CODEX_HOME`, or else `~/.codex`. */
   codexDir?: string | undefined;
-  /** Default `~/.cursor`. */
+  /** The default is `~/.cursor`. */
   cursorDir?: string | undefined;
-  /** Default `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
+  /** The default is `PI_CODING_AGENT_DIR`, or else `~/.pi/agent`. */
   piDir?: string | undefined;
-  /** Default `.gemini` in `GEMINI_CLI_HOME`, or in `~`. */
+  /** The default is `.gemini` in `GEMINI_CLI_HOME`, or else `~/.gemini`. */
   geminiDir?: string | undefined;
-  /** Default `COPILOT_HOME`, or `~/.copilot`. */
+  /** The default is `COPILOT_HOME`, or else `~/.copilot`. */
   copilotDir?: string | undefined;
-  /** The folder, or one database. Default `OPENCODE_DB`, or `opencode` in `XDG_DATA_HOME` or `~/.local/share`. */
+  /**
+   * opencode's folder, or one database file. The default is `OPENCODE_DB`, or else `opencode` in `XDG_DATA_HOME` or
+   * `~/.local/share`.
+   */
   opencodeDir?: string | undefined;
 }
 
@@ -745,56 +858,72 @@ export interface SessionSummary<Format extends AgentFormat = AgentFormat> {
   filePath: string;
   cwd?: string;
   preview?: string;
-  /** The name that a person or the agent gave it. */
+  /** The title that the user or the agent gave the session. */
   title?: string;
-  /** Only with `countMessages`: how many messages an import gives. */
+  /** The number of messages that an import would give. This is set only with `countMessages`. */
   messageCount?: number;
-  /** Milliseconds since the epoch. */
+  /** The time in milliseconds since 1970. */
   modifiedAt: number;
-  /** Of the file, which for opencode holds every session. */
+  /** The size of the file. For opencode, that is the database of all sessions. */
   bytes: number;
 }
 
 /**
- * Newest first, without subagents' threads, superseded copies, and files that hold no conversation. What cannot be
- * read is passed over with a warning: to `log`, or else to the process.
+ * Lists the sessions of all agents, newest first. Subagents, outdated copies and files without a conversation are left
+ * out. A file that cannot be read is skipped, with a warning to `log` or else to `process.emitWarning`.
+ *
+ * @example
+ * const sessions = await listSessions({ cwd: process.cwd(), limit: 10 });
  */
 export declare function listSessions(options?: ListSessionsOptions): Promise<SessionSummary[]>;
 
 export interface ConvertSessionOptions extends Pick<AgentFolders, "claudeDir" | "codexDir">, CallOptions {
   to: "claude" | "codex";
-  /** Which session, where the source is opencode's database. */
+  /** The session to convert, if the file is opencode's database. */
   sessionId?: string | undefined;
-  /** The folder to go on in, instead of the session's own. It must exist. */
+  /** The folder in which to continue, which must exist. The default is the folder that the session ran in. */
   cwd?: string | undefined;
-  /** The context window to fit the conversation to. Default 200,000 for Claude Code and 272,000 for Codex. */
+  /**
+   * The context window that the conversation must fit. The default is 200,000 for Claude Code, and 272,000 for Codex.
+   */
   maxTokens?: number | undefined;
-  /** As for {@link readForeignTranscript}. */
+  /** Chooses which turns to copy, as in {@link readForeignTranscript}. */
   history?: "live" | "full" | "all" | undefined;
-  /** `"omit"` leaves placeholders, for a model that takes no pictures. Default `"keep"`. */
+  /** `"omit"` replaces images with placeholders, for a model that accepts none. The default is `"keep"`. */
   images?: "keep" | "omit" | undefined;
-  /** Codex's model provider. By default a Codex thread keeps its own, and any other session gets the one in use. */
+  /**
+   * The model provider for a new Codex thread. By default, a copy of a Codex thread keeps its provider, and any other
+   * session gets the one in config.toml.
+   */
   provider?: string | undefined;
-  /** Ends the copy with a note that tells the next model which agent and folder the work came from. */
+  /** Adds a last message that tells the model which agent and folder the conversation came from. */
   handover?: boolean | undefined;
 }
 
 export interface ConvertedSession {
-  /** Of the new session. */
+  /** The id of the new session. */
   sessionId: string;
   filePath: string;
-  /** Where to resume it. */
+  /** The folder in which to resume the new session. */
   cwd: string;
-  /** For Codex: the model provider that it is saved under. */
+  /** The model provider of the new session, if it is a Codex thread. */
   provider?: string;
   dropped: ForeignImportDropped;
   omitted?: ForeignImportOmitted;
 }
 
-/** Writes any agent's session as a new one of Claude Code or Codex. The source is only read, and nothing is overwritten. */
+/**
+ * Copies any agent's session into a new Claude Code or Codex session. The original is not changed.
+ *
+ * @example
+ * const { sessionId } = await convertSession(filePath, { to: "codex" });
+ */
 export declare function convertSession(file: SessionFile, options: ConvertSessionOptions): Promise<ConvertedSession>;
 
-/** A message for {@link createSession}. Every {@link ImportedMessage} is one. Without `provenance`, a person typed it. */
+/**
+ * A message for {@link createSession}. Any {@link ImportedMessage} fits. A user message without `provenance` counts as
+ * a typed prompt.
+ */
 export type SessionMessage =
   | { role: "user"; content: string | readonly (TextPart | ImagePart)[]; provenance?: Provenance | undefined }
   | { role: "assistant"; content: string | readonly (TextPart | ThinkingPart | ImagePart | ToolCallPart)[] }
@@ -808,9 +937,12 @@ export interface SessionToolResult extends Pick<ToolResultPart, "type" | "toolCa
 export interface CreateSessionOptions extends Omit<ConvertSessionOptions, "sessionId" | "history"> {
   /** The folder in which the session is resumed. It must exist. */
   cwd: string;
-  /** A UUID. If a session has it already, the call rejects with `EEXIST`. By default a new id is made. */
+  /**
+   * The id of the new session, which must be a UUID. If a session already has it, the call rejects with `EEXIST`. By
+   * default a new id is generated.
+   */
   id?: string | undefined;
-  /** The name in the client's picker. By default it is the start of the first prompt. */
+  /** The title in the client's list of sessions. The default is the start of the first prompt. */
   title?: string | undefined;
 }
 
@@ -826,55 +958,71 @@ export declare function createSession(
   options: CreateSessionOptions,
 ): Promise<ConvertedSession>;
 
-// Images. Whatever they are given as a block or a payload, these answer and do not throw.
+// Images. These functions accept any value as a block or as base64 data, and do not throw for a malformed one.
 
 export interface ImageBlock {
-  /** Base64. */
+  /** The image as base64. */
   readonly data: string;
-  /** As declared, or `"unknown"`. */
+  /** The media type that the block declares, or `"unknown"`. */
   readonly mediaType: string;
-  /** `null`, like the size, where the header cannot be read. */
+  /** The estimated cost in tokens. This, `width` and `height` are `null` if the image's header cannot be read. */
   readonly tokens: number | null;
   readonly width: number | null;
   readonly height: number | null;
 }
 
-/** `"high"` is for Claude 4.7 and later. */
+/** The resolution at which a model reads images. Claude 4.7 and later use `"high"`. */
 export type ImageTier = "standard" | "high";
 
 export interface ImageCostOptions {
-  /** Costs images as {@link estimateImageTokens} does, instead of as `width * height / 750`, up to 4,784. */
+  /**
+   * Estimates tokens with {@link estimateImageTokens}. Without this, an image costs `width * height / 750` tokens, and
+   * at most 4,784.
+   */
   tier?: ImageTier | undefined;
 }
 
 export interface ImageDedupResult {
-  /** For each block, the text to send instead, or `null` to send it as it is. */
+  /** One entry for each block: the text to send in its place, or `null` to send the block unchanged. */
   readonly replacements: readonly (string | null)[];
   readonly tokensSaved: number;
   readonly collapsed: number;
 }
 
-/** A shorter payload is never replaced. */
+/** An image with fewer base64 characters than this is never replaced. */
 export declare const MIN_DEDUP_IMAGE_CHARS = 1000;
 
-/** Whether it is an `image` block with base64 data, or an `image_url` block with a base64 `data:` URL. */
+/** Returns whether `block` is an `image` block with base64 data, or an `image_url` block with a base64 `data:` URL. */
 export declare function isImageBlock(block: unknown): boolean;
 
-/** From the header of a base64 PNG, JPEG, GIF or WebP. */
+/** Reads the size from the header of a base64 PNG, JPEG, GIF or WebP image. Returns `null` for any other data. */
 export declare function imageSize(data: string): { width: number; height: number } | null;
 
 export declare function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null;
 
-/** The text that stands for a repeat of a request's `ordinal`th distinct image, be it given by data, URL or file. */
+/**
+ * Returns the text that replaces a repeated image. `ordinal` is the position of the first copy among the request's
+ * distinct images, including those sent by URL or file.
+ */
 export declare function imageBackReference(image: ImageBlock, ordinal: number): string;
 
-/** Replaces each touchable repeat of an earlier image in the same `detail`. A prefix of a request gets what it would get in the whole. */
+/**
+ * Finds the images in a request that repeat an earlier image with the same `detail`, and returns a short text to send
+ * instead of each. Only blocks that you mark as `touchable` are replaced. Adding blocks at the end never changes the
+ * result for earlier ones, so the prompt cache stays valid.
+ *
+ * @example
+ * const { replacements } = dedupImages(blocks.map((block) => ({ block, touchable: true })));
+ */
 export declare function dedupImages(
   blocks: readonly { readonly block: unknown; readonly touchable: boolean }[],
   options?: ImageCostOptions,
 ): ImageDedupResult;
 
-/** What the Messages API charges, after its own downscaling. A wrong size or tier is a `TypeError`. */
+/**
+ * Returns the tokens that the Messages API charges for an image, after its own downscaling. A wrong size or tier is a
+ * `TypeError`.
+ */
 export declare function estimateImageTokens(size: { width: number; height: number }, tier: ImageTier): number;
 
 // Artifacts
@@ -882,31 +1030,43 @@ export declare function estimateImageTokens(size: { width: number; height: numbe
 export type SessionKey = { projectKey: string; sessionId: string; subpath?: string };
 
 export interface CarriedArtifact {
-  /** Below `projects/`, with `/` on every platform. */
+  /** The path relative to `projects/`, with `/` as the separator on every platform. */
   path: string;
-  /** Absolute, in the working copy. */
+  /** The absolute path of the file below `root`. */
   source: string;
   projectKey: string;
-  /** Absent for a file that lies directly in a project's folder. */
+  /** This is absent for a file that is directly in a project's folder. */
   sessionId?: string;
 }
 
 export interface ArtifactCarryReport {
   copied: CarriedArtifact[];
   identical: CarriedArtifact[];
-  /** The store has something else there, the way there holds a link, or the copy failed. */
+  /**
+   * The files that were not copied, because the store has a different file there, the path contains a link, or the copy
+   * failed.
+   */
   conflicts: Array<CarriedArtifact & { reason: string }>;
-  /** Links, special files, and transcripts or metadata that nothing reconciles. */
+  /**
+   * The files that were skipped: links, special files, and transcripts or metadata that this function does not copy.
+   */
   skipped: Array<CarriedArtifact & { reason: string }>;
 }
 
-/** Copies the side files below `<root>/projects` that `<storeHome>/projects` lacks. It never overwrites or follows a link. */
+/**
+ * Copies a session's side files, such as saved tool outputs, from a temporary Claude Code folder back to the shared
+ * one. It copies each file below `<root>/projects` that `<storeHome>/projects` lacks. It never overwrites a file or
+ * follows a link.
+ *
+ * @example
+ * const { conflicts } = carryBackSessionArtifacts(temporaryConfigDir, sharedConfigDir);
+ */
 export declare function carryBackSessionArtifacts(root: string, storeHome: string): ArtifactCarryReport;
 
-/** The fields of a subagent's metadata that Claude Code's live mirror sends to a store. */
+/** Returns those fields of a subagent's metadata that Claude Code itself sends to a session store. */
 export declare function mirroredMetadataFields(metadata: Record<string, unknown>): Record<string, unknown>;
 
-/** A session store, and a way to wait for the appends made to it. */
+/** A session store, and a function that waits until the pending appends for a key have finished. */
 export interface MetadataStore {
   readonly store: {
     append(key: SessionKey, entries: { type: string; [field: string]: unknown }[]): Promise<unknown>;
@@ -921,7 +1081,10 @@ export interface MetadataRepairReport {
   skipped: Array<CarriedArtifact & { reason: string }>;
 }
 
-/** Gives the store each `.meta.json` below `<root>/projects` whose transcript has no metadata there. */
+/**
+ * Reads each subagent's `.meta.json` file below `<root>/projects`, and appends it to the store if the store has no
+ * metadata for that subagent.
+ */
 export declare function repairTranscriptMetadata(
   root: string,
   shared: MetadataStore,

@@ -1,6 +1,6 @@
 /**
- * Every function of `threadmend` under the same name, returning a promise that rejects where the other throws.
- * Parsing and carrying run off the main thread.
+ * This module exports every function of `threadmend` under the same name, and each returns a promise. Parsing and
+ * `carryBackSessionArtifacts` run off the main thread.
  */
 import type * as api from "./index.js";
 

@@ -177,7 +177,7 @@ describe("--all", () => {
     const { status, stdout } = threadmend(["check", "--all"], it);
     expect([status, stdout.split("\n").length < 20]).toEqual([1, true]);
     expect(stdout).toMatch(
-      new RegExp(`^Stuck: ${it.ids[41]}.*History missing: ${it.ids[40]}.*43 sessions.*40 untidy`, "s"),
+      new RegExp(`^Stuck: ${it.ids[41]}.*History missing: ${it.ids[40]}.*43 sessions.*40 with harmless damage`, "s"),
     );
   });
 
@@ -219,14 +219,14 @@ describe.runIf(isUnix)("the suggested next step", () => {
     const { configDir } = sessionIn("/srv/gone", STATES.stuck);
     const { stdout } = threadmend(["repair", "111", "--config-dir", configDir]);
     expect(stdout).not.toContain("cd ");
-    expect(paste(stdout, "First bring it here:").stdout).toMatch(/^Revealed/);
+    expect(paste(stdout, "First move it to this folder:").stdout).toMatch(/^Revealed/);
   });
 
   test("for an unknown error is the last resort, and after that a resume", () => {
     const more = [user([text("see"), { ...GARBAGE, source: { ...GARBAGE.source, data: PNG } }]), savedError("widgets")];
     const it = folderWith([transcript(...START, ...more)]);
     const { stdout } = paste(threadmend(["check", "--config-dir", it.configDir], it).stdout, "To try it:");
-    expect(stdout).toContain("Try resuming first");
+    expect(stdout).toContain("Resume the session now");
     expect(stdout).not.toContain("--last-resort");
   });
 

@@ -79,7 +79,8 @@ test("the README shows what a repair really prints", () => {
 });
 
 test("the README lists every page", () => {
-  expect(all("README.md", /^\| \[.*?\]\((.*?)\)/gm).sort()).toEqual(PAGES.slice(1).sort());
+  const manual = read(ROOT, "README.md").split("## The manual")[1];
+  expect(manual.match(/docs\/[\w-]+\.md/g).sort()).toEqual(PAGES.slice(1).sort());
 });
 
 test("every rule is in the RuleName type and in docs/rules.md", async () => {

@@ -54,11 +54,11 @@ describe("with no id", () => {
     const source = add(HEALTHY, 1);
     const copy = JSON.parse(run("convert", "--to", to, "--json").stdout);
     const second = run("convert", "--to", to).stdout;
-    expect(second).toContain(`session ${source.sessionId} for`);
+    expect(second).toContain(`session ${source.sessionId} to`);
     const parentUuid = recordsOf(read(copy.filePath)).findLast(({ uuid }) => uuid)?.uuid;
     const turn = to === "claude" ? { ...reply("more")[0], uuid: crypto.randomUUID(), parentUuid } : model("m");
     appendFileSync(copy.filePath, toLines([turn]).replace('"/srv/demo"', JSON.stringify(copy.cwd)));
-    expect(run("convert", "--to", to).stdout).toContain(`session ${copy.sessionId} for`);
+    expect(run("convert", "--to", to).stdout).toContain(`session ${copy.sessionId} to`);
   });
 });
 

@@ -111,7 +111,7 @@ test("the command that `reveal --from` prints moves a thread to its renamed fold
   const it = await begin({ replies: REPLIES });
   const moved = { ...it, cwd: join(scratch(), "new-name") };
   renameSync(it.cwd, moved.cwd);
-  const [, command] = /To bring it: codex (.*)/.exec(threadmend(["reveal", "--from", it.cwd], moved).stdout);
+  const [, command] = /To resume it here: codex (.*)/.exec(threadmend(["reveal", "--from", it.cwd], moved).stdout);
   const ui = await terminalUi(moved, {}, 1);
   await ui.converse([...command.split(" "), "next"], "OK.");
   await ui.converse(["resume", "--last", "--include-non-interactive", "@again"], "@again");

@@ -71,7 +71,7 @@ describe.each(TARGETS)("to %s", (to) => {
       convert(session(content).file, to, { [`${to}Dir`]: home, ...options }).catch((error) => error);
     expect(await failure(HEALTHY, { cwd: undefined })).toMatchObject({
       code: "ERR_NO_CWD",
-      message: expect.stringMatching(/srv.demo.*--cwd/),
+      message: expect.stringMatching(/srv.demo.*the "cwd" option/),
     });
     expect(await failure(toLines([{ type: "last-prompt" }]), {})).toMatchObject({ code: "ERR_NO_CONVERSATION" });
     expect(await failure(HEALTHY, { signal: AbortSignal.abort("stop") })).toBe("stop");

@@ -423,7 +423,7 @@ describe("safety checks", () => {
     ["another agent's file", fs.readFileSync(sample("pi/chat@1.10.0").file), /Unrecognized transcript format/],
     ["prose", Buffer.from("some notes\n"), /Unrecognized transcript format/],
     ["UTF-16", Buffer.from(`\ufeff${HEALTHY}`, "utf16le"), /UTF-16/],
-    ["a pretty-printed record", Buffer.from(HEALTHY + prettyPrinted(2)), /line 3 starts a record that is spread/],
+    ["a pretty-printed record", Buffer.from(HEALTHY + prettyPrinted(2)), /line 3 starts a record that spans/],
     ["a pretty-printed file", Buffer.from(`\ufeff${prettyPrinted("\t").replaceAll("\n", "\r\n")}`), /line 1 starts/],
   ])("%s is not mistaken for a torn transcript", async (_, bytes, message) => {
     const { file } = session(bytes);

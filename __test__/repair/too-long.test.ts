@@ -82,7 +82,7 @@ describe("a repair shortens the conversation", () => {
     ["prompt token count of 160000 exceeds the limit of 128000", 128_000],
   ])("on %s", async (words, window) => {
     const { findings, after } = await fitted([RESULTS, savedError(words)]);
-    expect(findings).toMatchObject([{ rule: "too-long", detail: expect.stringContaining(`takes ${window};`) }]);
+    expect(findings).toMatchObject([{ rule: "too-long", detail: expect.stringContaining(`limit is ${window};`) }]);
     expectNewest(kept(after, "output"));
   });
 
@@ -93,7 +93,7 @@ describe("a repair shortens the conversation", () => {
     "Conversation too long",
   ])("on %s, and reports that the window size is a guess", async (words) => {
     const { findings, after } = await fitted([RESULTS, savedError(words)]);
-    expect(findings).toMatchObject([{ detail: expect.stringContaining("200000 is a guess") }]);
+    expect(findings).toMatchObject([{ detail: expect.stringContaining("assumed to be 200000") }]);
     expectNewest(kept(after, "output"));
   });
 
@@ -105,12 +105,12 @@ describe("a repair shortens the conversation", () => {
     }));
     const records = [turns(10, { output: 90_000 }), accepted, user("more"), rejection()];
     const { file, findings } = await fitted(records);
-    expect(findings[0].detail).toContain("400000 is a guess");
+    expect(findings[0].detail).toContain("assumed to be 400000");
     fs.appendFileSync(
       file,
       transcript({ ...rejection(), uuid: "again", parentUuid: recordsOf(read(file)).at(-1).uuid }),
     );
-    expect((await repairTranscript(file)).findings[0].detail).toContain("200000 is a guess");
+    expect((await repairTranscript(file)).findings[0].detail).toContain("assumed to be 200000");
   });
 
   test("to the limit in errorDetails, which is not treated as an error marker", async () => {
@@ -118,7 +118,7 @@ describe("a repair shortens the conversation", () => {
       errorDetails: "400 prompt is too long: 160000 tokens > 99000 maximum",
     });
     expect((await fitted([RESULTS, error])).findings).toMatchObject([
-      { detail: expect.stringContaining("takes 99000;") },
+      { detail: expect.stringContaining("limit is 99000;") },
     ]);
   });
 
@@ -205,7 +205,7 @@ describe("shortening removes", () => {
       message: { ...record.message, usage: { input_tokens: 50_000 } },
     }));
     const { file } = session(transcript(user("q"), accepted, user(long("typed", 90_000))));
-    const unresolved = { message: expect.stringContaining("cannot be fitted to 30000") };
+    const unresolved = { message: expect.stringContaining("cannot be shortened to fit 30000") };
     expect(await repairTranscript(file, within(30_000))).toMatchObject({ changed: false, unresolved });
   });
 

@@ -1,17 +1,18 @@
 // Shows which records the crate treats as live. The addon does not expose that, so this runs inspect.rs.
 import { execFileSync } from "node:child_process";
 import { buildInspector } from "../../scripts/cargo.mjs";
-import { program } from "./programs";
+import { isInstalled, skipWithout } from "./programs";
 import { toLines } from "./transcript";
 
 // The real-client tests run without cargo, so they pass in a prebuilt program.
-let inspector = process.env.THREADMEND_INSPECTOR;
+// This runs on import, because cargo needs the real home folder, which each test replaces.
+const inspector = process.env.THREADMEND_INSPECTOR ?? (isInstalled("cargo") ? buildInspector() : undefined);
 
 /**
  * Returns, for each transcript, its messages as line numbers and its relinks as `[line, new parent's line, messages]`.
  */
 export function inspectAll(transcripts, client = "new") {
-  inspector ??= program("cargo") && buildInspector();
+  if (!inspector) skipWithout("cargo");
   const input = JSON.stringify(transcripts.map((records) => toLines(records)));
   return JSON.parse(execFileSync(inspector, [client], { input, encoding: "utf8", maxBuffer: Infinity }));
 }

@@ -122,7 +122,7 @@ describe("a hidden session", () => {
     expect(JSON.parse(threadmend(["check", "111", "--json"], it).stdout).sessions[0].notices).toMatchObject([
       { kind: "same-name" },
     ]);
-    expect(threadmend(["reveal", "111"], it).stdout).toMatch(/^Revealed.*stuck too/s);
+    expect(threadmend(["reveal", "111"], it).stdout).toMatch(/^Revealed.*also stuck/s);
   });
 
   test("that cannot be revealed is reported as still hidden", () => {

@@ -46,7 +46,11 @@ function printCleanCopy({ format, filePath, cwd }: Source, name: string, options
 /** A copy keeps its thread's provider unless it is given another, which is then sent the whole conversation. */
 function printCopyForProvider(outcome: Outcome, name: string, options: Options): void {
   const provider = outcome.configuredProvider ?? "openai";
-  print(wrap(`New sessions use the provider "${oneLine(provider)}". You can continue with that provider in a copy, which sends it the whole history.`));
+  print(
+    wrap(
+      `New sessions use the provider "${oneLine(provider)}". You can continue with that provider in a copy, which sends it the whole history.`,
+    ),
+  );
   printCleanCopy(outcome, name, options, "--provider", provider);
 }
 
@@ -60,7 +64,8 @@ function revealCommand(outcome: Outcome, name: string, options: Options): string
 function printHowToGoOn(outcome: Outcome, name: string, options: Options): void {
   const { format, id, filePath, cwd } = outcome;
   if (hasNotice(outcome, ...MISPLACED)) {
-    const label = cwd !== undefined && isFolder(cwd) ? "First move it to where Claude Code looks" : "First move it to this folder";
+    const label =
+      cwd !== undefined && isFolder(cwd) ? "First move it to where Claude Code looks" : "First move it to this folder";
     printStep(label, revealCommand(outcome, name, options));
     if (hasNotice(outcome, "folder-gone") && cwd !== undefined)
       printStep("Or move all its project's sessions", ownCommand(["reveal", "--from", cwd], options));
@@ -86,9 +91,10 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
 
 function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
   const isUnsure = outcome.remaining || options.lastResort;
-  if (isUnsure) print(wrap("Resume the session now. If the API rejects it again, run `threadmend check` for the next step."));
+  if (isUnsure)
+    print(wrap("Resume the session now. If the API rejects it again, run `threadmend check` for the next step."));
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
-    print(wrap(`If Claude Code is still open, reload the session with /resume ${outcome.id}`));
+    printStep("In an open Claude Code, type", `/resume ${outcome.id}`);
   printHowToGoOn(outcome, name, options);
   printStep("To undo", ownCommand(["undo", name], options));
 }
@@ -136,7 +142,9 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
       print(wrap("The repairs since the last reply have not helped. Undo them to get back what they removed."));
       printStep("To undo them", ownCommand(["undo", name, "--since-reply"], options));
     }
-    print(wrap("If the new session works, rewind this one in your agent to before the turn that failed, or make a copy."));
+    print(
+      wrap("If the new session works, rewind this one in your agent to before the turn that failed, or make a copy."),
+    );
     printCleanCopy(outcome, name, options);
   }
 }
@@ -183,7 +191,9 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     print("");
     printAfterRepair(outcome, name, options);
   } else if (hasNotice(outcome, "missing-parent")) {
-    print(`\n${wrap("Restore that file from a backup. Without it, you can only continue with the rest of the history:")}`);
+    print(
+      `\n${wrap("Restore that file from a backup. Without it, you can only continue with the rest of the history:")}`,
+    );
     printCleanCopy(outcome, name, options);
   } else if (state === "empty") {
     print("");

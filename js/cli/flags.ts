@@ -13,20 +13,21 @@ export const COMMANDS = {
   check: {
     hasSession: true,
     summary: "show what is wrong with a session, without changing it",
-    about: "Shows whether a session can be resumed, what is wrong with it, and what to do next. Exits with 1 if the session needs attention.",
+    about:
+      "Shows whether a session can be resumed, what is wrong with it, and what to do next. Exits with 1 if the session needs attention.",
     examples: ["check", "check --all --json"],
   },
   repair: {
     hasSession: true,
     summary: "repair a session; this can be undone",
-    about: "Repairs a session and its subagents. Exit the agent first, because a running agent keeps the old history in memory.",
+    about:
+      "Repairs a session and its subagents. Exit the agent first, because a running agent keeps the old history in memory.",
     examples: ["repair", "repair 3f2a --dry-run", "repair --all --max-images 100"],
   },
   undo: {
     hasSession: true,
     summary: "undo the last repair or reveal",
-    about:
-      "Undoes a repair or a reveal, and keeps the turns that were added since.",
+    about: "Undoes a repair or a reveal, and keeps the turns that were added since.",
     examples: ["undo --list", "undo", "undo 3f2a --dry-run", "undo 3f2a --since-reply"],
   },
   reveal: {
@@ -96,7 +97,11 @@ export const FLAGS = {
   },
   all: { help: forRules("do this for every Claude Code and Codex session") },
   error: { value: "text", help: forRules("the API's error message, if the agent has not saved it") },
-  "last-resort": { help: forRules("if the cause of the error is unknown, remove one more kind of content, such as thinking; prompts and replies stay") },
+  "last-resort": {
+    help: forRules(
+      "if the cause of the error is unknown, remove one more kind of content, such as thinking; prompts and replies stay",
+    ),
+  },
   from: {
     value: "dir",
     help: {
@@ -118,7 +123,10 @@ export const FLAGS = {
   },
   "max-image-base64": limit("maxImageBase64", "most base64 characters in one image (default for Claude Code: 5242880)"),
   "max-image-side": limit("maxImageSide", "most pixels on an image's longer side (default for Claude Code: 8000)"),
-  "max-side-over-20-images": limit("maxSideOver20Images", "like --max-image-side, in a request with over 20 images (default for Claude Code: 3000)"),
+  "max-side-over-20-images": limit(
+    "maxSideOver20Images",
+    "like --max-image-side, in a request with over 20 images (default for Claude Code: 3000)",
+  ),
   "max-images": limit("maxImages", "most images in a request", 0),
   "max-request-bytes": limit("maxRequestBytes", "most bytes in a request (default for Codex: 16515072)"),
   cwd: {
@@ -146,7 +154,10 @@ export const FLAGS = {
   },
   images: {
     value: ["omit", "keep"],
-    help: { export: "keep includes images as base64 (default: omit)", convert: "omit leaves images out (default: keep)" },
+    help: {
+      export: "keep includes images as base64 (default: omit)",
+      convert: "omit leaves images out (default: keep)",
+    },
   },
   provider: { value: "name", help: { convert: "the model provider that Codex uses for the copy" } },
   "no-handover": { help: { convert: "do not add a message that tells the model where the conversation came from" } },

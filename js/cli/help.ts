@@ -16,14 +16,15 @@ const OVERVIEW = {
 };
 const SESSION = "Name a session by its id, the start of its id, or its path.";
 const STUCK_OR_NEWEST =
-  "If you name none, the command looks at this folder's sessions from the last day of work. It takes one that needs repair, or else the newest.";
+  "If you name none, the command takes this folder's newest session, unless another recent one needs repair.";
 const NEWEST = "If you name none, the command takes this folder's newest session.";
 const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   check: STUCK_OR_NEWEST,
   repair: STUCK_OR_NEWEST,
   undo: "If you name none, the command undoes the latest change, in whichever project you made it.",
   export: NEWEST,
-  convert: "If you name none, the command takes this folder's newest session, and skips copies that you have not used yet.",
+  convert:
+    "If you name none, the command takes this folder's newest session, and skips copies that you have not used yet.",
 };
 const EXIT_STATUS = "Exit status: 0 if the session works or was repaired, 1 if it needs attention, 2 on an error.";
 

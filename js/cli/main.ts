@@ -48,6 +48,10 @@ main().then(
     process.exitCode = interruption.signal.aborted ? INTERRUPTED : 2;
     if (interruption.signal.aborted) return;
     if (argv.includes("--json")) printJson({ error: { code: error.code, message: error.message } });
-    printError(error.code === "ERR_NO_SESSION" ? { message: `${error.message}; run \`threadmend list\` to see all sessions` } : error);
+    printError(
+      error.code === "ERR_NO_SESSION"
+        ? { message: `${error.message}; run \`threadmend list\` to see all sessions` }
+        : error,
+    );
   },
 );

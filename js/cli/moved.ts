@@ -46,10 +46,7 @@ export async function printInnerProjects(from: string, cwd: string, options: Opt
   for (const folder of [...folders].filter((one) => one.startsWith(resolve(from) + sep))) {
     const inner = join(cwd, relative(from, folder));
     if (isFolder(inner))
-      printStep(
-        "To move a subfolder's sessions",
-        ownCommand(["reveal", "--from", folder, "--cwd", inner], options),
-      );
+      printStep("To move a subfolder's sessions", ownCommand(["reveal", "--from", folder, "--cwd", inner], options));
   }
 }
 

@@ -79,7 +79,9 @@ export function parseCommandLine(args: string[], signal: AbortSignal): { command
     throw usageError(`${values.all ? "--all" : command} takes no session`);
   if (session === "") throw usageError("the session is empty");
   if (values.all && (values.error !== undefined || values.lastResort))
-    throw usageError(`${values.lastResort ? "--last-resort" : "--error"} applies to one session, so it cannot be used with --all`);
+    throw usageError(
+      `${values.lastResort ? "--last-resort" : "--error"} applies to one session, so it cannot be used with --all`,
+    );
   for (const flag of ["cwd", "from"] as const) if (values[flag] === "") throw usageError(`--${flag} is empty`);
   if (session !== undefined && values.cwd !== undefined && command !== "convert" && command !== "reveal")
     throw usageError(`${command} takes a session or --cwd, not both`);

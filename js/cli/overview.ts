@@ -28,7 +28,12 @@ function printEntry(outcome: Outcome, label: string, name: string): void {
   print(`${label}: ${name}`);
   const [first] = findings;
   const why = outcome.remaining?.message ?? (first ? causeOf(first) : (lastError?.message ?? notices[0]?.detail));
-  for (const line of [title && `Title: ${quotedTitle(title, "  Title: ".length)}`, cwd && `Folder: ${cwd}`, why && `Problem: ${why}`]) if (line) print(fitted(line, "  "));
+  for (const line of [
+    title && `Title: ${quotedTitle(title, "  Title: ".length)}`,
+    cwd && `Folder: ${cwd}`,
+    why && `Problem: ${why}`,
+  ])
+    if (line) print(fitted(line, "  "));
   print("");
 }
 
@@ -68,7 +73,9 @@ export async function printOverview(
   isPartial: boolean,
   options: Options,
 ): Promise<void> {
-  const problems = PROBLEM_STATES.flatMap(([state]) => outcomes.filter((outcome) => outcome.state === state && !isUnread(outcome)));
+  const problems = PROBLEM_STATES.flatMap(([state]) =>
+    outcomes.filter((outcome) => outcome.state === state && !isUnread(outcome)),
+  );
   const changed = outcomes.filter((outcome) => outcome.changed);
   const [hidden] = options.dryRun ? hiddenOf(outcomes) : [];
   const nameOf = problems.length > 0 || hidden ? await sessionNamer(options) : ({ id }: { id: string }) => id;

@@ -27,7 +27,8 @@ function verdictOnError({ changed }: Outcome, { reason }: Native.Remaining): Ver
   if (reason === "cannot-fit") return ["red", "Stuck", "this session cannot be shortened to the limit that you gave."];
   if (changed && reason === "untested")
     return ["yellow", "Changed", "the history has changed. Only a resume can tell if that fixes the error."];
-  if (reason === "elsewhere") return ["red", "Failing", "the last error is about a setting, the model or billing, not about the history."];
+  if (reason === "elsewhere")
+    return ["red", "Failing", "the last error is about a setting, the model or billing, not about the history."];
   if (reason === "unconfirmed")
     return ["red", "Failing", "the last request failed, perhaps because of the connection. Resuming may be enough."];
   return ["red", "Failing", "the last request failed, and threadmend found no cause for that in the history."];
@@ -46,7 +47,11 @@ function verdictOf(outcome: Outcome): Verdict {
     case "failing":
       if (remaining) return ["red", "Stuck", "the history has a fault. Repairing it may not fix the error below."];
       if (isInSubagents)
-        return ["red", "Stuck", "the API would reject the history of one of this session's subagents. It can be repaired."];
+        return [
+          "red",
+          "Stuck",
+          "the API would reject the history of one of this session's subagents. It can be repaired.",
+        ];
       return ["red", "Stuck", `the API ${lastError ? "rejects" : "would reject"} this session. It can be repaired.`];
     case "history-missing":
       return ["red", "History missing", "if you resume this session, a part of its history will be missing."];
@@ -57,12 +62,14 @@ function verdictOf(outcome: Outcome): Verdict {
       return ["yellow", "Untidy", "this session works. Its file has harmless damage, which a repair can tidy up."];
     case "healthy":
       if (hasFailed(outcome)) return ["yellow", "Unsure", "a file of this session could not be checked."];
-      if (outcome.isErrorHandled) return ["green", "Repaired earlier", "the API has not rejected this session since that repair."];
+      if (outcome.isErrorHandled)
+        return ["green", "Repaired earlier", "the API has not rejected this session since that repair."];
       if (hasNotice(outcome, "provider-gone", "archived", "too-deep"))
         return ["yellow", "Cannot be opened", "the history is fine, but the agent will not open this session."];
       if (hasNotice(outcome, "no-provider"))
         return ["yellow", "Cannot be opened", "the history is fine, but the agent may fail to open this session."];
-      if (isHidden(outcome)) return ["yellow", "Hidden", "the history is fine, but the agent may not show this session in its list."];
+      if (isHidden(outcome))
+        return ["yellow", "Hidden", "the history is fine, but the agent may not show this session in its list."];
       if (lastError)
         return ["yellow", "No fault found", "the last request failed, but its error is not about the history."];
       return ["green", "Healthy", "Nothing to repair."];
@@ -147,7 +154,9 @@ export function printSession(outcome: Outcome, modifiedAt?: number): void {
     const heading = changed ? "What was repaired" : "What is wrong";
     if (index === 0) print(`\n${heading}:`);
     else
-      print(`\n${heading} in ${outcome.subagents.includes(filePath) ? "a subagent" : "the thread that this one was forked from"}:`);
+      print(
+        `\n${heading} in ${outcome.subagents.includes(filePath) ? "a subagent" : "the thread that this one was forked from"}:`,
+      );
     if (index > 0) print(paint("dim", `  ${oneLine(filePath)}`));
     printFindings(findings);
   }

@@ -13,7 +13,8 @@ import { sessionNamer, whereToLook } from "./target.js";
 import { counted, oneLine, paint, print, printJson, wrap } from "./terminal.js";
 
 function verdictOf({ isNeeded, notices }: Native.Revealed, { dryRun }: Options): string {
-  if (dryRun && isNeeded) return `${paint("yellow", "Not yet revealed")}: the session would be added to this folder's /resume list.`;
+  if (dryRun && isNeeded)
+    return `${paint("yellow", "Not yet revealed")}: the session would be added to this folder's /resume list.`;
   if (notices.length > 0) return `${paint("yellow", "Still hidden")}: threadmend cannot fix what hides this session.`;
   if (isNeeded) return `${paint("green", "Revealed")}: the session is in this folder's /resume list now.`;
   return `${paint("green", "Nothing to do")}: the session is in this folder's /resume list already.`;
@@ -72,7 +73,8 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   if (status !== 0 || options.dryRun) return status;
 
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
-  if (hidden.length > 0) print(`\n${wrap("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:")}`);
+  if (hidden.length > 0)
+    print(`\n${wrap("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:")}`);
   for (const { session, notices } of hidden)
     print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");

@@ -7,7 +7,7 @@ import { splitUndoneAndErrors, listChanges, undoLatest, undoSessionAt } from "..
 import { waitingForDaemon } from "./daemon.js";
 import { type Options, usageError } from "./options.js";
 import { targetOf, whereToLook } from "./target.js";
-import { ago, counted, fitted, oneLine, paint, print, printError, printJson, wrap } from "./terminal.js";
+import { ago, counted, oneLine, paint, print, printError, printJson, quotedTitle, wrap } from "./terminal.js";
 
 /** The history shows this many sessions of each operation. */
 const SESSIONS_SHOWN = 5;
@@ -32,8 +32,8 @@ function summaryOf(change: Native.Change): string {
 function printSessions({ sessions }: Native.Change, limit: number): void {
   for (const { session, title, cwd } of sessions.slice(0, limit)) {
     print(`  ${oneLine(session.id)} (${session.format})`);
-    if (title) print(fitted(`Title: "${title}"`, "    "));
-    if (cwd) print(fitted(`Folder: ${cwd}`, "    "));
+    if (title) print(`    Title: ${quotedTitle(title, "    Title: ".length)}`);
+    if (cwd) print(`    Folder: ${oneLine(cwd)}`);
   }
   if (sessions.length > limit) print(`  and ${sessions.length - limit} more`);
 }
