@@ -81,8 +81,10 @@ export interface ScrubLogger {
 }
 
 /**
- * The limits that a request must stay within. The defaults for images are Anthropic's, and do not apply to Codex. If
- * the API's error names a lower limit, that one is used. A limit that you pass overrides the one in a saved error.
+ * The limits that a request must stay within. The defaults for images are Anthropic's, and do not apply to Codex.
+ *
+ * A limit that you set here beats one that is named by an error in the transcript, and that beats the default. If you
+ * also pass an `error` that names a lower limit, the lower one is used.
  */
 export interface Limits {
   /** The most base64 characters in one image. The default is 5,242,880. */
@@ -94,8 +96,8 @@ export interface Limits {
   /** The most images and documents in one request. There is no default. */
   maxImages?: number | undefined;
   /**
-   * The most bytes of messages in one request. There is no default, except 16,515,072 for a Codex thread that has had
-   * no reply yet.
+   * The most bytes of messages in one request. The default for Codex is 16,515,072, until a reply shows that the
+   * provider accepts the thread. Claude Code has no default.
    */
   maxRequestBytes?: number | undefined;
   /**
@@ -194,7 +196,7 @@ export interface Unresolved {
 export interface CallOptions {
   /** The call fails if it makes no progress for this many milliseconds. The default is 10,000. */
   timeoutMs?: number | undefined;
-  /** Aborts the call. If a file is already being replaced, that file is finished first. */
+  /** Aborts the call. If a file has been replaced or is being replaced, the call resolves and reports that. */
   signal?: AbortSignal | undefined;
   log?: ScrubLogger | undefined;
 }
@@ -204,8 +206,8 @@ export interface ScrubTranscriptOptions extends CallOptions {
   configDir: string;
   sessionId: string;
   /**
-   * If you set `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub runs all the rules and removes content to meet
-   * that limit.
+   * If you set `maxTokens`, `maxImages` or `maxRequestBytes`, the scrub does a full repair, and removes content to
+   * meet that limit.
    */
   limits?: Limits | undefined;
   /** Pass `false` to save nothing for an undo. */
@@ -273,6 +275,7 @@ export interface RepairOptions extends CallOptions {
    * Codex still stops the repair.
    */
   force?: boolean | undefined;
+  /** The rules that must not run. */
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
   /** Pass `false` to save nothing for an undo. */
@@ -310,6 +313,7 @@ export interface UndoResult {
 export declare function undoRepair(file: SessionFile, options?: CallOptions): Promise<UndoResult>;
 
 export interface HealingOptions {
+  /** The rules that must not run. */
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
   log?: ScrubLogger | undefined;
@@ -356,6 +360,7 @@ export interface RepairMessagesOptions extends CallOptions {
   error?: string | Error | undefined;
   /** If no rule can fix `error`, removes one more kind of content. Prompts and replies stay. */
   lastResort?: boolean | undefined;
+  /** The rules that must not run. */
   skip?: readonly RuleName[] | undefined;
   limits?: Limits | undefined;
 }
@@ -399,7 +404,7 @@ export type SessionFile = string | { filePath: string; id?: string | undefined }
  */
 export type SessionQuery = SessionFile | { cwd: string };
 
-/** If you name the folder of any agent, only the folders that you name are searched. */
+/** If you set any option such as `claudeDir`, only the agents whose folders you have set are searched. */
 export interface FindSessionOptions extends AgentChoice, AgentFolders, CallOptions {}
 
 export interface FoundSession {
@@ -652,7 +657,7 @@ export type ImportedMessage =
   | { role: "assistant"; content: (TextPart | ThinkingPart | ImagePart | ToolCallPart)[]; provenance?: undefined }
   | { role: "tool"; content: ToolResultPart[]; provenance?: undefined };
 
-/** Counts the content that is missing from an import without any placeholder. */
+/** Counts what an import had to drop, mostly because the transcript was damaged or incomplete. */
 export interface ForeignImportDropped {
   /** The number of tool results without a call, plus that of calls without a result. */
   toolResults: number;
@@ -986,6 +991,7 @@ export interface ImageDedupResult {
   /** One entry for each block: the text to send in its place, or `null` to send the block unchanged. */
   readonly replacements: readonly (string | null)[];
   readonly tokensSaved: number;
+  /** The number of images that got a replacement. */
   readonly collapsed: number;
 }
 
@@ -998,6 +1004,7 @@ export declare function isImageBlock(block: unknown): boolean;
 /** Reads the size from the header of a base64 PNG, JPEG, GIF or WebP image. Returns `null` for any other data. */
 export declare function imageSize(data: string): { width: number; height: number } | null;
 
+/** Returns the data, size and token cost of an image block, or `null` for any other value. */
 export declare function describeImage(block: unknown, options?: ImageCostOptions): ImageBlock | null;
 
 /**
@@ -1007,9 +1014,9 @@ export declare function describeImage(block: unknown, options?: ImageCostOptions
 export declare function imageBackReference(image: ImageBlock, ordinal: number): string;
 
 /**
- * Finds the images in a request that repeat an earlier image with the same `detail`, and returns a short text to send
- * instead of each. Only blocks that you mark as `touchable` are replaced. Adding blocks at the end never changes the
- * result for earlier ones, so the prompt cache stays valid.
+ * Finds the images in a request that repeat an earlier one, and returns a short text to send instead of each. Images
+ * with different OpenAI `detail` settings count as different. Only blocks that you mark as `touchable` get a text.
+ * Adding blocks at the end never changes the result for earlier ones, so the prompt cache stays valid.
  *
  * @example
  * const { replacements } = dedupImages(blocks.map((block) => ({ block, touchable: true })));
@@ -1032,7 +1039,7 @@ export type SessionKey = { projectKey: string; sessionId: string; subpath?: stri
 export interface CarriedArtifact {
   /** The path relative to `projects/`, with `/` as the separator on every platform. */
   path: string;
-  /** The absolute path of the file below `root`. */
+  /** The absolute path of the original file. */
   source: string;
   projectKey: string;
   /** This is absent for a file that is directly in a project's folder. */
@@ -1043,7 +1050,7 @@ export interface ArtifactCarryReport {
   copied: CarriedArtifact[];
   identical: CarriedArtifact[];
   /**
-   * The files that were not copied, because the store has a different file there, the path contains a link, or the copy
+   * The files that were not copied, because `storeHome` has a different file there, the path contains a link, or the copy
    * failed.
    */
   conflicts: Array<CarriedArtifact & { reason: string }>;
@@ -1066,7 +1073,7 @@ export declare function carryBackSessionArtifacts(root: string, storeHome: strin
 /** Returns those fields of a subagent's metadata that Claude Code itself sends to a session store. */
 export declare function mirroredMetadataFields(metadata: Record<string, unknown>): Record<string, unknown>;
 
-/** A session store, and a function that waits until the pending appends for a key have finished. */
+/** Your session store. `settle` is your function that waits until all appends to a key have been saved. */
 export interface MetadataStore {
   readonly store: {
     append(key: SessionKey, entries: { type: string; [field: string]: unknown }[]): Promise<unknown>;

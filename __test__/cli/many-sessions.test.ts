@@ -36,7 +36,7 @@ describe("with no id", () => {
     const newest = add(HEALTHY);
     const { stdout } = run("repair");
     expect(stdout).toMatch(new RegExp(`^Healthy.*${newest.sessionId}`, "s"));
-    expect(stdout).toContain(`"look", last used 1d ago\n    threadmend repair ${old.sessionId}`);
+    expect(stdout).toContain(`"look", last used 1d ago\n    threadmend check ${old.sessionId}`);
     expect(read(old.file)).toBe(before);
   });
 

@@ -129,12 +129,12 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
         : "did not run, because nothing shows that the API rejected the history";
     print(wrap(`The last resort ${why}.`));
   }
-  print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the endpoint."));
+  print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the server."));
   // The last resort needs a rejection, and some endpoints report a rejection as an outage.
   const withRejection = reason === "no-rule" ? options : { ...options, error: "rejected" };
   if (reason !== "elsewhere" && (await canLastResortHelp(outcome, withRejection))) {
     const what =
-      "The last resort removes one kind of content at a time. It keeps prompts and replies, and can be undone.";
+      "The last resort removes some more content on each run. It keeps prompts and replies, and can be undone.";
     print(wrap(`If the new session works and this one still fails, the cause is this session's history. ${what}`));
     printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
@@ -225,10 +225,10 @@ export function titleAndAge(session: SessionSummary): string {
 export async function printOthersInNeed(others: SessionSummary[], options: Options): Promise<void> {
   if (others.length === 0) return;
   const nameOf = await sessionNamer(options);
-  print(`\n${counted(others.length, "other session")} here ${others.length === 1 ? "needs" : "need"} repair:`);
+  print(`\n${counted(others.length, "other session")} here ${others.length === 1 ? "needs" : "need"} attention:`);
   for (const other of others.slice(0, OTHERS_SHOWN)) {
     print(titleAndAge(other));
-    print(`    ${ownCommand(["repair", nameOf(other)], options)}`);
+    print(`    ${ownCommand(["check", nameOf(other)], options)}`);
   }
   if (others.length > OTHERS_SHOWN) printStep("To see all", ownCommand(["check", "--all"], options));
 }

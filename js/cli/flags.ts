@@ -98,9 +98,10 @@ export const FLAGS = {
   all: { help: forRules("do this for every Claude Code and Codex session") },
   error: { value: "text", help: forRules("the API's error message, if the agent has not saved it") },
   "last-resort": {
-    help: forRules(
-      "if the cause of the error is unknown, remove one more kind of content, such as thinking; prompts and replies stay",
-    ),
+    help: {
+      check: "show what `repair --last-resort` would remove",
+      repair: "if the cause of the error is unknown, remove some more content on each run; prompts and replies stay",
+    },
   },
   from: {
     value: "dir",
@@ -109,7 +110,11 @@ export const FLAGS = {
       undo: "undo the reveal that moved sessions from this old folder",
     },
   },
-  skip: { value: "rule,...", isList: true, help: forRules("do not run these rules") },
+  skip: {
+    value: "rule,...",
+    isList: true,
+    help: forRules("do not make these kinds of fix, such as image-size; rules.md in the manual lists them"),
+  },
   to: { value: ["claude", "codex"], help: { convert: "the agent in which to continue" } },
   "session-id": { value: "id", help: { export: IN_DATABASE, convert: IN_DATABASE } },
   "max-tokens": {
@@ -135,7 +140,7 @@ export const FLAGS = {
       check: "look for sessions that ran in this folder",
       repair: "look for sessions that ran in this folder",
       undo: "consider only the sessions that ran in this folder",
-      reveal: "list the session in this folder, instead of the current one",
+      reveal: "add the session to this folder's /resume list (default: the current folder)",
       list: "list only sessions that ran in this folder",
       convert: "continue in this folder, instead of the one that the session ran in",
     },

@@ -16,7 +16,7 @@ const OVERVIEW = {
 };
 const SESSION = "Name a session by its id, the start of its id, or its path.";
 const STUCK_OR_NEWEST =
-  "If you name none, the command takes this folder's newest session, unless another recent one needs repair.";
+  "If you name none, the command takes this folder's newest broken session. If none was used within a day of the newest session, it takes the newest.";
 const NEWEST = "If you name none, the command takes this folder's newest session.";
 const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   check: STUCK_OR_NEWEST,
@@ -24,7 +24,7 @@ const WITHOUT_SESSION: Partial<Record<CommandName, string>> = {
   undo: "If you name none, the command undoes the latest change, in whichever project you made it.",
   export: NEWEST,
   convert:
-    "If you name none, the command takes this folder's newest session, and skips copies that you have not used yet.",
+    "If you name none, the command takes this folder's newest session, and skips the results of earlier conversions until you have resumed them.",
 };
 const EXIT_STATUS = "Exit status: 0 if the session works or was repaired, 1 if it needs attention, 2 on an error.";
 

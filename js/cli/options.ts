@@ -33,7 +33,7 @@ export interface Options extends Values {
 const camelCase = (name: string): string => name.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
 
 export function usageError(message: string): Error {
-  return Object.assign(new Error(`${message}; see threadmend --help`), { code: "ERR_USAGE" });
+  return Object.assign(new Error(`${message}; see threadmend <command> --help`), { code: "ERR_USAGE" });
 }
 
 function valueOf(name: string, { value, least, isList }: Flag, given: unknown): unknown {

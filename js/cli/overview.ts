@@ -28,12 +28,9 @@ function printEntry(outcome: Outcome, label: string, name: string): void {
   print(`${label}: ${name}`);
   const [first] = findings;
   const why = outcome.remaining?.message ?? (first ? causeOf(first) : (lastError?.message ?? notices[0]?.detail));
-  for (const line of [
-    title && `Title: ${quotedTitle(title, "  Title: ".length)}`,
-    cwd && `Folder: ${cwd}`,
-    why && `Problem: ${why}`,
-  ])
-    if (line) print(fitted(line, "  "));
+  if (title) print(`  Title: ${quotedTitle(title, "  Title: ".length)}`);
+  if (cwd) print(`  Folder: ${oneLine(cwd)}`);
+  if (why) print(fitted(`Problem: ${why}`, "  "));
   print("");
 }
 
@@ -57,7 +54,7 @@ function summary(outcomes: Outcome[], count: number, isPartial: boolean, { dryRu
   const parts = tallies.filter(([number]) => number > 0).map(([number, what]) => `${number} ${what}`);
   if (isPartial) parts.push("some folders could not be searched");
   const unrepairable = read.filter(isBeyondRepair).length;
-  const rest = unrepairable > 0 ? ` ${counted(unrepairable, "session")} may need more than a repair.` : "";
+  const rest = unrepairable > 0 ? ` A plain repair cannot fix ${counted(unrepairable, "session")}.` : "";
   return `Checked ${counted(count, "session")}: ${parts.join(", ") || (rest ? "none repaired" : "nothing to repair")}.${rest}`;
 }
 
@@ -94,7 +91,7 @@ export async function printOverview(
     const within = options.cwd === undefined ? [] : ["--cwd", resolve(options.cwd)];
     printStep("To repair", ownCommand(["repair", "--all", ...within, ...ruleFlags(options)], options));
   }
-  if (unrepairable) printStep("To see why", ownCommand(["check", nameOf(unrepairable)], options));
+  if (unrepairable) printStep("To see what else to try", ownCommand(["check", nameOf(unrepairable)], options));
   if (hidden) printStep("To see why one is hidden", ownCommand(["check", nameOf(hidden)], options));
   if (changed.length > 1) printStep("To undo all", ownCommand(["undo"], options));
   else if (changed[0]) printStep("To undo", ownCommand(["undo", nameOf(changed[0])], options));
