@@ -93,6 +93,19 @@ describe.runIf(process.platform === "linux")("a call that waits", () => {
     return () => holder.kill();
   }
 
+  test("does not keep the transcript open, which on a network share would stop the lock's holder", async () => {
+    const { configDir, sessionId, file } = session(POISONED);
+    const release = await holdLock(file);
+    const scrub = scrubPoisonedTranscript({ configDir, sessionId });
+    await new Promise((resolve) => setTimeout(resolve, 500));
+    const { ino, dev } = fs.statSync(file);
+    const open = fs
+      .readdirSync("/proc/self/fd")
+      .map((fd) => fs.statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false }));
+    release();
+    expect([(await scrub).changed, open.some((one) => one?.ino === ino && one.dev === dev)]).toEqual([true, false]);
+  });
+
   test("for a lock may wait longer than its timeout", async () => {
     const { file } = session(POISONED);
     setTimeout(await holdLock(file), 600);

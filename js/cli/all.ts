@@ -17,7 +17,7 @@ function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions):
   const wanted = {
     rules: repairOptions(settings).rules,
     cwd: cwd && resolve(cwd),
-    hasHealthy: json === true,
+    includesHealthy: json === true,
     tidies: !dryRun,
   };
   return new Call().run((job) => native.surveySessions(job, toSearchScope(settings), wanted), settings);

@@ -63,7 +63,7 @@ pub struct Part<'a> {
     /// The record's index in its transcript's outline.
     pub record: usize,
     pub extent: Extent,
-    /// The start and end in the record of the JSON object that is sent, if the client sends more of it than its blocks.
+    /// Codex sends a whole JSON object from the record, and not only its blocks. This is that object's byte range.
     pub item: Option<(u32, u32)>,
     pub slots: &'a [Slot],
     /// The index of the first of `slots` among all the record's slots.
@@ -76,7 +76,7 @@ pub struct Part<'a> {
     pub is_removable: bool,
     /// The part is a prefill: the start of the reply that the request asks for. A prefill may be empty.
     pub is_prefill: bool,
-    /// While this part stays, its message is still sent, so the message's other parts may be removed.
+    /// This part alone keeps its message from becoming empty, so the message's other parts can be removed safely.
     pub is_anchor: bool,
     /// Another provider's model wrote this part.
     pub is_foreign: bool,
@@ -151,7 +151,7 @@ impl<'a> Block<'a> {
 /// The size of a request as the API reported it.
 #[derive(Clone, Copy)]
 pub struct Reading {
-    /// The request held the parts before this one.
+    /// The number of parts that the measured request held.
     pub part: usize,
     pub tokens: u64,
 }

@@ -104,7 +104,7 @@ impl<'a> Lock<'a> {
     }
 
     /// Opens and locks the lock file. Returns `None` if another rewrite holds the lock or has just removed the file.
-    fn try_acquire(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
+    pub fn try_acquire(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
         let file = fs::open_lock(&path).map_err(Error::at(&path))?;
         let is_exclusive = match file.try_lock() {

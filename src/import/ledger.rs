@@ -53,6 +53,7 @@ impl Ledger {
             {
                 *status = RecordStatus::Compacted;
             }
+            // The summary is sent before the records that the compaction has kept.
             self.records[first_kept..=summary].rotate_right(1);
         }
         for (status, mut items) in self.records {

@@ -224,7 +224,7 @@ pub struct SurveyOptions {
     /// Checks only the sessions of this working folder.
     pub cwd: Option<String>,
     /// Includes healthy sessions in the reports. Otherwise they are only counted, unless they have a notice.
-    pub has_healthy: bool,
+    pub includes_healthy: bool,
     /// Cleans up after killed rewrites, as a repair would.
     pub tidies: bool,
 }
@@ -247,8 +247,11 @@ pub fn survey_sessions<'env>(
     search: Search,
     options: SurveyOptions,
 ) -> Promise<'env, Survey> {
-    let wanted =
-        SurveyQuery { cwd: options.cwd.map(Into::into), has_healthy: options.has_healthy, tidies: options.tidies };
+    let wanted = SurveyQuery {
+        cwd: options.cwd.map(Into::into),
+        includes_healthy: options.includes_healthy,
+        tidies: options.tidies,
+    };
     let rules = options.rules.with_mode(Mode::Full);
     job.run(env, move |context| {
         search.run(|scope| {

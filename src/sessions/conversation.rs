@@ -123,7 +123,15 @@ impl<'a> Conversation<'a> {
         // Locks are taken oldest file first, so that the repairs of two forks cannot deadlock.
         let mut locks = Vec::new();
         for member in self.members.iter().rev() {
-            locks.insert(0, Lock::acquire(&member.file.journals.target, self.job)?);
+            let target = &member.file.journals.target;
+            if let Some(lock) = Lock::try_acquire(target, self.job)? {
+                locks.insert(0, lock);
+                continue;
+            }
+            // On a network share, the lock's holder could not replace a file that we keep open.
+            files.clear();
+            is_stale = true;
+            locks.insert(0, Lock::acquire(target, self.job)?);
         }
         let guard = self.guard(0)?;
         let mut fingerprints = self.fingerprints(&files)?;

@@ -89,7 +89,9 @@ pub fn scrub(
     job: &JobContext,
 ) -> Result<Vec<FileReport>> {
     let locate = || backends.locate(Agent::Claude, path, Links::Ignore);
-    match check_scrub_need(Original::open(path)?.stable_source(job)?, &settings.rules)? {
+    // This statement closes the file again. On a network share, the repair could not replace it while it is open.
+    let need = check_scrub_need(Original::open(path)?.stable_source(job)?, &settings.rules)?;
+    match need {
         ScrubNeed::FullRepair => {
             settings.rules.mode = Mode::Full;
             settings.rules.is_for_scrub = true;

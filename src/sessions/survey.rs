@@ -21,7 +21,7 @@ pub struct SurveyQuery {
     /// Checks only the sessions of this working folder.
     pub cwd: Option<PathBuf>,
     /// Includes healthy sessions in the reports. Otherwise they are only counted, unless they have a notice.
-    pub has_healthy: bool,
+    pub includes_healthy: bool,
     /// Cleans up after killed rewrites and deletes expired journals, as a repair of each session would.
     pub tidies: bool,
 }
@@ -76,7 +76,7 @@ fn check(
     let has_no_findings = |file: &FileReport| file.report.as_ref().is_ok_and(|report| report.findings.is_empty());
     let is_healthy = files[0].report.as_ref().is_ok_and(|own| own.state == State::Healthy);
     let description = own.describe(&input)?;
-    if !query.has_healthy && is_healthy && files.iter().all(has_no_findings) && description.notices.is_empty() {
+    if !query.includes_healthy && is_healthy && files.iter().all(has_no_findings) && description.notices.is_empty() {
         return Ok(None);
     }
     Ok(Some(SessionReport { session: own.session(), files, description }))

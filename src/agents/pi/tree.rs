@@ -89,8 +89,8 @@ impl<'a> Tree<'a> {
         std::iter::successors(Some(from), |&index| self.nodes[index].parent)
     }
 
-    /// Returns the entry that the conversation ends at, which is normally the last one. The exception is a rename from
-    /// a second window that had not seen the latest turns, because that must not abandon those turns.
+    /// Returns the entry that the conversation ends at, which is normally the last one. But a second window can append a
+    /// rename without having seen the latest turns. The newest turn is then returned, so that those turns are not lost.
     fn leaf(&self) -> Option<usize> {
         let last = self.nodes.len().checked_sub(1)?;
         let is_turn = |&index: &usize| !matches!(self.nodes[index].effect, Effect::Rename);

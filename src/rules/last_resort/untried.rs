@@ -23,7 +23,11 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
         let block = conversation.blocks[index];
         // Other providers reject a tool call that has lost its thinking.
         let is_needed = conversation.is_foreign && matches!(block.shape(), Shape::Thinking { .. });
-        if block.slot.is_nested || is_needed || changes.remove_unless_basic(block)? {
+        if block.slot.is_nested || is_needed {
+            continue;
+        }
+        // Images, thinking and the like are removed whole. Text, calls and results keep their place, and are cut below.
+        if changes.remove_unless_basic(block)? {
             continue;
         }
         match block.shape() {
@@ -40,6 +44,7 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
             _ => {}
         }
     }
+    // A server tool's call cannot be sent without its result, even if the API has accepted that call before.
     for &block in accepted {
         if matches!(block.shape(), Shape::Call { side: Side::Server, id, .. } if changes.server_results.contains(id)) {
             changes.remove_unless_basic(block)?;
@@ -65,6 +70,7 @@ fn remove_result(conversation: &Conversation, index: usize, changes: &mut StepCh
         };
         text.push('\n');
     }
+    // The placeholders for a call or an output that was turned into text are followed by real content.
     let is_already_removed = Placeholder::parse(&text)
         .is_some_and(|placeholder| !matches!(placeholder, Placeholder::Call { .. } | Placeholder::Output { .. }));
     if !is_already_removed && !text.is_empty() {

@@ -315,7 +315,8 @@ impl RolloutOutline {
         facts.is_rollout |= later.is_rollout;
     }
 
-    /// Removes the damaged lines and records that fixes have overwritten. Each gap is a file index and a byte range.
+    /// Drops from this outline every record or damaged line that a fix has overwritten. `gaps` lists the overwritten
+    /// ranges, each with the index of its file.
     pub fn drop_overwritten(&mut self, gaps: &[(u32, Range<u64>)]) {
         let gap_ends: HashSet<_> = gaps.iter().map(|(file, range)| (*file, range.end)).collect();
         self.damage.retain(|damage| !gap_ends.contains(&(damage.file, damage.range.end)));
