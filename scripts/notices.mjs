@@ -34,7 +34,10 @@ function crateNotices() {
   });
   /** @type {{ text: string, used_by: { crate: { name: string, version: string, repository?: string } }[] }[]} */
   const licences = JSON.parse(output).licenses;
-  return licences.map(({ text, used_by }) => ({ text, users: used_by.map(({ crate }) => `${crate.name} ${crate.version} ${crate.repository ?? ""}`.trim()) }));
+  return licences.map(({ text, used_by }) => ({
+    text,
+    users: used_by.map(({ crate }) => `${crate.name} ${crate.version} ${crate.repository ?? ""}`.trim()),
+  }));
 }
 
 /** @returns {Promise<Notice[]>} */
@@ -53,7 +56,8 @@ async function packageNotices() {
 // A crate that ships no licence file gets its licence's standard text, which has a gap for the copyright holders.
 const HOLDERS = /<year> <copyright holders>/g;
 const sections = [...crateNotices(), ...(await packageNotices())].map(
-  ({ users, text }) => `${users.sort().join("\n")}\n\n${text.replaceAll("\r\n", "\n").replace(HOLDERS, "the authors of the packages above").trim()}`,
+  ({ users, text }) =>
+    `${users.sort().join("\n")}\n\n${text.replaceAll("\r\n", "\n").replace(HOLDERS, "the authors of the packages above").trim()}`,
 );
 const notices = `${[INTRODUCTION, ...sections.sort()].join(`\n\n${"=".repeat(80)}\n`)}\n`;
 if (!process.argv.includes("--check")) {

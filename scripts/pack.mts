@@ -45,5 +45,6 @@ const named = process.argv.slice(2).map(targetNamed);
 const buildable = targets.filter(({ platform }) =>
   process.platform === "linux" ? platform !== "win32" : platform === process.platform,
 );
-for (const target of named.length > 0 ? named : buildable) packPlatform(target, RELEASE, (folder) => build(target, folder), GUARD);
+for (const target of named.length > 0 ? named : buildable)
+  packPlatform(target, RELEASE, (folder) => build(target, folder), GUARD);
 packRoot(RELEASE, GUARD);

@@ -57,7 +57,8 @@ async function waitFor(names) {
   for (let pause = 1000; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     missing = missing.filter((name) => !isInstallable(name));
     if (missing.length === 0) return;
-    if (!(Date.now() < deadline)) throw new Error(`The registry does not serve ${missing.join(", ")} yet. Run this again later.`);
+    if (!(Date.now() < deadline))
+      throw new Error(`The registry does not serve ${missing.join(", ")} yet. Run this again later.`);
     console.log(`Waiting for the registry to serve ${missing.join(", ")}.`);
     await sleep(pause);
   }
