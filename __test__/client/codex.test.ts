@@ -84,7 +84,7 @@ test("the last resort recovers a thread when the endpoint rejects all tool calls
   const resume = async () => (await it.resume({ rejects: /"type":"function_call"/ })).at(-1);
   let request = await resume();
   expect(await repairTranscript(it.file)).toMatchObject({ changed: false, unresolved: {} });
-  for (const step of [/removes \d+ (thinking|reasoning)/, /into text/]) {
+  for (const step of [/removes .*thinking block/, /to text/]) {
     expect(request.refused).toBeDefined();
     expect((await repairTranscript(it.file, { lastResort: true })).findings[0].detail).toMatch(step);
     request = await resume();
