@@ -1,4 +1,4 @@
-// Repairs a copy of a session in which Claude Code 2.1.42 read an error page that was named like a picture.
+// Repairs a copy of a session in which Claude Code 2.1.42 read an error page that was named like an image.
 import { spawnSync } from "node:child_process";
 import { cpSync, rmSync } from "node:fs";
 
