@@ -55,7 +55,7 @@ async function outputOf(...command: Parameters<typeof run>) {
 }
 
 describe("publishing", () => {
-  const publish = (...flags) => run(process.execPath, [join(ROOT, "scripts/publish.mjs"), version, tarballs, ...flags]);
+  const publish = (...more) => run(process.execPath, [join(ROOT, "scripts/publish.mjs"), version, tarballs, ...more]);
 
   test("does not start if a tarball is missing", async () => {
     const partial = scratch();
@@ -73,7 +73,7 @@ describe("publishing", () => {
 
   test("goes on from there, and holds the root back while a platform package is not served", async () => {
     registry.hidden = PLATFORMS[0];
-    const { status, stderr } = await publish("--wait-seconds", "0");
+    const { status, stderr } = await publish("0");
     expect([status, stderr, registry.uploads]).toEqual([
       1,
       expect.stringContaining(`serve ${PLATFORMS[0]}`),
@@ -88,6 +88,16 @@ describe("publishing", () => {
     expect(registry.uploads).toEqual(PLATFORMS);
     registry.hidden = undefined;
     expect([(await running).status, registry.uploads]).toEqual([0, [...PLATFORMS, "threadmend"]]);
+  });
+
+  test("fails if the version was published from another build", async () => {
+    const rebuilt = scratch();
+    fs.cpSync(tarballs, rebuilt, { recursive: true });
+    packPlatform(targets[0], rebuilt, (into) =>
+      put(join(into, `threadmend.${targets[0].platformArchABI}.node`), "other"),
+    );
+    const { status, stderr } = await run(process.execPath, [join(ROOT, "scripts/publish.mjs"), version, rebuilt]);
+    expect([status, stderr]).toEqual([1, expect.stringContaining("other contents")]);
   });
 });
 

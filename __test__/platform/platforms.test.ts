@@ -15,6 +15,10 @@ test("npm/ is what `napi create-npm-dirs` writes from package.json", async () =>
   expect(contentsOf(join(ROOT, "npm"))).toEqual(contentsOf(join(cwd, "npm")));
 });
 
+test("the crate has the package's version", () => {
+  expect(read(ROOT, "Cargo.toml")).toContain(`\nversion = "${JSON.parse(read(ROOT, "package.json")).version}"\n`);
+});
+
 /** Loads the package next to `files`, in a process that pretends to run on another platform. */
 function load(files, { os = process.platform, cpu = process.arch, maps = undefined } = {}) {
   const project = folderWith(files);
