@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { sessionIn, threadmend } from "../support/cli";
 import { read, scratch } from "../support/files";
 import { ask, model, rollout, say, THREAD_ID, thread } from "../support/rollout";
-import { call, HEALTHY, MISLABELLED, POISONED, recordsOf, reply, result } from "../support/transcript";
+import { appendRecords, call, HEALTHY, MISLABELLED, POISONED, recordsOf, reply, result } from "../support/transcript";
 import { savedError, thinking, toLines, transcript, user } from "../support/transcript";
 
 function project() {
@@ -66,17 +66,11 @@ test("when the last resort has no steps left, one printed command undoes them al
   const { add, run } = project();
   const { file, sessionId } = add(transcript(user([MISLABELLED]), reply("seen")));
   run("repair");
-  function append(...records) {
-    for (const record of records.flat()) {
-      const parentUuid = recordsOf(read(file)).at(-1).uuid;
-      appendFileSync(file, toLines([{ ...record, uuid: crypto.randomUUID(), parentUuid }]));
-    }
-  }
-  append(user("q"), reply(thinking(), call("a")), user([result("a")]), savedError("code 7"));
+  appendRecords(file, user("q"), reply(thinking(), call("a")), user([result("a")]), savedError("code 7"));
   const before = read(file);
   let stdout;
   while ((stdout = run("repair", "--last-resort").stdout).startsWith("Changed"))
-    append(user("again"), savedError("code 7"));
+    appendRecords(file, user("again"), savedError("code 7"));
   expect(stdout).toMatch(new RegExp(`threadmend undo ${sessionId} --since-reply\n.*threadmend convert`, "s"));
   expect(run("undo", sessionId, "--since-reply").stdout).toMatch(/^Undid the \d repairs since the last reply/);
   expect(read(file).startsWith(before)).toBe(true);

@@ -16,6 +16,7 @@ import {
   thread,
 } from "../support/rollout";
 import {
+  appendRecords,
   call,
   MISLABELLED,
   POISONED,
@@ -24,7 +25,6 @@ import {
   result,
   savedError,
   thinking,
-  toLines,
   transcript,
   user,
 } from "../support/transcript";
@@ -41,22 +41,12 @@ function saved(error, more?) {
 const WORK = [user("@Q1"), reply(thinking(), call("a")), user([result("a", "@R1")]), reply("@A1"), user("@Q2")];
 const STUCK = transcript(...WORK, saved(UNKNOWN));
 
-/** Appends records to a transcript, as its client would. */
-function append(file, ...records) {
-  let parentUuid = recordsOf(read(file)).findLast(({ uuid }) => uuid).uuid;
-  for (const record of records.flat()) {
-    const uuid = crypto.randomUUID();
-    appendFileSync(file, toLines([{ ...record, uuid, parentUuid }]));
-    parentUuid = uuid;
-  }
-}
-
 /** Returns a fake `retry`. It asks `answer` for this attempt's error, and saves that error or else a reply. */
 function client(file, answer) {
   let attempts = 0;
   return async () => {
     const error = answer(read(file), ++attempts);
-    append(file, user("Go on."), error ? saved(error) : reply("@done"));
+    appendRecords(file, user("Go on."), error ? saved(error) : reply("@done"));
     return error;
   };
 }
@@ -126,7 +116,7 @@ describe("a recovery that fails undoes all its changes", () => {
     const it = session(STUCK);
     const resume = client(it.file, () => UNKNOWN);
     async function retry() {
-      append(it.file, user([MISLABELLED]));
+      appendRecords(it.file, user([MISLABELLED]));
       await scrubPoisonedTranscript({ configDir: it.configDir, sessionId: it.sessionId });
       return resume();
     }
@@ -181,8 +171,8 @@ test("a change is kept if a reply followed it, and a later error is first retrie
   const contents = [];
   async function retry() {
     contents.push(read(file));
-    if (contents.length === 2) append(file, reply(thinking(), call("b")), user([result("b")]));
-    append(file, saved(UNKNOWN));
+    if (contents.length === 2) appendRecords(file, reply(thinking(), call("b")), user([result("b")]));
+    appendRecords(file, saved(UNKNOWN));
     return contents.length < 4 ? UNKNOWN : OUTAGE;
   }
   const recovery = await recoverSession(file, { error: UNKNOWN, retry });
@@ -212,7 +202,7 @@ test("an error that the client saved counts, even if `retry` misses it", async (
 test("a recovery stops after eight retries", async () => {
   const { file } = session(STUCK);
   async function retry() {
-    append(file, reply("partly"), user("more"), saved(UNKNOWN));
+    appendRecords(file, reply("partly"), user("more"), saved(UNKNOWN));
     return UNKNOWN;
   }
   expect(await recoverSession(file, { error: UNKNOWN, retry })).toMatchObject({ recovered: false, attempts: 8 });

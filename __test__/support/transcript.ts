@@ -1,5 +1,6 @@
 // Builds blocks and records as Claude Code writes them.
-import { imageFixture, SESSION_ID } from "./files";
+import { appendFileSync } from "node:fs";
+import { imageFixture, SESSION_ID, read } from "./files";
 
 export const text = (words, more?) => ({ type: "text", text: words, ...more });
 export const image = (type, data) => ({ type: "image", source: { type: "base64", media_type: type, data } });
@@ -89,4 +90,14 @@ export function recordingLog() {
   const events = [];
   const method = (level) => (message, data) => events.push({ level, message, data });
   return { events, info: method("info"), warn: method("warn") };
+}
+
+/** Appends records to a transcript as its client would, each linked to the one before. */
+export function appendRecords(file, ...records) {
+  let parentUuid = recordsOf(read(file)).findLast(({ uuid }) => uuid).uuid;
+  for (const record of records.flat()) {
+    const uuid = crypto.randomUUID();
+    appendFileSync(file, toLines([{ ...record, uuid, parentUuid }]));
+    parentUuid = uuid;
+  }
 }

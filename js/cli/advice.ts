@@ -32,7 +32,10 @@ export function repairCommand(name: string, options: Options, ...more: string[])
 
 type Source = Pick<Outcome, "format" | "filePath" | "cwd">;
 
-/** The command puts the copy into the same agent folder as the original. If the original's working folder is gone, it uses the current one. */
+/**
+ * The command puts the copy into the same agent folder as the original. If the original's working folder is gone, it
+ * uses the current one.
+ */
 function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options, ...more: string[]): void {
   const home = name === filePath ? (options[`${format}Dir`] ?? homeAround(format, filePath)) : options[`${format}Dir`];
   const folder = cwd !== undefined && isFolder(cwd) ? [] : ["--cwd", process.cwd()];
@@ -149,11 +152,11 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
   }
 }
 
-/** The configured model belongs to the configured provider, so it is no use to a thread of another. */
+/** The configured model is suggested only if the thread uses the configured provider, since no other may have it. */
 const needsOtherModel = (outcome: Outcome): boolean =>
   hasNotice(outcome, "other-model") && !hasNotice(outcome, "other-provider", "provider-gone");
 
-/** Once a model has been named on resuming, Codex keeps that one. */
+/** Prints a resume with `--model`. That is needed only once, because Codex then keeps the new model. */
 function printForPinnedModel({ format, id, filePath, configuredModel = "" }: Outcome): void {
   printStep(
     "To resume with that model",

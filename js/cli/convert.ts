@@ -5,7 +5,7 @@ import { unreadable } from "./markdown.js";
 import { type Options, usageError } from "./options.js";
 import { resumeCommand } from "./shell.js";
 import { anyAgentsSession, titleOf, whereToLook } from "./target.js";
-import { ago, oneLine, paint, print, printJson, quotedTitle, wrap } from "./terminal.js";
+import { ago, oneLine, paint, print, printJson, titleLine, wrap } from "./terminal.js";
 
 export async function convert(options: Options): Promise<number> {
   const { to, cwd, maxTokens, history, images, provider } = options;
@@ -31,7 +31,7 @@ export async function convert(options: Options): Promise<number> {
     `${paint("green", "Converted")} ${AGENT_NAMES[source.format]} session ${oneLine(source.id)} to a new ${AGENT_NAMES[to]} session`,
   );
   if ("modifiedAt" in source) {
-    print(`  Title: ${quotedTitle(titleOf(source), "  Title: ".length)}`);
+    print(titleLine(titleOf(source)));
     print(`  Last used: ${ago(source.modifiedAt)}`);
   }
   print(paint("dim", oneLine(filePath)));

@@ -15,7 +15,10 @@ const LONGEST_TITLE = 2000;
 /** The width of a title's start, when the middle is left out. */
 const START_WIDTH = 12;
 
-/** Codex's and opencode's ids start with a time. All of that part is shown, because sessions from the same hour share most of it. */
+/**
+ * Codex's and opencode's ids start with a time. All of that part is shown, because sessions from the same hour share
+ * most of it.
+ */
 const LEADING_TIME = /^(?:[\da-f]{8}-[\da-f]{4}(?=-7)|ses_[\da-f]{12})/;
 
 /** Returns how many characters of an id are enough to name one session. */

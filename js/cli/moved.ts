@@ -17,13 +17,18 @@ function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<S
   return listSessions({ ...where, formats: toSearchScope(where).formats.filter((name) => agents.includes(name)), cwd });
 }
 
-/** Rethrows `error`. If it says that a folder has no session, this first names folders that it may have been. */
+/** Returns each folder that a Claude Code or Codex session ran in, the most recently used first. */
+async function workingFolders(options: Options): Promise<string[]> {
+  const sessions = await sessionsOf(["claude", "codex"], options);
+  return [...new Set(sessions.flatMap((session) => session.cwd ?? []))];
+}
+
+/** Rethrows `error`. If the error is that this folder has no session, it first suggests the folder's old names. */
 export async function suggestOldFolders(error: ThreadmendError, options: Options): Promise<never> {
   const cwd = resolve(options.cwd ?? ".");
   if (error.code !== "ERR_NO_SESSION" || options.session !== undefined || options.json) throw error;
   if (!isFolder(cwd) || cwd === homedir()) throw error;
-  const folders = new Set((await sessionsOf(["claude", "codex"], options)).flatMap((session) => session.cwd ?? []));
-  const missing = [...folders].filter((folder) => !isFolder(folder));
+  const missing = (await workingFolders(options)).filter((folder) => !isFolder(folder));
   // A folder inside another has moved along with it, to a folder inside this one.
   const gone = missing.filter((folder) => !missing.some((other) => folder.startsWith(other + sep)));
   // A rename keeps the parent folder, and a move keeps the name.
@@ -40,10 +45,10 @@ export async function suggestOldFolders(error: ThreadmendError, options: Options
   throw error;
 }
 
-/** Each folder inside the old one is a project of its own, and goes to the same place inside the new one. */
+/** Prints a `reveal` command for each subfolder that has sessions, because the agents treat it as another project. */
 export async function printInnerProjects(from: string, cwd: string, options: Options): Promise<void> {
-  const folders = new Set((await sessionsOf(["claude", "codex"], options)).flatMap((session) => session.cwd ?? []));
-  for (const folder of [...folders].filter((one) => one.startsWith(resolve(from) + sep))) {
+  for (const folder of await workingFolders(options)) {
+    if (!folder.startsWith(resolve(from) + sep)) continue;
     const inner = join(cwd, relative(from, folder));
     if (isFolder(inner))
       printStep("To move a subfolder's sessions", ownCommand(["reveal", "--from", folder, "--cwd", inner], options));
@@ -53,7 +58,7 @@ export async function printInnerProjects(from: string, cwd: string, options: Opt
 export const codexThreadsOf = (folder: string, options: Options): Promise<SessionSummary[]> =>
   sessionsOf(["codex"], options, folder);
 
-/** Codex keeps each thread's folder in its database, which only Codex writes to. */
+/** Prints how to move each thread. `reveal` cannot do that, because Codex keeps a thread's folder in its database. */
 export function printCodexThreads(threads: SessionSummary[], cwd: string): void {
   if (threads.length === 0) return;
   const what = `The old folder has ${counted(threads.length, "Codex thread")}, which reveal cannot move.`;

@@ -1,4 +1,5 @@
-// Holds the result of checking or repairing one session, and the questions that the output and the exit status ask of it.
+// Holds the result of checking or repairing one session, and the questions that the output and the exit status ask of
+// it.
 import type { NoticeKind, SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";

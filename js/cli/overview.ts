@@ -15,7 +15,7 @@ import {
 import { causeOf } from "./report.js";
 import { ownCommand } from "./shell.js";
 import { sessionNamer } from "./target.js";
-import { counted, fitted, oneLine, paint, print, quotedTitle, wrap } from "./terminal.js";
+import { counted, fitted, oneLine, paint, print, titleLine, wrap } from "./terminal.js";
 
 const PROBLEM_STATES: [SessionState, now: string, repaired: string][] = [
   ["stuck", "Stuck", "Was stuck"],
@@ -28,7 +28,7 @@ function printEntry(outcome: Outcome, label: string, name: string): void {
   print(`${label}: ${name}`);
   const [first] = findings;
   const why = outcome.remaining?.message ?? (first ? causeOf(first) : (lastError?.message ?? notices[0]?.detail));
-  if (title) print(`  Title: ${quotedTitle(title, "  Title: ".length)}`);
+  if (title) print(titleLine(title));
   if (cwd) print(`  Folder: ${oneLine(cwd)}`);
   if (why) print(fitted(`Problem: ${why}`, "  "));
   print("");

@@ -12,7 +12,9 @@ import { printSession } from "./report.js";
 import { type Target, targetOf, whereToLook } from "./target.js";
 import { printError, printJson } from "./terminal.js";
 
-/** A passed error can cause content to be removed, so this fails if the error could belong to either of two sessions. */
+/**
+ * A passed error can cause content to be removed, so this fails if the error could belong to either of two sessions.
+ */
 async function chooseSession(options: Options): Promise<Target> {
   const target = await targetOf(options, "stuck", options.cwd);
   if (options.error === undefined || options.session !== undefined) return target;

@@ -3,7 +3,7 @@ import type { Finding, Notice, SessionState, SessionSummary, Unresolved } from "
 import type { Native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
 import { hasFailed, hasNotice, isHidden, type Outcome } from "./outcome.js";
-import { ago, counted, oneLine, paint, print, quotedTitle, wrap } from "./terminal.js";
+import { ago, counted, oneLine, paint, print, titleLine, wrap } from "./terminal.js";
 
 const NUMBERS_SHOWN = 8;
 const CAUSES_SHOWN = 5;
@@ -81,7 +81,7 @@ type Identity = Pick<SessionSummary, "format" | "id" | "title" | "cwd">;
 /** `modifiedAt` is given if the command chose the session, so that the user can tell whether it is the right one. */
 export function printIdentity({ format, id, title, cwd }: Identity, modifiedAt?: number): void {
   print(wrap(`${AGENT_NAMES[format]} session ${oneLine(id)}`, "  "));
-  if (title) print(`  Title: ${paint("bold", quotedTitle(title, "  Title: ".length))}`);
+  if (title) print(titleLine(title, "  ", "bold"));
   if (cwd) print(`  Folder: ${oneLine(cwd)}`);
   if (modifiedAt !== undefined) print(`  Last used: ${ago(modifiedAt)}`);
 }

@@ -64,7 +64,10 @@ interface Resumable {
   cwd?: string;
 }
 
-/** Returns a command that runs the agent on the agent folder that holds `filePath`. It first changes to `folder`, if that is given. */
+/**
+ * Returns a command that runs the agent on the agent folder that holds `filePath`. It first changes to `folder`, if
+ * that is given.
+ */
 export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
   const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
   const command = words.map(quoted).join(" ");

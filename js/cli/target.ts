@@ -12,7 +12,10 @@ import { log } from "./terminal.js";
 
 type Pick = Native.FolderQuery["pick"];
 
-/** Returns the options that say where to look for sessions. A default folder may be missing, but one that the user named must exist. */
+/**
+ * Returns the options that say where to look for sessions. A default folder may be missing, but one that the user named
+ * must exist.
+ */
 export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<FindSessionOptions, "format" | "formats"> {
   for (const folder of [claudeDir, codexDir]) {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false }))
@@ -53,7 +56,9 @@ export async function anyAgentsSession(options: Options, pick: Pick): Promise<Fo
   return (await sessionsOfFolder({ cwd: process.cwd(), pick, mayClimb: true }, search, where))[0];
 }
 
-/** Returns a function that names a session in a command: by its id if only one file has that id, or else by its path. */
+/**
+ * Returns a function that names a session in a command: by its id if only one file has that id, or else by its path.
+ */
 export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
   const search = toSearchScope(whereToLook(options));
   const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });

@@ -49,6 +49,13 @@ export const fitted = (text: string, indent = "", width = Math.min(columns(), LO
 export const quotedTitle = (title: string, used: number): string =>
   title ? `"${fitted(title, "", Math.max(Math.min(columns(), LONGEST_LINE) - used - 2, 1))}"` : "(no title)";
 
+/** Returns the line that shows a session's title below the session's id. */
+export function titleLine(title: string, indent = "  ", style?: "bold"): string {
+  const label = `${indent}Title: `;
+  const quoted = quotedTitle(title, label.length);
+  return label + (style ? paint(style, quoted) : quoted);
+}
+
 /** Breaks our own sentences between words. */
 export function wrap(text: string, indent = "", width = columns()): string {
   const lines = [""];

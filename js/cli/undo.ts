@@ -7,7 +7,7 @@ import { splitUndoneAndErrors, listChanges, undoLatest, undoSessionAt } from "..
 import { waitingForDaemon } from "./daemon.js";
 import { type Options, usageError } from "./options.js";
 import { targetOf, whereToLook } from "./target.js";
-import { ago, counted, oneLine, paint, print, printError, printJson, quotedTitle, wrap } from "./terminal.js";
+import { ago, counted, oneLine, paint, print, printError, printJson, titleLine, wrap } from "./terminal.js";
 
 /** The history shows this many sessions of each operation. */
 const SESSIONS_SHOWN = 5;
@@ -32,7 +32,7 @@ function summaryOf(change: Native.Change): string {
 function printSessions({ sessions }: Native.Change, limit: number): void {
   for (const { session, title, cwd } of sessions.slice(0, limit)) {
     print(`  ${oneLine(session.id)} (${session.format})`);
-    if (title) print(`    Title: ${quotedTitle(title, "    Title: ".length)}`);
+    if (title) print(titleLine(title, "    "));
     if (cwd) print(`    Folder: ${oneLine(cwd)}`);
   }
   if (sessions.length > limit) print(`  and ${sessions.length - limit} more`);
@@ -51,7 +51,9 @@ function printHistory(changes: Native.Change[]): void {
   }
 }
 
-/** Undoes repairs, newest first, until it meets one that a reply has followed. Returns them as one, and their number. */
+/**
+ * Undoes repairs, newest first, until it meets one that a reply has followed. Returns them as one, and their number.
+ */
 async function undoSinceReply(
   query: Native.HistoryQuery,
   settings: Native.UndoOptions,

@@ -4,14 +4,14 @@ import { stat } from "node:fs/promises";
 import type { Finding, RecoverSessionOptions, RepairSessionOptions } from "../../index.js";
 import type { SessionQuery, SessionRecovery } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, logSafely, toError } from "../call.js";
+import { Call, logSafely } from "../call.js";
 import { foldersOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { errorText } from "../repair/options.js";
 import { locate, queryOf } from "./find.js";
 import { mergeReports, repairOptions, repairSessionAt } from "./repair.js";
-import { listChanges, undoSessionAt } from "./undo.js";
+import { listChanges, throwIfIncomplete, undoSessionAt } from "./undo.js";
 
 const MAX_RETRIES = 8;
 
@@ -69,8 +69,7 @@ class PendingChanges {
     const options = { ...this.#options, signal: undefined };
     for (const { time } of await listChanges({ path: this.#path }, options)) {
       if (time < operation) break;
-      const { files } = await undoSessionAt(this.#path, { dryRun: false, force: true }, options);
-      for (const { error, filePath } of files) if (error) throw toError(error, filePath);
+      throwIfIncomplete(await undoSessionAt(this.#path, { dryRun: false, force: true }, options));
       logSafely(options.log, "info", "undid a repair that did not help", { filePath: this.#path });
     }
   }
@@ -108,11 +107,15 @@ async function attempt(
     if (hasReply) keepChanges();
   }
   if (answer == null && hasReply) return undefined;
+  // A host may swallow its own abort, which must not count as a success.
+  signal?.throwIfAborted();
+  const reported = errorText(answer ?? undefined, "the result of retry");
+  if (reported !== undefined) return reported;
 
-  // A host can miss an error or swallow its own abort, so check the transcript before treating the retry as a success.
+  // A host can also miss an error, so check whether the client has saved one.
   const after = await savedError(path, options);
   const saved = after?.line === before?.line ? undefined : after?.message;
-  if (answer != null) return errorText(answer, "the result of retry") ?? saved ?? "The request failed.";
+  if (answer != null) return saved ?? "The request failed.";
   if (saved === undefined) keepChanges();
   return saved;
 }

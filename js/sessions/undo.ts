@@ -13,12 +13,17 @@ export async function undoRepair(file: SessionFile, options: CallOptions = {}): 
   const { path } = fileOf(file);
   // As with the scrub, the caller controls the client, so the undo goes ahead even if the session is open.
   const settings = { dryRun: false, force: true };
-  const { files, remaining } = await new Call(path).run(
+  const undone = await new Call(path).run(
     (job) => native.undoSession(job, path, false, foldersOf({}), settings),
     options,
   );
-  for (const { error, filePath: failed } of files) if (error) throw toError(error, failed);
-  return { filePath: path, remaining };
+  throwIfIncomplete(undone);
+  return { filePath: path, remaining: undone.remaining };
+}
+
+/** Throws the error of the first file that an undo could not restore. */
+export function throwIfIncomplete({ files }: Native.Undone): void {
+  for (const { error, filePath } of files) if (error) throw toError(error, filePath);
 }
 
 /** Lists the operations that can still be undone, newest first. */

@@ -87,7 +87,7 @@ impl Fitting<'_> {
         match part {
             Part::Thinking(text) => text.clear(),
             Part::Call { args, .. } => *args = fit::shortened_input(args, &self.placeholder(Subject::Input, bytes)),
-            Part::Image { .. } => *part = Part::Text(self.placeholder(Subject::AImage, bytes / 4 * 3)),
+            Part::Image { .. } => *part = Part::Text(self.placeholder(Subject::AnImage, bytes / 4 * 3)),
             Part::Text(text) if priority == CutPriority::Result => {
                 let placeholder = self.placeholder(Subject::MostOfOutput, bytes);
                 let body = self.reader.map_or(text.as_str(), |reader| reader.output_body(text));

@@ -69,7 +69,7 @@ impl Writer for TranscriptWriter {
     }
 
     fn path(&self, session: &NewSession) -> PathBuf {
-        let project = self.pinned_project.clone().unwrap_or_else(|| project_name(&session.cwd));
+        let project = project_for(&session.cwd, self.pinned_project.as_deref());
         self.projects.join(project).join(format!("{}.jsonl", session.id))
     }
 
@@ -132,6 +132,11 @@ fn result(ToolResult { call_id, parts, is_error }: &ToolResult) -> String {
         quote(call_id),
         content(parts)
     )
+}
+
+/// Returns the project in which the client saves the sessions of `cwd`. A `pinned` project is used for every folder.
+pub fn project_for(cwd: &str, pinned: Option<&str>) -> String {
+    pinned.map_or_else(|| project_name(cwd), str::to_owned)
 }
 
 /// Returns the name of the project folder for the working folder `cwd`. This copies the client's algorithm, which works

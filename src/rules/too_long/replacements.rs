@@ -70,7 +70,7 @@ impl<'a, 'b> Replacer<'a, 'b> {
     }
 
     fn for_media(&mut self, block: Block, media: &Media) -> Result<Placeholder> {
-        let what = if media.is_image { Subject::AImage } else { Subject::ADocument };
+        let what = if media.is_image { Subject::AnImage } else { Subject::ADocument };
         let bytes = if media.is_inline { media.len / 4 * 3 } else { block.slot.span.len() };
         Ok(Placeholder::cut(what, bytes, self.writer.save_media(block, media)?))
     }

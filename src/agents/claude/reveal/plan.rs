@@ -8,7 +8,7 @@ use crate::agents::claude::Record;
 use crate::agents::claude::backend::ConfigFolder;
 use crate::agents::claude::files::{self, MEMORY, PROJECTS};
 use crate::agents::claude::read::Transcripts;
-use crate::agents::claude::write::project_name;
+use crate::agents::claude::write::{project_for, project_name};
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::import::Input;
@@ -35,7 +35,7 @@ pub struct LeftBehind {
 impl ConfigFolder {
     /// Returns the project folder that holds the sessions of the working folder `cwd`.
     pub(super) fn project_folder(&self, cwd: &str) -> PathBuf {
-        self.path.join(PROJECTS).join(self.pinned_project.clone().unwrap_or_else(|| project_name(cwd)))
+        self.path.join(PROJECTS).join(project_for(cwd, self.pinned_project.as_deref()))
     }
 
     /// Plans the moves that bring all of a session's files to `place`. The transcript's move comes last.

@@ -60,7 +60,7 @@ impl<'a> MediaFacts<'a> {
                 Shape::Media(media) => self.add(block, media),
                 Shape::Text { .. } => {
                     let removed = conversation.placeholder_in(block)?.and_then(|placeholder| placeholder.subject());
-                    self.has_edited_image |= matches!(removed, Some(Subject::Image | Subject::AImage));
+                    self.has_edited_image |= matches!(removed, Some(Subject::Image | Subject::AnImage));
                     self.has_edited_document |= matches!(removed, Some(Subject::Document | Subject::ADocument));
                 }
                 _ => {}
