@@ -103,7 +103,7 @@ test("the command repairs a thread right after /exit in the terminal UI, without
   const { status, stderr } = threadmend(["repair"], it);
   expect([status, stderr]).toEqual([0, expect.stringContaining("daemon")]);
   await ui.converse(["resume", "--last", "next"], "OK.");
-  expectWhole(ui.requests.findLast(({ input }) => JSON.stringify(input).includes("@answer")));
+  expectWhole(ui.requests.at(-1));
   expect(ui.daemonPid()).toBe(daemon);
 });
 
@@ -112,11 +112,12 @@ test("the command that `reveal --from` prints moves a thread to its renamed fold
   const moved = { ...it, cwd: join(scratch(), "new-name") };
   renameSync(it.cwd, moved.cwd);
   const [, command] = /To resume it here: codex (.*)/.exec(threadmend(["reveal", "--from", it.cwd], moved).stdout);
-  const ui = await terminalUi(moved, {}, 1);
-  await ui.converse([...command.split(" "), "next"], "OK.");
-  await ui.converse(["resume", "--last", "--include-non-interactive", "@again"], "@again");
+  // The UI shows the earlier replies too, so each turn waits for a reply with new text.
+  const ui = await terminalUi(moved, { replies: [[say("@moved")], [say("@listed")]] }, 1);
+  await ui.converse([...command.split(" "), "next"], "@moved");
+  await ui.converse(["resume", "--last", "--include-non-interactive", "again"], "@listed");
   expect((await findSession({ cwd: moved.cwd }, { codexDir: it.codexHome })).id).toBe(it.id);
-  expectWhole(ui.requests.findLast(({ input }) => JSON.stringify(input).includes("@again")));
+  expectWhole(ui.requests.at(-1));
 });
 
 test("a thread that is pinned to version 2 of the multi-agent tools gets version 1", async () => {

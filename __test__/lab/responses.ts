@@ -25,6 +25,8 @@ export async function startResponses({ replies = [], window = Infinity, rejects 
     if (!request.url.startsWith("/v1/responses")) return response.writeHead(404).end();
     const body = await text(request);
     const { input, tools } = JSON.parse(body);
+    // The terminal UI also asks the model to name the thread, at no fixed time. That request must not use up a reply.
+    if (body.includes(String.raw`\n\nUser prompt:\n`)) return response.writeHead(404).end();
     const tokens = Math.ceil(body.length / BYTES_PER_TOKEN);
     const fault = rejects?.test(JSON.stringify(input)) ? "Request rejected (code 7)" : input.map(faultOf).find(Boolean);
     const refused = fault ?? (tokens > window ? "Your input exceeds the context window of this model." : undefined);
