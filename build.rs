@@ -1,5 +1,4 @@
 fn main() {
-    #[cfg(feature = "node")]
     napi_build::setup();
 
     // napi's macros write the addon's types to this folder, for scripts/build.mjs. If that script set the variable,

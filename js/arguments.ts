@@ -1,5 +1,6 @@
 // Validates the arguments of the public functions. Each check returns the value, or throws a TypeError that names the
 // argument.
+import { resolve } from "node:path";
 import type { CallOptions } from "../index.js";
 
 export function invalid(name: string, expected: string): TypeError {
@@ -14,6 +15,11 @@ export function string(value: unknown, name: string): string {
 export function path(value: unknown, name: string): string {
   if (typeof value !== "string" || value === "" || value.includes("\0")) throw invalid(name, "a path");
   return value;
+}
+
+/** Checks an optional path, and makes it absolute. */
+export function absolutePath(value: unknown, name: string): string | undefined {
+  return value === undefined ? undefined : resolve(path(value, name));
 }
 
 export function object<T>(value: T, name: string): T & object {
@@ -33,14 +39,15 @@ export function integer(value: unknown, name: string, least: number): number {
   return Math.min(value as number, Number.MAX_SAFE_INTEGER);
 }
 
-/** Checks an optional upper limit. Returns `undefined`, meaning no limit, if the value is absent or `Infinity`. */
-export function bound(value: unknown, name: string): number | undefined {
-  return value === undefined || value === Infinity ? undefined : integer(value, name, 0);
+/** Checks an optional upper limit. `Infinity` becomes the largest number that the addon takes, which nothing reaches. */
+export function bound(value: unknown, name: string, least: number): number | undefined {
+  if (value === undefined) return undefined;
+  return Math.min(value === Infinity ? value : integer(value, name, least), 2 ** 32 - 1);
 }
 
-export function flag(value: unknown, name: string): boolean | undefined {
+export function flag(value: unknown, name: string, otherwise = false): boolean {
   if (value !== undefined && typeof value !== "boolean") throw invalid(name, "true or false");
-  return value;
+  return value ?? otherwise;
 }
 
 export function choice<const T extends string>(value: unknown, name: string, choices: readonly T[]): T {

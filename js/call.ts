@@ -23,7 +23,8 @@ export function logSafely(
 }
 
 /** Converts an error from the addon to a public error. `path` is the file that the error is about. */
-export function toError({ code, message }: Native.JobError, path?: string): ThreadmendError {
+export function toError(report: Native.ErrorReport, path?: string): ThreadmendError {
+  const { code, message } = report as ThreadmendError;
   if (code === "ERR_INVALID_ARG_VALUE") return Object.assign(new TypeError(message), { code });
   if (path === undefined) return codedError(message, code);
   // Callers match the start of the ERR_UNKNOWN_FORMAT message, so that message has the path at its end.
@@ -104,8 +105,18 @@ export class Call {
     if ((error as Error | null)?.name !== "AddonError") return error;
     const { retryAfterSeconds } = error as ThreadmendError;
     return Object.assign(
-      toError(error as Native.JobError, this.#path),
+      toError(error as Native.ErrorReport, this.#path),
       retryAfterSeconds !== undefined && { retryAfterSeconds },
     );
   }
+}
+
+/** Runs one of the addon's asynchronous functions. If `path` is given, the call's errors name that file. */
+export function callAddon<Args extends unknown[], T>(
+  operation: (job: Native.Job, ...args: Args) => Promise<T>,
+  args: NoInfer<Args>,
+  options?: CallOptions,
+  path?: string,
+): Promise<T> {
+  return new Call(path).run((job) => operation(job, ...args), options);
 }

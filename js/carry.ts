@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import type { ArtifactCarryReport } from "../index.js";
 import * as check from "./arguments.js";
-import { Call } from "./call.js";
+import { Call, callAddon } from "./call.js";
 import { native } from "./native.js";
 
 function folders(root: string, storeHome: string): [root: string, storeHome: string] {
@@ -10,10 +10,10 @@ function folders(root: string, storeHome: string): [root: string, storeHome: str
 }
 
 export function carryBackSessionArtifacts(root: string, storeHome: string): ArtifactCarryReport {
-  return new Call().runSync((job) => native.carryBackSync(job, ...folders(root, storeHome)));
+  return new Call().runSync((job) => native.carryBackSync(job, ...folders(root, storeHome))) as ArtifactCarryReport;
 }
 
 /** Implements `carryBackSessionArtifacts` for `threadmend/promises`. */
 export async function carryOffThread(root: string, storeHome: string): Promise<ArtifactCarryReport> {
-  return new Call().run((job) => native.carryBack(job, ...folders(root, storeHome)));
+  return callAddon(native.carryBack, folders(root, storeHome)) as Promise<ArtifactCarryReport>;
 }

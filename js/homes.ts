@@ -1,7 +1,6 @@
 // Collects the folder options, home folder and environment variables that src/agents/ uses to find each agent's
 // sessions.
 import { homedir } from "node:os";
-import { resolve } from "node:path";
 import type { AgentFolders, AgentFormat } from "../index.js";
 import * as check from "./arguments.js";
 import { AGENTS } from "./formats.js";
@@ -16,18 +15,18 @@ function userHome(): string {
   }
 }
 
-export function foldersOf(options: AgentFolders): Native.Folders {
-  const folders: Native.Folders = { named: [], userHome: userHome(), variables: {} };
+export function homesOf(options: AgentFolders): Native.Homes {
+  const homes: Native.Homes = { named: {}, userHome: userHome(), variables: {} };
   for (const { format, variables } of AGENTS) {
-    const named = options[`${format}Dir`];
-    if (named !== undefined) folders.named.push({ format, path: resolve(check.path(named, `${format}Dir`)) });
+    const named = check.absolutePath(options[`${format}Dir`], `${format}Dir`);
+    if (named) homes.named[format] = named;
     for (const name of variables) {
       const value = process.env[name];
-      if (value) folders.variables[name] = value;
+      if (value) homes.variables[name] = value;
     }
   }
-  return folders;
+  return homes;
 }
 
 /** Returns the folder that the agent uses when no option names another. */
-export const defaultAgentDir = (format: AgentFormat): string => native.agentHome(format, foldersOf({}));
+export const defaultAgentDir = (format: AgentFormat): string => native.agentHome(format, homesOf({}));

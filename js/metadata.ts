@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { MetadataRepairReport, MetadataStore, SessionKey } from "../index.js";
 import * as check from "./arguments.js";
-import { Call } from "./call.js";
+import { callAddon } from "./call.js";
 import { native } from "./native.js";
 
 type Metadata = Record<string, unknown>;
@@ -99,7 +99,7 @@ export async function repairTranscriptMetadata(
 
   const report: MetadataRepairReport = { repaired: [], identical: [], skipped: [] };
   const folder = resolve(check.path(root, "root"));
-  for (const { artifact, key, text } of await new Call().run((job) => native.metadataFiles(job, folder))) {
+  for (const { artifact, key, text } of await callAddon(native.metadataFiles, [folder])) {
     try {
       if (key && !eligible(key)) throw new Error("its transcript is not eligible");
       if (!key || text === undefined) throw new Error(artifact.reason);

@@ -61,12 +61,13 @@ function notAnOption(key: string, where: string, known: readonly string[]): Type
   return check.invalid(key, meant ? `passed as ${meant}` : `left out: ${where} has no such option`);
 }
 
-/** Returns `options`, or throws if it has a key that the function `name` does not accept. */
+/** Returns `options`, or throws if it has a key that the function `name` does not accept, or bad call options. */
 export function checkKeys<Options>(name: keyof typeof KEYS, options: Options): Options & object {
   const known: readonly string[] = KEYS[name];
   const object = check.object(options, "options");
   const unknown = givenKeys(object).find((key) => !known.includes(key));
   if (unknown !== undefined) throw notAnOption(unknown, name, known);
+  check.callOptions(object);
   return object;
 }
 

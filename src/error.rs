@@ -151,7 +151,20 @@ pub enum Error {
     Internal(String),
 }
 
+/// An error that JavaScript gets as a part of a result or as a warning, instead of having it thrown.
+#[derive(Debug)]
+#[cfg_attr(not(test), napi(object, object_from_js = false))]
+pub struct ErrorReport {
+    pub code: &'static str,
+    pub message: String,
+}
+
 impl Error {
+    #[must_use]
+    pub fn report(&self) -> ErrorReport {
+        ErrorReport { code: self.code(), message: self.to_string() }
+    }
+
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -202,6 +215,18 @@ impl Error {
             Self::About { error, .. } => error.retry_after_seconds(),
             _ => None,
         }
+    }
+
+    pub(crate) fn io_kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Io { source, .. } => Some(source.kind()),
+            Self::About { error, .. } => error.io_kind(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        self.io_kind() == Some(ErrorKind::NotFound)
     }
 
     pub(crate) fn bad_edit() -> Self {

@@ -1,6 +1,7 @@
 //! Connects blocking work (a job) with the caller that waits for it. The job reports progress and warnings, and the
 //! caller can cancel it or time it out.
 
+use crate::error::ErrorReport;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -31,15 +32,9 @@ pub struct JobContext {
     /// Temporary files and the folders created for them. They are listed here so that the caller can remove them if the
     /// job is stuck.
     temporary_files: Mutex<Vec<PathBuf>>,
-    /// Warnings are stored here so that the caller can report them even if the job never ends.
-    warnings: Mutex<Vec<Warning>>,
-}
-
-/// An error that did not stop the job. Its message never contains conversation text.
-#[derive(Debug)]
-pub struct Warning {
-    pub code: &'static str,
-    pub message: String,
+    /// The errors that did not stop the job. They never quote a conversation. They are stored here so that the caller
+    /// can report them even if the job never ends.
+    warnings: Mutex<Vec<ErrorReport>>,
 }
 
 /// These methods are for the caller that waits for the job.
@@ -70,7 +65,7 @@ impl JobContext {
         self.state.load(SeqCst) == CANCELLED
     }
 
-    pub fn take_warnings(&self) -> Vec<Warning> {
+    pub fn take_warnings(&self) -> Vec<ErrorReport> {
         std::mem::take(&mut lock(&self.warnings))
     }
 
@@ -149,7 +144,12 @@ impl JobContext {
     pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
         let message = message.into();
         tracing::warn!(code, warning = message);
-        lock(&self.warnings).push(Warning { code, message });
+        lock(&self.warnings).push(ErrorReport { code, message });
+    }
+
+    /// Warns that `error` has had the `consequence`, which did not stop the job.
+    pub(crate) fn warn_that(&self, consequence: &str, error: &Error) {
+        self.warn(error.code(), format!("{consequence}: {error}"));
     }
 
     pub(crate) fn add_temporary_file(&self, path: PathBuf) {
@@ -163,7 +163,7 @@ impl JobContext {
 }
 
 /// Locks `mutex`, even if a job panicked while holding it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

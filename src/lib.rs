@@ -25,10 +25,12 @@
 //! | `artifacts` | Copies a session's other files back to a shared store |
 //! | `node` | Exposes all of this to JavaScript |
 
-#![cfg_attr(
-    any(test, not(feature = "node")),
-    allow(dead_code, unused_imports, reason = "much is used only by the boundary")
-)]
+#![cfg_attr(test, allow(dead_code, unused_imports, reason = "much is used only by `node`"))]
+
+// Types that JavaScript passes or receives whole carry napi's attribute where they are defined. Test builds leave that
+// attribute and `node` out, because a test build beside the library's build would corrupt the file of generated types.
+#[macro_use]
+extern crate napi_derive;
 
 mod agents;
 mod api_error;
@@ -47,7 +49,7 @@ mod jsonl;
 mod limits;
 mod markdown;
 mod memory;
-#[cfg(feature = "node")]
+#[cfg(not(test))]
 mod node;
 mod parallel;
 mod placeholder;

@@ -69,7 +69,7 @@ impl WorkerSet {
         let serve = || {
             while let Some((index, part)) = next() {
                 let result = work(part);
-                done.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+                crate::job::lock(&done).push((index, result));
             }
         };
         let call = tracing::Span::current();

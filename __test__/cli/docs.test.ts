@@ -91,7 +91,8 @@ test("every rule is in the RuleName type and in docs/rules.md", async () => {
 const unionOf = (name) => all("index.d.ts", new RegExp(`type ${name} =(.*?);`, "gs"))[0].match(/[\w-]+/g);
 
 test("the types list every notice kind, and every error code of the addon", () => {
-  expect(unionOf("NoticeKind")).toEqual(all("src/agents/notice.rs", /=> "([a-z-]+)"/g));
+  const kinds = all("src/agents/notice.rs", /^ {4}([A-Z]\w+),$/gm);
+  expect(unionOf("NoticeKind")).toEqual(kinds.map((kind) => kind.replace(/\B[A-Z]/g, "-$&").toLowerCase()));
   expect(unionOf("ErrorCode")).toEqual(expect.arrayContaining(all("src/error.rs", /"([A-Z_]{3,})"/g)));
 });
 

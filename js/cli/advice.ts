@@ -112,7 +112,7 @@ async function canLastResortHelp({ filePath }: Outcome, options: Options): Promi
 
 /** Returns whether the session has had no reply since its last repair. */
 async function hasUnprovenRepair({ filePath }: Outcome, options: Options): Promise<boolean> {
-  const trial = undoLatest({ path: filePath }, { dryRun: true, force: true }, whereToLook(options));
+  const trial = undoLatest({ path: filePath }, { isDryRun: true, isForced: true }, whereToLook(options));
   return trial.then(
     ({ change }) => !change.isReveal,
     () => false,

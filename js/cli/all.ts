@@ -1,7 +1,7 @@
 // Runs `check --all` and `repair --all`.
 import { resolve } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
-import { Call } from "../call.js";
+import { callAddon } from "../call.js";
 import { native, type Native } from "../native.js";
 import { toSearchScope } from "../sessions/find.js";
 import { repairOptions, repairSessionAt } from "../sessions/repair.js";
@@ -15,12 +15,11 @@ const REPAIRS_AT_ONCE = 8;
 
 function survey({ cwd, json, dryRun }: Options, settings: RepairSessionOptions): Promise<Native.Survey> {
   const wanted = {
-    rules: repairOptions(settings).rules,
     cwd: cwd && resolve(cwd),
     includesHealthy: json === true,
     tidies: !dryRun,
   };
-  return new Call().run((job) => native.surveySessions(job, toSearchScope(settings), wanted), settings);
+  return callAddon(native.surveySessions, [toSearchScope(settings), wanted, repairOptions(settings).rules], settings);
 }
 
 function failed(checked: Outcome, { code, message }: ThreadmendError): Outcome {

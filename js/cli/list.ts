@@ -100,7 +100,7 @@ export async function list(options: Options): Promise<number> {
   const format = FORMATS.find((name) => name === agent);
   if (agent !== undefined && !format) throw usageError(`--agent takes one of ${FORMATS.join(", ")}`);
   const where = whereToLook(options);
-  const formats = toSearchScope(where).formats.filter((name) => name === (format ?? name));
+  const formats = toSearchScope(where).agents.filter((name) => name === (format ?? name));
   const all = await listSessions({ ...where, formats, cwd, limit: search === undefined ? limit : undefined });
   const sessions = search === undefined ? all : all.filter((session) => matches(session, search)).slice(0, limit);
   if (json) printJson(sessions);

@@ -14,7 +14,7 @@ const FOLDERS_SHOWN = 3;
 
 function sessionsOf(agents: string[], options: Options, cwd?: string): Promise<SessionSummary[]> {
   const where = whereToLook(options);
-  return listSessions({ ...where, formats: toSearchScope(where).formats.filter((name) => agents.includes(name)), cwd });
+  return listSessions({ ...where, formats: toSearchScope(where).agents.filter((name) => agents.includes(name)), cwd });
 }
 
 /** Returns each folder that a Claude Code or Codex session ran in, the most recently used first. */

@@ -4,21 +4,20 @@ import type { NoticeKind, SessionRepair } from "../../index.js";
 import type { Native } from "../native.js";
 import { sessionRepair } from "../sessions/repair.js";
 
-export interface Outcome
-  extends SessionRepair, Pick<Native.SessionReport, "isErrorHandled" | "configuredModel" | "configuredProvider"> {
+export interface Outcome extends SessionRepair, Pick<Native.Description, "configuredModel" | "configuredProvider"> {
+  isErrorHandled?: boolean;
   subagents: string[];
   /** The error that no rule has fixed, and why. */
   remaining?: Native.Remaining;
 }
 
 export function outcomeOf(report: Native.SessionReport): Outcome {
-  const { files, isErrorHandled, configuredModel, configuredProvider } = report;
+  const { files, description, lastError } = report;
   const subagents = files.filter(({ isSubagent }) => isSubagent).map(({ filePath }) => filePath);
   return {
+    ...description,
     ...sessionRepair(report),
-    isErrorHandled,
-    configuredModel,
-    configuredProvider,
+    isErrorHandled: lastError?.isHandled,
     subagents,
     remaining: files[0]?.remaining,
   };

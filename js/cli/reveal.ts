@@ -22,7 +22,7 @@ function verdictOf({ isNeeded, notices }: Native.Revealed, { dryRun }: Options):
 
 async function revealNamed(session: string, options: Options, settings: RevealSessionOptions): Promise<number> {
   const revealed = await revealOne(session, settings);
-  const { cwd, isNeeded, notices } = revealed;
+  const { filePath, cwd, isNeeded, notices } = revealed;
   const status = Number(!options.dryRun && notices.length > 0);
   if (options.json) {
     printJson(sessionReveal(revealed, settings));
@@ -30,20 +30,20 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
   }
   print(wrap(verdictOf(revealed, options)));
   print(`  ${oneLine(cwd)}`);
-  print(paint("dim", `  ${oneLine(revealed.session.filePath)}`));
+  print(paint("dim", `  ${oneLine(filePath)}`));
   printNotices(notices);
   if (options.dryRun) return status;
   print("");
-  const { format, filePath } = revealed.session;
-  const name = (await sessionNamer(options))(revealed.session);
+
+  const name = (await sessionNamer(options))(revealed);
   // The reveal has worked even if the session cannot be checked, so that failure is ignored.
   const checked = await repairSession(filePath, { ...whereToLook(options), dryRun: true }).catch(() => undefined);
   if (checked?.state === "stuck" || checked?.state === "failing" || checked?.state === "history-missing") {
     const isPartial = checked.state === "history-missing";
     print(wrap(isPartial ? "A part of its history is missing." : `The session is also ${checked.state}.`));
     printStep("To see why", ownCommand(["check", name], options));
-  } else if (canResume(format, revealed.session)) {
-    printStep("To resume", resumeCommand(format, { ...revealed.session, cwd }));
+  } else if (canResume("claude", revealed)) {
+    printStep("To resume", resumeCommand("claude", revealed));
   }
   if (isNeeded) printStep("To undo", ownCommand(["undo", name], options));
   return status;
@@ -75,12 +75,11 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
   if (hidden.length > 0)
     print(`\n${wrap("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:")}`);
-  for (const { session, notices } of hidden)
-    print(`  ${oneLine(session.id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
+  for (const { id, notices } of hidden) print(`  ${oneLine(id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");
-  const first = sessions[0]?.session;
+  const [first] = sessions;
   const folder = isHere(cwd) ? undefined : cwd;
-  if (first) printStep("To resume", agentCommand(first.format, ["claude", "--resume"], first.filePath, folder));
+  if (first) printStep("To resume", agentCommand("claude", ["claude", "--resume"], first.filePath, folder));
   if (shared > 0 || sessions.some(({ isNeeded }) => isNeeded))
     printStep("To undo", ownCommand(["undo", "--from", resolve(from), "--cwd", cwd], options));
   return 0;

@@ -2,8 +2,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { AgentFormat } from "../../index.js";
-import { AGENTS } from "../formats.js";
-import { foldersOf, defaultAgentDir } from "../homes.js";
+import { homesOf, defaultAgentDir } from "../homes.js";
 import { native } from "../native.js";
 import { UNSAFE } from "./terminal.js";
 
@@ -46,7 +45,7 @@ export function ownCommand(words: string[], folders: { claudeDir?: string; codex
 
 /** Returns the agent's folder that holds `filePath`, if one does. */
 export const homeAround = (format: AgentFormat, filePath: string): string | undefined =>
-  native.homeAround(format, filePath, foldersOf({})) ?? undefined;
+  native.homeAround(format, filePath, homesOf({})) ?? undefined;
 
 export function isFolder(path: string): boolean {
   try {
@@ -69,7 +68,8 @@ interface Resumable {
  * that is given.
  */
 export function agentCommand(format: AgentFormat, words: string[], filePath: string, folder?: string): string {
-  const [home, variable] = [homeAround(format, filePath), resumeOf(format)?.homeVariable];
+  const home = homeAround(format, filePath);
+  const variable = format === "claude" ? "CLAUDE_CONFIG_DIR" : "CODEX_HOME";
   const command = words.map(quoted).join(" ");
   const otherHome = home === undefined || native.isSameFolder(home, defaultAgentDir(format)) ? undefined : home;
   if (isPowerShell) {
@@ -80,14 +80,13 @@ export function agentCommand(format: AgentFormat, words: string[], filePath: str
   return `${folder ? `cd ${quoted(folder)} && ` : ""}${otherHome ? `${variable}=${quoted(otherHome)} ` : ""}${command}`;
 }
 
-const resumeOf = (format: AgentFormat) => AGENTS.find((agent) => agent.format === format)?.resume;
-
 /** Whether the agent can be told to resume this file by its id. */
 export const canResume = (format: AgentFormat, { id, filePath }: Resumable): boolean =>
   isPlainId(id) && !id.startsWith("agent-") && homeAround(format, filePath) !== undefined;
 
 export function resumeCommand(format: AgentFormat, { id, filePath, cwd }: Resumable): string {
-  const { command = [], needsCwd = false } = resumeOf(format) ?? {};
-  const mustChangeFolder = needsCwd && cwd !== undefined && !isHere(cwd) && isFolder(cwd);
-  return agentCommand(format, [...command, id], filePath, mustChangeFolder ? resolve(cwd) : undefined);
+  if (format === "codex") return agentCommand(format, ["codex", "resume", id], filePath);
+  // Claude Code finds a session only from the folder that it ran in.
+  const mustChangeFolder = cwd !== undefined && !isHere(cwd) && isFolder(cwd);
+  return agentCommand(format, ["claude", "--resume", id], filePath, mustChangeFolder ? resolve(cwd) : undefined);
 }

@@ -2,15 +2,13 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FindSessionOptions, FoundSession, SessionSummary } from "../../index.js";
-import { Call } from "../call.js";
+import { callAddon } from "../call.js";
 import { FORMATS } from "../formats.js";
 import { native, type Native } from "../native.js";
-import { find, isPath, locate, queryOf, toSearchScope, sessionsOfFolder } from "../sessions/find.js";
+import { find, isPath, locate, queryOf, toSearchScope } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { isPlainId } from "./shell.js";
 import { log } from "./terminal.js";
-
-type Pick = Native.FolderQuery["pick"];
 
 /**
  * Returns the options that say where to look for sessions. A default folder may be missing, but one that the user named
@@ -33,36 +31,36 @@ export interface Target {
 }
 
 /** Finds the session that was named, or else the one that `pick` chooses in `cwd`. */
-export async function targetOf(options: Options, pick: Pick, cwd = "."): Promise<Target> {
+export async function targetOf(options: Options, pick: Native.Pick, cwd = "."): Promise<Target> {
   const where = whereToLook(options);
   if (options.session !== undefined) {
     const { path } = await locate(queryOf(options.session), pick, where);
     return { path, candidates: [] };
   }
-  const candidates = await sessionsOfFolder({ cwd: resolve(cwd), pick, mayClimb: true }, toSearchScope(where), where);
+  const candidates = await callAddon(native.sessionsOfFolder, [resolve(cwd), pick, true, toSearchScope(where)], where);
   return { path: candidates[0].filePath, candidates };
 }
 
 /** Like `targetOf`, for the commands that only read. A session that was not named comes with its title and age. */
-export async function anyAgentsSession(options: Options, pick: Pick): Promise<FoundSession | SessionSummary> {
+export async function anyAgentsSession(options: Options, pick: Native.Pick): Promise<FoundSession | SessionSummary> {
   const { session, sessionId: id, to } = options;
   if (id !== undefined && session === undefined) throw usageError("--session-id goes with the path of a database");
   const where = whereToLook(options);
   const search = toSearchScope(where);
   // If the user named only the folder that the copy goes to, the source may still be in any agent's folder.
-  if (search.formats.length === 1 && search.formats[0] === to) search.formats = [...FORMATS];
+  if (search.agents.length === 1 && search.agents[0] === to) search.agents = [...FORMATS];
   if (session !== undefined)
     return find(queryOf(id === undefined ? session : { filePath: session, id }), where, search);
-  return (await sessionsOfFolder({ cwd: process.cwd(), pick, mayClimb: true }, search, where))[0];
+  return (await callAddon(native.sessionsOfFolder, [process.cwd(), pick, true, search], where))[0];
 }
 
 /**
  * Returns a function that names a session in a command: by its id if only one file has that id, or else by its path.
  */
-export async function sessionNamer(options: Options): Promise<(session: Native.Session) => string> {
+export async function sessionNamer(options: Options): Promise<(session: { id: string; filePath: string }) => string> {
   const search = toSearchScope(whereToLook(options));
-  const files = await new Call().run((job) => native.sessionFiles(job, search), { signal: options.signal });
+  const files = await callAddon(native.sessionFiles, [search], { signal: options.signal });
   const onlyPath = new Map<string, string | null>();
-  for (const { session } of files) onlyPath.set(session.id, onlyPath.has(session.id) ? null : session.filePath);
+  for (const session of files) onlyPath.set(session.id, onlyPath.has(session.id) ? null : session.filePath);
   return ({ id, filePath }) => (isPlainId(id) && !isPath(id) && onlyPath.get(id) === filePath ? id : resolve(filePath));
 }

@@ -56,7 +56,7 @@ function printHistory(changes: Native.Change[]): void {
  */
 async function undoSinceReply(
   query: Native.HistoryQuery,
-  settings: Native.UndoOptions,
+  settings: Native.UndoSettings,
   options: Options,
 ): Promise<[Native.Undone, number]> {
   const where = whereToLook(options);
@@ -91,7 +91,7 @@ export async function undo(options: Options): Promise<number> {
     return 0;
   }
 
-  const settings = { dryRun: options.dryRun === true, force: options.force === true };
+  const settings = { isDryRun: options.dryRun === true, isForced: options.force === true };
   const run = (): Promise<Native.Undone> =>
     query.path === undefined ? undoLatest(query, settings, where) : undoSessionAt(query.path, settings, where);
   const [result, count] = options.sinceReply
@@ -103,9 +103,9 @@ export async function undo(options: Options): Promise<number> {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {
     const what = count > 1 ? `${count} repairs since the last reply` : summaryOf(change);
-    print(wrap(`${settings.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${what}:`));
+    print(wrap(`${options.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${what}:`));
     printSessions(change, Infinity);
-    print(`${settings.dryRun ? "To be restored" : "Restored"}:`);
+    print(`${options.dryRun ? "To be restored" : "Restored"}:`);
     for (const { filePath } of undone) print(paint("dim", `  ${oneLine(filePath)}`));
     if (errors.length === 0 && remaining > 0) print("An earlier change can still be undone.");
   }

@@ -1,4 +1,5 @@
 // Unpacks the messages that src/node/batch.rs packs.
+import { lossesOf } from "./describe.js";
 import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../index.js";
 import type { Call } from "../call.js";
 import type { Native } from "../native.js";
@@ -99,12 +100,12 @@ class Batch {
 
 /** Builds the result of an import, fetching one batch of messages from the addon in each step. */
 export function* withMessages(call: Call, imported: Native.Import): Steps<ForeignImportResult<AgentFormat>> {
-  const { format, ...rest } = imported.takeSummary();
+  const { format, title: _, dropped, omitted, ...rest } = imported.summary();
   const messages: ImportedMessage[] = [];
   const heap = new HeapGuard();
   for (let bytes; (bytes = call.runSync((job) => imported.weighBatch(job))) !== null; yield) {
     heap.require(bytes);
     new Batch(imported.takeBatch()).addTo(messages);
   }
-  return { format, messages, ...rest };
+  return { format, messages, ...rest, ...lossesOf({ dropped, omitted }) };
 }

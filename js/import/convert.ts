@@ -1,13 +1,12 @@
 // Implements `convertSession`, which copies any agent's session into a new Claude Code or Codex session.
-import { resolve } from "node:path";
 import type { ConvertedSession, ConvertSessionOptions, SessionFile } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
-import { fileOf } from "../sessions/find.js";
-import { historyOf, imagesOf, maxTokensOf, sessionIdOf } from "./read.js";
+import { lossesOf } from "./describe.js";
+import { contentOf, sourceOf } from "./read.js";
 
 function providerOf({ to, provider }: ConvertSessionOptions): string | undefined {
   if (provider === undefined) return undefined;
@@ -17,23 +16,23 @@ function providerOf({ to, provider }: ConvertSessionOptions): string | undefined
 }
 
 /** Checks the options that `convertSession` and `createSession` share. */
-export function conversionOf(options: ConvertSessionOptions): Native.ConvertOptions {
-  check.callOptions(options);
+export function conversionOf(options: ConvertSessionOptions): Native.Conversion {
   return {
     to: check.choice(options.to, "to", ["claude", "codex"]),
-    folders: foldersOf(options),
-    cwd: options.cwd === undefined ? undefined : resolve(check.path(options.cwd, "cwd")),
-    maxTokens: maxTokensOf(options),
-    history: historyOf(options),
-    keepsImages: imagesOf(options) !== "omit",
+    homes: homesOf(options),
+    cwd: check.absolutePath(options.cwd, "cwd"),
+    ...contentOf(options, true),
     provider: providerOf(options),
-    handsOver: check.flag(options.handover, "handover") ?? false,
+    handsOver: check.flag(options.handover, "handover"),
   };
 }
 
 export async function convertSession(file: SessionFile, options: ConvertSessionOptions): Promise<ConvertedSession> {
-  const { path, id } = fileOf(file);
   const conversion = conversionOf(checkKeys("convertSession", options));
-  const source = { path, sessionId: sessionIdOf(options) ?? id };
-  return new Call(path).run((job) => native.convertSession(job, source, conversion), options);
+  const source = sourceOf(file, options);
+  return convertedSession(await callAddon(native.convertSession, [source, conversion], options, source.path));
+}
+
+export function convertedSession({ dropped, omitted, ...rest }: Native.Converted): ConvertedSession {
+  return { ...rest, ...lossesOf({ dropped, omitted }) };
 }

@@ -5,7 +5,7 @@ import * as check from "../arguments.js";
 import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { runOnLines } from "../repair/in-memory.js";
-import { conversionOf } from "./convert.js";
+import { conversionOf, convertedSession } from "./convert.js";
 
 type Fields = Record<string, unknown>;
 
@@ -63,5 +63,7 @@ export async function createSession(
       ? undefined
       : check.string(options.title, "title").replaceAll("\0", "").trim() || undefined;
   const conversion = { ...conversionOf(options), id: idOf(options), title };
-  return runOnLines(Array.from(messages), toLine, (job) => native.createSession(job, conversion), options);
+  return convertedSession(
+    await runOnLines(Array.from(messages), toLine, (job) => native.createSession(job, conversion), options),
+  );
 }

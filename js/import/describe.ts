@@ -1,5 +1,6 @@
-// Formats the counts of what an import left out as English text.
-import type { ForeignImportDropped, ForeignImportOmitted } from "../../index.js";
+// Turns the counts of what an import left out into their public form, and into English text.
+import type { Native } from "../native.js";
+import type { ConvertedSession, ForeignImportDropped, ForeignImportOmitted } from "../../index.js";
 import * as check from "../arguments.js";
 
 const DROPPED: Record<keyof ForeignImportDropped, string> = {
@@ -29,3 +30,16 @@ export const describeDropped = (dropped: ForeignImportDropped): string =>
 
 export const describeOmitted = (omitted: ForeignImportOmitted | undefined): string =>
   describe(omitted === undefined ? {} : check.object(omitted, "omitted"), OMITTED);
+
+/** Returns the `dropped` and `omitted` fields of a result. `omitted` has no zeros, and is absent if it would be empty. */
+export function lossesOf(
+  counts: Pick<Native.Converted, "dropped" | "omitted">,
+): Pick<ConvertedSession, "dropped" | "omitted"> {
+  const omitted = Object.entries(counts.omitted).filter(([, count]) => count > 0);
+  // Records of earlier turns get no placeholder each, so `dropped` reports their number too.
+  const history = counts.omitted.abandoned + counts.omitted.compacted + counts.omitted.inherited;
+  return {
+    dropped: { ...counts.dropped, ...(history > 0 && { history }) },
+    ...(omitted.length > 0 && { omitted: Object.fromEntries(omitted) }),
+  };
+}

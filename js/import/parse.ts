@@ -25,7 +25,7 @@ function optionsFor(text: string, format: AgentFormat | undefined): Native.Impor
     format: check.oneOf(format, "format", FORMATS),
     formats: [...CONTRACT_FORMATS],
     history: "live",
-    keepsImages: false,
+    keepImages: false,
   };
 }
 

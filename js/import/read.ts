@@ -11,18 +11,22 @@ import { fileOf } from "../sessions/find.js";
 import { runYielding } from "../steps.js";
 import { withMessages } from "./batch.js";
 
-export const sessionIdOf = ({ sessionId }: { sessionId?: string }): string | undefined =>
-  sessionId === undefined ? undefined : check.string(sessionId, "sessionId");
+/** Returns the file to import, and the id of the session in it. */
+export function sourceOf(file: SessionFile, { sessionId }: { sessionId?: string }): Native.SessionSource {
+  return { ...fileOf(file), ...(sessionId !== undefined && { id: check.string(sessionId, "sessionId") }) };
+}
 
-/** Returns the `maxTokens` option. `Infinity` becomes a number that no conversation reaches. */
-export const maxTokensOf = ({ maxTokens }: { maxTokens?: number }): number | undefined =>
-  maxTokens === undefined ? undefined : check.integer(maxTokens === Infinity ? 2 ** 40 : maxTokens, "maxTokens", 1);
-
-export const historyOf = ({ history }: Pick<Options, "history">): Native.History =>
-  check.oneOf(history, "history", ["live", "full", "all"]) ?? "live";
-
-export const imagesOf = ({ images }: Pick<Options, "images">): Options["images"] =>
-  check.oneOf(images, "images", ["omit", "keep"]);
+/** Checks the options that choose what to import. `keepImages` is the default for `images`. */
+export function contentOf(
+  { history, images, maxTokens }: Options,
+  keepImages: boolean,
+): Omit<Native.ImportOptions, "format" | "formats"> {
+  return {
+    history: check.oneOf(history, "history", ["live", "full", "all"]) ?? "live",
+    keepImages: images === undefined ? keepImages : check.choice(images, "images", ["omit", "keep"]) === "keep",
+    maxTokens: check.bound(maxTokens, "maxTokens", 1),
+  };
+}
 
 export interface TitledTranscript {
   transcript: ForeignImportResult<AgentFormat>;
@@ -30,21 +34,20 @@ export interface TitledTranscript {
 }
 
 export async function readWithTitle(file: SessionFile, options: Options): Promise<TitledTranscript> {
-  const { signal, log } = check.callOptions(checkKeys("readForeignTranscript", options));
-  const { path: filePath, id } = fileOf(file);
+  const { signal, log } = checkKeys("readForeignTranscript", options);
+  const source = sourceOf(file, options);
+  const filePath = source.path;
   const call = new Call(filePath);
   const settings: Native.ImportOptions = {
     format: check.oneOf(options.format, "format", FORMATS),
     formats: formatsOf(options),
-    history: historyOf(options),
-    keepsImages: imagesOf(options) === "keep",
-    maxTokens: maxTokensOf(options),
+    ...contentOf(options, false),
   };
-  const source = { path: filePath, sessionId: sessionIdOf(options) ?? id };
+
   try {
     const answer = await call.run((job) => native.importFile(job, source, settings), { signal, log });
     const transcript = await runYielding(withMessages(call, answer), signal);
-    return { transcript, title: answer.takeTitle() ?? undefined };
+    return { transcript, title: answer.summary().title };
   } catch (failure) {
     const error = failure as ThreadmendError;
     if (signal?.aborted || error.code === "ERR_UNKNOWN_FORMAT") throw error;

@@ -45,7 +45,7 @@ export async function repairMessages<Message extends RequestMessage>(
 ): Promise<MessagesRepair<Message>> {
   if (!Array.isArray(messages)) throw check.invalid("messages", "an array");
   const rules = ruleOptions(checkKeys("repairMessages", options), true);
-  check.callOptions(options).signal?.throwIfAborted();
+  options.signal?.throwIfAborted();
   // Copy the array, because the caller may change it while this function waits.
   const given = Array.from<Message>(messages);
   if (isSketchEnough(rules)) {

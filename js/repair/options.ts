@@ -70,6 +70,6 @@ export function ruleOptions(
     error: errorText(error),
     errorOrigin: "caller",
     stubsHugeImages,
-    lastResort: check.flag(lastResort, "lastResort") === true,
+    lastResort: check.flag(lastResort, "lastResort"),
   };
 }

@@ -3,7 +3,7 @@
 import type { Unresolved } from "../../index.js";
 import type { Native } from "../native.js";
 
-export function toUnresolved({ line, message }: Native.Remaining): Unresolved {
+export function toUnresolved({ line, message }: Unresolved): Unresolved {
   return { ...(line !== undefined && { line }), message };
 }
 

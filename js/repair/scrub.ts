@@ -3,8 +3,8 @@
 import { resolve } from "node:path";
 import type { CallOptions, ScrubTranscriptOptions, ScrubTranscriptResult, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, logSafely, toError } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon, logSafely, toError } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkLargerObject } from "../option-keys.js";
 import { logChanges, mergeReports, repairOptions, repairSessionAt } from "../sessions/repair.js";
@@ -38,8 +38,11 @@ function warn(error: unknown, { signal, log }: CallOptions): null {
 function locate(configDir: string, sessionId: string, options: CallOptions): Promise<string | null> {
   const folder = check.string(configDir, "configDir");
   const id = check.string(sessionId, "sessionId");
-  const located = new Call().run((job) => native.locateTranscript(job, folder, id), options);
-  return located.catch((error) => warn(error, options));
+  const located = callAddon(native.locateTranscript, [folder, id], options);
+  return located.then(
+    (path) => path ?? null,
+    (error) => warn(error, options),
+  );
 }
 
 export async function locateTranscriptPath(
@@ -58,7 +61,6 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   // that is too large.
   const options = { ...check.callOptions(opts), limits, undo, error, force: true };
   const settings = repairOptions(options);
-
   const filePath = await locate(configDir, sessionId, options);
   const result: ScrubTranscriptResult = { filePath, corrected: 0, stubbed: 0, cacheStripped: 0, changed: false };
   if (thorough) result.findings = [];
@@ -67,10 +69,11 @@ export async function scrubPoisonedTranscript(opts: ScrubTranscriptOptions): Pro
   const claudeDir = resolve(configDir);
   const scrub = async () => {
     if (thorough) return (await repairSessionAt(filePath, { ...options, claudeDir })).files;
-    const folders = foldersOf({ claudeDir });
-    const reports = await new Call(filePath).run(
-      (job) => native.scrubFile(job, filePath, { ...settings, folders }),
+    const reports = await callAddon(
+      native.scrubFile,
+      [filePath, { ...settings, homes: homesOf({ claudeDir }) }],
       options,
+      filePath,
     );
     logChanges(reports, options);
     return reports;

@@ -79,7 +79,7 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
   options: HealingOptions = {},
 ): Store {
   check.withMethods(store, "store", ["load"]);
-  const { log, timeoutMs } = check.callOptions(checkKeys("healingSessionStore", options));
+  const { log, timeoutMs } = checkKeys("healingSessionStore", options);
   const { onRepair } = options;
   if (onRepair !== undefined && typeof onRepair !== "function") throw check.invalid("onRepair", "a function");
   const rules = ruleOptions({ limits: options.limits, skip: options.skip }, true);

@@ -1,11 +1,11 @@
 // Resolves a caller's path, session id or working folder to a session file. src/sessions/find.rs does the search.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { FindSessionOptions, FoundSession, SessionFile, SessionQuery, SessionSummary } from "../../index.js";
+import type { FindSessionOptions, FoundSession, SessionFile, SessionQuery } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call } from "../call.js";
+import { callAddon } from "../call.js";
 import { formatsOf } from "../formats.js";
-import { foldersOf } from "../homes.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys, checkLargerObject } from "../option-keys.js";
 
@@ -16,7 +16,7 @@ export type Query = { path: string; id?: string } | { start: string } | { cwd: s
 export function toSearchScope(options: FindSessionOptions): Native.Search {
   const asked = formatsOf(options);
   const named = asked.filter((format) => options[`${format}Dir`] !== undefined);
-  return { formats: named.length > 0 ? named : asked, folders: foldersOf(options) };
+  return { agents: named.length > 0 ? named : asked, homes: homesOf(options) };
 }
 
 /** Returns true if `session` is a path, not an id: it has a slash or a dot, which no id has, or it names a file. */
@@ -48,36 +48,26 @@ export function queryOf(session: SessionQuery): Query {
   return isPath(session) ? { path: resolve(session) } : { start: session };
 }
 
-/** Returns the chosen session first. With `pick: "stuck"`, the folder's other sessions that need repair follow it. */
-export function sessionsOfFolder(
-  query: Native.FolderQuery,
-  search: Native.Search,
-  options: FindSessionOptions,
-): Promise<[SessionSummary, ...SessionSummary[]]> {
-  return new Call().run((job) => native.sessionsOfFolder(job, query, search), options);
-}
-
 /** Returns the file that `query` refers to. If the query is a folder, `pick` chooses among its sessions. */
 export async function locate(
   query: Query,
-  pick: Native.FolderQuery["pick"],
+  pick: Native.Pick,
   options: FindSessionOptions,
   search = toSearchScope(options),
 ): Promise<{ path: string; id?: string }> {
-  check.callOptions(options);
   if ("path" in query) return query;
   const { filePath, id } =
     "cwd" in query
-      ? (await sessionsOfFolder({ cwd: query.cwd, pick, mayClimb: false }, search, options))[0]
-      : await new Call().run((job) => native.sessionWithId(job, query.start, search), options);
+      ? (await callAddon(native.sessionsOfFolder, [query.cwd, pick, false, search], options))[0]
+      : await callAddon(native.sessionWithId, [query.start, search], options);
   return { path: filePath, id };
 }
 
 export async function find(query: Query, options: FindSessionOptions, search: Native.Search): Promise<FoundSession> {
   const { path, id } = await locate(query, "newest", options, search);
   // The path is known now, so the file may be any agent's, even if the caller named only one agent's folder.
-  const anywhere = { ...search, formats: formatsOf(options) };
-  const { session, cwd } = await new Call(path).run((job) => native.sessionAt(job, path, id, anywhere), options);
+  const anywhere = { ...search, agents: formatsOf(options) };
+  const { session, cwd } = await callAddon(native.sessionAt, [path, id, anywhere], options, path);
   return { ...session, ...(cwd !== undefined && { cwd }) };
 }
 

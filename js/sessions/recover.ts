@@ -4,8 +4,8 @@ import { stat } from "node:fs/promises";
 import type { Finding, RecoverSessionOptions, RepairSessionOptions } from "../../index.js";
 import type { SessionQuery, SessionRecovery } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, logSafely } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon, logSafely } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { errorText } from "../repair/options.js";
@@ -31,10 +31,10 @@ class PendingChanges {
   /** Prepares the session for the next retry. Returns false if no retry is worth making. */
   async prepare(error: string | undefined, errorOrigin: Native.ErrorOrigin): Promise<boolean> {
     const options = { ...this.#options, error, lastResort: false };
-    const { isOutage, isRejection } = await repairSessionAt(this.#path, { ...options, dryRun: true }, { errorOrigin });
-    if (isOutage) return false;
+    const { lastError } = await repairSessionAt(this.#path, { ...options, dryRun: true }, { errorOrigin });
+    if (lastError?.isOutage) return false;
 
-    const lastResort = this.#hasRetriedUnchanged && isRejection && this.#options.lastResort !== false;
+    const lastResort = this.#hasRetriedUnchanged && lastError?.isRejection && this.#options.lastResort !== false;
     const operation = (this.#operation ??= await this.#startOperation());
     const { files } = await repairSessionAt(this.#path, { ...options, lastResort }, { operation, errorOrigin });
     const { changed, findings } = mergeReports(
@@ -69,17 +69,17 @@ class PendingChanges {
     const options = { ...this.#options, signal: undefined };
     for (const { time } of await listChanges({ path: this.#path }, options)) {
       if (time < operation) break;
-      throwIfIncomplete(await undoSessionAt(this.#path, { dryRun: false, force: true }, options));
+      throwIfIncomplete(await undoSessionAt(this.#path, { isDryRun: false, isForced: true }, options));
       logSafely(options.log, "info", "undid a repair that did not help", { filePath: this.#path });
     }
   }
 }
 
 /** Returns the API error at the end of the transcript, unless a repair has already handled it. */
-async function savedError(path: string, options: RepairSessionOptions): Promise<Native.LastError | undefined> {
+async function savedError(path: string, options: RepairSessionOptions): Promise<Native.QuotedError | undefined> {
   const settings = { ...options, error: undefined, lastResort: false, dryRun: true };
-  const { diagnosis, isErrorHandled } = await repairSessionAt(path, settings);
-  return isErrorHandled ? undefined : diagnosis.lastError;
+  const { lastError } = await repairSessionAt(path, settings);
+  return lastError?.isHandled ? undefined : lastError;
 }
 
 /**
@@ -102,8 +102,7 @@ async function attempt(
     answer = await retry();
   } finally {
     // A turn can get replies and fail later. The changes have then worked, and an undo would break the session again.
-    const call = new Call(path);
-    hasReply = await call.run((job) => native.hasReplyAfter(job, path, size, foldersOf(options)), { timeoutMs });
+    hasReply = await callAddon(native.hasReplyAfter, [path, size, homesOf(options)], { timeoutMs }, path);
     if (hasReply) keepChanges();
   }
   if (answer == null && hasReply) return undefined;

@@ -2,23 +2,22 @@
 import type { FileRepair, RepairOptions, RepairResult, RepairSessionOptions } from "../../index.js";
 import type { SessionFile, SessionQuery, SessionRepair } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, logSafely, toError } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon, logSafely, toError } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { ruleOptions } from "../repair/options.js";
-import { unresolvedOf } from "../repair/remaining.js";
+import { toUnresolved, unresolvedOf } from "../repair/remaining.js";
 import { fileOf, locate, queryOf } from "./find.js";
 
 export function repairOptions(options: RepairSessionOptions): Native.RepairOptions {
-  const force = check.flag(options.force, "force") === true;
-  check.callOptions(options);
+  const force = check.flag(options.force, "force");
   return {
     rules: ruleOptions(options, force),
-    folders: foldersOf(options),
-    dryRun: check.flag(options.dryRun, "dryRun") === true,
-    force,
-    keepsJournal: check.flag(options.undo, "undo") !== false,
+    homes: homesOf(options),
+    isDryRun: check.flag(options.dryRun, "dryRun"),
+    isForced: force,
+    keepsJournal: check.flag(options.undo, "undo", true),
   };
 }
 
@@ -45,16 +44,25 @@ function fileRepair({ filePath, changed, findings, remaining, error }: Native.Fi
   return { filePath, changed, findings, ...unresolvedOf(remaining), ...errorField };
 }
 
-export function sessionRepair({ session, diagnosis, files }: Native.SessionReport): SessionRepair {
+export function sessionRepair({ session, state, lastError, description, files }: Native.SessionReport): SessionRepair {
   // The addon reports only on the agents that can be repaired.
   const format = session.format as SessionRepair["format"];
-  return { ...session, format, ...diagnosis, ...mergeReports(session.filePath, files), files: files.map(fileRepair) };
+  const { configuredModel: _, configuredProvider: __, ...described } = description;
+  return {
+    ...session,
+    format,
+    state,
+    ...described,
+    ...(lastError && { lastError: toUnresolved(lastError) }),
+    ...mergeReports(session.filePath, files),
+    files: files.map(fileRepair),
+  };
 }
 
 export async function repairTranscript(file: SessionFile, options: RepairOptions = {}): Promise<RepairResult> {
   const settings = repairOptions(checkKeys("repairTranscript", options));
   const { path } = fileOf(file);
-  const reports = await new Call(path).run((job) => native.repairFile(job, path, settings), options);
+  const reports = await callAddon(native.repairFile, [path, settings], options, path);
   logChanges(reports, options);
   return mergeReports(path, reports);
 }
@@ -75,7 +83,7 @@ export async function repairSessionAt(
 ): Promise<Native.SessionReport> {
   const settings = { ...repairOptions(options), operation };
   settings.rules.errorOrigin = errorOrigin;
-  const report = await new Call(path).run((job) => native.repairSession(job, path, subagents, settings), options);
+  const report = await callAddon(native.repairSession, [path, subagents, settings], options, path);
   logChanges(report.files, options);
   return report;
 }

@@ -2,38 +2,37 @@
 import { resolve } from "node:path";
 import type { RevealSessionOptions, SessionQuery, SessionReveal } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, logSafely } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon, logSafely } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { locate, queryOf, toSearchScope } from "./find.js";
 
-function revealOptions(options: RevealSessionOptions): Native.RevealOptions {
-  check.callOptions(options);
+function revealOptions(options: RevealSessionOptions): Native.RevealRequest {
   return {
-    cwd: resolve(options.cwd === undefined ? "." : check.path(options.cwd, "cwd")),
-    dryRun: check.flag(options.dryRun, "dryRun") === true,
-    force: check.flag(options.force, "force") === true,
+    cwd: check.absolutePath(options.cwd, "cwd") ?? process.cwd(),
+    isDryRun: check.flag(options.dryRun, "dryRun"),
+    isForced: check.flag(options.force, "force"),
   };
 }
 
 export function sessionReveal(revealed: Native.Revealed, { dryRun }: RevealSessionOptions): SessionReveal {
-  const { session, cwd, isNeeded, notices } = revealed;
-  return { id: session.id, filePath: session.filePath, cwd, changed: isNeeded && !dryRun, notices };
+  const { id, filePath, cwd, isNeeded, notices } = revealed;
+  return { id, filePath, cwd, changed: isNeeded && !dryRun, notices };
 }
 
 export async function revealOne(query: SessionQuery, options: RevealSessionOptions): Promise<Native.Revealed> {
   const settings = revealOptions(options);
-  const folders = foldersOf(options);
+  const homes = homesOf(options);
   const { path } = await locate(queryOf(query), "newest-repairable", options);
-  return new Call(path).run((job) => native.revealSession(job, path, folders, settings), options);
+  return callAddon(native.revealSession, [path, homes, settings], options, path);
 }
 
 /** Reveals all sessions of the working folder `from` in the folder `options.cwd`, for example after a rename. */
 export function revealProject(from: string, options: RevealSessionOptions): Promise<Native.RevealedProject> {
   const settings = revealOptions(options);
   const search = toSearchScope(options);
-  return new Call().run((job) => native.revealProject(job, resolve(from), search, settings), options);
+  return callAddon(native.revealProject, [resolve(from), search, settings], options);
 }
 
 export async function revealSession(query: SessionQuery, options: RevealSessionOptions = {}): Promise<SessionReveal> {

@@ -2,21 +2,18 @@
 import type { CallOptions, FindSessionOptions, SessionFile, SessionQuery, SessionUndo } from "../../index.js";
 import type { UndoResult, UndoSessionOptions } from "../../index.js";
 import * as check from "../arguments.js";
-import { Call, toError } from "../call.js";
-import { foldersOf } from "../homes.js";
+import { callAddon, toError } from "../call.js";
+import { homesOf } from "../homes.js";
 import { native, type Native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { fileOf, locate, queryOf, toSearchScope } from "./find.js";
 
 export async function undoRepair(file: SessionFile, options: CallOptions = {}): Promise<UndoResult> {
-  check.callOptions(checkKeys("undoRepair", options));
+  checkKeys("undoRepair", options);
   const { path } = fileOf(file);
   // As with the scrub, the caller controls the client, so the undo goes ahead even if the session is open.
-  const settings = { dryRun: false, force: true };
-  const undone = await new Call(path).run(
-    (job) => native.undoSession(job, path, false, foldersOf({}), settings),
-    options,
-  );
+  const settings = { isDryRun: false, isForced: true };
+  const undone = await callAddon(native.undoSession, [path, false, homesOf({}), settings], options, path);
   throwIfIncomplete(undone);
   return { filePath: path, remaining: undone.remaining };
 }
@@ -28,24 +25,24 @@ export function throwIfIncomplete({ files }: Native.Undone): void {
 
 /** Lists the operations that can still be undone, newest first. */
 export function listChanges(query: Native.HistoryQuery, options: FindSessionOptions): Promise<Native.Change[]> {
-  return new Call().run((job) => native.listChanges(job, query, toSearchScope(options)), options);
+  return callAddon(native.listChanges, [query, toSearchScope(options)], options);
 }
 
 /** Undoes the newest operation that `query` finds, unless one of its sessions has had a reply since. */
 export function undoLatest(
   query: Native.HistoryQuery,
-  settings: Native.UndoOptions,
+  settings: Native.UndoSettings,
   options: FindSessionOptions,
 ): Promise<Native.Undone> {
-  return new Call().run((job) => native.undoLatest(job, query, toSearchScope(options), settings), options);
+  return callAddon(native.undoLatest, [query, toSearchScope(options), settings], options);
 }
 
 export function undoSessionAt(
   path: string,
-  settings: Native.UndoOptions,
+  settings: Native.UndoSettings,
   options: FindSessionOptions,
 ): Promise<Native.Undone> {
-  return new Call(path).run((job) => native.undoSession(job, path, true, foldersOf(options), settings), options);
+  return callAddon(native.undoSession, [path, true, homesOf(options), settings], options, path);
 }
 
 /** Splits the files of an undo into those that were restored and those that failed. */
@@ -64,9 +61,9 @@ export function splitUndoneAndErrors({ files }: Native.Undone): Pick<SessionUndo
 
 export async function undoSession(query: SessionQuery, options: UndoSessionOptions = {}): Promise<SessionUndo> {
   checkKeys("undoSession", options);
-  const force = check.flag(options.force, "force") === true;
+  const force = check.flag(options.force, "force");
   const { path } = await locate(queryOf(query), "last-changed", options);
-  const undone = await undoSessionAt(path, { dryRun: false, force }, options);
+  const undone = await undoSessionAt(path, { isDryRun: false, isForced: force }, options);
   const session = undone.change.sessions[0]?.session as Pick<SessionUndo, "format" | "id" | "filePath">;
   return { ...session, ...splitUndoneAndErrors(undone), remaining: undone.remaining };
 }
@@ -76,12 +73,11 @@ export async function discardUndo(
   options: FindSessionOptions = {},
 ): Promise<{ discarded: number }> {
   checkKeys("discardUndo", options);
-  check.callOptions(options);
   const query = queryOf(session);
   const search = toSearchScope(options);
   // Look for the journals by id instead of locating the session, because the host may already have deleted it.
   if ("start" in query)
-    return { discarded: await new Call().run((job) => native.discardJournalsById(job, query.start, search), options) };
+    return { discarded: await callAddon(native.discardJournalsById, [query.start, search], options) };
   const { path } = await locate(query, "newest-repairable", options, search);
-  return { discarded: await new Call(path).run((job) => native.discardJournals(job, path, search.folders), options) };
+  return { discarded: await callAddon(native.discardJournals, [path, search.homes], options, path) };
 }

@@ -7,9 +7,9 @@ use crate::import::reader::Sample;
 use crate::import::{BROKEN_DOCUMENT, Input};
 
 /// Detection stops after this many records.
-const RECORDS_TO_DETECT: usize = 60;
+const RECORDS_TO_DETECT: u32 = 60;
 /// Detection also stops after this many unreadable lines.
-const UNREADABLE_TO_DETECT: usize = 1000;
+const UNREADABLE_TO_DETECT: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undetected {

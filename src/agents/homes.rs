@@ -6,44 +6,36 @@ use foldhash::HashMap;
 
 use super::Agent;
 
-/// The environment as the JavaScript caller sees it. In a worker thread or a test runner, it can differ from the
-/// environment of the process.
+/// The folders and the environment as the JavaScript caller sees them. In a worker thread or a test runner, that
+/// environment can differ from the environment of the process.
 #[derive(Clone, Debug, Default)]
-pub struct Environment {
+#[cfg_attr(not(test), napi(object))]
+pub struct Homes {
+    /// The folders that the caller named, as absolute paths, by the agent's name.
+    pub named: HashMap<String, PathBuf>,
     pub user_home: PathBuf,
+    /// The agents' environment variables. Empty ones are left out.
     pub variables: HashMap<String, String>,
 }
 
-impl Environment {
-    /// Returns the variable's value as a path. An empty variable counts as unset.
-    pub fn path(&self, variable: &str) -> Option<PathBuf> {
-        self.variables.get(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+impl Homes {
+    /// Returns the path in an environment variable, or else the path `default` below the user's home folder.
+    pub fn variable_or(&self, variable: &str, default: &str) -> PathBuf {
+        self.variables.get(variable).map_or_else(|| self.user_home.join(default), PathBuf::from)
     }
 
     /// Replaces a leading `~` in `path` with the user's home folder.
     pub fn expand(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix("~") {
-            Ok(rest) => self.user_home.join(rest),
-            Err(_) => path.to_owned(),
-        }
+        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.user_home.join(rest))
     }
-}
 
-#[derive(Clone, Debug, Default)]
-pub struct Homes {
-    /// The folders that the caller named, as absolute paths.
-    pub named: HashMap<Agent, PathBuf>,
-    pub environment: Environment,
-}
-
-impl Homes {
     /// Returns every folder that may hold the agent's sessions. If the caller named a folder, only that one is
     /// returned.
     pub fn places(&self, agent: Agent) -> Vec<PathBuf> {
-        if let Some(named) = self.named.get(&agent) {
+        if let Some(named) = self.named.get(agent.name()) {
             return vec![named.clone()];
         }
-        let places = (agent.profile().places)(&self.environment);
+        let places = (agent.profile().places)(self);
         places.into_iter().map(|place| std::path::absolute(&place).unwrap_or(place)).collect()
     }
 

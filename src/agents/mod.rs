@@ -25,13 +25,14 @@ mod sqlite;
 use std::path::PathBuf;
 
 pub use detect::{Choice, Undetected, detect};
-pub use homes::{Environment, Homes};
+pub use homes::Homes;
 pub use profile::Profile;
 
 use crate::import::reader::Reader;
 use crate::undo::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum Agent {
     Claude,
     Codex,
@@ -58,11 +59,6 @@ impl Agent {
             Self::Copilot => &copilot::PROFILE,
             Self::Opencode => &opencode::PROFILE,
         }
-    }
-
-    /// Returns the agent that has this name in the API.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|agent| agent.name() == name)
     }
 
     /// Returns the agent's name in the API, such as `gemini`.

@@ -1,12 +1,14 @@
 //! Defines notices, which explain why a client would not list or open a session. A repair does not fix these problems.
 
 #[derive(Debug)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Notice {
     pub kind: NoticeKind,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum NoticeKind {
     StartedBySdk,
     Team,
@@ -32,30 +34,5 @@ pub enum NoticeKind {
 impl NoticeKind {
     pub fn because(self, detail: impl Into<String>) -> Notice {
         Notice { kind: self, detail: detail.into() }
-    }
-
-    /// Returns the kind's name in the API.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::StartedBySdk => "started-by-sdk",
-            Self::Team => "team",
-            Self::Nested => "nested",
-            Self::Sidechain => "sidechain",
-            Self::Background => "background",
-            Self::FolderGone => "folder-gone",
-            Self::OtherFolder => "other-folder",
-            Self::SameName => "same-name",
-            Self::Title => "title",
-            Self::TooDeep => "too-deep",
-            Self::Link => "link",
-            Self::FileName => "file-name",
-            Self::ProviderGone => "provider-gone",
-            Self::NoProvider => "no-provider",
-            Self::OtherProvider => "other-provider",
-            Self::OtherModel => "other-model",
-            Self::Archived => "archived",
-            Self::MissingParent => "missing-parent",
-            Self::NoPrompt => "no-prompt",
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Environment;
+use super::Homes;
 use super::backend::NewBackend;
 use crate::import::reader::Reader;
 use crate::import::writer::Target;
@@ -15,22 +15,10 @@ pub struct Profile {
     /// Every environment variable that `places` reads.
     pub variables: &'static [&'static str],
     /// Returns the folders that hold the agent's sessions. The first one is the agent's home.
-    pub places: fn(&Environment) -> Vec<PathBuf>,
+    pub places: fn(&Homes) -> Vec<PathBuf>,
     pub reader: &'static dyn Reader,
     /// This is set if conversations can be converted into the agent's sessions.
     pub target: Option<&'static Target>,
     /// This is set if the agent's sessions can be repaired.
     pub backend: Option<NewBackend>,
-    /// This is set if we ever show the user a command to resume one of the agent's sessions.
-    pub resume: Option<Resume>,
-}
-
-/// Describes the command that resumes a session.
-pub struct Resume {
-    /// The program and the arguments that come before the session's id.
-    pub command: &'static [&'static str],
-    /// The environment variable that points the client at a different home folder.
-    pub home_variable: &'static str,
-    /// The client finds a session only from the folder that it ran in.
-    pub needs_cwd: bool,
 }

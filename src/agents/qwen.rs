@@ -2,7 +2,7 @@
 //! Claude Code or Gemini CLI, which they resemble.
 
 use crate::error::Error;
-use crate::jsonl::{Kind, Value};
+use crate::jsonl::Value;
 
 pub const UNSUPPORTED: Error = Error::UnknownFormat("it is a Qwen Code session, and that format is not supported");
 
@@ -11,7 +11,7 @@ pub const UNSUPPORTED: Error = Error::UnknownFormat("it is a Qwen Code session, 
 pub fn is_record(record: Value) -> bool {
     let [uuid, message, payload] = record.pick(["uuid", "message", "systemPayload"]);
     let [parts, content] = message.pick(["parts", "content"]);
-    uuid.is_present() && (payload.is_present() || (parts.kind() == Kind::Array && !content.is_present()))
+    uuid.is_present() && (payload.is_present() || (parts.is_array() && !content.is_present()))
 }
 
 /// Returns whether `message` is a reply from an early Qwen Code release, which used Gemini CLI's format with the type

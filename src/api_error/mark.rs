@@ -34,7 +34,7 @@ impl Mark {
     /// a client had the session open, such a mark is a number: the time of the repair.
     pub fn read(mark: Value) -> Self {
         let [causes, client_open] = mark.pick(["causes", "clientOpen"]);
-        if causes.kind() != Kind::Array {
+        if !causes.is_array() {
             return Self { causes: vec![ALL_CAUSES.to_owned()], is_client_open: mark.kind() == Kind::Number };
         }
         Self { causes: causes.items().filter_map(Value::text).collect(), is_client_open: client_open.is_true() }

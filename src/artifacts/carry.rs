@@ -27,6 +27,7 @@ const FILES_PER_THREAD: usize = 32;
 const BYTES_PER_FILE: usize = 1024;
 
 #[derive(Debug, Default)]
+#[cfg_attr(not(test), napi(object))]
 pub struct CarryReport {
     pub copied: Vec<Artifact>,
     pub identical: Vec<Artifact>,
@@ -175,7 +176,7 @@ impl<'a> Copier<'a> {
             Err(error) if fs::is_out_of_descriptors(&error) => return Err(error),
             Err(error) => {
                 let error = Error::from(error);
-                self.job.warn(error.code(), format!("an earlier run's temporary files stay in the store: {error}"));
+                self.job.warn_that("an earlier run's temporary files stay in the store", &error);
             }
         }
         self.cleared.insert(names);

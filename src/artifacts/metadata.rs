@@ -15,6 +15,7 @@ const LARGEST: u64 = 16 << 20;
 
 /// A metadata file, or an unreadable folder that may contain metadata files.
 #[derive(Debug)]
+#[cfg_attr(not(test), napi(object))]
 pub struct MetadataFile {
     /// The file's entry in the report. Its `reason` is set exactly when `text` is `None`.
     pub artifact: Artifact,
@@ -53,6 +54,5 @@ fn read(tree: &mut FolderTree, ListedFile { folder, name, .. }: &ListedFile, job
     if metadata.len() > LARGEST {
         return Err(std::io::Error::other("it is over the limit of 16 MiB").into());
     }
-    let bytes = Source::file(&file, metadata.len(), job).read(0..metadata.len())?;
-    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
+    Source::file(&file, metadata.len(), job).read_text()
 }

@@ -14,6 +14,5 @@ mod staged;
 mod tree;
 mod walk;
 
-pub use carry::carry_back;
-pub use metadata::metadata_files;
-pub use walk::Artifact;
+pub use carry::{CarryReport, carry_back};
+pub use metadata::{MetadataFile, metadata_files};

@@ -16,10 +16,10 @@ pub use pairs::Pairs;
 pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 
 use crate::api_error::{ApiError, Cause, ErrorStatus};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::image::Payload;
 use crate::job::JobContext;
-use crate::jsonl::{Draft, Extent, Parser, Span, Value};
+use crate::jsonl::{Draft, Extent, Span, Value};
 use crate::limits::Limits;
 use crate::placeholder::Placeholder;
 
@@ -57,7 +57,7 @@ pub enum Field {
 }
 
 /// One record's share of a message. A record has one part, except that a Codex compaction has one for each item.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Part<'a> {
     /// The record's index in its transcript's outline.
@@ -67,7 +67,7 @@ pub struct Part<'a> {
     pub item: Option<(u32, u32)>,
     pub slots: &'a [Slot],
     /// The index of the first of `slots` among all the record's slots.
-    pub first_slot: u32,
+    pub first_slot: usize,
     /// The model wrote this part, so the API accepted everything before it.
     pub is_real_reply: bool,
     /// The part is a user or assistant message, not an attachment or a rollout's call, output or reasoning item.
@@ -92,30 +92,14 @@ pub struct Part<'a> {
 impl<'a> Part<'a> {
     /// Creates a part that has all of a record's `slots`, with every flag off.
     pub fn new(record: usize, extent: Extent, slots: &'a [Slot]) -> Self {
-        Self {
-            record,
-            extent,
-            item: None,
-            slots,
-            first_slot: 0,
-            is_real_reply: false,
-            is_message: false,
-            is_removable: false,
-            is_prefill: false,
-            is_anchor: false,
-            is_foreign: false,
-            is_injected: false,
-            has_lone_surrogate: false,
-            is_nonstandard: false,
-            output_limit: u32::MAX,
-        }
+        Self { record, extent, slots, output_limit: u32::MAX, ..Self::default() }
     }
 
     /// Returns for each slot the number of bytes that the client leaves out because of `output_limit`.
     pub fn unsent_bytes(&self) -> impl Iterator<Item = u64> {
         let has_blocks = self.slots.len() > 1;
         self.slots.iter().scan(u64::from(self.output_limit), move |left, slot| {
-            let is_text = matches!(slot.shape, Shape::Text { .. }) || !has_blocks;
+            let is_text = slot.shape.is_text() || !has_blocks;
             let len = if is_text { slot.span.len() as u64 } else { 0 };
             let sent = len.min(*left);
             *left -= sent;
@@ -137,9 +121,9 @@ pub struct Message {
 pub struct Block<'a> {
     pub slot: &'a Slot,
     /// An index into `Conversation::parts`.
-    pub part: u32,
+    pub part: usize,
     /// The slot's index among its record's slots.
-    pub index: u32,
+    pub index: usize,
 }
 
 impl<'a> Block<'a> {
@@ -215,7 +199,7 @@ impl<'a> Conversation<'a> {
         let part_index = self.parts.len();
         let first_block = self.blocks.len();
         let blocks = part.slots.iter().zip(part.first_slot..);
-        self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: part_index as u32, index }));
+        self.blocks.extend(blocks.map(|(slot, index)| Block { slot, part: part_index, index }));
         self.parts.push(part);
         for slot in part.slots {
             if let Shape::Call { id, is_question: true, .. } = slot.shape {
@@ -240,7 +224,7 @@ impl<'a> Conversation<'a> {
     }
 
     pub fn part_of(&self, block: Block) -> &Part<'a> {
-        &self.parts[block.part as usize]
+        &self.parts[block.part]
     }
 
     /// Returns the index of the message that a part is in.
@@ -252,9 +236,13 @@ impl<'a> Conversation<'a> {
         &self.blocks[message.blocks.clone()]
     }
 
+    pub fn has_block(&self, message: &Message, is_wanted: fn(&Shape) -> bool) -> bool {
+        self.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
+    }
+
     /// Returns the blocks of the first `parts` parts.
     pub fn blocks_before(&self, parts: usize) -> &[Block<'a>] {
-        &self.blocks[..self.blocks.partition_point(|block| (block.part as usize) < parts)]
+        &self.blocks[..self.blocks.partition_point(|block| block.part < parts)]
     }
 
     pub fn blocks_of(&self, part: usize) -> &[Block<'a>] {
@@ -286,7 +274,12 @@ impl<'a> Conversation<'a> {
 
     /// Returns the index of the last message that the model wrote. The API accepted everything before it.
     pub fn last_reply(&self) -> Option<usize> {
-        Some(self.message_of(self.parts.iter().rposition(|part| part.is_real_reply)?))
+        Some(self.message_of(self.last_reply_part()?))
+    }
+
+    /// Returns the index of the last part that the model wrote.
+    pub fn last_reply_part(&self) -> Option<usize> {
+        self.parts.iter().rposition(|part| part.is_real_reply)
     }
 
     /// Parses the block as one of threadmend's placeholders, or returns `None` if it is anything else.
@@ -300,7 +293,7 @@ impl<'a> Conversation<'a> {
     /// Returns whether a tool result, or a text block inside one, holds something that the user typed.
     pub fn is_user_answer(&self, block: Block) -> Result<bool> {
         let part = self.part_of(block);
-        let outer = || part.slots[..=(block.index - part.first_slot) as usize].iter().rfind(|slot| !slot.is_nested);
+        let outer = || part.slots[..=block.index - part.first_slot].iter().rfind(|slot| !slot.is_nested);
         let is_answer = |slot: &Slot| matches!(slot.shape, Shape::Result { id, .. } if self.questions.contains(&id));
         if !self.questions.is_empty() && outer().is_some_and(is_answer) {
             return Ok(true);
@@ -328,8 +321,7 @@ impl<'a> Conversation<'a> {
 
     /// Parses the JSON at `span` in a part's record, and passes it to `take`.
     pub fn read_span<T>(&self, part: &Part, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
-        let json = self.draft.read(part.extent, span)?;
-        Parser::default().parse(&json).map(take).ok_or(Error::FileChanged)
+        self.draft.parse(part.extent, span, take)
     }
 
     pub fn read<T>(&self, block: Block, take: impl FnOnce(Value) -> T) -> Result<T> {
@@ -359,7 +351,7 @@ impl<'a> Conversation<'a> {
         if media.data.is_empty() {
             return Ok(take(&Payload::lenient(b"")));
         }
-        let payload = |data: Value| take(&Payload::unwrapped(&data.bytes().unwrap_or_default()));
+        let payload = |data: Value| take(&Payload::unwrapped(&data.bytes_or_empty()));
         self.read_span(self.part_of(block), media.data.clone(), payload)
     }
 }

@@ -42,7 +42,7 @@ impl<'a> Pairs<'a> {
         let mut waiting = HashMap::<Id, VecDeque<usize>>::default();
         let mut indexed = 0;
         let may_defer = wanted == Side::Server && !conversation.has_active_error(Cause::ServerTool);
-        let is_result = |block: &Block| block.slot.is_nested || matches!(block.shape(), Shape::Result { .. });
+        let is_result = |block: &Block| block.slot.is_nested || block.shape().is_result();
         let mut continues_reply = false;
         // The calls that are still running, each with the message that holds its last result.
         let mut running = HashMap::<Id, usize>::default();

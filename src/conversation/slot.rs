@@ -26,7 +26,7 @@ impl Id {
 
     /// Returns the id of a tool call or result. A missing id is treated as an empty string.
     pub fn from_call(value: Value) -> Self {
-        Self::new(&value.bytes().unwrap_or_default())
+        Self::new(&value.bytes_or_empty())
     }
 }
 
@@ -128,6 +128,40 @@ impl Shape {
 
     pub fn is_bracketed(text: Value) -> bool {
         text.raw().starts_with(b"\"[")
+    }
+
+    pub fn is_client_call(&self) -> bool {
+        matches!(self, Self::Call { side: Side::Client, .. })
+    }
+
+    pub fn is_client_result(&self) -> bool {
+        matches!(self, Self::Result { side: Side::Client, .. })
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Text { .. })
+    }
+
+    pub fn is_thinking(&self) -> bool {
+        matches!(self, Self::Thinking { .. })
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self, Self::Call { .. })
+    }
+
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Result { .. })
+    }
+
+    /// Returns whether the block is thinking whose signature is missing or cannot match.
+    pub fn is_invalid_thinking(&self) -> bool {
+        matches!(self, Self::Thinking { is_signed: false, .. } | Self::Thinking { is_garbled: true, .. })
+    }
+
+    /// Returns whether the block is text, or a client tool's call or result. Every endpoint accepts those types.
+    pub fn is_basic(&self) -> bool {
+        self.is_text() || self.is_client_call() || self.is_client_result()
     }
 
     pub fn is_image(&self) -> bool {

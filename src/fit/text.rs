@@ -1,6 +1,6 @@
 //! Helpers that shorten a text or a tool call's input.
 
-use crate::jsonl::{Kind, Parser, quote};
+use crate::jsonl::{Parser, quote};
 use crate::placeholder::Placeholder;
 
 /// Returns at most the first `bytes` bytes of `text`, without splitting a character.
@@ -21,7 +21,7 @@ pub fn shortened_input(input: &str, placeholder: &str) -> String {
     const LONGEST_VALUE: usize = 160;
     const MAX_FIELDS: usize = 8;
     let mut parser = Parser::default();
-    let object = parser.parse(input.as_bytes()).filter(|input| input.kind() == Kind::Object).unwrap_or_default();
+    let object = parser.parse(input.as_bytes()).filter(|input| input.is_object()).unwrap_or_default();
     let mut fields = Vec::new();
     let mut unused_placeholder = Some(placeholder.to_owned());
     for (key, value) in object.fields().take(MAX_FIELDS) {
@@ -30,7 +30,7 @@ pub fn shortened_input(input: &str, placeholder: &str) -> String {
         } else {
             quote(&unused_placeholder.take().unwrap_or_else(|| Placeholder::Gone.to_string()))
         };
-        fields.push(format!("{}:{json}", quote(head(&key.text().unwrap_or_default(), 64))));
+        fields.push(format!("{}:{json}", quote(head(&key.text_or_empty(), 64))));
     }
     if let Some(placeholder) = unused_placeholder {
         fields.push(format!(r#""note":{}"#, quote(&placeholder)));

@@ -106,22 +106,9 @@ pub fn remove_all(path: &Path) -> Result<()> {
     }
 }
 
-fn kind_of(error: &Error) -> Option<io::ErrorKind> {
-    match error {
-        Error::Io { source, .. } => Some(source.kind()),
-        Error::About { error, .. } => kind_of(error),
-        _ => None,
-    }
-}
-
-/// Returns whether `error` means that a file was not found.
-pub fn is_missing(error: &Error) -> bool {
-    kind_of(error) == Some(io::ErrorKind::NotFound)
-}
-
 /// Returns whether `error` means that permission was denied or that the file system is read-only.
 pub fn is_forbidden(error: &Error) -> bool {
-    matches!(kind_of(error), Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
+    matches!(error.io_kind(), Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
 }
 
 /// Returns the `working_folder` in which a session is to be resumed. Fails unless it is an existing folder with a valid

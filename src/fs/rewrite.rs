@@ -167,13 +167,10 @@ impl<'a> Rewrite<'a> {
 
         // The file has been replaced. Later failures are only warnings, because an error would mean that it had not.
         if let Err(error) = memory::guard(|| self.finish(&replaced.open()?)) {
-            job.warn(error.code(), format!("the file was rewritten, but its last lines may not be on disk: {error}"));
+            job.warn_that("the file was rewritten, but its last lines may not be on disk", &error);
         }
         if let Err(error) = fs::remove_all(&self.lock.scratch_folder()) {
-            job.warn(
-                error.code(),
-                format!("the file was rewritten, but a temporary folder could not be removed: {error}"),
-            );
+            job.warn_that("the file was rewritten, but a temporary folder could not be removed", &error);
         }
         Ok(())
     }

@@ -47,6 +47,21 @@ impl<'a> Source<'a> {
         Ok(bytes)
     }
 
+    /// Reads the first `len` bytes, or all if there are fewer.
+    pub fn read_start(self, len: u64) -> Result<Vec<u8>> {
+        self.read(0..self.len.min(len))
+    }
+
+    /// Reads the last `len` bytes, or all if there are fewer.
+    pub fn read_end(self, len: u64) -> Result<Vec<u8>> {
+        self.read(self.len.saturating_sub(len)..self.len)
+    }
+
+    /// Reads all bytes as text, without a byte-order mark.
+    pub fn read_text(self) -> Result<String> {
+        Ok(encoding_rs::UTF_8.decode_with_bom_removal(&self.read(0..self.len)?).0.into_owned())
+    }
+
     pub fn append_to(self, bytes: &mut Vec<u8>, range: Range<u64>) -> Result<()> {
         let start = bytes.len();
         memory::reserve(bytes, (range.end - range.start) as usize);
@@ -68,7 +83,7 @@ impl<'a> Source<'a> {
 
     /// Returns whether the source starts with a UTF-16 byte-order mark, which would explain why no line can be parsed.
     pub fn is_utf16(self) -> Result<bool> {
-        Ok(matches!(*self.read(0..self.len.min(2))?, [0xff, 0xfe] | [0xfe, 0xff]))
+        Ok(matches!(*self.read_start(2)?, [0xff, 0xfe] | [0xfe, 0xff]))
     }
 
     /// Returns the offset of the last line, which is `len` if the source ends with a newline.

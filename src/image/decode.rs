@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbaImage};
 
@@ -54,7 +54,7 @@ pub fn decode(bytes: &[u8]) -> Option<Decoded> {
     }
     let mut lock = None;
     if needed > SMALL_BYTES {
-        lock = Some(LARGE.lock().unwrap_or_else(PoisonError::into_inner));
+        lock = Some(crate::job::lock(&LARGE));
     }
     // Some decoders copy the whole file.
     needed += bytes.len() as u64 * 2;

@@ -75,7 +75,7 @@ pub fn build(items: Vec<Item>, dropped: &mut Dropped, omitted: &mut Omitted) -> 
             Item::Assistant(part) => add_part(&mut turns, &mut calls, part),
             Item::Result { call_id, parts, is_error, continues } => {
                 let is_paired = add_result(&mut turns, &mut calls, ToolResult { call_id, parts, is_error }, continues);
-                dropped.tool_results += usize::from(!is_paired);
+                dropped.tool_results += u32::from(!is_paired);
             }
             Item::Lost(Loss::Image) => omitted.images += 1,
             Item::Lost(Loss::Document) => omitted.documents += 1,
@@ -165,8 +165,8 @@ fn add_result(turns: &mut [Turn], calls: &mut HashMap<String, Calls>, result: To
 
 /// Makes the result of a failed call hold text and nothing else, as providers require. Returns how many images were
 /// replaced with placeholders.
-fn make_textual(parts: &mut Vec<Part>) -> usize {
-    let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
+fn make_textual(parts: &mut Vec<Part>) -> u32 {
+    let images = parts.iter().filter(|part| matches!(part, Part::Image { .. })).count() as u32;
     if images > 0 {
         for part in std::mem::take(parts) {
             push_part(parts, if let Part::Image { .. } = part { Part::omitted(Subject::Image) } else { part });
@@ -184,7 +184,7 @@ fn add_reply(
     ids: &mut CallIds,
     mut parts: Vec<Part>,
     mut results: Vec<(usize, ToolResult)>,
-) -> usize {
+) -> u32 {
     let mut is_kept: SmallVec<[bool; 16]> = parts.iter().map(|part| !matches!(part, Part::Call { .. })).collect();
     for (call, result) in &mut results {
         is_kept[*call] = true;
@@ -196,7 +196,7 @@ fn add_reply(
     }
     let mut keep_flags = is_kept.iter();
     parts.retain(|_| keep_flags.next() == Some(&true));
-    let unanswered = is_kept.len() - parts.len();
+    let unanswered = (is_kept.len() - parts.len()) as u32;
     if !parts.is_empty() {
         messages.push(Message::Assistant(parts));
     }
@@ -249,7 +249,7 @@ mod tests {
                     Message::User(_, parts) | Message::Assistant(parts) => parts.len(),
                     Message::Tool(results) => results.len(),
                 };
-                prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results, count);
+                prop_assert_eq!(messages.iter().map(size).sum::<usize>() + dropped.tool_results as usize, count);
             }
         }
 }

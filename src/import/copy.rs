@@ -23,7 +23,7 @@ pub fn prepare(items: &mut Vec<Item>) {
 
 /// Shortens the tool outputs that the next client would otherwise truncate silently. The limit applies to all the text
 /// blocks of one output together. Returns how many outputs were shortened.
-pub fn shorten_outputs(messages: &mut [Message], copy: &CopyOptions) -> usize {
+pub fn shorten_outputs(messages: &mut [Message], copy: &CopyOptions) -> u32 {
     let mut count = 0;
     for message in messages {
         let Message::Tool(results) = message else { continue };

@@ -11,16 +11,16 @@ impl Input<'_> {
     /// Returns whether the first line holds only an opening brace.
     pub fn is_indented(&self) -> Result<bool> {
         let source = self.source();
-        let start = source.read(0..source.len.min(256))?;
+        let start = source.read_start(256)?;
         let first_line = without_bom(&start).trim_ascii_start().split(|&byte| byte == b'\n').next();
         Ok(first_line.unwrap_or_default().trim_ascii_end() == b"{")
     }
 
     /// Works like `records`, but also accepts an indented document, which it visits as a single record.
-    pub fn document_or_records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+    pub fn document_or_records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<u32> {
         let unreadable = self.document(|document, is_truncated| {
             visit(document);
-            usize::from(is_truncated)
+            u32::from(is_truncated)
         })?;
         match unreadable {
             Some(unreadable) => Ok(unreadable),

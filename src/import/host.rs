@@ -30,7 +30,7 @@ fn message_items(message: Value, options: &Options) -> Vec<Item> {
         match block.get("type").text().as_deref() {
             Some("thinking") => items.thinking(block.get("text")),
             Some("tool_call") => {
-                let name = block.get("name").text().unwrap_or_default();
+                let name = block.get("name").text_or_empty();
                 items.push(Item::call(block.get("id"), name, block.get("args")));
             }
             Some("tool_result") => {
@@ -53,5 +53,5 @@ fn text_or_image(items: &mut Items, block: Value) -> Part {
     if block.get("type").is("image") {
         return items.image(block.get("data"));
     }
-    Part::Text(block.get("text").text().unwrap_or_default())
+    Part::Text(block.get("text").text_or_empty())
 }

@@ -11,7 +11,7 @@ use super::zstd::{self, Decompressed};
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::job::JobContext;
-use crate::jsonl::{self, Fault, Kind, Line, Lines, Parser, Source, Value};
+use crate::jsonl::{self, Fault, Line, Lines, Parser, Source, Value};
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// `records_at_ends` searches this many bytes at each end of a file. The agents' own session pickers read no more.
@@ -101,7 +101,7 @@ impl<'a> Input<'a> {
         let mut parser = Parser::default();
         let mut reach = FIRST_TAIL_BYTES;
         loop {
-            let text = source.read(source.len.saturating_sub(reach)..source.len)?;
+            let text = source.read_end(reach)?;
             for line in lines_with(words, &text).into_iter().rev() {
                 if let Some(found) = parser.parse(line).and_then(&find) {
                     return Ok(Some(found));
@@ -134,16 +134,12 @@ impl<'a> Input<'a> {
     }
 
     /// Calls `visit` with each record until it returns false. Returns how many lines could not be read.
-    pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
-        self.records_with_lines(usize::MAX, |record, _| visit(record))
+    pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<u32> {
+        self.records_with_lines(u32::MAX, |record, _| visit(record))
     }
 
     /// Works like `records`, but also passes each record's line, and stops after `max_unreadable` unreadable lines.
-    pub fn records_with_lines(
-        &self,
-        max_unreadable: usize,
-        mut visit: impl FnMut(Value, Line) -> bool,
-    ) -> Result<usize> {
+    pub fn records_with_lines(&self, max_unreadable: u32, mut visit: impl FnMut(Value, Line) -> bool) -> Result<u32> {
         let mut lines = self.lines();
         let mut parser = Parser::default();
         let mut unreadable = 0;
@@ -168,7 +164,7 @@ impl<'a> Input<'a> {
         &self,
         add: impl Fn(&mut S, Value) + Sync,
         mut take: impl FnMut(S),
-    ) -> Result<usize> {
+    ) -> Result<u32> {
         let visit = |state: &mut S, record: Value| {
             add(state, record);
             true
@@ -179,7 +175,7 @@ impl<'a> Input<'a> {
             take(state);
             return Ok(unreadable);
         }
-        let runs = jsonl::scan(self.source(), |(state, unreadable): &mut (S, usize), parser, line| {
+        let runs = jsonl::scan(self.source(), |(state, unreadable): &mut (S, u32), parser, line| {
             records_in(line.bytes, parser, unreadable, |record| visit(state, record));
         })?;
         let unreadable = runs.iter().map(|(_, (_, unreadable))| unreadable).sum();
@@ -215,14 +211,14 @@ pub(super) fn without_bom(text: &[u8]) -> &[u8] {
 pub fn records_in(
     line: &[u8],
     parser: &mut Parser,
-    unreadable: &mut usize,
+    unreadable: &mut u32,
     mut visit: impl FnMut(Value) -> bool,
 ) -> bool {
-    if let Some(record) = parser.parse(line).filter(|value| value.kind() == Kind::Object) {
+    if let Some(record) = parser.parse(line).filter(|value| value.is_object()) {
         return visit(record);
     }
     let Some(salvage) = jsonl::salvage_also(parser, line, is_logged_record) else { return true };
-    *unreadable += usize::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
+    *unreadable += u32::from(salvage.fault == Fault::Torn || salvage.records.is_empty());
     salvage.records.iter().all(|span| visit(parser.parse(jsonl::slice(line, span)).unwrap_or_default()))
 }
 
@@ -230,7 +226,7 @@ impl Storage<'_> {
     fn from_file(path: &Path, job: &JobContext) -> Result<Self> {
         let (file, metadata) = fs::open_regular(path)?;
         let len = metadata.len();
-        let magic = Source::file(&file, len, job).read(0..len.min(SQLITE_MAGIC.len() as u64))?;
+        let magic = Source::file(&file, len, job).read_start(SQLITE_MAGIC.len() as u64)?;
         let is_compressed = magic.starts_with(zstd::MAGIC);
         Ok(if magic == SQLITE_MAGIC { Self::Database } else { Self::File { file, len, is_compressed } })
     }

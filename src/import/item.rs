@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use super::Options;
 use crate::image::{ImageInfo, Payload};
-use crate::jsonl::{self, Kind, Parser, Value};
+use crate::jsonl::{self, Parser, Value};
 use crate::memory;
 use crate::placeholder::{Placeholder, Subject};
 
@@ -100,11 +100,11 @@ pub enum Item {
 
 impl Item {
     pub fn call(id: Value, name: String, args: Value) -> Self {
-        Self::Assistant(Part::Call { id: id.text().unwrap_or_default(), name, args: arguments(args) })
+        Self::Assistant(Part::Call { id: id.text_or_empty(), name, args: arguments(args) })
     }
 
     pub fn result(call_id: Value, parts: Vec<Part>, is_error: bool) -> Self {
-        Self::Result { call_id: call_id.text().unwrap_or_default(), parts, is_error, continues: false }
+        Self::Result { call_id: call_id.text_or_empty(), parts, is_error, continues: false }
     }
 
     /// Writes a tool call as plain text. This is for calls whose result was never saved, which providers would reject.
@@ -119,7 +119,7 @@ impl Item {
 /// is wrapped as `{"raw": "..."}`.
 fn arguments(args: Value) -> String {
     let as_object = |value: Value| {
-        if value.kind() != Kind::Object || value.is_deeper_than(MAX_ARGUMENT_DEPTH) {
+        if !value.is_object() || value.is_deeper_than(MAX_ARGUMENT_DEPTH) {
             return None;
         }
         Some(value.to_json())
@@ -127,9 +127,7 @@ fn arguments(args: Value) -> String {
     let raw = |string: String| format!(r#"{{"raw":{string}}}"#);
     match args.bytes() {
         Some(text) => Parser::default().parse(&text).and_then(as_object).unwrap_or_else(|| raw(args.to_json())),
-        None if args.kind() == Kind::Object => {
-            as_object(args).unwrap_or_else(|| raw(jsonl::quote(&args.to_compact_json())))
-        }
+        None if args.is_object() => as_object(args).unwrap_or_else(|| raw(jsonl::quote(&args.to_compact_json()))),
         None => "{}".to_owned(),
     }
 }
@@ -205,12 +203,12 @@ impl<'a> Items<'a> {
 
     /// Adds `text` to the user's message, if it is a string.
     pub fn user_text(&mut self, origin: Origin, text: Value) {
-        self.user(origin, Part::Text(text.text().unwrap_or_default()));
+        self.user(origin, Part::Text(text.text_or_empty()));
     }
 
     /// Adds a command that the user ran in the agent's shell, with its output. The agent shows both to the model.
     pub fn shell_command(&mut self, command: Value, output: Value) {
-        let [command, output] = [command, output].map(|text| text.text().unwrap_or_default());
+        let [command, output] = [command, output].map(Value::text_or_empty);
         self.user(Origin::Automation, Part::Text(format!("[shell command: {command}]\n{output}")));
     }
 

@@ -59,7 +59,7 @@ impl Ledger {
         for (status, mut items) in self.records {
             match status {
                 RecordStatus::Compacted if history == History::Live => {
-                    gathered.omitted.compacted += usize::from(!items.is_empty());
+                    gathered.omitted.compacted += u32::from(!items.is_empty());
                 }
                 RecordStatus::Abandoned if history != History::All => gathered.omitted.abandoned += 1,
                 _ => gathered.items.append(&mut items),

@@ -65,6 +65,5 @@ pub fn read_side_file(path: &Path, job: &JobContext) -> Result<String> {
     if metadata.len() > LARGEST_SIDE_FILE {
         return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
     }
-    let bytes = Source::file(&file, metadata.len(), job).read(0..metadata.len())?;
-    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
+    Source::file(&file, metadata.len(), job).read_text()
 }

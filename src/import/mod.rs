@@ -31,6 +31,7 @@ use crate::job::JobContext;
 use reader::{RawConversation, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum History {
     /// Imports only what the agent would send in its next request.
     #[default]
@@ -45,7 +46,7 @@ pub enum History {
 pub struct Options {
     pub history: History,
     pub keep_images: bool,
-    pub max_tokens: Option<u64>,
+    pub max_tokens: Option<u32>,
     /// This is set if the messages are going to be written as a new session.
     pub copy: Option<CopyOptions>,
 }
@@ -76,31 +77,25 @@ pub struct Imported {
 }
 
 /// Counts the content that could not be read, was empty, or could not be paired with its call or result.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Dropped {
-    pub tool_results: usize,
-    pub messages: usize,
-    pub records: usize,
+    pub tool_results: u32,
+    pub messages: u32,
+    pub records: u32,
 }
 
 /// Counts the content that was read successfully but left out of the import.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Omitted {
-    pub images: usize,
-    pub documents: usize,
-    pub abandoned: usize,
-    pub compacted: usize,
-    pub inherited: usize,
-    pub unmapped: usize,
-    pub shortened: usize,
-}
-
-impl Omitted {
-    /// Returns how many records of earlier turns were left out. They get no placeholder each, so the public `dropped`
-    /// object reports this number too.
-    pub fn history(&self) -> usize {
-        self.abandoned + self.compacted + self.inherited
-    }
+    pub images: u32,
+    pub documents: u32,
+    pub abandoned: u32,
+    pub compacted: u32,
+    pub inherited: u32,
+    pub unmapped: u32,
+    pub shortened: u32,
 }
 
 /// Imports the conversation that the agent would resume.
@@ -133,7 +128,7 @@ fn assemble(
         let copy = options.copy.as_ref();
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
         let last_request = if is_comparable { gathered.last_request } else { None };
-        let fitting = shorten::Fitting { tokens, last_request, copy, reader };
+        let fitting = shorten::Fitting { tokens: tokens.into(), last_request, copy, reader };
         job.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
     }
     tracing::debug!(messages = messages.len(), dropped = ?gathered.dropped, omitted = ?gathered.omitted, "imported");

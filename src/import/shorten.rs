@@ -47,7 +47,7 @@ impl Fitting<'_> {
         for mut message in std::mem::take(messages) {
             let is_dropped = cuts.next().is_some_and(|(_, cut)| cut == Cut::Round);
             for (part, (piece, cut)) in message.parts_mut().zip(&mut cuts) {
-                omitted.shortened += usize::from(cut != Cut::Keep);
+                omitted.shortened += u32::from(cut != Cut::Keep);
                 match cut {
                     Cut::Keep => {}
                     Cut::Round => dropped_bytes += part.size(),

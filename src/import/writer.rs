@@ -14,7 +14,7 @@ use crate::job::JobContext;
 
 pub struct Target {
     /// The smallest context window among the client's models, in tokens.
-    pub window: u64,
+    pub window: u32,
     /// Returns how many bytes of a tool's output the client sends, given the client's home folder.
     pub longest_output: fn(&Path, &JobContext) -> usize,
     pub images: ImageLimits,

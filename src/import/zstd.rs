@@ -32,7 +32,7 @@ impl<'a, R: BufRead> Decompressed<'a, R> {
 
 /// Returns the decompressed contents, or `None` if `source` is not compressed.
 pub fn expand(source: Source) -> Result<Option<Vec<u8>>> {
-    if source.read(0..source.len.min(MAGIC.len() as u64))? != MAGIC {
+    if source.read_start(MAGIC.len() as u64)? != MAGIC {
         return Ok(None);
     }
     let mut text = Vec::new();

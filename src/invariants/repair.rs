@@ -10,7 +10,7 @@ use crate::agents::backend::Links;
 use crate::agents::claude::repair::{ClaudeTranscript, ScrubNeed, check_scrub_need};
 use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::messages::API;
-use crate::agents::{Agent, Environment, Homes};
+use crate::agents::{Agent, Homes};
 use crate::api_error::MARK;
 use crate::conversation::{Depth, Media};
 use crate::error::{Error, Result};
@@ -148,8 +148,8 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     let path = folder.path().join("projects/p/session.jsonl");
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, text).unwrap();
-    let environment = Environment { user_home: folder.path().join("home"), ..Environment::default() };
-    let backends = Backends::new(Homes { environment, ..Homes::default() });
+    let user_home = folder.path().join("home");
+    let backends = Backends::new(Homes { user_home, ..Homes::default() });
     let settings = RepairSettings { rules: options(Mode::Scrub), is_forced: true, ..RepairSettings::default() };
     let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
@@ -167,8 +167,8 @@ pub fn assert_undo_is_exact(text: &[u8]) {
     let in_memory = repaired_saving_to(Some(&path.with_extension("").join("tool-results")), text, Mode::Full);
     let Some((expected, _)) = in_memory.filter(|(_, report)| !report.findings.is_empty()) else { return };
     fs::write(path, text).unwrap();
-    let environment = Environment { user_home: path.with_file_name("home"), ..Environment::default() };
-    let backends = Backends::new(Homes { environment, ..Homes::default() });
+    let user_home = path.with_file_name("home");
+    let backends = Backends::new(Homes { user_home, ..Homes::default() });
     let settings = RepairSettings { rules: options(Mode::Full), keeps_journal: true, ..RepairSettings::default() };
     if !backends
         .identify(path, Links::Ignore, &JobContext::default())

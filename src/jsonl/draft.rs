@@ -1,6 +1,8 @@
 //! Holds edits to files that have not been written yet. Reading from a draft returns the edited bytes. Only the new
 //! bytes are kept in memory, and unchanged bytes are read from the file.
 
+use super::{Parser, Value};
+use crate::error::Error;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -9,7 +11,7 @@ use crate::error::Result;
 use crate::memory;
 
 /// The position and length of a record.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     /// The index of the record's file among the draft's sources.
     pub file: u32,
@@ -96,7 +98,7 @@ impl<'a> Draft<'a> {
     /// Returns the bytes in `span` of the record, with the edits so far.
     pub fn read(&self, record: Extent, span: Span) -> Result<Vec<u8>> {
         let source = self.sources[record.file as usize];
-        let in_file = |span: Span| record.offset + u64::from(span.start)..record.offset + u64::from(span.end);
+        let in_file = |span| super::in_file(record.offset, &span);
         let Some(patch) = self.patches.get(&(record.file, record.offset)) else { return source.read(in_file(span)) };
         let mut bytes = Vec::new();
         for piece in patch.slice(span) {
@@ -106,6 +108,20 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(bytes)
+    }
+
+    /// Returns the whole record, with the edits so far.
+    pub fn read_record(&self, record: Extent) -> Result<Vec<u8>> {
+        self.read(record, 0..record.len)
+    }
+
+    /// Parses the JSON in `span` of the record, and passes it to `take`.
+    pub fn parse<T>(&self, record: Extent, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
+        Parser::default().parse(&self.read(record, span)?).map(take).ok_or(Error::FileChanged)
+    }
+
+    pub fn parse_record<T>(&self, record: Extent, take: impl FnOnce(Value) -> T) -> Result<T> {
+        self.parse(record, 0..record.len, take)
     }
 
     /// Returns the record's length in the unedited file.
@@ -211,7 +227,7 @@ fn differences(offset: u64, patch: &Patch) -> Replacements {
         match piece {
             Piece::New(bytes) => with.extend(bytes),
             Piece::Old(old) => {
-                let range = offset + u64::from(kept_until)..offset + u64::from(old.start);
+                let range = super::in_file(offset, &(kept_until..old.start));
                 replacements.push((range, std::mem::take(&mut with)));
                 kept_until = old.end;
             }

@@ -1,5 +1,6 @@
 //! Splits a stream into lines. All lines share one reused buffer, so reading a line allocates nothing.
 
+use super::{Parser, Value};
 use std::cell::Cell;
 use std::io::Read;
 use std::ops::Range;
@@ -63,8 +64,20 @@ pub struct Lines<R> {
 }
 
 impl<'a> Source<'a> {
-    pub fn lines(self, range: Range<u64>) -> Lines<RangeReader<'a>> {
-        Lines::new(self.reader(range.clone()), range.start)
+    pub fn lines_from(self, offset: u64) -> Lines<RangeReader<'a>> {
+        Lines::new(self.reader(offset..self.len), offset)
+    }
+
+    /// Returns the first `Some` that `find` gives for a record from `offset` on.
+    pub fn find_record<T>(self, offset: u64, find: impl Fn(Value) -> Option<T>) -> Result<Option<T>> {
+        let mut lines = self.lines_from(offset);
+        let mut parser = Parser::default();
+        while let Some(line) = lines.next_line()? {
+            if let Some(found) = parser.parse(line.bytes).and_then(&find) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 }
 

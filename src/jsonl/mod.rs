@@ -36,3 +36,8 @@ pub type Span = std::ops::Range<u32>;
 pub fn slice<'a>(bytes: &'a [u8], span: &Span) -> &'a [u8] {
     &bytes[span.start as usize..span.end as usize]
 }
+
+/// Converts a span of the record that starts at `offset` to a byte range of its file.
+pub fn in_file(offset: u64, span: &Span) -> std::ops::Range<u64> {
+    offset + u64::from(span.start)..offset + u64::from(span.end)
+}

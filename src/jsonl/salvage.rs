@@ -2,7 +2,7 @@
 
 use super::lines::KEPT_PER_LINE;
 use super::parse::is_space;
-use super::{Kind, Parser, Span, Value};
+use super::{Parser, Span, Value};
 use crate::memory;
 
 /// The kind of damage in a line.
@@ -78,7 +78,7 @@ fn salvage_run(
 fn is_record(value: Value) -> bool {
     let [type_, role, message] = value.pick(["type", "role", "message"]);
     let record_fields = value.pick(["parentUuid", "sessionId", "leafUuid", "snapshot", "payload"]);
-    (type_.kind() == Kind::String && record_fields.into_iter().any(Value::is_present))
+    (type_.is_string() && record_fields.into_iter().any(Value::is_present))
         || (role.is_present() && message.is_present())
 }
 

@@ -60,8 +60,7 @@ impl Splices {
     }
 
     pub fn remove_fields(&mut self, object: Value, keys: &[&str]) {
-        let is_removed = |key: Value| keys.iter().any(|removed| key.is(removed));
-        self.remove(object.fields().map(|(key, value)| (key.span().start..value.span().end, is_removed(key))));
+        self.remove(object.fields().map(|(key, value)| (key.span().start..value.span().end, key.is_any(keys))));
     }
 
     /// Removes the array elements that begin at the offsets in `starts`, at any depth inside `outer`.

@@ -53,6 +53,18 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn is_string(self) -> bool {
+        self.kind() == Kind::String
+    }
+
+    pub fn is_array(self) -> bool {
+        self.kind() == Kind::Array
+    }
+
+    pub fn is_object(self) -> bool {
+        self.kind() == Kind::Object
+    }
+
     pub fn is_present(self) -> bool {
         !self.tokens.is_empty()
     }
@@ -107,7 +119,7 @@ impl<'a> Value<'a> {
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut values = [Self::default(); N];
         for (key, value) in self.fields() {
-            let key = key.bytes().unwrap_or_default();
+            let key = key.bytes_or_empty();
             for (wanted, picked) in keys.iter().zip(&mut values) {
                 if wanted.as_bytes() == &*key {
                     *picked = value;
@@ -160,6 +172,17 @@ impl<'a> Value<'a> {
         self.with_bytes(lossy)
     }
 
+    /// Works like `bytes`, but treats any other value as an empty string.
+    #[inline(always)]
+    pub fn bytes_or_empty(self) -> Cow<'a, [u8]> {
+        self.bytes().unwrap_or_default()
+    }
+
+    /// Works like `text`, but treats any other value as an empty string.
+    pub fn text_or_empty(self) -> String {
+        self.text().unwrap_or_default()
+    }
+
     /// Passes a string's contents to `take`. Unlike `bytes`, this allocates no copy when the string holds escapes.
     pub fn with_bytes<T>(self, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let [b'"', contents @ .., _] = self.raw() else { return None };
@@ -175,6 +198,12 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn is(self, text: &str) -> bool {
         self.bytes().is_some_and(|bytes| *bytes == *text.as_bytes())
+    }
+
+    /// Returns whether this value is a string equal to one of `texts`.
+    #[inline]
+    pub fn is_any(self, texts: &[&str]) -> bool {
+        texts.iter().any(|text| self.is(text))
     }
 
     pub fn is_plain_word(self) -> bool {

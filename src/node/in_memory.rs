@@ -1,12 +1,11 @@
 //! Repairs store entries or request messages that a host holds in memory. JavaScript first writes them to the job, as
 //! one JSON line each.
 
-use napi::Env;
-use napi_derive::napi;
+use crate::repair::Remaining;
 
 use super::Promise;
 use super::job::Job;
-use super::repair::{Finding, Remaining, RuleOptions};
+use super::repair::{Finding, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
 use crate::error::Result;
@@ -32,7 +31,7 @@ pub struct RepairedLine {
 pub struct Repaired {
     lines: std::vec::IntoIter<(u32, Option<String>)>,
     findings: std::vec::IntoIter<repair::Reported>,
-    remaining: Option<repair::Remaining>,
+    remaining: Option<Remaining>,
     /// No reply follows some of the changes, so the API has yet to accept the repaired history.
     #[napi(readonly)]
     pub is_new: bool,
@@ -61,7 +60,7 @@ impl Repaired {
 
     #[napi(catch_unwind)]
     pub fn take_remaining(&mut self) -> Option<Remaining> {
-        self.remaining.take().map(Remaining::from)
+        self.remaining.take()
     }
 }
 
@@ -102,26 +101,26 @@ fn survey_store(source: Source) -> Result<ClaudeTranscript> {
     ClaudeTranscript::survey(source, Mode::Store)
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<Repaired>")]
-pub fn repair_entries<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, Repaired> {
+#[napi(catch_unwind)]
+pub fn repair_entries(job: &mut Job, options: RuleOptions) -> Promise<Repaired> {
     let text = job.take_text();
-    job.run(env, move |context| {
+    job.run(move |context| {
         let store = survey_store(Source::memory(&text, context))?;
         let last_reply = store.last_reply_line();
         in_memory(&text, store, last_reply, &options.with_mode(Mode::Store), context)
     })
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
-pub fn are_entries_healthy<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, bool> {
+#[napi(catch_unwind)]
+pub fn are_entries_healthy(job: &mut Job, options: RuleOptions) -> Promise<bool> {
     let text = job.take_text();
-    job.run(env, move |context| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), context))
+    job.run(move |context| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), context))
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<Repaired>")]
-pub fn repair_messages<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, Repaired> {
+#[napi(catch_unwind)]
+pub fn repair_messages(job: &mut Job, options: RuleOptions) -> Promise<Repaired> {
     let text = job.take_text();
-    job.run(env, move |context| {
+    job.run(move |context| {
         in_memory(
             &text,
             Request::survey(Source::memory(&text, context))?,
@@ -132,8 +131,8 @@ pub fn repair_messages<'env>(env: &'env Env, job: &mut Job, options: RuleOptions
     })
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<boolean>")]
-pub fn are_messages_healthy<'env>(env: &'env Env, job: &mut Job, options: RuleOptions) -> Promise<'env, bool> {
+#[napi(catch_unwind)]
+pub fn are_messages_healthy(job: &mut Job, options: RuleOptions) -> Promise<bool> {
     let text = job.take_text();
-    job.run(env, move |context| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), context))
+    job.run(move |context| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), context))
 }

@@ -1,6 +1,7 @@
 //! Defines `Job`, which represents one call from JavaScript. A job holds the call's input text and its warnings, turns
 //! its failure into a JavaScript error, and lets the caller abort it.
 
+use crate::error::ErrorReport;
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,7 +9,6 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{PromiseRaw, ToNapiValue};
 use napi::{Env, JsString, JsValue};
-use napi_derive::napi;
 use tracing::Span;
 
 use super::task::Task;
@@ -19,20 +19,6 @@ use crate::job::JobContext;
 use crate::memory;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// An error, or a warning, as JavaScript gets it.
-#[napi(object, object_from_js = false)]
-pub struct JobError {
-    #[napi(ts_type = "import('../index.js').ErrorCode")]
-    pub code: String,
-    pub message: String,
-}
-
-impl From<&Error> for JobError {
-    fn from(error: &Error) -> Self {
-        Self { code: error.code().to_owned(), message: error.to_string() }
-    }
-}
 
 /// Creates a JavaScript error with `error`'s code. js/call.ts uses the name `AddonError` to tell it from errors that a
 /// host's own code throws.
@@ -110,9 +96,8 @@ impl Job {
     }
 
     #[napi(catch_unwind)]
-    pub fn take_warnings(&self) -> Vec<JobError> {
-        let warnings = self.context.take_warnings().into_iter();
-        warnings.map(|warning| JobError { code: warning.code.to_owned(), message: warning.message }).collect()
+    pub fn take_warnings(&self) -> Vec<ErrorReport> {
+        self.context.take_warnings()
     }
 }
 
@@ -132,31 +117,28 @@ impl Job {
     }
 
     /// Runs `work` on the runtime.
-    pub fn run<'env, T: ToNapiValue + Send + 'static>(
+    pub fn run<T: ToNapiValue + Send + 'static>(
         &self,
-        env: &'env Env,
         work: impl FnOnce(&JobContext) -> Result<T> + Send + 'static,
-    ) -> Promise<'env, T> {
-        self.submit(env, log::span_for(&work), |context| Ok((work(context)?, || {})))
+    ) -> Promise<T> {
+        self.submit(log::span_for(&work), |context| Ok((work(context)?, || {})))
     }
 
     /// Works like `run`, but `work` also returns a function, which the same thread runs after resolving the promise.
     /// That function must not panic.
-    pub fn run_with_follow_up<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
+    pub fn run_with_follow_up<T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
         &self,
-        env: &'env Env,
         work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
-    ) -> Promise<'env, T> {
-        self.submit(env, log::span_for(&work), work)
+    ) -> Promise<T> {
+        self.submit(log::span_for(&work), work)
     }
 
-    fn submit<'env, T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
+    fn submit<T: ToNapiValue + Send + 'static, Rest: FnOnce()>(
         &self,
-        env: &'env Env,
         span: Span,
         work: impl FnOnce(&JobContext) -> Result<(T, Rest)> + Send + 'static,
-    ) -> Promise<'env, T> {
-        let (to_resolve, promise) = env.create_deferred()?;
+    ) -> Promise<T> {
+        let (to_resolve, promise) = self.env.create_deferred()?;
         let to_reject = to_resolve.clone();
         let reject = Box::new(move |error| to_reject.resolve(settlement(Err(error))));
         let task = Arc::new(Task::new(Arc::clone(&self.context), span, self.timeout, reject));
@@ -179,7 +161,7 @@ impl Job {
                 Err(error) => task.fail(error),
             }),
         );
-        Ok(PromiseRaw::new(env.raw(), promise.raw()))
+        Ok(PromiseRaw::new(self.env.raw(), promise.raw()))
     }
 }
 

@@ -1,5 +1,5 @@
-//! Connects the crate to JavaScript. This is the only module that uses napi. It converts arguments and results, and
-//! leaves all decisions to the rest of the crate.
+//! Connects the crate to JavaScript. This module converts arguments and results, and leaves all decisions to the rest
+//! of the crate.
 //!
 //! Each operation is one function with typed options. The types are generated into js/binding.d.ts, and tsc checks js/
 //! against them. Flags are never optional here, so a misspelt flag is an error instead of a silent default.
@@ -7,9 +7,6 @@
 //! A call creates a `job`, which runs its work as a `task` on the private `runtime`. `text` and `batch` move large data
 //! in and out, and `log` prints traces. Each remaining module exposes one group of operations.
 
-// This module is tested from JavaScript. It is left out of test builds, because a test build that runs beside the
-// library's build would corrupt the file of generated types.
-#![cfg(not(test))]
 #![expect(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "napi sets the signatures")]
 
 mod agents;
@@ -21,7 +18,7 @@ mod image;
 mod import;
 mod in_memory;
 mod job;
-mod list;
+
 mod log;
 mod repair;
 mod reveal;
@@ -35,14 +32,9 @@ use std::path::Path;
 
 use napi::bindgen_prelude::PromiseRaw;
 
-type Promise<'env, T> = napi::Result<PromiseRaw<'env, T>>;
+/// napi knows this name, and generates the TypeScript type `Promise<T>` for it.
+type Promise<T> = napi::Result<PromiseRaw<'static, T>>;
 
 fn path_text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-/// Converts a count to a JavaScript number.
-#[expect(clippy::cast_precision_loss, reason = "no count or size comes near 2^53")]
-fn number(count: u64) -> f64 {
-    count as f64
 }

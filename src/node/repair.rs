@@ -1,13 +1,12 @@
 //! Converts the rules' options and findings between their JavaScript and Rust forms.
 
-use napi_derive::napi;
-
 use super::job::Job;
 use crate::limits::Limit;
-use crate::repair::{self, Mode, Reason};
+use crate::repair::ErrorOrigin;
+use crate::repair::{self, Mode};
 use crate::rules::RuleName;
 
-#[napi(object, object_to_js = false)]
+#[napi(object)]
 #[expect(clippy::struct_field_names, reason = "the names are the public ones")]
 pub struct Limits {
     pub max_image_base64: Option<i64>,
@@ -19,14 +18,7 @@ pub struct Limits {
     pub max_tokens: Option<i64>,
 }
 
-#[napi(string_enum = "kebab-case")]
-pub enum ErrorOrigin {
-    Caller,
-    Recovery,
-    Retry,
-}
-
-#[napi(object, object_to_js = false)]
+#[napi(object)]
 pub struct RuleOptions {
     pub limits: Limits,
     /// The names of the rules to skip. JavaScript has already validated them with `checkRuleNames`.
@@ -55,11 +47,7 @@ impl RuleOptions {
             limits,
             skip: self.skip.iter().filter_map(|name| name.parse().ok()).collect(),
             error: self.error,
-            error_origin: match self.error_origin {
-                ErrorOrigin::Caller => repair::ErrorOrigin::Caller,
-                ErrorOrigin::Recovery => repair::ErrorOrigin::Recovery,
-                ErrorOrigin::Retry => repair::ErrorOrigin::Retry,
-            },
+            error_origin: self.error_origin,
             stubs_huge_images: self.stubs_huge_images,
             is_last_resort: self.last_resort,
             is_for_scrub: false,
@@ -82,34 +70,6 @@ pub struct Finding {
 impl From<repair::Reported> for Finding {
     fn from(repair::Reported { rule, line, uuid, detail, context, .. }: repair::Reported) -> Self {
         Self { rule: rule.to_string(), line, uuid, detail, turn: context.turn, tool: context.tool, file: context.file }
-    }
-}
-
-/// An API error that may still block the session after a repair.
-#[napi(object, object_from_js = false)]
-pub struct Remaining {
-    pub line: Option<u32>,
-    pub message: String,
-    #[napi(
-        ts_type = "'no-rule' | 'untested' | 'cannot-fit' | 'needs-shortening' | 'repeated' | 'elsewhere' | 'unconfirmed'"
-    )]
-    pub reason: &'static str,
-    /// The rule that would have to shorten the conversation.
-    pub rule: Option<String>,
-}
-
-impl From<repair::Remaining> for Remaining {
-    fn from(repair::Remaining { line, message, reason }: repair::Remaining) -> Self {
-        let (reason, rule) = match reason {
-            Reason::NoRule => ("no-rule", None),
-            Reason::Untested => ("untested", None),
-            Reason::CannotFit => ("cannot-fit", None),
-            Reason::NeedsShortening(rule) => ("needs-shortening", Some(rule.to_string())),
-            Reason::Repeated => ("repeated", None),
-            Reason::Elsewhere => ("elsewhere", None),
-            Reason::Unconfirmed => ("unconfirmed", None),
-        };
-        Self { line, message, reason, rule }
     }
 }
 

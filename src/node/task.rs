@@ -1,9 +1,10 @@
 //! Defines `Task`, one piece of work on the runtime, and its supervisor, which settles the JavaScript promise even if
 //! the work never ends.
 
+use crate::job::lock;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
@@ -43,10 +44,6 @@ pub fn no_thread() -> Error {
     io::Error::new(ErrorKind::WouldBlock, "no thread can be started for it; try again later").into()
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Task {
     pub fn new(context: Arc<JobContext>, span: Span, stall_limit: Duration, reject: Reject) -> Self {
         Self {
@@ -60,11 +57,11 @@ impl Task {
     }
 
     pub fn hold_slot(&self, slot: SemaphorePermit<'static>) {
-        *locked(&self.slot) = Some(slot);
+        *lock(&self.slot) = Some(slot);
     }
 
     pub fn release_slot(&self) {
-        *locked(&self.slot) = None;
+        *lock(&self.slot) = None;
     }
 
     /// Runs `work` on the current thread, and then releases the slot.
@@ -76,12 +73,12 @@ impl Task {
     }
 
     pub fn is_settled(&self) -> bool {
-        locked(&self.reject).is_none()
+        lock(&self.reject).is_none()
     }
 
     /// Claims the right to resolve the promise. Returns false if the promise has already been rejected.
     pub fn claim_success(&self) -> bool {
-        let is_claimed = locked(&self.reject).take().is_some();
+        let is_claimed = lock(&self.reject).take().is_some();
         if is_claimed {
             tracing::debug!("succeeded");
         }
@@ -95,7 +92,7 @@ impl Task {
     }
 
     fn reject_with(&self, error: Error) {
-        let Some(reject) = locked(&self.reject).take() else { return };
+        let Some(reject) = lock(&self.reject).take() else { return };
         tracing::debug!(parent: &self.span, code = error.code(), "failed");
         reject(error);
     }
@@ -119,7 +116,7 @@ impl Task {
                 return;
             }
             stalled = if self.has_progressed(&mut seen) { Duration::ZERO } else { stalled + POLL_INTERVAL };
-            if (stalled >= STUCK || self.context.has_waited()) && locked(&self.slot).take().is_some() {
+            if (stalled >= STUCK || self.context.has_waited()) && lock(&self.slot).take().is_some() {
                 tracing::debug!("is waiting or stuck, and releases its slot");
             }
             if stalled >= self.stall_limit {

@@ -1,15 +1,15 @@
 //! Exposes the functions that list operations, undo them and discard their journals to JavaScript.
 
-use napi::Env;
-use napi_derive::napi;
+use crate::agents::Homes;
+use crate::error::ErrorReport;
+use std::path::PathBuf;
 
-use super::agents::Folders;
 use super::find::{Search, Session};
-use super::job::{Job, JobError};
+use super::job::Job;
 use super::reveal::claude_home;
-use super::{Promise, number, path_text};
+use super::{Promise, path_text};
 use crate::agents::backend::Description;
-use crate::agents::claude::reveal::{Request, Revealer};
+use crate::agents::claude::reveal::{RevealRequest, Revealer};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::job::JobContext;
@@ -29,7 +29,7 @@ pub struct ChangedSession {
 #[napi(object, object_from_js = false)]
 pub struct Change {
     /// The time of the operation, in milliseconds since the epoch.
-    pub time: f64,
+    pub time: i64,
     pub is_reveal: bool,
     pub sessions: Vec<ChangedSession>,
 }
@@ -43,7 +43,7 @@ impl Change {
             let Description { title, cwd, .. } = description.unwrap_or_default();
             ChangedSession { session: own.session().into(), title, cwd }
         });
-        Self { time: number(change.number), is_reveal: change.is_reveal, sessions: sessions.collect() }
+        Self { time: change.number as i64, is_reveal: change.is_reveal, sessions: sessions.collect() }
     }
 }
 
@@ -51,7 +51,7 @@ impl Change {
 pub struct UndoneFile {
     pub file_path: String,
     pub remaining: u32,
-    pub error: Option<JobError>,
+    pub error: Option<ErrorReport>,
 }
 
 #[napi(object, object_from_js = false)]
@@ -65,7 +65,7 @@ impl Undone {
     fn new(undone: undo::Undone, context: &JobContext) -> Self {
         let files = undone.files.into_iter().map(|(path, outcome)| UndoneFile {
             file_path: path_text(&path),
-            error: outcome.as_ref().err().map(JobError::from),
+            error: outcome.as_ref().err().map(Error::report),
             remaining: outcome.unwrap_or_default() as u32,
         });
         Self {
@@ -76,56 +76,43 @@ impl Undone {
     }
 }
 
-#[napi(object, object_to_js = false)]
-pub struct UndoOptions {
-    pub dry_run: bool,
-    pub force: bool,
-}
-
-impl From<UndoOptions> for UndoSettings {
-    fn from(options: UndoOptions) -> Self {
-        Self { is_dry_run: options.dry_run, is_forced: options.force }
-    }
-}
-
 /// Undoes the last operation on a session. Subagents and the moves of a reveal are included only with
 /// `is_whole_session`.
-#[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
-pub fn undo_session<'env>(
-    env: &'env Env,
+#[napi(catch_unwind)]
+pub fn undo_session(
     job: &Job,
-    path: String,
+    path: PathBuf,
     is_whole_session: bool,
-    folders: Folders,
-    options: UndoOptions,
-) -> Promise<'env, Undone> {
-    job.run(env, move |context| {
-        let backends = Backends::new(folders.into());
-        let own = backends.identify_repaired(path.as_ref(), context)?;
-        Ok(Undone::new(undo::undo_session(&own, is_whole_session, options.into(), context)?, context))
+    homes: Homes,
+    settings: UndoSettings,
+) -> Promise<Undone> {
+    job.run(move |context| {
+        let backends = Backends::new(homes);
+        let own = backends.identify_repaired(&path, context)?;
+        Ok(Undone::new(undo::undo_session(&own, is_whole_session, settings, context)?, context))
     })
 }
 
 /// Narrows the history to one transcript, to one working folder, or to the last reveal of `from` into `cwd`.
-#[napi(object, object_to_js = false)]
+#[napi(object)]
 pub struct HistoryQuery {
-    pub path: Option<String>,
-    pub cwd: Option<String>,
-    pub from: Option<String>,
+    pub path: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
+    pub from: Option<PathBuf>,
 }
 
 impl HistoryQuery {
     fn run<'a>(&self, scope: Scope<'a>, context: &JobContext) -> Result<Vec<history::Change<'a>>> {
         let sessions = match (&self.path, &self.cwd, &self.from) {
-            (Some(path), ..) => vec![scope.backends.identify_repaired(path.as_ref(), context)?.session()],
-            (_, Some(cwd), None) => folder::sessions(scope, cwd.as_ref(), Pick::AllWithParents, context)?,
+            (Some(path), ..) => vec![scope.backends.identify_repaired(path, context)?.session()],
+            (_, Some(cwd), None) => folder::sessions(scope, cwd, Pick::AllWithParents, context)?,
             _ => {
                 let all = find::on_disk(scope, context)?;
                 let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, context)?;
                 if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
-                    let request = Request { cwd: cwd.into(), is_dry_run: true, is_forced: false };
+                    let request = RevealRequest { cwd: cwd.clone(), is_dry_run: true, is_forced: false };
                     let number = Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?
-                        .last_reveal_from(from.as_ref())?;
+                        .last_reveal_from(from)?;
                     changes.retain(|change| change.number == number);
                 }
                 return Ok(changes);
@@ -136,29 +123,17 @@ impl HistoryQuery {
 }
 
 /// Lists the operations that can be undone, newest first.
-#[napi(catch_unwind, ts_return_type = "Promise<Change[]>")]
-pub fn list_changes<'env>(
-    env: &'env Env,
-    job: &Job,
-    query: HistoryQuery,
-    search: Search,
-) -> Promise<'env, Vec<Change>> {
-    job.run(env, move |context| {
+#[napi(catch_unwind)]
+pub fn list_changes(job: &Job, query: HistoryQuery, search: Search) -> Promise<Vec<Change>> {
+    job.run(move |context| {
         search.run(|scope| Ok(query.run(scope, context)?.iter().map(|change| Change::new(change, context)).collect()))
     })
 }
 
 /// Undoes the newest operation that `query` finds.
-#[napi(catch_unwind, ts_return_type = "Promise<Undone>")]
-pub fn undo_latest<'env>(
-    env: &'env Env,
-    job: &Job,
-    query: HistoryQuery,
-    search: Search,
-    options: UndoOptions,
-) -> Promise<'env, Undone> {
-    let settings = options.into();
-    job.run(env, move |context| {
+#[napi(catch_unwind)]
+pub fn undo_latest(job: &Job, query: HistoryQuery, search: Search, settings: UndoSettings) -> Promise<Undone> {
+    job.run(move |context| {
         search.run(|scope| {
             let change = query.run(scope, context)?.into_iter().next().ok_or(Error::NothingToUndo)?;
             Ok(Undone::new(undo::undo_change(scope, change, query.from.is_some(), settings, context)?, context))
@@ -168,18 +143,16 @@ pub fn undo_latest<'env>(
 
 /// Returns the number for an operation that is made up of several calls.
 #[napi(catch_unwind)]
-pub fn start_operation() -> f64 {
-    number(Operation::number_after(0))
+pub fn start_operation() -> i64 {
+    Operation::number_after(0) as i64
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<number>")]
-pub fn discard_journals<'env>(env: &'env Env, job: &Job, path: String, folders: Folders) -> Promise<'env, u32> {
-    job.run(env, move |context| {
-        Ok(cleanup::discard_by_path(&Backends::new(folders.into()), path.as_ref(), context)? as u32)
-    })
+#[napi(catch_unwind)]
+pub fn discard_journals(job: &Job, path: PathBuf, homes: Homes) -> Promise<u32> {
+    job.run(move |context| Ok(cleanup::discard_by_path(&Backends::new(homes), &path, context)? as u32))
 }
 
-#[napi(catch_unwind, ts_return_type = "Promise<number>")]
-pub fn discard_journals_by_id<'env>(env: &'env Env, job: &Job, start: String, search: Search) -> Promise<'env, u32> {
-    job.run(env, move |context| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, context))? as u32))
+#[napi(catch_unwind)]
+pub fn discard_journals_by_id(job: &Job, start: String, search: Search) -> Promise<u32> {
+    job.run(move |context| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, context))? as u32))
 }

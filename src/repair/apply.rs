@@ -38,7 +38,7 @@ pub fn prepare(
         let (record, edit) = match fix {
             Fix::Block { part, slot, change } => {
                 let part = &conversation.parts[part];
-                let media = part.slots[slot - part.first_slot as usize].shape.media();
+                let media = part.slots[slot - part.first_slot].shape.media();
                 let is_image = media.is_some_and(|media| media.is_image);
                 if is_image {
                     progress.edited_images.insert(part.record);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::conversation::{Conversation, Shape, Side, Slot};
+use crate::conversation::Conversation;
 use crate::rules::{BlockChange, Fix, PartChange};
 
 /// Returns `fixes` with the removals adjusted. A part that loses all its blocks is removed if that is safe, and
@@ -23,7 +23,7 @@ pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
     let mut anchors_left = HashMap::default();
     for (index, placeholders) in removals {
         let part = &conversation.parts[index];
-        let numbered: Vec<_> = (part.first_slot as usize..).zip(part.slots).collect();
+        let numbered: Vec<_> = (part.first_slot..).zip(part.slots).collect();
         let is_emptied = numbered.iter().all(|(slot, block)| block.is_nested || placeholders.contains_key(slot));
         if is_emptied && part.is_removable && may_remove(conversation, index, &mut anchors_left) {
             resolved.push(Fix::Part { part: index, change: PartChange::Remove });
@@ -40,21 +40,18 @@ pub fn resolve(conversation: &Conversation, fixes: Vec<Fix>) -> Vec<Fix> {
         };
         for group in numbered.chunk_by(|_, (_, next)| next.is_nested) {
             let [(slot, outer), inner @ ..] = group else { continue };
-            remove(*slot, is_emptied && !part.is_prefill && *slot == part.first_slot as usize);
+            remove(*slot, is_emptied && !part.is_prefill && *slot == part.first_slot);
             if placeholders.contains_key(slot) {
                 continue;
             }
-            let is_result_emptied = is_result(outer) && inner.iter().all(|(slot, _)| placeholders.contains_key(slot));
+            let is_result_emptied =
+                outer.shape.is_client_result() && inner.iter().all(|(slot, _)| placeholders.contains_key(slot));
             for (place, &(slot, _)) in inner.iter().enumerate() {
                 remove(slot, is_result_emptied && place == 0);
             }
         }
     }
     resolved
-}
-
-fn is_result(slot: &Slot) -> bool {
-    matches!(slot.shape, Shape::Result { side: Side::Client, .. })
 }
 
 /// Returns whether a part may be removed, and if so updates `anchors_left`. A message must keep one anchor, or the
@@ -66,7 +63,8 @@ fn may_remove(conversation: &Conversation, index: usize, anchors_left: &mut Hash
         conversation.parts[conversation.messages[message].parts.clone()].iter().filter(|part| part.is_anchor).count()
     };
     let left = anchors_left.entry(message).or_insert_with(count);
-    let is_dispensable = !part.is_message || part.slots.iter().all(|slot| slot.is_nested || is_result(slot));
+    let is_dispensable =
+        !part.is_message || part.slots.iter().all(|slot| slot.is_nested || slot.shape.is_client_result());
     let is_removed = is_dispensable || *left > usize::from(part.is_anchor);
     *left -= usize::from(is_removed && part.is_anchor);
     is_removed

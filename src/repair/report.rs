@@ -1,6 +1,5 @@
 //! The report that a repair returns to its caller: the findings, the session's state and any error that remains.
 
-use crate::api_error::Cause;
 use crate::rules::RuleName;
 
 /// A finding with its location, as the caller sees it.
@@ -29,6 +28,7 @@ pub struct Location {
 
 /// The state of a conversation before its repair, from the most serious to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum State {
     /// A rule found a fault in the history, which the API has rejected or would reject.
     Stuck,
@@ -44,10 +44,14 @@ pub enum State {
 
 /// The newest error, of any cause, that no reply, compaction or change of model has followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(object))]
 pub struct QuotedError {
     pub line: Option<u32>,
     pub message: String,
-    pub cause: Cause,
+    /// The error is an outage, a rate limit or a problem with the account.
+    pub is_outage: bool,
+    /// The API rejected the request, and the cause may be in the history.
+    pub is_rejection: bool,
     /// An earlier repair has handled the error.
     pub is_handled: bool,
     /// The model that the session is pinned to, if that model may be the cause of the error.
@@ -56,14 +60,18 @@ pub struct QuotedError {
 
 /// An error that may still block the session after the repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Remaining {
     pub line: Option<u32>,
     pub message: String,
     pub reason: Reason,
+    /// The name of the rule that would have to shorten the conversation.
+    pub rule: Option<String>,
 }
 
 /// The reason why an error remains after a repair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum Reason {
     /// The API rejected the request, and no rule found the cause.
     NoRule,
@@ -71,8 +79,8 @@ pub enum Reason {
     Untested,
     /// The conversation cannot be shortened enough to meet the caller's limit.
     CannotFit,
-    /// This rule could fix the error, but a scrub does not shorten a conversation unless it is asked to.
-    NeedsShortening(RuleName),
+    /// A rule could fix the error, but a scrub does not shorten a conversation unless it is asked to.
+    NeedsShortening,
     /// The error has come back, perhaps from a client that has not loaded the repair.
     Repeated,
     /// The error is about a setting, the model or billing, not about the history.
@@ -83,6 +91,7 @@ pub enum Reason {
 
 /// The three counts that the scrub returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Counts {
     /// The number of fixes to an image's media type or data.
     pub corrected: u32,

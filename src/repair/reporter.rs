@@ -47,7 +47,7 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
         };
         let extent = self.transcript.extent(record);
         if self.last_uuid.as_ref().is_none_or(|(cached, _)| *cached != record) {
-            let json = self.conversation.draft.read(extent, 0..extent.len)?;
+            let json = self.conversation.draft.read_record(extent)?;
             self.last_uuid = Some((record, self.parser.parse(&json).and_then(|value| value.get("uuid").text())));
         }
         let uuid = self.last_uuid.as_ref().and_then(|(_, uuid)| uuid.clone());
@@ -67,7 +67,7 @@ impl<'a, 'b, T: Transcript> Reporter<'a, 'b, T> {
             let short = |name: Option<String>| name.map(|name| fit::head(&name, LONGEST_NAME).to_owned());
             (context.tool, context.file) = conversation.read(call, |call| {
                 let [name, input] = [Field::Name, Field::Input].map(|field| (conversation.api.member)(call, field));
-                let arguments = input.text().unwrap_or_default();
+                let arguments = input.text_or_empty();
                 let mut parser = Parser::default();
                 let input = parser.parse(arguments.as_bytes()).unwrap_or(input);
                 (
@@ -90,7 +90,7 @@ impl<'a> LocationIndex<'a> {
             let mut has_prompt = false;
             for part in message.parts.clone() {
                 let blocks = conversation.blocks_of(part);
-                let is_result = blocks.iter().any(|block| matches!(block.shape(), Shape::Result { .. }));
+                let is_result = blocks.iter().any(|block| block.shape().is_result());
                 let holder = &conversation.parts[part];
                 if !message.is_assistant && !has_prompt && holder.is_message && !holder.is_injected && !is_result {
                     turn += 1;
@@ -108,7 +108,7 @@ impl<'a> LocationIndex<'a> {
                         _ => call = None,
                     }
                     if let Some(call) = call {
-                        index.calls.insert((part, block.index as usize), call);
+                        index.calls.insert((part, block.index), call);
                     }
                 }
             }

@@ -19,7 +19,7 @@ pub fn first_lost_source(conversation: &Conversation, fixes: &[Fix]) -> usize {
             change: BlockChange::Remove { .. } | BlockChange::ToText(_) | BlockChange::Output(_),
         } => {
             let holder = &conversation.parts[*part];
-            let [outer, later @ ..] = &holder.slots[slot - holder.first_slot as usize..] else { return false };
+            let [outer, later @ ..] = &holder.slots[slot - holder.first_slot..] else { return false };
             is_source(outer) || (!outer.is_nested && later.iter().take_while(|slot| slot.is_nested).any(is_source))
         }
         Fix::Part { part, change: PartChange::Remove | PartChange::Fill(_) } => {
@@ -46,7 +46,7 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
         let stale_from = match *fix {
             Fix::Block { part, slot, ref change } => {
                 let holder = &conversation.parts[part];
-                match (&holder.slots[slot - holder.first_slot as usize].shape, change) {
+                match (&holder.slots[slot - holder.first_slot].shape, change) {
                     (Shape::Thinking { .. }, BlockChange::Remove { .. }) => {
                         removed_thinking.insert((part, slot));
                         none
@@ -58,9 +58,8 @@ pub fn first_stale_part(conversation: &Conversation, fixes: &[Fix]) -> usize {
             }
             Fix::Part { part, change: PartChange::Remove } => {
                 let holder = &conversation.parts[part];
-                let own = (holder.first_slot as usize..).zip(holder.slots).filter(|(_, slot)| !slot.is_nested);
-                let (thinking, others): (Vec<_>, Vec<_>) =
-                    own.partition(|(_, slot)| matches!(slot.shape, Shape::Thinking { .. }));
+                let own = (holder.first_slot..).zip(holder.slots).filter(|(_, slot)| !slot.is_nested);
+                let (thinking, others): (Vec<_>, Vec<_>) = own.partition(|(_, slot)| slot.shape.is_thinking());
                 removed_thinking.extend(thinking.into_iter().map(|(slot, _)| (part, slot)));
                 if others.iter().all(|(_, slot)| is_never_sent(&slot.shape)) { none } else { after(part) }
             }
@@ -111,8 +110,8 @@ fn first_gap_in_thinking(conversation: &Conversation, removed: &HashSet<(usize, 
     if removed.is_empty() {
         return None;
     }
-    let thinking = conversation.blocks_where(|shape| matches!(shape, Shape::Thinking { .. }));
-    let mut places = thinking.map(|block| (block.part as usize, block.index as usize));
+    let thinking = conversation.blocks_where(Shape::is_thinking);
+    let mut places = thinking.map(|block| (block.part, block.index));
     places.find(|place| !removed.contains(place))?;
     places.find(|place| removed.contains(place)).map(|(part, _)| part)
 }

@@ -91,7 +91,7 @@ pub fn rewrite(
     record: Extent,
     edit: impl FnOnce(Value, &mut Splices) -> Result<()>,
 ) -> Result<Vec<u8>> {
-    let json = draft.read(record, 0..record.len)?;
+    let json = draft.read_record(record)?;
     let mut parser = Parser::default();
     let mut splices = Splices::default();
     edit(parser.parse(&json).ok_or(Error::FileChanged)?, &mut splices)?;

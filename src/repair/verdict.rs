@@ -20,7 +20,7 @@ impl From<Harm> for State {
 impl From<Reason> for State {
     fn from(reason: Reason) -> Self {
         match reason {
-            Reason::CannotFit | Reason::NeedsShortening(_) | Reason::Repeated => Self::Stuck,
+            Reason::CannotFit | Reason::NeedsShortening | Reason::Repeated => Self::Stuck,
             Reason::NoRule | Reason::Untested | Reason::Elsewhere | Reason::Unconfirmed => Self::Failing,
         }
     }
@@ -38,15 +38,17 @@ pub fn remaining(
         && !options.skip.contains(&RuleName::TooLong)
         && let Some(message) = too_long::shortfall(context)?
     {
-        return Ok(Some(Remaining { line: None, message, reason: Reason::CannotFit }));
+        return Ok(Some(Remaining { line: None, message, reason: Reason::CannotFit, rule: None }));
     }
-    let unfixed = || context.conversation.errors.iter().rev().filter(|error| error.is_unhandled() && !error.is_fixed);
+    let unfixed = || context.errors.iter().rev().filter(|error| error.is_unhandled() && !error.is_fixed);
     let is_elsewhere = |error: &ApiError| error.cause == Cause::Elsewhere || options.overrides_limit_of(error);
     let is_rejection = |error: &&ApiError| error.is_active() && error.cause.may_be_in_history() && !is_elsewhere(error);
 
+    let mut rule = None;
     let (error, reason) = if let Some(error) = unfixed().find(is_rejection) {
+        rule = withheld_rule(error.cause)?.map(|rule| rule.to_string());
         let otherwise = if has_changed_request { Reason::Untested } else { Reason::NoRule };
-        (error, withheld_rule(error.cause)?.map_or(otherwise, Reason::NeedsShortening))
+        (error, if rule.is_some() { Reason::NeedsShortening } else { otherwise })
     } else if let Some(error) = unfixed().find(|error| error.status == ErrorStatus::Repeated) {
         (error, Reason::Repeated)
     } else if let Some(error) = unfixed().next() {
@@ -54,7 +56,7 @@ pub fn remaining(
     } else {
         return Ok(None);
     };
-    Ok(Some(Remaining { line: line_of(error), message: error.text.clone(), reason }))
+    Ok(Some(Remaining { line: line_of(error), message: error.text.clone(), reason, rule }))
 }
 
 /// Returns the newest error that no reply, compaction or change of model has followed.
@@ -65,7 +67,14 @@ pub fn last_error(conversation: &Conversation) -> Option<QuotedError> {
         !last.cause.is_known() && (last.says(model) || (last.cause == Cause::Elsewhere && last.says("model")))
     };
     let blamed_model = conversation.pinned_model.clone().filter(is_blamed);
-    Some(QuotedError { line: line_of(last), message: last.text.clone(), cause: last.cause, is_handled, blamed_model })
+    Some(QuotedError {
+        line: line_of(last),
+        message: last.text.clone(),
+        is_outage: last.cause == Cause::Outage,
+        is_rejection: last.cause.may_be_in_history(),
+        is_handled,
+        blamed_model,
+    })
 }
 
 fn line_of(error: &ApiError) -> Option<u32> {

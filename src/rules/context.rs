@@ -1,6 +1,7 @@
 //! The input of a rule: the conversation, the limits and options, and what the repair has done so far.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Deref;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
@@ -47,6 +48,15 @@ pub struct Progress {
     pub fixed: HashSet<Cause>,
     /// The number of runs in which each rule has reported findings.
     pub runs: HashMap<RuleName, u32>,
+}
+
+/// Nearly all that a rule reads is in the conversation, so the context has its fields and methods.
+impl<'a> Deref for RuleContext<'a> {
+    type Target = Conversation<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        self.conversation
+    }
 }
 
 impl<'a> RuleContext<'a> {

@@ -153,7 +153,7 @@ impl Finding {
 
 impl Fix {
     pub fn for_block(block: Block, change: BlockChange) -> Self {
-        Self::Block { part: block.part as usize, slot: block.index as usize, change }
+        Self::Block { part: block.part, slot: block.index, change }
     }
 
     /// Returns the index of the part that this fix changes.

@@ -17,7 +17,7 @@ pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], i
 
 fn illegal(context: &RuleContext) -> Findings {
     let is_illegal = |call: Block| matches!(call.shape(), Shape::Call { side: Side::Client, has_legal_id: false, .. });
-    if !context.conversation.blocks.iter().copied().any(is_illegal) || !context.is_strict_about(Cause::CallId) {
+    if !context.blocks.iter().copied().any(is_illegal) || !context.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
     rename(context, "a tool call has an id that the API rejects", is_illegal)
@@ -26,26 +26,25 @@ fn illegal(context: &RuleContext) -> Findings {
 /// Gives a new id to each call that `is_wanted` selects, and to its results. A store is repaired again at every load,
 /// so a new id depends only on earlier blocks, and stays the same as the session grows.
 pub fn rename(context: &RuleContext, fault: &str, is_wanted: impl Fn(Block) -> bool) -> Findings {
-    let conversation = context.conversation;
     let id_of = |block: &Block| match *block.shape() {
         Shape::Call { id, .. } | Shape::Result { id, .. } => Some(id),
         _ => None,
     };
-    let mut taken: HashSet<Id> = conversation.blocks.iter().filter_map(id_of).collect();
+    let mut taken: HashSet<Id> = context.blocks.iter().filter_map(id_of).collect();
     let mut findings: Vec<Finding> = Vec::new();
     let mut suffix = 1;
     let mut open: HashMap<Id, CallsWithSameId> = HashMap::default();
-    for (message_index, message) in conversation.messages.iter().enumerate() {
-        for &block in conversation.blocks_in(message) {
+    for (message_index, message) in context.messages.iter().enumerate() {
+        for &block in context.blocks_in(message) {
             match *block.shape() {
                 Shape::Call { side: Side::Client, id, .. } => {
                     let mut renamed = None;
                     if is_wanted(block) {
-                        let old = conversation.read_field(block, Field::CallId, |id| id.text().unwrap_or_default())?;
+                        let old = context.read_field(block, Field::CallId, |id| id.text_or_empty())?;
                         let name = fresh_id(&old, &mut suffix, &mut taken);
                         let change = BlockChange::CallId(name.clone());
                         let action = "gives the call and its result a new id";
-                        findings.push(Finding::for_block(conversation, block, fault, action, change));
+                        findings.push(Finding::for_block(context, block, fault, action, change));
                         renamed = Some((findings.len() - 1, name));
                     }
                     open.entry(id).or_default().add(message_index, renamed);

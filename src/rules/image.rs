@@ -34,21 +34,20 @@ pub fn images<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = (Block<'a>, &'a 
 pub const DATA: Rule = <Rule>::new(RuleName::ImageData, INVALID_IMAGE, data).universal();
 
 fn data(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     // Only a full decode finds damage in the middle of an image. That is slow, so it is done only after an API error.
-    let decode_error = conversation.errors.iter().rfind(|error| {
+    let decode_error = context.errors.iter().rfind(|error| {
         let still_strips = error.is_marker && error.status == ErrorStatus::Past;
         error.cause == Cause::UndecodableImage && (error.needs_fix() || still_strips)
     });
-    let last_reply = conversation.last_reply();
+    let last_reply = context.last_reply();
     let mut findings = Vec::new();
-    for (block, image) in images(&conversation.blocks) {
-        let is_suspect = decode_error.is_some_and(|error| (block.part as usize) < error.parts);
-        if !image.is_broken() && (!is_suspect || context.decoder.decodes(conversation, block, image)?) {
+    for (block, image) in images(&context.blocks) {
+        let is_suspect = decode_error.is_some_and(|error| block.part < error.parts);
+        if !image.is_broken() && (!is_suspect || context.decoder.decodes(context, block, image)?) {
             continue;
         }
         // Other providers accept more formats, such as HEIC. A later reply shows that this image was accepted.
-        let is_answered = last_reply > Some(conversation.message_of(block.part as usize));
+        let is_answered = last_reply > Some(context.message_of(block.part));
         if image.format.is_none()
             && image.len > 0
             && is_answered
@@ -63,7 +62,7 @@ fn data(context: &RuleContext) -> Findings {
             && let Some((change, _)) = rescale(context, block, image, bounds(context, image, 0, u64::MAX))?
         {
             let fault = "an image is in an unsupported format or does not end properly";
-            findings.push(Finding::for_block(conversation, block, fault, "re-encodes it", change));
+            findings.push(Finding::for_block(context, block, fault, "re-encodes it", change));
             continue;
         }
         let reason = match image.format {
@@ -90,11 +89,10 @@ const TOO_LARGE: &[Cause] = &[
 ];
 
 fn size(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limits = &context.limits;
-    let total = count(conversation);
+    let total = count(context);
     let mut findings = Vec::new();
-    for (block, image) in images(&conversation.blocks).filter(|(_, image)| is_over(image, limits, total)) {
+    for (block, image) in images(&context.blocks).filter(|(_, image)| is_over(image, limits, total)) {
         let excess = match image.size.filter(|size| size.longest_side() > limits.side(total)) {
             Some(_) => format!("it is over the limit of {} pixels a side", limits.side(total)),
             None => format!("its {} base64 characters are over the limit of {}", image.len, limits[Limit::ImageBase64]),
@@ -102,7 +100,7 @@ fn size(context: &RuleContext) -> Findings {
         if let Some(Size { width, height }) = image.size.filter(|size| is_too_large_to_decode(*size, image.len))
             && !context.stubs_huge_images
         {
-            return Err(Error::ImageTooLarge { line: conversation.part_of(block).extent.line, width, height });
+            return Err(Error::ImageTooLarge { line: context.part_of(block).extent.line, width, height });
         }
         findings.push(match shrink(context, block, image, bounds(context, image, total, u64::MAX), &excess)? {
             Some(finding) => finding,
@@ -121,11 +119,7 @@ fn is_too_large_to_decode(size: Size, len: usize) -> bool {
 /// Returns the bounds that `image` must fit in a request with `images` images. `characters` is a further limit on the
 /// length of its base64.
 pub fn bounds(context: &RuleContext, image: &Media, images: usize, characters: u64) -> Bounds {
-    let room = if context.conversation.draft.keeps_offsets {
-        image.data.len().saturating_sub(LABEL_BYTES)
-    } else {
-        usize::MAX
-    };
+    let room = if context.draft.keeps_offsets { image.data.len().saturating_sub(LABEL_BYTES) } else { usize::MAX };
     let max_base64 = usize::try_from(context.limits[Limit::ImageBase64].min(characters)).unwrap_or(usize::MAX);
     Bounds { max_side: context.limits.side(images), max_base64: max_base64.min(room) }
 }
@@ -144,15 +138,15 @@ pub fn shrink(
         None => "compresses it".to_owned(),
     };
     let fault = format!("an image is too large: {reason}");
-    Ok(Some(Finding::for_block(context.conversation, block, &fault, &action, change)))
+    Ok(Some(Finding::for_block(context, block, &fault, &action, change)))
 }
 
 fn rescale(context: &RuleContext, block: Block, image: &Media, bounds: Bounds) -> Result<Option<(BlockChange, Size)>> {
     if !context.may_rescale {
         return Ok(None);
     }
-    let bytes = context.conversation.decode(block, image)?;
-    let rescaled = context.conversation.job().compute(|| image::downscale(&bytes, bounds));
+    let bytes = context.decode(block, image)?;
+    let rescaled = context.job().compute(|| image::downscale(&bytes, bounds));
     Ok(rescaled.map(|new| (BlockChange::Payload { base64: new.base64, format: Some(new.format) }, new.size)))
 }
 
@@ -162,14 +156,13 @@ pub const ENCODING: Rule =
     <Rule>::new(RuleName::Base64, &[Cause::BadImage, Cause::RejectedImage, Cause::InvalidPdf], encoding).universal();
 
 fn encoding(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    for &block in &conversation.blocks {
+    for &block in &context.blocks {
         if let Some(media) = block.shape().media().filter(|media| !media.is_strict && media.is_whole) {
-            let base64 = conversation.encode(block, media)?;
+            let base64 = context.encode(block, media)?;
             let fault = "the data of an image or document is not plain base64";
             let change = BlockChange::Payload { base64, format: media.format };
-            findings.push(Finding::for_block(conversation, block, fault, "rewrites it as plain base64", change));
+            findings.push(Finding::for_block(context, block, fault, "rewrites it as plain base64", change));
         }
     }
     Ok(findings)
@@ -181,14 +174,14 @@ pub const MEDIA_TYPE: Rule = <Rule>::new(RuleName::ImageType, INVALID_IMAGE, med
 
 fn media_type(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
-    for (block, image) in images(&context.conversation.blocks).filter(|(_, image)| image.is_mislabelled()) {
+    for (block, image) in images(&context.blocks).filter(|(_, image)| image.is_mislabelled()) {
         let Some(actual) = image.format else { continue };
         let fault = match image.declared {
             Some(declared) => format!("an image is wrongly labelled {}", declared.media_type()),
             None => "an image has no valid media type".to_owned(),
         };
         let action = format!("labels it {}", actual.media_type());
-        findings.push(Finding::for_block(context.conversation, block, &fault, &action, BlockChange::Relabel(actual)));
+        findings.push(Finding::for_block(context, block, &fault, &action, BlockChange::Relabel(actual)));
     }
     Ok(findings)
 }

@@ -32,17 +32,15 @@ pub const IMAGE_COUNT: Rule =
     <Rule>::new(RuleName::ImageCount, &[Cause::Over(Limit::Images)], image_count).shortening_to(Limit::Images);
 
 fn image_count(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::Images];
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
     let (images, documents): (Vec<_>, Vec<_>) =
-        media(&conversation.blocks).into_iter().partition(|(_, media)| media.is_image);
+        media(&context.blocks).into_iter().partition(|(_, media)| media.is_image);
     // Some endpoints count each page of a document. The error gives only the total number of pages, so that is divided
     // among the documents in proportion to their size.
-    let pages =
-        conversation.unfixed_error(Cause::Over(Limit::Images)).and_then(|error| error.figures.count).unwrap_or(0);
+    let pages = context.unfixed_error(Cause::Over(Limit::Images)).and_then(|error| error.figures.count).unwrap_or(0);
     let bytes: u64 = documents.iter().map(|(_, document)| document.len as u64).sum();
     let weight = |media: &Media| {
         if media.is_image { 1 } else { pages.saturating_mul(media.len as u64).div_ceil(bytes.max(1)).max(1) }
@@ -51,13 +49,12 @@ fn image_count(context: &RuleContext) -> Findings {
 
     // Documents are removed only until they alone are within the limit. The rest of the excess is removed from images.
     let reason = format!("a request may hold only {limit} images{}", if pages > 0 { " and pages" } else { "" });
-    let removed_documents =
-        RemovalQueue::new(conversation, &documents)?.take(document_weight.saturating_sub(limit), weight);
+    let removed_documents = RemovalQueue::new(context, &documents)?.take(document_weight.saturating_sub(limit), weight);
     let left = document_weight - removed_documents.iter().map(|&(index, _)| weight(documents[index].1)).sum::<u64>();
     let excess = (images.len() as u64 + left).saturating_sub(limit);
     let mut findings = stubs(context, &documents, &removed_documents, &reason)?;
     if excess > 0 {
-        let removed = RemovalQueue::new(conversation, &images)?.take(excess, weight);
+        let removed = RemovalQueue::new(context, &images)?.take(excess, weight);
         findings.extend(stubs(context, &images, &removed, &reason)?);
     }
     Ok(findings)
@@ -78,27 +75,25 @@ pub const SIZE: Rule = <Rule>::new(RuleName::RequestSize, TOO_LARGE, size).short
 const TOO_LARGE: &[Cause] = &[Cause::Over(Limit::RequestBytes), Cause::BadRequest, Cause::Disconnected];
 
 fn size(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::RequestBytes];
     if limit == u64::MAX {
         return Ok(Vec::new());
     }
-    let excess = bytes(conversation, conversation.parts.len()).saturating_sub(limit);
+    let excess = bytes(context, context.parts.len()).saturating_sub(limit);
     if excess == 0 {
         return Ok(Vec::new());
     }
-    let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply);
+    let last_reply = context.last_reply_part();
     // A server also disconnects in an outage, so a disconnect is ignored if the server has already accepted a request
     // over the limit.
-    let is_rejected = limit != conversation.api.limits[Limit::RequestBytes]
-        || conversation.has_active_error(Cause::Over(Limit::RequestBytes))
-        || conversation.has_active_error(Cause::BadRequest)
-        || (conversation.has_active_error(Cause::Disconnected)
-            && bytes(conversation, last_reply.unwrap_or(0)) <= limit);
+    let is_rejected = limit != context.api.limits[Limit::RequestBytes]
+        || context.has_active_error(Cause::Over(Limit::RequestBytes))
+        || context.has_active_error(Cause::BadRequest)
+        || (context.has_active_error(Cause::Disconnected) && bytes(context, last_reply.unwrap_or(0)) <= limit);
     let reason = format!("a request may hold only {limit} bytes");
     if is_rejected {
         reduce_size(context, excess, &reason)
-    } else if conversation.is_foreign || last_reply.is_some() {
+    } else if context.is_foreign || last_reply.is_some() {
         Ok(Vec::new())
     } else {
         compress(context, excess, &reason)
@@ -113,13 +108,13 @@ fn saving(media: &Media) -> u64 {
 /// Compresses large images, but only if that saves all of `excess`. This is used when there is no error: the endpoint
 /// may have a higher limit, so nothing is removed.
 fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
-    let most_pixels = context.conversation.api.most_pixels_sent;
+    let most_pixels = context.api.most_pixels_sent;
     let sent_len = |image: &Media| match image.size {
         Some(size) if size.pixels() > most_pixels => image.len as u64 * most_pixels / size.pixels(),
         _ => image.len as u64,
     };
     let saving = |image: &Media| sent_len(image).saturating_sub(SMALL_IMAGE);
-    let images: Vec<_> = image::images(&context.conversation.blocks).collect();
+    let images: Vec<_> = image::images(&context.blocks).collect();
     let unsent: u64 = images.iter().map(|(_, image)| image.len as u64 - sent_len(image)).sum();
     let mut excess = excess.saturating_sub(unsent);
     let mut findings = Vec::new();
@@ -142,16 +137,15 @@ fn compress(context: &RuleContext, excess: u64, reason: &str) -> Findings {
 
 /// Removes and compresses media to save `excess` bytes, once an error or the caller has confirmed the limit.
 fn reduce_size(context: &RuleContext, mut excess: u64, reason: &str) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::RequestBytes];
-    let mut sent = media(&conversation.blocks);
+    let mut sent = media(&context.blocks);
     sent.retain(|(_, media)| media.len as u64 > PLACEHOLDER_BYTES);
     let removal_saving = |media: &Media| media.len as u64 - PLACEHOLDER_BYTES;
     // If the text alone is over the limit, removing images cannot help. Text is cut only if the limit is certain, and a
     // disconnect does not show that.
     if sent.iter().map(|(_, media)| removal_saving(media)).sum::<u64>() < excess {
-        let is_named = limit != conversation.api.limits[Limit::RequestBytes];
-        let is_proved = is_named || conversation.has_active_error(Cause::Over(Limit::RequestBytes));
+        let is_named = limit != context.api.limits[Limit::RequestBytes];
+        let is_proved = is_named || context.has_active_error(Cause::Over(Limit::RequestBytes));
         return if is_proved { too_long::shorten_to_bytes(context, limit) } else { Ok(Vec::new()) };
     }
     let never_fit: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
@@ -160,7 +154,7 @@ fn reduce_size(context: &RuleContext, mut excess: u64, reason: &str) -> Findings
     }
 
     // Duplicates are removed first. Originals are removed only if compressing all the large images would not be enough.
-    let mut queue = RemovalQueue::new(conversation, &sent)?;
+    let mut queue = RemovalQueue::new(context, &sent)?;
     let duplicates: u64 = queue.duplicates().map(|index| removal_saving(sent[index].1)).sum();
     let savings: u64 = queue.originals().map(|index| saving(sent[index].1)).sum();
     let removed = if excess <= duplicates + savings {

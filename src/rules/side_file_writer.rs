@@ -83,7 +83,7 @@ impl<'a, 'b> SideFileWriter<'a, 'b> {
     /// Saves the text that `read` finds in a block which is removed without a placeholder.
     pub fn save_unnamed(&mut self, block: Block, read: impl FnOnce(Value) -> Option<String>) -> Result<()> {
         if self.has_folder()
-            && let Some(text) = self.context.conversation.read(block, read)?
+            && let Some(text) = self.context.read(block, read)?
         {
             self.unnamed.extend([&text, "\n\n"]);
         }
@@ -135,5 +135,5 @@ pub fn stub_with_path(
     let fault = format!("{noun} cannot be sent: {}", reason.replace("picture", "image"));
     let action = if saved_to.is_some() { "moves it to tool-results/" } else { "replaces it with a placeholder" };
     let placeholder = Placeholder::Removed { what: subject_of(media), reason: Some(reason.to_owned()), saved_to };
-    Finding::for_block(context.conversation, block, &fault, action, BlockChange::ToText(placeholder.to_string()))
+    Finding::for_block(context, block, &fault, action, BlockChange::ToText(placeholder.to_string()))
 }

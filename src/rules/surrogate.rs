@@ -8,11 +8,10 @@ use crate::api_error::Cause;
 pub const RULE: Rule = <Rule>::new(RuleName::LoneSurrogate, &[Cause::Surrogate], lone_surrogate).universal();
 
 fn lone_surrogate(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let fault = "text contains half of a Unicode character, such as a truncated emoji";
     let action = "replaces it with U+FFFD";
-    let affected = (0..conversation.parts.len()).filter(|&part| conversation.parts[part].has_lone_surrogate);
-    Ok(affected.map(|part| Finding::for_part(conversation, part, fault, action, PartChange::FixSurrogates)).collect())
+    let affected = (0..context.parts.len()).filter(|&part| context.parts[part].has_lone_surrogate);
+    Ok(affected.map(|part| Finding::for_part(context, part, fault, action, PartChange::FixSurrogates)).collect())
 }
 
 #[cfg(test)]

@@ -7,9 +7,7 @@ use crate::placeholder::{Placeholder, Subject};
 
 /// Returns a finding that removes each of the thinking `blocks`.
 pub fn remove<'a>(context: &RuleContext, blocks: impl Iterator<Item = Block<'a>>, fault: &str) -> Findings {
-    Ok(blocks
-        .map(|block| Finding::removal(context.conversation, block, fault, Placeholder::removed(Subject::Thinking)))
-        .collect())
+    Ok(blocks.map(|block| Finding::removal(context, block, fault, Placeholder::removed(Subject::Thinking))).collect())
 }
 
 /// Returns whether the block is signed thinking that any earlier edit in the conversation would invalidate.
@@ -29,17 +27,13 @@ pub const UNSIGNED: Rule = Rule::new(
 /// Empty thinking with a signature is normal. Other providers sign nothing and need their thinking sent back, so their
 /// thinking is removed only after an error.
 fn unsigned(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
-    let is_rejected = conversation.has_active_error(Cause::InvalidSignature)
-        || conversation.has_active_error(Cause::MissingSignature);
-    let is_invalid = |shape: &Shape| {
-        matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
-    };
-    let is_at_fault =
-        |block: &Block| is_rejected || !(conversation.is_foreign || conversation.part_of(*block).is_foreign);
+    let is_rejected =
+        context.has_active_error(Cause::InvalidSignature) || context.has_active_error(Cause::MissingSignature);
+
+    let is_at_fault = |block: &Block| is_rejected || !(context.is_foreign || context.part_of(*block).is_foreign);
     remove(
         context,
-        conversation.blocks_where(is_invalid).filter(is_at_fault),
+        context.blocks_where(Shape::is_invalid_thinking).filter(is_at_fault),
         "a thinking block has no valid signature",
     )
 }
@@ -49,9 +43,9 @@ fn unsigned(context: &RuleContext) -> Findings {
 pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], rejected);
 
 fn rejected(context: &RuleContext) -> Findings {
-    let Some(error) = context.conversation.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
-    let sent = context.conversation.blocks_before(error.parts).iter().copied();
-    let thinking = sent.filter(|block| matches!(block.shape(), Shape::Thinking { .. }));
+    let Some(error) = context.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
+    let sent = context.blocks_before(error.parts).iter().copied();
+    let thinking = sent.filter(|block| block.shape().is_thinking());
     remove(context, thinking, "the API rejected a thinking signature, which may be this block's")
 }
 

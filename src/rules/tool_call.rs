@@ -4,7 +4,7 @@ use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Field, Shape, Side};
 use crate::fit;
-use crate::jsonl::{Kind, Parser, Value, quote};
+use crate::jsonl::{Parser, Value, quote};
 use crate::limits::Limit;
 use crate::placeholder::{Placeholder, Subject};
 
@@ -17,7 +17,6 @@ const START_OF_INPUT: usize = 400;
 pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
 
 fn name(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::ToolName];
     let is_strict = context.is_strict_about(Cause::ToolName) || context.is_strict_about(Cause::Over(Limit::ToolName));
     let is_invalid = |shape: &Shape| match *shape {
@@ -27,7 +26,7 @@ fn name(context: &RuleContext) -> Findings {
         _ => false,
     };
     let rename = |call: Block| {
-        let old = conversation.read_field(call, Field::Name, |name| name.non_empty_text())?;
+        let old = context.read_field(call, Field::Name, |name| name.non_empty_text())?;
         let is_legal = matches!(call.shape(), Shape::Call { has_legal_name: true, .. });
         let legal = |c: char| if is_legal || c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let name = old.as_deref().unwrap_or("unknown").chars().map(legal).take(limit as usize).collect();
@@ -36,9 +35,9 @@ fn name(context: &RuleContext) -> Findings {
             Some(_) if is_legal => (format!("a tool's name is over {limit} characters"), "shortens it"),
             Some(_) => ("a tool's name has characters that the API rejects".to_owned(), "replaces them"),
         };
-        Ok(Finding::for_block(conversation, call, &fault, action, BlockChange::Name(name)))
+        Ok(Finding::for_block(context, call, &fault, action, BlockChange::Name(name)))
     };
-    conversation.blocks_where(is_invalid).map(rename).collect()
+    context.blocks_where(is_invalid).map(rename).collect()
 }
 
 /// Finds tool inputs that are not a valid object or are too long, which cause "Input should be a valid dictionary" or
@@ -46,17 +45,16 @@ fn name(context: &RuleContext) -> Findings {
 pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
 
 fn input(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::ToolInput];
     let is_strict = context.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
-    for &call in &conversation.blocks {
+    for &call in &context.blocks {
         let Shape::Call { has_legal_input, .. } = *call.shape() else { continue };
         let may_be_long = is_strict && call.slot.span.len() as u64 > limit;
         if has_legal_input && !may_be_long {
             continue;
         }
-        findings.extend(conversation.read_field(call, Field::Input, |input| {
+        findings.extend(context.read_field(call, Field::Input, |input| {
             let (fault, action, json) = match input.text().filter(|text| text.encode_utf16().count() as u64 > limit) {
                 Some(text) => {
                     let placeholder = Placeholder::removed_because(
@@ -72,7 +70,7 @@ fn input(context: &RuleContext) -> Findings {
                 None if has_legal_input => return None,
                 None => ("a tool call's input is not a valid object", "converts it to one", as_object(input)),
             };
-            Some(Finding::for_block(conversation, call, fault, action, BlockChange::Input(json)))
+            Some(Finding::for_block(context, call, fault, action, BlockChange::Input(json)))
         })?);
     }
     Ok(findings)
@@ -81,11 +79,11 @@ fn input(context: &RuleContext) -> Findings {
 /// Converts `input` to an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. If the
 /// input is already an object, its fault is an overlong key, so only the start of its JSON is kept.
 fn as_object(input: Value) -> String {
-    let text = input.text().unwrap_or_default();
+    let text = input.text_or_empty();
     match Parser::default().parse(text.as_bytes()) {
-        Some(parsed) if parsed.kind() == Kind::Object => parsed.to_json(),
+        Some(parsed) if parsed.is_object() => parsed.to_json(),
         _ if input.is_nullish() => "{}".to_owned(),
-        _ if input.kind() == Kind::Object => format!(r#"{{"raw":{}}}"#, quote(fit::head(&input.to_json(), 100))),
+        _ if input.is_object() => format!(r#"{{"raw":{}}}"#, quote(fit::head(&input.to_json(), 100))),
         _ => format!(r#"{{"raw":{}}}"#, input.to_json()),
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Conversation, Field, Shape, Side};
+use crate::conversation::{Block, Conversation, Field, Shape};
 use crate::error::Result;
 use crate::jsonl;
 use crate::limits::Limit;
@@ -17,9 +17,9 @@ pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock],
 
 fn unknown_block(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
-    for block in rejected_blocks(context.conversation)?.into_iter().filter(|block| block.shape().media().is_none()) {
+    for block in rejected_blocks(context)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
-        let text = context.conversation.read(block, |value| value.get(key).text())?;
+        let text = context.read(block, |value| value.get(key).text())?;
         findings.push(convert_to_text_or_remove(context, block, text, "a block has a type that the API rejects"));
     }
     Ok(findings)
@@ -31,11 +31,10 @@ pub const MEDIA: Rule = <Rule>::new(RuleName::UnknownBlock, &[Cause::UnknownBloc
     .shortening_to(Limit::Images);
 
 fn unsupported_media(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
-    let mut blocks = rejected_blocks(conversation)?;
-    if conversation.has_active_error(Cause::NoImages) {
+    let mut blocks = rejected_blocks(context)?;
+    if context.has_active_error(Cause::NoImages) {
         blocks.retain(|block| !block.shape().is_image());
-        blocks.extend(conversation.blocks_where(Shape::is_image));
+        blocks.extend(context.blocks_where(Shape::is_image));
     }
     let remove = |block: Block| Some(stub(context, block, block.shape().media()?, "this endpoint takes none"));
     blocks.into_iter().filter_map(remove).collect()
@@ -52,13 +51,8 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
     if types.is_empty() {
         return Ok(blocks);
     }
-    let is_basic = |shape: &Shape| {
-        matches!(
-            shape,
-            Shape::Text { .. } | Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. }
-        )
-    };
-    for block in conversation.blocks_where(|shape| !is_basic(shape)) {
+
+    for block in conversation.blocks_where(|shape| !shape.is_basic()) {
         let type_ = conversation.read_field(block, Field::Type, |type_| type_.text())?;
         if type_.is_some_and(|type_| types.contains(type_.as_str())) {
             blocks.push(block);
@@ -70,14 +64,10 @@ fn rejected_blocks<'a>(conversation: &Conversation<'a>) -> Result<Vec<Block<'a>>
 /// Returns a finding that converts the block to `text`, or removes the block if `text` is missing or blank.
 pub fn convert_to_text_or_remove(context: &RuleContext, block: Block, text: Option<String>, fault: &str) -> Finding {
     match text {
-        Some(text) if !jsonl::is_blank(&text) => Finding::for_block(
-            context.conversation,
-            block,
-            fault,
-            "converts it to a text block",
-            BlockChange::ToText(text),
-        ),
-        _ => Finding::removal(context.conversation, block, fault, Placeholder::NoContent),
+        Some(text) if !jsonl::is_blank(&text) => {
+            Finding::for_block(context, block, fault, "converts it to a text block", BlockChange::ToText(text))
+        }
+        _ => Finding::removal(context, block, fault, Placeholder::NoContent),
     }
 }
 

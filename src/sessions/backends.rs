@@ -1,5 +1,6 @@
 //! Holds the backends for one call, and decides which of them a file belongs to.
 
+use crate::jsonl::Value;
 use std::path::{Path, PathBuf};
 
 use crate::agents::backend::{Description, Links, RecordClass, SessionBackend, SessionFile};
@@ -8,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::fs::Original;
 use crate::import::Input;
 use crate::job::JobContext;
-use crate::jsonl::Parser;
 use crate::undo::Store;
 
 /// A title is cut to this many characters, because it may be a whole prompt.
@@ -34,15 +34,8 @@ impl Located<'_> {
     /// Returns whether the transcript has a reply after its first `len` bytes.
     pub fn has_reply_after(&self, len: u64, job: &JobContext) -> Result<bool> {
         let original = Original::open(&self.file.path)?;
-        let end = original.metadata.len();
-        let mut lines = original.source(job).lines(len.min(end)..end);
-        let mut parser = Parser::default();
-        while let Some(line) = lines.next_line()? {
-            if parser.parse(line.bytes).is_some_and(|record| self.backend.classify(record) == RecordClass::Reply) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let as_reply = |record: Value| (self.backend.classify(record) == RecordClass::Reply).then_some(());
+        Ok(original.source(job).find_record(len.min(original.metadata.len()), as_reply)?.is_some())
     }
 
     pub fn session(&self) -> Session {

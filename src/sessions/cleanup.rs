@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -34,7 +34,7 @@ pub(super) fn run_if_due(own: &Located, job: &JobContext) -> Result<()> {
         && !fs::is_forbidden(&error)
     {
         job.check()?;
-        job.warn(error.code(), format!("old undo journals were not deleted: {error}"));
+        job.warn_that("old undo journals were not deleted", &error);
     }
     Ok(())
 }
@@ -42,7 +42,7 @@ pub(super) fn run_if_due(own: &Located, job: &JobContext) -> Result<()> {
 fn is_due(folder: &Path) -> bool {
     static CLEANED: Mutex<BTreeMap<PathBuf, Instant>> = Mutex::new(BTreeMap::new());
 
-    let mut cleaned = CLEANED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut cleaned = crate::job::lock(&CLEANED);
     if cleaned.get(folder).is_some_and(|time| time.elapsed() < INTERVAL) {
         return false;
     }

@@ -117,6 +117,6 @@ pub fn on_disk(scope: Scope, job: &JobContext) -> Result<OnDisk> {
 
 impl From<Row> for Session {
     fn from(row: Row) -> Self {
-        Self { agent: row.agent, id: row.id, path: row.file_path }
+        Self { agent: row.format, id: row.id, path: row.file_path }
     }
 }

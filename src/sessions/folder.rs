@@ -17,10 +17,11 @@ use crate::repair::{Options, Reason, State};
 use crate::undo::is_same_place;
 
 /// A session that was last used this long before the newest one is not repaired unless the user names it.
-const RECENT_MILLIS: u64 = 24 * 60 * 60 * 1000;
+const RECENT_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Says which of a folder's sessions to choose.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
 pub enum Pick {
     Newest,
     /// The newest session, skipping converted copies that nobody has continued yet.
@@ -64,7 +65,7 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobCont
         if !(may_climb && wants_more && current.is_dir()) {
             break;
         }
-        folder = parent_in_project(current, &scope.backends.homes.environment.user_home);
+        folder = parent_in_project(current, &scope.backends.homes.user_home);
     }
     if rows.is_empty() {
         rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, job)?;
@@ -107,7 +108,7 @@ fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, job: &JobContext) -> Res
 }
 
 fn is_unused_copy(row: &Row, job: &JobContext) -> bool {
-    let Some(target) = row.agent.profile().target else { return false };
+    let Some(target) = row.format.profile().target else { return false };
     matches!(Input::open(&row.file_path, job).and_then(|input| (target.is_unused_copy)(&input)), Ok(true))
 }
 
@@ -140,7 +141,7 @@ fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> R
 fn repair_need(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
     let rules = Options { stubs_huge_images: true, ..Options::default() };
     let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
-    let own = backends.locate(row.agent, &row.file_path, Links::Ignore)?;
+    let own = backends.locate(row.format, &row.file_path, Links::Ignore)?;
     let report = repair_files(&own, Some(&[]), &settings, job)?.swap_remove(0).report?;
     let is_rejected = report.remaining.is_some_and(|error| matches!(error.reason, Reason::NoRule | Reason::Untested));
     Ok(match report.state {

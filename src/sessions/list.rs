@@ -1,7 +1,12 @@
 //! Lists the sessions of all agents, newest first. Each agent's reader finds the files, and only as many of them are
 //! opened as the query needs.
 
+use super::Session;
+use super::find::{OnDisk, Scope, on_disk};
+use crate::error::Error;
 use std::cmp::Reverse;
+use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,28 +23,47 @@ use crate::parallel::WorkerSet;
 const FILES_PER_THREAD: usize = 32;
 
 #[derive(Debug, Default)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Query {
     pub agents: Vec<Agent>,
     pub homes: Homes,
     pub cwd: Option<PathBuf>,
     /// Also searches each session for a turn that ran in `cwd`. This is slower, because it reads more of each file.
     pub searches_turns: bool,
-    pub limit: Option<usize>,
+    pub limit: Option<u32>,
     /// Counts each listed session's messages, which means reading the whole session.
     pub count_messages: bool,
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Row {
-    pub agent: Agent,
+    pub format: Agent,
     pub id: String,
     pub file_path: PathBuf,
     pub cwd: Option<String>,
     pub preview: Option<String>,
     pub title: Option<String>,
-    pub message_count: Option<usize>,
-    pub modified_at: u64,
-    pub bytes: u64,
+    pub message_count: Option<u32>,
+    pub modified_at: i64,
+    pub bytes: i64,
+}
+
+impl Row {
+    fn new(format: Agent, id: String, file_path: PathBuf, modified: Duration, bytes: u64) -> Self {
+        let modified_at = modified.as_millis() as i64;
+        Self {
+            format,
+            id,
+            file_path,
+            cwd: None,
+            preview: None,
+            title: None,
+            message_count: None,
+            modified_at,
+            bytes: bytes as i64,
+        }
+    }
 }
 
 struct Candidate<'a> {
@@ -72,7 +96,7 @@ pub fn list(query: &Query, job: &JobContext) -> Result<Vec<Row>> {
     let cwds: Vec<&Path> = query.cwd.iter().chain(&resolved).map(PathBuf::as_path).collect();
     let mut rows = Vec::new();
     let mut rest = &candidates[..];
-    let limit = query.limit.unwrap_or(usize::MAX);
+    let limit = query.limit.unwrap_or(u32::MAX) as usize;
     while rows.len() < limit && !rest.is_empty() {
         let (batch, later) = rest.split_at(rest.len().min(limit - rows.len()));
         let read = |batch: &[Candidate]| {
@@ -95,11 +119,8 @@ fn newest_first<'a>(catalogs: &'a [(Agent, Catalog)], job: &JobContext) -> Resul
         for session in catalog.sessions.iter().filter(|session| seen.insert((agent, &session.path, &session.id))) {
             job.step()?;
             let describe = || {
-                // A JavaScript string cannot hold such a path, so the caller could never open the session.
-                session.path.to_str().ok_or_else(|| std::io::Error::other("its path is not valid Unicode"))?;
-                let metadata = session.path.metadata()?;
-                let written = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-                let modified = session.modified_at.map_or(written, Duration::from_millis);
+                let metadata = metadata_of(&session.path)?;
+                let modified = session.modified_at.map_or(modified(&metadata)?, Duration::from_millis);
                 if !metadata.is_file() {
                     return Ok(None);
                 }
@@ -129,16 +150,13 @@ fn row(candidate: &Candidate, cwds: &[&Path], searches_turns: bool, job: &JobCon
     if !head.is_session || !(cwds.is_empty() || cwds.iter().any(is_in) || (searches_turns && has_turn())) {
         return None;
     }
+    let id = head.id.unwrap_or_else(|| session.id.clone());
+    let title = head.title.filter(|title| !is_placeholder(title));
     Some(Row {
-        agent,
-        id: head.id.unwrap_or_else(|| session.id.clone()),
-        file_path: session.path.clone(),
         cwd: head.cwd,
         preview: head.preview,
-        title: head.title.filter(|title| !is_placeholder(title)),
-        message_count: None,
-        modified_at: modified.as_millis() as u64,
-        bytes,
+        title,
+        ..Row::new(agent, id, session.path.clone(), modified, bytes)
     })
 }
 
@@ -154,15 +172,43 @@ fn has_turn_in(candidate: &Candidate, cwds: &[&Path], job: &JobContext) -> Resul
 fn with_message_count(row: Row, job: &JobContext) -> Row {
     let read = || {
         import(
-            row.agent.reader(),
+            row.format.reader(),
             &Input::open(&row.file_path, job)?.with_session(Some(row.id.clone())),
             &Options::default(),
         )
     };
     match lenient::attempt(&row.file_path, job, read()) {
         Some(imported) => {
-            Row { message_count: Some(imported.messages.len()), title: imported.title.or(row.title), ..row }
+            Row { message_count: Some(imported.messages.len() as u32), title: imported.title.or(row.title), ..row }
         }
         None => row,
     }
+}
+
+/// Lists the sessions that can be repaired, without opening them. So the rows have no folder, title or first prompt.
+pub fn unopened(scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
+    let OnDisk { sessions, mut failures, .. } = on_disk(scope, job)?;
+    let mut rows = Vec::new();
+    for Session { agent, id, path } in sessions {
+        job.step()?;
+        match crate::fs::if_present(metadata_of(&path)) {
+            Ok(Some(metadata)) => rows.push(Row::new(agent, id, path, modified(&metadata)?, metadata.len())),
+            Ok(None) => {}
+            Err(error) => failures.push(Error::at(&path)(error)),
+        }
+    }
+    for failure in failures {
+        job.warn(failure.code(), failure.to_string());
+    }
+    Ok(rows)
+}
+
+fn modified(metadata: &Metadata) -> Result<Duration> {
+    Ok(metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+/// Fails for a path that a JavaScript string cannot hold, because the caller could never open that session.
+fn metadata_of(path: &Path) -> io::Result<Metadata> {
+    path.to_str().ok_or_else(|| io::Error::other("its path is not valid Unicode"))?;
+    path.metadata()
 }

@@ -1,6 +1,7 @@
 //! Repairs one transcript, or all the files of a session as one operation, and reports the state that the session was
 //! in.
 
+use crate::repair::QuotedError;
 use std::path::{Path, PathBuf};
 
 use super::backends::{Backends, Located, Session};
@@ -26,10 +27,13 @@ pub struct SessionReport {
 }
 
 impl SessionReport {
+    pub fn last_error(&self) -> Option<&QuotedError> {
+        self.files[0].report.as_ref().ok()?.last_error.as_ref()
+    }
+
     /// Returns a notice if the session still uses a model that has failed, although the settings now choose another.
     pub fn model_notice(&self) -> Option<Notice> {
-        let report = self.files[0].report.as_ref().ok()?;
-        let pinned = report.last_error.as_ref()?.blamed_model.as_ref()?;
+        let pinned = self.last_error()?.blamed_model.as_ref()?;
         let configured = self.description.configured_model.as_ref().filter(|&configured| configured != pinned)?;
         let detail =
             format!("This session keeps the model \"{pinned}\", although the settings now choose \"{configured}\".");

@@ -17,6 +17,7 @@ use crate::memory;
 use crate::parallel::WorkerSet;
 use crate::repair::{Options, State};
 
+#[cfg_attr(not(test), napi(object))]
 pub struct SurveyQuery {
     /// Checks only the sessions of this working folder.
     pub cwd: Option<PathBuf>,

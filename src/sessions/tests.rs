@@ -8,7 +8,7 @@ use super::find::{Scope, on_disk};
 use super::history::{Change, history};
 use super::undo::{UndoSettings, undo_change};
 use super::*;
-use crate::agents::{Agent, Environment, Homes};
+use crate::agents::{Agent, Homes};
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::job::JobContext;
@@ -27,9 +27,9 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let environment = Environment { user_home: fs::real_path(folder.path()).unwrap(), ..Environment::default() };
+        let user_home = fs::real_path(folder.path()).unwrap();
         Self {
-            backends: Backends::new(Homes { environment, ..Homes::default() }),
+            backends: Backends::new(Homes { user_home, ..Homes::default() }),
             job: JobContext::default(),
             _folder: folder,
         }

@@ -20,6 +20,7 @@ use crate::job::JobContext;
 use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
 
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(test), napi(object))]
 pub struct UndoSettings {
     pub is_dry_run: bool,
     pub is_forced: bool,

@@ -49,7 +49,7 @@ const CHECKSUM: u64 = 16;
 /// Returns the journal's operation and the offset of its first edit, or `None` if the header is damaged or of a later
 /// format.
 fn read_header(source: Source) -> Result<Option<(Operation, u64)>> {
-    let bytes = source.read(0..source.len.min(HEADER_2))?;
+    let bytes = source.read_start(HEADER_2)?;
     let field = |index: usize| bytes.get(18 + index * 8..)?.first_chunk().copied().map(u64::from_le_bytes);
     let parse = || {
         if bytes.starts_with(MAGIC_1) {

@@ -94,7 +94,7 @@ impl Journals {
                         entries.push(JournalEntry { dir, owner: self.owner_of(&file.origin), file, operation });
                     }
                     // Another repair or undo, which holds the lock, has just renamed this journal.
-                    Err(error) if fs::is_missing(&error) => {}
+                    Err(error) if error.is_missing() => {}
                     Err(error) => return Err(error),
                 }
             }
@@ -227,6 +227,6 @@ fn journal_state(journal: &Journal, transcript: Source, owner: Owner) -> Result<
 /// After a repair removes a torn last line, the next record can start with the same bytes as that line, so the file
 /// looks unrepaired. The difference is that the new record parses, and the torn line did not.
 fn is_record_at(transcript: Source, offset: u64) -> Result<bool> {
-    let mut lines = transcript.lines(offset..transcript.len);
+    let mut lines = transcript.lines_from(offset);
     Ok(lines.next_line()?.is_some_and(|line| Parser::default().parse(line.bytes).is_some()))
 }

@@ -56,10 +56,7 @@ impl Move {
             && fs::exists(&self.to)?
             && let Err(error) = fs::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
         {
-            job.warn(
-                error.code(),
-                format!("the saved outputs were moved, but no link could be left in their old folder: {error}"),
-            );
+            job.warn_that("the saved outputs were moved, but no link could be left in their old folder", &error);
         }
         job.step()
     }

@@ -66,8 +66,7 @@ impl Journals {
             return Err(error);
         }
         if let Err(error) = last.entry.dir.remove(&pending) {
-            lock.job
-                .warn(error.code(), format!("the repair was undone, but its journal could not be removed: {error}"));
+            lock.job.warn_that("the repair was undone, but its journal could not be removed", &error);
         }
         Ok(true)
     }

@@ -84,7 +84,7 @@ impl Journals {
                     tracing::debug!(%error, "the home is not writable, so the journal goes to the next folder");
                 }
                 // The undo of another file has just removed an empty parent of our folder, so we try once more.
-                Err(error) if fs::is_missing(&error) => return begin(),
+                Err(error) if error.is_missing() => return begin(),
                 journal => return journal,
             }
         }

@@ -2,7 +2,7 @@
 //! sessions.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
@@ -11,7 +11,7 @@ use super::places::Places;
 use super::read::Transcripts;
 use super::repair::ClaudeTranscript;
 use super::title::Title;
-use super::{Record, RecordKind, notices, process, profile};
+use super::{Record, RecordKind, notices, profile};
 use crate::agents::backend::{
     ClientGuard, Description, Links, Listing, RecordClass, Relatives, SessionBackend, SessionFile,
 };
@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::import::Input;
 use crate::import::reader::Reader;
 use crate::job::JobContext;
-use crate::jsonl::{Draft, Kind, Source, Value};
+use crate::jsonl::{Draft, Source, Value};
 use crate::repair::{self, Plan, RepairContext};
 
 pub fn new(homes: &Homes) -> Box<dyn SessionBackend> {
@@ -47,7 +47,7 @@ impl ConfigFolder {
         let (Some(id), Some(project)) = (files::transcript_name(session), session.parent()) else {
             return Ok(Vec::new());
         };
-        let listed = || self.beside.lock().unwrap_or_else(PoisonError::into_inner);
+        let listed = || crate::job::lock(&self.beside);
         let known = listed().get(project).cloned();
         let by_id = if let Some(known) = known {
             known
@@ -85,7 +85,7 @@ impl SessionBackend for ConfigFolder {
     }
 
     fn guard(&self, file: &SessionFile, is_forced: bool, job: &JobContext) -> Result<ClientGuard> {
-        match Places::new(&file.path, &self.path)?.clients(job).and_then(process::fail_if_any) {
+        match Places::new(&file.path, &self.path)?.fail_if_open(job) {
             Err(error) if !is_forced => Err(error),
             outcome => Ok(ClientGuard { is_client_open: outcome.is_err(), lock: None }),
         }
@@ -126,7 +126,7 @@ impl SessionBackend for ConfigFolder {
     /// links, and other programs' rows can have links without a message.
     fn classify(&self, value: Value) -> RecordClass {
         let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
-        let is_message = (type_.is("user") || type_.is("assistant")) && message.kind() == Kind::Object;
+        let is_message = type_.is_any(&["user", "assistant"]) && message.is_object();
         if !(is_message && uuid.is_present() && parent.is_present()) {
             return RecordClass::Unknown;
         }

@@ -12,7 +12,6 @@ use crate::agents::backend::Listing;
 use crate::error::{Error, Result};
 use crate::fs::{self, Original};
 use crate::job::JobContext;
-use crate::jsonl::Parser;
 
 pub const PROJECTS: &str = "projects";
 /// The folder in a project where the model keeps its notes about that project.
@@ -148,23 +147,10 @@ fn subagent_files(project: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn is_unreadable(error: &Error) -> bool {
-    match error {
-        Error::Io { source, .. } => {
-            matches!(source.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::IsADirectory)
-        }
-        Error::LineTooLong { .. } | Error::NotAFile => true,
-        _ => false,
-    }
+    matches!(error, Error::LineTooLong { .. } | Error::NotAFile)
+        || matches!(error.io_kind(), Some(ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::IsADirectory))
 }
 
 pub fn first_session_id(path: &Path, job: &JobContext) -> Result<Option<String>> {
-    let file = Original::open(path)?;
-    let mut lines = file.source(job).lines(0..file.metadata.len());
-    let mut parser = Parser::default();
-    while let Some(line) = lines.next_line()? {
-        if let Some(id) = parser.parse(line.bytes).and_then(|record| record.get("sessionId").text()) {
-            return Ok(Some(id));
-        }
-    }
-    Ok(None)
+    Original::open(path)?.source(job).find_record(0, |record| record.get("sessionId").text())
 }

@@ -94,13 +94,12 @@ impl NonMessageKind {
 }
 
 fn is_reminder(attachment: Value) -> bool {
-    match &*attachment.get("type").bytes().unwrap_or_default() {
-        b"hook_success" => runs_before_prompt(attachment) && !attachment.get("content").is(""),
-        type_ => REMINDERS.iter().any(|known| known.as_bytes() == type_),
-    }
+    let type_ = attachment.get("type");
+    type_.is_any(&REMINDERS)
+        || (type_.is("hook_success") && runs_before_prompt(attachment) && !attachment.get("content").is(""))
 }
 
 fn runs_before_prompt(hook: Value) -> bool {
     let event = hook.get("hookEvent");
-    event.is("SessionStart") || event.is("UserPromptSubmit")
+    event.is_any(&["SessionStart", "UserPromptSubmit"])
 }

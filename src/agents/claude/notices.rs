@@ -63,16 +63,15 @@ fn values(text: &[u8], key: &str) -> Vec<String> {
 impl PickerFields {
     pub fn read(input: &Input) -> Result<Self> {
         let source = input.source();
-        let head = source.read(0..source.len.min(PICKER_READ_BYTES))?;
+        let head = source.read_start(PICKER_READ_BYTES)?;
         let first = |key| values(&head, key).into_iter().next();
         let mut entrypoint = first("entrypoint");
         let uses_last_entrypoint = entrypoint.is_none();
         if uses_last_entrypoint {
-            entrypoint =
-                values(&source.read(source.len.saturating_sub(PICKER_READ_BYTES)..source.len)?, "entrypoint").pop();
+            entrypoint = values(&source.read_end(PICKER_READ_BYTES)?, "entrypoint").pop();
         }
         let mut first_message = None;
-        input.records_with_lines(usize::MAX, |record, line| {
+        input.records_with_lines(u32::MAX, |record, line| {
             if line.offset >= PICKER_READ_BYTES {
                 return false;
             }

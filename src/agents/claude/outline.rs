@@ -80,7 +80,7 @@ impl Outline {
         if !line.has_newline && !line.bytes.trim_ascii().is_empty() {
             self.open_tail = Some(line.number);
         }
-        if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
+        if let Some(value) = parser.parse(line.bytes).filter(|value| value.is_object()) {
             return self.add_record(value, line, depth, &mut observe);
         }
         let Some(Salvage { records, fault }) = jsonl::salvage(parser, line.bytes) else { return };
@@ -144,7 +144,7 @@ fn torn_parent(parser: &mut Parser, line: &[u8], records: &[Span]) -> Parent {
 /// Returns the slot for the content of a file that a prompt names with `@`.
 fn mention_slot(content: Value, depth: Depth) -> Slot {
     let [type_, file] = content.pick(["type", "file"]);
-    if type_.is("image") || type_.is("pdf") {
+    if type_.is_any(&["image", "pdf"]) {
         return media_slot(content, type_.is("image"), file.get("base64"), file.get("type"), depth);
     }
     let text = file.first_of(["content", "cells"]);
@@ -182,11 +182,6 @@ impl TranscriptEntry {
                 None
             },
         }
-    }
-
-    /// Converts a span within this record to a byte range in the file.
-    pub fn locate(&self, span: &Span) -> Range<u64> {
-        self.offset + u64::from(span.start)..self.offset + u64::from(span.end)
     }
 
     pub fn calls(&self) -> impl Iterator<Item = Id> {

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::files::{PROJECTS, first_session_id, is_subagent};
-use super::process::{RunningClient, clients_of};
+use super::process::fail_if_open;
 use crate::agents::Agent;
 use crate::agents::backend::SessionFile;
 use crate::error::{Error, Result};
@@ -157,28 +157,21 @@ impl<'a> Places<'a> {
         }
     }
 
-    /// Returns the clients that have the session open, or that may have it open.
-    pub fn clients(&self, job: &JobContext) -> Result<Vec<RunningClient>> {
-        let mut clients = Vec::new();
+    /// Fails if a client has the session open, or may have.
+    pub fn fail_if_open(&self, job: &JobContext) -> Result<()> {
         let mut last_id = None;
-        let mut has_asked_named = false;
         for place in self.sure.iter().chain(&self.doubtful) {
-            has_asked_named |= place.config_dir == self.named;
             last_id = place.session_id(job)?;
             if let Some(id) = &last_id {
-                clients.append(&mut clients_of(&place.config_dir, id)?);
+                fail_if_open(&place.config_dir, id)?;
             }
         }
         // A client of the named config folder may have this file open through a link. If no link leads here, that
         // client's session is another file with the same id.
-        if !has_asked_named && let Some(id) = last_id {
-            let of_named = clients_of(self.named, &id);
-            let is_idle = of_named.as_ref().is_ok_and(Vec::is_empty);
-            if !is_idle && path_through_link(&self.real, self.named)?.is_some() {
-                clients.append(&mut of_named?);
-            }
+        match last_id.map(|id| fail_if_open(self.named, &id)) {
+            Some(Err(error)) if path_through_link(&self.real, self.named)?.is_some() => Err(error),
+            _ => Ok(()),
         }
-        Ok(clients)
     }
 }
 

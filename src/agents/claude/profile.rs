@@ -1,11 +1,9 @@
-//! Claude Code's entry in the list of agents: its name, its config folder, its resume command, and the code that reads,
+//! Claude Code's entry in the list of agents: its name, its config folder, and the code that reads,
 //! writes and repairs its sessions.
 
-use std::path::PathBuf;
-
 use super::{read, write};
-use crate::agents::profile::{Profile, Resume};
-use crate::agents::{Agent, Environment, Homes};
+use crate::agents::Homes;
+use crate::agents::profile::Profile;
 
 const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 pub const PROJECT_VARIABLE: &str = "CLAUDE_CODE_PROJECT_DIR_NAME";
@@ -14,22 +12,17 @@ pub static PROFILE: Profile = Profile {
     name: "claude",
     title: "Claude Code",
     variables: &[HOME_VARIABLE, PROJECT_VARIABLE],
-    places,
+    places: |homes| vec![homes.variable_or(HOME_VARIABLE, ".claude")],
     reader: &read::Transcripts,
     target: Some(&write::TARGET),
     backend: Some(super::backend::new),
-    resume: Some(Resume { command: &["claude", "--resume"], home_variable: HOME_VARIABLE, needs_cwd: true }),
 };
-
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    vec![environment.path(HOME_VARIABLE).unwrap_or_else(|| environment.user_home.join(".claude"))]
-}
 
 /// Returns the project in which the client saves every session, whatever its working folder. The client honours this
 /// setting only if its config folder is set explicitly, and only if the name is short and plain.
 pub fn pinned_project(homes: &Homes) -> Option<String> {
-    let has_own_home = homes.named.contains_key(&Agent::Claude) || homes.environment.path(HOME_VARIABLE).is_some();
-    let name = homes.environment.variables.get(PROJECT_VARIABLE)?;
+    let has_own_home = homes.named.contains_key(PROFILE.name) || homes.variables.contains_key(HOME_VARIABLE);
+    let name = homes.variables.get(PROJECT_VARIABLE)?;
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     (has_own_home && is_plain && (1..=64).contains(&name.len())).then(|| name.clone())
 }

@@ -127,7 +127,7 @@ pub enum Release {
 
 impl Release {
     fn from_version(version: Value) -> Self {
-        match &*version.bytes().unwrap_or_default() {
+        match &*version.bytes_or_empty() {
             [b'0' | b'1', b'.', ..] | [b'2', b'.', b'0', b'.', ..] => Self::Before2_1,
             // Comparing the length first makes the digit strings compare as numbers.
             [b'2', b'.', b'1', b'.', patch @ ..] if (patch.len(), patch) < (3, b"120") => Self::BeforeBookmarks,
@@ -144,7 +144,7 @@ impl<'a> Record<'a> {
         let mut is_virtual = false;
         let mut turn = None;
         for (key, field) in value.fields() {
-            match &*key.bytes().unwrap_or_default() {
+            match &*key.bytes_or_empty() {
                 b"type" => type_ = field,
                 b"uuid" => uuid = field,
                 b"parentUuid" => parent = field,
@@ -163,7 +163,7 @@ impl<'a> Record<'a> {
                 _ => {}
             }
         }
-        let type_ = type_.bytes().unwrap_or_default();
+        let type_ = type_.bytes_or_empty();
         let kind = match &*type_ {
             b"user" | b"assistant" if is_virtual => RecordKind::NonMessage,
             b"user" => RecordKind::User,
@@ -174,7 +174,7 @@ impl<'a> Record<'a> {
             b"system" if value.get("subtype").is("compact_boundary") => RecordKind::Boundary,
             b"last-prompt" => RecordKind::Bookmark,
             b"summary" => RecordKind::Title,
-            _ if uuid.kind() == Kind::String && parent.is_present() => RecordKind::NonMessage,
+            _ if uuid.is_string() && parent.is_present() => RecordKind::NonMessage,
             _ => RecordKind::Bookkeeping,
         };
         if kind == RecordKind::NonMessage {
@@ -236,11 +236,11 @@ fn is_mention(attachment: Value) -> bool {
     let [type_, content] = attachment.pick(["type", "content"]);
     let [kind, file] = content.pick(["type", "file"]);
     type_.is("file")
-        && match &*kind.bytes().unwrap_or_default() {
+        && match &*kind.bytes_or_empty() {
             b"image" => true,
             b"pdf" => file.get("base64").raw().len() > 2,
             b"text" => Fill::from_text(file.get("content")) == Fill::Filled,
-            b"notebook" => file.get("cells").kind() == Kind::Array,
+            b"notebook" => file.get("cells").is_array(),
             _ => false,
         }
 }
@@ -253,8 +253,8 @@ fn is_claude_model(model: &[u8]) -> bool {
 /// Returns whether `value` has a shape that only Claude Code writes.
 pub fn is_claude_record(value: Value) -> bool {
     let [type_, message, uuid, parent] = value.pick(["type", "message", "uuid", "parentUuid"]);
-    match &*type_.bytes().unwrap_or_default() {
-        b"user" | b"assistant" if message.kind() == Kind::Object => true,
+    match &*type_.bytes_or_empty() {
+        b"user" | b"assistant" if message.is_object() => true,
         b"last-prompt" | b"queue-operation" | b"file-history-snapshot" | b"api-request-route" => true,
         b"summary" => value.get("leafUuid").is_present(),
         _ => uuid.is_present() && parent.is_present(),

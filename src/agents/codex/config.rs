@@ -1,7 +1,6 @@
 //! Reads the settings in a Codex home: `config.toml`, and each `<name>.config.toml` that `codex --profile` can select.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::iter;
 use std::path::Path;
 
@@ -34,7 +33,7 @@ impl ConfigTable {
     /// Parses the config file at `path`. A missing file counts as an empty one.
     fn read(path: &Path, job: &JobContext) -> Result<Self> {
         let text = match lenient::read_side_file(path, job) {
-            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => String::new(),
+            Err(error) if error.is_missing() => String::new(),
             Err(Error::Io { source, .. }) => return Err(Error::at(path)(source)),
             text => text?,
         };

@@ -132,7 +132,7 @@ pub struct HistoryBase {
 
 impl HistoryBase {
     /// Visits the inherited records of the rollout at `path`, as `Input::records` does for a whole file.
-    pub fn records(&self, path: &Path, job: &JobContext, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+    pub fn records(&self, path: &Path, job: &JobContext, mut visit: impl FnMut(Value) -> bool) -> Result<u32> {
         let ancestor = Input::open(path, job)?;
         // Converting a file's line endings shifts its offsets. If the saved offset is no longer the start of a line,
         // compare the records' ordinals (sequence numbers) instead.
@@ -140,7 +140,7 @@ impl HistoryBase {
             Some(offset) => ancestor.is_compressed() || ancestor.source().is_line_start(offset)?,
             None => false,
         };
-        ancestor.records_with_lines(usize::MAX, |record, line| {
+        ancestor.records_with_lines(u32::MAX, |record, line| {
             let is_inherited = match record.get("ordinal").number::<u64>().zip(self.end_ordinal) {
                 Some((ordinal, end)) if !has_exact_offset => ordinal < end,
                 _ => self.end_offset.is_none_or(|end| line.offset < end),
@@ -200,7 +200,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// Visits every record of the thread, starting with the oldest ancestor. Returns the number of unreadable lines.
-    pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+    pub fn records(&self, mut visit: impl FnMut(Value) -> bool) -> Result<u32> {
         let mut unreadable = 0;
         let mut should_continue = true;
         for Ancestor { path, base } in self.ancestors.iter().rev() {

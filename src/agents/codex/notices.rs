@@ -34,7 +34,7 @@ fn provider_notice(provider: &str, config: &Config) -> Option<Notice> {
 /// Codex assigns the default provider to the threads that exist when it first builds its database. That covers its own
 /// old threads, but not a thread that another program writes later.
 fn is_older_than_providers(meta: Value) -> bool {
-    let version = meta.get("cli_version").text().unwrap_or_default();
+    let version = meta.get("cli_version").text_or_empty();
     let minor = version.strip_prefix("0.").and_then(|rest| rest.split('.').next()?.parse().ok());
     let is_from_codex = meta.get("originator").text().is_none_or(|name| name.starts_with("codex"));
     is_from_codex && minor.is_none_or(|minor: u32| (1..FIRST_WITH_PROVIDER).contains(&minor))

@@ -1,11 +1,8 @@
-//! Defines Codex's `Profile`: its name, its home folder, its resume command, and the code that reads, writes and
+//! Defines Codex's `Profile`: its name, its home folder, and the code that reads, writes and
 //! repairs its threads.
 
-use std::path::PathBuf;
-
 use super::{read, write};
-use crate::agents::Environment;
-use crate::agents::profile::{Profile, Resume};
+use crate::agents::profile::Profile;
 
 const HOME_VARIABLE: &str = "CODEX_HOME";
 
@@ -13,13 +10,8 @@ pub static PROFILE: Profile = Profile {
     name: "codex",
     title: "Codex",
     variables: &[HOME_VARIABLE],
-    places,
+    places: |homes| vec![homes.variable_or(HOME_VARIABLE, ".codex")],
     reader: &read::Rollouts,
     target: Some(&write::TARGET),
     backend: Some(super::backend::new),
-    resume: Some(Resume { command: &["codex", "resume"], home_variable: HOME_VARIABLE, needs_cwd: false }),
 };
-
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    vec![environment.path(HOME_VARIABLE).unwrap_or_else(|| environment.user_home.join(".codex"))]
-}

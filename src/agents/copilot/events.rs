@@ -33,7 +33,7 @@ impl<'a> Events<'a> {
 
     pub fn items(&mut self, type_: Value, data: Value) -> Vec<Item> {
         let mut items = Items::new(self.options);
-        match &*type_.bytes().unwrap_or_default() {
+        match &*type_.bytes_or_empty() {
             b"user.message" => {
                 self.add_prompt(&mut items, data);
                 return items.finish_message();
@@ -53,13 +53,12 @@ impl<'a> Events<'a> {
             }
             b"system.notification" => items.user_text(Origin::Automation, data.get("content")),
             b"skill.invoked" | b"skill.context_delivered" => {
-                let text = data.get("content").text().unwrap_or_default();
+                let text = data.get("content").text_or_empty();
                 self.skills.insert(format!("sha256:{}", sha256(&text)), text.clone());
                 items.user(Origin::Automation, Part::Text(text));
             }
             b"skill.invoked_ref" | b"skill.context_delivered_ref" => {
-                let [id, prefix, suffix] =
-                    data.pick(["contentId", "prefix", "suffix"]).map(|text| text.text().unwrap_or_default());
+                let [id, prefix, suffix] = data.pick(["contentId", "prefix", "suffix"]).map(Value::text_or_empty);
                 match self.skills.get(&id) {
                     Some(text) => {
                         // A small file can repeat a large text any number of times.
@@ -89,12 +88,12 @@ impl<'a> Events<'a> {
         for attachment in attachments.items() {
             let [name, text] = [attachment.first_of(["filePath", "displayName"]), attachment.get("text")];
             if let Some(selected) = text.text() {
-                items.attached_text(&name.text().unwrap_or_default(), &selected);
+                items.attached_text(&name.text_or_empty(), &selected);
             } else if attachment.first_of(["assetId", "data"]).is_present() {
                 let file = self.file(items, attachment);
                 items.user(origin, file);
             } else if let Some(url) = attachment.get("url").non_empty_text() {
-                items.attached_text(&url, &attachment.get("title").text().unwrap_or_default());
+                items.attached_text(&url, &attachment.get("title").text_or_empty());
             }
             // Copilot does not store the contents of any other file. The prompt itself names it.
         }
@@ -133,10 +132,10 @@ fn add_reply(items: &mut Items, data: Value) {
     } else if data.first_of(["reasoningOpaque", "encryptedContent"]).non_empty_text().is_some() {
         items.lose(Loss::Unmapped);
     }
-    items.assistant(Part::Text(content.text().unwrap_or_default()));
+    items.assistant(Part::Text(content.text_or_empty()));
     for request in requests.items() {
         let [id, name, arguments] = request.pick(["toolCallId", "name", "arguments"]);
-        items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
+        items.push(Item::call(id, name.text_or_empty(), arguments));
     }
     if items.all.is_empty() {
         items.lose(Loss::EmptyMessage);

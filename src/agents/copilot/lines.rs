@@ -3,11 +3,11 @@
 
 use crate::error::Result;
 use crate::import::{Input, records_in};
-use crate::jsonl::{Kind, MAX_LINE, Parser, Value};
+use crate::jsonl::{MAX_LINE, Parser, Value};
 use crate::memory;
 
 /// Works like `Input::records`, but rejoins events that are split over several lines.
-pub fn records(input: &Input, mut visit: impl FnMut(Value) -> bool) -> Result<usize> {
+pub fn records(input: &Input, mut visit: impl FnMut(Value) -> bool) -> Result<u32> {
     let mut lines = input.lines();
     let mut parser = Parser::default();
     let mut unreadable = 0;
@@ -31,7 +31,7 @@ pub fn records(input: &Input, mut visit: impl FnMut(Value) -> bool) -> Result<us
 
 /// Returns whether `value` is an event. A fragment of a string cannot look like one, because its quotes are escaped.
 fn is_event(value: Value) -> bool {
-    value.get("type").kind() == Kind::String
+    value.get("type").is_string()
 }
 
 /// The lines that have been read since the last complete event.
@@ -65,7 +65,7 @@ impl SplitEvent {
 
     /// Calls `visit` with the joined event or, if that is invalid, with the records on each line. Returns false as soon
     /// as `visit` does.
-    fn finish(&mut self, unreadable: &mut usize, mut visit: impl FnMut(Value) -> bool) -> bool {
+    fn finish(&mut self, unreadable: &mut u32, mut visit: impl FnMut(Value) -> bool) -> bool {
         if self.lines.is_empty() {
             return true;
         }

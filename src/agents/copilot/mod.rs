@@ -7,17 +7,17 @@ mod events;
 mod lines;
 mod workspace;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use foldhash::HashMap;
 
-use crate::agents::{Environment, Profile};
+use crate::agents::Profile;
 use crate::error::Result;
 use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::{Kind, Value};
+use crate::jsonl::Value;
 use events::Events;
 
 const EVENTS: &str = "events.jsonl";
@@ -26,16 +26,11 @@ pub static PROFILE: Profile = Profile {
     name: "copilot",
     title: "Copilot CLI",
     variables: &["COPILOT_HOME"],
-    places,
+    places: |homes| vec![homes.variable_or("COPILOT_HOME", ".copilot")],
     reader: &EventLogs,
     target: None,
     backend: None,
-    resume: None,
 };
-
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    vec![environment.path("COPILOT_HOME").unwrap_or_else(|| environment.user_home.join(".copilot"))]
-}
 
 struct EventLogs;
 
@@ -44,7 +39,7 @@ impl Reader for EventLogs {
         let Sample::Record(record) = sample else { return false };
         let [type_, data] = record.pick(["type", "data"]);
         let distinctive = ["session.start", "user.message", "assistant.message", "tool.execution_complete"];
-        data.kind() == Kind::Object && distinctive.into_iter().any(|name| type_.is(name))
+        data.is_object() && type_.is_any(&distinctive)
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
@@ -56,7 +51,7 @@ impl Reader for EventLogs {
         // A skill's text is saved twice: when it is invoked, and when it is sent to the model. This maps each skill's
         // name to the ledger index of the first copy, so that the second copy can replace it.
         let mut invoked = HashMap::default();
-        let unreadable = lines::records(input, |record| {
+        gathered.dropped.records += lines::records(input, |record| {
             let Some([type_, data]) = own_event(record) else { return true };
             gathered.head.cwd = folder_in(type_, data).or(gathered.head.cwd.take());
             time::keep_earliest(
@@ -82,7 +77,7 @@ impl Reader for EventLogs {
                     ledger.compact(ledger.end(), items);
                 }
                 Some(b"skill.invoked" | b"skill.invoked_ref") if !items.is_empty() => {
-                    invoked.insert(data.get("name").text().unwrap_or_default(), ledger.end());
+                    invoked.insert(data.get("name").text_or_empty(), ledger.end());
                     ledger.add(RecordStatus::Live, items);
                 }
                 Some(b"assistant.message") => {
@@ -93,7 +88,7 @@ impl Reader for EventLogs {
             }
             true
         })?;
-        gathered.dropped.records += unreadable;
+
         ledger.finish(options.history, &mut gathered);
         if options.copy.is_some() || gathered.head.cwd.is_none() {
             workspace::complete(&mut gathered.head, input);

@@ -7,18 +7,18 @@
 mod prompt;
 mod timestamp;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use crate::agents::Profile;
 use crate::agents::claude::ContentBlock;
 use crate::agents::claude::read::result_parts;
-use crate::agents::{Environment, Profile};
 use crate::error::Result;
 use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
 use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::{self, Kind, Parser, Value};
+use crate::jsonl::{self, Parser, Value};
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 
@@ -26,16 +26,11 @@ pub static PROFILE: Profile = Profile {
     name: "cursor",
     title: "Cursor",
     variables: &[],
-    places,
+    places: |homes| vec![homes.user_home.join(".cursor")],
     reader: &Transcripts,
     target: None,
     backend: None,
-    resume: None,
 };
-
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    vec![environment.user_home.join(".cursor")]
-}
 
 struct Transcripts;
 
@@ -43,14 +38,13 @@ impl Reader for Transcripts {
     fn recognises(&self, sample: Sample) -> bool {
         let Sample::Record(record) = sample else { return false };
         let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
-        let is_turn =
-            (role.is("user") || role.is("assistant")) && message.get("content").is_present() && !type_.is_present();
+        let is_turn = role.is_any(&["user", "assistant"]) && message.get("content").is_present() && !type_.is_present();
         source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
         let mut gathered = RawConversation { head: self.head(input)?, ..RawConversation::default() };
-        let unreadable = input.records(|record| {
+        gathered.dropped.records += input.records(|record| {
             let mut time = time::parse(record.first_of(["timestamp", "createdAt", "time"]));
             match items(record, options, &mut time) {
                 Some(mut items) => gathered.items.append(&mut items),
@@ -59,7 +53,7 @@ impl Reader for Transcripts {
             time::keep_earliest(&mut gathered.started_at, time);
             true
         })?;
-        gathered.dropped.records += unreadable;
+
         Ok(gathered)
     }
 
@@ -70,7 +64,7 @@ impl Reader for Transcripts {
             head.observe(&items(record, &options, &mut None).unwrap_or_default());
             head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).non_empty_text());
             // Cursor's own transcripts hold no working directory, so keep reading for one only in a flat export.
-            head.preview.is_none() || (head.cwd.is_none() && record.get("message").kind() != Kind::Object)
+            head.preview.is_none() || (head.cwd.is_none() && !record.get("message").is_object())
         })?;
         if head.cwd.is_none() {
             head.cwd = trusted_folder(input);
@@ -115,9 +109,8 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
         _ => return None,
     };
     let body = record.pick(["text", "content", "message"]).into_iter().find(|body| !body.is_nullish() && !body.is(""));
-    let body = body.map_or_else(Value::default, |body| {
-        if body.kind() == Kind::Object { body.first_of(["content", "text"]) } else { body }
-    });
+    let body = body
+        .map_or_else(Value::default, |body| if body.is_object() { body.first_of(["content", "text"]) } else { body });
     let mut add_text = |items: &mut Items, text: Value| match text.text() {
         Some(text) if is_user => prompt::add(items, &text, time),
         Some(text) => add_reply(items, &text),
@@ -127,13 +120,13 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
     for value in body.items() {
         match ContentBlock::new(value) {
             ContentBlock::Text { text, .. } => add_text(&mut items, text),
-            ContentBlock::Malformed if value.kind() == Kind::String => add_text(&mut items, value),
+            ContentBlock::Malformed if value.is_string() => add_text(&mut items, value),
             ContentBlock::Media { is_image: true, data, .. } if is_user => {
                 let image = items.image(data);
                 items.user(Origin::Human, image);
             }
             ContentBlock::Thinking { text, .. } if text.is_present() => {
-                items.assistant(Part::Thinking(text.text().unwrap_or_default()));
+                items.assistant(Part::Thinking(text.text_or_empty()));
             }
             ContentBlock::Call { id, name, input, .. } => items.push(call(id, name, input)),
             ContentBlock::Result { call_id, content, is_error, .. } => {
@@ -169,7 +162,7 @@ fn add_reply(items: &mut Items, text: &str) {
 
 /// Cursor's own transcripts save neither a call's id nor its result, so a call without an id becomes text.
 fn call(id: Value, name: Value, input: Value) -> Item {
-    let name = name.text().unwrap_or_default();
+    let name = name.text_or_empty();
     if id.is_nullish() { Item::call_as_text(&name, input) } else { Item::call(id, name, input) }
 }
 

@@ -8,7 +8,7 @@ use super::{is_header, session_fields};
 use crate::conversation::Id;
 use crate::import::ledger::{Ledger, RecordStatus};
 use crate::import::{History, Options};
-use crate::jsonl::{Kind, Value};
+use crate::jsonl::Value;
 
 struct LoggedMessage {
     saved: SavedMessage,
@@ -50,7 +50,7 @@ impl Log {
             self.rewind(rewind_to);
         } else if patch.is_present() {
             self.patch(patch);
-        } else if fields.get("messages").kind() == Kind::Array {
+        } else if fields.get("messages").is_array() {
             // A resume first writes a list that holds only its context, and then the whole list. The first one is
             // ignored, because the client may be killed before it writes the second.
             let messages = fields.get("messages");

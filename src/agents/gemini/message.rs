@@ -103,7 +103,7 @@ impl SavedMessage {
         let content =
             self.content.as_ref().and_then(|json| content_parser.parse(json)).unwrap_or(message.get("content"));
         let mut items = Items::new(options);
-        match &*message.get("type").bytes().unwrap_or_default() {
+        match &*message.get("type").bytes_or_empty() {
             b"user" => add_user_message(&mut items, content, message.get("displayContent"), answered),
             b"gemini" => self.add_reply(&mut items, message, content, answered, options.history),
             _ => return Vec::new(),
@@ -118,8 +118,7 @@ impl SavedMessage {
             parts_of(content).any(|part| part.get("functionCall").is_present() || part.get("thought").is_true());
         let [thoughts, unread_calls] = if is_whole { [Value::default(); 2] } else { [thoughts, calls] };
         for thought in thoughts.items() {
-            let [subject, description] =
-                thought.pick(["subject", "description"]).map(|text| text.text().unwrap_or_default());
+            let [subject, description] = thought.pick(["subject", "description"]).map(Value::text_or_empty);
             items.assistant(Part::Thinking(if subject.is_empty() {
                 description
             } else {
@@ -133,7 +132,7 @@ impl SavedMessage {
                 answered.remove(&id);
                 asked.insert(id);
             }
-            items.push(Item::call(id, name.text().unwrap_or_default(), args));
+            items.push(Item::call(id, name.text_or_empty(), args));
         };
         for part in parts_of(content) {
             match text_of(part) {

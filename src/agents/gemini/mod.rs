@@ -9,7 +9,7 @@ mod message;
 
 use std::path::{Path, PathBuf};
 
-use crate::agents::{Environment, Profile, qwen};
+use crate::agents::{Homes, Profile, qwen};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Head, RawConversation, Reader, Sample};
 use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
@@ -26,11 +26,10 @@ pub static PROFILE: Profile = Profile {
     reader: &Chats,
     target: None,
     backend: None,
-    resume: None,
 };
 
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    let root = environment.path("GEMINI_CLI_HOME").unwrap_or_else(|| environment.user_home.clone());
+fn places(homes: &Homes) -> Vec<PathBuf> {
+    let root = homes.variable_or("GEMINI_CLI_HOME", "");
     let mut places = vec![root.join(".gemini")];
     if cfg!(target_os = "macos") {
         // Gemini CLI writes to this folder when it runs in the macOS sandbox.
@@ -51,12 +50,12 @@ impl Reader for Chats {
         let mut gathered = RawConversation::default();
         let mut collector = HeadCollector::default();
         let mut log = Log::default();
-        let unreadable = input.document_or_records(|record| {
+        gathered.dropped.records += input.document_or_records(|record| {
             collector.observe(record);
-            gathered.dropped.records += usize::from(!log.apply(record));
+            gathered.dropped.records += u32::from(!log.apply(record));
             true
         })?;
-        gathered.dropped.records += unreadable;
+
         gathered.started_at = collector.started_at;
         gathered.head = collector.finish(input)?;
         input.job.compute(|| log.into_ledger(options).finish(options.history, &mut gathered));

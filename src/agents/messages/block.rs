@@ -70,7 +70,7 @@ impl<'a> ContentBlock<'a> {
             }
             b"image" | b"document" => {
                 let [source_type, media_type, data] = value.get("source").pick(["type", "media_type", "data"]);
-                let is_inline = source_type.kind() != Kind::String || source_type.is("base64");
+                let is_inline = !source_type.is_string() || source_type.is("base64");
                 Self::Media { is_image: &*type_ == b"image", is_inline, source_type, media_type, data }
             }
             b"thinking" => {

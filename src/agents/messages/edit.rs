@@ -3,7 +3,7 @@
 
 use super::ContentBlock;
 use crate::conversation::{Side, Slot};
-use crate::jsonl::{Kind, Splices, Value, quote};
+use crate::jsonl::{Splices, Value, quote};
 use crate::repair::Edit;
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
@@ -24,7 +24,7 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
     let mut added = String::new();
     for edit in edits {
         match edit {
-            Edit::Block { change: BlockChange::Remove { .. }, .. } if content.kind() == Kind::String => {
+            Edit::Block { change: BlockChange::Remove { .. }, .. } if content.is_string() => {
                 splices.replace(content.span(), r#""""#);
             }
             Edit::Block { slot, change: BlockChange::Remove { .. } } => removed.push(slots[*slot].span.start),
@@ -50,7 +50,7 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
     }
     splices.remove_within(content, removed);
     let span = content.span();
-    if !added.is_empty() && content.kind() == Kind::String {
+    if !added.is_empty() && content.is_string() {
         splices.insert(span.start, format!(r#"[{added}{{"type":"text","text":"#));
         splices.insert(span.end, "}]");
     } else if !added.is_empty() {

@@ -18,7 +18,7 @@ pub use edit::{edit_content, is_removal, text_block};
 pub use request::Request;
 pub use slots::{media_slot, slots};
 
-use crate::conversation::{Api, Conversation, Field, Shape, Side};
+use crate::conversation::{Api, Conversation, Field, Shape};
 use crate::jsonl::{Kind, Value};
 use crate::limits::{Limit, Limits};
 
@@ -53,7 +53,7 @@ fn field(block: Value<'_>, field: Field) -> Value<'_> {
         Field::Input => block.get("input"),
         Field::Output => block.get("content"),
         Field::Content => match block.get("message") {
-            message if message.kind() == Kind::String => message,
+            message if message.is_string() => message,
             message => message.or(block).get("content"),
         },
     }
@@ -90,15 +90,10 @@ pub fn is_foreign(conversation: &Conversation) -> bool {
 /// call and each user message holds a result.
 fn is_in_unsigned_turn(conversation: &Conversation) -> bool {
     for message in conversation.messages.iter().rev() {
-        let has = |is_wanted: fn(&Shape) -> bool| {
-            conversation.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
-        };
-        if !has(|shape| {
-            matches!(shape, Shape::Call { side: Side::Client, .. } | Shape::Result { side: Side::Client, .. })
-        }) {
+        if !conversation.has_block(message, |shape| shape.is_client_call() || shape.is_client_result()) {
             return false;
         }
-        if has(|shape| matches!(shape, Shape::Thinking { is_signed: false, .. })) {
+        if conversation.has_block(message, |shape| matches!(shape, Shape::Thinking { is_signed: false, .. })) {
             return true;
         }
     }

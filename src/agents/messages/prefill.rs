@@ -3,7 +3,7 @@
 
 use super::request::{MessageRole, Request};
 use crate::api_error::Cause;
-use crate::conversation::{Field, Shape};
+use crate::conversation::Field;
 use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
@@ -12,7 +12,7 @@ pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::
 
 #[expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
 fn rejected(request: &Request, context: &RuleContext) -> Findings {
-    if !context.conversation.has_active_error(Cause::Prefill) {
+    if !context.has_active_error(Cause::Prefill) {
         return Ok(Vec::new());
     }
     let Some(last_prompt) = request.messages.iter().rposition(|message| message.role == MessageRole::User) else {
@@ -28,16 +28,15 @@ fn rejected(request: &Request, context: &RuleContext) -> Findings {
 pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::TrailingWhitespace], whitespace);
 
 fn whitespace(_: &Request, context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    let prefill = conversation.blocks.iter().rev().take_while(|&&block| conversation.part_of(block).is_prefill);
-    for &block in prefill.take_while(|block| matches!(block.shape(), Shape::Text { .. })) {
-        let text = conversation.read_field(block, Field::Text, |text| text.to_display_text())?;
+    let prefill = context.blocks.iter().rev().take_while(|&&block| context.part_of(block).is_prefill);
+    for &block in prefill.take_while(|block| block.shape().is_text()) {
+        let text = context.read_field(block, Field::Text, |text| text.to_display_text())?;
         let trimmed = text.trim_end();
         if trimmed.len() < text.len() && context.is_strict_about(Cause::TrailingWhitespace) {
             let fault = "the final assistant message ends in whitespace";
             let change = BlockChange::ToText(trimmed.to_owned());
-            findings.push(Finding::for_block(conversation, block, fault, "trims it", change));
+            findings.push(Finding::for_block(context, block, fault, "trims it", change));
         }
         if !trimmed.is_empty() {
             break;

@@ -3,7 +3,7 @@
 
 use super::{API, edit_content, is_foreign, is_removal, prefill, rules, slots, system_place, text_block};
 use crate::api_error::assign_statuses;
-use crate::conversation::{Conversation, Depth, Part, Shape, Side, Slot, Slots, Status};
+use crate::conversation::{Conversation, Depth, Part, Shape, Slot, Slots, Status};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Source, Splices, Value};
 use crate::repair::{self, Batch, Edit, Options, Transcript};
@@ -36,7 +36,7 @@ impl MessageOutline {
     fn new(message: Value, extent: Extent) -> Self {
         let [role, content] = message.pick(["role", "content"]);
         let slots = slots(content, Depth::Payloads);
-        let role = match &*role.bytes().unwrap_or_default() {
+        let role = match &*role.bytes_or_empty() {
             b"user" => MessageRole::User,
             b"assistant" => MessageRole::Assistant,
             _ if slots.is_empty() => MessageRole::None,
@@ -79,8 +79,8 @@ fn is_removable(
     // There must be a reply between two results of one call.
     let separates_results = has_late_results
         && message.role == MessageRole::Assistant
-        && !message.has(|shape| matches!(shape, Shape::Call { side: Side::Client, .. }))
-        && after.has(|shape| matches!(shape, Shape::Result { side: Side::Client, .. }));
+        && !message.has(Shape::is_client_call)
+        && after.has(Shape::is_client_result);
     before.role != MessageRole::System && after.role != MessageRole::System && !separates_results
 }
 
@@ -105,7 +105,7 @@ impl Transcript for Request {
             let is_assistant = message.role == MessageRole::Assistant;
             let after = neighbour(Some(place + 1));
             let is_prefill = is_assistant && after.is_none();
-            let is_empty_string = |slot: &Slot| slot.span.len() <= 2 && matches!(slot.shape, Shape::Text { .. });
+            let is_empty_string = |slot: &Slot| slot.span.len() <= 2 && slot.shape.is_text();
             if message.role == MessageRole::System || (is_prefill && message.slots.iter().all(is_empty_string)) {
                 continue;
             }

@@ -5,12 +5,12 @@ use super::ContentBlock;
 use crate::conversation::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots};
 use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
-use crate::jsonl::{Kind, Value};
+use crate::jsonl::Value;
 
 /// Returns one slot for each block of `content`. The blocks inside a tool result follow the result's own slot. A plain
 /// string gives one text slot.
 pub fn slots(content: Value, depth: Depth) -> Slots {
-    if content.kind() == Kind::String {
+    if content.is_string() {
         return [Slot { span: content.span(), is_nested: false, shape: Shape::text(content) }].into();
     }
     let mut slots = Slots::new();
@@ -41,7 +41,7 @@ pub fn media_slot(holder: Value, is_image: bool, data: Value, media_type: Value,
 }
 
 fn media(is_image: bool, is_inline: bool, data: Value, media_type: Value, depth: Depth) -> Media {
-    let base64 = if is_inline { Some(data.bytes().unwrap_or_default()) } else { None };
+    let base64 = if is_inline { Some(data.bytes_or_empty()) } else { None };
     let declared = Format::ALL.into_iter().find(|format| media_type.is(format.media_type()));
     Media::new(is_image, data.span(), base64.as_deref(), declared, depth)
 }
@@ -63,7 +63,7 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
         }
         ContentBlock::Thinking { text, signature, is_redacted } => Shape::Thinking {
             is_signed: Fill::from_text(signature) == Fill::Filled,
-            is_garbled: !is_redacted && (text.kind() != Kind::String || text.has_lone_surrogate()),
+            is_garbled: !is_redacted && (!text.is_string() || text.has_lone_surrogate()),
         },
         ContentBlock::Call { side, id, name, input, caller } => {
             let name_len = name.char_count();
@@ -73,15 +73,15 @@ fn shape(block: &ContentBlock, depth: Depth) -> Shape {
                 has_legal_id: id.is_plain_word(),
                 name_len,
                 has_legal_name: name_len > 0,
-                has_legal_input: input.kind() == Kind::Object,
-                is_question: QUESTION_TOOLS.iter().any(|tool| name.is(tool)),
+                has_legal_input: input.is_object(),
+                is_question: name.is_any(&QUESTION_TOOLS),
                 has_caller: caller.get("tool_id").is_present(),
             }
         }
         ContentBlock::Result { side, call_id, content, status, is_error } => {
             let is_empty = content.is_nullish()
                 || content.raw() == b"\"\""
-                || (content.kind() == Kind::Array && content.items().next().is_none());
+                || (content.is_array() && content.items().next().is_none());
             Shape::Result { side, id: Id::from_call(call_id), status, is_error, is_empty }
         }
         ContentBlock::ToolReference { name } => Shape::ToolReference { name: Id::from_value(name) },

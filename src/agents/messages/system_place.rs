@@ -4,8 +4,6 @@
 use super::request::{MessageOutline, MessageRole, Request};
 use crate::api_error::Cause;
 use crate::conversation::{Shape, Side};
-use crate::error::Error;
-use crate::jsonl::Parser;
 use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// Finds a system message in an invalid position, which the API rejects with an error such as "role 'system' must
@@ -34,16 +32,15 @@ pub fn systems(messages: &[MessageOutline]) -> impl Iterator<Item = (usize, bool
 }
 
 fn misplaced(request: &Request, context: &RuleContext) -> Findings {
-    let is_rejected = context.conversation.has_active_error(Cause::SystemPlace);
+    let is_rejected = context.has_active_error(Cause::SystemPlace);
     let mut findings = Vec::new();
     for (index, is_placed) in systems(&request.messages) {
         let message = &request.messages[index];
-        let is_text = message.slots.iter().all(|slot| matches!(slot.shape, Shape::Text { .. }));
+        let is_text = message.slots.iter().all(|slot| slot.shape.is_text());
         if is_placed || !is_text || !(is_rejected || request.initially_valid.binary_search(&index).is_ok()) {
             continue;
         }
-        let json = context.conversation.draft.read(message.extent, 0..message.extent.len)?;
-        let span = Parser::default().parse(&json).ok_or(Error::FileChanged)?.get("role").span();
+        let span = context.draft.parse_record(message.extent, |message| message.get("role").span())?;
         let change = RecordChange::Rewrite { span, with: r#""user""#.into() };
         let fault = "a system message is in a position that the API rejects";
         findings.push(Finding::for_record(index, fault, "makes it a user message", change));

@@ -15,7 +15,7 @@ use crate::agents::sqlite::Snapshot;
 use crate::error::{Error, Result};
 use crate::import::reader::Head;
 use crate::job::JobContext;
-use crate::jsonl::{self, Kind, Parser, Value};
+use crate::jsonl::{self, Parser, Value};
 use crate::memory;
 
 /// An import may hold this many copies of a value at once: decoded, trimmed, joined and as a preview.
@@ -231,7 +231,7 @@ fn number(row: &Row, column: &str) -> Option<i64> {
 fn data<'a>(parser: &'a mut Parser, row: &'a Row, job: &JobContext) -> Result<Option<Value<'a>>> {
     let json = bytes(row, "data").unwrap_or_default();
     job.step_bytes(json.len())?;
-    Ok(parser.parse(json).filter(|data| data.kind() == Kind::Object))
+    Ok(parser.parse(json).filter(|data| data.is_object()))
 }
 
 impl From<rusqlite::Error> for Error {

@@ -11,16 +11,16 @@ mod v1;
 mod v2;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use foldhash::HashMap;
 
-use crate::agents::{Environment, Profile};
+use crate::agents::{Homes, Profile};
 use crate::error::{Error, Result};
 use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::{Kind, Parser, Value};
+use crate::jsonl::{Parser, Value};
 use database::{Database, SessionRow};
 use replay::SessionReplay;
 
@@ -32,16 +32,13 @@ pub static PROFILE: Profile = Profile {
     reader: &OpencodeReader,
     target: None,
     backend: None,
-    resume: None,
 };
 
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    let data = environment.path("XDG_DATA_HOME").unwrap_or_else(|| environment.user_home.join(".local").join("share"));
-    let home = data.join("opencode");
-    match environment.path("OPENCODE_DB") {
-        Some(database) => vec![home.join(database)],
-        None => vec![home],
-    }
+fn places(homes: &Homes) -> Vec<PathBuf> {
+    let data = homes.variables.get("XDG_DATA_HOME");
+    let mut place = data.map_or_else(|| homes.user_home.join(".local").join("share"), PathBuf::from).join("opencode");
+    place.extend(homes.variables.get("OPENCODE_DB"));
+    vec![place]
 }
 
 struct OpencodeReader;
@@ -94,7 +91,7 @@ impl Reader for OpencodeReader {
             }
         }
         Catalog::new(listed, move |listed| {
-            let database = databases[&listed.path].lock().unwrap_or_else(PoisonError::into_inner);
+            let database = crate::job::lock(&databases[&listed.path]);
             let session = database.session(&listed.id)?;
             Ok(read_session(&database, &session, &Options::default(), job, |head| head.preview.is_none())?.head)
         })
@@ -103,7 +100,7 @@ impl Reader for OpencodeReader {
 
 fn is_export(value: Value) -> bool {
     let [info, messages] = value.pick(["info", "messages"]);
-    messages.kind() == Kind::Array && info.get("id").bytes().is_some_and(|id| id.starts_with(b"ses"))
+    messages.is_array() && info.get("id").bytes().is_some_and(|id| id.starts_with(b"ses"))
 }
 
 /// Drops the placeholder `New session - <time>`, which opencode uses until it has generated a title.
@@ -156,7 +153,7 @@ fn read_session(
 fn read_export(export: Value, options: &Options) -> RawConversation {
     let [info, messages] = export.pick(["info", "messages"]);
     let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
-    let id_of = |value: Value| value.get("id").text().unwrap_or_default();
+    let id_of = |value: Value| value.get("id").text_or_empty();
     let mut replay = SessionReplay::new(revert, options);
     replay.gathered.head.id = info.get("id").text();
     for message in messages.items() {
@@ -168,7 +165,7 @@ fn read_export(export: Value, options: &Options) -> RawConversation {
             }
             message.finish();
         } else {
-            v2::add(&mut replay, id_of(message), &type_.text().unwrap_or_default(), message, None, &|_| None);
+            v2::add(&mut replay, id_of(message), &type_.text_or_empty(), message, None, &|_| None);
         }
     }
     let cwd = directory.or(location.get("directory")).non_empty_text();

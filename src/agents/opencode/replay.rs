@@ -112,8 +112,8 @@ impl<'a> Content<'a> {
     /// result.
     pub fn add_tool(&mut self, id: Value, name: Value, state: Value, output: impl FnOnce(&mut Items) -> Vec<Part>) {
         let [status, input, metadata] = state.pick(["status", "input", "metadata"]);
-        self.items.push(Item::call(id, name.text().unwrap_or_default(), input));
-        if status.is("completed") || status.is("error") {
+        self.items.push(Item::call(id, name.text_or_empty(), input));
+        if status.is_any(&["completed", "error"]) {
             let has_failed = status.is("error") || metadata.get("exit").number::<i64>().is_some_and(|code| code != 0);
             self.results.push(Item::result(id, output(&mut self.items), has_failed));
         }

@@ -31,7 +31,7 @@ impl<'r, 'a> Message<'r, 'a> {
         let [role, error, summary, finish, parent] = info.pick(["role", "error", "summary", "finish", "parentID"]);
         let role = match (summary.is_true(), error.is_nullish()) {
             _ if role.is("user") => MessageKind::User,
-            (true, true) if !finish.is_nullish() => MessageKind::Summary(parent.text().unwrap_or_default()),
+            (true, true) if !finish.is_nullish() => MessageKind::Summary(parent.text_or_empty()),
             (false, true) => MessageKind::Reply,
             (false, false) if error.get("name").is("MessageAbortedError") => MessageKind::StoppedReply,
             _ => MessageKind::FailedReply,
@@ -47,7 +47,7 @@ impl<'r, 'a> Message<'r, 'a> {
         }
         let [type_, text] = part.pick(["type", "text"]);
         let items = &mut self.content.items;
-        match (&*type_.bytes().unwrap_or_default(), &self.role) {
+        match (&*type_.bytes_or_empty(), &self.role) {
             (b"text", _) if part.get("ignored").is_true() => {}
             (b"text", MessageKind::User) if part.get("synthetic").is_true() => add_synthetic(items, text),
             (b"text", MessageKind::User) => items.user_text(Origin::Human, text),
@@ -65,7 +65,7 @@ impl<'r, 'a> Message<'r, 'a> {
             (b"step-start", _) => self.content.end_step(),
             (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, MessageKind::Summary(_)) => {}
             (_, MessageKind::User) => items.unmapped_in_prompt(),
-            (b"text", _) => items.assistant(Part::Text(text.text().unwrap_or_default())),
+            (b"text", _) => items.assistant(Part::Text(text.text_or_empty())),
             (b"reasoning", _) => items.thinking(text),
             (b"file", _) => {
                 let file = file(items, part);
@@ -104,7 +104,7 @@ impl<'r, 'a> Message<'r, 'a> {
 /// contents.
 fn is_only_named(part: Value) -> bool {
     let media_type = part.get("mime");
-    media_type.is("text/plain") || media_type.is("application/x-directory")
+    media_type.is_any(&["text/plain", "application/x-directory"])
 }
 
 fn file(items: &mut Items, part: Value) -> Part {

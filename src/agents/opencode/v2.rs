@@ -32,7 +32,7 @@ pub fn add<'a>(
         "assistant" if has_parts => {}
         "assistant" => {
             for part in message.get("content").items() {
-                add_part(&mut content, &part.get("type").text().unwrap_or_default(), part.get("id"), part, blobs);
+                add_part(&mut content, &part.get("type").text_or_empty(), part.get("id"), part, blobs);
             }
         }
         "synthetic" | "skill" => add_synthetic(items, text),
@@ -65,7 +65,7 @@ pub fn add<'a>(
 fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
     let [text, files, skills] = message.pick(["text", "files", "skills"]);
     let is_text = |file: &Value| {
-        let media_type = file.get("mime").text().unwrap_or_default();
+        let media_type = file.get("mime").text_or_empty();
         media_type.starts_with("text/") || media_type == "application/x-directory"
     };
     for skill in skills.items() {
@@ -79,7 +79,7 @@ fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
     for file in files.items().filter(is_text) {
         if let Some(base64) = base64_of(file, blobs) {
             let contents = Payload::unwrapped(&base64).decode();
-            items.attached_text(&file.get("name").text().unwrap_or_default(), &String::from_utf8_lossy(&contents));
+            items.attached_text(&file.get("name").text_or_empty(), &String::from_utf8_lossy(&contents));
         } else {
             let omitted = items.document();
             items.user(Origin::Automation, omitted);
@@ -104,7 +104,7 @@ fn base64_of<'a>(file: Value<'a>, blobs: Blobs) -> Option<Cow<'a, [u8]>> {
 pub fn add_part(content: &mut Content, type_: &str, call_id: Value, part: Value, blobs: Blobs) {
     let [text, name, state] = part.pick(["text", "name", "state"]);
     match type_ {
-        "text" => content.items.assistant(Part::Text(text.text().unwrap_or_default())),
+        "text" => content.items.assistant(Part::Text(text.text_or_empty())),
         "reasoning" => content.items.thinking(text),
         "tool" => content.add_tool(call_id, name, state, |items| output(items, state, blobs)),
         _ => content.items.unmapped_in_reply(),

@@ -25,9 +25,7 @@ impl EntryRole {
             b"custom" if !type_.is("message") => None,
             b"custom" | b"hookMessage" | b"custom_message" => Some(Self::Injected),
             b"assistant" => Some(Self::Assistant),
-            b"toolResult" => {
-                Some(Self::Result { call_id: call_id.text().unwrap_or_default(), is_error: is_error.is_true() })
-            }
+            b"toolResult" => Some(Self::Result { call_id: call_id.text_or_empty(), is_error: is_error.is_true() }),
             _ => None,
         }
     }
@@ -46,8 +44,8 @@ impl EntryRole {
             add(&mut items, Part::Text(text));
         }
         for block in content.items() {
-            match (&*block.get("type").bytes().unwrap_or_default(), self) {
-                (b"text", _) => add(&mut items, Part::Text(block.get("text").text().unwrap_or_default())),
+            match (&*block.get("type").bytes_or_empty(), self) {
+                (b"text", _) => add(&mut items, Part::Text(block.get("text").text_or_empty())),
                 (b"image", _) => {
                     let image = items.image(block.get("data"));
                     add(&mut items, image);
@@ -56,7 +54,7 @@ impl EntryRole {
                 (b"thinking", Self::Assistant) => items.thinking(block.get("thinking")),
                 (b"toolCall", Self::Assistant) => {
                     let [id, name, arguments] = block.pick(["id", "name", "arguments"]);
-                    items.push(Item::call(id, name.text().unwrap_or_default(), arguments));
+                    items.push(Item::call(id, name.text_or_empty(), arguments));
                 }
                 _ => {
                     let omitted = items.unmapped();
@@ -75,7 +73,7 @@ impl EntryRole {
 /// content.
 pub fn is_failed_reply(entry: Value) -> bool {
     let reason = entry.get("message").get("stopReason");
-    reason.is("error") || reason.is("aborted")
+    reason.is_any(&["error", "aborted"])
 }
 
 pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
@@ -87,7 +85,7 @@ pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
         return items;
     }
     let mut items = Items::new(options);
-    match &*body.get("role").or(type_).bytes().unwrap_or_default() {
+    match &*body.get("role").or(type_).bytes_or_empty() {
         b"compaction" | b"compactionSummary" => items.user_text(Origin::Summary, body.get("summary")),
         b"branch_summary" | b"branchSummary" => items.user_text(Origin::Automation, body.get("summary")),
         b"bashExecution" if body.get("excludeFromContext").is_true() => {}

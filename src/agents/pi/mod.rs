@@ -7,12 +7,12 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-use crate::agents::{Environment, Profile};
+use crate::agents::{Homes, Profile};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::{Kind, Parser, Value};
+use crate::jsonl::{Parser, Value};
 use tree::Tree;
 
 pub static PROFILE: Profile = Profile {
@@ -23,13 +23,11 @@ pub static PROFILE: Profile = Profile {
     reader: &PiReader,
     target: None,
     backend: None,
-    resume: None,
 };
 
-fn places(environment: &Environment) -> Vec<PathBuf> {
-    let expanded = |variable| environment.path(variable).map(|path| environment.expand(&path));
-    let mut places =
-        vec![expanded("PI_CODING_AGENT_DIR").unwrap_or_else(|| environment.user_home.join(".pi").join("agent"))];
+fn places(homes: &Homes) -> Vec<PathBuf> {
+    let expanded = |variable| homes.variables.get(variable).map(|path| homes.expand(path.as_ref()));
+    let mut places = vec![expanded("PI_CODING_AGENT_DIR").unwrap_or_else(|| homes.user_home.join(".pi").join("agent"))];
     places.extend(expanded("PI_CODING_AGENT_SESSION_DIR"));
     places
 }
@@ -49,10 +47,10 @@ impl Reader for PiReader {
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
         let mut gathered = RawConversation::default();
         let mut tree = Tree::new(options);
-        let unreadable = input.records(|record| {
+        gathered.dropped.records += input.records(|record| {
             observe(&mut gathered.head, record);
             time::keep_earliest(&mut gathered.started_at, time::parse(record.get("timestamp")));
-            if record.get("type").kind() == Kind::String {
+            if record.get("type").is_string() {
                 let items = message::entry_items(record, options);
                 gathered.head.observe(&items);
                 tree.add(record, items);
@@ -61,7 +59,7 @@ impl Reader for PiReader {
             }
             true
         })?;
-        gathered.dropped.records += unreadable;
+
         tree.into_ledger().finish(options.history, &mut gathered);
         Ok(gathered)
     }

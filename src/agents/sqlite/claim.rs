@@ -5,7 +5,7 @@
 //! next program to close the database would then delete the write-ahead log, and the host's commits would be lost.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::error::{Error, Result};
 use crate::import::write_ahead_log;
@@ -21,7 +21,7 @@ impl Claim {
     pub fn take(database: &Path) -> Result<Self> {
         // Read the metadata before locking the mutex, so that a stuck mount does not block other threads.
         let files: Vec<_> = [database, &write_ahead_log(database)].iter().flat_map(std::fs::metadata).collect();
-        let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claimed = crate::job::lock(&CLAIMED);
         if !claimed.iter().any(|ours| ours == database) && is_any_open(&files) {
             tracing::debug!(?database, "the host has the database open");
             return Err(Error::DatabaseOpenHere);
@@ -33,7 +33,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claimed = crate::job::lock(&CLAIMED);
         if let Some(index) = claimed.iter().position(|ours| *ours == self.0) {
             claimed.swap_remove(index);
         }

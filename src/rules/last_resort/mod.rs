@@ -37,7 +37,7 @@ fn first_step_that_changes_something(context: &RuleContext) -> Findings {
 
 /// Returns the text of a plain message that can replace the tool output in `part`.
 pub fn output_as_message(context: &RuleContext, part: usize) -> Result<String> {
-    let blocks = context.conversation.blocks_of(part);
+    let blocks = context.blocks_of(part);
     Ok(as_text::output_as_text(context, blocks, &mut changes::StepChanges::new(context))?.to_string())
 }
 

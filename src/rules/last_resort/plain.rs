@@ -11,17 +11,16 @@ use crate::rules::{BlockChange, Finding, Fix, PartChange, RecordChange, RuleCont
 const OPTIONAL_FIELD: &str = "non-standard field";
 
 pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
-    let conversation = context.conversation;
     let mut changes = StepChanges::new(context);
-    let rejected = parts_in_first_rejected_request(conversation);
+    let rejected = parts_in_first_rejected_request(context);
     for part in 0..rejected {
-        make_plain(conversation, part, &mut changes)?;
+        make_plain(context, part, &mut changes)?;
     }
     // Later parts keep their fields. Each new prompt has optional fields too, so this step would otherwise always find
     // something, and the next step would never run.
-    keep_basic_blocks(&conversation.blocks[conversation.blocks_before(rejected).len()..], &mut changes)?;
+    keep_basic_blocks(&context.blocks[context.blocks_before(rejected).len()..], &mut changes)?;
     let finding = changes.into_finding(|what| format!("removes {what}"));
-    Ok(finding.or_else(|| remove_encrypted_summaries(conversation)))
+    Ok(finding.or_else(|| remove_encrypted_summaries(context)))
 }
 
 /// Removes Codex's encrypted summaries. This happens in a separate run, because it brings back earlier turns that the

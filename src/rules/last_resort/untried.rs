@@ -14,15 +14,14 @@ use crate::rules::{BlockChange, Finding, Fix, RuleContext};
 const LONGEST_KEPT: usize = 1024;
 
 pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
-    let conversation = context.conversation;
-    let start = conversation.last_reply().map_or(0, |reply| conversation.messages[reply].parts.start);
-    let end = parts_in_first_rejected_request(conversation);
-    let accepted = conversation.blocks_before(start);
+    let start = context.last_reply().map_or(0, |reply| context.messages[reply].parts.start);
+    let end = parts_in_first_rejected_request(context);
+    let accepted = context.blocks_before(start);
     let mut changes = StepChanges::new(context);
-    for index in accepted.len()..conversation.blocks_before(end).len() {
-        let block = conversation.blocks[index];
+    for index in accepted.len()..context.blocks_before(end).len() {
+        let block = context.blocks[index];
         // Other providers reject a tool call that has lost its thinking.
-        let is_needed = conversation.is_foreign && matches!(block.shape(), Shape::Thinking { .. });
+        let is_needed = context.is_foreign && block.shape().is_thinking();
         if block.slot.is_nested || is_needed {
             continue;
         }
@@ -31,13 +30,13 @@ pub fn step(context: &RuleContext) -> Result<Option<Finding>> {
             continue;
         }
         match block.shape() {
-            Shape::Result { .. } => remove_result(conversation, index, &mut changes)?,
-            Shape::Call { .. } => remove_input(conversation, block, &mut changes)?,
-            Shape::Text { .. } if conversation.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
-                if conversation.placeholder_in(block)?.is_some() {
+            Shape::Result { .. } => remove_result(context, index, &mut changes)?,
+            Shape::Call { .. } => remove_input(context, block, &mut changes)?,
+            Shape::Text { .. } if context.part_of(block).is_injected && block.slot.span.len() > LONGEST_KEPT => {
+                if context.placeholder_in(block)?.is_some() {
                     continue;
                 }
-                let text = conversation.read_as_text(block, Field::Text)?;
+                let text = context.read_as_text(block, Field::Text)?;
                 let placeholder = changes.placeholder(Subject::Block, &text);
                 changes.add("injected text", Fix::for_block(block, BlockChange::ToText(placeholder)));
             }

@@ -80,7 +80,7 @@ impl<'a, 'b> Cuts<'a, 'b> {
         let mut fixes = Vec::new();
         let mut placeholder = Some(placeholder);
         for &index in parts {
-            let part = &self.context.conversation.parts[index];
+            let part = &self.context.parts[index];
             let change = if part.is_message
                 && part.is_anchor
                 && let Some(placeholder) = placeholder.take()
@@ -101,7 +101,7 @@ impl<'a, 'b> Cuts<'a, 'b> {
     /// Lowers the token usage that the transcript records, from which the client takes the conversation's size. Only
     /// the parts before the last reading are counted, because the client adds the size of later parts itself.
     fn correct_usage(&self) -> Vec<Fix> {
-        let usage = &self.context.conversation.usage;
+        let usage = &self.context.usage;
         let Some(last) = usage.last else { return Vec::new() };
         let earlier = 0..self.measured.places.partition_point(|&(part, _)| part < last.part);
         let tokens = self.measured.overhead + earlier.map(|index| self.fitting.size(index)).sum::<u64>();

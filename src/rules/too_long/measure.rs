@@ -143,8 +143,8 @@ impl<'a> Measured<'a> {
         let mut round = 0;
         let mut was_in_prompt = false;
         for message in &conversation.messages[first_message..] {
-            let is_result = |block: &&Block| matches!(block.shape(), Shape::Result { .. });
-            let last_result = conversation.blocks_in(message).iter().rfind(is_result).map(|block| block.part as usize);
+            let is_result = |block: &&Block| block.shape().is_result();
+            let last_result = conversation.blocks_in(message).iter().rfind(is_result).map(|block| block.part);
             for part in message.parts.clone() {
                 // A result stays with its call, even if a prompt stands between them.
                 let is_in_prompt = !message.is_assistant && Some(part) > last_result;
@@ -184,7 +184,7 @@ impl<'a> Measured<'a> {
 /// Returns the index of the message with the last summary, or 0. The model does not see earlier messages.
 fn first_counted_message(conversation: &Conversation) -> usize {
     let summary = conversation.blocks.iter().rfind(|block| matches!(block.shape(), Shape::Summary));
-    summary.map_or(0, |summary| conversation.message_of(summary.part as usize))
+    summary.map_or(0, |summary| conversation.message_of(summary.part))
 }
 
 fn weigh(

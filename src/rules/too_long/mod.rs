@@ -46,13 +46,13 @@ fn has_tried_enough(context: &RuleContext, rule: RuleName) -> bool {
 
 /// Returns the conversation's size and the window, if an error or the caller's limit shows that it does not fit.
 fn overflow<'a>(context: &RuleContext<'a>) -> Result<Option<(Measured<'a>, Window)>> {
-    let error = context.conversation.unfixed_error(Cause::Over(Limit::Tokens));
+    let error = context.unfixed_error(Cause::Over(Limit::Tokens));
     let given = Some(context.limits[Limit::Tokens]).filter(|&limit| limit < u64::MAX);
     if error.is_none() && given.is_none() {
         return Ok(None);
     }
-    let measured = Measured::new(context.conversation, error)?;
-    Ok(Window::new(context.conversation, &measured, error, given).map(|window| (measured, window)))
+    let measured = Measured::new(context, error)?;
+    Ok(Window::new(context, &measured, error, given).map(|window| (measured, window)))
 }
 
 /// Returns a message for the caller if the conversation still exceeds their token limit after all rules have run.
@@ -72,7 +72,7 @@ pub fn shorten_to_bytes(context: &RuleContext, limit: u64) -> Findings {
     if has_tried_enough(context, RuleName::RequestSize) {
         return Ok(Vec::new());
     }
-    let measured = Measured::by_bytes(context.conversation)?;
+    let measured = Measured::by_bytes(context)?;
     let window = fit::tokens(limit, fit::TOKENS_PER_BYTE);
     let cuts = Cuts::new(context, &measured, fit::budget(window, 0));
     if cuts.tokens_left() >= window {
@@ -83,7 +83,7 @@ pub fn shorten_to_bytes(context: &RuleContext, limit: u64) -> Findings {
 
 /// Cuts the conversation to half its size, or as close to that as possible without cutting prompts or replies.
 pub fn halve(context: &RuleContext, fault: &str) -> Result<Option<Finding>> {
-    let mut measured = Measured::by_bytes(context.conversation)?;
+    let mut measured = Measured::by_bytes(context)?;
     for piece in &mut measured.pieces {
         if piece.priority.is_dialogue() {
             piece.priority = CutPriority::Kept;

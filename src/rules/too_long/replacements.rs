@@ -76,7 +76,7 @@ impl<'a, 'b> Replacer<'a, 'b> {
     }
 
     pub fn save_thinking(&mut self, block: Block) -> Result<()> {
-        let member = self.context.conversation.api.member;
+        let member = self.context.api.member;
         self.writer.save_unnamed(block, |value| member(value, Field::Text).non_empty_text())
     }
 
@@ -106,7 +106,7 @@ impl<'a, 'b> Replacer<'a, 'b> {
         if let Shape::Media(media) = block.shape() {
             return Ok(format!("{}\n\n", self.for_media(block, media)?));
         }
-        let is_assistant = conversation.messages[conversation.message_of(block.part as usize)].is_assistant;
+        let is_assistant = conversation.messages[conversation.message_of(block.part)].is_assistant;
         conversation.read(block, |value| {
             let field = |field| (conversation.api.member)(value, field);
             let section = |heading: &str, name| format!("--- {heading} ---\n{}\n\n", field(name).to_display_text());

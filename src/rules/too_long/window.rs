@@ -65,9 +65,7 @@ fn may_have_shrunk(conversation: &Conversation, error: &ApiError) -> bool {
         .iter()
         .any(|earlier| earlier.status == ErrorStatus::Handled && earlier.cause == error.cause);
     let after_reply = conversation.last_reply().and_then(|reply| conversation.messages.get(reply + 1));
-    let is_mid_turn = after_reply.is_some_and(|message| {
-        conversation.blocks_in(message).iter().any(|block| matches!(block.shape(), Shape::Result { .. }))
-    });
+    let is_mid_turn = after_reply.is_some_and(|message| conversation.has_block(message, Shape::is_result));
     // An error without an HTTP status comes from the client, which checks the window of the currently selected model.
     // The user can select another model between turns.
     let is_from_client = error.saved.is_some() && !error.has_http_status();

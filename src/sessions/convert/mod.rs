@@ -26,13 +26,14 @@ use crate::jsonl;
 const LONGEST_TITLE: usize = 100;
 
 #[derive(Debug)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Conversion {
     pub to: Agent,
     pub homes: Homes,
     /// The new session's working directory. The default is the source's, or this process's if the source has none.
     pub cwd: Option<PathBuf>,
     /// The context window to fit the conversation into. The default is the target agent's.
-    pub max_tokens: Option<u64>,
+    pub max_tokens: Option<u32>,
     pub history: History,
     pub keep_images: bool,
     /// The new session's provider. By default the writer chooses one.
@@ -74,6 +75,7 @@ impl Conversion {
 }
 
 #[derive(Debug)]
+#[cfg_attr(not(test), napi(object))]
 pub struct Converted {
     pub session_id: String,
     pub file_path: PathBuf,
@@ -163,7 +165,7 @@ fn write(
     tracing::debug!(source = ?source.agent, to = ?conversion.to, ?file_path, "writing a conversion");
     new_file::write(&file_path, job, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
-        job.warn(error.code(), format!("the session was written, but its title was not saved: {error}"));
+        job.warn_that("the session was written, but its title was not saved", &error);
     }
     Ok(Converted {
         session_id: session.id,

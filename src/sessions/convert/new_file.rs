@@ -46,7 +46,7 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
     }
     job.keep_temporary_files();
     if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
-        job.warn(error.code(), format!("the session was written, but may be lost in a power failure: {error}"));
+        job.warn_that("the session was written, but may be lost in a power failure", &error);
     }
     Ok(())
 }

@@ -14,15 +14,15 @@ pub fn is_attached(record: &Record) -> bool {
         return false;
     }
     let type_ = record.value.get("attachment").get("type");
-    ATTACHED.iter().any(|name| type_.is(name))
+    type_.is_any(&ATTACHED)
 }
 
 pub fn items(record: &Record, options: &Options) -> Vec<Item> {
     let attachment = record.value.get("attachment");
     let [type_, content] = attachment.pick(["type", "content"]);
-    let name = attachment.first_of(["filename", "path", "uri"]).text().unwrap_or_default();
+    let name = attachment.first_of(["filename", "path", "uri"]).text_or_empty();
     let mut items = Items::new(options);
-    match &*type_.bytes().unwrap_or_default() {
+    match &*type_.bytes_or_empty() {
         b"file" => add_file(&mut items, &name, content),
         b"mcp_resource" => {
             for resource in content.get("contents").items() {
@@ -38,7 +38,7 @@ pub fn items(record: &Record, options: &Options) -> Vec<Item> {
 /// Adds an attached file. `content` is the output of the client's `Read` tool for that file.
 fn add_file(items: &mut Items, name: &str, content: Value) {
     let [type_, file] = content.pick(["type", "file"]);
-    match &*type_.bytes().unwrap_or_default() {
+    match &*type_.bytes_or_empty() {
         b"text" => add_text(items, name, file.get("content")),
         b"notebook" => add_notebook(items, name, file.get("cells")),
         b"image" => {

@@ -45,7 +45,7 @@ pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
             }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
             (ContentBlock::Call { side: Side::Client, id, name, input, .. }, None) => {
-                items.push(Item::call(id, name.text().unwrap_or_default(), input));
+                items.push(Item::call(id, name.text_or_empty(), input));
             }
             (ContentBlock::Result { side: Side::Client, call_id, content, is_error, .. }, _) => {
                 let parts = result_parts(&mut items, content);
@@ -53,7 +53,7 @@ pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
             }
             // This is a server tool call. Its result is encrypted, or in a form that only the same API reads.
             (ContentBlock::Call { name, input, .. }, None) => {
-                items.push(Item::call_as_text(&name.text().unwrap_or_default(), input));
+                items.push(Item::call_as_text(&name.text_or_empty(), input));
             }
             _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
             _ => {
@@ -78,7 +78,7 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     }
     for block in content.items() {
         let part = match ContentBlock::new(block) {
-            ContentBlock::Text { text, .. } => Part::Text(text.text().unwrap_or_default()),
+            ContentBlock::Text { text, .. } => Part::Text(text.text_or_empty()),
             ContentBlock::Media { is_image: true, data, .. } => items.image(data),
             ContentBlock::Media { .. } => items.document(),
             ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_display_text()),

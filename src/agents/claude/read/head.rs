@@ -23,7 +23,7 @@ impl Labels {
     pub const NEEDLES: [&str; 2] = ["-title\"", "\"relocated\""];
 
     pub fn observe(&mut self, record: Value) {
-        let (label, key) = match &*record.get("type").bytes().unwrap_or_default() {
+        let (label, key) = match &*record.get("type").bytes_or_empty() {
             b"custom-title" => (&mut self.given_title, "customTitle"),
             b"ai-title" => (&mut self.generated_title, "aiTitle"),
             b"relocated" => (&mut self.cwd, "relocatedCwd"),

@@ -18,7 +18,7 @@ use crate::import::item::{Item, Origin};
 use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
 use crate::import::{History, Input, Options, lenient, time};
 use crate::job::JobContext;
-use crate::jsonl::{self, Fault, Kind, Line, Parser, Source, Value};
+use crate::jsonl::{self, Fault, Line, Parser, Source, Value};
 pub use content::result_parts;
 use head::Labels;
 
@@ -53,7 +53,8 @@ impl Reader for Transcripts {
         }
         labels.apply(&mut gathered.head);
         gathered.dropped.records +=
-            outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count();
+            outline.damage.iter().filter(|damage| damage.fault == Fault::Torn || damage.records.is_empty()).count()
+                as u32;
 
         let chosen = input.job.compute(|| choose(&outline, &is_imported, options, &mut gathered));
         if options.max_tokens.is_some() {
@@ -115,7 +116,7 @@ struct ImportScan {
     /// The items of each entry. An import of the live history drops those from before the last compaction.
     converted: Vec<Vec<Item>>,
     started_at: Option<i64>,
-    untyped_records: usize,
+    untyped_records: u32,
     labels: Labels,
 }
 
@@ -128,7 +129,7 @@ impl ImportScan {
                 }
                 RecordKind::Bookkeeping => {
                     self.labels.observe(record.value);
-                    self.untyped_records += usize::from(record.value.get("type").kind() != Kind::String);
+                    self.untyped_records += u32::from(!record.value.get("type").is_string());
                     return;
                 }
                 // Few records from before a compaction are live, so we free their items and read those few again later.
@@ -164,12 +165,12 @@ fn choose(outline: &Outline, is_imported: &[bool], options: &Options, gathered: 
     let whole = imported(&thread.whole(outline));
     let on_branch = whole.len().max(live.len());
     let chosen = if options.history == History::Full { whole } else { live };
-    gathered.omitted.compacted = on_branch - chosen.len();
-    gathered.omitted.abandoned = everything - on_branch;
+    gathered.omitted.compacted = (on_branch - chosen.len()) as u32;
+    gathered.omitted.abandoned = (everything - on_branch) as u32;
     chosen
 }
 
 fn read_again<T>(source: Source, entry: &TranscriptEntry, take: impl FnOnce(&Record) -> T) -> Result<T> {
-    let json = source.read(entry.locate(&(0..entry.len)))?;
+    let json = source.read(entry.offset..entry.offset + u64::from(entry.len))?;
     Ok(take(&Record::new(Parser::default().parse(&json).ok_or(Error::FileChanged)?)))
 }

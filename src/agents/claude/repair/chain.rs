@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::ClaudeTranscript as Claude;
 use crate::agents::claude::{Parent, RecordKind};
 use crate::agents::messages::is_removal;
-use crate::conversation::{Id, Shape};
+use crate::conversation::Id;
 use crate::repair::{Edit, Edits, Mode};
 use crate::rules::{BlockChange, RecordChange};
 
@@ -59,7 +59,7 @@ fn line_up_former_results(claude: &Claude, edits: &mut Edits) {
     let loses_result = |(&record, edits): (&usize, &Vec<Edit>)| {
         edits.iter().any(|edit| match *edit {
             Edit::Block { slot, change: BlockChange::ToText(_) } => {
-                matches!(entries[record].slots[slot].shape, Shape::Result { .. }) && !claude.thread.is_on_path(record)
+                entries[record].slots[slot].shape.is_result() && !claude.thread.is_on_path(record)
             }
             _ => false,
         })

@@ -7,8 +7,8 @@ use crate::agents::claude::{Form, Link, Record, RecordKind, Release, TranscriptE
 use crate::agents::messages::{self, API};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
-use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Parser};
+use crate::error::Result;
+use crate::jsonl::Draft;
 use crate::limits::Limit;
 use crate::repair::{Mode, Options, Transcript};
 
@@ -91,9 +91,7 @@ impl Claude {
 
     /// Parses a record as it now is in the draft, and passes it to `take`.
     pub(super) fn read<T>(&self, draft: &Draft, record: usize, take: impl FnOnce(&Record) -> T) -> Result<T> {
-        let extent = self.extent(record);
-        let json = draft.read(extent, 0..extent.len)?;
-        Parser::default().parse(&json).map(|value| take(&Record::new(value))).ok_or(Error::FileChanged)
+        draft.parse_record(self.extent(record), |value| take(&Record::new(value)))
     }
 }
 
@@ -122,7 +120,7 @@ pub fn needs_scrub(entry: &TranscriptEntry, options: &Options) -> bool {
 /// notification would count as the user's last prompt. Older records are not read.
 fn mark_what_follows_the_last_prompt(claude: &Claude, conversation: &mut Conversation) -> Result<()> {
     for part in conversation.parts.iter_mut().rev() {
-        let has_text = part.slots.iter().any(|slot| !slot.is_nested && matches!(slot.shape, Shape::Text { .. }));
+        let has_text = part.slots.iter().any(|slot| !slot.is_nested && slot.shape.is_text());
         let is_users = matches!(claude.entry(part.record).kind, RecordKind::User | RecordKind::Queued);
         if !has_text || !is_users || part.is_injected {
             continue;

@@ -9,7 +9,7 @@ use crate::agents::claude::{PLACEHOLDER, Record, RecordKind, Slots, TranscriptEn
 use crate::agents::messages::{edit_content, is_removal, text_block};
 use crate::api_error::MARK;
 use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Kind, Line, Parser, Splices, Value, quote};
+use crate::jsonl::{Draft, Line, Parser, Splices, Value, quote};
 use crate::repair::{self, Edit, Edits, Transcript};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
@@ -128,7 +128,7 @@ fn edit_record(
 
 /// Rewrites a reply's `usage` so that the client reads `tokens` as the size of the conversation.
 fn report_usage(usage: Value, tokens: u64, splices: &mut Splices) {
-    if usage.kind() != Kind::Object {
+    if !usage.is_object() {
         return;
     }
     splices.set(usage, "input_tokens", &tokens.to_string());
@@ -147,7 +147,7 @@ fn fill(record: &Record, text: &str, splices: &mut Splices) {
     match record.kind {
         RecordKind::Mention => mention_to_text(record, text, splices),
         RecordKind::Queued => splices.set(record.body, "prompt", &content),
-        _ if record.body.kind() == Kind::Object => splices.set(record.body, "content", &content),
+        _ if record.body.is_object() => splices.set(record.body, "content", &content),
         kind => {
             let role = if kind == RecordKind::User { "user" } else { "assistant" };
             splices.set(record.value, "message", &format!(r#"{{"role":"{role}","content":{content}}}"#));
@@ -180,7 +180,7 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) ->
 
 /// Rewrites a file that was named with `@` as a text file that holds `text`.
 fn mention_to_text(record: &Record, text: &str, splices: &mut Splices) {
-    let path = quote(&record.body.get("filename").text().unwrap_or_default());
+    let path = quote(&record.body.get("filename").text_or_empty());
     let file = format!(r#"{{"filePath":{path},"content":{},"numLines":1,"startLine":1,"totalLines":1}}"#, quote(text));
     splices.replace(record.content.span(), format!(r#"{{"type":"text","file":{file}}}"#));
     // Newer clients save the text that they rendered from the file, and would keep sending that instead of the new

@@ -8,7 +8,7 @@ use super::ClaudeTranscript as Claude;
 use crate::agents::claude::{FAILED_COMPACTION, Record, RecordKind, TranscriptEntry};
 use crate::api_error::{ApiError, Cause, ErrorKind, Event, MARK, Mark, assign_statuses};
 use crate::error::Result;
-use crate::jsonl::{Draft, Kind, Value};
+use crate::jsonl::{Draft, Value};
 use crate::repair::{Edit, Edits, HandledErrors};
 use crate::rules::RecordChange;
 
@@ -80,7 +80,7 @@ fn api_error(record: &Record) -> ApiError {
             pieces.push(piece);
         }
     }
-    let kind = match &*kind.bytes().unwrap_or_default() {
+    let kind = match &*kind.bytes_or_empty() {
         _ if api_error.is("prompt_too_long") => ErrorKind::TooLong,
         _ if api_error.is("effort_requires_thinking") => ErrorKind::Setting,
         _ if api_error.is("org_disabled_credential") => ErrorKind::Account,
@@ -98,7 +98,7 @@ fn api_error(record: &Record) -> ApiError {
         _ => ErrorKind::Unstated,
     };
     let mut error = ApiError::new(pieces.join("\n"), kind, status.number());
-    error.is_marker = api_error.is("media_removed") || (details.kind() == Kind::String && error.cause.is_about_media());
+    error.is_marker = api_error.is("media_removed") || (details.is_string() && error.cause.is_about_media());
     error
 }
 
@@ -119,7 +119,7 @@ fn has_untried_image(claude: &Claude, place: usize) -> bool {
         if entry.is_real_reply() {
             return has_image;
         }
-        has_image |= entry.slots.iter().any(|slot| slot.shape.media().is_some_and(|media| media.is_image));
+        has_image |= entry.slots.iter().any(|slot| slot.shape.is_image());
     }
     false
 }

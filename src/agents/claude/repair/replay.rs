@@ -136,7 +136,7 @@ fn images_accepted(claude: &Claude, records: &[usize]) -> u64 {
         if errors::is_error(entry) {
             break;
         }
-        sent += entry.slots.iter().filter(|slot| slot.shape.media().is_some_and(|media| media.is_image)).count() as u64;
+        sent += entry.slots.iter().filter(|slot| slot.shape.is_image()).count() as u64;
         if entry.is_real_reply() {
             accepted = sent;
         }

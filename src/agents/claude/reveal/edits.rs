@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
-use crate::jsonl::{Kind, Parser, Replacements, Span, Splices, quote};
+use crate::jsonl::{Parser, Replacements, Splices, quote};
 
 /// The entrypoint of a session that was started in a terminal, as JSON.
 const CLI: &str = r#""cli""#;
@@ -29,17 +29,17 @@ pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     let mut last_entrypoint = None;
 
     let mut replacements = Replacements::new();
-    let mut lines = source.lines(0..source.len);
+    let mut lines = source.lines_from(0);
     let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
         let Some(record) = parser.parse(line.bytes) else { continue };
         let mut splices = Splices::default();
-        let in_file = |span: Span| line.offset + u64::from(span.start)..line.offset + u64::from(span.end);
+        let in_file = |span| crate::jsonl::in_file(line.offset, &span);
         let entrypoint = record.get("entrypoint");
-        if must_set_entrypoint && entrypoint.kind() == Kind::String {
+        if must_set_entrypoint && entrypoint.is_string() {
             splices.replace(entrypoint.span(), CLI);
             must_set_entrypoint = false;
-        } else if must_set_last && entrypoint.kind() == Kind::String {
+        } else if must_set_last && entrypoint.is_string() {
             last_entrypoint = Some(in_file(entrypoint.span()));
         }
         splices.remove_fields(record, &unwanted);

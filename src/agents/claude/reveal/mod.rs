@@ -24,17 +24,19 @@ use crate::job::JobContext;
 use crate::repair::FileEdits;
 use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
 
-pub struct Request {
+#[cfg_attr(not(test), napi(object))]
+pub struct RevealRequest {
     /// The working folder whose picker should show the sessions.
     pub cwd: PathBuf,
     pub is_dry_run: bool,
     pub is_forced: bool,
 }
 
+#[cfg_attr(not(test), napi(object))]
 pub struct Revealed {
     pub id: String,
     /// The transcript's path after the reveal.
-    pub path: PathBuf,
+    pub file_path: String,
     /// The working folder's real path, which is how the client identifies it.
     pub cwd: String,
     /// The session had to be moved or edited. In a dry run, it would have to be.
@@ -43,10 +45,11 @@ pub struct Revealed {
     pub notices: Vec<Notice>,
 }
 
+#[cfg_attr(not(test), napi(object))]
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
     /// The number of moved files that belong to no single session, such as the project's memory.
-    pub shared: usize,
+    pub shared: u32,
     pub left: Vec<LeftBehind>,
 }
 
@@ -67,12 +70,12 @@ pub struct Revealer<'a> {
     folder: ConfigFolder,
     store: Store,
     cwd: String,
-    request: &'a Request,
+    request: &'a RevealRequest,
     job: &'a JobContext,
 }
 
 impl<'a> Revealer<'a> {
-    pub fn new(home: PathBuf, homes: &Homes, request: &'a Request, job: &'a JobContext) -> Result<Self> {
+    pub fn new(home: PathBuf, homes: &Homes, request: &'a RevealRequest, job: &'a JobContext) -> Result<Self> {
         // A client identifies its working folder by the real path, with links resolved.
         let cwd = fs::existing_working_folder(&request.cwd)?;
         Ok(Self { folder: ConfigFolder::new(home.clone(), homes), store: Agent::Claude.store(home), cwd, request, job })
@@ -104,13 +107,13 @@ impl<'a> Revealer<'a> {
         for path in paths {
             match self.plan(&path, &records, false) {
                 Ok(step) => steps.push(step),
-                Err(error @ Error::InTheWay(_)) => left.push(LeftBehind { path, reason: error.to_string() }),
+                Err(error @ Error::InTheWay(_)) => left.push(LeftBehind::new(&path, error)),
                 Err(error) => return Err(Error::about(&path)(error)),
             }
         }
         let number = self.record(&mut steps)?;
 
-        let shared_count = shared.len();
+        let shared_count = shared.len() as u32;
         if shared_count > 0 && !self.request.is_dry_run {
             let origin = old.join(SHARED);
             let destination = self.folder.project_folder(&self.cwd).join(SHARED);
@@ -133,7 +136,7 @@ impl<'a> Revealer<'a> {
             match self.run(step, number) {
                 Ok(revealed) => sessions.push(revealed),
                 Err(error) if sessions.is_empty() && shared_count == 0 => return Err(Error::about(&path)(error)),
-                Err(error) => left.push(LeftBehind { path, reason: error.to_string() }),
+                Err(error) => left.push(LeftBehind::new(&path, error)),
             }
         }
         Ok(RevealedProject { sessions, shared: shared_count, left })
@@ -167,7 +170,7 @@ impl<'a> Revealer<'a> {
         let destination = self.folder.project_folder(&self.cwd).join(origin.file_name().unwrap_or_default());
         let mut file = self.folder.locate(&origin, Links::Ignore)?;
         if !self.request.is_forced && !self.request.is_dry_run {
-            process::fail_if_any(process::clients_of(&self.store.home, &file.id)?)?;
+            process::fail_if_open(&self.store.home, &file.id)?;
         }
         if !file.is_claimed {
             // A journal beside the file would not be found after the move.
@@ -246,7 +249,7 @@ impl<'a> Revealer<'a> {
         let notices = self.folder.describe(&file, &Input::open(now, self.job)?)?.notices;
         Ok(Revealed {
             id: file.id,
-            path: step.route.destination,
+            file_path: step.route.destination.to_string_lossy().into_owned(),
             cwd: self.cwd.clone(),
             is_needed: step.is_needed,
             notices,

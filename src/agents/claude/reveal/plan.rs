@@ -1,6 +1,7 @@
 //! Plans the file moves that put a session, or a whole project, into the picker of a working folder. Nothing here
 //! changes a file.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use crate::agents::backend::Listing;
@@ -27,9 +28,16 @@ pub struct ProjectPlan {
 }
 
 /// A file or folder that stays where it is when a project moves.
+#[cfg_attr(not(test), napi(object))]
 pub struct LeftBehind {
-    pub path: PathBuf,
+    pub path: String,
     pub reason: String,
+}
+
+impl LeftBehind {
+    pub(super) fn new(path: &Path, reason: impl Display) -> Self {
+        Self { path: path.to_string_lossy().into_owned(), reason: reason.to_string() }
+    }
 }
 
 impl ConfigFolder {
@@ -98,7 +106,7 @@ impl ConfigFolder {
                             || (files::is_filed_under(&path, own.as_ref()) && Path::new(&own).is_dir())) =>
                 {
                     is_shared = true;
-                    project.left.push(LeftBehind { path, reason: format!("it ran in {own}") });
+                    project.left.push(LeftBehind::new(&path, format!("it ran in {own}")));
                 }
                 _ => project.sessions.push(path),
             }
@@ -107,18 +115,14 @@ impl ConfigFolder {
         let memory = old.join(MEMORY);
         if fs::exists(&memory)? {
             if is_shared {
-                project
-                    .left
-                    .push(LeftBehind { path: memory, reason: "another folder's sessions use it too".to_owned() });
+                project.left.push(LeftBehind::new(&memory, "another folder's sessions use it too"));
             } else {
                 // The memory moves file by file, so that an undo does not move the files that the model adds later.
                 let mut planner = MovePlanner { is_file_by_file: true, ..MovePlanner::default() };
                 planner.add(&memory, &new.join(MEMORY))?;
                 project.shared = planner.moves;
                 for Move { from, .. } in planner.taken {
-                    project
-                        .left
-                        .push(LeftBehind { path: from, reason: "the new project has a file of that name".to_owned() });
+                    project.left.push(LeftBehind::new(&from, "the new project has a file of that name"));
                 }
             }
         }
@@ -139,8 +143,7 @@ impl ConfigFolder {
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             // A link is skipped because an earlier reveal leaves one in place of each session folder that it moves.
             if !is_hidden && !entry.path().is_symlink() && !known.contains(&entry.path()) {
-                unrelated
-                    .push(LeftBehind { path: entry.path(), reason: "it belongs to none of the sessions".to_owned() });
+                unrelated.push(LeftBehind::new(&entry.path(), "it belongs to none of the sessions"));
             }
         }
         Ok(unrelated)
@@ -172,7 +175,7 @@ fn nested_projects(home: &Path, from: &str, new: &Path, job: &JobContext) -> Res
         }
         for session in sessions_in(&path, job)? {
             if let Some(cwd) = cwd_of(&session, job)?.filter(|cwd| Path::new(cwd).starts_with(from)) {
-                nested.push(LeftBehind { path, reason: format!("its sessions ran in the subfolder {cwd}") });
+                nested.push(LeftBehind::new(&path, format!("its sessions ran in the subfolder {cwd}")));
                 break;
             }
         }

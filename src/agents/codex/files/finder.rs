@@ -5,7 +5,7 @@
 //! cached name is only a hint: it is checked on disk, and folders are listed if the file is not there.
 
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
@@ -23,7 +23,7 @@ const MAX_UTC_OFFSET: SignedDuration = SignedDuration::from_hours(14);
 /// Locks the process-wide cache that maps a rollout's id to its file name, without any `.zst`.
 fn names() -> MutexGuard<'static, HashMap<String, String>> {
     static NAMES: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
-    NAMES.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::job::lock(&NAMES)
 }
 
 fn remember(rollout: &str, file_name: &str) {

@@ -1,7 +1,7 @@
 //! Reads what a list of threads shows for each one: its title, its working directory and its first prompt.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use foldhash::HashMap;
 
@@ -117,7 +117,7 @@ pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
         if header.is_internal {
             return Ok(Head::default());
         }
-        let inherit = |base| inherited.lock().unwrap_or_else(PoisonError::into_inner).preview(base);
+        let inherit = |base| crate::job::lock(&inherited).preview(base);
         let preview = header.base.and_then(|base| lenient::attempt(&session.path, job, inherit(base))?);
         let title = title(&input, titles.get(&session.id))?;
         let mut head =

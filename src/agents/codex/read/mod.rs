@@ -68,7 +68,7 @@ impl Reader for Rollouts {
         }
         gathered.started_at = started_at;
         gathered.dropped.records = unreadable + unknown;
-        gathered.omitted.inherited = usize::from(lineage.is_incomplete);
+        gathered.omitted.inherited = u32::from(lineage.is_incomplete);
         Ok(gathered)
     }
 
@@ -107,8 +107,7 @@ pub fn is_rollout_record(record: Value) -> bool {
     match RolloutLine::new(record) {
         RolloutLine::Meta(_) if !payload.is_present() => record.get("instructions").is_present(),
         RolloutLine::Response(_) if !payload.is_present() => {
-            let is_part =
-                |part: Value| ["input_text", "output_text", "input_image"].iter().any(|name| part.get("type").is(name));
+            let is_part = |part: Value| part.get("type").is_any(&["input_text", "output_text", "input_image"]);
             (type_.is("message") && role.is_present() && content.items().any(is_part)) || call_id.is_present()
         }
         RolloutLine::Bookkeeping => state.is("state"),

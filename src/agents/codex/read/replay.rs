@@ -220,8 +220,8 @@ impl<'a> RolloutReplay<'a> {
             }
         }
         gathered.last_request = self.last_request;
-        gathered.omitted.abandoned = self.abandoned;
-        gathered.omitted.compacted = self.compacted;
+        gathered.omitted.abandoned = self.abandoned as u32;
+        gathered.omitted.compacted = self.compacted as u32;
         gathered
     }
 }

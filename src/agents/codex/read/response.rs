@@ -9,19 +9,14 @@ use crate::jsonl::{Kind, Parser, Value};
 const HEADER_LINES: usize = 8;
 
 pub fn is_encrypted_summary(item: Value) -> bool {
-    ["compaction", "context_compaction", "compaction_summary"].iter().any(|name| item.get("type").is(name))
+    item.get("type").is_any(&["compaction", "context_compaction", "compaction_summary"])
 }
 
 pub fn items(item: Value, options: &Options) -> Vec<Item> {
     let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
     let mut items = Items::new(options);
-    let result = |parts, is_error| Item::Result {
-        call_id: call_id.text().unwrap_or_default(),
-        parts,
-        is_error,
-        continues: true,
-    };
-    match &*type_.bytes().unwrap_or_default() {
+    let result = |parts, is_error| Item::Result { call_id: call_id.text_or_empty(), parts, is_error, continues: true };
+    match &*type_.bytes_or_empty() {
         b"message" if role.is("user") => {
             prompt::add(&mut items, item);
             return items.finish_message();
@@ -37,7 +32,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
         b"reasoning" => {
             let mut texts = Vec::new();
             for part in item.get("summary").items().chain(content.items()) {
-                push_part(&mut texts, Part::Text(part.get("text").text().unwrap_or_default()));
+                push_part(&mut texts, Part::Text(part.get("text").text_or_empty()));
             }
             match texts.pop() {
                 Some(Part::Text(text)) => items.assistant(Part::Thinking(text)),
@@ -67,7 +62,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             items.assistant(image);
         }
         // Codex's own instructions and state are not imported.
-        b"message" if role.is("developer") || role.is("system") => {}
+        b"message" if role.is_any(&["developer", "system"]) => {}
         b"additional_tools" | b"configuration_update" | b"compaction_trigger" | b"ghost_snapshot" | b"other" => {}
         _ if is_encrypted_summary(item) => items.lose(Loss::Summary),
         _ => items.unmapped_in_reply(),
@@ -78,16 +73,16 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
 /// Returns a call's tool name. Providers allow no dot in a name, so any namespace is joined with `__`, as in the names
 /// of MCP tools.
 fn tool_name(call: Value) -> String {
-    let [namespace, name] = call.pick(["namespace", "name"]).map(|name| name.text().unwrap_or_default());
+    let [namespace, name] = call.pick(["namespace", "name"]).map(Value::text_or_empty);
     if namespace.is_empty() { name } else { format!("{}__{name}", namespace.trim_end_matches('_')) }
 }
 
 /// Converts one content part of a message or a tool output.
 pub fn part(items: &mut Items, part: Value) -> Part {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
-    match &*type_.bytes().unwrap_or_default() {
-        b"input_text" | b"output_text" | b"text" => Part::Text(text.text().unwrap_or_default()),
-        b"refusal" => Part::Text(part.get("refusal").text().unwrap_or_default()),
+    match &*type_.bytes_or_empty() {
+        b"input_text" | b"output_text" | b"text" => Part::Text(text.text_or_empty()),
+        b"refusal" => Part::Text(part.get("refusal").text_or_empty()),
         b"input_image" | b"image" => items.image(url),
         b"input_file" => items.document(),
         _ => items.unmapped(),

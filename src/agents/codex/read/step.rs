@@ -72,7 +72,7 @@ impl HistoryStep {
 pub struct StepBatch {
     pub all: Vec<HistoryStep>,
     pub started_at: Option<i64>,
-    pub unknown_records: usize,
+    pub unknown_records: u32,
     pub settings: ThreadSettings,
 }
 

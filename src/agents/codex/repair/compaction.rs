@@ -13,7 +13,7 @@ use crate::agents::codex::record::RolloutLine;
 use crate::agents::codex::truncation::Budget;
 use crate::api_error::{MARK, Mark};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Kind, Splices, Value, quote};
+use crate::jsonl::{self, Draft, Splices, Value, quote};
 use crate::memory;
 
 /// Codex reads these fields only from the last compaction, so ours must copy them from the previous one.
@@ -136,7 +136,7 @@ fn sent_entry(record: Value, budget: Budget) -> Option<HistoryEntry> {
         }
         _ => return None,
     };
-    Some((item, (metadata.kind() == Kind::Object).then(|| metadata.to_json())))
+    Some((item, (metadata.is_object()).then(|| metadata.to_json())))
 }
 
 /// Returns the item's JSON with its output shortened as Codex would shorten it. All text parts of an output share one

@@ -9,7 +9,7 @@ use super::outline::{RecordKind, RecordOutline};
 use super::room::{Attempt, LABELS};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Kind, Parser, Splice, Splices, Value, quote};
+use crate::jsonl::{self, Draft, Parser, Splice, Splices, Value, quote};
 use crate::repair::{Edit, Edits};
 use crate::rules::{BlockChange, PartChange, RecordChange};
 
@@ -78,7 +78,7 @@ struct Edited {
 /// Applies `edits` to a copy of the record, and shortens the result only if it is too long. Returns `None` if it still
 /// does not fit.
 fn fitting_edit(record: &RecordOutline, draft: &Draft, edits: &[Edit], limit: SizeLimit) -> Result<Option<Edited>> {
-    let json = draft.read(record.extent, 0..record.extent.len)?;
+    let json = draft.read_record(record.extent)?;
     let mut parser = Parser::default();
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
     let is_removed = edits.iter().any(|edit| match edit {
@@ -235,10 +235,10 @@ fn edit_block(
         BlockChange::ToText(text) if block.span() == item.span => {
             splices.replace(block.span(), message(item.role, &attempt.text(text)));
         }
-        BlockChange::ToText(text) if block.kind() == Kind::String => splices.replace(block.span(), quote(text)),
+        BlockChange::ToText(text) if block.is_string() => splices.replace(block.span(), quote(text)),
         BlockChange::ToText(text) => splices.replace(block.span(), text_part(item.role, &attempt.text(text))),
         BlockChange::Relabel(format) => {
-            let url = block.get("image_url").bytes().unwrap_or_default();
+            let url = block.get("image_url").bytes_or_empty();
             let base64 = String::from_utf8_lossy(split_data_url(&url).map_or(&url[..], |(_, base64)| base64));
             splices.set(block, "image_url", &quote(&data_url(*format, &base64)));
         }

@@ -59,10 +59,10 @@ fn saved_error(record: Value) -> (ApiError, Option<Mark>) {
     let event = if let RolloutLine::Event(event) = RolloutLine::new(record) { event } else { record };
     let [saved, fixed, cured] = event.pick(["error", FIXED, CURED]);
     let [message, info] = saved.or(fixed).or(cured).or(event).pick(["message", "codex_error_info"]);
-    let text = message.text().unwrap_or_default();
+    let text = message.text_or_empty();
     // `codex_error_info` is either a string that names the kind, or an object with that name as its only key.
     let (kind, details) = info.fields().next().unwrap_or((info, Value::default()));
-    let kind = match &*kind.bytes().unwrap_or_default() {
+    let kind = match &*kind.bytes_or_empty() {
         b"context_window_exceeded" => ErrorKind::TooLong,
         b"usage_limit_exceeded" | b"session_budget_exceeded" | b"rate_limit_exceeded" | b"unauthorized" => {
             ErrorKind::Account

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::conversation::{Api, Depth, Field, Fill, Id, Media, Shape, Side, Slot, Status};
 use crate::fit::QUESTION_TOOLS;
 use crate::image::Format;
-use crate::jsonl::{Kind, Span, Value};
+use crate::jsonl::{Span, Value};
 use crate::limits::{Limit, Limits};
 
 pub static API: Api = Api {
@@ -31,7 +31,7 @@ const ENCRYPTED_PREFIX: &[u8] = b"\"gAAAAA";
 fn member(block: Value<'_>, member: Field) -> Value<'_> {
     match member {
         Field::Type => block.get("type"),
-        Field::Text if block.kind() == Kind::String => block,
+        Field::Text if block.is_string() => block,
         Field::Text => block.get("text"),
         Field::CallId => block.get("call_id"),
         Field::Name => block.get("name"),
@@ -118,7 +118,7 @@ impl ItemOutline {
     /// Outlines `item`, and appends its blocks to `slots`.
     pub fn new(item: Value, slots: &mut Vec<Slot>) -> Self {
         let [type_, id, role, content, call_id] = item.pick(["type", "id", "role", "content", "call_id"]);
-        let type_ = type_.bytes().unwrap_or_default();
+        let type_ = type_.bytes_or_empty();
         let first_slot = slots.len() as u32;
         let mut add_block = |shape| slots.push(Slot { span: item.span(), is_nested: false, shape });
         let mut flaw = None;
@@ -218,8 +218,7 @@ impl ItemOutline {
 /// Returns the text of a part that is labelled as encrypted but holds plain text.
 pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
     let [type_, text] = part.pick(["type", "encrypted_content"]);
-    let is_plain =
-        type_.is("encrypted_content") && text.kind() == Kind::String && !text.raw().starts_with(ENCRYPTED_PREFIX);
+    let is_plain = type_.is("encrypted_content") && text.is_string() && !text.raw().starts_with(ENCRYPTED_PREFIX);
     if is_plain { Some(text) } else { None }
 }
 
@@ -244,7 +243,7 @@ fn call(item: Value, type_: &[u8], call_id: Value) -> Shape {
         name_len: if is_named { name.char_count() } else { 1 },
         has_legal_name: !is_named || name.is_plain_word(),
         has_caller: false,
-        is_question: QUESTION_TOOLS.iter().any(|tool| name.is(tool)),
+        is_question: name.is_any(&QUESTION_TOOLS),
         has_legal_input: is_named || !arguments.descendants().any(has_long_key),
     }
 }
@@ -268,7 +267,7 @@ fn shape_of_part(part: Value) -> Shape {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
     if type_.is("input_image") {
         Shape::Media(Box::new(image(url)))
-    } else if type_.is("input_text") || type_.is("output_text") {
+    } else if type_.is_any(&["input_text", "output_text"]) {
         Shape::text(text)
     } else {
         Shape::Unknown

@@ -13,7 +13,7 @@ use crate::agents::codex::truncation::Budget;
 use crate::api_error::MARK;
 use crate::conversation::Slot;
 use crate::error::{Error, Result};
-use crate::jsonl::{self, Draft, Extent, Fault, Kind, Line, Parser, Source, Value};
+use crate::jsonl::{self, Draft, Extent, Fault, Line, Parser, Source, Value};
 
 /// The `origin` of a compaction that a repair has added.
 pub const OURS: &str = "threadmend";
@@ -125,7 +125,7 @@ fn classify_event(event: Value) -> RecordKind {
     let [type_, turns, error, info, fixed, cured, mark] =
         event.pick(["type", "num_turns", "error", "info", FIXED, CURED, MARK]);
     match type_.bytes().as_deref() {
-        Some(b"token_count") if info.kind() == Kind::Object => {
+        Some(b"token_count") if info.is_object() => {
             let [last, window] = info.pick(["last_token_usage", "model_context_window"]);
             RecordKind::Usage {
                 tokens: last.get("input_tokens").number().unwrap_or(0),
@@ -133,9 +133,9 @@ fn classify_event(event: Value) -> RecordKind {
             }
         }
         Some(b"thread_rolled_back") => RecordKind::Rollback { turns: turns.number().unwrap_or(0) },
-        Some(b"task_complete" | b"turn_complete") if error.kind() == Kind::Object => RecordKind::Error,
+        Some(b"task_complete" | b"turn_complete") if error.is_object() => RecordKind::Error,
         Some(b"error") => RecordKind::Error,
-        _ if fixed.or(cured).kind() == Kind::Object => RecordKind::Error,
+        _ if fixed.or(cured).is_object() => RecordKind::Error,
         _ if mark.or(cured).is_present() => RecordKind::Mark,
         _ => RecordKind::Other,
     }
@@ -153,7 +153,7 @@ impl Model {
 /// Returns whether the record is an event that Codex neither sends nor displays.
 pub fn is_silent_event(record: Value) -> bool {
     let RolloutLine::Event(event) = RolloutLine::new(record) else { return false };
-    ["task_started", "token_count"].iter().any(|name| event.get("type").is(name))
+    event.get("type").is_any(&["task_started", "token_count"])
 }
 
 /// A damaged line that needs repair: it hides a record that matters, or is not valid UTF-8.
@@ -233,15 +233,14 @@ impl RolloutOutline {
 
     /// Parses a record as it currently stands in the draft, and returns the result of calling `take` on it.
     pub fn read<T>(&self, draft: &Draft, record: usize, take: impl FnOnce(Value) -> T) -> Result<T> {
-        let extent = self.records[record].extent;
-        Parser::default().parse(&draft.read(extent, 0..extent.len)?).map(take).ok_or(Error::FileChanged)
+        draft.parse_record(self.records[record].extent, take)
     }
 
     fn add_line(&mut self, parser: &mut Parser, line: Line, file: u32, keeps_all: bool) {
         let extent = |offset: u64, len: usize| Extent { file, offset, line: line.number, len: len as u32 };
         self.facts.lines = line.number;
         self.facts.has_final_newline = line.has_newline;
-        if let Some(value) = parser.parse(line.bytes).filter(|value| value.kind() == Kind::Object) {
+        if let Some(value) = parser.parse(line.bytes).filter(|value| value.is_object()) {
             let record = self.outline_record(value, extent(line.offset, line.bytes.len()));
             if keeps_all || record.kind != RecordKind::Other || !record.is_utf8 {
                 self.records.push(record);

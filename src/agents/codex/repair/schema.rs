@@ -4,7 +4,7 @@
 //! differently: one item that Codex cannot parse makes it skip the whole compaction, and it does not filter a
 //! compaction's items.
 
-use crate::jsonl::{Kind, Value};
+use crate::jsonl::Value;
 
 /// The types of content parts, each with the field that must hold a string.
 type PartTypes = &'static [(&'static str, &'static str)];
@@ -30,21 +30,21 @@ const IN_REASONING: PartTypes = &[("reasoning_text", "text"), ("text", "text")];
 fn is_list_of(list: Value, types: PartTypes) -> bool {
     let is_known =
         |part: Value| types.iter().any(|&(type_, field)| part.get("type").is(type_) && has_strings(part, &[field]));
-    list.kind() == Kind::Array && list.items().all(is_known)
+    list.is_array() && list.items().all(is_known)
 }
 
 fn has_strings(object: Value, strings: &[&str]) -> bool {
-    strings.iter().all(|key| object.get(key).kind() == Kind::String)
+    strings.iter().all(|key| object.get(key).is_string())
 }
 
 /// Returns whether Codex can parse the item, or `None` if Codex does not send items of that type.
 pub fn is_parsable(item: Value) -> Option<bool> {
     let [type_, id, content, output] = item.pick(["type", "id", "content", "output"]);
-    let has_output = || output.kind() == Kind::String || is_list_of(output, IN_OUTPUT);
+    let has_output = || output.is_string() || is_list_of(output, IN_OUTPUT);
     let has_fields = match &*type_.bytes()? {
         b"message" => {
             let phase = item.get("phase");
-            let has_known_phase = phase.is_nullish() || phase.is("commentary") || phase.is("final_answer");
+            let has_known_phase = phase.is_nullish() || phase.is_any(&["commentary", "final_answer"]);
             has_strings(item, &["role"]) && is_list_of(content, IN_MESSAGE) && has_known_phase
         }
         b"agent_message" => has_strings(item, &["author", "recipient"]) && is_list_of(content, IN_AGENT_MESSAGE),
@@ -57,14 +57,14 @@ pub fn is_parsable(item: Value) -> Option<bool> {
         b"custom_tool_call_output" => has_strings(item, &["call_id"]) && has_output(),
         b"local_shell_call" => has_strings(item, &["status"]) && item.get("action").get("type").is("exec"),
         b"tool_search_call" => has_strings(item, &["execution"]) && item.get("arguments").is_present(),
-        b"tool_search_output" => has_strings(item, &["status", "execution"]) && item.get("tools").kind() == Kind::Array,
+        b"tool_search_output" => has_strings(item, &["status", "execution"]) && item.get("tools").is_array(),
         b"image_generation_call" => has_strings(item, &["status", "result"]),
         b"compaction" | b"compaction_summary" => has_strings(item, &["encrypted_content"]),
-        b"additional_tools" => has_strings(item, &["role"]) && item.get("tools").kind() == Kind::Array,
+        b"additional_tools" => has_strings(item, &["role"]) && item.get("tools").is_array(),
         b"web_search_call" | b"context_compaction" | b"configuration_update" => true,
         _ => return None,
     };
-    Some(has_fields && (id.is_nullish() || id.kind() == Kind::String) && !item.has_lone_surrogate())
+    Some(has_fields && (id.is_nullish() || id.is_string()) && !item.has_lone_surrogate())
 }
 
 /// Returns whether Codex sends the item of a `response_item` record that has this `metadata`.

@@ -7,9 +7,9 @@ use crate::agents::codex::history::History;
 use crate::agents::codex::read::{is_injected, is_prompt};
 use crate::agents::codex::truncation::Budget;
 use crate::api_error::ApiError;
-use crate::conversation::{Conversation, Part, Reading, Shape, Slot};
-use crate::error::{Error, Result};
-use crate::jsonl::{Draft, Parser, Value};
+use crate::conversation::{Conversation, Part, Reading, Slot};
+use crate::error::Result;
+use crate::jsonl::{Draft, Value};
 use crate::repair::Options;
 
 /// Identifies an item by the index of its record and its index within that record.
@@ -60,8 +60,7 @@ impl RolloutOutline {
     }
 
     pub fn read_item<T>(&self, draft: &Draft, position: ItemIndex, take: impl FnOnce(Value) -> T) -> Result<T> {
-        let json = draft.read(self.records[position.record].extent, self.item(position).span.clone())?;
-        Parser::default().parse(&json).map(take).ok_or(Error::FileChanged)
+        draft.parse(self.records[position.record].extent, self.item(position).span.clone(), take)
     }
 
     /// Returns a predicate that tests whether an item is a prompt. If an item cannot be read, the predicate stores the
@@ -151,11 +150,9 @@ impl ReplayedThread {
             if !self.live().last().is_some_and(|&last| outline.item(last).role.is_from_model()) {
                 self.reply = self.live().len();
             }
-            let is_bad_reasoning = |shape: &Shape| {
-                matches!(shape, Shape::Thinking { is_signed: false, .. } | Shape::Thinking { is_garbled: true, .. })
-            };
+
             let is_foreign = item.id == ItemId::Illegal
-                || outline.records[position.record].slots.iter().any(|slot| is_bad_reasoning(&slot.shape));
+                || outline.records[position.record].slots.iter().any(|slot| slot.shape.is_invalid_thinking());
             if is_foreign && self.foreign_replies.last() != Some(&self.reply) {
                 self.foreign_replies.push(self.reply);
             }
@@ -264,7 +261,7 @@ impl ReplayedThread {
             let is_cut = item.role == ItemRole::Output && record.kind == RecordKind::Item;
             let part = Part {
                 item: Some((item.span.start, item.span.end)),
-                first_slot: item.slots.start,
+                first_slot: item.slots.start as usize,
                 is_real_reply: item.role.is_from_model(),
                 is_message,
                 is_removable: !item.slots.is_empty(),

@@ -20,7 +20,7 @@ fn documents<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = Document<'a>> {
 pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], broken);
 
 fn broken(context: &RuleContext) -> Findings {
-    let broken = documents(&context.conversation.blocks).filter(|(_, document)| !document.is_whole);
+    let broken = documents(&context.blocks).filter(|(_, document)| !document.is_whole);
     broken.map(|(block, document)| stub_invalid(context, block, document, "it is not a whole PDF")).collect()
 }
 
@@ -30,23 +30,22 @@ pub const REJECTED: Rule =
     Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], rejected);
 
 fn rejected(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
     let mut start = 0;
-    for error in conversation.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
+    for error in context.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
         let reason = match error.cause {
             Cause::LockedPdf => "it is password protected",
             Cause::LongPdf => "it is longer than the API takes",
             _ => "the API could not read it",
         };
-        let sent = &conversation.blocks_before(error.parts)[start..];
+        let sent = &context.blocks_before(error.parts)[start..];
         // If no reply came since the previous PDF error, this error has the same cause. In a session store, there can
         // be replies between two such errors.
-        if start > 0 && !sent.iter().any(|&block| conversation.part_of(block).is_real_reply) {
+        if start > 0 && !sent.iter().any(|&block| context.part_of(block).is_real_reply) {
             continue;
         }
         start += sent.len();
-        for (block, document) in likely_causes(conversation, sent, error.cause)? {
+        for (block, document) in likely_causes(context, sent, error.cause)? {
             findings.push(stub(context, block, document, reason)?);
         }
     }

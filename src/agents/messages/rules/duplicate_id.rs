@@ -22,7 +22,7 @@ fn duplicate(context: &RuleContext) -> Findings {
     let mut removals = Vec::new();
     for twin in repeats.iter().filter(|pair| pair.is_twin && pair.result.is_none()) {
         let placeholder = Placeholder::removed(Subject::RepeatedCall);
-        removals.push(Finding::removal(context.conversation, twin.call, "a tool call is written twice", placeholder));
+        removals.push(Finding::removal(context, twin.call, "a tool call is written twice", placeholder));
     }
     if !removals.is_empty() {
         return Ok(removals);

@@ -2,7 +2,7 @@
 //! start of the next message.
 
 use crate::api_error::{ApiError, Cause};
-use crate::conversation::{Conversation, Message, Shape, Side, Slot};
+use crate::conversation::{Conversation, Message};
 use crate::error::Result;
 use crate::jsonl::{Kind, Value, quote};
 use crate::placeholder::{Placeholder, Subject};
@@ -17,12 +17,7 @@ pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, orpha
 fn orphan_result(context: &RuleContext) -> Findings {
     let fault = "a tool result has no call in the message before it";
     let remove = |&block| {
-        Finding::removal(
-            context.conversation,
-            block,
-            fault,
-            Placeholder::removed_because(Subject::Result, "its call is missing"),
-        )
+        Finding::removal(context, block, fault, Placeholder::removed_because(Subject::Result, "its call is missing"))
     };
     Ok(context.pairs().orphans.iter().map(remove).collect())
 }
@@ -33,8 +28,7 @@ pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING,
 
 fn duplicate_result(context: &RuleContext) -> Findings {
     let fault = "a tool call has a second result";
-    let remove =
-        |&block| Finding::removal(context.conversation, block, fault, Placeholder::removed(Subject::RepeatedResult));
+    let remove = |&block| Finding::removal(context, block, fault, Placeholder::removed(Subject::RepeatedResult));
     Ok(context.pairs().surplus.iter().map(remove).collect())
 }
 
@@ -59,26 +53,24 @@ pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::U
 
 fn unanswered(context: &RuleContext) -> Findings {
     const FAULT: &str = "a tool call has no result";
-    let conversation = context.conversation;
-    let parts = blamed_parts(conversation);
-    let calls = context.pairs().calls.iter().take_while(|pair| (pair.call.part as usize) < parts);
+    let parts = blamed_parts(context);
+    let calls = context.pairs().calls.iter().take_while(|pair| pair.call.part < parts);
     let mut findings = Vec::new();
     for call in calls.filter(|pair| pair.result.is_none() && !pair.is_twin).map(|pair| pair.call) {
-        let record = conversation.part_of(call).record;
+        let record = context.part_of(call).record;
         // Adding a result can change which records a client sends, so that another rule removes the result again. We
         // therefore try it only once for each record.
         let is_first_try = !context.progress.tried.contains(&(RuleName::UnansweredCall, record));
-        let can_hold_it =
-            |&part: &usize| conversation.parts[part].is_message && !conversation.parts[part].slots.is_empty();
-        let next = conversation.messages.get(conversation.message_of(call.part as usize) + 1);
+        let can_hold_it = |&part: &usize| context.parts[part].is_message && !context.parts[part].slots.is_empty();
+        let next = context.messages.get(context.message_of(call.part) + 1);
         if is_first_try
             && let Some(part) = next.and_then(|next| next.parts.clone().find(can_hold_it))
-            && let Some(answer) = conversation.read(call, answer_to)?
+            && let Some(answer) = context.read(call, answer_to)?
         {
             let fix = Fix::Part { part, change: PartChange::Prepend(answer) };
             findings.push(Finding::new(Site::Record(record), FAULT, "answers it with an error", vec![fix]));
         } else {
-            findings.push(Finding::removal(conversation, call, FAULT, Placeholder::removed(Subject::InterruptedCall)));
+            findings.push(Finding::removal(context, call, FAULT, Placeholder::removed(Subject::InterruptedCall)));
         }
     }
     Ok(findings)
@@ -96,33 +88,32 @@ fn answer_to(call: Value) -> Option<String> {
 
 const LATE_RESULT: &str = "a tool result is not at the start of its message";
 
-fn is_result(slot: &Slot) -> bool {
-    matches!(slot.shape, Shape::Result { side: Side::Client, .. })
-}
-
 /// Finds a tool result that comes after other content in its message. The API looks for results only at the start, and
 /// answers "ids were found without `tool_result`". Old clients send a record's blocks without reordering them. The fix
 /// moves the results to the start.
 pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], result_order);
 
 fn result_order(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
     // Only a request needs its messages joined, because a client sorts the records of a message itself.
-    if conversation.is_direct_request {
-        for message in conversation.messages.iter().filter(|message| message.parts.len() > 1) {
-            findings.extend(join_before_late_result(conversation, message)?);
+    if context.is_direct_request {
+        for message in context.messages.iter().filter(|message| message.parts.len() > 1) {
+            findings.extend(join_before_late_result(context, message)?);
         }
     }
     if !findings.is_empty() {
         return Ok(findings);
     }
     let has_late_result = |&part: &usize| {
-        let own = conversation.parts[part].slots.iter().filter(|slot| !slot.is_nested);
-        conversation.parts[part].is_message && own.skip_while(|slot| is_result(slot)).any(is_result)
+        let own = context.parts[part].slots.iter().filter(|slot| !slot.is_nested);
+        context.parts[part].is_message
+            && own
+                .map(|slot| slot.shape.is_client_result())
+                .skip_while(|&is_result| is_result)
+                .any(|is_result| is_result)
     };
-    let hoist = |part| Finding::for_part(conversation, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
-    Ok((0..blamed_parts(conversation)).filter(has_late_result).map(hoist).collect())
+    let hoist = |part| Finding::for_part(context, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
+    Ok((0..blamed_parts(context)).filter(has_late_result).map(hoist).collect())
 }
 
 /// Returns a finding that joins adjacent user messages, if one has other content and a later one has a result. The API
@@ -131,12 +122,12 @@ fn result_order(context: &RuleContext) -> Findings {
 fn join_before_late_result(conversation: &Conversation, message: &Message) -> Result<Option<Finding>> {
     let own = || conversation.blocks_in(message).iter().filter(|block| !block.slot.is_nested);
     let (Some(first), Some(last)) =
-        (own().find(|block| !is_result(block.slot)), own().rfind(|block| is_result(block.slot)))
+        (own().find(|block| !block.shape().is_client_result()), own().rfind(|block| block.shape().is_client_result()))
     else {
         return Ok(None);
     };
-    let part = last.part as usize;
-    let earlier = first.part as usize..part;
+    let part = last.part;
+    let earlier = first.part..part;
     if message.is_assistant || earlier.is_empty() {
         return Ok(None);
     }
@@ -145,7 +136,7 @@ fn join_before_late_result(conversation: &Conversation, message: &Message) -> Re
         Kind::String => format!(r#"{{"type":"text","text":{}}}"#, value.to_json()),
         _ => value.to_json(),
     };
-    for &block in own().filter(|block| earlier.contains(&(block.part as usize))) {
+    for &block in own().filter(|block| earlier.contains(&block.part)) {
         fixes.push(Fix::Part { part, change: PartChange::Prepend(conversation.read(block, as_block)?) });
     }
     let site = Site::Record(conversation.parts[part].record);

@@ -16,16 +16,15 @@ pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorRe
 
 fn error_result(context: &RuleContext) -> Findings {
     const ONLY_TEXT: &str = "an error result may hold only text";
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    for (index, &block) in conversation.blocks.iter().enumerate() {
+    for (index, &block) in context.blocks.iter().enumerate() {
         let Shape::Result { side: Side::Client, status, is_error, is_empty, .. } = *block.shape() else { continue };
-        if status != Status::Unstated && conversation.read(block, |result| result.get("is_error").is_present())? {
+        if status != Status::Unstated && context.read(block, |result| result.get("is_error").is_present())? {
             let redundant = if is_error && status == Status::Ended { "status" } else { "is_error" };
-            let has_failed = conversation.read(block, |result| result.get("status").is("failed"))?;
+            let has_failed = context.read(block, |result| result.get("status").is("failed"))?;
             let change = BlockChange::Forget(vec![if has_failed { "is_error" } else { redundant }.to_owned()]);
             let fault = "a result has both a status and is_error";
-            findings.push(Finding::for_block(conversation, block, fault, "keeps one of them", change));
+            findings.push(Finding::for_block(context, block, fault, "keeps one of them", change));
             continue;
         }
         if !is_error {
@@ -34,14 +33,14 @@ fn error_result(context: &RuleContext) -> Findings {
         if is_empty {
             let change = BlockChange::Output(Placeholder::FailedSilently.to_string());
             findings.push(Finding::for_block(
-                conversation,
+                context,
                 block,
                 "an error result is empty",
                 "adds placeholder text",
                 change,
             ));
         }
-        for &inner in conversation.blocks_inside(index) {
+        for &inner in context.blocks_inside(index) {
             if matches!(inner.shape(), Shape::Text { .. } | Shape::Malformed)
                 || !context.is_strict_about(Cause::ErrorResult)
             {
@@ -51,7 +50,7 @@ fn error_result(context: &RuleContext) -> Findings {
                 stub_invalid(context, inner, media, ONLY_TEXT)?
             } else {
                 let change = BlockChange::ToText(Placeholder::removed_because(Subject::Block, ONLY_TEXT).to_string());
-                Finding::for_block(conversation, inner, ONLY_TEXT, "replaces the block with a placeholder", change)
+                Finding::for_block(context, inner, ONLY_TEXT, "replaces the block with a placeholder", change)
             });
         }
     }
@@ -63,9 +62,8 @@ fn error_result(context: &RuleContext) -> Findings {
 pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], stale_reference);
 
 fn stale_reference(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    let named = conversation.active_errors(Cause::ToolReference).flat_map(ApiError::names);
+    let named = context.active_errors(Cause::ToolReference).flat_map(ApiError::names);
     let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
     let late: HashSet<_> = context.pairs().late.iter().map(|late| (late.part, late.index)).collect();
     let is_async = |result: Block| {
@@ -73,7 +71,7 @@ fn stale_reference(context: &RuleContext) -> Findings {
             || late.contains(&(result.part, result.index))
     };
     let mut outer = None;
-    for &block in &conversation.blocks {
+    for &block in &context.blocks {
         if !block.slot.is_nested {
             outer = Some(block);
         }
@@ -86,7 +84,7 @@ fn stale_reference(context: &RuleContext) -> Findings {
             continue;
         };
         findings.push(Finding::removal(
-            conversation,
+            context,
             block,
             fault,
             Placeholder::removed_because(Subject::Reference, reason),

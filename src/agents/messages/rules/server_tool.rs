@@ -23,32 +23,31 @@ const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
 pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
 
 fn broken_pair(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let is_server = |shape: &Shape| {
         matches!(shape, Shape::Call { side: Side::Server, .. } | Shape::Result { side: Side::Server, .. })
     };
-    if conversation.blocks_where(is_server).next().is_none() || !context.is_strict_about(Cause::ServerTool) {
+    if context.blocks_where(is_server).next().is_none() || !context.is_strict_about(Cause::ServerTool) {
         return Ok(Vec::new());
     }
-    let Pairs { calls, orphans, surplus, .. } = Pairs::new(conversation, Side::Server);
+    let Pairs { calls, orphans, surplus, .. } = Pairs::new(context, Side::Server);
     let id_of = |block: &Block| if let Shape::Result { id, .. } = *block.shape() { Some(id) } else { None };
     let split: HashSet<_> = orphans.iter().filter_map(id_of).collect();
-    let errors = conversation.active_errors(Cause::ServerTool).chain(conversation.active_errors(Cause::UnansweredCall));
+    let errors = context.active_errors(Cause::ServerTool).chain(context.active_errors(Cause::UnansweredCall));
     let named: HashSet<_> = errors.flat_map(ApiError::ids).map(|word| Id::new(word.as_bytes())).collect();
     // An error about a result's contents names no id. So it blames every earlier pair, or every earlier pair of the
     // tool that it mentions.
     let names_no_id = |error: &&ApiError| !error.ids().any(|word| word.starts_with("srvtoolu_"));
-    let content_error = conversation.active_errors(Cause::ServerTool).find(names_no_id);
+    let content_error = context.active_errors(Cause::ServerTool).find(names_no_id);
     let blamed_tool = TOOLS_BY_PHRASE.iter().find(|(phrase, _)| content_error.is_some_and(|error| error.says(phrase)));
 
     let mut to_remove = [orphans, surplus].concat();
     for pair in calls {
-        let (is_foreign, is_suspect) = conversation.read(pair.call, |block| {
+        let (is_foreign, is_suspect) = context.read(pair.call, |block| {
             let [type_, id, name] =
-                [Field::Type, Field::CallId, Field::Name].map(|member| (conversation.api.member)(block, member));
+                [Field::Type, Field::CallId, Field::Name].map(|member| (context.api.member)(block, member));
             (type_.is("server_tool_use") && !is_servers_id(id), blamed_tool.is_none_or(|(_, tool)| name.is(tool)))
         })?;
-        let is_blamed = is_suspect && content_error.is_some_and(|error| (pair.call.part as usize) < error.parts);
+        let is_blamed = is_suspect && content_error.is_some_and(|error| pair.call.part < error.parts);
         let is_rejected =
             is_foreign || is_blamed || matches!(pair.call.shape(), Shape::Call { has_legal_id: false, .. });
         if is_rejected || (pair.result.is_none() && (split.contains(&pair.id) || named.contains(&pair.id))) {
@@ -58,7 +57,7 @@ fn broken_pair(context: &RuleContext) -> Findings {
     let fault = "the API cannot pair or read a server tool's call or result";
     Ok(to_remove
         .into_iter()
-        .map(|block| Finding::removal(conversation, block, fault, Placeholder::removed(Subject::ServerCall)))
+        .map(|block| Finding::removal(context, block, fault, Placeholder::removed(Subject::ServerCall)))
         .collect())
 }
 

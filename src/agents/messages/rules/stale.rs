@@ -13,15 +13,13 @@ use crate::rules::{BlockChange, Finding, Findings, Fix, Harm, Rule, RuleContext,
 pub const THINKING: Rule = <Rule>::new(RuleName::ThinkingStale, &[], stale_thinking).with_harm(Harm::None);
 
 fn stale_thinking(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let stale = &context.progress.stale;
     if stale.is_empty() {
         return Ok(Vec::new());
     }
-    let is_stale = |block: &Block| {
-        thinking::is_bound(conversation, *block) && stale.contains(&conversation.part_of(*block).record)
-    };
-    let blocks = conversation.blocks.iter().copied().filter(is_stale);
+    let is_stale =
+        |block: &Block| thinking::is_bound(context, *block) && stale.contains(&context.part_of(*block).record);
+    let blocks = context.blocks.iter().copied().filter(is_stale);
     thinking::remove(context, blocks, "an edit before this thinking invalidates its signature")
 }
 
@@ -30,19 +28,18 @@ fn stale_thinking(context: &RuleContext) -> Findings {
 pub const CALLERS: Rule = Rule::new(RuleName::CallerStale, &[Cause::Caller], stale_callers);
 
 fn stale_callers(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut server_calls = HashSet::default();
     let mut orphans = HashSet::default();
     let mut findings = Vec::new();
-    for &block in &conversation.blocks {
+    for &block in &context.blocks {
         let forget = || BlockChange::Forget(vec!["caller".to_owned()]);
         match *block.shape() {
             Shape::Call { side, id, has_caller, .. } => {
                 let caller = |call: Value| Id::from_call(call.get("caller").get("tool_id"));
-                if has_caller && !server_calls.contains(&conversation.read(block, caller)?) {
+                if has_caller && !server_calls.contains(&context.read(block, caller)?) {
                     orphans.insert(id);
                     let fault = "a tool call names a caller that is gone";
-                    findings.push(Finding::for_block(conversation, block, fault, "makes it a direct call", forget()));
+                    findings.push(Finding::for_block(context, block, fault, "makes it a direct call", forget()));
                 }
                 if side == Side::Server {
                     server_calls.insert(id);
@@ -67,30 +64,27 @@ fn stale_callers(context: &RuleContext) -> Findings {
 pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation, Cause::ServerTool], stale_citations);
 
 fn stale_citations(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let suspects = &context.progress.after_lost_source;
-    let is_rejected = conversation.has_active_error(Cause::Citation)
-        || conversation.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
+    let is_rejected = context.has_active_error(Cause::Citation)
+        || context.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
     let mut findings = Vec::new();
     if suspects.is_empty() && !is_rejected {
         return Ok(findings);
     }
     let urls_in = |list: Value| list.items().map(|item| item.get("url").text()).collect::<Vec<_>>();
     let mut found = HashSet::default();
-    for &block in &conversation.blocks {
+    for &block in &context.blocks {
         match block.shape() {
             Shape::Result { side: Side::Server, .. } if !is_rejected => {
-                found.extend(conversation.read(block, |result| urls_in(result.get("content")))?.into_iter().flatten());
+                found.extend(context.read(block, |result| urls_in(result.get("content")))?.into_iter().flatten());
             }
-            Shape::Text { is_cited: true, .. }
-                if is_rejected || suspects.contains(&conversation.part_of(block).record) =>
-            {
-                let cited = conversation.read(block, |text| urls_in(text.get("citations")))?;
+            Shape::Text { is_cited: true, .. } if is_rejected || suspects.contains(&context.part_of(block).record) => {
+                let cited = context.read(block, |text| urls_in(text.get("citations")))?;
                 if !cited.iter().all(|url| url.as_ref().is_some_and(|url| found.contains(url))) {
                     let fault = "a text block cites a source that was removed";
                     let change = BlockChange::Forget(vec!["citations".to_owned()]);
                     findings.push(Finding::for_block(
-                        conversation,
+                        context,
                         block,
                         fault,
                         "keeps the text without its citations",

@@ -19,9 +19,8 @@ pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT,
 
 fn cache_control(context: &RuleContext) -> Findings {
     let fault = "a blank text block has cache_control";
-    let uncache =
-        |block| Finding::for_block(context.conversation, block, fault, "removes that field", BlockChange::Uncache);
-    Ok(context.conversation.blocks_where(is_cached_blank).map(uncache).collect())
+    let uncache = |block| Finding::for_block(context, block, fault, "removes that field", BlockChange::Uncache);
+    Ok(context.blocks_where(is_cached_blank).map(uncache).collect())
 }
 
 /// Returns the text in a malformed value, or the value as JSON if it has no text. Returns `None` if there is nothing
@@ -43,27 +42,24 @@ fn recover_text(value: Value) -> Option<String> {
 pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, missing_content);
 
 fn missing_content(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    for (index, part) in
-        conversation.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty())
-    {
-        let recover = |record: Value| recover_text((conversation.api.member)(record, Field::Content));
-        let content = conversation.read_span(part, 0..part.extent.len, recover)?;
-        let is_reply = conversation.messages[conversation.message_of(index)].is_assistant;
+    for (index, part) in context.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty()) {
+        let recover = |record: Value| recover_text((context.api.member)(record, Field::Content));
+        let content = context.read_span(part, 0..part.extent.len, recover)?;
+        let is_reply = context.messages[context.message_of(index)].is_assistant;
         let (fix, change) = match content {
             Some(content) => ("converts its content to a text block", PartChange::Fill(content)),
             // Clients leave an empty reply out, so removing it does not change the request.
             None if is_reply && part.is_removable => ("removes it", PartChange::Remove),
             None => ("adds placeholder text", PartChange::Fill(Placeholder::NoContent.to_string())),
         };
-        findings.push(Finding::for_part(conversation, index, "a message has no usable content", fix, change));
+        findings.push(Finding::for_part(context, index, "a message has no usable content", fix, change));
     }
-    for block in conversation.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
+    for block in context.blocks_where(|shape| matches!(shape, Shape::Malformed)) {
         findings.push(convert_to_text_or_remove(
             context,
             block,
-            conversation.read(block, recover_text)?,
+            context.read(block, recover_text)?,
             "a content block has no type",
         ));
     }
@@ -76,33 +72,32 @@ fn missing_content(context: &RuleContext) -> Findings {
 pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, empty);
 
 fn empty(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let is_empty = |block: Block| matches!(block.shape(), Shape::Text { fill: Fill::Empty | Fill::Absent, .. });
-    let is_thinking = |block: &Block| matches!(block.shape(), Shape::Thinking { .. });
+    let is_thinking = |block: &Block| block.shape().is_thinking();
     let mut findings = Vec::new();
-    if !conversation.blocks.iter().copied().any(is_empty) {
+    if !context.blocks.iter().copied().any(is_empty) {
         return Ok(findings);
     }
-    let last_reply = conversation.parts.iter().rposition(|part| part.is_real_reply).unwrap_or(0);
-    for message in &conversation.messages {
-        let blocks = conversation.blocks_in(message);
+    let last_reply = context.last_reply_part().unwrap_or(0);
+    for message in &context.messages {
+        let blocks = context.blocks_in(message);
         // The API compares the latest reply with what it sent, and notices a missing block if the reply has thinking.
         let is_checked = message.parts.contains(&last_reply) && blocks.iter().any(is_thinking);
         for &block in blocks.iter().filter(|&&block| is_empty(block)) {
             let fault = "a text block is empty";
-            let recovered = conversation.read_field(block, Field::Text, recover_text)?;
+            let recovered = context.read_field(block, Field::Text, recover_text)?;
             findings.push(if recovered.is_some() {
                 convert_to_text_or_remove(context, block, recovered, "a text block holds no string")
             } else if is_checked {
                 Finding::for_block(
-                    conversation,
+                    context,
                     block,
                     fault,
                     "fills it with an ellipsis",
                     BlockChange::ToText("...".to_owned()),
                 )
             } else {
-                Finding::removal(conversation, block, fault, Placeholder::NoContent)
+                Finding::removal(context, block, fault, Placeholder::NoContent)
             });
         }
     }
@@ -115,32 +110,31 @@ fn empty(context: &RuleContext) -> Findings {
 pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, blank_message);
 
 fn blank_message(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
-    if !conversation.blocks.iter().any(is_blank) {
+    if !context.blocks.iter().any(is_blank) {
         return Ok(Vec::new());
     }
     // Clients differ in which user records they merge into one message, so each user record is judged alone.
     let units = |message: &'_ Message| {
         let is_assistant = message.is_assistant;
-        conversation.blocks_in(message).chunk_by(move |first, second| is_assistant || first.part == second.part)
+        context.blocks_in(message).chunk_by(move |first, second| is_assistant || first.part == second.part)
     };
-    let blank = conversation.messages.iter().flat_map(units).filter(|blocks| blocks.iter().all(is_blank));
+    let blank = context.messages.iter().flat_map(units).filter(|blocks| blocks.iter().all(is_blank));
     let fill = |blocks: &[Block]| {
         let fault = "a message is only whitespace";
         let placeholder = Placeholder::NoContent;
-        if conversation.part_of(blocks[0]).is_prefill {
-            return Finding::removal(conversation, blocks[0], fault, placeholder);
+        if context.part_of(blocks[0]).is_prefill {
+            return Finding::removal(context, blocks[0], fault, placeholder);
         }
         Finding::for_block(
-            conversation,
+            context,
             blocks[0],
             fault,
             "adds placeholder text",
             BlockChange::ToText(placeholder.to_string()),
         )
     };
-    Ok(blank.filter(|blocks| conversation.part_of(blocks[0]).is_message).map(fill).collect())
+    Ok(blank.filter(|blocks| context.part_of(blocks[0]).is_message).map(fill).collect())
 }
 
 #[cfg(test)]

@@ -36,9 +36,9 @@ pub struct MediaFacts<'a> {
 impl<'a> MediaFacts<'a> {
     pub fn new(context: &RuleContext) -> Self {
         Self {
-            images_in_request: image::count(context.conversation),
-            media_in_request: request::media(&context.conversation.blocks).len() as u64,
-            request_bytes: request::bytes(context.conversation, context.conversation.parts.len()),
+            images_in_request: image::count(context),
+            media_in_request: request::media(&context.blocks).len() as u64,
+            request_bytes: request::bytes(context, context.parts.len()),
             ..Self::default()
         }
     }
@@ -105,8 +105,7 @@ impl<'a> MediaFacts<'a> {
             // The API may reject an image that we can decode, so decoding is evidence only after an image was edited.
             Cause::UndecodableImage if self.has_edited_image => {
                 for (block, image) in self.untried.drain(..) {
-                    self.has_undecodable =
-                        self.has_undecodable || !context.decoder.decodes(context.conversation, block, image)?;
+                    self.has_undecodable = self.has_undecodable || !context.decoder.decodes(context, block, image)?;
                 }
                 !self.has_undecodable
             }

@@ -16,7 +16,7 @@ pub const MARKER: Rule = <Rule>::new(RuleName::ErrorMarker, &[], stale_marker).w
 fn stale_marker(context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     let mut sent = None;
-    for error in context.conversation.errors.iter().filter(|error| error.is_marker) {
+    for error in context.errors.iter().filter(|error| error.is_marker) {
         let sent = sent.get_or_insert_with(|| MediaFacts::new(context));
         sent.extend_to(context, error)?;
         if let Some((record, _)) = error.saved
@@ -41,7 +41,7 @@ pub const SYNTHETIC_REPLY: OwnRule<Claude> =
     OwnRule::new(RuleName::SyntheticReply, &[Cause::SyntheticReplyId], synthetic_reply);
 
 fn synthetic_reply(claude: &Claude, context: &RuleContext) -> Findings {
-    if !context.conversation.has_active_error(Cause::SyntheticReplyId) {
+    if !context.has_active_error(Cause::SyntheticReplyId) {
         return Ok(Vec::new());
     }
     let trailing =

@@ -25,18 +25,18 @@ fn shared_id(claude: &Claude, context: &RuleContext) -> Findings {
         }
         // With a slow stream, a single reply has results between its blocks too. But such a reply has `tool_use` as its
         // stop reason, and another reply follows its results.
-        let (id, stops_for_calls) = claude.read(context.conversation.draft, last[last.len() - 1], |record| {
+        let (id, stops_for_calls) = claude.read(context.draft, last[last.len() - 1], |record| {
             (record.reply_id.to_display_text(), record.body.get("stop_reason").is("tool_use"))
         })?;
         let has = |step: &[usize], is_wanted: fn(&Shape) -> bool| {
             step.iter().flat_map(|&record| &entries[record].slots).any(|slot| is_wanted(&slot.shape))
         };
         let ends_turn = !stops_for_calls
-            && has(last, |shape| matches!(shape, Shape::Text { .. }))
-            && !has(last, |shape| matches!(shape, Shape::Call { .. }))
+            && has(last, Shape::is_text)
+            && !has(last, Shape::is_call)
             && !rounds.peek().is_some_and(|next| entries[next[0]].is_real_reply());
-        let is_rejected = context.conversation.has_active_error(Cause::InvalidSignature)
-            && steps[1..].iter().any(|step| has(step, |shape| matches!(shape, Shape::Thinking { .. })));
+        let is_rejected = context.has_active_error(Cause::InvalidSignature)
+            && steps[1..].iter().any(|step| has(step, Shape::is_thinking));
         if !ends_turn && !is_rejected {
             continue;
         }

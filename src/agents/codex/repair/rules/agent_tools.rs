@@ -17,7 +17,7 @@ pub const RULE: OwnRule<Codex> = OwnRule::new(RuleName::MultiAgentVersion, &[Cau
 
 fn check(codex: &Codex, context: &RuleContext) -> Findings {
     let is_about_tools = |error: &ApiError| error.ids().any(|word| NAMES.contains(&word));
-    if !context.conversation.active_errors(Cause::Elsewhere).any(is_about_tools) {
+    if !context.active_errors(Cause::Elsewhere).any(is_about_tools) {
         return Ok(Vec::new());
     }
     // Codex uses the version in the header if there is one, and otherwise that of the last turn that names one.
@@ -25,7 +25,7 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
     let headers = own.clone().filter(|(_, record)| record.kind == RecordKind::Header);
     let turns = own.filter(|(_, record)| matches!(record.kind, RecordKind::Context { .. }));
     for (index, _) in headers.rev().chain(turns.rev()) {
-        let version = codex.outline.read(context.conversation.draft, index, |record| {
+        let version = codex.outline.read(context.draft, index, |record| {
             let version = record.get("payload").get("multi_agent_version");
             version.text().map(|name| (name, version.span()))
         })?;

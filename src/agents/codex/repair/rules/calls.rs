@@ -20,7 +20,7 @@ fn unknown_search(codex: &Codex, context: &RuleContext) -> Findings {
         return Ok(Vec::new());
     }
     let fault = "a web search has an action that the API does not accept";
-    let remove = |part| Finding::for_part(context.conversation, part, fault, "removes the search", PartChange::Remove);
+    let remove = |part| Finding::for_part(context, part, fault, "removes the search", PartChange::Remove);
     Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
 }
 
@@ -34,26 +34,24 @@ pub const WITHOUT_CALL_ID: OwnRule<Codex> = OwnRule::new(RuleName::OrphanResult,
 const ABOUT_CALL_ID: &[Cause] = &[Cause::ResultWithoutId, Cause::CallId, Cause::StrayResult];
 
 fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
     // If a call has an empty id too, the output stays: `illegal-tool-id` gives both a new id.
-    let has_empty_call = || {
-        conversation.blocks.iter().any(|block| matches!(block.shape(), Shape::Call { id, .. } if *id == Id::new(b"")))
-    };
+    let has_empty_call =
+        || context.blocks.iter().any(|block| matches!(block.shape(), Shape::Call { id, .. } if *id == Id::new(b"")));
     let searches: Vec<_> = flawed(codex, Flaw::SearchWithEmptyCallId).collect();
     if !searches.is_empty() && context.is_strict_about(Cause::CallId) && !has_empty_call() {
         let fault = "a tool search output has an empty call id";
         for part in searches {
-            findings.push(Finding::for_part(conversation, part, fault, "removes it", PartChange::Remove));
+            findings.push(Finding::for_part(context, part, fault, "removes it", PartChange::Remove));
         }
     }
-    if !ABOUT_CALL_ID.iter().any(|&cause| conversation.has_active_error(cause)) {
+    if !ABOUT_CALL_ID.iter().any(|&cause| context.has_active_error(cause)) {
         return Ok(findings);
     }
     for part in flawed(codex, Flaw::NoCallId) {
         let change = PartChange::ToMessage(last_resort::output_as_message(context, part)?);
         let fault = "a tool output has no call id";
-        findings.push(Finding::for_part(conversation, part, fault, "turns it into a message", change));
+        findings.push(Finding::for_part(context, part, fault, "turns it into a message", change));
     }
     Ok(findings)
 }
@@ -63,13 +61,13 @@ fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
 pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], split_pairs);
 
 fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
-    if codex.puts_outputs_first || !context.conversation.has_active_error(Cause::UnansweredCall) {
+    if codex.puts_outputs_first || !context.has_active_error(Cause::UnansweredCall) {
         return Ok(Vec::new());
     }
     let first_moved = order::with_outputs_first(codex).into_iter().enumerate().position(|(new, old)| new != old);
     let fault = "other items come between a tool call and its output";
     let action = "puts each output right after its call";
-    let finding = |part| Finding::for_part(context.conversation, part, fault, action, PartChange::ResultsFirst);
+    let finding = |part| Finding::for_part(context, part, fault, action, PartChange::ResultsFirst);
     Ok(first_moved.map(finding).into_iter().collect())
 }
 
@@ -79,17 +77,16 @@ fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
 pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], arguments_not_json);
 
 fn arguments_not_json(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let mut findings = Vec::new();
-    if !conversation.has_active_error(Cause::ToolInput) {
+    if !context.has_active_error(Cause::ToolInput) {
         return Ok(findings);
     }
-    for call in conversation.blocks_where(|shape| matches!(shape, Shape::Call { .. })) {
-        let arguments = conversation.read(call, |call| call.get("arguments").text())?;
+    for call in context.blocks_where(Shape::is_call) {
+        let arguments = context.read(call, |call| call.get("arguments").text())?;
         if arguments.is_some_and(|text| Parser::default().parse(text.as_bytes()).is_none()) {
             let fault = "a tool call's arguments are not valid JSON";
             let change = BlockChange::Input("{}".to_owned());
-            findings.push(Finding::for_block(conversation, call, fault, "replaces them with {}", change));
+            findings.push(Finding::for_block(context, call, fault, "replaces them with {}", change));
         }
     }
     Ok(findings)
@@ -101,21 +98,20 @@ fn arguments_not_json(context: &RuleContext) -> Findings {
 pub const OUTPUT: Rule = Rule::new(RuleName::ToolOutput, &[Cause::Over(Limit::ToolOutput)], long_output);
 
 fn long_output(context: &RuleContext) -> Findings {
-    let conversation = context.conversation;
     let limit = context.limits[Limit::ToolOutput];
     let mut findings = Vec::new();
     if limit == u64::MAX {
         return Ok(findings);
     }
     let placeholder = Placeholder::removed_because(Subject::MostOfOutput, "the API takes no more").to_string();
-    for result in conversation.blocks_where(|shape| matches!(shape, Shape::Result { .. })) {
-        if (result.slot.span.len() as u64).min(conversation.part_of(result).output_limit.into()) > limit
-            && let Some(text) = conversation.read_field(result, Field::Output, |output| output.text())?
+    for result in context.blocks_where(Shape::is_result) {
+        if (result.slot.span.len() as u64).min(context.part_of(result).output_limit.into()) > limit
+            && let Some(text) = context.read_field(result, Field::Output, |output| output.text())?
             && text.encode_utf16().count() as u64 > limit
         {
             let change = BlockChange::Output(fit::clip(&text, limit as usize / 2, &placeholder));
             let fault = "a tool's output is longer than the API accepts";
-            findings.push(Finding::for_block(conversation, result, fault, "keeps its start and its end", change));
+            findings.push(Finding::for_block(context, result, fault, "keeps its start and its end", change));
         }
     }
     Ok(findings)

@@ -22,7 +22,7 @@ const LINES_WITH_SETTINGS: u32 = 200;
 pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, check);
 
 fn check(codex: &Codex, context: &RuleContext) -> Findings {
-    let draft = context.conversation.draft;
+    let draft = context.draft;
     let site = Site::Line { file: 0, line: 1 };
     let source = draft.sources[0];
     if draft.has_new_start() {
@@ -55,13 +55,13 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
 
 /// Returns the number of bytes that byte-order marks take up at the start of the file.
 fn bom_len(source: Source) -> Result<usize> {
-    Ok(source.lines(0..source.len).next_line()?.map_or(0, |line| line.offset as usize))
+    Ok(source.lines_from(0).next_line()?.map_or(0, |line| line.offset as usize))
 }
 
 /// Returns the lines up to and including the thread's header, reordered so that the header comes first. Returns `None`
 /// if no header with this `id` is found.
 fn with_header_first(source: Source, id: &str) -> Result<Option<Vec<u8>>> {
-    let mut lines = source.lines(0..source.len);
+    let mut lines = source.lines_from(0);
     let mut parser = Parser::default();
     let mut has_item = false;
     while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
@@ -99,7 +99,7 @@ fn rebuild_header(codex: &Codex, source: Source, id: &str) -> Result<String> {
     let mut cwd = None;
     let mut provider = None;
     let mut inherited = serde_json::Map::new();
-    let mut lines = source.lines(0..source.len);
+    let mut lines = source.lines_from(0);
     let mut parser = Parser::default();
     while let Some(line) = lines.next_line()?.filter(|line| line.number <= LINES_WITH_SETTINGS) {
         if line.number == 1 && parser.parse(line.bytes).is_none() {
@@ -139,7 +139,7 @@ fn rebuild_header(codex: &Codex, source: Source, id: &str) -> Result<String> {
 /// Returns the end offset of the fewest leading lines that add up to `needed` bytes. Returns `None` if any of them
 /// holds part of the conversation.
 fn room_at_start(source: Source, needed: u64) -> Result<Option<u64>> {
-    let mut lines = source.lines(0..source.len);
+    let mut lines = source.lines_from(0);
     let mut parser = Parser::default();
     while let Some(line) = lines.next_line()?.filter(|line| line.has_newline) {
         let is_expendable = match parser.parse(line.bytes) {

@@ -14,7 +14,7 @@ use crate::rules::{Finding, Findings, OwnRule, PartChange, RuleContext, RuleName
 pub const PARTED: OwnRule<Codex> = OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], unpaired_reasoning);
 
 fn unpaired_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
-    let Some(error) = context.conversation.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
+    let Some(error) = context.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
     let sent: Vec<_> = items(codex).take(error.parts).collect();
     if error.says("following item") {
         let is_followed = |part: usize| {
@@ -29,8 +29,7 @@ fn unpaired_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
             }
         }
         let fault = "the item that must follow a reasoning item is missing";
-        let remove =
-            |part| Finding::for_part(context.conversation, part, fault, "removes the reasoning", PartChange::Remove);
+        let remove = |part| Finding::for_part(context, part, fault, "removes the reasoning", PartChange::Remove);
         return Ok(alone.into_iter().map(remove).collect());
     }
     let mut findings = Vec::new();
@@ -48,20 +47,12 @@ fn unpaired_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
 
 /// Returns whether the error message contains the item's id.
 fn is_named(context: &RuleContext, part: usize, item: &ItemOutline, error: &ApiError) -> Result<bool> {
-    let id = context
-        .conversation
-        .read_span(&context.conversation.parts[part], item.span.clone(), |item| item.get("id").text())?;
+    let id = context.read_span(&context.parts[part], item.span.clone(), |item| item.get("id").text())?;
     Ok(id.is_some_and(|id| error.ids().any(|word| word == id)))
 }
 
 fn remove_id(context: &RuleContext, part: usize, fault: &str) -> Finding {
-    Finding::for_part(
-        context.conversation,
-        part,
-        fault,
-        "removes the item's id",
-        PartChange::Forget(vec!["id".to_owned()]),
-    )
+    Finding::for_part(context, part, fault, "removes the item's id", PartChange::Forget(vec!["id".to_owned()]))
 }
 
 /// Finds item ids that have the wrong prefix, are too long or contain illegal characters, as a relay may write them,
@@ -70,7 +61,7 @@ fn remove_id(context: &RuleContext, part: usize, fault: &str) -> Finding {
 pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], illegal_item_id);
 
 fn illegal_item_id(codex: &Codex, context: &RuleContext) -> Findings {
-    let error = context.conversation.unfixed_error(Cause::ItemId);
+    let error = context.unfixed_error(Cause::ItemId);
     let mut findings = Vec::new();
     if !context.is_strict_about(Cause::ItemId) {
         return Ok(findings);

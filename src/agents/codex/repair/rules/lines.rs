@@ -79,7 +79,7 @@ pub const INVALID_UTF8: OwnRule<Codex> = rule(RuleName::InvalidUtf8, invalid_utf
 fn invalid_utf8(codex: &Codex, context: &RuleContext) -> Findings {
     let mut findings = Vec::new();
     for (index, record) in codex.outline.records.iter().enumerate().filter(|(_, record)| !record.is_utf8) {
-        let json = context.conversation.draft.read(record.extent, 0..record.extent.len)?;
+        let json = context.draft.read_record(record.extent)?;
         // Use one fix for the whole record, because a record can have millions of invalid bytes.
         let mut with = Vec::new();
         for chunk in json.utf8_chunks() {

@@ -31,7 +31,7 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
             was_in_order = true;
             continue;
         }
-        let (span, is_count) = outline.read(context.conversation.draft, index, |record| {
+        let (span, is_count) = outline.read(context.draft, index, |record| {
             (record.get("ordinal").span(), record.get("payload").get("type").is("token_count"))
         })?;
         let change = if is_count && record.kind != RecordKind::Mark {
@@ -58,7 +58,7 @@ pub const LAST: OwnRule<Codex> = rule(RuleName::LastOrdinal, last_ordinal);
 
 fn last_ordinal(codex: &Codex, context: &RuleContext) -> Findings {
     let facts = &codex.outline.facts;
-    let draft = context.conversation.draft;
+    let draft = context.draft;
     if !facts.is_paginated || facts.last_has_ordinal || draft.appended().len() > "\n".len() {
         return Ok(Vec::new());
     }
