@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
+
 pub enum Error {
     // The call itself is wrong.
     #[error("skip: {0}")]
@@ -160,12 +160,10 @@ pub struct ErrorReport {
 }
 
 impl Error {
-    #[must_use]
     pub fn report(&self) -> ErrorReport {
         ErrorReport { code: self.code(), message: self.to_string() }
     }
 
-    #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
             Self::UnknownRule(_) => "ERR_INVALID_ARG_VALUE",
@@ -208,7 +206,6 @@ impl Error {
     }
 
     /// Returns the number of seconds after which the same call is likely to work, if the user has left the session.
-    #[must_use]
     pub fn retry_after_seconds(&self) -> Option<u32> {
         match self {
             Self::CodexDaemon { seconds, .. } => Some(*seconds),
@@ -217,7 +214,7 @@ impl Error {
         }
     }
 
-    pub(crate) fn io_kind(&self) -> Option<ErrorKind> {
+    pub fn io_kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Io { source, .. } => Some(source.kind()),
             Self::About { error, .. } => error.io_kind(),
@@ -225,30 +222,30 @@ impl Error {
         }
     }
 
-    pub(crate) fn is_missing(&self) -> bool {
+    pub fn is_missing(&self) -> bool {
         self.io_kind() == Some(ErrorKind::NotFound)
     }
 
-    pub(crate) fn bad_edit() -> Self {
+    pub fn bad_edit() -> Self {
         Self::Internal("an edit would leave a record that is not JSON".to_owned())
     }
 
-    pub(crate) fn unfit_edit(target: &str) -> Self {
+    pub fn unfit_edit(target: &str) -> Self {
         Self::Internal(format!("a rule has asked for an edit that cannot be made in {target}"))
     }
 
     /// Returns whether the error concerns a whole session, even though it came up at one of its files.
-    pub(crate) fn is_about_session(&self) -> bool {
+    pub fn is_about_session(&self) -> bool {
         matches!(self, Self::Aborted | Self::Timeout(_) | Self::SessionLive { .. } | Self::SessionMayBeLive(_))
     }
 
     /// Returns a function for `map_err` that adds `path` to an I/O error.
-    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { source, other: Some(path.to_owned()) }
     }
 
     /// Returns a function for `map_err` that adds `path` to any error that does not name a file yet.
-    pub(crate) fn about(path: &Path) -> impl Fn(Self) -> Self {
+    pub fn about(path: &Path) -> impl Fn(Self) -> Self {
         move |error| match error {
             Self::Aborted | Self::Timeout(_) | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
             _ => Self::About { path: path.to_owned(), error: Box::new(error) },

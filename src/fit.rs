@@ -6,7 +6,7 @@
 
 mod text;
 
-pub use text::{clip, head, shortened_input};
+pub use text::{abbreviate, clip, head, shortened_input};
 
 /// The highest rate at which current models count text: one token for 2.1 bytes. For older models it is 2.85 bytes.
 pub const TOKENS_PER_BYTE: f64 = 1.0 / 2.1;

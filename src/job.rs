@@ -84,7 +84,7 @@ impl JobContext {
 /// These methods are for the job itself.
 impl JobContext {
     /// Fails if the job has been cancelled or has timed out.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if !self.is_stopped() {
             return Ok(());
         }
@@ -93,20 +93,20 @@ impl JobContext {
 
     /// Sleeps while the job waits for another process. A waiting job releases its slot in the runtime, so it does not
     /// delay other calls.
-    pub(crate) fn wait(&self, duration: Duration) -> Result<()> {
+    pub fn wait(&self, duration: Duration) -> Result<()> {
         self.has_waited.store(true, SeqCst);
         std::thread::sleep(duration);
         self.check()
     }
 
     /// Reports progress, which restarts the timeout. Fails if the job has been cancelled.
-    pub(crate) fn step(&self) -> Result<()> {
+    pub fn step(&self) -> Result<()> {
         self.steps.fetch_add(1, SeqCst);
         self.check()
     }
 
     /// Reports progress after reading `bytes` bytes, and checks the free memory every few megabytes.
-    pub(crate) fn step_bytes(&self, bytes: usize) -> Result<()> {
+    pub fn step_bytes(&self, bytes: usize) -> Result<()> {
         let before = self.bytes_read.fetch_add(bytes as u64, SeqCst);
         if before / BYTES_PER_MEMORY_CHECK != (before + bytes as u64) / BYTES_PER_MEMORY_CHECK {
             memory::check_headroom();
@@ -115,7 +115,7 @@ impl JobContext {
     }
 
     /// Runs `work` with the timeout suspended.
-    pub(crate) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
         struct Computing<'a>(&'a JobContext);
         impl Drop for Computing<'_> {
             fn drop(&mut self) {
@@ -130,34 +130,34 @@ impl JobContext {
 
     /// Marks the start of a file replacement, during which the job cannot be stopped. Fails if it was already
     /// cancelled.
-    pub(crate) fn commit(&self) -> Result<()> {
+    pub fn commit(&self) -> Result<()> {
         let _ = self.state.compare_exchange(0, COMMITTED, SeqCst, SeqCst);
         self.check()
     }
 
     /// Lets the job be stopped again, between two files of a session. If the caller cancelled during the commit, the
     /// job's next check fails.
-    pub(crate) fn end_commit(&self) {
+    pub fn end_commit(&self) {
         self.state.fetch_and(!COMMITTED, SeqCst);
     }
 
-    pub(crate) fn warn(&self, code: &'static str, message: impl Into<String>) {
+    pub fn warn(&self, code: &'static str, message: impl Into<String>) {
         let message = message.into();
         tracing::warn!(code, warning = message);
         lock(&self.warnings).push(ErrorReport { code, message });
     }
 
     /// Warns that `error` has had the `consequence`, which did not stop the job.
-    pub(crate) fn warn_that(&self, consequence: &str, error: &Error) {
+    pub fn warn_that(&self, consequence: &str, error: &Error) {
         self.warn(error.code(), format!("{consequence}: {error}"));
     }
 
-    pub(crate) fn add_temporary_file(&self, path: PathBuf) {
+    pub fn add_temporary_file(&self, path: PathBuf) {
         lock(&self.temporary_files).push(path);
     }
 
     /// Clears the list of temporary files without removing them, because they are now part of the result.
-    pub(crate) fn keep_temporary_files(&self) {
+    pub fn keep_temporary_files(&self) {
         lock(&self.temporary_files).clear();
     }
 }

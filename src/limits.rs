@@ -36,18 +36,15 @@ pub struct Limits([u64; 9]);
 impl Limits {
     pub const NONE: Self = Self([u64::MAX; 9]);
 
-    #[must_use]
     pub const fn with(mut self, limit: Limit, value: u64) -> Self {
         self.0[limit as usize] = value;
         self
     }
 
-    #[must_use]
     pub fn with_all(self, given: &[(Limit, u64)]) -> Self {
         given.iter().fold(self, |limits, &(limit, value)| limits.with(limit, value))
     }
 
-    #[must_use]
     pub fn at_most(self, limit: Limit, value: u64) -> Self {
         self.with(limit, value.min(self[limit]))
     }

@@ -95,12 +95,17 @@ const SUBJECTS: [(Subject, &str); 17] = [
 
 const ON_IMPORT: &str = " omitted on import";
 const HANDOVER: &str = "handover from threadmend: ";
-const MISSING_START: &str = "the start of this conversation is missing";
-const UNREADABLE_START: &str = "the start of this conversation could not be read";
-const NO_OUTPUT: &str = "no output";
-const NO_CONTENT: &str = "no content";
-const INTERRUPTED: &str = "the call was interrupted: no result was recorded";
-const FAILED_SILENTLY: &str = "the tool failed without output";
+/// The placeholders that always have the same text.
+const FIXED: [(Placeholder, &str); 8] = [
+    (Placeholder::MissingStart, "the start of this conversation is missing"),
+    (Placeholder::UnreadableStart, "the start of this conversation could not be read"),
+    (Placeholder::NoOutput, "no output"),
+    (Placeholder::NoContent, "no content"),
+    (Placeholder::Interrupted, "the call was interrupted: no result was recorded"),
+    (Placeholder::FailedSilently, "the tool failed without output"),
+    (Placeholder::Gone, "removed"),
+    (Placeholder::Elided, "…"),
+];
 const TO_FIT: &str = " was removed to fit the context window";
 const SAVED_TO: &str = ", and saved to: ";
 const CALL: &str = "[earlier tool call: ";
@@ -134,20 +139,15 @@ impl Placeholder {
         if let Some(rest) = text.strip_prefix(ANSWER) {
             return Some(Self::Answer { text: rest.to_owned() });
         }
-        match text.strip_prefix('[')?.strip_suffix(']')? {
-            MISSING_START => Some(Self::MissingStart),
-            UNREADABLE_START => Some(Self::UnreadableStart),
-            NO_OUTPUT => Some(Self::NoOutput),
-            NO_CONTENT => Some(Self::NoContent),
-            INTERRUPTED => Some(Self::Interrupted),
-            FAILED_SILENTLY => Some(Self::FailedSilently),
-            "removed" => Some(Self::Gone),
-            "…" => Some(Self::Elided),
-            inner => match inner.strip_prefix(HANDOVER) {
-                Some(text) => Some(Self::Handover { text: text.to_owned() }),
-                None => Self::parse_removal(inner),
-            },
+        let inner = text.strip_prefix('[')?.strip_suffix(']')?;
+        if let Some(text) = inner.strip_prefix(HANDOVER) {
+            return Some(Self::Handover { text: text.to_owned() });
         }
+        FIXED
+            .into_iter()
+            .find(|(_, text)| *text == inner)
+            .map(|(fixed, _)| fixed)
+            .or_else(|| Self::parse_removal(inner))
     }
 
     fn parse_removal(inner: &str) -> Option<Self> {
@@ -174,7 +174,6 @@ impl Placeholder {
     }
 
     /// Returns a shorter form without the reason, size or path, for a place that has little room.
-    #[must_use]
     pub fn terse(&self) -> Self {
         match *self {
             Self::Removed { what, .. } | Self::Cut { what, .. } => Self::removed(what),
@@ -213,14 +212,7 @@ impl fmt::Display for Placeholder {
             Self::Cut { what, size, saved_to } => &format!("{what} ({size}){TO_FIT}{}", optional(SAVED_TO, saved_to)),
             Self::Omitted(what) => &format!("{what}{ON_IMPORT}"),
             Self::Handover { text } => &format!("{HANDOVER}{text}"),
-            Self::MissingStart => MISSING_START,
-            Self::UnreadableStart => UNREADABLE_START,
-            Self::NoOutput => NO_OUTPUT,
-            Self::NoContent => NO_CONTENT,
-            Self::Interrupted => INTERRUPTED,
-            Self::FailedSilently => FAILED_SILENTLY,
-            Self::Gone => "removed",
-            Self::Elided => "…",
+            _ => FIXED.iter().find(|(fixed, _)| fixed == self).ok_or(fmt::Error)?.1,
         };
         write!(out, "[{inside_brackets}]")
     }

@@ -7,7 +7,7 @@ import { hasFailed, hasNotice, type Outcome } from "./outcome.js";
 import { LONGEST_QUOTE } from "./report.js";
 import { agentCommand, canResume, homeAround, isFolder, isHere, ownCommand, resumeCommand } from "./shell.js";
 import { sessionNamer, titleOf, whereToLook } from "./target.js";
-import { ago, counted, oneLine, print, quotedTitle, wrap } from "./terminal.js";
+import { ago, counted, oneLine, print, quotedTitle, say, sayParagraph } from "./terminal.js";
 
 /** With one of these notices, the client cannot find the session even by its id. */
 const MISPLACED: NoticeKind[] = ["folder-gone", "other-folder", "too-deep"];
@@ -38,7 +38,7 @@ type Source = Pick<Outcome, "format" | "filePath" | "cwd">;
  */
 function printCleanCopy({ format, filePath, cwd }: Source, name: string, options: Options, ...more: string[]): void {
   const home = name === filePath ? (options[`${format}Dir`] ?? homeAround(format, filePath)) : options[`${format}Dir`];
-  const folder = cwd !== undefined && isFolder(cwd) ? [] : ["--cwd", process.cwd()];
+  const folder = isFolder(cwd) ? [] : ["--cwd", process.cwd()];
   const command = ownCommand(["convert", name, "--to", format, ...folder, ...more], {
     ...options,
     [`${format}Dir`]: home,
@@ -49,10 +49,8 @@ function printCleanCopy({ format, filePath, cwd }: Source, name: string, options
 /** A copy keeps its thread's provider unless it is given another, which is then sent the whole conversation. */
 function printCopyForProvider(outcome: Outcome, name: string, options: Options): void {
   const provider = outcome.configuredProvider ?? "openai";
-  print(
-    wrap(
-      `New sessions use the provider "${oneLine(provider)}". You can continue with that provider in a copy, which sends it the whole history.`,
-    ),
+  say(
+    `New sessions use the provider "${oneLine(provider)}". You can continue with that provider in a copy, which sends it the whole history.`,
   );
   printCleanCopy(outcome, name, options, "--provider", provider);
 }
@@ -60,15 +58,14 @@ function printCopyForProvider(outcome: Outcome, name: string, options: Options):
 /** Returns the `reveal` command. It keeps the session in the folder that it ran in, if that folder still exists. */
 function revealCommand(outcome: Outcome, name: string, options: Options): string {
   const cwd = hasNotice(outcome, "same-name") ? undefined : outcome.cwd;
-  const isElsewhere = cwd !== undefined && !isHere(cwd) && isFolder(cwd);
+  const isElsewhere = cwd !== undefined && isFolder(cwd) && !isHere(cwd);
   return ownCommand(["reveal", name, ...(isElsewhere ? ["--cwd", cwd] : [])], options);
 }
 
 function printHowToGoOn(outcome: Outcome, name: string, options: Options): void {
   const { format, id, filePath, cwd } = outcome;
   if (hasNotice(outcome, ...MISPLACED)) {
-    const label =
-      cwd !== undefined && isFolder(cwd) ? "First move it to where Claude Code looks" : "First move it to this folder";
+    const label = isFolder(cwd) ? "First move it to where Claude Code looks" : "First move it to this folder";
     printStep(label, revealCommand(outcome, name, options));
     if (hasNotice(outcome, "folder-gone") && cwd !== undefined)
       printStep("Or move all its project's sessions", ownCommand(["reveal", "--from", cwd], options));
@@ -76,26 +73,25 @@ function printHowToGoOn(outcome: Outcome, name: string, options: Options): void 
   } else if (hasNotice(outcome, "archived")) {
     printStep("To unarchive it", agentCommand(format, ["codex", "unarchive", id], filePath));
   } else if (hasNotice(outcome, "provider-gone")) {
-    print(wrap("To continue with that provider, put it back into config.toml."));
+    say("To continue with that provider, put it back into config.toml.");
     printCopyForProvider(outcome, name, options);
   } else if (hasNotice(outcome, "no-provider")) {
-    print(wrap("Codex remembers that in its database, so a repair cannot help. A copy gets a provider."));
+    say("Codex remembers that in its database, so a repair cannot help. A copy gets a provider.");
     printCleanCopy(outcome, name, options);
   } else if (needsOtherModel(outcome)) {
     printForPinnedModel(outcome);
   } else if (canResume(format, outcome)) {
     printStep("To resume", resumeCommand(format, outcome));
   } else if (id.startsWith("agent-")) {
-    print(wrap("Resume the session that this subagent worked for."));
+    say("Resume the session that this subagent worked for.");
   } else {
-    print(wrap("To resume this session, put its file back into the agent's folder, under its original name."));
+    say("To resume this session, put its file back into the agent's folder, under its original name.");
   }
 }
 
 function printAfterRepair(outcome: Outcome, name: string, options: Options): void {
   const isUnsure = outcome.remaining || options.lastResort;
-  if (isUnsure)
-    print(wrap("Resume the session now. If the API rejects it again, run `threadmend check` for the next step."));
+  if (isUnsure) say("Resume the session now. If the API rejects it again, run `threadmend check` for the next step.");
   if (outcome.format === "claude" && canResume(outcome.format, outcome) && !hasNotice(outcome, ...MISPLACED))
     printStep("In an open Claude Code, type", `/resume ${outcome.id}`);
   printHowToGoOn(outcome, name, options);
@@ -130,24 +126,22 @@ async function printForFailing(outcome: Outcome, name: string, options: Options)
       reason === "no-rule"
         ? "has nothing more to remove"
         : "did not run, because nothing shows that the API rejected the history";
-    print(wrap(`The last resort ${why}.`));
+    say(`The last resort ${why}.`);
   }
-  print(wrap("Try a new session with the same settings. If that fails too, the cause is a setting or the server."));
+  say("Try a new session with the same settings. If that fails too, the cause is a setting or the server.");
   // The last resort needs a rejection, and some endpoints report a rejection as an outage.
   const withRejection = reason === "no-rule" ? options : { ...options, error: "rejected" };
   if (reason !== "elsewhere" && (await canLastResortHelp(outcome, withRejection))) {
     const what =
       "The last resort removes some more content on each run. It keeps prompts and replies, and can be undone.";
-    print(wrap(`If the new session works and this one still fails, the cause is this session's history. ${what}`));
+    say(`If the new session works and this one still fails, the cause is this session's history. ${what}`);
     printStep("To try it", repairCommand(name, withRejection, "--last-resort"));
   } else {
     if (!outcome.changed && (await hasUnprovenRepair(outcome, options))) {
-      print(wrap("The repairs since the last reply have not helped. Undo them to get back what they removed."));
+      say("The repairs since the last reply have not helped. Undo them to get back what they removed.");
       printStep("To undo them", ownCommand(["undo", name, "--since-reply"], options));
     }
-    print(
-      wrap("If the new session works, rewind this one in your agent to before the turn that failed, or make a copy."),
-    );
+    say("If the new session works, rewind this one in your agent to before the turn that failed, or make a copy.");
     printCleanCopy(outcome, name, options);
   }
 }
@@ -165,7 +159,7 @@ function printForPinnedModel({ format, id, filePath, configuredModel = "" }: Out
 }
 
 function printForRepeatedError(outcome: Outcome, name: string, options: Options): void {
-  print(wrap("A client that was open during the repair still sends the old history, until you reload the session."));
+  say("A client that was open during the repair still sends the old history, until you reload the session.");
   printStep("To reload it in Claude Code", `/resume ${outcome.id}`);
   const error = oneLine(outcome.remaining?.message.slice(0, LONGEST_QUOTE) ?? "");
   printStep("If the error stays after that", repairCommand(name, { ...options, error }));
@@ -174,7 +168,7 @@ function printForRepeatedError(outcome: Outcome, name: string, options: Options)
 async function printForRemainingError(outcome: Outcome, name: string, options: Options): Promise<void> {
   const reason = outcome.remaining?.reason;
   if (reason === "repeated") printForRepeatedError(outcome, name, options);
-  else if (reason === "cannot-fit") print(wrap("Load fewer tools, or use a model with a larger context window."));
+  else if (reason === "cannot-fit") say("Load fewer tools, or use a model with a larger context window.");
   else if (needsOtherModel(outcome)) printForPinnedModel(outcome);
   else await printForFailing(outcome, name, options);
   if (outcome.changed) printStep("To undo", ownCommand(["undo", name], options));
@@ -194,9 +188,7 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     print("");
     printAfterRepair(outcome, name, options);
   } else if (hasNotice(outcome, "missing-parent")) {
-    print(
-      `\n${wrap("Restore that file from a backup. Without it, you can only continue with the rest of the history:")}`,
-    );
+    sayParagraph("Restore that file from a backup. Without it, you can only continue with the rest of the history:");
     printCleanCopy(outcome, name, options);
   } else if (state === "empty") {
     print("");
@@ -210,11 +202,11 @@ export async function printNextStep(outcome: Outcome, options: Options): Promise
     print("");
     printHowToGoOn(outcome, name, options);
     if (lastError && !outcome.isErrorHandled && !needsHelp) {
-      print(`\n${wrap("If the error does not go away by itself:")}`);
+      sayParagraph("If the error does not go away by itself:");
       await printForFailing(outcome, name, options);
     }
   } else if (options.error === undefined) {
-    print(`\n${wrap("If the API still rejects this session, give threadmend the error message:")}`);
+    sayParagraph("If the API still rejects this session, give threadmend the error message:");
     print(`  ${repairCommand(name, options)} --error "<the error message>"`);
   }
 }

@@ -1,4 +1,5 @@
 // Runs `check --all` and `repair --all`.
+import { codedError } from "../errors.js";
 import { resolve } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { callAddon } from "../call.js";
@@ -56,7 +57,7 @@ export async function repairAll(options: Options, settings: RepairSessionOptions
   const isConfined = options.claudeDir ?? options.codexDir ?? options.cwd;
   if (count === 0 && failures.length === 0 && isConfined === undefined) {
     const message = `no sessions found in ${places.join(" or ")}; name the agent's folder with --config-dir or --codex-dir`;
-    throw Object.assign(new Error(message), { code: "ENOENT" });
+    throw codedError(message, "ENOENT");
   }
   const checked = reports.map(outcomeOf);
   const outcomes = options.dryRun ? checked : await repairEach(checked, settings);

@@ -5,7 +5,7 @@ import { unreadable } from "./markdown.js";
 import { type Options, usageError } from "./options.js";
 import { resumeCommand } from "./shell.js";
 import { anyAgentsSession, titleOf, whereToLook } from "./target.js";
-import { ago, oneLine, paint, print, printJson, titleLine, wrap } from "./terminal.js";
+import { ago, oneLine, paint, print, printJson, titleLine, say } from "./terminal.js";
 
 export async function convert(options: Options): Promise<number> {
   const { to, cwd, maxTokens, history, images, provider } = options;
@@ -35,9 +35,9 @@ export async function convert(options: Options): Promise<number> {
     print(`  Last used: ${ago(source.modifiedAt)}`);
   }
   print(paint("dim", oneLine(filePath)));
-  print(wrap(`Left out: ${describeOmitted(omitted)}`));
-  if (unreadable(dropped)) print(wrap(`Could not be read: ${unreadable(dropped)}`));
-  if (converted.provider) print(wrap(`Provider: ${oneLine(converted.provider)} (use --provider to choose another)`));
+  say(`Left out: ${describeOmitted(omitted)}`);
+  if (unreadable(dropped)) say(`Could not be read: ${unreadable(dropped)}`);
+  if (converted.provider) say(`Provider: ${oneLine(converted.provider)} (use --provider to choose another)`);
   print(`To resume: ${resumeCommand(to, { id: sessionId, filePath, cwd: converted.cwd })}`);
   return 0;
 }

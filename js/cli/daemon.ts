@@ -1,4 +1,5 @@
 // Codex's terminal UI runs on a background daemon, which keeps a thread for a while after the user has left it.
+import { codedError } from "../errors.js";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ThreadmendError } from "../../index.js";
 import { counted, drawStatus, printError } from "./terminal.js";
@@ -26,7 +27,7 @@ export async function waitingForDaemon<T>(change: () => Promise<T>, signal: Abor
         const message =
           "Codex's background daemon still has this thread open. Leave the thread in every Codex window, and run " +
           "this command again.";
-        throw Object.assign(new Error(message), { code, path });
+        throw codedError(message, code, path);
       }
       drawStatus(`${left} s left`);
       await sleep(RETRY_MS, undefined, { signal }).finally(() => drawStatus(""));

@@ -1,4 +1,5 @@
 // Runs `export`, which prints a session as Markdown or JSON.
+import { codedError } from "../errors.js";
 import { setImmediate } from "node:timers/promises";
 import type { AgentFormat, ForeignImportResult, ImportedMessage } from "../../index.js";
 import { readWithTitle } from "../import/read.js";
@@ -32,7 +33,7 @@ export async function exportSession(options: Options): Promise<number> {
   if (transcript.messages.length === 0) {
     const { abandoned, compacted } = transcript.omitted ?? {};
     const hint = abandoned || compacted ? "; --history all includes compacted and rewound turns" : "";
-    throw Object.assign(new Error(`No conversation found in ${filePath}${hint}`), { code: "ERR_NO_CONVERSATION" });
+    throw codedError(`No conversation found in ${filePath}${hint}`, "ERR_NO_CONVERSATION");
   }
   for (const piece of options.json ? toJson(transcript) : toMarkdown(transcript, id, title)) {
     const failure = await new Promise((written) => process.stdout.write(piece, written));

@@ -6,7 +6,7 @@ import { toSearchScope } from "../sessions/find.js";
 import { type Options, usageError } from "./options.js";
 import { titleOf, whereToLook } from "./target.js";
 import { age, columns, displayWidth, fitted, LONGEST_LINE, oneLine } from "./terminal.js";
-import { paint, print, printJson, truncate, wrap } from "./terminal.js";
+import { paint, print, printJson, truncate, say } from "./terminal.js";
 
 const SHORTEST_ID = 8;
 const WIDEST_FOLDER = 14;
@@ -78,7 +78,7 @@ function printTable(sessions: SessionSummary[]): void {
   print(paint("dim", fitted(`${heading}TITLE OR FIRST PROMPT`)));
   for (const [index, title] of titles.entries()) print(fitted(`${starts[index]}${short.get(title)}`));
   if (process.stdout.isTTY && sessions.length + 2 > (process.stdout.rows || 24))
-    print(wrap(`${sessions.length} sessions, newest first. To see fewer, use --limit, --search or --cwd.`));
+    say(`${sessions.length} sessions, newest first. To see fewer, use --limit, --search or --cwd.`);
 }
 
 /** Drops case and accents. */

@@ -8,7 +8,7 @@ import { printStep, titleAndAge } from "./advice.js";
 import type { Options } from "./options.js";
 import { agentCommand, isFolder, ownCommand } from "./shell.js";
 import { whereToLook } from "./target.js";
-import { counted, oneLine, print, wrap } from "./terminal.js";
+import { counted, oneLine, print, say, sayParagraph } from "./terminal.js";
 
 const FOLDERS_SHOWN = 3;
 
@@ -35,10 +35,8 @@ export async function suggestOldFolders(error: ThreadmendError, options: Options
   const likely = gone.filter((folder) => dirname(folder) === dirname(cwd) || basename(folder) === basename(cwd));
   const shown = [...new Set([...likely, ...gone])].slice(0, FOLDERS_SHOWN);
   if (shown.length > 0)
-    print(
-      wrap(
-        "Some sessions ran in folders that no longer exist. If this folder is one of them under a new name, run its command:",
-      ),
+    say(
+      "Some sessions ran in folders that no longer exist. If this folder is one of them under a new name, run its command:",
     );
   const into = options.cwd === undefined ? [] : ["--cwd", cwd];
   for (const folder of shown) print(`  ${ownCommand(["reveal", "--from", folder, ...into], options)}`);
@@ -62,8 +60,7 @@ export const codexThreadsOf = (folder: string, options: Options): Promise<Sessio
 export function printCodexThreads(threads: SessionSummary[], cwd: string): void {
   if (threads.length === 0) return;
   const what = `The old folder has ${counted(threads.length, "Codex thread")}, which reveal cannot move.`;
-  print("");
-  print(wrap(`${what} To move a thread, resume it in this folder and send a prompt.`));
+  sayParagraph(`${what} To move a thread, resume it in this folder and send a prompt.`);
   for (const thread of threads) {
     print(titleAndAge(thread));
     printStep(

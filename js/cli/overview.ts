@@ -15,7 +15,7 @@ import {
 import { causeOf } from "./report.js";
 import { ownCommand } from "./shell.js";
 import { sessionNamer } from "./target.js";
-import { counted, fitted, oneLine, paint, print, titleLine, wrap } from "./terminal.js";
+import { counted, fitted, oneLine, paint, print, titleLine, say } from "./terminal.js";
 
 const PROBLEM_STATES: [SessionState, now: string, repaired: string][] = [
   ["stuck", "Stuck", "Was stuck"],
@@ -81,7 +81,7 @@ export async function printOverview(
     const label = outcome.changed && !isBeyondRepair(outcome) ? paint("green", repaired) : paint("red", now);
     printEntry(outcome, label, oneLine(nameOf(outcome)));
   }
-  print(wrap(summary(outcomes, count, isPartial, options)));
+  say(summary(outcomes, count, isPartial, options));
 
   const [only] = problems.length === 1 ? problems : [];
   const unrepairable = problems.find(isBeyondRepair);

@@ -1,4 +1,5 @@
 // Runs `check` and `repair` on one session.
+import { codedError } from "../errors.js";
 import { basename } from "node:path";
 import type { RepairSessionOptions, ThreadmendError } from "../../index.js";
 import { repairSessionAt } from "../sessions/repair.js";
@@ -23,7 +24,7 @@ async function chooseSession(options: Options): Promise<Target> {
   const message =
     "--error could be about this folder's newest session, or about an older one that is damaged; " +
     "name the session, as `threadmend list` shows it";
-  throw Object.assign(new Error(message), { code: "ERR_AMBIGUOUS_SESSION" });
+  throw codedError(message, "ERR_AMBIGUOUS_SESSION");
 }
 
 async function repairOne(options: Options, settings: RepairSessionOptions): Promise<number> {

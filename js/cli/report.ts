@@ -3,7 +3,7 @@ import type { Finding, Notice, SessionState, SessionSummary, Unresolved } from "
 import type { Native } from "../native.js";
 import { AGENT_NAMES } from "./agents.js";
 import { hasFailed, hasNotice, isHidden, type Outcome } from "./outcome.js";
-import { ago, counted, oneLine, paint, print, titleLine, wrap } from "./terminal.js";
+import { ago, counted, oneLine, paint, print, titleLine, say, sayParagraph, wrap } from "./terminal.js";
 
 const NUMBERS_SHOWN = 8;
 const CAUSES_SHOWN = 5;
@@ -80,7 +80,7 @@ type Identity = Pick<SessionSummary, "format" | "id" | "title" | "cwd">;
 
 /** `modifiedAt` is given if the command chose the session, so that the user can tell whether it is the right one. */
 export function printIdentity({ format, id, title, cwd }: Identity, modifiedAt?: number): void {
-  print(wrap(`${AGENT_NAMES[format]} session ${oneLine(id)}`, "  "));
+  say(`${AGENT_NAMES[format]} session ${oneLine(id)}`, "  ");
   if (title) print(titleLine(title, "  ", "bold"));
   if (cwd) print(`  Folder: ${oneLine(cwd)}`);
   if (modifiedAt !== undefined) print(`  Last used: ${ago(modifiedAt)}`);
@@ -88,8 +88,8 @@ export function printIdentity({ format, id, title, cwd }: Identity, modifiedAt?:
 
 function printQuote({ line, message }: Unresolved, about: string): void {
   const quote = oneLine(message.length > LONGEST_QUOTE ? `${message.slice(0, LONGEST_QUOTE)}…` : message);
-  print(`\n${wrap(`${about}${line ? ` (line ${line})` : ""}:`)}`);
-  print(wrap(quote, "  "));
+  sayParagraph(`${about}${line ? ` (line ${line})` : ""}:`);
+  say(quote, "  ");
 }
 
 function printErrorOf({ remaining, lastError, isErrorHandled }: Outcome): void {
@@ -141,12 +141,12 @@ function printFindings(findings: Finding[]): void {
 }
 
 export function printNotices(notices: Notice[]): void {
-  for (const { detail } of notices) print(`\n${wrap(oneLine(detail))}`);
+  for (const { detail } of notices) sayParagraph(oneLine(detail));
 }
 
 export function printSession(outcome: Outcome, modifiedAt?: number): void {
   const [colour, word, rest] = verdictOf(outcome);
-  print(wrap(`${paint(colour, word)}${word === "Healthy" ? "." : ":"} ${rest}`));
+  say(`${paint(colour, word)}${word === "Healthy" ? "." : ":"} ${rest}`);
   printIdentity(outcome, modifiedAt);
   printErrorOf(outcome);
   for (const [index, { filePath, findings, changed }] of outcome.files.entries()) {

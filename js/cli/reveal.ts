@@ -10,7 +10,7 @@ import { type Options, usageError } from "./options.js";
 import { printNotices } from "./report.js";
 import { agentCommand, canResume, isHere, ownCommand, resumeCommand } from "./shell.js";
 import { sessionNamer, whereToLook } from "./target.js";
-import { counted, oneLine, paint, print, printJson, wrap } from "./terminal.js";
+import { counted, oneLine, paint, print, printJson, say, sayParagraph, wrap } from "./terminal.js";
 
 function verdictOf({ isNeeded, notices }: Native.Revealed, { dryRun }: Options): string {
   if (dryRun && isNeeded)
@@ -28,7 +28,7 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
     printJson(sessionReveal(revealed, settings));
     return status;
   }
-  print(wrap(verdictOf(revealed, options)));
+  say(verdictOf(revealed, options));
   print(`  ${oneLine(cwd)}`);
   print(paint("dim", `  ${oneLine(filePath)}`));
   printNotices(notices);
@@ -40,7 +40,7 @@ async function revealNamed(session: string, options: Options, settings: RevealSe
   const checked = await repairSession(filePath, { ...whereToLook(options), dryRun: true }).catch(() => undefined);
   if (checked?.state === "stuck" || checked?.state === "failing" || checked?.state === "history-missing") {
     const isPartial = checked.state === "history-missing";
-    print(wrap(isPartial ? "A part of its history is missing." : `The session is also ${checked.state}.`));
+    say(isPartial ? "A part of its history is missing." : `The session is also ${checked.state}.`);
     printStep("To see why", ownCommand(["check", name], options));
   } else if (canResume("claude", revealed)) {
     printStep("To resume", resumeCommand("claude", revealed));
@@ -65,7 +65,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
   }
   const memory = shared > 0 ? ` and ${counted(shared, "memory file")}` : "";
   const moved = `${counted(sessions.length, "session")}${memory} from ${oneLine(resolve(from))}`;
-  print(wrap(`${options.dryRun ? paint("yellow", "Would move") : paint("green", "Moved")} ${moved}.`));
+  say(`${options.dryRun ? paint("yellow", "Would move") : paint("green", "Moved")} ${moved}.`);
   if (left.length > 0) print(`\n${options.dryRun ? "These would not be" : "These were not"} moved:`);
   for (const { path, reason } of left) print(`  ${oneLine(path)}\n${wrap(oneLine(reason), "    ")}`);
   await printInnerProjects(from, cwd, options);
@@ -74,7 +74,7 @@ async function revealFrom(from: string, options: Options, settings: RevealSessio
 
   const hidden = sessions.filter(({ notices }) => notices.length > 0);
   if (hidden.length > 0)
-    print(`\n${wrap("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:")}`);
+    sayParagraph("These sessions were moved but are still hidden. To show one, run `threadmend reveal <id>`:");
   for (const { id, notices } of hidden) print(`  ${oneLine(id)}\n${wrap(oneLine(notices[0]?.detail ?? ""), "    ")}`);
   print("");
   const [first] = sessions;

@@ -47,9 +47,9 @@ export function ownCommand(words: string[], folders: { claudeDir?: string; codex
 export const homeAround = (format: AgentFormat, filePath: string): string | undefined =>
   native.homeAround(format, filePath, homesOf({})) ?? undefined;
 
-export function isFolder(path: string): boolean {
+export function isFolder(path: string | undefined): boolean {
   try {
-    return statSync(path).isDirectory();
+    return path !== undefined && statSync(path).isDirectory();
   } catch {
     return false;
   }
@@ -87,6 +87,6 @@ export const canResume = (format: AgentFormat, { id, filePath }: Resumable): boo
 export function resumeCommand(format: AgentFormat, { id, filePath, cwd }: Resumable): string {
   if (format === "codex") return agentCommand(format, ["codex", "resume", id], filePath);
   // Claude Code finds a session only from the folder that it ran in.
-  const mustChangeFolder = cwd !== undefined && !isHere(cwd) && isFolder(cwd);
+  const mustChangeFolder = cwd !== undefined && isFolder(cwd) && !isHere(cwd);
   return agentCommand(format, ["claude", "--resume", id], filePath, mustChangeFolder ? resolve(cwd) : undefined);
 }

@@ -1,4 +1,5 @@
 // Finds the session that the user means, and the shortest way to name a session in a printed command.
+import { codedError } from "../errors.js";
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FindSessionOptions, FoundSession, SessionSummary } from "../../index.js";
@@ -17,7 +18,7 @@ import { log } from "./terminal.js";
 export function whereToLook({ claudeDir, codexDir, signal }: Options): Omit<FindSessionOptions, "format" | "formats"> {
   for (const folder of [claudeDir, codexDir]) {
     if (folder !== undefined && !statSync(folder, { throwIfNoEntry: false }))
-      throw Object.assign(new Error(`${resolve(folder)} does not exist`), { code: "ENOENT" });
+      throw codedError(`${resolve(folder)} does not exist`, "ENOENT");
   }
   return { claudeDir, codexDir, signal, log };
 }

@@ -89,6 +89,12 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+/** Prints our own sentences, broken between words. */
+export const say = (text: string, indent?: string): void => print(wrap(text, indent));
+
+/** Works like `say`, after a blank line. */
+export const sayParagraph = (text: string): void => print(`\n${wrap(text)}`);
+
 export function safeJson(value: unknown, indent?: number): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return JSON.stringify(value, null, indent).replace(UNSAFE, (character) =>

@@ -7,7 +7,7 @@ import { splitUndoneAndErrors, listChanges, undoLatest, undoSessionAt } from "..
 import { waitingForDaemon } from "./daemon.js";
 import { type Options, usageError } from "./options.js";
 import { targetOf, whereToLook } from "./target.js";
-import { ago, counted, oneLine, paint, print, printError, printJson, titleLine, wrap } from "./terminal.js";
+import { ago, counted, oneLine, paint, print, printError, printJson, titleLine, say } from "./terminal.js";
 
 /** The history shows this many sessions of each operation. */
 const SESSIONS_SHOWN = 5;
@@ -103,7 +103,7 @@ export async function undo(options: Options): Promise<number> {
     printJson({ sessionId: change.sessions[0]?.session.id, operation: changeToJson(change), undone, errors });
   } else {
     const what = count > 1 ? `${count} repairs since the last reply` : summaryOf(change);
-    print(wrap(`${options.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${what}:`));
+    say(`${options.dryRun ? "Would undo" : "Undid"} ${errors.length > 0 ? "part of " : ""}the ${what}:`);
     printSessions(change, Infinity);
     print(`${options.dryRun ? "To be restored" : "Restored"}:`);
     for (const { filePath } of undone) print(paint("dim", `  ${oneLine(filePath)}`));

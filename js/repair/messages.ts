@@ -1,13 +1,11 @@
 // Repairs the messages of a request to the Messages API, in memory.
 import type { MessagesRepair, RepairMessagesOptions, RequestMessage } from "../../index.js";
 import * as check from "../arguments.js";
-import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { runYielding } from "../steps.js";
-import { findingsOf, runOnLines, withRepairs } from "./in-memory.js";
+import { findingsOf, repairInMemory, withRepairs } from "./in-memory.js";
 import { ruleOptions } from "./options.js";
 import { unresolvedOf } from "./remaining.js";
-import { isSketchEnough, Sketcher } from "./sketch.js";
 
 /**
  * These fields and block types exist only in other APIs. They are rejected, because a repair would treat them as
@@ -48,15 +46,8 @@ export async function repairMessages<Message extends RequestMessage>(
   options.signal?.throwIfAborted();
   // Copy the array, because the caller may change it while this function waits.
   const given = Array.from<Message>(messages);
-  if (isSketchEnough(rules)) {
-    const sketcher = new Sketcher();
-    const sketch = (message: unknown, index: number): string => checkAndSerialise(message, index, sketcher.serialise);
-    const isHealthy = await runOnLines(given, sketch, (job) => native.areMessagesHealthy(job, rules), options);
-    if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64(), options.signal)))
-      return { messages: given, changed: false, findings: [] };
-  }
-  const whole = (message: unknown, index: number): string => checkAndSerialise(message, index, JSON.stringify);
-  const result = await runOnLines(given, whole, (job) => native.repairMessages(job, rules), options);
+  const result = await repairInMemory(given, { isStore: false, rules, serialise: checkAndSerialise }, options);
+  if (!result) return { messages: given, changed: false, findings: [] };
   const findings = (await runYielding(findingsOf(result))).map(({ rule, line, detail }) => ({
     rule,
     index: line - 1,

@@ -48,7 +48,7 @@ export class Sketcher {
    */
   private readonly middles: string[] = [];
 
-  readonly serialise = (value: unknown): string => JSON.stringify(this.sketch(value, "", false, 0)) ?? "null";
+  readonly serialise = (value: unknown): string => JSON.stringify(this.sketch(value, "", false, 0));
 
   *leftOutOnlyBase64(): Steps<boolean> {
     for (const middle of this.middles) {

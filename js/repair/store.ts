@@ -2,13 +2,11 @@
 import type { HealingOptions, HealingReport, SessionKey, ThreadmendError } from "../../index.js";
 import * as check from "../arguments.js";
 import { logSafely } from "../call.js";
-import { native } from "../native.js";
 import { checkKeys } from "../option-keys.js";
 import { runYielding } from "../steps.js";
-import { findingsOf, runOnLines, withRepairs } from "./in-memory.js";
+import { findingsOf, repairInMemory, withRepairs } from "./in-memory.js";
 import { ruleOptions } from "./options.js";
 import { toUnresolved, unresolvedOf } from "./remaining.js";
-import { isSketchEnough, Sketcher } from "./sketch.js";
 
 type Entries = readonly object[];
 type Method = (...args: unknown[]) => unknown;
@@ -49,20 +47,6 @@ function withLoad<Store extends object>(store: Store, load: unknown): Store {
   }) as Store;
 }
 
-/**
- * Returns true if the entry may be an API error. Claude Code saves one as a reply, or as a failed `/compact`'s output.
- */
-function mayBeError(entry: {
-  isApiErrorMessage?: unknown;
-  content?: unknown;
-  message?: { content?: unknown };
-}): boolean {
-  const output = entry?.content ?? entry?.message?.content;
-  return (
-    entry?.isApiErrorMessage === true || (typeof output === "string" && output.startsWith("<local-command-stderr>"))
-  );
-}
-
 /** Calls `onRepair`. An error in that callback is only logged, so that the host still gets the repaired entries. */
 function notifyHost(options: HealingOptions, report: HealingReport): void {
   const warn = (error: unknown): void =>
@@ -88,20 +72,13 @@ export function healingSessionStore<Store extends { load(key: SessionKey): Promi
     const entries = await store.load(...(args as [SessionKey]));
     if (!Array.isArray(entries)) return entries;
     const loaded: Entries = [...entries];
-    const call = { log, timeoutMs };
     try {
-      if (isSketchEnough(rules) && !loaded.some(mayBeError)) {
-        const sketcher = new Sketcher();
-        const isHealthy = await runOnLines(
-          loaded,
-          sketcher.serialise,
-          (job) => native.areEntriesHealthy(job, rules),
-          call,
-        );
-        if (isHealthy && (await runYielding(sketcher.leftOutOnlyBase64()))) return entries;
-      }
-      const whole = (entry: unknown): string => JSON.stringify(entry) ?? "null";
-      const result = await runOnLines(loaded, whole, (job) => native.repairEntries(job, rules), call);
+      const result = await repairInMemory(
+        loaded,
+        { isStore: true, rules, serialise: (entry, _, stringify) => stringify(entry) ?? "null" },
+        { log, timeoutMs },
+      );
+      if (!result) return entries;
       const findings = await runYielding(findingsOf(result));
       const key = args[0] as SessionKey;
       const { isNew } = result;

@@ -3,9 +3,12 @@
 
 use super::{Agent, qwen};
 use crate::error::{Error, Result};
-use crate::import::reader::Sample;
 use crate::import::{BROKEN_DOCUMENT, Input};
+use crate::jsonl::Value;
 
+const USES_DATABASE: Agent = Agent::Opencode;
+/// These agents can save a session as one indented JSON document.
+const USE_DOCUMENTS: [Agent; 2] = [Agent::Gemini, Agent::Opencode];
 /// Detection stops after this many records.
 const RECORDS_TO_DETECT: u32 = 60;
 /// Detection also stops after this many unreadable lines.
@@ -57,9 +60,9 @@ pub fn detect(input: &Input) -> Result<Result<Agent, Undetected>> {
 
 fn find_agent(input: &Input) -> Result<Result<Agent, Undetected>> {
     if input.is_database() {
-        return Ok(recognise(Sample::Database).ok_or(Undetected::Unknown));
+        return Ok(Ok(USES_DATABASE));
     }
-    let document = input.document(|document, _| recognise(Sample::Document(document)))?;
+    let document = input.document(|document, _| recognise(document, &USE_DOCUMENTS))?;
     if let Some(agent) = document.flatten() {
         return Ok(Ok(agent));
     }
@@ -68,7 +71,7 @@ fn find_agent(input: &Input) -> Result<Result<Agent, Undetected>> {
     let unreadable = input.records_with_lines(UNREADABLE_TO_DETECT, |record, _| {
         if qwen::is_record(record) {
             verdict = Some(Err(Undetected::Qwen));
-        } else if let Some(agent) = recognise(Sample::Record(record)) {
+        } else if let Some(agent) = recognise(record, &Agent::ALL) {
             verdict = Some(Ok(agent));
         }
         seen += 1;
@@ -84,8 +87,8 @@ fn find_agent(input: &Input) -> Result<Result<Agent, Undetected>> {
     })
 }
 
-fn recognise(sample: Sample) -> Option<Agent> {
-    Agent::ALL.into_iter().find(|agent| agent.reader().recognises(sample))
+fn recognise(record: Value, candidates: &[Agent]) -> Option<Agent> {
+    candidates.iter().copied().find(|agent| agent.reader().recognises(record))
 }
 
 /// Says how a caller wants the agent of an input to be chosen.
@@ -104,7 +107,7 @@ impl Choice<'_> {
     /// Fails if the input cannot be read, or cannot be in a format that the caller asked for.
     pub fn agent_of(self, input: &Input) -> Result<Agent> {
         match (self, detect(input)?) {
-            (Self::Named(agent), _) if input.is_database() && !agent.reader().recognises(Sample::Database) => {
+            (Self::Named(agent), _) if input.is_database() && agent != USES_DATABASE => {
                 Err(Error::UnknownFormat("it is a SQLite database, and the requested format does not use one"))
             }
             (Self::Among(_), Err(cause)) | (_, Err(cause @ Undetected::Qwen)) => Err(cause.into()),

@@ -47,7 +47,7 @@ pub fn from_path(path: &str) -> Option<ErrorTarget> {
         return Some(ErrorTarget::Conversation);
     }
     let is_setting = SETTINGS.contains(&root) || ["reasoning.effort", "reasoning.summary"].contains(&path);
-    if is_setting { Some(ErrorTarget::Setting) } else { None }
+    is_setting.then_some(ErrorTarget::Setting)
 }
 
 /// Returns the error's target. The `param` field of the error's body takes precedence over fields that its message

@@ -37,3 +37,11 @@ pub fn shortened_input(input: &str, placeholder: &str) -> String {
     }
     format!("{{{}}}", fields.join(","))
 }
+
+/// Cuts `text` to at most `characters` characters, and marks a cut with an ellipsis.
+pub fn abbreviate(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text.to_owned(),
+    }
+}

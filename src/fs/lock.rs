@@ -107,12 +107,7 @@ impl<'a> Lock<'a> {
     pub fn try_acquire(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
         let file = fs::open_lock(&path).map_err(Error::at(&path))?;
-        let is_exclusive = match file.try_lock() {
-            Ok(()) => true,
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => false,
-            Err(TryLockError::Error(error)) => return Err(Error::at(&path)(error)),
-        };
+        let Some(is_exclusive) = lock_outcome(file.try_lock(), &path)? else { return Ok(None) };
         // The previous holder may have removed the lock file after we opened it and before we locked it.
         if fs::if_present(fs::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
             return Ok(None);
@@ -151,5 +146,16 @@ impl Drop for Lock<'_> {
         let _ = std::fs::remove_file(&self.path);
         // We unlock explicitly, because a child process that the host is forking also holds the descriptor open.
         let _ = self.file.unlock();
+    }
+}
+
+/// Interprets an attempt to lock a file without waiting. Returns `None` if another process holds the lock, and false if
+/// the file system has no locks.
+pub fn lock_outcome(attempt: Result<(), TryLockError>, path: &Path) -> Result<Option<bool>> {
+    match attempt {
+        Ok(()) => Ok(Some(true)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => Ok(Some(false)),
+        Err(TryLockError::Error(error)) => Err(Error::at(path)(error)),
     }
 }

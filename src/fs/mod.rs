@@ -36,7 +36,7 @@ pub use create::*;
 pub use directory::{Directory, EntryKind};
 pub use fingerprint::Fingerprint;
 pub use free_memory::can_allocate;
-pub use lock::Lock;
+pub use lock::{Lock, lock_outcome};
 pub use original::Original;
 pub use path::*;
 pub use platform::*;

@@ -31,18 +31,18 @@ fn message_items(message: Value, options: &Options) -> Vec<Item> {
             Some("thinking") => items.thinking(block.get("text")),
             Some("tool_call") => {
                 let name = block.get("name").text_or_empty();
-                items.push(Item::call(block.get("id"), name, block.get("args")));
+                items.call(block.get("id"), name, block.get("args"));
             }
             Some("tool_result") => {
                 let mut parts = Vec::new();
                 for inner in block.get("content").items() {
                     push_part(&mut parts, text_or_image(&mut items, inner));
                 }
-                items.push(Item::result(block.get("toolCallId"), parts, block.get("isError").is_true()));
+                items.result(block.get("toolCallId"), parts, block.get("isError").is_true());
             }
             _ => {
                 let part = text_or_image(&mut items, block);
-                if role.is("user") { items.user(origin, part) } else { items.assistant(part) }
+                items.add(role.is("user").then_some(origin), part);
             }
         }
     }
@@ -53,5 +53,5 @@ fn text_or_image(items: &mut Items, block: Value) -> Part {
     if block.get("type").is("image") {
         return items.image(block.get("data"));
     }
-    Part::Text(block.get("text").text_or_empty())
+    block.get("text").into()
 }

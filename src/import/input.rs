@@ -49,22 +49,18 @@ impl<'a> Input<'a> {
         Ok(Self { storage, path: Some(path.to_owned()), session_id: None, job })
     }
 
-    #[must_use]
     pub fn with_session(self, session_id: Option<String>) -> Self {
         Self { session_id, ..self }
     }
 
-    #[must_use]
     pub fn text(text: &'a [u8], job: &'a JobContext) -> Self {
         Self { storage: Storage::Text(text), path: None, session_id: None, job }
     }
 
-    #[must_use]
     pub fn is_compressed(&self) -> bool {
         matches!(self.storage, Storage::File { is_compressed: true, .. })
     }
 
-    #[must_use]
     pub fn is_database(&self) -> bool {
         matches!(self.storage, Storage::Database)
     }

@@ -32,6 +32,25 @@ pub enum Part {
     },
 }
 
+impl From<String> for Part {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for Part {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+/// Any value but a string gives an empty text, which an import leaves out.
+impl From<Value<'_>> for Part {
+    fn from(text: Value) -> Self {
+        Self::Text(text.text_or_empty())
+    }
+}
+
 impl Part {
     pub fn placeholder(placeholder: &Placeholder) -> Self {
         Self::Text(placeholder.to_string())
@@ -96,23 +115,6 @@ pub enum Item {
     /// Content that is not imported. The loss is recorded as an item so that it goes uncounted if its turn is rolled
     /// back.
     Lost(Loss),
-}
-
-impl Item {
-    pub fn call(id: Value, name: String, args: Value) -> Self {
-        Self::Assistant(Part::Call { id: id.text_or_empty(), name, args: arguments(args) })
-    }
-
-    pub fn result(call_id: Value, parts: Vec<Part>, is_error: bool) -> Self {
-        Self::Result { call_id: call_id.text_or_empty(), parts, is_error, continues: false }
-    }
-
-    /// Writes a tool call as plain text. This is for calls whose result was never saved, which providers would reject.
-    pub fn call_as_text(name: &str, input: Value) -> Self {
-        let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
-        let input = input.to_display_text();
-        Self::Assistant(Part::Text(format!("[tool call: {name}] {input}").trim_end().to_owned()))
-    }
 }
 
 /// Returns a call's arguments as a JSON object. A string that holds no object, or an object that is nested too deeply,
@@ -183,7 +185,8 @@ impl<'a> Items<'a> {
 
     /// Adds a part to the user's message. Consecutive parts with the same origin form one message. Our placeholders
     /// count as automation, because the user did not type them, but an image's placeholder stays in the prompt.
-    pub fn user(&mut self, mut origin: Origin, part: Part) {
+    pub fn user(&mut self, mut origin: Origin, part: impl Into<Part>) {
+        let part = part.into();
         if origin == Origin::Human
             && part.as_placeholder().is_some_and(|placeholder| placeholder != Placeholder::Omitted(Subject::Image))
         {
@@ -201,15 +204,37 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// Adds `text` to the user's message, if it is a string.
-    pub fn user_text(&mut self, origin: Origin, text: Value) {
-        self.user(origin, Part::Text(text.text_or_empty()));
+    pub fn call(&mut self, id: Value, name: impl Into<String>, args: Value) {
+        self.push(Item::Assistant(Part::Call { id: id.text_or_empty(), name: name.into(), args: arguments(args) }));
+    }
+
+    /// Adds a tool call as plain text. This is for calls whose result was never saved, which providers would reject.
+    pub fn call_as_text(&mut self, name: &str, input: Value) {
+        let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
+        self.assistant(format!("[tool call: {name}] {}", input.to_display_text()).trim_end());
+    }
+
+    pub fn result(&mut self, call_id: Value, parts: Vec<Part>, is_error: bool) {
+        self.push(Item::Result { call_id: call_id.text_or_empty(), parts, is_error, continues: false });
+    }
+
+    /// Adds a part to the user's message if it has an `origin`, and otherwise to the reply.
+    pub fn add(&mut self, origin: Option<Origin>, part: Part) {
+        match origin {
+            Some(origin) => self.user(origin, part),
+            None => self.assistant(part),
+        }
+    }
+
+    pub fn document_in_prompt(&mut self) {
+        let omitted = self.document();
+        self.user(Origin::Automation, omitted);
     }
 
     /// Adds a command that the user ran in the agent's shell, with its output. The agent shows both to the model.
     pub fn shell_command(&mut self, command: Value, output: Value) {
         let [command, output] = [command, output].map(Value::text_or_empty);
-        self.user(Origin::Automation, Part::Text(format!("[shell command: {command}]\n{output}")));
+        self.user(Origin::Automation, format!("[shell command: {command}]\n{output}"));
     }
 
     /// Adds a thinking block. A block without text is encrypted, so it is counted as a loss.
@@ -222,7 +247,7 @@ impl<'a> Items<'a> {
 
     /// Adds a text file, or an excerpt of one, that was attached to a prompt.
     pub fn attached_text(&mut self, name: &str, contents: &str) {
-        self.user(Origin::Automation, Part::Text(format!("[attached file: {name}]\n{contents}")));
+        self.user(Origin::Automation, format!("[attached file: {name}]\n{contents}"));
     }
 
     /// Calls `image` if the media type is an image type, and `document` otherwise.
@@ -252,7 +277,8 @@ impl<'a> Items<'a> {
         self.assistant(omitted);
     }
 
-    pub fn assistant(&mut self, part: Part) {
+    pub fn assistant(&mut self, part: impl Into<Part>) {
+        let part = part.into();
         if !matches!(&part, Part::Text(text) | Part::Thinking(text) if jsonl::is_blank(text)) {
             self.push(Item::Assistant(part));
         }

@@ -34,7 +34,7 @@ pub fn whole(text: &str) -> Option<&str> {
     // `<a>x</a> text <a>y</a>` starts and ends with the right tags, but it is two elements.
     let is_one =
         inner.split_once(&close).is_none_or(|(before, after)| before.contains(&open) || !after.contains(&open));
-    if is_one { Some(name) } else { None }
+    is_one.then_some(name)
 }
 
 /// Returns the trimmed contents of the first `name` element anywhere in `text`.

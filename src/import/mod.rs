@@ -28,6 +28,7 @@ pub use item::{Origin, Part};
 
 use crate::error::Result;
 use crate::job::JobContext;
+use reader::Head;
 use reader::{RawConversation, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,12 +64,9 @@ pub struct CopyOptions {
     pub original: Option<String>,
 }
 
-#[derive(Debug)]
 pub struct Imported {
     pub messages: Vec<Message>,
-    pub cwd: Option<String>,
-    pub preview: Option<String>,
-    pub title: Option<String>,
+    pub head: Head,
     pub started_at: Option<i64>,
     /// See `RawConversation::provider`.
     pub provider: Option<String>,
@@ -111,35 +109,27 @@ pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
     Ok(assemble(host::read(input, options)?, None, options, input.job))
 }
 
-fn assemble(
-    mut gathered: RawConversation,
-    reader: Option<&dyn Reader>,
-    options: &Options,
-    job: &JobContext,
-) -> Imported {
-    if options.copy.is_some() {
-        copy::prepare(&mut gathered.items);
+fn assemble(raw: RawConversation, reader: Option<&dyn Reader>, options: &Options, job: &JobContext) -> Imported {
+    let RawConversation { mut items, mut head, started_at, last_request, provider, mut dropped, mut omitted } = raw;
+    let copy = options.copy.as_ref();
+    if copy.is_some() {
+        copy::prepare(&mut items);
     }
-    let mut messages = job.compute(|| builder::build(gathered.items, &mut gathered.dropped, &mut gathered.omitted));
-    if let Some(copy) = &options.copy {
-        gathered.omitted.shortened += copy::shorten_outputs(&mut messages, copy);
+    let mut messages = job.compute(|| builder::build(items, &mut dropped, &mut omitted));
+    if let Some(copy) = copy {
+        omitted.shortened += copy::shorten_outputs(&mut messages, copy);
     }
     if let Some(tokens) = options.max_tokens {
-        let copy = options.copy.as_ref();
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
-        let last_request = if is_comparable { gathered.last_request } else { None };
-        let fitting = shorten::Fitting { tokens: tokens.into(), last_request, copy, reader };
-        job.compute(|| fitting.apply(&mut messages, &mut gathered.omitted));
+        let fitting = shorten::Fitting {
+            tokens: tokens.into(),
+            last_request: last_request.filter(|_| is_comparable),
+            copy,
+            reader,
+        };
+        job.compute(|| fitting.apply(&mut messages, &mut omitted));
     }
-    tracing::debug!(messages = messages.len(), dropped = ?gathered.dropped, omitted = ?gathered.omitted, "imported");
-    Imported {
-        messages,
-        cwd: gathered.head.cwd,
-        preview: gathered.head.preview,
-        title: gathered.head.title.filter(|title| !reader::is_placeholder(title)),
-        started_at: gathered.started_at,
-        provider: gathered.provider,
-        dropped: gathered.dropped,
-        omitted: gathered.omitted,
-    }
+    tracing::debug!(messages = messages.len(), ?dropped, ?omitted, "imported");
+    head.title.take_if(|title| reader::is_placeholder(title));
+    Imported { messages, head, started_at, provider, dropped, omitted }
 }

@@ -10,8 +10,8 @@ use crate::jsonl::Value;
 use crate::placeholder::Placeholder;
 
 pub trait Reader: Sync {
-    /// Returns whether only this agent could have written the sample.
-    fn recognises(&self, sample: Sample) -> bool;
+    /// Returns whether only this agent could have written this line of JSON Lines.
+    fn recognises(&self, record: Value) -> bool;
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation>;
 
@@ -30,16 +30,6 @@ pub trait Reader: Sync {
     fn output_body<'a>(&self, output: &'a str) -> &'a str {
         output
     }
-}
-
-/// The piece of an input that format detection shows to each reader.
-#[derive(Clone, Copy)]
-pub enum Sample<'a> {
-    /// One line of JSON Lines.
-    Record(Value<'a>),
-    /// A whole file of indented JSON.
-    Document(Value<'a>),
-    Database,
 }
 
 /// A conversation as its reader found it, before `builder` turns it into valid messages.

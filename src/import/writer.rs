@@ -1,5 +1,6 @@
 //! Defines `Target` and `Writer`, which an agent implements so that conversations can be converted into its sessions.
 
+use crate::limits::Limits;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,24 +18,13 @@ pub struct Target {
     pub window: u32,
     /// Returns how many bytes of a tool's output the client sends, given the client's home folder.
     pub longest_output: fn(&Path, &JobContext) -> usize,
-    pub images: ImageLimits,
+    /// The limits on images and on a request's size that every endpoint of the agent's API accepts.
+    pub limits: Limits,
     pub new_id: fn() -> Uuid,
     /// Returns whether a conversion wrote this session and nobody has continued it since.
     pub is_unused_copy: fn(&Input) -> Result<bool>,
     /// Creates a writer, reading any settings that it needs from the agent's home folder.
     pub open: fn(&Destination, &JobContext) -> Result<Box<dyn Writer>>,
-}
-
-/// The image limits that every endpoint of the agent's API accepts.
-#[derive(Clone, Copy)]
-pub struct ImageLimits {
-    pub count: usize,
-    pub base64: usize,
-    pub side: u32,
-    /// The longest side allowed when a request has more than 20 images.
-    pub side_over_20_images: u32,
-    /// The largest size of a whole request, including its text.
-    pub request_bytes: usize,
 }
 
 pub struct NewSession {

@@ -59,6 +59,11 @@ impl Splices {
         }
     }
 
+    /// Works like `set`, for a string.
+    pub fn set_text(&mut self, object: Value, key: &str, text: &str) {
+        self.set(object, key, &escape::quote(text));
+    }
+
     pub fn remove_fields(&mut self, object: Value, keys: &[&str]) {
         self.remove(object.fields().map(|(key, value)| (key.span().start..value.span().end, key.is_any(keys))));
     }

@@ -9,7 +9,7 @@ use super::{Promise, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, claude};
 use crate::fs;
-use crate::sessions::find::{self, Scope};
+use crate::sessions::find::{self};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::{self, Backends};
 
@@ -21,8 +21,8 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn run<T>(self, work: impl FnOnce(Scope) -> T) -> T {
-        work(Scope { backends: &Backends::new(self.homes), agents: &self.agents })
+    pub fn into_backends(self) -> Backends {
+        Backends::searching(self.agents, self.homes)
     }
 }
 
@@ -47,7 +47,7 @@ pub fn locate_transcript(job: &Job, config_dir: PathBuf, session_id: String) -> 
 /// Lists the sessions that can be repaired, without opening them.
 #[napi(catch_unwind)]
 pub fn session_files(job: &Job, search: Search) -> Promise<Vec<Row>> {
-    job.run(move |context| search.run(|scope| list::unopened(scope, context)))
+    job.run(move |context| list::unopened(&search.into_backends(), context))
 }
 
 #[napi(catch_unwind)]
@@ -65,20 +65,20 @@ pub struct Found {
 #[napi(catch_unwind)]
 pub fn session_at(job: &Job, path: PathBuf, id: Option<String>, search: Search) -> Promise<Found> {
     job.run(move |context| {
-        let session = search.run(|scope| find::by_path(scope, &path, id, context))?;
+        let session = find::by_path(&search.into_backends(), &path, id, context)?;
         Ok(Found { cwd: find::cwd_of(&session, context)?, session: session.into() })
     })
 }
 
 #[napi(catch_unwind)]
 pub fn session_with_id(job: &Job, start: String, search: Search) -> Promise<Session> {
-    job.run(move |context| search.run(|scope| find::by_id(scope, &start, context)).map(Session::from))
+    job.run(move |context| find::by_id(&search.into_backends(), &start, context).map(Session::from))
 }
 
 /// Returns the chosen session first. With the pick `stuck`, the folder's other sessions that need repair follow it.
 #[napi(catch_unwind, ts_return_type = "Promise<[Row, ...Row[]]>")]
 pub fn sessions_of_folder(job: &Job, cwd: PathBuf, pick: Pick, may_climb: bool, search: Search) -> Promise<Vec<Row>> {
-    job.run(move |context| search.run(|scope| folder::rows(scope, &cwd, pick, may_climb, context)))
+    job.run(move |context| folder::rows(&search.into_backends(), &cwd, pick, may_climb, context))
 }
 
 /// Returns whether two absolute paths name the same folder on this system.

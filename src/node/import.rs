@@ -1,5 +1,6 @@
 //! Exposes format detection and import to JavaScript. An import's messages are handed over in batches; see `batch`.
 
+use crate::import::reader::Head;
 use napi::{Env, JsString};
 use std::path::PathBuf;
 
@@ -111,7 +112,7 @@ impl Import {
 fn read(input: &Input, options: ImportOptions) -> Result<(Import, impl FnOnce() + Send + use<>)> {
     let ImportOptions { format, formats, history, keep_images, max_tokens } = options;
     let format = format.map_or(Choice::Among(&formats), Choice::Named).agent_of(input)?;
-    let Imported { messages, cwd, preview, title, started_at, dropped, omitted, .. } =
+    let Imported { messages, head: Head { cwd, preview, title, .. }, started_at, dropped, omitted, .. } =
         import::import(format.reader(), input, &Options { history, keep_images, max_tokens, copy: None })?;
     let summary = ImportSummary { format, cwd, preview, title, started_at, dropped, omitted };
     let message_count = messages.len();

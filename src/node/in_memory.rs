@@ -8,10 +8,8 @@ use super::job::Job;
 use super::repair::{Finding, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
-use crate::error::Result;
-use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Options, Plan, RepairContext, Transcript};
+use crate::repair::{self, Mode, Plan, RepairContext};
 
 /// JavaScript's thread takes about a millisecond to process this many values, or this much JSON.
 const BATCH_COUNT: usize = 256;
@@ -35,6 +33,8 @@ pub struct Repaired {
     /// No reply follows some of the changes, so the API has yet to accept the repaired history.
     #[napi(readonly)]
     pub is_new: bool,
+    #[napi(readonly)]
+    pub is_healthy: bool,
 }
 
 #[napi]
@@ -64,75 +64,30 @@ impl Repaired {
     }
 }
 
-fn in_memory(
-    text: &[u8],
-    transcript: impl Transcript,
-    last_reply_line: Option<u32>,
-    options: &Options,
-    context: &JobContext,
-) -> Result<Repaired> {
-    let draft = Draft::new(vec![Source::memory(text, context)], false);
-    let mut plan = repair::plan(transcript, draft, RepairContext::in_memory(options))?;
-    let lines = repair::changed_lines(text, plan.edits.remove(0).replacements);
-    let is_new = lines.last().is_some_and(|&(line, _)| Some(line) >= last_reply_line);
-    Ok(Repaired {
-        lines: lines.into_iter(),
-        findings: plan.report.findings.into_iter(),
-        remaining: plan.report.remaining,
-        is_new,
-    })
-}
-
-fn is_healthy<T: Transcript>(
-    text: &[u8],
-    survey: fn(Source) -> Result<T>,
-    options: &Options,
-    context: &JobContext,
-) -> Result<bool> {
-    let source = Source::memory(text, context);
-    let draft = Draft::new(vec![source], false);
-    // The text is only a sketch of the host's data, so a fix can fail on it. That counts as unhealthy, and the caller
-    // then repairs the full text.
-    let plan = repair::plan(survey(source)?, draft, RepairContext::in_memory(options));
-    Ok(plan.is_ok_and(|Plan { report, .. }| report.findings.is_empty() && report.remaining.is_none()))
-}
-
-fn survey_store(source: Source) -> Result<ClaudeTranscript> {
-    ClaudeTranscript::survey(source, Mode::Store)
-}
-
+/// Repairs the job's text, which holds the entries of a store or the messages of a request.
 #[napi(catch_unwind)]
-pub fn repair_entries(job: &mut Job, options: RuleOptions) -> Promise<Repaired> {
+pub fn repair_in_memory(job: &mut Job, is_store: bool, rules: RuleOptions) -> Promise<Repaired> {
     let text = job.take_text();
+    let options = rules.with_mode(if is_store { Mode::Store } else { Mode::Full });
     job.run(move |context| {
-        let store = survey_store(Source::memory(&text, context))?;
-        let last_reply = store.last_reply_line();
-        in_memory(&text, store, last_reply, &options.with_mode(Mode::Store), context)
+        let source = Source::memory(&text, context);
+        let draft = Draft::new(vec![source], false);
+        let repair_context = RepairContext::in_memory(&options);
+        let mut last_reply_line = None;
+        let Plan { mut edits, report } = if is_store {
+            let store = ClaudeTranscript::survey(source, Mode::Store)?;
+            last_reply_line = store.last_reply_line();
+            repair::plan(store, draft, repair_context)?
+        } else {
+            repair::plan(Request::survey(source)?, draft, repair_context)?
+        };
+        let lines = repair::changed_lines(&text, edits.remove(0).replacements);
+        Ok(Repaired {
+            is_new: lines.last().is_some_and(|&(line, _)| Some(line) >= last_reply_line),
+            is_healthy: report.findings.is_empty() && report.remaining.is_none(),
+            lines: lines.into_iter(),
+            findings: report.findings.into_iter(),
+            remaining: report.remaining,
+        })
     })
-}
-
-#[napi(catch_unwind)]
-pub fn are_entries_healthy(job: &mut Job, options: RuleOptions) -> Promise<bool> {
-    let text = job.take_text();
-    job.run(move |context| is_healthy(&text, survey_store, &options.with_mode(Mode::Store), context))
-}
-
-#[napi(catch_unwind)]
-pub fn repair_messages(job: &mut Job, options: RuleOptions) -> Promise<Repaired> {
-    let text = job.take_text();
-    job.run(move |context| {
-        in_memory(
-            &text,
-            Request::survey(Source::memory(&text, context))?,
-            None,
-            &options.with_mode(Mode::Full),
-            context,
-        )
-    })
-}
-
-#[napi(catch_unwind)]
-pub fn are_messages_healthy(job: &mut Job, options: RuleOptions) -> Promise<bool> {
-    let text = job.take_text();
-    job.run(move |context| is_healthy(&text, Request::survey, &options.with_mode(Mode::Full), context))
 }

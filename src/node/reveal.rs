@@ -11,13 +11,12 @@ use crate::agents::backend::Links;
 use crate::agents::claude::reveal::{RevealRequest, Revealed, RevealedProject, Revealer};
 use crate::error::{Error, Result};
 use crate::sessions::Backends;
-use crate::sessions::find::Scope;
 
 const NO_PICKER: Error = Error::NotRevealable("only Claude Code's picker depends on the folder that holds a file");
 
 /// Returns Claude Code's home, in which a whole project is revealed. Fails if the search excludes Claude Code.
-pub fn claude_home(scope: Scope) -> Result<PathBuf> {
-    if scope.agents.contains(&Agent::Claude) { Ok(scope.backends.homes.home(Agent::Claude)) } else { Err(NO_PICKER) }
+pub fn claude_home(backends: &Backends) -> Result<PathBuf> {
+    if backends.searched.contains(&Agent::Claude) { Ok(backends.homes.home(Agent::Claude)) } else { Err(NO_PICKER) }
 }
 
 #[napi(catch_unwind)]
@@ -35,8 +34,7 @@ pub fn reveal_session(job: &Job, path: PathBuf, homes: Homes, request: RevealReq
 #[napi(catch_unwind)]
 pub fn reveal_project(job: &Job, from: PathBuf, search: Search, request: RevealRequest) -> Promise<RevealedProject> {
     job.run(move |context| {
-        search.run(|scope| {
-            Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?.reveal_project(&from)
-        })
+        let backends = &search.into_backends();
+        Revealer::new(claude_home(backends)?, &backends.homes, &request, context)?.reveal_project(&from)
     })
 }

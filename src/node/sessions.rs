@@ -151,14 +151,13 @@ pub struct Survey {
 pub fn survey_sessions(job: &Job, search: Search, wanted: SurveyQuery, rules: RuleOptions) -> Promise<Survey> {
     let rules = rules.with_mode(Mode::Full);
     job.run(move |context| {
-        search.run(|scope| {
-            let survey = sessions::survey(scope, &wanted, rules, context)?;
-            Ok(Survey {
-                count: survey.count as u32,
-                reports: survey.reports.into_iter().map(SessionReport::from).collect(),
-                failures: survey.failures.iter().map(Error::report).collect(),
-                places: scope.places(&scope.repairable()).iter().map(|place| path_text(place)).collect(),
-            })
+        let backends = &search.into_backends();
+        let survey = sessions::survey(backends, &wanted, rules, context)?;
+        Ok(Survey {
+            count: survey.count as u32,
+            reports: survey.reports.into_iter().map(SessionReport::from).collect(),
+            failures: survey.failures.iter().map(Error::report).collect(),
+            places: backends.places(&backends.repairable()).iter().map(|place| path_text(place)).collect(),
         })
     })
 }

@@ -13,7 +13,7 @@ use crate::agents::claude::reveal::{RevealRequest, Revealer};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::job::JobContext;
-use crate::sessions::find::{self, Scope};
+use crate::sessions::find::{self};
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::undo::{self, UndoSettings};
 use crate::sessions::{Backends, cleanup, history};
@@ -102,23 +102,23 @@ pub struct HistoryQuery {
 }
 
 impl HistoryQuery {
-    fn run<'a>(&self, scope: Scope<'a>, context: &JobContext) -> Result<Vec<history::Change<'a>>> {
+    fn run<'a>(&self, backends: &'a Backends, context: &JobContext) -> Result<Vec<history::Change<'a>>> {
         let sessions = match (&self.path, &self.cwd, &self.from) {
-            (Some(path), ..) => vec![scope.backends.identify_repaired(path, context)?.session()],
-            (_, Some(cwd), None) => folder::sessions(scope, cwd, Pick::AllWithParents, context)?,
+            (Some(path), ..) => vec![backends.identify_repaired(path, context)?.session()],
+            (_, Some(cwd), None) => folder::sessions(backends, cwd, Pick::AllWithParents, context)?,
             _ => {
-                let all = find::on_disk(scope, context)?;
-                let mut changes = history::history(scope, &[all.sessions, all.archived].concat(), true, context)?;
+                let all = find::on_disk(backends, context)?;
+                let mut changes = history::history(backends, &[all.sessions, all.archived].concat(), true, context)?;
                 if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
                     let request = RevealRequest { cwd: cwd.clone(), is_dry_run: true, is_forced: false };
-                    let number = Revealer::new(claude_home(scope)?, &scope.backends.homes, &request, context)?
+                    let number = Revealer::new(claude_home(backends)?, &backends.homes, &request, context)?
                         .last_reveal_from(from)?;
                     changes.retain(|change| change.number == number);
                 }
                 return Ok(changes);
             }
         };
-        history::history(scope, &sessions, false, context)
+        history::history(backends, &sessions, false, context)
     }
 }
 
@@ -126,7 +126,7 @@ impl HistoryQuery {
 #[napi(catch_unwind)]
 pub fn list_changes(job: &Job, query: HistoryQuery, search: Search) -> Promise<Vec<Change>> {
     job.run(move |context| {
-        search.run(|scope| Ok(query.run(scope, context)?.iter().map(|change| Change::new(change, context)).collect()))
+        Ok(query.run(&search.into_backends(), context)?.iter().map(|change| Change::new(change, context)).collect())
     })
 }
 
@@ -134,10 +134,9 @@ pub fn list_changes(job: &Job, query: HistoryQuery, search: Search) -> Promise<V
 #[napi(catch_unwind)]
 pub fn undo_latest(job: &Job, query: HistoryQuery, search: Search, settings: UndoSettings) -> Promise<Undone> {
     job.run(move |context| {
-        search.run(|scope| {
-            let change = query.run(scope, context)?.into_iter().next().ok_or(Error::NothingToUndo)?;
-            Ok(Undone::new(undo::undo_change(scope, change, query.from.is_some(), settings, context)?, context))
-        })
+        let backends = &search.into_backends();
+        let change = query.run(backends, context)?.into_iter().next().ok_or(Error::NothingToUndo)?;
+        Ok(Undone::new(undo::undo_change(backends, change, query.from.is_some(), settings, context)?, context))
     })
 }
 
@@ -154,5 +153,5 @@ pub fn discard_journals(job: &Job, path: PathBuf, homes: Homes) -> Promise<u32> 
 
 #[napi(catch_unwind)]
 pub fn discard_journals_by_id(job: &Job, start: String, search: Search) -> Promise<u32> {
-    job.run(move |context| Ok(search.run(|scope| cleanup::discard_by_id(scope, &start, context))? as u32))
+    job.run(move |context| Ok(cleanup::discard_by_id(&search.into_backends(), &start, context)? as u32))
 }

@@ -13,15 +13,13 @@ const LONGEST_STEM: usize = 32;
 
 /// Finds tool call ids that are too long or have invalid characters, which cause errors such as
 /// `tool_use.id: String should match pattern`. The fix gives the call and its results a new id.
-pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], illegal);
-
-fn illegal(context: &RuleContext) -> Findings {
+pub const ILLEGAL: Rule = Rule::new(RuleName::IllegalToolId, &[Cause::CallId], |context| {
     let is_illegal = |call: Block| matches!(call.shape(), Shape::Call { side: Side::Client, has_legal_id: false, .. });
     if !context.blocks.iter().copied().any(is_illegal) || !context.is_strict_about(Cause::CallId) {
         return Ok(Vec::new());
     }
     rename(context, "a tool call has an id that the API rejects", is_illegal)
-}
+});
 
 /// Gives a new id to each call that `is_wanted` selects, and to its results. A store is repaired again at every load,
 /// so a new id depends only on earlier blocks, and stays the same as the session grows.

@@ -77,18 +77,7 @@ fn data(context: &RuleContext) -> Findings {
 
 /// Finds images with too many bytes or pixels, which cause "image exceeds 5 MB" or "dimensions exceed max allowed
 /// size". The fix compresses or downscales the image, or replaces it with a placeholder if that is not possible.
-pub const SIZE: Rule = Rule::new(RuleName::ImageSize, TOO_LARGE, size);
-
-const TOO_LARGE: &[Cause] = &[
-    Cause::Over(Limit::ImageBase64),
-    Cause::Over(Limit::ImageSide),
-    Cause::Over(Limit::SideOver20Images),
-    Cause::BadImage,
-    Cause::RejectedImage,
-    Cause::UndecodableImage,
-];
-
-fn size(context: &RuleContext) -> Findings {
+pub const SIZE: Rule = Rule::new(RuleName::ImageSize, TOO_LARGE, |context| {
     let limits = &context.limits;
     let total = count(context);
     let mut findings = Vec::new();
@@ -102,13 +91,19 @@ fn size(context: &RuleContext) -> Findings {
         {
             return Err(Error::ImageTooLarge { line: context.part_of(block).extent.line, width, height });
         }
-        findings.push(match shrink(context, block, image, bounds(context, image, total, u64::MAX), &excess)? {
-            Some(finding) => finding,
-            None => stub(context, block, image, &excess)?,
-        });
+        findings.push(shrink_or_stub(context, block, image, bounds(context, image, total, u64::MAX), &excess)?);
     }
     Ok(findings)
-}
+});
+
+const TOO_LARGE: &[Cause] = &[
+    Cause::Over(Limit::ImageBase64),
+    Cause::Over(Limit::ImageSide),
+    Cause::Over(Limit::SideOver20Images),
+    Cause::BadImage,
+    Cause::RejectedImage,
+    Cause::UndecodableImage,
+];
 
 /// Returns whether an image has too many pixels to decode safely. If its header claims more pixels than `len` base64
 /// characters could hold, the image is broken rather than huge, and the result is false.
@@ -139,6 +134,16 @@ pub fn shrink(
     };
     let fault = format!("an image is too large: {reason}");
     Ok(Some(Finding::for_block(context, block, &fault, &action, change)))
+}
+
+pub fn shrink_or_stub(
+    context: &RuleContext,
+    block: Block,
+    image: &Media,
+    bounds: Bounds,
+    reason: &str,
+) -> Result<Finding> {
+    shrink(context, block, image, bounds, reason)?.map_or_else(|| stub(context, block, image, reason), Ok)
 }
 
 fn rescale(context: &RuleContext, block: Block, image: &Media, bounds: Bounds) -> Result<Option<(BlockChange, Size)>> {

@@ -65,17 +65,14 @@ impl<Check: Copy> Rule<Check> {
         Self { name, causes, harm: Harm::Rejection, is_universal: false, shortens_to: None, check }
     }
 
-    #[must_use]
     pub const fn with_harm(self, harm: Harm) -> Self {
         Self { harm, ..self }
     }
 
-    #[must_use]
     pub const fn universal(self) -> Self {
         Self { is_universal: true, ..self }
     }
 
-    #[must_use]
     pub const fn shortening_to(self, limit: Limit) -> Self {
         Self { shortens_to: Some(limit), ..self }
     }

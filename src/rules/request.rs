@@ -86,8 +86,7 @@ fn size(context: &RuleContext) -> Findings {
     let last_reply = context.last_reply_part();
     // A server also disconnects in an outage, so a disconnect is ignored if the server has already accepted a request
     // over the limit.
-    let is_rejected = limit != context.api.limits[Limit::RequestBytes]
-        || context.has_active_error(Cause::Over(Limit::RequestBytes))
+    let is_rejected = is_limit_certain(context)
         || context.has_active_error(Cause::BadRequest)
         || (context.has_active_error(Cause::Disconnected) && bytes(context, last_reply.unwrap_or(0)) <= limit);
     let reason = format!("a request may hold only {limit} bytes");
@@ -98,6 +97,12 @@ fn size(context: &RuleContext) -> Findings {
     } else {
         compress(context, excess, &reason)
     }
+}
+
+/// Returns whether the caller or an error has confirmed the limit on a request's size.
+fn is_limit_certain(context: &RuleContext) -> bool {
+    context.limits[Limit::RequestBytes] != context.api.limits[Limit::RequestBytes]
+        || context.has_active_error(Cause::Over(Limit::RequestBytes))
 }
 
 /// Returns the bytes that compressing an image would save. Documents cannot be compressed.
@@ -144,9 +149,7 @@ fn reduce_size(context: &RuleContext, mut excess: u64, reason: &str) -> Findings
     // If the text alone is over the limit, removing images cannot help. Text is cut only if the limit is certain, and a
     // disconnect does not show that.
     if sent.iter().map(|(_, media)| removal_saving(media)).sum::<u64>() < excess {
-        let is_named = limit != context.api.limits[Limit::RequestBytes];
-        let is_proved = is_named || context.has_active_error(Cause::Over(Limit::RequestBytes));
-        return if is_proved { too_long::shorten_to_bytes(context, limit) } else { Ok(Vec::new()) };
+        return if is_limit_certain(context) { too_long::shorten_to_bytes(context, limit) } else { Ok(Vec::new()) };
     }
     let never_fit: Vec<_> = sent.iter().filter(|(_, media)| media.len as u64 - saving(media) > limit).collect();
     if !never_fit.is_empty() {
@@ -169,12 +172,13 @@ fn reduce_size(context: &RuleContext, mut excess: u64, reason: &str) -> Findings
         if excess == 0 {
             break;
         }
-        findings.push(
-            match image::shrink(context, block, image, image::bounds(context, image, 0, SMALL_IMAGE), reason)? {
-                Some(finding) => finding,
-                None => stub(context, block, image, reason)?,
-            },
-        );
+        findings.push(image::shrink_or_stub(
+            context,
+            block,
+            image,
+            image::bounds(context, image, 0, SMALL_IMAGE),
+            reason,
+        )?);
         excess = excess.saturating_sub(saving(image));
     }
     Ok(findings)

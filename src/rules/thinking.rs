@@ -40,14 +40,12 @@ fn unsigned(context: &RuleContext) -> Findings {
 
 /// Removes all thinking that was sent before an "Invalid `signature`" error. The bad block cannot be singled out: the
 /// API names only the first one, by its index in the request, and the transcript does not show that index.
-pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], rejected);
-
-fn rejected(context: &RuleContext) -> Findings {
+pub const REFUSED: Rule = Rule::new(RuleName::ThinkingRefused, &[Cause::InvalidSignature], |context| {
     let Some(error) = context.active_errors(Cause::InvalidSignature).next() else { return Ok(Vec::new()) };
     let sent = context.blocks_before(error.parts).iter().copied();
     let thinking = sent.filter(|block| block.shape().is_thinking());
     remove(context, thinking, "the API rejected a thinking signature, which may be this block's")
-}
+});
 
 #[cfg(test)]
 mod tests {

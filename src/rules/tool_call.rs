@@ -1,6 +1,6 @@
 //! Rules for tool calls that have an invalid name or input.
 
-use super::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName};
+use super::{BlockChange, Finding, Rule, RuleName};
 use crate::api_error::Cause;
 use crate::conversation::{Block, Field, Shape, Side};
 use crate::fit;
@@ -14,9 +14,7 @@ const START_OF_INPUT: usize = 400;
 /// Finds tool calls whose name is missing, too long or has invalid characters, which cause errors such as
 /// `tool_use.name: String should have at most 200 characters`. The fix shortens the name and replaces invalid
 /// characters with `_`. A missing name becomes "unknown".
-pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], name);
-
-fn name(context: &RuleContext) -> Findings {
+pub const NAME: Rule = Rule::new(RuleName::ToolName, &[Cause::ToolName, Cause::Over(Limit::ToolName)], |context| {
     let limit = context.limits[Limit::ToolName];
     let is_strict = context.is_strict_about(Cause::ToolName) || context.is_strict_about(Cause::Over(Limit::ToolName));
     let is_invalid = |shape: &Shape| match *shape {
@@ -38,13 +36,11 @@ fn name(context: &RuleContext) -> Findings {
         Ok(Finding::for_block(context, call, &fault, action, BlockChange::Name(name)))
     };
     context.blocks_where(is_invalid).map(rename).collect()
-}
+});
 
 /// Finds tool inputs that are not a valid object or are too long, which cause "Input should be a valid dictionary" or
 /// "string too long". The fix converts the input to an object, and keeps only the start of one that is too long.
-pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], input);
-
-fn input(context: &RuleContext) -> Findings {
+pub const INPUT: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput, Cause::Over(Limit::ToolInput)], |context| {
     let limit = context.limits[Limit::ToolInput];
     let is_strict = context.is_strict_about(Cause::Over(Limit::ToolInput));
     let mut findings = Vec::new();
@@ -74,7 +70,7 @@ fn input(context: &RuleContext) -> Findings {
         })?);
     }
     Ok(findings)
-}
+});
 
 /// Converts `input` to an object: a string of JSON is parsed, and any other value is wrapped as `{"raw": ...}`. If the
 /// input is already an object, its fault is an overlong key, so only the start of its JSON is kept.

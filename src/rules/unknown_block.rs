@@ -13,9 +13,7 @@ use crate::placeholder::Placeholder;
 
 /// Finds blocks of the type named in an "Input tag 'X' found" or "unknown variant" error, except images and documents.
 /// The fix converts a block that has text to a text block, and removes any other.
-pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], unknown_block);
-
-fn unknown_block(context: &RuleContext) -> Findings {
+pub const RULE: Rule = Rule::new(RuleName::UnknownBlock, &[Cause::UnknownBlock], |context| {
     let mut findings = Vec::new();
     for block in rejected_blocks(context)?.into_iter().filter(|block| block.shape().media().is_none()) {
         let key = if let Shape::Summary = block.shape() { "content" } else { "text" };
@@ -23,7 +21,7 @@ fn unknown_block(context: &RuleContext) -> Findings {
         findings.push(convert_to_text_or_remove(context, block, text, "a block has a type that the API rejects"));
     }
     Ok(findings)
-}
+});
 
 /// Finds images and documents that the model does not support, after an error such as "does not support image input".
 /// The fix replaces them with placeholders. Another model would accept them, so this counts as shortening.

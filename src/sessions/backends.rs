@@ -1,5 +1,6 @@
 //! Holds the backends for one call, and decides which of them a file belongs to.
 
+use crate::fit;
 use crate::jsonl::Value;
 use std::path::{Path, PathBuf};
 
@@ -50,29 +51,40 @@ impl Located<'_> {
 
     pub fn describe(&self, input: &Input) -> Result<Description> {
         let mut description = self.backend.describe(&self.file, input)?;
-        if let Some(title) = &mut description.title
-            && let Some((end, _)) = title.char_indices().nth(LONGEST_TITLE)
-        {
-            title.replace_range(end.., "…");
-        }
+        description.title = description.title.map(|title| fit::abbreviate(&title, LONGEST_TITLE));
         Ok(description)
     }
 }
 
 pub struct Backends {
     pub homes: Homes,
+    /// A search looks only at the sessions of these agents. A file that is named by its path may be any agent's.
+    pub searched: Vec<Agent>,
     all: Vec<(Agent, Box<dyn SessionBackend>)>,
 }
 
 impl Backends {
     pub fn new(homes: Homes) -> Self {
+        Self::searching(Agent::ALL.into(), homes)
+    }
+
+    pub fn searching(searched: Vec<Agent>, homes: Homes) -> Self {
         let all = Agent::ALL.into_iter().filter_map(|agent| Some((agent, agent.profile().backend?(&homes))));
-        Self { all: all.collect(), homes }
+        Self { all: all.collect(), homes, searched }
     }
 
     /// Returns the agents whose sessions can be repaired. The agent that claims files most readily comes last.
     pub fn agents(&self) -> impl DoubleEndedIterator<Item = Agent> {
         self.all.iter().map(|(agent, _)| *agent)
+    }
+
+    /// Returns the searched agents whose sessions can be repaired.
+    pub fn repairable(&self) -> Vec<Agent> {
+        self.searched.iter().copied().filter(|&agent| self.get(agent).is_ok()).collect()
+    }
+
+    pub fn places(&self, agents: &[Agent]) -> Vec<PathBuf> {
+        agents.iter().rev().flat_map(|&agent| self.homes.places(agent)).collect()
     }
 
     /// Returns the agent's backend.

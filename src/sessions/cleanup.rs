@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use super::backends::{Backends, Located};
-use super::find::{Scope, by_id};
+use super::find::by_id;
 use crate::agents::backend::Links;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
@@ -98,17 +98,16 @@ pub fn discard_by_path(backends: &Backends, path: &Path, job: &JobContext) -> Re
 
 /// Works like `discard_by_path`, but finds the session by its id, even if the session has been deleted. If no session
 /// has the id `start`, this uses the only session whose id begins with it.
-pub fn discard_by_id(scope: Scope, start: &str, job: &JobContext) -> Result<usize> {
-    let agents = scope.repairable();
-    let found = match by_id(Scope { agents: &agents, ..scope }, start, job) {
-        Ok(session) if session.id == start => return discard_by_path(scope.backends, &session.path, job),
+pub fn discard_by_id(backends: &Backends, start: &str, job: &JobContext) -> Result<usize> {
+    let found = match by_id(&Backends::searching(backends.repairable(), backends.homes.clone()), start, job) {
+        Ok(session) if session.id == start => return discard_by_path(backends, &session.path, job),
         found => found,
     };
     let mut count = 0;
-    for agent in agents {
-        let home = scope.backends.homes.home(agent);
-        let backend = scope.backends.get(agent)?;
-        let store = scope.backends.store(agent);
+    for agent in backends.repairable() {
+        let home = backends.homes.home(agent);
+        let backend = backends.get(agent)?;
+        let store = backends.store(agent);
         count += store.session(start).discard(|_| true, job)?;
         count += discard_records(&MoveRecord::list(&store)?, start)?;
         let is_its_own = |origin: &Path| backend.locate(origin, Links::Ignore).is_ok_and(|file| file.id == start);
@@ -119,7 +118,7 @@ pub fn discard_by_id(scope: Scope, start: &str, job: &JobContext) -> Result<usiz
     }
     match found {
         _ if count > 0 => Ok(count),
-        Ok(session) => discard_by_path(scope.backends, &session.path, job),
+        Ok(session) => discard_by_path(backends, &session.path, job),
         Err(Error::NoSessionWithId { .. }) => Ok(0),
         Err(error) => Err(error),
     }

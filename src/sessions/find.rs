@@ -1,45 +1,24 @@
 //! Finds a session by its path or its id. The `folder` module finds sessions by their working folder.
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::backends::{Backends, Session};
 use super::list::{self, Row};
+use crate::agents::Choice;
 use crate::agents::backend::Links;
-use crate::agents::{Agent, Choice};
 use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::job::JobContext;
 
-/// Limits a search to the homes of these agents.
-#[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    pub backends: &'a Backends,
-    pub agents: &'a [Agent],
-}
-
-impl Scope<'_> {
-    pub fn repairable(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_ok()).collect()
-    }
-
-    fn read_only_agents(self) -> Vec<Agent> {
-        self.agents.iter().copied().filter(|&agent| self.backends.get(agent).is_err()).collect()
-    }
-
-    pub fn places(self, agents: &[Agent]) -> Vec<PathBuf> {
-        agents.iter().rev().flat_map(|&agent| self.backends.homes.places(agent)).collect()
-    }
-}
-
 /// Returns the session in the file at `path`. A database holds many sessions, so it also needs `id`.
-pub fn by_path(scope: Scope, path: &Path, id: Option<String>, job: &JobContext) -> Result<Session> {
+pub fn by_path(backends: &Backends, path: &Path, id: Option<String>, job: &JobContext) -> Result<Session> {
     let input = Input::open(path, job)?.with_session(id);
-    let agent = scope.backends.agent_of(path, &input)?;
-    if scope.backends.get(agent).is_ok() {
-        return Ok(scope.backends.locate(agent, path, Links::Search)?.session());
+    let agent = backends.agent_of(path, &input)?;
+    if backends.get(agent).is_ok() {
+        return Ok(backends.locate(agent, path, Links::Search)?.session());
     }
-    Choice::Among(scope.agents).agent_of(&input)?;
+    Choice::Among(&backends.searched).agent_of(&input)?;
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     Ok(Session { agent, id: agent.reader().head(&input)?.id.unwrap_or_else(stem), path: path.to_owned() })
 }
@@ -51,17 +30,17 @@ pub fn cwd_of(session: &Session, job: &JobContext) -> Result<Option<String>> {
 }
 
 /// Returns the session whose id is `start`, or else the only session whose id begins with `start`.
-pub fn by_id(scope: Scope, start: &str, job: &JobContext) -> Result<Session> {
-    let OnDisk { sessions: mut matches, archived, failures } = on_disk(scope, job)?;
+pub fn by_id(backends: &Backends, start: &str, job: &JobContext) -> Result<Session> {
+    let OnDisk { sessions: mut matches, archived, failures } = on_disk(backends, job)?;
     matches.retain(|session| session.id.starts_with(start));
     let has_exact = |matches: &[Session]| matches.iter().any(|session| session.id == start);
     if !has_exact(&matches) {
-        let query =
-            list::Query { agents: scope.read_only_agents(), homes: scope.backends.homes.clone(), ..Default::default() };
+        let agents = backends.searched.iter().copied().filter(|&agent| backends.get(agent).is_err()).collect();
+        let query = list::Query { agents, homes: backends.homes.clone(), ..Default::default() };
         let others = list::list(&query, job)?;
         matches.extend(others.into_iter().filter(|row| row.id.starts_with(start)).map(Session::from));
     }
-    if !matches.iter().any(|session| scope.backends.get(session.agent).is_err() || has_messages(session, job)) {
+    if !matches.iter().any(|session| backends.get(session.agent).is_err() || has_messages(session, job)) {
         matches.extend(archived.into_iter().filter(|session| session.id.starts_with(start)));
     }
     if has_exact(&matches) {
@@ -82,7 +61,8 @@ pub fn by_id(scope: Scope, start: &str, job: &JobContext) -> Result<Session> {
     }
     let Some(found) = matches.into_iter().next() else {
         // Report a listing error first, because the session may be in the folder that could not be read.
-        let not_found = || Error::NoSessionWithId { start: start.to_owned(), places: scope.places(scope.agents) };
+        let not_found =
+            || Error::NoSessionWithId { start: start.to_owned(), places: backends.places(&backends.searched) };
         return Err(failures.into_iter().next().unwrap_or_else(not_found));
     };
     tracing::debug!(path = ?found.path, "found the session by its id");
@@ -103,10 +83,10 @@ pub struct OnDisk {
 }
 
 /// Lists the sessions that can be repaired, without opening them.
-pub fn on_disk(scope: Scope, job: &JobContext) -> Result<OnDisk> {
+pub fn on_disk(backends: &Backends, job: &JobContext) -> Result<OnDisk> {
     let mut all = OnDisk::default();
-    for agent in scope.repairable() {
-        let mut found = scope.backends.get(agent)?.list(&scope.backends.homes.home(agent), job);
+    for agent in backends.repairable() {
+        let mut found = backends.get(agent)?.list(&backends.homes.home(agent), job);
         let session = |(id, path)| Session { agent, id, path };
         all.sessions.extend(found.sessions.into_iter().map(session));
         all.archived.extend(found.archived.into_iter().map(session));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::backends::{Backends, Session};
 use super::conversation::RepairSettings;
-use super::find::{Scope, on_disk};
+use super::find::on_disk;
 use super::history::history;
 use super::list::{Query, Row, list};
 use super::repair::repair_files;
@@ -38,20 +38,20 @@ pub enum Pick {
 }
 
 /// Calls [`rows`] with `may_climb` set, and returns only the agent, id and path of each session.
-pub fn sessions(scope: Scope, cwd: &Path, pick: Pick, job: &JobContext) -> Result<Vec<Session>> {
-    Ok(rows(scope, cwd, pick, true, job)?.into_iter().map(Session::from).collect())
+pub fn sessions(backends: &Backends, cwd: &Path, pick: Pick, job: &JobContext) -> Result<Vec<Session>> {
+    Ok(rows(backends, cwd, pick, true, job)?.into_iter().map(Session::from).collect())
 }
 
 /// Returns at least one session of the working folder `cwd`. If the folder has none and `may_climb` is set, this tries
 /// its parent folders within the same project. As a last resort, it looks for sessions that started elsewhere and ran
 /// some turns in `cwd`.
-pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobContext) -> Result<Vec<Row>> {
+pub fn rows(backends: &Backends, cwd: &Path, pick: Pick, may_climb: bool, job: &JobContext) -> Result<Vec<Row>> {
     let is_any_agent = matches!(pick, Pick::Newest | Pick::NewestOriginal);
-    let agents = if is_any_agent { scope.agents.to_vec() } else { scope.repairable() };
+    let agents = if is_any_agent { backends.searched.clone() } else { backends.repairable() };
     let limit = matches!(pick, Pick::Newest | Pick::NewestRepairable).then_some(1);
     let query_for = |folder: &Path| Query {
         agents: agents.clone(),
-        homes: scope.backends.homes.clone(),
+        homes: backends.homes.clone(),
         cwd: Some(folder.to_owned()),
         limit,
         ..Query::default()
@@ -65,17 +65,17 @@ pub fn rows(scope: Scope, cwd: &Path, pick: Pick, may_climb: bool, job: &JobCont
         if !(may_climb && wants_more && current.is_dir()) {
             break;
         }
-        folder = parent_in_project(current, &scope.backends.homes.user_home);
+        folder = parent_in_project(current, &backends.homes.user_home);
     }
     if rows.is_empty() {
-        rows = list(&Query { agents: scope.repairable(), searches_turns: true, ..query_for(cwd) }, job)?;
+        rows = list(&Query { agents: backends.repairable(), searches_turns: true, ..query_for(cwd) }, job)?;
     }
     if !rows.is_empty() {
         tracing::debug!(?cwd, count = rows.len(), ?pick, "choosing among a folder's sessions");
-        return choose(rows, pick, scope, job);
+        return choose(rows, pick, backends, job);
     }
-    let failures = on_disk(scope, job)?.failures;
-    let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: scope.places(&agents) };
+    let failures = on_disk(backends, job)?.failures;
+    let not_found = || Error::NoSessionInFolder { cwd: cwd.to_owned(), places: backends.places(&agents) };
     Err(failures.into_iter().next().unwrap_or_else(not_found))
 }
 
@@ -89,16 +89,16 @@ fn parent_in_project<'a>(folder: &'a Path, user_home: &Path) -> Option<&'a Path>
 }
 
 /// Applies `pick` to `rows`, which are ordered by nearest folder and then newest first.
-fn choose(mut rows: Vec<Row>, pick: Pick, scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
+fn choose(mut rows: Vec<Row>, pick: Pick, backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
     let index = match pick {
         Pick::Newest | Pick::NewestRepairable => 0,
         Pick::NewestOriginal => rows.iter().position(|row| !is_unused_copy(row, job)).unwrap_or(0),
         Pick::Stuck if rows.len() == 1 => 0,
-        Pick::Stuck => return in_need_of_repair(rows, scope.backends, job),
+        Pick::Stuck => return in_need_of_repair(rows, backends, job),
         Pick::All | Pick::AllWithParents => return Ok(rows),
         Pick::LastChanged => {
             let sessions: Vec<_> = rows.iter().cloned().map(Session::from).collect();
-            let changes = history(scope, &sessions, false, job)?;
+            let changes = history(backends, &sessions, false, job)?;
             let changed = &changes.first().ok_or(Error::NothingToUndo)?.sessions[0].file;
             rows.iter().position(|row| is_same_place(&row.file_path, &changed.path)).ok_or(Error::NothingToUndo)?
         }

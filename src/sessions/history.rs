@@ -3,12 +3,12 @@
 //! There is no separate log that could disagree with the files. Each journal and each move record carries the number of
 //! its operation, and the history is built by collecting those numbers from the existing sessions.
 
+use crate::sessions::Backends;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::backends::{Located, Session};
-use super::find::Scope;
 use super::member::SessionMember;
 use crate::agents::backend::Links;
 use crate::error::Result;
@@ -30,15 +30,15 @@ pub struct Change<'a> {
 /// Returns the operations that have changed `sessions`, newest first. `is_whole_home` adds the reveals that moved only
 /// a project's memory. A session that cannot be read is skipped with a warning.
 pub fn history<'a>(
-    scope: Scope<'a>,
+    backends: &'a Backends,
     sessions: &[Session],
     is_whole_home: bool,
     job: &JobContext,
 ) -> Result<Vec<Change<'a>>> {
     let mut changes = BTreeMap::<u64, Change>::new();
     let mut records = HashMap::<String, Vec<MoveRecord>>::default();
-    for agent in scope.repairable() {
-        for record in MoveRecord::list(&scope.backends.store(agent))? {
+    for agent in backends.repairable() {
+        for record in MoveRecord::list(&backends.store(agent))? {
             if is_whole_home && record.session_id == SHARED {
                 changes.entry(record.number).or_default().is_reveal = true;
             }
@@ -48,7 +48,7 @@ pub fn history<'a>(
     for session in sessions {
         job.step()?;
         let mut add = || {
-            let own = scope.backends.locate(session.agent, &session.path, Links::Ignore)?;
+            let own = backends.locate(session.agent, &session.path, Links::Ignore)?;
             // Maps each operation's number to whether the user ran that operation on this session.
             let mut numbers = BTreeMap::new();
             let members = SessionMember::list(&own, true, job)?;

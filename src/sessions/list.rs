@@ -2,8 +2,9 @@
 //! opened as the query needs.
 
 use super::Session;
-use super::find::{OnDisk, Scope, on_disk};
+use super::find::{OnDisk, on_disk};
 use crate::error::Error;
+use crate::sessions::Backends;
 use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::io;
@@ -179,15 +180,15 @@ fn with_message_count(row: Row, job: &JobContext) -> Row {
     };
     match lenient::attempt(&row.file_path, job, read()) {
         Some(imported) => {
-            Row { message_count: Some(imported.messages.len() as u32), title: imported.title.or(row.title), ..row }
+            Row { message_count: Some(imported.messages.len() as u32), title: imported.head.title.or(row.title), ..row }
         }
         None => row,
     }
 }
 
 /// Lists the sessions that can be repaired, without opening them. So the rows have no folder, title or first prompt.
-pub fn unopened(scope: Scope, job: &JobContext) -> Result<Vec<Row>> {
-    let OnDisk { sessions, mut failures, .. } = on_disk(scope, job)?;
+pub fn unopened(backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
+    let OnDisk { sessions, mut failures, .. } = on_disk(backends, job)?;
     let mut rows = Vec::new();
     for Session { agent, id, path } in sessions {
         job.step()?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::backends::{Backends, Session};
 use super::cleanup;
 use super::conversation::{FileReport, RepairSettings};
-use super::find::{OnDisk, Scope, on_disk};
+use super::find::{OnDisk, on_disk};
 use super::folder::{self, Pick};
 use super::repair::{SessionReport, repair_files};
 use crate::agents::backend::{Description, Links};
@@ -35,21 +35,21 @@ pub struct Survey {
     pub failures: Vec<Error>,
 }
 
-/// Runs a dry-run repair on each session in `scope`.
+/// Runs a dry-run repair on each session in the searched homes.
 ///
 /// # Errors
 /// Fails if the call is aborted or times out, or if the requested folder has no session.
-pub fn survey(scope: Scope, query: &SurveyQuery, rules: Options, job: &JobContext) -> Result<Survey> {
-    let OnDisk { mut sessions, failures, .. } = on_disk(scope, job)?;
+pub fn survey(backends: &Backends, query: &SurveyQuery, rules: Options, job: &JobContext) -> Result<Survey> {
+    let OnDisk { mut sessions, failures, .. } = on_disk(backends, job)?;
     if let Some(cwd) = &query.cwd {
-        sessions = folder::sessions(scope, cwd, Pick::All, job)?;
+        sessions = folder::sessions(backends, cwd, Pick::All, job)?;
     }
     sessions.sort_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
 
     let count = sessions.len();
     let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
     let reports = WorkerSet::for_parts(count).map(sessions.into_iter(), |session| {
-        memory::guard(|| check(scope.backends, &session, &settings, query, job)).unwrap_or_else(|error| {
+        memory::guard(|| check(backends, &session, &settings, query, job)).unwrap_or_else(|error| {
             let files = vec![FileReport::unchanged(&session.path, Err(error))];
             Some(SessionReport { session, files, description: Description::default() })
         })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::find::{Scope, on_disk};
+use super::find::on_disk;
 use super::history::{Change, history};
 use super::undo::{UndoSettings, undo_change};
 use super::*;
@@ -35,10 +35,6 @@ impl Fixture {
         }
     }
 
-    fn scope(&self) -> Scope<'_> {
-        Scope { backends: &self.backends, agents: &Agent::ALL }
-    }
-
     /// Writes a transcript whose last line is truncated.
     fn broken(&self, name: &str) -> PathBuf {
         let path = self.backends.homes.home(Agent::Claude).join(format!("projects/-app/{name}.jsonl"));
@@ -55,7 +51,7 @@ impl Fixture {
     }
 
     fn history(&self) -> Vec<Change<'_>> {
-        history(self.scope(), &on_disk(self.scope(), &self.job).unwrap().sessions, true, &self.job).unwrap()
+        history(&self.backends, &on_disk(&self.backends, &self.job).unwrap().sessions, true, &self.job).unwrap()
     }
 
     fn sessions_per_operation(&self) -> Vec<usize> {
@@ -64,7 +60,7 @@ impl Fixture {
 
     fn undo(&self, index: usize, is_named: bool) -> Result<usize> {
         let change = self.history().remove(index);
-        Ok(undo_change(self.scope(), change, is_named, UndoSettings::default(), &self.job)?.files.len())
+        Ok(undo_change(&self.backends, change, is_named, UndoSettings::default(), &self.job)?.files.len())
     }
 }
 

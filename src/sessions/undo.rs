@@ -2,6 +2,7 @@
 //!
 //! An undo is planned first, which checks every journal and changes nothing. A dry run stops there.
 
+use crate::sessions::Backends;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -9,7 +10,6 @@ use foldhash::HashSet;
 
 use super::backends::Located;
 use super::cleanup;
-use super::find::Scope;
 use super::history::Change;
 use super::member::SessionMember;
 use crate::agents::backend::SessionFile;
@@ -153,13 +153,13 @@ pub fn undo_session<'a>(
 /// Undoes an operation in all its sessions. Unless the user named the operation, the undo fails if one of the sessions
 /// has had a reply since, because that working session would be broken again.
 pub fn undo_change<'a>(
-    scope: Scope,
+    backends: &Backends,
     change: Change<'a>,
     is_named: bool,
     settings: UndoSettings,
     job: &JobContext,
 ) -> Result<Undone<'a>> {
-    let store = scope.backends.store(crate::agents::Agent::Claude);
+    let store = backends.store(crate::agents::Agent::Claude);
     let records = if change.is_reveal { MoveRecord::list(&store)? } else { Vec::new() };
     let mut steps = Vec::new();
     let mut seen = HashSet::default();

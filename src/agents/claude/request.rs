@@ -102,7 +102,7 @@ fn sort_as_loaded(parts: &mut [(usize, Position)], round: &[usize], thread: &Thr
         parts.sort_by_key(|&(record, part)| {
             let is_beside = !thread.is_on_path(record);
             let is_later = is_beside || thread.node(record) > end;
-            (is_later, !is_beside, if is_beside { Some(part) } else { None })
+            (is_later, !is_beside, is_beside.then_some(part))
         });
     }
 }

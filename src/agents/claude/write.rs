@@ -3,6 +3,8 @@
 //! Replies are written without a model or a usage. Otherwise the client would resume on that model, and would take that
 //! usage for the conversation's present size.
 
+use crate::agents::messages;
+use crate::limits::Limit;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -12,7 +14,7 @@ use super::files::PROJECTS;
 use super::profile::pinned_project;
 use crate::agents::messages::text_block;
 use crate::error::Result;
-use crate::import::writer::{Destination, ImageLimits, NewSession, Target, Writer, array};
+use crate::import::writer::{Destination, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Origin, Part, ToolResult, lenient};
 use crate::job::JobContext;
 use crate::jsonl::{Value, quote};
@@ -23,13 +25,11 @@ pub static TARGET: Target = Target {
     window: 200_000,
     longest_output: |_, _| usize::MAX,
     // These limits must suit every endpoint, and Bedrock has the lowest request size.
-    images: ImageLimits {
-        count: 100,
-        base64: 5 << 20,
-        side: 8000,
-        side_over_20_images: 2000,
-        request_bytes: 20_000_000,
-    },
+    limits: messages::API
+        .limits
+        .with(Limit::Images, 100)
+        .with(Limit::SideOver20Images, 2000)
+        .with(Limit::RequestBytes, 20_000_000),
     new_id: Uuid::new_v4,
     is_unused_copy,
     open,

@@ -1,7 +1,7 @@
 //! Detects whether Codex has a thread open, and locks the thread during a repair. If a repair replaced an open rollout,
 //! Codex would keep writing to the deleted file.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,16 +47,11 @@ impl WriterLock {
         loop {
             let was_there = fs::exists(path)?;
             let Some(file) = fs::if_present(fs::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
-            let created = if was_there { None } else { Some(path.to_owned()) };
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => return Err(Error::CodexLive),
-                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => {
-                    return Ok(Some(Self { file, created }));
-                }
-                Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
-                // An older Codex that has just exited may have removed the file that we locked, so try again.
-                Ok(()) if fs::if_present(fs::is_at(&file, path)).map_err(Error::at(path))? != Some(true) => {}
-                Ok(()) => return Ok(Some(Self { file, created })),
+            let created = (!was_there).then(|| path.to_owned());
+            let is_locked = fs::lock_outcome(file.try_lock(), path)?.ok_or(Error::CodexLive)?;
+            // An older Codex that has just exited may have removed the file that we locked. The loop then tries again.
+            if !is_locked || fs::if_present(fs::is_at(&file, path)).map_err(Error::at(path))? == Some(true) {
+                return Ok(Some(Self { file, created }));
             }
         }
     }
@@ -88,13 +83,9 @@ impl CoordinationLock {
     /// times out if Codex is stuck.
     fn wait_shared(thread_lock: &Path, job: &JobContext) -> Result<Self> {
         let lock = Self::open(thread_lock)?;
-        while let Some(file) = &lock.0 {
-            match file.try_lock_shared() {
-                Ok(()) => break,
-                Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => break,
-                Err(TryLockError::Error(error)) => return Err(Error::at(thread_lock)(error)),
-                Err(TryLockError::WouldBlock) => {}
-            }
+        while let Some(file) = &lock.0
+            && fs::lock_outcome(file.try_lock_shared(), thread_lock)?.is_none()
+        {
             job.wait(Duration::from_millis(2))?;
         }
         Ok(lock)

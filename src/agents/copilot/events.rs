@@ -51,11 +51,11 @@ impl<'a> Events<'a> {
                     self.assets.insert(id, data.get("data").raw().to_vec());
                 }
             }
-            b"system.notification" => items.user_text(Origin::Automation, data.get("content")),
+            b"system.notification" => items.user(Origin::Automation, data.get("content")),
             b"skill.invoked" | b"skill.context_delivered" => {
                 let text = data.get("content").text_or_empty();
                 self.skills.insert(format!("sha256:{}", sha256(&text)), text.clone());
-                items.user(Origin::Automation, Part::Text(text));
+                items.user(Origin::Automation, text);
             }
             b"skill.invoked_ref" | b"skill.context_delivered_ref" => {
                 let [id, prefix, suffix] = data.pick(["contentId", "prefix", "suffix"]).map(Value::text_or_empty);
@@ -64,13 +64,13 @@ impl<'a> Events<'a> {
                         // A small file can repeat a large text any number of times.
                         self.repeated_bytes += text.len();
                         memory::claim(self.repeated_bytes);
-                        items.user(Origin::Automation, Part::Text(format!("{prefix}{text}{suffix}")));
+                        items.user(Origin::Automation, format!("{prefix}{text}{suffix}"));
                     }
                     None => items.unmapped_in_prompt(),
                 }
             }
             b"session.compaction_complete" if data.get("success").is_true() => {
-                items.user_text(Origin::Summary, data.get("summaryContent"));
+                items.user(Origin::Summary, data.get("summaryContent"));
             }
             _ => {}
         }
@@ -84,7 +84,7 @@ impl<'a> Events<'a> {
         let origin = if is_injected { Origin::Automation } else { Origin::Human };
         // The client sends empty messages of its own to steer a turn. They are not counted as empty prompts.
         items.has_context = is_injected;
-        items.user_text(origin, content);
+        items.user(origin, content);
         for attachment in attachments.items() {
             let [name, text] = [attachment.first_of(["filePath", "displayName"]), attachment.get("text")];
             if let Some(selected) = text.text() {
@@ -114,7 +114,7 @@ impl<'a> Events<'a> {
             push_part(&mut parts, self.file(items, file));
         }
         let has_failed = shell.get("exitCode").number::<i64>().is_some_and(|code| code != 0);
-        items.push(Item::result(id, parts, has_failed || success.raw() == b"false"));
+        items.result(id, parts, has_failed || success.raw() == b"false");
     }
 
     fn file(&self, items: &mut Items, file: Value) -> Part {
@@ -132,10 +132,10 @@ fn add_reply(items: &mut Items, data: Value) {
     } else if data.first_of(["reasoningOpaque", "encryptedContent"]).non_empty_text().is_some() {
         items.lose(Loss::Unmapped);
     }
-    items.assistant(Part::Text(content.text_or_empty()));
+    items.assistant(content);
     for request in requests.items() {
         let [id, name, arguments] = request.pick(["toolCallId", "name", "arguments"]);
-        items.push(Item::call(id, name.text_or_empty(), arguments));
+        items.call(id, name.text_or_empty(), arguments);
     }
     if items.all.is_empty() {
         items.lose(Loss::EmptyMessage);

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::agents::Profile;
 use crate::error::Result;
 use crate::import::ledger::{Ledger, RecordStatus};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -35,8 +35,7 @@ pub static PROFILE: Profile = Profile {
 struct EventLogs;
 
 impl Reader for EventLogs {
-    fn recognises(&self, sample: Sample) -> bool {
-        let Sample::Record(record) = sample else { return false };
+    fn recognises(&self, record: Value) -> bool {
         let [type_, data] = record.pick(["type", "data"]);
         let distinctive = ["session.start", "user.message", "assistant.message", "tool.execution_complete"];
         data.is_object() && type_.is_any(&distinctive)

@@ -15,7 +15,7 @@ use crate::agents::claude::read::result_parts;
 use crate::error::Result;
 use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Parser, Value};
@@ -35,8 +35,7 @@ pub static PROFILE: Profile = Profile {
 struct Transcripts;
 
 impl Reader for Transcripts {
-    fn recognises(&self, sample: Sample) -> bool {
-        let Sample::Record(record) = sample else { return false };
+    fn recognises(&self, record: Value) -> bool {
         let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
         let is_turn = role.is_any(&["user", "assistant"]) && message.get("content").is_present() && !type_.is_present();
         source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
@@ -128,7 +127,7 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
             ContentBlock::Thinking { text, .. } if text.is_present() => {
                 items.assistant(Part::Thinking(text.text_or_empty()));
             }
-            ContentBlock::Call { id, name, input, .. } => items.push(call(id, name, input)),
+            ContentBlock::Call { id, name, input, .. } => add_call(&mut items, id, name, input),
             ContentBlock::Result { call_id, content, is_error, .. } => {
                 add_result(&mut items, call_id, content, is_error);
             }
@@ -137,11 +136,12 @@ fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec
         }
     }
     for flat in record.first_of(["toolCalls", "tool_calls"]).items() {
-        items.push(call(
+        add_call(
+            &mut items,
             flat.first_of(["id", "callId"]),
             flat.first_of(["name", "tool"]),
             flat.first_of(["args", "arguments", "input"]),
-        ));
+        );
     }
     for flat in results.items() {
         let call_id = flat.first_of(["callId", "toolCallId", "id"]);
@@ -157,18 +157,22 @@ fn add_reply(items: &mut Items, text: &str) {
     let shown =
         text.strip_suffix("[REDACTED]").filter(|shown| shown.is_empty() || shown.ends_with(char::is_whitespace));
     items.has_context |= shown.is_some();
-    items.assistant(Part::Text(jsonl::trim(shown.unwrap_or(text)).to_owned()));
+    items.assistant(jsonl::trim(shown.unwrap_or(text)));
 }
 
 /// Cursor's own transcripts save neither a call's id nor its result, so a call without an id becomes text.
-fn call(id: Value, name: Value, input: Value) -> Item {
+fn add_call(items: &mut Items, id: Value, name: Value, input: Value) {
     let name = name.text_or_empty();
-    if id.is_nullish() { Item::call_as_text(&name, input) } else { Item::call(id, name, input) }
+    if id.is_nullish() {
+        items.call_as_text(&name, input);
+    } else {
+        items.call(id, name, input);
+    }
 }
 
 fn add_result(items: &mut Items, call_id: Value, content: Value, is_error: bool) {
     let parts = result_parts(items, content);
-    items.push(Item::result(call_id, parts, is_error));
+    items.result(call_id, parts, is_error);
 }
 
 fn project_of(session: &Path) -> Option<&Path> {

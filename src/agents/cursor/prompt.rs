@@ -1,6 +1,6 @@
 //! Separates the text that the user typed from the context that Cursor wraps around it.
 
-use crate::import::item::{Items, Origin, Part};
+use crate::import::item::{Items, Origin};
 use crate::import::markup;
 use crate::jsonl::Value;
 
@@ -49,17 +49,16 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     *time = time.or(before.time);
     let query = before.rest.strip_prefix("<user_query>").and_then(split_query);
     if query.is_none() && !before.rest.is_empty() {
-        return items.user(Origin::Human, Part::Text(text.to_owned()));
+        return items.user(Origin::Human, text);
     }
     let (query, after) = query.unwrap_or_default();
     *time = time.or(after.time);
     items.has_context |= before.rest.is_empty() && !text.trim().is_empty();
     for notification in before.notifications {
-        items.user(Origin::Automation, Part::Text(notification.to_owned()));
+        items.user(Origin::Automation, notification);
     }
     for _ in 0..before.documents {
-        let omitted = items.document();
-        items.user(Origin::Automation, omitted);
+        items.document_in_prompt();
     }
     for _ in 0..before.images {
         let omitted = items.image(Value::default());
@@ -67,7 +66,7 @@ pub fn add(items: &mut Items, text: &str, time: &mut Option<i64>) {
     }
     let is_injected = INJECTED_OPENINGS.iter().any(|opening| query.starts_with(opening));
     for typed in [query, after.rest] {
-        items.user(if is_injected { Origin::Automation } else { Origin::Human }, Part::Text(typed.to_owned()));
+        items.user(if is_injected { Origin::Automation } else { Origin::Human }, typed);
     }
 }
 

@@ -132,7 +132,7 @@ impl SavedMessage {
                 answered.remove(&id);
                 asked.insert(id);
             }
-            items.push(Item::call(id, name.text_or_empty(), args));
+            items.call(id, name.text_or_empty(), args);
         };
         for part in parts_of(content) {
             match text_of(part) {
@@ -201,7 +201,7 @@ fn add_result(items: &mut Items, call_id: Value, saved: &[Value], mut is_error: 
             push_part(&mut parts, plain_part(items, part));
         }
     }
-    items.push(Item::result(call_id, parts, is_error));
+    items.result(call_id, parts, is_error);
 }
 
 /// Returns whether a shell command failed. Gemini CLI reports the exit code in the last few lines of the output.
@@ -240,7 +240,7 @@ fn add_prompt(items: &mut Items, saved: &[Value], typed: &str, is_injected: bool
     let is_shown = !jsonl::is_blank(typed);
     let is_expanded = is_shown && !parts.iter().any(is_typed);
     if is_expanded {
-        items.user(Origin::Human, Part::Text(typed.to_owned()));
+        items.user(Origin::Human, typed);
     }
     for part in parts {
         let (origin, is_added) = match &part {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agents::{Homes, Profile, qwen};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Head, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, RawConversation, Reader};
 use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -41,8 +41,7 @@ fn places(homes: &Homes) -> Vec<PathBuf> {
 struct Chats;
 
 impl Reader for Chats {
-    fn recognises(&self, sample: Sample) -> bool {
-        let (Sample::Record(record) | Sample::Document(record)) = sample else { return false };
+    fn recognises(&self, record: Value) -> bool {
         is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
     }
 

@@ -35,17 +35,8 @@ pub fn edit_content(content: Value, slots: &[Slot], edits: &[Edit], splices: &mu
             Edit::Part { change: PartChange::Prepend(block), .. } => added.extend([block, ","]),
             Edit::Part { change: PartChange::ResultsFirst, .. } => put_results_first(content, splices),
             Edit::Part { change: PartChange::EscapeControls, .. } => splices.replace_controls(content),
-            // These edits change the record around the content, so the caller applies them.
-            Edit::Part {
-                change:
-                    PartChange::Remove
-                    | PartChange::Fill(_)
-                    | PartChange::ToMessage(_)
-                    | PartChange::FixSurrogates
-                    | PartChange::Forget(_),
-                ..
-            }
-            | Edit::Record(_) => {}
+            // The other edits change the record around the content, so the caller applies them.
+            _ => {}
         }
     }
     splices.remove_within(content, removed);
@@ -66,14 +57,14 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
         BlockChange::ToText(text) if is_bare => splices.replace(block.span(), quote(text)),
         // A text block keeps its other fields, such as the caller's `cache_control`. Only its citations are removed.
         BlockChange::ToText(text) if block.get("type").is("text") => {
-            splices.set(block, "text", &quote(text));
+            splices.set_text(block, "text", text);
             splices.remove_fields(block, &["citations"]);
         }
         BlockChange::ToText(text) => splices.replace(block.span(), text_block(text)),
-        BlockChange::Relabel(format) => splices.set(source, "media_type", &quote(format.media_type())),
+        BlockChange::Relabel(format) => splices.set_text(source, "media_type", format.media_type()),
         BlockChange::Payload { base64, format } => {
             splices.set(source, "type", "\"base64\"");
-            splices.set(source, "media_type", &quote(format.map_or("application/pdf", |format| format.media_type())));
+            splices.set_text(source, "media_type", format.map_or("application/pdf", |format| format.media_type()));
             splices.set(source, "data", &format!("\"{base64}\""));
         }
         BlockChange::Uncache => splices.remove_fields(block, &["cache_control"]),
@@ -81,11 +72,11 @@ fn edit_block(block: Value, is_bare: bool, change: &BlockChange, splices: &mut S
             splices.remove_fields(block, &keys.iter().map(String::as_str).collect::<Vec<_>>());
         }
         BlockChange::CallId(id) => {
-            splices.set(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, &quote(id));
+            splices.set_text(block, if block.get("type").is("tool_result") { "tool_use_id" } else { "id" }, id);
         }
-        BlockChange::Name(name) => splices.set(block, "name", &quote(name)),
+        BlockChange::Name(name) => splices.set_text(block, "name", name),
         BlockChange::Input(json) => splices.set(block, "input", json),
-        BlockChange::Output(text) => splices.set(block, "content", &quote(text)),
+        BlockChange::Output(text) => splices.set_text(block, "content", text),
     }
 }
 

@@ -4,14 +4,11 @@
 use super::request::{MessageRole, Request};
 use crate::api_error::Cause;
 use crate::conversation::Field;
-use crate::rules::{BlockChange, Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
+use crate::rules::{BlockChange, Finding, OwnRule, RecordChange, RuleName};
 
 /// Finds the assistant messages at a request's end, after a model has answered that it "does not support assistant
 /// message prefill". They are usually a reply that was interrupted. The fix removes them.
-pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::Prefill], rejected);
-
-#[expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
-fn rejected(request: &Request, context: &RuleContext) -> Findings {
+pub const REJECTED: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::Prefill], |request, context| {
     if !context.has_active_error(Cause::Prefill) {
         return Ok(Vec::new());
     }
@@ -22,12 +19,10 @@ fn rejected(request: &Request, context: &RuleContext) -> Findings {
         (last_prompt..request.messages.len()).filter(|&index| request.messages[index].role == MessageRole::Assistant);
     let fault = "the request ends in an assistant message, which this model does not accept";
     Ok(replies.map(|index| Finding::for_record(index, fault, "removes it", RecordChange::Remove)).collect())
-}
+});
 
 /// Finds whitespace at the end of a final assistant message, which every model rejects. The fix trims it.
-pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::TrailingWhitespace], whitespace);
-
-fn whitespace(_: &Request, context: &RuleContext) -> Findings {
+pub const WHITESPACE: OwnRule<Request> = OwnRule::new(RuleName::Prefill, &[Cause::TrailingWhitespace], |_, context| {
     let mut findings = Vec::new();
     let prefill = context.blocks.iter().rev().take_while(|&&block| context.part_of(block).is_prefill);
     for &block in prefill.take_while(|block| block.shape().is_text()) {
@@ -43,4 +38,4 @@ fn whitespace(_: &Request, context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});

@@ -160,15 +160,7 @@ fn edit_message(message: Value, edit: &Edit, splices: &mut Splices) -> Result<()
         | Edit::Part {
             change: PartChange::Prepend(_) | PartChange::ResultsFirst | PartChange::EscapeControls, ..
         } => {}
-        Edit::Part { change: PartChange::Remove | PartChange::Forget(_) | PartChange::ToMessage(_), .. }
-        | Edit::Record(
-            RecordChange::Remove
-            | RecordChange::Relink { .. }
-            | RecordChange::Dismiss
-            | RecordChange::MessageId(_)
-            | RecordChange::Mark(_)
-            | RecordChange::Usage(_),
-        ) => return Err(Error::unfit_edit("a request")),
+        _ => return Err(Error::unfit_edit("a request")),
     }
     Ok(())
 }

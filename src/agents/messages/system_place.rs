@@ -4,14 +4,29 @@
 use super::request::{MessageOutline, MessageRole, Request};
 use crate::api_error::Cause;
 use crate::conversation::{Shape, Side};
-use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
+use crate::rules::{Finding, OwnRule, RecordChange, RuleName};
 
 /// Finds a system message in an invalid position, which the API rejects with an error such as "role 'system' must
 /// follow a 'user' message". The fix changes its role to `user`, which is possible only if it holds nothing but text.
 ///
 /// Gateways accept a system message anywhere, so the rule fires only after that error, or if the repair itself made the
 /// position invalid.
-pub const RULE: OwnRule<Request> = OwnRule::new(RuleName::SystemPlace, &[Cause::SystemPlace], misplaced);
+pub const RULE: OwnRule<Request> = OwnRule::new(RuleName::SystemPlace, &[Cause::SystemPlace], |request, context| {
+    let is_rejected = context.has_active_error(Cause::SystemPlace);
+    let mut findings = Vec::new();
+    for (index, is_placed) in systems(&request.messages) {
+        let message = &request.messages[index];
+        let is_text = message.slots.iter().all(|slot| slot.shape.is_text());
+        if is_placed || !is_text || !(is_rejected || request.initially_valid.binary_search(&index).is_ok()) {
+            continue;
+        }
+        let span = context.draft.parse_record(message.extent, |message| message.get("role").span())?;
+        let change = RecordChange::Rewrite { span, with: r#""user""#.into() };
+        let fault = "a system message is in a position that the API rejects";
+        findings.push(Finding::for_record(index, fault, "makes it a user message", change));
+    }
+    Ok(findings)
+});
 
 /// Returns each system message's index, and whether its position is valid. Several in a row count as one.
 pub fn systems(messages: &[MessageOutline]) -> impl Iterator<Item = (usize, bool)> {
@@ -29,23 +44,6 @@ pub fn systems(messages: &[MessageOutline]) -> impl Iterator<Item = (usize, bool
         let may_follow = before.is_some_and(|before| before.role == MessageRole::User || ends_in_server_result(before));
         (index, may_follow && after.is_none_or(|after| after.role == MessageRole::Assistant))
     })
-}
-
-fn misplaced(request: &Request, context: &RuleContext) -> Findings {
-    let is_rejected = context.has_active_error(Cause::SystemPlace);
-    let mut findings = Vec::new();
-    for (index, is_placed) in systems(&request.messages) {
-        let message = &request.messages[index];
-        let is_text = message.slots.iter().all(|slot| slot.shape.is_text());
-        if is_placed || !is_text || !(is_rejected || request.initially_valid.binary_search(&index).is_ok()) {
-            continue;
-        }
-        let span = context.draft.parse_record(message.extent, |message| message.get("role").span())?;
-        let change = RecordChange::Rewrite { span, with: r#""user""#.into() };
-        let fault = "a system message is in a position that the API rejects";
-        findings.push(Finding::for_record(index, fault, "makes it a user message", change));
-    }
-    Ok(findings)
 }
 
 #[cfg(test)]

@@ -84,7 +84,7 @@ impl Database {
             self.each(&format!("SELECT * FROM {}", version.tables()[0]), [], job, |row| {
                 let is_shown = text(row, "parent_id").is_none() && number(row, "time_archived").is_none();
                 let modified_at = number(row, "time_updated").unwrap_or(0).max(0).unsigned_abs();
-                let shown_time = if is_shown { Some(modified_at) } else { None };
+                let shown_time = is_shown.then_some(modified_at);
                 sessions.entry(text(row, "id").unwrap_or_default()).or_insert(shown_time);
                 Ok(true)
             })?;

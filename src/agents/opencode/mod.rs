@@ -17,7 +17,7 @@ use foldhash::HashMap;
 
 use crate::agents::{Homes, Profile};
 use crate::error::{Error, Result};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Parser, Value};
@@ -44,11 +44,8 @@ fn places(homes: &Homes) -> Vec<PathBuf> {
 struct OpencodeReader;
 
 impl Reader for OpencodeReader {
-    fn recognises(&self, sample: Sample) -> bool {
-        match sample {
-            Sample::Database => true,
-            Sample::Record(export) | Sample::Document(export) => is_export(export),
-        }
+    fn recognises(&self, record: Value) -> bool {
+        is_export(record)
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {

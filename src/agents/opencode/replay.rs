@@ -92,7 +92,7 @@ impl<'a> SessionReplay<'a> {
 /// Adds text that opencode inserted as a user message. A `<system-reminder>` about opencode's own mode is skipped.
 pub fn add_synthetic(items: &mut Items, text: Value) {
     if let Some(text) = text.text().filter(|text| markup::whole(text) != Some("system-reminder")) {
-        items.user(Origin::Automation, Part::Text(text));
+        items.user(Origin::Automation, text);
     }
 }
 
@@ -112,10 +112,16 @@ impl<'a> Content<'a> {
     /// result.
     pub fn add_tool(&mut self, id: Value, name: Value, state: Value, output: impl FnOnce(&mut Items) -> Vec<Part>) {
         let [status, input, metadata] = state.pick(["status", "input", "metadata"]);
-        self.items.push(Item::call(id, name.text_or_empty(), input));
+        self.items.call(id, name.text_or_empty(), input);
         if status.is_any(&["completed", "error"]) {
             let has_failed = status.is("error") || metadata.get("exit").number::<i64>().is_some_and(|code| code != 0);
-            self.results.push(Item::result(id, output(&mut self.items), has_failed));
+            let parts = output(&mut self.items);
+            self.results.push(Item::Result {
+                call_id: id.text_or_empty(),
+                parts,
+                is_error: has_failed,
+                continues: false,
+            });
         }
     }
 

@@ -60,7 +60,7 @@ fn reads_what_is_committed_to_the_log_and_writes_nothing() {
     let files = || ["db", "db-wal"].map(|extension| std::fs::read(running.path.with_extension(extension)).unwrap());
     let before = files();
     let imported = running.import().unwrap();
-    assert_eq!((imported.preview.as_deref(), imported.messages.len()), (Some("only in the log"), 1));
+    assert_eq!((imported.head.preview.as_deref(), imported.messages.len()), (Some("only in the log"), 1));
     assert!(files() == before);
     running.writer.execute_batch("COMMIT").unwrap();
     assert_eq!(running.import().unwrap().messages.len(), 2);
@@ -69,7 +69,7 @@ fn reads_what_is_committed_to_the_log_and_writes_nothing() {
 #[test]
 fn a_locked_database_has_its_own_error_code() {
     let running = Running::new(&format!("PRAGMA locking_mode = exclusive; {SCHEMA}"));
-    assert_eq!(running.import().unwrap_err().code(), "ERR_DATABASE_LOCKED");
+    assert_eq!(running.import().err().unwrap().code(), "ERR_DATABASE_LOCKED");
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_view_is_not_taken_for_a_table() {
          CREATE VIEW session_message AS SELECT * FROM credential;
          INSERT INTO session_v2 VALUES ('ses');",
     );
-    assert_eq!(running.import().unwrap_err().code(), "ERR_UNKNOWN_FORMAT");
+    assert_eq!(running.import().err().unwrap().code(), "ERR_UNKNOWN_FORMAT");
 }
 
 #[test]

@@ -50,8 +50,8 @@ impl<'r, 'a> Message<'r, 'a> {
         match (&*type_.bytes_or_empty(), &self.role) {
             (b"text", _) if part.get("ignored").is_true() => {}
             (b"text", MessageKind::User) if part.get("synthetic").is_true() => add_synthetic(items, text),
-            (b"text", MessageKind::User) => items.user_text(Origin::Human, text),
-            (b"text", MessageKind::Summary(_)) => items.user_text(Origin::Summary, text),
+            (b"text", MessageKind::User) => items.user(Origin::Human, text),
+            (b"text", MessageKind::Summary(_)) => items.user(Origin::Summary, text),
             (b"compaction", MessageKind::User) => {
                 let first_kept = part.get("tail_start_id").text().unwrap_or_else(|| self.id.clone());
                 self.replay.compactions.insert(self.id.clone(), first_kept);
@@ -61,11 +61,11 @@ impl<'r, 'a> Message<'r, 'a> {
                 let file = file(items, part);
                 items.user(Origin::Human, file);
             }
-            (b"subtask", MessageKind::User) => items.user_text(Origin::Automation, part.get("prompt")),
+            (b"subtask", MessageKind::User) => items.user(Origin::Automation, part.get("prompt")),
             (b"step-start", _) => self.content.end_step(),
             (b"step-finish" | b"snapshot" | b"patch" | b"agent" | b"retry", _) | (_, MessageKind::Summary(_)) => {}
             (_, MessageKind::User) => items.unmapped_in_prompt(),
-            (b"text", _) => items.assistant(Part::Text(text.text_or_empty())),
+            (b"text", _) => items.assistant(text),
             (b"reasoning", _) => items.thinking(text),
             (b"file", _) => {
                 let file = file(items, part);

@@ -43,16 +43,16 @@ pub fn add<'a>(
         }
         "compaction" if message.get("status").is("completed") => {
             let first_kept = metadata.get("keepID").text();
-            items.user_text(Origin::Summary, message.get("summary"));
+            items.user(Origin::Summary, message.get("summary"));
             // opencode also saves the kept turns as text. That text is needed only if their own messages are missing.
             if !items.all.is_empty() && !first_kept.as_deref().is_some_and(|id| replay.has_message(id)) {
-                items.user_text(Origin::Summary, metadata.get("recent").or(message.get("recent")));
+                items.user(Origin::Summary, metadata.get("recent").or(message.get("recent")));
             }
             return replay.compact(first_kept.as_deref(), content.take());
         }
         "location-switched" => {
             if let Some(folder) = message.get("location").get("directory").non_empty_text() {
-                items.user(Origin::Automation, Part::Text(format!("[new working folder: {folder}]")));
+                items.user(Origin::Automation, format!("[new working folder: {folder}]"));
             }
         }
         "shell" | "compaction" | "system" | "idle" => {}
@@ -69,9 +69,9 @@ fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
         media_type.starts_with("text/") || media_type == "application/x-directory"
     };
     for skill in skills.items() {
-        items.user_text(Origin::Automation, skill.get("text"));
+        items.user(Origin::Automation, skill.get("text"));
     }
-    items.user_text(Origin::Human, text);
+    items.user(Origin::Human, text);
     for other in files.items().filter(|file| !is_text(file)) {
         let part = media(items, other, blobs);
         items.user(Origin::Human, part);
@@ -81,8 +81,7 @@ fn add_prompt(items: &mut Items, message: Value, blobs: Blobs) {
             let contents = Payload::unwrapped(&base64).decode();
             items.attached_text(&file.get("name").text_or_empty(), &String::from_utf8_lossy(&contents));
         } else {
-            let omitted = items.document();
-            items.user(Origin::Automation, omitted);
+            items.document_in_prompt();
         }
     }
     items.mark_lone_document();
@@ -104,7 +103,7 @@ fn base64_of<'a>(file: Value<'a>, blobs: Blobs) -> Option<Cow<'a, [u8]>> {
 pub fn add_part(content: &mut Content, type_: &str, call_id: Value, part: Value, blobs: Blobs) {
     let [text, name, state] = part.pick(["text", "name", "state"]);
     match type_ {
-        "text" => content.items.assistant(Part::Text(text.text_or_empty())),
+        "text" => content.items.assistant(text),
         "reasoning" => content.items.thinking(text),
         "tool" => content.add_tool(call_id, name, state, |items| output(items, state, blobs)),
         _ => content.items.unmapped_in_reply(),

@@ -45,7 +45,7 @@ impl EntryRole {
         }
         for block in content.items() {
             match (&*block.get("type").bytes_or_empty(), self) {
-                (b"text", _) => add(&mut items, Part::Text(block.get("text").text_or_empty())),
+                (b"text", _) => add(&mut items, block.get("text").into()),
                 (b"image", _) => {
                     let image = items.image(block.get("data"));
                     add(&mut items, image);
@@ -54,7 +54,7 @@ impl EntryRole {
                 (b"thinking", Self::Assistant) => items.thinking(block.get("thinking")),
                 (b"toolCall", Self::Assistant) => {
                     let [id, name, arguments] = block.pick(["id", "name", "arguments"]);
-                    items.push(Item::call(id, name.text_or_empty(), arguments));
+                    items.call(id, name.text_or_empty(), arguments);
                 }
                 _ => {
                     let omitted = items.unmapped();
@@ -86,8 +86,8 @@ pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
     }
     let mut items = Items::new(options);
     match &*body.get("role").or(type_).bytes_or_empty() {
-        b"compaction" | b"compactionSummary" => items.user_text(Origin::Summary, body.get("summary")),
-        b"branch_summary" | b"branchSummary" => items.user_text(Origin::Automation, body.get("summary")),
+        b"compaction" | b"compactionSummary" => items.user(Origin::Summary, body.get("summary")),
+        b"branch_summary" | b"branchSummary" => items.user(Origin::Automation, body.get("summary")),
         b"bashExecution" if body.get("excludeFromContext").is_true() => {}
         b"bashExecution" => {
             items.shell_command(body.get("command"), body.get("output"));
@@ -103,7 +103,7 @@ pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
 /// Adds what pi tells the model about how a shell command ended.
 fn add_shell_status(items: &mut Items, run: Value) {
     let [code, is_cancelled, is_truncated, path] = run.pick(["exitCode", "cancelled", "truncated", "fullOutputPath"]);
-    let mut tell = |text: String| items.user(Origin::Automation, Part::Text(text));
+    let mut tell = |text: String| items.user(Origin::Automation, text);
     if is_cancelled.is_true() {
         tell("[cancelled]".to_owned());
     } else if let Some(code) = code.number::<i64>().filter(|&code| code != 0) {
@@ -122,17 +122,17 @@ fn add_prompt(items: &mut Items, text: &str) {
     while let Some((file, is_empty)) = leading_file(typed) {
         // The element for an image is empty, because the image is in a separate block.
         if !is_empty {
-            items.user(Origin::Automation, Part::Text(file.to_owned()));
+            items.user(Origin::Automation, file);
         }
         typed = &typed[file.len()..];
     }
     let skill = typed.strip_prefix("<skill name=\"").and_then(|rest| rest.split_once("\" location=\""));
     match skill.zip(typed.split_once("\n</skill>")) {
         Some(((name, _), (_, arguments))) => {
-            items.user(Origin::Automation, Part::Text(typed[..typed.len() - arguments.len()].to_owned()));
-            items.user(Origin::Human, Part::Text(format!("/skill:{name} {}", arguments.trim_start())));
+            items.user(Origin::Automation, &typed[..typed.len() - arguments.len()]);
+            items.user(Origin::Human, format!("/skill:{name} {}", arguments.trim_start()));
         }
-        None => items.user(Origin::Human, Part::Text(typed.to_owned())),
+        None => items.user(Origin::Human, typed),
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agents::{Homes, Profile};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Parser, Value};
@@ -37,8 +37,7 @@ struct PiReader;
 impl Reader for PiReader {
     /// Recognises pi only by its header or by a field that is unique to it, because other agents also write linked
     /// `message` entries.
-    fn recognises(&self, sample: Sample) -> bool {
-        let Sample::Record(record) = sample else { return false };
+    fn recognises(&self, record: Value) -> bool {
         let [type_, id, cwd, message] = record.pick(["type", "id", "cwd", "message"]);
         let is_own_message = message.get("role").is("toolResult") || message.get("stopReason").is_present();
         (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)

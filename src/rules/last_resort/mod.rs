@@ -10,7 +10,7 @@ mod changes;
 mod plain;
 mod untried;
 
-use super::{Finding, Findings, Rule, RuleContext, RuleName, too_long};
+use super::{Finding, Rule, RuleContext, RuleName, too_long};
 use crate::conversation::Conversation;
 use crate::error::Result;
 
@@ -23,9 +23,7 @@ const STEPS: [StepFn; 5] = [as_text::nonstandard_items, untried::step, plain::st
 
 /// Handles any API error that no other rule explains, by taking the next of `STEPS`. This rule is in no agent's list:
 /// the engine runs it once, if the caller asks for it and the listed rules have found nothing.
-pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], first_step_that_changes_something);
-
-fn first_step_that_changes_something(context: &RuleContext) -> Findings {
+pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], |context| {
     for (step, number) in STEPS.iter().zip(0..) {
         if let Some(finding) = step(context)? {
             tracing::debug!(step = number, "the last resort");
@@ -33,7 +31,7 @@ fn first_step_that_changes_something(context: &RuleContext) -> Findings {
         }
     }
     Ok(Vec::new())
-}
+});
 
 /// Returns the text of a plain message that can replace the tool output in `part`.
 pub fn output_as_message(context: &RuleContext, part: usize) -> Result<String> {

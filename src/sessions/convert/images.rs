@@ -2,23 +2,16 @@
 
 use crate::error::Result;
 use crate::image::{self, Bounds, Payload};
-use crate::import::writer::ImageLimits;
 use crate::import::{Message, Omitted, Part};
 use crate::job::JobContext;
+use crate::limits::{Limit, Limits};
 use crate::placeholder::Subject;
 
-/// A request with more images than this has a lower limit on their sides.
-const MANY_IMAGES: usize = 20;
 /// This much of a request is reserved for the client's instructions and tools, and for later turns.
 const SPARE_BYTES: usize = 2 << 20;
 
 /// Keeps each image, downscales it, or replaces it with a placeholder and counts it in `omitted`.
-pub fn fit_to_limits(
-    messages: &mut [Message],
-    limits: ImageLimits,
-    omitted: &mut Omitted,
-    job: &JobContext,
-) -> Result<()> {
+pub fn fit_to_limits(messages: &mut [Message], limits: &Limits, omitted: &mut Omitted, job: &JobContext) -> Result<()> {
     let mut images = Vec::new();
     let mut text_bytes = 0;
     for message in messages {
@@ -32,10 +25,9 @@ pub fn fit_to_limits(
             }
         }
     }
-    let max_side = if images.len() > MANY_IMAGES { limits.side_over_20_images } else { limits.side };
-    let bounds = Bounds { max_side, max_base64: limits.base64 };
-    let mut room = limits.request_bytes.saturating_sub(text_bytes + SPARE_BYTES);
-    let mut slots = limits.count;
+    let bounds = Bounds { max_side: limits.side(images.len()), max_base64: limits[Limit::ImageBase64] as usize };
+    let mut room = (limits[Limit::RequestBytes] as usize).saturating_sub(text_bytes + SPARE_BYTES);
+    let mut slots = limits[Limit::Images];
     for image in images.into_iter().rev() {
         job.check()?;
         let length = if slots > 0 { bring_within(image, bounds) } else { None };
@@ -60,7 +52,7 @@ fn bring_within(image: &mut Part, bounds: Bounds) -> Option<usize> {
     let Part::Image { media_type, data } = image else { return None };
     let payload = Payload::unwrapped(data.as_bytes());
     let size = image::size(&payload).ok()?;
-    if size.width.max(size.height) > bounds.max_side || data.len() > bounds.max_base64 {
+    if size.longest_side() > bounds.max_side || data.len() > bounds.max_base64 {
         let smaller = image::downscale(&payload.decode(), bounds)?;
         (*media_type, *data) = (smaller.format.media_type(), smaller.base64);
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::Backends;
-use super::find::{Scope, on_disk};
+use super::find::on_disk;
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
 use crate::import::writer::{Destination, NewSession, Target};
@@ -104,8 +104,7 @@ pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
 pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
     if let Some(id) = &conversion.id {
         // A client looks for an id in every project and under every date, so a free file name is not enough.
-        let backends = Backends::new(conversion.homes.clone());
-        let found = on_disk(Scope { backends: &backends, agents: &[conversion.to] }, input.job)?;
+        let found = on_disk(&Backends::searching(vec![conversion.to], conversion.homes.clone()), input.job)?;
         let mut sessions = found.sessions.into_iter().chain(found.archived);
         if let Some(existing) = sessions.find(|session| session.id.eq_ignore_ascii_case(id)) {
             return Err(Error::InTheWay(existing.path));
@@ -126,7 +125,7 @@ fn write(
         return Err(Error::NoConversation);
     }
     let cwd = crate::fs::existing_working_folder(
-        conversion.cwd.as_deref().or(imported.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
+        conversion.cwd.as_deref().or(imported.head.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
     )?;
     let destination = Destination {
         home: &conversion.homes.home(conversion.to),
@@ -141,14 +140,14 @@ fn write(
     let omitted = &mut imported.omitted;
     job.compute(|| nul::remove(messages));
     writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
-    job.compute(|| images::fit_to_limits(messages, target.images, omitted, job))?;
+    job.compute(|| images::fit_to_limits(messages, &target.limits, omitted, job))?;
     if conversion.hands_over {
-        messages.push(handover::message(source.agent, conversion.to, imported.cwd.as_deref(), &cwd));
+        messages.push(handover::message(source.agent, conversion.to, imported.head.cwd.as_deref(), &cwd));
     }
 
     let largest =
         messages.iter_mut().map(|message| message.parts_mut().map(|part| part.size()).sum()).max().unwrap_or(0usize);
-    let title = conversion.title.clone().or(imported.title).or(imported.preview.as_deref().map(title_from));
+    let title = conversion.title.clone().or(imported.head.title).or(imported.head.preview.as_deref().map(title_from));
     let session = NewSession {
         id: conversion.id.clone().unwrap_or_else(|| (target.new_id)().to_string()),
         created: Timestamp::now(),
@@ -178,9 +177,5 @@ fn write(
 }
 
 fn title_from(prompt: &str) -> String {
-    let line = jsonl::trim(prompt).lines().next().unwrap_or_default();
-    match line.char_indices().nth(LONGEST_TITLE) {
-        Some((end, _)) => format!("{}…", line[..end].trim_end()),
-        None => line.to_owned(),
-    }
+    crate::fit::abbreviate(jsonl::trim(prompt).lines().next().unwrap_or_default(), LONGEST_TITLE)
 }

@@ -29,7 +29,7 @@ pub fn items(record: &Record, options: &Options) -> Vec<Item> {
                 add_text(&mut items, &name, resource.get("text"));
             }
         }
-        b"pdf_reference" => add_document(&mut items),
+        b"pdf_reference" => items.document_in_prompt(),
         _ => add_text(&mut items, &name, content),
     }
     items.all
@@ -45,7 +45,7 @@ fn add_file(items: &mut Items, name: &str, content: Value) {
             let image = items.image(file.get("base64"));
             items.push(Item::Attachment(image));
         }
-        b"pdf" => add_document(items),
+        b"pdf" => items.document_in_prompt(),
         _ => items.unmapped_in_prompt(),
     }
 }
@@ -53,10 +53,10 @@ fn add_file(items: &mut Items, name: &str, content: Value) {
 fn add_notebook(items: &mut Items, name: &str, cells: Value) {
     items.attached_text(name, "");
     for cell in cells.items() {
-        items.user_text(Origin::Automation, cell.get("source"));
+        items.user(Origin::Automation, cell.get("source"));
         for output in cell.get("outputs").items() {
             let [text, image] = output.pick(["text", "image"]);
-            items.user_text(Origin::Automation, text);
+            items.user(Origin::Automation, text);
             if !image.is_nullish() {
                 let image = items.image(image.get("image_data"));
                 items.user(Origin::Automation, image);
@@ -70,9 +70,4 @@ fn add_text(items: &mut Items, name: &str, text: Value) {
         Some(text) => items.attached_text(name, &text),
         None => items.unmapped_in_prompt(),
     }
-}
-
-fn add_document(items: &mut Items) {
-    let omitted = items.document();
-    items.user(Origin::Automation, omitted);
 }

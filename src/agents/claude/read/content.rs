@@ -24,41 +24,34 @@ pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
     let mut items = Items::new(options);
     let add_text = |items: &mut Items, text: Value| match (text.text(), origin) {
         (Some(text), Some(origin)) => prompt::add(items, origin, text),
-        (Some(text), None) => items.assistant(Part::Text(text)),
+        (Some(text), None) => items.assistant(text),
         (None, _) => {}
     };
-    let add = |items: &mut Items, part| match origin {
-        Some(origin) => items.user(origin, part),
-        None => items.assistant(part),
-    };
+
     add_text(&mut items, content);
     for block in content.items() {
         match (ContentBlock::new(block), origin) {
             (ContentBlock::Text { text, .. }, _) => add_text(&mut items, text),
-            (ContentBlock::Media { is_image: true, data, .. }, _) => {
-                let image = items.image(data);
-                add(&mut items, image);
-            }
-            (ContentBlock::Media { .. }, _) => {
-                let omitted = items.document();
-                add(&mut items, omitted);
+            (ContentBlock::Media { is_image, data, .. }, _) => {
+                let media = if is_image { items.image(data) } else { items.document() };
+                items.add(origin, media);
             }
             (ContentBlock::Thinking { text, .. }, None) => items.thinking(text),
             (ContentBlock::Call { side: Side::Client, id, name, input, .. }, None) => {
-                items.push(Item::call(id, name.text_or_empty(), input));
+                items.call(id, name.text_or_empty(), input);
             }
             (ContentBlock::Result { side: Side::Client, call_id, content, is_error, .. }, _) => {
                 let parts = result_parts(&mut items, content);
-                items.push(Item::result(call_id, parts, is_error));
+                items.result(call_id, parts, is_error);
             }
             // This is a server tool call. Its result is encrypted, or in a form that only the same API reads.
             (ContentBlock::Call { name, input, .. }, None) => {
-                items.push(Item::call_as_text(&name.text_or_empty(), input));
+                items.call_as_text(&name.text_or_empty(), input);
             }
             _ if block.get("type").is("redacted_thinking") => items.lose(Loss::Unmapped),
             _ => {
                 let omitted = items.unmapped();
-                add(&mut items, omitted);
+                items.add(origin, omitted);
             }
         }
     }
@@ -78,7 +71,7 @@ pub fn result_parts(items: &mut Items, content: Value) -> Vec<Part> {
     }
     for block in content.items() {
         let part = match ContentBlock::new(block) {
-            ContentBlock::Text { text, .. } => Part::Text(text.text_or_empty()),
+            ContentBlock::Text { text, .. } => text.into(),
             ContentBlock::Media { is_image: true, data, .. } => items.image(data),
             ContentBlock::Media { .. } => items.document(),
             ContentBlock::Malformed if !block.is_nullish() => Part::Text(block.to_display_text()),

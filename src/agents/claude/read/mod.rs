@@ -15,7 +15,7 @@ use crate::agents::backend::Listing;
 use crate::agents::claude::{self, Depth, Outline, Record, RecordKind, Thread, TranscriptEntry, files};
 use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
 use crate::import::{History, Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Fault, Line, Parser, Source, Value};
@@ -25,8 +25,8 @@ use head::Labels;
 pub struct Transcripts;
 
 impl Reader for Transcripts {
-    fn recognises(&self, sample: Sample) -> bool {
-        matches!(sample, Sample::Record(record) if claude::is_claude_record(record))
+    fn recognises(&self, record: Value) -> bool {
+        claude::is_claude_record(record)
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {

@@ -2,7 +2,7 @@
 //! command output. The client wraps most of its own text in XML-like tags.
 
 use crate::agents::claude::{Record, RecordKind};
-use crate::import::item::{Item, Items, Origin, Part};
+use crate::import::item::{Item, Items, Origin};
 use crate::import::markup;
 use crate::jsonl::Value;
 
@@ -24,13 +24,13 @@ const INJECTED_TAGS: [&str; 8] = [
 /// Adds a text block of a record of the given origin.
 pub fn add(items: &mut Items, origin: Origin, text: String) {
     if origin == Origin::Summary {
-        return items.user(origin, Part::Text(text));
+        return items.user(origin, text);
     }
     if let Some(command) = slash_command(&text) {
         if origin == Origin::Human {
             return items.push(Item::Command(command));
         }
-        return items.user(origin, Part::Text(command));
+        return items.user(origin, command);
     }
     let mut rest = text.as_str();
     while let Some(element) = markup::leading(rest) {
@@ -38,7 +38,7 @@ pub fn add(items: &mut Items, origin: Origin, text: String) {
             // Text after a notification is part of the notification. Text after any other tag is the prompt.
             let injected =
                 if element.name == "task-notification" { rest } else { &rest[..rest.len() - element.rest.len()] };
-            items.user(Origin::Automation, Part::Text(injected.to_owned()));
+            items.user(Origin::Automation, injected);
             rest = &rest[injected.len()..];
         } else if CONTEXT_TAGS.contains(&element.name) {
             items.has_context = true;
@@ -52,9 +52,9 @@ pub fn add(items: &mut Items, origin: Origin, text: String) {
     if origin == Origin::Automation && is_context {
         items.has_context = true;
     } else if matches!(rest.trim(), "[Request interrupted by user]" | "[Request interrupted by user for tool use]") {
-        items.user(Origin::Automation, Part::Text(text));
+        items.user(Origin::Automation, text);
     } else {
-        items.user(origin, Part::Text(if rest.len() == text.len() { text } else { rest.to_owned() }));
+        items.user(origin, if rest.len() == text.len() { text } else { rest.to_owned() });
     }
 }
 

@@ -115,12 +115,9 @@ fn edit_record(
                 fill(record, DISMISSED, splices);
             }
             Edit::Record(RecordChange::Mark(mark)) => splices.set(record.value, MARK, mark),
-            Edit::Record(RecordChange::MessageId(id)) => splices.set(record.body, "id", &quote(id)),
+            Edit::Record(RecordChange::MessageId(id)) => splices.set_text(record.body, "id", id),
             Edit::Record(RecordChange::Usage(tokens)) => report_usage(record.body.get("usage"), *tokens, splices),
-            Edit::Part { change: PartChange::Remove | PartChange::Forget(_) | PartChange::ToMessage(_), .. }
-            | Edit::Record(RecordChange::Remove | RecordChange::Rewrite { .. }) => {
-                return Err(Error::unfit_edit("a transcript"));
-            }
+            _ => return Err(Error::unfit_edit("a transcript")),
         }
     }
     Ok(())
@@ -161,19 +158,14 @@ fn edit_mention(record: &Record, change: &BlockChange, splices: &mut Splices) ->
     match change {
         BlockChange::ToText(text) => mention_to_text(record, text, splices),
         BlockChange::Remove { placeholder } => mention_to_text(record, &placeholder.to_string(), splices),
-        BlockChange::Relabel(format) => splices.set(file, "type", &quote(format.media_type())),
+        BlockChange::Relabel(format) => splices.set_text(file, "type", format.media_type()),
         BlockChange::Payload { base64, format } => {
             splices.set(file, "base64", &format!("\"{base64}\""));
             if let Some(format) = format {
-                splices.set(file, "type", &quote(format.media_type()));
+                splices.set_text(file, "type", format.media_type());
             }
         }
-        BlockChange::Uncache
-        | BlockChange::Forget(_)
-        | BlockChange::CallId(_)
-        | BlockChange::Name(_)
-        | BlockChange::Input(_)
-        | BlockChange::Output(_) => return Err(Error::unfit_edit("a file that a prompt names")),
+        _ => return Err(Error::unfit_edit("a file that a prompt names")),
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Head, RawConversation, Reader, Sample};
+use crate::import::reader::{Catalog, Head, RawConversation, Reader};
 use crate::import::{Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -27,8 +27,8 @@ use step::{StepBatch, ThreadSettings};
 pub struct Rollouts;
 
 impl Reader for Rollouts {
-    fn recognises(&self, sample: Sample) -> bool {
-        matches!(sample, Sample::Record(record) if is_rollout_record(record))
+    fn recognises(&self, record: Value) -> bool {
+        is_rollout_record(record)
     }
 
     fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {

@@ -66,10 +66,10 @@ fn add_text(items: &mut Items, text: String, label: Option<&str>) {
     let request = if origin == Some(Origin::Human) { split_request(&text) } else { None };
     match (origin, request) {
         (_, Some((attachments, typed))) if !typed.trim().is_empty() => {
-            items.user(Origin::Automation, Part::Text(attachments.to_owned()));
-            items.user(Origin::Human, Part::Text(typed.to_owned()));
+            items.user(Origin::Automation, attachments);
+            items.user(Origin::Human, typed);
         }
-        (Some(origin), _) => items.user(origin, Part::Text(text)),
+        (Some(origin), _) => items.user(origin, text),
         (None, _) => items.has_context = true,
     }
 }

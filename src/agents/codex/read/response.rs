@@ -32,23 +32,23 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
         b"reasoning" => {
             let mut texts = Vec::new();
             for part in item.get("summary").items().chain(content.items()) {
-                push_part(&mut texts, Part::Text(part.get("text").text_or_empty()));
+                push_part(&mut texts, part.get("text").into());
             }
             match texts.pop() {
                 Some(Part::Text(text)) => items.assistant(Part::Thinking(text)),
                 _ => items.lose(Loss::Unmapped),
             }
         }
-        b"function_call" => items.push(Item::call(call_id, tool_name(item), item.get("arguments"))),
-        b"custom_tool_call" => items.push(Item::call(call_id, tool_name(item), item.get("input"))),
+        b"function_call" => items.call(call_id, tool_name(item), item.get("arguments")),
+        b"custom_tool_call" => items.call(call_id, tool_name(item), item.get("input")),
         b"local_shell_call" => {
-            items.push(Item::call(call_id.or(item.get("id")), "local_shell".to_owned(), item.get("action")));
+            items.call(call_id.or(item.get("id")), "local_shell", item.get("action"));
         }
         b"tool_search_call" if call_id.is_nullish() => {
-            items.push(Item::call_as_text("tool_search", item.get("arguments")));
+            items.call_as_text("tool_search", item.get("arguments"));
         }
-        b"tool_search_call" => items.push(Item::call(call_id, "tool_search".to_owned(), item.get("arguments"))),
-        b"web_search_call" => items.push(Item::call_as_text("web_search", item.get("action"))),
+        b"tool_search_call" => items.call(call_id, "tool_search", item.get("arguments")),
+        b"web_search_call" => items.call_as_text("web_search", item.get("action")),
         b"function_call_output" | b"custom_tool_call_output" => {
             let (parts, is_error) = output(&mut items, item.get("output"));
             items.push(result(parts, is_error));
@@ -57,7 +57,7 @@ pub fn items(item: Value, options: &Options) -> Vec<Item> {
             items.push(result(vec![Part::Text(item.get("tools").to_compact_json())], false));
         }
         b"image_generation_call" => {
-            items.push(Item::call_as_text("image_generation", item.get("revised_prompt")));
+            items.call_as_text("image_generation", item.get("revised_prompt"));
             let image = items.image(item.get("result"));
             items.assistant(image);
         }
@@ -81,8 +81,8 @@ fn tool_name(call: Value) -> String {
 pub fn part(items: &mut Items, part: Value) -> Part {
     let [type_, text, url] = part.pick(["type", "text", "image_url"]);
     match &*type_.bytes_or_empty() {
-        b"input_text" | b"output_text" | b"text" => Part::Text(text.text_or_empty()),
-        b"refusal" => Part::Text(part.get("refusal").text_or_empty()),
+        b"input_text" | b"output_text" | b"text" => text.into(),
+        b"refusal" => part.get("refusal").into(),
         b"input_image" | b"image" => items.image(url),
         b"input_file" => items.document(),
         _ => items.unmapped(),

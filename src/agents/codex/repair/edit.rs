@@ -56,8 +56,7 @@ pub fn has_room(record: &RecordOutline, draft: &Draft, edits: &[Edit]) -> Result
 /// Applies `edits` to the draft, and updates `record` to match. Fails if the result does not fit.
 pub fn apply(record: &mut RecordOutline, draft: &mut Draft, edits: &[Edit], limit: SizeLimit) -> Result<()> {
     let mut extent = record.extent;
-    let Edited { json, splices } =
-        fitting_edit(record, draft, edits, limit)?.ok_or(Error::NoRoom { line: extent.line })?;
+    let (json, splices) = fitting_edit(record, draft, edits, limit)?.ok_or(Error::NoRoom { line: extent.line })?;
     draft.splice(extent, splices);
     extent.len = json.len() as u32;
     let mut parser = Parser::default();
@@ -70,14 +69,14 @@ pub fn apply(record: &mut RecordOutline, draft: &mut Draft, edits: &[Edit], limi
     Ok(())
 }
 
-struct Edited {
-    json: Vec<u8>,
-    splices: Vec<Splice>,
-}
-
-/// Applies `edits` to a copy of the record, and shortens the result only if it is too long. Returns `None` if it still
-/// does not fit.
-fn fitting_edit(record: &RecordOutline, draft: &Draft, edits: &[Edit], limit: SizeLimit) -> Result<Option<Edited>> {
+/// Applies `edits` to a copy of the record, and shortens the result only if it is too long. Returns the new bytes
+/// and their splices, or `None` if the result still does not fit.
+fn fitting_edit(
+    record: &RecordOutline,
+    draft: &Draft,
+    edits: &[Edit],
+    limit: SizeLimit,
+) -> Result<Option<(Vec<u8>, Vec<Splice>)>> {
     let json = draft.read_record(record.extent)?;
     let mut parser = Parser::default();
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
@@ -97,7 +96,7 @@ fn fitting_edit(record: &RecordOutline, draft: &Draft, edits: &[Edit], limit: Si
         let splices = splices.finish();
         let edited = jsonl::apply(&json, &splices);
         if limit == SizeLimit::Unlimited || edited.len() <= draft.old_len(record.extent) as usize {
-            return Ok(Some(Edited { json: edited, splices }));
+            return Ok(Some((edited, splices)));
         }
     }
     Ok(None)
@@ -174,15 +173,7 @@ fn edit_record(
             Edit::Record(RecordChange::Usage(tokens)) => {
                 lower_usage(value.get("payload").get("info").get("last_token_usage"), *tokens, splices);
             }
-            Edit::Record(
-                RecordChange::Remove
-                | RecordChange::Relink { .. }
-                | RecordChange::Dismiss
-                | RecordChange::MessageId(_)
-                | RecordChange::Mark(_),
-            ) => {
-                return Err(Error::unfit_edit("a rollout"));
-            }
+            Edit::Record(_) => return Err(Error::unfit_edit("a rollout")),
         }
     }
     removed.extend(metadata_of_removed(value, &removed));
@@ -240,29 +231,24 @@ fn edit_block(
         BlockChange::Relabel(format) => {
             let url = block.get("image_url").bytes_or_empty();
             let base64 = String::from_utf8_lossy(split_data_url(&url).map_or(&url[..], |(_, base64)| base64));
-            splices.set(block, "image_url", &quote(&data_url(*format, &base64)));
+            splices.set_text(block, "image_url", &data_url(*format, &base64));
         }
         BlockChange::Payload { base64, format: Some(format) } => {
-            splices.set(block, "image_url", &quote(&data_url(*format, base64)));
+            splices.set_text(block, "image_url", &data_url(*format, base64));
         }
-        BlockChange::CallId(id) => splices.set(block, "call_id", &quote(id)),
-        BlockChange::Name(name) => splices.set(block, "name", &quote(name)),
+        BlockChange::CallId(id) => splices.set_text(block, "call_id", id),
+        BlockChange::Name(name) => splices.set_text(block, "name", name),
         BlockChange::Input(json) => match block.get("type").bytes().as_deref() {
             Some(b"tool_search_call") => splices.set(block, "arguments", json),
-            Some(b"custom_tool_call") => splices.set(block, "input", &quote(json)),
+            Some(b"custom_tool_call") => splices.set_text(block, "input", json),
             Some(b"local_shell_call") => {
                 splices.set(block, "action", &format!(r#"{{"type":"exec","command":[{}]}}"#, quote(json)));
             }
-            _ => splices.set(block, "arguments", &quote(json)),
+            _ => splices.set_text(block, "arguments", json),
         },
         BlockChange::Output(_) if block.get("type").is("tool_search_output") => splices.set(block, "tools", "[]"),
-        BlockChange::Output(text) => splices.set(block, "output", &quote(&attempt.text(text))),
-        BlockChange::Remove { .. }
-        | BlockChange::Forget(_)
-        | BlockChange::Uncache
-        | BlockChange::Payload { format: None, .. } => {
-            return Err(Error::unfit_edit("a rollout's block"));
-        }
+        BlockChange::Output(text) => splices.set_text(block, "output", &attempt.text(text)),
+        _ => return Err(Error::unfit_edit("a rollout's block")),
     }
     Ok(())
 }

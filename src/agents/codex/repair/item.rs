@@ -219,7 +219,7 @@ impl ItemOutline {
 pub fn plain_text_in(part: Value<'_>) -> Option<Value<'_>> {
     let [type_, text] = part.pick(["type", "encrypted_content"]);
     let is_plain = type_.is("encrypted_content") && text.is_string() && !text.raw().starts_with(ENCRYPTED_PREFIX);
-    if is_plain { Some(text) } else { None }
+    is_plain.then_some(text)
 }
 
 fn output(call_id: Value) -> Shape {

@@ -8,6 +8,7 @@
 mod index;
 mod provider;
 
+use crate::limits::{Limit, Limits};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,7 @@ use super::record::RolloutLine;
 use super::truncation::Budget;
 use crate::error::{Error, Result};
 use crate::fs;
-use crate::import::writer::{Destination, ImageLimits, NewSession, Target, Writer, array};
+use crate::import::writer::{Destination, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::job::JobContext;
 use crate::jsonl::{Source, Value, quote};
@@ -38,8 +39,12 @@ const ORIGIN_MARK: &str = "threadmend_origin";
 pub static TARGET: Target = Target {
     window: 272_000,
     longest_output,
-    // `request_bytes` is the size limit of the WebSocket connection that Codex uses.
-    images: ImageLimits { count: 500, base64: 5 << 20, side: 8000, side_over_20_images: 8000, request_bytes: 16 << 20 },
+    // A request's size is limited by the WebSocket connection that Codex uses.
+    limits: Limits::NONE
+        .with(Limit::Images, 500)
+        .with(Limit::ImageBase64, 5 << 20)
+        .with(Limit::ImageSide, 8000)
+        .with(Limit::RequestBytes, 16 << 20),
     new_id: Uuid::now_v7,
     is_unused_copy,
     open,

@@ -6,7 +6,7 @@ use memchr::memmem;
 use crate::api_error::Cause;
 use crate::conversation::{Block, Conversation, Media};
 use crate::error::Result;
-use crate::rules::{Findings, Rule, RuleContext, RuleName, stub, stub_invalid};
+use crate::rules::{Rule, RuleName, stub, stub_invalid};
 
 type Document<'a> = (Block<'a>, &'a Media);
 
@@ -17,40 +17,36 @@ fn documents<'a>(blocks: &[Block<'a>]) -> impl Iterator<Item = Document<'a>> {
 
 /// Finds a document that is not a complete PDF, which the API rejects with "The PDF specified was not valid". The fix
 /// replaces it with a placeholder.
-pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], broken);
-
-fn broken(context: &RuleContext) -> Findings {
+pub const BROKEN: Rule = Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf], |context| {
     let broken = documents(&context.blocks).filter(|(_, document)| !document.is_whole);
     broken.map(|(block, document)| stub_invalid(context, block, document, "it is not a whole PDF")).collect()
-}
+});
 
 /// Finds the PDFs that an active error is about: one with a password, too many pages or damage in the middle. We cannot
 /// detect those without the error. The fix replaces each PDF with a placeholder.
 pub const REJECTED: Rule =
-    Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], rejected);
-
-fn rejected(context: &RuleContext) -> Findings {
-    let mut findings = Vec::new();
-    let mut start = 0;
-    for error in context.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
-        let reason = match error.cause {
-            Cause::LockedPdf => "it is password protected",
-            Cause::LongPdf => "it is longer than the API takes",
-            _ => "the API could not read it",
-        };
-        let sent = &context.blocks_before(error.parts)[start..];
-        // If no reply came since the previous PDF error, this error has the same cause. In a session store, there can
-        // be replies between two such errors.
-        if start > 0 && !sent.iter().any(|&block| context.part_of(block).is_real_reply) {
-            continue;
+    Rule::new(RuleName::InvalidPdf, &[Cause::InvalidPdf, Cause::LockedPdf, Cause::LongPdf], |context| {
+        let mut findings = Vec::new();
+        let mut start = 0;
+        for error in context.errors.iter().filter(|error| error.needs_fix() && error.cause.is_about_pdf()) {
+            let reason = match error.cause {
+                Cause::LockedPdf => "it is password protected",
+                Cause::LongPdf => "it is longer than the API takes",
+                _ => "the API could not read it",
+            };
+            let sent = &context.blocks_before(error.parts)[start..];
+            // If no reply came since the previous PDF error, this error has the same cause. In a session store, there can
+            // be replies between two such errors.
+            if start > 0 && !sent.iter().any(|&block| context.part_of(block).is_real_reply) {
+                continue;
+            }
+            start += sent.len();
+            for (block, document) in likely_causes(context, sent, error.cause)? {
+                findings.push(stub(context, block, document, reason)?);
+            }
         }
-        start += sent.len();
-        for (block, document) in likely_causes(context, sent, error.cause)? {
-            findings.push(stub(context, block, document, reason)?);
-        }
-    }
-    Ok(findings)
-}
+        Ok(findings)
+    });
 
 /// Returns the PDFs among `blocks` that most likely caused the error. Those are the encrypted ones if the error is
 /// about a password, or else the ones added since the last real reply, or else the last one.

@@ -5,13 +5,11 @@ use foldhash::HashSet;
 use super::pairing::PAIRING;
 use crate::api_error::Cause;
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName, ids};
+use crate::rules::{Finding, Rule, RuleName, ids};
 
 /// Finds a tool call with the same id as an earlier one, which the API rejects with "ids must be unique". The fix
 /// renames the later call and its result. If the call was just written twice and has no result, the fix removes it.
-pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, duplicate);
-
-fn duplicate(context: &RuleContext) -> Findings {
+pub const RULE: Rule = Rule::new(RuleName::DuplicateToolId, PAIRING, |context| {
     let calls = &context.pairs().calls;
     let mut seen = HashSet::with_capacity_and_hasher(calls.len(), foldhash::fast::RandomState::default());
     let repeats: Vec<_> = calls.iter().filter(|pair| !seen.insert(pair.id)).collect();
@@ -29,7 +27,7 @@ fn duplicate(context: &RuleContext) -> Findings {
     }
     let places: HashSet<_> = repeats.iter().map(|pair| (pair.call.part, pair.call.index)).collect();
     ids::rename(context, "a tool call has an earlier call's id", |call| places.contains(&(call.part, call.index)))
-}
+});
 
 #[cfg(test)]
 mod tests {

@@ -6,31 +6,27 @@ use crate::conversation::{Conversation, Message};
 use crate::error::Result;
 use crate::jsonl::{Kind, Value, quote};
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{Finding, Findings, Fix, PartChange, Rule, RuleContext, RuleName, Site};
+use crate::rules::{Finding, Fix, PartChange, Rule, RuleName, Site};
 
 pub const PAIRING: &[Cause] = &[Cause::StrayResult, Cause::UnansweredCall, Cause::CallId];
 
 /// Finds a tool result whose call is not in the previous message, which the API rejects with "unexpected
 /// `tool_use_id`". The fix removes the result.
-pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, orphan_result);
-
-fn orphan_result(context: &RuleContext) -> Findings {
+pub const ORPHAN_RESULT: Rule = Rule::new(RuleName::OrphanResult, PAIRING, |context| {
     let fault = "a tool result has no call in the message before it";
     let remove = |&block| {
         Finding::removal(context, block, fault, Placeholder::removed_because(Subject::Result, "its call is missing"))
     };
     Ok(context.pairs().orphans.iter().map(remove).collect())
-}
+});
 
 /// Finds a second result for one tool call, which the API rejects with "each `tool_use` must have a single result". The
 /// fix keeps the first result and removes the others.
-pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING, duplicate_result);
-
-fn duplicate_result(context: &RuleContext) -> Findings {
+pub const DUPLICATE_RESULT: Rule = Rule::new(RuleName::DuplicateResult, PAIRING, |context| {
     let fault = "a tool call has a second result";
     let remove = |&block| Finding::removal(context, block, fault, Placeholder::removed(Subject::RepeatedResult));
     Ok(context.pairs().surplus.iter().map(remove).collect())
-}
+});
 
 /// Returns how many parts, from the start, to search for calls whose results are missing or misplaced.
 ///
@@ -49,9 +45,7 @@ fn blamed_parts(conversation: &Conversation) -> usize {
 /// Finds a tool call with no result, which the API rejects with "ids were found without `tool_result`". The fix adds an
 /// error result if it can, because removing a call would invalidate the reply's thinking. Otherwise it removes the
 /// call.
-pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], unanswered);
-
-fn unanswered(context: &RuleContext) -> Findings {
+pub const UNANSWERED_CALL: Rule = Rule::new(RuleName::UnansweredCall, &[Cause::UnansweredCall], |context| {
     const FAULT: &str = "a tool call has no result";
     let parts = blamed_parts(context);
     let calls = context.pairs().calls.iter().take_while(|pair| pair.call.part < parts);
@@ -74,7 +68,7 @@ fn unanswered(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 /// Returns the JSON of an error result for `call`, or `None` if the call has no id. If the call belongs to a toolset,
 /// the result must repeat the toolset's name.
@@ -91,9 +85,7 @@ const LATE_RESULT: &str = "a tool result is not at the start of its message";
 /// Finds a tool result that comes after other content in its message. The API looks for results only at the start, and
 /// answers "ids were found without `tool_result`". Old clients send a record's blocks without reordering them. The fix
 /// moves the results to the start.
-pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], result_order);
-
-fn result_order(context: &RuleContext) -> Findings {
+pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], |context| {
     let mut findings = Vec::new();
     // Only a request needs its messages joined, because a client sorts the records of a message itself.
     if context.is_direct_request {
@@ -114,7 +106,7 @@ fn result_order(context: &RuleContext) -> Findings {
     };
     let hoist = |part| Finding::for_part(context, part, LATE_RESULT, "moves it there", PartChange::ResultsFirst);
     Ok((0..blamed_parts(context)).filter(has_late_result).map(hoist).collect())
-}
+});
 
 /// Returns a finding that joins adjacent user messages, if one has other content and a later one has a result. The API
 /// joins them too, which puts that content before the result. Once they are joined, the next pass of the rule can move

@@ -5,16 +5,14 @@ use foldhash::HashSet;
 use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Id, Shape, Side, Status};
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{BlockChange, Finding, Findings, Rule, RuleContext, RuleName, stub_invalid};
+use crate::rules::{BlockChange, Finding, Rule, RuleName, stub_invalid};
 
 /// Finds an error result that is empty or holds more than text, which the API rejects with "cannot be empty if
 /// `is_error`" or "all content must be type `text`". The fix uses a placeholder for the missing text or the other
 /// block.
 ///
 /// The rule also finds a result that has both `status` and `is_error`, and removes one of the two fields.
-pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], error_result);
-
-fn error_result(context: &RuleContext) -> Findings {
+pub const ERROR_RESULT: Rule = Rule::new(RuleName::ErrorResult, &[Cause::ErrorResult], |context| {
     const ONLY_TEXT: &str = "an error result may hold only text";
     let mut findings = Vec::new();
     for (index, &block) in context.blocks.iter().enumerate() {
@@ -55,13 +53,11 @@ fn error_result(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 /// Finds a `tool_reference` to a tool that an active error reports as "not found in available tools". Also finds any
 /// reference in the result of an async call, which may hold none. The fix removes the reference.
-pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], stale_reference);
-
-fn stale_reference(context: &RuleContext) -> Findings {
+pub const TOOL_REFERENCE: Rule = Rule::new(RuleName::ToolReference, &[Cause::ToolReference], |context| {
     let mut findings = Vec::new();
     let named = context.active_errors(Cause::ToolReference).flat_map(ApiError::names);
     let gone: HashSet<_> = named.map(|name| Id::new(name.as_bytes())).collect();
@@ -91,7 +87,7 @@ fn stale_reference(context: &RuleContext) -> Findings {
         ));
     }
     Ok(findings)
-}
+});
 
 #[cfg(test)]
 mod tests {

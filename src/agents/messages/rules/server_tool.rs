@@ -7,7 +7,7 @@ use crate::api_error::{ApiError, Cause};
 use crate::conversation::{Block, Field, Id, Pairs, Shape, Side};
 use crate::jsonl::Value;
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{Finding, Findings, Rule, RuleContext, RuleName};
+use crate::rules::{Finding, Rule, RuleName};
 
 /// Maps a phrase in an error message to the server tool that the error is about.
 const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
@@ -20,9 +20,7 @@ const TOOLS_BY_PHRASE: [(&str, &str); 4] = [
 /// Finds a server tool call or result that the API rejects: the two are in different messages, the id is not one of the
 /// API's, or an active error blames them. Typical errors mention `server_tool_use.id`, "without a corresponding" or an
 /// invalid `encrypted_content`. The fix removes both the call and the result.
-pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], broken_pair);
-
-fn broken_pair(context: &RuleContext) -> Findings {
+pub const RULE: Rule = Rule::new(RuleName::ServerToolPair, &[Cause::ServerTool, Cause::UnansweredCall], |context| {
     let is_server = |shape: &Shape| {
         matches!(shape, Shape::Call { side: Side::Server, .. } | Shape::Result { side: Side::Server, .. })
     };
@@ -59,7 +57,7 @@ fn broken_pair(context: &RuleContext) -> Findings {
         .into_iter()
         .map(|block| Finding::removal(context, block, fault, Placeholder::removed(Subject::ServerCall)))
         .collect())
-}
+});
 
 fn is_servers_id(id: Value) -> bool {
     id.text().is_some_and(|id| id.strip_prefix("srvtoolu_").is_some_and(|rest| !rest.is_empty() && !rest.contains('-')))

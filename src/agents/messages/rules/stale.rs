@@ -25,9 +25,7 @@ fn stale_thinking(context: &RuleContext) -> Findings {
 
 /// Finds a call that was made from code whose own call is gone. The API answers "source tool not found for tool use
 /// block". The fix removes the `caller` field from the call and its result, which makes it an ordinary call.
-pub const CALLERS: Rule = Rule::new(RuleName::CallerStale, &[Cause::Caller], stale_callers);
-
-fn stale_callers(context: &RuleContext) -> Findings {
+pub const CALLERS: Rule = Rule::new(RuleName::CallerStale, &[Cause::Caller], |context| {
     let mut server_calls = HashSet::default();
     let mut orphans = HashSet::default();
     let mut findings = Vec::new();
@@ -54,16 +52,14 @@ fn stale_callers(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 /// Finds a citation whose source has been removed, or any citation after an API error about citations. The fix removes
 /// the block's `citations` field and keeps its text.
 ///
 /// A citation of a web page stays valid as long as a search that found the page remains. Other citations identify their
 /// source by its position in the request, so removing any source invalidates them.
-pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation, Cause::ServerTool], stale_citations);
-
-fn stale_citations(context: &RuleContext) -> Findings {
+pub const CITATIONS: Rule = Rule::new(RuleName::CitationStale, &[Cause::Citation, Cause::ServerTool], |context| {
     let suspects = &context.progress.after_lost_source;
     let is_rejected = context.has_active_error(Cause::Citation)
         || context.active_errors(Cause::ServerTool).any(|error| error.says("encrypted_index"));
@@ -96,7 +92,7 @@ fn stale_citations(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 #[cfg(test)]
 mod tests {

@@ -5,7 +5,7 @@ use crate::conversation::{Block, Field, Fill, Message, Shape};
 use crate::jsonl::{self, Kind, Value};
 use crate::placeholder::Placeholder;
 use crate::rules::unknown_block::convert_to_text_or_remove;
-use crate::rules::{BlockChange, Finding, Findings, PartChange, Rule, RuleContext, RuleName};
+use crate::rules::{BlockChange, Finding, PartChange, Rule, RuleName};
 
 const EMPTY_CONTENT: &[Cause] = &[Cause::EmptyContent];
 
@@ -15,13 +15,11 @@ pub fn is_cached_blank(shape: &Shape) -> bool {
 
 /// Finds an empty or blank text block with `cache_control`, which the API rejects with "`cache_control` cannot be set
 /// for empty text". The fix removes that field.
-pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT, cache_control);
-
-fn cache_control(context: &RuleContext) -> Findings {
+pub const CACHE_CONTROL: Rule = Rule::new(RuleName::CacheControl, EMPTY_CONTENT, |context| {
     let fault = "a blank text block has cache_control";
     let uncache = |block| Finding::for_block(context, block, fault, "removes that field", BlockChange::Uncache);
     Ok(context.blocks_where(is_cached_blank).map(uncache).collect())
-}
+});
 
 /// Returns the text in a malformed value, or the value as JSON if it has no text. Returns `None` if there is nothing
 /// worth keeping.
@@ -39,9 +37,7 @@ fn recover_text(value: Value) -> Option<String> {
 /// Finds a message with no usable content, which the API rejects with "must have non-empty content", and a block with
 /// no type. The fix keeps any text as a text block. If there is none, it removes the block or the reply, or else writes
 /// `[no content]`.
-pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, missing_content);
-
-fn missing_content(context: &RuleContext) -> Findings {
+pub const MISSING_CONTENT: Rule = Rule::new(RuleName::MissingContent, EMPTY_CONTENT, |context| {
     let mut findings = Vec::new();
     for (index, part) in context.parts.iter().enumerate().filter(|(_, part)| part.is_message && part.slots.is_empty()) {
         let recover = |record: Value| recover_text((context.api.member)(record, Field::Content));
@@ -64,14 +60,12 @@ fn missing_content(context: &RuleContext) -> Findings {
         ));
     }
     Ok(findings)
-}
+});
 
 /// Finds a text block whose text is empty, missing or not a string. The API answers "text content blocks must be
 /// non-empty" or "text: Field required". The fix converts a value that is not a string, and removes an empty block. If
 /// the last reply has thinking, an empty block in it becomes `...` instead.
-pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, empty);
-
-fn empty(context: &RuleContext) -> Findings {
+pub const EMPTY: Rule = Rule::new(RuleName::EmptyText, EMPTY_CONTENT, |context| {
     let is_empty = |block: Block| matches!(block.shape(), Shape::Text { fill: Fill::Empty | Fill::Absent, .. });
     let is_thinking = |block: &Block| block.shape().is_thinking();
     let mut findings = Vec::new();
@@ -102,14 +96,12 @@ fn empty(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 /// Finds a message that holds only whitespace, which the API rejects with "must contain non-whitespace text". A
 /// whitespace block next to other content is valid. The fix writes `[no content]`, or removes the block if the message
 /// is a prefill.
-pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, blank_message);
-
-fn blank_message(context: &RuleContext) -> Findings {
+pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT, |context| {
     let is_blank = |block: &Block| matches!(block.shape(), Shape::Text { fill: Fill::Blank, .. });
     if !context.blocks.iter().any(is_blank) {
         return Ok(Vec::new());
@@ -135,7 +127,7 @@ fn blank_message(context: &RuleContext) -> Findings {
         )
     };
     Ok(blank.filter(|blocks| context.part_of(blocks[0]).is_message).map(fill).collect())
-}
+});
 
 #[cfg(test)]
 mod tests {

@@ -47,7 +47,7 @@ fn fix_lines(claude: &Claude, fault: Fault) -> Vec<Finding> {
         };
         // Removing a line with no intact record brings nothing back. `missing-parent` reports the broken link that the
         // lost record leaves.
-        let harm = if damage.records.is_empty() { Some(Harm::None) } else { None };
+        let harm = damage.records.is_empty().then_some(Harm::None);
         Finding { harm, ..Finding::new(Site::Line { file: 0, line: damage.line }, fault, fix, fixes) }
     };
     damaged.map(fix_line).collect()

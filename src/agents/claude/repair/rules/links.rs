@@ -57,7 +57,7 @@ fn relink(Claude { outline, thread, .. }: &Claude, links: &[Link]) -> Vec<Findin
             ),
         };
         let change = RecordChange::Relink { parent, is_after_loss: is_over_tear && is_followed && place.is_some() };
-        let harm = if place.is_none() { Some(Harm::None) } else { None };
+        let harm = place.is_none().then_some(Harm::None);
         findings.push(Finding { harm, ..Finding::for_record(record, fault, &fix, change) });
     }
     findings
@@ -69,9 +69,7 @@ fn brings_back(messages: usize) -> String {
 
 /// Finds turns that clients lose because a late record put them on a side branch (see `stranded.rs`). The fix links the
 /// next prompt to the last of those turns.
-pub const STRANDED: OwnRule<Claude> = rule(RuleName::StrandedTurns, stranded_turns);
-
-fn stranded_turns(claude: &Claude, _: &RuleContext) -> Findings {
+pub const STRANDED: OwnRule<Claude> = rule(RuleName::StrandedTurns, |claude, _| {
     let finding = |stranded::Relink { record, parent, messages }| {
         let change = RecordChange::Relink { parent: Some(parent), is_after_loss: false };
         Finding::for_record(
@@ -82,7 +80,7 @@ fn stranded_turns(claude: &Claude, _: &RuleContext) -> Findings {
         )
     };
     Ok(stranded::find(&claude.outline, &claude.thread).into_iter().map(finding).collect())
-}
+});
 
 #[cfg(test)]
 mod tests {

@@ -38,20 +38,23 @@ fn stale_marker(context: &RuleContext) -> Findings {
 /// Finds the replies that the client generated itself since the last real one, after an API error about
 /// `previous_message_id`. Some clients send the id of such a reply in that field. The fix removes those replies.
 pub const SYNTHETIC_REPLY: OwnRule<Claude> =
-    OwnRule::new(RuleName::SyntheticReply, &[Cause::SyntheticReplyId], synthetic_reply);
-
-fn synthetic_reply(claude: &Claude, context: &RuleContext) -> Findings {
-    if !context.has_active_error(Cause::SyntheticReplyId) {
-        return Ok(Vec::new());
-    }
-    let trailing =
-        claude.replay.so_far(claude).iter().rev().copied().take_while(|&record| !claude.entry(record).is_real_reply());
-    let is_synthetic =
-        |&record: &usize| matches!(claude.entry(record).kind, RecordKind::Assistant | RecordKind::SavedError);
-    let fault = "the client generated a reply itself, and the API rejects its id";
-    let remove = |record| Finding::for_record(record, fault, "removes it", RecordChange::Remove);
-    Ok(trailing.filter(is_synthetic).filter(|&record| claude.is_removable(record)).map(remove).collect())
-}
+    OwnRule::new(RuleName::SyntheticReply, &[Cause::SyntheticReplyId], |claude, context| {
+        if !context.has_active_error(Cause::SyntheticReplyId) {
+            return Ok(Vec::new());
+        }
+        let trailing = claude
+            .replay
+            .so_far(claude)
+            .iter()
+            .rev()
+            .copied()
+            .take_while(|&record| !claude.entry(record).is_real_reply());
+        let is_synthetic =
+            |&record: &usize| matches!(claude.entry(record).kind, RecordKind::Assistant | RecordKind::SavedError);
+        let fault = "the client generated a reply itself, and the API rejects its id";
+        let remove = |record| Finding::for_record(record, fault, "removes it", RecordChange::Remove);
+        Ok(trailing.filter(is_synthetic).filter(|&record| claude.is_removable(record)).map(remove).collect())
+    });
 
 #[cfg(test)]
 mod tests {

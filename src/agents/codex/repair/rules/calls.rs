@@ -9,31 +9,26 @@ use crate::fit;
 use crate::jsonl::Parser;
 use crate::limits::Limit;
 use crate::placeholder::{Placeholder, Subject};
-use crate::rules::{BlockChange, Finding, Findings, OwnRule, PartChange, Rule, RuleContext, RuleName, last_resort};
+use crate::rules::{BlockChange, Finding, OwnRule, PartChange, Rule, RuleName, last_resort};
 
 /// Finds a web search whose action Codex saved as `other`, which the API rejects with `Invalid value: 'other'`. The fix
 /// removes the search. With a provider other than OpenAI, the rule runs only after that error.
-pub const SEARCH_ACTION: OwnRule<Codex> = OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], unknown_search);
-
-fn unknown_search(codex: &Codex, context: &RuleContext) -> Findings {
-    if !context.is_strict_about(Cause::ServerTool) {
-        return Ok(Vec::new());
-    }
-    let fault = "a web search has an action that the API does not accept";
-    let remove = |part| Finding::for_part(context, part, fault, "removes the search", PartChange::Remove);
-    Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
-}
+pub const SEARCH_ACTION: OwnRule<Codex> =
+    OwnRule::new(RuleName::SearchAction, &[Cause::ServerTool], |codex, context| {
+        if !context.is_strict_about(Cause::ServerTool) {
+            return Ok(Vec::new());
+        }
+        let fault = "a web search has an action that the API does not accept";
+        let remove = |part| Finding::for_part(context, part, fault, "removes the search", PartChange::Remove);
+        Ok(flawed(codex, Flaw::UnknownSearch).map(remove).collect())
+    });
 
 /// Finds tool outputs with no usable `call_id`, which cause errors such as `output requires call_id`. The fix removes a
 /// tool search output whose id is empty, and turns an output with no id into a message.
 ///
 /// Codex omits the id on purpose for a message from another thread, and OpenAI accepts that. So an output with no id is
 /// changed only after an error.
-pub const WITHOUT_CALL_ID: OwnRule<Codex> = OwnRule::new(RuleName::OrphanResult, ABOUT_CALL_ID, output_without_call_id);
-
-const ABOUT_CALL_ID: &[Cause] = &[Cause::ResultWithoutId, Cause::CallId, Cause::StrayResult];
-
-fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
+pub const WITHOUT_CALL_ID: OwnRule<Codex> = OwnRule::new(RuleName::OrphanResult, ABOUT_CALL_ID, |codex, context| {
     let mut findings = Vec::new();
     // If a call has an empty id too, the output stays: `illegal-tool-id` gives both a new id.
     let has_empty_call =
@@ -54,13 +49,13 @@ fn output_without_call_id(codex: &Codex, context: &RuleContext) -> Findings {
         findings.push(Finding::for_part(context, part, fault, "turns it into a message", change));
     }
     Ok(findings)
-}
+});
+
+const ABOUT_CALL_ID: &[Cause] = &[Cause::ResultWithoutId, Cause::CallId, Cause::StrayResult];
 
 /// Finds items between a tool call and its output, after a provider has returned `No tool output found`. The fix
 /// appends a history in which each output comes right after its call.
-pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], split_pairs);
-
-fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
+pub const ORDER: OwnRule<Codex> = OwnRule::new(RuleName::ResultOrder, &[Cause::UnansweredCall], |codex, context| {
     if codex.puts_outputs_first || !context.has_active_error(Cause::UnansweredCall) {
         return Ok(Vec::new());
     }
@@ -69,14 +64,12 @@ fn split_pairs(codex: &Codex, context: &RuleContext) -> Findings {
     let action = "puts each output right after its call";
     let finding = |part| Finding::for_part(context, part, fault, action, PartChange::ResultsFirst);
     Ok(first_moved.map(finding).into_iter().collect())
-}
+});
 
 /// Finds tool calls whose arguments are not valid JSON, and replaces the arguments with `{}`. OpenAI accepts whatever
 /// its model wrote, but other providers parse the arguments. So the rule runs only after an error such as `invalid
 /// function arguments`.
-pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], arguments_not_json);
-
-fn arguments_not_json(context: &RuleContext) -> Findings {
+pub const ARGUMENTS: Rule = Rule::new(RuleName::ToolInput, &[Cause::ToolInput], |context| {
     let mut findings = Vec::new();
     if !context.has_active_error(Cause::ToolInput) {
         return Ok(findings);
@@ -90,14 +83,12 @@ fn arguments_not_json(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 /// Finds tool outputs that exceed the limit named in an `output': string too long` error. The fix keeps the start and
 /// the end of each, with a placeholder between them. There is no default limit, because Codex shortens long outputs
 /// itself.
-pub const OUTPUT: Rule = Rule::new(RuleName::ToolOutput, &[Cause::Over(Limit::ToolOutput)], long_output);
-
-fn long_output(context: &RuleContext) -> Findings {
+pub const OUTPUT: Rule = Rule::new(RuleName::ToolOutput, &[Cause::Over(Limit::ToolOutput)], |context| {
     let limit = context.limits[Limit::ToolOutput];
     let mut findings = Vec::new();
     if limit == u64::MAX {
@@ -115,7 +106,7 @@ fn long_output(context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 #[cfg(test)]
 mod tests {

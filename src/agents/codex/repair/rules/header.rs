@@ -11,7 +11,7 @@ use crate::agents::codex::repair::item::{ItemOutline, ItemRole};
 use crate::agents::codex::repair::outline::is_silent_event;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Parser, Source, Value};
-use crate::rules::{Finding, Findings, Fix, OwnRule, RuleContext, RuleName, Site};
+use crate::rules::{Finding, Fix, OwnRule, RuleName, Site};
 
 /// Only this many lines at the start of a rollout are searched for its header and settings.
 const LINES_WITH_SETTINGS: u32 = 200;
@@ -19,9 +19,7 @@ const LINES_WITH_SETTINGS: u32 = 200;
 /// Finds a header that is missing, torn, misplaced or preceded by a byte-order mark. Codex then fails with `does not
 /// start with session metadata` or `failed to parse thread ID`. The fix blanks the byte-order mark, moves the header to
 /// the first line, or writes a new header over leading lines that hold no conversation.
-pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, check);
-
-fn check(codex: &Codex, context: &RuleContext) -> Findings {
+pub const RULE: OwnRule<Codex> = lines::rule(RuleName::SessionHeader, |codex, context| {
     let draft = context.draft;
     let site = Site::Line { file: 0, line: 1 };
     let source = draft.sources[0];
@@ -51,7 +49,7 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
     }
     let fix = Fix::Gap { file: 0, range: 0..marks as u64, with: vec![b' '; marks] };
     Ok(vec![Finding::new(site, "a byte-order mark precedes the header", "replaces it with spaces", vec![fix])])
-}
+});
 
 /// Returns the number of bytes that byte-order marks take up at the start of the file.
 fn bom_len(source: Source) -> Result<usize> {

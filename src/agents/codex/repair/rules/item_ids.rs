@@ -4,46 +4,45 @@ use super::{Codex, items};
 use crate::agents::codex::repair::item::{ItemId, ItemOutline, ItemRole};
 use crate::api_error::{ApiError, Cause};
 use crate::error::Result;
-use crate::rules::{Finding, Findings, OwnRule, PartChange, RuleContext, RuleName};
+use crate::rules::{Finding, OwnRule, PartChange, RuleContext, RuleName};
 
 /// Finds a reasoning item and the item generated with it, where one of the two is missing. After the error `without its
 /// required following item`, the fix removes the lone reasoning. After `without its required 'reasoning' item`, it
 /// removes the lone item's id.
 ///
 /// The file does not show which items were generated together, so the rule runs only after one of those errors.
-pub const PARTED: OwnRule<Codex> = OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], unpaired_reasoning);
-
-fn unpaired_reasoning(codex: &Codex, context: &RuleContext) -> Findings {
-    let Some(error) = context.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
-    let sent: Vec<_> = items(codex).take(error.parts).collect();
-    if error.says("following item") {
-        let is_followed = |part: usize| {
-            sent.get(part + 1).is_some_and(|(_, next)| next.role.is_from_model() && next.id != ItemId::None)
-        };
-        let mut alone = Vec::new();
-        for &(part, item) in
-            sent.iter().rev().filter(|(_, item)| item.role == ItemRole::Reasoning && item.id != ItemId::None)
-        {
-            if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(context, part, item, error)? {
-                alone.push(part);
+pub const PARTED: OwnRule<Codex> =
+    OwnRule::new(RuleName::ThinkingParted, &[Cause::PartedThinking], |codex, context| {
+        let Some(error) = context.unfixed_error(Cause::PartedThinking) else { return Ok(Vec::new()) };
+        let sent: Vec<_> = items(codex).take(error.parts).collect();
+        if error.says("following item") {
+            let is_followed = |part: usize| {
+                sent.get(part + 1).is_some_and(|(_, next)| next.role.is_from_model() && next.id != ItemId::None)
+            };
+            let mut alone = Vec::new();
+            for &(part, item) in
+                sent.iter().rev().filter(|(_, item)| item.role == ItemRole::Reasoning && item.id != ItemId::None)
+            {
+                if !is_followed(part) || alone.last() == Some(&(part + 1)) || is_named(context, part, item, error)? {
+                    alone.push(part);
+                }
+            }
+            let fault = "the item that must follow a reasoning item is missing";
+            let remove = |part| Finding::for_part(context, part, fault, "removes the reasoning", PartChange::Remove);
+            return Ok(alone.into_iter().map(remove).collect());
+        }
+        let mut findings = Vec::new();
+        let mut has_reasoning = false;
+        for &(part, item) in &sent {
+            has_reasoning = item.role.is_from_model()
+                && (has_reasoning || (item.role == ItemRole::Reasoning && item.id != ItemId::None));
+            let needs_reasoning = matches!(item.role, ItemRole::Assistant | ItemRole::Call) && item.id != ItemId::None;
+            if needs_reasoning && (!has_reasoning || is_named(context, part, item, error)?) {
+                findings.push(remove_id(context, part, "the reasoning that must precede an item is missing"));
             }
         }
-        let fault = "the item that must follow a reasoning item is missing";
-        let remove = |part| Finding::for_part(context, part, fault, "removes the reasoning", PartChange::Remove);
-        return Ok(alone.into_iter().map(remove).collect());
-    }
-    let mut findings = Vec::new();
-    let mut has_reasoning = false;
-    for &(part, item) in &sent {
-        has_reasoning = item.role.is_from_model()
-            && (has_reasoning || (item.role == ItemRole::Reasoning && item.id != ItemId::None));
-        let needs_reasoning = matches!(item.role, ItemRole::Assistant | ItemRole::Call) && item.id != ItemId::None;
-        if needs_reasoning && (!has_reasoning || is_named(context, part, item, error)?) {
-            findings.push(remove_id(context, part, "the reasoning that must precede an item is missing"));
-        }
-    }
-    Ok(findings)
-}
+        Ok(findings)
+    });
 
 /// Returns whether the error message contains the item's id.
 fn is_named(context: &RuleContext, part: usize, item: &ItemOutline, error: &ApiError) -> Result<bool> {
@@ -58,9 +57,7 @@ fn remove_id(context: &RuleContext, part: usize, fault: &str) -> Finding {
 /// Finds item ids that have the wrong prefix, are too long or contain illegal characters, as a relay may write them,
 /// and any id that an active error names. The API rejects them with `Expected an ID that begins with` or `id': string
 /// too long`. The fix removes the id. With a provider other than OpenAI, the rule runs only after an error.
-pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], illegal_item_id);
-
-fn illegal_item_id(codex: &Codex, context: &RuleContext) -> Findings {
+pub const ILLEGAL: OwnRule<Codex> = OwnRule::new(RuleName::ItemId, &[Cause::ItemId], |codex, context| {
     let error = context.unfixed_error(Cause::ItemId);
     let mut findings = Vec::new();
     if !context.is_strict_about(Cause::ItemId) {
@@ -77,7 +74,7 @@ fn illegal_item_id(codex: &Codex, context: &RuleContext) -> Findings {
         }
     }
     Ok(findings)
-}
+});
 
 #[cfg(test)]
 mod tests {

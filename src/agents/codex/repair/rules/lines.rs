@@ -74,9 +74,7 @@ fn damaged_lines(codex: &Codex, fault: Fault) -> Vec<Finding> {
 
 /// Finds records with invalid UTF-8. A single such byte makes older clients fail with `stream did not contain valid
 /// UTF-8`. The fix replaces each invalid byte with `?`.
-pub const INVALID_UTF8: OwnRule<Codex> = rule(RuleName::InvalidUtf8, invalid_utf8);
-
-fn invalid_utf8(codex: &Codex, context: &RuleContext) -> Findings {
+pub const INVALID_UTF8: OwnRule<Codex> = rule(RuleName::InvalidUtf8, |codex, context| {
     let mut findings = Vec::new();
     for (index, record) in codex.outline.records.iter().enumerate().filter(|(_, record)| !record.is_utf8) {
         let json = context.draft.read_record(record.extent)?;
@@ -91,7 +89,7 @@ fn invalid_utf8(codex: &Codex, context: &RuleContext) -> Findings {
         findings.push(Finding::for_record(index, fault, "replaces them with question marks", change));
     }
     Ok(findings)
-}
+});
 
 #[cfg(test)]
 mod tests {

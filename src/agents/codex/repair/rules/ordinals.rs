@@ -54,9 +54,7 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
 
 /// Finds a last record without an ordinal, which an older client has appended to a newer client's rollout. The newer
 /// client then fails to open the file with `is missing an ordinal`. The fix appends an empty record that has one.
-pub const LAST: OwnRule<Codex> = rule(RuleName::LastOrdinal, last_ordinal);
-
-fn last_ordinal(codex: &Codex, context: &RuleContext) -> Findings {
+pub const LAST: OwnRule<Codex> = rule(RuleName::LastOrdinal, |codex, context| {
     let facts = &codex.outline.facts;
     let draft = context.draft;
     if !facts.is_paginated || facts.last_has_ordinal || draft.appended().len() > "\n".len() {
@@ -67,7 +65,7 @@ fn last_ordinal(codex: &Codex, context: &RuleContext) -> Findings {
     let fixes = vec![Fix::Gap { file: 0, range: end..end, with }];
     let site = Site::Line { file: 0, line: facts.lines };
     Ok(vec![Finding::new(site, "the last record has no ordinal", "adds an empty record that has one", fixes)])
-}
+});
 
 #[cfg(test)]
 mod tests {
