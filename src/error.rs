@@ -239,17 +239,40 @@ impl Error {
         matches!(self, Self::Aborted | Self::Timeout(_) | Self::SessionLive { .. } | Self::SessionMayBeLive(_))
     }
 
-    /// Returns a function for `map_err` that adds `path` to an I/O error.
-    pub fn at(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |source| Self::Io { source, other: Some(path.to_owned()) }
+    /// Adds `path` to an I/O error.
+    pub fn at(path: &Path, source: io::Error) -> Self {
+        Self::Io { source, other: Some(path.to_owned()) }
     }
 
-    /// Returns a function for `map_err` that adds `path` to any error that does not name a file yet.
-    pub fn about(path: &Path) -> impl Fn(Self) -> Self {
-        move |error| match error {
-            Self::Aborted | Self::Timeout(_) | Self::About { .. } | Self::Io { other: Some(_), .. } => error,
-            _ => Self::About { path: path.to_owned(), error: Box::new(error) },
+    /// Adds `path` to any error that does not name a file yet.
+    pub fn about(self, path: &Path) -> Self {
+        match self {
+            Self::Aborted | Self::Timeout(_) | Self::About { .. } | Self::Io { other: Some(_), .. } => self,
+            _ => Self::About { path: path.to_owned(), error: Box::new(self) },
         }
+    }
+}
+
+/// Lets a result say which file it is about, where that is not the file that the call names.
+pub trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::at(path, source))
+    }
+}
+
+impl<T> AtPath<T> for Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| error.about(path))
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
     }
 }
 

@@ -41,7 +41,7 @@ impl Staged {
         fs::copy_access(metadata, &staged.file)?;
         while io::copy(&mut source.take(COPY_STEP), &mut &staged.file)? == COPY_STEP {
             fs::sync_file(&staged.file)?;
-            job.step().map_err(io::Error::other)?;
+            job.step()?;
         }
         Ok(staged)
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{chown_if_root, create_private_dirs, exists, if_present, private};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Result};
 use crate::job::JobContext;
 
 pub const GIT_IGNORE: &str = ".gitignore";
@@ -22,9 +22,9 @@ pub fn create_folders_for(owner: &Metadata, folder: &Path) -> Result<Vec<PathBuf
         }
         missing.insert(0, ancestor.to_owned());
     }
-    create_private_dirs(folder).map_err(Error::at(folder))?;
+    create_private_dirs(folder).at(folder)?;
     for new in &missing {
-        chown_if_root(owner, new).map_err(Error::at(new))?;
+        chown_if_root(owner, new).at(new)?;
     }
     Ok(missing)
 }
@@ -70,7 +70,7 @@ impl TemporaryFiles<'_> {
         if !exists(&ignore_file)? {
             self.job.add_temporary_file(ignore_file);
         }
-        hide_from_git(self.owner, folder, patterns).map_err(Error::at(folder))?;
+        hide_from_git(self.owner, folder, patterns).at(folder)?;
         Ok(count)
     }
 
@@ -89,7 +89,7 @@ impl TemporaryFiles<'_> {
             .rand_bytes(if self.is_exclusive { 0 } else { 12 })
             .disable_cleanup(true)
             .make_in(folder, |path| self.file(path))
-            .map_err(Error::at(folder))?
+            .at(folder)?
             .into_parts();
         Ok((file, path.to_path_buf()))
     }

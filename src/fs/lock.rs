@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, TemporaryFiles};
 use crate::job::JobContext;
 
@@ -106,16 +106,16 @@ impl<'a> Lock<'a> {
     /// Opens and locks the lock file. Returns `None` if another rewrite holds the lock or has just removed the file.
     pub fn try_acquire(target: &Path, job: &'a JobContext) -> Result<Option<Self>> {
         let path = beside(target, LOCK_SUFFIX);
-        let file = fs::open_lock(&path).map_err(Error::at(&path))?;
+        let file = fs::open_lock(&path).at(&path)?;
         let Some(is_exclusive) = lock_outcome(file.try_lock(), &path)? else { return Ok(None) };
         // The previous holder may have removed the lock file after we opened it and before we locked it.
-        if fs::if_present(fs::is_at(&file, &path)).map_err(Error::at(&path))? != Some(true) {
+        if fs::if_present(fs::is_at(&file, &path)).at(&path)? != Some(true) {
             return Ok(None);
         }
         let owner = target.metadata().or_else(|_| fs::parent(target).metadata())?;
         let lock = Self { file, path, owner, is_exclusive, target: target.to_owned(), job };
         // If we run as root and are killed, the transcript's owner must still be able to take the lock.
-        fs::chown_if_root(&lock.owner, &lock.path).map_err(Error::at(&lock.path))?;
+        fs::chown_if_root(&lock.owner, &lock.path).at(&lock.path)?;
         fs::remove_all(&lock.scratch_folder())?;
         Ok(Some(lock))
     }
@@ -156,6 +156,6 @@ pub fn lock_outcome(attempt: Result<(), TryLockError>, path: &Path) -> Result<Op
         Ok(()) => Ok(Some(true)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) if fs::is_unsupported(&error) => Ok(Some(false)),
-        Err(TryLockError::Error(error)) => Err(Error::at(path)(error)),
+        Err(TryLockError::Error(error)) => Err(Error::at(path, error)),
     }
 }

@@ -10,7 +10,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 
 #[cfg(unix)]
 mod attributes;
@@ -76,11 +76,11 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Returns whether anything exists at `path`. A broken symbolic link counts as existing.
 pub fn exists(path: &Path) -> Result<bool> {
-    Ok(if_present(path.symlink_metadata()).map_err(Error::at(path))?.is_some())
+    Ok(if_present(path.symlink_metadata()).at(path)?.is_some())
 }
 
 pub fn remove_if_present(path: &Path) -> Result<()> {
-    if_present(std::fs::remove_file(path)).map(drop).map_err(Error::at(path))
+    if_present(std::fs::remove_file(path)).map(drop).at(path)
 }
 
 /// Removes `folder` and then its parents, for as long as they are empty. `top` is the last folder that may be removed.
@@ -94,13 +94,13 @@ pub fn remove_empty_folders(folder: &Path, top: &Path) {
 
 /// Flushes `folder` and its nearest `created` parents. Creating a folder changes its parent, so that needs a flush too.
 pub fn sync_folders(folder: &Path, created: usize) -> Result<()> {
-    folder.ancestors().take(created + 1).try_for_each(|changed| sync_folder(changed).map_err(Error::at(changed)))
+    folder.ancestors().take(created + 1).try_for_each(|changed| sync_folder(changed).at(changed))
 }
 
 /// Removes a file, or a folder and everything in it. A missing path is not an error.
 pub fn remove_all(path: &Path) -> Result<()> {
-    match if_present(path.symlink_metadata()).map_err(Error::at(path))? {
-        Some(found) if found.is_dir() => if_present(std::fs::remove_dir_all(path)).map(drop).map_err(Error::at(path)),
+    match if_present(path.symlink_metadata()).at(path)? {
+        Some(found) if found.is_dir() => if_present(std::fs::remove_dir_all(path)).map(drop).at(path),
         Some(_) => remove_if_present(path),
         None => Ok(()),
     }
@@ -114,7 +114,7 @@ pub fn is_forbidden(error: &Error) -> bool {
 /// Returns the `working_folder` in which a session is to be resumed. Fails unless it is an existing folder with a valid
 /// Unicode path.
 pub fn existing_working_folder(folder: &Path) -> Result<String> {
-    let real = if_present(working_folder(folder)).map_err(Error::at(folder))?;
+    let real = if_present(working_folder(folder)).at(folder)?;
     let real = real.filter(|real| real.is_dir()).and_then(|real| real.into_os_string().into_string().ok());
     real.ok_or_else(|| Error::NoWorkingFolder(folder.to_owned()))
 }

@@ -122,7 +122,7 @@ impl Read for RangeReader<'_> {
             Backing::File(file) => fs::read_at(file, buffer, self.range.start)?,
             Backing::Memory(bytes) => bytes.get(self.range.start as usize..).unwrap_or_default().read(buffer)?,
         };
-        self.source.job.step_bytes(read).map_err(io::Error::other)?;
+        self.source.job.step_bytes(read)?;
         if read == 0 {
             return Err(io::Error::other(Error::FileChanged));
         }

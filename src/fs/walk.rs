@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::if_present;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::job::JobContext;
 
 /// Returns the entries of a folder in name order, or none if there is no such folder.
 pub fn children(folder: &Path) -> Result<Vec<DirEntry>> {
     let list = || if_present(folder.read_dir())?.into_iter().flatten().collect::<io::Result<Vec<_>>>();
-    let mut entries = list().map_err(Error::at(folder))?;
+    let mut entries = list().at(folder)?;
     entries.sort_by_cached_key(DirEntry::file_name);
     Ok(entries)
 }

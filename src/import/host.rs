@@ -7,7 +7,7 @@ use super::{Input, Options};
 use crate::error::Result;
 use crate::jsonl::Value;
 
-pub fn read(input: &Input, options: &Options) -> Result<RawConversation> {
+pub fn read(input: &Input, options: Options) -> Result<RawConversation> {
     let mut gathered = RawConversation::default();
     gathered.dropped.records = input.records(|message| {
         let mut items = message_items(message, options);
@@ -18,7 +18,7 @@ pub fn read(input: &Input, options: &Options) -> Result<RawConversation> {
     Ok(gathered)
 }
 
-fn message_items(message: Value, options: &Options) -> Vec<Item> {
+fn message_items(message: Value, options: Options) -> Vec<Item> {
     let mut items = Items::new(options);
     let [role, content, provenance] = message.pick(["role", "content", "provenance"]);
     let origin = match provenance.get("kind").text().as_deref() {

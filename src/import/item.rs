@@ -154,15 +154,15 @@ pub fn push_part(parts: &mut Vec<Part>, part: Part) {
 }
 
 /// Collects the items of one record.
-pub struct Items<'a> {
+pub struct Items {
     pub all: Vec<Item>,
-    options: &'a Options,
+    options: Options,
     /// The record holds context that the agent added, so it does not count as empty even if none of it is imported.
     pub has_context: bool,
 }
 
-impl<'a> Items<'a> {
-    pub fn new(options: &'a Options) -> Self {
+impl Items {
+    pub fn new(options: Options) -> Self {
         Self { all: Vec::with_capacity(1), options, has_context: false }
     }
 

@@ -5,8 +5,9 @@ use super::History;
 use super::item::Item;
 use super::reader::RawConversation;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RecordStatus {
+    #[default]
     Live,
     /// A compaction has replaced the record with a summary.
     Compacted,

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::fs::{self, Walk};
 use crate::job::JobContext;
-use crate::jsonl::Source;
 
 /// Real settings files and project indexes are far smaller than this limit.
 const LARGEST_SIDE_FILE: u64 = 16 << 20;
@@ -61,9 +60,9 @@ pub fn side_file(path: &Path, job: &JobContext) -> Option<String> {
 
 /// Reads a small text file, and removes its byte-order mark.
 pub fn read_side_file(path: &Path, job: &JobContext) -> Result<String> {
-    let (file, metadata) = fs::open_regular(path)?;
-    if metadata.len() > LARGEST_SIDE_FILE {
+    let file = fs::Original::open(path)?;
+    if file.metadata.len() > LARGEST_SIDE_FILE {
         return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge).into());
     }
-    Source::file(&file, metadata.len(), job).read_text()
+    file.source(job).read_text()
 }

@@ -43,13 +43,13 @@ pub enum History {
     All,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub history: History,
     pub keep_images: bool,
     pub max_tokens: Option<u32>,
-    /// This is set if the messages are going to be written as a new session.
-    pub copy: Option<CopyOptions>,
+    /// The messages are going to be written as a new session, which also needs a title and a provider.
+    pub is_for_copy: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -100,18 +100,31 @@ pub struct Omitted {
 ///
 /// # Errors
 /// Fails if the input cannot be read or exceeds one of our limits.
-pub fn import(reader: &dyn Reader, input: &Input, options: &Options) -> Result<Imported> {
-    Ok(assemble(reader.read(input, options)?, Some(reader), options, input.job))
+pub fn import(reader: &dyn Reader, input: &Input, options: Options) -> Result<Imported> {
+    Ok(assemble(reader.read(input, options)?, Some(reader), options, None, input.job))
 }
 
-/// Works like [`import`], for messages that a host supplies. `input` has one message on each line.
-pub fn import_messages(input: &Input, options: &Options) -> Result<Imported> {
-    Ok(assemble(host::read(input, options)?, None, options, input.job))
+/// Works like [`import`], for messages that become a new session. Without a `reader`, `input` has one of a host's
+/// messages on each line.
+pub fn import_copy(
+    reader: Option<&dyn Reader>,
+    input: &Input,
+    options: Options,
+    copy: &CopyOptions,
+) -> Result<Imported> {
+    let raw = reader.map_or_else(|| host::read(input, options), |reader| reader.read(input, options))?;
+    Ok(assemble(raw, reader, options, Some(copy), input.job))
 }
 
-fn assemble(raw: RawConversation, reader: Option<&dyn Reader>, options: &Options, job: &JobContext) -> Imported {
+fn assemble(
+    raw: RawConversation,
+    reader: Option<&dyn Reader>,
+    options: Options,
+    copy: Option<&CopyOptions>,
+    job: &JobContext,
+) -> Imported {
     let RawConversation { mut items, mut head, started_at, last_request, provider, mut dropped, mut omitted } = raw;
-    let copy = options.copy.as_ref();
+
     if copy.is_some() {
         copy::prepare(&mut items);
     }

@@ -13,7 +13,7 @@ pub trait Reader: Sync {
     /// Returns whether only this agent could have written this line of JSON Lines.
     fn recognises(&self, record: Value) -> bool;
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation>;
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation>;
 
     /// Returns what a session list shows, reading as little of the input as possible.
     fn head(&self, input: &Input) -> Result<Head>;

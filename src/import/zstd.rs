@@ -51,7 +51,7 @@ impl<R: BufRead> Read for Decompressed<'_, R> {
         loop {
             if let Some(frame) = &mut self.frame {
                 let read = frame.read(buffer).map_err(|_| damaged())?;
-                self.job.step_bytes(read).map_err(io::Error::other)?;
+                self.job.step_bytes(read)?;
                 self.allowance =
                     self.allowance.checked_sub(read as u64).ok_or_else(|| io::Error::other(Error::CompressionBomb))?;
                 if read > 0 {

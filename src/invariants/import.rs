@@ -15,7 +15,7 @@ pub fn assert_imports(text: &[u8]) {
     for agent in Agent::ALL {
         for history in [History::Live, History::Full, History::All] {
             let options = Options { history, keep_images: history == History::Full, ..Options::default() };
-            match Choice::Named(agent).agent_of(&input).and_then(|_| import::import(agent.reader(), &input, &options)) {
+            match Choice::Named(agent).agent_of(&input).and_then(|_| import::import(agent.reader(), &input, options)) {
                 Ok(imported) => assert_resumable(&imported.messages),
                 Err(error) => assert_eq!(error.code(), "ERR_UNKNOWN_FORMAT", "only an unknown format is rejected"),
             }

@@ -113,7 +113,7 @@ fn read(input: &Input, options: ImportOptions) -> Result<(Import, impl FnOnce() 
     let ImportOptions { format, formats, history, keep_images, max_tokens } = options;
     let format = format.map_or(Choice::Among(&formats), Choice::Named).agent_of(input)?;
     let Imported { messages, head: Head { cwd, preview, title, .. }, started_at, dropped, omitted, .. } =
-        import::import(format.reader(), input, &Options { history, keep_images, max_tokens, copy: None })?;
+        import::import(format.reader(), input, Options { history, keep_images, max_tokens, is_for_copy: false })?;
     let summary = ImportSummary { format, cwd, preview, title, started_at, dropped, omitted };
     let message_count = messages.len();
     let (batches, pack) = Batches::new(messages);

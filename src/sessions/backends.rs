@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agents::backend::{Description, Links, RecordClass, SessionBackend, SessionFile};
 use crate::agents::{self, Agent, Homes, Undetected};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::Original;
 use crate::import::Input;
 use crate::job::JobContext;
@@ -45,7 +45,7 @@ impl Located<'_> {
 
     /// Locates another file of the same agent, such as a subagent's transcript.
     pub fn relative(&self, path: &Path) -> Result<Self> {
-        let file = self.backend.locate(path, Links::Ignore).map_err(Error::about(path))?;
+        let file = self.backend.locate(path, Links::Ignore).at(path)?;
         Ok(Self { file, ..*self })
     }
 

@@ -180,7 +180,7 @@ impl<'a> Conversation<'a> {
     /// Returns a `map_err` function that adds the path of file `index` to an error, unless it is the conversation's own
     /// file.
     fn in_file(&self, index: usize) -> impl Fn(Error) -> Error {
-        move |error| if index == 0 { error } else { Error::about(&self.members[index].file.path)(error) }
+        move |error| if index == 0 { error } else { error.about(&self.members[index].file.path) }
     }
 
     fn open(&self) -> Result<Vec<OpenFile>> {

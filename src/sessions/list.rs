@@ -175,7 +175,7 @@ fn with_message_count(row: Row, job: &JobContext) -> Row {
         import(
             row.format.reader(),
             &Input::open(&row.file_path, job)?.with_session(Some(row.id.clone())),
-            &Options::default(),
+            Options::default(),
         )
     };
     match lenient::attempt(&row.file_path, job, read()) {
@@ -195,7 +195,7 @@ pub fn unopened(backends: &Backends, job: &JobContext) -> Result<Vec<Row>> {
         match crate::fs::if_present(metadata_of(&path)) {
             Ok(Some(metadata)) => rows.push(Row::new(agent, id, path, modified(&metadata)?, metadata.len())),
             Ok(None) => {}
-            Err(error) => failures.push(Error::at(&path)(error)),
+            Err(error) => failures.push(Error::at(&path, error)),
         }
     }
     for failure in failures {

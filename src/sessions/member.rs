@@ -58,6 +58,6 @@ impl<'a> SessionMember<'a> {
 
     /// Returns a `map_err` function that adds this file's path to an error, unless it is the session's own transcript.
     pub fn in_file(&self) -> impl Fn(Error) -> Error {
-        |error| if self.is_own { error } else { Error::about(&self.located.file.path)(error) }
+        |error| if self.is_own { error } else { error.about(&self.located.file.path) }
     }
 }

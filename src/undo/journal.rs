@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::operation::{Operation, millis};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Fingerprint, Original};
 use crate::job::JobContext;
 use crate::jsonl::Source;
@@ -66,7 +66,7 @@ fn read_header(source: Source) -> Result<Option<(Operation, u64)>> {
 /// Reads the operation from a journal's header. If the header is damaged, the journal's modification time is used as
 /// the operation's number, so that an undo reports the damage and does not skip to an older operation.
 pub fn read_operation(path: &Path, job: &JobContext) -> Result<Operation> {
-    let file = Original::open(path).map_err(Error::about(path))?;
+    let file = Original::open(path).at(path)?;
     Ok(match read_header(file.source(job))? {
         Some((operation, _)) => operation,
         None => Operation { number: millis(file.metadata.modified()?), session: 0 },
@@ -96,7 +96,7 @@ impl JournalWriter {
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.checksum.update(bytes);
-        self.output.write_all(bytes).map_err(Error::at(&self.path))
+        self.output.write_all(bytes).at(&self.path)
     }
 
     /// Writes the trailer and flushes the journal to disk. Returns its path.
@@ -106,7 +106,7 @@ impl JournalWriter {
             self.write(&hash.to_le_bytes())?;
         }
         self.write(&self.checksum.digest128().to_le_bytes())?;
-        self.output.flush().and_then(|()| fs::sync_file(self.output.get_ref())).map_err(Error::at(&self.path))?;
+        self.output.flush().and_then(|()| fs::sync_file(self.output.get_ref())).at(&self.path)?;
         Ok(self.path)
     }
 }
@@ -122,7 +122,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(path: &Path, job: &JobContext) -> Result<Self> {
-        let file = Original::open(path).map_err(Error::about(path))?;
+        let file = Original::open(path).at(path)?;
         let source = file.source(job);
         let damaged = || Error::BadJournal(path.to_owned());
         let (_, first_edit) = read_header(source)?.ok_or_else(damaged)?;
@@ -151,7 +151,7 @@ impl Journal {
         job: &JobContext,
         mut restore: impl FnMut(Range<u64>, Source, Range<u64>) -> Result<()>,
     ) -> Result<()> {
-        let file = Original::open(&self.path).map_err(Error::about(&self.path))?;
+        let file = Original::open(&self.path).at(&self.path)?;
         let source = file.source(job);
         let mut at = self.first_edit;
         let mut old_end = 0;

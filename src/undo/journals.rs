@@ -8,7 +8,7 @@ use tracing::debug;
 use super::journal::{Journal, read_operation};
 use super::operation::Operation;
 use super::store::{DONE, JournalDir, StoredFile, is_journal};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::job::JobContext;
 use crate::jsonl::{Parser, Source};
@@ -156,7 +156,7 @@ impl Journals {
                     };
                 if took_place {
                     debug!(journal = %path.display(), "keeping the journal of a killed rewrite");
-                    std::fs::rename(&path, path.with_extension(DONE)).map_err(Error::at(&path))?;
+                    std::fs::rename(&path, path.with_extension(DONE)).at(&path)?;
                 } else {
                     dir.remove(&path)?;
                 }

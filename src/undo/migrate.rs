@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::store::{Store, is_journal, next_journal};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Result};
 use crate::fs::{self, Lock};
 use crate::job::JobContext;
 
@@ -26,9 +26,9 @@ impl Store {
             if is_journal(&path) {
                 let folder = Self { agent, ..self.clone() }.session(id).folder_for(&self.home.join(transcript));
                 fs::create_folders_for(&owner, &folder)?;
-                fs::hide_from_git(&owner, &folder, fs::EVERYTHING).map_err(Error::at(&folder))?;
+                fs::hide_from_git(&owner, &folder, fs::EVERYTHING).at(&folder)?;
                 let new_path = next_journal(&folder)?.with_extension(path.extension().unwrap_or_default());
-                std::fs::rename(&path, new_path).map_err(Error::at(&path))?;
+                std::fs::rename(&path, new_path).at(&path)?;
             } else {
                 fs::remove_if_present(&path)?;
             }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::store::Store;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Lock, parent};
 use crate::job::JobContext;
 
@@ -54,7 +54,7 @@ impl Move {
         }
         if self.leaves_link
             && fs::exists(&self.to)?
-            && let Err(error) = fs::symlink(&self.to, &self.from).map_err(Error::at(&self.from))
+            && let Err(error) = fs::symlink(&self.to, &self.from).at(&self.from)
         {
             job.warn_that("the saved outputs were moved, but no link could be left in their old folder", &error);
         }
@@ -74,7 +74,7 @@ impl Move {
 
     fn revert(&self, owner: &Metadata) -> Result<()> {
         if self.has_left_link() {
-            fs::remove_symlink(&self.from).map_err(Error::at(&self.from))?;
+            fs::remove_symlink(&self.from).at(&self.from)?;
         }
         rename_if_free(&self.to, &self.from, owner)?;
         match &self.aside {
@@ -87,7 +87,7 @@ impl Move {
 fn rename(from: &Path, to: &Path, owner: &Metadata) -> Result<()> {
     tracing::debug!(?from, ?to, "moving");
     let created = fs::create_folders_for(owner, parent(to))?;
-    fs::move_to_free_name(from, to).map_err(Error::at(to))?;
+    fs::move_to_free_name(from, to).at(to)?;
     fs::sync_folders(parent(to), created.len())?;
     fs::sync_folders(parent(from), 0)
 }
@@ -220,19 +220,19 @@ impl MoveRecord {
             std::fs::rename(&unfinished, &path)?;
             fs::sync_folder(&folder)
         };
-        write().map_err(Error::at(&path))?;
+        write().at(&path)?;
         Ok(Self { path, number, session_id: session_id.to_owned(), home: store.home.clone() })
     }
 
     pub fn read(&self) -> Result<Route> {
-        let json = std::fs::read(&self.path).map_err(Error::at(&self.path))?;
+        let json = std::fs::read(&self.path).at(&self.path)?;
         let route: Route = serde_json::from_slice(&json).map_err(|_| Error::BadJournal(self.path.clone()))?;
         Ok(route.with_paths(|stored| self.home.join(stored)))
     }
 
     /// Undoes the moves of `route` in reverse order. The record is kept until the caller has finished the undo.
     pub fn revert(&self, route: &Route) -> Result<()> {
-        let record = self.path.metadata().map_err(Error::at(&self.path))?;
+        let record = self.path.metadata().at(&self.path)?;
         let project = parent(&route.destination);
         let is_newer = |path: &PathBuf| {
             path.metadata().is_ok_and(|file| file.is_file() && file.modified().ok() > record.modified().ok())

@@ -5,7 +5,7 @@ use std::fs;
 use super::journal::Journal;
 use super::journals::{Journals, Owner};
 use super::store::PENDING;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{Lock, Original, Rewrite};
 
 /// Says how an undo joins the restored part of a file to the lines that were appended after the repair.
@@ -60,7 +60,7 @@ impl Journals {
         // The journal is marked as pending during the rename. If we are killed, the next run then checks the
         // transcript's bytes to see whether the undo took place.
         let pending = journal.path.with_extension(PENDING);
-        fs::rename(&journal.path, &pending).map_err(Error::at(&journal.path))?;
+        fs::rename(&journal.path, &pending).at(&journal.path)?;
         if let Err(error) = rewrite.commit(repaired, |_| Ok(())) {
             let _ = fs::rename(&pending, &journal.path);
             return Err(error);

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use tracing::debug;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Result};
 use crate::fs::{self, Fingerprint, Original, TemporaryFiles};
 use crate::job::JobContext;
 use crate::jsonl::Source;
@@ -27,17 +27,15 @@ pub fn write(folder: &Path, files: &[SideFile], is_only_copy: bool, temporary_fi
     let created = temporary_files.folder(folder, GIT_PATTERNS)?;
     for SideFile { name, content } in files {
         let path = folder.join(name);
-        let (mut file, missing) = match existing_prefix_len(&path, content, temporary_files.job)
-            .map_err(Error::about(&path))?
-        {
+        let (mut file, missing) = match existing_prefix_len(&path, content, temporary_files.job).at(&path)? {
             Some(len) if len == content.len() => continue,
             // Another transcript may already refer to this file, so it must not be registered as temporary.
-            Some(len) => (fs::open_for_owner(temporary_files.owner, &path).map_err(Error::at(&path))?, &content[len..]),
-            None => (temporary_files.file(&path).map_err(Error::at(&path))?, &content[..]),
+            Some(len) => (fs::open_for_owner(temporary_files.owner, &path).at(&path)?, &content[len..]),
+            None => (temporary_files.file(&path).at(&path)?, &content[..]),
         };
-        file.write_all(missing).map_err(Error::at(&path))?;
+        file.write_all(missing).at(&path)?;
         if is_only_copy {
-            fs::sync_file(&file).map_err(Error::at(&path))?;
+            fs::sync_file(&file).at(&path)?;
         }
         temporary_files.job.step()?;
     }

@@ -8,7 +8,7 @@ use super::journals::Journals;
 use super::operation::Operation;
 use super::side_files;
 use super::store::{DONE, PENDING, next_journal};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Fingerprint, Lock, Original, Rewrite};
 use crate::repair::FileEdits;
 
@@ -104,7 +104,7 @@ impl NewJournal {
         let unfinished = self.writer.finish(before, after)?;
         lock.job.step()?;
         let pending = next_journal(&self.folder)?.with_extension(PENDING);
-        fs::move_to_free_name(&unfinished, &pending).map_err(Error::at(&pending))?;
+        fs::move_to_free_name(&unfinished, &pending).at(&pending)?;
         lock.job.add_temporary_file(pending.clone());
         fs::sync_folders(&self.folder, self.new_folders)?;
         Ok(pending)

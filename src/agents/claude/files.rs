@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::write::project_name;
 use crate::agents::backend::Listing;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Original};
 use crate::job::JobContext;
 
@@ -27,10 +27,10 @@ pub fn locate(config_dir: &Path, session_id: &str, job: &JobContext) -> Result<O
     }
     let projects = config_dir.join(PROJECTS);
     let mut newest = None;
-    for project in projects.read_dir().map_err(Error::at(&projects))? {
+    for project in projects.read_dir().at(&projects)? {
         job.step()?;
-        let path = project.map_err(Error::at(&projects))?.path().join(&name);
-        match fs::if_present(path.metadata()).map_err(Error::at(&path)) {
+        let path = project.at(&projects)?.path().join(&name);
+        match fs::if_present(path.metadata()).at(&path) {
             Ok(Some(metadata)) if metadata.is_dir() => {
                 job.warn("EISDIR", format!("{} is a directory", path.display()));
             }
@@ -98,7 +98,7 @@ pub fn add_sessions_in(project: &Path, listing: &mut Listing, job: &JobContext) 
             listing
                 .walk
                 .failures
-                .push(Error::at(&path)(io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
+                .push(Error::at(&path, io::Error::new(ErrorKind::InvalidInput, "the path is not Unicode")));
         } else if !is_subagent(&path) {
             listing.sessions.push((id.to_owned(), path));
         }
@@ -119,13 +119,13 @@ pub type SubagentsById = HashMap<String, Vec<PathBuf>>;
 /// put them there, so only their records say which session they belong to.
 pub fn subagents_in(project: &Path, job: &JobContext) -> Result<SubagentsById> {
     let mut by_session = SubagentsById::default();
-    for path in subagent_files(project).map_err(Error::at(project))? {
+    for path in subagent_files(project).at(project)? {
         match first_session_id(&path, job) {
             Ok(Some(id)) => by_session.entry(id).or_default().push(path),
             Ok(None) => {}
             // An unreadable file could belong to any session. We only warn, so that it does not block every repair.
-            Err(error) if is_unreadable(&error) => job.warn(error.code(), Error::about(&path)(error).to_string()),
-            Err(error) => return Err(Error::about(&path)(error)),
+            Err(error) if is_unreadable(&error) => job.warn(error.code(), error.about(&path).to_string()),
+            Err(error) => return Err(error.about(&path)),
         }
     }
     Ok(by_session)

@@ -9,7 +9,7 @@ use super::files::{PROJECTS, first_session_id, is_subagent};
 use super::process::fail_if_open;
 use crate::agents::Agent;
 use crate::agents::backend::SessionFile;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs;
 use crate::job::JobContext;
 use crate::undo::{JournalDir, Journals};
@@ -178,7 +178,7 @@ impl<'a> Places<'a> {
 /// Returns the path in `config_dir` that leads to the file at `real` through a link, if there is one.
 fn path_through_link(real: &Path, config_dir: &Path) -> Result<Option<PathBuf>> {
     for link in links_in(&config_dir.join(PROJECTS))? {
-        let Some(target) = unless_forbidden(fs::if_present(fs::real_path(&link)).map_err(Error::at(&link)))? else {
+        let Some(target) = unless_forbidden(fs::if_present(fs::real_path(&link)).at(&link))? else {
             continue;
         };
         let Ok(rest) = real.strip_prefix(target) else { continue };

@@ -30,7 +30,7 @@ fn check_client(pid_file: &Path, session_id: &str) -> Result<()> {
                 Some(ErrorKind::NotFound | ErrorKind::IsADirectory) => Ok(()),
                 // Another user's client, such as root's in a container, writes a file that only it can read.
                 Some(ErrorKind::PermissionDenied) => Err(Error::SessionMayBeLive(pid_file.to_owned())),
-                _ => Err(Error::about(pid_file)(error)),
+                _ => Err(error.about(pid_file)),
             };
         }
     };

@@ -34,7 +34,7 @@ impl ConfigTable {
     fn read(path: &Path, job: &JobContext) -> Result<Self> {
         let text = match lenient::read_side_file(path, job) {
             Err(error) if error.is_missing() => String::new(),
-            Err(Error::Io { source, .. }) => return Err(Error::at(path)(source)),
+            Err(Error::Io { source, .. }) => return Err(Error::at(path, source)),
             text => text?,
         };
         // Only the line's number is reported: the parser's message quotes the line, which may hold an API key.

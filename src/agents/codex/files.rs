@@ -13,7 +13,7 @@ use foldhash::HashSet;
 pub use finder::RolloutFinder;
 
 use super::record::RolloutLine;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs::{self, Walk};
 use crate::import::Input;
 use crate::job::JobContext;
@@ -222,7 +222,7 @@ pub fn open_ancestor<'a>(path: &Path, job: &'a JobContext) -> Result<Option<(Inp
     match Input::open(path, job).and_then(|input| Ok((RolloutHeader::read(&input)?, input))) {
         Ok((header, input)) => Ok(Some((input, header))),
         Err(Error::UnknownFormat(_)) => Ok(None),
-        Err(Error::Io { source, .. }) => fs::if_present(Err(source)).map_err(Error::at(path)),
-        Err(error) => Err(Error::about(path)(error)),
+        Err(Error::Io { source, .. }) => fs::if_present(Err(source)).at(path),
+        Err(error) => Err(error.about(path)),
     }
 }

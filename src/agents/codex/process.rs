@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::config::{self, Config};
 use super::files;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs;
 use crate::import::lenient;
 use crate::job::JobContext;
@@ -46,11 +46,11 @@ impl WriterLock {
         let _coordination = CoordinationLock::wait_shared(path, job)?;
         loop {
             let was_there = fs::exists(path)?;
-            let Some(file) = fs::if_present(fs::open_lock(path)).map_err(Error::at(path))? else { return Ok(None) };
+            let Some(file) = fs::if_present(fs::open_lock(path)).at(path)? else { return Ok(None) };
             let created = (!was_there).then(|| path.to_owned());
             let is_locked = fs::lock_outcome(file.try_lock(), path)?.ok_or(Error::CodexLive)?;
             // An older Codex that has just exited may have removed the file that we locked. The loop then tries again.
-            if !is_locked || fs::if_present(fs::is_at(&file, path)).map_err(Error::at(path))? == Some(true) {
+            if !is_locked || fs::if_present(fs::is_at(&file, path)).at(path)? == Some(true) {
                 return Ok(Some(Self { file, created }));
             }
         }
@@ -76,7 +76,7 @@ struct CoordinationLock(Option<File>);
 impl CoordinationLock {
     fn open(thread_lock: &Path) -> Result<Self> {
         let path = thread_lock.with_file_name(COORDINATION);
-        Ok(Self(fs::if_present(fs::private().open(&path)).map_err(Error::at(&path))?))
+        Ok(Self(fs::if_present(fs::private().open(&path)).at(&path)?))
     }
 
     /// Waits for the shared lock that is needed to open `thread_lock`. Waiting does not count as progress, so the job

@@ -9,8 +9,9 @@ use crate::jsonl::{Parser, Value};
 use crate::memory;
 
 /// Converts events one by one, and keeps the data that later events refer back to.
-pub struct Events<'a> {
-    options: &'a Options,
+#[derive(Default)]
+pub struct Events {
+    options: Options,
     /// The JSON of each image's data, by asset id. This is filled only if images are kept.
     assets: HashMap<String, Vec<u8>>,
     /// The JSON of each `!` command that has no output yet, by its call id.
@@ -20,15 +21,9 @@ pub struct Events<'a> {
     repeated_bytes: usize,
 }
 
-impl<'a> Events<'a> {
-    pub fn new(options: &'a Options) -> Self {
-        Self {
-            options,
-            assets: HashMap::default(),
-            commands: HashMap::default(),
-            skills: HashMap::default(),
-            repeated_bytes: 0,
-        }
+impl Events {
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
     }
 
     pub fn items(&mut self, type_: Value, data: Value) -> Vec<Item> {

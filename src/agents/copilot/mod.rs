@@ -41,7 +41,7 @@ impl Reader for EventLogs {
         data.is_object() && type_.is_any(&distinctive)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         let mut gathered = RawConversation::default();
         let mut ledger = Ledger::default();
         let mut events = Events::new(options);
@@ -89,7 +89,7 @@ impl Reader for EventLogs {
         })?;
 
         ledger.finish(options.history, &mut gathered);
-        if options.copy.is_some() || gathered.head.cwd.is_none() {
+        if options.is_for_copy || gathered.head.cwd.is_none() {
             workspace::complete(&mut gathered.head, input);
         }
         Ok(gathered)
@@ -97,8 +97,7 @@ impl Reader for EventLogs {
 
     fn head(&self, input: &Input) -> Result<Head> {
         let mut head = Head::default();
-        let options = Options::default();
-        let mut events = Events::new(&options);
+        let mut events = Events::new(Options::default());
         lines::records(input, |record| {
             if let Some([type_, data]) = own_event(record) {
                 head.cwd = folder_in(type_, data).or(head.cwd.take());

@@ -41,7 +41,7 @@ impl Reader for Transcripts {
         source.is("cursor") || client.is("cursor") || is_turn || type_.is("turn_ended")
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         let mut gathered = RawConversation { head: self.head(input)?, ..RawConversation::default() };
         gathered.dropped.records += input.records(|record| {
             let mut time = time::parse(record.first_of(["timestamp", "createdAt", "time"]));
@@ -58,9 +58,8 @@ impl Reader for Transcripts {
 
     fn head(&self, input: &Input) -> Result<Head> {
         let mut head = Head::default();
-        let options = Options::default();
         input.records(|record| {
-            head.observe(&items(record, &options, &mut None).unwrap_or_default());
+            head.observe(&items(record, Options::default(), &mut None).unwrap_or_default());
             head.cwd = head.cwd.take().or_else(|| record.first_of(["cwd", "workspacePath"]).non_empty_text());
             // Cursor's own transcripts hold no working directory, so keep reading for one only in a flat export.
             head.preview.is_none() || (head.cwd.is_none() && !record.get("message").is_object())
@@ -96,7 +95,7 @@ impl Reader for Transcripts {
 
 /// Returns a record's items, or `None` if its shape is unknown. If `time` is `None`, it is filled from the prompt's
 /// text.
-fn items(record: Value, options: &Options, time: &mut Option<i64>) -> Option<Vec<Item>> {
+fn items(record: Value, options: Options, time: &mut Option<i64>) -> Option<Vec<Item>> {
     let mut items = Items::new(options);
     let results = record.first_of(["toolResults", "tool_results"]);
     let role = record.first_of(["role", "type"]).text();

@@ -189,7 +189,7 @@ impl Log {
 
     /// Converts the messages into a ledger. Listed messages keep the list's order. A removed message goes before the
     /// first listed message that was written after it.
-    pub fn into_ledger(self, options: &Options) -> Ledger {
+    pub fn into_ledger(self, options: Options) -> Ledger {
         let statuses = self.statuses();
         let listed = self.list.iter().enumerate().filter(|&(place, &index)| self.place_of(index) == Some(place));
         let mut gone = (0..statuses.len()).filter(|&index| self.place_of(index).is_none()).peekable();

@@ -96,7 +96,7 @@ impl SavedMessage {
         hasher.digest()
     }
 
-    pub fn items(&self, answered: &mut Answered, options: &Options) -> Vec<Item> {
+    pub fn items(&self, answered: &mut Answered, options: Options) -> Vec<Item> {
         let mut parser = Parser::default();
         let mut content_parser = Parser::default();
         let message = parser.parse(&self.json).unwrap_or_default();

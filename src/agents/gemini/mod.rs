@@ -45,7 +45,7 @@ impl Reader for Chats {
         is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         let mut gathered = RawConversation::default();
         let mut collector = HeadCollector::default();
         let mut log = Log::default();
@@ -111,7 +111,7 @@ impl HeadCollector {
             self.is_qwen |= qwen::is_early_reply(message);
             if self.head.preview.is_none() {
                 self.context_cwd = self.context_cwd.take().or_else(|| message::context_cwd(message));
-                self.head.observe(&SavedMessage::new(message).items(&mut Answered::default(), &Options::default()));
+                self.head.observe(&SavedMessage::new(message).items(&mut Answered::default(), Options::default()));
             }
         }
     }

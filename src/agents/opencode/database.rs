@@ -160,7 +160,7 @@ impl Database {
     }
 
     /// Reads a reply's content from the `session_part` table. Returns `None` if the content is in the reply's own row.
-    fn v2_parts<'a>(&self, replay: &mut SessionReplay<'a>, id: &str, job: &JobContext) -> Result<Option<Content<'a>>> {
+    fn v2_parts(&self, replay: &mut SessionReplay, id: &str, job: &JobContext) -> Result<Option<Content>> {
         let mut content = None;
         let mut parser = Parser::default();
         let mut id_parser = Parser::default();

@@ -48,12 +48,12 @@ impl Reader for OpencodeReader {
         is_export(record)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         read_while(input, options, |_| true)
     }
 
     fn head(&self, input: &Input) -> Result<Head> {
-        Ok(read_while(input, &Options::default(), |head| head.preview.is_none())?.head)
+        Ok(read_while(input, Options::default(), |head| head.preview.is_none())?.head)
     }
 
     /// Lists the sessions in `home`, which is either one database, or the data folder with a database for each release
@@ -90,7 +90,7 @@ impl Reader for OpencodeReader {
         Catalog::new(listed, move |listed| {
             let database = crate::job::lock(&databases[&listed.path]);
             let session = database.session(&listed.id)?;
-            Ok(read_session(&database, &session, &Options::default(), job, |head| head.preview.is_none())?.head)
+            Ok(read_session(&database, &session, Options::default(), job, |head| head.preview.is_none())?.head)
         })
     }
 }
@@ -105,7 +105,7 @@ fn real_title(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && !title.starts_with("New session - "))
 }
 
-fn read_while(input: &Input, options: &Options, should_continue: fn(&Head) -> bool) -> Result<RawConversation> {
+fn read_while(input: &Input, options: Options, should_continue: fn(&Head) -> bool) -> Result<RawConversation> {
     if input.is_database()
         && let Some(path) = &input.path
     {
@@ -137,7 +137,7 @@ fn read_while(input: &Input, options: &Options, should_continue: fn(&Head) -> bo
 fn read_session(
     database: &Database,
     session: &SessionRow,
-    options: &Options,
+    options: Options,
     job: &JobContext,
     should_continue: fn(&Head) -> bool,
 ) -> Result<RawConversation> {
@@ -147,7 +147,7 @@ fn read_session(
     Ok(replay.finish(session.directory.clone(), real_title(session.title.clone()), session.created_at))
 }
 
-fn read_export(export: Value, options: &Options) -> RawConversation {
+fn read_export(export: Value, options: Options) -> RawConversation {
     let [info, messages] = export.pick(["info", "messages"]);
     let [revert, directory, location, title, times] = info.pick(["revert", "directory", "location", "title", "time"]);
     let id_of = |value: Value| value.get("id").text_or_empty();

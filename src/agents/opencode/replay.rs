@@ -9,8 +9,9 @@ use crate::import::reader::RawConversation;
 use crate::import::{Options, markup};
 use crate::jsonl::Value;
 
-pub struct SessionReplay<'a> {
-    pub options: &'a Options,
+#[derive(Default)]
+pub struct SessionReplay {
+    pub options: Options,
     pub gathered: RawConversation,
     ledger: Ledger,
     /// The first message that the user has undone. Undone messages stay in the database until the next prompt.
@@ -25,18 +26,14 @@ pub struct SessionReplay<'a> {
     pub compactions: HashMap<String, String>,
 }
 
-impl<'a> SessionReplay<'a> {
-    pub fn new(revert: Value, options: &'a Options) -> Self {
+impl SessionReplay {
+    pub fn new(revert: Value, options: Options) -> Self {
         Self {
             options,
-            gathered: RawConversation::default(),
-            ledger: Ledger::default(),
+
             reverted_message: revert.get("messageID").text(),
             reverted_part: revert.get("partID").text(),
-            is_in_reverted_message: false,
-            status: RecordStatus::Live,
-            places: HashMap::default(),
-            compactions: HashMap::default(),
+            ..Self::default()
         }
     }
 
@@ -98,13 +95,13 @@ pub fn add_synthetic(items: &mut Items, text: Value) {
 
 /// Collects the items of a message. A reply's results are held back until all the calls of the same step have been
 /// added.
-pub struct Content<'a> {
-    pub items: Items<'a>,
+pub struct Content {
+    pub items: Items,
     results: Vec<Item>,
 }
 
-impl<'a> Content<'a> {
-    pub fn new(options: &'a Options) -> Self {
+impl Content {
+    pub fn new(options: Options) -> Self {
         Self { items: Items::new(options), results: Vec::new() }
     }
 

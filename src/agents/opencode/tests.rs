@@ -46,7 +46,7 @@ impl Running {
         import::import(
             &super::OpencodeReader,
             &Input::open(&self.path, &job)?.with_session(Some("ses".to_owned())),
-            &Options::default(),
+            Options::default(),
         )
     }
 }

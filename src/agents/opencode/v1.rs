@@ -19,15 +19,15 @@ enum MessageKind {
     Summary(String),
 }
 
-pub struct Message<'r, 'a> {
-    replay: &'r mut SessionReplay<'a>,
+pub struct Message<'a> {
+    replay: &'a mut SessionReplay,
     id: String,
     role: MessageKind,
-    content: Content<'a>,
+    content: Content,
 }
 
-impl<'r, 'a> Message<'r, 'a> {
-    pub fn new(replay: &'r mut SessionReplay<'a>, id: String, info: Value) -> Self {
+impl<'a> Message<'a> {
+    pub fn new(replay: &'a mut SessionReplay, id: String, info: Value) -> Self {
         let [role, error, summary, finish, parent] = info.pick(["role", "error", "summary", "finish", "parentID"]);
         let role = match (summary.is_true(), error.is_nullish()) {
             _ if role.is("user") => MessageKind::User,

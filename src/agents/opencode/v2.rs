@@ -14,14 +14,7 @@ use crate::jsonl::Value;
 pub type Blobs<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 /// Adds one message to `replay`. `parts` is a reply's content, if that was saved in a separate table.
-pub fn add<'a>(
-    replay: &mut SessionReplay<'a>,
-    id: String,
-    type_: &str,
-    message: Value,
-    parts: Option<Content<'a>>,
-    blobs: Blobs,
-) {
+pub fn add(replay: &mut SessionReplay, id: String, type_: &str, message: Value, parts: Option<Content>, blobs: Blobs) {
     replay.begin_message(id);
     let has_parts = parts.is_some();
     let mut content = parts.unwrap_or_else(|| Content::new(replay.options));

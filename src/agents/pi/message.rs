@@ -30,7 +30,7 @@ impl EntryRole {
         }
     }
 
-    pub fn items(&self, content: Value, options: &Options) -> Vec<Item> {
+    pub fn items(&self, content: Value, options: Options) -> Vec<Item> {
         let mut items = Items::new(options);
         let mut result = Vec::new();
         let mut add = |items: &mut Items, part| match (self, part) {
@@ -76,7 +76,7 @@ pub fn is_failed_reply(entry: Value) -> bool {
     reason.is_any(&["error", "aborted"])
 }
 
-pub fn entry_items(entry: Value, options: &Options) -> Vec<Item> {
+pub fn entry_items(entry: Value, options: Options) -> Vec<Item> {
     let [type_, message] = entry.pick(["type", "message"]);
     let body = message.or(entry);
     if let Some(role) = EntryRole::from_entry(entry) {

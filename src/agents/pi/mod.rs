@@ -43,7 +43,7 @@ impl Reader for PiReader {
         (type_.is("session") && id.is_present() && cwd.is_present()) || (type_.is("message") && is_own_message)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         let mut gathered = RawConversation::default();
         let mut tree = Tree::new(options);
         gathered.dropped.records += input.records(|record| {
@@ -65,10 +65,9 @@ impl Reader for PiReader {
 
     fn head(&self, input: &Input) -> Result<Head> {
         let mut head = Head::default();
-        let options = Options::default();
         input.records(|record| {
             observe(&mut head, record);
-            head.observe(&message::entry_items(record, &options));
+            head.observe(&message::entry_items(record, Options::default()));
             head.preview.is_none()
         })?;
         input.records_at_ends(&["\"session_info\""], |record| observe(&mut head, record))?;

@@ -35,14 +35,14 @@ enum Effect {
     },
 }
 
-pub struct Tree<'a> {
-    options: &'a Options,
+pub struct Tree {
+    options: Options,
     nodes: Vec<Node>,
     by_id: HashMap<Id, usize>,
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(options: &'a Options) -> Self {
+impl Tree {
+    pub fn new(options: Options) -> Self {
         Self { options, nodes: Vec::new(), by_id: HashMap::default() }
     }
 

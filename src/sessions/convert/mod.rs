@@ -17,9 +17,8 @@ use super::Backends;
 use super::find::on_disk;
 use crate::agents::{Agent, Homes, detect};
 use crate::error::{Error, Result};
-use crate::import::writer::{Destination, NewSession, Target};
-use crate::import::{CopyOptions, Dropped, History, Imported, Input, Omitted, Options, import, import_messages};
-use crate::job::JobContext;
+use crate::import::writer::{Destination, NewSession};
+use crate::import::{CopyOptions, Dropped, History, Input, Omitted, Options, import_copy};
 use crate::jsonl;
 
 /// A title that is made from the first prompt is cut to this many characters.
@@ -46,34 +45,6 @@ pub struct Conversion {
     pub title: Option<String>,
 }
 
-/// Where a conversation comes from. A host's messages have neither an agent nor a file.
-#[derive(Clone, Copy, Default)]
-struct ConversionSource<'a> {
-    agent: Option<Agent>,
-    path: Option<&'a Path>,
-}
-
-impl Conversion {
-    fn target(&self) -> Result<&'static Target> {
-        self.to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", self.to.title())))
-    }
-
-    fn import_options(&self, source: ConversionSource, job: &JobContext) -> Result<Options> {
-        let target = self.target()?;
-        Ok(Options {
-            history: self.history,
-            keep_images: self.keep_images,
-            max_tokens: Some(self.max_tokens.unwrap_or(target.window)),
-            copy: Some(CopyOptions {
-                needs_room: self.max_tokens.is_none(),
-                changes_agent: source.agent != Some(self.to),
-                longest_output: (target.longest_output)(&self.homes.home(self.to), job),
-                original: source.path.and_then(Path::to_str).map(str::to_owned),
-            }),
-        })
-    }
-}
-
 #[derive(Debug)]
 #[cfg_attr(not(test), napi(object))]
 pub struct Converted {
@@ -92,11 +63,7 @@ pub struct Converted {
 /// Fails if the import fails, the conversation is empty, the working directory does not exist, or the file cannot be
 /// written.
 pub fn convert(input: &Input, conversion: &Conversion) -> Result<Converted> {
-    let agent = detect(input)??;
-    let path = input.path.as_deref().map(std::path::absolute).transpose()?;
-    let source = ConversionSource { agent: Some(agent), path: path.as_deref() };
-    let imported = import(agent.reader(), input, &conversion.import_options(source, input.job)?)?;
-    write(imported, source, conversion, input.job)
+    write(input, Some(detect(input)??), conversion)
 }
 
 /// Works like [`convert`], for a host's messages. Also fails if a session in the agent's home already has the requested
@@ -110,17 +77,25 @@ pub fn create(input: &Input, conversion: &Conversion) -> Result<Converted> {
             return Err(Error::InTheWay(existing.path));
         }
     }
-    let imported = import_messages(input, &conversion.import_options(ConversionSource::default(), input.job)?)?;
-    write(imported, ConversionSource::default(), conversion, input.job)
+    write(input, None, conversion)
 }
 
-fn write(
-    mut imported: Imported,
-    source: ConversionSource,
-    conversion: &Conversion,
-    job: &JobContext,
-) -> Result<Converted> {
-    let target = conversion.target()?;
+/// `from` is the agent that wrote the input, or `None` for a host's messages.
+fn write(input: &Input, from: Option<Agent>, conversion: &Conversion) -> Result<Converted> {
+    let Conversion { to, history, keep_images, max_tokens, .. } = *conversion;
+    let job = input.job;
+    let target =
+        to.profile().target.ok_or_else(|| Error::Internal(format!("there is no writer for {}", to.title())))?;
+    let home = &conversion.homes.home(to);
+    let source_path = input.path.as_deref().map(std::path::absolute).transpose()?;
+    let copy = CopyOptions {
+        needs_room: max_tokens.is_none(),
+        changes_agent: from != Some(to),
+        longest_output: (target.longest_output)(home, job),
+        original: source_path.as_deref().and_then(Path::to_str).map(str::to_owned),
+    };
+    let options = Options { history, keep_images, max_tokens: max_tokens.or(Some(target.window)), is_for_copy: true };
+    let mut imported = import_copy(from.map(Agent::reader), input, options, &copy)?;
     if imported.messages.is_empty() {
         return Err(Error::NoConversation);
     }
@@ -128,21 +103,21 @@ fn write(
         conversion.cwd.as_deref().or(imported.head.cwd.as_deref().map(Path::new)).unwrap_or(Path::new(".")),
     )?;
     let destination = Destination {
-        home: &conversion.homes.home(conversion.to),
+        home,
         homes: &conversion.homes,
         id: conversion.id.as_deref(),
         provider: conversion.provider.as_deref(),
-        source_provider: if source.agent == Some(conversion.to) { imported.provider.as_deref() } else { None },
-        source_path: source.path,
+        source_provider: imported.provider.as_deref().filter(|_| !copy.changes_agent),
+        source_path: source_path.as_deref(),
     };
     let writer = (target.open)(&destination, job)?;
     let messages = &mut imported.messages;
     let omitted = &mut imported.omitted;
     job.compute(|| nul::remove(messages));
-    writer.shorten(messages, source.path.and_then(Path::to_str), omitted);
+    writer.shorten(messages, copy.original.as_deref(), omitted);
     job.compute(|| images::fit_to_limits(messages, &target.limits, omitted, job))?;
     if conversion.hands_over {
-        messages.push(handover::message(source.agent, conversion.to, imported.head.cwd.as_deref(), &cwd));
+        messages.push(handover::message(from, to, imported.head.cwd.as_deref(), &cwd));
     }
 
     let largest =
@@ -152,16 +127,15 @@ fn write(
         id: conversion.id.clone().unwrap_or_else(|| (target.new_id)().to_string()),
         created: Timestamp::now(),
         cwd,
-        title: title
-            .unwrap_or_else(|| format!("Session from {}", source.agent.map_or("another program", Agent::title))),
-        source_format: source.agent.map_or("host", Agent::name),
+        title: title.unwrap_or_else(|| format!("Session from {}", from.map_or("another program", Agent::title))),
+        source_format: from.map_or("host", Agent::name),
         messages: imported.messages,
     };
     // Each record is built in memory, and JSON escaping can make a text six times as long.
     crate::memory::claim(largest * 8);
     let file_path = writer.path(&session);
     new_file::clear_abandoned(&writer.folders(job), job);
-    tracing::debug!(source = ?source.agent, to = ?conversion.to, ?file_path, "writing a conversion");
+    tracing::debug!(?from, ?to, ?file_path, "writing a conversion");
     new_file::write(&file_path, job, |out| writer.write(&session, out))?;
     if let Err(error) = writer.register(&session) {
         job.warn_that("the session was written, but its title was not saved", &error);

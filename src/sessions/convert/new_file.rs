@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs;
 use crate::import::lenient;
 use crate::job::JobContext;
@@ -23,9 +23,9 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
     };
     let draft = path.with_extension(DRAFT_EXTENSION);
     let place = || {
-        job.step().map_err(io::Error::other)?;
+        job.step()?;
         let owner = nearest_metadata(folder)?;
-        fs::create_folders_for(&owner, folder).map_err(io::Error::other)?;
+        fs::create_folders_for(&owner, folder)?;
         let file = fs::private().write(true).create_new(true).open(&draft)?;
         job.add_temporary_file(draft.clone());
         // The lock tells other processes that the draft is in use. On a file system without locks, they go by its age.
@@ -37,15 +37,15 @@ pub fn write(path: &Path, job: &JobContext, contents: impl FnOnce(&mut dyn Write
         drop(out);
         fs::sync_file(&file)?;
         let handle = fs::Directory::open(folder)?;
-        job.commit().map_err(io::Error::other)?;
+        job.commit()?;
         handle.rename_new(draft.file_name().unwrap_or_default(), name)
     };
     if let Err(error) = place() {
         job.remove_temporary_files();
-        return job.check().and(Err(Error::at(folder)(error)));
+        return job.check().and(Err(Error::at(folder, error)));
     }
     job.keep_temporary_files();
-    if let Err(error) = fs::sync_folder(folder).map_err(Error::at(folder)) {
+    if let Err(error) = fs::sync_folder(folder).at(folder) {
         job.warn_that("the session was written, but may be lost in a power failure", &error);
     }
     Ok(())
@@ -87,7 +87,7 @@ struct ProgressWriter<'a> {
 
 impl Write for ProgressWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.job.step().map_err(io::Error::other)?;
+        self.job.step()?;
         self.file.write(bytes)
     }
 

@@ -17,7 +17,7 @@ pub fn is_attached(record: &Record) -> bool {
     type_.is_any(&ATTACHED)
 }
 
-pub fn items(record: &Record, options: &Options) -> Vec<Item> {
+pub fn items(record: &Record, options: Options) -> Vec<Item> {
     let attachment = record.value.get("attachment");
     let [type_, content] = attachment.pick(["type", "content"]);
     let name = attachment.first_of(["filename", "path", "uri"]).text_or_empty();

@@ -6,7 +6,7 @@ use crate::import::Options;
 use crate::import::item::{Item, Items, Loss, Origin, Part, push_part};
 use crate::jsonl::{Kind, Value};
 
-pub fn record_items(record: &Record, options: &Options) -> Vec<Item> {
+pub fn record_items(record: &Record, options: Options) -> Vec<Item> {
     let mut flags = record.flags;
     if record.kind == RecordKind::Queued {
         // The client queues its own notifications too, and those must not count as the user's prompts.

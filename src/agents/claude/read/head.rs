@@ -52,14 +52,14 @@ impl Labels {
 pub fn opening(input: &Input) -> Result<Head> {
     let mut head = Head::default();
     let mut preview = Preview::default();
-    let options = Options::default();
     input.records(|value| {
         let record = Record::new(value);
         if !record.flags.is_sidechain {
             head.cwd = head.cwd.take().or_else(|| value.get("cwd").non_empty_text());
             head.is_session |= record.kind.is_conversation();
             if head.preview.is_none() {
-                head.preview = preview.next(&record, || typed_text(&content::record_items(&record, &options)));
+                head.preview =
+                    preview.next(&record, || typed_text(&content::record_items(&record, Options::default())));
             }
         }
         head.is_incomplete()

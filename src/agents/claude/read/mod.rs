@@ -29,7 +29,7 @@ impl Reader for Transcripts {
         claude::is_claude_record(record)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         if input.is_compressed() {
             return Err(Error::UnknownFormat(
                 "Claude Code does not compress transcripts; decompress it with zstd first",
@@ -104,7 +104,7 @@ pub fn is_prompt(record: &Record) -> bool {
         Item::Command(command) => command.contains(' '),
         _ => false,
     };
-    content::record_items(record, &Options::default()).iter().any(is_asked)
+    content::record_items(record, Options::default()).iter().any(is_asked)
 }
 
 /// The result of scanning one part of the file.
@@ -121,7 +121,7 @@ struct ImportScan {
 }
 
 impl ImportScan {
-    fn add_line(&mut self, parser: &mut Parser, line: Line, options: &Options) {
+    fn add_line(&mut self, parser: &mut Parser, line: Line, options: Options) {
         self.outline.add_line(parser, line, Depth::Labels, |record| {
             match record.kind {
                 RecordKind::User | RecordKind::Assistant | RecordKind::SavedError if !record.flags.is_sidechain => {
@@ -150,7 +150,7 @@ fn is_imported(record: &Record) -> bool {
 }
 
 /// Returns the records to import, in order. Counts the compacted and abandoned records in `gathered`.
-fn choose(outline: &Outline, is_imported: &[bool], options: &Options, gathered: &mut RawConversation) -> Vec<usize> {
+fn choose(outline: &Outline, is_imported: &[bool], options: Options, gathered: &mut RawConversation) -> Vec<usize> {
     let thread = Thread::new(outline);
     let imported =
         |records: &[usize]| records.iter().copied().filter(|&record| is_imported[record]).collect::<Vec<_>>();

@@ -108,7 +108,7 @@ impl<'a> Revealer<'a> {
             match self.plan(&path, &records, false) {
                 Ok(step) => steps.push(step),
                 Err(error @ Error::InTheWay(_)) => left.push(LeftBehind::new(&path, error)),
-                Err(error) => return Err(Error::about(&path)(error)),
+                Err(error) => return Err(error.about(&path)),
             }
         }
         let number = self.record(&mut steps)?;
@@ -135,7 +135,7 @@ impl<'a> Revealer<'a> {
             let path = step.route.origin.clone();
             match self.run(step, number) {
                 Ok(revealed) => sessions.push(revealed),
-                Err(error) if sessions.is_empty() && shared_count == 0 => return Err(Error::about(&path)(error)),
+                Err(error) if sessions.is_empty() && shared_count == 0 => return Err(error.about(&path)),
                 Err(error) => left.push(LeftBehind::new(&path, error)),
             }
         }

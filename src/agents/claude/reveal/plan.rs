@@ -10,7 +10,7 @@ use crate::agents::claude::backend::ConfigFolder;
 use crate::agents::claude::files::{self, MEMORY, PROJECTS};
 use crate::agents::claude::read::Transcripts;
 use crate::agents::claude::write::{project_for, project_name};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::fs;
 use crate::import::Input;
 use crate::import::reader::Reader;
@@ -161,7 +161,7 @@ fn sessions_in(project: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
 
 fn cwd_of(transcript: &Path, job: &JobContext) -> Result<Option<String>> {
     let head = Input::open(transcript, job).and_then(|input| Transcripts.head(&input));
-    Ok(head.map_err(Error::about(transcript))?.cwd)
+    Ok(head.at(transcript)?.cwd)
 }
 
 /// Returns the projects of the working folders inside `from`, apart from the project `new`.

@@ -30,7 +30,7 @@ fn observe(head: &mut Head, record: Value) -> bool {
             head.cwd = head.cwd.take().or_else(|| cwd_in_context(item));
             // Our converter marks only messages that the user did not write, so skip those.
             if head.preview.is_none() && marked_origin(record).is_none() {
-                head.preview = typed_text(&response::items(item, &Options::default()));
+                head.preview = typed_text(&response::items(item, Options::default()));
             }
         }
         RolloutLine::Response(item) if response::is_thread_message(item) => head.is_session = true,

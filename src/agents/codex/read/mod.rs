@@ -31,7 +31,7 @@ impl Reader for Rollouts {
         is_rollout_record(record)
     }
 
-    fn read(&self, input: &Input, options: &Options) -> Result<RawConversation> {
+    fn read(&self, input: &Input, options: Options) -> Result<RawConversation> {
         let lineage = Lineage::read(input)?;
         let mut replay = RolloutReplay::new(options);
         let mut started_at = None;
@@ -62,7 +62,7 @@ impl Reader for Rollouts {
         let mut gathered = replay.finish();
         gathered.head = head::from_lineage(&lineage)?;
         gathered.head.cwd = settings.cwd.or(gathered.head.cwd).map(crate::fs::plain_folder_name);
-        if options.copy.is_some() {
+        if options.is_for_copy {
             gathered.provider = settings.provider.or(lineage.header.provider);
             gathered.head.title = head::read_title(input)?;
         }
@@ -91,13 +91,13 @@ impl Reader for Rollouts {
 
 /// Returns whether the item is a prompt from the user.
 pub fn is_prompt(item: Value) -> bool {
-    replay::is_prompt(&response::items(item, &Options::default()))
+    replay::is_prompt(&response::items(item, Options::default()))
 }
 
 /// Returns whether the item is a message that Codex injected with the user role, such as a skill's text.
 pub fn is_injected(item: Value) -> bool {
     let is_from_user = |item: &Item| matches!(item, Item::User(Origin::Human | Origin::Summary, _));
-    item.get("type").is("message") && !response::items(item, &Options::default()).iter().any(is_from_user)
+    item.get("type").is("message") && !response::items(item, Options::default()).iter().any(is_from_user)
 }
 
 /// Returns whether the record identifies its file as a Codex rollout.

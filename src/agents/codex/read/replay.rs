@@ -11,8 +11,9 @@ use crate::import::reader::RawConversation;
 use crate::import::{History, Options};
 use crate::jsonl::{self, Parser, Value};
 
-pub struct RolloutReplay<'a> {
-    options: &'a Options,
+#[derive(Default)]
+pub struct RolloutReplay {
+    options: Options,
     /// One entry for each record that has any items.
     records: history::History<Vec<Item>>,
     /// The number of leading records that are kept because their summary is encrypted or missing.
@@ -49,19 +50,9 @@ fn has_lost_summary(record: &[Item]) -> bool {
     record.contains(&Item::Lost(Loss::Summary))
 }
 
-impl<'a> RolloutReplay<'a> {
-    pub fn new(options: &'a Options) -> Self {
-        Self {
-            options,
-            records: history::History::default(),
-            unsummarised: 0,
-            bare_prompts: None,
-            failed_calls: HashSet::default(),
-            awaits_image: false,
-            last_request: None,
-            abandoned: 0,
-            compacted: 0,
-        }
+impl RolloutReplay {
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
     }
 
     pub fn apply(&mut self, step: HistoryStep) {

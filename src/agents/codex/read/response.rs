@@ -12,7 +12,7 @@ pub fn is_encrypted_summary(item: Value) -> bool {
     item.get("type").is_any(&["compaction", "context_compaction", "compaction_summary"])
 }
 
-pub fn items(item: Value, options: &Options) -> Vec<Item> {
+pub fn items(item: Value, options: Options) -> Vec<Item> {
     let [type_, role, content, call_id] = item.pick(["type", "role", "content", "call_id"]);
     let mut items = Items::new(options);
     let result = |parts, is_error| Item::Result { call_id: call_id.text_or_empty(), parts, is_error, continues: true };
@@ -101,7 +101,7 @@ fn parts(items: &mut Items, content: Value) -> Vec<Part> {
 }
 
 /// Converts the content of a message from another thread or agent.
-pub fn agent_message(content: Value, options: &Options) -> Vec<Item> {
+pub fn agent_message(content: Value, options: Options) -> Vec<Item> {
     let mut items = Items::new(options);
     for part in parts(&mut items, content) {
         items.user(Origin::Automation, part);

@@ -24,7 +24,7 @@ pub enum HistoryStep {
 }
 
 impl HistoryStep {
-    pub fn from_item(item: Value, options: &Options) -> Self {
+    pub fn from_item(item: Value, options: Options) -> Self {
         let [role, content] = item.pick(["role", "content"]);
         let is_images = role.is("user")
             && content.items().next().is_some()
@@ -35,7 +35,7 @@ impl HistoryStep {
 
     /// Builds the step for a `response_item` record. Codex does not save who wrote a message with the user role, so our
     /// converter adds a field for that, which is applied here.
-    fn from_record(record: Value, item: Value, options: &Options) -> Self {
+    fn from_record(record: Value, item: Value, options: Options) -> Self {
         let mut step = Self::from_item(item, options);
         if let Self::Add(items) | Self::AddImages(items) = &mut step
             && let Some(Item::User(..)) = items.last()
@@ -50,7 +50,7 @@ impl HistoryStep {
         step
     }
 
-    fn from_event(event: Value, options: &Options) -> Option<Self> {
+    fn from_event(event: Value, options: Options) -> Option<Self> {
         let [type_, item, result] = event.pick(["type", "item", "result"]);
         match &*type_.bytes()? {
             b"user_message" => prompt::prompt_resembling_context(event).map(Self::AddPrompt),
@@ -96,7 +96,7 @@ impl ThreadSettings {
 }
 
 impl StepBatch {
-    pub fn add(&mut self, record: Value, options: &Options) {
+    pub fn add(&mut self, record: Value, options: Options) {
         time::keep_earliest(&mut self.started_at, time::parse(record.get("timestamp")));
         match RolloutLine::new(record) {
             RolloutLine::Response(item) => self.all.push(HistoryStep::from_record(record, item, options)),

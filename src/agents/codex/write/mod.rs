@@ -19,7 +19,7 @@ use super::config::Config;
 use super::files::{SESSIONS, TITLES};
 use super::record::RolloutLine;
 use super::truncation::Budget;
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Result};
 use crate::fs;
 use crate::import::writer::{Destination, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Omitted, Origin, Part, ToolResult, lenient};
@@ -188,8 +188,7 @@ impl Writer for RolloutWriter {
             if len == 0 {
                 fs::chown_if_root(&self.path.metadata()?, &path)?;
             }
-            let lacks_newline =
-                !Source::file(&file, len, &JobContext::default()).is_line_start(len).map_err(io::Error::other)?;
+            let lacks_newline = !Source::file(&file, len, &JobContext::default()).is_line_start(len)?;
             let id = &session.id;
             let title = quote(&session.title);
             let time = session.timestamp(session.messages.len());
@@ -197,7 +196,7 @@ impl Writer for RolloutWriter {
             // Use a single write, so that the line cannot be interleaved with one that Codex is writing.
             file.write_all(format!("{}{line}\n", if lacks_newline { "\n" } else { "" }).as_bytes())
         };
-        append().map_err(Error::at(&path))
+        append().at(&path)
     }
 }
 
