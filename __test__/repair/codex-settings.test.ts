@@ -65,6 +65,13 @@ describe("a header without a provider", () => {
   });
 });
 
+test("a torn header that still names its provider is rebuilt even if config.toml is invalid", async () => {
+  const [first, ...rest] = numbered(0, header({ model_provider: "azure", pad: "x".repeat(400) }), ...TURN).split("\n");
+  const { file } = withConfig([first.slice(0, -50), ...rest].join("\n"), 'model = "unclosed');
+  await repairSession(file);
+  expect(recordsOf(read(file))[0]).toMatchObject({ type: "session_meta", payload: { model_provider: "azure" } });
+});
+
 describe("version 2 of the multi-agent tools", () => {
   const V2 = { multi_agent_version: "v2" };
   const turn = { type: "turn_context", payload: { model: "gpt-5.5", ...V2 } };

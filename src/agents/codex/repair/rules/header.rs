@@ -113,6 +113,7 @@ fn rebuild_header(codex: &Codex, source: Source, id: &str) -> Result<String> {
     }
     let path = std::path::absolute(&codex.path)?;
     if provider.is_none()
+        && !inherited.contains_key("model_provider")
         && let Some(home) = files::home_of(&path)
     {
         provider = Some(Config::read(home, source.job)?.provider().to_owned());
