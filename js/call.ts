@@ -55,18 +55,14 @@ export class Call {
     let lines = "";
     for (const [index, value] of values.entries()) {
       const json = serialise(value, index);
-      // Small lines are sent together. A large line is sent alone, because joining it to others would copy it.
-      if (json.length >= SLICE) {
-        yield* this.write(lines);
-        yield* this.write(json);
-        lines = "\n";
+      // Small lines are sent together. A line that does not fit is sent alone, because joining it would copy it.
+      if (lines.length + json.length < SLICE) {
+        lines += `${json}\n`;
         continue;
       }
-      lines += `${json}\n`;
-      if (lines.length >= SLICE) {
-        yield* this.write(lines);
-        lines = "";
-      }
+      yield* this.write(lines);
+      yield* this.write(json);
+      lines = "\n";
     }
     yield* this.write(lines);
   }

@@ -1,35 +1,21 @@
 // Lets any number of calls share an AbortSignal. The calls use a single listener, because Node warns of a leak when a
 // signal has more than ten.
+import type { Native } from "./native.js";
 
-interface Abortable {
-  abort(): void;
+const runningJobs = new WeakMap<AbortSignal, Set<Native.Job>>();
+
+function abortJobs(this: AbortSignal): void {
+  for (const job of runningJobs.get(this) ?? []) job.abort();
 }
-
-interface Subscription {
-  jobs: Set<Abortable>;
-  listener: () => void;
-}
-
-const subscriptions = new WeakMap<AbortSignal, Subscription>();
 
 /** Aborts `job` when `signal` fires. Returns a function that cancels this subscription. */
-export function abortWith(signal: AbortSignal, job: Abortable): () => void {
-  const { jobs, listener } = subscriptions.get(signal) ?? listenTo(signal);
-  jobs.add(job);
+export function abortWith(signal: AbortSignal, job: Native.Job): () => void {
+  const jobs = runningJobs.get(signal) ?? new Set();
+  runningJobs.set(signal, jobs.add(job));
+  // Adding the same listener again has no effect.
+  signal.addEventListener("abort", abortJobs);
   return () => {
     jobs.delete(job);
-    if (jobs.size > 0) return;
-    subscriptions.delete(signal);
-    signal.removeEventListener("abort", listener);
+    if (jobs.size === 0) signal.removeEventListener("abort", abortJobs);
   };
-}
-
-function listenTo(signal: AbortSignal): Subscription {
-  const jobs = new Set<Abortable>();
-  const listener = (): void => {
-    for (const job of jobs) job.abort();
-  };
-  signal.addEventListener("abort", listener);
-  subscriptions.set(signal, { jobs, listener });
-  return { jobs, listener };
 }
