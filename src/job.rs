@@ -1,13 +1,13 @@
 //! Connects blocking work (a job) with the caller that waits for it. The job reports progress and warnings, and the
 //! caller can cancel it or time it out.
 
-use crate::error::ErrorReport;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorReport, Result};
 use crate::memory;
 
 /// A job uses more memory as it reads more, so free memory is checked each time this many bytes have been read.

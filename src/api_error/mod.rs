@@ -12,13 +12,12 @@ mod parse;
 mod status;
 mod target;
 
-use xxhash_rust::xxh3::xxh3_64;
-
 pub use cause::Cause;
 pub use figures::Figures;
 pub use mark::{MARK, Mark};
 use parse::ParsedError;
 pub use status::{ErrorStatus, Event, assign_statuses};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The most bytes of an error that are kept. Anything longer is an echo of the request, which parsing would copy many
 /// times.

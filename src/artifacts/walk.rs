@@ -10,8 +10,7 @@ use super::tree::{FolderTree, PROJECTS};
 use crate::error::Result;
 use crate::fs::{self, Directory, EntryKind};
 use crate::job::JobContext;
-use crate::memory;
-use crate::undo;
+use crate::{memory, undo};
 
 /// The deepest folder level that the walk enters. This limits its recursion.
 const DEEPEST: usize = 100;

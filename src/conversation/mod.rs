@@ -11,7 +11,6 @@ mod slot;
 use std::ops::Range;
 
 use foldhash::HashSet;
-
 pub use pairs::Pairs;
 pub use slot::{Depth, Fill, Id, Media, Shape, Side, Slot, Slots, Status};
 
@@ -59,7 +58,7 @@ pub enum Field {
 /// One record's share of a message. A record has one part, except that a Codex compaction has one for each item.
 #[derive(Clone, Copy, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct Part<'a> {
+pub struct RecordPart<'a> {
     /// The record's index in its transcript's outline.
     pub record: usize,
     pub extent: Extent,
@@ -89,7 +88,7 @@ pub struct Part<'a> {
     pub output_limit: u32,
 }
 
-impl<'a> Part<'a> {
+impl<'a> RecordPart<'a> {
     /// Creates a part that has all of a record's `slots`, with every flag off.
     pub fn new(record: usize, extent: Extent, slots: &'a [Slot]) -> Self {
         Self { record, extent, slots, output_limit: u32::MAX, ..Self::default() }
@@ -108,7 +107,7 @@ impl<'a> Part<'a> {
     }
 }
 
-pub struct Message {
+pub struct RequestMessage {
     pub is_assistant: bool,
     /// A range of `Conversation::parts`.
     pub parts: Range<usize>,
@@ -155,8 +154,8 @@ pub struct Conversation<'a> {
     pub api: &'static Api,
     pub draft: &'a Draft<'a>,
     /// The parts, in the order in which they are sent.
-    pub parts: Vec<Part<'a>>,
-    pub messages: Vec<Message>,
+    pub parts: Vec<RecordPart<'a>>,
+    pub messages: Vec<RequestMessage>,
     /// The blocks of all parts. Each tool result is followed by the blocks nested inside it.
     pub blocks: Vec<Block<'a>>,
     /// The API errors, oldest first. An error that the caller has passed comes last.
@@ -195,7 +194,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Appends a part. It joins the last message if that has the same role, because the API merges such messages.
-    pub fn push(&mut self, is_assistant: bool, part: Part<'a>) {
+    pub fn push(&mut self, is_assistant: bool, part: RecordPart<'a>) {
         let part_index = self.parts.len();
         let first_block = self.blocks.len();
         let blocks = part.slots.iter().zip(part.first_slot..);
@@ -214,7 +213,7 @@ impl<'a> Conversation<'a> {
             _ => {
                 let parts = part_index..part_index + 1;
                 let blocks = first_block..self.blocks.len();
-                self.messages.push(Message { is_assistant, parts, blocks });
+                self.messages.push(RequestMessage { is_assistant, parts, blocks });
             }
         }
     }
@@ -223,7 +222,7 @@ impl<'a> Conversation<'a> {
         self.draft.sources[0].job
     }
 
-    pub fn part_of(&self, block: Block) -> &Part<'a> {
+    pub fn part_of(&self, block: Block) -> &RecordPart<'a> {
         &self.parts[block.part]
     }
 
@@ -232,11 +231,11 @@ impl<'a> Conversation<'a> {
         self.messages.partition_point(|message| message.parts.end <= part)
     }
 
-    pub fn blocks_in(&self, message: &Message) -> &[Block<'a>] {
+    pub fn blocks_in(&self, message: &RequestMessage) -> &[Block<'a>] {
         &self.blocks[message.blocks.clone()]
     }
 
-    pub fn has_block(&self, message: &Message, is_wanted: fn(&Shape) -> bool) -> bool {
+    pub fn has_block(&self, message: &RequestMessage, is_wanted: fn(&Shape) -> bool) -> bool {
         self.blocks_in(message).iter().any(|block| is_wanted(block.shape()))
     }
 
@@ -320,7 +319,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Parses the JSON at `span` in a part's record, and passes it to `take`.
-    pub fn read_span<T>(&self, part: &Part, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
+    pub fn read_span<T>(&self, part: &RecordPart, span: Span, take: impl FnOnce(Value) -> T) -> Result<T> {
         self.draft.parse(part.extent, span, take)
     }
 

@@ -103,8 +103,8 @@ impl<'a> Pairs<'a> {
         pairs
     }
 
-    /// Queues the new unanswered calls in `waiting`, and flags each one that repeats an earlier call's id. `indexed` counts
-    /// the calls that have been looked at, and is advanced.
+    /// Queues the new unanswered calls in `waiting`, and flags each one that repeats an earlier call's id. `indexed`
+    /// counts the calls that have been looked at, and is advanced.
     fn index(&mut self, waiting: &mut HashMap<Id, VecDeque<usize>>, indexed: &mut usize) {
         let start = std::mem::replace(indexed, self.calls.len());
         for (call, pair) in self.calls.iter_mut().enumerate().skip(start) {

@@ -25,11 +25,10 @@ pub use builder::{Message, ToolResult};
 pub use document::BROKEN_DOCUMENT;
 pub use input::{Input, records_in, write_ahead_log};
 pub use item::{Origin, Part};
+use reader::{Head, RawConversation, Reader};
 
 use crate::error::Result;
 use crate::job::JobContext;
-use reader::Head;
-use reader::{RawConversation, Reader};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
@@ -134,7 +133,7 @@ fn assemble(
     }
     if let Some(tokens) = options.max_tokens {
         let is_comparable = options.history == History::Live && !copy.is_some_and(|copy| copy.changes_agent);
-        let fitting = shorten::Fitting {
+        let fitting = shorten::Shortener {
             tokens: tokens.into(),
             last_request: last_request.filter(|_| is_comparable),
             copy,

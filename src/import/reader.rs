@@ -79,7 +79,7 @@ pub fn is_placeholder(title: &str) -> bool {
 }
 
 /// A session that has been found and not yet read.
-pub struct Listed {
+pub struct CatalogEntry {
     pub id: String,
     pub path: PathBuf,
     /// When the session last changed, in milliseconds since the epoch. This is set only if it shares its file with
@@ -87,17 +87,17 @@ pub struct Listed {
     pub modified_at: Option<u64>,
 }
 
-impl Listed {
+impl CatalogEntry {
     pub fn file(id: impl Into<String>, path: PathBuf) -> Self {
         Self { id: id.into(), path, modified_at: None }
     }
 }
 
-type HeadReader<'a> = dyn Fn(&Listed) -> Result<Head> + Sync + 'a;
+type HeadReader<'a> = dyn Fn(&CatalogEntry) -> Result<Head> + Sync + 'a;
 
 /// The sessions in one home folder.
 pub struct Catalog<'a> {
-    pub sessions: Vec<Listed>,
+    pub sessions: Vec<CatalogEntry>,
     /// Works like `Reader::head`, but can use data that the sessions share, such as an index of titles.
     pub head: Box<HeadReader<'a>>,
     /// Returns whether the session's path shows that it belongs to the working folder `cwd`.
@@ -105,12 +105,12 @@ pub struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(sessions: Vec<Listed>, head: impl Fn(&Listed) -> Result<Head> + Sync + 'a) -> Self {
+    pub fn new(sessions: Vec<CatalogEntry>, head: impl Fn(&CatalogEntry) -> Result<Head> + Sync + 'a) -> Self {
         Self { sessions, head: Box::new(head), is_filed_under: |_, _| false }
     }
 
     /// Creates a catalog of sessions that are one file each, and whose heads can be read from that file alone.
-    pub fn from_files(sessions: Vec<Listed>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
+    pub fn from_files(sessions: Vec<CatalogEntry>, job: &'a JobContext, reader: &'a dyn Reader) -> Self {
         Self::new(sessions, move |session| reader.head(&Input::open(&session.path, job)?))
     }
 }

@@ -14,7 +14,7 @@ const ENVELOPE_TOKENS: u64 = 12;
 /// The fewest tokens per byte that real text can cost. Some gateways report impossibly low counts, which are ignored.
 const LOWEST_RATE: f64 = 1.0 / 5.0;
 
-pub struct Fitting<'a> {
+pub struct Shortener<'a> {
     /// The size of the context window.
     pub tokens: u64,
     /// The token count that the API reported for the last request, if the same kind of model will continue the session.
@@ -24,7 +24,7 @@ pub struct Fitting<'a> {
     pub reader: Option<&'a dyn Reader>,
 }
 
-impl Fitting<'_> {
+impl Shortener<'_> {
     pub fn apply(&self, messages: &mut Vec<Message>, omitted: &mut Omitted) {
         let rate =
             self.last_request.and_then(|tokens| tokens_per_byte(messages, tokens)).unwrap_or(fit::TOKENS_PER_BYTE);

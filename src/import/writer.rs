@@ -1,6 +1,5 @@
 //! Defines `Target` and `Writer`, which an agent implements so that conversations can be converted into its sessions.
 
-use crate::limits::Limits;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,6 +11,7 @@ use crate::agents::Homes;
 use crate::error::Result;
 use crate::import::{Input, Message, Omitted};
 use crate::job::JobContext;
+use crate::limits::Limits;
 
 pub struct Target {
     /// The smallest context window among the client's models, in tokens.

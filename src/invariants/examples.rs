@@ -13,7 +13,7 @@ use crate::agents::codex::repair::CodexTranscript;
 use crate::agents::messages::Request;
 use crate::job::JobContext;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Options, RepairContext, Transcript};
+use crate::repair::{self, Mode, RepairContext, RuleSettings, Transcript};
 use crate::rules::RuleName;
 
 pub const THREAD_ID: &str = "0199aaaa-0000-7000-8000-000000000001";
@@ -26,11 +26,11 @@ fn repaired<T: Transcript>(
     transcript: T,
     draft: Draft,
 ) -> String {
-    let options = Options {
+    let options = RuleSettings {
         skip: transcript.rules().iter().map(|rule| rule.name).filter(|name| !rules.contains(name)).collect(),
         error: error.map(str::to_owned),
         is_last_resort: rules.contains(&RuleName::LastResort),
-        ..Options::default()
+        ..RuleSettings::default()
     };
     let plan = repair::plan(transcript, draft, RepairContext::in_memory(&options)).unwrap();
     String::from_utf8(applied(text, plan).0).unwrap()

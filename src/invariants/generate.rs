@@ -146,6 +146,7 @@ impl<'a> Script<'a> {
     }
 }
 
+#[must_use]
 pub fn transcript(script: &[u8]) -> Vec<u8> {
     let mut script = Script::new(script);
     let mut text = br#"{"parentUuid":null,"uuid":"0","type":"user","message":{"content":"first"}}"#.to_vec();

@@ -46,6 +46,7 @@ const OPENCODE: [&str; 8] = [
 ];
 
 /// Generates a session from `script`, whose first byte chooses the agent.
+#[must_use]
 pub fn other_agents_session(script: &[u8]) -> Vec<u8> {
     let mut script = script.iter().map(|&byte| usize::from(byte));
     let agent = script.next().unwrap_or(0) % 4;

@@ -17,13 +17,13 @@ use crate::error::{Error, Result};
 use crate::image::Format;
 use crate::job::JobContext;
 use crate::jsonl::{Draft, Source, Span};
-use crate::repair::{self, Counts, Mode, Options, Plan, RepairContext, Report};
+use crate::repair::{self, Counts, Mode, Plan, RepairContext, Report, RuleSettings};
 use crate::rules::image::is_over;
 use crate::sessions::undo::{UndoSettings, undo_session};
 use crate::sessions::{self, Backends, RepairSettings};
 
-fn options(mode: Mode) -> Options {
-    Options { mode, stubs_huge_images: true, ..Options::default() }
+fn options(mode: Mode) -> RuleSettings {
+    RuleSettings { mode, stubs_huge_images: true, ..RuleSettings::default() }
 }
 
 /// Returns `text` with the edits of `plan` applied, and the plan's report.
@@ -63,7 +63,7 @@ fn repaired_saving_to(side_folder: Option<&Path>, text: &[u8], mode: Mode) -> Op
     Some((repaired, report))
 }
 
-fn plan_transcript(text: &[u8], options: &Options) -> Plan {
+fn plan_transcript(text: &[u8], options: &RuleSettings) -> Plan {
     let job = JobContext::default();
     let source = Source::memory(text, &job);
     let transcript = ClaudeTranscript::survey(source, Mode::Full).unwrap();
@@ -120,7 +120,8 @@ pub fn assert_repair_settles(text: &[u8]) {
 
 /// Asserts that no rule finds anything after each step of the last resort.
 pub fn assert_last_resort_settles(text: &[u8]) {
-    let last_resort = Options { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
+    let last_resort =
+        RuleSettings { error: Some("400 Rejected".to_owned()), is_last_resort: true, ..options(Mode::Full) };
     let Some((mut text, _)) = repaired(text, Mode::Full) else { return };
     for _ in 0..4 {
         let (after, report) = applied(&text, plan_transcript(&text, &last_resort));
@@ -154,7 +155,7 @@ pub fn assert_scrub_fixes_what_check_finds(text: &[u8]) -> bool {
     let scrubbed = sessions::scrub(&backends, &path, settings, &JobContext::default()).unwrap().remove(0);
     assert!(scrubbed.report.unwrap().findings.iter().all(|finding| !SHORTENING.contains(&finding.rule)));
 
-    let check = Options { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
+    let check = RuleSettings { skip: SHORTENING.to_vec(), ..options(Mode::Full) };
     let left = plan_transcript(&fs::read(&path).unwrap(), &check).report;
     assert!(left.findings.is_empty(), "{}\n{:#?}", String::from_utf8_lossy(text), left.findings);
     true

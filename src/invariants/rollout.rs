@@ -61,6 +61,7 @@ impl Script<'_> {
     }
 }
 
+#[must_use]
 pub fn rollout(script: &[u8]) -> Vec<u8> {
     let mut script = Script::new(script);
     let mut text = Vec::new();

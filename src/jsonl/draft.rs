@@ -1,13 +1,11 @@
 //! Holds edits to files that have not been written yet. Reading from a draft returns the edited bytes. Only the new
 //! bytes are kept in memory, and unchanged bytes are read from the file.
 
-use super::{Parser, Value};
-use crate::error::Error;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Source, Span, Splice};
-use crate::error::Result;
+use super::{Parser, Source, Span, Splice, Value};
+use crate::error::{Error, Result};
 use crate::memory;
 
 /// The position and length of a record.
@@ -25,15 +23,15 @@ pub struct Extent {
 /// Byte ranges of a file, in order, each with the bytes that replace it.
 pub type Replacements = Vec<(Range<u64>, Vec<u8>)>;
 
-/// One piece of an edited record.
+/// One segment of an edited record.
 #[derive(Clone)]
-enum Piece {
+enum Segment {
     /// Unchanged bytes. The span is relative to the start of the unedited record.
     Old(Span),
     New(Vec<u8>),
 }
 
-impl Piece {
+impl Segment {
     fn len(&self) -> u32 {
         match self {
             Self::Old(span) => span.end - span.start,
@@ -53,26 +51,26 @@ impl Piece {
 #[derive(Clone)]
 struct Patch {
     old_len: u32,
-    /// The pieces of the record, each with its offset in the edited record. No piece is empty.
-    pieces: Vec<(u32, Piece)>,
+    /// The segments of the record, each with its offset in the edited record. No segment is empty.
+    segments: Vec<(u32, Segment)>,
 }
 
 impl Patch {
     fn len(&self) -> u32 {
-        self.pieces.last().map_or(0, |(start, piece)| start + piece.len())
+        self.segments.last().map_or(0, |(start, segment)| start + segment.len())
     }
 
-    fn push(&mut self, piece: Piece) {
-        if piece.len() > 0 {
-            self.pieces.push((self.len(), piece));
+    fn push(&mut self, segment: Segment) {
+        if segment.len() > 0 {
+            self.segments.push((self.len(), segment));
         }
     }
 
-    fn slice(&self, span: Span) -> impl Iterator<Item = Piece> {
-        let first = self.pieces.partition_point(|(start, piece)| start + piece.len() <= span.start);
-        let overlapping = self.pieces[first..].iter().take_while(move |(start, _)| *start < span.end);
-        overlapping.map(move |(start, piece)| {
-            piece.slice(span.start.saturating_sub(*start)..piece.len().min(span.end - start))
+    fn slice(&self, span: Span) -> impl Iterator<Item = Segment> {
+        let first = self.segments.partition_point(|(start, segment)| start + segment.len() <= span.start);
+        let overlapping = self.segments[first..].iter().take_while(move |(start, _)| *start < span.end);
+        overlapping.map(move |(start, segment)| {
+            segment.slice(span.start.saturating_sub(*start)..segment.len().min(span.end - start))
         })
     }
 }
@@ -101,10 +99,10 @@ impl<'a> Draft<'a> {
         let in_file = |span| super::in_file(record.offset, &span);
         let Some(patch) = self.patches.get(&(record.file, record.offset)) else { return source.read(in_file(span)) };
         let mut bytes = Vec::new();
-        for piece in patch.slice(span) {
-            match piece {
-                Piece::Old(old) => source.append_to(&mut bytes, in_file(old))?,
-                Piece::New(new) => bytes.extend(new),
+        for segment in patch.slice(span) {
+            match segment {
+                Segment::Old(old) => source.append_to(&mut bytes, in_file(old))?,
+                Segment::New(new) => bytes.extend(new),
             }
         }
         Ok(bytes)
@@ -132,29 +130,29 @@ impl<'a> Draft<'a> {
     /// Edits a record. `splices` must be in order, and their spans refer to the record with the edits so far.
     pub fn splice(&mut self, record: Extent, splices: Vec<Splice>) {
         let key = (record.file, record.offset);
-        let untouched = || Patch { old_len: record.len, pieces: vec![(0, Piece::Old(0..record.len))] };
+        let untouched = || Patch { old_len: record.len, segments: vec![(0, Segment::Old(0..record.len))] };
         let before = self.patches.remove(&key).unwrap_or_else(untouched);
-        let mut after = Patch { old_len: before.old_len, pieces: Vec::new() };
+        let mut after = Patch { old_len: before.old_len, segments: Vec::new() };
         let mut copied = 0;
         for Splice { span, with } in splices {
-            before.slice(copied..span.start).for_each(|piece| after.push(piece));
-            after.push(Piece::New(with));
+            before.slice(copied..span.start).for_each(|segment| after.push(segment));
+            after.push(Segment::New(with));
             copied = span.end;
         }
-        before.slice(copied..before.len()).for_each(|piece| after.push(piece));
+        before.slice(copied..before.len()).for_each(|segment| after.push(segment));
         self.patches.insert(key, after);
     }
 
     /// Removes a record. Set `with_newline` if the record is alone on its line, to remove the line as well.
     pub fn remove(&mut self, record: Extent, with_newline: bool) {
         let old_len = self.old_len(record) + u32::from(with_newline && !self.keeps_offsets);
-        self.patches.insert((record.file, record.offset), Patch { old_len, pieces: Vec::new() });
+        self.patches.insert((record.file, record.offset), Patch { old_len, segments: Vec::new() });
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let is_new = |(_, piece): &&(u32, Piece)| matches!(piece, Piece::New(_));
-        let new = self.patches.values().flat_map(|patch| &patch.pieces).filter(is_new);
-        memory::claim(new.map(|(_, piece)| piece.len() as usize).sum());
+        let is_new = |(_, segment): &&(u32, Segment)| matches!(segment, Segment::New(_));
+        let new = self.patches.values().flat_map(|patch| &patch.segments).filter(is_new);
+        memory::claim(new.map(|(_, segment)| segment.len() as usize).sum());
         Checkpoint(self.patches.clone())
     }
 
@@ -216,17 +214,17 @@ fn pad(mut record: Vec<u8>, len: usize) -> Vec<u8> {
     record
 }
 
-/// Returns a replacement for each gap between the unchanged pieces of the record at `offset`. This relies on edits
-/// never reordering those pieces.
+/// Returns a replacement for each gap between the unchanged segments of the record at `offset`. This relies on edits
+/// never reordering those segments.
 fn differences(offset: u64, patch: &Patch) -> Replacements {
     let mut replacements = Vec::new();
     let mut with = Vec::new();
     let mut kept_until = 0;
-    let end = Piece::Old(patch.old_len..patch.old_len);
-    for piece in patch.pieces.iter().map(|(_, piece)| piece).chain([&end]) {
-        match piece {
-            Piece::New(bytes) => with.extend(bytes),
-            Piece::Old(old) => {
+    let end = Segment::Old(patch.old_len..patch.old_len);
+    for segment in patch.segments.iter().map(|(_, segment)| segment).chain([&end]) {
+        match segment {
+            Segment::New(bytes) => with.extend(bytes),
+            Segment::Old(old) => {
                 let range = super::in_file(offset, &(kept_until..old.start));
                 replacements.push((range, std::mem::take(&mut with)));
                 kept_until = old.end;

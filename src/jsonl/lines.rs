@@ -1,11 +1,10 @@
 //! Splits a stream into lines. All lines share one reused buffer, so reading a line allocates nothing.
 
-use super::{Parser, Value};
 use std::cell::Cell;
 use std::io::Read;
 use std::ops::Range;
 
-use super::Source;
+use super::{Parser, Source, Value};
 use crate::error::{Error, Result};
 use crate::fs::RangeReader;
 use crate::memory;

@@ -173,7 +173,7 @@ impl<'a> Value<'a> {
     }
 
     /// Works like `bytes`, but treats any other value as an empty string.
-    #[inline(always)]
+    #[inline]
     pub fn bytes_or_empty(self) -> Cow<'a, [u8]> {
         self.bytes().unwrap_or_default()
     }

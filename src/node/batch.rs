@@ -53,7 +53,7 @@ enum Tag {
     Call = 8,
 }
 
-pub struct Batch {
+pub struct MessageBatch {
     /// The JSON is pure ASCII, which JavaScript copies and parses fastest.
     pub json: String,
     pub ascii: Vec<u8>,
@@ -62,7 +62,7 @@ pub struct Batch {
 
 /// Receives the batches from the packer. The packer sends `None` at the end, so that a crash is not mistaken for
 /// completion.
-pub struct Batches(Receiver<Result<Option<Batch>>>);
+pub struct Batches(Receiver<Result<Option<MessageBatch>>>);
 
 impl Batches {
     /// Returns the receiver and a function that packs the messages. When that function runs on another thread, it packs
@@ -73,7 +73,7 @@ impl Batches {
             let mut messages = messages.into_iter();
             let pack_all = || {
                 for size in repeat_n(SMALL_BATCH_BYTES, SMALL_BATCHES).chain(repeat(BATCH_BYTES)) {
-                    if messages.len() == 0 || sender.send(Ok(Some(Batch::take(&mut messages, size)))).is_err() {
+                    if messages.len() == 0 || sender.send(Ok(Some(MessageBatch::take(&mut messages, size)))).is_err() {
                         break;
                     }
                 }
@@ -86,15 +86,15 @@ impl Batches {
     }
 
     /// Returns the next batch, an empty batch if the next one is not ready yet, or `None` at the end.
-    pub fn next(&self) -> Result<Option<Batch>> {
+    pub fn next(&self) -> Result<Option<MessageBatch>> {
         self.0.recv_timeout(BATCH_WAIT).unwrap_or_else(|error| match error {
-            RecvTimeoutError::Timeout => Ok(Some(Batch::take(&mut empty(), 0))),
+            RecvTimeoutError::Timeout => Ok(Some(MessageBatch::take(&mut empty(), 0))),
             RecvTimeoutError::Disconnected => Err(Error::Internal("the stream of messages ended early".to_owned())),
         })
     }
 }
 
-impl Batch {
+impl MessageBatch {
     /// Estimates how many bytes the batch needs in JavaScript's memory.
     fn weight(&self) -> usize {
         self.json.len() * JSON_WEIGHT + self.ascii.len() + self.wide.len() * 2

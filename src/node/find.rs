@@ -1,16 +1,15 @@
 //! Exposes the functions that find sessions on disk, by path, by id or by working folder, to JavaScript.
 
-use crate::agents::Homes;
-use crate::sessions::list::{self, Query, Row};
 use std::path::PathBuf;
 
 use super::job::Job;
 use super::{Promise, path_text};
 use crate::agents::backend::Links;
-use crate::agents::{Agent, claude};
+use crate::agents::{Agent, Homes, claude};
 use crate::fs;
 use crate::sessions::find::{self};
 use crate::sessions::folder::{self, Pick};
+use crate::sessions::list::{self, Query, Row};
 use crate::sessions::{self, Backends};
 
 /// Says which agents' sessions to search, and where their homes are.

@@ -1,14 +1,15 @@
 //! Exposes format detection and import to JavaScript. An import's messages are handed over in batches; see `batch`.
 
-use crate::import::reader::Head;
-use napi::{Env, JsString};
 use std::path::PathBuf;
 
+use napi::{Env, JsString};
+
 use super::Promise;
-use super::batch::{Batch, Batches};
+use super::batch::{Batches, MessageBatch};
 use super::job::Job;
 use crate::agents::{Agent, Choice, Undetected, detect};
 use crate::error::Result;
+use crate::import::reader::Head;
 use crate::import::{self, Dropped, History, Imported, Input, Omitted, Options};
 use crate::job::JobContext;
 use crate::parallel::WorkerSet;
@@ -72,7 +73,7 @@ pub struct Import {
     summary: ImportSummary,
     message_count: usize,
     batches: Batches,
-    waiting: Option<Batch>,
+    waiting: Option<MessageBatch>,
 }
 
 #[napi]

@@ -1,15 +1,13 @@
 //! Repairs store entries or request messages that a host holds in memory. JavaScript first writes them to the job, as
 //! one JSON line each.
 
-use crate::repair::Remaining;
-
 use super::Promise;
 use super::job::Job;
 use super::repair::{Finding, RuleOptions};
 use crate::agents::claude::repair::ClaudeTranscript;
 use crate::agents::messages::Request;
 use crate::jsonl::{Draft, Source};
-use crate::repair::{self, Mode, Plan, RepairContext};
+use crate::repair::{self, Mode, Plan, Remaining, RepairContext};
 
 /// JavaScript's thread takes about a millisecond to process this many values, or this much JSON.
 const BATCH_COUNT: usize = 256;

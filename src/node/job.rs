@@ -1,7 +1,6 @@
 //! Defines `Job`, which represents one call from JavaScript. A job holds the call's input text and its warnings, turns
 //! its failure into a JavaScript error, and lets the caller abort it.
 
-use crate::error::ErrorReport;
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,7 +13,7 @@ use tracing::Span;
 use super::task::Task;
 use super::text::Text;
 use super::{Promise, log, runtime};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorReport, Result};
 use crate::job::JobContext;
 use crate::memory;
 

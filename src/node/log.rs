@@ -3,7 +3,8 @@
 //! With no subscriber, an event or a span costs one comparison, and its fields are never computed.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::Span;
 use tracing::level_filters::LevelFilter;
@@ -44,7 +45,7 @@ pub fn span_for<Work>(_work: &Work) -> Span {
 }
 
 /// Returns the name of the function that defines the closure `Work`. A closure's type name includes it, as in
-/// `node::in_memory::repair_entries::{{closure}}`.
+/// `node::in_memory::repair_in_memory::{{closure}}`.
 fn operation_name<Work>() -> &'static str {
     let path = std::any::type_name::<Work>().trim_end_matches("::{{closure}}");
     path.rsplit_once("::").map_or(path, |(_, function)| function)

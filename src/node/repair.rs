@@ -2,8 +2,7 @@
 
 use super::job::Job;
 use crate::limits::Limit;
-use crate::repair::ErrorOrigin;
-use crate::repair::{self, Mode};
+use crate::repair::{self, ErrorOrigin, Mode};
 use crate::rules::RuleName;
 
 #[napi(object)]
@@ -32,7 +31,7 @@ pub struct RuleOptions {
 }
 
 impl RuleOptions {
-    pub fn with_mode(self, mode: Mode) -> repair::Options {
+    pub fn with_mode(self, mode: Mode) -> repair::RuleSettings {
         let given = [
             (Limit::ImageBase64, self.limits.max_image_base64),
             (Limit::ImageSide, self.limits.max_image_side),
@@ -42,7 +41,7 @@ impl RuleOptions {
             (Limit::Tokens, self.limits.max_tokens),
         ];
         let limits = given.into_iter().filter_map(|(limit, value)| Some((limit, value?.unsigned_abs()))).collect();
-        repair::Options {
+        repair::RuleSettings {
             mode,
             limits,
             skip: self.skip.iter().filter_map(|name| name.parse().ok()).collect(),

@@ -1,14 +1,13 @@
 //! Exposes reveal to JavaScript. A reveal makes Claude Code sessions appear in the session picker of a working folder.
 
-use crate::agents::Homes;
 use std::path::PathBuf;
 
 use super::Promise;
 use super::find::Search;
 use super::job::Job;
-use crate::agents::Agent;
 use crate::agents::backend::Links;
 use crate::agents::claude::reveal::{RevealRequest, Revealed, RevealedProject, Revealer};
+use crate::agents::{Agent, Homes};
 use crate::error::{Error, Result};
 use crate::sessions::Backends;
 

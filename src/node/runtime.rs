@@ -4,12 +4,11 @@
 //! is created while the addon loads, and aborts a host that cannot start a thread. Our runtime starts with the first
 //! job. It is never dropped, so a hung thread does not block the exit either.
 
-use std::io;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};

@@ -1,16 +1,15 @@
 //! Exposes the functions that check and repair sessions on disk to JavaScript.
 
-use crate::agents::Homes;
-use crate::error::{Error, ErrorReport};
-use crate::repair::{Counts, QuotedError, Remaining};
 use std::path::PathBuf;
 
 use super::find::{Search, Session};
 use super::job::Job;
 use super::repair::{Finding, RuleOptions};
 use super::{Promise, path_text};
+use crate::agents::Homes;
 use crate::agents::backend::{Description, Links};
-use crate::repair::{Mode, State};
+use crate::error::{Error, ErrorReport};
+use crate::repair::{Counts, Mode, QuotedError, Remaining, State};
 use crate::sessions::{self, Backends, RepairSettings, SurveyQuery};
 
 #[napi(object)]

@@ -1,9 +1,9 @@
 //! Defines `Task`, one piece of work on the runtime, and its supervisor, which settles the JavaScript promise even if
 //! the work never ends.
 
-use crate::job::lock;
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Span;
 
 use crate::error::Error;
-use crate::job::JobContext;
+use crate::job::{JobContext, lock};
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long without progress, a task releases its slot.

@@ -1,16 +1,15 @@
 //! Exposes the functions that list operations, undo them and discard their journals to JavaScript.
 
-use crate::agents::Homes;
-use crate::error::ErrorReport;
 use std::path::PathBuf;
 
 use super::find::{Search, Session};
 use super::job::Job;
 use super::reveal::claude_home;
 use super::{Promise, path_text};
+use crate::agents::Homes;
 use crate::agents::backend::Description;
 use crate::agents::claude::reveal::{RevealRequest, Revealer};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorReport, Result};
 use crate::import::Input;
 use crate::job::JobContext;
 use crate::sessions::find::{self};

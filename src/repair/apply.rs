@@ -3,17 +3,16 @@
 
 use std::ops::Range;
 
-use super::{Batch, Counts, Edit, Transcript, removal, staleness};
+use super::{Counts, Edit, EditBatch, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
-
 use crate::rules::{BlockChange, Fix, Progress, SideFile};
 
 /// One rule's fixes, sorted into edits of records, edits between records, and side files.
 #[derive(Default)]
 pub struct SortedFixes {
-    batch: Batch,
+    batch: EditBatch,
     gaps: Vec<(u32, Range<u64>, Vec<u8>)>,
     pub side_files: Vec<SideFile>,
 }
@@ -33,7 +32,8 @@ pub fn prepare(
     let uncited = &conversation.parts[staleness::first_lost_source(conversation, &fixes)..];
     progress.after_lost_source.extend(uncited.iter().map(|part| part.record));
 
-    let mut sorted = SortedFixes { batch: Batch { is_universal, ..Batch::default() }, ..SortedFixes::default() };
+    let mut sorted =
+        SortedFixes { batch: EditBatch { is_universal, ..EditBatch::default() }, ..SortedFixes::default() };
     for fix in fixes {
         let (record, edit) = match fix {
             Fix::Block { part, slot, change } => {

@@ -4,14 +4,15 @@ use std::cell::OnceCell;
 
 use super::apply::{self, SortedFixes};
 use super::reporter::Reporter;
-use super::{FileEdits, HandledErrors, Mode, Options, Plan, Reason, RepairContext, Report, State, Transcript, verdict};
+use super::{
+    FileEdits, HandledErrors, Mode, Plan, Reason, RepairContext, Report, RuleSettings, State, Transcript, verdict,
+};
 use crate::api_error::{Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::Draft;
 use crate::limits::{Limit, Limits};
-
-use crate::rules::{Decoder, Finding, Harm, Listed, Progress, RuleContext, RuleName, SideFile, Site, last_resort};
+use crate::rules::{Decoder, Finding, Harm, ListedRule, Progress, RuleContext, RuleName, SideFile, Site, last_resort};
 
 /// The most passes over the list of rules. One fix can uncover another fault, but only a few times in a row, so more
 /// passes mean that some rule's fix does not work.
@@ -84,7 +85,7 @@ impl<T: Transcript> Engine<'_, T> {
 
     /// Returns the fixes of the next rule that finds something. If no rule does, this writes the verdict into the
     /// report, and runs the last resort if the caller has asked for it.
-    fn next_batch(&mut self, rules: &[Listed<T>]) -> Result<Option<SortedFixes>> {
+    fn next_batch(&mut self, rules: &[ListedRule<T>]) -> Result<Option<SortedFixes>> {
         let options = self.repair_context.options;
         let mode = self.transcript.mode();
         let conversation = conversation(&self.transcript, &self.draft, options, &self.progress)?;
@@ -103,12 +104,12 @@ impl<T: Transcript> Engine<'_, T> {
         if self.rule_runs == 0 && mode != Mode::Scrub {
             self.report.last_error = verdict::last_error(&conversation);
         }
-        let run = |rule: &Listed<T>| {
+        let run = |rule: &ListedRule<T>| {
             conversation.job().step()?;
             let may_run = !options.skip.contains(&rule.name) && !is_withheld(rule, &conversation, options);
             if may_run { rule.run(&self.transcript, &context) } else { Ok(Vec::new()) }
         };
-        let last_resort = Listed::from(&last_resort::RULE);
+        let last_resort = ListedRule::from(&last_resort::RULE);
         let mut rule = &last_resort;
         let mut findings = Vec::new();
         for _ in rules {
@@ -182,7 +183,7 @@ impl<T: Transcript> Engine<'_, T> {
 fn conversation<'a, T: Transcript>(
     transcript: &'a T,
     draft: &'a Draft<'a>,
-    options: &Options,
+    options: &RuleSettings,
     progress: &Progress,
 ) -> Result<Conversation<'a>> {
     let mut conversation = transcript.conversation(draft, options)?;
@@ -202,7 +203,7 @@ fn conversation<'a, T: Transcript>(
 /// The host may have switched to a larger model since an error was saved, and the transcript does not show that. So a
 /// scrub shortens only if its caller gives the limit, or passes an error that the rule fixes. If the passed error names
 /// no cause, such as "the process exited", the newest error with a known cause is used instead.
-fn is_withheld<T>(rule: &Listed<T>, conversation: &Conversation, options: &Options) -> bool {
+fn is_withheld<T>(rule: &ListedRule<T>, conversation: &Conversation, options: &RuleSettings) -> bool {
     if !options.is_for_scrub || rule.shortens_to.is_none_or(|limit| options.has_limit(limit)) {
         return false;
     }
@@ -235,7 +236,7 @@ fn handled_errors(conversation: &Conversation, is_last_resort: bool) -> HandledE
     handled
 }
 
-fn record_attempt<T>(progress: &mut Progress, rule: &Listed<T>, findings: &[Finding]) {
+fn record_attempt<T>(progress: &mut Progress, rule: &ListedRule<T>, findings: &[Finding]) {
     *progress.runs.entry(rule.name).or_default() += 1;
     progress.fixed.extend(rule.causes);
     for finding in findings {
@@ -246,7 +247,7 @@ fn record_attempt<T>(progress: &mut Progress, rule: &Listed<T>, findings: &[Find
 }
 
 /// Returns the API's limits, overridden by the caller's options and lowered to the limits that errors name.
-fn limits(conversation: &Conversation, options: &Options) -> Limits {
+fn limits(conversation: &Conversation, options: &RuleSettings) -> Limits {
     let mut limits = conversation.api.limits.with_all(&options.limits);
     for error in &conversation.errors {
         let (Cause::Over(limit), Some(value)) = (error.cause, error.figures.limit) else { continue };

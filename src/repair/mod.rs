@@ -23,7 +23,7 @@ use std::path::Path;
 pub use engine::plan;
 pub use lines::changed_lines;
 pub use report::{Counts, Location, QuotedError, Reason, Remaining, Report, Reported, State};
-pub use transcript::{Batch, Edit, Edits, HandledErrors, Transcript, rewrite};
+pub use transcript::{Edit, EditBatch, Edits, HandledErrors, Transcript, rewrite};
 
 use crate::api_error::{ApiError, Cause, ErrorKind, Event};
 use crate::jsonl::Replacements;
@@ -56,7 +56,7 @@ pub enum ErrorOrigin {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct RuleSettings {
     pub mode: Mode,
     pub limits: GivenLimits,
     pub skip: Vec<RuleName>,
@@ -72,7 +72,7 @@ pub struct Options {
     pub is_for_scrub: bool,
 }
 
-impl Options {
+impl RuleSettings {
     /// Returns the events that follow those of the transcript, if the caller has passed an error.
     pub fn passed_events(&self) -> Vec<Event> {
         let Some(text) = &self.error else { return Vec::new() };
@@ -103,7 +103,7 @@ impl Options {
 /// The options of a repair, and the facts about the session that are not in its transcript.
 #[derive(Clone, Copy)]
 pub struct RepairContext<'a> {
-    pub options: &'a Options,
+    pub options: &'a RuleSettings,
     /// The folder for side files, from which the model can read removed content back.
     pub side_folder: Option<&'a Path>,
     /// A client has the session open, and will send the old history until it reloads the session.
@@ -112,7 +112,7 @@ pub struct RepairContext<'a> {
 
 impl<'a> RepairContext<'a> {
     /// Creates the context for a conversation that has no side folder and no open client.
-    pub fn in_memory(options: &'a Options) -> Self {
+    pub fn in_memory(options: &'a RuleSettings) -> Self {
         Self { options, side_folder: None, is_client_open: false }
     }
 }

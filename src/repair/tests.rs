@@ -31,7 +31,7 @@ fn transcript(call_id: &str, error: Option<&str>) -> Vec<u8> {
     text
 }
 
-fn repaired(text: &[u8], options: &Options) -> (Vec<u8>, Report) {
+fn repaired(text: &[u8], options: &RuleSettings) -> (Vec<u8>, Report) {
     let job = JobContext::default();
     let source = Source::memory(text, &job);
     let outline = ClaudeTranscript::survey(source, options.mode).unwrap();
@@ -41,15 +41,15 @@ fn repaired(text: &[u8], options: &Options) -> (Vec<u8>, Report) {
 #[test]
 fn a_healthy_transcript_gets_no_edit() {
     let text = transcript("toolu_1", None);
-    let (after, report) = repaired(&text, &Options::default());
+    let (after, report) = repaired(&text, &RuleSettings::default());
     assert_eq!((after, report.state, report.findings), (text, State::Healthy, Vec::new()));
 }
 
 #[test]
 fn a_fixed_error_is_marked_so_that_a_second_repair_finds_nothing() {
-    let (after, first) = repaired(&transcript("a:b", Some(BAD_ID)), &Options::default());
+    let (after, first) = repaired(&transcript("a:b", Some(BAD_ID)), &RuleSettings::default());
     assert_eq!((first.state, first.remaining, first.findings[0].line), (State::Stuck, None, 2));
-    let (again, second) = repaired(&after, &Options::default());
+    let (again, second) = repaired(&after, &RuleSettings::default());
     assert_eq!((again, second.state), (after, State::Healthy));
     assert!(second.last_error.unwrap().is_handled);
 }
@@ -57,16 +57,16 @@ fn a_fixed_error_is_marked_so_that_a_second_repair_finds_nothing() {
 #[test]
 fn a_skipped_rule_changes_nothing_and_marks_nothing() {
     let text = transcript("a:b", Some(BAD_ID));
-    let rule = repaired(&text, &Options::default()).1.findings[0].rule;
-    let (after, report) = repaired(&text, &Options { skip: vec![rule], ..Options::default() });
+    let rule = repaired(&text, &RuleSettings::default()).1.findings[0].rule;
+    let (after, report) = repaired(&text, &RuleSettings { skip: vec![rule], ..RuleSettings::default() });
     assert_eq!((after, report.state), (text, State::Failing));
 }
 
 #[test]
 fn an_unknown_error_removes_nothing_unless_the_last_resort_is_asked_for() {
     let text = transcript("toolu_1", Some("something new"));
-    let (after, report) = repaired(&text, &Options::default());
+    let (after, report) = repaired(&text, &RuleSettings::default());
     assert_eq!((&after, report.remaining.unwrap().reason), (&text, Reason::NoRule));
-    let (after, report) = repaired(&text, &Options { is_last_resort: true, ..Options::default() });
+    let (after, report) = repaired(&text, &RuleSettings { is_last_resort: true, ..RuleSettings::default() });
     assert_eq!((after == text, report.findings[0].rule, report.state), (false, RuleName::LastResort, State::Failing));
 }

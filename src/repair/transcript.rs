@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Mode, Options, Reported};
+use super::{Mode, Reported, RuleSettings};
 use crate::api_error::Mark;
 use crate::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Splices, Value};
-use crate::rules::{BlockChange, Listed, PartChange, RecordChange};
+use crate::rules::{BlockChange, ListedRule, PartChange, RecordChange};
 
 /// A fix, expressed in terms of the one record that it changes.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub type Edits = BTreeMap<usize, Vec<Edit>>;
 
 /// All the edits from one run of a rule.
 #[derive(Default)]
-pub struct Batch {
+pub struct EditBatch {
     pub edits: Edits,
     /// The ranges outside any record that have been replaced in the draft, each with its file's index.
     pub gaps: Vec<(u32, Range<u64>)>,
@@ -52,17 +52,17 @@ pub struct HandledErrors {
 /// An outline of a transcript, kept up to date as its draft is edited.
 pub trait Transcript: Sized {
     /// Returns the agent's rules, in the order in which they run.
-    fn rules(&self) -> Vec<Listed<Self>>;
+    fn rules(&self) -> Vec<ListedRule<Self>>;
 
     /// Builds the conversation that the client would send from the draft as it now stands.
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>>;
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &RuleSettings) -> Result<Conversation<'a>>;
 
     /// Returns the position of a record in its file.
     fn extent(&self, record: usize) -> Extent;
 
     /// Writes the edits into the draft, along with any that keep the transcript valid, such as relinking a removed
     /// record's children. Each edited record is outlined again from its new bytes.
-    fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()>;
+    fn edit(&mut self, draft: &mut Draft, batch: EditBatch) -> Result<()>;
 
     /// Returns the mode in which the current section of the transcript is repaired.
     fn mode(&self) -> Mode {
@@ -75,7 +75,7 @@ pub trait Transcript: Sized {
     }
 
     /// Moves to the next section, if the transcript is repaired in several. Returns false if there is none.
-    fn advance(&mut self, _options: &Options) -> bool {
+    fn advance(&mut self, _options: &RuleSettings) -> bool {
         false
     }
 

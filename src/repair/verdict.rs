@@ -1,6 +1,6 @@
 //! Decides which error remains, and why, after all the rules have finished.
 
-use super::{Options, QuotedError, Reason, Remaining, State};
+use super::{QuotedError, Reason, Remaining, RuleSettings, State};
 use crate::api_error::{ApiError, Cause, ErrorStatus};
 use crate::conversation::Conversation;
 use crate::error::Result;
@@ -30,7 +30,7 @@ impl From<Reason> for State {
 /// would fix a cause but was not allowed to run.
 pub fn remaining(
     context: &RuleContext,
-    options: &Options,
+    options: &RuleSettings,
     has_changed_request: bool,
     withheld_rule: impl Fn(Cause) -> Result<Option<RuleName>>,
 ) -> Result<Option<Remaining>> {

@@ -84,7 +84,7 @@ impl<Check: Copy> Rule<Check> {
 }
 
 /// An entry in an agent's list of rules: a shared `Rule` or an `OwnRule`. `T` is the agent's transcript type.
-pub type Listed<T> = Rule<AnyCheck<T>>;
+pub type ListedRule<T> = Rule<AnyCheck<T>>;
 
 pub enum AnyCheck<T> {
     Shared(fn(&RuleContext) -> Findings),
@@ -96,19 +96,19 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-impl<T> From<&Rule> for Listed<T> {
+impl<T> From<&Rule> for ListedRule<T> {
     fn from(rule: &Rule) -> Self {
         rule.with_check(AnyCheck::Shared(rule.check))
     }
 }
 
-impl<T> From<&OwnRule<T>> for Listed<T> {
+impl<T> From<&OwnRule<T>> for ListedRule<T> {
     fn from(rule: &OwnRule<T>) -> Self {
         rule.with_check(AnyCheck::Own(rule.check))
     }
 }
 
-impl<T> Listed<T> {
+impl<T> ListedRule<T> {
     pub fn run(&self, transcript: &T, context: &RuleContext) -> Findings {
         match self.check {
             AnyCheck::Shared(check) => check(context),

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::side_file_writer::stub_with_path;
 use super::{Findings, Rule, RuleContext, RuleName, image, stub, too_long};
 use crate::api_error::Cause;
-use crate::conversation::{Block, Conversation, Media, Part};
+use crate::conversation::{Block, Conversation, Media, RecordPart};
 use crate::error::{Error, Result};
 use crate::image::{Payloads, first_copies};
 use crate::limits::Limit;
@@ -63,7 +63,7 @@ fn image_count(context: &RuleContext) -> Findings {
 /// Estimates the size in bytes of a request that holds the first `parts` parts.
 pub fn bytes(conversation: &Conversation, parts: usize) -> u64 {
     let own = conversation.blocks_before(parts).iter().filter(|block| !block.slot.is_nested);
-    let unsent: u64 = conversation.parts[..parts].iter().flat_map(Part::unsent_bytes).sum();
+    let unsent: u64 = conversation.parts[..parts].iter().flat_map(RecordPart::unsent_bytes).sum();
     own.map(|block| block.slot.span.len() as u64).sum::<u64>() - unsent + PLACEHOLDER_BYTES * parts as u64
 }
 

@@ -1,15 +1,15 @@
 //! Holds the backends for one call, and decides which of them a file belongs to.
 
-use crate::fit;
-use crate::jsonl::Value;
 use std::path::{Path, PathBuf};
 
 use crate::agents::backend::{Description, Links, RecordClass, SessionBackend, SessionFile};
 use crate::agents::{self, Agent, Homes, Undetected};
 use crate::error::{AtPath, Error, Result};
+use crate::fit;
 use crate::fs::Original;
 use crate::import::Input;
 use crate::job::JobContext;
+use crate::jsonl::Value;
 use crate::undo::Store;
 
 /// A title is cut to this many characters, because it may be a whole prompt.

@@ -13,12 +13,12 @@ use crate::fs::{Fingerprint, Lock, Original};
 use crate::import::zstd;
 use crate::job::JobContext;
 use crate::jsonl::Source;
-use crate::repair::{Options, Plan, RepairContext, Report, State};
+use crate::repair::{Plan, RepairContext, Report, RuleSettings, State};
 use crate::undo::{Operation, Planned};
 
 #[derive(Clone, Default)]
 pub struct RepairSettings {
-    pub rules: Options,
+    pub rules: RuleSettings,
     pub is_dry_run: bool,
     /// Repairs the session even if a client has it open, provided that the client would only miss the change.
     pub is_forced: bool,
@@ -74,7 +74,7 @@ impl OpenFile {
     }
 }
 
-pub struct Conversation<'a> {
+pub struct ConversationRepair<'a> {
     /// The conversation's own file, and then those that it inherits from, newest first.
     members: Vec<Located<'a>>,
     /// For each entry of `members`, the offset where its inherited part ends. The conversation's own file has `None`.
@@ -84,7 +84,7 @@ pub struct Conversation<'a> {
     job: &'a JobContext,
 }
 
-impl<'a> Conversation<'a> {
+impl<'a> ConversationRepair<'a> {
     pub fn new(
         own: &Located<'a>,
         relatives: &Relatives,

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::import::Input;
 use crate::job::JobContext;
 use crate::parallel::WorkerSet;
-use crate::repair::{Options, Reason, State};
+use crate::repair::{Reason, RuleSettings, State};
 use crate::undo::is_same_place;
 
 /// A session that was last used this long before the newest one is not repaired unless the user names it.
@@ -139,7 +139,7 @@ fn in_need_of_repair(rows: Vec<Row>, backends: &Backends, job: &JobContext) -> R
 /// Checks a session's own transcript with a dry run. The caller's limits are not used, because any healthy session
 /// could exceed them.
 fn repair_need(row: &Row, backends: &Backends, job: &JobContext) -> Result<Need> {
-    let rules = Options { stubs_huge_images: true, ..Options::default() };
+    let rules = RuleSettings { stubs_huge_images: true, ..RuleSettings::default() };
     let settings = RepairSettings { rules, is_dry_run: true, ..RepairSettings::default() };
     let own = backends.locate(row.format, &row.file_path, Links::Ignore)?;
     let report = repair_files(&own, Some(&[]), &settings, job)?.swap_remove(0).report?;

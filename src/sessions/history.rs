@@ -3,7 +3,6 @@
 //! There is no separate log that could disagree with the files. Each journal and each move record carries the number of
 //! its operation, and the history is built by collecting those numbers from the existing sessions.
 
-use crate::sessions::Backends;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -14,6 +13,7 @@ use crate::agents::backend::Links;
 use crate::error::Result;
 use crate::import::lenient;
 use crate::job::JobContext;
+use crate::sessions::Backends;
 use crate::undo::{MoveRecord, SHARED};
 
 /// One repair or reveal.

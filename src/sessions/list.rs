@@ -1,10 +1,6 @@
 //! Lists the sessions of all agents, newest first. Each agent's reader finds the files, and only as many of them are
 //! opened as the query needs.
 
-use super::Session;
-use super::find::{OnDisk, on_disk};
-use crate::error::Error;
-use crate::sessions::Backends;
 use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::io;
@@ -13,13 +9,16 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashSet;
 
+use super::Session;
+use super::find::{OnDisk, on_disk};
 use crate::agents::{Agent, Homes};
-use crate::error::Result;
-use crate::import::reader::{Catalog, Listed, is_placeholder};
+use crate::error::{Error, Result};
+use crate::import::reader::{Catalog, CatalogEntry, is_placeholder};
 use crate::import::{Input, Options, import, lenient};
 use crate::job::JobContext;
 use crate::jsonl::{Value, quote};
 use crate::parallel::WorkerSet;
+use crate::sessions::Backends;
 
 const FILES_PER_THREAD: usize = 32;
 
@@ -70,7 +69,7 @@ impl Row {
 struct Candidate<'a> {
     agent: Agent,
     catalog: &'a Catalog<'a>,
-    session: &'a Listed,
+    session: &'a CatalogEntry,
     /// The time of the last change, measured from the epoch.
     modified: Duration,
     bytes: u64,

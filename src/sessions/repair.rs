@@ -1,12 +1,11 @@
 //! Repairs one transcript, or all the files of a session as one operation, and reports the state that the session was
 //! in.
 
-use crate::repair::QuotedError;
 use std::path::{Path, PathBuf};
 
 use super::backends::{Backends, Located, Session};
 use super::cleanup;
-use super::conversation::{Conversation, FileReport, RepairSettings};
+use super::conversation::{ConversationRepair, FileReport, RepairSettings};
 use crate::agents::Agent;
 use crate::agents::backend::{Description, Links, Relatives};
 use crate::agents::claude::repair::{ScrubNeed, check_scrub_need};
@@ -16,7 +15,7 @@ use crate::fs::Original;
 use crate::import::Input;
 use crate::job::JobContext;
 use crate::memory;
-use crate::repair::{Mode, Report, State};
+use crate::repair::{Mode, QuotedError, Report, State};
 use crate::undo::Operation;
 
 pub struct SessionReport {
@@ -125,7 +124,7 @@ pub(super) fn repair_files(
         Some(started) => Ok(started),
         None => Ok(*operation.insert(new_operation(own, members, subagents, settings, job)?)),
     };
-    let mut reports = Conversation::new(own, &relatives, settings, job)?.repair(&mut start_operation)?;
+    let mut reports = ConversationRepair::new(own, &relatives, settings, job)?.repair(&mut start_operation)?;
 
     // The error that the caller passed and the last-resort option apply only to the session's own request.
     let mut for_subagents = settings.clone();
@@ -135,7 +134,7 @@ pub(super) fn repair_files(
         job.end_commit();
         let outcome = memory::guard(|| {
             job.step()?;
-            Conversation::new(&own.relative(path)?, &Relatives::default(), &for_subagents, job)?
+            ConversationRepair::new(&own.relative(path)?, &Relatives::default(), &for_subagents, job)?
                 .repair(&mut start_operation)
         });
         let files = match outcome {

@@ -15,7 +15,7 @@ use crate::import::Input;
 use crate::job::JobContext;
 use crate::memory;
 use crate::parallel::WorkerSet;
-use crate::repair::{Options, State};
+use crate::repair::{RuleSettings, State};
 
 #[cfg_attr(not(test), napi(object))]
 pub struct SurveyQuery {
@@ -39,7 +39,7 @@ pub struct Survey {
 ///
 /// # Errors
 /// Fails if the call is aborted or times out, or if the requested folder has no session.
-pub fn survey(backends: &Backends, query: &SurveyQuery, rules: Options, job: &JobContext) -> Result<Survey> {
+pub fn survey(backends: &Backends, query: &SurveyQuery, rules: RuleSettings, job: &JobContext) -> Result<Survey> {
     let OnDisk { mut sessions, failures, .. } = on_disk(backends, job)?;
     if let Some(cwd) = &query.cwd {
         sessions = folder::sessions(backends, cwd, Pick::All, job)?;

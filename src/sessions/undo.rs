@@ -2,7 +2,6 @@
 //!
 //! An undo is planned first, which checks every journal and changes nothing. A dry run stops there.
 
-use crate::sessions::Backends;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -17,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Original};
 use crate::import::Input;
 use crate::job::JobContext;
+use crate::sessions::Backends;
 use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
 
 #[derive(Clone, Copy, Default)]

@@ -31,8 +31,8 @@ impl Journals {
         let current = repaired.source(lock.job);
         let Some(last) = self.last(current)?.filter(|last| last.operation.number == number) else { return Ok(false) };
         let journal = last.journal?;
-        // A stale journal describes a change that the file does not contain. Once this undo has changed the file, such a
-        // journal would look like a conflict to the next undo, so it is deleted now.
+        // A stale journal describes a change that the file does not contain. Once this undo has changed the file, such
+        // a journal would look like a conflict to the next undo, so it is deleted now.
         for entry in last.stale {
             entry.dir.remove(&entry.file.path)?;
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::files::{self, SubagentsById};
 use super::places::Places;
-use super::read::Transcripts;
+use super::read::ClaudeReader;
 use super::repair::ClaudeTranscript;
 use super::title::Title;
 use super::{Record, RecordKind, notices, profile};
@@ -97,7 +97,7 @@ impl SessionBackend for ConfigFolder {
     }
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
-        let mut head = Transcripts.head(input)?;
+        let mut head = ClaudeReader.head(input)?;
         let mut notices = Vec::new();
         if !files::is_subagent(&file.path) {
             notices = notices::from_content(input)?;

@@ -13,7 +13,7 @@ pub static PROFILE: Profile = Profile {
     title: "Claude Code",
     variables: &[HOME_VARIABLE, PROJECT_VARIABLE],
     places: |homes| vec![homes.variable_or(HOME_VARIABLE, ".claude")],
-    reader: &read::Transcripts,
+    reader: &read::ClaudeReader,
     target: Some(&write::TARGET),
     backend: Some(super::backend::new),
 };

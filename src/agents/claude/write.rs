@@ -3,8 +3,6 @@
 //! Replies are written without a model or a usage. Otherwise the client would resume on that model, and would take that
 //! usage for the conversation's present size.
 
-use crate::agents::messages;
-use crate::limits::Limit;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -12,12 +10,14 @@ use uuid::Uuid;
 
 use super::files::PROJECTS;
 use super::profile::pinned_project;
+use crate::agents::messages;
 use crate::agents::messages::text_block;
 use crate::error::Result;
 use crate::import::writer::{Destination, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Origin, Part, ToolResult, lenient};
 use crate::job::JobContext;
 use crate::jsonl::{Value, quote};
+use crate::limits::Limit;
 
 const LONGEST_PROJECT_NAME: usize = 200;
 

@@ -9,7 +9,7 @@ use super::config::Config;
 use super::files::{self, Lineage};
 use super::notices;
 use super::process::{self, WriterLock};
-use super::read::{Rollouts, read_titles};
+use super::read::{CodexReader, read_titles};
 use super::record::RolloutLine;
 use super::repair::CodexTranscript;
 use crate::agents::backend::{
@@ -119,7 +119,7 @@ impl SessionBackend for CodexBackend {
     }
 
     fn describe(&self, file: &SessionFile, input: &Input) -> Result<Description> {
-        let head = Rollouts.head(input)?;
+        let head = CodexReader.head(input)?;
         let other_home;
         let info = match &file.store.home {
             _ if !file.is_in_home => None,

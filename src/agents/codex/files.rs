@@ -8,9 +8,8 @@ mod finder;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
-
 pub use finder::RolloutFinder;
+use foldhash::HashSet;
 
 use super::record::RolloutLine;
 use crate::error::{AtPath, Error, Result};

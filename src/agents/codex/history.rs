@@ -1,9 +1,10 @@
 //! Models how Codex rebuilds a thread's history from its rollout: each item is appended, a compaction replaces the
-//! items, and a rollback removes the last turns. Import and repair both use `History`, each with its own entry type.
+//! items, and a rollback removes the last turns. Import and repair both use `ReplayedHistory`, each with its own entry
+//! type.
 
 use std::ops::Deref;
 
-pub struct History<T> {
+pub struct ReplayedHistory<T> {
     entries: Vec<T>,
     /// The number of leading entries that are known not to be prompts. A rollback does not test them again.
     promptless: usize,
@@ -11,7 +12,7 @@ pub struct History<T> {
     kept_prompts: usize,
 }
 
-impl<T> History<T> {
+impl<T> ReplayedHistory<T> {
     pub fn push(&mut self, entry: T) {
         self.entries.push(entry);
     }
@@ -58,19 +59,19 @@ impl<T> History<T> {
     }
 }
 
-impl<T> Default for History<T> {
+impl<T> Default for ReplayedHistory<T> {
     fn default() -> Self {
         Self { entries: Vec::new(), promptless: 0, kept_prompts: 0 }
     }
 }
 
-impl<T> Extend<T> for History<T> {
+impl<T> Extend<T> for ReplayedHistory<T> {
     fn extend<I: IntoIterator<Item = T>>(&mut self, entries: I) {
         self.entries.extend(entries);
     }
 }
 
-impl<T> Deref for History<T> {
+impl<T> Deref for ReplayedHistory<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {

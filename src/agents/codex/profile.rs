@@ -11,7 +11,7 @@ pub static PROFILE: Profile = Profile {
     title: "Codex",
     variables: &[HOME_VARIABLE],
     places: |homes| vec![homes.variable_or(HOME_VARIABLE, ".codex")],
-    reader: &read::Rollouts,
+    reader: &read::CodexReader,
     target: Some(&write::TARGET),
     backend: Some(super::backend::new),
 };

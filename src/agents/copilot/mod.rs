@@ -9,16 +9,16 @@ mod workspace;
 
 use std::path::Path;
 
+use events::Events;
 use foldhash::HashMap;
 
 use crate::agents::Profile;
 use crate::error::Result;
 use crate::import::ledger::{Ledger, RecordStatus};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
+use crate::import::reader::{Catalog, CatalogEntry, Head, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
-use events::Events;
 
 const EVENTS: &str = "events.jsonl";
 
@@ -27,14 +27,14 @@ pub static PROFILE: Profile = Profile {
     title: "Copilot CLI",
     variables: &["COPILOT_HOME"],
     places: |homes| vec![homes.variable_or("COPILOT_HOME", ".copilot")],
-    reader: &EventLogs,
+    reader: &CopilotReader,
     target: None,
     backend: None,
 };
 
-struct EventLogs;
+struct CopilotReader;
 
-impl Reader for EventLogs {
+impl Reader for CopilotReader {
     fn recognises(&self, record: Value) -> bool {
         let [type_, data] = record.pick(["type", "data"]);
         let distinctive = ["session.start", "user.message", "assistant.message", "tool.execution_complete"];
@@ -119,8 +119,8 @@ impl Reader for EventLogs {
         let listed = |entry: std::fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
             match name.strip_suffix(".jsonl") {
-                Some(id) => Listed::file(id, entry.path()),
-                None => Listed::file(name, entry.path().join(EVENTS)),
+                Some(id) => CatalogEntry::file(id, entry.path()),
+                None => CatalogEntry::file(name, entry.path().join(EVENTS)),
             }
         };
         let sessions = lenient::children(&home.join("session-state"), job).into_iter().map(listed).collect();

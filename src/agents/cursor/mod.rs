@@ -15,7 +15,7 @@ use crate::agents::claude::read::result_parts;
 use crate::error::Result;
 use crate::fs;
 use crate::import::item::{Item, Items, Origin, Part};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
+use crate::import::reader::{Catalog, CatalogEntry, Head, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Parser, Value};
@@ -27,14 +27,14 @@ pub static PROFILE: Profile = Profile {
     title: "Cursor",
     variables: &[],
     places: |homes| vec![homes.user_home.join(".cursor")],
-    reader: &Transcripts,
+    reader: &CursorReader,
     target: None,
     backend: None,
 };
 
-struct Transcripts;
+struct CursorReader;
 
-impl Reader for Transcripts {
+impl Reader for CursorReader {
     fn recognises(&self, record: Value) -> bool {
         let [source, client, role, message, type_] = record.pick(["source", "client", "role", "message", "type"]);
         let is_turn = role.is_any(&["user", "assistant"]) && message.get("content").is_present() && !type_.is_present();
@@ -79,13 +79,13 @@ impl Reader for Transcripts {
                 let name = entry.file_name().to_string_lossy().into_owned();
                 let path = entry.path();
                 let Some(id) = name.strip_suffix(".jsonl") else {
-                    sessions.push(Listed::file(&name, path.join(format!("{name}.jsonl"))));
+                    sessions.push(CatalogEntry::file(&name, path.join(format!("{name}.jsonl"))));
                     continue;
                 };
                 let newer = path.with_extension("").join(&name);
                 // If the check fails, this file is listed, and the newer file's own entry reports the error.
                 if !matches!(fs::exists(&newer), Ok(true)) {
-                    sessions.push(Listed::file(id, path));
+                    sessions.push(CatalogEntry::file(id, path));
                 }
             }
         }

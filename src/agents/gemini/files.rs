@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::agents::digest::sha256;
 use crate::import::lenient;
-use crate::import::reader::{Catalog, Listed};
+use crate::import::reader::{Catalog, CatalogEntry};
 use crate::job::JobContext;
 use crate::jsonl::{self, Parser};
 
@@ -31,10 +31,10 @@ pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     };
     let listed = |(stem, mut paths): (String, Vec<_>)| {
         paths.sort_by_cached_key(rank);
-        paths.pop().map(|path| Listed::file(stem, path))
+        paths.pop().map(|path| CatalogEntry::file(stem, path))
     };
     let sessions = copies.into_iter().filter_map(listed).collect();
-    Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &super::Chats) }
+    Catalog { is_filed_under, ..Catalog::from_files(sessions, job, &super::GeminiReader) }
 }
 
 fn project_of(chat: &Path) -> Option<&Path> {

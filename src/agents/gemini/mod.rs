@@ -9,21 +9,22 @@ mod message;
 
 use std::path::{Path, PathBuf};
 
+use log::Log;
+use message::{Answered, SavedMessage};
+
 use crate::agents::{Homes, Profile, qwen};
 use crate::error::Result;
 use crate::import::reader::{Catalog, Head, RawConversation, Reader};
 use crate::import::{BROKEN_DOCUMENT, Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
-use log::Log;
-use message::{Answered, SavedMessage};
 
 pub static PROFILE: Profile = Profile {
     name: "gemini",
     title: "Gemini CLI",
     variables: &["GEMINI_CLI_HOME"],
     places,
-    reader: &Chats,
+    reader: &GeminiReader,
     target: None,
     backend: None,
 };
@@ -38,9 +39,9 @@ fn places(homes: &Homes) -> Vec<PathBuf> {
     places
 }
 
-struct Chats;
+struct GeminiReader;
 
-impl Reader for Chats {
+impl Reader for GeminiReader {
     fn recognises(&self, record: Value) -> bool {
         is_header(record) || (record.get("type").is("gemini") && record.get("id").is_present())
     }

@@ -3,11 +3,11 @@
 
 use super::{API, edit_content, is_foreign, is_removal, prefill, rules, slots, system_place, text_block};
 use crate::api_error::assign_statuses;
-use crate::conversation::{Conversation, Depth, Part, Shape, Slot, Slots, Status};
+use crate::conversation::{Conversation, Depth, RecordPart, Shape, Slot, Slots, Status};
 use crate::error::{Error, Result};
 use crate::jsonl::{self, Draft, Extent, Parser, Source, Splices, Value};
-use crate::repair::{self, Batch, Edit, Options, Transcript};
-use crate::rules::{Listed, PartChange, RecordChange};
+use crate::repair::{self, Edit, EditBatch, RuleSettings, Transcript};
+use crate::rules::{ListedRule, PartChange, RecordChange};
 
 pub struct Request {
     pub(super) messages: Vec<MessageOutline>,
@@ -85,14 +85,14 @@ fn is_removable(
 }
 
 impl Transcript for Request {
-    fn rules(&self) -> Vec<Listed<Self>> {
-        let mut listed = vec![Listed::from(&prefill::REJECTED)];
-        listed.extend(rules::ALL.iter().map(Listed::from));
-        listed.extend([&prefill::WHITESPACE, &system_place::RULE].map(Listed::from));
+    fn rules(&self) -> Vec<ListedRule<Self>> {
+        let mut listed = vec![ListedRule::from(&prefill::REJECTED)];
+        listed.extend(rules::ALL.iter().map(ListedRule::from));
+        listed.extend([&prefill::WHITESPACE, &system_place::RULE].map(ListedRule::from));
         listed
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &RuleSettings) -> Result<Conversation<'a>> {
         let mut conversation = Conversation::new(&API, draft, self.messages.len());
         conversation.is_direct_request = true;
         conversation.errors = assign_statuses(options.passed_events());
@@ -109,14 +109,14 @@ impl Transcript for Request {
             if message.role == MessageRole::System || (is_prefill && message.slots.iter().all(is_empty_string)) {
                 continue;
             }
-            let part = Part {
+            let part = RecordPart {
                 is_real_reply: is_assistant,
                 is_message: true,
                 is_removable: is_removable(neighbour(place.checked_sub(1)), message, after, has_late_results),
                 is_prefill,
                 is_anchor: true,
                 has_lone_surrogate: message.has_lone_surrogate,
-                ..Part::new(record, message.extent, &message.slots)
+                ..RecordPart::new(record, message.extent, &message.slots)
             };
             conversation.push(is_assistant, part);
         }
@@ -128,7 +128,7 @@ impl Transcript for Request {
         self.messages[record].extent
     }
 
-    fn edit(&mut self, draft: &mut Draft, batch: Batch) -> Result<()> {
+    fn edit(&mut self, draft: &mut Draft, batch: EditBatch) -> Result<()> {
         for (record, edits) in batch.edits {
             let message = &mut self.messages[record];
             if is_removal(&edits) {

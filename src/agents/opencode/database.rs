@@ -144,7 +144,7 @@ impl Database {
     }
 
     fn add_v1(&self, replay: &mut SessionReplay, id: &str, info: Value, job: &JobContext) -> Result<()> {
-        let mut message = v1::Message::new(replay, id.to_owned(), info);
+        let mut message = v1::MessageReader::new(replay, id.to_owned(), info);
         let mut parser = Parser::default();
         let mut unreadable = 0;
         self.each("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", [id], job, |row| {

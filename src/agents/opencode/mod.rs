@@ -13,16 +13,16 @@ mod v2;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use database::{Database, SessionRow};
 use foldhash::HashMap;
+use replay::SessionReplay;
 
 use crate::agents::{Homes, Profile};
 use crate::error::{Error, Result};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
+use crate::import::reader::{Catalog, CatalogEntry, Head, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Parser, Value};
-use database::{Database, SessionRow};
-use replay::SessionReplay;
 
 pub static PROFILE: Profile = Profile {
     name: "opencode",
@@ -79,7 +79,7 @@ impl Reader for OpencodeReader {
                 Ok((database.top_level_sessions(job)?, database))
             };
             if let Some((sessions, database)) = lenient::attempt(&path, job, open()) {
-                listed.extend(sessions.into_iter().map(|(id, at)| Listed {
+                listed.extend(sessions.into_iter().map(|(id, at)| CatalogEntry {
                     id,
                     path: path.clone(),
                     modified_at: Some(at),
@@ -156,7 +156,7 @@ fn read_export(export: Value, options: Options) -> RawConversation {
     for message in messages.items() {
         let [info, parts, type_] = message.pick(["info", "parts", "type"]);
         if info.is_present() {
-            let mut message = v1::Message::new(&mut replay, id_of(info), info);
+            let mut message = v1::MessageReader::new(&mut replay, id_of(info), info);
             for part in parts.items() {
                 message.add(&id_of(part), part);
             }

@@ -19,14 +19,14 @@ enum MessageKind {
     Summary(String),
 }
 
-pub struct Message<'a> {
+pub struct MessageReader<'a> {
     replay: &'a mut SessionReplay,
     id: String,
     role: MessageKind,
     content: Content,
 }
 
-impl<'a> Message<'a> {
+impl<'a> MessageReader<'a> {
     pub fn new(replay: &'a mut SessionReplay, id: String, info: Value) -> Self {
         let [role, error, summary, finish, parent] = info.pick(["role", "error", "summary", "finish", "parentID"]);
         let role = match (summary.is_true(), error.is_nullish()) {

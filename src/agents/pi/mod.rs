@@ -7,13 +7,14 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+use tree::Tree;
+
 use crate::agents::{Homes, Profile};
 use crate::error::Result;
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
+use crate::import::reader::{Catalog, CatalogEntry, Head, RawConversation, Reader};
 use crate::import::{Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{Parser, Value};
-use tree::Tree;
 
 pub static PROFILE: Profile = Profile {
     name: "pi",
@@ -81,7 +82,8 @@ impl Reader for PiReader {
         let projects = lenient::children(&home.join("sessions"), job).into_iter().map(|project| project.path());
         let folders = projects.chain([home.to_owned()]).chain(configured_folder(home, job));
         let files = folders.flat_map(|folder| lenient::ending_in(".jsonl", &folder, job));
-        let listed = |(name, path): (String, _)| Listed::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
+        let listed =
+            |(name, path): (String, _)| CatalogEntry::file(name.split_once('_').map_or(&*name, |(_, id)| id), path);
         Catalog::from_files(files.map(listed).collect(), job, &Self)
     }
 }

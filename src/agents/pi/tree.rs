@@ -11,7 +11,7 @@ use crate::import::{History, Options};
 use crate::jsonl::Value;
 
 /// An entry. It refers to other entries by their index in the file, where the header is 0.
-struct Node {
+struct TreeEntry {
     /// The parent is always an earlier entry, so the tree cannot have a cycle.
     parent: Option<usize>,
     role: Option<EntryRole>,
@@ -37,7 +37,7 @@ enum Effect {
 
 pub struct Tree {
     options: Options,
-    nodes: Vec<Node>,
+    nodes: Vec<TreeEntry>,
     by_id: HashMap<Id, usize>,
 }
 
@@ -61,7 +61,7 @@ impl Tree {
         if let Some(id) = Id::from_value(id) {
             self.by_id.insert(id, self.nodes.len());
         }
-        self.nodes.push(Node { parent, role: EntryRole::from_entry(entry), items, effect });
+        self.nodes.push(TreeEntry { parent, role: EntryRole::from_entry(entry), items, effect });
     }
 
     fn effect_of(&self, entry: Value) -> Effect {
@@ -89,8 +89,9 @@ impl Tree {
         std::iter::successors(Some(from), |&index| self.nodes[index].parent)
     }
 
-    /// Returns the entry that the conversation ends at, which is normally the last one. But a second window can append a
-    /// rename without having seen the latest turns. The newest turn is then returned, so that those turns are not lost.
+    /// Returns the entry that the conversation ends at, which is normally the last one. But a second window can append
+    /// a rename without having seen the latest turns. The newest turn is then returned, so that those turns are not
+    /// lost.
     fn leaf(&self) -> Option<usize> {
         let last = self.nodes.len().checked_sub(1)?;
         let is_turn = |&index: &usize| !matches!(self.nodes[index].effect, Effect::Rename);
@@ -113,7 +114,7 @@ impl Tree {
         }
         let mut ledger = Ledger::default();
         let mut places = Vec::with_capacity(self.nodes.len());
-        for (index, Node { items, effect, .. }) in self.nodes.into_iter().enumerate() {
+        for (index, TreeEntry { items, effect, .. }) in self.nodes.into_iter().enumerate() {
             places.push(ledger.end());
             match (effect, edits.remove(&index)) {
                 _ if !is_on_path[index] => ledger.add(RecordStatus::Abandoned, items),

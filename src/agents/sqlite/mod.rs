@@ -9,11 +9,10 @@ use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
 
+pub use claim::Claim;
 use foldhash::HashSet;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-
-pub use claim::Claim;
 
 use crate::error::{Error, Result};
 use crate::fs;

@@ -5,10 +5,9 @@ use super::changes::StepChanges;
 use super::parts_in_first_rejected_request;
 use crate::conversation::{Block, Conversation, Field, Shape, Side};
 use crate::error::Result;
-use crate::fit;
-use crate::jsonl;
 use crate::placeholder::{Placeholder, Subject};
 use crate::rules::{BlockChange, Finding, Fix, RuleContext};
+use crate::{fit, jsonl};
 
 /// A tool input or injected text of up to this many bytes is kept, since it is usually a path, a command or a reminder.
 const LONGEST_KEPT: usize = 1024;

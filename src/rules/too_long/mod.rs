@@ -8,14 +8,15 @@ mod measure;
 mod replacements;
 mod window;
 
+use cuts::Cuts;
+use measure::Measured;
+use window::Window;
+
 use super::{Finding, Findings, Rule, RuleContext, RuleName};
 use crate::api_error::Cause;
 use crate::error::Result;
 use crate::fit::{self, CutPriority};
 use crate::limits::Limit;
-use cuts::Cuts;
-use measure::Measured;
-use window::Window;
 
 /// The most times that one repair shortens a conversation. Sizes are estimates, so one pass may not remove enough, but
 /// more passes than this do not help.

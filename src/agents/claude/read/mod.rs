@@ -11,20 +11,21 @@ mod prompt;
 
 use std::path::Path;
 
+pub use content::result_parts;
+use head::Labels;
+
 use crate::agents::backend::Listing;
 use crate::agents::claude::{self, Depth, Outline, Record, RecordKind, Thread, TranscriptEntry, files};
 use crate::error::{Error, Result};
 use crate::import::item::{Item, Origin};
-use crate::import::reader::{Catalog, Head, Listed, RawConversation, Reader};
+use crate::import::reader::{Catalog, CatalogEntry, Head, RawConversation, Reader};
 use crate::import::{History, Input, Options, lenient, time};
 use crate::job::JobContext;
 use crate::jsonl::{self, Fault, Line, Parser, Source, Value};
-pub use content::result_parts;
-use head::Labels;
 
-pub struct Transcripts;
+pub struct ClaudeReader;
 
-impl Reader for Transcripts {
+impl Reader for ClaudeReader {
     fn recognises(&self, record: Value) -> bool {
         claude::is_claude_record(record)
     }
@@ -88,7 +89,7 @@ impl Reader for Transcripts {
     fn catalog<'a>(&self, home: &Path, job: &'a JobContext) -> Catalog<'a> {
         let Listing { sessions, walk, .. } = files::sessions(home, job);
         lenient::warn_of_failures(walk, home, job);
-        let sessions = sessions.into_iter().map(|(id, path)| Listed::file(id, path)).collect();
+        let sessions = sessions.into_iter().map(|(id, path)| CatalogEntry::file(id, path)).collect();
         // A session that is one folder too deep belongs to the project that contains its folder.
         let is_filed_under =
             |path: &Path, cwd: &Path| path.ancestors().take(2).any(|one| files::is_filed_under(one, cwd));

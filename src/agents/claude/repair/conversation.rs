@@ -1,18 +1,17 @@
 //! Builds the agent-neutral `Conversation` that the rules read, from the live thread of a Claude Code transcript.
 
-use super::ClaudeTranscript as Claude;
-use super::errors;
+use super::{ClaudeTranscript as Claude, errors};
 use crate::agents::claude::request::{self, Client};
 use crate::agents::claude::{Form, Link, Record, RecordKind, Release, TranscriptEntry, read};
 use crate::agents::messages::{self, API};
 use crate::api_error::{Cause, ErrorStatus};
-use crate::conversation::{Conversation, Fill, Message, Part, Reading, Shape, Usage};
+use crate::conversation::{Conversation, Fill, Reading, RecordPart, RequestMessage, Shape, Usage};
 use crate::error::Result;
 use crate::jsonl::Draft;
 use crate::limits::Limit;
-use crate::repair::{Mode, Options, Transcript};
+use crate::repair::{Mode, RuleSettings, Transcript};
 
-pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+pub fn build<'a>(claude: &'a Claude, draft: &'a Draft<'a>, options: &RuleSettings) -> Result<Conversation<'a>> {
     let Claude { outline, thread, .. } = claude;
     let live = claude.replay.so_far(claude);
     let mut errors = Vec::new();
@@ -55,13 +54,13 @@ impl Claude {
         &self.outline.entries[record]
     }
 
-    fn part(&self, record: usize) -> Part<'_> {
+    fn part(&self, record: usize) -> RecordPart<'_> {
         let entry = self.entry(record);
         // A queued string is wrapped in a reminder before it is sent, so it may be empty.
         let is_wrapped = entry.kind == RecordKind::Queued && entry.form == Form::Text;
         let is_blank = || !matches!(entry.slots[0].shape, Shape::Text { fill: Fill::Filled, .. });
         let is_message = matches!(entry.kind, RecordKind::User | RecordKind::Assistant);
-        Part {
+        RecordPart {
             is_real_reply: entry.is_real_reply(),
             is_message,
             is_removable: self.is_removable(record),
@@ -69,7 +68,7 @@ impl Claude {
             is_foreign: entry.flags.is_foreign,
             is_injected: entry.flags.is_meta || entry.kind == RecordKind::Mention,
             has_lone_surrogate: entry.has_lone_surrogate,
-            ..Part::new(record, self.extent(record), if is_wrapped && is_blank() { &[] } else { &entry.slots })
+            ..RecordPart::new(record, self.extent(record), if is_wrapped && is_blank() { &[] } else { &entry.slots })
         }
     }
 
@@ -96,7 +95,7 @@ impl Claude {
 }
 
 /// Adds the records that need a scrub but are not sent, because a scrub promises to fix every record in the file.
-fn add_unsent_records_to_scrub<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &Options) {
+fn add_unsent_records_to_scrub<'a>(claude: &'a Claude, conversation: &mut Conversation<'a>, options: &RuleSettings) {
     let mut is_in = vec![false; claude.outline.entries.len()];
     for part in &conversation.parts {
         is_in[part.record] = true;
@@ -104,13 +103,13 @@ fn add_unsent_records_to_scrub<'a>(claude: &'a Claude, conversation: &mut Conver
     for (record, entry) in claude.outline.entries.iter().enumerate() {
         if !is_in[record] && needs_scrub(entry, options) && claude.is_examined(record) {
             conversation
-                .push(entry.kind == RecordKind::Assistant, Part { is_real_reply: false, ..claude.part(record) });
+                .push(entry.kind == RecordKind::Assistant, RecordPart { is_real_reply: false, ..claude.part(record) });
         }
     }
 }
 
 /// Returns whether one of the scrub's rules would change a block of this record.
-pub fn needs_scrub(entry: &TranscriptEntry, options: &Options) -> bool {
+pub fn needs_scrub(entry: &TranscriptEntry, options: &RuleSettings) -> bool {
     let limits = API.limits.with_all(&options.limits);
     (entry.kind.is_conversation() || entry.kind == RecordKind::Mention)
         && entry.slots.iter().any(|slot| messages::rules::concerns_scrub(&slot.shape, &limits))
@@ -146,7 +145,7 @@ fn place_errors(claude: &Claude, conversation: &mut Conversation) {
 
 /// Reads the request size from the first and from the last reply that reports one.
 fn usage(claude: &Claude, conversation: &Conversation) -> Result<Usage> {
-    let read = |reply: &Message| -> Result<Option<(Reading, Vec<usize>)>> {
+    let read = |reply: &RequestMessage| -> Result<Option<(Reading, Vec<usize>)>> {
         // A reply that a compaction has preserved still reports the size from before the compaction.
         let parts = conversation.parts[reply.parts.clone()].iter();
         let records: Vec<_> = parts

@@ -15,16 +15,15 @@ mod scrub;
 mod survey;
 
 use foldhash::HashSet;
-
+use replay::StoreReplay;
 pub use scrub::{ScrubNeed, check_scrub_need};
 
 use super::{Outline, Thread};
 use crate::conversation::{Conversation, Depth};
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Batch, HandledErrors, Mode, Options, Transcript};
-use crate::rules::Listed;
-use replay::StoreReplay;
+use crate::repair::{EditBatch, HandledErrors, Mode, RuleSettings, Transcript};
+use crate::rules::ListedRule;
 
 pub struct ClaudeTranscript {
     outline: Outline,
@@ -77,11 +76,11 @@ fn depth(mode: Mode) -> Depth {
 }
 
 impl Transcript for ClaudeTranscript {
-    fn rules(&self) -> Vec<Listed<Self>> {
+    fn rules(&self) -> Vec<ListedRule<Self>> {
         rules::listed(self.mode)
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &RuleSettings) -> Result<Conversation<'a>> {
         conversation::build(self, draft, options)
     }
 
@@ -90,7 +89,7 @@ impl Transcript for ClaudeTranscript {
         Extent { file: 0, offset: entry.offset, line: entry.line, len: entry.len }
     }
 
-    fn edit(&mut self, draft: &mut Draft, Batch { mut edits, gaps, .. }: Batch) -> Result<()> {
+    fn edit(&mut self, draft: &mut Draft, EditBatch { mut edits, gaps, .. }: EditBatch) -> Result<()> {
         let omitted = chain::add_consequences(self, &mut edits);
         let ends: HashSet<_> = gaps.iter().map(|(_, range)| range.end).collect();
         for damage in self.outline.damage.iter().filter(|damage| ends.contains(&damage.range.end)) {
@@ -113,10 +112,10 @@ impl Transcript for ClaudeTranscript {
 
     fn mark_errors(&mut self, draft: &mut Draft, handled: HandledErrors) -> Result<()> {
         let edits = errors::marks(self, draft, handled)?;
-        if edits.is_empty() { Ok(()) } else { self.edit(draft, Batch { edits, ..Batch::default() }) }
+        if edits.is_empty() { Ok(()) } else { self.edit(draft, EditBatch { edits, ..EditBatch::default() }) }
     }
 
-    fn advance(&mut self, options: &Options) -> bool {
+    fn advance(&mut self, options: &RuleSettings) -> bool {
         if self.mode == Mode::Full && options.is_for_scrub {
             self.mode = Mode::Scrub;
             return true;

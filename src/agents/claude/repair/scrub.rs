@@ -13,7 +13,7 @@ use crate::api_error::ApiError;
 use crate::error::Result;
 use crate::jsonl::{self, Draft, Source};
 use crate::limits::Limit;
-use crate::repair::{Mode, Options};
+use crate::repair::{Mode, RuleSettings};
 
 #[derive(Default)]
 struct PrescanResult {
@@ -26,12 +26,12 @@ pub enum ScrubNeed {
     Nothing,
     /// The file needs only the scrub's own rules, which check one block at a time.
     Blocks,
-    /// The session has an active error, or the caller has set a limit on its size. See `Options::is_for_scrub`.
+    /// The session has an active error, or the caller has set a limit on its size. See `RuleSettings::is_for_scrub`.
     FullRepair,
 }
 
 /// Returns how much repair the transcript needs before a resume.
-pub fn check_scrub_need(source: Source, options: &Options) -> Result<ScrubNeed> {
+pub fn check_scrub_need(source: Source, options: &RuleSettings) -> Result<ScrubNeed> {
     if [Limit::Tokens, Limit::Images, Limit::RequestBytes].into_iter().any(|limit| options.has_limit(limit)) {
         return Ok(ScrubNeed::FullRepair);
     }
@@ -60,7 +60,7 @@ pub fn check_scrub_need(source: Source, options: &Options) -> Result<ScrubNeed> 
     Ok(need)
 }
 
-fn read_errors(source: Source, options: &Options) -> Result<Vec<ApiError>> {
+fn read_errors(source: Source, options: &RuleSettings) -> Result<Vec<ApiError>> {
     let claude = ClaudeTranscript::outlined(source, Mode::Scrub)?;
     errors::read(&claude, &Draft::new(vec![source], false), 0..claude.thread.live.len(), options.passed_events())
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use crate::agents::claude::files::transcript_name;
 use crate::agents::claude::notices::PickerFields;
-use crate::agents::claude::read::Transcripts;
+use crate::agents::claude::read::ClaudeReader;
 use crate::agents::claude::title::Title;
 use crate::error::Result;
 use crate::fs;
@@ -21,7 +21,7 @@ const CLI: &str = r#""cli""#;
 pub fn plan(input: &Input, cwd: &str, is_named: bool) -> Result<Replacements> {
     let source = input.source();
     let fields = PickerFields::read(input)?;
-    let head = Transcripts.head(input)?;
+    let head = ClaudeReader.head(input)?;
     let mut must_set_entrypoint = is_named && fields.is_from_sdk();
     let must_set_last = must_set_entrypoint && fields.uses_last_entrypoint;
     let marked = [("teamName", fields.has_team), ("nestedSession", fields.is_nested)];

@@ -85,7 +85,7 @@ impl<'a> Revealer<'a> {
         let _lock = self.lock(fs::parent(&std::path::absolute(path)?))?;
         let mut step = self.plan(path, &MoveRecord::list(&self.store)?, true)?;
         let number = self.record(std::slice::from_mut(&mut step))?;
-        self.run(step, number)
+        self.run(&step, number)
     }
 
     /// Moves the sessions and the memory of the working folder `from` to the new one, as a single operation.
@@ -133,7 +133,7 @@ impl<'a> Revealer<'a> {
         for step in steps {
             self.job.end_commit();
             let path = step.route.origin.clone();
-            match self.run(step, number) {
+            match self.run(&step, number) {
                 Ok(revealed) => sessions.push(revealed),
                 Err(error) if sessions.is_empty() && shared_count == 0 => return Err(error.about(&path)),
                 Err(error) => left.push(LeftBehind::new(&path, error)),
@@ -225,12 +225,12 @@ impl<'a> Revealer<'a> {
     }
 
     /// Edits and moves one session, and reverts both if either fails. A dry run only describes the session.
-    fn run(&self, step: RevealStep, number: u64) -> Result<Revealed> {
+    fn run(&self, step: &RevealStep, number: u64) -> Result<Revealed> {
         let mut now = &step.route.origin;
         if !self.request.is_dry_run
             && let Some(record) = &step.record
         {
-            let is_edited = self.edit(&step, number);
+            let is_edited = self.edit(step, number);
             let was_edited = matches!(is_edited, Ok(true));
             if let Err(error) = is_edited.and_then(|_| self.make_moves(&step.route)) {
                 // Some moves, such as one across file systems, would fail again on every run. So we put the session

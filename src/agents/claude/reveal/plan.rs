@@ -8,7 +8,7 @@ use crate::agents::backend::Listing;
 use crate::agents::claude::Record;
 use crate::agents::claude::backend::ConfigFolder;
 use crate::agents::claude::files::{self, MEMORY, PROJECTS};
-use crate::agents::claude::read::Transcripts;
+use crate::agents::claude::read::ClaudeReader;
 use crate::agents::claude::write::{project_for, project_name};
 use crate::error::{AtPath, Error, Result};
 use crate::fs;
@@ -160,7 +160,7 @@ fn sessions_in(project: &Path, job: &JobContext) -> Result<Vec<PathBuf>> {
 }
 
 fn cwd_of(transcript: &Path, job: &JobContext) -> Result<Option<String>> {
-    let head = Input::open(transcript, job).and_then(|input| Transcripts.head(&input));
+    let head = Input::open(transcript, job).and_then(|input| ClaudeReader.head(&input));
     Ok(head.at(transcript)?.cwd)
 }
 

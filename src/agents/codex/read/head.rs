@@ -12,7 +12,7 @@ use crate::agents::codex::write::marked_origin;
 use crate::error::Result;
 use crate::fs::Walk;
 use crate::import::item::typed_text;
-use crate::import::reader::{Catalog, Head, Listed};
+use crate::import::reader::{Catalog, CatalogEntry, Head};
 use crate::import::{Input, Options, lenient, markup};
 use crate::job::JobContext;
 use crate::jsonl::Value;
@@ -107,7 +107,7 @@ pub fn catalog<'a>(home: &Path, job: &'a JobContext) -> Catalog<'a> {
     let mut walk = Walk::default();
     let threads = files::threads_below(&home.join(files::SESSIONS), &mut walk, job);
     lenient::warn_of_failures(walk, home, job);
-    let sessions = threads.into_iter().map(|(id, path)| Listed::file(id, path));
+    let sessions = threads.into_iter().map(|(id, path)| CatalogEntry::file(id, path));
     let titles = read_titles(home, job);
     let inherited =
         Mutex::new(InheritedPreviews { finder: RolloutFinder::in_home(home), previews: HashMap::default(), job });

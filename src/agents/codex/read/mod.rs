@@ -12,6 +12,10 @@ mod step;
 
 use std::path::Path;
 
+pub use head::read_titles;
+use replay::RolloutReplay;
+use step::{StepBatch, ThreadSettings};
+
 use super::files::{Ancestor, Lineage};
 use super::record::RolloutLine;
 use crate::error::Result;
@@ -20,13 +24,10 @@ use crate::import::reader::{Catalog, Head, RawConversation, Reader};
 use crate::import::{Input, Options, time};
 use crate::job::JobContext;
 use crate::jsonl::Value;
-pub use head::read_titles;
-use replay::RolloutReplay;
-use step::{StepBatch, ThreadSettings};
 
-pub struct Rollouts;
+pub struct CodexReader;
 
-impl Reader for Rollouts {
+impl Reader for CodexReader {
     fn recognises(&self, record: Value) -> bool {
         is_rollout_record(record)
     }

@@ -15,7 +15,7 @@ use crate::jsonl::{self, Parser, Value};
 pub struct RolloutReplay {
     options: Options,
     /// One entry for each record that has any items.
-    records: history::History<Vec<Item>>,
+    records: history::ReplayedHistory<Vec<Item>>,
     /// The number of leading records that are kept because their summary is encrypted or missing.
     unsummarised: usize,
     /// The prompts that Codex sends instead of those records, if the summary is missing rather than encrypted.

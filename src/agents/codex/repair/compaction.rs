@@ -6,7 +6,7 @@
 //! instructions it has given the model, so the records that track them are repeated after the compaction.
 
 use super::item::ItemRole;
-use super::outline::{OURS, RecordKind};
+use super::outline::{OURS, OutlineKind};
 use super::thread::ItemIndex;
 use super::{CodexTranscript as Codex, edit, order, schema};
 use crate::agents::codex::record::RolloutLine;
@@ -78,7 +78,7 @@ fn entries(codex: &Codex, draft: &Draft) -> Result<Vec<HistoryEntry>> {
     let mut entries = Vec::new();
     for positions in thread.live().chunk_by(|first, second| first.record == second.record) {
         let is_listed =
-            matches!(outline.records[positions[0].record].kind, RecordKind::Compaction { is_listed: true, .. });
+            matches!(outline.records[positions[0].record].kind, OutlineKind::Compaction { is_listed: true, .. });
         outline.read(draft, positions[0].record, |record| {
             if is_listed {
                 // A rollback may have removed some items from the end of the compaction's list.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::item::{ItemId, ItemOutline, ItemRole, data_url, split_data_url};
-use super::outline::{RecordKind, RecordOutline};
+use super::outline::{OutlineKind, RecordOutline};
 use super::room::{Attempt, LABELS};
 use super::{CodexTranscript as Codex, append};
 use crate::error::{Error, Result};
@@ -81,7 +81,7 @@ fn fitting_edit(
     let mut parser = Parser::default();
     let value = parser.parse(&json).ok_or(Error::FileChanged)?;
     let is_removed = edits.iter().any(|edit| match edit {
-        Edit::Part { change: PartChange::Remove, .. } => record.kind == RecordKind::Item,
+        Edit::Part { change: PartChange::Remove, .. } => record.kind == OutlineKind::Item,
         _ => matches!(edit, Edit::Record(RecordChange::Remove)),
     });
     for attempt in [Attempt::Full, Attempt::Shortened] {

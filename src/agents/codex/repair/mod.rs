@@ -26,17 +26,18 @@ mod thread;
 
 use std::path::{Path, PathBuf};
 
+use outline::RolloutOutline;
+use own_history::Placement;
+use thread::ReplayedThread;
+
 use super::config::Config;
 use super::files;
 use super::truncation::Budget;
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::{Draft, Extent, Source};
-use crate::repair::{Batch, HandledErrors, Options, Reported, Transcript};
-use crate::rules::Listed;
-use outline::RolloutOutline;
-use own_history::Placement;
-use thread::ReplayedThread;
+use crate::repair::{EditBatch, HandledErrors, Reported, RuleSettings, Transcript};
+use crate::rules::ListedRule;
 
 pub struct CodexTranscript {
     outline: RolloutOutline,
@@ -74,11 +75,11 @@ impl CodexTranscript {
 }
 
 impl Transcript for CodexTranscript {
-    fn rules(&self) -> Vec<Listed<Self>> {
+    fn rules(&self) -> Vec<ListedRule<Self>> {
         rules::listed()
     }
 
-    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &Options) -> Result<Conversation<'a>> {
+    fn conversation<'a>(&'a self, draft: &'a Draft<'a>, options: &RuleSettings) -> Result<Conversation<'a>> {
         self.thread.conversation(&self.outline, draft, options, || self.output_budget(draft))
     }
 
@@ -86,7 +87,7 @@ impl Transcript for CodexTranscript {
         self.outline.records[record].extent
     }
 
-    fn edit(&mut self, draft: &mut Draft, mut batch: Batch) -> Result<()> {
+    fn edit(&mut self, draft: &mut Draft, mut batch: EditBatch) -> Result<()> {
         edit::remove_ids_after_removed_reasoning(self, &mut batch.edits);
         self.outline.drop_overwritten(&batch.gaps);
         own_history::edit(self, draft, &batch)?;

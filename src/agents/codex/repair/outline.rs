@@ -24,7 +24,7 @@ pub const FIXED: &str = "fixed";
 pub const CURED: &str = "cured";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RecordKind {
+pub enum OutlineKind {
     Header,
     Item,
     Compaction {
@@ -62,7 +62,7 @@ pub struct Model {
 
 pub struct RecordOutline {
     pub extent: Extent,
-    pub kind: RecordKind,
+    pub kind: OutlineKind,
     pub items: Vec<ItemOutline>,
     pub slots: Vec<Slot>,
     pub is_utf8: bool,
@@ -79,11 +79,11 @@ impl RecordOutline {
             RolloutLine::Response(item) => {
                 slots.reserve_exact(1);
                 items = vec![ItemOutline::new(item, &mut slots)];
-                RecordKind::Item
+                OutlineKind::Item
             }
             RolloutLine::Communication(communication) => {
                 items = vec![ItemOutline::from_communication(communication, &mut slots)];
-                RecordKind::Item
+                OutlineKind::Item
             }
             RolloutLine::Compacted(compacted) => {
                 let [listed, origin] = compacted.pick(["replacement_history", "origin"]);
@@ -95,20 +95,20 @@ impl RecordOutline {
                 // Earlier threadmend releases could write a compaction that Codex cannot parse and skips. Check only
                 // our own compactions: a newer Codex may write items that it can parse and `schema` does not know.
                 if is_ours && listed.items().any(|item| schema::is_parsable(item) == Some(false)) {
-                    RecordKind::Other
+                    OutlineKind::Other
                 } else {
-                    RecordKind::Compaction { is_ours, is_listed: !listed.is_nullish() }
+                    OutlineKind::Compaction { is_ours, is_listed: !listed.is_nullish() }
                 }
             }
             RolloutLine::Event(event) => classify_event(event),
             RolloutLine::TurnContext(context) => {
-                RecordKind::Context { model: context.get("model").text().map(|name| Model::new(&name)) }
+                OutlineKind::Context { model: context.get("model").text().map(|name| Model::new(&name)) }
             }
-            RolloutLine::Meta(_) => RecordKind::Header,
-            RolloutLine::State => RecordKind::State,
-            RolloutLine::Bookkeeping | RolloutLine::Unknown => RecordKind::Other,
+            RolloutLine::Meta(_) => OutlineKind::Header,
+            RolloutLine::State => OutlineKind::State,
+            RolloutLine::Bookkeeping | RolloutLine::Unknown => OutlineKind::Other,
         };
-        let is_output = kind == RecordKind::Item && items[0].role == ItemRole::Output;
+        let is_output = kind == OutlineKind::Item && items[0].role == ItemRole::Output;
         let budget = if is_output { Budget::from_record(value) } else { None };
         let output_limit = budget.map(|budget| budget.bytes().try_into().unwrap_or(u32::MAX));
         let is_utf8 = std::str::from_utf8(value.raw()).is_ok();
@@ -121,23 +121,23 @@ impl RecordOutline {
     }
 }
 
-fn classify_event(event: Value) -> RecordKind {
+fn classify_event(event: Value) -> OutlineKind {
     let [type_, turns, error, info, fixed, cured, mark] =
         event.pick(["type", "num_turns", "error", "info", FIXED, CURED, MARK]);
     match type_.bytes().as_deref() {
         Some(b"token_count") if info.is_object() => {
             let [last, window] = info.pick(["last_token_usage", "model_context_window"]);
-            RecordKind::Usage {
+            OutlineKind::Usage {
                 tokens: last.get("input_tokens").number().unwrap_or(0),
                 window: window.number().unwrap_or(0),
             }
         }
-        Some(b"thread_rolled_back") => RecordKind::Rollback { turns: turns.number().unwrap_or(0) },
-        Some(b"task_complete" | b"turn_complete") if error.is_object() => RecordKind::Error,
-        Some(b"error") => RecordKind::Error,
-        _ if fixed.or(cured).is_object() => RecordKind::Error,
-        _ if mark.or(cured).is_present() => RecordKind::Mark,
-        _ => RecordKind::Other,
+        Some(b"thread_rolled_back") => OutlineKind::Rollback { turns: turns.number().unwrap_or(0) },
+        Some(b"task_complete" | b"turn_complete") if error.is_object() => OutlineKind::Error,
+        Some(b"error") => OutlineKind::Error,
+        _ if fixed.or(cured).is_object() => OutlineKind::Error,
+        _ if mark.or(cured).is_present() => OutlineKind::Mark,
+        _ => OutlineKind::Other,
     }
 }
 
@@ -242,7 +242,7 @@ impl RolloutOutline {
         self.facts.has_final_newline = line.has_newline;
         if let Some(value) = parser.parse(line.bytes).filter(|value| value.is_object()) {
             let record = self.outline_record(value, extent(line.offset, line.bytes.len()));
-            if keeps_all || record.kind != RecordKind::Other || !record.is_utf8 {
+            if keeps_all || record.kind != OutlineKind::Other || !record.is_utf8 {
                 self.records.push(record);
             }
             return;
@@ -277,7 +277,7 @@ impl RolloutOutline {
         let record = RecordOutline::new(value, extent);
         let facts = &mut self.facts;
         if facts.starts_with_header.is_none() {
-            facts.starts_with_header = Some(record.kind == RecordKind::Header);
+            facts.starts_with_header = Some(record.kind == OutlineKind::Header);
             facts.is_paginated = record.ordinal.is_some();
         }
         facts.is_rollout = facts.is_rollout || is_rollout_record(value);

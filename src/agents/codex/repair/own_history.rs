@@ -15,7 +15,7 @@ use crate::agents::codex::files;
 use crate::api_error::{MARK, Mark};
 use crate::error::Result;
 use crate::jsonl::{Checkpoint, Draft, quote};
-use crate::repair::{Batch, Edit, HandledErrors, Reported};
+use crate::repair::{Edit, EditBatch, HandledErrors, Reported};
 use crate::rules::{PartChange, RecordChange};
 
 pub enum Placement {
@@ -39,7 +39,7 @@ impl Default for Placement {
 }
 
 /// Applies a batch of edits to the draft, first switching to an appended history if they cannot be made in place.
-pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &Batch) -> Result<()> {
+pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &EditBatch) -> Result<()> {
     // Reordering items in place would move bytes, so it always needs an appended history.
     let reorders = |edit: &Edit| matches!(edit, Edit::Part { change: PartChange::ResultsFirst, .. });
     codex.puts_outputs_first |= batch.edits.values().flatten().any(reorders);
@@ -63,7 +63,7 @@ pub fn edit(codex: &mut Codex, draft: &mut Draft, batch: &Batch) -> Result<()> {
     Ok(())
 }
 
-fn may_be_in_place(codex: &mut Codex, draft: &Draft, batch: &Batch) -> Result<bool> {
+fn may_be_in_place(codex: &mut Codex, draft: &Draft, batch: &EditBatch) -> Result<bool> {
     let records = &codex.outline.records;
     // Records are numbered from the oldest ancestor on, so the first edited record is the one most likely to be shared.
     let Some(first) = batch.edits.keys().next().map(|&record| records[record].extent) else { return Ok(true) };

@@ -2,15 +2,15 @@
 
 use super::errors::{self, PendingEvent};
 use super::item::{API, ItemId, ItemOutline, ItemRole, Support};
-use super::outline::{Model, RecordKind, RolloutOutline};
-use crate::agents::codex::history::History;
+use super::outline::{Model, OutlineKind, RolloutOutline};
+use crate::agents::codex::history::ReplayedHistory;
 use crate::agents::codex::read::{is_injected, is_prompt};
 use crate::agents::codex::truncation::Budget;
 use crate::api_error::ApiError;
-use crate::conversation::{Conversation, Part, Reading, Slot};
+use crate::conversation::{Conversation, Reading, RecordPart, Slot};
 use crate::error::Result;
 use crate::jsonl::{Draft, Value};
-use crate::repair::Options;
+use crate::repair::RuleSettings;
 
 /// Identifies an item by the index of its record and its index within that record.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub struct ItemIndex {
 /// The state of a thread after all its records have been replayed.
 #[derive(Default)]
 pub struct ReplayedThread {
-    pub history: History<ItemIndex>,
+    pub history: ReplayedHistory<ItemIndex>,
     pub last_compaction: Option<usize>,
     /// The `State` and `Context` records since the last compaction. Each entry holds the length of the history at that
     /// point, and the record's index.
@@ -79,20 +79,20 @@ impl ReplayedThread {
         let mut thread = Self { is_foreign_ancestor: vec![false; draft.sources.len()], ..Self::default() };
         for (index, record) in outline.records.iter().enumerate() {
             match record.kind {
-                RecordKind::Item => thread.add(outline, ItemIndex { record: index, item: 0 }),
-                RecordKind::Compaction { is_ours, is_listed } => {
+                OutlineKind::Item => thread.add(outline, ItemIndex { record: index, item: 0 }),
+                OutlineKind::Compaction { is_ours, is_listed } => {
                     thread.clear(outline, draft, is_listed)?;
                     thread.compact(outline, index, is_ours);
                 }
-                RecordKind::Rollback { turns } => thread.roll_back(outline, draft, turns)?,
-                RecordKind::Error => {
+                OutlineKind::Rollback { turns } => thread.roll_back(outline, draft, turns)?,
+                OutlineKind::Error => {
                     thread.error_events.push(PendingEvent::Error { record: index, parts: thread.live().len() });
                 }
-                RecordKind::Mark => thread.error_events.push(PendingEvent::Mark { record: index }),
-                RecordKind::Usage { tokens, window } => thread.read_usage(index, tokens.into(), window.into()),
-                RecordKind::Context { model } => thread.start_turn(index, model),
-                RecordKind::State => thread.settings.push((thread.history.len(), index)),
-                RecordKind::Header | RecordKind::Other => {}
+                OutlineKind::Mark => thread.error_events.push(PendingEvent::Mark { record: index }),
+                OutlineKind::Usage { tokens, window } => thread.read_usage(index, tokens.into(), window.into()),
+                OutlineKind::Context { model } => thread.start_turn(index, model),
+                OutlineKind::State => thread.settings.push((thread.history.len(), index)),
+                OutlineKind::Header | OutlineKind::Other => {}
             }
             thread.is_foreign_ancestor[record.extent.file as usize] = record.extent.file > 0 && thread.is_foreign();
         }
@@ -109,7 +109,7 @@ impl ReplayedThread {
     /// last compaction, and then the last `Context` record.
     pub fn baseline(&self, outline: &RolloutOutline) -> impl Iterator<Item = usize> {
         let records = self.settings.iter().map(|&(_, record)| record);
-        let is_state = |record: &usize| outline.records[*record].kind == RecordKind::State;
+        let is_state = |record: &usize| outline.records[*record].kind == OutlineKind::State;
         records.clone().filter(is_state).chain(records.rev().find(|record| !is_state(record)))
     }
 
@@ -239,7 +239,7 @@ impl ReplayedThread {
         &self,
         outline: &'a RolloutOutline,
         draft: &'a Draft<'a>,
-        options: &Options,
+        options: &RuleSettings,
         output_budget: impl FnOnce() -> Result<Budget>,
     ) -> Result<Conversation<'a>> {
         let errors = errors::read(outline, draft, &self.error_events, options.passed_events())?;
@@ -258,8 +258,8 @@ impl ReplayedThread {
             let is_injected =
                 may_cut && item.role == ItemRole::User && outline.read_item(draft, position, is_injected)?;
             // Codex does not shorten the outputs that a compaction lists.
-            let is_cut = item.role == ItemRole::Output && record.kind == RecordKind::Item;
-            let part = Part {
+            let is_cut = item.role == ItemRole::Output && record.kind == OutlineKind::Item;
+            let part = RecordPart {
                 item: Some((item.span.start, item.span.end)),
                 first_slot: item.slots.start as usize,
                 is_real_reply: item.role.is_from_model(),
@@ -271,7 +271,7 @@ impl ReplayedThread {
                 is_foreign: self.is_foreign_ancestor[record.extent.file as usize],
                 is_injected,
                 has_lone_surrogate: item.has_lone_surrogate && !item.slots.is_empty(),
-                ..Part::new(position.record, record.extent, outline.slots(position))
+                ..RecordPart::new(position.record, record.extent, outline.slots(position))
             };
             conversation.push(item.role.is_from_model(), part);
         }

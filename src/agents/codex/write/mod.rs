@@ -8,7 +8,6 @@
 mod index;
 mod provider;
 
-use crate::limits::{Limit, Limits};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -25,6 +24,7 @@ use crate::import::writer::{Destination, NewSession, Target, Writer, array};
 use crate::import::{Input, Message, Omitted, Origin, Part, ToolResult, lenient};
 use crate::job::JobContext;
 use crate::jsonl::{Source, Value, quote};
+use crate::limits::{Limit, Limits};
 use crate::placeholder::{Placeholder, Subject};
 
 /// The API's limits count characters. Counting bytes here is safe, since no text has more characters than bytes.

@@ -35,8 +35,8 @@ pub const REJECTED: Rule =
                 _ => "the API could not read it",
             };
             let sent = &context.blocks_before(error.parts)[start..];
-            // If no reply came since the previous PDF error, this error has the same cause. In a session store, there can
-            // be replies between two such errors.
+            // If no reply came since the previous PDF error, this error has the same cause. In a session store, there
+            // can be replies between two such errors.
             if start > 0 && !sent.iter().any(|&block| context.part_of(block).is_real_reply) {
                 continue;
             }

@@ -4,8 +4,6 @@
 //! `text` checks for empty content. `stale` cleans up what the other fixes invalidate. The remaining rules are shared
 //! with Codex, and are in `crate::rules`.
 
-#![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
-
 mod document;
 mod duplicate_id;
 mod pairing;

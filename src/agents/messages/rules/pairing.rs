@@ -2,7 +2,7 @@
 //! start of the next message.
 
 use crate::api_error::{ApiError, Cause};
-use crate::conversation::{Conversation, Message};
+use crate::conversation::{Conversation, RequestMessage};
 use crate::error::Result;
 use crate::jsonl::{Kind, Value, quote};
 use crate::placeholder::{Placeholder, Subject};
@@ -111,7 +111,7 @@ pub const RESULT_ORDER: Rule = Rule::new(RuleName::ResultOrder, &[Cause::Unanswe
 /// Returns a finding that joins adjacent user messages, if one has other content and a later one has a result. The API
 /// joins them too, which puts that content before the result. Once they are joined, the next pass of the rule can move
 /// the result to the start.
-fn join_before_late_result(conversation: &Conversation, message: &Message) -> Result<Option<Finding>> {
+fn join_before_late_result(conversation: &Conversation, message: &RequestMessage) -> Result<Option<Finding>> {
     let own = || conversation.blocks_in(message).iter().filter(|block| !block.slot.is_nested);
     let (Some(first), Some(last)) =
         (own().find(|block| !block.shape().is_client_result()), own().rfind(|block| block.shape().is_client_result()))

@@ -1,7 +1,7 @@
 //! Rules for messages and text blocks whose content is missing, empty or only whitespace.
 
 use crate::api_error::Cause;
-use crate::conversation::{Block, Field, Fill, Message, Shape};
+use crate::conversation::{Block, Field, Fill, RequestMessage, Shape};
 use crate::jsonl::{self, Kind, Value};
 use crate::placeholder::Placeholder;
 use crate::rules::unknown_block::convert_to_text_or_remove;
@@ -107,7 +107,7 @@ pub const BLANK_MESSAGE: Rule = Rule::new(RuleName::BlankMessage, EMPTY_CONTENT,
         return Ok(Vec::new());
     }
     // Clients differ in which user records they merge into one message, so each user record is judged alone.
-    let units = |message: &'_ Message| {
+    let units = |message: &'_ RequestMessage| {
         let is_assistant = message.is_assistant;
         context.blocks_in(message).chunk_by(move |first, second| is_assistant || first.part == second.part)
     };

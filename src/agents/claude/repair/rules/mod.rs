@@ -14,7 +14,7 @@ mod shared_id;
 use super::ClaudeTranscript as Claude;
 use crate::agents::messages;
 use crate::repair::Mode;
-use crate::rules::{Listed, OwnRule};
+use crate::rules::{ListedRule, OwnRule};
 
 static OWN: &[OwnRule<Claude>] = &[
     lines::TORN,
@@ -28,11 +28,11 @@ static OWN: &[OwnRule<Claude>] = &[
     saved_errors::SYNTHETIC_REPLY,
 ];
 
-pub fn listed(mode: Mode) -> Vec<Listed<Claude>> {
+pub fn listed(mode: Mode) -> Vec<ListedRule<Claude>> {
     if mode == Mode::Scrub {
-        return messages::rules::SCRUB.iter().map(Listed::from).collect();
+        return messages::rules::SCRUB.iter().map(ListedRule::from).collect();
     }
     // The marker rule runs last, because a marker can be removed only after the other rules have fixed its cause.
     let shared = messages::rules::ALL.iter().chain([&saved_errors::MARKER]);
-    OWN.iter().map(Listed::from).chain(shared.map(Listed::from)).collect()
+    OWN.iter().map(ListedRule::from).chain(shared.map(ListedRule::from)).collect()
 }

@@ -22,8 +22,8 @@ pub const RULE: OwnRule<Claude> =
             if earlier.is_empty() {
                 continue;
             }
-            // With a slow stream, a single reply has results between its blocks too. But such a reply has `tool_use` as its
-            // stop reason, and another reply follows its results.
+            // With a slow stream, a single reply has results between its blocks too. But such a reply has `tool_use` as
+            // its stop reason, and another reply follows its results.
             let (id, stops_for_calls) = claude.read(context.draft, last[last.len() - 1], |record| {
                 (record.reply_id.to_display_text(), record.body.get("stop_reason").is("tool_use"))
             })?;

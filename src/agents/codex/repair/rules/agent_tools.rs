@@ -1,9 +1,8 @@
 //! The rule about the version of Codex's multi-agent tools. A thread keeps the version that it started with.
 
 use super::Codex;
-use crate::agents::codex::repair::outline::RecordKind;
+use crate::agents::codex::repair::outline::OutlineKind;
 use crate::api_error::{ApiError, Cause};
-
 use crate::rules::{Finding, Findings, OwnRule, RecordChange, RuleContext, RuleName};
 
 /// The tools that version 2 adds or changes, and the namespace that holds them.
@@ -22,8 +21,8 @@ fn check(codex: &Codex, context: &RuleContext) -> Findings {
     }
     // Codex uses the version in the header if there is one, and otherwise that of the last turn that names one.
     let own = codex.outline.records.iter().enumerate().filter(|(_, record)| record.extent.file == 0);
-    let headers = own.clone().filter(|(_, record)| record.kind == RecordKind::Header);
-    let turns = own.filter(|(_, record)| matches!(record.kind, RecordKind::Context { .. }));
+    let headers = own.clone().filter(|(_, record)| record.kind == OutlineKind::Header);
+    let turns = own.filter(|(_, record)| matches!(record.kind, OutlineKind::Context { .. }));
     for (index, _) in headers.rev().chain(turns.rev()) {
         let version = codex.outline.read(context.draft, index, |record| {
             let version = record.get("payload").get("multi_agent_version");

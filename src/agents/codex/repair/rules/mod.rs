@@ -3,8 +3,6 @@
 //! `header`, `lines` and `ordinals` repair the file's structure. `calls`, `item_ids`, `encrypted` and `agent_tools` fix
 //! what the API rejects. No rule adds a missing tool output, because Codex pairs up calls and outputs by itself.
 
-#![expect(clippy::unnecessary_wraps, reason = "all rules have one signature")]
-
 mod agent_tools;
 mod calls;
 mod encrypted;
@@ -15,47 +13,47 @@ mod ordinals;
 
 use super::CodexTranscript as Codex;
 use super::item::{Flaw, ItemOutline};
-use crate::rules::{Listed, ids, image, request, surrogate, thinking, too_long, tool_call, unknown_block};
+use crate::rules::{ListedRule, ids, image, request, surrogate, thinking, too_long, tool_call, unknown_block};
 
 /// Returns the rules in the order in which they run.
 ///
 /// Rules that remove content come before rules that correct it, so that nothing is corrected and then removed. Images
 /// that every endpoint rejects are handled before problems specific to this endpoint, so that their fix is made in
 /// place and also helps the thread's parents and forks.
-pub fn listed() -> Vec<Listed<Codex>> {
+pub fn listed() -> Vec<ListedRule<Codex>> {
     vec![
-        Listed::from(&header::RULE),
-        Listed::from(&lines::TORN),
-        Listed::from(&lines::JOINED),
-        Listed::from(&lines::NUL),
-        Listed::from(&lines::INVALID_UTF8),
-        Listed::from(&ordinals::ORDER),
-        Listed::from(&ordinals::LAST),
-        Listed::from(&agent_tools::RULE),
-        Listed::from(&image::DATA),
-        Listed::from(&encrypted::COMPACTION_REFUSED),
-        Listed::from(&thinking::UNSIGNED),
-        Listed::from(&thinking::REFUSED),
-        Listed::from(&item_ids::PARTED),
-        Listed::from(&encrypted::UNENCRYPTED),
-        Listed::from(&calls::SEARCH_ACTION),
-        Listed::from(&calls::WITHOUT_CALL_ID),
-        Listed::from(&calls::ORDER),
-        Listed::from(&item_ids::ILLEGAL),
-        Listed::from(&ids::ILLEGAL),
-        Listed::from(&tool_call::NAME),
-        Listed::from(&tool_call::INPUT),
-        Listed::from(&calls::ARGUMENTS),
-        Listed::from(&calls::OUTPUT),
-        Listed::from(&unknown_block::RULE),
-        Listed::from(&unknown_block::MEDIA),
-        Listed::from(&request::IMAGE_COUNT),
-        Listed::from(&image::SIZE),
-        Listed::from(&request::SIZE),
-        Listed::from(&image::ENCODING),
-        Listed::from(&image::MEDIA_TYPE),
-        Listed::from(&surrogate::RULE),
-        Listed::from(&too_long::RULE),
+        ListedRule::from(&header::RULE),
+        ListedRule::from(&lines::TORN),
+        ListedRule::from(&lines::JOINED),
+        ListedRule::from(&lines::NUL),
+        ListedRule::from(&lines::INVALID_UTF8),
+        ListedRule::from(&ordinals::ORDER),
+        ListedRule::from(&ordinals::LAST),
+        ListedRule::from(&agent_tools::RULE),
+        ListedRule::from(&image::DATA),
+        ListedRule::from(&encrypted::COMPACTION_REFUSED),
+        ListedRule::from(&thinking::UNSIGNED),
+        ListedRule::from(&thinking::REFUSED),
+        ListedRule::from(&item_ids::PARTED),
+        ListedRule::from(&encrypted::UNENCRYPTED),
+        ListedRule::from(&calls::SEARCH_ACTION),
+        ListedRule::from(&calls::WITHOUT_CALL_ID),
+        ListedRule::from(&calls::ORDER),
+        ListedRule::from(&item_ids::ILLEGAL),
+        ListedRule::from(&ids::ILLEGAL),
+        ListedRule::from(&tool_call::NAME),
+        ListedRule::from(&tool_call::INPUT),
+        ListedRule::from(&calls::ARGUMENTS),
+        ListedRule::from(&calls::OUTPUT),
+        ListedRule::from(&unknown_block::RULE),
+        ListedRule::from(&unknown_block::MEDIA),
+        ListedRule::from(&request::IMAGE_COUNT),
+        ListedRule::from(&image::SIZE),
+        ListedRule::from(&request::SIZE),
+        ListedRule::from(&image::ENCODING),
+        ListedRule::from(&image::MEDIA_TYPE),
+        ListedRule::from(&surrogate::RULE),
+        ListedRule::from(&too_long::RULE),
     ]
 }
 

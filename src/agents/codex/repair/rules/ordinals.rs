@@ -4,8 +4,7 @@
 use super::Codex;
 use super::lines::rule;
 use crate::agents::codex::repair::append;
-use crate::agents::codex::repair::outline::RecordKind;
-
+use crate::agents::codex::repair::outline::OutlineKind;
 use crate::rules::{Finding, Findings, Fix, Harm, OwnRule, RecordChange, RuleContext, RuleName, Site};
 
 /// Finds an ordinal that repeats or decreases, as happens when Codex resumes a thread after a crash. Codex then
@@ -34,7 +33,7 @@ fn out_of_order(codex: &Codex, context: &RuleContext) -> Findings {
         let (span, is_count) = outline.read(context.draft, index, |record| {
             (record.get("ordinal").span(), record.get("payload").get("type").is("token_count"))
         })?;
-        let change = if is_count && record.kind != RecordKind::Mark {
+        let change = if is_count && record.kind != OutlineKind::Mark {
             RecordChange::Remove
         } else {
             let with = next.to_string().into_bytes();
