@@ -153,7 +153,7 @@ pub enum Error {
 
 /// An error that JavaScript gets as a part of a result or as a warning, instead of having it thrown.
 #[derive(Debug)]
-#[cfg_attr(not(test), napi(object, object_from_js = false))]
+#[cfg_attr(not(test), napi_derive::napi(object, object_from_js = false))]
 pub struct ErrorReport {
     pub code: &'static str,
     pub message: String,

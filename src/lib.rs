@@ -27,11 +27,6 @@
 
 #![cfg_attr(test, allow(dead_code, unused_imports, reason = "much is used only by `node`"))]
 
-// Types that JavaScript passes or receives whole carry napi's attribute where they are defined. Test builds leave that
-// attribute and `node` out, because a test build beside the library's build would corrupt the file of generated types.
-#[macro_use]
-extern crate napi_derive;
-
 mod agents;
 mod api_error;
 mod artifacts;
@@ -49,6 +44,8 @@ mod jsonl;
 mod limits;
 mod markdown;
 mod memory;
+// Types that JavaScript passes or receives whole carry napi's attribute where they are defined. Test builds leave that
+// attribute and `node` out, because a test build beside the library's build would corrupt the file of generated types.
 #[cfg(not(test))]
 mod node;
 mod parallel;

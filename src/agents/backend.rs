@@ -109,7 +109,7 @@ pub struct Listing {
 
 /// The details of a session other than its conversation.
 #[derive(Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Description {
     /// The session's name, or its first prompt if it has no name.
     pub title: Option<String>,

@@ -9,7 +9,7 @@ use super::Agent;
 /// The folders and the environment as the JavaScript caller sees them. In a worker thread or a test runner, that
 /// environment can differ from the environment of the process.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Homes {
     /// The folders that the caller named, as absolute paths, by the agent's name.
     pub named: HashMap<String, PathBuf>,

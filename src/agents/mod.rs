@@ -32,7 +32,7 @@ use crate::import::reader::Reader;
 use crate::undo::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum Agent {
     Claude,
     Codex,

@@ -27,7 +27,7 @@ const FILES_PER_THREAD: usize = 32;
 const BYTES_PER_FILE: usize = 1024;
 
 #[derive(Debug, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct CarryReport {
     pub copied: Vec<Artifact>,
     pub identical: Vec<Artifact>,

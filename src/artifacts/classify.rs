@@ -9,7 +9,7 @@ pub const TRANSCRIPT_SUFFIX: &str = ".jsonl";
 
 /// Identifies a transcript in a session store.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct SessionKey {
     pub project_key: String,
     pub session_id: String,

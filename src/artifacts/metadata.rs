@@ -15,7 +15,7 @@ const LARGEST: u64 = 16 << 20;
 
 /// A metadata file, or an unreadable folder that may contain metadata files.
 #[derive(Debug)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct MetadataFile {
     /// The file's entry in the report. Its `reason` is set exactly when `text` is `None`.
     pub artifact: Artifact,

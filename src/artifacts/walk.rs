@@ -17,7 +17,7 @@ const DEEPEST: usize = 100;
 
 /// A file's entry in a report.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Artifact {
     pub path: String,
     pub source: String,

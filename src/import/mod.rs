@@ -31,7 +31,7 @@ use crate::error::Result;
 use crate::job::JobContext;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum History {
     /// Imports only what the agent would send in its next request.
     #[default]
@@ -75,7 +75,7 @@ pub struct Imported {
 
 /// Counts the content that could not be read, was empty, or could not be paired with its call or result.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Dropped {
     pub tool_results: u32,
     pub messages: u32,
@@ -84,7 +84,7 @@ pub struct Dropped {
 
 /// Counts the content that was read successfully but left out of the import.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Omitted {
     pub images: u32,
     pub documents: u32,

@@ -1,5 +1,7 @@
 //! Exposes the list of agents and their home folders to JavaScript.
 
+use napi_derive::napi;
+
 use super::path_text;
 use crate::agents::{Agent, Homes};
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use napi_derive::napi;
+
 use super::Promise;
 use super::job::Job;
 use crate::artifacts::{self, CarryReport, MetadataFile};

@@ -1,6 +1,8 @@
 //! Exposes three functions to JavaScript: converting a session, creating one from a host's messages, and sanitising a
 //! reply for export as Markdown.
 
+use napi_derive::napi;
+
 use super::Promise;
 use super::import::SessionSource;
 use super::job::Job;

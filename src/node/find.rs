@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use napi_derive::napi;
+
 use super::job::Job;
 use super::{Promise, path_text};
 use crate::agents::backend::Links;

@@ -3,6 +3,7 @@
 //! they return plain numbers.
 
 use napi::{Env, JsString};
+use napi_derive::napi;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::image::{self, Format, Payload, Payloads, Size, SizeError, Tier};

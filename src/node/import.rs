@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use napi::{Env, JsString};
+use napi_derive::napi;
 
 use super::Promise;
 use super::batch::{Batches, MessageBatch};

@@ -1,6 +1,8 @@
 //! Repairs store entries or request messages that a host holds in memory. JavaScript first writes them to the job, as
 //! one JSON line each.
 
+use napi_derive::napi;
+
 use super::Promise;
 use super::job::Job;
 use super::repair::{Finding, RuleOptions};

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{PromiseRaw, ToNapiValue};
 use napi::{Env, JsString, JsValue};
+use napi_derive::napi;
 use tracing::Span;
 
 use super::task::Task;

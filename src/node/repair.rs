@@ -1,5 +1,7 @@
 //! Converts the rules' options and findings between their JavaScript and Rust forms.
 
+use napi_derive::napi;
+
 use super::job::Job;
 use crate::limits::Limit;
 use crate::repair::{self, ErrorOrigin, Mode};

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use napi_derive::napi;
+
 use super::find::{Search, Session};
 use super::job::Job;
 use super::repair::{Finding, RuleOptions};

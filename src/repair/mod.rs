@@ -43,7 +43,7 @@ pub enum Mode {
 
 /// Says who passed an error, which decides whether it counts as a rejection by the API.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum ErrorOrigin {
     /// The caller blames the request, so the error counts as a rejection unless it shows otherwise.
     #[default]

@@ -28,7 +28,7 @@ pub struct Location {
 
 /// The state of a conversation before its repair, from the most serious to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum State {
     /// A rule found a fault in the history, which the API has rejected or would reject.
     Stuck,
@@ -44,7 +44,7 @@ pub enum State {
 
 /// The newest error, of any cause, that no reply, compaction or change of model has followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct QuotedError {
     pub line: Option<u32>,
     pub message: String,
@@ -60,7 +60,7 @@ pub struct QuotedError {
 
 /// An error that may still block the session after the repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Remaining {
     pub line: Option<u32>,
     pub message: String,
@@ -71,7 +71,7 @@ pub struct Remaining {
 
 /// The reason why an error remains after a repair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum Reason {
     /// The API rejected the request, and no rule found the cause.
     NoRule,
@@ -91,7 +91,7 @@ pub enum Reason {
 
 /// The three counts that the scrub returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Counts {
     /// The number of fixes to an image's media type or data.
     pub corrected: u32,

@@ -21,7 +21,7 @@ const RECENT_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Says which of a folder's sessions to choose.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(test), napi(string_enum = "kebab-case"))]
+#[cfg_attr(not(test), napi_derive::napi(string_enum = "kebab-case"))]
 pub enum Pick {
     Newest,
     /// The newest session, skipping converted copies that nobody has continued yet.

@@ -23,7 +23,7 @@ use crate::sessions::Backends;
 const FILES_PER_THREAD: usize = 32;
 
 #[derive(Debug, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Query {
     pub agents: Vec<Agent>,
     pub homes: Homes,
@@ -36,7 +36,7 @@ pub struct Query {
 }
 
 #[derive(Clone, Debug)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Row {
     pub format: Agent,
     pub id: String,

@@ -17,7 +17,7 @@ use crate::memory;
 use crate::parallel::WorkerSet;
 use crate::repair::{RuleSettings, State};
 
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct SurveyQuery {
     /// Checks only the sessions of this working folder.
     pub cwd: Option<PathBuf>,

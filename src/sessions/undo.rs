@@ -20,7 +20,7 @@ use crate::sessions::Backends;
 use crate::undo::{Last, MoveRecord, Operation, Route, SHARED, Store};
 
 #[derive(Clone, Copy, Default)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct UndoSettings {
     pub is_dry_run: bool,
     pub is_forced: bool,

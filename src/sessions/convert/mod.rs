@@ -25,7 +25,7 @@ use crate::jsonl;
 const LONGEST_TITLE: usize = 100;
 
 #[derive(Debug)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Conversion {
     pub to: Agent,
     pub homes: Homes,
@@ -46,7 +46,7 @@ pub struct Conversion {
 }
 
 #[derive(Debug)]
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Converted {
     pub session_id: String,
     pub file_path: PathBuf,

@@ -24,7 +24,7 @@ use crate::job::JobContext;
 use crate::repair::FileEdits;
 use crate::undo::{Ending, MoveRecord, Operation, Planned, Route, SHARED, Store};
 
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct RevealRequest {
     /// The working folder whose picker should show the sessions.
     pub cwd: PathBuf,
@@ -32,7 +32,7 @@ pub struct RevealRequest {
     pub is_forced: bool,
 }
 
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct Revealed {
     pub id: String,
     /// The transcript's path after the reveal.
@@ -45,7 +45,7 @@ pub struct Revealed {
     pub notices: Vec<Notice>,
 }
 
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct RevealedProject {
     pub sessions: Vec<Revealed>,
     /// The number of moved files that belong to no single session, such as the project's memory.

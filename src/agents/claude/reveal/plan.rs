@@ -28,7 +28,7 @@ pub struct ProjectPlan {
 }
 
 /// A file or folder that stays where it is when a project moves.
-#[cfg_attr(not(test), napi(object))]
+#[cfg_attr(not(test), napi_derive::napi(object))]
 pub struct LeftBehind {
     pub path: String,
     pub reason: String,
