@@ -303,6 +303,16 @@ describe("reveal --from", () => {
     expect([threadmend(["undo", "--from", GONE], it).status, projectsOf(it)]).toEqual([0, before]);
   });
 
+  test("is undone by undo --from in any folder, unless --cwd names another destination", () => {
+    const it = project();
+    const before = projectsOf(it);
+    threadmend(["reveal", "--from", GONE], it);
+    const moved = projectsOf(it);
+    const elsewhere = { ...it, cwd: scratch() };
+    expect([threadmend(["undo", "--from", GONE, "--cwd", "."], elsewhere).status, projectsOf(it)]).toEqual([2, moved]);
+    expect([threadmend(["undo", "--from", GONE], elsewhere).status, projectsOf(it)]).toEqual([0, before]);
+  });
+
   test("moves nothing while a client has one of the sessions open", () => {
     const it = project();
     markAsOpen({ ...it, sessionId: OTHER_ID });

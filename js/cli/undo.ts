@@ -16,8 +16,7 @@ async function queryOf(options: Options): Promise<Native.HistoryQuery> {
   const { session, cwd, from } = options;
   if (session !== undefined && from !== undefined) throw usageError("undo takes a session or --from, not both");
   if (session !== undefined) return { path: (await targetOf(options, "last-changed")).path };
-  if (from !== undefined) return { from: resolve(from), cwd: resolve(cwd ?? ".") };
-  return { cwd: cwd && resolve(cwd) };
+  return { from: from && resolve(from), cwd: cwd && resolve(cwd) };
 }
 
 const kindOf = ({ isReveal }: Native.Change): string => (isReveal ? "reveal" : "repair");

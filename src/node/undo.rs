@@ -10,11 +10,11 @@ use super::reveal::claude_home;
 use super::{Promise, path_text};
 use crate::agents::Homes;
 use crate::agents::backend::Description;
-use crate::agents::claude::reveal::{RevealRequest, Revealer};
+use crate::agents::claude::reveal::last_reveal;
 use crate::error::{Error, ErrorReport, Result};
 use crate::import::Input;
 use crate::job::JobContext;
-use crate::sessions::find::{self};
+use crate::sessions::find;
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::undo::{self, UndoSettings};
 use crate::sessions::{Backends, cleanup, history};
@@ -94,7 +94,7 @@ pub fn undo_session(
     })
 }
 
-/// Narrows the history to one transcript, to one working folder, or to the last reveal of `from` into `cwd`.
+/// Narrows the history to one transcript, to one working folder, or to the last reveal from the folder `from`.
 #[napi(object)]
 pub struct HistoryQuery {
     pub path: Option<PathBuf>,
@@ -110,10 +110,8 @@ impl HistoryQuery {
             _ => {
                 let all = find::on_disk(backends, context)?;
                 let mut changes = history::history(backends, &[all.sessions, all.archived].concat(), true, context)?;
-                if let (Some(cwd), Some(from)) = (&self.cwd, &self.from) {
-                    let request = RevealRequest { cwd: cwd.clone(), is_dry_run: true, is_forced: false };
-                    let number = Revealer::new(claude_home(backends)?, &backends.homes, &request, context)?
-                        .last_reveal_from(from)?;
+                if let Some(from) = &self.from {
+                    let number = last_reveal(claude_home(backends)?, &backends.homes, from, self.cwd.as_deref())?;
                     changes.retain(|change| change.number == number);
                 }
                 return Ok(changes);

@@ -66,6 +66,24 @@ struct RevealStep {
     latest: u64,
 }
 
+/// Returns the number of the last reveal that moved files out of the working folder `from`, and into `to` if it is
+/// given.
+pub fn last_reveal(home: PathBuf, homes: &Homes, from: &Path, to: Option<&Path>) -> Result<u64> {
+    let folder = ConfigFolder::new(home.clone(), homes);
+    // A client knows a folder by its real path. But since then, the folder may have been deleted or replaced by a link.
+    let projects_of = |cwd: &Path| {
+        let real = fs::working_folder(cwd);
+        [cwd, real.as_deref().unwrap_or(cwd)].map(|cwd| folder.project_folder(&cwd.to_string_lossy()))
+    };
+    let old = projects_of(from);
+    let new = to.map(projects_of);
+    let is_in = |projects: &[PathBuf], path: &Path| projects.iter().any(|project| project == fs::parent(path));
+    let is_wanted =
+        |route: Route| is_in(&old, &route.origin) && new.as_ref().is_none_or(|new| is_in(new, &route.destination));
+    let records = MoveRecord::list(&Agent::Claude.store(home))?;
+    Ok(records.iter().find(|record| record.read().is_ok_and(is_wanted)).ok_or(Error::NothingToUndo)?.number)
+}
+
 pub struct Revealer<'a> {
     folder: ConfigFolder,
     store: Store,
@@ -140,15 +158,6 @@ impl<'a> Revealer<'a> {
             }
         }
         Ok(RevealedProject { sessions, shared: shared_count, left })
-    }
-
-    /// Returns the number of the last operation that brought files here from the working folder `from`.
-    pub fn last_reveal_from(&self, from: &Path) -> Result<u64> {
-        let old = self.folder.project_folder(&self.former_folder(from)?);
-        let new = self.folder.project_folder(&self.cwd);
-        let is_wanted = |route: Route| fs::parent(&route.origin) == old && fs::parent(&route.destination) == new;
-        let record = MoveRecord::list(&self.store)?.into_iter().find(|record| record.read().is_ok_and(is_wanted));
-        Ok(record.ok_or(Error::NothingToUndo)?.number)
     }
 
     /// Returns `from` as its client knew it. That is its real path, unless `from` has become a link to the new folder.
