@@ -64,3 +64,9 @@ test("`--no-tools` leaves only prompts and replies", () => {
   expect(exported(records, "--no-tools")).toMatch(/\n\n## User\n\n@Q\n\n## Assistant\n\n@A1\n\n@A2\n$/);
   expect(JSON.parse(exported(records, "--no-tools", "--json")).messages).toHaveLength(3);
 });
+
+test("`--format json` prints the messages as JSON", () => {
+  const { file } = session(transcript(user("q"), reply("a")));
+  const { messages } = JSON.parse(threadmend(["export", file, "--format", "json"]).stdout);
+  expect(messages.map(({ role }) => role)).toEqual(["user", "assistant"]);
+});

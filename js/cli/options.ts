@@ -86,7 +86,8 @@ export function parseCommandLine(args: string[], signal: AbortSignal): { command
   if (session !== undefined && values.cwd !== undefined && command !== "convert" && command !== "reveal")
     throw usageError(`${command} takes a session or --cwd, not both`);
 
-  const [json, help] = [values.json || values.format === "json", values.help || isHelp];
+  const json = values.json || values.format === "json";
+  const help = values.help || isHelp;
   return { command, options: { ...values, command, session, signal, json, help, claudeDir: values.configDir, limits } };
 }
 

@@ -9,7 +9,7 @@ use super::{Promise, path_text};
 use crate::agents::backend::Links;
 use crate::agents::{Agent, Homes, claude};
 use crate::fs;
-use crate::sessions::find::{self};
+use crate::sessions::find;
 use crate::sessions::folder::{self, Pick};
 use crate::sessions::list::{self, Query, Row};
 use crate::sessions::{self, Backends};

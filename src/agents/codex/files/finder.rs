@@ -25,7 +25,7 @@ const MAX_UTC_OFFSET: SignedDuration = SignedDuration::from_hours(14);
 /// Locks the process-wide cache that maps a rollout's id to its file name, without any `.zst`.
 fn names() -> MutexGuard<'static, HashMap<String, String>> {
     static NAMES: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
-    crate::job::lock(&NAMES)
+    lock(&NAMES)
 }
 
 fn remember(rollout: &str, file_name: &str) {
