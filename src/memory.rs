@@ -21,9 +21,10 @@ const HEADROOM: usize = 64 << 20;
 /// Smaller claims are ignored, because the headroom covers them.
 const SMALLEST_CLAIM: usize = 2 << 20;
 
-/// An estimate of the memory for one finding, including its text, its fixes and its entry in a report.
-const KEPT_PER_FINDING: usize = 1 << 10;
-const FINDINGS_PER_CLAIM: usize = 1 << 13;
+/// An estimate of the most memory that a repair needs for one finding, one saved error or one part of a conversation,
+/// including the fixes and the report that follow from it.
+pub const KEPT_PER_ITEM: usize = 2 << 10;
+const ITEMS_PER_CLAIM: usize = 1 << 13;
 
 /// The memory of the machine, or of the container if that has less.
 pub static PHYSICAL_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX / 2);
@@ -32,7 +33,7 @@ static ALL_CLAIMS: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
     /// The largest claim that the work on this thread has made.
     static OWN_CLAIM: Cell<usize> = const { Cell::new(0) };
-    static FINDINGS: Cell<usize> = const { Cell::new(0) };
+    static ITEMS: Cell<usize> = const { Cell::new(0) };
 }
 
 /// The panic payload with which a denied claim unwinds.
@@ -73,13 +74,13 @@ fn deny(bytes: usize) {
     resume_unwind(Box::new(ClaimDenied));
 }
 
-/// Counts one finding, and claims memory as findings add up. Two bytes of input can cause a finding, so the size of the
-/// input does not predict how much memory they need.
-pub fn count_finding() {
-    let count = FINDINGS.get() + 1;
-    FINDINGS.set(count);
-    if count.is_multiple_of(FINDINGS_PER_CLAIM) {
-        claim(count * KEPT_PER_FINDING);
+/// Counts one finding or saved error, and claims memory as they add up. Two bytes of input can cause a finding, so the
+/// size of the input does not predict how much memory they need.
+pub fn count_item() {
+    let count = ITEMS.get() + 1;
+    ITEMS.set(count);
+    if count.is_multiple_of(ITEMS_PER_CLAIM) {
+        claim(count * KEPT_PER_ITEM);
     }
 }
 
@@ -106,7 +107,7 @@ pub fn scope<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` in a `scope`, and turns a denied claim or a panic into an error.
 pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    FINDINGS.set(0);
+    ITEMS.set(0);
     catch_unwind(AssertUnwindSafe(|| scope(work))).unwrap_or_else(|panic| {
         if panic.is::<ClaimDenied>() {
             return Err(Error::OutOfMemory);

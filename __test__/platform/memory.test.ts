@@ -7,8 +7,8 @@ import { expect, test } from "vitest";
 import { pngOf } from "../../bench/corpus.mjs";
 import { imageFixture, read, ROOT, session } from "../support/files";
 import { program } from "../support/programs";
-import { ask, rollout, thread } from "../support/rollout";
-import { blocksOf, image, reply, savedError, text, transcript, user } from "../support/transcript";
+import { ask, failed, header, rollout, say, thread } from "../support/rollout";
+import { blocksOf, image, reply, savedError, text, toLines, transcript, user } from "../support/transcript";
 
 const MIB = 2 ** 20;
 const sample = (name) => Buffer.from(imageFixture(name), "base64");
@@ -36,6 +36,11 @@ function webpWithHugeExif() {
   return bytes;
 }
 
+const item = (payload) => ({ type: "response_item", payload });
+const START = toLines([header({ history_mode: undefined })]);
+const TURN = toLines([item(ask("hi")), item(say("hello"))]);
+const TOO_LONG = toLines([item(ask("hi")), failed("Your input exceeds the context window")]);
+
 const SESSIONS = {
   "an image that is one pixel high": () => holding("image/png", thinPng()),
   "a colour profile that expands to 400 MiB": () => holding("image/png", pngWithHugeProfile()),
@@ -43,6 +48,8 @@ const SESSIONS = {
   "10 MB in a legacy encoding": () => thread(Buffer.from(rollout(ask("é".repeat(10 * MIB))), "latin1")),
   "three million lone surrogates": () => session(transcript(user("\ud83d ".repeat(3_000_000)), reply("seen"))),
   "two million damaged lines": () => session(transcript(user("hi")) + "x\n".repeat(2_000_000)),
+  "600,000 saved errors": () => thread(START + TURN + toLines([failed("something new")]).repeat(600_000)),
+  "a cut of 600,000 messages": () => thread(START + TURN.repeat(300_000) + TOO_LONG),
 };
 
 test.runIf(process.platform === "linux").each(Object.keys(SESSIONS))("the host survives %s", (name) => {

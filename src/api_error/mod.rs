@@ -60,6 +60,7 @@ pub enum ErrorKind {
 impl ApiError {
     /// Parses and classifies an error. `http_status` is the status that the client saved beside the text, if any.
     pub fn new(mut text: String, kind: ErrorKind, http_status: Option<u16>) -> Self {
+        crate::memory::count_item();
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         text.shrink_to_fit();
         let parsed = ParsedError::new(&text, http_status);

@@ -20,6 +20,7 @@ use crate::image::Payload;
 use crate::job::JobContext;
 use crate::jsonl::{Draft, Extent, Span, Value};
 use crate::limits::Limits;
+use crate::memory;
 use crate::placeholder::Placeholder;
 
 /// A tool result with more bytes than this is not searched for a quote from the user.
@@ -177,6 +178,8 @@ pub struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub fn new(api: &'static Api, draft: &'a Draft<'a>, records: usize) -> Self {
+        // One finding, such as that of `too-long`, can hold a fix for every part.
+        memory::claim(records * memory::KEPT_PER_ITEM);
         Self {
             api,
             draft,

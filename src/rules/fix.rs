@@ -124,7 +124,7 @@ pub struct Finding {
 impl Finding {
     /// Creates a finding. `action` says what the fixes do, and completes the sentence "the fix ...".
     pub fn new(site: Site, fault: &str, action: &str, fixes: Vec<Fix>) -> Self {
-        crate::memory::count_finding();
+        crate::memory::count_item();
         Self { site, detail: format!("{fault}; the fix {action}"), fixes, harm: None }
     }
 
