@@ -24,13 +24,16 @@ function capAt(bytes: number): void {
   execFileSync("prlimit", ["--pid", String(process.pid), `--data=${Math.round(bytes)}:`]);
 }
 
-/** Returns whether the call failed with ENOMEM. Any other outcome is acceptable, except an internal error. */
+/** These codes show a fault in the addon, or a wrong argument that kept the call from reading the session at all. */
+const FAULTS = [undefined, "ERR_INTERNAL", "ERR_INVALID_ARG_VALUE"];
+
+/** Returns whether the call failed with ENOMEM. Any other outcome is acceptable, except one of the `FAULTS`. */
 async function lacksMemory(call: Promise<unknown>): Promise<boolean> {
   const code = await call.then(
     () => "resolved",
     (error) => error.code,
   );
-  assert.ok(code !== undefined && code !== "ERR_INTERNAL", `the call failed with ${code}`);
+  assert.ok(!FAULTS.includes(code), `the call failed with ${code}`);
   return code === "ENOMEM";
 }
 
@@ -38,7 +41,7 @@ const CALLS = {
   async repair(file: string): Promise<void> {
     if ((await repairTranscript(file, WAIT)).changed) await undoRepair(file, WAIT);
   },
-  import: (file: string) => readForeignTranscript(file, { ...WAIT, images: "keep" }),
+  import: (file: string) => readForeignTranscript(file, { images: "keep" }),
   convert: (file: string) => convertSession(file, { ...WAIT, to: "claude", cwd: "/", claudeDir: `${file}-config` }),
 };
 type CallName = keyof typeof CALLS;
