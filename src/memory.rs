@@ -21,8 +21,8 @@ const HEADROOM: usize = 64 << 20;
 /// Smaller claims are ignored, because the headroom covers them.
 const SMALLEST_CLAIM: usize = 2 << 20;
 
-/// An estimate of the most memory that a repair needs for one finding, one saved error or one part of a conversation,
-/// including the fixes and the report that follow from it.
+/// An estimate of the most memory that a repair needs for one finding, fix or saved error, including the edits and the
+/// report that follow from it.
 pub const KEPT_PER_ITEM: usize = 2 << 10;
 const ITEMS_PER_CLAIM: usize = 1 << 13;
 

@@ -25,6 +25,8 @@ use crate::placeholder::Placeholder;
 
 /// A tool result with more bytes than this is not searched for a quote from the user.
 const LONGEST_TYPED_ANSWER: usize = 32 << 10;
+/// An estimate of the most memory for one part, including the tables that the rules build to check it.
+const KEPT_PER_PART: usize = 640;
 
 /// The API that a conversation is sent to.
 pub struct Api {
@@ -178,8 +180,7 @@ pub struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub fn new(api: &'static Api, draft: &'a Draft<'a>, records: usize) -> Self {
-        // One finding, such as that of `too-long`, can hold a fix for every part.
-        memory::claim(records * memory::KEPT_PER_ITEM);
+        memory::claim(records * KEPT_PER_PART);
         Self {
             api,
             draft,
@@ -219,6 +220,11 @@ impl<'a> Conversation<'a> {
                 self.messages.push(RequestMessage { is_assistant, parts, blocks });
             }
         }
+    }
+
+    /// Claims memory for a single finding that may hold a fix for every block. Counting findings would not cover that.
+    pub fn claim_memory_for_fixes(&self) {
+        memory::claim(self.blocks.len().max(self.parts.len()) * memory::KEPT_PER_ITEM);
     }
 
     pub fn job(&self) -> &'a JobContext {

@@ -7,6 +7,7 @@ use super::{Counts, Edit, EditBatch, Transcript, removal, staleness};
 use crate::conversation::Conversation;
 use crate::error::Result;
 use crate::jsonl::Draft;
+use crate::memory;
 use crate::rules::{BlockChange, Fix, Progress, SideFile};
 
 /// One rule's fixes, sorted into edits of records, edits between records, and side files.
@@ -25,6 +26,7 @@ pub fn prepare(
     progress: &mut Progress,
     counts: &mut Counts,
 ) -> SortedFixes {
+    memory::claim(fixes.len() * memory::KEPT_PER_ITEM);
     let fixes = removal::resolve(conversation, fixes);
     let stale = &conversation.parts[staleness::first_stale_part(conversation, &fixes)..];
     progress.stale.extend(stale.iter().filter(|part| part.is_real_reply).map(|part| part.record));

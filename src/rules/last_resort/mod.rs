@@ -24,6 +24,7 @@ const STEPS: [StepFn; 5] = [as_text::nonstandard_items, untried::step, plain::st
 /// Handles any API error that no other rule explains, by taking the next of `STEPS`. This rule is in no agent's list:
 /// the engine runs it once, if the caller asks for it and the listed rules have found nothing.
 pub const RULE: Rule = Rule::new(RuleName::LastResort, &[], |context| {
+    context.claim_memory_for_fixes();
     for (step, number) in STEPS.iter().zip(0..) {
         if let Some(finding) = step(context)? {
             tracing::debug!(step = number, "the last resort");

@@ -137,6 +137,7 @@ impl<'a> Measured<'a> {
     /// Splits the conversation into pieces from `first_message` on, and returns the weight of each. Their tokens are
     /// left at 0 for the caller to set.
     fn unpriced(conversation: &Conversation<'a>, first_message: usize) -> Result<(Self, Vec<Weight>)> {
+        conversation.claim_memory_for_fixes();
         let mut measured =
             Self { pieces: Vec::new(), places: Vec::new(), overhead: 0, rate: fit::TOKENS_PER_BYTE, accepted: 0 };
         let mut weights = Vec::new();
