@@ -4,7 +4,7 @@
 //! and writes a `Rewrite`, which replaces the file atomically. A `Fingerprint` detects whether another program has
 //! changed the file in the meantime.
 //!
-//! The other modules wrap system calls. Only they and `node` may contain `unsafe` code.
+//! The other modules wrap system calls. They hold all of the crate's `unsafe` code.
 
 use std::fs::{File, Metadata};
 use std::io;

@@ -1,5 +1,5 @@
-//! Claude Code's entry in the list of agents: its name, its config folder, and the code that reads,
-//! writes and repairs its sessions.
+//! Claude Code's entry in the list of agents: its name, its config folder, and the code that reads, writes and repairs
+//! its sessions.
 
 use super::{read, write};
 use crate::agents::Homes;

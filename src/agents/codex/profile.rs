@@ -1,5 +1,4 @@
-//! Defines Codex's `Profile`: its name, its home folder, and the code that reads, writes and
-//! repairs its threads.
+//! Defines Codex's `Profile`: its name, its home folder, and the code that reads, writes and repairs its threads.
 
 use super::{read, write};
 use crate::agents::profile::Profile;

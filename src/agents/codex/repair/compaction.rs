@@ -136,7 +136,7 @@ fn sent_entry(record: Value, budget: Budget) -> Option<HistoryEntry> {
         }
         _ => return None,
     };
-    Some((item, (metadata.is_object()).then(|| metadata.to_json())))
+    Some((item, metadata.is_object().then(|| metadata.to_json())))
 }
 
 /// Returns the item's JSON with its output shortened as Codex would shorten it. All text parts of an output share one
